@@ -1,0 +1,40 @@
+"""Builds the compiled modules. FASTBOOT_BOUNDS_CHECK=1 turns Cython's bounds checks back on."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+KERNEL = Path("src/fastboot/_kernel")
+OPTIONS = [] if os.name == "nt" else ["-O3", "-g0"]
+
+core = Extension(
+    "fastboot._core",
+    ["src/fastboot/_core.pyx"],
+    include_dirs=[str(KERNEL), np.get_include()],
+    depends=[str(path) for path in KERNEL.iterdir()],
+    library_dirs=[str(Path(np.__file__).parent / "random" / "lib")],
+    libraries=["npyrandom"],
+    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+    extra_compile_args=OPTIONS,
+)
+inference = Extension("*", ["src/fastboot/_inference/*.pyx"], extra_compile_args=OPTIONS)
+
+setup(
+    options={"build_ext": {"parallel": True}},
+    ext_modules=cythonize(
+        [core, inference],
+        build_dir="build",
+        force=True,
+        compiler_directives={
+            "boundscheck": os.environ.get("FASTBOOT_BOUNDS_CHECK") == "1",
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "freethreading_compatible": True,
+        },
+    ),
+)

@@ -1,0 +1,142 @@
+"""The kernel: fills replicates [start, stop) without the GIL.
+
+It is fast because a resample is never built. A sampler writes one byte of count a row into a
+tile that stays in cache, and reducers pass over the data once for the whole tile.
+"""
+
+import os
+from itertools import accumulate
+
+import numpy as np
+
+from cpython.ref cimport PyObject
+from libc.math cimport INFINITY, NAN, exp, fabs, floor, isfinite, ldexp, log, sqrt
+from libc.stdint cimport (
+    UINT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t,
+)
+from libc.string cimport memcpy, memset
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport (
+    binomial_t, random_binomial, random_poisson, random_standard_gamma,
+)
+
+include "_kernel/stream.pxi"
+include "_kernel/sampler.pxi"
+include "_kernel/multinomial.pxi"
+include "_kernel/reducer.pxi"
+include "_kernel/ranks.pxi"
+
+cdef enum:
+    WHOLE_TILE_BYTES = 1 << 21  # for reducers that need all of a replicate's counts at once
+
+
+cdef struct Job:
+    PyObject* reducer
+    Py_ssize_t first_unit
+    Py_ssize_t first_output
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t n_units) noexcept nogil:
+    # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
+    return ((n_units + SLACK) // FB_STEP_BYTES | 1) * FB_STEP_BYTES
+
+
+cdef void run_tile(
+    Sampler sampler, const Job* jobs, Py_ssize_t n_jobs, Tile* tile, bint by_block,
+    Cursor* cursors, int64_t first, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t item = weight_bytes(sampler), r, j
+    cdef char* row
+    cdef Tile part
+    tile.end = 0
+    while tile.end < sampler.n_units:
+        tile.begin = tile.end
+        tile.end = min(tile.begin + sampler.block, sampler.n_units) if by_block else sampler.n_units
+        for r in range(tile.n_replicates):
+            row = tile.counts + r * tile.stride * item
+            if not by_block:
+                fill_whole(sampler, cursors, first + r, row)
+                continue
+            if tile.begin == 0:
+                seek(sampler, cursors + r, first + r, row)
+            sampler.fill(cursors + r, tile.begin, tile.end, row)
+        for j in range(n_jobs):
+            part = tile[0]
+            part.counts += jobs[j].first_unit * item
+            (<Reducer>jobs[j].reducer).reduce(&part, out + jobs[j].first_output * tile.out_stride)
+
+
+def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int64_t stop):
+    """The reducers' outputs, stacked, with a column for each replicate.
+
+    Each reducer reads the sampler's units from its entry in `first_units` onwards.
+    """
+    cdef Py_ssize_t n_jobs = len(reducers), n_outputs = 0, n_scratch = 1, j
+    cdef uint8_t[::1] job_memory = np.empty((n_jobs + 1) * sizeof(Job), dtype=np.uint8)
+    cdef Job* jobs = <Job*>&job_memory[0]
+    cdef bint by_block = sampler.block < sampler.n_units
+    cdef Reducer reducer
+    for j, reducer in enumerate(reducers):
+        jobs[j] = Job(<PyObject*>reducer, first_units[j], n_outputs)
+        if not 0 <= jobs[j].first_unit <= sampler.n_units - reducer.n_units:
+            raise ValueError("A reducer reads units that the sampler does not draw.")
+        n_outputs += reducer.n_outputs
+        n_scratch = max(n_scratch, reducer.n_scratch)
+        by_block = by_block and reducer.by_block and jobs[j].first_unit == 0
+
+    result = np.zeros((n_outputs, stop - start))
+    if result.size == 0:
+        return result
+    cdef Py_ssize_t stride = padded(sampler.block if by_block else sampler.n_units)
+    cdef Py_ssize_t row_bytes = stride * weight_bytes(sampler)
+    cdef Py_ssize_t height = max(1, min(TILE, stop - start, WHOLE_TILE_BYTES // row_bytes))
+    cdef double[:, ::1] out = result, memory = zero_columns(height, row_bytes // sizeof(double))
+    cdef double[::1] scratch = np.empty(n_scratch)
+    cdef Cursor cursors[TILE]
+    cdef Tile tile = Tile(
+        <char*>&memory[0, 0], sampler.wide, stride, 0, 0, 0, &scratch[0], stop - start
+    )
+    cdef int64_t first = start
+    with nogil:
+        for j in range(TILE):
+            cursors[j].replicate = -1
+        while first < stop:
+            tile.n_replicates = min(height, stop - first)
+            run_tile(sampler, jobs, n_jobs, &tile, by_block, cursors, first, &out[0, first - start])
+            first += height
+    return result
+
+
+def counts(Sampler sampler, const int64_t[::1] replicates):
+    """How often each unit is drawn, a row for each of these replicates."""
+    result = np.empty((len(replicates), sampler.n_units), np.float64 if sampler.wide else np.uint8)
+    cdef uint8_t[:, ::1] out = result.view(np.uint8)
+    cdef double[::1] row = row_memory(sampler)
+    cdef Cursor cursor
+    cdef Py_ssize_t r
+    cursor.replicate = -1
+    with nogil:
+        for r in range(replicates.shape[0]):
+            fill_whole(sampler, &cursor, replicates[r], <char*>&row[0])
+            memcpy(&out[r, 0], &row[0], out.shape[1])
+    return result
+
+
+def units(Sampler sampler, int64_t start, int64_t stop):
+    """The drawn units in the order that a callable sees, a row for each replicate."""
+    result = np.empty((stop - start, sampler.n_draws), dtype=np.intp)
+    cdef Py_ssize_t[:, ::1] out = result
+    cdef double[::1] row = row_memory(sampler)
+    cdef int32_t[::1] scratch = np.empty(sampler.n_draws + SLACK, dtype=np.int32)
+    cdef Cursor cursor
+    cdef int64_t replicate
+    cursor.replicate = -1
+    with nogil:
+        for replicate in range(start, stop):
+            fill_whole(sampler, &cursor, replicate, <char*>&row[0])
+            sampler.arrange(replicate, &row[0], &scratch[0], &out[replicate - start, 0])
+    return result
+
+
+cdef row_memory(Sampler sampler):
+    return np.empty(padded(sampler.n_units) * weight_bytes(sampler) // sizeof(double))

@@ -1,0 +1,1 @@
+"""Data as users hold it, read into samples of arrays."""

@@ -1,0 +1,71 @@
+"""One sample of any container as a NumPy array, with NaN for whatever is missing."""
+
+import numbers
+from decimal import Decimal
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fastboot._typing import Array, Mask
+
+
+def as_frame(data: Any) -> nw.DataFrame[Any] | None:
+    if isinstance(data, np.ndarray | list | tuple):
+        return None
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("`data` is a lazy frame; collect it into memory first.")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def as_array(data: Any) -> Array:
+    """Keep the dtype, but widen float32, and numbers with gaps, to float64."""
+    array = _unpacked(data)
+    if array.dtype == object:
+        array = _from_objects(array)
+    return array.astype(np.float64) if array.dtype.char == "f" else array
+
+
+def _unpacked(data: Any) -> Array:
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        return np.ma.filled(data.astype(np.float64 if is_real(data) else object), np.nan)
+    if not isinstance(data, np.ndarray | list | tuple):
+        data = nw.from_native(data, allow_series=True, pass_through=True)
+        if isinstance(data, nw.DataFrame):
+            return np.column_stack([as_array(column) for column in data.iter_columns()])
+        if isinstance(data, nw.Series):
+            return data.to_numpy()
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError("Each sample in `data` must be rectangular; one is ragged.") from error
+
+
+def _from_objects(array: Array) -> Array:
+    missing = is_missing(array)
+    present = array[~missing].tolist()
+    if not all(isinstance(value, numbers.Real | Decimal | np.bool_) for value in present):
+        return array
+    values = np.array(present)
+    if values.dtype != object and not missing.any():
+        return values.reshape(array.shape)
+    filled = np.full(array.shape, np.nan)
+    filled[~missing] = values
+    return filled
+
+
+def is_real(array: Array) -> bool:
+    return array.dtype.kind in "biuf"
+
+
+def is_missing(array: Array) -> Mask:
+    if array.dtype == object:
+        return np.vectorize(_is_missing_object, otypes=[bool])(array)
+    return np.isnan(array) if array.dtype.kind in "fcmM" else np.zeros(array.shape, dtype=bool)
+
+
+def _is_missing_object(value: Any) -> bool:
+    if isinstance(value, numbers.Number):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")

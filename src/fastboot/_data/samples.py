@@ -1,0 +1,220 @@
+"""The `data` argument as samples: sets of variables whose rows are drawn together."""
+
+import math
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fastboot._data.arrays import as_array, as_frame, is_missing
+from fastboot._typing import Array, Indices, Mask
+
+MAX_ROWS = 2**31 - 1024
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One argument of the statistic: an array with its rows along `axis`."""
+
+    values: Array
+    axis: int = -1
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.shape[self.axis]
+
+    @property
+    def n_cells(self) -> int:
+        return self.values.size
+
+    def take(self, rows: Indices) -> Any:
+        """These rows as a callable receives them, in new memory."""
+        return self.values.take(rows, axis=self.axis)
+
+    def subset(self, rows: Indices) -> "Variable":
+        return Variable(self.take(rows), self.axis)
+
+    def arrays(self) -> list[Array]:
+        """Its values, with rows along the last axis."""
+        return [self.values if self.axis == -1 else np.moveaxis(self.values, self.axis, -1)]
+
+
+@dataclass(frozen=True)
+class FrameVariable(Variable):
+    """A frame that the statistic receives whole. `values` lists its rows that are in use."""
+
+    frame: Any = None
+
+    @property
+    def n_cells(self) -> int:
+        return self.n_rows * len(self.frame.columns)
+
+    def take(self, rows: Indices) -> Any:
+        return self.frame[self.values[rows]].to_native()
+
+    def subset(self, rows: Indices) -> Variable:
+        return replace(self, values=self.values[rows])
+
+    def arrays(self) -> list[Array]:
+        return [as_array(column)[self.values] for column in self.frame.iter_columns()]
+
+
+@dataclass(frozen=True)
+class Sample:
+    variables: tuple[Variable, ...]
+
+    @property
+    def n_rows(self) -> int:
+        return self.variables[0].n_rows
+
+    def subset(self, rows: Indices) -> "Sample":
+        return Sample(tuple(variable.subset(rows) for variable in self.variables))
+
+
+@dataclass(frozen=True)
+class Data:
+    """With `lanes`, every variable has shape (*lanes, rows), and lanes are independent problems.
+
+    Without, the statistic takes whole rows, and the variables keep their own shapes.
+    """
+
+    samples: tuple[Sample, ...]
+    lanes: tuple[int, ...] | None
+    lane_names: tuple[Any, ...] | None = None
+    frame: Any = None  # the first frame among the samples
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [variable for sample in self.samples for variable in sample.variables]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(sample.n_rows for sample in self.samples)
+
+    def arrays(self) -> list[Array]:
+        return [array for variable in self.variables for array in variable.arrays()]
+
+    def subset(self, rows: list[Indices]) -> "Data":
+        return replace(self, samples=tuple(map(Sample.subset, self.samples, rows)))
+
+    def lane(self, index: tuple[int, ...]) -> "Data":
+        samples = (
+            Sample(tuple(Variable(v.values[index]) for v in s.variables)) for s in self.samples
+        )
+        return replace(self, samples=tuple(samples), lanes=(), lane_names=None)
+
+    def missing(self) -> list[Mask]:
+        """For each sample, the rows of each lane in which something is missing."""
+        masks = []
+        for sample in self.samples:
+            mask = np.zeros((*(self.lanes or ()), sample.n_rows), dtype=bool)
+            for variable in sample.variables:
+                for array in variable.arrays():
+                    mask |= is_missing(array).any(axis=tuple(range(array.ndim - mask.ndim)))
+            masks.append(mask)
+        return masks
+
+
+def read_data(data: Any, *, paired: bool, axis: int, whole_frames: bool) -> Data:
+    given = _split(data)
+    frames = [as_frame(sample) for sample in given]
+    frame = next((each for each in frames if each is not None), None)
+    if paired:
+        _check_indexes(given)
+
+    lanes = None
+    if frame is not None and whole_frames:
+        if axis != 0:
+            raise ValueError("A frame is resampled by rows; leave `axis` at 0.")
+        variables = [
+            _with_rows_along(as_array(sample), axis)
+            if each is None
+            else FrameVariable(np.arange(len(each)), frame=each)
+            for sample, each in zip(given, frames, strict=True)
+        ]
+    else:
+        variables, lanes = _lay_out([as_array(sample) for sample in given], axis, paired)
+
+    sizes = [variable.n_rows for variable in variables]
+    if paired and len(set(sizes)) > 1:
+        raise ValueError(f"With `paired=True`, samples need one length along `axis`, not {sizes}.")
+    if max(sizes) > MAX_ROWS:
+        raise ValueError(f"`data` has {max(sizes):,} rows; the limit is {MAX_ROWS:,}.")
+    samples = [Sample(tuple(variables))] if paired else [Sample((each,)) for each in variables]
+    names = _column_names(frames) if lanes and axis in (0, -2) and len(lanes) == 1 else None
+    return Data(tuple(samples), lanes, names if names and lanes == (len(names),) else None, frame)
+
+
+def _split(data: Any) -> list[Any]:
+    """The samples in `data`, which may be one bare sample."""
+    if not isinstance(data, list | tuple):
+        if as_frame(data) is not None or np.ndim(data) == 1:
+            return [data]
+        if isinstance(data, str | Mapping | Set) or np.ndim(data) == 0:
+            raise ValueError(
+                f"`data` must be a sample or a sequence of samples, not {type(data).__name__}; "
+                "pass a list, an array or a tuple of them."
+            )
+    if len(data) == 0:
+        raise ValueError("`data` must contain at least one sample.")
+    is_sample = hasattr(data[0], "__len__") and getattr(data[0], "shape", None) != ()
+    return list(data) if is_sample and not isinstance(data[0], str) else [data]
+
+
+def _check_indexes(samples: list[Any]) -> None:
+    wrapped = (
+        nw.from_native(sample, allow_series=True, pass_through=True)
+        for sample in samples
+        if not isinstance(sample, np.ndarray | list | tuple)
+    )
+    found = (nw.maybe_get_index(w) for w in wrapped if isinstance(w, nw.Series | nw.DataFrame))
+    indexes = [index for index in found if index is not None]
+    if any(not index.equals(indexes[0]) for index in indexes[1:]):
+        raise ValueError(
+            "The paired samples in `data` have different indexes. Align them first, or pass "
+            "`.to_numpy()` to pair them by position."
+        )
+
+
+def _column_names(frames: list[Any]) -> tuple[Any, ...] | None:
+    names = {tuple(frame.columns) for frame in frames if frame is not None}
+    return names.pop() if len(names) == 1 else None
+
+
+def _with_rows_along(array: Array, axis: int) -> Variable:
+    if not -array.ndim <= axis < array.ndim:
+        raise np.exceptions.AxisError(axis, array.ndim, "`axis` does not fit a sample in `data`")
+    return Variable(array, axis)
+
+
+def _lay_out(
+    arrays: list[Array], axis: int, paired: bool
+) -> tuple[list[Variable], tuple[int, ...] | None]:
+    """Broadcast as SciPy does. Paired arrays that do not broadcast are taken as whole rows."""
+    if any(array.ndim == 0 for array in arrays):
+        raise ValueError("`data` mixes samples with single values; each sample needs two or more.")
+    ndim = max(array.ndim for array in arrays)
+    if ndim == 1 and axis in (0, -1):
+        return [Variable(array) for array in arrays], ()
+    padded = (array.reshape((1,) * (ndim - array.ndim) + array.shape) for array in arrays)
+    moved = [_with_rows_along(array, axis).arrays()[0] for array in padded]
+    lanes = _broadcast_shape([array.shape[:-1] for array in moved])
+    if paired and (lanes is None or len({array.shape[-1] for array in moved}) > 1):
+        return [_with_rows_along(array, axis) for array in arrays], None
+    if lanes is None or math.prod(lanes) == 0:
+        raise ValueError(
+            f"The samples in `data` have shapes {[array.shape for array in arrays]}, which are "
+            "empty or do not broadcast outside `axis`. If they share rows, pass `paired=True`."
+        )
+    # A copy in this order keeps each resample's rows together in memory.
+    full = (np.ascontiguousarray(np.broadcast_to(a, (*lanes, a.shape[-1]))) for a in moved)
+    return [Variable(array) for array in full], lanes
+
+
+def _broadcast_shape(shapes: list[tuple[int, ...]]) -> tuple[int, ...] | None:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None

@@ -1,0 +1,81 @@
+"""What the procedures ask of a statistic on some data, whichever engine runs it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastboot._data.samples import Data
+from fastboot._engine.pool import Task
+from fastboot._schemes.draw import Draw
+from fastboot._typing import Floats, Key
+
+INNER_RESAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Studentized:
+    """A task that yields each replicate stacked on its standard error."""
+
+    task: Task
+    # The estimate's own standard error; None if the bootstrap's is to be used.
+    observed_error: Floats | None
+
+
+class Evaluator:
+    engine: str
+    data: Data
+    reason: str | None = None  # why the statistic is not compiled
+
+    @property
+    def uses_quantiles(self) -> bool:
+        """Whether the statistic is known to."""
+        return False
+
+    @property
+    def estimate(self) -> Floats:
+        raise NotImplementedError
+
+    def on(self, data: Data) -> "Evaluator":
+        """The same statistic on other data."""
+        raise NotImplementedError
+
+    def replicates(self, draws: Sequence[Draw]) -> Task:
+        raise NotImplementedError
+
+    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, int]:
+        """The statistic without each unit of a sample, and how many values that makes.
+
+        Given a key, random groups of units may be left out instead, where that is much quicker.
+        """
+        raise NotImplementedError
+
+    def studentized(
+        self, draws: Sequence[Draw], inner: Callable[[Data], Sequence[Draw]]
+    ) -> Studentized:
+        """Each replicate's standard error comes from a bootstrap of that resample."""
+
+        def replicate(number: int) -> Floats:
+            resample = self.data.subset([draw.rows(number, number + 1)[0] for draw in draws])
+            evaluator = self.on(resample)
+            first = number * INNER_RESAMPLES
+            values = evaluator.replicates(inner(resample))(first, first + INNER_RESAMPLES)
+            return np.stack([evaluator.estimate, _defined_deviation(values)])
+
+        outer = self.replicates(draws)
+        task = Task(
+            prepare=range,
+            finish=lambda numbers: np.stack([replicate(number) for number in numbers], axis=-1),
+            cost=INNER_RESAMPLES * outer.cost + 1e5,
+            longest=outer.longest,
+            thread_safe=outer.thread_safe,
+        )
+        return Studentized(task, None)
+
+
+def _defined_deviation(values: Floats) -> Floats:
+    defined = np.isfinite(values)
+    count = defined.sum(axis=-1, keepdims=True)
+    with np.errstate(all="ignore"):
+        centred = values - np.sum(values, axis=-1, where=defined, keepdims=True) / count
+        return np.sqrt(np.sum(centred**2, axis=-1, where=defined) / (count[..., 0] - 1))

@@ -1,0 +1,170 @@
+"""Runs a compiled statistic: reductions in the kernel, and the finish across each range."""
+
+import math
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._data.samples import Data
+from fastboot._engine import delta
+from fastboot._engine.evaluator import Evaluator, Studentized
+from fastboot._engine.plan import KernelPass, Plan, Reduced, unit_terms
+from fastboot._engine.pool import Task
+from fastboot._engine.shortcuts import OrderStatistics, shortened
+from fastboot._schemes.draw import Draw
+from fastboot._statistics.expression import (
+    Expression,
+    Reduction,
+    RowCounts,
+    Size,
+    each_row_once,
+)
+from fastboot._statistics.gradient import gradient, smooth_part
+from fastboot._statistics.ranks import Neighbours, Ranked
+from fastboot._typing import Array, Floats, Indices, Key
+
+# Values that a range holds for each node of the expression, so that the finish stays in cache.
+_RANGE_VALUES = 1 << 15
+_TILE = 16
+
+
+class Native(Evaluator):
+    engine = "native"
+
+    def __init__(self, express: Callable[[Data], Expression], data: Data) -> None:
+        self.express = express
+        self.data = data
+        self.expression = express(data)
+
+    def on(self, data: Data) -> "Native":
+        return Native(self.express, data)
+
+    @cached_property
+    def _observed(self) -> Reduced:
+        return self.expression.observed_reductions()
+
+    @cached_property
+    def estimate(self) -> Floats:
+        return self.expression.evaluate(self._observed, each_row_once)[..., 0]
+
+    @property
+    def uses_quantiles(self) -> bool:
+        return any(isinstance(each, Neighbours) for each in self.expression.nodes)
+
+    def _reductions(self, sample: int) -> list[Reduction]:
+        return [each for each in self.expression.reductions.values() if each.sample == sample]
+
+    def _task(
+        self, reduce: Callable[[int, int], Reduced], finish: Callable[..., Floats], cost: float
+    ) -> Task:
+        n_lanes = math.prod(self.data.lanes or ())
+        cost += 0.5 * n_lanes * len(self.expression.nodes)
+        return Task(
+            prepare=lambda start, stop: (reduce(start, stop), start, stop),
+            finish=lambda prepared: finish(*prepared),
+            cost=cost,
+            longest=max(1, _RANGE_VALUES // n_lanes),
+            # Whole tiles share their passes over the data, unless one would outlast Ctrl-C.
+            multiple=max(1, min(_TILE, int(1e8 / cost))),
+        )
+
+    def _values(
+        self, reduce: Callable[[int, int], Reduced], cost: float, counts: Callable[[int], RowCounts]
+    ) -> Task:
+        def finish(reduced: Reduced, start: int, stop: int) -> Floats:
+            values = self.expression.evaluate(reduced, counts(start))
+            return _across(values, stop - start)
+
+        return self._task(reduce, finish, cost)
+
+    def replicates(self, draws: Sequence[Draw]) -> Task:
+        kernel = _Kernel([self._reductions(sample) for sample in range(len(draws))], draws)
+        return self._values(kernel, kernel.cost, kernel.row_counts_from)
+
+    def studentized(
+        self, draws: Sequence[Draw], inner: Callable[[Data], Sequence[Draw]]
+    ) -> Studentized:
+        """Use the delta method where the statistic is a smooth function of sums."""
+        expression, smooth = self.expression, smooth_part(self.expression)
+        if smooth is None:
+            return super().studentized(draws, inner)
+        reductions = [self._reductions(sample) for sample in range(len(draws))]
+        with np.errstate(all="ignore"):
+            slopes = gradient(expression, smooth, expression.trace(self._observed, each_row_once))
+            terms = map(unit_terms, reductions, draws)
+            error = np.sqrt(sum(delta.observed_variance(each, slopes) for each in terms))
+            kernel = _Kernel(reductions, draws, crossed=slopes)
+
+        def finish(reduced: Reduced, start: int, stop: int) -> Floats:
+            trace = expression.trace(reduced, kernel.row_counts_from(start))
+            values = _across(trace[-1], stop - start)
+            with np.errstate(all="ignore"):
+                slopes = gradient(expression, smooth, trace)
+                parts = [
+                    delta.variance(p, slopes, reduced, start, values.shape) for p in kernel.plans
+                ]
+                return np.stack([values, np.sqrt(sum(parts, np.zeros(values.shape)))])
+
+        return Studentized(self._task(kernel, finish, kernel.cost), error)
+
+    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, int]:
+        reductions, observed = self._reductions(sample), self._observed
+        without = {
+            key: _core.sums_without_each(t) for key, t in unit_terms(reductions, draw).items()
+        }
+        without |= {
+            r.key: r.leave_one_out(observed[r.key]) for r in reductions if isinstance(r, Ranked)
+        }
+        sizes = {r.key: observed[r.key] - 1 for r in reductions if isinstance(r, Size)}
+
+        def reduce(start: int, stop: int) -> Reduced:
+            return observed | sizes | {key: v[..., start:stop] for key, v in without.items()}
+
+        def counts_from(start: int) -> RowCounts:
+            def counts(of: int, replicates: Indices) -> Array:
+                if of != sample:
+                    return each_row_once(of, replicates)
+                return np.arange(draw.n_rows) != (start + replicates)[:, None]
+
+            return counts
+
+        return self._values(reduce, 1.0, counts_from), draw.n_units
+
+
+class _Kernel:
+    """Every reduction of an expression, for a range of replicates."""
+
+    def __init__(
+        self,
+        reductions: Sequence[Sequence[Reduction]],
+        draws: Sequence[Draw],
+        crossed: Collection[Hashable] = (),
+    ) -> None:
+        self.draws = list(draws)
+        self.plans: list[Plan] = []
+        self.sources: list[KernelPass | OrderStatistics] = []
+        for sample, of_sample in enumerate(reductions):
+            route = shortened(of_sample, draws[sample])
+            if isinstance(route, Draw):
+                self.draws[sample] = route
+                self.plans.append(Plan(of_sample, route, crossed))
+            else:
+                self.sources.append(route)
+        for sampler in dict.fromkeys(plan.draw.sampler for plan in self.plans):
+            self.sources.append(KernelPass([p for p in self.plans if p.draw.sampler is sampler]))
+        self.cost = sum(source.cost for source in self.sources)
+
+    def __call__(self, start: int, stop: int) -> Reduced:
+        return {key: value for source in self.sources for key, value in source(start, stop).items()}
+
+    def row_counts_from(self, start: int) -> RowCounts:
+        return lambda sample, replicates: self.draws[sample].row_counts(start + replicates)
+
+
+def _across(values: Floats, n_replicates: int) -> Floats:
+    """A statistic that no resample changes is a single column; repeat it."""
+    if values.shape[-1] == n_replicates:
+        return values
+    return np.broadcast_to(values, (*values.shape[:-1], n_replicates))

@@ -1,0 +1,90 @@
+"""The reductions of one sample, laid out as the kernel's reducers and read back from them."""
+
+import itertools
+import math
+from collections.abc import Collection, Hashable, Sequence
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._schemes.draw import Draw
+from fastboot._statistics.expression import Reduction, Size, Sum
+from fastboot._statistics.ranks import Ranked
+from fastboot._typing import Floats
+
+Reduced = dict[Hashable, Floats]
+
+
+def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
+    """What each unit adds to each sum, with shape (*lanes, units)."""
+    with np.errstate(all="ignore"):
+        return {
+            each.key: draw.by_unit(each.terms()) for each in reductions if isinstance(each, Sum)
+        }
+
+
+class Plan:
+    """`crossed` names sums whose products are summed too, under the key of each pair."""
+
+    def __init__(
+        self, reductions: Sequence[Reduction], draw: Draw, crossed: Collection[Hashable] = ()
+    ) -> None:
+        self.draw = draw
+        self.sizes = [each.key for each in reductions if isinstance(each, Size)]
+        self.terms = unit_terms(reductions, draw)
+        self.crossed = [key for key in self.terms if key in crossed]
+        for a, b in itertools.combinations_with_replacement(self.crossed, 2):
+            self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
+        self.reducers: list[_core.Reducer] = [self._sums()] if self.terms else []
+        n_columns = sum(reducer.n_outputs for reducer in self.reducers)
+
+        self.ranked = [each for each in reductions if isinstance(each, Ranked)]
+        for reduction in self.ranked:
+            chosen = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
+            self.reducers += chosen.reducers(draw.n_units, None)
+        self.n_outputs = sum(reducer.n_outputs for reducer in self.reducers)
+        self.cost = draw.n_units * (0.02 * n_columns + 0.5 * (self.n_outputs - n_columns))
+
+    def _sums(self) -> _core.Sums:
+        """Move the terms into one matrix, and keep views of it."""
+        n_units = self.draw.n_units
+        heights = [terms.size // n_units for terms in self.terms.values()]
+        matrix = _core.zero_columns(sum(heights), n_units)
+        edges = itertools.pairwise(itertools.accumulate(heights, initial=0))
+        for (key, terms), (first, last) in zip(self.terms.items(), edges, strict=True):
+            self.terms[key] = matrix[first:last, :n_units].reshape(terms.shape)
+            self.terms[key][...] = terms
+        return _core.Sums(matrix, n_units)
+
+    def read(self, outputs: Floats) -> Reduced:
+        reduced: Reduced = {key: np.array([float(self.draw.size)]) for key in self.sizes}
+        row = 0
+        for key, terms in self.terms.items():
+            height = math.prod(terms.shape[:-1])
+            reduced[key] = outputs[row : row + height].reshape(*terms.shape[:-1], -1)
+            row += height
+        for reduction in self.ranked:
+            height = math.prod(reduction.lanes) * reduction.n_outputs
+            reduced[reduction.key] = reduction.shaped(outputs[row : row + height])
+            row += height
+        return reduced
+
+
+class KernelPass:
+    """One pass of a sampler, feeding the plans of the samples that it draws."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.plans = plans
+        self.sampler = plans[0].draw.sampler
+        self.reducers = [reducer for plan in plans for reducer in plan.reducers]
+        self.first_units = [plan.draw.first_unit for plan in plans for _ in plan.reducers]
+        drawing = self.sampler.n_units * (50 if self.sampler.wide else 0.1)
+        self.cost = 20 + drawing + min(100, self.sampler.n_units / 2) + sum(p.cost for p in plans)
+
+    def __call__(self, start: int, stop: int) -> Reduced:
+        outputs = _core.reduce(self.sampler, self.reducers, self.first_units, start, stop)
+        reduced: Reduced = {}
+        for plan in self.plans:
+            reduced |= plan.read(outputs[: plan.n_outputs])
+            outputs = outputs[plan.n_outputs :]
+        return reduced

@@ -1,0 +1,1 @@
+"""Intervals and p-values, as pure functions of arrays."""

@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+
+from fastboot._typing import Floats
+
+class Distribution:
+    ordered: Floats
+    count: Floats
+    first: Floats
+    last: Floats
+    mean: Floats
+    deviation: Floats
+    def __init__(self, replicates: Floats) -> None: ...
+    def quantile(self, levels: Floats) -> Floats: ...
+    def share_below(self, value: Floats, tolerance: Floats) -> Floats: ...
+
+def acceleration(jackknives: Sequence[Floats], tolerance: Floats) -> Floats: ...

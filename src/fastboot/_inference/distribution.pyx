@@ -1,0 +1,156 @@
+"""Summaries of replicates, compiled because a small call would spend most of its time here.
+
+Replicates lie along the last axis, and the axes before it are independent lanes.
+"""
+
+import numpy as np
+
+from libc.math cimport (
+    INFINITY, NAN, ceil, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, pow, sqrt,
+)
+
+
+cdef inline double unit_above(double size) noexcept nogil:
+    """A power of two in which values of this size can be cubed safely."""
+    cdef int exponent
+    frexp(size, &exponent)
+    return ldexp(1, max(min(exponent, 1000), -1000))
+
+
+cdef Py_ssize_t count_below(const double* ordered, Py_ssize_t n, double value) noexcept nogil:
+    cdef Py_ssize_t low = 0, middle
+    while low < n:
+        middle = (low + n) // 2
+        if ordered[middle] < value:
+            low = middle + 1
+        else:
+            n = middle
+    return low
+
+
+cdef class Distribution:
+    """The replicates that are not NaN. Each summary has shape (*lanes, 1)."""
+
+    cdef const double[:, ::1] rows
+    cdef const double[:, ::1] facts
+    cdef tuple lanes
+    cdef readonly object ordered, count, first, last, mean, deviation
+
+    def __init__(self, replicates):
+        self.ordered = np.array(replicates, order="C")
+        self.ordered.sort()  # NaN goes last
+        self.lanes = self.ordered.shape[:self.ordered.ndim - 1]
+        self.rows = self.ordered.reshape(-1, self.ordered.shape[self.ordered.ndim - 1])
+        facts = np.empty((5, self.rows.shape[0]))
+        cdef double[:, ::1] out = facts
+        cdef Py_ssize_t lane
+        with nogil:
+            for lane in range(out.shape[1]):
+                describe(&self.rows[lane, 0], self.rows.shape[1], &out[0, lane], out.shape[1])
+        self.facts = out
+        self.count, self.first, self.last, self.mean, self.deviation = facts.reshape(
+            5, *self.lanes, 1
+        )
+
+    def quantile(self, levels):
+        """Linear between order statistics, at levels of shape (*lanes, k) or (k,)."""
+        result = np.empty(self.lanes + levels.shape[levels.ndim - 1:])
+        result[...] = levels
+        cdef double[:, ::1] out = result.reshape(-1, result.shape[result.ndim - 1])
+        cdef Py_ssize_t lane, k
+        for lane in range(out.shape[0]):
+            for k in range(out.shape[1]):
+                out[lane, k] = quantile(&self.rows[lane, 0], self.facts[0, lane], out[lane, k])
+        return result
+
+    def share_below(self, value, tolerance):
+        """The share below each lane's value, with ties counted as half."""
+        cdef const double[:] values = value.reshape(-1), tolerances = tolerance.reshape(-1)
+        result = np.empty(self.rows.shape[0])
+        cdef double[::1] out = result
+        cdef Py_ssize_t lane, n, below, within
+        for lane in range(out.shape[0]):
+            n = <Py_ssize_t>self.facts[0, lane]
+            below = count_below(&self.rows[lane, 0], n, values[lane] - tolerances[lane])
+            within = below
+            while within < n and self.rows[lane, within] <= values[lane] + tolerances[lane]:
+                within += 1
+            out[lane] = (below + within) / (2.0 * n)
+        return result.reshape(*self.lanes, 1)
+
+
+cdef double quantile(const double* ordered, double count, double level) noexcept nogil:
+    if count == 0 or isnan(level):
+        return NAN
+    cdef double position = (count - 1) * min(max(level, 0.0), 1.0)
+    cdef double lower = ordered[<Py_ssize_t>position], upper = ordered[<Py_ssize_t>ceil(position)]
+    if isinf(lower) or isinf(upper):
+        return lower if isinf(lower) else upper
+    return lower + (upper - lower) * (position - floor(position))
+
+
+cdef void describe(
+    const double* ordered, Py_ssize_t n, double* out, Py_ssize_t step
+) noexcept nogil:
+    """Count, ends, mean and standard deviation: exact for a constant, and safe at any scale."""
+    while n > 0 and isnan(ordered[n - 1]):
+        n -= 1
+    cdef double first = ordered[0], last = ordered[max(n - 1, 0)], origin = ordered[n // 2]
+    cdef double unit = unit_above(last - first), scale = 1 / unit, total = 0, squares = 0, scaled
+    cdef Py_ssize_t i
+    out[0], out[step], out[2 * step] = n, first, last
+    if not (isfinite(first) and isfinite(last)):
+        out[3 * step], out[4 * step] = first + last, INFINITY if n else NAN
+        return
+    for i in range(n):
+        scaled = (ordered[i] - origin) * scale
+        total += scaled
+        squares += scaled * scaled
+    out[3 * step] = origin + unit * (total / n)
+    out[4 * step] = unit * sqrt((squares - total * total / n) / (n - 1))
+
+
+def acceleration(jackknives, tolerance):
+    """A sixth of the skewness of the statistic's linear part, from each sample's jackknife.
+
+    Values that are not finite are left out. If the rest are all tied, the result is 0.
+    """
+    cdef const double[:] tolerances = tolerance.reshape(-1)
+    cdef Py_ssize_t n_lanes = tolerances.shape[0], lane
+    cdef double[:, ::1] sums = np.zeros((n_lanes, 3))
+    cdef const double[:, ::1] values
+    for jackknife in jackknives:
+        values = jackknife.reshape(n_lanes, jackknife.shape[jackknife.ndim - 1])
+        with nogil:
+            for lane in range(n_lanes):
+                add_effects(&values[lane, 0], values.shape[1], tolerances[lane], &sums[lane, 0])
+    result = np.zeros(n_lanes)
+    cdef double[::1] out = result
+    for lane in range(n_lanes):
+        if sums[lane, 1] > 0:
+            out[lane] = sums[lane, 2] / (6 * pow(sums[lane, 1], 1.5))
+    return result.reshape(tolerance.shape)
+
+
+cdef void add_effects(const double* values, Py_ssize_t n, double tie, double* sums) noexcept nogil:
+    """`sums` holds a unit, and in that unit the totals of the effects squared and cubed."""
+    cdef double origin = NAN, count = 0, total = 0, reach = 0, effect
+    cdef Py_ssize_t i
+    for i in range(n):
+        if isfinite(values[i]):
+            if count == 0:
+                origin = values[i]
+            count += 1
+            total += values[i] - origin
+            reach = max(reach, fabs(values[i] - origin))
+    if reach <= tie:
+        return
+    cdef double unit = fmax(sums[0], unit_above(reach)), scale = (count - 1) / count / unit
+    cdef double second = sums[1] * pow(sums[0] / unit, 2), third = sums[2] * pow(sums[0] / unit, 3)
+    cdef double centre = total / count
+    for i in range(n):
+        if isfinite(values[i]):
+            effect = (centre - (values[i] - origin)) * scale
+            second += effect * effect
+            third += effect * effect * effect
+    sums[0], sums[1], sums[2] = unit, second, third

@@ -1,0 +1,162 @@
+"""When two values of a statistic differ by rounding alone.
+
+Rounding error scales with the data, not with the statistic: a difference of means near 0 carries
+the error of values near 1e9. The replicates' spread over the data's converts the one into the
+other, in any units.
+"""
+
+import numpy as np
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
+
+cdef enum:
+    PILOT = 63  # values enough to judge a scale
+
+cdef double MAD_TO_SD = 1.4826
+cdef double NOISE_ULPS = 8
+# A column whose own variation is rounding error must not make everything a tie.
+cdef double WIDEST_SHARE_OF_SPREAD = 1e-3
+
+
+cdef struct Scale:
+    double size  # the median magnitude
+    double by_moments  # sqrt(n) * mean magnitude / standard deviation
+    double by_medians  # the same with medians, which an outlier does not hide
+
+
+def tolerance(estimate, replicates, data):
+    """The largest difference from `estimate` that is a tie.
+
+    `data` lists arrays with rows along the last axis. If an array's other axes are the last ones
+    of `estimate`, each lane is judged by its own data.
+    """
+    cdef const double[:] estimates = estimate.reshape(-1)
+    cdef Py_ssize_t n_lanes = estimates.shape[0], lane, i, n_own
+    cdef const double[:, :] draws = replicates.reshape(n_lanes, replicates.shape[estimate.ndim])
+    cdef const double[:, :] values
+    cdef double[::1] memory = np.zeros(n_lanes * sizeof(Scale) // sizeof(double) + 1)
+    cdef Scale* scales = <Scale*>&memory[0]
+    cdef Scale scale
+    cdef bint own
+    for array in data:
+        if array.dtype.kind not in "biuf":
+            continue
+        lanes = array.shape[:array.ndim - 1]
+        own = estimate.shape[max(0, estimate.ndim - len(lanes)):] == lanes
+        values = np.asarray(array, np.float64).reshape(-1, array.shape[array.ndim - 1])
+        n_own = values.shape[0] if own else 1
+        with nogil:
+            for i in range(values.shape[0]):
+                scale = scale_of(values[i])
+                lane = i % n_own
+                while lane < n_lanes:
+                    widen(&scales[lane], scale)
+                    lane += n_own
+    result = np.empty(n_lanes)
+    cdef double[::1] out = result
+    with nogil:
+        for lane in range(n_lanes):
+            out[lane] = lane_tolerance(estimates[lane], draws[lane], scales[lane])
+    return result.reshape(estimate.shape)
+
+
+cdef inline void widen(Scale* scale, Scale other) noexcept nogil:
+    scale.size = fmax(scale.size, other.size)
+    scale.by_moments = fmax(scale.by_moments, other.by_moments)
+    scale.by_medians = fmax(scale.by_medians, other.by_medians)
+
+
+cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) noexcept nogil:
+    cdef double size = fabs(estimate) if isfinite(estimate) else 0
+    cdef double noise = NOISE_ULPS * DBL_EPSILON * fmax(data.size, size)
+    cdef double pilot[PILOT]
+    cdef Py_ssize_t n = gather(draws, pilot)
+    cdef double centre = median(pilot, n)
+    # Above a hundredth, a few ulps of the data could be real steps of a share or a rank.
+    cdef double spread = typical_distance(draws, centre, noise if noise < 1e-2 else 0)
+    if spread < 0:
+        return 2 * noise
+    spread *= MAD_TO_SD
+    cdef double carried = fmin(2 * DBL_EPSILON * data.by_moments, WIDEST_SHARE_OF_SPREAD) * spread
+    return carried + 2 * DBL_EPSILON * (size + fmin(spread * data.by_medians, data.size))
+
+
+cdef Scale scale_of(const double[:] values) noexcept nogil:
+    cdef double pilot[PILOT]
+    cdef Py_ssize_t n = gather(values, pilot), i
+    cdef double centre = median(pilot, n), distance = typical_distance(values, centre, 0)
+    cdef double count = 0, magnitude = 0, total = 0, squares = 0, scaled
+    cdef Scale scale
+    for i in range(n):
+        pilot[i] = fabs(pilot[i])
+    scale = Scale(median(pilot, n), 0, 0)
+    if distance > 0:
+        for i in range(values.shape[0]):
+            if isfinite(values[i]):
+                scaled = (values[i] - centre) * (1 / distance)
+                count += 1
+                magnitude += fabs(values[i])
+                total += scaled
+                squares += scaled * scaled
+        scale.by_moments = magnitude / distance / sqrt(squares - total * total / count)
+        scale.by_medians = sqrt(count) * scale.size / distance
+    return scale
+
+
+cdef Py_ssize_t gather(const double[:] values, double* pilot) noexcept nogil:
+    """Copy finite values from along the whole array, and return how many."""
+    cdef Py_ssize_t step = values.shape[0] // PILOT + 1, i = 0, n = 0
+    while i < values.shape[0] and n < PILOT:
+        if isfinite(values[i]):
+            pilot[n] = values[i]
+            n += 1
+            i += step
+        else:
+            i += 1
+    return n
+
+
+cdef double typical_distance(const double[:] values, double centre, double noise) noexcept nogil:
+    """A median of the distances from `centre` that are real: 0 if none, -1 if all are noise.
+
+    What is left when large values cancel is a few of their ulps, exactly. A small number that
+    has all its digits is real.
+    """
+    cdef double pilot[PILOT]
+    cdef Py_ssize_t step = values.shape[0] // PILOT + 1, i = 0, n = 0
+    cdef bint noisy = False
+    cdef double distance
+    cdef int exponent
+    frexp(noise, &exponent)
+    while i < values.shape[0] and n < PILOT:
+        distance = fabs(values[i] - centre)
+        if 0 < distance <= noise and fmod(distance, ldexp(1, exponent - 8)) == 0:
+            noisy = True
+        elif distance > 0 and isfinite(distance):
+            pilot[n] = distance
+            n += 1
+            i += step - 1
+        i += 1
+    return -1 if n == 0 and noisy else median(pilot, n)
+
+
+cdef double median(double* values, Py_ssize_t n) noexcept nogil:
+    """The lower median, by Hoare's selection, which reorders the values; 0 if there are none."""
+    cdef Py_ssize_t middle = (n - 1) // 2, first = 0, last = n - 1, i, j
+    cdef double pivot
+    while first < last:
+        pivot, i, j = values[middle], first, last
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        if j < middle:
+            first = i
+        if middle < i:
+            last = j
+    return values[middle] if n else 0

@@ -1,0 +1,95 @@
+# Reducers turn a tile of counts into numbers. This one sums columns under the counts.
+
+cdef enum:
+    TILE = 16  # replicates that pass over the data together
+    STRIP = 2048  # units of a column that stay in cache for a tile; divides BLOCK
+
+
+cdef struct Tile:
+    char* counts  # one row a replicate, starting at unit `begin`
+    bint wide
+    Py_ssize_t stride  # in units
+    Py_ssize_t n_replicates
+    Py_ssize_t begin
+    Py_ssize_t end
+    double* scratch
+    Py_ssize_t out_stride  # output j of replicate r goes to out[j * out_stride + r]
+
+
+def zero_columns(Py_ssize_t n_columns, Py_ssize_t n_units):
+    """A matrix as `Sums` needs it: each row padded with zeros and aligned to whole vectors."""
+    cdef Py_ssize_t width = (n_units + FB_LANES - 1) // FB_LANES * FB_LANES
+    buffer = np.zeros(n_columns * width + FB_LANES)
+    cdef double[::1] view = buffer
+    cdef Py_ssize_t skip = -<uintptr_t>&view[0] % FB_STEP_BYTES // sizeof(double)
+    return buffer[skip:skip + n_columns * width].reshape(n_columns, width)
+
+
+cdef void add_sums(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef Py_ssize_t width = columns.shape[1], begin = tile.begin, n, first
+    cdef Py_ssize_t end = min((tile.end + FB_LANES - 1) // FB_LANES * FB_LANES, width)
+    cdef Py_ssize_t item = sizeof(double) if tile.wide else 1
+    cdef fb_dot* dot = simd.dot_doubles if tile.wide else simd.dot_bytes
+    while begin < end:
+        n = min(<Py_ssize_t>STRIP, end - begin)
+        first = 0
+        while first < tile.n_replicates:
+            dot(
+                tile.counts + (first * tile.stride + begin - tile.begin) * item, tile.stride,
+                min(<Py_ssize_t>FB_DOT_REPLICATES, tile.n_replicates - first),
+                &columns[0, begin], width, columns.shape[0], n, out + first, out_stride,
+            )
+            first += FB_DOT_REPLICATES
+        begin += n
+
+
+cdef class Reducer:
+    cdef readonly Py_ssize_t n_outputs
+    cdef Py_ssize_t n_units
+    cdef Py_ssize_t n_scratch
+    cdef bint by_block  # it can take the units a block at a time
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        """Write the tile's outputs, which start at zero."""
+
+
+cdef class Sums(Reducer):
+    """The sum of each row of a finite matrix from `zero_columns`."""
+
+    cdef const double[:, ::1] columns
+
+    def __init__(self, columns, n_units):
+        self.columns = columns
+        self.n_outputs = len(columns)
+        self.n_units = n_units
+        self.by_block = True
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        add_sums(tile, self.columns, out, tile.out_stride)
+
+
+def sums_without_each(terms):
+    """The sum along the last axis with each term left out in turn."""
+    result = np.array(terms, dtype=np.float64, order="C")
+    totals = np.add.reduce(result, axis=-1)
+    cdef double[:, ::1] out = result.reshape(-1, result.shape[result.ndim - 1])
+    cdef const double[:] total = totals.reshape(-1)
+    cdef Py_ssize_t lane, i, largest
+    cdef double others
+    with nogil:
+        for lane in range(out.shape[0]):
+            largest, others = 0, 0
+            for i in range(1, out.shape[1]):
+                if fabs(out[lane, i]) > fabs(out[lane, largest]):
+                    others += out[lane, largest]
+                    largest = i
+                else:
+                    others += out[lane, i]
+            # Subtracting an outlier would leave only its rounding error.
+            if fabs(out[lane, largest]) < fabs(others):
+                largest = -1
+            for i in range(out.shape[1]):
+                out[lane, i] = others if i == largest else total[lane] - out[lane, i]
+    return result

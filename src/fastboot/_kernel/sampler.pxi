@@ -1,0 +1,113 @@
+# What every sampler has in common. A sampler says how often each unit is drawn, and no more.
+
+ctypedef fused weight_t:
+    uint8_t
+    double
+
+
+cdef enum:
+    BLOCK = 16384  # units whose counts stay in the first-level cache while they are drawn
+    SLACK = 2 * FB_STEP_BYTES  # units that a primitive may touch past the end of a row
+    FEW_UNITS = 2048
+    SHARED_SHIFT = 4
+
+
+cdef struct Cursor:
+    Stream stream
+    int64_t replicate
+    Py_ssize_t segment  # where a sampler that works block by block has got to
+    int64_t draws_left
+
+
+cdef class Sampler:
+    """Units lie in consecutive segments, each with a fixed number of draws."""
+
+    cdef Key key
+    cdef const int64_t[::1] edges
+    cdef const int64_t[::1] draws
+    cdef readonly Py_ssize_t n_units
+    cdef readonly Py_ssize_t n_draws
+    cdef readonly bint wide  # counts are doubles, not bytes
+    cdef Py_ssize_t block  # units that one call of `fill` covers
+    # With few units, seeding would cost as much as drawing, so 2**shift consecutive replicates
+    # read one stream in turn.
+    cdef int shift
+
+    def __init__(self, key, sample, sizes, draws):
+        edges = [0, *accumulate(sizes)]
+        self.key.low, self.key.high = key
+        self.key.sample = sample
+        self.edges = np.array(edges, dtype=np.int64)
+        self.draws = np.array(draws, dtype=np.int64)
+        self.n_units = self.block = edges[len(sizes)]
+        self.n_draws = sum(draws)
+        self.shift = SHARED_SHIFT if self.n_units < FEW_UNITS else 0
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        """Write the counts of units [begin, end), the next block of the cursor's replicate."""
+
+    cdef void arrange(
+        self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
+    ) noexcept nogil:
+        """List the drawn units as a callable sees them: each segment in random order."""
+        cdef Stream stream
+        cdef Py_ssize_t segment
+        if self.wide:
+            expand(<double*>counts, self.n_units, scratch)
+        else:
+            expand(<uint8_t*>counts, self.n_units, scratch)
+        seed_stream(&stream, &self.key, FOR_ORDER, replicate)
+        for segment in range(self.draws.shape[0]):
+            shuffle_into(&stream, scratch, self.draws[segment], out)
+            scratch += self.draws[segment]
+            out += self.draws[segment]
+
+
+cdef inline Py_ssize_t weight_bytes(Sampler sampler) noexcept nogil:
+    return sizeof(double) if sampler.wide else 1
+
+
+cdef inline void seek(Sampler sampler, Cursor* cursor, int64_t replicate, void* row) noexcept nogil:
+    """Move a cursor to the start of a replicate. `row` may be overwritten."""
+    cdef int64_t first = replicate >> sampler.shift << sampler.shift
+    if replicate == first or not first <= cursor.replicate < replicate:
+        seed_stream(&cursor.stream, &sampler.key, FOR_COUNTS, replicate >> sampler.shift)
+        cursor.replicate = first - 1
+    cursor.replicate += 1
+    while cursor.replicate < replicate:
+        sampler.fill(cursor, 0, sampler.n_units, row)
+        cursor.replicate += 1
+
+
+cdef inline void fill_whole(
+    Sampler sampler, Cursor* cursor, int64_t replicate, char* row
+) noexcept nogil:
+    cdef Py_ssize_t begin = 0, end
+    seek(sampler, cursor, replicate, row)
+    while begin < sampler.n_units:
+        end = min(begin + sampler.block, sampler.n_units)
+        sampler.fill(cursor, begin, end, row + begin * weight_bytes(sampler))
+        begin = end
+
+
+cdef void expand(const weight_t* counts, Py_ssize_t n_units, int32_t* out) noexcept nogil:
+    """Repeat each unit by its count. Writing four ahead spares an unpredictable branch."""
+    cdef Py_ssize_t unit, copy, count
+    for unit in range(n_units):
+        count = <Py_ssize_t>counts[unit]
+        out[0] = out[1] = out[2] = out[3] = unit
+        for copy in range(4, count):
+            out[copy] = unit
+        out += count
+
+
+cdef class Whole(Sampler):
+    """Every unit once: the data as observed."""
+
+    def __init__(self, n_units):
+        super().__init__((0, 0), 0, [n_units], [n_units])
+        self.block = BLOCK
+        self.shift = 0
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        memset(out, 1, end - begin)

@@ -1,0 +1,120 @@
+/* The vector primitives, built once for each instruction set, and their dispatcher.
+ *
+ * The generator is always eight logical lanes of xoshiro256++ (Blackman and Vigna), however
+ * many of them a register holds, so every level draws the same bits.
+ */
+#ifndef FASTBOOT_SIMD_H
+#define FASTBOOT_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    FB_LANES = 8,
+    FB_STEP_BYTES = 8 * FB_LANES, /* what one step of the generator yields */
+    FB_CUTS = 4,
+    FB_DOT_REPLICATES = 4
+};
+
+typedef struct {
+    uint64_t state[4][FB_LANES];
+} fb_lanes;
+
+/* Adds weights[r] . column[c] to out[c * out_stride + r], for r < n_replicates <= 4.
+ * Strides count elements, and n is a multiple of FB_LANES. */
+typedef void fb_dot(const void *weights, ptrdiff_t weight_stride, ptrdiff_t n_replicates,
+                    const double *columns, ptrdiff_t column_stride, ptrdiff_t n_columns,
+                    ptrdiff_t n, double *out, ptrdiff_t out_stride);
+
+typedef struct {
+    const char *name;
+    /* Expands 128 well-mixed bits into the state of every lane. */
+    void (*seed)(fb_lanes *, uint64_t low, uint64_t high);
+    /* The next three write whole steps, so `out` needs FB_STEP_BYTES of slack. */
+    void (*words)(fb_lanes *, uint64_t *out, ptrdiff_t n);
+    /* Uniform integers below `bound`. Returns 0 if the batch is biased and must be redrawn. */
+    int (*below)(fb_lanes *, uint32_t bound, uint32_t *out, ptrdiff_t n);
+    /* For each of n random signed bytes, how many cuts it exceeds. Returns their total. */
+    int64_t (*grade)(fb_lanes *, const int8_t *cuts, uint8_t *out, ptrdiff_t n);
+    fb_dot *dot_bytes;
+    fb_dot *dot_doubles;
+} fb_primitives;
+
+#define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+
+/* SplitMix64's finaliser (Steele, Lea and Flood), on a scalar or a vector. */
+#define FB_MIX(z)                                           \
+    ((z) = ((z) ^ ((z) >> 30)) * UINT64_C(0xbf58476d1ce4e5b9), \
+     (z) = ((z) ^ ((z) >> 27)) * UINT64_C(0x94d049bb133111eb), (z) ^= (z) >> 31)
+
+static inline uint64_t fb_mix(uint64_t z) { return FB_MIX(z); }
+
+/* Each level names its width, the columns that its registers can sum at once, and the few
+ * operations for which compilers do not find the right instruction by themselves. */
+
+#define LEVEL plain
+#define TARGET
+#define WIDTH 1
+#define COLUMNS 2
+#define MULTIPLY_LOW(a, b) (((a) & 0xffffffffu) * (b))
+#define WIDEN(at) ((double)*(at))
+#define ADD_ACROSS(v) (v)
+#include "simd_level.h"
+
+#ifdef __GNUC__
+#define LEVEL baseline
+#define TARGET
+#define WIDTH 2
+#define COLUMNS 2
+#define MULTIPLY_LOW(a, b) (((a) & 0xffffffffu) * (b))
+#define WIDEN(at) ((reals){(at)[0], (at)[1]})
+#define ADD_ACROSS(v) ((v)[0] + (v)[1])
+#include "simd_level.h"
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define FB_X86
+#include <immintrin.h>
+
+#define LEVEL avx2
+#define TARGET __attribute__((target("avx2,fma")))
+#define WIDTH 4
+#define COLUMNS 3
+#define MULTIPLY_LOW(a, b) ((words)_mm256_mul_epu32((__m256i)(a), (__m256i)(b)))
+#define WIDEN(at) ((reals)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadl_epi64((const void *)(at)))))
+#define ADD_ACROSS(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
+#include "simd_level.h"
+
+#define LEVEL avx512
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
+#define WIDTH 8
+#define COLUMNS 6
+#define MULTIPLY_LOW(a, b) ((words)_mm512_mul_epu32((__m512i)(a), (__m512i)(b)))
+#define WIDEN(at) ((reals)_mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const void *)(at)))))
+#define COUNT_IF_ABOVE(n, v, cut) ((bytes)_mm512_mask_sub_epi8((__m512i)(n), _mm512_cmpgt_epi8_mask((__m512i)(v), _mm512_set1_epi8(cut)), (__m512i)(n), _mm512_set1_epi8(-1)))
+#define ADD_ACROSS(v) _mm512_reduce_add_pd((__m512d)(v))
+#include "simd_level.h"
+#endif
+
+enum { FB_MAX_LEVELS = 4 };
+
+/* Lists the levels that this processor runs, the fastest first, and returns how many. */
+static int fb_supported(const fb_primitives **levels) {
+    int n = 0;
+#ifdef FB_X86
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+        levels[n++] = &primitives_avx512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        levels[n++] = &primitives_avx2;
+#endif
+#ifdef __GNUC__
+    levels[n++] = &primitives_baseline;
+#endif
+    levels[n++] = &primitives_plain;
+    return n;
+}
+
+#endif

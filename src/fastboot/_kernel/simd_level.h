@@ -1,0 +1,225 @@
+/* The body of every primitive. simd.h includes it once for each level. */
+
+#define JOIN_(a, b) a##_##b
+#define JOIN(a, b) JOIN_(a, b)
+#define NAMED(name) JOIN(name, LEVEL)
+#define QUOTE_(a) #a
+#define QUOTE(a) QUOTE_(a)
+#define PARTS (FB_LANES / WIDTH) /* registers to a step */
+#define words NAMED(words)
+#define reals NAMED(reals)
+#define bytes NAMED(bytes)
+#define generator NAMED(generator)
+
+#ifdef __GNUC__
+#define INLINE TARGET static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+#else
+#define INLINE static inline
+#define UNROLLED
+#endif
+
+#if WIDTH > 1
+typedef uint64_t words __attribute__((vector_size(8 * WIDTH)));
+typedef double reals __attribute__((vector_size(8 * WIDTH)));
+typedef int8_t bytes __attribute__((vector_size(8 * WIDTH)));
+
+#ifndef COUNT_IF_ABOVE
+#define COUNT_IF_ABOVE(n, v, cut) ((n) - (bytes)((v) > (cut)))
+#endif
+
+INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
+    bytes grade = {0};
+    UNROLLED for (int c = 0; c < FB_CUTS; c++) grade = COUNT_IF_ABOVE(grade, (bytes)random, cuts[c]);
+    return (words)grade;
+}
+#else
+typedef uint64_t words;
+typedef double reals;
+
+INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
+    words grade = 0;
+    for (int shift = 0; shift < 64; shift += 8)
+        for (int c = 0; c < FB_CUTS; c++)
+            grade += (words)((int8_t)(random >> shift) > cuts[c]) << shift;
+    return grade;
+}
+#endif
+
+typedef struct {
+    words s[4][PARTS];
+} generator;
+
+INLINE words NAMED(load_words)(const void *at) {
+    words v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+INLINE void NAMED(load)(generator *g, const fb_lanes *lanes) {
+    UNROLLED for (int i = 0; i < 4; i++)
+        UNROLLED for (int p = 0; p < PARTS; p++)
+            g->s[i][p] = NAMED(load_words)(&lanes->state[i][p * WIDTH]);
+}
+
+INLINE void NAMED(store)(const generator *g, fb_lanes *lanes) {
+    UNROLLED for (int i = 0; i < 4; i++)
+        UNROLLED for (int p = 0; p < PARTS; p++)
+            memcpy(&lanes->state[i][p * WIDTH], &g->s[i][p], sizeof(words));
+}
+
+INLINE words NAMED(next)(generator *g, int p) {
+    words a = g->s[0][p], b = g->s[1][p], c = g->s[2][p], d = g->s[3][p];
+    words sum = a + d, turned = d ^ b;
+    g->s[0][p] = a ^ turned;
+    g->s[1][p] = a ^ b ^ c;
+    g->s[2][p] = a ^ c ^ (b << 17);
+    g->s[3][p] = (turned << 45) | (turned >> 19);
+    return ((sum << 23) | (sum >> 41)) + a;
+}
+
+INLINE uint64_t NAMED(add_words)(words v) {
+    uint64_t lane[WIDTH], total = 0;
+    memcpy(lane, &v, sizeof v);
+    for (int i = 0; i < WIDTH; i++) total += lane[i];
+    return total;
+}
+
+TARGET static void NAMED(seed)(fb_lanes *lanes, uint64_t low, uint64_t high) {
+    static const uint64_t position[2 * FB_LANES] = {1, 2,  3,  4,  5,  6,  7,  8,
+                                                    9, 10, 11, 12, 13, 14, 15, 16};
+    UNROLLED for (int i = 0; i < 4; i++)
+        UNROLLED for (int p = 0; p < PARTS; p++) {
+            words z = NAMED(load_words)(&position[i / 2 * FB_LANES + p * WIDTH]);
+            z = z * FB_GOLDEN + (i % 2 ? high : low);
+            FB_MIX(z);
+            memcpy(&lanes->state[i][p * WIDTH], &z, sizeof z);
+        }
+}
+
+TARGET static void NAMED(fill_words)(fb_lanes *lanes, uint64_t *out, ptrdiff_t n) {
+    generator g;
+    NAMED(load)(&g, lanes);
+    for (ptrdiff_t i = 0; i < n; i += FB_LANES)
+        UNROLLED for (int p = 0; p < PARTS; p++) {
+            words random = NAMED(next)(&g, p);
+            memcpy(out + i + p * WIDTH, &random, sizeof random);
+        }
+    NAMED(store)(&g, lanes);
+}
+
+/* Lemire's multiply-and-reject on both halves of each word. Rejecting the whole batch keeps
+ * the loop free of branches, and what is accepted is still independent and uniform. */
+TARGET static int NAMED(below)(fb_lanes *lanes, uint32_t bound, uint32_t *out, ptrdiff_t n) {
+    const uint64_t low_half = 0xffffffffu, threshold = (uint32_t)(0u - bound) % bound;
+    words borrows = {0};
+    const words bounds = borrows + (uint64_t)bound;
+    generator g;
+    NAMED(load)(&g, lanes);
+    for (ptrdiff_t i = 0; i < n; i += 2 * FB_LANES)
+        UNROLLED for (int p = 0; p < PARTS; p++) {
+            words random = NAMED(next)(&g, p);
+            words even = MULTIPLY_LOW(random, bounds), odd = MULTIPLY_LOW(random >> 32, bounds);
+            words pair = (even >> 32) | (odd & ~low_half);
+            borrows |= ((even & low_half) - threshold) | ((odd & low_half) - threshold);
+            memcpy(out + i + 2 * p * WIDTH, &pair, sizeof pair);
+        }
+    NAMED(store)(&g, lanes);
+    return NAMED(add_words)(borrows >> 63) == 0;
+}
+
+TARGET static int64_t NAMED(grade)(fb_lanes *lanes, const int8_t *given_cuts, uint8_t *out,
+                                   ptrdiff_t n) {
+    /* Totals gather in bytes, and are widened before a byte can overflow. */
+    const ptrdiff_t stretch = 255 / (FB_CUTS * PARTS) * FB_STEP_BYTES;
+    const uint64_t even_bytes = UINT64_C(0x00ff00ff00ff00ff);
+    int8_t cuts[FB_CUTS]; /* a local copy cannot alias `out`, so it stays in registers */
+    int64_t total = 0;
+    ptrdiff_t i = 0;
+    generator g;
+    memcpy(cuts, given_cuts, sizeof cuts);
+    NAMED(load)(&g, lanes);
+    while (i < n) {
+        const ptrdiff_t end = i + stretch < n ? i + stretch : n;
+        words tally = {0};
+        for (; i < end; i += FB_STEP_BYTES)
+            UNROLLED for (int p = 0; p < PARTS; p++) {
+                words grades = NAMED(cuts_exceeded)(NAMED(next)(&g, p), cuts);
+                memcpy(out + i + 8 * p * WIDTH, &grades, sizeof grades);
+                tally += grades;
+            }
+        tally = (tally & even_bytes) + ((tally >> 8) & even_bytes);
+        total += (NAMED(add_words)(tally) * UINT64_C(0x0001000100010001)) >> 48;
+    }
+    NAMED(store)(&g, lanes);
+    while (i > n) total -= out[--i];
+    return total;
+}
+
+/* Four replicates against `n_columns` columns, all held in registers. Each sum is added in the
+ * same order whatever its neighbours, so the split into ranges changes no bit. */
+INLINE void NAMED(dot_panel)(const int in_bytes, const int n_columns, const void *const *weights,
+                             ptrdiff_t n_replicates, const double *columns,
+                             ptrdiff_t column_stride, ptrdiff_t n, double *out,
+                             ptrdiff_t out_stride) {
+    const reals zero = {0};
+    reals sums[FB_DOT_REPLICATES][COLUMNS];
+    UNROLLED for (int r = 0; r < FB_DOT_REPLICATES; r++)
+        UNROLLED for (int c = 0; c < n_columns; c++) sums[r][c] = zero;
+    for (ptrdiff_t i = 0; i < n; i += WIDTH)
+        UNROLLED for (int r = 0; r < FB_DOT_REPLICATES; r++) {
+            reals weight, value;
+            if (in_bytes)
+                weight = WIDEN((const uint8_t *)weights[r] + i);
+            else
+                memcpy(&weight, (const double *)weights[r] + i, sizeof weight);
+            UNROLLED for (int c = 0; c < n_columns; c++) {
+                memcpy(&value, columns + c * column_stride + i, sizeof value);
+                sums[r][c] += weight * value;
+            }
+        }
+    UNROLLED for (int r = 0; r < FB_DOT_REPLICATES; r++)
+        if (r < n_replicates)
+            UNROLLED for (int c = 0; c < n_columns; c++)
+                out[c * out_stride + r] += ADD_ACROSS(sums[r][c]);
+}
+
+#define PANELS_OF(width)                                                                   \
+    for (; width <= COLUMNS && n_columns - c >= width; c += width)                         \
+        NAMED(dot_panel)(in_bytes, width <= COLUMNS ? width : 1, rows, n_replicates,       \
+                         columns + c * column_stride, column_stride, n, out + c * out_stride, \
+                         out_stride);
+
+#define DEFINE_DOT(name, type)                                                                \
+    TARGET static void NAMED(name)(const void *weights, ptrdiff_t weight_stride,              \
+                                   ptrdiff_t n_replicates, const double *columns,             \
+                                   ptrdiff_t column_stride, ptrdiff_t n_columns, ptrdiff_t n, \
+                                   double *out, ptrdiff_t out_stride) {                       \
+        const int in_bytes = sizeof(type) == 1;                                               \
+        const void *rows[FB_DOT_REPLICATES];                                                  \
+        ptrdiff_t c = 0;                                                                      \
+        for (int r = 0; r < FB_DOT_REPLICATES; r++)                                           \
+            rows[r] = (const type *)weights + (r < n_replicates ? r : 0) * weight_stride;     \
+        PANELS_OF(6) PANELS_OF(5) PANELS_OF(4) PANELS_OF(3) PANELS_OF(2) PANELS_OF(1)         \
+    }
+
+DEFINE_DOT(dot_bytes, uint8_t)
+DEFINE_DOT(dot_doubles, double)
+
+static const fb_primitives NAMED(primitives) = {
+    QUOTE(LEVEL), NAMED(seed),      NAMED(fill_words),  NAMED(below),
+    NAMED(grade), NAMED(dot_bytes), NAMED(dot_doubles),
+};
+
+#undef words
+#undef reals
+#undef bytes
+#undef COUNT_IF_ABOVE
+#undef generator
+#undef LEVEL
+#undef TARGET
+#undef WIDTH
+#undef COLUMNS
+#undef MULTIPLY_LOW
+#undef WIDEN
+#undef ADD_ACROSS

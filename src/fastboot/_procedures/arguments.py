@@ -1,0 +1,61 @@
+"""Checks of the arguments that several procedures share."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from fastboot._engine.pool import Execution, default_threads
+from fastboot._typing import Key
+
+
+def integer(name: str, value: Any, least: int | None = None) -> int:
+    """A whole number, which may be written as a float such as 1e6."""
+    is_number = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
+    if not is_number or abs(value) == np.inf or value % 1 != 0 or isinstance(value, bool):
+        raise ValueError(f"`{name}` must be an integer, not {value!r}.")
+    if least is not None and value < least:
+        raise ValueError(f"`{name}` must be at least {least}, not {value!r}.")
+    return int(value)
+
+
+def optional_count(name: str, value: Any) -> int | None:
+    return None if value is None else integer(name, value, least=1)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (True, False):
+        raise ValueError(f"`{name}` must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def optional_flag(name: str, value: Any) -> bool | None:
+    return None if value is None else flag(name, value)
+
+
+def execution(workers: Any, progress: Any) -> Execution:
+    # As in SciPy and scikit-learn, -1 asks for every core.
+    threads = default_threads() if workers == -1 else optional_count("workers", workers)
+    return Execution(threads, optional_flag("progress", progress))
+
+
+def draw_key(rng: Any, random_state: Any = None) -> Key:
+    """The 128 bits from which every resample follows. A generator is advanced by them."""
+    if random_state is not None:
+        if rng is not None:
+            raise TypeError("Pass `rng` or `random_state`, not both.")
+        is_seed = isinstance(random_state, numbers.Integral)
+        if not is_seed and not isinstance(
+            random_state, np.random.RandomState | np.random.Generator
+        ):
+            raise ValueError(f"`random_state` must be a seed or a generator, not {random_state!r}.")
+        rng = np.random.RandomState(random_state) if is_seed else random_state
+    try:
+        source = rng if isinstance(rng, np.random.RandomState) else np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"`rng` must be a seed of 0 or more, a NumPy generator or None, not {rng!r}."
+        ) from None
+    # Fractions are the quickest way to bits that every kind of generator has.
+    a, b, c, d = (int(fraction * 2**32) for fraction in source.random(4).tolist())
+    return a << 32 | b, c << 32 | d

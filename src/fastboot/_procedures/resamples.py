@@ -1,0 +1,96 @@
+"""The very resamples that `bootstrap` uses, for a loop of the user's own."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.samples import MAX_ROWS
+from fastboot._procedures import arguments
+from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._typing import Array, Seed
+
+_CHUNK_CELLS = 1 << 16
+
+
+def indices(
+    n: int | Sequence[int], n_resamples: int, *, rng: Seed = None, random_state: Any = None
+) -> Iterator[Any]:
+    """Iterate over the rows of each resample that `bootstrap` draws from this `rng`.
+
+    Parameters
+    ----------
+    n : int or sequence of int
+        Rows in the sample, or in each of several unpaired samples.
+    n_resamples : int
+    rng, random_state : optional
+        As in `bootstrap`.
+
+    Yields
+    ------
+    ndarray or tuple of ndarray
+        Row numbers, in the order that a callable sees; a tuple if `n` is a sequence.
+
+    Notes
+    -----
+    Above 5,000 rows, a compiled quantile, or a statistic of data with few distinct rows, takes a
+    shortcut to the same distribution and so has other replicates.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> x = np.array([3, 1, 4, 1, 5])
+    >>> own = [x[rows].mean() for rows in fb.indices(5, 100, rng=1)]
+    >>> np.allclose(own, fb.bootstrap(x, np.mean, n_resamples=100, rng=1).bootstrap_distribution)
+    True
+    """
+    return _iterate(n, n_resamples, rng, random_state, Draw.rows)
+
+
+def counts(
+    n: int | Sequence[int], n_resamples: int, *, rng: Seed = None, random_state: Any = None
+) -> Iterator[Any]:
+    """Iterate over how often each row is drawn in the resamples of `indices`.
+
+    Parameters
+    ----------
+    n, n_resamples, rng, random_state
+        As in `indices`.
+
+    Yields
+    ------
+    ndarray or tuple of ndarray
+        A count for each row, to use as its weight.
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> [int(weights.sum()) for weights in fb.counts(5, 3, rng=1)]
+    [5, 5, 5]
+    """
+
+    def chunk(draw: Draw, start: int, stop: int) -> Array:
+        return draw.row_counts(np.arange(start, stop)).astype(np.int64)
+
+    return _iterate(n, n_resamples, rng, random_state, chunk)
+
+
+def _iterate(
+    n: Any, n_resamples: Any, rng: Any, random_state: Any, chunk: Callable[[Draw, int, int], Any]
+) -> Iterator[Any]:
+    """Not a generator itself, so that the checks run and the key is drawn at the call."""
+    several = np.ndim(n) > 0
+    sizes = [arguments.integer("n", size, least=1) for size in (n if several else [n])]
+    if not sizes or max(sizes) > MAX_ROWS:
+        raise ValueError(f"`n` must give at least one sample, of at most {MAX_ROWS:,} rows.")
+    total = arguments.integer("n_resamples", n_resamples, least=0)
+    key = arguments.draw_key(rng, random_state)
+    draws = [with_replacement(key, sample, size) for sample, size in enumerate(sizes)]
+    step = max(1, _CHUNK_CELLS // sum(sizes))
+    return (
+        resample if several else resample[0]
+        for start in range(0, total, step)
+        for resample in zip(
+            *(chunk(d, start, min(start + step, total)) for d in draws), strict=True
+        )
+    )

@@ -1,0 +1,1 @@
+"""Results show and re-summarise; they never resample."""

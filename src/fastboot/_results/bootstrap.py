@@ -1,0 +1,223 @@
+"""The result of a bootstrap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastboot._inference import options
+from fastboot._inference.intervals import METHODS, Replicates, Summary, summarise
+from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen
+from fastboot._typing import Floats, Key
+from fastboot._warn import warn
+
+
+class ConfidenceInterval(NamedTuple):
+    """A value for each limit of an interval."""
+
+    low: Any
+    high: Any
+
+
+def as_interval(limits: Floats) -> ConfidenceInterval:
+    return ConfidenceInterval(frozen(limits[..., 0]), frozen(limits[..., 1]))
+
+
+class Deferred:
+    """A value that costs calls of the user's function, and so waits until it is needed.
+
+    The function may not pickle, so a pickle keeps only a value that is already known.
+    """
+
+    def __init__(self, compute: Callable[[], Floats] | None, value: Floats | None = None) -> None:
+        self._compute = compute
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deferred, (None, self._value)
+
+    def get(self) -> Floats | None:
+        compute = self._compute
+        if compute is not None:
+            self._value, self._compute = compute(), None
+        return self._value
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a bootstrap drew, apart from how it is summarised."""
+
+    replicates: Replicates
+    late_acceleration: Deferred
+    key: Key
+    design: object  # runs that differ here cannot continue each other
+    engine: str
+    reason: str | None
+    labels: Labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResult(Tabular):
+    """What `bootstrap` returns.
+
+    Attributes
+    ----------
+    statistic : float or ndarray
+        The statistic of the data as given.
+    confidence_interval : ConfidenceInterval
+        Its ``low`` and ``high`` limits.
+    standard_error, bias : float or ndarray
+        The replicates' standard deviation, and their mean less `statistic`.
+    bootstrap_distribution : ndarray
+        The replicates, along the last axis. Undefined ones are NaN.
+    monte_carlo_error : ConfidenceInterval
+        The standard deviation of each limit from one seed to the next.
+    n_undefined : int or ndarray
+        How many replicates the interval leaves out.
+    method, confidence_level, alternative
+        The settings of `confidence_interval`.
+    engine : str
+        ``"native"`` if the statistic ran in the kernel, ``"python"`` if it was called.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> result = fb.bootstrap([4, 5, 6, 7], np.sum, rng=1)
+    >>> [float(limit) for limit in result.confidence_interval]
+    [18.0, 26.0]
+    """
+
+    _run: Run
+    method: str
+    confidence_level: float
+    alternative: str
+    _summary: Summary = field(init=False)
+
+    def __post_init__(self) -> None:
+        summary = self._summarise(self.method, self.confidence_level, self.alternative)
+        object.__setattr__(self, "_summary", summary)
+
+    def _summarise(self, method: str, level: float, alternative: str) -> Summary:
+        replicates = self._run.replicates
+        if method == "BCa" and replicates.acceleration is None:
+            replicates = replace(replicates, acceleration=self._run.late_acceleration.get())
+        needs = {"BCa": replicates.acceleration, "studentized": replicates.errors}
+        if needs.get(method, ()) is None:
+            raise ValueError(
+                f"This result lacks what `method={method!r}` needs. Call `bootstrap` again with "
+                f"`method={method!r}, bootstrap_result=result, n_resamples=0`."
+            )
+        summary = summarise(replicates, method, level, alternative)
+        _warn_of_trouble(summary, replicates, method)
+        return summary
+
+    def interval(
+        self,
+        *,
+        method: str | None = None,
+        confidence_level: float | None = None,
+        alternative: str | None = None,
+    ) -> ConfidenceInterval:
+        """Compute another interval from the same replicates.
+
+        Parameters
+        ----------
+        method, confidence_level, alternative : optional
+            As in `bootstrap`; each defaults to this result's. ``"studentized"`` needs a run that
+            was studentized.
+
+        Returns
+        -------
+        ConfidenceInterval
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> result = fb.bootstrap([4, 5, 6, 7], np.sum, rng=1)
+        >>> float(result.interval(method="percentile", confidence_level=0.8).low)
+        19.0
+        """
+        level = self.confidence_level if confidence_level is None else confidence_level
+        summary = self._summarise(
+            options.choice("method", method or self.method, METHODS),
+            options.confidence(level),
+            options.choice("alternative", alternative or self.alternative, options.ALTERNATIVES),
+        )
+        return as_interval(summary.limits)
+
+    @property
+    def statistic(self) -> Any:
+        return frozen(self._run.replicates.estimate)
+
+    @property
+    def bootstrap_distribution(self) -> Floats:
+        return frozen(self._run.replicates.values)
+
+    @property
+    def confidence_interval(self) -> ConfidenceInterval:
+        return as_interval(self._summary.limits)
+
+    @property
+    def monte_carlo_error(self) -> ConfidenceInterval:
+        return as_interval(self._summary.limit_errors)
+
+    @property
+    def standard_error(self) -> Any:
+        return frozen(self._summary.standard_error)
+
+    @property
+    def bias(self) -> Any:
+        return frozen(self._summary.bias)
+
+    @property
+    def n_undefined(self) -> Any:
+        return frozen(self._summary.n_undefined)
+
+    @property
+    def engine(self) -> str:
+        return self._run.engine
+
+    def _table(self) -> Table:
+        side = "" if self.alternative == "two-sided" else " one-sided"
+        title = (
+            f"Bootstrap: {100 * self.confidence_level:g}%{side} {self.method} interval "
+            f"from {self.bootstrap_distribution.shape[-1]:,} resamples"
+        )
+        columns = {
+            "statistic": self.statistic,
+            **self.confidence_interval._asdict(),
+            "standard_error": self.standard_error,
+            "bias": self.bias,
+            "mc_error": self._summary.limit_errors.max(axis=-1),
+        }
+        if np.any(self.n_undefined):
+            columns["n_undefined"] = self.n_undefined
+        return Table(title, self._run.labels, columns, [engine_note(self.engine, self._run.reason)])
+
+
+def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> None:
+    n_resamples = replicates.values.shape[-1]
+    # An undefined estimate has its own warning, and a single point has no pivots to lose.
+    regular = ~np.isnan(replicates.estimate) & ~summary.degenerate
+    if n_resamples > 1 and summary.degenerate.any():
+        from scipy.stats import DegenerateDataWarning
+
+        message = (
+            "Every replicate has the same value, so the interval is a single point. "
+            "The data cannot show how this statistic varies."
+        )
+        warn(message, DegenerateDataWarning)
+    if (summary.n_undefined * regular).any():
+        message = (
+            f"{np.max(summary.n_undefined * regular):,} of {n_resamples:,} replicates are "
+            "undefined, and are left out of the interval; see `n_undefined`."
+        )
+        warn(message)
+    elif (np.isnan(summary.limits).any(axis=-1) & regular).any():
+        message = (
+            f"The {method} interval is undefined, since the replicates are infinite or all lie on "
+            "one side of the estimate. Look at `bootstrap_distribution`, or use "
+            "`method='percentile'`."
+        )
+        warn(message)

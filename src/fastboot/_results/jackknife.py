@@ -1,0 +1,57 @@
+"""The result of a jackknife."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fastboot._results.bootstrap import ConfidenceInterval
+from fastboot._results.table import Labels, Table, Tabular, engine_note
+from fastboot._typing import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JackknifeResult(Tabular):
+    """What `jackknife` returns.
+
+    Attributes
+    ----------
+    statistic : float or ndarray
+        The statistic of the data as given.
+    values : ndarray
+        The statistic with each row left out, along the last axis; sample after sample if there
+        are several.
+    bias, standard_error : float or ndarray
+    confidence_interval : ConfidenceInterval
+        `statistic` plus and minus a t quantile times `standard_error`.
+    confidence_level : float
+    engine : str
+        ``"native"`` if the statistic ran in the kernel, ``"python"`` if it was called.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> fb.jackknife([1, 2, 6], np.mean).values
+    array([4. , 3.5, 1.5])
+    """
+
+    statistic: Any
+    values: Floats
+    bias: Any
+    standard_error: Any
+    confidence_interval: ConfidenceInterval
+    confidence_level: float
+    engine: str
+    _reason: str | None
+    _labels: Labels
+
+    def _table(self) -> Table:
+        title = (
+            f"Jackknife: {100 * self.confidence_level:g}% t interval "
+            f"from {self.values.shape[-1]:,} values"
+        )
+        columns = {
+            "statistic": self.statistic,
+            **self.confidence_interval._asdict(),
+            "standard_error": self.standard_error,
+            "bias": self.bias,
+        }
+        return Table(title, self._labels, columns, [engine_note(self.engine, self._reason)])

@@ -1,0 +1,1 @@
+"""Schemes say which rows are drawn, and do not loop over replicates."""

@@ -1,0 +1,1 @@
+"""Statistics as expressions: columns, reductions of them under counts, and a finish."""

@@ -1,0 +1,59 @@
+"""Values derived row by row from one sample, once, before any resampling."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastboot._typing import Array, Floats, Indices, Mask
+
+# Fourth powers of magnitudes within this many doublings of 1 neither overflow nor underflow.
+_SAFE_EXPONENT = 128
+
+
+class Column:
+    """Rows lie along the last axis; the axes before it are independent lanes.
+
+    Reductions skip the rows outside `where`.
+    """
+
+    def __init__(self, sample: int, values: Array, where: Mask | None = None) -> None:
+        self.sample = sample
+        self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
+        self.where = where
+
+    def take(self, rows: Indices) -> "Column":
+        where = None if self.where is None else self.where[..., rows]
+        return Column(self.sample, self.values[..., rows], where)
+
+    def restricted(self, rows: Mask) -> Mask:
+        return rows if self.where is None else rows & self.where
+
+    def without_nan(self) -> "Column":
+        return Column(self.sample, self.values, self.restricted(~np.isnan(self.values)))
+
+    def rescaled(self) -> "Column":
+        """The column in safe units, for a statistic that has none."""
+        _, exponent = np.frexp(np.abs(self.finite).max(axis=-1, keepdims=True))
+        if np.abs(exponent).max() < _SAFE_EXPONENT:
+            return self
+        return Column(self.sample, np.ldexp(self.values, -exponent), self.where)
+
+    @cached_property
+    def summable(self) -> Mask | None:
+        """The finite rows inside `where`, or None if that is all of them."""
+        rows = self.restricted(np.isfinite(self.values))
+        return None if rows.all() else rows
+
+    @cached_property
+    def finite(self) -> Floats:
+        return self.values if self.summable is None else np.where(self.summable, self.values, 0.0)
+
+    @cached_property
+    def centred(self) -> Floats:
+        """Deviations from a median, which no outlier moves, and 0 in rows not summable."""
+        if self.summable is None:
+            middle = self.values.shape[-1] // 2
+            return self.values - np.partition(self.values, middle)[..., middle, None]
+        ordered = np.sort(np.where(self.summable, self.values, np.nan))
+        centre = np.take_along_axis(ordered, self.summable.sum(axis=-1, keepdims=True) // 2, -1)
+        return np.where(self.summable, self.values - centre, 0.0)

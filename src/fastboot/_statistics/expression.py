@@ -1,0 +1,164 @@
+"""The graph that combines reductions into a statistic, and its evaluation across replicates.
+
+Every value is an array of shape (*lanes, replicates), or broadcasts to it.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from fastboot._typing import Array, Floats, Indices, Mask
+
+# How often each row of a sample is drawn, for some of the replicates being evaluated.
+RowCounts = Callable[[int, Indices], Array]
+
+_REDO_CELLS = 1 << 18
+
+
+class Scalar(NDArrayOperatorsMixin):
+    """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
+
+    arguments: tuple[Any, ...] = ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return Apply(ufunc, *inputs) if method == "__call__" and not options else NotImplemented
+
+
+class Apply(Scalar):
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.function = function
+        self.arguments = arguments
+
+
+class Reduction(Scalar):
+    """A leaf of the graph. Leaves with one key are computed once."""
+
+    sample: int
+    key: Hashable
+
+    def observed(self) -> Floats:
+        """Its value on the data as given, as a single replicate."""
+        raise NotImplementedError
+
+
+class Size(Reduction):
+    """The number of rows in a resample."""
+
+    def __init__(self, sample: int, n_rows: int) -> None:
+        self.sample = sample
+        self.key = (Size, sample)
+        self.n_rows = n_rows
+
+    def observed(self) -> Floats:
+        return np.array([self.n_rows], dtype=np.float64)
+
+
+class Sum(Reduction):
+    """The sum over rows of a product of finite arrays."""
+
+    def __init__(self, sample: int, *factors: Array) -> None:
+        self.sample = sample
+        self.key = (Sum, sample, *sorted(map(id, factors)))
+        self.factors = factors
+
+    def terms(self) -> Array:
+        product = self.factors[0]
+        for factor in self.factors[1:]:
+            product = product * factor
+        return product
+
+    def observed(self) -> Floats:
+        return self.terms().sum(axis=-1, keepdims=True, dtype=np.float64)
+
+
+class Guarded(Scalar):
+    """A quick value, replaced by `careful(counts, *arrays)` wherever it is doubtful."""
+
+    def __init__(
+        self,
+        quick: Scalar,
+        doubtful: Scalar,
+        careful: Callable[..., Floats],
+        sample: int,
+        arrays: list[Array],
+    ) -> None:
+        self.arguments = (quick, doubtful)
+        self.careful = careful
+        self.sample = sample
+        self.arrays = arrays
+
+    def mended(self, row_counts: RowCounts, quick: Floats, doubtful: Mask) -> Floats:
+        if not doubtful.any():
+            return quick
+        value = quick.copy()
+        for cells in in_chunks(doubtful, self.arrays[0].shape[-1]):
+            arrays = (in_lanes(array, cells, value.shape) for array in self.arrays)
+            value[cells] = self.careful(row_counts(self.sample, cells[-1]), *arrays)
+        return value
+
+
+def in_chunks(cells: Mask, n_rows: int) -> Iterator[tuple[Indices, ...]]:
+    """The (*lane, replicate) indices of the true cells, few enough at a time to hold their rows."""
+    found = np.nonzero(cells)
+    step = max(1, _REDO_CELLS // n_rows)
+    for start in range(0, len(found[0]), step):
+        yield tuple(index[start : start + step] for index in found)
+
+
+def in_lanes(array: Array, cells: tuple[Indices, ...], shape: tuple[int, ...]) -> Array:
+    """The rows of `array` in the lane of each cell."""
+    rows = np.broadcast_to(array, (*shape[:-1], array.shape[-1]))[cells[:-1]]
+    return np.broadcast_to(rows, (len(cells[-1]), array.shape[-1]))
+
+
+def where(condition: Scalar, if_true: Any, if_false: Any) -> Scalar:
+    return Apply(np.where, condition, if_true, if_false)
+
+
+def stacked(*parts: Any) -> Floats:
+    """The function behind a vector of statistics, whose axis comes first."""
+    return np.stack(np.broadcast_arrays(*map(np.atleast_1d, parts)))
+
+
+class Expression:
+    """A graph in an order in which it can be evaluated."""
+
+    def __init__(self, result: Scalar) -> None:
+        self.nodes: list[Scalar] = []
+        self._add(result, set())
+        self.reductions = {node.key: node for node in self.nodes if isinstance(node, Reduction)}
+
+    def _add(self, node: Scalar, seen: set[int]) -> None:
+        seen.add(id(node))
+        for argument in node.arguments:
+            if isinstance(argument, Scalar) and id(argument) not in seen:
+                self._add(argument, seen)
+        self.nodes.append(node)
+
+    def trace(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts) -> list[Any]:
+        """The value of every node, given those of the reductions."""
+        values: dict[int, Any] = {}
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                arguments = [values.get(id(argument), argument) for argument in node.arguments]
+                if isinstance(node, Apply):
+                    values[id(node)] = node.function(*arguments)
+                elif isinstance(node, Guarded):
+                    values[id(node)] = node.mended(row_counts, *arguments)
+                elif isinstance(node, Reduction):
+                    values[id(node)] = reduced[node.key]
+        return list(values.values())
+
+    def evaluate(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts) -> Floats:
+        return self.trace(reduced, row_counts)[-1]
+
+    def observed_reductions(self) -> dict[Hashable, Floats]:
+        with np.errstate(all="ignore"):
+            return {key: reduction.observed() for key, reduction in self.reductions.items()}
+
+
+def each_row_once(sample: int, replicates: Indices) -> Array:
+    """The row counts of the data as given."""
+    return np.ones((len(replicates), 1))

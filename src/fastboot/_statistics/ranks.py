@@ -1,0 +1,201 @@
+"""Reductions that depend on the order of the rows, each with its O(n log n) jackknife."""
+
+import copy
+import math
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import Reduction
+from fastboot._typing import Floats, Indices
+
+
+class Ranked(Reduction):
+    """Its value has shape (n_outputs, *lanes, replicates). Rows with a NaN are skipped.
+
+    Subclasses work on one lane at a time.
+    """
+
+    n_outputs = 1
+
+    def __init__(self, *columns: Column, parameter: float = 0.0) -> None:
+        self.sample = columns[0].sample
+        self.key = (type(self), parameter, *map(id, columns))
+        self.columns = columns
+        self.parameter = parameter
+        self.lanes = np.broadcast_shapes(*(x.values.shape[:-1] for x in columns))
+
+    def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
+        raise NotImplementedError
+
+    def without_each(self, *values: Floats) -> Floats:
+        """Its outputs with each of at least two rows left out."""
+        raise NotImplementedError
+
+    def take(self, rows: Indices) -> Self:
+        taken = copy.copy(self)
+        taken.columns = tuple(x.take(rows) for x in self.columns)
+        return taken
+
+    def each_lane(self) -> list[tuple[Indices, list[Floats]]]:
+        """The rows that take part in each lane, and the columns' values there."""
+        shape = (*self.lanes, self.columns[0].values.shape[-1])
+        inside = np.ones(shape, dtype=bool)
+        for x in self.columns:
+            inside &= x.restricted(x.values == x.values)
+        columns = [np.broadcast_to(x.values, shape) for x in self.columns]
+        return [
+            (np.flatnonzero(inside[lane]), [values[lane][inside[lane]] for values in columns])
+            for lane in np.ndindex(self.lanes)
+        ]
+
+    def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
+        return [
+            self.reducer(n_units, rows if unit_of_row is None else unit_of_row[rows], *values)
+            for rows, values in self.each_lane()
+        ]
+
+    def shaped(self, outputs: Floats) -> Floats:
+        """Its value, from the stacked outputs of its lanes."""
+        return np.moveaxis(outputs.reshape(*self.lanes, self.n_outputs, -1), -2, 0)
+
+    def observed(self) -> Floats:
+        n_rows = self.columns[0].values.shape[-1]
+        reducers = self.reducers(n_rows, None)
+        return self.shaped(_core.reduce(_core.Whole(n_rows), reducers, [0] * len(reducers), 0, 1))
+
+    def leave_one_out(self, observed: Floats) -> Floats:
+        values = np.repeat(observed, self.columns[0].values.shape[-1], axis=-1)
+        for lane, (rows, columns) in zip(np.ndindex(self.lanes), self.each_lane(), strict=True):
+            with np.errstate(all="ignore"):
+                values[:, *lane][:, rows] = self.without_each(*columns) if len(rows) > 1 else np.nan
+        return values
+
+
+class Neighbours(Ranked):
+    """The two order statistics between which the quantile `parameter` lies."""
+
+    n_outputs = 2
+
+    def ranks(self, size: int) -> list[int]:
+        lower = math.floor((size - 1) * self.parameter)
+        return [lower, min(lower + 1, size - 1)]
+
+    def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
+        order = np.argsort(values[0])
+        return _core.Neighbours(n_units, units[order], values[0][order], self.parameter)
+
+    def observed(self) -> Floats:
+        # Sorting values is several times quicker than the argsort that a reducer needs.
+        pairs = [
+            np.sort(x)[self.ranks(len(x))] if len(x) else np.full(2, np.nan)
+            for _, (x,) in self.each_lane()
+        ]
+        return self.shaped(np.array(pairs))
+
+    def without_each(self, *values: Floats) -> Floats:
+        (x,) = values
+        ordered = np.sort(x)
+        return np.array(
+            [np.where(x <= ordered[k], ordered[k + 1], ordered[k]) for k in self.ranks(len(x) - 1)]
+        )
+
+
+class TrimmedMean(Ranked):
+    """The mean after cutting the share `parameter` from each end."""
+
+    def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
+        order = np.argsort(values[0])
+        return _core.TrimmedMean(n_units, units[order], values[0][order], self.parameter)
+
+    def without_each(self, *values: Floats) -> Floats:
+        # Whichever row goes, what is kept is this window less one of its members.
+        (x,) = values
+        cut = math.floor((len(x) - 1) * self.parameter)
+        window = np.sort(x)[cut : len(x) - cut]
+        total = window.sum()
+        sums = total - x if np.isfinite(total) else np.full(len(x), total)
+        sums[x <= window[0]] = window[1:].sum()
+        sums[x >= window[-1]] = window[:-1].sum()
+        return sums / (len(window) - 1)
+
+
+class AreaUnderCurve(Ranked):
+    """Of a column that is 1 for positives and 0 for negatives, and a column of scores."""
+
+    def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
+        labels, scores = values
+        order = np.argsort(scores)
+        negatives, positives = order[labels[order] == 0], order[labels[order] == 1]
+        ties = _tie_edges(scores[negatives], scores[positives])
+        return _core.AreaUnderCurve(n_units, units[negatives], units[positives], *ties)
+
+    def without_each(self, *values: Floats) -> Floats:
+        labels, scores = values
+        positive = labels == 1
+        n_positive = positive.sum()
+        n_negative = len(labels) - n_positive
+        wins = np.empty(len(labels))  # of the pairs that each row is in
+        wins[positive] = sum(_tie_edges(np.sort(scores[~positive]), scores[positive])) / 2
+        beaten = sum(_tie_edges(np.sort(scores[positive]), scores[~positive])) / 2
+        wins[~positive] = n_positive - beaten
+        pairs = n_positive * n_negative - np.where(positive, n_negative, n_positive)
+        return (wins[positive].sum() - wins) / pairs
+
+
+class RankCorrelation(Ranked):
+    """Spearman's correlation of two columns."""
+
+    def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
+        x, y = map(_Ranking, values)
+        ties = np.column_stack([x.lower, x.upper, y.lower, y.upper])[x.order]
+        return _core.RankCorrelation(n_units, units[x.order], units[y.order], ties)
+
+    def without_each(self, *values: Floats) -> Floats:
+        x, y = map(_Ranking, values)
+        squares = [_products_without_each(r, r, len(r.order) - r.upper + r.lower) for r in (x, y)]
+        products = _products_without_each(x, y, _concordance(x, y))
+        return np.where(squares[0] * squares[1] > 0, products, np.nan) / np.sqrt(math.prod(squares))
+
+
+def _tie_edges(ordered: Floats, values: Floats) -> tuple[Indices, Indices]:
+    return np.searchsorted(ordered, values, "left"), np.searchsorted(ordered, values, "right")
+
+
+class _Ranking:
+    """For each row, how many rows are below it (`lower`) and not above it (`upper`)."""
+
+    def __init__(self, values: Floats) -> None:
+        self.order = np.argsort(values)
+        self.lower, self.upper = np.empty((2, len(values)), dtype=np.intp)
+        ordered = values[self.order]
+        self.lower[self.order], self.upper[self.order] = _tie_edges(ordered, ordered)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Twice the centred midrank: the sum over rows j of sign(x[i] - x[j])."""
+        return (self.lower + self.upper - len(self.order)).astype(np.float64)
+
+    def above_less_below(self, weights: Floats) -> Floats:
+        running = np.concatenate([[0.0], np.cumsum(weights[self.order])])
+        return running[-1] - running[self.upper] - running[self.lower]
+
+
+def _concordance(x: _Ranking, y: _Ranking) -> Indices:
+    """For each row i, the sum over rows j of sign(x[i] - x[j]) * sign(y[i] - y[j])."""
+    rising, falling = x.order, x.order[::-1]
+    result = np.empty(len(rising), dtype=np.intp)
+    result[rising] = _core.concordance_with_earlier(x.lower[rising], y.lower[rising])
+    n_above = len(rising) - x.upper[falling]
+    result[falling] -= _core.concordance_with_earlier(n_above, y.lower[falling])
+    return result
+
+
+def _products_without_each(x: _Ranking, y: _Ranking, concordance: Indices) -> Floats:
+    # Leaving out row k lowers the score of row i by sign(x[i] - x[k]).
+    products = x.scores * y.scores
+    moved = x.above_less_below(y.scores) + y.above_less_below(x.scores)
+    return products.sum() - products - moved + concordance
