@@ -1,0 +1,16 @@
+"""The examples run, and print the published results."""
+
+import runpy
+
+from support import ROOT
+
+
+def printed(name, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_quickstart(capsys):
+    text = printed("quickstart", capsys)
+    for figure in ("0.776", "0.133", "[0.33, 0.94]", "0.1425", "1.214", "[0.93, 1.59]"):
+        assert figure in text

@@ -1,0 +1,119 @@
+"""The library leaves its host as it found it."""
+
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import Plain, run_python
+
+import fastboot as fb
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+def test_import_is_light():
+    loaded = run_python("import fastboot, sys; print(*sys.modules)").stdout.split()
+    assert not {"scipy.stats", "pandas", "polars", "matplotlib", "dask", "sklearn"} & set(loaded)
+
+
+def test_data_and_global_state_are_untouched(rng):
+    x = rng.normal(size=50)
+    copy, state, errors = x.copy(), np.random.get_bit_generator().state, np.geterr()
+    for statistic in (np.median, np.var, Plain(lambda x, axis: x.sort(axis) or x[..., 20])):
+        fb.bootstrap(x, statistic)
+    np.testing.assert_equal((x, np.random.get_bit_generator().state), (copy, state))
+    assert np.geterr() == errors
+    assert x.flags.writeable
+
+
+def test_a_callable_stays_on_the_calling_thread(rng):
+    threads = set()
+    record = Plain(lambda x, axis: threads.add(threading.get_ident()) or x.mean(axis))
+    fb.bootstrap(rng.normal(size=2000), record, rng=0)
+    assert threads == {threading.get_ident()}
+    fb.bootstrap(rng.normal(size=2000), record, workers=2, rng=0)
+    assert len(threads) > 1
+
+
+def test_many_calling_threads(rng):
+    x = rng.normal(size=3000)
+
+    def interval(seed):
+        return fb.bootstrap(x, np.std, rng=seed).confidence_interval
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(interval, range(24))) == list(map(interval, range(24)))
+
+
+@posix
+def test_after_fork():
+    script = """
+import multiprocessing, numpy as np, fastboot as fb
+def error(seed):
+    return fb.bootstrap(np.arange(4000), np.mean, workers=2, rng=seed).standard_error
+first = error(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(error, [0, 0]) == [first, first])
+"""
+    assert run_python(script).stdout.strip() == "True"
+
+
+INTERRUPTED = [
+    "fb.bootstrap(x, np.mean, n_resamples=10**6)",
+    "fb.bootstrap((x, x), fb.stat.spearman, paired=True)",
+    "fb.bootstrap(x, lambda x: np.sort(x)[7])",
+    "fb.bootstrap(x[:9], lambda x: time.sleep(0.05) or x[0], workers=2)",
+    "fb.bootstrap(x[:10**4], np.median, method='studentized', n_resamples=10**6)",
+    "fb.jackknife(x, lambda x: x[0])",
+]
+
+
+@posix
+def test_ctrl_c_stops_a_call_and_its_threads():
+    script = f"""
+import os, signal, threading, time, numpy as np, fastboot as fb
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+x = np.random.default_rng(0).normal(size=200_000)
+for call in {INTERRUPTED}:
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    began = time.monotonic()
+    try:
+        eval("lambda: " + call)()
+    except KeyboardInterrupt:
+        print(time.monotonic() - began - 0.3, threading.active_count())
+"""
+    delays, threads = np.loadtxt(run_python(script).stdout.splitlines(), unpack=True)
+    assert threads.tolist() == [1] * len(INTERRUPTED)
+    assert delays.max() < 0.5
+
+
+@pytest.mark.parametrize("statistic", [np.mean, np.median, Plain(np.mean)])
+def test_memory_does_not_grow_with_rows_times_resamples(statistic, rng):
+    x = rng.normal(size=100_000)
+    tracemalloc.start()
+    fb.bootstrap(x, statistic, n_resamples=500, workers=2, rng=0)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_progress(capsys, monkeypatch):
+    monkeypatch.setattr("fastboot._engine.pool._QUIET_SECONDS", 0.0)
+    fb.bootstrap(np.arange(20), np.mean)
+    assert capsys.readouterr() == ("", "")
+    fb.bootstrap(np.arange(20), np.mean, progress=True)
+    assert "9999/9999" in capsys.readouterr().err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    fb.bootstrap(np.arange(20), np.mean, progress=False)
+    assert capsys.readouterr().err == ""
+    fb.bootstrap(np.arange(20), np.mean)
+    assert "9999/9999" in capsys.readouterr().err
+
+
+def test_omp_num_threads_caps_the_default(capsys, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    fb.show_config()
+    assert "threads: 1\n" in capsys.readouterr().out

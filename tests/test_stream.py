@@ -1,0 +1,121 @@
+"""A seed fixes the resamples, whatever runs them."""
+
+import hashlib
+import pickle
+
+import numpy as np
+import pytest
+from support import ROOT, OneAtATime, Plain, both_engines, mean_difference, run_python
+
+import fastboot as fb
+from fastboot import _core
+
+
+def fingerprint():
+    digest = hashlib.sha256()
+    for n in (5, 64, 65, 300, 3000, 40_000):
+        digest.update(np.array(list(fb.indices(n, 20, rng=7)), dtype="<i8").tobytes())
+    for data, statistic in [(np.arange(6000), np.median), (np.arange(6000) % 3, np.sum)]:
+        digest.update(fb.bootstrap(data, statistic, rng=7).bootstrap_distribution.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def test_the_stream_is_the_released_one():
+    """A change here changes users' results, and belongs in the changelog."""
+    assert fingerprint() == "15d1d9888b52c2a6"
+
+
+@pytest.mark.parametrize("level", _core.SIMD_LEVELS)
+def test_every_instruction_set_draws_and_sums_alike(level):
+    script = """
+import numpy as np, test_statistics, test_stream
+from fastboot import _core
+for n_columns in range(1, 8):
+    test_statistics.test_every_width_of_panel(n_columns, np.random.default_rng(0))
+test_statistics.test_around_vector_and_block_edges(16385, np.random.default_rng(0))
+print(_core.SIMD_LEVEL, test_stream.fingerprint())
+"""
+    done = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=str(ROOT / "tests"))
+    assert done.stdout.split() == [level, fingerprint()]
+
+
+def test_an_unknown_instruction_set_is_refused():
+    with pytest.raises(AssertionError, match="FASTBOOT_SIMD=mmx is not a level"):
+        run_python("import fastboot", FASTBOOT_SIMD="mmx")
+
+
+@pytest.mark.parametrize("n", [10, 1000, 6000, 40_000])
+@pytest.mark.parametrize("statistic", [np.std, np.median, fb.stat.trimmed_mean(0.1)])
+def test_threads_change_no_bit(statistic, n, rng):
+    x, options = rng.normal(size=n), {"n_resamples": min(100_001, 20_000_001 // n), "rng": 0}
+    one, *others = (fb.bootstrap(x, statistic, workers=k, **options) for k in (1, 2, 7))
+    for other in others:
+        np.testing.assert_array_equal(other.bootstrap_distribution, one.bootstrap_distribution)
+        assert other.confidence_interval == one.confidence_interval
+
+
+@both_engines
+def test_batch_changes_no_bit(engine, rng):
+    data = rng.normal(size=30), rng.normal(size=400)
+    statistic = fb.stat.mean_difference if engine is not Plain else Plain(mean_difference)
+    first = fb.bootstrap(data, statistic, n_resamples=2000, rng=0)
+    for batch, workers in [(1, None), (7, 3), (5000, 1)]:
+        other = fb.bootstrap(data, statistic, n_resamples=2000, batch=batch, workers=workers, rng=0)
+        np.testing.assert_array_equal(other.bootstrap_distribution, first.bootstrap_distribution)
+        assert other.confidence_interval == first.confidence_interval
+
+
+@pytest.mark.parametrize("method", ["BCa", "studentized"])
+@pytest.mark.parametrize(
+    ("n", "statistic"), [(20, np.mean), (6000, np.median), (20, Plain(np.std))]
+)
+def test_continuing_gives_the_longer_run(n, statistic, method, rng):
+    x = rng.normal(size=n)
+    first = fb.bootstrap(x, statistic, n_resamples=37, method=method, rng=0)
+    first = pickle.loads(pickle.dumps(first))
+    both = fb.bootstrap(x, statistic, n_resamples=50, method=method, bootstrap_result=first)
+    whole = fb.bootstrap(x, statistic, n_resamples=87, method=method, rng=0)
+    np.testing.assert_array_equal(both.bootstrap_distribution, whole.bootstrap_distribution)
+    assert both.confidence_interval == whole.confidence_interval
+
+
+def test_continuing_other_data_is_refused(rng):
+    x = rng.normal(size=20)
+    first = fb.bootstrap(x, np.mean, rng=0)
+    for data, statistic in [(x[1:], np.mean), (x + 1, np.mean), (x, np.median)]:
+        with pytest.raises(ValueError, match="other data"):
+            fb.bootstrap(data, statistic, bootstrap_result=first)
+
+
+def test_a_callable_sees_the_rows_of_indices():
+    seen = []
+
+    def record(x, y):
+        seen.append((x.copy(), y.copy()))
+        x[:] = 0
+        return len(seen)
+
+    data = np.arange(5, dtype=np.uint8), np.arange(300, dtype=np.float32)
+    fb.bootstrap(data, OneAtATime(record), n_resamples=50, method="percentile", rng=4)
+    assert [each.dtype for each in seen[-1]] == [np.uint8, np.float64]
+    assert data[0].any()
+    np.testing.assert_equal(seen[1:], list(fb.indices((5, 300), 50, rng=4)))
+
+
+def test_an_explicit_batch_is_what_a_callable_receives(rng):
+    shapes = []
+    record = Plain(lambda x, axis: shapes.append(x.shape) or x.mean(axis))
+    fb.bootstrap(rng.normal(size=9), record, n_resamples=25, batch=10, method="basic", rng=0)
+    assert shapes == [(9,), (10, 9), (10, 9), (5, 9)]
+
+
+def test_ways_to_seed(rng):
+    x = rng.normal(size=10)
+
+    def run(**seed):
+        return fb.bootstrap(x, np.mean, n_resamples=99, **seed).standard_error
+
+    assert run(rng=7) == run(rng=np.random.default_rng(7)) != run(rng=8)
+    assert run(random_state=7) == run(random_state=np.random.RandomState(7)) != run(rng=7)
+    assert run(rng=rng) != run(rng=rng)
+    assert run() != run()
