@@ -1,0 +1,38 @@
+"""Ends a run with one table of ratios, and the figures that are not races."""
+
+import pytest
+
+import fastboot as fb
+
+FIGURES = []
+
+
+@pytest.fixture
+def report():
+    return FIGURES.append
+
+
+def readable(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, config):
+    jobs = {}
+    for timing in config._benchmarksession.benchmarks:
+        if timing and not timing.has_error:
+            jobs.setdefault(timing.group, {})[timing.extra_info["side"]] = timing
+    write = terminalreporter.write_line
+    fb.show_config()
+    write("\n| job | fastboot | against | its time | ratio | target |")
+    write("| --- | --- | --- | --- | --- | --- |")
+    for job, sides in jobs.items():
+        if len(sides) == 2:
+            ours, theirs = sides["ours"].stats.min, sides["theirs"].stats.min
+            peer, target = (sides["ours"].extra_info[key] for key in ("peer", "target"))
+            goal = f"{target:g}x" + " (missed)" * (theirs / ours < target) if target else ""
+            cells = [job, readable(ours), peer, readable(theirs), f"{theirs / ours:.3g}x", goal]
+            write(f"| {' | '.join(cells)} |")
+    write("")
+    for figure in FIGURES:
+        write(figure)
