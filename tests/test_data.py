@@ -2,11 +2,13 @@
 
 import array
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import stats
 from support import OneAtATime, both_engines
 
 import fastboot as fb
@@ -142,6 +144,13 @@ X = [1.0, 2.0, 4.0, 8.0]
         ((X, X), fb.stat.auc, {"paired": True}, ValueError, "two classes"),
         (X, np.max, {}, ValueError, "Subsample"),
         (X, fb.stat.quantile(0), {}, ValueError, "Subsample"),
+        (X, max, {}, ValueError, "Subsample"),
+        (X, partial(np.percentile, q=100, method="hazen"), {}, ValueError, "Subsample"),
+        ((X, X), stats.pearsonr, {}, ValueError, "paired=True"),
+        ((X, X), partial(fb.stat.pearson, axis=0), {}, ValueError, "paired=True"),
+        (np.ones((5, 1)), np.mean, {}, ValueError, r"\(array,\)"),
+        (pd.DataFrame({"t": pd.to_datetime(X), "x": X}), np.mean, {}, TypeError, "numeric columns"),
+        (pd.DataFrame({"a": X, "b": np.nan}), np.mean, {"nan_policy": "omit"}, ValueError, "'b'"),
         (X, "mean", {}, TypeError, "`statistic` must be a callable"),
         (X, np.mean, {"method": "abc"}, ValueError, "`method`.*'BCa'"),
         (X, np.mean, {"n_resamples": 0}, ValueError, "`n_resamples`"),
@@ -175,3 +184,31 @@ X = [1.0, 2.0, 4.0, 8.0]
 def test_mistakes_are_named(data, statistic, options, error, message):
     with pytest.raises(error, match=message):
         fb.bootstrap(data, statistic, **options)
+
+
+def test_missing_values_inside_lists():
+    row = np.ma.array([1, 2, 99, 3], mask=[0, 0, 1, 0])
+    assert fb.jackknife(([row, row],), np.mean, axis=1, nan_policy="omit").statistic[0] == 2
+    share = OneAtATime(lambda x: np.mean(x == "a"))
+    assert fb.jackknife([*"abca", np.nan], share, nan_policy="omit").statistic == 0.5
+
+
+def test_frames_are_matched_by_name_and_widened():
+    frame = pd.DataFrame({"a": X, "b": np.add(X, 10)}, dtype=np.float32)
+    difference = fb.jackknife((frame, frame[["b", "a"]]), fb.stat.mean_difference)
+    assert difference.statistic.tolist() == [0, 0]
+    assert fb.jackknife(frame, OneAtATime(lambda d: d["a"].dtype.itemsize)).statistic == 8
+
+
+def test_a_callable_may_reuse_its_output():
+    out = np.empty(1)
+    result = fb.jackknife(X, OneAtATime(lambda x: np.add.reduce(x, keepdims=True, out=out)))
+    assert result.values.tolist() == [[14, 13, 11, 7]]
+    assert out.flags.writeable
+
+
+def test_a_late_interval_is_of_the_frame_as_it_was(rng):
+    frame, mean = pd.DataFrame({"a": rng.exponential(size=9)}), OneAtATime(lambda d: d.a.mean())
+    first, bca = (fb.bootstrap(frame, mean, method=m, n_resamples=99, rng=0) for m in ("BC", "BCa"))
+    frame["a"] *= -1
+    assert first.interval(method="BCa") == bca.confidence_interval

@@ -67,6 +67,10 @@ INTERRUPTED = [
     "fb.bootstrap(x, lambda x: np.sort(x)[7])",
     "fb.bootstrap(x[:9], lambda x: time.sleep(0.05) or x[0], workers=2)",
     "fb.bootstrap(x[:10**4], np.median, method='studentized', n_resamples=10**6)",
+    "fb.bootstrap(x[:9], lambda x: time.sleep(0.05) or x[0], workers=2, method='studentized')",
+    "fb.permutation_test((x, x), fb.stat.welch_t, n_resamples=10**6)",
+    "fb.bootstrap_test(x, np.mean, n_resamples=10**6)",
+    "fb.monte_carlo_test(x, np.random.default_rng().random, np.mean)",
     "fb.jackknife(x, lambda x: x[0])",
 ]
 

@@ -193,3 +193,34 @@ def test_jackknife_warns_where_it_fails():
     with pytest.warns(RuntimeWarning, match="without some row"):
         result = fb.jackknife(([0, 0, 1], [1, 2, 3]), fb.stat.auc, paired=True)
     assert np.isnan(result.standard_error)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "n"), [(np.mean, 10**6), (fb.stat.trimmed_mean(0), 10**5), (Plain(np.mean), 2000)]
+)
+def test_jackknife_at_an_offset(statistic, n, rng):
+    x = 1.7e9 + 1e-3 * rng.normal(size=n)
+    result = fb.jackknife(x, statistic)
+    assert result.standard_error == pytest.approx((x - 1.7e9).std(ddof=1) / np.sqrt(n))
+    assert abs(result.bias) < 1e-4 * result.standard_error
+
+
+def test_an_outlier_does_not_make_other_resamples_undefined(rng):
+    result = fb.bootstrap(np.r_[rng.normal(size=30), 1e9], np.var, method="studentized", rng=0)
+    assert result.n_undefined == 0
+
+
+def test_studentized_interval_where_the_delta_method_sees_nothing():
+    with pytest.warns(RuntimeWarning, match="undefined"):
+        low, high = fb.bootstrap(
+            [0, 1] * 10, np.var, method="studentized", rng=0
+        ).confidence_interval
+    assert high - low > 0.01
+
+
+def test_small_shares_of_large_values_are_not_ties():
+    def interval(x):
+        share = Plain(lambda values, axis: (values <= x[1]).mean(axis))
+        return fb.bootstrap(x, share, n_resamples=999, rng=0).confidence_interval
+
+    assert interval(1.7e12 + 1000 * np.arange(4096)) == interval(np.arange(4096))

@@ -82,7 +82,12 @@ def test_continuing_gives_the_longer_run(n, statistic, method, rng):
 def test_continuing_other_data_is_refused(rng):
     x = rng.normal(size=20)
     first = fb.bootstrap(x, np.mean, rng=0)
-    for data, statistic in [(x[1:], np.mean), (x + 1, np.mean), (x, np.median)]:
+    for data, statistic in [
+        (x[1:], np.mean),
+        (x + 1, np.mean),
+        (x, np.median),
+        (x + 1, Plain(np.mean)),
+    ]:
         with pytest.raises(ValueError, match="other data"):
             fb.bootstrap(data, statistic, bootstrap_result=first)
 

@@ -4,10 +4,14 @@ from importlib.metadata import version as _version
 
 from fastboot import stat
 from fastboot._procedures.bootstrap import bootstrap
+from fastboot._procedures.bootstrap_test import bootstrap_test
 from fastboot._procedures.config import show_config
 from fastboot._procedures.jackknife import jackknife
+from fastboot._procedures.monte_carlo_test import monte_carlo_test
+from fastboot._procedures.permutation_test import permutation_test
 from fastboot._procedures.resamples import counts, indices
 from fastboot._results.bootstrap import BootstrapResult, ConfidenceInterval
+from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.jackknife import JackknifeResult
 
 __version__ = _version("fastboot")
@@ -15,11 +19,15 @@ __version__ = _version("fastboot")
 __all__ = [
     "BootstrapResult",
     "ConfidenceInterval",
+    "HypothesisTestResult",
     "JackknifeResult",
     "bootstrap",
+    "bootstrap_test",
     "counts",
     "indices",
     "jackknife",
+    "monte_carlo_test",
+    "permutation_test",
     "show_config",
     "stat",
 ]

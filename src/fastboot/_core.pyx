@@ -6,6 +6,7 @@ tile that stays in cache, and reducers pass over the data once for the whole til
 
 import os
 from itertools import accumulate
+from math import comb
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from numpy.random.c_distributions cimport (
 include "_kernel/stream.pxi"
 include "_kernel/sampler.pxi"
 include "_kernel/multinomial.pxi"
+include "_kernel/permutation.pxi"
 include "_kernel/reducer.pxi"
 include "_kernel/ranks.pxi"
 

@@ -10,6 +10,7 @@ Each is also a plain function of its samples and ``axis`` (default 0).
 ``mean_ratio(x, y)``           ``mean(x) / mean(y)``
 ``student_t(x, y)``            the two-sample t with a pooled variance
 ``welch_t(x, y)``              the two-sample t with separate variances
+``f_oneway(*groups)``          the F of a one-way analysis of variance
 ``pearson(x, y)``              the correlation of pairs
 ``spearman(x, y)``             the rank correlation of pairs, with midranks for ties
 ``auc(labels, scores)``        the area under the ROC curve; the greater label is positive
@@ -32,6 +33,7 @@ from fastboot._statistics.builtin import Statistic
 
 __all__ = [
     "auc",
+    "f_oneway",
     "mean_difference",
     "mean_ratio",
     "median_difference",
@@ -48,6 +50,7 @@ median_difference = Statistic("median_difference", formulas.median_difference, 2
 mean_ratio = Statistic("mean_ratio", formulas.mean_ratio, 2)
 student_t = Statistic("student_t", formulas.student_t, 2)
 welch_t = Statistic("welch_t", formulas.welch_t, 2)
+f_oneway = Statistic("f_oneway", formulas.f_oneway, None)
 pearson = Statistic("pearson", formulas.pearson, 2, of_pairs=True)
 spearman = Statistic("spearman", formulas.spearman, 2, of_pairs=True)
 auc = Statistic("auc", formulas.auc, 2, of_pairs=True)

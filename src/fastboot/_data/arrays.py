@@ -9,6 +9,8 @@ import numpy as np
 
 from fastboot._typing import Array, Mask
 
+_NUMBERS = (numbers.Real, Decimal, np.bool_)
+
 
 def as_frame(data: Any) -> nw.DataFrame[Any] | None:
     if isinstance(data, np.ndarray | list | tuple):
@@ -27,25 +29,40 @@ def as_array(data: Any) -> Array:
     return array.astype(np.float64) if array.dtype.char == "f" else array
 
 
+def widened(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
+    narrow = [column for column in frame.iter_columns() if column.dtype == nw.Float32]
+    return frame.with_columns(column.cast(nw.Float64) for column in narrow) if narrow else frame
+
+
 def _unpacked(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         return np.ma.filled(data.astype(np.float64 if is_real(data) else object), np.nan)
     if not isinstance(data, np.ndarray | list | tuple):
         data = nw.from_native(data, allow_series=True, pass_through=True)
         if isinstance(data, nw.DataFrame):
-            return np.column_stack([as_array(column) for column in data.iter_columns()])
+            columns = [as_array(column) for column in data.iter_columns()]
+            if not all(map(is_real, columns)):  # a cast to objects would turn times into integers
+                columns = [np.fromiter(column, dtype=object) for column in columns]
+            return np.stack(columns, axis=1) if columns else np.empty((len(data), 0))
         if isinstance(data, nw.Series):
             return data.to_numpy()
     try:
-        return np.asarray(data)
+        array = np.asarray(data)
     except ValueError as error:
         raise ValueError("Each sample in `data` must be rectangular; one is ragged.") from error
+    if isinstance(data, list | tuple):  # NumPy drops the masks of rows, and spells NaN as text
+        if array.ndim > 1 and not all(isinstance(row, list | tuple) for row in data):
+            return np.stack([as_array(row) for row in data])
+        if array.dtype.kind == "U" and is_missing(objects := np.array(data, dtype=object)).any():
+            return objects
+    return array
 
 
 def _from_objects(array: Array) -> Array:
     missing = is_missing(array)
     present = array[~missing].tolist()
-    if not all(isinstance(value, numbers.Real | Decimal | np.bool_) for value in present):
+    kinds = set(map(type, present))
+    if np.timedelta64 in kinds or not all(issubclass(kind, _NUMBERS) for kind in kinds):
         return array
     values = np.array(present)
     if values.dtype != object and not missing.any():

@@ -1,14 +1,14 @@
 """The `data` argument as samples: sets of variables whose rows are drawn together."""
 
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from fastboot._data.arrays import as_array, as_frame, is_missing
+from fastboot._data.arrays import as_array, as_frame, is_missing, widened
 from fastboot._typing import Array, Indices, Mask
 
 MAX_ROWS = 2**31 - 1024
@@ -36,6 +36,9 @@ class Variable:
     def subset(self, rows: Indices) -> "Variable":
         return Variable(self.take(rows), self.axis)
 
+    def copy(self) -> "Variable":
+        return replace(self, values=self.values.copy())
+
     def arrays(self) -> list[Array]:
         """Its values, with rows along the last axis."""
         return [self.values if self.axis == -1 else np.moveaxis(self.values, self.axis, -1)]
@@ -57,20 +60,32 @@ class FrameVariable(Variable):
     def subset(self, rows: Indices) -> Variable:
         return replace(self, values=self.values[rows])
 
+    def copy(self) -> Variable:
+        return replace(self, frame=self.frame.clone())
+
     def arrays(self) -> list[Array]:
         return [as_array(column)[self.values] for column in self.frame.iter_columns()]
 
 
 @dataclass(frozen=True)
 class Sample:
+    """Besides its variables, what labels need in order to find their rows."""
+
     variables: tuple[Variable, ...]
+    n_given: int = 0
+    rows: Indices | None = None  # those in use, of the rows given
+    frame: Any = None
+    index: Any = None
 
     @property
     def n_rows(self) -> int:
         return self.variables[0].n_rows
 
     def subset(self, rows: Indices) -> "Sample":
-        return Sample(tuple(variable.subset(rows) for variable in self.variables))
+        variables = tuple(variable.subset(rows) for variable in self.variables)
+        return replace(
+            self, variables=variables, rows=rows if self.rows is None else self.rows[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -96,14 +111,28 @@ class Data:
     def arrays(self) -> list[Array]:
         return [array for variable in self.variables for array in variable.arrays()]
 
+    def of(self, samples: Sequence[Sample]) -> "Data":
+        return replace(self, samples=tuple(samples))
+
+    def copy(self) -> "Data":
+        copies = (tuple(each.copy() for each in sample.variables) for sample in self.samples)
+        return self.of([replace(s, variables=v) for s, v in zip(self.samples, copies, strict=True)])
+
+    def unpaired(self) -> "Data":
+        return self.of([replace(s, variables=(v,)) for s in self.samples for v in s.variables])
+
     def subset(self, rows: list[Indices]) -> "Data":
         return replace(self, samples=tuple(map(Sample.subset, self.samples, rows)))
 
-    def lane(self, index: tuple[int, ...]) -> "Data":
-        samples = (
-            Sample(tuple(Variable(v.values[index]) for v in s.variables)) for s in self.samples
+    def mapped(self, change: Callable[[Array], Array]) -> "Data":
+        """The same samples with each array changed, keeping its rows last."""
+        changed = (tuple(Variable(change(v.values)) for v in s.variables) for s in self.samples)
+        return self.of(
+            [replace(s, variables=v) for s, v in zip(self.samples, changed, strict=True)]
         )
-        return replace(self, samples=tuple(samples), lanes=(), lane_names=None)
+
+    def lane(self, index: tuple[int, ...]) -> "Data":
+        return replace(self.mapped(lambda values: values[index]), lanes=(), lane_names=None)
 
     def missing(self) -> list[Mask]:
         """For each sample, the rows of each lane in which something is missing."""
@@ -117,12 +146,29 @@ class Data:
         return masks
 
 
+def pooled(variables: Sequence[Variable]) -> Variable:
+    """The rows of each variable in turn."""
+    first = variables[0]
+    if all(isinstance(each, FrameVariable) for each in variables):
+        frame = nw.concat([nw.from_native(v.take(np.arange(v.n_rows))) for v in variables])
+        return FrameVariable(np.arange(len(frame)), frame=frame)
+    shapes = {each.arrays()[0].shape[:-1] for each in variables}
+    if len(shapes) > 1 or any(isinstance(each, FrameVariable) for each in variables):
+        raise ValueError("This test exchanges rows between samples, so `data` needs them alike.")
+    return Variable(np.concatenate([each.values for each in variables], first.axis), first.axis)
+
+
 def read_data(data: Any, *, paired: bool, axis: int, whole_frames: bool) -> Data:
     given = _split(data)
     frames = [as_frame(sample) for sample in given]
     frame = next((each for each in frames if each is not None), None)
-    if paired:
-        _check_indexes(given)
+    indexes = [index_of(sample) for sample in given]
+    index = next((each for each in indexes if each is not None), None)
+    if paired and any(each is not None and not each.equals(index) for each in indexes):
+        raise ValueError(
+            "The paired samples in `data` have different indexes. Align them first, or pass "
+            "`.to_numpy()` to pair them by position."
+        )
 
     lanes = None
     if frame is not None and whole_frames:
@@ -131,18 +177,23 @@ def read_data(data: Any, *, paired: bool, axis: int, whole_frames: bool) -> Data
         variables = [
             _with_rows_along(as_array(sample), axis)
             if each is None
-            else FrameVariable(np.arange(len(each)), frame=each)
+            else FrameVariable(np.arange(len(each)), frame=widened(each))
             for sample, each in zip(given, frames, strict=True)
         ]
     else:
-        variables, lanes = _lay_out([as_array(sample) for sample in given], axis, paired)
+        frames = [_in_order_of(frame, each) for each in frames]
+        arrays = [as_array(a if b is None else b) for a, b in zip(given, frames, strict=True)]
+        variables, lanes = _lay_out(arrays, axis, paired)
 
     sizes = [variable.n_rows for variable in variables]
     if paired and len(set(sizes)) > 1:
         raise ValueError(f"With `paired=True`, samples need one length along `axis`, not {sizes}.")
     if max(sizes) > MAX_ROWS:
         raise ValueError(f"`data` has {max(sizes):,} rows; the limit is {MAX_ROWS:,}.")
-    samples = [Sample(tuple(variables))] if paired else [Sample((each,)) for each in variables]
+    samples = [Sample(tuple(variables), sizes[0], None, frame, index)]
+    if not paired:
+        origins = zip(variables, frames, indexes, strict=True)
+        samples = [Sample((each,), each.n_rows, None, *origin) for each, *origin in origins]
     names = _column_names(frames) if lanes and axis in (0, -2) and len(lanes) == 1 else None
     return Data(tuple(samples), lanes, names if names and lanes == (len(names),) else None, frame)
 
@@ -163,19 +214,19 @@ def _split(data: Any) -> list[Any]:
     return list(data) if is_sample and not isinstance(data[0], str) else [data]
 
 
-def _check_indexes(samples: list[Any]) -> None:
-    wrapped = (
-        nw.from_native(sample, allow_series=True, pass_through=True)
-        for sample in samples
-        if not isinstance(sample, np.ndarray | list | tuple)
-    )
-    found = (nw.maybe_get_index(w) for w in wrapped if isinstance(w, nw.Series | nw.DataFrame))
-    indexes = [index for index in found if index is not None]
-    if any(not index.equals(indexes[0]) for index in indexes[1:]):
-        raise ValueError(
-            "The paired samples in `data` have different indexes. Align them first, or pass "
-            "`.to_numpy()` to pair them by position."
-        )
+def index_of(container: Any) -> Any:
+    """The index of a pandas object, or None."""
+    if isinstance(container, np.ndarray | list | tuple):
+        return None
+    wrapped = nw.from_native(container, allow_series=True, pass_through=True)
+    return nw.maybe_get_index(wrapped) if isinstance(wrapped, nw.Series | nw.DataFrame) else None
+
+
+def _in_order_of(first: Any, frame: Any) -> Any:
+    """Frames with the same columns are matched by name."""
+    if frame is None or frame is first or set(frame.columns) != set(first.columns):
+        return frame
+    return frame[:, [frame.columns.index(name) for name in first.columns]]
 
 
 def _column_names(frames: list[Any]) -> tuple[Any, ...] | None:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ from fastboot._data.arrays import as_array, is_real
 from fastboot._data.samples import Data
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.pool import Task
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Floats, Indices, Key
 
 JACKKNIFE_GROUPS = 1000
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
 _RANGE_CELLS = 1 << 17
+# Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
+_SIMULATED_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class Called(Evaluator):
     data: Data
     vectorized: bool
     batch: int | None
+    batch_first: bool  # SciPy's tests put the batch ahead of the lanes, and its bootstrap after
     reason: str | None = None
+    observed: "Called | None" = None  # whose estimate this is, if `data` is only drawn from
 
     engine = "python"
 
     def on(self, data: Data) -> "Called":
-        return replace(self, data=data)
+        return replace(self, data=data, observed=None)
 
     @property
     def estimate(self) -> Floats:
@@ -40,6 +44,8 @@ class Called(Evaluator):
 
     @cached_property
     def _timed_estimate(self) -> tuple[Floats, int]:
+        if self.observed:
+            return self.observed._timed_estimate
         arguments = self._arguments([np.arange(n_rows) for n_rows in self.data.sizes])
         began = time.perf_counter_ns()
         value = self._call(arguments)
@@ -57,38 +63,76 @@ class Called(Evaluator):
         """The statistic of one resample, or of a batch if it is vectorized."""
         if self.vectorized:
             return _as_numbers(self.function(*arguments, axis=self.data.variables[0].axis))
-        lanes = self.data.lanes
+        lanes = () if self.data.lanes is None else arguments[0].shape[:-1]
         if not lanes:
             return _as_numbers(self.function(*arguments))
         values = [self.function(*(each[lane] for each in arguments)) for lane in np.ndindex(lanes)]
         joined = _joined([_as_numbers(value) for value in values])
         return joined.reshape(joined.shape[:-1] + lanes)
 
-    def _task(self, rows: Callable[[int, int], Sequence[Any]]) -> Task:
-        """`rows` gives, for each sample, the rows of each replicate in a range."""
-        shape = self.estimate.shape
+    def _call_batch(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> Floats:
+        count = arguments[0].shape[-2]
+        if not self.batch_first:
+            return _checked(self._call(arguments), (*shape, count))
+        values = self._call([np.moveaxis(each, -2, 0) for each in arguments])
+        return np.moveaxis(_checked(values, (count, *shape)), 0, -1)
+
+    def _task(
+        self, calls: Callable[[int, int, list[Any]], list[Any]], shape: tuple[int, ...]
+    ) -> Task:
+        """`calls` gives the arguments for each part of a range: a slice, or one replicate."""
         n_cells = sum(variable.n_cells for variable in self.data.variables)
         batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if self._in_batches else 1
 
-        def prepare(start: int, stop: int) -> list[list[Any]]:
-            drawn = rows(start, stop)
-            parts: Sequence[Any] = range(stop - start)
-            if self._in_batches:
-                parts = [slice(first, first + batch) for first in range(0, stop - start, batch)]
-            return [self._arguments([each[part] for each in drawn]) for part in parts]
+        def prepare(start: int, stop: int) -> list[Any]:
+            firsts = range(0, stop - start, batch)
+            return calls(
+                start, stop, [slice(i, i + batch) if self._in_batches else i for i in firsts]
+            )
 
-        def finish(calls: list[list[Any]]) -> Floats:
-            if not self._in_batches:
-                return _checked(_joined(list(map(self._call, calls))), (*shape, len(calls)))
-            shapes = [(*shape, arguments[0].shape[-2]) for arguments in calls]
-            return np.concatenate(list(map(_checked, map(self._call, calls), shapes)), axis=-1)
+        def finish(prepared: list[Any]) -> Floats:
+            if self._in_batches:
+                return np.concatenate([self._call_batch(each, shape) for each in prepared], axis=-1)
+            return _checked(_joined(list(map(self._call, prepared))), (*shape, len(prepared)))
 
         cost = 3.0 * n_cells + self._timed_estimate[1] / batch
         longest = max(1, _RANGE_CELLS // n_cells)
         return Task(prepare, finish, cost, longest, multiple=batch, thread_safe=False)
 
+    def _on_rows(self, rows: Callable[[int, int], Sequence[Any]]) -> Task:
+        """`rows` gives, for each sample, the rows of each replicate in a range."""
+
+        def calls(start: int, stop: int, parts: list[Any]) -> list[Any]:
+            drawn = rows(start, stop)
+            return [self._arguments([each[part] for each in drawn]) for part in parts]
+
+        return self._task(calls, self.estimate.shape)
+
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        return self._task(lambda start, stop: [draw.rows(start, stop) for draw in draws])
+        return self._on_rows(partial(drawn_rows, draws))
+
+    def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
+        """The statistic of samples from `sampler(size=(count, n))`, in a single lane."""
+        n_cells = sum(self.data.sizes)
+        batch = self.batch or max(1, _SIMULATED_CELLS // n_cells)
+        piece = self.batch or max(1, _BATCH_CELLS // n_cells)
+
+        def prepare(start: int, stop: int) -> list[Any]:
+            sizes = [(stop - start, n_rows) for n_rows in self.data.sizes]
+            drawn = [as_array(draw(size=size)) for draw, size in zip(samplers, sizes, strict=True)]
+            if [each.shape for each in drawn] != sizes:
+                shapes = [each.shape for each in drawn]
+                raise ValueError(f"`rvs` returned shapes {shapes} when asked for sizes {sizes}.")
+            return drawn
+
+        def finish(drawn: list[Any]) -> Floats:
+            # Unless it is vectorized, the data sets are taken one by one, as lanes are.
+            call = partial(self._call_batch, shape=shape) if self.vectorized else self._call
+            firsts = range(0, len(drawn[0]), piece)
+            return np.concatenate([call([x[i : i + piece] for x in drawn]) for i in firsts], -1)
+
+        # One batch to a range: what `rvs` is asked for must not depend on the threads.
+        return Task(prepare, finish, 20.0 * n_cells, 1, batch, thread_safe=False, in_order=True)
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, int]:
         groups = np.arange(draw.n_units)[:, None]
@@ -104,7 +148,7 @@ class Called(Evaluator):
             drawn[sample] = drawn[sample][kept].reshape(stop - start, -1)
             return drawn
 
-        return self._task(rows), len(groups)
+        return self._on_rows(rows), len(groups)
 
 
 def _as_numbers(value: Any) -> Floats:
@@ -113,7 +157,7 @@ def _as_numbers(value: Any) -> Floats:
     array = as_array(value) if value is not None else np.array(None)
     if not is_real(array):
         raise TypeError(f"`statistic` must return real numbers, but it returned {value!r:.80}.")
-    return array.astype(np.float64, copy=False)
+    return array.astype(np.float64)  # a copy, since the function may reuse its output
 
 
 def _joined(values: list[Floats]) -> Floats:
@@ -127,8 +171,8 @@ def _joined(values: list[Floats]) -> Floats:
 def _checked(values: Floats, shape: tuple[int, ...]) -> Floats:
     if values.shape != shape:
         raise ValueError(
-            f"`statistic` returned shape {values.shape} for {shape[-1]} resample(s), but "
-            f"{shape[:-1]} for the data. It must always return one shape; if it has an `axis` "
-            "parameter it must reduce along that axis, or else pass `vectorized=False`."
+            f"`statistic` returned shape {values.shape} for a batch of resamples, not {shape}. "
+            "It must always return one shape; if it has an `axis` parameter it must reduce along "
+            "that axis, or else pass `vectorized=False`."
         )
     return values

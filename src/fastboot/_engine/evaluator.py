@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastboot._data.samples import Data
-from fastboot._engine.pool import Task
-from fastboot._schemes.draw import Draw
+from fastboot._engine.pool import Task, in_pieces
+from fastboot._schemes.draw import Draw, one_resample
 from fastboot._typing import Floats, Key
 
 INNER_RESAMPLES = 100
+_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,11 @@ class Evaluator:
         """Each replicate's standard error comes from a bootstrap of that resample."""
 
         def replicate(number: int) -> Floats:
-            resample = self.data.subset([draw.rows(number, number + 1)[0] for draw in draws])
+            resample = self.data.subset(one_resample(draws, number))
             evaluator = self.on(resample)
             first = number * INNER_RESAMPLES
-            values = evaluator.replicates(inner(resample))(first, first + INNER_RESAMPLES)
+            task = evaluator.replicates(inner(resample))
+            values = in_pieces(task, first, first + INNER_RESAMPLES)
             return np.stack([evaluator.estimate, _defined_deviation(values)])
 
         outer = self.replicates(draws)
@@ -78,4 +80,6 @@ def _defined_deviation(values: Floats) -> Floats:
     count = defined.sum(axis=-1, keepdims=True)
     with np.errstate(all="ignore"):
         centred = values - np.sum(values, axis=-1, where=defined, keepdims=True) / count
-        return np.sqrt(np.sum(centred**2, axis=-1, where=defined) / (count[..., 0] - 1))
+        deviation = np.sqrt(np.sum(centred**2, axis=-1, where=defined) / (count[..., 0] - 1))
+        size = np.max(np.abs(values), axis=-1, where=defined, initial=0)
+    return np.where(deviation > _ROUNDING * size, deviation, 0.0)

@@ -10,7 +10,7 @@ from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._engine import delta
 from fastboot._engine.evaluator import Evaluator, Studentized
-from fastboot._engine.plan import KernelPass, Plan, Reduced, unit_terms
+from fastboot._engine.plan import KernelPass, Plan, Reduced, Reordering, unit_terms
 from fastboot._engine.pool import Task
 from fastboot._engine.shortcuts import OrderStatistics, shortened
 from fastboot._schemes.draw import Draw
@@ -80,6 +80,9 @@ class Native(Evaluator):
         return self._task(reduce, finish, cost)
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
+        if draws[0].only_reorders:
+            reordering = Reordering(self.expression.reductions.values(), draws)
+            return self._values(reordering, reordering.cost, lambda start: each_row_once)
         kernel = _Kernel([self._reductions(sample) for sample in range(len(draws))], draws)
         return self._values(kernel, kernel.cost, kernel.row_counts_from)
 

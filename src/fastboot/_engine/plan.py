@@ -7,12 +7,14 @@ from collections.abc import Collection, Hashable, Sequence
 import numpy as np
 
 from fastboot import _core
-from fastboot._schemes.draw import Draw
-from fastboot._statistics.expression import Reduction, Size, Sum
+from fastboot._schemes.draw import Draw, drawn_rows
+from fastboot._statistics.expression import CrossSum, Reduction, Size, Sum
 from fastboot._statistics.ranks import Ranked
 from fastboot._typing import Floats
 
 Reduced = dict[Hashable, Floats]
+
+_ORDER_CELLS = 1 << 15
 
 
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
@@ -88,3 +90,24 @@ class KernelPass:
             reduced |= plan.read(outputs[: plan.n_outputs])
             outputs = outputs[plan.n_outputs :]
         return reduced
+
+
+class Reordering:
+    """Reductions of samples that are only reordered: all but the cross sums stay as observed."""
+
+    def __init__(self, reductions: Collection[Reduction], draws: Sequence[Draw]) -> None:
+        self.draws = draws
+        self.fixed = {r.key: r.observed() for r in reductions if not isinstance(r, CrossSum)}
+        self.crossed = [each for each in reductions if isinstance(each, CrossSum)]
+        self.cost = 20.0 + sum(4 * each.factors[0].size for each in self.crossed)
+
+    def __call__(self, start: int, stop: int) -> Reduced:
+        parts: dict[Hashable, list[Floats]] = {each.key: [] for each in self.crossed}
+        step = max(1, _ORDER_CELLS // self.draws[0].size)
+        for first in range(start, stop, step) if self.crossed else ():
+            rows = drawn_rows(self.draws, first, min(first + step, stop))
+            for each in self.crossed:
+                x, y = (factor.reshape(-1, factor.shape[-1]) for factor in each.factors)
+                sums = _core.cross_sums(x, y, *(rows[sample] for sample in each.samples))
+                parts[each.key].append(sums.reshape(*each.factors[0].shape[:-1], -1))
+        return self.fixed | {key: np.concatenate(sums, axis=-1) for key, sums in parts.items()}

@@ -24,6 +24,8 @@ _QUIET_SECONDS = 2.0
 
 MAX_VALUES = 2**33
 
+_thread = threading.local()
+
 
 @dataclass(frozen=True)
 class Task:
@@ -35,6 +37,7 @@ class Task:
     longest: int  # replicates that fit in a range's memory
     multiple: int = 1  # ranges hold whole tiles or batches of this many
     thread_safe: bool = True  # whether `finish` is; `prepare` always is
+    in_order: bool = False  # `prepare` must instead see the ranges one after another
 
     def __call__(self, start: int, stop: int) -> Floats:
         return self.finish(self.prepare(start, stop))
@@ -92,7 +95,7 @@ class Execution:
                 consume(start, stop, values)
                 progress.advance(stop - start)
 
-            if n_threads == 1:
+            if n_threads == 1 or (task.in_order and not self.workers):
                 for span in _spans(task, start, stop, 1):
                     deliver(*span, task(*span))
             elif task.thread_safe or self.workers:
@@ -111,6 +114,20 @@ def _spans(task: Task, start: int, stop: int, n_threads: int) -> Iterator[tuple[
         length = -(-length // task.multiple) * task.multiple
         yield start, min(start + length, stop)
         start += length
+
+
+class _Abandoned(Exception):
+    """Another thread of this run has failed or been interrupted."""
+
+
+def in_pieces(task: Task, start: int, stop: int) -> Floats:
+    """Run a task from inside another's range, in bounded memory and ready to stop."""
+    pieces = []
+    for span in _spans(task, start, stop, 1):
+        if getattr(_thread, "failed", None):
+            raise _Abandoned
+        pieces.append(task(*span))
+    return np.concatenate(pieces, axis=-1)
 
 
 class _Helper:
@@ -150,19 +167,25 @@ def _run_together(
     task: Task, spans: Iterator[tuple[int, int]], deliver: Consumer, n_threads: int
 ) -> None:
     lock = threading.Lock()
-    stopped = False
+    failed: list[bool] = []
 
     def work() -> None:
-        nonlocal stopped
+        _thread.failed = failed
         try:
-            while not stopped:
+            while not failed:
                 with lock:
                     span = next(spans, None)
-                if span is None:
-                    break
-                deliver(*span, task(*span))
+                    if span is None:
+                        break
+                    prepared = task.prepare(*span) if task.in_order else None
+                deliver(*span, task.finish(prepared) if task.in_order else task(*span))
+        except _Abandoned:
+            pass
+        except BaseException:
+            failed.append(True)
+            raise
         finally:
-            stopped = True
+            _thread.failed = None
 
     with ExitStack() as stack:
         helpers = [stack.enter_context(_Helper()) for _ in range(n_threads - 1)]
@@ -170,10 +193,10 @@ def _run_together(
             for helper in helpers:
                 helper.calls.put(work)
             work()
+            for helper in helpers:
+                helper.result()
         finally:
-            stopped = True
-        for helper in helpers:
-            helper.result()
+            failed.append(True)
 
 
 def _run_preparing_ahead(task: Task, spans: Iterator[tuple[int, int]], deliver: Consumer) -> None:

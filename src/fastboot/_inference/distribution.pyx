@@ -17,17 +17,6 @@ cdef inline double unit_above(double size) noexcept nogil:
     return ldexp(1, max(min(exponent, 1000), -1000))
 
 
-cdef Py_ssize_t count_below(const double* ordered, Py_ssize_t n, double value) noexcept nogil:
-    cdef Py_ssize_t low = 0, middle
-    while low < n:
-        middle = (low + n) // 2
-        if ordered[middle] < value:
-            low = middle + 1
-        else:
-            n = middle
-    return low
-
-
 cdef class Distribution:
     """The replicates that are not NaN. Each summary has shape (*lanes, 1)."""
 
@@ -62,21 +51,6 @@ cdef class Distribution:
             for k in range(out.shape[1]):
                 out[lane, k] = quantile(&self.rows[lane, 0], self.facts[0, lane], out[lane, k])
         return result
-
-    def share_below(self, value, tolerance):
-        """The share below each lane's value, with ties counted as half."""
-        cdef const double[:] values = value.reshape(-1), tolerances = tolerance.reshape(-1)
-        result = np.empty(self.rows.shape[0])
-        cdef double[::1] out = result
-        cdef Py_ssize_t lane, n, below, within
-        for lane in range(out.shape[0]):
-            n = <Py_ssize_t>self.facts[0, lane]
-            below = count_below(&self.rows[lane, 0], n, values[lane] - tolerances[lane])
-            within = below
-            while within < n and self.rows[lane, within] <= values[lane] + tolerances[lane]:
-                within += 1
-            out[lane] = (below + within) / (2.0 * n)
-        return result.reshape(*self.lanes, 1)
 
 
 cdef double quantile(const double* ordered, double count, double level) noexcept nogil:

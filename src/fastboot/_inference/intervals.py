@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from fastboot._inference import ties
 from fastboot._inference.distribution import Distribution
 from fastboot._typing import Array, Floats, Mask
 
@@ -67,15 +68,33 @@ def _normal(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
     return limits, law.deviation * np.sqrt(variance / law.count)
 
 
-def _corrected(replicates: Replicates, law: Distribution, tails: Floats, a: Floats) -> Limits:
-    share = law.share_below(replicates.estimate, replicates.tolerance)
+def _adjust(
+    replicates: Replicates, law: Distribution, tails: Floats, a: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The share of replicates below the estimate, z0, and BCa's stretch and shift of each tail."""
+    below, above, _ = ties.tally(replicates.values, replicates.estimate, replicates.tolerance)
+    share = 0.5 + (below - above)[..., None] / (2 * law.count)  # ties count as half
     z0 = ndtri(share)
     z = z0 + ndtri(tails)
     # Past the pole of the transformation, the limit is the end of the distribution. With every
     # replicate on one side, z0 is infinite and the limits are NaN.
     stretch = 1 / np.maximum(1 - a * z, 1e-3)
-    shift = z * stretch
-    levels = ndtr(z0 + shift) + 0 * z0
+    return share, z0, stretch, z * stretch + 0 * z0
+
+
+def every_limit(replicates: Replicates) -> Floats:
+    """One-sided BCa limits at evenly spaced levels: one for each defined replicate, then NaN."""
+    assert replicates.acceleration is not None
+    law = Distribution(replicates.values)
+    with np.errstate(all="ignore"):
+        tails = (np.arange(law.ordered.shape[-1]) + 0.5) / law.count
+        _, z0, _, shift = _adjust(replicates, law, tails, replicates.acceleration[..., None])
+        return law.quantile(ndtr(z0 + shift))
+
+
+def _corrected(replicates: Replicates, law: Distribution, tails: Floats, a: Floats) -> Limits:
+    share, z0, stretch, shift = _adjust(replicates, law, tails, a)
+    levels = ndtr(z0 + shift)
     # z0 is estimated from the same replicates; `pull` is the level's derivative in `share`.
     pull = np.exp(-shift * (z0 + shift / 2)) * (1 + stretch * stretch)
     covariance = np.minimum(levels, share) - levels * share
@@ -95,15 +114,16 @@ def _accelerated(replicates: Replicates, law: Distribution, tails: Floats) -> Li
 def pivots(replicates: Replicates) -> Floats:
     """Studentized replicates; undefined where a resample has no spread."""
     assert replicates.errors is not None
-    estimate, tolerance = replicates.estimate[..., None], replicates.tolerance[..., None]
-    usable = np.where(replicates.errors > tolerance, replicates.errors, np.nan)
-    return (replicates.values - estimate) / usable
+    usable = np.where(replicates.errors > 0, replicates.errors, np.nan)
+    return (replicates.values - replicates.estimate[..., None]) / usable
 
 
 def _studentized(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
     quantiles, errors = _quantiles(Distribution(pivots(replicates)), tails[::-1])
     known = replicates.observed_error
-    scale = law.deviation if known is None else known[..., None]
+    scale = law.deviation
+    if known is not None:  # at a stationary point the delta method sees no error at all
+        scale = np.where((known > replicates.tolerance)[..., None], known[..., None], scale)
     return replicates.estimate[..., None] - scale * quantiles, scale * errors
 
 
@@ -132,7 +152,7 @@ def summarise(replicates: Replicates, method: str, level: float, alternative: st
 
     if np.count_nonzero(degenerate):
         limits = np.where(degenerate[..., None] & np.isnan(limits), law.first, limits)
-        errors[degenerate] = 0.0
+        errors[degenerate] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
     if alternative != "two-sided":
         side = 0 if alternative == "less" else 1
         limits[..., side], errors[..., side] = (-np.inf, np.inf)[side], 0.0

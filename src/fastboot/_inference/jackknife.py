@@ -17,13 +17,15 @@ class JackknifeSummary(NamedTuple):
 
 
 def summarise(estimate: Floats, jackknives: Sequence[Floats], level: float) -> JackknifeSummary:
-    """Biases and variances add over independent samples. An undefined value makes them NaN."""
+    """From each sample's jackknife values less the estimate.
+
+    Biases and variances add over independent samples. An undefined value makes them NaN.
+    """
     with np.errstate(all="ignore"):
         sizes = [values.shape[-1] for values in jackknives]
         bias = np.zeros(estimate.shape)
         errors = []
-        for values, n in zip(jackknives, sizes, strict=True):
-            shifts = values - estimate[..., None]
+        for shifts, n in zip(jackknives, sizes, strict=True):
             bias = bias + (n - 1) * shifts.mean(axis=-1)
             errors.append(Distribution(shifts).deviation[..., 0] * (n - 1) / np.sqrt(n))
         error = np.where(np.isnan(bias), np.nan, np.hypot.reduce(errors))

@@ -1,4 +1,4 @@
-"""When two values of a statistic differ by rounding alone.
+"""The one place that decides whether a replicate is below an estimate, above it, or neither.
 
 Rounding error scales with the data, not with the statistic: a difference of means near 0 carries
 the error of values near 1e9. The replicates' spread over the data's converts the one into the
@@ -23,6 +23,26 @@ cdef struct Scale:
     double size  # the median magnitude
     double by_moments  # sqrt(n) * mean magnitude / standard deviation
     double by_medians  # the same with medians, which an outlier does not hide
+
+
+def tally(replicates, estimate, tolerance):
+    """How many replicates are below the estimate, above it, and undefined; the rest are ties."""
+    cdef const double[:] estimates = estimate.reshape(-1), tolerances = tolerance.reshape(-1)
+    cdef Py_ssize_t n_lanes = estimates.shape[0], lane, r, below, above, undefined
+    cdef const double[:, :] draws = replicates.reshape(n_lanes, replicates.shape[estimate.ndim])
+    result = np.empty((3, n_lanes), dtype=np.intp)
+    cdef Py_ssize_t[:, ::1] out = result
+    cdef double low, high
+    with nogil:
+        for lane in range(n_lanes):
+            low, high = estimates[lane] - tolerances[lane], estimates[lane] + tolerances[lane]
+            below = above = undefined = 0
+            for r in range(draws.shape[1]):
+                below += draws[lane, r] < low
+                above += draws[lane, r] > high
+                undefined += draws[lane, r] != draws[lane, r]
+            out[0, lane], out[1, lane], out[2, lane] = below, above, undefined
+    return result.reshape(3, *estimate.shape)
 
 
 def tolerance(estimate, replicates, data):
@@ -73,8 +93,8 @@ cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) n
     cdef double pilot[PILOT]
     cdef Py_ssize_t n = gather(draws, pilot)
     cdef double centre = median(pilot, n)
-    # Above a hundredth, a few ulps of the data could be real steps of a share or a rank.
-    cdef double spread = typical_distance(draws, centre, noise if noise < 1e-2 else 0)
+    # If any larger, a few ulps of the data could be the real steps of a share.
+    cdef double spread = typical_distance(draws, centre, noise if noise < 1e-5 else 0)
     if spread < 0:
         return 2 * noise
     spread *= MAD_TO_SD

@@ -102,12 +102,11 @@ cdef void expand(const weight_t* counts, Py_ssize_t n_units, int32_t* out) noexc
 
 
 cdef class Whole(Sampler):
-    """Every unit once: the data as observed."""
+    """Every unit once: the data as observed, or for a callable, shuffled within segments."""
 
-    def __init__(self, n_units):
-        super().__init__((0, 0), 0, [n_units], [n_units])
+    def __init__(self, sizes, key=(0, 0), sample=0):
+        super().__init__(key, sample, sizes, sizes)
         self.block = BLOCK
-        self.shift = 0
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         memset(out, 1, end - begin)

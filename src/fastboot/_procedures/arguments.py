@@ -44,6 +44,8 @@ def draw_key(rng: Any, random_state: Any = None) -> Key:
     if random_state is not None:
         if rng is not None:
             raise TypeError("Pass `rng` or `random_state`, not both.")
+        if random_state is np.random:
+            random_state = np.random.Generator(np.random.get_bit_generator())
         is_seed = isinstance(random_state, numbers.Integral)
         if not is_seed and not isinstance(
             random_state, np.random.RandomState | np.random.Generator

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastboot._data.samples import Data
-from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.pool import Execution, allocate
+from fastboot._engine.evaluator import Evaluator, Studentized
+from fastboot._engine.pool import Execution, allocate, in_pieces
 from fastboot._inference import distribution, intervals, options, ties
 from fastboot._inference.intervals import Replicates
 from fastboot._procedures import arguments
@@ -17,6 +17,9 @@ from fastboot._procedures.problem import Problem
 from fastboot._results.bootstrap import BootstrapResult, Deferred, Run
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._typing import Floats, Key, Seed
+
+_RECHECKED = 8
+_NOT_A_CONTINUATION = "`bootstrap_result` comes from other data, or another statistic or scheme."
 
 
 def bootstrap(
@@ -105,26 +108,26 @@ def bootstrap(
         nan_policy=nan_policy,
         batch=batch,
     )
-    builtin = problem.subject.builtin
-    if method is None and builtin and builtin.extreme:
-        raise ValueError(
-            "The ordinary bootstrap is inconsistent for a minimum or maximum. Pass "
-            "`scheme=fb.Subsample(rate=...)`, or name a `method` to go ahead regardless."
+    if method is None:
+        problem.subject.refuse_extreme(
+            "Pass `scheme=fb.Subsample(rate=...)`, or name a `method` to go ahead regardless."
         )
 
     evaluators = [problem.subject.evaluator(part) for part in problem.parts]
     estimate = problem.joined([evaluator.estimate for evaluator in evaluators])
-    design = [part.sizes for part in problem.parts]
-    earlier = _earlier(bootstrap_result, estimate, design, chosen)
+    earlier = _earlier(bootstrap_result, estimate, chosen)
+    n_foreign = earlier.values.shape[-1]
     if isinstance(bootstrap_result, BootstrapResult):
-        key = bootstrap_result._run.key
+        key, n_foreign = bootstrap_result._run.key, bootstrap_result._run.n_foreign
     if earlier.values.shape[-1] + n_new == 0:
         raise ValueError("`n_resamples` must be positive, since `bootstrap_result` is empty.")
     problem.warn_if_undefined(estimate)
 
-    parts = [_Part(evaluator, key, execution) for evaluator in evaluators]
+    parts = [Resampling(evaluator, key, execution) for evaluator in evaluators]
+    for i, part in enumerate(parts):
+        part.check_continues(_share(problem, earlier, i), n_foreign)
     drawn = [
-        part.resample(_share(problem, earlier, i), n_new, studentize=chosen == "studentized")
+        part.resample(n_new, _share(problem, earlier, i), studentize=chosen == "studentized")
         for i, part in enumerate(parts)
     ]
     replicates = _joined(problem, drawn)
@@ -141,12 +144,12 @@ def bootstrap(
         for part in parts:
             part.detach()
     run = Run(
-        replicates, late, key, design, evaluators[0].engine, evaluators[0].reason, problem.labels
+        replicates, late, key, n_foreign, evaluators[0].engine, evaluators[0].reason, problem.labels
     )
     return BootstrapResult(run, chosen, level, alternative)
 
 
-class _Part:
+class Resampling:
     """The bootstrap of one evaluator."""
 
     def __init__(self, evaluator: Evaluator, key: Key, execution: Execution) -> None:
@@ -158,7 +161,31 @@ class _Part:
     def _draws(self, data: Data, first_sample: int = 0) -> Sequence[Draw]:
         return [with_replacement(self.key, i, n) for i, n in enumerate(data.sizes, first_sample)]
 
-    def resample(self, earlier: Replicates, n_new: int, studentize: bool) -> Replicates:
+    def _studentized(self) -> Studentized:
+        return self.evaluator.studentized(self.draws, lambda d: self._draws(d, len(self.draws)))
+
+    def check_continues(self, earlier: Replicates, n_foreign: int) -> None:
+        """The last few of the earlier replicates must come out again."""
+        stop = earlier.values.shape[-1]
+        start = max(stop - _RECHECKED, n_foreign)
+        if start == stop:
+            return
+
+        def again() -> Floats:
+            if earlier.errors is None:
+                return in_pieces(self.evaluator.replicates(self.draws), start, stop)
+            return in_pieces(self._studentized().task, start, stop)[0]
+
+        values, slack = again(), 1e3 * earlier.tolerance[..., None]
+        if np.allclose(earlier.values[..., start:], values, 1e-9, slack, equal_nan=True):
+            return
+        if np.array_equal(values, again(), equal_nan=True):  # or else the statistic is random
+            raise ValueError(_NOT_A_CONTINUATION)
+
+    def resample(
+        self, n_new: int, earlier: Replicates | None = None, studentize: bool = False
+    ) -> Replicates:
+        earlier = earlier or _none_yet(self.evaluator.estimate)
         estimate, start = self.evaluator.estimate, earlier.values.shape[-1]
         errors = observed_error = None
         if studentize:
@@ -168,7 +195,7 @@ class _Part:
                 start = 0  # the same stream gives the earlier replicates again, with their errors
             else:
                 both[..., :start] = earlier.values, earlier.errors
-            plan = self.evaluator.studentized(self.draws, lambda d: self._draws(d, len(self.draws)))
+            plan = self._studentized()
             self.execution.fill(both, plan.task, start)
             observed_error = plan.observed_error
         else:
@@ -187,30 +214,27 @@ class _Part:
 
     def detach(self) -> None:
         """Keep a copy of the data, which the user may change before it is next needed."""
-        data = self.evaluator.data
-        self.evaluator = self.evaluator.on(data.subset([np.arange(n) for n in data.sizes]))
+        self.evaluator = self.evaluator.on(self.evaluator.data.copy())
 
 
-def _earlier(result: Any, estimate: Floats, design: object, method: str) -> Replicates:
+def _none_yet(estimate: Floats) -> Replicates:
+    return Replicates(estimate, np.empty((*estimate.shape, 0)), estimate)
+
+
+def _earlier(result: Any, estimate: Floats, method: str) -> Replicates:
     """The replicates that this run continues from."""
     if result is None:
-        return Replicates(estimate, np.empty((*estimate.shape, 0)), estimate)
+        return _none_yet(estimate)
     if not hasattr(result, "bootstrap_distribution"):
         raise ValueError("`bootstrap_result` must be the result of an earlier bootstrap.")
     values = np.asarray(result.bootstrap_distribution, dtype=np.float64)
-    matches = values.ndim > 0 and values.shape[:-1] == estimate.shape
-    earlier = Replicates(estimate, values, estimate)
+    if values.ndim == 0 or values.shape[:-1] != estimate.shape:
+        raise ValueError(_NOT_A_CONTINUATION)
     if isinstance(result, BootstrapResult):
-        earlier = result._run.replicates
-        matches = matches and result._run.design == design
-        if matches and result.engine == "native":  # a callable may itself be random
-            slack = 1e3 * earlier.tolerance
-            matches = np.allclose(earlier.estimate, estimate, 1e-12, slack, equal_nan=True)
-    elif method == "studentized":
+        return result._run.replicates
+    if method == "studentized":
         raise ValueError("`method='studentized'` can only continue a fastboot `bootstrap_result`.")
-    if not matches:
-        raise ValueError("`bootstrap_result` comes from other data or another statistic.")
-    return earlier
+    return Replicates(estimate, values, estimate)
 
 
 _PER_REPLICATE = ("values", "errors")

@@ -68,7 +68,8 @@ def jackknife(
     for evaluator in evaluators:
         draws = [with_replacement((0, 0), 0, n_rows) for n_rows in evaluator.data.sizes]
         jackknives = leave_out_each(evaluator, draws, execution)
-        summaries.append(summarise(evaluator.estimate, jackknives, level))
+        shifts = _resolved_shifts(evaluator, jackknives, draws, execution)
+        summaries.append(summarise(evaluator.estimate, shifts, level))
         values.append(np.concatenate(jackknives, axis=-1))
     error = problem.joined([summary.standard_error for summary in summaries])
     if (np.isnan(error) & ~np.isnan(estimate)).any():
@@ -78,7 +79,7 @@ def jackknife(
 
     return JackknifeResult(
         statistic=frozen(estimate),
-        values=frozen(problem.joined(_padded(values), trailing=1)),
+        values=frozen(problem.joined_padded(values)),
         bias=frozen(problem.joined([summary.bias for summary in summaries])),
         standard_error=frozen(error),
         confidence_interval=as_interval(problem.joined([s.limits for s in summaries], trailing=1)),
@@ -89,16 +90,38 @@ def jackknife(
     )
 
 
+def _resolved_shifts(
+    evaluator: Evaluator, jackknives: list[Floats], draws: Sequence[Draw], execution: Execution
+) -> list[Floats]:
+    """The jackknife values less the estimate.
+
+    One row of many moves a statistic near 1e9 by less than its rounding error, which the bias then
+    multiplies by n. So data far from zero is tried again about its own origin, and that is kept
+    if the statistic turns out to move with the data, or not at all.
+    """
+    data, estimate = evaluator.data, evaluator.estimate[..., None]
+    with np.errstate(all="ignore"):
+        shifts = [values - estimate for values in jackknives]
+        arrays = data.arrays()
+        if data.lanes is None or any(array.dtype.kind not in "iuf" for array in arrays):
+            return shifts
+        origin = np.nan_to_num(arrays[0][..., :1].astype(np.float64), posinf=0, neginf=0)
+        rounding = np.spacing(np.abs(origin))
+        spread = np.nan_to_num(np.abs(arrays[0] - origin)).mean(axis=-1, keepdims=True)
+        if not np.any((rounding * max(data.sizes) ** 1.5 > 1e-4 * spread) & (spread > 0)):
+            return shifts
+        moved = evaluator.on(data.mapped(lambda values: values - origin))
+        gap = estimate - moved.estimate[..., None]
+        agrees = np.minimum(np.abs(gap), np.abs(gap - origin)) <= 64 * rounding
+        again = [v - moved.estimate[..., None] for v in leave_out_each(moved, draws, execution)]
+        for old, new in zip(shifts, again, strict=True):
+            agrees &= np.all(np.abs(old - new) <= 64 * rounding, axis=-1, keepdims=True)
+        return [np.where(agrees, new, old) for old, new in zip(shifts, again, strict=True)]
+
+
 def leave_out_each(
     evaluator: Evaluator, draws: Sequence[Draw], execution: Execution, key: Key | None = None
 ) -> list[Floats]:
     """The jackknife values of each sample."""
     plans = (evaluator.jackknife(sample, draw, key) for sample, draw in enumerate(draws))
     return [execution.fill(np.empty((*evaluator.estimate.shape, n)), task) for task, n in plans]
-
-
-def _padded(values: list[Floats]) -> list[Floats]:
-    """Lanes that omit more rows have fewer values; end them with NaN."""
-    longest = max(each.shape[-1] for each in values)
-    gaps = (np.full((*each.shape[:-1], longest - each.shape[-1]), np.nan) for each in values)
-    return [np.concatenate(pair, axis=-1) for pair in zip(values, gaps, strict=True)]

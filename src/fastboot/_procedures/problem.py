@@ -27,27 +27,37 @@ class Problem:
         vectorized: Any,
         nan_policy: Any,
         batch: Any = None,
+        batch_first: bool = False,
         fewest_rows: int = 2,
+        to_pair: str | None = "paired=True",
     ) -> None:
         self.subject = Subject(
             statistic,
             arguments.optional_flag("vectorized", vectorized),
             arguments.optional_count("batch", batch),
+            batch_first,
         )
         self.data = self.subject.read(
             data, paired=arguments.flag("paired", paired), axis=arguments.integer("axis", axis)
         )
         policy = options.choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
         self.parts = [self.data] if policy == "propagate" else _without_missing(self.data, policy)
-        fewest = min(n_rows for part in self.parts for n_rows in part.sizes)
-        if fewest < fewest_rows:
-            omitted = " once missing values are omitted" if fewest < min(self.data.sizes) else ""
-            raise ValueError(
-                f"Each sample in `data` needs at least {fewest_rows} row(s) along `axis`, "
-                f"but one has {fewest}{omitted}."
-            )
-        self.subject.check(self.data)
+        for i, part in enumerate(self.parts):
+            if min(part.sizes) < fewest_rows:
+                raise ValueError(
+                    f"Each sample in `data` needs at least {fewest_rows} row(s) along `axis`, but "
+                    f"one has {min(part.sizes)}{self._why_short(i)}."
+                )
+        self.subject.check(self.data, to_pair)
         self.omits = policy == "omit"
+
+    def _why_short(self, part: int) -> str:
+        if self.parts[part] is self.data:
+            many = len(self.data.samples) > 2
+            return "; to pass one 2-d array as one sample, write `(array,)`" if many else ""
+        names = self.data.lane_names or range(len(self.parts))
+        column = f" from column {names[part]!r}" if len(self.parts) > 1 else ""
+        return f" once missing values are omitted{column}"
 
     @property
     def labels(self) -> Labels:
@@ -61,6 +71,14 @@ class Problem:
             return arrays[0]
         shape, split = arrays[0].shape, arrays[0].ndim - trailing
         return np.stack(arrays, axis=split).reshape(shape[:split] + self.lanes + shape[split:])
+
+    def joined_padded(self, arrays: Sequence[Floats]) -> Floats:
+        """Join along the lanes; those that omit more rows may be shorter, and end with NaN."""
+        longest = max(each.shape[-1] for each in arrays)
+        if any(each.shape[-1] < longest for each in arrays):
+            gaps = (np.full((*a.shape[:-1], longest - a.shape[-1]), np.nan) for a in arrays)
+            arrays = [np.concatenate(pair, axis=-1) for pair in zip(arrays, gaps, strict=True)]
+        return self.joined(arrays, trailing=1)
 
     def share(self, array: Array, part: int, trailing: int = 0) -> Array:
         """The inverse of `joined`."""

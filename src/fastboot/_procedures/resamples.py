@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboot._data.samples import MAX_ROWS
 from fastboot._procedures import arguments
-from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._schemes.draw import Draw, drawn_rows, with_replacement
 from fastboot._typing import Array, Seed
 
 _CHUNK_CELLS = 1 << 16
@@ -44,7 +44,7 @@ def indices(
     >>> np.allclose(own, fb.bootstrap(x, np.mean, n_resamples=100, rng=1).bootstrap_distribution)
     True
     """
-    return _iterate(n, n_resamples, rng, random_state, Draw.rows)
+    return _iterate(n, n_resamples, rng, random_state, drawn_rows)
 
 
 def counts(
@@ -69,14 +69,18 @@ def counts(
     [5, 5, 5]
     """
 
-    def chunk(draw: Draw, start: int, stop: int) -> Array:
-        return draw.row_counts(np.arange(start, stop)).astype(np.int64)
+    def chunk(draws: Sequence[Draw], start: int, stop: int) -> list[Array]:
+        return [draw.row_counts(np.arange(start, stop)).astype(np.int64) for draw in draws]
 
     return _iterate(n, n_resamples, rng, random_state, chunk)
 
 
 def _iterate(
-    n: Any, n_resamples: Any, rng: Any, random_state: Any, chunk: Callable[[Draw, int, int], Any]
+    n: Any,
+    n_resamples: Any,
+    rng: Any,
+    random_state: Any,
+    chunk: Callable[[Sequence[Draw], int, int], Any],
 ) -> Iterator[Any]:
     """Not a generator itself, so that the checks run and the key is drawn at the call."""
     several = np.ndim(n) > 0
@@ -90,7 +94,5 @@ def _iterate(
     return (
         resample if several else resample[0]
         for start in range(0, total, step)
-        for resample in zip(
-            *(chunk(d, start, min(start + step, total)) for d in draws), strict=True
-        )
+        for resample in zip(*chunk(draws, start, min(start + step, total)), strict=True)
     )

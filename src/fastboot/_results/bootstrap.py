@@ -51,7 +51,7 @@ class Run:
     replicates: Replicates
     late_acceleration: Deferred
     key: Key
-    design: object  # runs that differ here cannot continue each other
+    n_foreign: int  # leading replicates that came from another library
     engine: str
     reason: str | None
     labels: Labels

@@ -97,6 +97,9 @@ class Tabular:
     def _table(self) -> Table:
         raise NotImplementedError
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({k: frozen(v) if type(v) is np.ndarray else v for k, v in state.items()})
+
     def __repr__(self) -> str:
         return self._table().text()
 

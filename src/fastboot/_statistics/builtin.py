@@ -21,9 +21,8 @@ class Statistic:
 
     name: str
     formula: Callable[..., Scalar]
-    n_arguments: int = 1
+    n_arguments: int | None = 1  # None for two or more
     of_pairs: bool = False
-    extreme: bool = False
 
     def __repr__(self) -> str:
         return self.name
@@ -43,25 +42,28 @@ class Statistic:
         return expression.evaluate(expression.observed_reductions(), each_row_once)[..., 0][()]
 
     def check_arguments(self, n_given: int) -> None:
-        if n_given != self.n_arguments:
+        if n_given != (self.n_arguments or max(n_given, 2)):
             raise TypeError(
-                f"The `statistic` {self.name} takes {self.n_arguments} sample(s), but `data` has "
-                f"{n_given}. Compare two with a statistic such as `fb.stat.mean_difference`; for "
-                "a result on each column of one array, pass `data=(array,)`."
+                f"The `statistic` {self.name} takes {self.n_arguments or '2 or more'} sample(s), "
+                f"but `data` has {n_given}. Compare two with a statistic such as "
+                "`fb.stat.mean_difference`; for a result on each column of one array, pass "
+                "`data=(array,)`."
             )
 
     def with_options(self, **options: Any) -> "Statistic":
         try:
             inspect.signature(self.formula).bind(None, **options)
         except TypeError as error:
-            raise formulas.NotCompiled(f"{self.name}: {error}") from None
-        top = 100 if "percentile" in self.name else 1
-        extreme = self.extreme or bool(np.isin(options.get("q", ()), (0, top)).any())
-        return replace(self, formula=partial(self.formula, **options), extreme=extreme)
+            listed = ", ".join(options) or "none"
+            reason = f"the kernel has no {self.name} with these options: {listed}"
+            raise formulas.NotCompiled(reason) from error
+        return replace(self, formula=partial(self.formula, **options))
 
 
 def _skipping_nan(formula: Callable[..., Scalar]) -> Callable[..., Scalar]:
     def skipping(x: Column, **options: Any) -> Scalar:
+        if options.get("ddof", 0) > 1:  # with too few rows, these differ from the plain forms
+            raise formulas.NotCompiled("`ddof` is above 1")
         return formula(x.without_nan(), **options)
 
     skipping.__signature__ = inspect.signature(formula)  # type: ignore[attr-defined]
@@ -83,8 +85,7 @@ NUMPY_FORMULAS |= {f"nan{name}": _skipping_nan(f) for name, f in NUMPY_FORMULAS.
 NUMPY_FORMULAS |= {"amin": formulas.minimum, "amax": formulas.maximum}
 
 _NUMPY = {
-    id(getattr(np, name)): Statistic(name, formula, extreme=name.endswith(("min", "max")))
-    for name, formula in NUMPY_FORMULAS.items()
+    id(getattr(np, name)): Statistic(name, formula) for name, formula in NUMPY_FORMULAS.items()
 }
 _SCIPY = [
     Statistic("skew", formulas.skew),
@@ -97,7 +98,7 @@ def recognise(function: Callable[..., Any]) -> Statistic:
     """The built-in that this callable is. Raises NotCompiled if there is none."""
     options: dict[str, Any] = {}
     if type(function) is partial and not function.args:
-        options = function.keywords
+        options = {name: value for name, value in function.keywords.items() if name != "axis"}
         function = function.func
     if isinstance(function, Statistic) and not options:
         return function
@@ -110,3 +111,32 @@ def recognise(function: Callable[..., Any]) -> Statistic:
         raise formulas.NotCompiled("it is not a recognised reduction")
     needs_options = known.name.endswith(("quantile", "percentile", "trim_mean"))
     return known.with_options(**options) if options or needs_options else known
+
+
+_OF_PAIRS = {"corrcoef", "pearsonr", "spearmanr", "kendalltau", "linregress", "roc_auc_score"}
+_EXTREMES = {"min", "max", "amin", "amax", "nanmin", "nanmax", "ptp"}
+
+
+def _identity(function: Any) -> tuple[Any, str, dict[str, Any]]:
+    """A function without its `partial`, its name if it is a library's, and its options."""
+    options: dict[str, Any] = {}
+    while isinstance(function, partial | Statistic):
+        options = getattr(function, "keywords", {}) | options
+        if isinstance(function, Statistic) and not isinstance(function.formula, partial):
+            break
+        function = function.func if isinstance(function, partial) else function.formula
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    known = package in ("builtins", "numpy", "scipy", "sklearn", "fastboot")
+    return function, getattr(function, "__name__", "") if known else "", options
+
+
+def is_of_pairs(function: Callable[..., Any]) -> bool:
+    function, name, _ = _identity(function)
+    return name in _OF_PAIRS or (isinstance(function, Statistic) and function.of_pairs)
+
+
+def is_extreme(function: Callable[..., Any]) -> bool:
+    _, name, options = _identity(function)
+    if name.endswith(("quantile", "percentile")) and "q" in options:
+        return bool(np.isin(options["q"], (0, 1 if name.endswith("quantile") else 100)).any())
+    return name in _EXTREMES

@@ -73,6 +73,20 @@ class Sum(Reduction):
         return self.terms().sum(axis=-1, keepdims=True, dtype=np.float64)
 
 
+class CrossSum(Reduction):
+    """The sum of products of two samples' columns, when each sample is only reordered."""
+
+    sample = -1  # it belongs to neither
+
+    def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
+        self.samples = samples
+        self.key = (CrossSum, samples, id(x), id(y))
+        self.factors = x, y
+
+    def observed(self) -> Floats:
+        return np.multiply(*self.factors).sum(axis=-1, keepdims=True)
+
+
 class Guarded(Scalar):
     """A quick value, replaced by `careful(counts, *arrays)` wherever it is doubtful."""
 
@@ -127,32 +141,42 @@ class Expression:
 
     def __init__(self, result: Scalar) -> None:
         self.nodes: list[Scalar] = []
+        self._last_user: dict[int, Scalar] = {}
         self._add(result, set())
         self.reductions = {node.key: node for node in self.nodes if isinstance(node, Reduction)}
 
     def _add(self, node: Scalar, seen: set[int]) -> None:
         seen.add(id(node))
-        for argument in node.arguments:
-            if isinstance(argument, Scalar) and id(argument) not in seen:
+        inputs = [each for each in node.arguments if isinstance(each, Scalar)]
+        for argument in inputs:
+            if id(argument) not in seen:
                 self._add(argument, seen)
+        for argument in inputs:
+            self._last_user[id(argument)] = node
         self.nodes.append(node)
 
-    def trace(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts) -> list[Any]:
-        """The value of every node, given those of the reductions."""
+    def trace(
+        self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts, keep: bool = True
+    ) -> list[Any]:
+        """The value of every node, given those of the reductions; or of the last one alone."""
         values: dict[int, Any] = {}
         with np.errstate(all="ignore"):
             for node in self.nodes:
+                if isinstance(node, Reduction):
+                    values[id(node)] = reduced[node.key]
+                    continue
                 arguments = [values.get(id(argument), argument) for argument in node.arguments]
                 if isinstance(node, Apply):
                     values[id(node)] = node.function(*arguments)
                 elif isinstance(node, Guarded):
                     values[id(node)] = node.mended(row_counts, *arguments)
-                elif isinstance(node, Reduction):
-                    values[id(node)] = reduced[node.key]
+                for argument in () if keep else node.arguments:
+                    if self._last_user.get(id(argument)) is node:
+                        values.pop(id(argument), None)  # so that its memory is reused, in cache
         return list(values.values())
 
     def evaluate(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts) -> Floats:
-        return self.trace(reduced, row_counts)[-1]
+        return self.trace(reduced, row_counts, keep=False)[-1]
 
     def observed_reductions(self) -> dict[Hashable, Floats]:
         with np.errstate(all="ignore"):

@@ -142,6 +142,20 @@ def welch_t(x: Column, y: Column) -> Scalar:
     return mean_difference(x, y) / np.sqrt(squared_error)
 
 
+def one_sample_t(x: Column) -> Scalar:
+    return mean(x) / np.sqrt(variance(x) / (count(x) - 1))
+
+
+def f_oneway(*groups: Column) -> Scalar:
+    sizes, means = [count(x) for x in groups], [mean(x) for x in groups]
+    n_rows = sum(sizes[1:], sizes[0])
+    gaps = [each - means[0] for each in means]  # an offset drops out here
+    centre = sum(n * gap for n, gap in zip(sizes, gaps, strict=True)) / n_rows
+    between = sum(n * (gap - centre) ** 2 for n, gap in zip(sizes, gaps, strict=True))
+    within = sum(n * variance(x) for n, x in zip(sizes, groups, strict=True))
+    return between / within * ((n_rows - len(groups)) / (len(groups) - 1))
+
+
 def pearson(x: Column, y: Column) -> Scalar:
     x, y = x.rescaled(), y.rescaled()
     r = central_moment(x, y) / (standard_deviation(x) * standard_deviation(y))
@@ -149,6 +163,8 @@ def pearson(x: Column, y: Column) -> Scalar:
 
 
 def spearman(x: Column, y: Column) -> Scalar:
+    if x.sample != y.sample:  # reordering a sample keeps its ranks
+        return pearson(ranks.midranks(x), ranks.midranks(y))
     return _only_output(ranks.RankCorrelation(x, y))
 
 
@@ -163,4 +179,7 @@ def auc(labels: Column, scores: Column) -> Scalar:
             "pass the labels first and the scores second."
         )
     binary = Column(labels.sample, np.where(missing, np.nan, positive), labels.where)
+    if labels.sample != scores.sample:
+        covariance = central_moment(binary, ranks.midranks(scores))
+        return 0.5 + covariance / (count(binary) * variance(binary))
     return _only_output(ranks.AreaUnderCurve(binary, scores))

@@ -1,14 +1,16 @@
 """Sums, means and central moments, written in terms of sums under the counts."""
 
+import functools
 import itertools
 import math
+import operator
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply, Guarded, Scalar, Size, Sum, where
+from fastboot._statistics.expression import Apply, CrossSum, Guarded, Scalar, Size, Sum, where
 from fastboot._typing import Array, Floats, Mask
 
 # A variance below this share of the raw second moment has lost four bits, and is redone.
@@ -49,32 +51,41 @@ def mean(x: Column) -> Scalar:
 def central_moment(*columns: Column) -> Scalar:
     """The mean of the product of the columns' deviations from their means.
 
-    The columns come from one sample and share one `where`.
+    The columns come from one sample and share one `where`, or are two of reordered samples.
     """
+    powers = Counter(columns)
     first = columns[0]
     size = count(first)
-    powers = Counter(columns)
-    shifts = {x: Sum(x.sample, x.centred) / size for x in powers}
 
-    # Expand the product of (deviation - shift) ** power.
-    terms = []
+    @functools.cache
+    def raw(*factors: Column) -> Scalar:
+        sample = factors[0].sample
+        if sample != factors[-1].sample:
+            x, y = factors
+            return CrossSum((x.sample, y.sample), x.centred, y.centred) / size
+        return Sum(sample, *(x.centred for x in factors)) / size
+
+    # Expand the product of (deviation - its mean) ** power. The terms of degree 0 and 1 are alike.
+    quick = raw(*powers.elements())
     for kept in itertools.product(*(range(power + 1) for power in powers.values())):
-        factors = [x.centred for x, k in zip(powers, kept, strict=True) for _ in range(k)]
-        coefficient = math.prod(map(math.comb, powers.values(), kept))
-        term: Any = coefficient * (-1) ** (len(columns) - len(factors))
-        if factors:
-            term = Sum(first.sample, *factors) / size * term
-        for (x, power), k in zip(powers.items(), kept, strict=True):
-            for _ in range(power - k):
-                term = term * shifts[x]
-        terms.append(term)
-    quick = sum(terms[1:], terms[0])
+        factors = Counter(dict(zip(powers, kept, strict=True)))
+        degree, others = sum(kept), [raw(x) for x in (powers - factors).elements()]
+        if degree == 1 or not others:
+            continue
+        term = functools.reduce(
+            operator.mul, [raw(*factors.elements()), *others] if degree else others
+        )
+        times = math.prod(map(math.comb, powers.values(), kept)) if degree else 1 - len(columns)
+        term = term if abs(times) == 1 else term * abs(times)
+        quick = quick + term if times * (-1) ** len(others) > 0 else quick - term
 
-    spreads = [(shifts[x], Sum(x.sample, x.centred, x.centred) / size) for x in powers]
-    doubtful = Apply(_has_cancelled, quick, size, *itertools.chain(*spreads))
-    inside = np.ones(first.values.shape[-1], dtype=bool) if first.where is None else first.where
-    arrays: list[Array] = [inside, *(x.finite for x in columns)]
-    moment = Guarded(quick, doubtful, _two_passes, first.sample, arrays)
+    moment = quick
+    if all(x.sample == first.sample for x in columns):
+        spreads = [moment for x in powers for moment in (raw(x), raw(x, x))]
+        inside = np.ones(first.values.shape[-1], bool) if first.where is None else first.where
+        arrays: list[Array] = [inside, *(x.finite for x in columns)]
+        doubtful = Apply(_has_cancelled, quick, size, *spreads)
+        moment = Guarded(quick, doubtful, _two_passes, first.sample, arrays)
     for x in powers:
         if x.summable is not None:
             moment = if_drawn(x, ~np.isfinite(x.values), np.nan, moment)
@@ -82,9 +93,14 @@ def central_moment(*columns: Column) -> Scalar:
 
 
 def _has_cancelled(quick: Floats, size: Floats, *shifts_and_squares: Floats) -> Mask:
-    doubtful = ~np.isfinite(quick) & (size > 0)
+    # A power that overflowed makes NaN even of the resamples that lack it.
+    doubtful = np.isnan(quick)
+    if doubtful.any():
+        doubtful &= size > 0
     for shift, square in zip(shifts_and_squares[::2], shifts_and_squares[1::2], strict=True):
-        doubtful |= shift * shift > (1 - _CANCELLED) * square
+        least = shift * shift
+        least *= 1 / (1 - _CANCELLED)
+        doubtful |= least > square
     return doubtful
 
 

@@ -65,7 +65,7 @@ class Ranked(Reduction):
     def observed(self) -> Floats:
         n_rows = self.columns[0].values.shape[-1]
         reducers = self.reducers(n_rows, None)
-        return self.shaped(_core.reduce(_core.Whole(n_rows), reducers, [0] * len(reducers), 0, 1))
+        return self.shaped(_core.reduce(_core.Whole([n_rows]), reducers, [0] * len(reducers), 0, 1))
 
     def leave_one_out(self, observed: Floats) -> Floats:
         values = np.repeat(observed, self.columns[0].values.shape[-1], axis=-1)
@@ -159,6 +159,12 @@ class RankCorrelation(Ranked):
         squares = [_products_without_each(r, r, len(r.order) - r.upper + r.lower) for r in (x, y)]
         products = _products_without_each(x, y, _concordance(x, y))
         return np.where(squares[0] * squares[1] > 0, products, np.nan) / np.sqrt(math.prod(squares))
+
+
+def midranks(x: Column) -> Column:
+    """Each row's rank about the middle one, or NaN where it is missing."""
+    scores = np.apply_along_axis(lambda lane: _Ranking(lane).scores / 2, -1, x.values)
+    return Column(x.sample, np.where(np.isnan(x.values), np.nan, scores))
 
 
 def _tie_edges(ordered: Floats, values: Floats) -> tuple[Indices, Indices]:

@@ -1,0 +1,68 @@
+"""Permutation tests against SciPy at its best batch."""
+
+from functools import partial
+
+import numpy as np
+from race import Race, as_tests, at_best_batch, lognormal, peak_megabytes
+from scipy import stats
+
+import fastboot as fb
+
+
+def mean_difference(x, y, axis):
+    return x.mean(axis) - y.mean(axis)
+
+
+def welch_t(x, y, axis):
+    error = x.var(axis, ddof=1) / x.shape[axis] + y.var(axis, ddof=1) / y.shape[axis]
+    return mean_difference(x, y, axis) / np.sqrt(error)
+
+
+def race(job, target, shape, ours, theirs, adjust=None, batches=(4, 16, 64, 256), **options):
+    def call(test, statistic, **more):
+        return partial(test, list(lognormal(*shape)), statistic, rng=0, **options, **more)
+
+    return Race(
+        job,
+        "SciPy",
+        target,
+        lambda: call(fb.permutation_test, ours, adjust=adjust),
+        lambda: at_best_batch(call(stats.permutation_test, theirs), batches, trial=max(batches)),
+    )
+
+
+test_race = as_tests(
+    [
+        race(
+            "permuted mean difference, 10,000 against 10,000",
+            150,
+            (2, 10_000),
+            fb.stat.mean_difference,
+            mean_difference,
+        ),
+        race(
+            "sign flips of a mean, n = 10,000",
+            1000,
+            (1, 10_000),
+            np.mean,
+            np.mean,
+            batches=(64, 256, 1024),
+            permutation_type="samples",
+        ),
+        race(
+            "max-t of Welch's t, 5,000 columns, 20 against 20",
+            10,
+            (2, 20, 5000),
+            fb.stat.welch_t,
+            welch_t,
+            adjust="max-t",
+            batches=(1, 4, 16, 64),
+        ),
+    ]
+)
+
+
+def test_memory_of_max_t(report):
+    data = "np.random.default_rng(0).normal(size=(2, 20, 5000))"
+    peak = peak_megabytes(f"fb.permutation_test({data}, fb.stat.welch_t, adjust='max-t')")
+    report(f"Max-t of 5,000 columns: the process peaks at {peak:.0f} MB (target: 300).")

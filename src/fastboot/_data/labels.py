@@ -1,0 +1,74 @@
+"""Labels of strata, clusters and groups, as small integers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.arrays import as_array, is_missing
+from fastboot._data.samples import Data, Sample, index_of
+from fastboot._typing import Array, Indices
+
+
+def label_codes(name: str, labels: Any, data: Data) -> list[Indices]:
+    """A code for each row in use of each sample; equal labels get equal codes across samples.
+
+    `labels` is a column's name, an array for each sample, or one array for all of their rows.
+    """
+    samples = data.samples
+    if _is_name(labels):
+        arrays = [_column(name, labels, sample) for sample in samples]
+    elif isinstance(labels, list | tuple) and labels and np.ndim(labels[0]) == 1:
+        if len(labels) != len(samples):
+            raise ValueError(f"`{name}` must be one array of labels, or one for each sample.")
+        arrays = [_aligned(name, each, [s]) for each, s in zip(labels, samples, strict=True)]
+    else:
+        edges = np.cumsum([sample.n_given for sample in samples])
+        arrays = np.split(_aligned(name, labels, samples), edges[:-1])
+    in_use = [a if s.rows is None else a[s.rows] for a, s in zip(arrays, samples, strict=True)]
+    codes = factorize(name, np.concatenate(in_use))[0]
+    return np.split(codes, np.cumsum(data.sizes)[:-1])
+
+
+def factorize(name: str, labels: Array) -> tuple[Indices, Indices]:
+    """Codes in order of first appearance, so that names do not matter, and those first rows."""
+    n_missing = np.count_nonzero(is_missing(labels))
+    if n_missing:
+        raise ValueError(f"`{name}` has {n_missing:,} missing label(s); drop or label those rows.")
+    if labels.dtype == object:
+        seen: dict[Any, int] = {}
+        labels = np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.intp)
+    _, first_rows, codes = np.unique(labels, return_index=True, return_inverse=True)
+    order = np.argsort(first_rows)
+    return np.argsort(order)[codes], first_rows[order]
+
+
+def _is_name(labels: Any) -> bool:
+    return isinstance(labels, str | int)
+
+
+def _column(name: str, column: Any, sample: Sample) -> Array:
+    if sample.frame is None or column not in sample.frame.columns:
+        raise ValueError(
+            f"`{name}` names a column {column!r} that `data` does not have; pass a frame that "
+            "has it, or the labels themselves."
+        )
+    return as_array(sample.frame.get_column(column))
+
+
+def _aligned(name: str, labels: Any, samples: Sequence[Sample]) -> Array:
+    n_rows = sum(sample.n_given for sample in samples)
+    is_list = isinstance(labels, list | tuple)
+    # NumPy would turn a list of mixed labels into text, and one of tuples into a matrix.
+    array = np.fromiter(labels, dtype=object) if is_list else as_array(labels)
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"`{name}` needs one label for each of {n_rows:,} rows, not {array.shape}."
+        )
+    own, theirs = index_of(labels), samples[0].index
+    if len(samples) == 1 and own is not None and theirs is not None and not own.equals(theirs):
+        raise ValueError(
+            f"`{name}` and `data` have different indexes. Align them first, or pass "
+            "`.to_numpy()` to match them by position."
+        )
+    return array

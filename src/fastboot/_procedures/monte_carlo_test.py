@@ -1,0 +1,86 @@
+"""Tests against data simulated under the null hypothesis."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._engine.pool import allocate
+from fastboot._inference import options
+from fastboot._procedures import arguments
+from fastboot._procedures.problem import Problem
+from fastboot._procedures.testing import compared, result_of
+from fastboot._results.hypothesis import HypothesisTestResult
+
+
+def monte_carlo_test(
+    data: Any,
+    rvs: Callable[..., Any] | Sequence[Callable[..., Any]],
+    statistic: Callable[..., Any],
+    *,
+    vectorized: bool | None = None,
+    n_resamples: float = 9999,
+    batch: int | None = None,
+    alternative: str = "two-sided",
+    axis: int = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> HypothesisTestResult:
+    """Test whether data could have come from a distribution that you can simulate.
+
+    Takes every argument of ``scipy.stats.monte_carlo_test``, with the same meaning.
+
+    Parameters
+    ----------
+    data : sample, or sequence of samples if `rvs` is a sequence
+    rvs : callable or sequence of callables
+        ``rvs(size=(batch, n))`` draws under the null hypothesis. It owns the generator, so seed
+        it to repeat a result. It is called in order, one call at a time.
+    statistic : callable
+        It is always called, never compiled.
+    batch : int, optional
+        Data sets drawn at a time; by default up to four million values.
+    vectorized, n_resamples, alternative, axis, workers, progress
+        As in `bootstrap`.
+
+    Returns
+    -------
+    HypothesisTestResult
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> rvs = np.random.default_rng(1).standard_normal
+    >>> float(fb.monte_carlo_test([4, 5, 6], rvs, np.mean, alternative="greater").pvalue)
+    0.0001
+    """
+    alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
+    count = arguments.integer("n_resamples", n_resamples, least=1)
+    execution = arguments.execution(workers, progress)
+    samplers, samples = (rvs, data) if isinstance(rvs, Sequence) else ([rvs], [data])
+    if not all(map(callable, samplers)):
+        raise TypeError("`rvs` must be a callable that takes `size`, or a sequence of them.")
+    if not hasattr(samples, "__len__") or len(samples) != len(samplers):
+        raise ValueError("When `rvs` is a sequence, `data` must hold one sample for each of them.")
+    problem = Problem(
+        [
+            [sample] if np.isscalar(sample) or getattr(sample, "ndim", 1) == 0 else sample
+            for sample in samples
+        ],
+        statistic,
+        paired=False,
+        axis=axis,
+        vectorized=vectorized,
+        nan_policy="propagate",
+        batch=batch,
+        batch_first=True,
+        fewest_rows=1,
+        to_pair=None,
+    )
+    called = problem.subject.called(problem.data, "`rvs` draws the data in Python")
+    estimate, n_lanes = called.estimate, len(problem.lanes)
+    outputs = estimate.shape[: estimate.ndim - n_lanes]
+    null = execution.fill(allocate(outputs, count), called.simulated(samplers, outputs))
+    null = null.reshape(*outputs, *[1] * n_lanes, count)
+    outcome = compared(estimate, null, problem.data.arrays(), alternative)
+    return result_of("Monte Carlo test", problem, [outcome], called, alternative)

@@ -1,0 +1,124 @@
+"""Permutation tests."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from fastboot._data.labels import label_codes
+from fastboot._engine.pool import MAX_VALUES, allocate
+from fastboot._inference import options
+from fastboot._procedures import arguments
+from fastboot._procedures.max_t import max_t
+from fastboot._procedures.problem import Problem
+from fastboot._procedures.testing import compared, result_of
+from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._schemes import permutations
+from fastboot._typing import Seed
+
+
+def permutation_test(
+    data: Any,
+    statistic: Callable[..., Any],
+    *,
+    permutation_type: str = "independent",
+    vectorized: bool | None = None,
+    n_resamples: float = 9999,
+    batch: int | None = None,
+    alternative: str = "two-sided",
+    axis: int = 0,
+    rng: Seed = None,
+    random_state: Any = None,
+    strata: Any = None,
+    adjust: str | None = None,
+    nan_policy: str = "propagate",
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> HypothesisTestResult:
+    """Test a null hypothesis under which rearranging the data changes nothing.
+
+    Takes every argument of ``scipy.stats.permutation_test``, with the same meaning.
+
+    Parameters
+    ----------
+    data : sequence of samples
+    statistic : callable
+    permutation_type : {"independent", "samples", "pairings"}
+        ``"independent"``: the samples come from one distribution; rows are dealt among them.
+        ``"samples"``: paired values are exchangeable, and are swapped within each row; a single
+        sample is symmetric about 0, and its signs are flipped. ``"pairings"``: paired samples are
+        independent, and each is reordered.
+    n_resamples : int or np.inf, default 9999
+        If there are no more arrangements than this, all are used and the test is exact.
+    alternative : {"two-sided", "less", "greater"}
+        Two-sided is twice the smaller tail.
+    strata : labels, optional
+        Permute only among rows with the same label. An array for each sample, one array for all
+        of their rows in order, or a column's name.
+    adjust : {"max-t"}, optional
+        Control the chance of any false rejection among the columns.
+    vectorized, batch, axis, rng, random_state, nan_policy, workers, progress
+        As in `bootstrap`.
+
+    Returns
+    -------
+    HypothesisTestResult
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> gains = [3, 5, 6, 9, 12]
+    >>> result = fb.permutation_test(gains, np.mean, permutation_type="samples")
+    >>> float(result.pvalue)
+    0.0625
+    """
+    kind = options.choice("permutation_type", permutation_type, permutations.TYPES)
+    alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
+    adjusted = adjust is not None and options.choice("adjust", adjust, ["max-t"])
+    most = math.inf if n_resamples == math.inf else arguments.integer("n_resamples", n_resamples, 1)
+    execution = arguments.execution(workers, progress)
+    key = arguments.draw_key(rng, random_state)
+    if not hasattr(data, "__len__"):
+        raise TypeError(f"`data` must be a sequence of samples, not {type(data).__name__}.")
+    problem = Problem(
+        data,
+        statistic,
+        paired=kind != "independent",
+        axis=axis,
+        vectorized=vectorized,
+        nan_policy=nan_policy,
+        batch=batch,
+        batch_first=True,
+        to_pair="permutation_type='pairings'",
+    )
+    if kind == "independent" and len(problem.data.samples) < 2:
+        raise ValueError(
+            "`data` must hold at least two samples to compare. To test one against 0 by flipping "
+            "signs, pass `permutation_type='samples'`."
+        )
+    if adjusted and len(problem.parts) > 1:
+        raise ValueError(
+            "`adjust='max-t'` rearranges all columns together, so they cannot omit different "
+            "rows. Drop the incomplete rows, or use a statistic that skips NaN."
+        )
+
+    outcomes = []
+    for part in problem.parts:
+        codes = None if strata is None else label_codes("strata", strata, part)
+        arrangements = permutations.TYPES[kind](part, codes)
+        exact = arrangements.total() <= most
+        if exact and arrangements.total() > MAX_VALUES:
+            raise MemoryError(
+                f"There are about 10^{arrangements.log_count / math.log(10):,.0f} arrangements, "
+                f"and the limit is {MAX_VALUES:,}. Pass a smaller `n_resamples`."
+            )
+        count = int(min(most, arrangements.total()))
+        observed = problem.subject.evaluator(part)
+        used = problem.subject.drawing_from(observed, arrangements.source)
+        task = used.replicates(arrangements.draws(None if exact else key))
+        estimate, arrays = observed.estimate, arrangements.source.arrays()
+        if adjusted:
+            outcomes.append(max_t(estimate, task, count, arrays, alternative, exact, execution))
+        else:
+            null = execution.fill(allocate(estimate.shape, count), task)
+            outcomes.append(compared(estimate, null, arrays, alternative, exact))
+    return result_of("Permutation test", problem, outcomes, used, alternative)

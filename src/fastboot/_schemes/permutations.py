@@ -1,0 +1,123 @@
+"""The three kinds of rearrangement that a permutation test can make."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from fastboot import _core
+from fastboot._data.samples import Data, Sample, Variable, pooled
+from fastboot._schemes.draw import Draw, in_own_positions
+from fastboot._typing import Array, Indices, Key
+
+_COUNTABLE = math.log(1e18)
+
+
+@dataclass(frozen=True)
+class Arrangements:
+    source: Data  # the rows that the draws refer to
+    log_count: float
+    count: Callable[[], int]
+    draws: Callable[[Key | None], Sequence[Draw]]  # without a key, each arrangement in turn
+
+    def total(self) -> float:
+        """How many there are; infinite if too many to be worth counting."""
+        return self.count() if self.log_count < _COUNTABLE else math.inf
+
+
+def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
+    """Deal the pooled rows among the samples, within strata."""
+    strata = strata or [np.zeros(n_rows, dtype=np.intp) for n_rows in data.sizes]
+    codes = np.concatenate(strata)
+    sizes = np.array([np.bincount(each, minlength=codes.max() + 1) for each in strata])
+    sizes = sizes[:, sizes.any(axis=0)]
+    pool = pooled(data.variables)
+    if sizes.shape[1] > 1:
+        pool = pool.subset(np.argsort(codes, kind="stable"))
+    starts = np.cumsum([0, *data.sizes])
+
+    def draws(key: Key | None) -> list[Draw]:
+        sampler = _core.AllRelabellings(sizes) if key is None else _core.Relabelling(key, sizes)
+        return [
+            Draw(
+                sampler,
+                len(codes),
+                len(own),
+                first_unit=group * len(codes),
+                first_draw=int(starts[group]),
+                positions=in_own_positions(own),
+            )
+            for group, own in enumerate(strata)
+        ]
+
+    def count() -> int:
+        return math.prod(map(math.comb, np.cumsum(sizes, axis=0).flat, sizes.flat))
+
+    source = data.of([Sample((pool,))] * len(strata))
+    return Arrangements(source, _log_orders(sizes.sum(axis=0)) - _log_orders(sizes), count, draws)
+
+
+def within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
+    """Permute each row's values among the samples, or flip the signs of a single sample."""
+    if strata is not None:
+        raise ValueError(
+            "`strata` has no meaning for `permutation_type='samples'`, which moves nothing "
+            "between rows; leave it out."
+        )
+    variables, (n_rows,) = data.variables, data.sizes
+    if len(variables) > 2:
+        return independent(data.unpaired(), [np.arange(n_rows)] * len(variables))
+    if len(variables) == 2:
+        source = data.of([Sample((pooled(variables), pooled(variables[::-1])))])
+    else:
+        source = data.of([Sample((_with_negatives(variables[0]),))])
+
+    def draws(key: Key | None) -> list[Draw]:
+        return [Draw(_core.Flips(key or (0, 0), n_rows, key is None), 2 * n_rows, n_rows)]
+
+    return Arrangements(source, n_rows * math.log(2), lambda: 2**n_rows, draws)
+
+
+def pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
+    """Reorder each sample separately, within strata."""
+    source, (n_rows,) = data.unpaired(), data.sizes
+    codes = strata[0] if strata else np.zeros(n_rows, dtype=np.intp)
+    sizes = np.bincount(codes)
+    sizes = sizes[sizes > 0]
+    if len(sizes) > 1:
+        source = source.subset([np.argsort(codes, kind="stable")] * len(source.samples))
+
+    def orders() -> int:
+        return math.prod(map(math.factorial, sizes.tolist()))
+
+    def draws(key: Key | None) -> list[Draw]:
+        samplers = [
+            _core.AllOrders(sizes.tolist(), orders() ** sample)
+            if key is None
+            else _core.Whole(sizes.tolist(), key, sample)
+            for sample in range(len(source.samples))
+        ]
+        return [Draw(each, n_rows, n_rows, positions=in_own_positions(codes)) for each in samplers]
+
+    n_samples = len(source.samples)
+    return Arrangements(
+        source, n_samples * _log_orders(sizes), lambda: orders() ** n_samples, draws
+    )
+
+
+TYPES = {"independent": independent, "samples": within_rows, "pairings": pairings}
+
+
+def _log_orders(sizes: Array) -> float:
+    return float(gammaln(sizes + 1).sum())
+
+
+def _with_negatives(variable: Variable) -> Variable:
+    values = variable.values
+    if type(variable) is not Variable or values.dtype.kind not in "biufcm":
+        raise TypeError("Flipping signs needs `data` to be one array or Series of numbers.")
+    if values.dtype.kind in "biu":  # a narrow or unsigned integer may have no negative
+        values = values.astype(np.int64 if np.abs(values, dtype=float).max() < 2**62 else float)
+    return Variable(np.concatenate([values, -values], axis=variable.axis), variable.axis)

@@ -1,0 +1,153 @@
+"""Bootstrap and Monte Carlo tests."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import support
+from scipy import stats
+from support import OneAtATime, Plain, assert_near_simulated, case, table
+
+import fastboot as fb
+
+SIDES = {"less": "less", "greater": "greater", "two-sided": "two_sided_doubled"}
+
+
+def study(name):
+    value, by, first, second = {
+        "mouse": ("days", "group", "treatment", "control"),
+        "bumpus": ("humerus", "status", "survived", "perished"),
+    }[name]
+    groups = table(name).groupby(by)[value]
+    return groups.get_group(first), groups.get_group(second)
+
+
+@pytest.mark.parametrize("name", ["mouse", "bumpus"])
+@pytest.mark.parametrize(
+    ("null", "statistic", "reference"),
+    [
+        ("pooled", fb.stat.mean_difference, "pooled_diff"),
+        ("pooled", Plain(support.mean_difference), "pooled_diff"),
+        ("pooled", fb.stat.student_t, "pooled_pooled_t"),
+        ("pooled", fb.stat.welch_t, "pooled_welch_t"),
+        ("shift", fb.stat.student_t, "shifted_pooled_t"),
+        ("shift", fb.stat.welch_t, "shifted_welch_t"),
+        ("shift", fb.stat.mean_difference, "shifted_welch_t"),
+    ],
+)
+def test_against_reference(name, null, statistic, reference):
+    simulated, n = case(f"{name}.boot_{reference}"), 200_000
+    for side, key in SIDES.items():
+        result = fb.bootstrap_test(
+            study(name), statistic, null=null, alternative=side, n_resamples=n, rng=0
+        )
+        assert_near_simulated(result.pvalue, simulated, key, n)
+
+
+def test_shifted_mean_is_studentized(rng):
+    x = rng.exponential(size=15)
+    result = fb.bootstrap_test(x, np.mean, value=0.6, alternative="greater", rng=0)
+    resamples = (x - x.mean())[np.array(list(fb.indices(15, 9999, rng=0)))]
+    null = stats.ttest_1samp(resamples, 0, axis=1).statistic
+    assert result.pvalue == (1 + np.sum(null >= stats.ttest_1samp(x, 0.6).statistic)) / 10_000
+    assert result.statistic == pytest.approx(x.mean())
+    np.testing.assert_allclose(result.null_distribution, 0.6 + null * stats.sem(x))
+
+
+def test_the_spelling_of_a_mean_does_not_matter(rng):
+    x, y = rng.normal(size=8), rng.normal(size=30)
+
+    def pvalue(data, statistic, side="less", **options):
+        return fb.bootstrap_test(data, statistic, alternative=side, rng=0, **options).pvalue
+
+    expected = pvalue((x, y), fb.stat.welch_t, value=0.3)
+    for statistic in (
+        fb.stat.mean_difference,
+        Plain(support.mean_difference),
+        Plain(support.welch_t),
+    ):
+        assert pvalue((x, y), statistic, value=0.3) == expected
+    reverse = OneAtATime(lambda x, y: y.mean() - x.mean())
+    assert pvalue((x, y), reverse, value=0.3) == pvalue((y, x), fb.stat.welch_t, value=0.3)
+    assert pvalue(x, OneAtATime(lambda x: sum(x) / len(x))) == pvalue(x, np.mean)
+    assert pvalue((x, y[:8]), fb.stat.mean_difference, paired=True) == pvalue(x - y[:8], np.mean)
+
+
+@pytest.mark.parametrize("statistic", [np.std, Plain(np.std), fb.stat.trimmed_mean(0.2)])
+def test_other_statistics_invert_their_interval(statistic, rng):
+    x = rng.exponential(size=40)
+    low, high = fb.bootstrap(x, statistic, rng=0).confidence_interval
+    for value, side in [(low, "greater"), (high, "less")]:
+        result = fb.bootstrap_test(x, statistic, value=value, alternative=side, rng=0)
+        assert result.pvalue == pytest.approx(0.025, abs=2e-4)
+    assert fb.bootstrap_test(x, statistic, value=1e3, rng=0).pvalue == 2e-4
+
+
+@pytest.mark.parametrize(("null", "rows"), [("first", {1, 2}), ("second", {7, 8, 9})])
+def test_drawing_from_one_sample(null, rows):
+    seen = []
+    record = OneAtATime(lambda x, y: seen.append((x, y)) or x.mean() - y.mean())
+    data = [1, 2], [7, 8, 9]
+    called = fb.bootstrap_test(data, record, null=null, n_resamples=99, rng=0)
+    assert {(len(x), len(y)) for x, y in seen} == {(2, 3)}
+    assert set(np.concatenate([np.r_[each] for each in seen[1:]])) == rows
+    native = fb.bootstrap_test(data, fb.stat.mean_difference, null=null, n_resamples=99, rng=0)
+    np.testing.assert_allclose(native.null_distribution, called.null_distribution, atol=1e-12)
+
+
+def test_many_draws_from_few_rows(rng):
+    data = rng.normal(size=3), rng.normal(size=2000)
+    ours, theirs = (
+        fb.bootstrap_test(data, f, null="first", n_resamples=99, rng=0).null_distribution
+        for f in (fb.stat.mean_difference, Plain(support.mean_difference))
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic", "options", "message"),
+    [
+        ([1, 2, 3], np.mean, {"null": "pooled"}, "two or more unpaired"),
+        (([1, 2], [3, 4]), fb.stat.welch_t, {"null": "pooled", "value": 1}, "no `value`"),
+        ([1, 2, 3], np.mean, {"value": np.nan}, "`value`"),
+        ([1, 2, 3], np.max, {}, "inconsistent"),
+    ],
+)
+def test_mistakes_are_named(data, statistic, options, message):
+    with pytest.raises(ValueError, match=message):
+        fb.bootstrap_test(data, statistic, **options)
+
+
+@pytest.mark.parametrize("statistic", [support.mean_difference, OneAtATime(support.welch_t)])
+def test_monte_carlo_test_equals_scipys_for_one_seed(statistic, rng):
+    data = rng.normal(size=(2, 12, 3))
+
+    def run(test, **options):
+        source = np.random.default_rng(1)
+        return test(
+            list(data), [source.normal, source.normal], statistic, n_resamples=500, **options
+        )
+
+    for options in ({}, {"batch": 7}):
+        ours, theirs = (
+            run(fb.monte_carlo_test, workers=2, **options),
+            run(stats.monte_carlo_test, **options),
+        )
+        np.testing.assert_allclose(ours.null_distribution, theirs.null_distribution, strict=True)
+        np.testing.assert_allclose(ours.pvalue, theirs.pvalue)
+
+
+def test_monte_carlo_test_has_bounded_memory(rng):
+    tracemalloc.start()
+    fb.monte_carlo_test(rng.random(10_000), rng.random, np.mean, n_resamples=5000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100e6
+
+
+def test_monte_carlo_ties_on_decimals(rng):
+    def tenths(size):
+        return rng.permuted(np.broadcast_to([0.1, 0.2, 0.3, 0.7], size), axis=1)
+
+    result = fb.monte_carlo_test([0.1, 0.2, 0.3, 0.7], tenths, np.sum, alternative="greater")
+    assert result.pvalue == 1
