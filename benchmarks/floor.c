@@ -4,7 +4,7 @@
 
 #include "simd.h"
 
-enum { TILE = 16, STRIP = 2048 };
+enum { TILE = FB_TILE, STRIP = 2048 };
 
 double run_floor(int level, const double *column, ptrdiff_t n, ptrdiff_t n_replicates) {
     static _Alignas(64) uint64_t bytes[TILE][STRIP / 8 + 8];

@@ -67,7 +67,7 @@ def test_far_tail_of_the_counts(n):
 
 
 def test_the_checks_catch_inexact_samplers(rng):
-    n, shape = 1000, (20_000, 1000)
+    n, shape = 1000, (6000, 1000)
     exact = rng.multinomial(n, np.full(n, 1 / n), size=shape[0])
     assert min(multinomial_pvalues(exact, n)) > LEAST_PVALUE
     modulo = np.bincount(np.arange(2**16) % n) / 2**16

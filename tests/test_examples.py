@@ -14,3 +14,9 @@ def test_quickstart(capsys):
     text = printed("quickstart", capsys)
     for figure in ("0.776", "0.133", "[0.33, 0.94]", "0.1425", "1.214", "[0.93, 1.59]"):
         assert figure in text
+
+
+def test_mouse(capsys):
+    text = printed("mouse", capsys)
+    for figure in ("30.63", "0.1406", "0.1818"):
+        assert figure in text

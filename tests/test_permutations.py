@@ -70,8 +70,16 @@ def test_strata_keep_their_positions():
 
 @pytest.mark.parametrize(
     "sizes",
-    [[[15], [16]], [[16], [16]], [[1], [300]], [[2], [300]], [[700], [333]], [[50], [90], [70]]]
-    + [[[40, 3, 100], [70, 0, 30]], [[70_000], [70_001]]],
+    [
+        [[15], [16]],
+        [[16], [16]],
+        [[1], [300]],
+        [[2], [300]],
+        [[700], [333]],
+        [[50], [90], [70]],
+        [[40, 3, 100], [70, 0, 30]],
+        [[70_000], [70_001]],
+    ],
 )
 def test_large_relabellings_are_uniform(sizes):
     sizes = np.array(sizes)
@@ -347,3 +355,34 @@ X = np.arange(40.0)
 def test_mistakes_are_named(data, options, error, message):
     with pytest.raises(error, match=message):
         fb.permutation_test(data, **{"statistic": fb.stat.mean_difference, **options})
+
+
+def test_max_t_of_t_statistics_is_the_textbook_one(rng):
+    data = rng.normal(size=(2, 15, 30))
+    plain, result = (
+        fb.permutation_test(data, fb.stat.welch_t, adjust=adjust, rng=0)
+        for adjust in (None, "max-t")
+    )
+    top = np.abs(plain.statistic).argmax()
+    reached = np.abs(plain.null_distribution).max(axis=1) >= abs(plain.statistic[top])
+    assert result.pvalue[top] == (reached.sum() + 1) / 10_000
+
+
+@pytest.mark.parametrize("outlier", [0, 1e13])
+def test_swaps_keep_an_outlier_out_of_the_other_sample(outlier, rng):
+    data = rng.normal(size=(2, 30))
+    data[0, 0] += outlier
+    ours, theirs = (
+        flips(data, f, n_resamples=50, rng=0).null_distribution
+        for f in (fb.stat.mean_ratio, Plain(lambda x, y, axis: x.mean(axis) / y.mean(axis)))
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-10)
+
+
+def test_flips_are_fair_and_independent():
+    kept = _core.counts(_core.Flips((1, 2), 1100, False), np.arange(20_000))[:, :1100]
+    signs = 2.0 * kept - 1
+    products = signs.T @ signs / np.sqrt(len(signs))
+    scores = np.r_[products[np.triu_indices(1100, 1)], signs.sum(axis=0) / np.sqrt(len(signs))]
+    assert 2 * stats.norm.sf(np.abs(scores).max()) * len(scores) > LEAST_PVALUE
+    assert scores.std() == pytest.approx(1, abs=0.01)

@@ -17,12 +17,23 @@ def fingerprint():
         digest.update(np.array(list(fb.indices(n, 20, rng=7)), dtype="<i8").tobytes())
     for data, statistic in [(np.arange(6000), np.median), (np.arange(6000) % 3, np.sum)]:
         digest.update(fb.bootstrap(data, statistic, rng=7).bootstrap_distribution.tobytes())
+    for n in (20, 1500):
+        data = np.arange(n) ** 2, np.arange(2 * n)
+        for samples, kind in [(data, "independent"), ((data[0], -data[0]), "samples")]:
+            test = fb.permutation_test(
+                samples,
+                OneAtATime(lambda x, y: x.sum()),
+                permutation_type=kind,
+                n_resamples=9,
+                rng=7,
+            )
+            digest.update(test.null_distribution.tobytes())
     return digest.hexdigest()[:16]
 
 
 def test_the_stream_is_the_released_one():
     """A change here changes users' results, and belongs in the changelog."""
-    assert fingerprint() == "15d1d9888b52c2a6"
+    assert fingerprint() == "def97627d19edd47"
 
 
 @pytest.mark.parametrize("level", _core.SIMD_LEVELS)
@@ -30,7 +41,7 @@ def test_every_instruction_set_draws_and_sums_alike(level):
     script = """
 import numpy as np, test_statistics, test_stream
 from fastboot import _core
-for n_columns in range(1, 8):
+for n_columns in range(1, 15):
     test_statistics.test_every_width_of_panel(n_columns, np.random.default_rng(0))
 test_statistics.test_around_vector_and_block_edges(16385, np.random.default_rng(0))
 print(_core.SIMD_LEVEL, test_stream.fingerprint())

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from fastboot._typing import Array, Floats, Indices, Key
 
+TILE_REPLICATES: int
 SIMD_LEVEL: str
 SIMD_LEVELS: tuple[str, ...]
 
@@ -27,6 +28,7 @@ class AllRelabellings(Relabelling):
 
 class Flips(Sampler):
     def __init__(self, key: Key, n_rows: int, in_turn: bool) -> None: ...
+    def first_half(self) -> Sampler: ...
 
 class Multinomial(Sampler):
     def __init__(

@@ -28,8 +28,11 @@ include "_kernel/permutation.pxi"
 include "_kernel/reducer.pxi"
 include "_kernel/ranks.pxi"
 
+TILE_REPLICATES = TILE
+
 cdef enum:
-    WHOLE_TILE_BYTES = 1 << 21  # for reducers that need all of a replicate's counts at once
+    TILE_BYTES = 5 << 16  # the counts of a tile stay in the second-level cache
+    WHOLE_TILE_BYTES = 1 << 23  # failing that, sums still want four replicates at once
 
 
 cdef struct Job:
@@ -86,12 +89,14 @@ def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int6
         n_scratch = max(n_scratch, reducer.n_scratch)
         by_block = by_block and reducer.by_block and jobs[j].first_unit == 0
 
-    result = np.zeros((n_outputs, stop - start))
+    result = np.empty((n_outputs, stop - start))
     if result.size == 0:
         return result
     cdef Py_ssize_t stride = padded(sampler.block if by_block else sampler.n_units)
     cdef Py_ssize_t row_bytes = stride * weight_bytes(sampler)
-    cdef Py_ssize_t height = max(1, min(TILE, stop - start, WHOLE_TILE_BYTES // row_bytes))
+    cdef Py_ssize_t height = min(TILE, TILE_BYTES // row_bytes & -FB_DOT_REPLICATES)
+    height = height or max(1, min(FB_DOT_REPLICATES, WHOLE_TILE_BYTES // row_bytes))
+    height = min(height, stop - start)
     cdef double[:, ::1] out = result, memory = zero_columns(height, row_bytes // sizeof(double))
     cdef double[::1] scratch = np.empty(n_scratch)
     cdef Cursor cursors[TILE]

@@ -27,7 +27,6 @@ from fastboot._typing import Array, Floats, Indices, Key
 
 # Values that a range holds for each node of the expression, so that the finish stays in cache.
 _RANGE_VALUES = 1 << 15
-_TILE = 16
 
 
 class Native(Evaluator):
@@ -67,7 +66,7 @@ class Native(Evaluator):
             cost=cost,
             longest=max(1, _RANGE_VALUES // n_lanes),
             # Whole tiles share their passes over the data, unless one would outlast Ctrl-C.
-            multiple=max(1, min(_TILE, int(1e8 / cost))),
+            multiple=max(1, min(_core.TILE_REPLICATES, int(1e8 / cost))),
         )
 
     def _values(

@@ -25,6 +25,12 @@ def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
         }
 
 
+def _halves_alike(terms: Floats) -> bool:
+    """Whether a sum can be taken as changes from the second half without cancelling."""
+    sizes = np.abs(terms, dtype=np.float64).reshape(*terms.shape[:-1], 2, -1)
+    return bool(np.all(8 * sizes.min(axis=-2).sum(-1) >= sizes.max(axis=-2).sum(-1)))
+
+
 class Plan:
     """`crossed` names sums whose products are summed too, under the key of each pair."""
 
@@ -37,19 +43,29 @@ class Plan:
         self.crossed = [key for key in self.terms if key in crossed]
         for a, b in itertools.combinations_with_replacement(self.crossed, 2):
             self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
+        self.bases: Reduced = {}
+        self.sampler = draw.sampler
+        self.ranked = [each for each in reductions if isinstance(each, Ranked)]
+        flips = draw.sampler if isinstance(draw.sampler, _core.Flips) and not self.ranked else None
+        if flips and all(map(_halves_alike, self.terms.values())):
+            self.sampler = flips.first_half()
+            for key, terms in self.terms.items():
+                kept, flipped = np.split(terms.astype(np.float64), 2, axis=-1)
+                self.terms[key], self.bases[key] = kept - flipped, flipped.sum(-1, keepdims=True)
         self.reducers: list[_core.Reducer] = [self._sums()] if self.terms else []
         n_columns = sum(reducer.n_outputs for reducer in self.reducers)
-
-        self.ranked = [each for each in reductions if isinstance(each, Ranked)]
         for reduction in self.ranked:
             chosen = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
             self.reducers += chosen.reducers(draw.n_units, None)
         self.n_outputs = sum(reducer.n_outputs for reducer in self.reducers)
-        self.cost = draw.n_units * (0.02 * n_columns + 0.5 * (self.n_outputs - n_columns))
+        ranking = sum(each.cost * math.prod(each.lanes) for each in self.ranked)
+        cache_misses = min(10, 1 + draw.n_rows / 50_000)
+        self.cost = 0.02 * n_columns * min(draw.n_units, self.sampler.n_units)
+        self.cost += ranking * draw.n_rows * cache_misses
 
     def _sums(self) -> _core.Sums:
         """Move the terms into one matrix, and keep views of it."""
-        n_units = self.draw.n_units
+        n_units = next(iter(self.terms.values())).shape[-1]
         heights = [terms.size // n_units for terms in self.terms.values()]
         matrix = _core.zero_columns(sum(heights), n_units)
         edges = itertools.pairwise(itertools.accumulate(heights, initial=0))
@@ -65,6 +81,8 @@ class Plan:
             height = math.prod(terms.shape[:-1])
             reduced[key] = outputs[row : row + height].reshape(*terms.shape[:-1], -1)
             row += height
+        for key, base in self.bases.items():
+            reduced[key] += base
         for reduction in self.ranked:
             height = math.prod(reduction.lanes) * reduction.n_outputs
             reduced[reduction.key] = reduction.shaped(outputs[row : row + height])
@@ -77,7 +95,7 @@ class KernelPass:
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.plans = plans
-        self.sampler = plans[0].draw.sampler
+        self.sampler = plans[0].sampler
         self.reducers = [reducer for plan in plans for reducer in plan.reducers]
         self.first_units = [plan.draw.first_unit for plan in plans for _ in plan.reducers]
         drawing = self.sampler.n_units * (50 if self.sampler.wide else 0.1)

@@ -5,7 +5,7 @@ Both passes return integers, so adding up the ranges in any order gives the same
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, isnan
+from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
 
 cdef enum:
@@ -43,26 +43,26 @@ def moments(sums, origins, units):
 
 
 def step_down(
-    const double[:, :] values, const double[:] centres, const double[:] slopes, bint two_sided,
+    const double[:, ::1] values, const double[:] centres, const double[:] slopes, bint two_sided,
     const Py_ssize_t[:] lanes, const double[:] thresholds,
 ):
     """Going up `lanes`, how often the largest score so far reaches each one's threshold.
 
     Also returns each replicate's largest score. An undefined one is infinite.
     """
-    counts, maxima = np.zeros(lanes.shape[0], dtype=np.int64), np.full(values.shape[1], -INFINITY)
+    counts, maxima = np.zeros(values.shape[0], np.int64), np.full(values.shape[1], -INFINITY)
     cdef int64_t[::1] reached = counts
     cdef double[::1] largest = maxima
     cdef Py_ssize_t i, r, lane, count
-    cdef double score, centre, slope, threshold
+    cdef double score, centre, slope, threshold, mirror = -1 if two_sided else 1
     with nogil:
         for i in range(lanes.shape[0]):
-            lane, threshold, count = lanes[i], thresholds[i], 0
-            centre, slope = centres[lane], slopes[lane]
+            lane, count = lanes[i], 0
+            centre, slope, threshold = centres[lane], slopes[lane], thresholds[lane]
             for r in range(values.shape[1]):
                 score = (values[lane, r] - centre) * slope
-                score = INFINITY if isnan(score) else fabs(score) if two_sided else score
-                largest[r] = max(largest[r], score)
+                score = score if score < INFINITY else INFINITY
+                largest[r] = max(largest[r], score, mirror * score)
                 count += largest[r] >= threshold
-            reached[i] = count
+            reached[lane] = count
     return counts, maxima

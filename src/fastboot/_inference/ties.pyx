@@ -8,13 +8,15 @@ other, in any units.
 import numpy as np
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
+from libc.math cimport INFINITY, fabs, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
 
 cdef enum:
     PILOT = 63  # values enough to judge a scale
 
 cdef double MAD_TO_SD = 1.4826
 cdef double NOISE_ULPS = 8
+# If any larger, a few ulps of the data could be the real steps of a share.
+cdef double LARGEST_NOISE = 1e-5
 # A column whose own variation is rounding error must not make everything a tie.
 cdef double WIDEST_SHARE_OF_SPREAD = 1e-3
 
@@ -90,12 +92,13 @@ cdef inline void widen(Scale* scale, Scale other) noexcept nogil:
 cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) noexcept nogil:
     cdef double size = fabs(estimate) if isfinite(estimate) else 0
     cdef double noise = NOISE_ULPS * DBL_EPSILON * fmax(data.size, size)
+    if noise > LARGEST_NOISE:
+        noise = NOISE_ULPS * DBL_EPSILON * size
     cdef double pilot[PILOT]
     cdef Py_ssize_t n = gather(draws, pilot)
     cdef double centre = median(pilot, n)
-    # If any larger, a few ulps of the data could be the real steps of a share.
-    cdef double spread = typical_distance(draws, centre, noise if noise < 1e-5 else 0)
-    if spread < 0:
+    cdef double spread = typical_distance(draws, centre, noise)
+    if spread == 0:
         return 2 * noise
     spread *= MAD_TO_SD
     cdef double carried = fmin(2 * DBL_EPSILON * data.by_moments, WIDEST_SHARE_OF_SPREAD) * spread
@@ -138,27 +141,25 @@ cdef Py_ssize_t gather(const double[:] values, double* pilot) noexcept nogil:
 
 
 cdef double typical_distance(const double[:] values, double centre, double noise) noexcept nogil:
-    """A median of the distances from `centre` that are real: 0 if none, -1 if all are noise.
+    """A median of the distances from `centre` that are not noise; 0 if there are none.
 
     What is left when large values cancel is a few of their ulps, exactly. A small number that
     has all its digits is real.
     """
     cdef double pilot[PILOT]
     cdef Py_ssize_t step = values.shape[0] // PILOT + 1, i = 0, n = 0
-    cdef bint noisy = False
     cdef double distance
     cdef int exponent
     frexp(noise, &exponent)
+    cdef double grain = ldexp(1, exponent - 8)
     while i < values.shape[0] and n < PILOT:
         distance = fabs(values[i] - centre)
-        if 0 < distance <= noise and fmod(distance, ldexp(1, exponent - 8)) == 0:
-            noisy = True
-        elif distance > 0 and isfinite(distance):
+        if noise < distance < INFINITY or (0 < distance <= noise and fmod(distance, grain) > 0):
             pilot[n] = distance
             n += 1
             i += step - 1
         i += 1
-    return -1 if n == 0 and noisy else median(pilot, n)
+    return median(pilot, n)
 
 
 cdef double median(double* values, Py_ssize_t n) noexcept nogil:

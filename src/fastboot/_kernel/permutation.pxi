@@ -10,6 +10,8 @@ cdef enum:
 cdef int64_t draw_bits(Stream* stream, uint8_t* out, Py_ssize_t n, int in_256) noexcept nogil:
     """Set each unit with a chance of 1 to 255 in 256, and return how many are set."""
     cdef int8_t cuts[FB_CUTS]
+    if in_256 == 128:
+        return simd.coins(&stream.lanes, out, n)
     memset(cuts, 127, FB_CUTS)
     cuts[0] = 127 - in_256
     return simd.grade(&stream.lanes, cuts, out, n)
@@ -30,12 +32,6 @@ cdef void move_units(
             source[units[i]] = 0
             target[units[i]] |= member
             count -= member
-
-
-cdef inline void complement(const uint8_t* members, uint8_t* out, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = members[i] ^ 1
 
 
 cdef class Relabelling(Sampler):
@@ -64,7 +60,6 @@ cdef class Relabelling(Sampler):
         cdef uint8_t following[FB_STEP_BYTES]
         cdef int64_t lacking
         cdef bint untouched
-        memset(out, 0, end)
         for stratum in range(self.sizes.shape[1]):
             rows = <uint8_t*>out + self.edges[stratum]
             n = self.edges[stratum + 1] - self.edges[stratum]
@@ -74,13 +69,15 @@ cdef class Relabelling(Sampler):
                 members, lacking = rows + group * self.n_rows, self.sizes[group, stratum]
                 if members == rest:
                     continue
+                if untouched and n >= FEWEST_GRADED_UNITS and 256 * lacking >= n:
+                    # The bits are written in whole steps, past the end of the stratum.
+                    memcpy(following, members + n, FB_STEP_BYTES)
+                    lacking -= draw_bits(&at.stream, members, n, 256 * lacking // n)
+                    memcpy(members + n, following, FB_STEP_BYTES)
+                else:
+                    memset(members, 0, n)
                 if untouched:
-                    if n >= FEWEST_GRADED_UNITS and 256 * lacking >= n:
-                        # The bits are written in whole steps, past the end of the stratum.
-                        memcpy(following, members + n, FB_STEP_BYTES)
-                        lacking -= draw_bits(&at.stream, members, n, 256 * lacking // n)
-                        memcpy(members + n, following, FB_STEP_BYTES)
-                    complement(members, rest, n)
+                    simd.complement(members, rest, n)
                     untouched = False
                 move_units(&at.stream, rest, members, n, lacking)
                 move_units(&at.stream, members, rest, n, -lacking)
@@ -152,6 +149,12 @@ cdef class Flips(Sampler):
         super().__init__(key, 0, [2 * n_rows], [n_rows])
         self.in_turn = in_turn
 
+    def first_half(self):
+        """The same draws, for reducers that read only the first n units."""
+        cdef Flips half = Flips((self.key.low, self.key.high), self.n_draws, self.in_turn)
+        half.n_units = half.block = self.n_draws
+        return half
+
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef uint8_t* kept = <uint8_t*>out
         cdef Py_ssize_t row
@@ -160,7 +163,7 @@ cdef class Flips(Sampler):
                 kept[row] = ~(at.replicate >> row) & 1
         else:
             draw_bits(&at.stream, kept, self.n_draws, 128)
-        complement(kept, kept + self.n_draws, self.n_draws)
+        simd.complement(kept, kept + self.n_draws, end - self.n_draws)
 
     cdef void arrange(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out

@@ -40,7 +40,6 @@ cdef class Anchored(Reducer):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t r, j
         cdef double size
-        memset(tile.scratch, 0, self.n_scratch * sizeof(double))
         add_sums(tile, self.ahead, tile.scratch, TILE)
         for r in range(tile.n_replicates):
             size = tile.scratch[self.n_scratch - TILE + r]

@@ -1,7 +1,8 @@
 # Reducers turn a tile of counts into numbers. This one sums columns under the counts.
 
 cdef enum:
-    TILE = 16  # replicates that pass over the data together
+    SHORT_COLUMN = 256  # up to this length, and from this many, columns are summed across a tile
+    MANY_COLUMNS = 12
     STRIP = 2048  # units of a column that stay in cache for a tile; divides BLOCK
 
 
@@ -25,6 +26,24 @@ def zero_columns(Py_ssize_t n_columns, Py_ssize_t n_units):
     return buffer[skip:skip + n_columns * width].reshape(n_columns, width)
 
 
+cdef void add_short_sums(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef double memory[SHORT_COLUMN * TILE + FB_LANES]
+    cdef double* weights = <double*>((<uintptr_t>memory + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
+    cdef Py_ssize_t width = columns.shape[1], unit, r, at
+    for r in range(TILE):
+        for unit in range(width):
+            at = min(r, tile.n_replicates - 1) * tile.stride + unit
+            weights[unit * TILE + r] = (
+                (<double*>tile.counts)[at] if tile.wide else (<uint8_t*>tile.counts)[at]
+            )
+    simd.dot_across(
+        weights, TILE, tile.n_replicates, &columns[0, 0], width, columns.shape[0], width,
+        out, out_stride,
+    )
+
+
 cdef void add_sums(
     const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
 ) noexcept nogil:
@@ -32,6 +51,13 @@ cdef void add_sums(
     cdef Py_ssize_t end = min((tile.end + FB_LANES - 1) // FB_LANES * FB_LANES, width)
     cdef Py_ssize_t item = sizeof(double) if tile.wide else 1
     cdef fb_dot* dot = simd.dot_doubles if tile.wide else simd.dot_bytes
+    if width <= SHORT_COLUMN and columns.shape[0] >= MANY_COLUMNS:
+        if begin == 0:
+            add_short_sums(tile, columns, out, out_stride)
+        return
+    if begin == 0:
+        for first in range(columns.shape[0]):
+            memset(out + first * out_stride, 0, tile.n_replicates * sizeof(double))
     while begin < end:
         n = min(<Py_ssize_t>STRIP, end - begin)
         first = 0
@@ -52,7 +78,7 @@ cdef class Reducer:
     cdef bint by_block  # it can take the units a block at a time
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
-        """Write the tile's outputs, which start at zero."""
+        """Write the tile's outputs, or after the first block, add to them."""
 
 
 cdef class Sums(Reducer):

@@ -6,6 +6,7 @@
 #define QUOTE_(a) #a
 #define QUOTE(a) QUOTE_(a)
 #define PARTS (FB_LANES / WIDTH) /* registers to a step */
+#define ONE_IN_EACH_BYTE UINT64_C(0x0101010101010101)
 #define words NAMED(words)
 #define reals NAMED(reals)
 #define bytes NAMED(bytes)
@@ -14,9 +15,11 @@
 #ifdef __GNUC__
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
+#define PREFETCH(address) __builtin_prefetch((const void *)(address))
 #else
 #define INLINE static inline
 #define UNROLLED
+#define PREFETCH(address) (void)0
 #endif
 
 #if WIDTH > 1
@@ -128,32 +131,56 @@ TARGET static int NAMED(below)(fb_lanes *lanes, uint32_t bound, uint32_t *out, p
     return NAMED(add_words)(borrows >> 63) == 0;
 }
 
-TARGET static int64_t NAMED(grade)(fb_lanes *lanes, const int8_t *given_cuts, uint8_t *out,
-                                   ptrdiff_t n) {
+INLINE int64_t NAMED(add_bytes)(words v) {
+    const uint64_t even = UINT64_C(0x00ff00ff00ff00ff);
+    return (NAMED(add_words)((v & even) + ((v >> 8) & even)) * UINT64_C(0x0001000100010001)) >> 48;
+}
+
+/* Fills bytes with grades, or with no cuts, with one bit each of a word used eight times. */
+INLINE int64_t NAMED(fill_bytes)(fb_lanes *lanes, const int8_t *cuts, uint8_t *out, ptrdiff_t n) {
     /* Totals gather in bytes, and are widened before a byte can overflow. */
     const ptrdiff_t stretch = 255 / (FB_CUTS * PARTS) * FB_STEP_BYTES;
-    const uint64_t even_bytes = UINT64_C(0x00ff00ff00ff00ff);
-    int8_t cuts[FB_CUTS]; /* a local copy cannot alias `out`, so it stays in registers */
     int64_t total = 0;
     ptrdiff_t i = 0;
+    words random[PARTS];
     generator g;
-    memcpy(cuts, given_cuts, sizeof cuts);
+    memset(random, 0, sizeof random);
     NAMED(load)(&g, lanes);
     while (i < n) {
         const ptrdiff_t end = i + stretch < n ? i + stretch : n;
         words tally = {0};
         for (; i < end; i += FB_STEP_BYTES)
             UNROLLED for (int p = 0; p < PARTS; p++) {
-                words grades = NAMED(cuts_exceeded)(NAMED(next)(&g, p), cuts);
-                memcpy(out + i + 8 * p * WIDTH, &grades, sizeof grades);
-                tally += grades;
+                random[p] = cuts || i % (8 * FB_STEP_BYTES) == 0 ? NAMED(next)(&g, p) : random[p] >> 1;
+                words filled = cuts ? NAMED(cuts_exceeded)(random[p], cuts)
+                                    : random[p] & ONE_IN_EACH_BYTE;
+                memcpy(out + i + 8 * p * WIDTH, &filled, sizeof filled);
+                tally += filled;
             }
-        tally = (tally & even_bytes) + ((tally >> 8) & even_bytes);
-        total += (NAMED(add_words)(tally) * UINT64_C(0x0001000100010001)) >> 48;
+        total += NAMED(add_bytes)(tally);
     }
     NAMED(store)(&g, lanes);
     while (i > n) total -= out[--i];
     return total;
+}
+
+TARGET static int64_t NAMED(grade)(fb_lanes *lanes, const int8_t *given, uint8_t *out, ptrdiff_t n) {
+    int8_t cuts[FB_CUTS]; /* a local copy cannot alias `out`, so it stays in registers */
+    memcpy(cuts, given, sizeof cuts);
+    return NAMED(fill_bytes)(lanes, cuts, out, n);
+}
+
+TARGET static int64_t NAMED(coins)(fb_lanes *lanes, uint8_t *out, ptrdiff_t n) {
+    return NAMED(fill_bytes)(lanes, NULL, out, n);
+}
+
+TARGET static void NAMED(complement)(const uint8_t *bits, uint8_t *out, ptrdiff_t n) {
+    ptrdiff_t i = 0;
+    for (; i + (ptrdiff_t)sizeof(words) <= n; i += sizeof(words)) {
+        words flipped = NAMED(load_words)(bits + i) ^ ONE_IN_EACH_BYTE;
+        memcpy(out + i, &flipped, sizeof flipped);
+    }
+    for (; i < n; i++) out[i] = bits[i] ^ 1;
 }
 
 /* Four replicates against `n_columns` columns, all held in registers. Each sum is added in the
@@ -206,9 +233,40 @@ INLINE void NAMED(dot_panel)(const int in_bytes, const int n_columns, const void
 DEFINE_DOT(dot_bytes, uint8_t)
 DEFINE_DOT(dot_doubles, double)
 
+TARGET static void NAMED(dot_across)(const void *weights, ptrdiff_t weight_stride,
+                                     ptrdiff_t n_replicates, const double *columns,
+                                     ptrdiff_t column_stride, ptrdiff_t n_columns, ptrdiff_t n,
+                                     double *out, ptrdiff_t out_stride) {
+    const reals zero = {0};
+    for (ptrdiff_t first = 0; first < n_columns; first += COLUMNS) {
+        const double *column[COLUMNS];
+        reals sums[COLUMNS][FB_TILE / WIDTH], weight;
+        UNROLLED for (int c = 0; c < COLUMNS; c++) {
+            column[c] = columns + (first + c < n_columns ? first + c : first) * column_stride;
+            UNROLLED for (int v = 0; v < FB_TILE / WIDTH; v++) sums[c][v] = zero;
+        }
+        for (ptrdiff_t i = 0; i < n; i++)
+            UNROLLED for (int v = 0; v < FB_TILE / WIDTH; v++) {
+                /* The processor does not foresee columns this short. */
+                if (v == 0) PREFETCH((uintptr_t)column[0] + sizeof(double) * COLUMNS * (2 * column_stride + i));
+                memcpy(&weight, (const double *)weights + i * weight_stride + v * WIDTH, sizeof weight);
+                UNROLLED for (int c = 0; c < COLUMNS; c++) sums[c][v] += weight * column[c][i];
+            }
+        UNROLLED for (int c = 0; c < COLUMNS; c++) {
+            double spare[FB_TILE], *row = out + (first + c) * out_stride;
+            const int wanted = first + c < n_columns, whole = wanted && n_replicates == FB_TILE;
+            UNROLLED for (int v = 0; v < FB_TILE / WIDTH; v++) {
+                reals sum = sums[c][v];
+                memcpy((whole ? row : spare) + v * WIDTH, &sum, sizeof sum);
+            }
+            if (wanted && !whole) memcpy(row, spare, n_replicates * sizeof(double));
+        }
+    }
+}
+
 static const fb_primitives NAMED(primitives) = {
-    QUOTE(LEVEL), NAMED(seed),      NAMED(fill_words),  NAMED(below),
-    NAMED(grade), NAMED(dot_bytes), NAMED(dot_doubles),
+    QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
+    NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
 };
 
 #undef words

@@ -6,6 +6,7 @@ cdef extern from "simd.h" nogil:
         FB_STEP_BYTES
         FB_CUTS
         FB_DOT_REPLICATES
+        TILE "FB_TILE"
         FB_MAX_LEVELS
 
     ctypedef struct fb_lanes:
@@ -22,8 +23,11 @@ cdef extern from "simd.h" nogil:
         void (*words)(fb_lanes*, uint64_t*, Py_ssize_t) noexcept nogil
         bint (*below)(fb_lanes*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
         int64_t (*grade)(fb_lanes*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
+        int64_t (*coins)(fb_lanes*, uint8_t*, Py_ssize_t) noexcept nogil
+        void (*complement)(const uint8_t*, uint8_t*, Py_ssize_t) noexcept nogil
         fb_dot* dot_bytes
         fb_dot* dot_doubles
+        fb_dot* dot_across
 
     uint64_t fb_mix(uint64_t)
     int fb_supported(const fb_primitives**)

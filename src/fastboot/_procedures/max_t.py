@@ -1,7 +1,9 @@
-"""Family-wise p-values in two passes over the replicates, keeping none of them."""
+"""Family-wise p-values, streamed so that no replicate is kept."""
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +12,30 @@ from fastboot._inference import family, pvalues, ties
 from fastboot._procedures.testing import Outcome
 from fastboot._typing import Array, Floats
 
-_PILOT = 64
+_ROUGH = 64  # replicates that give a column's tolerance and rough unit
+_PILOT = 512  # replicates that tell whether the columns already share a scale
+
+
+@dataclass(frozen=True)
+class _Stream:
+    task: Task
+    n_columns: int
+    execution: Execution
+
+    def total(self, stop: int, counted: Callable[[slice, Floats], Array]) -> Array:
+        """Add up what `counted` makes of each range of the first replicates."""
+        total: list[Array] = []
+        lock = threading.Lock()
+
+        def consume(start: int, stop: int, values: Floats) -> None:
+            counts = counted(
+                slice(start, stop), np.ascontiguousarray(values).reshape(self.n_columns, -1)
+            )
+            with lock:
+                total[:] = [sum(total, counts)]
+
+        self.execution.run(self.task, 0, stop, consume)
+        return total[0]
 
 
 def max_t(
@@ -23,63 +48,72 @@ def max_t(
     execution: Execution,
 ) -> Outcome:
     maxima = allocate((), n_replicates)
-    pilot = task(0, min(_PILOT, n_replicates))
-    tolerance = ties.tolerance(observed, pilot, data).reshape(-1)
-    estimate = observed.reshape(-1)
-    origins, units = _rough_scale(np.column_stack([estimate, pilot.reshape(len(estimate), -1)]))
-    lock = threading.Lock()
-
-    # The first pass finds each column's own p-value, and its null mean and deviation.
-    tally = np.zeros((3, len(estimate)), dtype=np.int64)
-    sums = np.zeros_like(tally) if exact else family.moment_sums(estimate[:, None], origins, units)
-
-    def measure(start: int, stop: int, values: Floats) -> None:
-        values = values.reshape(len(estimate), -1)
-        counts = ties.tally(values, estimate, tolerance)
-        more = family.moment_sums(values, origins, units)
-        with lock:
-            np.add(tally, counts, out=tally)
-            np.add(sums, more, out=sums)
-
-    execution.run(task, 0, n_replicates, measure)
-    own = pvalues.from_tally(tally, estimate, n_replicates, alternative, exact)
+    shape, estimate = observed.shape, observed.reshape(-1)
+    stream = _Stream(task, len(estimate), execution)
+    first = execution.fill(allocate(shape, min(_ROUGH, n_replicates)), task)
+    tolerance = ties.tolerance(observed, first, data).reshape(-1)
+    first = np.column_stack([estimate, first.reshape(len(estimate), -1)])
 
     with np.errstate(all="ignore"):
-        centres, deviations = family.moments(sums, origins, units)
+        centres, deviations = _scales(stream, first, tolerance, n_replicates, exact)
         slopes = (-1 if alternative == "less" else 1) / deviations
         scores = (estimate - centres) * slopes
         two_sided = alternative == "two-sided"
         thresholds = (np.abs(scores) if two_sided else scores) - tolerance / deviations
-    # A column that is undefined, or that no rearrangement changes, is not in the family.
-    members = np.flatnonzero(~np.isnan(thresholds) & (deviations > tolerance))
+    members = np.flatnonzero(~np.isnan(thresholds))
     members = members[np.argsort(thresholds[members], kind="stable")]
-    thresholds = thresholds[members]
-    reached = np.zeros(len(members), dtype=np.int64)
 
-    def compare(start: int, stop: int, values: Floats) -> None:
-        values = values.reshape(len(estimate), -1)
-        counts, maxima[start:stop] = family.step_down(
+    def counted(span: slice, values: Floats) -> Array:
+        reached, maxima[span] = family.step_down(
             values, centres, slopes, two_sided, members, thresholds
         )
-        with lock:
-            np.add(reached, counts, out=reached)
+        return np.vstack([reached, ties.tally(values, estimate, tolerance)])
 
-    execution.run(task, 0, n_replicates, compare)
+    reached, *tally = stream.total(n_replicates, counted)
+    own = pvalues.from_tally(np.array(tally), estimate, n_replicates, alternative, exact)
     counts = np.full(len(estimate), n_replicates)
-    counts[members] = np.maximum.accumulate(reached[::-1])[::-1]
+    counts[members] = np.maximum.accumulate(reached[members][::-1])[::-1]
     joint = pvalues.from_count(counts, n_replicates, exact)
     # With a skewed null, a doubled tail can exceed the share of absolute scores.
     adjusted = (np.where(joint.value >= own.value, *pair) for pair in zip(joint, own, strict=True))
-    pvalue = pvalues.PValue(*(each.reshape(observed.shape) for each in adjusted))
-    shape = observed.shape
+    pvalue = pvalues.PValue(*(each.reshape(shape) for each in adjusted))
     return Outcome(
         observed, maxima, pvalue, tally[2].reshape(shape), exact, own.value.reshape(shape)
     )
 
 
-def _rough_scale(values: Floats) -> tuple[Floats, Floats]:
-    """An origin and a unit for each row, from its finite values."""
-    finite = np.isfinite(values)
-    count = np.maximum(finite.sum(axis=1), 1)
-    origins = values.sum(axis=1, where=finite) / count
-    return origins, np.abs(values - origins[:, None]).sum(axis=1, where=finite) / count
+def _scales(
+    stream: _Stream, first: Floats, tolerance: Floats, n_replicates: int, exact: bool
+) -> tuple[Floats, Floats]:
+    """Each column's null mean and deviation; NaN if it is undefined or nothing changes it.
+
+    `first` holds the estimate and then the first replicates.
+    """
+    finite = np.isfinite(first)
+    origins = first.sum(axis=1, where=finite) / finite.sum(axis=1)
+    units = np.abs(first - origins[:, None]).sum(axis=1, where=finite) / finite.sum(axis=1)
+
+    def measured(stop: int) -> tuple[Floats, Floats]:
+        sums = stream.total(stop, lambda _, values: family.moment_sums(values, origins, units))
+        if not exact:  # the data is one more arrangement
+            sums += family.moment_sums(first[:, :1], origins, units)
+        centres, deviations = family.moments(sums, origins, units)
+        return centres, np.where(deviations > tolerance, deviations, np.nan)
+
+    if exact or n_replicates <= _PILOT:
+        return measured(n_replicates)
+    return _shared_scale(*measured(_PILOT)) or measured(n_replicates)
+
+
+def _shared_scale(centres: Floats, deviations: Floats) -> tuple[Floats, Floats] | None:
+    """One scale for all, if theirs differ only by chance; their own would only add noise."""
+    usable = ~np.isnan(deviations)
+    if not usable.any():
+        return None
+    by_chance = (2 + math.sqrt(2 * math.log(usable.sum()))) / math.sqrt(_PILOT)
+    centre, deviation = np.median(centres[usable]), np.median(deviations[usable])
+    gaps = (centres - centre) / deviation, np.log(deviations / deviation)
+    if np.max(np.abs(gaps)[:, usable]) > by_chance:
+        return None
+    centre *= abs(centre) > by_chance * deviation
+    return np.full(len(usable), centre), np.where(usable, deviation, np.nan)

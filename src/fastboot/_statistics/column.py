@@ -49,11 +49,15 @@ class Column:
         return self.values if self.summable is None else np.where(self.summable, self.values, 0.0)
 
     @cached_property
-    def centred(self) -> Floats:
-        """Deviations from a median, which no outlier moves, and 0 in rows not summable."""
+    def centre(self) -> Floats:
+        """A median of the summable rows, which no outlier moves."""
         if self.summable is None:
             middle = self.values.shape[-1] // 2
-            return self.values - np.partition(self.values, middle)[..., middle, None]
+            return np.partition(self.values, middle)[..., middle, None].copy()
         ordered = np.sort(np.where(self.summable, self.values, np.nan))
-        centre = np.take_along_axis(ordered, self.summable.sum(axis=-1, keepdims=True) // 2, -1)
-        return np.where(self.summable, self.values - centre, 0.0)
+        return np.take_along_axis(ordered, self.summable.sum(axis=-1, keepdims=True) // 2, -1)
+
+    @cached_property
+    def centred(self) -> Floats:
+        centred = self.values - self.centre
+        return centred if self.summable is None else np.where(self.summable, centred, 0.0)

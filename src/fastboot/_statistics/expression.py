@@ -22,6 +22,10 @@ class Scalar(NDArrayOperatorsMixin):
 
     arguments: tuple[Any, ...] = ()
 
+    def signature(self) -> Hashable:
+        """Equal for nodes that must have the same value."""
+        return id(self)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return Apply(ufunc, *inputs) if method == "__call__" and not options else NotImplemented
 
@@ -31,12 +35,20 @@ class Apply(Scalar):
         self.function = function
         self.arguments = arguments
 
+    def signature(self) -> Hashable:
+        return self.function, *(
+            repr(a) if type(a) in (int, float) else id(a) for a in self.arguments
+        )
+
 
 class Reduction(Scalar):
     """A leaf of the graph. Leaves with one key are computed once."""
 
     sample: int
     key: Hashable
+
+    def signature(self) -> Hashable:
+        return self.key
 
     def observed(self) -> Floats:
         """Its value on the data as given, as a single replicate."""
@@ -88,26 +100,26 @@ class CrossSum(Reduction):
 
 
 class Guarded(Scalar):
-    """A quick value, replaced by `careful(counts, *arrays)` wherever it is doubtful."""
+    """A quick value, replaced by `careful(counts, *arrays)` wherever it is not trusted."""
 
     def __init__(
         self,
         quick: Scalar,
-        doubtful: Scalar,
+        trusted: Scalar,
         careful: Callable[..., Floats],
         sample: int,
         arrays: list[Array],
     ) -> None:
-        self.arguments = (quick, doubtful)
+        self.arguments = (quick, trusted)
         self.careful = careful
         self.sample = sample
         self.arrays = arrays
 
-    def mended(self, row_counts: RowCounts, quick: Floats, doubtful: Mask) -> Floats:
-        if not doubtful.any():
+    def mended(self, row_counts: RowCounts, quick: Floats, trusted: Mask) -> Floats:
+        if trusted.all():
             return quick
         value = quick.copy()
-        for cells in in_chunks(doubtful, self.arrays[0].shape[-1]):
+        for cells in in_chunks(~trusted, self.arrays[0].shape[-1]):
             arrays = (in_lanes(array, cells, value.shape) for array in self.arrays)
             value[cells] = self.careful(row_counts(self.sample, cells[-1]), *arrays)
         return value
@@ -141,19 +153,25 @@ class Expression:
 
     def __init__(self, result: Scalar) -> None:
         self.nodes: list[Scalar] = []
+        self._merged: dict[Hashable, Scalar] = {}
         self._last_user: dict[int, Scalar] = {}
-        self._add(result, set())
+        self._add(result, {})
         self.reductions = {node.key: node for node in self.nodes if isinstance(node, Reduction)}
 
-    def _add(self, node: Scalar, seen: set[int]) -> None:
-        seen.add(id(node))
-        inputs = [each for each in node.arguments if isinstance(each, Scalar)]
-        for argument in inputs:
-            if id(argument) not in seen:
-                self._add(argument, seen)
-        for argument in inputs:
-            self._last_user[id(argument)] = node
-        self.nodes.append(node)
+    def _add(self, node: Scalar, seen: dict[int, tuple[Scalar, Scalar]]) -> Scalar:
+        """Add a node after its arguments, unless an equal one is there. Return the one to use."""
+        if id(node) in seen:
+            return seen[id(node)][1]
+        node.arguments = tuple(
+            self._add(each, seen) if isinstance(each, Scalar) else each for each in node.arguments
+        )
+        merged = self._merged.setdefault(node.signature(), node)
+        seen[id(node)] = node, merged  # holding the node keeps its id from being reused
+        if merged is node:
+            self.nodes.append(node)
+            for argument in node.arguments:
+                self._last_user[id(argument)] = node
+        return merged
 
     def trace(
         self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts, keep: bool = True

@@ -12,7 +12,7 @@ import numpy as np
 from fastboot._statistics import ranks
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar, stacked, where
-from fastboot._statistics.moments import central_moment, count, if_drawn, mean
+from fastboot._statistics.moments import central_moment, count, gap_between_means, if_drawn, mean
 from fastboot._typing import Floats
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -134,12 +134,12 @@ def mean_ratio(x: Column, y: Column) -> Scalar:
 def student_t(x: Column, y: Column) -> Scalar:
     m, n = count(x), count(y)
     pooled = (m * variance(x) + n * variance(y)) * ((1 / m + 1 / n) / (m + n - 2))
-    return mean_difference(x, y) / np.sqrt(pooled)
+    return gap_between_means(x, y) / np.sqrt(pooled)
 
 
 def welch_t(x: Column, y: Column) -> Scalar:
-    squared_error = variance(x) / (count(x) - 1) + variance(y) / (count(y) - 1)
-    return mean_difference(x, y) / np.sqrt(squared_error)
+    squared_error = variance(x) * (1 / (count(x) - 1)) + variance(y) * (1 / (count(y) - 1))
+    return gap_between_means(x, y) / np.sqrt(squared_error)
 
 
 def one_sample_t(x: Column) -> Scalar:
@@ -147,9 +147,9 @@ def one_sample_t(x: Column) -> Scalar:
 
 
 def f_oneway(*groups: Column) -> Scalar:
-    sizes, means = [count(x) for x in groups], [mean(x) for x in groups]
+    sizes = [count(x) for x in groups]
     n_rows = sum(sizes[1:], sizes[0])
-    gaps = [each - means[0] for each in means]  # an offset drops out here
+    gaps = [gap_between_means(x, groups[0]) for x in groups]
     centre = sum(n * gap for n, gap in zip(sizes, gaps, strict=True)) / n_rows
     between = sum(n * (gap - centre) ** 2 for n, gap in zip(sizes, gaps, strict=True))
     within = sum(n * variance(x) for n, x in zip(sizes, groups, strict=True))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply, CrossSum, Guarded, Scalar, Size, Sum, where
+from fastboot._statistics.expression import CrossSum, Guarded, Scalar, Size, Sum, where
 from fastboot._typing import Array, Floats, Mask
 
 # A variance below this share of the raw second moment has lost four bits, and is redone.
@@ -48,60 +48,63 @@ def mean(x: Column) -> Scalar:
     return total(x) / count(x)
 
 
+def _raw_moment(*factors: Column) -> Scalar:
+    """The mean of a product of centred columns."""
+    x, y = factors[0], factors[-1]
+    if x.sample != y.sample:
+        return CrossSum((x.sample, y.sample), x.centred, y.centred) * (1 / count(x))
+    return Sum(x.sample, *(each.centred for each in factors)) * (1 / count(x))
+
+
+def gap_between_means(x: Column, y: Column) -> Scalar:
+    """For finite rows, from the sums that their variances need anyway."""
+    return (_raw_moment(x) - _raw_moment(y)) + (x.centre - y.centre)
+
+
+def _expanded(*columns: Column) -> Scalar:
+    """Multiply out the product of (centred column - its mean) ** power."""
+    powers = Counter(columns)
+    raw = functools.cache(_raw_moment)
+    result = raw(*powers.elements())
+    for kept in itertools.product(*(range(power + 1) for power in powers.values())):
+        factors = Counter(dict(zip(powers, kept, strict=True)))
+        degree, means = sum(kept), [raw(x) for x in (powers - factors).elements()]
+        if degree == 1 or not means:  # the terms of degree 1 are multiples of that of degree 0
+            continue
+        term = functools.reduce(
+            operator.mul, [raw(*factors.elements()), *means] if degree else means
+        )
+        times = math.prod(map(math.comb, powers.values(), kept)) if degree else 1 - len(columns)
+        term = term if abs(times) == 1 else term * abs(times)
+        result = result + term if times * (-1) ** len(means) > 0 else result - term
+    return result
+
+
 def central_moment(*columns: Column) -> Scalar:
     """The mean of the product of the columns' deviations from their means.
 
     The columns come from one sample and share one `where`, or are two of reordered samples.
     """
-    powers = Counter(columns)
-    first = columns[0]
-    size = count(first)
-
-    @functools.cache
-    def raw(*factors: Column) -> Scalar:
-        sample = factors[0].sample
-        if sample != factors[-1].sample:
-            x, y = factors
-            return CrossSum((x.sample, y.sample), x.centred, y.centred) / size
-        return Sum(sample, *(x.centred for x in factors)) / size
-
-    # Expand the product of (deviation - its mean) ** power. The terms of degree 0 and 1 are alike.
-    quick = raw(*powers.elements())
-    for kept in itertools.product(*(range(power + 1) for power in powers.values())):
-        factors = Counter(dict(zip(powers, kept, strict=True)))
-        degree, others = sum(kept), [raw(x) for x in (powers - factors).elements()]
-        if degree == 1 or not others:
-            continue
-        term = functools.reduce(
-            operator.mul, [raw(*factors.elements()), *others] if degree else others
-        )
-        times = math.prod(map(math.comb, powers.values(), kept)) if degree else 1 - len(columns)
-        term = term if abs(times) == 1 else term * abs(times)
-        quick = quick + term if times * (-1) ** len(others) > 0 else quick - term
-
-    moment = quick
-    if all(x.sample == first.sample for x in columns):
-        spreads = [moment for x in powers for moment in (raw(x), raw(x, x))]
+    first, distinct = columns[0], list(dict.fromkeys(columns))
+    moment = _expanded(*columns)
+    if all(x.sample == first.sample for x in distinct):
+        # These also fail on NaN, which a power that overflowed leaves even where it is not drawn.
+        variances = [moment] if columns == (first, first) else [_expanded(x, x) for x in distinct]
+        checks = [
+            v >= _raw_moment(x, x) * _CANCELLED for v, x in zip(variances, distinct, strict=True)
+        ]
+        if len(columns) > 2:
+            checks.append(moment == moment)
+        trusted = functools.reduce(operator.and_, checks)
+        if first.where is not None:
+            trusted = trusted | (count(first) == 0)
         inside = np.ones(first.values.shape[-1], bool) if first.where is None else first.where
         arrays: list[Array] = [inside, *(x.finite for x in columns)]
-        doubtful = Apply(_has_cancelled, quick, size, *spreads)
-        moment = Guarded(quick, doubtful, _two_passes, first.sample, arrays)
-    for x in powers:
+        moment = Guarded(moment, trusted, _two_passes, first.sample, arrays)
+    for x in distinct:
         if x.summable is not None:
             moment = if_drawn(x, ~np.isfinite(x.values), np.nan, moment)
     return moment
-
-
-def _has_cancelled(quick: Floats, size: Floats, *shifts_and_squares: Floats) -> Mask:
-    # A power that overflowed makes NaN even of the resamples that lack it.
-    doubtful = np.isnan(quick)
-    if doubtful.any():
-        doubtful &= size > 0
-    for shift, square in zip(shifts_and_squares[::2], shifts_and_squares[1::2], strict=True):
-        least = shift * shift
-        least *= 1 / (1 - _CANCELLED)
-        doubtful |= least > square
-    return doubtful
 
 
 def _two_passes(counts: Array, inside: Mask, *columns: Floats) -> Floats:
