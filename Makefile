@@ -17,7 +17,7 @@ test-slow: $(VENV)/with-test
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(COMPILED))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi,$(COMPILED))
 	$(BIN)/mypy
 
 benchmark: $(VENV)/with-benchmark

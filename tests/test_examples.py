@@ -2,6 +2,7 @@
 
 import runpy
 
+import pytest
 from support import ROOT
 
 
@@ -20,3 +21,8 @@ def test_mouse(capsys):
     text = printed("mouse", capsys)
     for figure in ("30.63", "0.1406", "0.1818"):
         assert figure in text
+
+
+@pytest.mark.parametrize(("name", "n_tables"), [("ab_test", 3), ("classifiers", 1)])
+def test_own_statistics_compile(name, n_tables, capsys):
+    assert printed(name, capsys).count("Engine: native.") == n_tables

@@ -105,7 +105,7 @@ def test_memory_does_not_grow_with_rows_times_resamples(statistic, rng):
 
 
 def test_progress(capsys, monkeypatch):
-    monkeypatch.setattr("fastboot._engine.pool._QUIET_SECONDS", 0.0)
+    monkeypatch.setattr("fastboot._engine.execution._QUIET_SECONDS", 0.0)
     fb.bootstrap(np.arange(20), np.mean)
     assert capsys.readouterr() == ("", "")
     fb.bootstrap(np.arange(20), np.mean, progress=True)

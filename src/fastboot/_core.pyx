@@ -10,6 +10,7 @@ from math import comb
 
 import numpy as np
 
+from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, NAN, exp, fabs, floor, isfinite, ldexp, log, sqrt
 from libc.stdint cimport (
@@ -27,6 +28,7 @@ include "_kernel/multinomial.pxi"
 include "_kernel/permutation.pxi"
 include "_kernel/reducer.pxi"
 include "_kernel/ranks.pxi"
+include "_kernel/callback.pxi"
 
 TILE_REPLICATES = TILE
 

@@ -59,6 +59,8 @@ def _unpacked(data: Any) -> Array:
 
 
 def _from_objects(array: Array) -> Array:
+    if array.size and isinstance(array.flat[0], str):
+        return array
     missing = is_missing(array)
     present = array[~missing].tolist()
     kinds = set(map(type, present))

@@ -1,6 +1,6 @@
 """Labels of strata, clusters and groups, as small integers."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,42 @@ from fastboot._typing import Array, Indices
 
 
 def label_codes(name: str, labels: Any, data: Data) -> list[Indices]:
-    """A code for each row in use of each sample; equal labels get equal codes across samples.
+    """A code for each row in use of each sample; equal labels get equal codes across samples."""
+    codes = factorize(name, _labels_in_use(name, labels, data))[0]
+    return np.split(codes, np.cumsum(data.sizes)[:-1])
 
-    `labels` is a column's name, an array for each sample, or one array for all of their rows.
-    """
+
+def column_names(*labels: Any) -> list[Any]:
+    """Those of the labels that name columns."""
+    return [each for each in labels if _is_name(each)]
+
+
+def groups(columns: Sequence[Any], data: Data) -> dict[tuple[Any, ...], list[Indices]]:
+    """For each combination of the columns' values, in order, its rows in each sample."""
+    arrays = [_labels_in_use("by", column, data) for column in columns]
+    codes = np.zeros(sum(data.sizes), dtype=np.intp)
+    for array in arrays:
+        codes, first_rows = factorize("by", codes * len(codes) + factorize("by", array)[0])
+    keys = list(zip(*(array[first_rows] for array in arrays), strict=True))
+    rows = [
+        np.split(np.argsort(own, kind="stable"), np.cumsum(np.bincount(own, minlength=len(keys))))
+        for own in np.split(codes, np.cumsum(data.sizes)[:-1])
+    ]
+    order = sorted(range(len(keys)), key=lambda i: [(isinstance(v, str), v) for v in keys[i]])
+    return {keys[i]: [of_sample[i] for of_sample in rows] for i in order}
+
+
+def _labels_in_use(name: str, labels: Any, data: Data) -> Array:
+    """`labels` is a column's name, an array for each sample, or one array for all of their rows."""
     samples = data.samples
     if _is_name(labels):
-        arrays = [_column(name, labels, sample) for sample in samples]
-    elif isinstance(labels, list | tuple) and labels and np.ndim(labels[0]) == 1:
+        return np.concatenate([_column(name, labels, sample) for sample in samples])
+    if (
+        isinstance(labels, list | tuple)
+        and labels
+        and isinstance(labels[0], Sized)
+        and not isinstance(labels[0], str | tuple)
+    ):
         if len(labels) != len(samples):
             raise ValueError(f"`{name}` must be one array of labels, or one for each sample.")
         arrays = [_aligned(name, each, [s]) for each, s in zip(labels, samples, strict=True)]
@@ -26,8 +54,7 @@ def label_codes(name: str, labels: Any, data: Data) -> list[Indices]:
         edges = np.cumsum([sample.n_given for sample in samples])
         arrays = np.split(_aligned(name, labels, samples), edges[:-1])
     in_use = [a if s.rows is None else a[s.rows] for a, s in zip(arrays, samples, strict=True)]
-    codes = factorize(name, np.concatenate(in_use))[0]
-    return np.split(codes, np.cumsum(data.sizes)[:-1])
+    return np.concatenate(in_use)
 
 
 def factorize(name: str, labels: Array) -> tuple[Indices, Indices]:
@@ -53,7 +80,8 @@ def _column(name: str, column: Any, sample: Sample) -> Array:
             f"`{name}` names a column {column!r} that `data` does not have; pass a frame that "
             "has it, or the labels themselves."
         )
-    return as_array(sample.frame.get_column(column))
+    values = sample.frame.get_column(column)
+    return as_array(values if sample.rows is None else values[sample.rows])
 
 
 def _aligned(name: str, labels: Any, samples: Sequence[Sample]) -> Array:

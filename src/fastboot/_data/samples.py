@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastboot._data.arrays import as_array, as_frame, is_missing, widened
+from fastboot._data.arrays import as_array, as_frame, is_missing, is_real, widened
 from fastboot._typing import Array, Indices, Mask
 
 MAX_ROWS = 2**31 - 1024
@@ -43,28 +43,38 @@ class Variable:
         """Its values, with rows along the last axis."""
         return [self.values if self.axis == -1 else np.moveaxis(self.values, self.axis, -1)]
 
+    def numbers(self) -> list[Array]:
+        return [array for array in self.arrays() if is_real(array)]
+
 
 @dataclass(frozen=True)
 class FrameVariable(Variable):
-    """A frame that the statistic receives whole. `values` lists its rows that are in use."""
+    """A frame that the statistic receives whole. `values` only numbers its rows."""
 
     frame: Any = None
+
+    @classmethod
+    def of(cls, frame: Any) -> "FrameVariable":
+        return cls(np.arange(len(frame)), frame=frame)
 
     @property
     def n_cells(self) -> int:
         return self.n_rows * len(self.frame.columns)
 
     def take(self, rows: Indices) -> Any:
-        return self.frame[self.values[rows]].to_native()
+        return self.frame[rows].to_native()
 
     def subset(self, rows: Indices) -> Variable:
-        return replace(self, values=self.values[rows])
+        return FrameVariable.of(self.frame[rows])
 
     def copy(self) -> Variable:
-        return replace(self, frame=self.frame.clone())
+        return FrameVariable.of(self.frame.clone())
 
     def arrays(self) -> list[Array]:
-        return [as_array(column)[self.values] for column in self.frame.iter_columns()]
+        return [as_array(column) for column in self.frame.iter_columns()]
+
+    def numbers(self) -> list[Array]:
+        return [as_array(each) for each in self.frame.iter_columns() if each.dtype.is_numeric()]
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,9 @@ class Data:
     def arrays(self) -> list[Array]:
         return [array for variable in self.variables for array in variable.arrays()]
 
+    def numbers(self) -> list[Array]:
+        return [array for variable in self.variables for array in variable.numbers()]
+
     def of(self, samples: Sequence[Sample]) -> "Data":
         return replace(self, samples=tuple(samples))
 
@@ -149,16 +162,19 @@ class Data:
 def pooled(variables: Sequence[Variable]) -> Variable:
     """The rows of each variable in turn."""
     first = variables[0]
-    if all(isinstance(each, FrameVariable) for each in variables):
-        frame = nw.concat([nw.from_native(v.take(np.arange(v.n_rows))) for v in variables])
-        return FrameVariable(np.arange(len(frame)), frame=frame)
+    frames = [each.frame for each in variables if isinstance(each, FrameVariable)]
+    if len(frames) == len(variables):
+        return FrameVariable.of(nw.concat(frames))
     shapes = {each.arrays()[0].shape[:-1] for each in variables}
-    if len(shapes) > 1 or any(isinstance(each, FrameVariable) for each in variables):
+    if len(shapes) > 1 or frames:
         raise ValueError("This test exchanges rows between samples, so `data` needs them alike.")
     return Variable(np.concatenate([each.values for each in variables], first.axis), first.axis)
 
 
-def read_data(data: Any, *, paired: bool, axis: int, whole_frames: bool) -> Data:
+def read_data(
+    data: Any, paired: bool, axis: int, whole_frames: bool, label_columns: Sequence[Any] = ()
+) -> Data:
+    """A frame that is reduced column by column loses its `label_columns`."""
     given = _split(data)
     frames = [as_frame(sample) for sample in given]
     frame = next((each for each in frames if each is not None), None)
@@ -177,12 +193,12 @@ def read_data(data: Any, *, paired: bool, axis: int, whole_frames: bool) -> Data
         variables = [
             _with_rows_along(as_array(sample), axis)
             if each is None
-            else FrameVariable(np.arange(len(each)), frame=widened(each))
+            else FrameVariable.of(widened(each))
             for sample, each in zip(given, frames, strict=True)
         ]
     else:
-        frames = [_in_order_of(frame, each) for each in frames]
-        arrays = [as_array(a if b is None else b) for a, b in zip(given, frames, strict=True)]
+        reduced = [_columns_of(each, frame, label_columns) for each in frames]
+        arrays = [as_array(a if b is None else b) for a, b in zip(given, reduced, strict=True)]
         variables, lanes = _lay_out(arrays, axis, paired)
 
     sizes = [variable.n_rows for variable in variables]
@@ -194,7 +210,7 @@ def read_data(data: Any, *, paired: bool, axis: int, whole_frames: bool) -> Data
     if not paired:
         origins = zip(variables, frames, indexes, strict=True)
         samples = [Sample((each,), each.n_rows, None, *origin) for each, *origin in origins]
-    names = _column_names(frames) if lanes and axis in (0, -2) and len(lanes) == 1 else None
+    names = _column_names(reduced) if lanes and axis in (0, -2) and len(lanes) == 1 else None
     return Data(tuple(samples), lanes, names if names and lanes == (len(names),) else None, frame)
 
 
@@ -216,17 +232,18 @@ def _split(data: Any) -> list[Any]:
 
 def index_of(container: Any) -> Any:
     """The index of a pandas object, or None."""
-    if isinstance(container, np.ndarray | list | tuple):
+    if isinstance(container, np.ndarray | list | tuple | float):
         return None
     wrapped = nw.from_native(container, allow_series=True, pass_through=True)
     return nw.maybe_get_index(wrapped) if isinstance(wrapped, nw.Series | nw.DataFrame) else None
 
 
-def _in_order_of(first: Any, frame: Any) -> Any:
-    """Frames with the same columns are matched by name."""
-    if frame is None or frame is first or set(frame.columns) != set(first.columns):
-        return frame
-    return frame[:, [frame.columns.index(name) for name in first.columns]]
+def _columns_of(frame: Any, first: Any, label_columns: Sequence[Any]) -> Any:
+    """A frame without its labels. Frames with the same columns are matched by name."""
+    if frame is None:
+        return None
+    order = first.columns if set(frame.columns) == set(first.columns) else frame.columns
+    return frame[:, [frame.columns.index(name) for name in order if name not in label_columns]]
 
 
 def _column_names(frames: list[Any]) -> tuple[Any, ...] | None:

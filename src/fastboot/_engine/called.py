@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fastboot._data.arrays import as_array, is_real
-from fastboot._data.samples import Data
+from fastboot._data.samples import Data, index_of
 from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.pool import Task
+from fastboot._engine.task import Task
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Floats, Indices, Key
 
@@ -32,8 +32,7 @@ class Called(Evaluator):
     batch_first: bool  # SciPy's tests put the batch ahead of the lanes, and its bootstrap after
     reason: str | None = None
     observed: "Called | None" = None  # whose estimate this is, if `data` is only drawn from
-
-    engine = "python"
+    engine: str = "python"  # "native" for a function that is compiled and safe on any thread
 
     def on(self, data: Data) -> "Called":
         return replace(self, data=data, observed=None)
@@ -42,14 +41,20 @@ class Called(Evaluator):
     def estimate(self) -> Floats:
         return self._timed_estimate[0]
 
+    @property
+    def output_names(self) -> tuple[Any, ...] | None:
+        return self._timed_estimate[2]
+
     @cached_property
-    def _timed_estimate(self) -> tuple[Floats, int]:
+    def _timed_estimate(self) -> tuple[Floats, int, tuple[Any, ...] | None]:
         if self.observed:
             return self.observed._timed_estimate
         arguments = self._arguments([np.arange(n_rows) for n_rows in self.data.sizes])
         began = time.perf_counter_ns()
-        value = self._call(arguments)
-        return value, time.perf_counter_ns() - began
+        indexes: list[Any] = []
+        value = self._call(arguments, indexes)
+        names = None if indexes[0] is None or len(indexes[0]) != len(value) else tuple(indexes[0])
+        return value, time.perf_counter_ns() - began, names
 
     @property
     def _in_batches(self) -> bool:
@@ -59,15 +64,23 @@ class Called(Evaluator):
         pairs = zip(self.data.samples, rows, strict=True)
         return [variable.take(each) for sample, each in pairs for variable in sample.variables]
 
-    def _call(self, arguments: Sequence[Any]) -> Floats:
+    def _call(self, arguments: Sequence[Any], indexes: list[Any] | None = None) -> Floats:
         """The statistic of one resample, or of a batch if it is vectorized."""
+
+        def call(*samples: Any, **axis: int) -> Floats:
+            value = self.function(*samples, **axis)
+            if indexes is not None:
+                if value is None:
+                    raise TypeError("`statistic` must return real numbers, but it returned None.")
+                indexes.append(index_of(value))
+            return as_numbers(value)
+
         if self.vectorized:
-            return _as_numbers(self.function(*arguments, axis=self.data.variables[0].axis))
+            return call(*arguments, axis=self.data.variables[0].axis)
         lanes = () if self.data.lanes is None else arguments[0].shape[:-1]
         if not lanes:
-            return _as_numbers(self.function(*arguments))
-        values = [self.function(*(each[lane] for each in arguments)) for lane in np.ndindex(lanes)]
-        joined = _joined([_as_numbers(value) for value in values])
+            return call(*arguments)
+        joined = _joined([call(*(each[lane] for each in arguments)) for lane in np.ndindex(lanes)])
         return joined.reshape(joined.shape[:-1] + lanes)
 
     def _call_batch(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> Floats:
@@ -97,7 +110,7 @@ class Called(Evaluator):
 
         cost = 3.0 * n_cells + self._timed_estimate[1] / batch
         longest = max(1, _RANGE_CELLS // n_cells)
-        return Task(prepare, finish, cost, longest, multiple=batch, thread_safe=False)
+        return Task(prepare, finish, cost, longest, batch, thread_safe=self.engine == "native")
 
     def _on_rows(self, rows: Callable[[int, int], Sequence[Any]]) -> Task:
         """`rows` gives, for each sample, the rows of each replicate in a range."""
@@ -151,10 +164,10 @@ class Called(Evaluator):
         return self._on_rows(rows), len(groups)
 
 
-def _as_numbers(value: Any) -> Floats:
+def as_numbers(value: Any) -> Floats:
     if isinstance(value, float):
         return np.array(value)
-    array = as_array(value) if value is not None else np.array(None)
+    array = as_array(value)  # None, which is what polars makes of no rows, becomes NaN
     if not is_real(array):
         raise TypeError(f"`statistic` must return real numbers, but it returned {value!r:.80}.")
     return array.astype(np.float64)  # a copy, since the function may reuse its output

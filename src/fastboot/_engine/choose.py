@@ -1,20 +1,56 @@
 """Reads the data as a statistic needs it, and picks the engine that will run it."""
 
+import copy
 import inspect
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+from scipy import LowLevelCallable
+
+from fastboot._compiler.compile import Compiler
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, read_data
-from fastboot._engine.called import Called
+from fastboot._engine.called import Called, as_numbers
 from fastboot._engine.evaluator import Evaluator
+from fastboot._engine.low_level import LowLevel
 from fastboot._engine.native import Native
+from fastboot._engine.verify import verify
 from fastboot._statistics.builtin import Statistic, is_extreme, is_of_pairs, recognise
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Expression
-from fastboot._statistics.formulas import NotCompiled
+from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked, unless
+from fastboot._typing import Floats
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One callable: the statistic, or an entry of a dict of them."""
+
+    function: Callable[..., Any]
+    name: str
+    builtin: Statistic | None
+    vectorized: bool
+
+    @classmethod
+    def of(cls, function: Any, vectorized: bool | None) -> "_Member":
+        if isinstance(function, LowLevelCallable):
+            return cls(LowLevel(function), "statistic", None, True)
+        if not callable(function):
+            raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")
+        builtin = recognise(function)
+        if vectorized is None:
+            vectorized = builtin is not None or _has_axis(function)
+        named = function.func if isinstance(function, partial) else function
+        name = builtin.name if builtin else getattr(named, "__name__", "")
+        return cls(
+            function, name if builtin or name.isidentifier() else "statistic", builtin, vectorized
+        )
+
+    @property
+    def by_column(self) -> bool:
+        return self.vectorized or self.builtin is not None
 
 
 class Subject:
@@ -22,71 +58,120 @@ class Subject:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        statistic: Any,
         vectorized: bool | None,
         batch: int | None = None,
         batch_first: bool = False,
     ) -> None:
-        if not callable(function):
-            raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")
-        self.function = function
+        self.function = statistic
+        self.keys = tuple(statistic) if isinstance(statistic, Mapping) else None
+        if self.keys == ():
+            raise ValueError("`statistic` is an empty dict.")
+        functions = statistic.values() if self.keys else [statistic]
+        self.members = [_Member.of(function, vectorized) for function in functions]
+        self.name = "statistic" if self.keys else self.members[0].name
         self.batch = batch
-        self.batch_first = batch_first
-        self.builtin: Statistic | None = None
-        self.reason = None
-        try:
-            self.builtin = recognise(function)
-        except NotCompiled as obstacle:
-            self.reason = str(obstacle)
-        self.takes_axis = self.builtin is not None or _has_axis(function)
-        self.vectorized = self.takes_axis if vectorized is None else vectorized
+        self.batch_first = batch_first and not self.keys
+        self.obstacle: str | None = None  # set when a compiled run has had to be given up
 
-    @property
-    def name(self) -> str:
-        if self.builtin:
-            return self.builtin.name
-        function = self.function.func if isinstance(self.function, partial) else self.function
-        name = getattr(function, "__name__", "statistic")
-        return name if name.isidentifier() else "statistic"
-
-    def read(self, data: Any, *, paired: bool, axis: int) -> Data:
-        whole_frames = not self.vectorized and self.builtin is None
-        return read_data(data, paired=paired, axis=axis, whole_frames=whole_frames)
+    def read(
+        self, data: Any, *, paired: bool, axis: int, label_columns: Sequence[Any] = ()
+    ) -> Data:
+        by_column = {member.by_column for member in self.members}
+        read = read_data(data, paired, axis, False in by_column, label_columns)
+        if len(by_column) > 1 and read.frame is not None:
+            raise ValueError(
+                "Some entries of `statistic` work column by column and others take the whole "
+                "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."
+            )
+        return read
 
     def check(self, data: Data, to_pair: str | None) -> None:
         """`to_pair` is the argument that would keep pairs together, if they need to be."""
-        if self.builtin:
-            self.builtin.check_arguments(len(data.variables))
-        if to_pair and len(data.samples) > 1 and is_of_pairs(self.function):
+        for member in self.members:
+            if member.builtin:
+                member.builtin.check_arguments(len(data.variables))
+            if len(data.samples) > 1 and is_of_pairs(member.function):
+                self.refuse_unpaired(to_pair)
+
+    def refuse_unpaired(self, to_pair: str | None) -> None:
+        if to_pair:
             raise ValueError(
-                f"{self.name} is a statistic of pairs, which resampling each sample by itself "
-                f"would break up; pass `{to_pair}`."
+                f"The `statistic` ({self.name}) depends on pairs, which resampling each sample by "
+                f"itself would break up; pass `{to_pair}`."
             )
 
+    @property
+    def is_extreme(self) -> bool:
+        return any(is_extreme(member.function) for member in self.members)
+
     def refuse_extreme(self, advice: str) -> None:
-        if is_extreme(self.function):
+        if self.is_extreme:
             raise ValueError(
                 f"The ordinary bootstrap is inconsistent for a minimum or maximum. {advice}"
             )
 
     def evaluator(self, data: Data) -> Evaluator:
-        if self.builtin is None:
-            return self.called(data, self.reason)
+        if self.obstacle or isinstance(self.members[0].function, LowLevel):
+            return self.called(data, self.obstacle)
         try:
-            return Native(partial(_express, self.builtin), data)
+            native = Native(self.express, data)
+            if not all(member.builtin for member in self.members):
+                verify(native, replace(self.called(data, None), batch=None))
         except NotCompiled as obstacle:
             return self.called(data, str(obstacle))
+        return native
 
     def called(self, data: Data, reason: str | None) -> Called:
-        return Called(self.function, data, self.vectorized, self.batch, self.batch_first, reason)
+        first = self.members[0]
+        if self.keys:
+            vectorized = all(member.vectorized for member in self.members)
+            return Called(self._call_all, data, vectorized, self.batch, False, reason)
+        if isinstance(first.function, LowLevel):
+            return Called(first.function, data, True, self.batch, False, engine="native")
+        return Called(first.function, data, first.vectorized, self.batch, self.batch_first, reason)
 
     def drawing_from(self, observed: Evaluator, source: Data) -> Evaluator:
-        """An evaluator for resamples of `source`, which is never itself passed to a callable."""
-        evaluator = observed if isinstance(observed, Called) else self.evaluator(source)
-        if not isinstance(evaluator, Called):
-            return evaluator
-        first = observed if evaluator is observed else self.called(observed.data, None)
-        return replace(evaluator, data=source, observed=first)
+        """An evaluator for resamples of `source`, which a plain callable never sees whole."""
+        if isinstance(observed, Called):
+            return replace(observed, data=source, observed=observed)
+        return observed.on(source)
+
+    def express(self, data: Data) -> Expression:
+        columns: list[Column] = []
+        compiler = None
+        nodes: list[Scalar] = []
+        for member in self.members:
+            if member.builtin:
+                columns = columns or _columns(data, member.name)
+                nodes.append(member.builtin.formula(*columns))
+            else:
+                compiler = compiler or Compiler(data)
+                nodes.append(compiler(member.function, member.name, member.vectorized))
+        if len({_shape(node) for node in nodes}) > 1:
+            raise NotCompiled("its entries have different shapes")
+        try:
+            return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
+        except RecursionError:
+            raise NotCompiled("it takes too many steps") from None
+
+    def _call_all(self, *samples: Any, axis: int = -1) -> Floats:
+        values = []
+        for member in self.members:
+            own = map(copy.copy, samples)  # one entry may change what the next is given
+            values.append(member.function(*own, **{"axis": axis} if member.vectorized else {}))
+        arrays = list(map(as_numbers, values))
+        if len({array.shape for array in arrays}) > 1:
+            raise ValueError("The entries of `statistic` must all return one shape.")
+        return np.stack(arrays)
+
+
+def _shape(node: Any) -> tuple[int, ...]:
+    """The shape of a vector of statistics."""
+    function = getattr(node, "function", None)
+    if function is unless:
+        return _shape(node.arguments[0])
+    return (len(node.arguments), *_shape(node.arguments[0])) if function is stacked else ()
 
 
 def _has_axis(function: Callable[..., Any]) -> bool:
@@ -96,15 +181,14 @@ def _has_axis(function: Callable[..., Any]) -> bool:
         return False
 
 
-def _express(statistic: Statistic, data: Data) -> Expression:
+def _columns(data: Data, name: str) -> list[Column]:
     if data.lanes is None:
         raise NotCompiled("the samples' shapes do not broadcast")
     for variable in data.variables:
         if not is_real(variable.values):
             raise TypeError(
-                f"The `statistic` {statistic.name} needs real numbers, but `data` holds "
+                f"The `statistic` {name} needs real numbers, but `data` holds "
                 f"{variable.values.dtype}. Select the numeric columns, or convert them: labels "
                 "as in `labels == 'yes'`, times as in `times / np.timedelta64(1, 's')`."
             )
-    columns = [Column(i, v.values) for i, s in enumerate(data.samples) for v in s.variables]
-    return Expression(statistic.formula(*columns))
+    return [Column(i, v.values) for i, s in enumerate(data.samples) for v in s.variables]

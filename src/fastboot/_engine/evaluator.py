@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fastboot._data.samples import Data
-from fastboot._engine.pool import Task, in_pieces
+from fastboot._engine.task import Task, in_pieces
 from fastboot._schemes.draw import Draw, one_resample
 from fastboot._typing import Floats, Key
 
@@ -29,9 +30,19 @@ class Evaluator:
     reason: str | None = None  # why the statistic is not compiled
 
     @property
-    def uses_quantiles(self) -> bool:
-        """Whether the statistic is known to."""
+    def output_names(self) -> tuple[Any, ...] | None:
+        """The index of a statistic that returns a Series."""
+        return None
+
+    @property
+    def of_pairs(self) -> bool:
+        """Whether the statistic is known to match up the rows of separate samples."""
         return False
+
+    @property
+    def quantile_levels(self) -> set[float]:
+        """Of the quantiles that the statistic is known to use."""
+        return set()
 
     @property
     def estimate(self) -> Floats:

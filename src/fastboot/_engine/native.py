@@ -11,11 +11,13 @@ from fastboot._data.samples import Data
 from fastboot._engine import delta
 from fastboot._engine.evaluator import Evaluator, Studentized
 from fastboot._engine.plan import KernelPass, Plan, Reduced, Reordering, unit_terms
-from fastboot._engine.pool import Task
 from fastboot._engine.shortcuts import OrderStatistics, shortened
+from fastboot._engine.task import Task
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import (
+    CrossSum,
     Expression,
+    NotCompiled,
     Reduction,
     RowCounts,
     Size,
@@ -49,8 +51,12 @@ class Native(Evaluator):
         return self.expression.evaluate(self._observed, each_row_once)[..., 0]
 
     @property
-    def uses_quantiles(self) -> bool:
-        return any(isinstance(each, Neighbours) for each in self.expression.nodes)
+    def of_pairs(self) -> bool:
+        return any(isinstance(each, CrossSum) for each in self.expression.nodes)
+
+    @property
+    def quantile_levels(self) -> set[float]:
+        return {each.parameter for each in self.expression.nodes if isinstance(each, Neighbours)}
 
     def _reductions(self, sample: int) -> list[Reduction]:
         return [each for each in self.expression.reductions.values() if each.sample == sample]
@@ -82,6 +88,8 @@ class Native(Evaluator):
         if draws[0].only_reorders:
             reordering = Reordering(self.expression.reductions.values(), draws)
             return self._values(reordering, reordering.cost, lambda start: each_row_once)
+        if self.of_pairs:
+            raise NotCompiled("it matches up rows of different samples")
         kernel = _Kernel([self._reductions(sample) for sample in range(len(draws))], draws)
         return self._values(kernel, kernel.cost, kernel.row_counts_from)
 
@@ -101,7 +109,7 @@ class Native(Evaluator):
 
         def finish(reduced: Reduced, start: int, stop: int) -> Floats:
             trace = expression.trace(reduced, kernel.row_counts_from(start))
-            values = _across(trace[-1], stop - start)
+            values = _across(trace[expression.last], stop - start)
             with np.errstate(all="ignore"):
                 slopes = gradient(expression, smooth, trace)
                 parts = [

@@ -4,7 +4,7 @@ The formulas are in Efron and Tibshirani (1993), chapters 12 to 14, and Davison 
 (1997), chapter 5.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +29,22 @@ class Replicates:
     acceleration: Floats | None = None
     errors: Floats | None = None  # of each replicate
     observed_error: Floats | None = None
+
+    @classmethod
+    def none_yet(cls, estimate: Floats) -> "Replicates":
+        return cls(estimate, np.empty((*estimate.shape, 0)), estimate)
+
+    @classmethod
+    def combined(
+        cls, combine: Callable[[list[Floats], int], Floats], parts: Sequence["Replicates"]
+    ) -> "Replicates":
+        """Field by field. `combine` is also told how many axes follow those of the estimate."""
+        fields = {name: [vars(part)[name] for part in parts] for name in vars(parts[0])}
+        present = {k: v for k, v in fields.items() if all(each is not None for each in v)}
+        return cls(**{k: combine(v, int(k in ("values", "errors"))) for k, v in present.items()})
+
+    def each(self, change: Callable[[Floats, int], Floats]) -> "Replicates":
+        return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
 
 
 class Summary(NamedTuple):

@@ -50,7 +50,7 @@ def tally(replicates, estimate, tolerance):
 def tolerance(estimate, replicates, data):
     """The largest difference from `estimate` that is a tie.
 
-    `data` lists arrays with rows along the last axis. If an array's other axes are the last ones
+    `data` lists arrays of numbers, with rows last. If an array's other axes are the last ones
     of `estimate`, each lane is judged by its own data.
     """
     cdef const double[:] estimates = estimate.reshape(-1)
@@ -62,8 +62,6 @@ def tolerance(estimate, replicates, data):
     cdef Scale scale
     cdef bint own
     for array in data:
-        if array.dtype.kind not in "biuf":
-            continue
         lanes = array.shape[:array.ndim - 1]
         own = estimate.shape[max(0, estimate.ndim - len(lanes)):] == lanes
         values = np.asarray(array, np.float64).reshape(-1, array.shape[array.ndim - 1])

@@ -145,15 +145,14 @@ cdef class Flips(Sampler):
 
     cdef bint in_turn
 
-    def __init__(self, key, n_rows, in_turn):
+    def __init__(self, key, n_rows, in_turn, halves=2):
         super().__init__(key, 0, [2 * n_rows], [n_rows])
         self.in_turn = in_turn
+        self.n_units = self.block = halves * n_rows
 
     def first_half(self):
         """The same draws, for reducers that read only the first n units."""
-        cdef Flips half = Flips((self.key.low, self.key.high), self.n_draws, self.in_turn)
-        half.n_units = half.block = self.n_draws
-        return half
+        return Flips(*self.arguments, 1)
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef uint8_t* kept = <uint8_t*>out

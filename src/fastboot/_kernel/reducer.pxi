@@ -71,7 +71,7 @@ cdef void add_sums(
         begin += n
 
 
-cdef class Reducer:
+cdef class Reducer(Remade):
     cdef readonly Py_ssize_t n_outputs
     cdef Py_ssize_t n_units
     cdef Py_ssize_t n_scratch

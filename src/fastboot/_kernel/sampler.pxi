@@ -19,7 +19,19 @@ cdef struct Cursor:
     int64_t draws_left
 
 
-cdef class Sampler:
+cdef class Remade:
+    """Pickles as the arguments that it was made from, to reach another process."""
+
+    cdef tuple arguments
+
+    def __cinit__(self, *arguments):
+        self.arguments = arguments
+
+    def __reduce__(self):
+        return type(self), self.arguments
+
+
+cdef class Sampler(Remade):
     """Units lie in consecutive segments, each with a fixed number of draws."""
 
     cdef Key key

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._engine.pool import Execution, default_threads
+from fastboot._engine.execution import Execution, default_threads
 from fastboot._typing import Key
 
 
@@ -34,9 +34,16 @@ def optional_flag(name: str, value: Any) -> bool | None:
 
 
 def execution(workers: Any, progress: Any) -> Execution:
+    shown = optional_flag("progress", progress)
+    if hasattr(workers, "submit"):
+        return Execution(executor=workers, progress=shown)
+    if not isinstance(workers, numbers.Real | None):
+        raise ValueError(
+            f"`workers` must be a number, an Executor or a Dask client, not {workers!r}."
+        )
     # As in SciPy and scikit-learn, -1 asks for every core.
     threads = default_threads() if workers == -1 else optional_count("workers", workers)
-    return Execution(threads, optional_flag("progress", progress))
+    return Execution(workers=threads, progress=shown)
 
 
 def draw_key(rng: Any, random_state: Any = None) -> Key:

@@ -1,30 +1,28 @@
 """Bootstrap confidence intervals."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastboot._data.samples import Data
-from fastboot._engine.evaluator import Evaluator, Studentized
-from fastboot._engine.pool import Execution, allocate, in_pieces
-from fastboot._inference import distribution, intervals, options, ties
+from fastboot._data.labels import column_names, groups
+from fastboot._engine.execution import Execution
+from fastboot._engine.native import Native
+from fastboot._inference import intervals, options
 from fastboot._inference.intervals import Replicates
 from fastboot._procedures import arguments
-from fastboot._procedures.jackknife import leave_out_each
-from fastboot._procedures.problem import Problem
+from fastboot._procedures.problem import Problem, TooFewRows
+from fastboot._procedures.resampling import NOT_A_CONTINUATION, Resampling
 from fastboot._results.bootstrap import BootstrapResult, Deferred, Run
-from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._typing import Floats, Key, Seed
-
-_RECHECKED = 8
-_NOT_A_CONTINUATION = "`bootstrap_result` comes from other data, or another statistic or scheme."
+from fastboot._warn import warn
 
 
 def bootstrap(
     data: Any,
-    statistic: Callable[..., Any],
+    statistic: Any,
     *,
     n_resamples: float = 9999,
     batch: int | None = None,
@@ -37,8 +35,9 @@ def bootstrap(
     bootstrap_result: Any = None,
     rng: Seed = None,
     random_state: Any = None,
+    by: Any = None,
     nan_policy: str = "propagate",
-    workers: int | None = None,
+    workers: Any = None,
     progress: bool | None = None,
 ) -> BootstrapResult:
     """Compute a bootstrap confidence interval, standard error and bias.
@@ -49,9 +48,10 @@ def bootstrap(
     ----------
     data : sample or sequence of samples
         A sample is an array, a list of numbers, a Series or a DataFrame.
-    statistic : callable
-        Takes one argument for each sample. NumPy's reductions and those in `fastboot.stat` run
-        in the kernel; the result's ``engine`` says whether this one did.
+    statistic : callable, or dict of callables
+        Takes one argument for each sample. NumPy's reductions, those in `fastboot.stat` and most
+        short functions of your own run in the kernel; the result says whether this one did. The
+        entries of a dict share their resamples.
     n_resamples : int, default 9999
     batch : int, optional
         Resamples that a vectorized callable receives at a time. It never changes the result.
@@ -74,11 +74,14 @@ def bootstrap(
     rng : int or numpy.random.Generator, optional
     random_state : int or numpy.random.RandomState, optional
         SciPy's older name; an integer seeds a ``RandomState``.
+    by : column name or list of them, optional
+        Bootstrap each group of a frame's rows by itself. The groups, in sorted order, are the
+        first axis of the result.
     nan_policy : {"propagate", "omit", "raise"}
         Omitting drops whole pairs.
-    workers : int, optional
-        Threads. By default a compiled statistic uses every core, and any other callable is called
-        from this thread alone.
+    workers : int, concurrent.futures.Executor or distributed.Client, optional
+        Threads, or processes to use instead. By default a compiled statistic uses every core,
+        and any other callable is called from this thread alone.
     progress : bool, optional
         By default a bar appears after two seconds, on a terminal or in a notebook.
 
@@ -99,6 +102,9 @@ def bootstrap(
     n_new = arguments.integer("n_resamples", n_resamples, least=int(bootstrap_result is None))
     execution = arguments.execution(workers, progress)
     key = arguments.draw_key(rng, random_state)
+    columns = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if by is not None and (not columns or len(column_names(*columns)) < len(columns)):
+        raise ValueError("`by` must be the name of a column of `data`, or a list of such names.")
     problem = Problem(
         data,
         statistic,
@@ -107,150 +113,120 @@ def bootstrap(
         vectorized=vectorized,
         nan_policy=nan_policy,
         batch=batch,
+        label_columns=columns,
     )
     if method is None:
         problem.subject.refuse_extreme(
             "Pass `scheme=fb.Subsample(rate=...)`, or name a `method` to go ahead regardless."
         )
-
-    evaluators = [problem.subject.evaluator(part) for part in problem.parts]
-    estimate = problem.joined([evaluator.estimate for evaluator in evaluators])
-    earlier = _earlier(bootstrap_result, estimate, chosen)
-    n_foreign = earlier.values.shape[-1]
-    if isinstance(bootstrap_result, BootstrapResult):
-        key, n_foreign = bootstrap_result._run.key, bootstrap_result._run.n_foreign
-    if earlier.values.shape[-1] + n_new == 0:
-        raise ValueError("`n_resamples` must be positive, since `bootstrap_result` is empty.")
-    problem.warn_if_undefined(estimate)
-
-    parts = [Resampling(evaluator, key, execution) for evaluator in evaluators]
-    for i, part in enumerate(parts):
-        part.check_continues(_share(problem, earlier, i), n_foreign)
-    drawn = [
-        part.resample(n_new, _share(problem, earlier, i), studentize=chosen == "studentized")
-        for i, part in enumerate(parts)
-    ]
-    replicates = _joined(problem, drawn)
-
-    def acceleration() -> Floats:
-        return problem.joined(
-            [p.acceleration(r.tolerance) for p, r in zip(parts, drawn, strict=True)]
+    request = _Request(chosen, n_new, execution, key).continuing(bootstrap_result)
+    run = request.run_groups(problem, columns) if columns else request.run(problem)
+    if method is None and run.uses_extremes:
+        warn(
+            "The statistic uses a minimum or maximum, for which the ordinary bootstrap is "
+            "inconsistent. See `fb.Subsample`, or name a `method` to silence this."
         )
-
-    late = Deferred(acceleration)
-    if chosen == "BCa" or evaluators[0].engine == "native":
-        replicates = replace(replicates, acceleration=late.get())
-    else:
-        for part in parts:
-            part.detach()
-    run = Run(
-        replicates, late, key, n_foreign, evaluators[0].engine, evaluators[0].reason, problem.labels
-    )
+    problem.warn_if_undefined(run.replicates.estimate[run.labels.usable])
     return BootstrapResult(run, chosen, level, alternative)
 
 
-class Resampling:
-    """The bootstrap of one evaluator."""
+@dataclass(frozen=True)
+class _Request:
+    method: str
+    n_new: int
+    execution: Execution
+    key: Key
+    earlier: Replicates | None = None
+    n_foreign: int = 0
 
-    def __init__(self, evaluator: Evaluator, key: Key, execution: Execution) -> None:
-        self.evaluator = evaluator
-        self.key = key
-        self.execution = execution
-        self.draws = self._draws(evaluator.data)
+    def continuing(self, result: Any) -> "_Request":
+        if result is None:
+            return self
+        if isinstance(result, BootstrapResult):
+            run = result._run
+            return replace(self, key=run.key, earlier=run.replicates, n_foreign=run.n_foreign)
+        values = np.asarray(getattr(result, "bootstrap_distribution", 0), dtype=np.float64)
+        if values.ndim == 0 or values.shape[-1] + self.n_new == 0:
+            raise ValueError("`bootstrap_result` must be the result of an earlier bootstrap.")
+        if self.method == "studentized":
+            raise ValueError("`method='studentized'` can only continue a result of fastboot's.")
+        unknown = np.zeros(values.shape[:-1])
+        return replace(
+            self, earlier=Replicates(unknown, values, unknown), n_foreign=values.shape[-1]
+        )
 
-    def _draws(self, data: Data, first_sample: int = 0) -> Sequence[Draw]:
-        return [with_replacement(self.key, i, n) for i, n in enumerate(data.sizes, first_sample)]
+    def run(self, problem: Problem) -> Run:
+        return problem.solve(lambda: self._run(problem))
 
-    def _studentized(self) -> Studentized:
-        return self.evaluator.studentized(self.draws, lambda d: self._draws(d, len(self.draws)))
+    def _run(self, problem: Problem) -> Run:
+        if self.earlier and self.earlier.estimate.shape != problem.estimate.shape:
+            raise ValueError(NOT_A_CONTINUATION)
+        parts = [Resampling(each, self.key, self.execution) for each in problem.evaluators]
+        drawn = []
+        for i, part in enumerate(parts):
+            earlier = self.earlier and self.earlier.each(partial(problem.share, i))
+            if earlier:
+                part.check_continues(earlier, self.n_foreign)
+            drawn.append(part.resample(self.n_new, earlier, self.method == "studentized"))
+        replicates = Replicates.combined(problem.joined, drawn)
 
-    def check_continues(self, earlier: Replicates, n_foreign: int) -> None:
-        """The last few of the earlier replicates must come out again."""
-        stop = earlier.values.shape[-1]
-        start = max(stop - _RECHECKED, n_foreign)
-        if start == stop:
-            return
+        def acceleration() -> Floats:
+            pairs = zip(parts, drawn, strict=True)
+            return problem.joined([part.acceleration(own.tolerance) for part, own in pairs])
 
-        def again() -> Floats:
-            if earlier.errors is None:
-                return in_pieces(self.evaluator.replicates(self.draws), start, stop)
-            return in_pieces(self._studentized().task, start, stop)[0]
-
-        values, slack = again(), 1e3 * earlier.tolerance[..., None]
-        if np.allclose(earlier.values[..., start:], values, 1e-9, slack, equal_nan=True):
-            return
-        if np.array_equal(values, again(), equal_nan=True):  # or else the statistic is random
-            raise ValueError(_NOT_A_CONTINUATION)
-
-    def resample(
-        self, n_new: int, earlier: Replicates | None = None, studentize: bool = False
-    ) -> Replicates:
-        earlier = earlier or _none_yet(self.evaluator.estimate)
-        estimate, start = self.evaluator.estimate, earlier.values.shape[-1]
-        errors = observed_error = None
-        if studentize:
-            both = allocate((2, *estimate.shape), start + n_new)
-            values, errors = both
-            if earlier.errors is None:
-                start = 0  # the same stream gives the earlier replicates again, with their errors
-            else:
-                both[..., :start] = earlier.values, earlier.errors
-            plan = self._studentized()
-            self.execution.fill(both, plan.task, start)
-            observed_error = plan.observed_error
+        late = Deferred(acceleration)
+        if self.method == "BCa" or all(isinstance(each, Native) for each in problem.evaluators):
+            replicates = replace(replicates, acceleration=late.get())
         else:
-            values = allocate(estimate.shape, start + n_new)
-            values[..., :start] = earlier.values
-            self.execution.fill(values, self.evaluator.replicates(self.draws), start)
-        tolerance = ties.tolerance(estimate, values, self.evaluator.data.arrays())
-        return Replicates(estimate, values, tolerance, None, errors, observed_error)
+            for part in parts:
+                part.detach()
+        used = max(problem.evaluators, key=lambda each: each.reason is not None)
+        return Run(
+            replicates=replicates,
+            late_acceleration=late,
+            key=self.key,
+            n_foreign=self.n_foreign,
+            engine=used.engine,
+            reason=used.reason,
+            uses_extremes=bool(used.quantile_levels & {0, 1}),
+            labels=problem.labels,
+        )
 
-    def acceleration(self, tolerance: Floats) -> Floats:
-        if not np.isfinite(self.evaluator.estimate).any():
-            return np.zeros(tolerance.shape)
-        quiet = replace(self.execution, progress=self.execution.progress and None)
-        values = leave_out_each(self.evaluator, self.draws, quiet, self.key)
-        return distribution.acceleration(values, tolerance)
+    def run_groups(self, problem: Problem, columns: list[Any]) -> Run:
+        """Each group has its own stream. One that is too small is NaN, with a note."""
+        rows = groups(columns, problem.data)
+        if self.earlier and self.earlier.estimate.shape[:1] != (len(rows),):
+            raise ValueError(NOT_A_CONTINUATION)
+        runs: dict[int, Run] = {}
+        notes = [""] * len(rows)
+        for i, of_group in enumerate(rows.values()):
+            earlier = self.earlier and self.earlier.each(partial(_of_group, i))
+            own = replace(self, key=(self.key[0], self.key[1] ^ i << 32), earlier=earlier)
+            try:
+                runs[i] = own.run(problem.restricted(of_group))
+            except TooFewRows as error:
+                notes[i], failure = "too few rows", error
+        if not runs:
+            raise failure if rows else TooFewRows("`data` has no rows.")
 
-    def detach(self) -> None:
-        """Keep a copy of the data, which the user may change before it is next needed."""
-        self.evaluator = self.evaluator.on(self.evaluator.data.copy())
+        def stacked(arrays: Sequence[Any], trailing: int = 0) -> Floats:
+            if len({array.shape for array in arrays}) > 1:
+                raise ValueError("`statistic` must return one shape for every group of `by`.")
+            whole = np.full((len(rows), *arrays[0].shape), np.nan)
+            whole[list(runs)] = arrays
+            return whole
 
-
-def _none_yet(estimate: Floats) -> Replicates:
-    return Replicates(estimate, np.empty((*estimate.shape, 0)), estimate)
-
-
-def _earlier(result: Any, estimate: Floats, method: str) -> Replicates:
-    """The replicates that this run continues from."""
-    if result is None:
-        return _none_yet(estimate)
-    if not hasattr(result, "bootstrap_distribution"):
-        raise ValueError("`bootstrap_result` must be the result of an earlier bootstrap.")
-    values = np.asarray(result.bootstrap_distribution, dtype=np.float64)
-    if values.ndim == 0 or values.shape[:-1] != estimate.shape:
-        raise ValueError(_NOT_A_CONTINUATION)
-    if isinstance(result, BootstrapResult):
-        return result._run.replicates
-    if method == "studentized":
-        raise ValueError("`method='studentized'` can only continue a fastboot `bootstrap_result`.")
-    return Replicates(estimate, values, estimate)
-
-
-_PER_REPLICATE = ("values", "errors")
-
-
-def _share(problem: Problem, replicates: Replicates, part: int) -> Replicates:
-    present = {
-        f.name: a for f in fields(Replicates) if (a := getattr(replicates, f.name)) is not None
-    }
-    return Replicates(
-        **{k: problem.share(a, part, k in _PER_REPLICATE) for k, a in present.items()}
-    )
+        shown = max(runs.values(), key=lambda run: run.reason is not None)
+        return replace(
+            shown,
+            key=self.key,
+            replicates=Replicates.combined(stacked, [run.replicates for run in runs.values()]),
+            late_acceleration=Deferred(
+                lambda: stacked([r.late_acceleration.get() for r in runs.values()])
+            ),
+            labels=replace(shown.labels, by=tuple(columns), groups=tuple(rows), notes=tuple(notes)),
+        )
 
 
-def _joined(problem: Problem, parts: list[Replicates]) -> Replicates:
-    names = [f.name for f in fields(Replicates) if getattr(parts[0], f.name) is not None]
-    return Replicates(
-        **{k: problem.joined([getattr(p, k) for p in parts], k in _PER_REPLICATE) for k in names}
-    )
+def _of_group(group: int, array: Floats, trailing: int) -> Floats:
+    return array[group, ...]

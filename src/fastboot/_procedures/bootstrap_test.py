@@ -5,6 +5,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, Sample, Variable, pooled
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.pool import Execution, allocate
+from fastboot._engine.execution import Execution
+from fastboot._engine.task import allocate
 from fastboot._inference import intervals, options, pvalues, ties
 from fastboot._procedures import arguments
-from fastboot._procedures.bootstrap import Resampling
 from fastboot._procedures.problem import Problem
+from fastboot._procedures.resampling import Resampling
 from fastboot._procedures.testing import Outcome, compared, result_of
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes.draw import one_resample, with_replacement
@@ -46,7 +48,7 @@ def bootstrap_test(
     rng: Seed = None,
     random_state: Any = None,
     nan_policy: str = "propagate",
-    workers: int | None = None,
+    workers: Any = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
     """Test a null hypothesis by resampling data that has been made to obey it.
@@ -108,9 +110,9 @@ def bootstrap_test(
         arguments.draw_key(rng, random_state),
         arguments.execution(workers, progress),
     )
-    evaluators = [problem.subject.evaluator(part) for part in problem.parts]
-    outcomes = [test.shift(e) if null == "shift" else test.common(e, null) for e in evaluators]
-    return result_of(f"Bootstrap test ({null})", problem, outcomes, evaluators[0], alternative)
+    run = test.shift if null == "shift" else partial(test.common, null=null)
+    outcomes = problem.solve(lambda: list(map(run, problem.evaluators)))
+    return result_of(f"Bootstrap test ({null})", problem, outcomes, alternative)
 
 
 class _Test:
@@ -141,7 +143,7 @@ class _Test:
         chosen = {"pooled": slice(None), "first": slice(1), "second": slice(1, 2)}[null]
         source = data.of([Sample((pooled(data.variables[chosen]),))] * len(data.samples))
         values = self._null(observed, self.subject.drawing_from(observed, source))
-        return compared(observed.estimate, values, source.arrays(), self.alternative)
+        return compared(observed.estimate, values, source.numbers(), self.alternative)
 
     def shift(self, observed: Evaluator) -> Outcome:
         match = self._as_means(observed)
@@ -189,7 +191,7 @@ class _Test:
         paired = len(data.samples) == 1
         moved = pivot.evaluator(_like(data, [arrays[0] - self.value, *arrays[1:]], paired))
         values = self._null(moved, pivot.evaluator(_like(data, centred, paired)))
-        outcome = compared(moved.estimate, values, data.arrays(), self.alternative)
+        outcome = compared(moved.estimate, values, data.numbers(), self.alternative)
         if not in_units:
             return outcome
         with np.errstate(all="ignore"):

@@ -1,14 +1,14 @@
 """The jackknife."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.pool import Execution
+from fastboot._engine.execution import Execution
 from fastboot._inference import options
-from fastboot._inference.jackknife import summarise
+from fastboot._inference.jackknife import JackknifeSummary, summarise
 from fastboot._procedures import arguments
 from fastboot._procedures.problem import Problem
 from fastboot._results.bootstrap import as_interval
@@ -21,14 +21,14 @@ from fastboot._warn import warn
 
 def jackknife(
     data: Any,
-    statistic: Callable[..., Any],
+    statistic: Any,
     *,
     paired: bool = False,
     axis: int = 0,
     vectorized: bool | None = None,
     confidence_level: float = 0.95,
     nan_policy: str = "propagate",
-    workers: int | None = None,
+    workers: Any = None,
     progress: bool | None = None,
 ) -> JackknifeResult:
     """Estimate a statistic's bias and standard error by leaving out each row in turn.
@@ -60,21 +60,21 @@ def jackknife(
     problem = Problem(
         data, statistic, paired=paired, axis=axis, vectorized=vectorized, nan_policy=nan_policy
     )
-    evaluators = [problem.subject.evaluator(part) for part in problem.parts]
-    estimate = problem.joined([evaluator.estimate for evaluator in evaluators])
-    problem.warn_if_undefined(estimate)
 
-    summaries, values = [], []
-    for evaluator in evaluators:
+    def one_part(evaluator: Evaluator) -> tuple[JackknifeSummary, Floats]:
         draws = [with_replacement((0, 0), 0, n_rows) for n_rows in evaluator.data.sizes]
         jackknives = leave_out_each(evaluator, draws, execution)
         shifts = _resolved_shifts(evaluator, jackknives, draws, execution)
-        summaries.append(summarise(evaluator.estimate, shifts, level))
-        values.append(np.concatenate(jackknives, axis=-1))
+        return summarise(evaluator.estimate, shifts, level), np.concatenate(jackknives, axis=-1)
+
+    parts = problem.solve(lambda: list(map(one_part, problem.evaluators)))
+    summaries, values = zip(*parts, strict=True)
+    estimate, evaluators = problem.estimate, problem.evaluators
+    problem.warn_if_undefined(estimate)
     error = problem.joined([summary.standard_error for summary in summaries])
     if (np.isnan(error) & ~np.isnan(estimate)).any():
         warn("The statistic is undefined or infinite without some row, so the jackknife is NaN.")
-    elif evaluators[0].uses_quantiles:
+    elif evaluators[0].quantile_levels:
         warn("The jackknife's standard error is inconsistent for a quantile; use `bootstrap`.")
 
     return JackknifeResult(
@@ -108,12 +108,16 @@ def _resolved_shifts(
         origin = np.nan_to_num(arrays[0][..., :1].astype(np.float64), posinf=0, neginf=0)
         rounding = np.spacing(np.abs(origin))
         spread = np.nan_to_num(np.abs(arrays[0] - origin)).mean(axis=-1, keepdims=True)
-        if not np.any((rounding * max(data.sizes) ** 1.5 > 1e-4 * spread) & (spread > 0)):
+        blurred = rounding * max(data.sizes) ** 1.5 > 1e-4 * spread
+        if not np.any(blurred & (np.abs(origin) > 100 * spread) & (spread > 0)):
             return shifts
-        moved = evaluator.on(data.mapped(lambda values: values - origin))
+        try:
+            moved = evaluator.on(data.mapped(lambda values: values - origin))
+            again = [v - moved.estimate[..., None] for v in leave_out_each(moved, draws, execution)]
+        except Exception:  # it cannot take such data, so it does not move with the data
+            return shifts
         gap = estimate - moved.estimate[..., None]
         agrees = np.minimum(np.abs(gap), np.abs(gap - origin)) <= 64 * rounding
-        again = [v - moved.estimate[..., None] for v in leave_out_each(moved, draws, execution)]
         for old, new in zip(shifts, again, strict=True):
             agrees &= np.all(np.abs(old - new) <= 64 * rounding, axis=-1, keepdims=True)
         return [np.where(agrees, new, old) for old, new in zip(shifts, again, strict=True)]

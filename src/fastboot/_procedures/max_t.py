@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastboot._engine.pool import Execution, Task, allocate
+from fastboot._engine.execution import Execution
+from fastboot._engine.task import Task, allocate
 from fastboot._inference import family, pvalues, ties
 from fastboot._procedures.testing import Outcome
 from fastboot._typing import Array, Floats

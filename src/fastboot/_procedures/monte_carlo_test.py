@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._engine.pool import allocate
+from fastboot._engine.called import Called
+from fastboot._engine.task import allocate
 from fastboot._inference import options
 from fastboot._procedures import arguments
 from fastboot._procedures.problem import Problem
-from fastboot._procedures.testing import compared, result_of
+from fastboot._procedures.testing import Outcome, compared, result_of
 from fastboot._results.hypothesis import HypothesisTestResult
 
 
@@ -23,7 +24,7 @@ def monte_carlo_test(
     batch: int | None = None,
     alternative: str = "two-sided",
     axis: int = 0,
-    workers: int | None = None,
+    workers: Any = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
     """Test whether data could have come from a distribution that you can simulate.
@@ -77,10 +78,15 @@ def monte_carlo_test(
         fewest_rows=1,
         to_pair=None,
     )
-    called = problem.subject.called(problem.data, "`rvs` draws the data in Python")
-    estimate, n_lanes = called.estimate, len(problem.lanes)
-    outputs = estimate.shape[: estimate.ndim - n_lanes]
-    null = execution.fill(allocate(outputs, count), called.simulated(samplers, outputs))
-    null = null.reshape(*outputs, *[1] * n_lanes, count)
-    outcome = compared(estimate, null, problem.data.arrays(), alternative)
-    return result_of("Monte Carlo test", problem, [outcome], called, alternative)
+    problem.subject.obstacle = "`rvs` draws the data in Python"
+
+    def simulate() -> Outcome:
+        (called,) = problem.evaluators
+        assert isinstance(called, Called)
+        estimate, n_lanes = called.estimate, len(problem.lanes)
+        outputs = estimate.shape[: estimate.ndim - n_lanes]
+        null = execution.fill(allocate(outputs, count), called.simulated(samplers, outputs))
+        null = null.reshape(*outputs, *[1] * n_lanes, count)
+        return compared(estimate, null, problem.data.numbers(), alternative)
+
+    return result_of("Monte Carlo test", problem, [problem.solve(simulate)], alternative)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from fastboot._data.labels import label_codes
-from fastboot._engine.pool import MAX_VALUES, allocate
+from fastboot._data.labels import column_names, label_codes
+from fastboot._engine.evaluator import Evaluator
+from fastboot._engine.task import MAX_VALUES, allocate
 from fastboot._inference import options
 from fastboot._procedures import arguments
 from fastboot._procedures.max_t import max_t
 from fastboot._procedures.problem import Problem
-from fastboot._procedures.testing import compared, result_of
+from fastboot._procedures.testing import Outcome, compared, result_of
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes import permutations
 from fastboot._typing import Seed
@@ -31,7 +32,7 @@ def permutation_test(
     strata: Any = None,
     adjust: str | None = None,
     nan_policy: str = "propagate",
-    workers: int | None = None,
+    workers: Any = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
     """Test a null hypothesis under which rearranging the data changes nothing.
@@ -89,20 +90,21 @@ def permutation_test(
         batch=batch,
         batch_first=True,
         to_pair="permutation_type='pairings'",
+        label_columns=column_names(strata),
     )
     if kind == "independent" and len(problem.data.samples) < 2:
         raise ValueError(
             "`data` must hold at least two samples to compare. To test one against 0 by flipping "
             "signs, pass `permutation_type='samples'`."
         )
-    if adjusted and len(problem.parts) > 1:
-        raise ValueError(
-            "`adjust='max-t'` rearranges all columns together, so they cannot omit different "
-            "rows. Drop the incomplete rows, or use a statistic that skips NaN."
-        )
 
-    outcomes = []
-    for part in problem.parts:
+    def test(observed: Evaluator) -> Outcome:
+        if adjusted and len(problem.evaluators) > 1:
+            raise ValueError(
+                "`adjust='max-t'` rearranges all columns together, so they cannot omit different "
+                "rows. Drop the incomplete rows, or use a statistic that skips NaN."
+            )
+        part = observed.data
         codes = None if strata is None else label_codes("strata", strata, part)
         arrangements = permutations.TYPES[kind](part, codes)
         exact = arrangements.total() <= most
@@ -112,13 +114,13 @@ def permutation_test(
                 f"and the limit is {MAX_VALUES:,}. Pass a smaller `n_resamples`."
             )
         count = int(min(most, arrangements.total()))
-        observed = problem.subject.evaluator(part)
-        used = problem.subject.drawing_from(observed, arrangements.source)
-        task = used.replicates(arrangements.draws(None if exact else key))
-        estimate, arrays = observed.estimate, arrangements.source.arrays()
+        source = problem.subject.drawing_from(observed, arrangements.source)
+        task = source.replicates(arrangements.draws(None if exact else key))
+        estimate, numbers = observed.estimate, arrangements.source.numbers()
         if adjusted:
-            outcomes.append(max_t(estimate, task, count, arrays, alternative, exact, execution))
-        else:
-            null = execution.fill(allocate(estimate.shape, count), task)
-            outcomes.append(compared(estimate, null, arrays, alternative, exact))
-    return result_of("Permutation test", problem, outcomes, used, alternative)
+            return max_t(estimate, task, count, numbers, alternative, exact, execution)
+        null = execution.fill(allocate(estimate.shape, count), task)
+        return compared(estimate, null, numbers, alternative, exact)
+
+    outcomes = problem.solve(lambda: list(map(test, problem.evaluators)))
+    return result_of("Permutation test", problem, outcomes, alternative)

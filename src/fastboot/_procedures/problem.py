@@ -1,22 +1,29 @@
 """A statistic on checked data, with missing values dealt with as the user asked."""
 
-from collections.abc import Sequence
-from typing import Any
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastboot._data.samples import Data
 from fastboot._engine.choose import Subject
+from fastboot._engine.evaluator import Evaluator
 from fastboot._inference import options
 from fastboot._procedures import arguments
 from fastboot._results.table import Labels
-from fastboot._typing import Array, Floats, Mask
+from fastboot._statistics.expression import NotCompiled
+from fastboot._typing import Array, Floats, Indices, Mask
 from fastboot._warn import warn
+
+T = TypeVar("T")
+
+
+class TooFewRows(ValueError):
+    """Ends a call, but only marks a group of `by`."""
 
 
 class Problem:
-    """`parts` is the data whole, or lane by lane if lanes omit different rows."""
-
     def __init__(
         self,
         data: Any,
@@ -30,6 +37,7 @@ class Problem:
         batch_first: bool = False,
         fewest_rows: int = 2,
         to_pair: str | None = "paired=True",
+        label_columns: Sequence[Any] = (),
     ) -> None:
         self.subject = Subject(
             statistic,
@@ -38,32 +46,66 @@ class Problem:
             batch_first,
         )
         self.data = self.subject.read(
-            data, paired=arguments.flag("paired", paired), axis=arguments.integer("axis", axis)
+            data,
+            paired=arguments.flag("paired", paired),
+            axis=arguments.integer("axis", axis),
+            label_columns=label_columns,
         )
-        policy = options.choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
-        self.parts = [self.data] if policy == "propagate" else _without_missing(self.data, policy)
-        for i, part in enumerate(self.parts):
-            if min(part.sizes) < fewest_rows:
-                raise ValueError(
-                    f"Each sample in `data` needs at least {fewest_rows} row(s) along `axis`, but "
-                    f"one has {min(part.sizes)}{self._why_short(i)}."
-                )
-        self.subject.check(self.data, to_pair)
-        self.omits = policy == "omit"
+        self._policy = options.choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
+        self._fewest_rows = fewest_rows
+        self._to_pair = to_pair
+        self.evaluators: list[Evaluator] = []
 
-    def _why_short(self, part: int) -> str:
-        if self.parts[part] is self.data:
-            many = len(self.data.samples) > 2
-            return "; to pass one 2-d array as one sample, write `(array,)`" if many else ""
-        names = self.data.lane_names or range(len(self.parts))
-        column = f" from column {names[part]!r}" if len(self.parts) > 1 else ""
-        return f" once missing values are omitted{column}"
+    def restricted(self, rows: list[Indices]) -> "Problem":
+        problem = copy.copy(self)
+        problem.subject, problem.data = copy.copy(self.subject), self.data.subset(rows)
+        return problem
+
+    def solve(self, procedure: Callable[[], T]) -> T:
+        """Set `evaluators`, for the data whole or else lane by lane, and run a procedure on them.
+
+        If a resample turns out to be beyond the compiled statistic, start again by calling it.
+        """
+        parts = self._parts()
+        self.subject.check(self.data, self._to_pair)
+        self.evaluators = list(map(self.subject.evaluator, parts))
+        if self.evaluators[0].of_pairs:
+            self.subject.refuse_unpaired(self._to_pair)
+        try:
+            return procedure()
+        except NotCompiled as obstacle:
+            self.subject.obstacle = str(obstacle)
+        self.evaluators = list(map(self.subject.evaluator, parts))
+        return procedure()
+
+    def _parts(self) -> list[Data]:
+        data = self.data
+        parts = [data] if self._policy == "propagate" else _without_missing(data, self._policy)
+        for i, part in enumerate(parts):
+            if min(part.sizes) >= self._fewest_rows:
+                continue
+            why = "; to pass one 2-d array as one sample, write `(array,)`" * (
+                len(data.samples) > 2
+            )
+            if part is not data:
+                column = f" from column {(data.lane_names or range(len(parts)))[i]!r}"
+                why = " once missing values are omitted" + column * (len(parts) > 1)
+            raise TooFewRows(
+                f"Each sample in `data` needs at least {self._fewest_rows} row(s) along `axis`, "
+                f"but one has {min(part.sizes)}{why}."
+            )
+        return parts
+
+    @property
+    def estimate(self) -> Floats:
+        return self.joined([evaluator.estimate for evaluator in self.evaluators])
 
     @property
     def labels(self) -> Labels:
         frame = self.data.frame
         backend = "pandas" if frame is None else frame.implementation.value
-        return Labels(self.subject.name, self.data.lane_names, backend)
+        outputs = self.subject.keys or self.evaluators[0].output_names
+        return Labels(self.subject.name, outputs, self.data.lane_names, backend)
 
     def joined(self, arrays: Sequence[Array], trailing: int = 0) -> Array:
         """The parts' arrays as one, with the lanes ahead of the last `trailing` axes."""
@@ -80,9 +122,9 @@ class Problem:
             arrays = [np.concatenate(pair, axis=-1) for pair in zip(arrays, gaps, strict=True)]
         return self.joined(arrays, trailing=1)
 
-    def share(self, array: Array, part: int, trailing: int = 0) -> Array:
+    def share(self, part: int, array: Array, trailing: int = 0) -> Array:
         """The inverse of `joined`."""
-        if len(self.parts) == 1:
+        if len(self.evaluators) == 1:
             return array
         index: Any = (..., *np.unravel_index(part, self.lanes), *[slice(None)] * trailing)
         return array[index]
@@ -94,7 +136,7 @@ class Problem:
     def warn_if_undefined(self, estimate: Floats) -> None:
         if not np.isnan(estimate).any():
             return
-        n_missing = 0 if self.omits else sum(map(np.count_nonzero, self.data.missing()))
+        n_missing = 0 if self._policy == "omit" else sum(map(np.count_nonzero, self.data.missing()))
         if n_missing:
             warn(
                 f"`data` has {n_missing:,} missing value(s), which make the statistic and its "

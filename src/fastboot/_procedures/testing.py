@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastboot._engine.evaluator import Evaluator
 from fastboot._inference import pvalues, ties
 from fastboot._inference.pvalues import PValue
 from fastboot._procedures.problem import Problem
@@ -38,7 +37,7 @@ def compared(
 
 
 def result_of(
-    kind: str, problem: Problem, outcomes: Sequence[Outcome], used: Evaluator, alternative: str
+    kind: str, problem: Problem, outcomes: Sequence[Outcome], alternative: str
 ) -> HypothesisTestResult:
     estimate = problem.joined([each.estimate for each in outcomes])
     pvalue = problem.joined([each.pvalue.value for each in outcomes])
@@ -51,7 +50,7 @@ def result_of(
             f"{most_undefined:,} of {null.shape[-1]:,} replicates are undefined, and count "
             "against rejection; see `n_undefined`."
         )
-    unadjusted = outcomes[0].unadjusted
+    unadjusted, used = outcomes[0].unadjusted, problem.evaluators[0]
     return HypothesisTestResult(
         statistic=frozen(estimate),
         pvalue=frozen(pvalue),

@@ -54,6 +54,7 @@ class Run:
     n_foreign: int  # leading replicates that came from another library
     engine: str
     reason: str | None
+    uses_extremes: bool
     labels: Labels
 
 
@@ -191,7 +192,7 @@ class BootstrapResult(Tabular):
             "bias": self.bias,
             "mc_error": self._summary.limit_errors.max(axis=-1),
         }
-        if np.any(self.n_undefined):
+        if np.any(self._summary.n_undefined[self._run.labels.usable]):
             columns["n_undefined"] = self.n_undefined
         return Table(title, self._run.labels, columns, [engine_note(self.engine, self._run.reason)])
 

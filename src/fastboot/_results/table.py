@@ -1,8 +1,9 @@
 """One table behind a result's text, HTML and frame."""
 
 import html
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,16 +17,44 @@ _SHOWN_ROWS = 20
 
 @dataclass(frozen=True)
 class Labels:
-    """What the entries of a statistic are called, and the library of the user's frame."""
+    """What the axes of a statistic are called: groups first, then outputs, then lanes."""
 
     name: str
-    entries: tuple[Any, ...] | None = None
-    backend: str = "pandas"
+    outputs: tuple[Any, ...] | None = None
+    lanes: tuple[Any, ...] | None = None
+    backend: str = "pandas"  # the library of the user's frame
+    by: tuple[Any, ...] = ()
+    groups: tuple[tuple[Any, ...], ...] = ()
+    notes: tuple[str, ...] = ()  # for each group, why it has no result
 
-    def of(self, shape: tuple[int, ...]) -> list[Any]:
-        if self.entries is not None and len(self.entries) == math.prod(shape):
-            return list(self.entries)
-        return [self.name + (str(list(index)) if index else "") for index in np.ndindex(shape)]
+    @property
+    def usable(self) -> Any:
+        """An index of the entries that were computed."""
+        return np.array([not note for note in self.notes]) if self.by else ...
+
+    def names(self, shape: tuple[int, ...]) -> list[Any]:
+        axes: list[Any] = [range(length) for length in shape]
+        if self.outputs and axes:
+            axes[0] = self.outputs
+        if self.lanes and shape[-1:] == (len(self.lanes),) and len(shape) > bool(self.outputs):
+            axes[-1] = self.lanes
+        if len(axes) == 1 and not isinstance(axes[0], range):
+            return list(axes[0])
+        entries = [
+            (*([] if self.outputs else [self.name]), *each) for each in itertools.product(*axes)
+        ]
+        return [f"{a}[{', '.join(map(str, rest))}]" if rest else str(a) for a, *rest in entries]
+
+    def columns(self, shape: tuple[int, ...]) -> dict[Any, list[Any]]:
+        if not self.by:
+            return {"name": self.names(shape)}
+        names = self.names(shape[1:])
+        keys = {c: [key[i] for key in self.groups for _ in names] for i, c in enumerate(self.by)}
+        return keys | {_unused("name", keys): names * len(self.groups)}
+
+
+def _unused(name: str, taken: Collection[Any]) -> str:
+    return _unused(name + "_", taken) if name in taken else name
 
 
 @dataclass(frozen=True)
@@ -35,26 +64,40 @@ class Table:
     columns: dict[str, Array]  # each of the statistic's shape
     notes: Sequence[str] = ()
 
-    def _flat(self) -> tuple[list[Any], dict[str, Array]]:
+    def flat(self) -> tuple[dict[Any, list[Any]], dict[str, Array]]:
+        """The columns that name each row, and those that hold its values."""
         shape = np.broadcast_shapes(*map(np.shape, self.columns.values()))
         columns = {name: np.broadcast_to(v, shape).flatten() for name, v in self.columns.items()}
-        return self.labels.of(shape), columns
+        if any(self.labels.notes):
+            columns["note"] = np.repeat(self.labels.notes, math.prod(shape[1:]))
+        return self.labels.columns(shape), columns
 
-    def _cells(self) -> list[list[str]]:
-        names, columns = self._flat()
-        shown = np.arange(len(names))
-        if len(names) > _SHOWN_ROWS:
-            shown = np.r_[shown[: _SHOWN_ROWS // 2], shown[-_SHOWN_ROWS // 2 :]]
-        rows = [[str(names[i]), *_formatted({k: v[i] for k, v in columns.items()})] for i in shown]
-        if len(shown) < len(names):
-            rows.insert(_SHOWN_ROWS // 2, ["..."] * (1 + len(columns)))
-        return [["", *columns], *rows]
+    def _cells(self) -> tuple[list[list[str]], int]:
+        """The header and rows as text, and how many columns are labels."""
+        keys, columns = self.flat()
+        count = len(next(iter(keys.values())))
+        shown = list(range(count))
+        if count > _SHOWN_ROWS:
+            shown = shown[: _SHOWN_ROWS // 2] + shown[-_SHOWN_ROWS // 2 :]
+        rows = [
+            [str(key[i]) for key in keys.values()]
+            + _formatted({k: v[i] for k, v in columns.items()})
+            for i in shown
+        ]
+        if len(shown) < count:
+            rows.insert(_SHOWN_ROWS // 2, ["..."] * len(rows[0]))
+        return [[*map(str, self.labels.by), "", *columns], *rows], len(keys)
 
     def text(self) -> str:
-        cells = self._cells()
+        cells, n_keys = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            "  ".join(
+                [
+                    *map(str.ljust, row[:n_keys], widths),
+                    *map(str.rjust, row[n_keys:], widths[n_keys:]),
+                ]
+            ).rstrip()
             for row in cells
         ]
         return "\n".join([self.title, *lines, *self.notes])
@@ -63,7 +106,7 @@ class Table:
         def line(cells: list[str], tag: str) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
 
-        header, *rows = self._cells()
+        header, *rows = self._cells()[0]
         body = "".join(line(row, "td") for row in rows)
         notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes)
         return (
@@ -72,9 +115,11 @@ class Table:
         )
 
     def frame(self) -> Any:
-        names, columns = self._flat()
+        keys, columns = self.flat()
         backend: Any = self.labels.backend
-        return nw.from_dict({"name": names, **columns}, backend=backend).to_native()
+        return nw.from_dict(
+            keys | {_unused(k, keys): v for k, v in columns.items()}, backend=backend
+        ).to_native()
 
 
 def _formatted(row: dict[str, Any]) -> list[str]:

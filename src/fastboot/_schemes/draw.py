@@ -21,6 +21,7 @@ class Draw:
     first_draw: int = 0
     positions: Indices | None = None  # which of the draws goes to each position
     row_of_unit: Indices | None = None  # when only some rows can be drawn
+    shortcuts: bool = True  # whether any way to the same distribution will do
 
     @property
     def n_units(self) -> int:
@@ -28,7 +29,8 @@ class Draw:
 
     def independent_rows(self) -> _core.Multinomial | None:
         """The sampler, if it draws every row independently and with equal chances."""
-        return self.sampler if isinstance(self.sampler, _core.Multinomial) else None
+        sampler = self.sampler
+        return sampler if self.shortcuts and isinstance(sampler, _core.Multinomial) else None
 
     def by_unit(self, terms: Array) -> Array:
         return terms if self.row_of_unit is None else terms[..., self.row_of_unit]

@@ -12,7 +12,7 @@ import numpy as np
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Expression, Scalar, each_row_once
+from fastboot._statistics.expression import Expression, NotCompiled, Scalar, each_row_once
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,19 +51,13 @@ class Statistic:
             )
 
     def with_options(self, **options: Any) -> "Statistic":
-        try:
-            inspect.signature(self.formula).bind(None, **options)
-        except TypeError as error:
-            listed = ", ".join(options) or "none"
-            reason = f"the kernel has no {self.name} with these options: {listed}"
-            raise formulas.NotCompiled(reason) from error
         return replace(self, formula=partial(self.formula, **options))
 
 
 def _skipping_nan(formula: Callable[..., Scalar]) -> Callable[..., Scalar]:
     def skipping(x: Column, **options: Any) -> Scalar:
         if options.get("ddof", 0) > 1:  # with too few rows, these differ from the plain forms
-            raise formulas.NotCompiled("`ddof` is above 1")
+            raise NotCompiled("`ddof` is above 1")
         return formula(x.without_nan(), **options)
 
     skipping.__signature__ = inspect.signature(formula)  # type: ignore[attr-defined]
@@ -94,8 +88,8 @@ _SCIPY = [
 ]
 
 
-def recognise(function: Callable[..., Any]) -> Statistic:
-    """The built-in that this callable is. Raises NotCompiled if there is none."""
+def recognise(function: Callable[..., Any]) -> Statistic | None:
+    """The built-in that this callable is, with its options."""
     options: dict[str, Any] = {}
     if type(function) is partial and not function.args:
         options = {name: value for name, value in function.keywords.items() if name != "axis"}
@@ -108,9 +102,15 @@ def recognise(function: Callable[..., Any]) -> Statistic:
         (each for each in _SCIPY if getattr(stats, each.name, None) is function), None
     )
     if known is None:
-        raise formulas.NotCompiled("it is not a recognised reduction")
+        return None
     needs_options = known.name.endswith(("quantile", "percentile", "trim_mean"))
-    return known.with_options(**options) if options or needs_options else known
+    if not options and not needs_options:
+        return known
+    try:
+        inspect.signature(known.formula).bind(None, **options)
+    except TypeError:
+        return None
+    return known.with_options(**options)
 
 
 _OF_PAIRS = {"corrcoef", "pearsonr", "spearmanr", "kendalltau", "linregress", "roc_auc_score"}

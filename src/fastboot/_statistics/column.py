@@ -1,5 +1,6 @@
 """Values derived row by row from one sample, once, before any resampling."""
 
+import itertools
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,8 @@ from fastboot._typing import Array, Floats, Indices, Mask
 
 # Fourth powers of magnitudes within this many doublings of 1 neither overflow nor underflow.
 _SAFE_EXPONENT = 128
+
+_serials = itertools.count()
 
 
 class Column:
@@ -20,6 +23,7 @@ class Column:
         self.sample = sample
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
+        self.serial = next(_serials)  # an order for products that does not depend on addresses
 
     def take(self, rows: Indices) -> "Column":
         where = None if self.where is None else self.where[..., rows]
@@ -47,6 +51,16 @@ class Column:
     @cached_property
     def finite(self) -> Floats:
         return self.values if self.summable is None else np.where(self.summable, self.values, 0.0)
+
+    @cached_property
+    def from_origin(self) -> tuple[Floats | None, Floats]:
+        """The value nearest zero, if not zero itself, and `finite` less that.
+
+        Taking it out removes an offset, and cannot cause cancellation.
+        """
+        low, high = self.finite.min(-1, keepdims=True), self.finite.max(-1, keepdims=True)
+        origin = np.minimum(np.maximum(low, 0.0), high)
+        return (origin, self.finite - origin) if np.count_nonzero(origin) else (None, self.finite)
 
     @cached_property
     def centre(self) -> Floats:

@@ -17,13 +17,17 @@ RowCounts = Callable[[int, Indices], Array]
 _REDO_CELLS = 1 << 18
 
 
+class NotCompiled(Exception):
+    """Says why a statistic must be called instead."""
+
+
 class Scalar(NDArrayOperatorsMixin):
     """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
 
     arguments: tuple[Any, ...] = ()
 
-    def signature(self) -> Hashable:
-        """Equal for nodes that must have the same value."""
+    def meaning(self, inputs: list[int]) -> Hashable:
+        """Equal for nodes that must have the same value, given their arguments' places."""
         return id(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -35,10 +39,8 @@ class Apply(Scalar):
         self.function = function
         self.arguments = arguments
 
-    def signature(self) -> Hashable:
-        return self.function, *(
-            repr(a) if type(a) in (int, float) else id(a) for a in self.arguments
-        )
+    def meaning(self, inputs: list[int]) -> Hashable:
+        return self.function, *inputs
 
 
 class Reduction(Scalar):
@@ -47,7 +49,7 @@ class Reduction(Scalar):
     sample: int
     key: Hashable
 
-    def signature(self) -> Hashable:
+    def meaning(self, inputs: list[int]) -> Hashable:
         return self.key
 
     def observed(self) -> Floats:
@@ -95,8 +97,11 @@ class CrossSum(Reduction):
         self.key = (CrossSum, samples, id(x), id(y))
         self.factors = x, y
 
+    def terms(self) -> Floats:
+        return np.multiply(*self.factors)
+
     def observed(self) -> Floats:
-        return np.multiply(*self.factors).sum(axis=-1, keepdims=True)
+        return self.terms().sum(axis=-1, keepdims=True)
 
 
 class Guarded(Scalar):
@@ -114,6 +119,9 @@ class Guarded(Scalar):
         self.careful = careful
         self.sample = sample
         self.arrays = arrays
+
+    def meaning(self, inputs: list[int]) -> Hashable:
+        return self.careful, *inputs
 
     def mended(self, row_counts: RowCounts, quick: Floats, trusted: Mask) -> Floats:
         if trusted.all():
@@ -148,53 +156,73 @@ def stacked(*parts: Any) -> Floats:
     return np.stack(np.broadcast_arrays(*map(np.atleast_1d, parts)))
 
 
+def unless(value: Floats, hazard: Mask, reason: str) -> Floats:
+    """The function behind a value that the real statistic would not give in every resample."""
+    if hazard.any():
+        raise NotCompiled(reason)
+    return value
+
+
 class Expression:
-    """A graph in an order in which it can be evaluated."""
+    """A graph in an order in which it can be evaluated, with equal nodes merged.
+
+    Values live in one list: the nodes' from the front, and the constants from the back.
+    """
 
     def __init__(self, result: Scalar) -> None:
         self.nodes: list[Scalar] = []
-        self._merged: dict[Hashable, Scalar] = {}
-        self._last_user: dict[int, Scalar] = {}
-        self._add(result, {})
+        self.inputs: list[list[int]] = []  # the places of each node's arguments
+        self._constants: list[Any] = []
+        self.last = self._place(result, {}, {})
         self.reductions = {node.key: node for node in self.nodes if isinstance(node, Reduction)}
+        last_users = {place: user for user, places in enumerate(self.inputs) for place in places}
+        self._done_after: list[list[int]] = [[] for _ in self.nodes]
+        for place, user in last_users.items():
+            self._done_after[user].append(place)
 
-    def _add(self, node: Scalar, seen: dict[int, tuple[Scalar, Scalar]]) -> Scalar:
-        """Add a node after its arguments, unless an equal one is there. Return the one to use."""
-        if id(node) in seen:
-            return seen[id(node)][1]
-        node.arguments = tuple(
-            self._add(each, seen) if isinstance(each, Scalar) else each for each in node.arguments
+    def _place(self, item: Any, by_id: dict[int, int], by_meaning: dict[Hashable, int]) -> int:
+        if id(item) in by_id:
+            return by_id[id(item)]
+        is_node = isinstance(item, Scalar)
+        inputs = (
+            [self._place(each, by_id, by_meaning) for each in item.arguments] if is_node else []
         )
-        merged = self._merged.setdefault(node.signature(), node)
-        seen[id(node)] = node, merged  # holding the node keeps its id from being reused
-        if merged is node:
-            self.nodes.append(node)
-            for argument in node.arguments:
-                self._last_user[id(argument)] = node
-        return merged
+        meaning = (
+            item.meaning(inputs)
+            if is_node
+            else repr(item)
+            if type(item) in (int, float)
+            else id(item)
+        )
+        if meaning not in by_meaning and is_node:
+            by_meaning[meaning] = len(self.nodes)
+            self.nodes.append(item)
+            self.inputs.append(inputs)
+        elif meaning not in by_meaning:
+            self._constants.insert(0, item)
+            by_meaning[meaning] = -len(self._constants)
+        return by_id.setdefault(id(item), by_meaning[meaning])
 
     def trace(
         self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts, keep: bool = True
     ) -> list[Any]:
-        """The value of every node, given those of the reductions; or of the last one alone."""
-        values: dict[int, Any] = {}
+        """The list of values, given those of the reductions."""
+        values: list[Any] = [None] * len(self.nodes) + self._constants
         with np.errstate(all="ignore"):
-            for node in self.nodes:
-                if isinstance(node, Reduction):
-                    values[id(node)] = reduced[node.key]
-                    continue
-                arguments = [values.get(id(argument), argument) for argument in node.arguments]
+            for place, node in enumerate(self.nodes):
+                arguments = map(values.__getitem__, self.inputs[place])
                 if isinstance(node, Apply):
-                    values[id(node)] = node.function(*arguments)
+                    values[place] = node.function(*arguments)
+                elif isinstance(node, Reduction):
+                    values[place] = reduced[node.key]
                 elif isinstance(node, Guarded):
-                    values[id(node)] = node.mended(row_counts, *arguments)
-                for argument in () if keep else node.arguments:
-                    if self._last_user.get(id(argument)) is node:
-                        values.pop(id(argument), None)  # so that its memory is reused, in cache
-        return list(values.values())
+                    values[place] = node.mended(row_counts, *arguments)
+                for done in () if keep else self._done_after[place]:
+                    values[done] = None  # so that its memory is reused while it is in cache
+        return values
 
     def evaluate(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts) -> Floats:
-        return self.trace(reduced, row_counts, keep=False)[-1]
+        return self.trace(reduced, row_counts, keep=False)[self.last]
 
     def observed_reductions(self) -> dict[Hashable, Floats]:
         with np.errstate(all="ignore"):

@@ -11,15 +11,11 @@ import numpy as np
 
 from fastboot._statistics import ranks
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply, Scalar, stacked, where
+from fastboot._statistics.expression import Apply, NotCompiled, Scalar, stacked, where
 from fastboot._statistics.moments import central_moment, count, gap_between_means, if_drawn, mean
 from fastboot._typing import Floats
 
 _EPSILON = float(np.finfo(np.float64).eps)
-
-
-class NotCompiled(Exception):
-    """Says why a statistic must be called instead."""
 
 
 def variance(x: Column, *, ddof: float = 0) -> Scalar:
@@ -72,6 +68,7 @@ _QUANTILE_RULES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     "lower": lambda lower, upper, position: lower,
     "higher": lambda lower, upper, position: np.where(position % 1 > 0, upper, lower),
     "nearest": lambda lower, upper, position: np.where(np.rint(position) > position, upper, lower),
+    "nearest, halves up": lambda lower, upper, position: np.where(position % 1 < 0.5, lower, upper),
     "midpoint": lambda lower, upper, position: _interpolated(lower, upper, (position % 1 > 0) / 2),
 }
 

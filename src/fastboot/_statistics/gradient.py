@@ -10,17 +10,17 @@ from fastboot._statistics.expression import (
     Expression,
     Guarded,
     Reduction,
-    Scalar,
     Size,
     Sum,
     stacked,
+    unless,
 )
 from fastboot._typing import Floats
 
 Gradient = dict[Hashable, Any]
 
 # From a function's value and arguments, its derivative in each argument.
-_PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
+PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
     np.add: lambda value, a, b: (1.0, 1.0),
     np.subtract: lambda value, a, b: (1.0, -1.0),
     np.multiply: lambda value, a, b: (b, a),
@@ -44,44 +44,43 @@ _PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
 }
 
 
-def _differentiated(node: Scalar) -> tuple[Any, ...]:
+def _differentiated(expression: Expression, place: int) -> list[int]:
     """The arguments through which a node varies smoothly: not conditions."""
-    if isinstance(node, Guarded):
-        return node.arguments[:1]
-    is_choice = isinstance(node, Apply) and node.function is np.where
-    return node.arguments[1:] if is_choice else node.arguments
+    node, inputs = expression.nodes[place], expression.inputs[place]
+    function = getattr(node, "function", None)
+    if isinstance(node, Guarded) or function is unless:
+        return inputs[:1]
+    return inputs[1:] if function is np.where else inputs
 
 
 def smooth_part(expression: Expression) -> set[int] | None:
-    """The ids of the nodes to differentiate, or None if the delta method does not apply."""
-    needed = {id(expression.nodes[-1])}
-    for node in reversed(expression.nodes):
-        if id(node) not in needed:
+    """The places of the nodes to differentiate, or None if the delta method does not apply."""
+    needed = {expression.last}
+    for place, node in reversed(list(enumerate(expression.nodes))):
+        if place not in needed:
             continue
         if isinstance(node, Reduction) and not isinstance(node, Sum | Size):
             return None
-        if isinstance(node, Apply) and node.function not in (*_PARTIALS, np.where, stacked):
+        if isinstance(node, Apply) and node.function not in (*PARTIALS, np.where, stacked, unless):
             return None
-        needed.update(map(id, _differentiated(node)))
+        needed.update(each for each in _differentiated(expression, place) if each >= 0)
     return needed
 
 
-def gradient(expression: Expression, smooth: set[int], trace: list[Any]) -> Gradient:
+def gradient(expression: Expression, smooth: set[int], values: list[Any]) -> Gradient:
     """Forward differentiation along the values of `Expression.trace`."""
-    values = dict(zip(map(id, expression.nodes), trace, strict=True))
     slopes: dict[int, Gradient] = {}
-    for node in expression.nodes:
-        if id(node) not in smooth:
-            continue
-        parts = [slopes.get(id(argument), {}) for argument in _differentiated(node)]
+    for place in sorted(smooth):
+        node = expression.nodes[place]
+        parts = [slopes.get(each, {}) for each in _differentiated(expression, place)]
         if isinstance(node, Reduction):
-            slopes[id(node)] = {node.key: np.ones(1)}
-        elif isinstance(node, Apply):
-            arguments = [values.get(id(argument), argument) for argument in node.arguments]
-            slopes[id(node)] = _chain(node.function, values[id(node)], arguments, parts)
+            slopes[place] = {node.key: np.ones(1)}
+        elif isinstance(node, Apply) and node.function is not unless:
+            arguments = [values[each] for each in expression.inputs[place]]
+            slopes[place] = _chain(node.function, values[place], arguments, parts)
         else:
-            slopes[id(node)] = parts[0]
-    return slopes[id(expression.nodes[-1])]
+            slopes[place] = parts[0]
+    return slopes[expression.last]
 
 
 def _chain(
@@ -93,5 +92,5 @@ def _chain(
     if function is stacked:
         zero = np.zeros(value.shape[1:])
         return {key: stacked(*(zero + p.get(key, 0.0) for p in parts)) for key in keys}
-    partials = list(zip(_PARTIALS[function](value, *arguments), parts, strict=True))
+    partials = list(zip(PARTIALS[function](value, *arguments), parts, strict=True))
     return {key: sum(partial * p[key] for partial, p in partials if key in p) for key in keys}

@@ -17,8 +17,12 @@ from fastboot._typing import Array, Floats, Mask
 _CANCELLED = 1 / 16
 
 
+def count_of(sample: int, n_rows: int, inside: Mask | None) -> Scalar:
+    return Size(sample, n_rows) if inside is None else Sum(sample, inside)
+
+
 def count(x: Column) -> Scalar:
-    return Size(x.sample, x.values.shape[-1]) if x.where is None else Sum(x.sample, x.where)
+    return count_of(x.sample, x.values.shape[-1], x.where)
 
 
 def if_drawn(x: Column, rows: Mask, then: Any, otherwise: Any) -> Any:
@@ -28,14 +32,10 @@ def if_drawn(x: Column, rows: Mask, then: Any, otherwise: Any) -> Any:
 
 
 def total(x: Column) -> Scalar:
-    # Taking out the value nearest zero removes an offset, and cannot cause cancellation.
-    low, high = x.finite.min(axis=-1, keepdims=True), x.finite.max(axis=-1, keepdims=True)
-    origin = np.minimum(np.maximum(low, 0.0), high)
-    result: Scalar
-    if origin.any():
-        result = Sum(x.sample, x.finite - origin) + count(x) * origin
-    else:
-        result = Sum(x.sample, x.finite)
+    origin, values = x.from_origin
+    result: Scalar = Sum(x.sample, values)
+    if origin is not None:
+        result = result + count(x) * origin
     if x.summable is None:
         return result
     # NaN is on both sides, and the two infinities add up to it.

@@ -1,0 +1,160 @@
+"""A copy of a function in which every name that it can reach is a twin or a constant."""
+
+import dis
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastboot._compiler import allowed
+from fastboot._compiler.symbolic import Symbol, refuse
+from fastboot._compiler.tables import Outside
+from fastboot._statistics.expression import NotCompiled
+
+_CONSTANTS = (bool, int, float, str, type(None), types.EllipsisType, range)
+_LIBRARIES = {"numpy", "scipy", "pandas", "polars", "sklearn", "fastboot", *sys.stdlib_module_names}
+_FORBIDDEN = {
+    "STORE_GLOBAL": "writes to a global",
+    "DELETE_GLOBAL": "writes to a global",
+    "STORE_ATTR": "sets an attribute",
+    "DELETE_ATTR": "sets an attribute",
+    "LOAD_BUILD_CLASS": "defines a class",
+    **dict.fromkeys(["MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING"], "matches on a type"),
+}
+
+
+@functools.lru_cache(maxsize=256)
+def _objection(code: types.CodeType) -> tuple[int, str] | None:
+    """What a function does that no twin could notice, and on which line."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for before, step, after in zip([None, *steps], steps, [*steps[1:], None], strict=False):
+        action = _FORBIDDEN.get(step.opname)
+        if step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
+            action = "writes to an enclosing variable"
+        elif step.opname == "PUSH_EXC_INFO" and after and after.opname != "WITH_EXCEPT_START":
+            action = "catches exceptions"
+        elif step.opname == "IS_OP" and not _loads_none(before):
+            action = "uses `is`"
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval.startswith("_"):
+            action = f"uses `.{step.argval}`"
+        if action:
+            lines = (each.positions and each.positions.lineno for each in (step, after) if each)
+            return next(filter(None, lines), code.co_firstlineno), action
+    inner = (_objection(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return next(filter(None, inner), None)
+
+
+def _loads_none(step: dis.Instruction | None) -> bool:
+    return step is not None and step.opname == "LOAD_CONST" and step.argval is None
+
+
+def _frozen(container: type, *mutators: str) -> type:
+    def mutate(self: Any, *arguments: Any, **options: Any) -> None:
+        refuse(f"changes a {container.__name__} from outside")
+
+    shared = ("__setitem__", "__delitem__", "pop", "clear")
+    return type(container.__name__, (container,), dict.fromkeys(shared + mutators, mutate))
+
+
+_List = _frozen(
+    list, "append", "extend", "insert", "remove", "reverse", "sort", "__iadd__", "__imul__"
+)
+_Dict = _frozen(dict, "update", "setdefault", "popitem", "__ior__")
+
+
+class _Module(Symbol):
+    _noun = "a module"
+
+    def __init__(self, module: types.ModuleType, seal: "Seal") -> None:
+        self._module, self._seal = module, seal
+
+    def _attribute(self, name: str) -> Any:
+        return self._seal(getattr(self._module, name), f"{self._module.__name__}.{name}")
+
+
+class _Globals(dict[str, Any]):
+    """Names are sealed when first read, so a branch that is never taken may hold anything."""
+
+    def __init__(self, function: Any, seal: "Seal") -> None:
+        super().__init__(__builtins__={"__import__": seal.imported})
+        self.real = function
+        self.seal = seal
+
+    def __missing__(self, name: str) -> Any:
+        for scope in (self.real.__globals__, self.real.__builtins__):
+            if name in scope:
+                return self.setdefault(name, self.seal(scope[name], name))
+        refuse(f"uses the undefined name `{name}`")
+
+
+class Seal:
+    """Gives the twin of any value, once."""
+
+    def __init__(self) -> None:
+        self._made: dict[int, tuple[Any, Any]] = {}
+
+    def __call__(self, value: Any, name: str) -> Any:
+        if type(value) in _CONSTANTS or isinstance(
+            value, np.number | np.bool_ | np.str_ | np.datetime64
+        ):
+            return value
+        if id(value) not in self._made:
+            self._made[id(value)] = value, self._make(value, name)
+        return self._made[id(value)][1]
+
+    def _make(self, value: Any, name: str) -> Any:
+        kind = type(value)
+        if kind in (tuple, list):
+            return (tuple if kind is tuple else _List)(self(each, name) for each in value)
+        if kind is dict:
+            return _Dict({self(key, name): self(item, name) for key, item in value.items()})
+        if isinstance(value, types.ModuleType):
+            return _Module(value, self)
+        if kind is functools.partial:
+            function, given, named = self((value.func, value.args, value.keywords), name)
+            return functools.partial(function, *given, **named)
+        if (twin := allowed.twin_of(value)) is not None:
+            return twin
+        if kind is types.FunctionType and str(value.__module__).partition(".")[0] not in _LIBRARIES:
+            return self._copy(value)
+        is_table = kind.__name__ in ("Series", "DataFrame")
+        if is_table or (kind is np.ndarray and value.ndim > 0):
+            return Outside(value)
+        refuse(f"uses `{name}`, which is not compiled")
+
+    def _copy(self, function: types.FunctionType) -> Callable[..., Any]:
+        code = function.__code__
+        if objection := _objection(code):
+            raise NotCompiled(f"it {objection[1]} (line {objection[0]}, in {code.co_name})")
+        cells = tuple(types.CellType() for _ in code.co_freevars)
+        copy = types.FunctionType(code, _Globals(function, self), closure=cells)
+        self._made[id(function)] = function, copy  # it may refer to itself
+        for name, cell, real in zip(
+            code.co_freevars, cells, function.__closure__ or (), strict=True
+        ):
+            cell.cell_contents = self(real.cell_contents, name)
+        defaults = function.__defaults__ or ()
+        names = code.co_varnames[code.co_argcount - len(defaults) :]
+        copy.__defaults__ = tuple(map(self, defaults, names))
+        copy.__kwdefaults__ = {k: self(v, k) for k, v in (function.__kwdefaults__ or {}).items()}
+        return copy
+
+    def imported(self, name: str, _globals: Any, _locals: Any, names: Any, level: int) -> Any:
+        """`import` inside a function, of a module that is already loaded."""
+        if level or name not in sys.modules:
+            refuse(f"imports {name}")
+        return self(sys.modules[name if names else name.partition(".")[0]], name)
+
+
+def describe(error: Exception) -> str:
+    """Why tracing stopped, and on which of the user's lines."""
+    reason = str(error) if isinstance(error, NotCompiled) else f"it met {type(error).__name__}"
+    place, step = "", error.__traceback__
+    while step is not None:
+        if isinstance(step.tb_frame.f_globals, _Globals):
+            place = f" (line {step.tb_lineno}, in {step.tb_frame.f_code.co_name})"
+        step = step.tb_next
+    return reason if reason.endswith(")") else reason + place

@@ -1,0 +1,75 @@
+"""How far an expression's value may be from NumPy's, which adds in another order."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from fastboot._statistics.expression import Apply, CrossSum, Guarded, Scalar, Sum, where
+from fastboot._statistics.gradient import PARTIALS
+from fastboot._statistics.ranks import Neighbours, Ranked, TrimmedMean
+from fastboot._typing import Array, Floats
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_ULPS = 64
+
+
+def too_close_to_call(a: Any, b: Any) -> Scalar | None:
+    """When rounding could decide a comparison; None if both sides are exact."""
+    known: dict[int, Any] = {}
+    errors = [error for each in (a, b) if (error := _error(each, known)) is not None]
+    return abs(a - b) < _ULPS * _EPSILON * sum(errors) if errors else None
+
+
+def _error(node: Any, known: dict[int, Any]) -> Any:
+    """A bound in units of epsilon, or None for a value that has no error."""
+    if id(node) not in known:
+        known[id(node)] = _own_error(node, known)
+    return known[id(node)]
+
+
+def _own_error(node: Any, known: dict[int, Any]) -> Any:
+    if isinstance(node, np.ndarray):
+        return None if _whole(node) else np.abs(node)
+    if isinstance(node, Sum | CrossSum):
+        terms = node.terms()
+        if _whole(terms):
+            return None
+        one_sign = isinstance(node, Sum) and (terms.min() >= 0 or terms.max() <= 0)
+        return abs(node) if one_sign else 4 * np.abs(terms).sum(axis=-1, keepdims=True)
+    if isinstance(node, Guarded):
+        # NumPy leaves rounding error in the variance of a constant, unless it is whole.
+        columns = node.arrays[1:]
+        sizes = [np.abs(each).max(axis=-1, keepdims=True) for each in columns]
+        exact_zero = len(columns) == 2 and columns[0] is columns[1] and _whole(columns[0])
+        floor = _EPSILON if all(each is columns[0] for each in columns[1:2]) else 1.0
+        return 16 * abs(node) + (0.0 if exact_zero else floor * np.prod(sizes, axis=0))
+    if isinstance(node, Ranked) and not isinstance(node, Neighbours):
+        size = np.abs(node.columns[0].finite).max() if isinstance(node, TrimmedMean) else 1.0
+        return abs(node) + size
+    if not isinstance(node, Apply):
+        return None
+    errors = [_error(argument, known) for argument in node.arguments]
+    if node.function is np.where:
+        errors[0] = None
+    if all(error is None for error in errors):
+        return None
+    errors = [0.0 if error is None else error for error in errors]
+    if node.function is np.where:
+        return where(node.arguments[0], *errors[1:])
+    if isinstance(node.function, operator.itemgetter):
+        return Apply(node.function, *errors)
+    if node.function in PARTIALS:
+        return Apply(_carried, node.function, node, *node.arguments, *errors)
+    return abs(node) + sum(errors)
+
+
+def _carried(function: Any, value: Floats, *arguments_and_errors: Any) -> Floats:
+    n = len(arguments_and_errors) // 2
+    slopes = PARTIALS[function](value, *arguments_and_errors[:n])
+    parts = zip(slopes, arguments_and_errors[n:], strict=True)
+    return np.abs(value) + sum(np.where(error > 0, np.abs(s) * error, 0.0) for s, error in parts)
+
+
+def _whole(values: Array) -> bool:
+    return values.dtype.kind == "b" or bool(np.all(values == np.rint(values)))

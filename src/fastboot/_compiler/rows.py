@@ -1,0 +1,275 @@
+"""Symbols for one value a row.
+
+Rows hold the user's real array or Series, and the real library carries out each row-wise
+operation on it. So dtypes, wrapping and missing values mean just what they would in a call.
+"""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._compiler.numbers import REAL_TYPES, Number, node_of
+from fastboot._compiler.paths import trace
+from fastboot._compiler.symbolic import Symbol, as_ufunc, refuse
+from fastboot._data.arrays import as_array, is_real
+from fastboot._statistics import moments
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import Scalar
+from fastboot._typing import Mask
+
+_HIGHEST_DEGREE = 6
+
+# For each library, the twins of its arrays' methods; filled in by the allow-list.
+METHODS: dict[str, dict[str, Callable[..., Any]]] = {"numpy": {}, "pandas": {}, "polars": {}}
+
+
+def library_of(container: Any) -> str:
+    library = type(container).__module__.partition(".")[0]
+    if library not in METHODS or (library == "numpy" and type(container) is not np.ndarray):
+        refuse(f"works on a {type(container).__name__}")
+    return library
+
+
+class Drawn(Symbol):
+    """Something with a row for each drawn row of a sample, or for those inside `where`."""
+
+    def __init__(self, values: Any, sample: int, where: Mask | None, n_rows: int) -> None:
+        self._values, self._sample, self._where, self._n_rows = values, sample, where, n_rows
+        self._library = library_of(values)
+
+    def _count(self) -> Number:
+        node = moments.count_of(self._sample, self._n_rows, self._where)
+        return Number(node, int)
+
+    def _narrowed(self, mask: Any) -> Any:
+        """The rows for which a boolean mask of the same rows is true."""
+        if not isinstance(mask, Rows) or trace().vectorized:
+            refuse(f"picks {self._noun} by position")
+        same_rows([self, mask])
+        if "bool" not in str(mask._values.dtype).lower():
+            refuse(f"picks {self._noun} by position")
+        where = trace().remember(
+            lambda: mask._column().restricted(mask._column().values == 1), mask
+        )
+        make = functools.partial(type(self), self._values, self._sample, where, self._n_rows)
+        return trace().remember(make, self, mask)
+
+
+def same_rows(symbols: Sequence[Drawn]) -> None:
+    first = symbols[0]
+    for other in symbols[1:]:
+        same_mask = first._where is other._where or np.array_equal(first._where, other._where)  # type: ignore[arg-type]
+        if other._sample != first._sample or not same_mask:
+            refuse("combines different sets of rows")
+    indexes = [each._values.index for each in symbols if each._library == "pandas"]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        refuse("aligns pandas objects by their indexes")
+
+
+class Rows(Drawn):
+    """Any axes before the last are lanes, which the function does not see."""
+
+    _noun = "the rows"
+    _rank = 4
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        if as_ufunc(function) is np.matmul:
+            return METHODS["numpy"]["dot"](*operands)
+        samples = {each._sample for each in operands if isinstance(each, Rows)}
+        if len(samples) > 1 or any(isinstance(each, Number) for each in operands):
+            return Polynomial._operate(function, operands)
+        return row_wise(function, *operands)
+
+    def _with(self, values: Any) -> "Rows":
+        if np.shape(values) != np.shape(self._values):
+            refuse("changes the shape of the rows")
+        return Rows(values, self._sample, self._where, self._n_rows)
+
+    def _column(self) -> Column:
+        def make() -> Column:
+            if "32" in str(self._values.dtype) and "float" in str(self._values.dtype).lower():
+                refuse("computes in float32")
+            values = self._values if self._library == "numpy" else as_array(self._values)
+            if not is_real(values) or values.dtype.char in "eg":
+                refuse(f"reduces values of dtype {values.dtype}")
+            return Column(self._sample, values, self._where)
+
+        return trace().remember(make, self, Column)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._narrowed(key)
+
+    def _attribute(self, name: str) -> Any:
+        if name == "shape":
+            return Shape(self._count(), None if trace().vectorized else ())
+        if name == "size" and self._library != "polars" and not trace().vectorized:
+            return self._count()
+        if name == "values" and self._library == "pandas":
+            return METHODS["pandas"]["to_numpy"](self)
+        if name == "loc" and self._library == "pandas":
+            return self
+        if name not in METHODS[self._library]:
+            return super()._attribute(name)
+        return functools.partial(METHODS[self._library][name], self)
+
+
+class Shape(Symbol):
+    """`others` are the axes after the rows; None in a batch, where only the last is known."""
+
+    _noun = "a shape"
+
+    def __init__(self, count: Number, others: tuple[int, ...] | None) -> None:
+        self._count, self._others = count, others
+
+    def __getitem__(self, axis: Any) -> Any:
+        if self._others is None and axis != -1:
+            refuse("reads the shape of a batch")
+        return (self._count, *(self._others or ()))[axis]
+
+    def __iter__(self) -> Any:
+        return (self[axis] for axis in range(1 + len(self._others or ())))
+
+
+def row_wise(function: Callable[..., Any], *operands: Any) -> Rows:
+    """Really apply a function that treats each row by itself, to rows and single constants."""
+    rows = [each for each in operands if isinstance(each, Rows)]
+    for each in operands:
+        if not isinstance(each, (Rows, str, np.generic, type(None), *REAL_TYPES)):
+            refuse(f"pairs the rows with {getattr(each, '_noun', 'a sequence')}")
+    same_rows(rows)
+
+    def make() -> Rows:
+        return rows[0]._with(function(*(e._values if isinstance(e, Rows) else e for e in operands)))
+
+    return trace().remember(make, function, *operands)
+
+
+Terms = dict[tuple[Column, ...], Any]
+
+
+class Polynomial(Symbol):
+    """Rows mixed with statistics of the resample, such as (x - x.mean()) ** 2.
+
+    It is kept in deviations from the resample's means, so that its mean is a sum of central
+    moments. `terms` maps each product of deviations to its coefficient.
+    """
+
+    _noun = "rows that depend on a statistic of the resample"
+    _rank = 5
+
+    def __init__(self, terms: Terms, sources: Sequence[Rows]) -> None:
+        self._terms, self._sources = terms, sources
+        self._library = next((e._library for e in sources if e._library != "numpy"), "numpy")
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        ufunc = as_ufunc(function)
+        if ufunc is np.matmul:
+            return METHODS["numpy"]["dot"](*operands)
+        sources = [s for each in operands for s in _sources_of(each)]
+        for sample in {each._sample for each in sources}:
+            same_rows([each for each in sources if each._sample == sample])
+        if any(e._sample != sources[0]._sample for e in sources) and any(
+            e._where is not None or e._library != "numpy" for e in sources
+        ):
+            refuse("combines different sets of rows")
+        if ufunc is np.subtract and _is_own_mean(*operands):
+            return cls({(operands[0]._column(),): 1.0}, sources)
+        kinds = [e._kind if isinstance(e, Number) else _kind_of(e) for e in operands]
+        if ufunc is not np.divide and not any(issubclass(k, float) for k in kinds):
+            refuse("mixes integer rows with an integer statistic")
+        return cls(_combined(ufunc, operands), sources)
+
+    def _count(self) -> Number:
+        return self._sources[0]._count()
+
+    def _mean(self) -> Scalar:
+        parts = []
+        for product, coefficient in self._terms.items():
+            if len({x.sample for x in product}) > 1 and len(product) > 2:
+                refuse("multiplies rows of different samples")
+            if len(product) != 1:
+                parts.append(
+                    coefficient * moments.central_moment(*product) if product else coefficient
+                )
+        return sum(parts, 0 / self._count()._node)  # NaN if there are no rows
+
+    def _variance(self) -> Scalar:
+        varying = Polynomial({k: v for k, v in self._terms.items() if k}, self._sources)
+        square = Polynomial(_times(varying._terms, varying._terms), self._sources)
+        return np.maximum(square._mean() - varying._mean() ** 2, 0.0)
+
+    def _attribute(self, name: str) -> Any:
+        if name not in ("mean", "sum", "var", "std", "dot") or name not in METHODS[self._library]:
+            return super()._attribute(name)
+        return functools.partial(METHODS[self._library][name], self)
+
+
+def _sources_of(operand: Any) -> Sequence[Rows]:
+    if isinstance(operand, Polynomial):
+        return operand._sources
+    if isinstance(operand, Number) and operand._kept is False:
+        refuse("mixes the rows with a statistic that lacks `keepdims`")
+    if isinstance(operand, Rows) and operand._column().summable is not None:
+        x = operand._column()
+        if x.where is None or not np.array_equal(x.summable, x.where):  # type: ignore[arg-type]
+            refuse("takes deviations of values that are missing or infinite")
+    return [operand] if isinstance(operand, Rows) else []
+
+
+def _kind_of(operand: Any) -> type:
+    if isinstance(operand, Rows):
+        return float if "float" in str(operand._values.dtype).lower() else int
+    return float if isinstance(operand, Polynomial) else type(operand)
+
+
+def _is_own_mean(rows: Any, number: Any) -> bool:
+    return (
+        isinstance(rows, Rows) and isinstance(number, Number) and number._mean_of is rows._column()
+    )
+
+
+def _terms_of(operand: Any) -> Terms:
+    if isinstance(operand, Rows):
+        return {(operand._column(),): 1.0, (): moments.mean(operand._column())}
+    return operand._terms if isinstance(operand, Polynomial) else {(): node_of(operand)}
+
+
+def _combined(ufunc: Any, operands: Sequence[Any]) -> Terms:
+    first, last = _terms_of(operands[0]), operands[-1]
+    if ufunc is np.add:
+        return _collected([*first.items(), *_terms_of(last).items()])
+    if ufunc is np.subtract:
+        return _collected([*first.items(), *_times(_terms_of(last), {(): -1.0}).items()])
+    if ufunc is np.negative:
+        return _times(first, {(): -1.0})
+    if ufunc is np.multiply:
+        return _times(first, _terms_of(last))
+    if ufunc is np.divide and isinstance(last, (Number, *REAL_TYPES)):
+        if isinstance(last, Number):
+            trace().hazard(last._node == 0, "a resample divides its rows by zero")
+        return _times(first, {(): 1 / node_of(last)})
+    power = 2 if ufunc is np.square else last if ufunc is np.power else None
+    if isinstance(power, REAL_TYPES) and power in range(1, _HIGHEST_DEGREE + 1):
+        return functools.reduce(_times, [first] * int(power))
+    refuse(f"applies {ufunc.__name__} to {Polynomial._noun}")
+
+
+def _times(a: Terms, b: Terms) -> Terms:
+    if max(map(len, a), default=0) + max(map(len, b), default=0) > _HIGHEST_DEGREE:
+        refuse(f"takes a moment above order {_HIGHEST_DEGREE}")
+    pairs = itertools.product(a.items(), b.items())
+    return _collected([(p + q, operator.mul(c, d)) for (p, c), (q, d) in pairs])
+
+
+def _collected(terms: Sequence[tuple[tuple[Column, ...], Any]]) -> Terms:
+    collected: Terms = {}
+    for product, coefficient in terms:
+        key = tuple(sorted(product, key=lambda x: x.serial))
+        collected[key] = collected[key] + coefficient if key in collected else coefficient
+    return collected

@@ -1,0 +1,114 @@
+"""What all symbols share: operators go to one place, and everything else is refused.
+
+A traced function cannot read attributes that start with an underscore, so those are the
+compiler's own.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastboot._statistics.expression import NotCompiled
+
+_BINARY = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "xor": np.logical_xor,
+}
+_COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.logical_not}
+_UFUNCS = {
+    getattr(operator, f"__{name}__"): ufunc
+    for name, ufunc in (_BINARY | _COMPARISONS | _UNARY).items()
+}
+_UFUNCS[operator.abs] = np.absolute
+COMPARISONS = frozenset(_COMPARISONS.values())
+
+_REFUSED = {
+    "bool": "uses {} as a condition",
+    "len": "takes the length of {}",
+    "iter": "loops over {}",
+    "contains": "searches {}",
+    "getitem": "indexes {}",
+    "setitem": "changes {} in place",
+    "delitem": "changes {} in place",
+    "call": "calls {}",
+    **dict.fromkeys(["index", "int", "float", "round", "array"], "needs the value of {}"),
+    **dict.fromkeys(["repr", "format"], "turns {} into text"),
+    **dict.fromkeys([f"i{name}" for name in _BINARY], "changes {} in place"),
+}
+
+
+class Symbol:
+    __array_ufunc__ = None  # NumPy's scalars then leave operators to this class
+    __hash__ = None  # type: ignore[assignment]
+
+    _noun = "a value that is not compiled"
+    _rank = 0  # the operand of the highest rank carries out an operation
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        refuse(f"applies {function.__name__} to {cls._noun}")
+
+    def _attribute(self, name: str) -> Any:
+        refuse(f"uses `.{name}` of {self._noun}")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._attribute(name)
+
+
+def refuse(what_it_does: str) -> NoReturn:
+    raise NotCompiled(f"it {what_it_does}")
+
+
+def as_ufunc(function: Callable[..., Any]) -> Any:
+    """The ufunc behind an operator; for &, |, ^ and ~, that on booleans."""
+    return _UFUNCS.get(function, function)
+
+
+def operate(function: Callable[..., Any], *operands: Any) -> Any:
+    """Apply an operator, or a function that works value by value."""
+    symbols = [each for each in operands if isinstance(each, Symbol)]
+    if not symbols:
+        return function(*operands)
+    return max(symbols, key=lambda symbol: symbol._rank)._operate(function, operands)
+
+
+def _define_operators() -> None:
+    def forward(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *operands: operate(function, *operands)
+
+    def reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda right, left: operate(function, left, right)
+
+    def refusal(action: str) -> Callable[..., Any]:
+        return lambda self, *arguments, **options: refuse(action.format(self._noun))
+
+    for name in _BINARY | _COMPARISONS | _UNARY:
+        setattr(Symbol, f"__{name}__", forward(getattr(operator, f"__{name}__")))
+    for name in _BINARY:
+        setattr(Symbol, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
+    for name, action in _REFUSED.items():
+        setattr(Symbol, f"__{name}__", refusal(action))
+
+
+_define_operators()

@@ -1,0 +1,101 @@
+"""Where a task runs, and the progress bar."""
+
+import functools
+import math
+import os
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from fastboot._engine import remote
+from fastboot._engine.task import SHORTEST_RANGE, Consumer, Task, spans
+from fastboot._engine.threads import run_preparing_ahead, run_together
+from fastboot._typing import Floats
+
+_QUIET_SECONDS = 2.0
+
+
+def default_threads() -> int:
+    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = _usable_cores(os.getpid())
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+@functools.cache
+def _usable_cores(process: int) -> int:
+    import joblib  # slow to import, and small jobs never ask
+
+    return joblib.cpu_count()
+
+
+@dataclass(frozen=True)
+class Execution:
+    workers: int | None = None
+    executor: Any = None
+    progress: bool | None = None
+
+    def fill(self, out: Floats, task: Task, start: int = 0) -> Floats:
+        """Write the replicates from `start` onwards into their places in `out`."""
+
+        def store(start: int, stop: int, values: Floats) -> None:
+            out[..., start:stop] = values
+
+        self.run(task, start, out.shape[-1], store)
+        return out
+
+    def run(self, task: Task, start: int, stop: int, consume: Consumer) -> None:
+        """Hand each range's values to `consume`, in any order and from any thread."""
+        with _Progress(stop - start, self.progress) as progress:
+
+            def deliver(start: int, stop: int, values: Floats) -> None:
+                consume(start, stop, values)
+                progress.advance(stop - start)
+
+            if self.executor is not None:
+                remote.run(self.executor, task, start, stop, deliver)
+                return
+            worthwhile = max(1, int((stop - start) * task.cost / SHORTEST_RANGE))
+            n_threads = 1 if worthwhile == 1 else min(worthwhile, self.workers or default_threads())
+            if n_threads == 1 or (task.in_order and not self.workers):
+                for span in spans(task, start, stop, 1):
+                    deliver(*span, task(*span))
+            elif task.thread_safe or self.workers:
+                run_together(task, spans(task, start, stop, n_threads), deliver, n_threads)
+            else:
+                run_preparing_ahead(task, spans(task, start, stop, 1), deliver)
+
+
+class _Progress:
+    """By default, a bar that appears only once a run is long, and never in a pipe."""
+
+    def __init__(self, total: int, wanted: bool | None) -> None:
+        self.total = total
+        self.forced = bool(wanted)
+        self.due = time.monotonic() + {True: 0.0, None: _QUIET_SECONDS, False: math.inf}[wanted]
+        self.done = 0
+        self.bar: Any = None
+        self.lock = threading.Lock()
+
+    def __enter__(self) -> "_Progress":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    def advance(self, count: int) -> None:
+        with self.lock:
+            self.done += count
+            if self.bar is not None:
+                self.bar.update(count)
+            elif time.monotonic() >= self.due:
+                from tqdm.auto import tqdm
+
+                self.bar = tqdm(
+                    total=self.total,
+                    initial=self.done,
+                    unit=" resamples",
+                    leave=self.forced,
+                    disable=False if self.forced else None,
+                )

@@ -1,0 +1,79 @@
+"""A task computes any range of replicates; this cuts a run into such ranges."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboot._typing import Floats
+
+Consumer = Callable[[int, int, Floats], None]
+
+# In nanoseconds. A range is long enough to hide its overhead, and short enough for Ctrl-C.
+SHORTEST_RANGE = 300e3
+_LONGEST_RANGE = 30e6
+
+MAX_VALUES = 2**33
+
+# `failed`, in a thread of a pool, is a list that any of its threads fills to stop the others.
+this_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Task:
+    """Replicates [start, stop) are `finish(prepare(start, stop))`, of shape (*shape, count)."""
+
+    prepare: Callable[[int, int], Any]
+    finish: Callable[[Any], Floats]
+    cost: float  # rough nanoseconds a replicate
+    longest: int  # replicates that fit in a range's memory
+    multiple: int = 1  # ranges hold whole tiles or batches of this many
+    thread_safe: bool = True  # whether `finish` is; `prepare` always is
+    in_order: bool = False  # `prepare` must instead see the ranges one after another
+
+    def __call__(self, start: int, stop: int) -> Floats:
+        return self.finish(self.prepare(start, stop))
+
+
+def allocate(shape: tuple[int, ...], n_replicates: int) -> Floats:
+    """Room for the replicates, or a refusal before any work is done."""
+    n_values = math.prod(shape) * n_replicates
+    try:
+        if n_values > MAX_VALUES:
+            raise MemoryError
+        np.empty(3 * n_values)  # summaries need two more copies; untouched pages cost nothing
+    except MemoryError:
+        raise MemoryError(
+            f"`n_resamples` asks for {n_values:,} values, which with their summary need "
+            f"{24 * n_values / 1e9:,.0f} GB. Ask for fewer resamples, or fewer columns at a time."
+        ) from None
+    return np.empty((*shape, n_replicates))
+
+
+def spans(task: Task, start: int, stop: int, n_threads: int) -> Iterator[tuple[int, int]]:
+    """Ranges that shrink towards the end, so that the threads finish together."""
+    while start < stop:
+        length = stop - start
+        if n_threads > 1:
+            length = max(length // (n_threads + 1), math.ceil(SHORTEST_RANGE / task.cost))
+        length = max(1, min(length, task.longest, int(_LONGEST_RANGE / task.cost)))
+        length = -(-length // task.multiple) * task.multiple
+        yield start, min(start + length, stop)
+        start += length
+
+
+class Abandoned(Exception):
+    """Another thread of this run has failed or been interrupted."""
+
+
+def in_pieces(task: Task, start: int, stop: int) -> Floats:
+    """Run a task from inside another's range, in bounded memory and ready to stop."""
+    pieces = []
+    for span in spans(task, start, stop, 1):
+        if getattr(this_thread, "failed", None):
+            raise Abandoned
+        pieces.append(task(*span))
+    return np.concatenate(pieces, axis=-1)

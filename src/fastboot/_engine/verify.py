@@ -1,0 +1,43 @@
+"""Checks a compiled function against the real one before it is trusted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._engine.evaluator import Evaluator
+from fastboot._engine.native import Native
+from fastboot._inference import ties
+from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._statistics.expression import NotCompiled
+from fastboot._typing import Floats
+
+_KEY = (0, 0)
+_RESAMPLES = 2
+
+
+def verify(native: Native, called: Evaluator) -> None:
+    """On the data, two resamples and a jackknife sample; the calls can have no side effects."""
+    sizes = list(enumerate(native.data.sizes))
+    if native.of_pairs:
+        draws = [Draw(_core.Whole([n], _KEY, i), n, n) for i, n in sizes]
+    else:
+        draws = [replace(with_replacement(_KEY, i, n), shortcuts=False) for i, n in sizes]
+
+    def probe(evaluator: Evaluator) -> Floats:
+        values = [evaluator.estimate[..., None], evaluator.replicates(draws)(0, _RESAMPLES)]
+        if not native.of_pairs and draws[0].n_rows > 2:
+            values.append(evaluator.jackknife(0, draws[0])[0](0, 1))
+        return np.concatenate(values, axis=-1)
+
+    ours = probe(native)
+    try:
+        with np.errstate(all="ignore"):
+            theirs = probe(called)
+    except Exception as error:
+        raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+    if ours.shape == theirs.shape:
+        slack = 1e3 * ties.tolerance(theirs[..., 0], theirs, native.data.numbers())
+        if np.allclose(ours, theirs, rtol=1e-9, atol=slack[..., None], equal_nan=True):
+            return
+    raise NotCompiled("its compiled form gave other values in a trial")

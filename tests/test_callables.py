@@ -1,0 +1,96 @@
+"""Statistics that are not compiled: on process pools, raising, and written in C."""
+
+import ctypes
+import multiprocessing
+import os
+import subprocess
+import traceback
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from functions import X, Y
+from scipy import LowLevelCallable
+
+import fastboot as fb
+
+SOURCE = """
+#include <stdint.h>
+double ends(double *x, intptr_t n) { return x[0] - x[n - 1]; }
+double scaled(double *x, intptr_t m, double *y, intptr_t n, void *scale) {
+    return (x[m - 1] - y[n - 1]) * *(double *)scale;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn")) as executor:
+        yield executor
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("c") / "statistics.so"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=SOURCE, text=True, check=True
+    )
+    return ctypes.CDLL(str(path))
+
+
+def low_level(function, n_samples, *user_data):
+    function.restype = ctypes.c_double
+    sample = [ctypes.POINTER(ctypes.c_double), ctypes.c_ssize_t]
+    function.argtypes = sample * n_samples + [ctypes.c_void_p] * len(user_data)
+    return LowLevelCallable(function, *user_data)
+
+
+@pytest.mark.parametrize("statistic", [lambda x: x[:5].mean(), lambda x: x.std(), np.median])
+def test_an_executor_changes_no_bit(statistic, pool):
+    with ThreadPoolExecutor(3) as threads:
+        here, *others = (fb.bootstrap(X, statistic, rng=0, workers=w) for w in (1, pool, threads))
+    for other in others:
+        assert np.array_equal(other.bootstrap_distribution, here.bootstrap_distribution)
+        assert other.confidence_interval == here.confidence_interval
+
+
+def test_a_pool_does_the_calling(pool):
+    result = fb.bootstrap(X, lambda x: os.getpid() + x[0] / 100, method="basic", workers=pool)
+    assert os.getpid() not in result.bootstrap_distribution.astype(int)
+
+
+@pytest.mark.parametrize("where", ["here", "threads", "processes"])
+def test_an_exception_arrives_with_its_traceback(where, pool):
+    def fussy(x):
+        if x[0] == x[1] == x[2]:
+            raise KeyError("three alike")
+        return x[0]
+
+    workers = {"here": None, "threads": 2, "processes": pool}[where]
+    with pytest.raises(KeyError, match="three alike") as caught:
+        fb.bootstrap(X, fussy, workers=workers, rng=0)
+    assert "in fussy" in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_low_level_callable_sees_the_same_resamples(library):
+    result = fb.bootstrap(X, low_level(library.ends, 1), rng=0, workers=2)
+    expected = [X[i[0]] - X[i[-1]] for i in fb.indices(len(X), 9999, rng=0)]
+    assert result.engine == "native"
+    assert np.array_equal(result.bootstrap_distribution, expected)
+
+
+def test_a_low_level_callable_of_two_samples_with_user_data(library):
+    scale = ctypes.c_double(3)
+    statistic = low_level(library.scaled, 2, ctypes.cast(ctypes.pointer(scale), ctypes.c_void_p))
+    ours, theirs = (
+        fb.permutation_test((X, Y[:9]), each, rng=0).null_distribution
+        for each in (statistic, lambda x, y: (x[-1] - y[-1]) * 3)
+    )
+    assert np.array_equal(ours, theirs)
+
+
+def test_a_low_level_callable_is_checked(library):
+    with pytest.raises(ValueError, match="signature"):
+        fb.bootstrap(X, low_level(library.ends, 3))
+    with pytest.raises(TypeError, match="1 sample"):
+        fb.bootstrap((X, Y), low_level(library.ends, 1))
