@@ -22,6 +22,8 @@ LABELS = (_rng.random(N) < 0.5).astype(int)
 SCORES = np.round(special.expit(_rng.normal(size=N) + LABELS), 1)
 GUESSES = (SCORES > 0.6).astype(int)
 GAPPY = np.where(_rng.random(N) < 0.2, np.nan, X)
+SINGLE = SCORES.astype(np.float32)
+RARE = np.arange(N) < 3
 MATRIX = np.column_stack([X, Y, SCORES])
 COLUMNS = {"clicks": _rng.poisson(3, N), "views": 5 + _rng.poisson(9, N), "x": X, "y": Y}
 COLUMNS["arm"] = np.array(["a", "b"])[LABELS]
@@ -36,6 +38,8 @@ DATA = {
     "integers": {"data": (COLUMNS["clicks"],)},
     "bytes": {"data": ((X * 40).clip(0, 255).astype(np.uint8),)},
     "tenths": {"data": (np.array([0.1, 0.2, 0.3, 0.4, 0.5]),)},
+    "rare": {"data": (RARE, X), "paired": True},
+    "nearly a line": {"data": (X, 3 * X + RARE), "paired": True},
     "two": {"data": (X, Y[:25])},
     "pairs": {"data": (X, Y), "paired": True},
     "scored": {"data": (LABELS, SCORES), "paired": True},
@@ -127,6 +131,20 @@ def accumulated(x):
     return total / 3
 
 
+def guarded_auc(i):
+    if len(np.unique(LABELS[i])) < 2:
+        return np.nan
+    return roc_auc_score(LABELS[i], SINGLE[i])
+
+
+def cumulative_shares(x):
+    keep, shares = [], []
+    for value in (1, 2, 3):
+        keep.append(value)
+        shares.append(np.isin(x, keep).mean())
+    return shares
+
+
 def arm_lift(d):
     rates = {arm: d.loc[d["arm"] == arm, "clicks"].mean() for arm in ("a", "b")}
     return rates["b"] / rates["a"] - 1
@@ -163,6 +181,11 @@ ORDINARY = {
         lambda x: stats.skew(x, bias=False) + stats.kurtosis(x),
         lambda x: stats.ttest_1samp(x, 1).statistic,
         lambda x: fb.stat.quantile(0.3)(x) / 2,
+        lambda x: math.erf(np.arcsinh(x.mean())) + special.logit(np.mean(x > 1, dtype=float)),
+        lambda x: np.clip(x.mean(), a_min=1, a_max=1.3),
+        lambda x: np.mean([x.mean(), np.median(x)]) + sum({1: x.var()}.values()),
+        lambda x: np.var(x / x.mean()),
+        lambda x: (x > 1).astype(np.float64).mean() + (x > 2).astype(int).sum(),
         sharpe,
         quartile_range,
         imports_inside,
@@ -177,7 +200,12 @@ ORDINARY = {
         lambda x: x[~np.isnan(x)].var(),
         lambda x: np.isnan(x).mean(),
     ],
-    "integers": [lambda x: np.isin(x, [1, 2]).mean(), lambda x: (x % 2 == 0).sum()],
+    "integers": [
+        lambda x: np.isin(x, [1, 2]).mean(),
+        lambda x: (x % 2 == 0).sum(),
+        cumulative_shares,
+        lambda x: x.mean() * x.all(),
+    ],
     "two": [
         lambda a, b: a.mean() - b.mean(),
         lambda a, b, axis: np.median(a, axis=axis) - np.median(b, axis=axis),
@@ -223,13 +251,18 @@ ORDINARY = {
     ],
     "indices": [
         lambda i: X[i].mean() / Y[i].mean(),
+        guarded_auc,
         lambda i: roc_auc_score(LABELS[i], SCORES[i]) - roc_auc_score(LABELS[i], X[i]),
         lambda i, axis: np.mean(X[i] - Y[i], axis=axis),
         lambda i: np.corrcoef(MATRIX[i, 0], MATRIX[i, 1])[0, 1],
         lambda i: PANDAS.iloc[i]["x"].std(),
         lambda i: PANDAS["x"].values[i].mean() - X.mean(),
     ],
-    "matrix": [lambda m, y: np.mean((y - m[:, 0]) ** 2), lambda m, y: m.mean(axis=0) / y.mean()],
+    "matrix": [
+        lambda m, y: np.mean((y - m[:, 0]) ** 2),
+        lambda m, y: m.mean(axis=0) / y.mean(),
+        lambda m, y: np.var(m @ [1, 2, 3] - y),
+    ],
     "lanes": [lambda x: x.std() / x.mean(), lambda x, axis: np.median(x, axis) - x.mean(axis)],
     "pandas": [
         lambda d: d["clicks"].sum() / d["views"].sum(),
@@ -241,6 +274,8 @@ ORDINARY = {
         lambda d: (d["clicks"] / d["views"]).mean(),
         lambda d: d["gappy"].fillna(0).mean() * len(d),
         lambda d: np.average(d.x, weights=d.views),
+        lambda d: d.dropna().x.sem() + d.gappy.cov(d.y) + d.x.dot(d.y),
+        lambda d: 0.0 if d[d.x > 1].empty else d.x.mean(),
         arm_lift,
     ],
     "polars": [
@@ -249,6 +284,7 @@ ORDINARY = {
         lambda d: d["x"].quantile(0.3),
         lambda d: d["x"].quantile(0.5),
         lambda d: d["gappy"].median(),
+        lambda d: d.select(pl.mean("x") / pl.sum("views")).item(),
         lambda d: d.filter(pl.col("arm") == "a")["x"].mean(),
         lambda d: d.select(pl.col("x").sum() / pl.col("y").sum()).item(),
     ],
@@ -315,6 +351,11 @@ def adds_a_column(d):
     return d["x"].mean()
 
 
+def residual_error(x, y):
+    gradient, intercept = np.polyfit(x, y, 1)
+    return np.sqrt(np.mean((y - intercept - gradient * x) ** 2))
+
+
 class Scaled:
     def __call__(self, x):
         return 2 * x.mean()
@@ -364,8 +405,26 @@ TREACHEROUS = {
         shares_an_array,
         Scaled(),
     ],
-    "gappy": [lambda x: max(x[x != 7]), lambda x: np.nansum(x - np.nanmean(x) + 1)],
-    "tenths": [lambda x: 1.0 if x.mean() > 0.3 else 0.0, lambda x: float(x.var() == 0)],
+    "rare": [
+        lambda m, x: np.nansum(x - x[m].mean()),
+        lambda m, x: 1 / np.sum(x / len(x) * m),
+        lambda m, x: np.mean((x - 1) / m.mean()),
+        lambda m, x: fb.stat.welch_t(x[m], x[~m]),
+        lambda m, x: np.polyfit(m * 1.0, x, 1)[0] if m.any() else 0.0,
+        lambda m, x: np.polyfit(m + 1.0, x, 1)[0],
+    ],
+    "nearly a line": [residual_error],
+    "gappy": [
+        lambda x: np.nan_to_num(x, False).mean(),
+        lambda x: max(x[x != 7]),
+        lambda x: np.nansum(x - np.nanmean(x) + 1),
+    ],
+    "tenths": [
+        lambda x: 1.0 if x.mean() > 0.3 else 0.0,
+        lambda x: float(x.var() == 0),
+        lambda x: float(abs(x.sum() - 1.4) > 0),
+        lambda x: float((x.sum() - 1.4) ** 2 > 0),
+    ],
     "integers": [lambda x: x.sum() // len(x), lambda x: (x * 2**60).sum() / 1e18],
     "bytes": [
         lambda x: (x + x).mean(),
@@ -375,6 +434,8 @@ TREACHEROUS = {
         lambda x: sum(x),
         lambda x: x.min() - x.max(),
         lambda x: np.median(-x),
+        lambda x: x.max() + np.uint8(30) * (x.mean() > 60),
+        lambda x: np.mean(x - x[x > 20].min()),
     ],
     "pairs": [
         lambda x, y: stats.pearsonr(x, y).pvalue,
@@ -408,6 +469,9 @@ TREACHEROUS = {
         lambda d: (d["nan"] > 1).mean(),
         lambda d: (d["gappy"] > 1).mean(),
         lambda d: d["x"].head(5).mean(),
+        lambda d: d["gappy"].fill_null(None, "max").mean(),
+        lambda d: d.select((pl.col("x") > 0.7).sum() - (pl.col("x") <= 0.7).sum()).item(),
+        lambda d: (d["clicks"].cast(pl.UInt8) - d["clicks"].cast(pl.UInt8).min() - 1).mean(),
     ],
 }
 

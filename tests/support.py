@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"
@@ -118,3 +118,10 @@ def student_t(x, y, axis=-1):
     m, n = x.shape[axis], y.shape[axis]
     pooled = (m * x.var(axis) + n * y.var(axis)) / (m + n - 2)
     return mean_difference(x, y, axis) / np.sqrt(pooled * (1 / m + 1 / n))
+
+
+def autoregression(rng, phi, size):
+    """Stationary AR(1) series along the last axis."""
+    noise = rng.normal(size=size)
+    noise[..., 0] /= np.sqrt(1 - phi**2)
+    return signal.lfilter([1], [1, -phi], noise)

@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import support
 from scipy import stats
@@ -151,3 +152,55 @@ def test_monte_carlo_ties_on_decimals(rng):
 
     result = fb.monte_carlo_test([0.1, 0.2, 0.3, 0.7], tenths, np.sum, alternative="greater")
     assert result.pvalue == 1
+
+
+@pytest.mark.parametrize("statistic", [np.median, fb.stat.quantile(0.9)])
+def test_an_offset_does_not_make_a_statistic_a_mean(statistic, rng):
+    x = rng.normal(size=30)
+    near, far = (fb.bootstrap_test(x + c, statistic, value=c, rng=0).pvalue for c in (0, 2.0**30))
+    assert far == pytest.approx(near, abs=0.003)
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_the_shift_test_has_no_units(scale, rng):
+    x = rng.normal(size=30)
+    assert len({fb.bootstrap_test(x * c, np.mean, rng=0).pvalue for c in (1, scale)}) == 1
+
+
+@pytest.mark.parametrize("statistic", [fb.stat.f_oneway, lambda a, b: abs(a.std() - b.std())])
+def test_a_distance_cannot_be_shifted_to_zero(statistic, rng):
+    with pytest.raises(ValueError, match="null='pooled'"):
+        fb.bootstrap_test(list(rng.normal(size=(2, 30))), statistic)
+
+
+def test_a_mean_is_studentized_however_it_is_held(rng):
+    x, y = rng.normal(size=8), rng.normal(size=30)
+    in_a_dict = fb.bootstrap_test(x, {"mean": np.mean, "median": np.median}, rng=0)
+    assert in_a_dict.pvalue.tolist() == [
+        fb.bootstrap_test(x, f, rng=0).pvalue for f in (np.mean, np.median)
+    ]
+    frames = pd.DataFrame({"v": x}), pd.DataFrame({"v": y})
+    of_frames = fb.bootstrap_test(frames, lambda a, b: a.v.mean() - b.v.mean(), rng=0)
+    assert of_frames.pvalue == fb.bootstrap_test((x, y), fb.stat.mean_difference, rng=0).pvalue
+
+
+def test_a_statistic_that_skips_nan():
+    x = [1, 2, np.nan, 4, 5, 6, 7, 8, 9, 10]
+    assert 0.005 < fb.bootstrap_test(x, np.nanmean, value=3, rng=0).pvalue < 0.1
+
+
+def test_constant_data_is_no_evidence(rng):
+    z = rng.normal(size=30)
+    cases = [
+        (([0.1] * 7,), np.mean, 5),
+        (([0.1] * 7,), np.mean, 0.1),
+        ((z, z + 0.1), fb.stat.mean_difference, -0.1),
+    ]
+    for data, statistic, value in cases:
+        with pytest.warns(RuntimeWarning, match="undefined"):
+            assert fb.bootstrap_test(data, statistic, value=value, paired=True).pvalue == 1
+
+
+def test_rare_outcomes_warn():
+    with pytest.warns(RuntimeWarning, match="floor"):
+        fb.bootstrap_test([0] * 997 + [1] * 3, np.mean, value=0.5)

@@ -9,6 +9,8 @@ import pytest
 from functions import DATA, ORDINARY, TREACHEROUS, X, Y, makers_with_state
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import mean_squared_error
 from support import OneAtATime, Plain, quietly, run_python
 
 import fastboot as fb
@@ -77,6 +79,33 @@ def test_a_function_that_raises_in_a_rare_resample_still_raises(function, error)
     function(X)
     with pytest.raises(error):
         fb.bootstrap(X, function, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (lambda x: (float(x.mean()) - 1) ** 0.5, TypeError),
+        (lambda x: stats.pearsonr(x[x > 2.5], x[x > 2.5] ** 2)[0], ValueError),
+        (lambda x: mean_squared_error(x[x > 4], x[x > 4] ** 2), ValueError),
+        (lambda x: stats.linregress(x > 4, x).slope, ValueError),
+    ],
+)
+def test_a_library_that_raises_in_a_rare_resample_still_raises(function, error):
+    function(X)
+    with quietly(), pytest.raises(error):
+        fb.bootstrap(X, function, rng=0)
+
+
+def test_an_integer_that_overflows_in_a_rare_resample():
+    x = np.r_[np.zeros(37, dtype=np.int64), [2**49] * 3]
+    result = assert_invisible(lambda x: x.sum() * 2**11, {"data": (x,)}, n_resamples=5000)
+    assert result.bootstrap_distribution.min() < 0
+
+
+def test_compiling_never_writes_to_the_data():
+    x = np.array([1, np.nan, 3, 4, 5, 6])
+    fb.bootstrap(x, lambda x: np.nan_to_num(x, False).mean(), n_resamples=99)
+    assert np.isnan(x[1])
 
 
 def test_the_result_names_what_stopped_it():

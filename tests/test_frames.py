@@ -105,3 +105,15 @@ def test_groups_continue():
 def test_bad_groups(data, by, message):
     with pytest.raises(ValueError, match=message):
         fb.bootstrap(data, lambda d: len(d), by=by)
+
+
+def test_a_group_too_small_for_its_function_gets_a_note():
+    def last_gap(d):
+        return np.diff(d["x"])[-1]
+
+    frame = pd.DataFrame({"g": [0] * 38 + [1] * 2, "x": X})
+    assert list(
+        fb.bootstrap(frame, last_gap, by="g", n_resamples=99, rng=0).to_frame()["note"]
+    ) == ["", "too few rows"]
+    with pytest.raises(KeyError, match="In the group"):
+        fb.bootstrap(frame, lambda d: d["y"].mean(), by="g")

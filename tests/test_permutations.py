@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import support
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from support import LEAST_PVALUE, OneAtATime, Plain, both_engines, case, fit_pvalue, quietly, table
@@ -386,3 +386,63 @@ def test_flips_are_fair_and_independent():
     scores = np.r_[products[np.triu_indices(1100, 1)], signs.sum(axis=0) / np.sqrt(len(signs))]
     assert 2 * stats.norm.sf(np.abs(scores).max()) * len(scores) > LEAST_PVALUE
     assert scores.std() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_exact_max_t_of_tied_medians(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.integers(0, 30, size=(2, 6, 3)) + np.array([[[0, 10, 40]], [[0, 0, 0]]])
+    pool, rows = np.r_[x, y], np.arange(12)
+    picks = [list(each) for each in itertools.combinations(rows, 6)]
+    null = np.array([np.median(pool[p], 0) - np.median(np.delete(pool, p, 0), 0) for p in picks])
+    scores = np.abs(null) / null.std(axis=0)
+    expected = np.mean(scores.max(axis=1) >= scores[0].max() - 1e-9)
+    result = fb.permutation_test(
+        (x / 10 + 36, y / 10 + 36), fb.stat.median_difference, adjust="max-t"
+    )
+    assert result.pvalue[scores[0].argmax()] == pytest.approx(expected)
+
+
+def test_max_t_ignores_a_small_change_of_units(rng):
+    samples = rng.normal(size=(2, 20, 3)) + np.array([[[0.9, 0, 0]], [[0, 0, 0]]])
+    samples /= samples.std(axis=(0, 1))
+    first, second = (
+        fb.permutation_test(samples * [c, 1, 1], fb.stat.mean_difference, adjust="max-t", rng=0)
+        for c in (1, 0.9)
+    )
+    np.testing.assert_allclose(first.pvalue, second.pvalue, atol=2e-4)
+
+
+@both_engines
+@given(st.lists(st.integers(0, 6), min_size=9, max_size=9), st.sampled_from([0, 360, 10_000]))
+def test_f_ties_as_in_fractions(engine, tenths, offset):
+    # With equal sizes, F rises with the sum of the groups' squared totals.
+    def evidence(order):
+        return sum(sum(tenths[i] for i in order[g : g + 3]) ** 2 for g in (0, 3, 6))
+
+    assume(any(len(set(tenths[g : g + 3])) > 1 for g in (0, 3, 6)))
+    splits = [
+        (*a, *b, *set(range(9)) - {*a, *b})
+        for a in itertools.combinations(range(9), 3)
+        for b in itertools.combinations(set(range(9)) - {*a}, 3)
+    ]
+    groups = (np.reshape(tenths, (3, 3)) + offset) / 10
+    result = fb.permutation_test(groups, engine(fb.stat.f_oneway), alternative="greater")
+    assert result.pvalue == pytest.approx(
+        np.mean([evidence(s) >= evidence(range(9)) for s in splits])
+    )
+
+
+@given(st.lists(st.integers(360, 370), min_size=10, max_size=10))
+def test_float32_decimals_tie(tenths):
+    single, double = (
+        fb.permutation_test(values, fb.stat.mean_difference).pvalue
+        for values in (np.float32(np.reshape(tenths, (2, 5)) / 10), np.reshape(tenths, (2, 5)))
+    )
+    assert single == double
+
+
+def test_reordering_whole_rows_warns(rng):
+    frame = pd.DataFrame(rng.normal(size=(12, 2)), columns=["x", "y"])
+    with pytest.warns(RuntimeWarning, match="two samples"):
+        fb.permutation_test(frame, lambda d: d.x.corr(d.y), permutation_type="pairings")

@@ -6,24 +6,41 @@ from fastboot import stat
 from fastboot._procedures.bootstrap import bootstrap
 from fastboot._procedures.bootstrap_test import bootstrap_test
 from fastboot._procedures.config import show_config
+from fastboot._procedures.ecdf_band import ecdf_band
 from fastboot._procedures.jackknife import jackknife
 from fastboot._procedures.monte_carlo_test import monte_carlo_test
 from fastboot._procedures.permutation_test import permutation_test
 from fastboot._procedures.resamples import counts, indices
+from fastboot._results.band import DistributionBand
 from fastboot._results.bootstrap import BootstrapResult, ConfidenceInterval
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.jackknife import JackknifeResult
+from fastboot._schemes.bayesian import Bayesian
+from fastboot._schemes.blocks import CircularBlock, MovingBlock, Stationary
+from fastboot._schemes.groups import Cluster, Stratified
+from fastboot._schemes.parametric import Parametric
+from fastboot._schemes.subsample import Subsample
 
 __version__ = _version("fastboot")
 
 __all__ = [
+    "Bayesian",
     "BootstrapResult",
+    "CircularBlock",
+    "Cluster",
     "ConfidenceInterval",
+    "DistributionBand",
     "HypothesisTestResult",
     "JackknifeResult",
+    "MovingBlock",
+    "Parametric",
+    "Stationary",
+    "Stratified",
+    "Subsample",
     "bootstrap",
     "bootstrap_test",
     "counts",
+    "ecdf_band",
     "indices",
     "jackknife",
     "monte_carlo_test",

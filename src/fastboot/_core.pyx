@@ -14,20 +14,26 @@ from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsul
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, NAN, exp, fabs, floor, isfinite, ldexp, log, sqrt
 from libc.stdint cimport (
-    UINT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t,
+    UINT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport (
-    binomial_t, random_binomial, random_poisson, random_standard_gamma,
+    binomial_t, random_binomial, random_poisson, random_standard_exponential,
+    random_standard_gamma,
 )
 
 include "_kernel/stream.pxi"
 include "_kernel/sampler.pxi"
 include "_kernel/multinomial.pxi"
 include "_kernel/permutation.pxi"
+include "_kernel/law.pxi"
+include "_kernel/blocks.pxi"
+include "_kernel/weights.pxi"
+include "_kernel/derived.pxi"
 include "_kernel/reducer.pxi"
 include "_kernel/ranks.pxi"
+include "_kernel/linear.pxi"
 include "_kernel/callback.pxi"
 
 TILE_REPLICATES = TILE
@@ -41,11 +47,6 @@ cdef struct Job:
     PyObject* reducer
     Py_ssize_t first_unit
     Py_ssize_t first_output
-
-
-cdef inline Py_ssize_t padded(Py_ssize_t n_units) noexcept nogil:
-    # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
-    return ((n_units + SLACK) // FB_STEP_BYTES | 1) * FB_STEP_BYTES
 
 
 cdef void run_tile(
@@ -95,6 +96,7 @@ def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int6
     if result.size == 0:
         return result
     cdef Py_ssize_t stride = padded(sampler.block if by_block else sampler.n_units)
+    stride += sampler.n_spare
     cdef Py_ssize_t row_bytes = stride * weight_bytes(sampler)
     cdef Py_ssize_t height = min(TILE, TILE_BYTES // row_bytes & -FB_DOT_REPLICATES)
     height = height or max(1, min(FB_DOT_REPLICATES, WHOLE_TILE_BYTES // row_bytes))
@@ -103,7 +105,8 @@ def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int6
     cdef double[::1] scratch = np.empty(n_scratch)
     cdef Cursor cursors[TILE]
     cdef Tile tile = Tile(
-        <char*>&memory[0, 0], sampler.wide, stride, 0, 0, 0, &scratch[0], stop - start
+        <char*>&memory[0, 0], sampler.wide, sampler.real, sampler.spans, stride, 0, 0, 0,
+        &scratch[0], stop - start,
     )
     cdef int64_t first = start
     with nogil:
@@ -148,4 +151,5 @@ def units(Sampler sampler, int64_t start, int64_t stop):
 
 
 cdef row_memory(Sampler sampler):
-    return np.empty(padded(sampler.n_units) * weight_bytes(sampler) // sizeof(double))
+    cdef Py_ssize_t n_units = padded(sampler.n_units) + sampler.n_spare
+    return np.zeros(n_units * weight_bytes(sampler) // sizeof(double))

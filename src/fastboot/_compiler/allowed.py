@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from fastboot import stat
 from fastboot._compiler import metrics, reductions
@@ -29,18 +30,24 @@ from fastboot._compiler.tables import Lazy, Twin, constant, is_constant, real
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Statistic
 from fastboot._statistics.expression import Apply
 
+_SINGLE = (*REAL_TYPES, str, type, np.generic, type(None))
 _HARMLESS_OPTIONS = {"dtype", "decimals", "min", "max", "a_min", "a_max", "lower", "upper"}
 _HARMLESS_OPTIONS |= {"inclusive", "closed", "invert", "nan", "value"}
 
 
-def _row_wise(function: Callable[..., Any], of_set: bool = False) -> Callable[..., Any]:
-    """A function of the rows and constants. Only a test of membership may take a sequence."""
+def _row_wise(
+    function: Callable[..., Any], most: int = 1, of_set: bool = False
+) -> Callable[..., Any]:
+    """A function of the rows and up to `most` constants, after which come unsafe options.
+
+    Only a test of membership may take a sequence.
+    """
 
     def twin(rows: Any, *arguments: Any, **options: Any) -> Rows:
-        if not isinstance(rows, Rows) or not options.keys() <= _HARMLESS_OPTIONS:
+        if not isinstance(rows, Rows) or arguments[most:] or options.keys() - _HARMLESS_OPTIONS:
             raise TypeError
         key = (*arguments, *options, *options.values())
-        if not of_set and any(np.ndim(real(each)) or isinstance(each, dict) for each in key):
+        if not of_set and not all(isinstance(real(each), _SINGLE) for each in key):
             refuse("pairs the rows with a sequence")
         given = {name: real(value) for name, value in options.items()}
 
@@ -56,7 +63,9 @@ def _method(name: str) -> Callable[..., Any]:
     def call(values: Any, *arguments: Any, **options: Any) -> Any:
         return getattr(values, name)(*arguments, **options)
 
-    return _row_wise(call, of_set=name in ("isin", "is_in"))
+    return _row_wise(
+        call, 2 if name.endswith(("clip", "between")) else 1, name in ("isin", "is_in")
+    )
 
 
 def _array(a: Any, dtype: Any = None) -> Any:
@@ -78,12 +87,14 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
 def _clip(a: Any, *bounds: Any, **options: Any) -> Any:
     if isinstance(a, Rows):
         return _clip_rows(a, *bounds, **options)
-    low, high = bounds
+    low, high = *bounds, *(options.pop(k) for k in ("a_min", "a_max") if k in options)
+    if options:
+        raise TypeError
     a = a if low is None else operate(np.maximum, a, low)
     return a if high is None else operate(np.minimum, a, high)
 
 
-_clip_rows = _row_wise(np.clip)
+_clip_rows = _row_wise(np.clip, 2)
 
 
 def _count_nonzero(a: Any, axis: Any = None) -> Any:
@@ -93,8 +104,9 @@ def _count_nonzero(a: Any, axis: Any = None) -> Any:
 
 def _quantifier(every: bool) -> Callable[..., Any]:
     def twin(a: Any, axis: Any = None) -> Any:
-        if a._values.dtype != bool:
+        if a._library != "numpy" and a._values.dtype.kind not in "biu":
             raise TypeError
+        a = a if a._values.dtype == bool else a != 0
         return reductions.total(~a, axis) == 0 if every else reductions.total(a, axis) > 0
 
     return twin
@@ -105,7 +117,7 @@ def _peak_to_peak(a: Any, axis: Any = None) -> Any:
 
 
 def _len(value: Any) -> Any:
-    if not isinstance(value, Drawn | Polynomial):
+    if not isinstance(value, Drawn | Polynomial | reductions.Distinct):
         return len(value)
     return refuse("takes the length of a batch") if trace().vectorized else value._count()
 
@@ -179,7 +191,12 @@ def _errstate(**settings: str) -> Any:
 
 _MATH = {"sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos", "hypot"}
 _MATH |= {"isnan", "isinf", "isfinite", "cbrt"}
-_RENAMED_MATH = {"atanh": np.arctanh, "atan": np.arctan, "pow": np.power, "fabs": np.absolute}
+_MATH |= {"tan", "sinh", "cosh", "exp2", "degrees", "radians"}
+_RENAMED_MATH = {
+    name: getattr(np, "arc" + name[1:])
+    for name in ("asin", "acos", "atan", "atan2", "asinh", "atanh")
+}
+_RENAMED_MATH |= {"pow": np.power, "fabs": np.absolute, "erf": special.erf}
 
 # Module, then name. A module that the user has not imported is never imported for this.
 FUNCTIONS: dict[str, dict[str, Any]] = {
@@ -213,11 +230,12 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "errstate": _errstate,
         "float64": lambda value: _array(value, np.float64),
         "isin": _row_wise(np.isin, of_set=True),
-        "nan_to_num": _row_wise(np.nan_to_num),
+        "nan_to_num": _row_wise(np.nan_to_num, 0),
         "polyfit": reductions.polyfit,
         "ptp": _peak_to_peak,
         "round": _row_wise(np.round),
         "stack": lambda arrays: Vector._of(arrays),
+        "unique": reductions.Distinct,
         "where": _where,
     },
     "scipy.stats": {
@@ -269,6 +287,9 @@ METHODS["pandas"] |= {
     "any": FUNCTIONS["numpy"]["any"],
     "corr": reductions.series_correlation,
     "count": lambda rows: rows.notna().sum(),
+    "cov": reductions.series_covariance,
+    "dot": reductions.dot,
+    "sem": lambda rows: rows.std() / operate(np.sqrt, rows.count()),
     "dropna": lambda rows: rows[rows.notna()],
 }
 METHODS["polars"] |= {
@@ -314,9 +335,11 @@ def twin_of(value: Any) -> Any:
     """The twin of something on the allow-list, or None."""
     if any(value is each for each in _CONTAINERS):
         return value
-    if type(value).__module__.startswith("polars."):
+    if str(getattr(value, "__module__", "")).startswith("polars."):
         if value is _imported("polars", "col"):
             return lambda name: Lazy(lambda table: table[name])
+        if any(value is _imported("polars", name) for name in ("mean", "sum", "std", "median")):
+            return lambda name: getattr(Lazy(lambda table: table[name]), value.__name__)()
         if type(value).__name__ == "DataTypeClass":
             return Twin(value, lambda: refuse("makes a polars dtype"))
     twin = _listed(value)

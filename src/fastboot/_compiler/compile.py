@@ -45,7 +45,7 @@ class Compiler:
         self._trace.vectorized = vectorized
         nodes = self._trace.explore(run)
         if not any(isinstance(node, Scalar) for node in nodes.flat):
-            raise NotCompiled("it ignores the data")
+            raise NotCompiled(self._trace.last_hazard or "it ignores the data")
         return self._trace.guarded(_nested(nodes))
 
 
@@ -53,7 +53,7 @@ def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
     n_rows = variable.n_rows
     if isinstance(variable, FrameVariable):
         return Table(variable.frame.to_native(), sample, None, n_rows)
-    values = variable.values
+    values = np.broadcast_to(variable.values, variable.values.shape)  # read-only
     if data.lanes is not None or values.ndim == 1:
         return Rows(values, sample, None, n_rows)
     if values.ndim > 2 or variable.axis not in (0, -2):

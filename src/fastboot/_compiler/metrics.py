@@ -10,7 +10,7 @@ from fastboot._compiler import reductions
 from fastboot._compiler.numbers import Number, Vector, choose
 from fastboot._compiler.paths import trace
 from fastboot._compiler.reductions import as_floats, as_rows, column_of, needs_rows, paired_columns
-from fastboot._compiler.rows import row_wise
+from fastboot._compiler.rows import Rows, row_wise
 from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import real
 from fastboot._statistics import formulas, moments
@@ -133,7 +133,10 @@ def roc_auc_score(y_true: Any, y_score: Any) -> Number:
     if labels._values.dtype.kind in "OU":
         classes = np.unique(labels._values)
         labels = labels == classes[-1] if len(classes) == 2 else refuse("scores many classes")
-    area = formulas.auc(*paired_columns(labels, y_score))
+    scores = as_rows(y_score)
+    if isinstance(scores, Rows) and scores._values.dtype == np.float32:  # its order is exact
+        scores = scores.astype(np.float64)
+    area = formulas.auc(*paired_columns(labels, scores))
     if np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.6.0":  # those raise
         trace().hazard(np.isnan(area), "a resample has one class")
     return _score(Number(area), labels)

@@ -151,7 +151,11 @@ class Seal:
 
 def describe(error: Exception) -> str:
     """Why tracing stopped, and on which of the user's lines."""
-    reason = str(error) if isinstance(error, NotCompiled) else f"it met {type(error).__name__}"
+    reason = (
+        str(error)
+        if isinstance(error, NotCompiled)
+        else "it takes a step or an option that is not compiled"
+    )
     place, step = "", error.__traceback__
     while step is not None:
         if isinstance(step.tb_frame.f_globals, _Globals):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from fastboot._compiler.paths import trace
 from fastboot._compiler.rounding import too_close_to_call
@@ -20,6 +21,16 @@ _LOGICAL = {np.logical_and, np.logical_or, np.logical_xor, np.logical_not}
 _TESTS = {np.isnan, np.isinf, np.isfinite, *_LOGICAL, *COMPARISONS}
 # Functions with jumps are left out, since rounding error would decide them.
 _CONTINUOUS = {*PARTIALS, np.sin, np.cos, np.arctan, np.hypot, np.cbrt, np.fmin, np.fmax}
+_CONTINUOUS |= {np.tan, np.arcsin, np.arccos, np.arctan2, np.sinh, np.cosh, np.arcsinh, np.exp2}
+_CONTINUOUS |= {
+    np.degrees,
+    np.radians,
+    special.erf,
+    special.expit,
+    special.logit,
+    special.ndtr,
+    special.ndtri,
+}
 
 
 class Number(Symbol):

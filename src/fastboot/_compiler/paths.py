@@ -35,10 +35,10 @@ class Trace:
 
     def remember(self, make: Callable[[], T], *key: Any) -> T:
         """Make a thing once, so that equal columns are one column on every path."""
-        plain = (bool, int, float, str, type(None))
-        signature = tuple(repr(each) if type(each) in plain else id(each) for each in key)
+        alive: list[Any] = []
+        signature = _signature(key, alive)
         if signature not in self._remembered:
-            self._remembered[signature] = make(), key  # the key stays alive, and so do its ids
+            self._remembered[signature] = make(), alive
         return self._remembered[signature][0]
 
     def hazard(self, condition: Scalar | None, reason: str) -> None:
@@ -46,6 +46,10 @@ class Trace:
         conditions = [test if outcome else ~test for test, outcome in self._taken]
         conditions += [] if condition is None else [condition]
         self._hazards.append((functools.reduce(operator.and_, conditions), reason))
+
+    @property
+    def last_hazard(self) -> str | None:
+        return self._hazards[-1][1] if self._hazards else None
 
     def branch(self, condition: Scalar) -> bool:
         depth = len(self._taken)
@@ -64,7 +68,7 @@ class Trace:
         finally:
             _current.reset(token)
         if result is None:
-            raise NotCompiled(self._hazards[-1][1])
+            raise NotCompiled(self.last_hazard)
         return result
 
     def _explore(self, run: Callable[[], Array], plan: list[bool]) -> Array | None:
@@ -89,6 +93,14 @@ class Trace:
         for condition, reason in self._hazards:
             result = Apply(unless, result, condition, reason)
         return result
+
+
+def _signature(value: Any, alive: list[Any]) -> Hashable:
+    """A container may change, so it goes by its contents. What goes by id is kept alive."""
+    if isinstance(value, list | tuple | set):
+        return type(value), *(_signature(each, alive) for each in value)
+    alive.append(value)
+    return repr(value) if type(value) in (bool, int, float, str, type(None)) else id(value)
 
 
 def _either(condition: Scalar, if_true: Array | None, if_false: Array | None) -> Array | None:

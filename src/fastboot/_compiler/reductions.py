@@ -10,8 +10,8 @@ import numpy as np
 from fastboot._compiler.numbers import Number, Vector, items_of, must_fit
 from fastboot._compiler.paths import trace
 from fastboot._compiler.rows import Polynomial, Rows, row_wise, same_rows
-from fastboot._compiler.symbolic import operate, refuse
-from fastboot._compiler.tables import Table, Transposed, real
+from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.tables import Table, Transposed, polars_kind, real
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
@@ -73,7 +73,10 @@ def _of_polynomial(name: str, a: Polynomial, ddof: float = 0) -> Scalar:
 
 def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: Any) -> Number:
     if isinstance(a, Polynomial):
-        return Number(_of_polynomial(name, a, **options), kept=kept)
+        node = _of_polynomial(name, a, **options)
+        if skip_nan and name == "sum":
+            trace().hazard(np.isnan(node), "a resample skips undefined deviations")
+        return Number(node, kept=kept)
     x = _without_nan(a._column()) if skip_nan else a._column()
     if skip_nan and options.get("ddof", 0) > 1:
         refuse("skips NaN with `ddof` above 1")
@@ -104,6 +107,13 @@ def numpy_reduction(name: str) -> Callable[..., Any]:
     skip_nan = name.startswith("nan")
 
     def reduction(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+        if (
+            "dtype" in options
+            and np.dtype(real(options["dtype"])) == np.float64
+            and base in ("mean", "sum", "var", "std")
+            and getattr(a, "_library", None) == "numpy"
+        ):
+            a, _ = as_floats(a), options.pop("dtype")
         if isinstance(a, Table) and a._library == "numpy" and not keepdims:
             return _of_table(name, reduction, a, axis, options)
         if isinstance(a, list | tuple | Vector):
@@ -171,14 +181,19 @@ def series_reduction(library: str, name: str) -> Callable[..., Any]:
             trace().hazard(np.isnan(number._node), f"a resample has a missing {name}")
         if library == "pandas":
             return number
-        if name == "sum" and "32" in str(sources[0]._values.dtype):
-            must_fit(number._node, np.int32)
-        return Number(number._node, float, mean_of=number._mean_of)
+        if (
+            isinstance(a, Polynomial)
+            or a._values.dtype.is_float()
+            or name not in ("sum", "min", "max")
+        ):
+            return Number(number._node, float, mean_of=number._mean_of)
+        must_fit(number._node, polars_kind(a, name))
+        return Number(number._node, int)
 
     def spread(a: Any, *, ddof: int = 1) -> Number:
         return reduce(a, ddof=ddof)
 
-    def quantile(a: Any, q: Any = 0.5, interpolation: str | None = None) -> Number:
+    def quantile(a: Any, q: float = 0.5, interpolation: str | None = None) -> Number:
         method = interpolation or {"pandas": "linear", "polars": "nearest"}[library]
         if (library, method) == ("polars", "nearest"):
             method = "nearest, halves up"
@@ -267,3 +282,28 @@ def series_correlation(a: Any, b: Any, method: str = "pearson") -> Number:
     if not complete.all():
         x, y = (Column(each.sample, each.values, complete) for each in (x, y))
     return Number({"pearson": formulas.pearson, "spearman": formulas.spearman}[method](x, y))
+
+
+def series_covariance(a: Any, b: Any) -> Any:
+    complete = a.notna() & b.notna()
+    return cov(a[complete], b[complete])[0, 1]
+
+
+class Distinct(Symbol):
+    """What np.unique gives for rows of two values: enough for a guard against a single class."""
+
+    _noun = "the distinct values"
+
+    def __init__(self, rows: Any) -> None:
+        x = column_of(rows)
+        values = np.unique(x.values)
+        if len(values) > 2 or np.isnan(values).any() or trace().vectorized:
+            refuse("lists the distinct values of more than two classes")
+        present = [moments.if_drawn(x, x.values == value, 1.0, 0.0) for value in values]
+        self._length = Number(sum(present, 0 * moments.count(x)), int)
+
+    def _count(self) -> Number:
+        return self._length
+
+    def _attribute(self, name: str) -> Any:
+        return self._length if name == "size" else super()._attribute(name)

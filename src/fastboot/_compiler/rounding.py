@@ -59,7 +59,7 @@ def _own_error(node: Any, known: dict[int, Any]) -> Any:
         return where(node.arguments[0], *errors[1:])
     if isinstance(node.function, operator.itemgetter):
         return Apply(node.function, *errors)
-    if node.function in PARTIALS:
+    if node.function in PARTIALS and node.function not in (np.absolute, np.minimum, np.maximum):
         return Apply(_carried, node.function, node, *node.arguments, *errors)
     return abs(node) + sum(errors)
 
@@ -68,7 +68,11 @@ def _carried(function: Any, value: Floats, *arguments_and_errors: Any) -> Floats
     n = len(arguments_and_errors) // 2
     slopes = PARTIALS[function](value, *arguments_and_errors[:n])
     parts = zip(slopes, arguments_and_errors[n:], strict=True)
-    return np.abs(value) + sum(np.where(error > 0, np.abs(s) * error, 0.0) for s, error in parts)
+    errors = arguments_and_errors[n:]
+    carried = np.abs(value) + sum(np.where(error > 0, np.abs(s) * error, 0.0) for s, error in parts)
+    if function in (np.square, np.power, np.multiply):  # their slopes vanish at 0
+        carried = carried + _ULPS * _EPSILON * errors[0] * errors[-(function is np.multiply)]
+    return carried
 
 
 def _whole(values: Array) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastboot._compiler.numbers import REAL_TYPES, Number, node_of
 from fastboot._compiler.paths import trace
-from fastboot._compiler.symbolic import Symbol, as_ufunc, refuse
+from fastboot._compiler.symbolic import Symbol, as_ufunc, operate, refuse
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
@@ -22,6 +22,7 @@ from fastboot._statistics.expression import Scalar
 from fastboot._typing import Mask
 
 _HIGHEST_DEGREE = 6
+_CANCELLED = 1e-10
 
 # For each library, the twins of its arrays' methods; filled in by the allow-list.
 METHODS: dict[str, dict[str, Callable[..., Any]]] = {"numpy": {}, "pandas": {}, "polars": {}}
@@ -92,7 +93,7 @@ class Rows(Drawn):
 
     def _column(self) -> Column:
         def make() -> Column:
-            if "32" in str(self._values.dtype) and "float" in str(self._values.dtype).lower():
+            if str(self._values.dtype).lower() == "float32":
                 refuse("computes in float32")
             values = self._values if self._library == "numpy" else as_array(self._values)
             if not is_real(values) or values.dtype.char in "eg":
@@ -107,6 +108,8 @@ class Rows(Drawn):
     def _attribute(self, name: str) -> Any:
         if name == "shape":
             return Shape(self._count(), None if trace().vectorized else ())
+        if name == "empty" and self._library == "pandas":
+            return operate(operator.eq, self._count(), 0)
         if name == "size" and self._library != "polars" and not trace().vectorized:
             return self._count()
         if name == "values" and self._library == "pandas":
@@ -197,7 +200,11 @@ class Polynomial(Symbol):
                 parts.append(
                     coefficient * moments.central_moment(*product) if product else coefficient
                 )
-        return sum(parts, 0 / self._count()._node)  # NaN if there are no rows
+        total = sum(parts, 0 / self._count()._node)  # NaN if there are no rows
+        if len(parts) > 1:
+            cancelled = abs(total) < _CANCELLED * sum(map(abs, parts))
+            trace().hazard(cancelled, "a resample's sum of deviations cancels to rounding error")
+        return total
 
     def _variance(self) -> Scalar:
         varying = Polynomial({k: v for k, v in self._terms.items() if k}, self._sources)

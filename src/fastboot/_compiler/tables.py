@@ -1,7 +1,9 @@
 """Symbols for frames and matrices of drawn rows, and for arrays from outside the function."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import operator
+import sys
+from collections.abc import Callable, Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -71,6 +73,10 @@ class Table(Drawn):
         if library != "numpy" and (name == "to_numpy" or (library, name) == ("pandas", "values")):
             matrix = self._derived(lambda frame: frame.to_numpy(), "to_numpy")
             return matrix if name == "values" else lambda: matrix
+        if library == "pandas" and name == "empty":
+            return operate(operator.eq, self._count(), 0)
+        if library == "pandas" and name == "dropna":
+            return lambda: self[self._derived(lambda frame: frame.notna().all(axis=1), name)]
         if library == "pandas" and name in ("loc", "iloc"):
             return Indexer(lambda key: self._pick(key, lambda frame: getattr(frame, name), name))
         if library == "pandas" and name in self._values and not hasattr(type(self._values), name):
@@ -121,11 +127,20 @@ class Lazy(Symbol):
         return cls(lambda table: operate(function, *(_resolved(e, table) for e in operands)))
 
     def _attribute(self, name: str) -> Any:
-        return lambda *arguments, **options: Lazy(
-            lambda table: getattr(self._on(table), name)(
-                *(_resolved(each, table) for each in arguments), **options
-            )
-        )
+        def on(table: Table, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+            rows = self._on(table)
+            value = getattr(rows, name)(*(_resolved(each, table) for each in arguments), **options)
+            if isinstance(value, Number) and value._kind is int:  # here it is not Python's integer
+                return Number(value._node, polars_kind(rows, name))
+            return value
+
+        return lambda *arguments, **options: Lazy(lambda table: on(table, arguments, options))
+
+
+def polars_kind(rows: Rows, reduction: str) -> type:
+    """The type of a reduction inside a polars expression."""
+    expression = getattr(sys.modules["polars"].first(), reduction)()
+    return rows._values.drop_nulls().head(1).to_frame().select(expression).to_numpy().dtype.type
 
 
 def _resolved(value: Any, table: Table) -> Any:
@@ -139,7 +154,7 @@ class Selected(Symbol):
         self._value = value if isinstance(value, Number) else refuse("selects more than a number")
 
     def item(self) -> Number:
-        return self._value
+        return self._value.item()
 
 
 _POLARS_METHODS: dict[str, Callable[[Table], Any]] = {
@@ -235,7 +250,7 @@ class Twin(Symbol):
 
 
 def is_constant(value: Any) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | dict | set | ValuesView):
         return all(map(is_constant, value))
     return isinstance(value, Outside | Twin) or not isinstance(value, Symbol | Iterator)
 

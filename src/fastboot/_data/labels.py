@@ -48,7 +48,9 @@ def _labels_in_use(name: str, labels: Any, data: Data) -> Array:
         and not isinstance(labels[0], str | tuple)
     ):
         if len(labels) != len(samples):
-            raise ValueError(f"`{name}` must be one array of labels, or one for each sample.")
+            raise ValueError(
+                f"`{name}` must be one array of labels, or one for each unpaired sample."
+            )
         arrays = [_aligned(name, each, [s]) for each, s in zip(labels, samples, strict=True)]
     else:
         edges = np.cumsum([sample.n_given for sample in samples])
@@ -65,9 +67,18 @@ def factorize(name: str, labels: Array) -> tuple[Indices, Indices]:
     if labels.dtype == object:
         seen: dict[Any, int] = {}
         labels = np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.intp)
-    _, first_rows, codes = np.unique(labels, return_index=True, return_inverse=True)
+    n_rows = len(labels)
+    if not (n_rows and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < n_rows):
+        labels = np.unique(labels, return_inverse=True)[1]
+    first_rows = np.full(int(labels.max(initial=0)) + 1, n_rows)
+    np.minimum.at(first_rows, labels, np.arange(n_rows))
     order = np.argsort(first_rows)
-    return np.argsort(order)[codes], first_rows[order]
+    return np.argsort(order)[labels], first_rows[order[: np.count_nonzero(first_rows < n_rows)]]
+
+
+def renumbered(codes: Indices) -> Indices:
+    """One sample's codes, without the gaps that the other samples' labels leave."""
+    return factorize("labels", codes)[0]
 
 
 def _is_name(labels: Any) -> bool:

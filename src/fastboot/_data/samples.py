@@ -14,6 +14,10 @@ from fastboot._typing import Array, Indices, Mask
 MAX_ROWS = 2**31 - 1024
 
 
+class TooFewRows(ValueError):
+    """Ends a call, but only marks a group of `by`."""
+
+
 @dataclass(frozen=True)
 class Variable:
     """One argument of the statistic: an array with its rows along `axis`."""
@@ -146,6 +150,11 @@ class Data:
 
     def lane(self, index: tuple[int, ...]) -> "Data":
         return replace(self.mapped(lambda values: values[index]), lanes=(), lane_names=None)
+
+    def lanes_between(self, start: int, stop: int) -> "Data":
+        """A stretch of the last axis of lanes."""
+        part = self.mapped(lambda values: values[..., start:stop, :])
+        return replace(part, lanes=part.variables[0].values.shape[:-1])
 
     def missing(self) -> list[Mask]:
         """For each sample, the rows of each lane in which something is missing."""

@@ -1,6 +1,5 @@
 """Runs any Python callable on real resamples, a bounded batch at a time."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +12,10 @@ from fastboot._data.arrays import as_array, is_real
 from fastboot._data.samples import Data, index_of
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.task import Task
+from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Floats, Indices, Key
 
-JACKKNIFE_GROUPS = 1000
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
 _RANGE_CELLS = 1 << 17
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
@@ -28,11 +27,14 @@ class Called(Evaluator):
     function: Callable[..., Any]
     data: Data
     vectorized: bool
-    batch: int | None
-    batch_first: bool  # SciPy's tests put the batch ahead of the lanes, and its bootstrap after
+    batch: int | None = None
+    batch_first: bool = (
+        False  # SciPy's tests put the batch ahead of the lanes, and its bootstrap after
+    )
     reason: str | None = None
     observed: "Called | None" = None  # whose estimate this is, if `data` is only drawn from
     engine: str = "python"  # "native" for a function that is compiled and safe on any thread
+    weighted: bool = False  # it is given all of the data, and `weights`
 
     def on(self, data: Data) -> "Called":
         return replace(self, data=data, observed=None)
@@ -49,26 +51,37 @@ class Called(Evaluator):
     def _timed_estimate(self) -> tuple[Floats, int, tuple[Any, ...] | None]:
         if self.observed:
             return self.observed._timed_estimate
-        arguments = self._arguments([np.arange(n_rows) for n_rows in self.data.sizes])
+        if self.weighted:
+            arguments = self._weighted_arguments(list(map(np.ones, self.data.sizes)))
+        else:
+            arguments = self._arguments(list(map(np.arange, self.data.sizes)))
         began = time.perf_counter_ns()
         indexes: list[Any] = []
         value = self._call(arguments, indexes)
         names = None if indexes[0] is None or len(indexes[0]) != len(value) else tuple(indexes[0])
         return value, time.perf_counter_ns() - began, names
 
-    @property
-    def _in_batches(self) -> bool:
-        return self.vectorized and self.data.lanes is not None
-
     def _arguments(self, rows: Sequence[Indices]) -> list[Any]:
         pairs = zip(self.data.samples, rows, strict=True)
         return [variable.take(each) for sample, each in pairs for variable in sample.variables]
 
+    def _weighted_arguments(self, weights: Sequence[Floats]) -> list[Any]:
+        """All of the data, and then each sample's weights."""
+        lanes = self.data.lanes or ()
+        whole = self._arguments(list(map(np.arange, self.data.sizes)))
+        return whole + [np.tile(each, (*lanes, 1)) for each in weights]
+
     def _call(self, arguments: Sequence[Any], indexes: list[Any] | None = None) -> Floats:
         """The statistic of one resample, or of a batch if it is vectorized."""
 
-        def call(*samples: Any, **axis: int) -> Floats:
-            value = self.function(*samples, **axis)
+        def call(*samples: Any, **options: Any) -> Floats:
+            if self.weighted:
+                samples, weights = (
+                    samples[: -len(self.data.samples)],
+                    samples[-len(self.data.samples) :],
+                )
+                options["weights"] = weights if weights[1:] else weights[0]
+            value = self.function(*samples, **options)
             if indexes is not None:
                 if value is None:
                     raise TypeError("`statistic` must return real numbers, but it returned None.")
@@ -91,20 +104,24 @@ class Called(Evaluator):
         return np.moveaxis(_checked(values, (count, *shape)), 0, -1)
 
     def _task(
-        self, calls: Callable[[int, int, list[Any]], list[Any]], shape: tuple[int, ...]
+        self,
+        drawn: Callable[[int, int], Sequence[Any]],
+        arguments: Callable[[Sequence[Any]], list[Any]],
+        rectangular: bool,
     ) -> Task:
-        """`calls` gives the arguments for each part of a range: a slice, or one replicate."""
+        """`drawn` gives, for each sample, the rows or weights of each replicate in a range."""
+        shape = self.estimate.shape
         n_cells = sum(variable.n_cells for variable in self.data.variables)
-        batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if self._in_batches else 1
+        batched = rectangular and self.vectorized and self.data.lanes is not None
+        batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if batched else 1
 
         def prepare(start: int, stop: int) -> list[Any]:
-            firsts = range(0, stop - start, batch)
-            return calls(
-                start, stop, [slice(i, i + batch) if self._in_batches else i for i in firsts]
-            )
+            whole = drawn(start, stop)
+            parts = (slice(i, i + batch) if batched else i for i in range(0, stop - start, batch))
+            return [arguments([each[part] for each in whole]) for part in parts]
 
         def finish(prepared: list[Any]) -> Floats:
-            if self._in_batches:
+            if batched:
                 return np.concatenate([self._call_batch(each, shape) for each in prepared], axis=-1)
             return _checked(_joined(list(map(self._call, prepared))), (*shape, len(prepared)))
 
@@ -112,17 +129,15 @@ class Called(Evaluator):
         longest = max(1, _RANGE_CELLS // n_cells)
         return Task(prepare, finish, cost, longest, batch, thread_safe=self.engine == "native")
 
-    def _on_rows(self, rows: Callable[[int, int], Sequence[Any]]) -> Task:
-        """`rows` gives, for each sample, the rows of each replicate in a range."""
-
-        def calls(start: int, stop: int, parts: list[Any]) -> list[Any]:
-            drawn = rows(start, stop)
-            return [self._arguments([each[part] for each in drawn]) for part in parts]
-
-        return self._task(calls, self.estimate.shape)
-
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        return self._on_rows(partial(drawn_rows, draws))
+        if not self.weighted:
+            rectangular = all(draw.size is not None for draw in draws)
+            return self._task(partial(drawn_rows, draws), self._arguments, rectangular)
+
+        def weights(start: int, stop: int) -> list[Floats]:
+            return [draw.row_counts(np.arange(start, stop)).astype(np.float64) for draw in draws]
+
+        return self._task(weights, self._weighted_arguments, rectangular=False)
 
     def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
         """The statistic of samples from `sampler(size=(count, n))`, in a single lane."""
@@ -147,21 +162,15 @@ class Called(Evaluator):
         # One batch to a range: what `rvs` is asked for must not depend on the threads.
         return Task(prepare, finish, 20.0 * n_cells, 1, batch, thread_safe=False, in_order=True)
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, int]:
-        groups = np.arange(draw.n_units)[:, None]
-        if key is not None and draw.n_units > JACKKNIFE_GROUPS:
-            size = math.ceil(draw.n_units / JACKKNIFE_GROUPS)
-            shuffled = np.random.default_rng(key).permutation(draw.n_units)
-            groups = np.resize(shuffled, (math.ceil(draw.n_units / size), size))
+    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+        deletions = draw.deletions(key)
 
         def rows(start: int, stop: int) -> list[Any]:
             drawn = [np.broadcast_to(np.arange(n), (stop - start, n)) for n in self.data.sizes]
-            kept = np.ones((stop - start, draw.n_units), dtype=bool)
-            np.put_along_axis(kept, groups[start:stop], False, axis=-1)
-            drawn[sample] = drawn[sample][kept].reshape(stop - start, -1)
+            drawn[sample] = draw.rows(deletions.units(start, stop))
             return drawn
 
-        return self._on_rows(rows), len(groups)
+        return self._task(rows, self._arguments, draw.size is not None), deletions
 
 
 def as_numbers(value: Any) -> Floats:

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -35,18 +35,25 @@ class _Member:
 
     @classmethod
     def of(cls, function: Any, vectorized: bool | None) -> "_Member":
+        if type(function).__name__ == "CFunc":  # Numba's
+            function = LowLevelCallable(function.ctypes)
         if isinstance(function, LowLevelCallable):
             return cls(LowLevel(function), "statistic", None, True)
         if not callable(function):
             raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")
         builtin = recognise(function)
         if vectorized is None:
-            vectorized = builtin is not None or _has_axis(function)
+            vectorized = builtin is not None or "axis" in _parameters(function)
         named = function.func if isinstance(function, partial) else function
         name = builtin.name if builtin else getattr(named, "__name__", "")
         return cls(
             function, name if builtin or name.isidentifier() else "statistic", builtin, vectorized
         )
+
+    @property
+    def takes_weights(self) -> bool:
+        """A built-in is weighted in the kernel, whatever its parameters."""
+        return self.builtin is None and "weights" in _parameters(self.function)
 
     @property
     def by_column(self) -> bool:
@@ -72,6 +79,7 @@ class Subject:
         self.name = "statistic" if self.keys else self.members[0].name
         self.batch = batch
         self.batch_first = batch_first and not self.keys
+        self.weighted_by: Any = None  # the scheme, if it gives weights in place of rows
         self.obstacle: str | None = None  # set when a compiled run has had to be given up
 
     def read(
@@ -112,7 +120,24 @@ class Subject:
             )
 
     def evaluator(self, data: Data) -> Evaluator:
-        if self.obstacle or isinstance(self.members[0].function, LowLevel):
+        if self.weighted_by is None:
+            return self._evaluator(data)
+        takers = [member.takes_weights for member in self.members]
+        if all(takers):
+            return replace(self.called(data, "it takes weights"), weighted=True)
+        evaluator = self._evaluator(data)
+        if any(takers) or isinstance(evaluator, Called):
+            why = f" This one is not compiled, since {evaluator.reason}." * bool(evaluator.reason)
+            raise ValueError(
+                f"{self.weighted_by!r} weights the rows, so `statistic` must be compiled or have a "
+                f"`weights` parameter (in a dict, all alike).{why}"
+            )
+        return evaluator
+
+    def _evaluator(self, data: Data) -> Evaluator:
+        if any(isinstance(member.function, LowLevel) for member in self.members):
+            return self.called(data, "it has a LowLevelCallable among its entries")
+        if self.obstacle:
             return self.called(data, self.obstacle)
         try:
             native = Native(self.express, data)
@@ -155,11 +180,12 @@ class Subject:
         except RecursionError:
             raise NotCompiled("it takes too many steps") from None
 
-    def _call_all(self, *samples: Any, axis: int = -1) -> Floats:
+    def _call_all(self, *samples: Any, axis: int = -1, **weights: Any) -> Floats:
         values = []
         for member in self.members:
             own = map(copy.copy, samples)  # one entry may change what the next is given
-            values.append(member.function(*own, **{"axis": axis} if member.vectorized else {}))
+            options = copy.deepcopy(weights) | ({"axis": axis} if member.vectorized else {})
+            values.append(member.function(*own, **options))
         arrays = list(map(as_numbers, values))
         if len({array.shape for array in arrays}) > 1:
             raise ValueError("The entries of `statistic` must all return one shape.")
@@ -174,11 +200,11 @@ def _shape(node: Any) -> tuple[int, ...]:
     return (len(node.arguments), *_shape(node.arguments[0])) if function is stacked else ()
 
 
-def _has_axis(function: Callable[..., Any]) -> bool:
+def _parameters(function: Callable[..., Any]) -> Collection[str]:
     try:
-        return "axis" in inspect.signature(function).parameters
+        return inspect.signature(function).parameters
     except ValueError:  # some built-in functions have no signature
-        return False
+        return ()
 
 
 def _columns(data: Data, name: str) -> list[Column]:

@@ -1,14 +1,15 @@
 """What the procedures ask of a statistic on some data, whichever engine runs it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastboot._data.samples import Data
 from fastboot._engine.task import Task, in_pieces
-from fastboot._schemes.draw import Draw, one_resample
+from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Key
 
 INNER_RESAMPLES = 100
@@ -28,6 +29,7 @@ class Evaluator:
     engine: str
     data: Data
     reason: str | None = None  # why the statistic is not compiled
+    batch: int | None = None  # the resamples that a callable must receive at a time
 
     @property
     def output_names(self) -> tuple[Any, ...] | None:
@@ -55,35 +57,31 @@ class Evaluator:
     def replicates(self, draws: Sequence[Draw]) -> Task:
         raise NotImplementedError
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, int]:
-        """The statistic without each unit of a sample, and how many values that makes.
+    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+        """The statistic without each unit of a sample.
 
         Given a key, random groups of units may be left out instead, where that is much quicker.
         """
         raise NotImplementedError
 
-    def studentized(
-        self, draws: Sequence[Draw], inner: Callable[[Data], Sequence[Draw]]
-    ) -> Studentized:
+    def standard_error(self, draws: Sequence[Draw]) -> Floats:
+        """The estimate's, found as `studentized` finds each replicate's."""
+        return _defined_deviation(in_pieces(self.replicates(draws), 0, INNER_RESAMPLES))
+
+    def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         """Each replicate's standard error comes from a bootstrap of that resample."""
+        draws = [replace(draw, shortcuts=False) for draw in draws]
+        nested = [draw.nested(key, len(draws) + i, INNER_RESAMPLES) for i, draw in enumerate(draws)]
+        outer, inner = self.replicates(draws), self.replicates(nested)
 
-        def replicate(number: int) -> Floats:
-            resample = self.data.subset(one_resample(draws, number))
-            evaluator = self.on(resample)
-            first = number * INNER_RESAMPLES
-            task = evaluator.replicates(inner(resample))
-            values = in_pieces(task, first, first + INNER_RESAMPLES)
-            return np.stack([evaluator.estimate, _defined_deviation(values)])
+        def finish(span: range) -> Floats:
+            values = in_pieces(inner, span.start * INNER_RESAMPLES, span.stop * INNER_RESAMPLES)
+            errors = _defined_deviation(values.reshape(*values.shape[:-1], -1, INNER_RESAMPLES))
+            return np.stack([in_pieces(outer, span.start, span.stop), errors])
 
-        outer = self.replicates(draws)
-        task = Task(
-            prepare=range,
-            finish=lambda numbers: np.stack([replicate(number) for number in numbers], axis=-1),
-            cost=INNER_RESAMPLES * outer.cost + 1e5,
-            longest=outer.longest,
-            thread_safe=outer.thread_safe,
-        )
-        return Studentized(task, None)
+        longest = max(1, outer.longest // INNER_RESAMPLES)
+        cost = INNER_RESAMPLES * inner.cost
+        return Studentized(Task(range, finish, cost, longest, thread_safe=outer.thread_safe), None)
 
 
 def _defined_deviation(values: Floats) -> Floats:

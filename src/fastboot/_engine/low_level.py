@@ -29,6 +29,12 @@ class LowLevel:
         self.n_samples = 2 if match["second"] else 1
         self.takes_user_data = bool(match["user_data"])
 
+    def __reduce__(self) -> Any:
+        raise TypeError(
+            "A LowLevelCallable cannot go to another process. It runs on every core as it is; "
+            "leave `workers` out."
+        )
+
     def __call__(self, *samples: Array, axis: int = -1) -> Floats:
         if len(samples) != self.n_samples or not all(map(is_real, samples)):
             raise TypeError(f"This `statistic` takes {self.n_samples} sample(s) of real numbers.")

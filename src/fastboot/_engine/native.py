@@ -1,5 +1,6 @@
 """Runs a compiled statistic: reductions in the kernel, and the finish across each range."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from fastboot._engine.evaluator import Evaluator, Studentized
 from fastboot._engine.plan import KernelPass, Plan, Reduced, Reordering, unit_terms
 from fastboot._engine.shortcuts import OrderStatistics, shortened
 from fastboot._engine.task import Task
+from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import (
     CrossSum,
@@ -23,7 +25,7 @@ from fastboot._statistics.expression import (
     Size,
     each_row_once,
 )
-from fastboot._statistics.gradient import gradient, smooth_part
+from fastboot._statistics.gradient import Gradient, gradient, smooth_part
 from fastboot._statistics.ranks import Neighbours, Ranked
 from fastboot._typing import Array, Floats, Indices, Key
 
@@ -93,19 +95,30 @@ class Native(Evaluator):
         kernel = _Kernel([self._reductions(sample) for sample in range(len(draws))], draws)
         return self._values(kernel, kernel.cost, kernel.row_counts_from)
 
-    def studentized(
-        self, draws: Sequence[Draw], inner: Callable[[Data], Sequence[Draw]]
-    ) -> Studentized:
+    def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
+        """The estimate's slopes in its sums, and its standard error."""
+        with np.errstate(all="ignore"):
+            trace = self.expression.trace(self._observed, each_row_once)
+            slopes = gradient(self.expression, smooth, trace)
+            terms = (unit_terms(self._reductions(i), draw) for i, draw in enumerate(draws))
+            variances = map(delta.observed_variance, terms, itertools.repeat(slopes), draws)
+            return slopes, np.sqrt(sum(variances, np.zeros(self.estimate.shape)))
+
+    def standard_error(self, draws: Sequence[Draw]) -> Floats:
+        smooth = smooth_part(self.expression)
+        if smooth is None:
+            return super().standard_error(draws)
+        return self._delta_method(draws, smooth)[1]
+
+    def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         """Use the delta method where the statistic is a smooth function of sums."""
         expression, smooth = self.expression, smooth_part(self.expression)
         if smooth is None:
-            return super().studentized(draws, inner)
-        reductions = [self._reductions(sample) for sample in range(len(draws))]
+            return super().studentized(draws, key)
+        slopes, error = self._delta_method(draws, smooth)
         with np.errstate(all="ignore"):
-            slopes = gradient(expression, smooth, expression.trace(self._observed, each_row_once))
-            terms = map(unit_terms, reductions, draws)
-            error = np.sqrt(sum(delta.observed_variance(each, slopes) for each in terms))
-            kernel = _Kernel(reductions, draws, crossed=slopes)
+            kernel = _Kernel(list(map(self._reductions, range(len(draws)))), draws, slopes)
+        by_unit = sum(10.0 * draw.n_units for draw in draws if not draw.exchangeable)
 
         def finish(reduced: Reduced, start: int, stop: int) -> Floats:
             trace = expression.trace(reduced, kernel.row_counts_from(start))
@@ -117,30 +130,40 @@ class Native(Evaluator):
                 ]
                 return np.stack([values, np.sqrt(sum(parts, np.zeros(values.shape)))])
 
-        return Studentized(self._task(kernel, finish, kernel.cost), error)
+        return Studentized(self._task(kernel, finish, kernel.cost + by_unit), error)
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, int]:
+    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         reductions, observed = self._reductions(sample), self._observed
-        without = {
-            key: _core.sums_without_each(t) for key, t in unit_terms(reductions, draw).items()
-        }
-        without |= {
-            r.key: r.leave_one_out(observed[r.key]) for r in reductions if isinstance(r, Ranked)
-        }
-        sizes = {r.key: observed[r.key] - 1 for r in reductions if isinstance(r, Size)}
-
-        def reduce(start: int, stop: int) -> Reduced:
-            return observed | sizes | {key: v[..., start:stop] for key, v in without.items()}
+        ranked = [each for each in reductions if isinstance(each, Ranked)]
+        # Sums are downdated, and ranks have formulas for a missing row, but not for other changes.
+        in_kernel = bool(ranked) and (bool(draw.strata) or draw.size is None)
+        deletions = draw.deletions(key if in_kernel else None)
 
         def counts_from(start: int) -> RowCounts:
             def counts(of: int, replicates: Indices) -> Array:
                 if of != sample:
                     return each_row_once(of, replicates)
-                return np.arange(draw.n_rows) != (start + replicates)[:, None]
+                return draw.leaving_out(deletions).row_counts(start + replicates)
 
             return counts
 
-        return self._values(reduce, 1.0, counts_from), draw.n_units
+        if in_kernel:
+            kernel = _Kernel([reductions], [draw.leaving_out(deletions)])
+            task = self._values(lambda *span: observed | kernel(*span), kernel.cost, counts_from)
+            return task, deletions
+
+        without = {r.key: r.leave_one_out(observed[r.key]) for r in ranked}
+        for name, terms in unit_terms(reductions, draw).items():
+            without[name] = _core.sums_without_each(terms)
+            if deletions.stand_ins is not None:
+                without[name] += terms[..., deletions.stand_ins]
+        sizes = [r.key for r in reductions if isinstance(r, Size) and not draw.strata]
+        fixed = observed | {name: observed[name] - 1 for name in sizes}
+
+        def reduce(start: int, stop: int) -> Reduced:
+            return fixed | {name: values[..., start:stop] for name, values in without.items()}
+
+        return self._values(reduce, 1.0, counts_from), deletions
 
 
 class _Kernel:

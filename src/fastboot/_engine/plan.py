@@ -18,17 +18,12 @@ _ORDER_CELLS = 1 << 15
 
 
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
-    """What each unit adds to each sum, with shape (*lanes, units)."""
+    """What each unit adds to each sum, with shape (*lanes, units). A size that varies is a sum."""
+    summed = (Sum, Size) if draw.size is None else Sum
     with np.errstate(all="ignore"):
         return {
-            each.key: draw.by_unit(each.terms()) for each in reductions if isinstance(each, Sum)
+            each.key: draw.by_unit(each.terms()) for each in reductions if isinstance(each, summed)
         }
-
-
-def _halves_alike(terms: Floats) -> bool:
-    """Whether a sum can be taken as changes from the second half without cancelling."""
-    sizes = np.abs(terms, dtype=np.float64).reshape(*terms.shape[:-1], 2, -1)
-    return bool(np.all(8 * sizes.min(axis=-2).sum(-1) >= sizes.max(axis=-2).sum(-1)))
 
 
 class Plan:
@@ -38,25 +33,23 @@ class Plan:
         self, reductions: Sequence[Reduction], draw: Draw, crossed: Collection[Hashable] = ()
     ) -> None:
         self.draw = draw
-        self.sizes = [each.key for each in reductions if isinstance(each, Size)]
         self.terms = unit_terms(reductions, draw)
+        self.sizes = [r.key for r in reductions if isinstance(r, Size) and r.key not in self.terms]
         self.crossed = [key for key in self.terms if key in crossed]
-        for a, b in itertools.combinations_with_replacement(self.crossed, 2):
+        for a, b in itertools.combinations_with_replacement(self.crossed * draw.exchangeable, 2):
             self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
         self.bases: Reduced = {}
         self.sampler = draw.sampler
         self.ranked = [each for each in reductions if isinstance(each, Ranked)]
-        flips = draw.sampler if isinstance(draw.sampler, _core.Flips) and not self.ranked else None
-        if flips and all(map(_halves_alike, self.terms.values())):
-            self.sampler = flips.first_half()
-            for key, terms in self.terms.items():
-                kept, flipped = np.split(terms.astype(np.float64), 2, axis=-1)
-                self.terms[key], self.bases[key] = kept - flipped, flipped.sum(-1, keepdims=True)
+        if not self.ranked and not self.crossed and (summed := draw.summed([*self.terms.values()])):
+            self.sampler = summed.sampler
+            self.bases = dict(zip(self.terms, summed.bases, strict=True))
+            self.terms = dict(zip(self.terms, summed.columns, strict=True))
         self.reducers: list[_core.Reducer] = [self._sums()] if self.terms else []
         n_columns = sum(reducer.n_outputs for reducer in self.reducers)
         for reduction in self.ranked:
             chosen = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
-            self.reducers += chosen.reducers(draw.n_units, None)
+            self.reducers += chosen.reducers(draw.n_units, draw.unit_of_row)
         self.n_outputs = sum(reducer.n_outputs for reducer in self.reducers)
         ranking = sum(each.cost * math.prod(each.lanes) for each in self.ranked)
         cache_misses = min(10, 1 + draw.n_rows / 50_000)
@@ -75,7 +68,7 @@ class Plan:
         return _core.Sums(matrix, n_units)
 
     def read(self, outputs: Floats) -> Reduced:
-        reduced: Reduced = {key: np.array([float(self.draw.size)]) for key in self.sizes}
+        reduced: Reduced = {key: np.array([self.draw.size], np.float64) for key in self.sizes}
         row = 0
         for key, terms in self.terms.items():
             height = math.prod(terms.shape[:-1])
@@ -98,7 +91,7 @@ class KernelPass:
         self.sampler = plans[0].sampler
         self.reducers = [reducer for plan in plans for reducer in plan.reducers]
         self.first_units = [plan.draw.first_unit for plan in plans for _ in plan.reducers]
-        drawing = self.sampler.n_units * (50 if self.sampler.wide else 0.1)
+        drawing = self.sampler.n_units * self.sampler.cost
         self.cost = 20 + drawing + min(100, self.sampler.n_units / 2) + sum(p.cost for p in plans)
 
     def __call__(self, start: int, stop: int) -> Reduced:
@@ -121,7 +114,7 @@ class Reordering:
 
     def __call__(self, start: int, stop: int) -> Reduced:
         parts: dict[Hashable, list[Floats]] = {each.key: [] for each in self.crossed}
-        step = max(1, _ORDER_CELLS // self.draws[0].size)
+        step = max(1, _ORDER_CELLS // self.draws[0].n_rows)
         for first in range(start, stop, step) if self.crossed else ():
             rows = drawn_rows(self.draws, first, min(first + step, stop))
             for each in self.crossed:

@@ -38,9 +38,10 @@ class OrderStatistics:
 
 
 def shortened(reductions: Sequence[Reduction], draw: Draw) -> Draw | OrderStatistics:
-    sampler = draw.independent_rows()
-    if sampler is None or draw.n_rows <= SHORTCUT_ROWS:
+    sampler = draw.sampler
+    if not draw.shortcuts or draw.n_rows <= SHORTCUT_ROWS:
         return draw
+    assert isinstance(sampler, _core.Multinomial)
     if _order_statistics_of_one_column(reductions):
         return OrderStatistics(reductions, sampler)
     kinds = _row_kinds(_arrays(reductions), draw.n_rows)

@@ -5,6 +5,8 @@ Replicates lie along the last axis, and the axes before it are independent lanes
 
 import numpy as np
 
+from fastboot._inference import ties
+
 from libc.math cimport (
     INFINITY, NAN, ceil, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, pow, sqrt,
 )
@@ -40,6 +42,11 @@ cdef class Distribution:
         self.count, self.first, self.last, self.mean, self.deviation = facts.reshape(
             5, *self.lanes, 1
         )
+
+    def share_below(self, estimate, tolerance):
+        """Ties count as half."""
+        below, above, _ = ties.tally(self.ordered, estimate, tolerance)
+        return 0.5 + (below - above)[..., None] / (2 * self.count)
 
     def quantile(self, levels):
         """Linear between order statistics, at levels of shape (*lanes, k) or (k,)."""

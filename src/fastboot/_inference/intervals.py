@@ -5,18 +5,21 @@ The formulas are in Efron and Tibshirani (1993), chapters 12 to 14, and Davison 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from fastboot._inference import ties
 from fastboot._inference.distribution import Distribution
+from fastboot._inference.exact import ExactDistribution
 from fastboot._typing import Array, Floats, Mask
 
 # Limits and their Monte Carlo errors, each of shape (*lanes, 2).
 Limits = tuple[Floats, Floats]
+Law = Distribution | ExactDistribution
+
+_PER_REPLICATE = ("values", "errors", "probabilities")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Replicates:
     acceleration: Floats | None = None
     errors: Floats | None = None  # of each replicate
     observed_error: Floats | None = None
+    scale: Floats | None = None  # turns a replicate's error into the estimate's
+    probabilities: Floats | None = None  # of each replicate, if they were enumerated
 
     @classmethod
     def none_yet(cls, estimate: Floats) -> "Replicates":
@@ -41,10 +46,26 @@ class Replicates:
         """Field by field. `combine` is also told how many axes follow those of the estimate."""
         fields = {name: [vars(part)[name] for part in parts] for name in vars(parts[0])}
         present = {k: v for k, v in fields.items() if all(each is not None for each in v)}
-        return cls(**{k: combine(v, int(k in ("values", "errors"))) for k, v in present.items()})
+        return cls(**{k: combine(v, int(k in _PER_REPLICATE)) for k, v in present.items()})
 
     def each(self, change: Callable[[Floats, int], Floats]) -> "Replicates":
         return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
+
+    def law(self, values: Floats) -> Law:
+        if self.probabilities is None:
+            return Distribution(values)
+        return ExactDistribution(values, self.probabilities)
+
+    def adjusted(self, recentre: bool) -> tuple["Replicates", Floats | float]:
+        """As errors of the estimate's own size, and how far recentring moved them back."""
+        if self.scale is None and not recentre:
+            return self, 0.0
+        estimate = self.estimate[..., None]
+        with np.errstate(all="ignore"):
+            shifts = self.values - estimate
+            drift = np.nan_to_num(self.law(shifts).mean, posinf=0, neginf=0) * recentre
+            shifts = (shifts - drift) * (1 if self.scale is None else self.scale[..., None])
+            return replace(self, values=estimate + shifts), drift[..., 0]
 
 
 class Summary(NamedTuple):
@@ -56,7 +77,7 @@ class Summary(NamedTuple):
     degenerate: Mask
 
 
-def _quantiles(law: Distribution, levels: Floats, level_variance: Floats | None = None) -> Limits:
+def _quantiles(law: Law, levels: Floats, level_variance: Floats | None = None) -> Limits:
     """An error in the level becomes one in the limit through the slope of the quantiles there."""
     if level_variance is None:
         level_variance = levels * (1 - levels)
@@ -64,16 +85,16 @@ def _quantiles(law: Distribution, levels: Floats, level_variance: Floats | None 
     return law.quantile(levels), (law.quantile(levels + reach) - law.quantile(levels - reach)) / 4
 
 
-def _percentile(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
+def _percentile(replicates: Replicates, law: Law, tails: Floats) -> Limits:
     return _quantiles(law, tails)
 
 
-def _basic(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
-    quantiles, errors = _quantiles(law, tails[::-1])
+def _basic(replicates: Replicates, law: Law, tails: Floats) -> Limits:
+    quantiles, errors = _quantiles(law, 1 - tails)
     return 2 * replicates.estimate[..., None] - quantiles, errors
 
 
-def _normal(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
+def _normal(replicates: Replicates, law: Law, tails: Floats) -> Limits:
     z = ndtri(tails)
     scores = (law.ordered - law.mean) / law.deviation
     squares = scores * scores
@@ -85,11 +106,10 @@ def _normal(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
 
 
 def _adjust(
-    replicates: Replicates, law: Distribution, tails: Floats, a: Floats
+    replicates: Replicates, law: Law, tails: Floats, a: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The share of replicates below the estimate, z0, and BCa's stretch and shift of each tail."""
-    below, above, _ = ties.tally(replicates.values, replicates.estimate, replicates.tolerance)
-    share = 0.5 + (below - above)[..., None] / (2 * law.count)  # ties count as half
+    share = law.share_below(replicates.estimate, replicates.tolerance)
     z0 = ndtri(share)
     z = z0 + ndtri(tails)
     # Past the pole of the transformation, the limit is the end of the distribution. With every
@@ -98,17 +118,7 @@ def _adjust(
     return share, z0, stretch, z * stretch + 0 * z0
 
 
-def every_limit(replicates: Replicates) -> Floats:
-    """One-sided BCa limits at evenly spaced levels: one for each defined replicate, then NaN."""
-    assert replicates.acceleration is not None
-    law = Distribution(replicates.values)
-    with np.errstate(all="ignore"):
-        tails = (np.arange(law.ordered.shape[-1]) + 0.5) / law.count
-        _, z0, _, shift = _adjust(replicates, law, tails, replicates.acceleration[..., None])
-        return law.quantile(ndtr(z0 + shift))
-
-
-def _corrected(replicates: Replicates, law: Distribution, tails: Floats, a: Floats) -> Limits:
+def _corrected(replicates: Replicates, law: Law, tails: Floats, a: Floats) -> Limits:
     share, z0, stretch, shift = _adjust(replicates, law, tails, a)
     levels = ndtr(z0 + shift)
     # z0 is estimated from the same replicates; `pull` is the level's derivative in `share`.
@@ -118,11 +128,11 @@ def _corrected(replicates: Replicates, law: Distribution, tails: Floats, a: Floa
     return _quantiles(law, levels, abs(variance))
 
 
-def _bias_corrected(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
+def _bias_corrected(replicates: Replicates, law: Law, tails: Floats) -> Limits:
     return _corrected(replicates, law, tails, np.zeros(1))
 
 
-def _accelerated(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
+def _accelerated(replicates: Replicates, law: Law, tails: Floats) -> Limits:
     assert replicates.acceleration is not None
     return _corrected(replicates, law, tails, replicates.acceleration[..., None])
 
@@ -134,8 +144,8 @@ def pivots(replicates: Replicates) -> Floats:
     return (replicates.values - replicates.estimate[..., None]) / usable
 
 
-def _studentized(replicates: Replicates, law: Distribution, tails: Floats) -> Limits:
-    quantiles, errors = _quantiles(Distribution(pivots(replicates)), tails[::-1])
+def _studentized(replicates: Replicates, law: Law, tails: Floats) -> Limits:
+    quantiles, errors = _quantiles(replicates.law(pivots(replicates)), 1 - tails)
     known = replicates.observed_error
     scale = law.deviation
     if known is not None:  # at a stationary point the delta method sees no error at all
@@ -143,7 +153,7 @@ def _studentized(replicates: Replicates, law: Distribution, tails: Floats) -> Li
     return replicates.estimate[..., None] - scale * quantiles, scale * errors
 
 
-METHODS: dict[str, Callable[[Replicates, Distribution, Floats], Limits]] = {
+METHODS: dict[str, Callable[[Replicates, Law, Floats], Limits]] = {
     "BCa": _accelerated,
     "percentile": _percentile,
     "basic": _basic,
@@ -153,16 +163,20 @@ METHODS: dict[str, Callable[[Replicates, Distribution, Floats], Limits]] = {
 }
 
 
-def summarise(replicates: Replicates, method: str, level: float, alternative: str) -> Summary:
+def summarise(
+    replicates: Replicates, method: str, level: float, alternative: str, recentre: bool = False
+) -> Summary:
     tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
     estimate = replicates.estimate
-    law = Distribution(replicates.values)
-    deviation, n_defined = law.deviation[..., 0], law.count[..., 0]
+    replicates, drift = replicates.adjusted(recentre)
+    law = replicates.law(replicates.values)
+    deviation = law.deviation[..., 0]
     with np.errstate(all="ignore"):
         limits, errors = METHODS[method](replicates, law, np.array([tail, 1 - tail]))
-        bias = law.mean[..., 0] - estimate
-        if method == "studentized":
-            n_defined = np.count_nonzero(~np.isnan(pivots(replicates)), axis=-1)
+        bias = law.mean[..., 0] - estimate + drift
+        undefined = np.isnan(pivots(replicates) if method == "studentized" else replicates.values)
+    if replicates.probabilities is not None:
+        undefined &= replicates.probabilities > 0  # the rest only pad a shorter lane
     unknown = np.isnan(estimate)
     degenerate = (law.last[..., 0] <= law.first[..., 0] + replicates.tolerance) & ~unknown
 
@@ -174,5 +188,15 @@ def summarise(replicates: Replicates, method: str, level: float, alternative: st
         limits[..., side], errors[..., side] = (-np.inf, np.inf)[side], 0.0
     if np.count_nonzero(unknown):
         limits[unknown] = errors[unknown] = deviation[unknown] = np.nan
-    n_undefined = np.asarray(replicates.values.shape[-1] - n_defined, dtype=np.int64)
-    return Summary(limits, errors, bias, deviation, n_undefined, degenerate)
+    return Summary(limits, errors, bias, deviation, undefined.sum(axis=-1), degenerate)
+
+
+def every_limit(replicates: Replicates, method: str, recentre: bool = False) -> Floats:
+    """One-sided limits at evenly spaced levels: one for each defined replicate, then NaN."""
+    replicates = replicates.adjusted(recentre)[0]
+    law = Distribution(replicates.values)
+    with np.errstate(all="ignore"):
+        values = pivots(replicates) if method == "studentized" else replicates.values
+        count = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
+        tails = (np.arange(values.shape[-1]) + 0.5) / count
+        return np.where(tails < 1, METHODS[method](replicates, law, tails)[0], np.nan)

@@ -22,13 +22,14 @@ def summarise(estimate: Floats, jackknives: Sequence[Floats], level: float) -> J
     Biases and variances add over independent samples. An undefined value makes them NaN.
     """
     with np.errstate(all="ignore"):
+        jackknives = [values for values in jackknives if values.shape[-1] > 1]
         sizes = [values.shape[-1] for values in jackknives]
         bias = np.zeros(estimate.shape)
         errors = []
         for shifts, n in zip(jackknives, sizes, strict=True):
             bias = bias + (n - 1) * shifts.mean(axis=-1)
             errors.append(Distribution(shifts).deviation[..., 0] * (n - 1) / np.sqrt(n))
-        error = np.where(np.isnan(bias), np.nan, np.hypot.reduce(errors))
+        error = np.where(np.isnan(bias), np.nan, np.hypot.reduce([0 * bias, *errors]))
         # Welch and Satterthwaite's degrees of freedom.
         shares = sum((part / error) ** 4 / (n - 1) for part, n in zip(errors, sizes, strict=True))
         freedom = np.where(error > 0, 1 / shares, 1.0)

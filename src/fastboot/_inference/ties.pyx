@@ -7,8 +7,8 @@ other, in any units.
 
 import numpy as np
 
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, fabs, floor, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
 
 cdef enum:
     PILOT = 63  # values enough to judge a scale
@@ -19,12 +19,18 @@ cdef double NOISE_ULPS = 8
 cdef double LARGEST_NOISE = 1e-5
 # A column whose own variation is rounding error must not make everything a tie.
 cdef double WIDEST_SHARE_OF_SPREAD = 1e-3
+# Squares and ratios magnify rounding error, so this share of the estimate's distance from the
+# null is a tie too; unless an outlier this far out sets that distance and dwarfs the real steps.
+cdef double MAGNIFIED = 1e-10
+cdef double OUTLIER = 1e4
 
 
 cdef struct Scale:
     double size  # the median magnitude
     double by_moments  # sqrt(n) * mean magnitude / standard deviation
     double by_medians  # the same with medians, which an outlier does not hide
+    bint has_outlier
+    bint single  # its values were rounded to float32
 
 
 def tally(replicates, estimate, tolerance):
@@ -85,6 +91,8 @@ cdef inline void widen(Scale* scale, Scale other) noexcept nogil:
     scale.size = fmax(scale.size, other.size)
     scale.by_moments = fmax(scale.by_moments, other.by_moments)
     scale.by_medians = fmax(scale.by_medians, other.by_medians)
+    scale.has_outlier |= other.has_outlier
+    scale.single |= other.single
 
 
 cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) noexcept nogil:
@@ -100,7 +108,12 @@ cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) n
         return 2 * noise
     spread *= MAD_TO_SD
     cdef double carried = fmin(2 * DBL_EPSILON * data.by_moments, WIDEST_SHARE_OF_SPREAD) * spread
-    return carried + 2 * DBL_EPSILON * (size + fmin(spread * data.by_medians, data.size))
+    cdef double level = fmin(spread * data.by_medians, data.size)
+    if data.single:
+        carried += fmin(FLT_EPSILON * level, WIDEST_SHARE_OF_SPREAD * spread)
+    if not data.has_outlier and isfinite(estimate):
+        carried += MAGNIFIED * fmax(spread, fabs(estimate - centre))
+    return carried + 2 * DBL_EPSILON * (size + level)
 
 
 cdef Scale scale_of(const double[:] values) noexcept nogil:
@@ -111,7 +124,7 @@ cdef Scale scale_of(const double[:] values) noexcept nogil:
     cdef Scale scale
     for i in range(n):
         pilot[i] = fabs(pilot[i])
-    scale = Scale(median(pilot, n), 0, 0)
+    scale = Scale(median(pilot, n), 0, 0, False, rounded_to_single(pilot, n))
     if distance > 0:
         for i in range(values.shape[0]):
             if isfinite(values[i]):
@@ -122,7 +135,21 @@ cdef Scale scale_of(const double[:] values) noexcept nogil:
                 squares += scaled * scaled
         scale.by_moments = magnitude / distance / sqrt(squares - total * total / count)
         scale.by_medians = sqrt(count) * scale.size / distance
+        scale.has_outlier = not squares < count * OUTLIER * OUTLIER
     return scale
+
+
+cdef bint rounded_to_single(const double* values, Py_ssize_t n) noexcept nogil:
+    """Whether all fit float32, and some fraction needs nearly all of its 24 bits."""
+    cdef bint full = False
+    cdef int exponent
+    cdef Py_ssize_t i
+    for i in range(n):
+        if values[i] != <float>values[i]:
+            return False
+        if values[i] != floor(values[i]):
+            full |= fmod(ldexp(frexp(values[i], &exponent), 20), 1) != 0
+    return full
 
 
 cdef Py_ssize_t gather(const double[:] values, double* pilot) noexcept nogil:

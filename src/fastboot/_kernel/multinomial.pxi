@@ -142,13 +142,17 @@ cdef class Multinomial(Sampler):
 
     cdef Py_ssize_t ahead  # integers worth drawing early, since the next replicate can use them
     cdef bint tiny  # so small that walking the segments would cost as much as the draws
+    cdef const int64_t[::1] totals  # of a single segment, if its draws vary by replicate
 
-    def __init__(self, key, sample, sizes, draws):
+    def __init__(self, key, sample, sizes, draws, totals=None):
         super().__init__(key, sample, sizes, draws)
+        self.totals = totals
         self.wide = any(m > max(255, LARGEST_BYTE_MEAN * n) for n, m in zip(sizes, draws))
         self.block = BLOCK
+        self.cost = 50 if self.wide else 0.1 + min(1, 100 * (len(sizes) - 1) / self.n_units)
         self.ahead = BATCH if self.shift and len(set(sizes)) == 1 else 0
         self.tiny = len(sizes) == 1 and self.n_units <= FB_STEP_BYTES and not self.wide
+        self.tiny &= totals is None
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef Py_ssize_t unit = begin, edge, piece
@@ -162,7 +166,9 @@ cdef class Multinomial(Sampler):
         while unit < end:
             if unit == self.edges[at.segment + 1]:
                 at.segment += 1
-                at.draws_left = self.draws[at.segment]
+                at.draws_left = (
+                    self.draws[at.segment] if self.totals is None else self.totals[at.replicate]
+                )
             edge = self.edges[at.segment + 1]
             piece = 1 if self.wide else min(edge, end) - unit
             draws = at.draws_left
@@ -222,6 +228,7 @@ cdef class Categorical(Sampler):
         self.multiplicities = np.asarray(multiplicities, dtype=np.int64)
         self.n_rows = np.sum(multiplicities)
         self.wide = True
+        self.cost = 50
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef int64_t draws, draws_left = self.n_draws, rows_left = self.n_rows

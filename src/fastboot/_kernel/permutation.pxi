@@ -44,10 +44,10 @@ cdef class Relabelling(Sampler):
     cdef const int64_t[::1] largest  # the group of each stratum that takes what is left
     cdef Py_ssize_t n_rows
 
-    def __init__(self, key, sizes):
+    def __init__(self, key, sizes, sample=0):
         sizes = np.ascontiguousarray(sizes, dtype=np.int64)
         strata = sizes.sum(axis=0).tolist()
-        super().__init__(key, 0, strata * len(sizes), sizes.ravel().tolist())
+        super().__init__(key, sample, strata * len(sizes), sizes.ravel().tolist())
         self.sizes = sizes
         self.largest = sizes.argmax(axis=0).astype(np.int64)
         self.n_rows = self.n_draws

@@ -6,13 +6,14 @@ cdef struct Place:
 
 
 cdef inline void walk_to(
-    Place* place, double rank, const weight_t* counts, const int32_t* units
+    Place* place, double rank, const weight_t* counts, const int32_t* units, Py_ssize_t last
 ) noexcept nogil:
     """Move to the sorted row that holds the resample's order statistic of this rank."""
-    while place.before > rank:
+    # Real weights add up with rounding error, and so could walk off either end.
+    while place.before > rank and place.position > 0:
         place.position -= 1
         place.before -= counts[units[place.position]]
-    while place.before + counts[units[place.position]] <= rank:
+    while place.before + counts[units[place.position]] <= rank and place.position < last:
         place.before += counts[units[place.position]]
         place.position += 1
 
@@ -56,14 +57,18 @@ cdef class Anchored(Reducer):
         return Place(self.anchors[which], tile.scratch[which * TILE + r])
 
     cdef void walk(self, const Tile* tile, Py_ssize_t r, Place* place, double rank) noexcept nogil:
+        cdef Py_ssize_t last = self.values.shape[0] - 1
         if tile.wide:
-            walk_to(place, rank, <double*>tile.counts + r * tile.stride, &self.units[0])
+            walk_to(place, rank, <double*>tile.counts + r * tile.stride, &self.units[0], last)
         else:
-            walk_to(place, rank, <uint8_t*>tile.counts + r * tile.stride, &self.units[0])
+            walk_to(place, rank, <uint8_t*>tile.counts + r * tile.stride, &self.units[0], last)
 
 
 cdef class Neighbours(Anchored):
-    """The two order statistics between which a quantile lies."""
+    """The two order statistics between which a quantile lies.
+
+    Under real weights, both are the value at which the cumulative weight passes the fraction.
+    """
 
     cdef double fraction
 
@@ -74,10 +79,10 @@ cdef class Neighbours(Anchored):
 
     cdef void finish(self, const Tile* tile, Py_ssize_t r, double size, double* out) noexcept nogil:
         cdef Place place = self.anchor(tile, r, 0)
-        cdef double rank = floor((size - 1) * self.fraction)
+        cdef double rank = size * self.fraction if tile.real else floor((size - 1) * self.fraction)
         self.walk(tile, r, &place, rank)
         out[0] = self.values[place.position]
-        self.walk(tile, r, &place, min(rank + 1, size - 1))
+        self.walk(tile, r, &place, rank if tile.real else min(rank + 1, size - 1))
         out[tile.out_stride] = self.values[place.position]
 
 
@@ -95,7 +100,7 @@ cdef double sum_between(
 
 
 cdef class TrimmedMean(Anchored):
-    """The mean after cutting floor(proportion * size) rows from each end."""
+    """The mean after cutting proportion * size, rounded down to whole rows, from each end."""
 
     cdef double proportion
 
@@ -105,10 +110,11 @@ cdef class TrimmedMean(Anchored):
         self.n_outputs = 1
 
     cdef void finish(self, const Tile* tile, Py_ssize_t r, double size, double* out) noexcept nogil:
-        cdef double cut = floor(self.proportion * size), inner = 0
+        cdef double cut = self.proportion * size if tile.real else floor(self.proportion * size)
+        cdef double inner = 0
         cdef Place first = self.anchor(tile, r, 0), last = self.anchor(tile, r, 1)
         self.walk(tile, r, &first, cut)
-        self.walk(tile, r, &last, size - cut - 1)
+        self.walk(tile, r, &last, size - cut - (not tile.real))
         cdef double low = self.values[first.position], high = self.values[last.position]
         if low == high or not (isfinite(low) and isfinite(high)):
             out[0] = low if low == high else low + high
@@ -228,6 +234,37 @@ cdef double correlate(
         xy += count * x * y
         yy += count * y * y
     return xy / sqrt(xx * yy)
+
+
+cdef class LargestGap(Reducer):
+    """The largest distance between a resample's distribution function and the data's.
+
+    `units` are in order of value, and `last_of_ties` is 1 where the next value differs.
+    """
+
+    cdef const int32_t[::1] units, last_of_ties
+
+    def __init__(self, n_units, units, last_of_ties):
+        self.units, self.last_of_ties = as_units(units), as_units(last_of_ties)
+        self.n_units = n_units
+        self.n_outputs = 1
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        cdef Py_ssize_t r
+        for r in range(tile.n_replicates):
+            if tile.wide:
+                out[r] = largest_gap(self, <double*>tile.counts + r * tile.stride)
+            else:
+                out[r] = largest_gap(self, <uint8_t*>tile.counts + r * tile.stride)
+
+
+cdef double largest_gap(LargestGap gaps, const weight_t* counts) noexcept nogil:
+    cdef Py_ssize_t n = gaps.units.shape[0] - 1, j, surplus = 0, most = 0, least = 0
+    for j in range(n):
+        surplus += <Py_ssize_t>counts[gaps.units[j]] - 1
+        most = max(most, surplus * gaps.last_of_ties[j])
+        least = min(least, surplus * gaps.last_of_ties[j])
+    return <double>max(most, -least) / n
 
 
 def concordance_with_earlier(const Py_ssize_t[::1] n_earlier, const Py_ssize_t[::1] ranks):

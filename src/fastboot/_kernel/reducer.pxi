@@ -8,7 +8,9 @@ cdef enum:
 
 cdef struct Tile:
     char* counts  # one row a replicate, starting at unit `begin`
-    bint wide
+    bint wide  # these three are the sampler's
+    bint real
+    bint spans
     Py_ssize_t stride  # in units
     Py_ssize_t n_replicates
     Py_ssize_t begin
@@ -42,6 +44,25 @@ cdef void add_short_sums(
         weights, TILE, tile.n_replicates, &columns[0, 0], width, columns.shape[0], width,
         out, out_stride,
     )
+
+
+cdef void add_changes(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    """How much each column changes across each span, added up."""
+    cdef const Span* span
+    cdef const double* column
+    cdef double even, odd  # two chains hide the latency of addition
+    cdef Py_ssize_t c, r
+    for c in range(columns.shape[0]):
+        column = &columns[c, 0]
+        for r in range(tile.n_replicates):
+            span, even, odd = <Span*>tile.counts + r * tile.stride, 0, 0
+            while span[0].end and span[1].end:
+                even += column[span[0].end] - column[span[0].first]
+                odd += column[span[1].end] - column[span[1].first]
+                span += 2
+            out[c * out_stride + r] = even + odd + (column[span.end] - column[span.first])
 
 
 cdef void add_sums(
@@ -93,7 +114,10 @@ cdef class Sums(Reducer):
         self.by_block = True
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
-        add_sums(tile, self.columns, out, tile.out_stride)
+        if tile.spans:
+            add_changes(tile, self.columns, out, tile.out_stride)
+        else:
+            add_sums(tile, self.columns, out, tile.out_stride)
 
 
 def sums_without_each(terms):

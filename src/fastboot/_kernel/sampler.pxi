@@ -19,6 +19,11 @@ cdef struct Cursor:
     int64_t draws_left
 
 
+cdef struct Span:
+    int32_t first
+    int32_t end
+
+
 cdef class Remade:
     """Pickles as the arguments that it was made from, to reach another process."""
 
@@ -40,6 +45,10 @@ cdef class Sampler(Remade):
     cdef readonly Py_ssize_t n_units
     cdef readonly Py_ssize_t n_draws
     cdef readonly bint wide  # counts are doubles, not bytes
+    cdef readonly bint real  # and need not be whole
+    cdef bint spans  # in place of counts it lists spans, up to an empty one
+    cdef readonly double cost  # rough nanoseconds a unit
+    cdef Py_ssize_t n_spare  # bytes of its own that it needs after each row
     cdef Py_ssize_t block  # units that one call of `fill` covers
     # With few units, seeding would cost as much as drawing, so 2**shift consecutive replicates
     # read one stream in turn.
@@ -53,6 +62,7 @@ cdef class Sampler(Remade):
         self.draws = np.array(draws, dtype=np.int64)
         self.n_units = self.block = edges[len(sizes)]
         self.n_draws = sum(draws)
+        self.cost = 0.1
         self.shift = SHARED_SHIFT if self.n_units < FEW_UNITS else 0
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
@@ -75,6 +85,11 @@ cdef class Sampler(Remade):
             out += self.draws[segment]
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t n_units) noexcept nogil:
+    # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
+    return ((n_units + SLACK) // FB_STEP_BYTES | 1) * FB_STEP_BYTES
+
+
 cdef inline Py_ssize_t weight_bytes(Sampler sampler) noexcept nogil:
     return sizeof(double) if sampler.wide else 1
 
@@ -94,8 +109,12 @@ cdef inline void seek(Sampler sampler, Cursor* cursor, int64_t replicate, void* 
 cdef inline void fill_whole(
     Sampler sampler, Cursor* cursor, int64_t replicate, char* row
 ) noexcept nogil:
-    cdef Py_ssize_t begin = 0, end
     seek(sampler, cursor, replicate, row)
+    fill_blocks(sampler, cursor, row)
+
+
+cdef inline void fill_blocks(Sampler sampler, Cursor* cursor, char* row) noexcept nogil:
+    cdef Py_ssize_t begin = 0, end
     while begin < sampler.n_units:
         end = min(begin + sampler.block, sampler.n_units)
         sampler.fill(cursor, begin, end, row + begin * weight_bytes(sampler))

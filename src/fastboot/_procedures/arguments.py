@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._engine.execution import Execution, default_threads
+from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Key
 
 
@@ -44,6 +45,14 @@ def execution(workers: Any, progress: Any) -> Execution:
     # As in SciPy and scikit-learn, -1 asks for every core.
     threads = default_threads() if workers == -1 else optional_count("workers", workers)
     return Execution(workers=threads, progress=shown)
+
+
+def scheme(value: Any) -> Scheme:
+    if value is not None and not isinstance(value, Scheme):
+        raise TypeError(
+            f"`scheme` must be such as `fb.Cluster(labels)` or None, not {value!r:.80}."
+        )
+    return ORDINARY if value is None else value
 
 
 def draw_key(rng: Any, random_state: Any = None) -> Key:

@@ -14,7 +14,8 @@ from fastboot._procedures.problem import Problem
 from fastboot._results.bootstrap import as_interval
 from fastboot._results.jackknife import JackknifeResult
 from fastboot._results.table import frozen
-from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.scheme import Design
 from fastboot._typing import Floats, Key
 from fastboot._warn import warn
 
@@ -26,6 +27,7 @@ def jackknife(
     paired: bool = False,
     axis: int = 0,
     vectorized: bool | None = None,
+    scheme: Any = None,
     confidence_level: float = 0.95,
     nan_policy: str = "propagate",
     workers: Any = None,
@@ -41,6 +43,8 @@ def jackknife(
     ----------
     data, statistic, paired, axis, vectorized, confidence_level, nan_policy, workers, progress
         As in `bootstrap`.
+    scheme : Stratified, Cluster or a block scheme, optional
+        Leave out whole clusters or disjoint blocks, or work within strata.
 
     Returns
     -------
@@ -58,16 +62,29 @@ def jackknife(
     level = options.confidence(confidence_level)
     execution = arguments.execution(workers, progress)
     problem = Problem(
-        data, statistic, paired=paired, axis=axis, vectorized=vectorized, nan_policy=nan_policy
+        data,
+        statistic,
+        paired=paired,
+        axis=axis,
+        vectorized=vectorized,
+        nan_policy=nan_policy,
+        scheme=arguments.scheme(scheme),
     )
 
-    def one_part(evaluator: Evaluator) -> tuple[JackknifeSummary, Floats]:
-        draws = [with_replacement((0, 0), 0, n_rows) for n_rows in evaluator.data.sizes]
+    designs = problem.designs((0, 0))
+
+    def one_part(evaluator: Evaluator, design: Design) -> tuple[JackknifeSummary, Floats]:
+        draws = design.jackknifed
+        if draws is None or design.simulation:
+            raise ValueError(f"{scheme!r} has no jackknife; leave `scheme` out.")
         jackknives = leave_out_each(evaluator, draws, execution)
         shifts = _resolved_shifts(evaluator, jackknives, draws, execution)
-        return summarise(evaluator.estimate, shifts, level), np.concatenate(jackknives, axis=-1)
+        summary = summarise(evaluator.estimate, shifts, level)
+        if len(jackknives) > len(draws):  # centring within strata removes the evidence
+            summary = summary._replace(bias=summary.bias * np.nan)
+        return summary, np.concatenate(jackknives, axis=-1)
 
-    parts = problem.solve(lambda: list(map(one_part, problem.evaluators)))
+    parts = problem.solve(lambda: list(map(one_part, problem.evaluators, designs)))
     summaries, values = zip(*parts, strict=True)
     estimate, evaluators = problem.estimate, problem.evaluators
     problem.warn_if_undefined(estimate)
@@ -79,11 +96,12 @@ def jackknife(
 
     return JackknifeResult(
         statistic=frozen(estimate),
-        values=frozen(problem.joined_padded(values)),
+        values=frozen(problem.joined(values, trailing=1)),
         bias=frozen(problem.joined([summary.bias for summary in summaries])),
         standard_error=frozen(error),
         confidence_interval=as_interval(problem.joined([s.limits for s in summaries], trailing=1)),
         confidence_level=level,
+        scheme=scheme and designs[0].rules.scheme,
         engine=evaluators[0].engine,
         _reason=evaluators[0].reason,
         _labels=problem.labels,
@@ -126,6 +144,10 @@ def _resolved_shifts(
 def leave_out_each(
     evaluator: Evaluator, draws: Sequence[Draw], execution: Execution, key: Key | None = None
 ) -> list[Floats]:
-    """The jackknife values of each sample."""
-    plans = (evaluator.jackknife(sample, draw, key) for sample, draw in enumerate(draws))
-    return [execution.fill(np.empty((*evaluator.estimate.shape, n)), task) for task, n in plans]
+    """The jackknife values of each sample, or of each stratum."""
+    jackknives = []
+    for sample, draw in enumerate(draws):
+        task, deletions = evaluator.jackknife(sample, draw, key)
+        values = execution.fill(np.empty((*evaluator.estimate.shape, len(deletions))), task)
+        jackknives += deletions.by_stratum(values, evaluator.estimate)
+    return jackknives

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.execution import Execution
 from fastboot._engine.task import Task, allocate
 from fastboot._inference import family, pvalues, ties
@@ -18,9 +19,11 @@ _PILOT = 512  # replicates that tell whether the columns already share a scale
 
 
 @dataclass(frozen=True)
-class _Stream:
+class Stream:
     task: Task
-    n_columns: int
+    pilot: Task  # of random arrangements, even if `task` lists them all
+    n_replicates: int
+    exact: bool
     execution: Execution
 
     def total(self, stop: int, counted: Callable[[slice, Floats], Array]) -> Array:
@@ -30,7 +33,7 @@ class _Stream:
 
         def consume(start: int, stop: int, values: Floats) -> None:
             counts = counted(
-                slice(start, stop), np.ascontiguousarray(values).reshape(self.n_columns, -1)
+                slice(start, stop), np.ascontiguousarray(values).reshape(-1, stop - start)
             )
             with lock:
                 total[:] = [sum(total, counts)]
@@ -39,24 +42,16 @@ class _Stream:
         return total[0]
 
 
-def max_t(
-    observed: Floats,
-    task: Task,
-    n_replicates: int,
-    data: Sequence[Array],
-    alternative: str,
-    exact: bool,
-    execution: Execution,
-) -> Outcome:
+def max_t(evaluator: Evaluator, stream: Stream, data: Sequence[Array], alternative: str) -> Outcome:
+    n_replicates, exact, observed = stream.n_replicates, stream.exact, evaluator.estimate
     maxima = allocate((), n_replicates)
     shape, estimate = observed.shape, observed.reshape(-1)
-    stream = _Stream(task, len(estimate), execution)
-    first = execution.fill(allocate(shape, min(_ROUGH, n_replicates)), task)
+    first = stream.execution.fill(allocate(shape, _ROUGH), stream.pilot)
     tolerance = ties.tolerance(observed, first, data).reshape(-1)
     first = np.column_stack([estimate, first.reshape(len(estimate), -1)])
 
     with np.errstate(all="ignore"):
-        centres, deviations = _scales(stream, first, tolerance, n_replicates, exact)
+        centres, deviations = _scales(evaluator, stream, first, tolerance)
         slopes = (-1 if alternative == "less" else 1) / deviations
         scores = (estimate - centres) * slopes
         two_sided = alternative == "two-sided"
@@ -84,7 +79,7 @@ def max_t(
 
 
 def _scales(
-    stream: _Stream, first: Floats, tolerance: Floats, n_replicates: int, exact: bool
+    evaluator: Evaluator, stream: Stream, first: Floats, tolerance: Floats
 ) -> tuple[Floats, Floats]:
     """Each column's null mean and deviation; NaN if it is undefined or nothing changes it.
 
@@ -96,14 +91,27 @@ def _scales(
 
     def measured(stop: int) -> tuple[Floats, Floats]:
         sums = stream.total(stop, lambda _, values: family.moment_sums(values, origins, units))
-        if not exact:  # the data is one more arrangement
+        if not stream.exact:  # the data is one more arrangement
             sums += family.moment_sums(first[:, :1], origins, units)
         centres, deviations = family.moments(sums, origins, units)
+        # A null that is symmetric about 0 must tie with its mirror image.
+        centres *= np.abs(centres) > deviations * (1e-3 + 4 / math.sqrt(stop) * (not stream.exact))
         return centres, np.where(deviations > tolerance, deviations, np.nan)
 
-    if exact or n_replicates <= _PILOT:
-        return measured(n_replicates)
-    return _shared_scale(*measured(_PILOT)) or measured(n_replicates)
+    if stream.exact or stream.n_replicates <= _PILOT or _has_units(evaluator):
+        return measured(stream.n_replicates)
+    return _shared_scale(*measured(_PILOT)) or measured(stream.n_replicates)
+
+
+def _has_units(evaluator: Evaluator) -> bool:
+    data = evaluator.data
+    if data.lanes is None or any(array.dtype.kind not in "iuf" for array in data.arrays()):
+        return True
+    try:
+        again = evaluator.on(data.mapped(lambda values: 2.0 * values)).estimate
+    except Exception:  # it cannot take such data
+        return True
+    return not np.allclose(again, evaluator.estimate, rtol=1e-9, atol=0, equal_nan=True)
 
 
 def _shared_scale(centres: Floats, deviations: Floats) -> tuple[Floats, Floats] | None:

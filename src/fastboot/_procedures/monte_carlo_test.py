@@ -78,6 +78,11 @@ def monte_carlo_test(
         fewest_rows=1,
         to_pair=None,
     )
+    if problem.data.lanes is None:
+        raise TypeError(
+            "`rvs` draws arrays, so `statistic` cannot take a whole frame; pass its columns."
+        )
+    problem.cure = "Drop them first."
     problem.subject.obstacle = "`rvs` draws the data in Python"
 
     def simulate() -> Outcome:

@@ -4,17 +4,20 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fastboot._data.labels import column_names, label_codes
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.task import MAX_VALUES, allocate
 from fastboot._inference import options
 from fastboot._procedures import arguments
-from fastboot._procedures.max_t import max_t
+from fastboot._procedures.max_t import Stream, max_t
 from fastboot._procedures.problem import Problem
 from fastboot._procedures.testing import Outcome, compared, result_of
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes import permutations
 from fastboot._typing import Seed
+from fastboot._warn import warn
 
 
 def permutation_test(
@@ -89,7 +92,7 @@ def permutation_test(
         nan_policy=nan_policy,
         batch=batch,
         batch_first=True,
-        to_pair="permutation_type='pairings'",
+        to_pair="permutation_type='pairings'` or `'samples'",
         label_columns=column_names(strata),
     )
     if kind == "independent" and len(problem.data.samples) < 2:
@@ -118,9 +121,23 @@ def permutation_test(
         task = source.replicates(arrangements.draws(None if exact else key))
         estimate, numbers = observed.estimate, arrangements.source.numbers()
         if adjusted:
-            return max_t(estimate, task, count, numbers, alternative, exact, execution)
+            # The first arrangements in turn are all much like the data.
+            pilot = source.replicates(arrangements.draws((0, 0))) if exact else task
+            stream = Stream(task, pilot, count, exact, execution)
+            return max_t(observed, stream, numbers, alternative)
         null = execution.fill(allocate(estimate.shape, count), task)
-        return compared(estimate, null, numbers, alternative, exact)
+        outcome = compared(estimate, null, numbers, alternative, exact)
+        if (
+            kind == "pairings"
+            and part.lanes is None
+            and len(part.variables) == 1
+            and np.allclose(null, null[..., :1], 1e-9, 0)
+        ):
+            warn(
+                "Reordering a single sample moves whole rows, and this statistic does not depend "
+                "on their order. To test two columns for independence, pass them as two samples."
+            )
+        return outcome
 
     outcomes = problem.solve(lambda: list(map(test, problem.evaluators)))
     return result_of("Permutation test", problem, outcomes, alternative)

@@ -2,28 +2,28 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fastboot._data.samples import Data
+from fastboot._data.samples import Data, TooFewRows
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
 from fastboot._inference import options
 from fastboot._procedures import arguments
 from fastboot._results.table import Labels
+from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
-from fastboot._typing import Array, Floats, Indices, Mask
+from fastboot._typing import Array, Floats, Indices, Key, Mask
 from fastboot._warn import warn
 
 T = TypeVar("T")
 
 
-class TooFewRows(ValueError):
-    """Ends a call, but only marks a group of `by`."""
-
-
 class Problem:
+    cure = "Pass `nan_policy='omit'` to leave them out."
+
     def __init__(
         self,
         data: Any,
@@ -38,6 +38,7 @@ class Problem:
         fewest_rows: int = 2,
         to_pair: str | None = "paired=True",
         label_columns: Sequence[Any] = (),
+        scheme: Scheme = ORDINARY,
     ) -> None:
         self.subject = Subject(
             statistic,
@@ -45,37 +46,48 @@ class Problem:
             arguments.optional_count("batch", batch),
             batch_first,
         )
+        self.scheme = scheme
+        self.subject.weighted_by = scheme if scheme.weighted else None
         self.data = self.subject.read(
             data,
             paired=arguments.flag("paired", paired),
             axis=arguments.integer("axis", axis),
-            label_columns=label_columns,
+            label_columns=[*label_columns, *scheme.columns],
         )
         self._policy = options.choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
         self._fewest_rows = fewest_rows
         self._to_pair = to_pair
-        self.evaluators: list[Evaluator] = []
 
     def restricted(self, rows: list[Indices]) -> "Problem":
         problem = copy.copy(self)
         problem.subject, problem.data = copy.copy(self.subject), self.data.subset(rows)
         return problem
 
-    def solve(self, procedure: Callable[[], T]) -> T:
-        """Set `evaluators`, for the data whole or else lane by lane, and run a procedure on them.
-
-        If a resample turns out to be beyond the compiled statistic, start again by calling it.
-        """
+    @cached_property
+    def evaluators(self) -> list[Evaluator]:
+        """For the data whole, or else lane by lane."""
         parts = self._parts()
         self.subject.check(self.data, self._to_pair)
-        self.evaluators = list(map(self.subject.evaluator, parts))
-        if self.evaluators[0].of_pairs:
+        evaluators = list(map(self.subject.evaluator, parts))
+        if evaluators[0].of_pairs:
             self.subject.refuse_unpaired(self._to_pair)
+        return evaluators
+
+    @property
+    def uses_extremes(self) -> bool:
+        return self.subject.is_extreme or bool(self.evaluators[0].quantile_levels & {0, 1})
+
+    def designs(self, key: Key) -> list[Design]:
+        extreme = self.scheme != ORDINARY and self.uses_extremes
+        return [self.scheme.design(each.data, key, extreme) for each in self.evaluators]
+
+    def solve(self, procedure: Callable[[], T]) -> T:
+        """If a resample proves to be beyond the compiled statistic, start again by calling it."""
         try:
             return procedure()
         except NotCompiled as obstacle:
             self.subject.obstacle = str(obstacle)
-        self.evaluators = list(map(self.subject.evaluator, parts))
+        del self.evaluators
         return procedure()
 
     def _parts(self) -> list[Data]:
@@ -111,16 +123,9 @@ class Problem:
         """The parts' arrays as one, with the lanes ahead of the last `trailing` axes."""
         if len(arrays) == 1:
             return arrays[0]
+        arrays = padded(arrays) if trailing else arrays
         shape, split = arrays[0].shape, arrays[0].ndim - trailing
         return np.stack(arrays, axis=split).reshape(shape[:split] + self.lanes + shape[split:])
-
-    def joined_padded(self, arrays: Sequence[Floats]) -> Floats:
-        """Join along the lanes; those that omit more rows may be shorter, and end with NaN."""
-        longest = max(each.shape[-1] for each in arrays)
-        if any(each.shape[-1] < longest for each in arrays):
-            gaps = (np.full((*a.shape[:-1], longest - a.shape[-1]), np.nan) for a in arrays)
-            arrays = [np.concatenate(pair, axis=-1) for pair in zip(arrays, gaps, strict=True)]
-        return self.joined(arrays, trailing=1)
 
     def share(self, part: int, array: Array, trailing: int = 0) -> Array:
         """The inverse of `joined`."""
@@ -140,10 +145,17 @@ class Problem:
         if n_missing:
             warn(
                 f"`data` has {n_missing:,} missing value(s), which make the statistic and its "
-                "result NaN. Pass `nan_policy='omit'` to leave them out."
+                f"result NaN. {self.cure}"
             )
         else:
             warn("The statistic is undefined (NaN) on the data as given, and so is its result.")
+
+
+def padded(arrays: Sequence[Floats]) -> list[Floats]:
+    """Parts with fewer rows may have fewer values, and then end with NaN."""
+    longest = max(each.shape[-1] for each in arrays)
+    gaps = (np.full((*each.shape[:-1], longest - each.shape[-1]), np.nan) for each in arrays)
+    return [np.concatenate(pair, axis=-1) for pair in zip(arrays, gaps, strict=True)]
 
 
 def _without_missing(data: Data, policy: str) -> list[Data]:

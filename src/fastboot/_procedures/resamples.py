@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._data.samples import MAX_ROWS
+from fastboot._data.samples import MAX_ROWS, Data, Sample, Variable
 from fastboot._procedures import arguments
-from fastboot._schemes.draw import Draw, drawn_rows, with_replacement
+from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Array, Seed
 
 _CHUNK_CELLS = 1 << 16
 
 
 def indices(
-    n: int | Sequence[int], n_resamples: int, *, rng: Seed = None, random_state: Any = None
+    n: int | Sequence[int],
+    n_resamples: int,
+    *,
+    scheme: Any = None,
+    rng: Seed = None,
+    random_state: Any = None,
 ) -> Iterator[Any]:
     """Iterate over the rows of each resample that `bootstrap` draws from this `rng`.
 
@@ -23,8 +28,8 @@ def indices(
     n : int or sequence of int
         Rows in the sample, or in each of several unpaired samples.
     n_resamples : int
-    rng, random_state : optional
-        As in `bootstrap`.
+    scheme, rng, random_state : optional
+        As in `bootstrap`. There is no data here, so give labels as arrays and blocks a length.
 
     Yields
     ------
@@ -44,17 +49,24 @@ def indices(
     >>> np.allclose(own, fb.bootstrap(x, np.mean, n_resamples=100, rng=1).bootstrap_distribution)
     True
     """
-    return _iterate(n, n_resamples, rng, random_state, drawn_rows)
+    if arguments.scheme(scheme).weighted:
+        raise ValueError(f"{scheme!r} weights the rows, and does not list them; use `fb.counts`.")
+    return _iterate(n, n_resamples, scheme, rng, random_state, drawn_rows)
 
 
 def counts(
-    n: int | Sequence[int], n_resamples: int, *, rng: Seed = None, random_state: Any = None
+    n: int | Sequence[int],
+    n_resamples: int,
+    *,
+    scheme: Any = None,
+    rng: Seed = None,
+    random_state: Any = None,
 ) -> Iterator[Any]:
     """Iterate over how often each row is drawn in the resamples of `indices`.
 
     Parameters
     ----------
-    n, n_resamples, rng, random_state
+    n, n_resamples, scheme, rng, random_state
         As in `indices`.
 
     Yields
@@ -70,14 +82,18 @@ def counts(
     """
 
     def chunk(draws: Sequence[Draw], start: int, stop: int) -> list[Array]:
-        return [draw.row_counts(np.arange(start, stop)).astype(np.int64) for draw in draws]
+        return [
+            draw.row_counts(np.arange(start, stop)).astype(float if draw.sampler.real else np.int64)
+            for draw in draws
+        ]
 
-    return _iterate(n, n_resamples, rng, random_state, chunk)
+    return _iterate(n, n_resamples, scheme, rng, random_state, chunk)
 
 
 def _iterate(
     n: Any,
     n_resamples: Any,
+    scheme: Any,
     rng: Any,
     random_state: Any,
     chunk: Callable[[Sequence[Draw], int, int], Any],
@@ -89,7 +105,11 @@ def _iterate(
         raise ValueError(f"`n` must give at least one sample, of at most {MAX_ROWS:,} rows.")
     total = arguments.integer("n_resamples", n_resamples, least=0)
     key = arguments.draw_key(rng, random_state)
-    draws = [with_replacement(key, sample, size) for sample, size in enumerate(sizes)]
+    rows = Data(tuple(Sample((Variable(np.arange(size)),), size) for size in sizes), ())
+    design = arguments.scheme(scheme).design(rows, key, extreme=False)
+    if design.simulation:
+        raise ValueError(f"{scheme!r} makes new values, and draws no rows.")
+    draws = design.draws
     step = max(1, _CHUNK_CELLS // sum(sizes))
     return (
         resample if several else resample[0]

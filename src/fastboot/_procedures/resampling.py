@@ -1,18 +1,18 @@
 """The bootstrap of one problem: its replicates, and what its intervals need."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fastboot._data.samples import Data
 from fastboot._engine.evaluator import Evaluator, Studentized
 from fastboot._engine.execution import Execution
-from fastboot._engine.task import allocate, in_pieces
-from fastboot._inference import distribution, ties
+from fastboot._engine.simulated import simulated
+from fastboot._engine.task import Task, allocate, in_pieces
+from fastboot._inference import distribution, exact, ties
 from fastboot._inference.intervals import Replicates
 from fastboot._procedures.jackknife import leave_out_each
-from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._schemes import enumeration
+from fastboot._schemes.scheme import Design
 from fastboot._typing import Floats, Key
 
 NOT_A_CONTINUATION = "`bootstrap_result` comes from other data, or another statistic or scheme."
@@ -22,17 +22,25 @@ _RECHECKED = 8
 class Resampling:
     """The bootstrap of one evaluator."""
 
-    def __init__(self, evaluator: Evaluator, key: Key, execution: Execution) -> None:
+    def __init__(
+        self, evaluator: Evaluator, design: Design, key: Key, execution: Execution
+    ) -> None:
         self.evaluator = evaluator
+        self.design = design
         self.key = key
         self.execution = execution
-        self.draws = self._draws(evaluator.data)
 
-    def _draws(self, data: Data, first_sample: int = 0) -> Sequence[Draw]:
-        return [with_replacement(self.key, i, n) for i, n in enumerate(data.sizes, first_sample)]
+    def _replicates(self) -> Task:
+        if self.design.simulation:
+            return simulated(self.evaluator, self.design.simulation, None)
+        return self.evaluator.replicates(self.design.draws)
 
     def _studentized(self) -> Studentized:
-        return self.evaluator.studentized(self.draws, lambda d: self._draws(d, len(self.draws)))
+        evaluator, design = self.evaluator, self.design
+        if design.simulation:
+            task = simulated(evaluator, design.simulation, design.draws)
+            return Studentized(task, evaluator.standard_error(design.draws))
+        return evaluator.studentized(design.draws, self.key)
 
     def check_continues(self, earlier: Replicates, n_foreign: int) -> None:
         """The last few of the earlier replicates must come out again."""
@@ -43,7 +51,7 @@ class Resampling:
 
         def again() -> Floats:
             if earlier.errors is None:
-                return in_pieces(self.evaluator.replicates(self.draws), start, stop)
+                return in_pieces(self._replicates(), start, stop)
             return in_pieces(self._studentized().task, start, stop)[0]
 
         values, slack = again(), 1e3 * earlier.tolerance[..., None]
@@ -71,15 +79,36 @@ class Resampling:
         else:
             values = allocate(estimate.shape, start + n_new)
             values[..., :start] = earlier.values
-            self.execution.fill(values, self.evaluator.replicates(self.draws), start)
+            self.execution.fill(values, self._replicates(), start)
         tolerance = ties.tolerance(estimate, values, self.evaluator.data.numbers())
-        return Replicates(estimate, values, tolerance, None, errors, observed_error)
+        scale = None if self.design.scale == 1 else np.full(estimate.shape, self.design.scale)
+        return Replicates(estimate, values, tolerance, None, errors, observed_error, scale)
+
+    def enumerate(self, studentize: bool) -> Replicates:
+        scheme = self.design.rules.scheme
+        if not scheme.enumerable:
+            raise ValueError(f"The resamples of {scheme!r} cannot be listed; give `n_resamples`.")
+        draws, count = enumeration.enumerated(self.design.draws)
+        listed = Resampling(
+            self.evaluator, replace(self.design, draws=draws), self.key, self.execution
+        )
+        every = listed.resample(count, studentize=studentize)
+        both = np.stack([every.values] if every.errors is None else [every.values, every.errors])
+        tolerance = np.broadcast_to(every.tolerance, both.shape[:-1])
+        both, chances = exact.distinct(both, tolerance, enumeration.probabilities(draws, count))
+        return replace(
+            every,
+            values=both[0],
+            errors=both[1] if studentize else None,
+            probabilities=np.broadcast_to(chances, both.shape[1:]),
+        )
 
     def acceleration(self, tolerance: Floats) -> Floats:
-        if not np.isfinite(self.evaluator.estimate).any():
+        draws = self.design.jackknifed
+        if draws is None or not np.isfinite(self.evaluator.estimate).any():
             return np.zeros(tolerance.shape)
         quiet = replace(self.execution, progress=self.execution.progress and None)
-        values = leave_out_each(self.evaluator, self.draws, quiet, self.key)
+        values = leave_out_each(self.evaluator, draws, quiet, self.key)
         return distribution.acceleration(values, tolerance)
 
     def detach(self) -> None:

@@ -10,7 +10,7 @@ from fastboot._inference.pvalues import PValue
 from fastboot._procedures.problem import Problem
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.table import frozen
-from fastboot._typing import Array, Floats
+from fastboot._typing import Array, Floats, Mask
 from fastboot._warn import warn
 
 
@@ -24,6 +24,13 @@ class Outcome:
     n_undefined: Array
     exact: bool = False
     unadjusted: Floats | None = None
+
+    def where(self, chosen: Mask, other: "Outcome") -> "Outcome":
+        pvalue = PValue(*np.where(chosen, self.pvalue, other.pvalue))
+        null = np.where(chosen[..., None], self.null, other.null)
+        return Outcome(
+            self.estimate, null, pvalue, np.where(chosen, self.n_undefined, other.n_undefined)
+        )
 
 
 def compared(
@@ -42,7 +49,7 @@ def result_of(
     estimate = problem.joined([each.estimate for each in outcomes])
     pvalue = problem.joined([each.pvalue.value for each in outcomes])
     n_undefined = problem.joined([each.n_undefined for each in outcomes])
-    null = problem.joined_padded([each.null for each in outcomes])
+    null = problem.joined([each.null for each in outcomes], trailing=1)
     problem.warn_if_undefined(estimate)
     most_undefined = np.max(n_undefined * ~np.isnan(estimate))
     if most_undefined:

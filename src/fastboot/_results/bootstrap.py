@@ -8,7 +8,8 @@ import numpy as np
 
 from fastboot._inference import options
 from fastboot._inference.intervals import METHODS, Replicates, Summary, summarise
-from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen
+from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen, scheme_note
+from fastboot._schemes.scheme import ORDINARY, Rules
 from fastboot._typing import Floats, Key
 from fastboot._warn import warn
 
@@ -50,11 +51,13 @@ class Run:
 
     replicates: Replicates
     late_acceleration: Deferred
+    rules: Rules
+    method: str  # that it was drawn for
+    uses_extremes: bool
     key: Key
     n_foreign: int  # leading replicates that came from another library
     engine: str
     reason: str | None
-    uses_extremes: bool
     labels: Labels
 
 
@@ -72,12 +75,16 @@ class BootstrapResult(Tabular):
         The replicates' standard deviation, and their mean less `statistic`.
     bootstrap_distribution : ndarray
         The replicates, along the last axis. Undefined ones are NaN.
+    probabilities : ndarray or None
+        With ``n_resamples=np.inf``, that of each distinct value in `bootstrap_distribution`.
     monte_carlo_error : ConfidenceInterval
         The standard deviation of each limit from one seed to the next.
     n_undefined : int or ndarray
         How many replicates the interval leaves out.
     method, confidence_level, alternative
         The settings of `confidence_interval`.
+    scheme : scheme or None
+        With any length, size or distribution that was estimated filled in.
     engine : str
         ``"native"`` if the statistic ran in the kernel, ``"python"`` if it was called.
 
@@ -100,7 +107,8 @@ class BootstrapResult(Tabular):
         object.__setattr__(self, "_summary", summary)
 
     def _summarise(self, method: str, level: float, alternative: str) -> Summary:
-        replicates = self._run.replicates
+        replicates, rules = self._run.replicates, self._run.rules
+        rules.check(method)
         if method == "BCa" and replicates.acceleration is None:
             replicates = replace(replicates, acceleration=self._run.late_acceleration.get())
         needs = {"BCa": replicates.acceleration, "studentized": replicates.errors}
@@ -109,7 +117,7 @@ class BootstrapResult(Tabular):
                 f"This result lacks what `method={method!r}` needs. Call `bootstrap` again with "
                 f"`method={method!r}, bootstrap_result=result, n_resamples=0`."
             )
-        summary = summarise(replicates, method, level, alternative)
+        summary = summarise(replicates, method, level, alternative, method in rules.recentred)
         _warn_of_trouble(summary, replicates, method)
         return summary
 
@@ -156,6 +164,16 @@ class BootstrapResult(Tabular):
         return frozen(self._run.replicates.values)
 
     @property
+    def probabilities(self) -> Floats | None:
+        chances = self._run.replicates.probabilities
+        return None if chances is None else frozen(chances)
+
+    @property
+    def scheme(self) -> Any:
+        scheme = self._run.rules.scheme
+        return None if scheme == ORDINARY else scheme
+
+    @property
     def confidence_interval(self) -> ConfidenceInterval:
         return as_interval(self._summary.limits)
 
@@ -181,9 +199,10 @@ class BootstrapResult(Tabular):
 
     def _table(self) -> Table:
         side = "" if self.alternative == "two-sided" else " one-sided"
+        count = self.bootstrap_distribution.shape[-1] if self.probabilities is None else None
         title = (
             f"Bootstrap: {100 * self.confidence_level:g}%{side} {self.method} interval "
-            f"from {self.bootstrap_distribution.shape[-1]:,} resamples"
+            f"from {'all' if count is None else f'{count:,}'} resamples"
         )
         columns = {
             "statistic": self.statistic,
@@ -194,14 +213,15 @@ class BootstrapResult(Tabular):
         }
         if np.any(self._summary.n_undefined[self._run.labels.usable]):
             columns["n_undefined"] = self.n_undefined
-        return Table(title, self._run.labels, columns, [engine_note(self.engine, self._run.reason)])
+        notes = [*scheme_note(self.scheme), engine_note(self.engine, self._run.reason)]
+        return Table(title, self._run.labels, columns, notes)
 
 
 def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> None:
     n_resamples = replicates.values.shape[-1]
     # An undefined estimate has its own warning, and a single point has no pivots to lose.
     regular = ~np.isnan(replicates.estimate) & ~summary.degenerate
-    if n_resamples > 1 and summary.degenerate.any():
+    if (n_resamples > 1 or replicates.probabilities is not None) and summary.degenerate.any():
         from scipy.stats import DegenerateDataWarning
 
         message = (
@@ -210,11 +230,11 @@ def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> N
         )
         warn(message, DegenerateDataWarning)
     if (summary.n_undefined * regular).any():
-        message = (
-            f"{np.max(summary.n_undefined * regular):,} of {n_resamples:,} replicates are "
-            "undefined, and are left out of the interval; see `n_undefined`."
+        share = f"{np.max(summary.n_undefined * regular):,} of {n_resamples:,}"
+        warn(
+            f"{share if replicates.probabilities is None else 'Some'} replicates are undefined, "
+            "and are left out of the interval; see `n_undefined`."
         )
-        warn(message)
     elif (np.isnan(summary.limits).any(axis=-1) & regular).any():
         message = (
             f"The {method} interval is undefined, since the replicates are infinite or all lie on "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastboot._results.bootstrap import ConfidenceInterval
-from fastboot._results.table import Labels, Table, Tabular, engine_note
+from fastboot._results.table import Labels, Table, Tabular, engine_note, scheme_note
 from fastboot._typing import Floats
 
 
@@ -17,12 +17,14 @@ class JackknifeResult(Tabular):
     statistic : float or ndarray
         The statistic of the data as given.
     values : ndarray
-        The statistic with each row left out, along the last axis; sample after sample if there
-        are several.
+        The statistic with each row, cluster or block left out, along the last axis; sample after
+        sample, and stratum after stratum.
     bias, standard_error : float or ndarray
+        Within strata there is no estimate of the bias, which is NaN.
     confidence_interval : ConfidenceInterval
         `statistic` plus and minus a t quantile times `standard_error`.
     confidence_level : float
+    scheme : scheme or None
     engine : str
         ``"native"`` if the statistic ran in the kernel, ``"python"`` if it was called.
 
@@ -39,6 +41,7 @@ class JackknifeResult(Tabular):
     standard_error: Any
     confidence_interval: ConfidenceInterval
     confidence_level: float
+    scheme: Any
     engine: str
     _reason: str | None
     _labels: Labels
@@ -54,4 +57,5 @@ class JackknifeResult(Tabular):
             "standard_error": self.standard_error,
             "bias": self.bias,
         }
-        return Table(title, self._labels, columns, [engine_note(self.engine, self._reason)])
+        notes = [*scheme_note(self.scheme), engine_note(self.engine, self._reason)]
+        return Table(title, self._labels, columns, notes)

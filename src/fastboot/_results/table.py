@@ -19,7 +19,7 @@ _SHOWN_ROWS = 20
 class Labels:
     """What the axes of a statistic are called: groups first, then outputs, then lanes."""
 
-    name: str
+    name: str | None  # None if the rows need no names
     outputs: tuple[Any, ...] | None = None
     lanes: tuple[Any, ...] | None = None
     backend: str = "pandas"  # the library of the user's frame
@@ -46,6 +46,8 @@ class Labels:
         return [f"{a}[{', '.join(map(str, rest))}]" if rest else str(a) for a, *rest in entries]
 
     def columns(self, shape: tuple[int, ...]) -> dict[Any, list[Any]]:
+        if self.name is None:
+            return {}
         if not self.by:
             return {"name": self.names(shape)}
         names = self.names(shape[1:])
@@ -75,7 +77,7 @@ class Table:
     def _cells(self) -> tuple[list[list[str]], int]:
         """The header and rows as text, and how many columns are labels."""
         keys, columns = self.flat()
-        count = len(next(iter(keys.values())))
+        count = len(next(iter(columns.values())))
         shown = list(range(count))
         if count > _SHOWN_ROWS:
             shown = shown[: _SHOWN_ROWS // 2] + shown[-_SHOWN_ROWS // 2 :]
@@ -86,7 +88,7 @@ class Table:
         ]
         if len(shown) < count:
             rows.insert(_SHOWN_ROWS // 2, ["..."] * len(rows[0]))
-        return [[*map(str, self.labels.by), "", *columns], *rows], len(keys)
+        return [[*map(str, self.labels.by), *[""] * bool(keys), *columns], *rows], len(keys)
 
     def text(self) -> str:
         cells, n_keys = self._cells()
@@ -158,6 +160,10 @@ class Tabular:
 
 def engine_note(engine: str, reason: str | None) -> str:
     return f"Engine: {engine}." if reason is None else f"Engine: {engine}, since {reason}."
+
+
+def scheme_note(scheme: Any) -> list[str]:
+    return [] if scheme is None else [f"Scheme: {scheme!r}."]
 
 
 def frozen(values: Any) -> Any:

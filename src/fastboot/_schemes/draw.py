@@ -1,12 +1,22 @@
 """What a scheme hands to the engine for one sample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._typing import Array, Indices, Key
+from fastboot._schemes.deletions import Deletions
+from fastboot._typing import Array, Floats, Indices, Key
+
+
+class Summed(NamedTuple):
+    """Another way to the same sums: each is its base plus its column under the sampler."""
+
+    sampler: _core.Sampler
+    columns: list[Array]
+    bases: list[Floats]
 
 
 @dataclass(frozen=True)
@@ -15,34 +25,41 @@ class Draw:
 
     sampler: _core.Sampler
     n_rows: int
-    size: int  # rows in a resample
+    size: int | None  # rows in a resample, unless that varies
     # A sampler that serves several samples gives each a stretch of its units and of its draws.
     first_unit: int = 0
     first_draw: int = 0
     positions: Indices | None = None  # which of the draws goes to each position
-    row_of_unit: Indices | None = None  # when only some rows can be drawn
-    shortcuts: bool = True  # whether any way to the same distribution will do
+    row_of_unit: Indices | None = None  # when units are some rows, or rows in another order
+    unit_of_row: Indices | None = None  # when a unit is several rows
+    strata: tuple[int, ...] = ()  # the units in each, if there are several
+    shortcuts: bool = False  # the rows are independent, and any way to that distribution will do
 
     @property
     def n_units(self) -> int:
         return self.n_rows if self.row_of_unit is None else len(self.row_of_unit)
 
-    def independent_rows(self) -> _core.Multinomial | None:
-        """The sampler, if it draws every row independently and with equal chances."""
-        sampler = self.sampler
-        return sampler if self.shortcuts and isinstance(sampler, _core.Multinomial) else None
-
-    def by_unit(self, terms: Array) -> Array:
-        return terms if self.row_of_unit is None else terms[..., self.row_of_unit]
+    @property
+    def exchangeable(self) -> bool:
+        """Whether a variance follows from the sums of the units and of their squares."""
+        return not self.strata
 
     @property
     def only_reorders(self) -> bool:
         return isinstance(self.sampler, _core.Whole)
 
-    def rows(self, units: Indices) -> Indices:
+    def by_unit(self, terms: Array) -> Array:
+        return terms if self.row_of_unit is None else terms[..., self.row_of_unit]
+
+    def summed(self, terms: list[Array]) -> Summed | None:
+        """A quicker way to sums of these terms by unit, if there is one and it is as accurate."""
+        return None
+
+    def rows(self, units: Indices) -> Any:
         """This sample's rows, from the sampler's units for each replicate."""
-        own = units[:, self.first_draw : self.first_draw + self.size]
+        own = units[:, self.first_draw :][:, : self.size]
         rows = own - self.first_unit if self.first_unit else own
+        rows = rows if self.row_of_unit is None else self.row_of_unit[rows]
         return rows if self.positions is None else rows[:, self.positions]
 
     def unit_counts(self, replicates: Indices) -> Array:
@@ -50,14 +67,36 @@ class Draw:
         return counts[:, self.first_unit : self.first_unit + self.n_units]
 
     def row_counts(self, replicates: Indices) -> Array:
+        drawn = self.unit_counts(replicates)
         if self.row_of_unit is None:
-            return self.unit_counts(replicates)
+            return drawn if self.unit_of_row is None else drawn[:, self.unit_of_row]
         counts = np.zeros((len(replicates), self.n_rows))
-        counts[:, self.row_of_unit] = self.unit_counts(replicates)
+        counts[:, self.row_of_unit] = drawn
         return counts
 
+    def spread(self, effects: Floats, replicates: Indices | None) -> Floats:
+        """The variance of a sum of the units' effects, judged from each resample or the data."""
+        counts = np.ones(self.n_units) if replicates is None else self.unit_counts(replicates)
+        sizes = np.array(self.strata or [self.n_units])
+        totals = np.add.reduceat(counts * effects, np.cumsum(sizes) - sizes, axis=-1)
+        return (counts * (effects - np.repeat(totals / sizes, sizes, axis=-1)) ** 2).sum(axis=-1)
 
-def drawn_rows(draws: Sequence[Draw], start: int, stop: int) -> list[Indices]:
+    def nested(self, key: Key, sample: int, period: int) -> "Draw":
+        """Replicates [b * period, (b + 1) * period) of this are drawn from resample b."""
+        sizes = self.strata or [self.n_units]
+        sampler = _core.Nested(self.sampler, _core.Multinomial(key, sample, sizes, sizes), period)
+        return replace(self, sampler=sampler, shortcuts=False)
+
+    def deletions(self, key: Key | None) -> Deletions:
+        return Deletions.of(self.strata or (self.n_units,), key)
+
+    def leaving_out(self, deletions: Deletions) -> Self:
+        """Replicate b of this is the b-th jackknife sample."""
+        size = self.size if self.strata else None
+        return replace(self, sampler=deletions.sampler(), size=size, shortcuts=False)
+
+
+def drawn_rows(draws: Sequence[Draw], start: int, stop: int) -> list[Any]:
     """For each sample, the rows of each replicate in the order that a callable sees."""
     samplers = {draw.sampler for draw in draws}
     units = {sampler: _core.units(sampler, start, stop) for sampler in samplers}
@@ -70,10 +109,23 @@ def one_resample(draws: Sequence[Draw], replicate: int) -> list[Indices]:
 
 def in_own_positions(strata: Indices) -> Indices | None:
     """`Draw.positions` for draws made stratum by stratum, so that each keeps its places."""
-    in_order = np.all(strata[1:] >= strata[:-1])
-    return None if in_order else np.argsort(np.argsort(strata, kind="stable"))
+    if np.all(strata[1:] >= strata[:-1]):
+        return None
+    positions = np.empty(len(strata), dtype=np.intp)
+    positions[order_of(strata)] = np.arange(len(strata))
+    return positions
+
+
+def order_of(codes: Indices) -> Indices:
+    """A stable argsort, which NumPy does by radix for narrow integers."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
 
 
 def with_replacement(key: Key, sample: int, n_rows: int, size: int | None = None) -> Draw:
     size = size or n_rows
-    return Draw(_core.Multinomial(key, sample, [n_rows], [size]), n_rows, size)
+    return Draw(_core.Multinomial(key, sample, [n_rows], [size]), n_rows, size, shortcuts=True)
+
+
+def substream(key: Key, number: int) -> Key:
+    """The key of a group, subset or data set. The kernel mixes it well."""
+    return key[0], key[1] ^ number << 32

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from fastboot import _core
 from fastboot._data.samples import Data, Sample, Variable, pooled
-from fastboot._schemes.draw import Draw, in_own_positions
+from fastboot._schemes.draw import Draw, Summed, in_own_positions
 from fastboot._typing import Array, Indices, Key
 
 _COUNTABLE = math.log(1e18)
@@ -25,6 +25,20 @@ class Arrangements:
     def total(self) -> float:
         """How many there are; infinite if too many to be worth counting."""
         return self.count() if self.log_count < _COUNTABLE else math.inf
+
+
+@dataclass(frozen=True)
+class _Flipped(Draw):
+    sampler: _core.Flips
+
+    def summed(self, terms: list[Array]) -> Summed | None:
+        """As changes from the second half, unless those would cancel."""
+        halves = [each.astype(np.float64).reshape(*each.shape[:-1], 2, -1) for each in terms]
+        for sizes in map(np.abs, halves):
+            if not np.all(8 * sizes.min(axis=-2).sum(-1) >= sizes.max(axis=-2).sum(-1)):
+                return None
+        changes = [each[..., 0, :] - each[..., 1, :] for each in halves]
+        return Summed(self.sampler.first_half(), changes, [h[..., 1:, :].sum(-1) for h in halves])
 
 
 def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
@@ -75,7 +89,7 @@ def within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
         source = data.of([Sample((_with_negatives(variables[0]),))])
 
     def draws(key: Key | None) -> list[Draw]:
-        return [Draw(_core.Flips(key or (0, 0), n_rows, key is None), 2 * n_rows, n_rows)]
+        return [_Flipped(_core.Flips(key or (0, 0), n_rows, key is None), 2 * n_rows, n_rows)]
 
     return Arrangements(source, n_rows * math.log(2), lambda: 2**n_rows, draws)
 

@@ -37,6 +37,8 @@ class Statistic:
             )
         if self.of_pairs and arrays[0].shape[-1] != arrays[1].shape[-1]:
             raise ValueError(f"{self.name} needs two samples of the same length.")
+        if any(array.shape[-1] == 0 for array in arrays):
+            return np.full(np.broadcast_shapes(*(each.shape[:-1] for each in arrays)), np.nan)[()]
         columns = (Column(0 if self.of_pairs else i, array) for i, array in enumerate(arrays))
         expression = Expression(self.formula(*columns))
         return expression.evaluate(expression.observed_reductions(), each_row_once)[..., 0][()]

@@ -65,6 +65,9 @@ class Size(Reduction):
         self.key = (Size, sample)
         self.n_rows = n_rows
 
+    def terms(self) -> Array:
+        return np.ones(self.n_rows)
+
     def observed(self) -> Floats:
         return np.array([self.n_rows], dtype=np.float64)
 

@@ -116,6 +116,10 @@ def trimmed_mean(x: Column, *, proportiontocut: float) -> Scalar:
     return _only_output(ranks.TrimmedMean(x, parameter=proportiontocut))
 
 
+def largest_gap(x: Column) -> Scalar:
+    return _only_output(ranks.LargestGap(x))
+
+
 def mean_difference(x: Column, y: Column) -> Scalar:
     return mean(x) - mean(y)
 

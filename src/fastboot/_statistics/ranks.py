@@ -92,6 +92,10 @@ class Neighbours(Ranked):
 
     def observed(self) -> Floats:
         # Sorting values is several times quicker than the argsort that a reducer needs.
+        column = self.columns[0]
+        if column.summable is None:
+            pair = np.sort(column.values)[..., self.ranks(column.values.shape[-1]), None]
+            return np.moveaxis(pair, -2, 0)
         pairs = [
             np.sort(x)[self.ranks(len(x))] if len(x) else np.full(2, np.nan)
             for _, (x,) in self.each_lane()
@@ -163,6 +167,15 @@ class RankCorrelation(Ranked):
         squares = [_products_without_each(r, r, len(r.order) - r.upper + r.lower) for r in (x, y)]
         products = _products_without_each(x, y, _concordance(x, y))
         return np.where(squares[0] * squares[1] > 0, products, np.nan) / np.sqrt(math.prod(squares))
+
+
+class LargestGap(Ranked):
+    """Kolmogorov's distance from the data, of a resample of the same size."""
+
+    def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
+        order = np.argsort(values[0])
+        ordered = values[0][order]
+        return _core.LargestGap(n_units, units[order], np.append(ordered[1:] > ordered[:-1], True))
 
 
 def midranks(x: Column) -> Column:

@@ -1,0 +1,76 @@
+"""A simultaneous confidence band for a distribution function."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboot._engine.task import allocate
+from fastboot._inference import options
+from fastboot._procedures import arguments
+from fastboot._procedures.problem import Problem
+from fastboot._results.band import DistributionBand
+from fastboot._results.table import frozen
+from fastboot._schemes.scheme import ordinary_draws
+from fastboot._statistics import formulas
+from fastboot._statistics.builtin import Statistic
+from fastboot._typing import Seed
+
+_LARGEST_GAP = Statistic("ecdf", formulas.largest_gap)
+
+
+def ecdf_band(
+    x: Any,
+    *,
+    confidence_level: float = 0.95,
+    n_resamples: float = 9999,
+    nan_policy: str = "raise",
+    rng: Seed = None,
+    random_state: Any = None,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> DistributionBand:
+    """Compute a band that holds the whole distribution function at once.
+
+    Its half-width is a quantile of the largest gap between a resample's empirical distribution
+    function and the data's. Unlike Kolmogorov's band, it narrows when the data has ties.
+
+    Parameters
+    ----------
+    x : array, list or Series
+        One sample of numbers.
+    confidence_level : float, default 0.95
+    nan_policy : {"raise", "omit"}
+    n_resamples, rng, random_state, workers, progress
+        As in `bootstrap`.
+
+    Returns
+    -------
+    DistributionBand
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> band = fb.ecdf_band(np.random.default_rng(0).normal(size=200), rng=1)
+    >>> float(band.half_width)
+    0.095
+    """
+    level = options.confidence(confidence_level)
+    count = arguments.integer("n_resamples", n_resamples, least=1)
+    policy = options.choice("nan_policy", nan_policy, ("raise", "omit"))
+    problem = Problem([x], _LARGEST_GAP, paired=False, axis=0, vectorized=None, nan_policy=policy)
+    if problem.data.lanes != ():
+        raise ValueError("`x` must be one column of numbers.")
+    (evaluator,) = problem.evaluators
+    task = evaluator.replicates(
+        ordinary_draws(evaluator.data, arguments.draw_key(rng, random_state))
+    )
+    gaps = arguments.execution(workers, progress).fill(allocate((), count), task)
+    points, counts = np.unique(evaluator.data.arrays()[0].astype(np.float64), return_counts=True)
+    return DistributionBand(
+        x=frozen(points),
+        ecdf=frozen(np.cumsum(counts) / counts.sum()),
+        half_width=np.quantile(gaps, level, method="higher"),
+        bootstrap_distribution=frozen(gaps),
+        confidence_level=level,
+        _labels=problem.labels,
+    )

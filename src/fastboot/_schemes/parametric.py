@@ -1,0 +1,127 @@
+"""The parametric bootstrap, which draws new values from a distribution."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.arrays import is_real
+from fastboot._data.samples import Data, Sample, Variable
+from fastboot._schemes.scheme import (
+    EVERY_METHOD,
+    Design,
+    Rules,
+    Scheme,
+    Simulation,
+    ordinary_draws,
+    preferring,
+)
+from fastboot._typing import Array, Key
+
+_BATCH_CELLS = 1 << 15
+# SciPy's discrete families have no `fit`. These have one parameter, which the mean gives.
+_FROM_MEAN: dict[str, Any] = {"poisson": float, "bernoulli": float, "geom": lambda mean: 1 / mean}
+
+
+@dataclass(frozen=True, repr=False)
+class Parametric(Scheme):
+    """Draw new samples from a distribution.
+
+    Parameters
+    ----------
+    distribution : scipy.stats family or frozen distribution
+        A family, such as ``scipy.stats.gamma``, is fitted to each sample and column by maximum
+        likelihood. A frozen one, such as ``scipy.stats.norm(0, 2)``, is used as it is.
+    fixed : dict, optional
+        Parameters to hold while fitting, as ``fit`` takes them: ``{"floc": 0}``.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> from scipy import stats
+    >>> scheme = fb.Parametric(stats.expon, {"floc": 0})
+    >>> fb.bootstrap([3, 5, 7, 18, 42], np.mean, scheme=scheme, rng=1).scheme
+    Parametric(expon(0, 15))
+    """
+
+    distribution: Any
+    fixed: dict[str, float] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        family = self.distribution
+        if not hasattr(getattr(family, "dist", family), "numargs"):
+            raise TypeError(
+                "`distribution` must be a family of `scipy.stats` such as `stats.norm`, or a "
+                f"frozen one such as `stats.norm(0, 2)`, not {family!r}."
+            )
+        if not self._is_frozen and not hasattr(family, "fit") and family.name not in _FROM_MEAN:
+            raise ValueError(f"SciPy cannot fit {family.name} by itself; pass it frozen.")
+        if self.fixed and not hasattr(family, "fit"):
+            raise ValueError("`fixed` is for a continuous family that is still to be fitted.")
+
+    @property
+    def _is_frozen(self) -> bool:
+        return hasattr(self.distribution, "dist")
+
+    def __repr__(self) -> str:
+        law = self.distribution
+        if not self._is_frozen:
+            return f"Parametric({law.name})"
+        named = (f"{name}={value:.4g}" for name, value in law.kwds.items())
+        return (
+            f"Parametric({law.dist.name}({', '.join([*(f'{v:.4g}' for v in law.args), *named])}))"
+        )
+
+    def _fitted(self, x: Array) -> Any:
+        family = self.distribution
+        if self._is_frozen:
+            return family
+        if not np.isfinite(x).all():
+            raise ValueError(
+                "`Parametric` cannot fit missing or infinite values; drop them, or pass "
+                "`nan_policy='omit'`."
+            )
+        x = x.astype(np.float64)
+        if hasattr(family, "fit"):
+            law = family(*family.fit(x, **self.fixed or {}))
+        else:
+            law = family(_FROM_MEAN[family.name](x.mean()))
+        if np.isnan(law.support()).any() or not (hasattr(law, "pdf") or law.pmf(x).all()):
+            raise ValueError(f"`data` is constant, or could not come from {family.name}.")
+        return law
+
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        arrays, lanes = data.arrays(), data.lanes
+        if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
+            raise ValueError(
+                "`Parametric` draws single numbers, so it cannot keep pairs or the rows of a frame "
+                "together. For a regression, see `fb.Residual`."
+            )
+        laws = [[self._fitted(array[lane]) for lane in np.ndindex(lanes)] for array in arrays]
+        batch = max(1, _BATCH_CELLS // sum(array.size for array in arrays))
+        only = laws[0][0] if len(laws) == len(laws[0]) == 1 else None
+        scheme = self if only is None else replace(self, distribution=only, fixed=None)
+        # The model's value of the statistic need not be the estimate, as with a median. A fitted
+        # edge is the estimate, and every replicate falls short of it.
+        recentred = tuple(method for method in EVERY_METHOD if method != "percentile")
+        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, preferring("BC"), recentred)
+        draws = ordinary_draws(data, key)
+        make = partial(_simulate, laws, data.sizes, lanes, key, batch)
+        return Design(rules, draws, draws, simulation=Simulation(make, batch))
+
+
+def _simulate(
+    laws: list[list[Any]],
+    sizes: tuple[int, ...],
+    lanes: tuple[int, ...],
+    key: Key,
+    batch: int,
+    number: int,
+) -> Data:
+    samples = []
+    for sample, (of_lanes, n_rows) in enumerate(zip(laws, sizes, strict=True)):
+        rng = np.random.default_rng([*key, sample, number])
+        values = np.array([law.rvs(size=(batch, n_rows), random_state=rng) for law in of_lanes])
+        samples.append(Sample((Variable(values.reshape(*lanes, batch, n_rows)),), n_rows))
+    return Data(tuple(samples), (*lanes, batch))
