@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: quickstart test test-slow lint benchmark
+.PHONY: quickstart test test-slow lint benchmark simulations
 
 quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
@@ -22,6 +22,9 @@ lint: $(VENV)/with-lint
 
 benchmark: $(VENV)/with-benchmark
 	$(BIN)/python -m pytest benchmarks -q -W ignore --benchmark-quiet $(ARGS)
+
+simulations: $(VENV)/built
+	$(BIN)/python benchmarks/simulations.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

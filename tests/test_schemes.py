@@ -41,6 +41,7 @@ KINDS = {
     "outlier": (np.mean, np.mean, (np.r_[1e13, X[1:]],)),
     "moment": (partial(np.var, ddof=1), partial(np.var, ddof=1), (X,)),
     "quantile": (fb.stat.quantile(0.3), partial(np.quantile, q=0.3), (X,)),
+    "vector": (lambda x: [x.mean(), np.median(x)],) * 2 + ((X,),),
     "extreme": (np.max, np.max, (X,)),
     "trimmed": (fb.stat.trimmed_mean(0.2), partial(stats.trim_mean, proportiontocut=0.2), (X,)),
     "pearson": (fb.stat.pearson, support.pearson, (LABELS, X)),
@@ -65,7 +66,7 @@ def test_the_kernel_equals_numpy(scheme, kind):
     for function, engine in ((statistic, "native"), (OneAtATime(twin), "python")):
         result = replicates(function, data, scheme, method="basic")
         assert result.engine == engine
-        np.testing.assert_allclose(result.bootstrap_distribution, expected, rtol=1e-11)
+        np.testing.assert_allclose(result.bootstrap_distribution.T, expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -111,6 +112,10 @@ def weighted_twins():
         "outlier": mean,
         "moment": lambda x, weights: mean((x - mean(x, weights)) ** 2, weights) * N / (N - 1),
         "quantile": lambda x, weights: np.quantile(x, 0.3, weights=weights, method="inverted_cdf"),
+        "vector": lambda x, weights: [
+            mean(x, weights),
+            np.quantile(x, 0.5, weights=weights, method="inverted_cdf"),
+        ],
         "trimmed": trimmed,
         "pearson": pearson,
         "spearman": lambda x, y, weights: pearson(signs(x) @ weights, signs(y) @ weights, weights),
@@ -132,7 +137,7 @@ def test_bayesian_weights(kind):
     expected = [twin(*data, w) for w in fb.counts(N, 40, scheme=fb.Bayesian(), rng=3)]
     for function in (statistic, twin):
         result = replicates(function, data, fb.Bayesian())
-        np.testing.assert_allclose(result.bootstrap_distribution, expected, rtol=1e-10)
+        np.testing.assert_allclose(result.bootstrap_distribution.T, expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("kind", KINDS)

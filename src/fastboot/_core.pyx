@@ -34,6 +34,7 @@ include "_kernel/derived.pxi"
 include "_kernel/reducer.pxi"
 include "_kernel/ranks.pxi"
 include "_kernel/linear.pxi"
+include "_kernel/losses.pxi"
 include "_kernel/callback.pxi"
 
 TILE_REPLICATES = TILE

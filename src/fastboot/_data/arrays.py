@@ -7,8 +7,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from fastboot._data.partitions import is_dask
 from fastboot._typing import Array, Mask
 
+_LAZY = "`data` is lazy; collect it into memory first. Only `bootstrap` takes Dask data as it is."
 _NUMBERS = (numbers.Real, Decimal, np.bool_)
 
 
@@ -17,7 +19,7 @@ def as_frame(data: Any) -> nw.DataFrame[Any] | None:
         return None
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError("`data` is a lazy frame; collect it into memory first.")
+        raise TypeError(_LAZY)
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
@@ -38,6 +40,8 @@ def _unpacked(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         return np.ma.filled(data.astype(np.float64 if is_real(data) else object), np.nan)
     if not isinstance(data, np.ndarray | list | tuple):
+        if is_dask(data):
+            raise TypeError(_LAZY)
         data = nw.from_native(data, allow_series=True, pass_through=True)
         if isinstance(data, nw.DataFrame):
             columns = [as_array(column) for column in data.iter_columns()]

@@ -37,7 +37,7 @@ def variance(
         ]
         if not draw.exchangeable:
             scale[cells] = sum(np.einsum("ij,ij->i", part, part) for part in parts)
-        redone = draw.spread(np.asarray(sum(parts)), start + cells[-1])
+        redone = draw.spread(np.asarray(sum(parts)), draw.numbers(start, cells))
         quick[cells] = np.where(redone > _NOISE * scale[cells], redone, 0.0)
     return quick
 

@@ -1,6 +1,6 @@
 """What the procedures ask of a statistic on some data, whichever engine runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from fastboot._data.samples import Data
 from fastboot._engine.task import Task, in_pieces
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
-from fastboot._typing import Floats, Key
+from fastboot._typing import Floats, Indices, Key
 
 INNER_RESAMPLES = 100
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -50,9 +50,18 @@ class Evaluator:
     def estimate(self) -> Floats:
         raise NotImplementedError
 
+    @property
+    def estimate_is_known(self) -> bool:
+        """If not, `estimate` is only that of some of the rows."""
+        return True
+
     def on(self, data: Data) -> "Evaluator":
         """The same statistic on other data."""
         raise NotImplementedError
+
+    def subsets(self, wanted: list[list[Indices]]) -> Iterable["Evaluator"]:
+        """The same statistic on each of several sets of rows."""
+        return (self.on(self.data.subset(rows)) for rows in wanted)
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
         raise NotImplementedError

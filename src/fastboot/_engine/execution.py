@@ -5,11 +5,11 @@ import math
 import os
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastboot._engine import remote
-from fastboot._engine.task import SHORTEST_RANGE, Consumer, Task, spans
+from fastboot._engine.task import SHORTEST_RANGE, Consumer, Task, spans, stop_if_abandoned
 from fastboot._engine.threads import run_preparing_ahead, run_together
 from fastboot._typing import Floats
 
@@ -35,6 +35,9 @@ class Execution:
     executor: Any = None
     progress: bool | None = None
 
+    def local(self) -> "Execution":
+        return replace(self, executor=None)
+
     def fill(self, out: Floats, task: Task, start: int = 0) -> Floats:
         """Write the replicates from `start` onwards into their places in `out`."""
 
@@ -57,8 +60,9 @@ class Execution:
                 return
             worthwhile = max(1, int((stop - start) * task.cost / SHORTEST_RANGE))
             n_threads = 1 if worthwhile == 1 else min(worthwhile, self.workers or default_threads())
-            if n_threads == 1 or (task.in_order and not self.workers):
+            if n_threads == 1 or (task.in_order and not (task.thread_safe or self.workers)):
                 for span in spans(task, start, stop, 1):
+                    stop_if_abandoned()
                     deliver(*span, task(*span))
             elif task.thread_safe or self.workers:
                 run_together(task, spans(task, start, stop, n_threads), deliver, n_threads)

@@ -11,7 +11,7 @@ from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._engine import delta
 from fastboot._engine.evaluator import Evaluator, Studentized
-from fastboot._engine.plan import KernelPass, Plan, Reduced, Reordering, unit_terms
+from fastboot._engine.plan import KernelPass, LanewisePass, Plan, Reduced, Reordering, unit_terms
 from fastboot._engine.shortcuts import OrderStatistics, shortened
 from fastboot._engine.task import Task
 from fastboot._schemes.deletions import Deletions
@@ -67,12 +67,12 @@ class Native(Evaluator):
         self, reduce: Callable[[int, int], Reduced], finish: Callable[..., Floats], cost: float
     ) -> Task:
         n_lanes = math.prod(self.data.lanes or ())
-        cost += 0.5 * n_lanes * len(self.expression.nodes)
+        cost += n_lanes * sum(node.cost for node in self.expression.nodes)
         return Task(
             prepare=lambda start, stop: (reduce(start, stop), start, stop),
             finish=lambda prepared: finish(*prepared),
             cost=cost,
-            longest=max(1, _RANGE_VALUES // n_lanes),
+            longest=max(1, _RANGE_VALUES // (1 if getattr(reduce, "lanewise", False) else n_lanes)),
             # Whole tiles share their passes over the data, unless one would outlast Ctrl-C.
             multiple=max(1, min(_core.TILE_REPLICATES, int(1e8 / cost))),
         )
@@ -140,10 +140,10 @@ class Native(Evaluator):
         deletions = draw.deletions(key if in_kernel else None)
 
         def counts_from(start: int) -> RowCounts:
-            def counts(of: int, replicates: Indices) -> Array:
+            def counts(of: int, cells: tuple[Indices, ...]) -> Array:
                 if of != sample:
-                    return each_row_once(of, replicates)
-                return draw.leaving_out(deletions).row_counts(start + replicates)
+                    return each_row_once(of, cells)
+                return draw.leaving_out(deletions).row_counts(start + cells[-1])
 
             return counts
 
@@ -176,6 +176,7 @@ class _Kernel:
         crossed: Collection[Hashable] = (),
     ) -> None:
         self.draws = list(draws)
+        self.lanewise = bool(draws[0].lanes)  # then a short range would be many short calls
         self.plans: list[Plan] = []
         self.sources: list[KernelPass | OrderStatistics] = []
         for sample, of_sample in enumerate(reductions):
@@ -186,14 +187,16 @@ class _Kernel:
             else:
                 self.sources.append(route)
         for sampler in dict.fromkeys(plan.draw.sampler for plan in self.plans):
-            self.sources.append(KernelPass([p for p in self.plans if p.draw.sampler is sampler]))
+            plans = [plan for plan in self.plans if plan.draw.sampler is sampler]
+            self.sources.append((LanewisePass if plans[0].draw.lanes else KernelPass)(plans))
         self.cost = sum(source.cost for source in self.sources)
 
     def __call__(self, start: int, stop: int) -> Reduced:
         return {key: value for source in self.sources for key, value in source(start, stop).items()}
 
     def row_counts_from(self, start: int) -> RowCounts:
-        return lambda sample, replicates: self.draws[sample].row_counts(start + replicates)
+        draws = self.draws
+        return lambda sample, cells: draws[sample].row_counts(draws[sample].numbers(start, cells))
 
 
 def _across(values: Floats, n_replicates: int) -> Floats:

@@ -51,7 +51,7 @@ class Plan:
             chosen = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
             self.reducers += chosen.reducers(draw.n_units, draw.unit_of_row)
         self.n_outputs = sum(reducer.n_outputs for reducer in self.reducers)
-        ranking = sum(each.cost * math.prod(each.lanes) for each in self.ranked)
+        ranking = sum(each.row_cost * math.prod(each.lanes) for each in self.ranked)
         cache_misses = min(10, 1 + draw.n_rows / 50_000)
         self.cost = 0.02 * n_columns * min(draw.n_units, self.sampler.n_units)
         self.cost += ranking * draw.n_rows * cache_misses
@@ -60,7 +60,7 @@ class Plan:
         """Move the terms into one matrix, and keep views of it."""
         n_units = next(iter(self.terms.values())).shape[-1]
         heights = [terms.size // n_units for terms in self.terms.values()]
-        matrix = _core.zero_columns(sum(heights), n_units)
+        matrix = self.matrix = _core.zero_columns(sum(heights), n_units)
         edges = itertools.pairwise(itertools.accumulate(heights, initial=0))
         for (key, terms), (first, last) in zip(self.terms.items(), edges, strict=True):
             self.terms[key] = matrix[first:last, :n_units].reshape(terms.shape)
@@ -101,6 +101,30 @@ class KernelPass:
             reduced |= plan.read(outputs[: plan.n_outputs])
             outputs = outputs[plan.n_outputs :]
         return reduced
+
+
+class LanewisePass(KernelPass):
+    """A pass for each lane, with that lane's sampler, sums and reducers of ranks."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        super().__init__(plans)
+        (plan,) = plans
+        n_lanes, n_sums = len(plan.draw.lanes), len(plan.matrix) if plan.terms else 0
+        ranked = plan.reducers[bool(n_sums) :]
+        widths = [1] * n_sums + [reducer.n_outputs for reducer in ranked]
+        lane_of_output = np.repeat(np.arange(len(widths)) % n_lanes, widths)
+        self.passes = []
+        for lane, draw in enumerate(plan.draw.lanes):
+            reducers = ranked[lane::n_lanes]
+            if n_sums:
+                reducers.insert(0, _core.Sums(plan.matrix[lane::n_lanes].copy(), draw.n_units))
+            self.passes.append((draw.sampler, reducers, lane_of_output == lane))
+
+    def __call__(self, start: int, stop: int) -> Reduced:
+        outputs = np.empty((self.plans[0].n_outputs, stop - start))
+        for sampler, reducers, places in self.passes:
+            outputs[places] = _core.reduce(sampler, reducers, [0] * len(reducers), start, stop)
+        return self.plans[0].read(outputs)
 
 
 class Reordering:

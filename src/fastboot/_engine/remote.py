@@ -40,9 +40,12 @@ def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> 
     # What draws in order stays here, and only what it has drawn travels.
     payload = cloudpickle.dumps(task.finish if task.in_order else partial(in_pieces, task))
     if _is_dask(executor):
+        import dask
+
         n_workers = max(1, sum(executor.nthreads().values()))
         # As the result of a task, it can be made again if the worker that holds it dies.
-        payload = executor.submit(bytes, payload, key=token)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            payload = executor.submit(bytes, payload, key=token)
         submit, n_unsent = partial(executor.submit, _compute, token, pure=False), stop - start
     else:
         n_workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1

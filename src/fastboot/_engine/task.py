@@ -69,11 +69,15 @@ class Abandoned(Exception):
     """Another thread of this run has failed or been interrupted."""
 
 
+def stop_if_abandoned() -> None:
+    if getattr(this_thread, "failed", None):
+        raise Abandoned
+
+
 def in_pieces(task: Task, start: int, stop: int) -> Floats:
     """Run a task from inside another's range, in bounded memory and ready to stop."""
     pieces = []
     for span in spans(task, start, stop, 1):
-        if getattr(this_thread, "failed", None):
-            raise Abandoned
+        stop_if_abandoned()
         pieces.append(task(*span))
     return np.concatenate(pieces, axis=-1)

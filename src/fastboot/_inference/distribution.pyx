@@ -25,7 +25,8 @@ cdef class Distribution:
     cdef const double[:, ::1] rows
     cdef const double[:, ::1] facts
     cdef tuple lanes
-    cdef readonly object ordered, count, first, last, mean, deviation
+    cdef readonly object ordered, count, first, last, mean
+    cdef public object deviation
 
     def __init__(self, replicates):
         self.ordered = np.array(replicates, order="C")
@@ -100,7 +101,7 @@ def acceleration(jackknives, tolerance):
     cdef Py_ssize_t n_lanes = tolerances.shape[0], lane
     cdef double[:, ::1] sums = np.zeros((n_lanes, 3))
     cdef const double[:, ::1] values
-    for jackknife in jackknives:
+    for jackknife in map(np.ascontiguousarray, jackknives):
         values = jackknife.reshape(n_lanes, jackknife.shape[jackknife.ndim - 1])
         with nogil:
             for lane in range(n_lanes):

@@ -47,8 +47,9 @@ class ExactDistribution:
 
     def quantile(self, levels: Floats) -> Floats:
         """The least value whose cumulative probability reaches the level."""
-        reach = np.clip(levels, 0, 1)[..., None] - _ROUNDING
-        places = np.argmax(self.cumulative[..., None, :] >= reach, axis=-1)
+        search = np.vectorize(np.searchsorted, signature="(n),(k)->(k)")
+        places = search(self.cumulative, np.clip(levels, 0, 1) - _ROUNDING)
+        places = np.minimum(places, self.ordered.shape[-1] - 1)
         return np.where(np.isnan(levels), np.nan, np.take_along_axis(self.ordered, places, -1))
 
     def share_below(self, estimate: Floats, tolerance: Floats) -> Floats:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from fastboot._inference.averaged import AveragedDistribution
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.exact import ExactDistribution
 from fastboot._typing import Array, Floats, Mask
@@ -19,6 +20,7 @@ from fastboot._typing import Array, Floats, Mask
 Limits = tuple[Floats, Floats]
 Law = Distribution | ExactDistribution
 
+_EXACT_LEVELS = 9999
 _PER_REPLICATE = ("values", "errors", "probabilities")
 
 
@@ -34,6 +36,7 @@ class Replicates:
     observed_error: Floats | None = None
     scale: Floats | None = None  # turns a replicate's error into the estimate's
     probabilities: Floats | None = None  # of each replicate, if they were enumerated
+    period: int | None = None  # the replicates of each subset, in a bag of little bootstraps
 
     @classmethod
     def none_yet(cls, estimate: Floats) -> "Replicates":
@@ -44,14 +47,23 @@ class Replicates:
         cls, combine: Callable[[list[Floats], int], Floats], parts: Sequence["Replicates"]
     ) -> "Replicates":
         """Field by field. `combine` is also told how many axes follow those of the estimate."""
-        fields = {name: [vars(part)[name] for part in parts] for name in vars(parts[0])}
+        fields = {
+            name: [vars(part)[name] for part in parts]
+            for name in vars(parts[0])
+            if name != "period"
+        }
         present = {k: v for k, v in fields.items() if all(each is not None for each in v)}
-        return cls(**{k: combine(v, int(k in _PER_REPLICATE)) for k, v in present.items()})
+        return cls(
+            **{k: combine(v, int(k in _PER_REPLICATE)) for k, v in present.items()},
+            period=parts[0].period,
+        )
 
     def each(self, change: Callable[[Floats, int], Floats]) -> "Replicates":
         return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
 
     def law(self, values: Floats) -> Law:
+        if self.period:
+            return AveragedDistribution(values, self.period)
         if self.probabilities is None:
             return Distribution(values)
         return ExactDistribution(values, self.probabilities)
@@ -86,7 +98,7 @@ def _quantiles(law: Law, levels: Floats, level_variance: Floats | None = None) -
 
 
 def _percentile(replicates: Replicates, law: Law, tails: Floats) -> Limits:
-    return _quantiles(law, tails)
+    return law.limits(tails) if isinstance(law, AveragedDistribution) else _quantiles(law, tails)
 
 
 def _basic(replicates: Replicates, law: Law, tails: Floats) -> Limits:
@@ -163,13 +175,35 @@ METHODS: dict[str, Callable[[Replicates, Law, Floats], Limits]] = {
 }
 
 
-def summarise(
-    replicates: Replicates, method: str, level: float, alternative: str, recentre: bool = False
+def summaries(
+    replicates: Replicates,
+    methods: Sequence[str],
+    level: float,
+    alternative: str,
+    recentred: Sequence[str] = (),
+) -> list[Summary]:
+    """The `recentred` methods measure from the replicates' mean. The methods share their sort."""
+    found: dict[str, Summary] = {}
+    for recentre in {method in recentred for method in methods}:
+        adjusted, drift = replicates.adjusted(recentre)
+        law = adjusted.law(adjusted.values)
+        own = (method for method in methods if (method in recentred) == recentre)
+        found |= {
+            method: _summary(adjusted, law, drift, method, level, alternative) for method in own
+        }
+    return [found[method] for method in methods]
+
+
+def _summary(
+    replicates: Replicates,
+    law: Law,
+    drift: Floats | float,
+    method: str,
+    level: float,
+    alternative: str,
 ) -> Summary:
     tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
     estimate = replicates.estimate
-    replicates, drift = replicates.adjusted(recentre)
-    law = replicates.law(replicates.values)
     deviation = law.deviation[..., 0]
     with np.errstate(all="ignore"):
         limits, errors = METHODS[method](replicates, law, np.array([tail, 1 - tail]))
@@ -191,12 +225,14 @@ def summarise(
     return Summary(limits, errors, bias, deviation, undefined.sum(axis=-1), degenerate)
 
 
-def every_limit(replicates: Replicates, method: str, recentre: bool = False) -> Floats:
+def every_limit(replicates: Replicates, method: str, recentre: bool) -> Floats:
     """One-sided limits at evenly spaced levels: one for each defined replicate, then NaN."""
     replicates = replicates.adjusted(recentre)[0]
-    law = Distribution(replicates.values)
     with np.errstate(all="ignore"):
         values = pivots(replicates) if method == "studentized" else replicates.values
         count = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
         tails = (np.arange(values.shape[-1]) + 0.5) / count
-        return np.where(tails < 1, METHODS[method](replicates, law, tails)[0], np.nan)
+        if replicates.probabilities is not None:
+            tails = (np.arange(_EXACT_LEVELS) + 0.5) / _EXACT_LEVELS
+        limits = METHODS[method](replicates, replicates.law(replicates.values), tails)[0]
+        return np.where(tails < 1, limits, np.nan)

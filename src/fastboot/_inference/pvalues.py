@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastboot._inference import ties
+from fastboot._inference.intervals import Replicates, every_limit
 from fastboot._typing import Array, Floats
 
 
@@ -33,3 +35,22 @@ def from_tally(
     tail = from_count(n_replicates - less_extreme[alternative], n_replicates, exact)
     sides = np.where(np.isnan(estimate), np.nan, 2 if alternative == "two-sided" else 1)
     return PValue(np.minimum(sides * tail.value, 1), sides * tail.error)
+
+
+def by_inversion(
+    replicates: Replicates, method: str, value: float, alternative: str, recentre: bool = False
+) -> tuple[PValue, Floats, Array]:
+    """Each tail is the level at which a one-sided interval just reaches `value`.
+
+    Also returns the limits at every level, and how many of them are undefined.
+    """
+    limits, estimate = every_limit(replicates, method, recentre), replicates.estimate
+    above, below, undefined = ties.tally(
+        limits, np.full(estimate.shape, value), replicates.tolerance
+    )
+    tally = np.array([below, above, undefined])
+    return (
+        from_tally(tally, estimate, limits.shape[-1], alternative, exact=False),
+        limits,
+        undefined,
+    )

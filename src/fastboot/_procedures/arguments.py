@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._engine.choose import Subject
 from fastboot._engine.execution import Execution, default_threads
+from fastboot._inference import options
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Key
 
@@ -45,6 +47,21 @@ def execution(workers: Any, progress: Any) -> Execution:
     # As in SciPy and scikit-learn, -1 asks for every core.
     threads = default_threads() if workers == -1 else optional_count("workers", workers)
     return Execution(workers=threads, progress=shown)
+
+
+def subject(
+    statistic: Any, vectorized: Any, batch: Any = None, batch_first: bool = False
+) -> Subject:
+    return Subject(
+        statistic,
+        optional_flag("vectorized", vectorized),
+        optional_count("batch", batch),
+        batch_first,
+    )
+
+
+def nan_policy(value: Any) -> str:
+    return options.choice("nan_policy", value, ("propagate", "omit", "raise"))
 
 
 def scheme(value: Any) -> Scheme:

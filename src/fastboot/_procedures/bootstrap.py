@@ -1,10 +1,13 @@
 """Bootstrap confidence intervals."""
 
+from dataclasses import replace
 from typing import Any
 
 from fastboot._data.labels import column_names
+from fastboot._data.partitions import Partitions
 from fastboot._inference import options
 from fastboot._procedures import arguments
+from fastboot._procedures.partitioned import PartitionedProblem
 from fastboot._procedures.problem import Problem
 from fastboot._procedures.request import Request
 from fastboot._results.bootstrap import BootstrapResult
@@ -40,7 +43,8 @@ def bootstrap(
     Parameters
     ----------
     data : sample or sequence of samples
-        A sample is an array, a list of numbers, a Series or a DataFrame.
+        A sample is an array, a list of numbers, a Series or a DataFrame. A Dask collection or a
+        large ``numpy.memmap`` is reduced block by block, and never held whole.
     statistic : callable, or dict of callables
         Takes one argument for each sample. NumPy's reductions, those in `fastboot.stat` and most
         short functions of your own run in the kernel; the result says whether this one did. The
@@ -71,7 +75,7 @@ def bootstrap(
     scheme : optional
         How to resample, if the rows are not independent or the statistic is an extreme:
         `Stratified`, `Cluster`, `MovingBlock`, `CircularBlock`, `Stationary`, `Subsample`,
-        `Bayesian` or `Parametric`.
+        `Bayesian`, `Parametric` or `BagOfLittleBootstraps`.
     by : column name or list of them, optional
         Bootstrap each group of a frame's rows by itself. The groups, in sorted order, are the
         first axis of the result.
@@ -106,17 +110,19 @@ def bootstrap(
     columns = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
     if by is not None and (not columns or len(column_names(*columns)) < len(columns)):
         raise ValueError("`by` must be the name of a column of `data`, or a list of such names.")
-    problem = Problem(
-        data,
-        statistic,
-        paired=paired,
-        axis=axis,
-        vectorized=vectorized,
-        nan_policy=nan_policy,
-        batch=batch,
-        label_columns=columns,
-        scheme=arguments.scheme(scheme),
-    )
+    subject, chosen = arguments.subject(statistic, vectorized, batch), arguments.scheme(scheme)
+    layout: Any = {
+        "paired": arguments.flag("paired", paired),
+        "axis": arguments.integer("axis", axis),
+    }
+    if partitions := Partitions.of(data, **layout):
+        if columns or request.n_new is None:
+            raise ValueError("`by` and `n_resamples=np.inf` need the data in memory.")
+        problem: Problem = PartitionedProblem(partitions, subject, chosen, nan_policy, request)
+        request = replace(request, execution=request.execution.local())
+    else:
+        read = subject.read(data, label_columns=[*columns, *chosen.columns], **layout)
+        problem = Problem(read, subject, scheme=chosen, nan_policy=nan_policy)
     by_default = method is None and scheme is None
     if by_default:
         problem.subject.refuse_extreme(

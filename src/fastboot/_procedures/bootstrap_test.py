@@ -68,7 +68,7 @@ def bootstrap_test(
     alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"`value` must be one finite number, not {value!r}.")
-    problem = Problem(
+    problem = Problem.read(
         data,
         statistic,
         paired=paired,

@@ -57,7 +57,9 @@ def ecdf_band(
     level = options.confidence(confidence_level)
     count = arguments.integer("n_resamples", n_resamples, least=1)
     policy = options.choice("nan_policy", nan_policy, ("raise", "omit"))
-    problem = Problem([x], _LARGEST_GAP, paired=False, axis=0, vectorized=None, nan_policy=policy)
+    problem = Problem.read(
+        [x], _LARGEST_GAP, paired=False, axis=0, vectorized=None, nan_policy=policy
+    )
     if problem.data.lanes != ():
         raise ValueError("`x` must be one column of numbers.")
     (evaluator,) = problem.evaluators

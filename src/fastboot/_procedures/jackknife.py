@@ -61,7 +61,7 @@ def jackknife(
     """
     level = options.confidence(confidence_level)
     execution = arguments.execution(workers, progress)
-    problem = Problem(
+    problem = Problem.read(
         data,
         statistic,
         paired=paired,

@@ -95,7 +95,7 @@ def _scales(
             sums += family.moment_sums(first[:, :1], origins, units)
         centres, deviations = family.moments(sums, origins, units)
         # A null that is symmetric about 0 must tie with its mirror image.
-        centres *= np.abs(centres) > deviations * (1e-3 + 4 / math.sqrt(stop) * (not stream.exact))
+        centres *= np.abs(centres) > 1e-3 * deviations * stream.exact
         return centres, np.where(deviations > tolerance, deviations, np.nan)
 
     if stream.exact or stream.n_replicates <= _PILOT or _has_units(evaluator):

@@ -63,7 +63,7 @@ def monte_carlo_test(
         raise TypeError("`rvs` must be a callable that takes `size`, or a sequence of them.")
     if not hasattr(samples, "__len__") or len(samples) != len(samplers):
         raise ValueError("When `rvs` is a sequence, `data` must hold one sample for each of them.")
-    problem = Problem(
+    problem = Problem.read(
         [
             [sample] if np.isscalar(sample) or getattr(sample, "ndim", 1) == 0 else sample
             for sample in samples

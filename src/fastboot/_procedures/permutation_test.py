@@ -83,7 +83,7 @@ def permutation_test(
     key = arguments.draw_key(rng, random_state)
     if not hasattr(data, "__len__"):
         raise TypeError(f"`data` must be a sequence of samples, not {type(data).__name__}.")
-    problem = Problem(
+    problem = Problem.read(
         data,
         statistic,
         paired=kind != "independent",

@@ -10,9 +10,8 @@ import numpy as np
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
-from fastboot._inference import options
 from fastboot._procedures import arguments
-from fastboot._results.table import Labels
+from fastboot._results.table import Labels, backend_of
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Array, Floats, Indices, Key, Mask
@@ -20,43 +19,52 @@ from fastboot._warn import warn
 
 T = TypeVar("T")
 
+HAS_MISSING = "`data` has missing values; pass `nan_policy='omit'` to leave them out."
+
 
 class Problem:
     cure = "Pass `nan_policy='omit'` to leave them out."
 
     def __init__(
         self,
+        data: Data,
+        subject: Subject,
+        *,
+        scheme: Scheme = ORDINARY,
+        nan_policy: str = "propagate",
+        fewest_rows: int = 2,
+        to_pair: str | None = "paired=True",
+    ) -> None:
+        self.data, self.subject, self.scheme = data, subject, scheme
+        subject.weighted_by = scheme if scheme.weighted else None
+        self._policy = arguments.nan_policy(nan_policy)
+        self._fewest_rows = fewest_rows
+        self._to_pair = to_pair
+
+    @classmethod
+    def read(
+        cls,
         data: Any,
         statistic: Any,
         *,
         paired: Any,
         axis: Any,
         vectorized: Any,
-        nan_policy: Any,
         batch: Any = None,
         batch_first: bool = False,
-        fewest_rows: int = 2,
-        to_pair: str | None = "paired=True",
         label_columns: Sequence[Any] = (),
         scheme: Scheme = ORDINARY,
-    ) -> None:
-        self.subject = Subject(
-            statistic,
-            arguments.optional_flag("vectorized", vectorized),
-            arguments.optional_count("batch", batch),
-            batch_first,
-        )
-        self.scheme = scheme
-        self.subject.weighted_by = scheme if scheme.weighted else None
-        self.data = self.subject.read(
+        **settings: Any,
+    ) -> "Problem":
+        """From the user's own arguments."""
+        subject = arguments.subject(statistic, vectorized, batch, batch_first)
+        read = subject.read(
             data,
             paired=arguments.flag("paired", paired),
             axis=arguments.integer("axis", axis),
             label_columns=[*label_columns, *scheme.columns],
         )
-        self._policy = options.choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
-        self._fewest_rows = fewest_rows
-        self._to_pair = to_pair
+        return cls(read, subject, scheme=scheme, **settings)
 
     def restricted(self, rows: list[Indices]) -> "Problem":
         problem = copy.copy(self)
@@ -114,10 +122,8 @@ class Problem:
 
     @property
     def labels(self) -> Labels:
-        frame = self.data.frame
-        backend = "pandas" if frame is None else frame.implementation.value
         outputs = self.subject.keys or self.evaluators[0].output_names
-        return Labels(self.subject.name, outputs, self.data.lane_names, backend)
+        return Labels(self.subject.name, outputs, self.data.lane_names, backend_of(self.data.frame))
 
     def joined(self, arrays: Sequence[Array], trailing: int = 0) -> Array:
         """The parts' arrays as one, with the lanes ahead of the last `trailing` axes."""
@@ -138,10 +144,13 @@ class Problem:
     def lanes(self) -> tuple[int, ...]:
         return self.data.lanes or ()
 
+    def _n_missing(self) -> int:
+        return int(sum(map(np.count_nonzero, self.data.missing())))
+
     def warn_if_undefined(self, estimate: Floats) -> None:
         if not np.isnan(estimate).any():
             return
-        n_missing = 0 if self._policy == "omit" else sum(map(np.count_nonzero, self.data.missing()))
+        n_missing = 0 if self._policy == "omit" else self._n_missing()
         if n_missing:
             warn(
                 f"`data` has {n_missing:,} missing value(s), which make the statistic and its "
@@ -158,12 +167,18 @@ def padded(arrays: Sequence[Floats]) -> list[Floats]:
     return [np.concatenate(pair, axis=-1) for pair in zip(arrays, gaps, strict=True)]
 
 
+def complete_rows(data: Data, nan_policy: Any) -> Data:
+    """For data of whole rows, which has no lanes to omit separately."""
+    policy = arguments.nan_policy(nan_policy)
+    return data if policy == "propagate" else _without_missing(data, policy)[0]
+
+
 def _without_missing(data: Data, policy: str) -> list[Data]:
     missing = data.missing()
     if not any(mask.any() for mask in missing):
         return [data]
     if policy == "raise":
-        raise ValueError("`data` has missing values; pass `nan_policy='omit'` to leave them out.")
+        raise ValueError(HAS_MISSING)
 
     def complete(part: Data, masks: Sequence[Mask]) -> Data:
         return part.subset([np.flatnonzero(~mask) for mask in masks])

@@ -99,7 +99,9 @@ class Request:
 
         late = Deferred(acceleration)
         used = max(problem.evaluators, key=lambda each: isinstance(each, Called))
-        if method == "BCa" or not isinstance(used, Called):
+        if "BCa" not in designs[0].rules.methods:
+            late = Deferred(None)
+        elif method == "BCa" or not isinstance(used, Called):
             replicates = replace(replicates, acceleration=late.get())
         else:
             for part in parts:

@@ -1,6 +1,8 @@
 """The very resamples that `bootstrap` uses, for a loop of the user's own."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,10 +111,19 @@ def _iterate(
     design = arguments.scheme(scheme).design(rows, key, extreme=False)
     if design.simulation:
         raise ValueError(f"{scheme!r} makes new values, and draws no rows.")
-    draws = design.draws
     step = max(1, _CHUNK_CELLS // sum(sizes))
-    return (
+    period = design.subsets.period(total) if design.subsets else max(total, 1)
+
+    def draws(subset: int) -> Sequence[Draw]:
+        if design.subsets is None:
+            return design.draws
+        parts = zip(design.subsets.draws(subset), sizes, design.subsets.rows(subset), strict=True)
+        return [replace(draw, n_rows=n, row_of_unit=rows) for draw, n, rows in parts]
+
+    resamples = (
         resample if several else resample[0]
-        for start in range(0, total, step)
-        for resample in zip(*chunk(draws, start, min(start + step, total)), strict=True)
+        for own in map(draws, itertools.count())
+        for start in range(0, period, step)
+        for resample in zip(*chunk(own, start, min(start + step, period)), strict=True)
     )
+    return itertools.islice(resamples, total)

@@ -11,6 +11,7 @@ from fastboot._engine.task import Task, allocate, in_pieces
 from fastboot._inference import distribution, exact, ties
 from fastboot._inference.intervals import Replicates
 from fastboot._procedures.jackknife import leave_out_each
+from fastboot._procedures.little import little_bootstraps
 from fastboot._schemes import enumeration
 from fastboot._schemes.scheme import Design
 from fastboot._typing import Floats, Key
@@ -44,6 +45,8 @@ class Resampling:
 
     def check_continues(self, earlier: Replicates, n_foreign: int) -> None:
         """The last few of the earlier replicates must come out again."""
+        if self.design.subsets or earlier.period:
+            raise ValueError("A bag of little bootstraps cannot be continued; raise `n_subsets`.")
         stop = earlier.values.shape[-1]
         start = max(stop - _RECHECKED, n_foreign)
         if start == stop:
@@ -63,6 +66,8 @@ class Resampling:
     def resample(
         self, n_new: int, earlier: Replicates | None = None, studentize: bool = False
     ) -> Replicates:
+        if self.design.subsets:
+            return little_bootstraps(self.evaluator, self.design.subsets, n_new, self.execution)
         earlier = earlier or Replicates.none_yet(self.evaluator.estimate)
         estimate, start = self.evaluator.estimate, earlier.values.shape[-1]
         errors = observed_error = None

@@ -12,7 +12,7 @@ from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.execution import Execution
 from fastboot._engine.task import allocate, in_pieces
-from fastboot._inference import intervals, pvalues, ties
+from fastboot._inference import pvalues
 from fastboot._procedures.jackknife import leave_out_each
 from fastboot._procedures.resampling import Resampling
 from fastboot._procedures.testing import Outcome, compared
@@ -140,13 +140,10 @@ class BootstrapTest:
         replicates = resampling.resample(self.count)
         self._refuse_distance(observed, replicates.values)
         replicates = replace(replicates, acceleration=resampling.acceleration(replicates.tolerance))
-        limits = intervals.every_limit(replicates, "BCa")
-        estimate = observed.estimate
-        above, below, undefined = ties.tally(
-            limits, np.full(estimate.shape, self.value), replicates.tolerance
+        pvalue, limits, undefined = pvalues.by_inversion(
+            replicates, "BCa", self.value, self.alternative
         )
-        tally = np.array([below, above, undefined])
-        pvalue = pvalues.from_tally(tally, estimate, self.count, self.alternative, exact=False)
+        estimate = observed.estimate
         with np.errstate(all="ignore"):
             return Outcome(estimate, self.value + (estimate[..., None] - limits), pvalue, undefined)
 

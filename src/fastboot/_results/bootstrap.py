@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastboot._inference import options
-from fastboot._inference.intervals import METHODS, Replicates, Summary, summarise
+from fastboot._inference.intervals import METHODS, Replicates, Summary, summaries
 from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen, scheme_note
 from fastboot._schemes.scheme import ORDINARY, Rules
 from fastboot._typing import Floats, Key
@@ -53,12 +53,12 @@ class Run:
     late_acceleration: Deferred
     rules: Rules
     method: str  # that it was drawn for
-    uses_extremes: bool
     key: Key
-    n_foreign: int  # leading replicates that came from another library
     engine: str
-    reason: str | None
     labels: Labels
+    reason: str | None = None
+    uses_extremes: bool = False
+    n_foreign: int = 0  # leading replicates that came from another library
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +117,7 @@ class BootstrapResult(Tabular):
                 f"This result lacks what `method={method!r}` needs. Call `bootstrap` again with "
                 f"`method={method!r}, bootstrap_result=result, n_resamples=0`."
             )
-        summary = summarise(replicates, method, level, alternative, method in rules.recentred)
+        (summary,) = summaries(replicates, [method], level, alternative, rules.recentred)
         _warn_of_trouble(summary, replicates, method)
         return summary
 

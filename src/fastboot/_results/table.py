@@ -158,6 +158,10 @@ class Tabular:
         return self._table().frame()
 
 
+def backend_of(frame: Any) -> str:
+    return "pandas" if frame is None else frame.implementation.value
+
+
 def engine_note(engine: str, reason: str | None) -> str:
     return f"Engine: {engine}." if reason is None else f"Engine: {engine}, since {reason}."
 

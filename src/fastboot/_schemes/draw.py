@@ -10,6 +10,8 @@ from fastboot import _core
 from fastboot._schemes.deletions import Deletions
 from fastboot._typing import Array, Floats, Indices, Key
 
+_LANE_BITS = 48
+
 
 class Summed(NamedTuple):
     """Another way to the same sums: each is its base plus its column under the sampler."""
@@ -34,6 +36,7 @@ class Draw:
     unit_of_row: Indices | None = None  # when a unit is several rows
     strata: tuple[int, ...] = ()  # the units in each, if there are several
     shortcuts: bool = False  # the rows are independent, and any way to that distribution will do
+    lanes: tuple["Draw", ...] = ()  # if the last axis of lanes does not share its resamples
 
     @property
     def n_units(self) -> int:
@@ -61,6 +64,10 @@ class Draw:
         rows = own - self.first_unit if self.first_unit else own
         rows = rows if self.row_of_unit is None else self.row_of_unit[rows]
         return rows if self.positions is None else rows[:, self.positions]
+
+    def numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
+        """What to ask the counts for, in these (*lane, replicate) cells of a range."""
+        return start + cells[-1]
 
     def unit_counts(self, replicates: Indices) -> Array:
         counts = _core.counts(self.sampler, np.ascontiguousarray(replicates, dtype=np.int64))
@@ -94,6 +101,32 @@ class Draw:
         """Replicate b of this is the b-th jackknife sample."""
         size = self.size if self.strata else None
         return replace(self, sampler=deletions.sampler(), size=size, shortcuts=False)
+
+
+@dataclass(frozen=True)
+class Lanewise(Draw):
+    """Independent data sets side by side. A number holds its lane in the upper bits."""
+
+    keys: tuple[Key, ...] = ()
+
+    @classmethod
+    def of(cls, lanes: Sequence[Draw], keys: Sequence[Key]) -> "Lanewise":
+        first = lanes[0]
+        return cls(first.sampler, first.n_rows, first.size, lanes=tuple(lanes), keys=tuple(keys))
+
+    def numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
+        return start + cells[-1] + (cells[-2] << _LANE_BITS)
+
+    def unit_counts(self, replicates: Indices) -> Array:
+        counts = np.empty((len(replicates), self.n_units), dtype=np.uint8)
+        lanes, numbers = np.divmod(replicates, 1 << _LANE_BITS)
+        for lane in np.unique(lanes):
+            counts[lanes == lane] = self.lanes[lane].unit_counts(numbers[lanes == lane])
+        return counts
+
+    def nested(self, key: Key, sample: int, period: int) -> Draw:
+        pairs = zip(self.lanes, self.keys, strict=True)
+        return self.of([draw.nested(own, sample, period) for draw, own in pairs], self.keys)
 
 
 def drawn_rows(draws: Sequence[Draw], start: int, stop: int) -> list[Any]:

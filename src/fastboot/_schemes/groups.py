@@ -94,7 +94,7 @@ class Clusters(Draw):
 
     @property
     def n_units(self) -> int:
-        return self.sampler.n_units
+        return len(self._sizes)
 
     def by_unit(self, terms: Array) -> Array:
         firsts = np.cumsum(self._sizes) - self._sizes

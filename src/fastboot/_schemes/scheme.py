@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data
 from fastboot._schemes.draw import Draw, with_replacement
-from fastboot._typing import Key
+from fastboot._typing import Indices, Key
 
 EVERY_METHOD = ("BCa", "percentile", "basic", "BC", "normal", "studentized")
 
@@ -37,6 +37,26 @@ class Simulation:
 
 
 @dataclass(frozen=True)
+class Subsets:
+    """Small sets of rows, each of which is resampled up to the full size."""
+
+    sizes: tuple[int, ...]
+    own_sizes: tuple[int, ...]
+    count: int  # 0 for as many as it takes
+
+    def period(self, n_resamples: int) -> int:
+        """The resamples of each."""
+        raise NotImplementedError
+
+    def rows(self, subset: int) -> list[Indices]:
+        raise NotImplementedError
+
+    def draws(self, subset: int | None) -> list[Draw]:
+        """On its own rows. None gives the even weights of a subset's own estimate."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
 class Design:
     """A scheme applied to some data."""
 
@@ -45,6 +65,7 @@ class Design:
     jackknifed: Sequence[Draw] | None  # whose units the jackknife leaves out
     scale: float = 1.0  # turns a replicate's error into the estimate's
     simulation: Simulation | None = None
+    subsets: Subsets | None = None
 
 
 class Scheme:

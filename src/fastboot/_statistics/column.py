@@ -1,6 +1,9 @@
 """Values derived row by row from one sample, once, before any resampling."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +14,17 @@ from fastboot._typing import Array, Floats, Indices, Mask
 _SAFE_EXPONENT = 128
 
 _serials = itertools.count()
+_heads: ContextVar[Sequence[int] | None] = ContextVar("heads", default=None)
+
+
+@contextlib.contextmanager
+def constants_from_first(n_rows: Sequence[int] | None) -> Iterator[None]:
+    """Columns made meanwhile take their centre, origin and unit from each sample's first rows."""
+    token = _heads.set(n_rows)
+    try:
+        yield
+    finally:
+        _heads.reset(token)
 
 
 class Column:
@@ -23,6 +37,8 @@ class Column:
         self.sample = sample
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
+        heads = _heads.get()
+        self._head = ..., slice(heads and heads[sample])
         self.serial = next(_serials)  # an order for products that does not depend on addresses
 
     def take(self, rows: Indices) -> "Column":
@@ -37,7 +53,7 @@ class Column:
 
     def rescaled(self) -> "Column":
         """The column in safe units, for a statistic that has none."""
-        _, exponent = np.frexp(np.abs(self.finite).max(axis=-1, keepdims=True))
+        _, exponent = np.frexp(np.abs(self.finite[self._head]).max(axis=-1, keepdims=True))
         if np.abs(exponent).max() < _SAFE_EXPONENT:
             return self
         return Column(self.sample, np.ldexp(self.values, -exponent), self.where)
@@ -58,18 +74,21 @@ class Column:
 
         Taking it out removes an offset, and cannot cause cancellation.
         """
-        low, high = self.finite.min(-1, keepdims=True), self.finite.max(-1, keepdims=True)
+        head = self.finite[self._head]
+        low, high = head.min(-1, keepdims=True), head.max(-1, keepdims=True)
         origin = np.minimum(np.maximum(low, 0.0), high)
         return (origin, self.finite - origin) if np.count_nonzero(origin) else (None, self.finite)
 
     @cached_property
     def centre(self) -> Floats:
         """A median of the summable rows, which no outlier moves."""
+        values = self.values[self._head]
         if self.summable is None:
-            middle = self.values.shape[-1] // 2
-            return np.partition(self.values, middle)[..., middle, None].copy()
-        ordered = np.sort(np.where(self.summable, self.values, np.nan))
-        return np.take_along_axis(ordered, self.summable.sum(axis=-1, keepdims=True) // 2, -1)
+            middle = values.shape[-1] // 2
+            return np.partition(values, middle)[..., middle, None].copy()
+        summable = self.summable[self._head]
+        ordered = np.sort(np.where(summable, values, np.nan))
+        return np.take_along_axis(ordered, summable.sum(axis=-1, keepdims=True) // 2, -1)
 
     @cached_property
     def centred(self) -> Floats:

@@ -11,8 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fastboot._typing import Array, Floats, Indices, Mask
 
-# How often each row of a sample is drawn, for some of the replicates being evaluated.
-RowCounts = Callable[[int, Indices], Array]
+# How often each row of a sample is drawn, in some (*lane, replicate) cells being evaluated.
+RowCounts = Callable[[int, tuple[Indices, ...]], Array]
 
 _REDO_CELLS = 1 << 18
 
@@ -25,6 +25,7 @@ class Scalar(NDArrayOperatorsMixin):
     """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
 
     arguments: tuple[Any, ...] = ()
+    cost = 0.5  # rough nanoseconds a value
 
     def meaning(self, inputs: list[int]) -> Hashable:
         """Equal for nodes that must have the same value, given their arguments' places."""
@@ -126,13 +127,17 @@ class Guarded(Scalar):
     def meaning(self, inputs: list[int]) -> Hashable:
         return self.careful, *inputs
 
-    def mended(self, row_counts: RowCounts, quick: Floats, trusted: Mask) -> Floats:
+    def mended(self, row_counts: RowCounts | None, quick: Floats, trusted: Mask) -> Floats:
+        """Without the rows, all that can be done is to keep a variance from being negative."""
         if trusted.all():
             return quick
+        if row_counts is None:
+            is_variance = len(self.arrays) == 3 and self.arrays[1] is self.arrays[2]
+            return np.maximum(quick, 0) if is_variance else quick
         value = quick.copy()
         for cells in in_chunks(~trusted, self.arrays[0].shape[-1]):
             arrays = (in_lanes(array, cells, value.shape) for array in self.arrays)
-            value[cells] = self.careful(row_counts(self.sample, cells[-1]), *arrays)
+            value[cells] = self.careful(row_counts(self.sample, cells), *arrays)
         return value
 
 
@@ -207,7 +212,7 @@ class Expression:
         return by_id.setdefault(id(item), by_meaning[meaning])
 
     def trace(
-        self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts, keep: bool = True
+        self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts | None, keep: bool = True
     ) -> list[Any]:
         """The list of values, given those of the reductions."""
         values: list[Any] = [None] * len(self.nodes) + self._constants
@@ -224,7 +229,7 @@ class Expression:
                     values[done] = None  # so that its memory is reused while it is in cache
         return values
 
-    def evaluate(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts) -> Floats:
+    def evaluate(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts | None) -> Floats:
         return self.trace(reduced, row_counts, keep=False)[self.last]
 
     def observed_reductions(self) -> dict[Hashable, Floats]:
@@ -232,6 +237,6 @@ class Expression:
             return {key: reduction.observed() for key, reduction in self.reductions.items()}
 
 
-def each_row_once(sample: int, replicates: Indices) -> Array:
+def each_row_once(sample: int, cells: tuple[Indices, ...]) -> Array:
     """The row counts of the data as given."""
-    return np.ones((len(replicates), 1))
+    return np.ones((len(cells[-1]), 1))

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._statistics import ranks
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, NotCompiled, Scalar, stacked, where
 from fastboot._statistics.moments import central_moment, count, gap_between_means, if_drawn, mean
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Indices
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -161,6 +162,21 @@ def pearson(x: Column, y: Column) -> Scalar:
     x, y = x.rescaled(), y.rescaled()
     r = central_moment(x, y) / (standard_deviation(x) * standard_deviation(y))
     return np.minimum(np.maximum(r, -1.0), 1.0)
+
+
+def shares_of_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scalar:
+    """Of the groups of predictors between `edges`; the last column is the response."""
+
+    def shares(*covariances: Floats) -> Floats:
+        parts = _core.explained_by_each(stacked(*covariances), edges)
+        return parts / sum(parts) if normalize else parts
+
+    scaled = [x.rescaled() for x in columns]
+    node = Apply(
+        shares, *(central_moment(x, y) for i, x in enumerate(scaled) for y in scaled[: i + 1])
+    )
+    node.cost = 2.0 ** len(edges) * (10 + (len(columns) - len(edges)) ** 2)
+    return node
 
 
 def spearman(x: Column, y: Column) -> Scalar:

@@ -20,7 +20,7 @@ class Ranked(Reduction):
     """
 
     n_outputs = 1
-    cost = 1.0  # rough nanoseconds a row, while the rows fit in cache
+    row_cost = 1.0  # rough nanoseconds a row, while the rows fit in cache
 
     def __init__(self, *columns: Column, parameter: float = 0.0) -> None:
         self.sample = columns[0].sample
@@ -80,7 +80,7 @@ class Neighbours(Ranked):
     """The two order statistics between which the quantile `parameter` lies."""
 
     n_outputs = 2
-    cost = 0.1
+    row_cost = 0.1
 
     def ranks(self, size: int) -> list[int]:
         lower = math.floor((size - 1) * self.parameter)
@@ -155,7 +155,7 @@ class AreaUnderCurve(Ranked):
 class RankCorrelation(Ranked):
     """Spearman's correlation of two columns."""
 
-    cost = 3.0
+    row_cost = 3.0
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         x, y = map(_Ranking, values)

@@ -1,0 +1,161 @@
+"""The predictors and response of a model, as one sample of rows and as a matrix of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fastboot._data.arrays import as_array, as_frame, is_missing, is_real, widened
+from fastboot._data.labels import column_names
+from fastboot._data.samples import Data, FrameVariable, Sample, Variable, index_of
+from fastboot._typing import Array, Floats, Indices
+
+_MOST_LEVELS = 1000
+
+
+def as_table(X: Any, without: Sequence[Any] = ()) -> Variable:
+    """A frame, or else a matrix with a row on each line."""
+    series = (
+        None
+        if isinstance(X, np.ndarray)
+        else nw.from_native(X, allow_series=True, pass_through=True)
+    )
+    is_named = isinstance(series, nw.Series) and series.name not in (None, "")
+    frame = series.to_frame() if series is not None and is_named else as_frame(X)
+    if frame is not None:
+        kept = [i for i, name in enumerate(frame.columns) if name not in without]
+        return FrameVariable.of(widened(frame[:, kept]))
+    matrix = as_array(X)
+    if matrix.ndim not in (1, 2):
+        raise ValueError(
+            f"`X` must be a frame or a dense matrix with a row on each line, not {X!r:.60}."
+        )
+    return Variable(matrix[:, None] if matrix.ndim == 1 else matrix, 0)
+
+
+def read_model(X: Any, y: Any, label_columns: Sequence[Any]) -> Data:
+    """`y` may name a column of `X`. Neither that nor a column of labels is a predictor."""
+    frame, named = as_frame(X), column_names(y)
+    if named and (frame is None or y not in frame.columns):
+        raise ValueError(f"`y` names a column {y!r} that `X` does not have.")
+    table = as_table(X, [*named, *label_columns])
+    response = as_array(frame.get_column(y) if frame is not None and named else y)
+    if response.shape not in ((table.n_rows,), (table.n_rows, 1)):
+        raise ValueError(
+            f"`y` needs one value for each of {table.n_rows:,} rows, not {response.shape}."
+        )
+    index, own = index_of(X), None if named else index_of(y)
+    if index is not None and own is not None and not index.equals(own):
+        raise ValueError(
+            "`X` and `y` have different indexes. Align them first, or pass `.to_numpy()` to match "
+            "them by position."
+        )
+    sample = Sample(
+        (table, Variable(response.ravel(), 0)),
+        table.n_rows,
+        None,
+        frame,
+        own if index is None else index,
+    )
+    return Data((sample,), None, None, frame)
+
+
+def _columns(table: Variable) -> dict[Any, Any]:
+    if isinstance(table, FrameVariable):
+        return {name: table.frame.get_column(name) for name in table.frame.columns}
+    return dict(enumerate(table.values.T))
+
+
+@dataclass(frozen=True)
+class Term:
+    """One predictor. With `levels` it is a factor, and each from `first` on gets a column."""
+
+    column: Any
+    name: str
+    levels: tuple[Any, ...] | None = None
+    first: int = 1
+
+    @classmethod
+    def of(cls, column: Any, values: Any) -> "Term":
+        name = f"x{column}" if isinstance(column, int) else str(column)
+        array = as_array(values)
+        if array.dtype.kind in "mMc":
+            raise TypeError(
+                f"The predictor {name} holds {array.dtype}; convert it to real numbers."
+            )
+        if is_real(array) and not isinstance(values.dtype, nw.Categorical | nw.Enum):
+            return cls(column, name)
+        levels = set(array[~is_missing(array)].tolist())
+        if not 2 <= len(levels) <= _MOST_LEVELS:
+            raise ValueError(
+                f"The predictor {name} is a factor with {len(levels):,} level(s), but needs 2 to "
+                f"{_MOST_LEVELS:,}. Drop it, or convert it to numbers."
+            )
+        return cls(column, name, tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
+
+    @property
+    def names(self) -> list[str]:
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}[{level}]" for level in self.levels[self.first :]]
+
+    def encode(self, values: Array) -> Array:
+        if self.levels is None:
+            if not is_real(values) or np.isinf(values).any():
+                raise ValueError(f"The predictor {self.name} must hold finite numbers.")
+            return values[None]
+        missing, places = is_missing(values), {level: i for i, level in enumerate(self.levels)}
+        codes = np.array([places.get(value, -1) for value in values.tolist()])
+        if np.any(unknown := (codes < 0) & ~missing):
+            raise ValueError(f"The predictor {self.name} has a new level, {values[unknown][0]!r}.")
+        return np.where(missing, np.nan, codes == np.arange(self.first, len(places))[:, None])
+
+
+@dataclass(frozen=True)
+class Predictors:
+    terms: tuple[Term, ...]
+    intercept: bool
+    width: int  # columns of the table that it was made for
+
+    @classmethod
+    def of(
+        cls, table: Variable, intercept: bool, columns: Sequence[Any] | None = None
+    ) -> "Predictors":
+        available = _columns(table)
+        if unknown := [each for each in columns or () if each not in available]:
+            raise ValueError(f"`columns` names {unknown}, but `X` has {list(available)!r:.200}.")
+        terms = [
+            Term.of(each, available[each]) for each in (available if columns is None else columns)
+        ]
+        if not terms and not intercept:
+            raise ValueError("The model has no predictor and no intercept.")
+        factors = [i for i, term in enumerate(terms) if term.levels]
+        if factors and not intercept:  # then one factor needs no level to measure from
+            terms[factors[0]] = replace(terms[factors[0]], first=0)
+        return cls(tuple(terms), intercept, len(available))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return *["intercept"] * self.intercept, *(n for term in self.terms for n in term.names)
+
+    @property
+    def edges(self) -> Indices:
+        """Where each term's columns start, and the last one's end."""
+        return np.cumsum([self.intercept, *(len(term.names) for term in self.terms)], dtype=np.intp)
+
+    def matrix(self, table: Variable) -> Floats:
+        """With a line for each coefficient. A frame is matched by name, an array by position."""
+        available = _columns(table)
+        if not isinstance(table, FrameVariable):
+            if len(available) != self.width:
+                raise ValueError(f"`X` needs {self.width} column(s), not {len(available)}.")
+            if any(term.column not in available for term in self.terms):
+                available = dict(
+                    zip((t.column for t in self.terms), available.values(), strict=True)
+                )
+        if lacking := [term.column for term in self.terms if term.column not in available]:
+            raise ValueError(f"`X` lacks the column(s) {lacking}.")
+        encoded = [term.encode(as_array(available[term.column])) for term in self.terms]
+        return np.concatenate([np.ones((int(self.intercept), table.n_rows)), *encoded])

@@ -1,0 +1,41 @@
+"""Runs the residual and wild bootstraps."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._engine.task import Task
+from fastboot._schemes.residuals import Perturbation
+from fastboot._statistics.linear import combined
+from fastboot._typing import Floats, Key
+
+_RANGE_CELLS = 1 << 17
+
+
+def perturbed(perturbation: Perturbation, loadings: Floats, key: Key) -> Task:
+    """The change in each estimate, stacked on its standard error."""
+    values, law, columns = perturbation.values, perturbation.law, perturbation.columns
+    sums = _summer(key, values, law, columns)
+    squares = _summer(key, values**2, law, perturbation.for_squares)
+
+    def finish(span: range) -> Floats:
+        shift, variances = perturbation.finish(sums(span), squares(span))
+        return np.stack([combined(loadings, shift), np.sqrt(variances)])
+
+    cost = 50 + columns.shape[1] * (2 + 0.1 * len(columns)) + 2 * len(columns)
+    tile = _core.TILE_REPLICATES if cost < 5e6 else 1
+    return Task(range, finish, cost, max(1, _RANGE_CELLS // len(columns)), tile)
+
+
+def _summer(
+    key: Key, values: Floats, law: _core.Law | None, columns: Floats
+) -> Callable[[range], Floats]:
+    if values.min() == values.max():
+        constant = values[0] * columns.sum(axis=1, keepdims=True)
+        return lambda span: np.repeat(constant, len(span), axis=1)
+    n_units = columns.shape[1]
+    matrix = _core.zero_columns(*columns.shape)
+    matrix[:, :n_units] = columns
+    sampler, reducer = _core.Picks(key, n_units, values, law), _core.Sums(matrix, n_units)
+    return lambda span: _core.reduce(sampler, [reducer], [0], span.start, span.stop)

@@ -1,0 +1,31 @@
+"""The distribution of a bag of little bootstraps, whose summaries are means over its subsets."""
+
+import numpy as np
+
+from fastboot._inference.distribution import Distribution
+from fastboot._typing import Floats
+
+
+class AveragedDistribution(Distribution):
+    def __init__(self, values: Floats, period: int) -> None:
+        super().__init__(values)
+        self.subsets = Distribution(values.reshape(*values.shape[:-1], -1, period))
+        self.period = period
+        self.deviation = _mean_and_error(self.subsets.deviation)[0]
+
+    def limits(self, levels: Floats) -> tuple[Floats, Floats]:
+        """Quantiles and their Monte Carlo errors. One beyond a subset's reach comes from all."""
+        # At Blom's positions a quantile of few replicates is not biased inwards.
+        n = self.subsets.count
+        limits, errors = _mean_and_error(
+            self.subsets.quantile(((n + 0.25) * levels - 0.625) / (n - 1))
+        )
+        in_reach = np.minimum(levels, 1 - levels) * self.period >= 0.625
+        return np.where(in_reach, limits, self.quantile(levels)), errors
+
+
+def _mean_and_error(values: Floats) -> tuple[Floats, Floats]:
+    """Over the subsets, which are the last axis but one."""
+    over = Distribution(values.swapaxes(-1, -2))
+    with np.errstate(all="ignore"):
+        return over.mean[..., 0], (over.deviation / np.sqrt(over.count))[..., 0]

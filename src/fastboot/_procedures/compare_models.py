@@ -1,0 +1,140 @@
+"""Several models, judged on the same resamples."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.samples import Sample, Variable
+from fastboot._engine.choose import Subject
+from fastboot._engine.learners import Learner, LinearLearner
+from fastboot._inference import intervals, options
+from fastboot._inference.validation import METHODS
+from fastboot._procedures.prediction_error import splits_of
+from fastboot._procedures.resampling import Resampling
+from fastboot._procedures.validation import Splits, Validation, chosen_loss
+from fastboot._results.bootstrap import as_interval
+from fastboot._results.table import Labels, backend_of, frozen
+from fastboot._results.validation import ModelComparison
+from fastboot._typing import Floats, Seed
+
+_INTERVAL_RESAMPLES = 9999
+
+
+def compare_models(
+    models: Mapping[Any, Any],
+    X: Any,
+    y: Any,
+    *,
+    method: str = ".632+",
+    loss: Any = None,
+    n_resamples: float = 200,
+    folds: Any = 10,
+    scheme: Any = None,
+    confidence_level: float = 0.95,
+    nan_policy: str = "propagate",
+    rng: Seed = None,
+    random_state: Any = None,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> ModelComparison:
+    """Estimate the prediction errors of several models, in every way, on shared resamples.
+
+    Parameters
+    ----------
+    models : dict
+        Names, and for each a `LeastSquares` or a scikit-learn estimator.
+    method : str, default ".632+"
+        The estimate that picks the best model, and that the differences refer to.
+    confidence_level : float, default 0.95
+    X, y, loss, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+        As in `prediction_error`.
+
+    Returns
+    -------
+    ModelComparison
+
+    Notes
+    -----
+    Leave-one-out is left out, unless it is the `method`, where it would take an estimator more
+    fits than `n_resamples`.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> models = {"first": fb.LeastSquares(columns=[0]), "second": fb.LeastSquares(columns=[1])}
+    >>> fb.compare_models(models, X, X[:, 1] + X[:, 2], rng=1).best
+    'second'
+    """
+    method, level = options.choice("method", method, METHODS), options.confidence(confidence_level)
+    if not isinstance(models, Mapping) or not models:
+        raise TypeError("`models` must be a dict of names and models, with at least one entry.")
+    splits = splits_of(
+        X, y, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+    )
+    shared = chosen_loss(loss, list(models.values()))
+    validations = [Validation(model, shared, splits) for model in models.values()]
+    learners, by_row = [each.learner for each in validations], validations[0].by_row
+    quick = all(each.engine == "native" for each in learners) or splits.draw.n_units <= splits.count
+    runs = ["split-half", "k-fold", ".632+"]
+    if method == "leave-one-out" or (quick and by_row):
+        runs.insert(2, "leave-one-out")
+    found = [{k: v for run in runs for k, v in each.estimates(run).items()} for each in validations]
+
+    errors = {name: np.array([each[name].error for each in found]) for name in found[0]}
+    best = int(np.argmin(np.nan_to_num(errors[method], nan=np.inf)))
+    difference = errors[method] - errors[method][best]
+    gaps = np.array([each[method].terms - found[best][method].terms for each in found])
+    criteria = np.array(list(map(_criteria, learners))).T
+    return ModelComparison(
+        names=tuple(models),
+        best=list(models)[best],
+        method=method,
+        loss=shared.name,
+        apparent=frozen([each.apparent.mean() for each in validations]),
+        monte_carlo_error=frozen([each[method].monte_carlo_error for each in found]),
+        difference=frozen(difference),
+        confidence_interval=as_interval(difference[:, None] + _reach(gaps, by_row, splits, level)),
+        confidence_level=level,
+        aic=frozen(criteria[0]),
+        aicc=frozen(criteria[1]),
+        bic=frozen(criteria[2]),
+        r_squared=frozen(criteria[3]),
+        _errors=errors,
+        _labels=Labels("", tuple(models), backend=backend_of(splits.data.frame)),
+    )
+
+
+def _reach(gaps: Floats, by_row: bool, splits: Splits, level: float) -> Floats:
+    """How far each interval extends on either side of its difference."""
+    if not by_row:  # each fit's held-out rows are a resample already
+        gaps = gaps[:, ~np.isnan(gaps).any(axis=0)]
+        return np.quantile(
+            gaps - gaps.mean(axis=1, keepdims=True), [0.5 - level / 2, 0.5 + level / 2], axis=1
+        ).T
+    design = splits.scheme.design(splits.data, splits.key, extreme=False)
+    rows = replace(splits.data, samples=(Sample((Variable(gaps),)),), lanes=gaps.shape[:1])
+    resampling = Resampling(
+        Subject(np.nanmean, None).evaluator(rows), design, splits.key, splits.execution
+    )
+    method = design.rules.methods[0]
+    replicates = resampling.resample(_INTERVAL_RESAMPLES, studentize=method == "studentized")
+    replicates = replace(replicates, acceleration=resampling.acceleration(replicates.tolerance))
+    (summary,) = intervals.summaries(replicates, [method], level, "two-sided")
+    return summary.limits - replicates.estimate[:, None]
+
+
+def _criteria(learner: Learner) -> list[float]:
+    """AIC, AICc, BIC and centred R^2. The errors' variance counts as a parameter, as in R."""
+    if not isinstance(learner, LinearLearner):
+        return [np.nan] * 4
+    fit = learner.fit
+    k, n = len(fit.basis) + 1, len(fit.residuals)
+    with np.errstate(all="ignore"):
+        variance = np.mean(fit.residuals**2)
+        deviance = n * (np.log(2 * np.pi * variance) + 1)
+        correction = 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf
+        aic = deviance + 2 * k
+        return [aic, aic + correction, deviance + k * np.log(n), 1 - variance / fit.response.var()]

@@ -1,0 +1,112 @@
+"""How well a model will predict new data."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.predictors import read_model
+from fastboot._inference import options
+from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS
+from fastboot._procedures import arguments
+from fastboot._procedures.problem import complete_rows
+from fastboot._procedures.validation import Splits, Validation, chosen_loss
+from fastboot._results.table import Labels, backend_of
+from fastboot._results.validation import PredictionErrorResult
+from fastboot._typing import Seed
+
+
+def prediction_error(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    method: str = ".632+",
+    loss: Any = None,
+    n_resamples: float = 200,
+    folds: Any = 10,
+    scheme: Any = None,
+    nan_policy: str = "propagate",
+    rng: Seed = None,
+    random_state: Any = None,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> PredictionErrorResult:
+    """Estimate a model's loss on new data, by refitting it on resamples or folds.
+
+    Parameters
+    ----------
+    model : LeastSquares, or a scikit-learn estimator or pipeline
+        An estimator is cloned for each fit, and is left as it is.
+    X, y
+        As in `regression`. An estimator receives `X` as it was given.
+    method : {".632+", ".632", "out-of-bag", "optimism", "k-fold", "leave-one-out", "split-half"}
+        The default is steady, and holds up when the model overfits, where ``".632"`` and
+        ``"optimism"`` are too low. The rest hold rows out, and so are a little too high.
+    loss : {"squared", "absolute", "0/1", "brier", "log", "1-auc"} or callable, optional
+        By default ``"0/1"`` for a classifier, and else ``"squared"``. A callable takes
+        ``(y, predicted)``, and returns a loss for each row or one for them all.
+    n_resamples : int, default 200
+        The number of fits. K-fold is repeated on new folds to make up about as many.
+    folds : int, array or column name, default 10
+        For ``"k-fold"``: how many, or the fold of each row.
+    scheme : Cluster or Stratified, optional
+        Keep clusters whole, or strata in proportion, in resamples and in folds.
+    nan_policy : {"propagate", "omit", "raise"}
+        By default, missing predictors go to an estimator, and any other gap is an error.
+    rng, random_state, workers, progress
+        As in `bootstrap`. An estimator is refitted in parallel only if you pass `workers`.
+
+    Returns
+    -------
+    PredictionErrorResult
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> X = np.random.default_rng(0).normal(size=(40, 11))
+    >>> result = fb.prediction_error(fb.LeastSquares(), X[:, 1:], X[:, 0], rng=1)
+    >>> bool(result.error > 1.5 * result.apparent)
+    True
+    """
+    method = options.choice("method", method, METHODS)
+    splits = splits_of(
+        X, y, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+    )
+    validation = Validation(model, chosen_loss(loss, [model]), splits)
+    found = validation.estimates(method)
+    return PredictionErrorResult(
+        method=method,
+        loss=validation.loss.name,
+        apparent=float(np.mean(validation.apparent)),
+        no_information=validation.no_information if method in FROM_BOOTSTRAP else None,
+        n_undefined=validation.n_undefined,
+        engine=validation.learner.engine,
+        _estimates={
+            name: (float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
+        },
+        _labels=Labels("", tuple(found), backend=backend_of(splits.data.frame)),
+    )
+
+
+def splits_of(
+    X: Any,
+    y: Any,
+    n_resamples: Any,
+    folds: Any,
+    scheme: Any,
+    nan_policy: Any,
+    rng: Any,
+    random_state: Any,
+    workers: Any,
+    progress: Any,
+) -> Splits:
+    scheme = arguments.scheme(scheme)
+    labels = [*scheme.columns, *[folds] * isinstance(folds, str)]
+    return Splits(
+        complete_rows(read_model(X, y, labels), nan_policy),
+        scheme,
+        folds,
+        arguments.integer("n_resamples", n_resamples, least=1),
+        arguments.draw_key(rng, random_state),
+        arguments.execution(workers, progress),
+    )

@@ -1,0 +1,90 @@
+"""How much of a regression's R^2 each predictor accounts for."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.predictors import Predictors, read_model
+from fastboot._data.samples import Variable
+from fastboot._engine.choose import Subject
+from fastboot._engine.least_squares import fit_of
+from fastboot._inference import options
+from fastboot._procedures import arguments
+from fastboot._procedures.problem import Problem, complete_rows
+from fastboot._procedures.request import Request
+from fastboot._results.bootstrap import BootstrapResult
+from fastboot._statistics import formulas
+from fastboot._statistics.builtin import Statistic
+from fastboot._typing import Seed
+
+MOST_PREDICTORS = 16
+MOST_COLUMNS = 48
+
+
+def relative_importance(
+    X: Any,
+    y: Any,
+    *,
+    normalize: bool = False,
+    scheme: Any = None,
+    method: str | None = None,
+    n_resamples: float = 9999,
+    confidence_level: float = 0.95,
+    nan_policy: str = "propagate",
+    rng: Seed = None,
+    random_state: Any = None,
+    workers: Any = None,
+    progress: bool | None = None,
+) -> BootstrapResult:
+    """Split the R^2 of a linear model with an intercept among its predictors.
+
+    A predictor's share is the R^2 that it adds, averaged over every order in which the predictors
+    could enter (Lindeman, Merenda and Gold 1980). The time doubles with each predictor, and the
+    limit is 16. A factor counts as one, up to 48 columns in all.
+
+    Parameters
+    ----------
+    X, y
+        As in `regression`.
+    normalize : bool, default False
+        Make the shares add up to 1, not to R^2.
+    scheme, method, n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
+        As in `bootstrap`.
+
+    Returns
+    -------
+    BootstrapResult
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> X = np.random.default_rng(0).normal(size=(5000, 3))
+    >>> y = X @ [2, 1, 1]
+    >>> fb.relative_importance(X[:, :2], y, n_resamples=999, rng=1).statistic.round(1)
+    array([0.7, 0.2])
+    """
+    level, scheme = options.confidence(confidence_level), arguments.scheme(scheme)
+    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    request = Request.checked(method, n_resamples, None, key, execution)
+    data = complete_rows(read_model(X, y, scheme.columns), nan_policy)
+    predictors = Predictors.of(data.variables[0], intercept=True)
+    edges = predictors.edges - 1
+    if not 1 <= len(predictors.terms) <= MOST_PREDICTORS or edges[-1] > MOST_COLUMNS:
+        raise ValueError(
+            f"`X` has {len(predictors.terms)} predictors in {edges[-1]} columns, but needs 1 to "
+            f"{MOST_PREDICTORS} in at most {MOST_COLUMNS}."
+        )
+    fit = fit_of(data, predictors)
+    columns = tuple(map(Variable, np.vstack([fit.columns[1:], fit.response])))
+    data = replace(data, samples=(replace(data.samples[0], variables=columns),), lanes=())
+    formula = partial(
+        formulas.shares_of_r_squared, edges=edges, normalize=arguments.flag("normalize", normalize)
+    )
+    subject = Subject(Statistic("share", formula, None, of_pairs=True), None)
+    problem = Problem(data, subject, scheme=scheme)
+    run = request.run(problem)
+    problem.warn_if_undefined(run.replicates.estimate)
+    labels = replace(run.labels, outputs=tuple(term.name for term in predictors.terms))
+    return BootstrapResult(replace(run, labels=labels), run.method, level, "two-sided")

@@ -1,0 +1,186 @@
+"""What `prediction_error` and `compare_models` share: the models, and their common resamples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.arrays import is_missing, is_real
+from fastboot._data.labels import label_codes
+from fastboot._data.predictors import Predictors
+from fastboot._data.samples import Data
+from fastboot._engine.execution import Execution
+from fastboot._engine.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
+from fastboot._engine.task import allocate
+from fastboot._inference.losses import Loss, loss_for
+from fastboot._inference.validation import FROM_BOOTSTRAP, Estimate, Losses, estimates
+from fastboot._procedures import arguments
+from fastboot._schemes import folds
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.scheme import Scheme
+from fastboot._typing import Key
+from fastboot._warn import warn
+
+_BATCH_CELLS = 1 << 17
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeastSquares:
+    """A linear model for `prediction_error` and `compare_models`, refitted in the kernel.
+
+    Parameters
+    ----------
+    columns : sequence, optional
+        The predictors: names in a frame, or positions in an array. By default all.
+    intercept : bool, default True
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> fb.LeastSquares(columns=["dose"], intercept=False)
+    LeastSquares(columns=('dose',), intercept=False)
+    """
+
+    columns: Sequence[Any] | None = None
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        arguments.flag("intercept", self.intercept)
+        if self.columns is not None:
+            columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
+            object.__setattr__(self, "columns", tuple(columns))
+
+
+def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
+    for model in models:
+        if isinstance(model, type) or not (
+            isinstance(model, LeastSquares) or hasattr(model, "fit")
+        ):
+            raise TypeError(
+                f"Pass `fb.LeastSquares()` or a scikit-learn estimator, not {model!r:.80}."
+            )
+    if given is not None:
+        return loss_for(given)
+    kinds = set(map(_classifies, models))
+    if len(kinds) > 1:
+        raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
+    return loss_for("0/1" if kinds.pop() else "squared")
+
+
+def _classifies(model: Any) -> bool:
+    if isinstance(model, LeastSquares):
+        return False
+    from sklearn.base import is_classifier
+
+    return bool(is_classifier(model))
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The resamples and folds of some data, which every model shares."""
+
+    data: Data
+    scheme: Scheme
+    folds: Any
+    count: int
+    key: Key
+    execution: Execution
+
+    @cached_property
+    def draw(self) -> Draw:
+        if not self.scheme.enumerable:
+            raise ValueError(
+                f"{self.scheme!r} cannot hold rows out; use `Cluster`, `Stratified` or None."
+            )
+        return self.scheme.design(self.data, self.key, extreme=False).draws[0]
+
+    def of(self, method: str) -> tuple[Draw, int, int]:
+        """A draw, its number of fits, and how many make one random repeat (or else 0)."""
+        draw = self.draw
+        if method in FROM_BOOTSTRAP:
+            return draw, self.count, 1
+        if method == "split-half":
+            return folds.halves(draw, self.key), self.count, 1
+        if method == "leave-one-out":
+            return folds.leaving_out(draw, [np.arange(draw.n_units)]), draw.n_units, 0
+        if isinstance(self.folds, str) or np.ndim(self.folds):
+            given = folds.given_partition(draw, label_codes("folds", self.folds, self.data)[0])
+            if given.max() == 0:
+                raise ValueError("`folds` needs at least two different labels.")
+            return folds.leaving_out(draw, [given]), int(given.max()) + 1, 0
+        k = min(arguments.integer("folds", self.folds, least=2), draw.n_units)
+        partitions = folds.random_partitions(
+            draw, self.key, k, 1 if k == draw.n_units else max(1, self.count // k)
+        )
+        return folds.leaving_out(draw, partitions), k * len(partitions), k * (k < draw.n_units)
+
+
+class Validation:
+    """One model on shared splits."""
+
+    def __init__(self, model: Any, loss: Loss, splits: Splits) -> None:
+        self.loss, self.splits = loss, splits
+        self.learner = _learner(model, loss, splits.data)
+        self.predicted = self.learner.predicted()
+        self.apparent = np.asarray(loss.of(self.learner.y, self.predicted), dtype=np.float64)
+        if self.apparent.shape not in ((), self.learner.y.shape):
+            raise ValueError("`loss` must return one value for each row, or one for them all.")
+        self.by_row = self.apparent.ndim > 0
+        self.n_undefined = 0
+
+    @cached_property
+    def no_information(self) -> float:
+        return self.loss.no_information(self.learner.y, self.predicted)
+
+    def estimates(self, method: str) -> dict[str, Estimate]:
+        """Of this method, and of the others that its fits give."""
+        splits, learner, n = self.splits, self.learner, len(self.learner.y)
+        if method == "leave-one-out" and splits.draw.unit_of_row is None:
+            if not self.by_row:
+                raise ValueError(
+                    f"The loss {self.loss.name} needs several rows to be held out; use 'k-fold'."
+                )
+            if (predicted := learner.without_each_row()) is not None:
+                terms = np.asarray(self.loss.of(learner.y, predicted), dtype=np.float64)
+                return {method: Estimate(terms.mean(), 0.0, terms)}
+
+        draw, count, repeat = splits.of(method)
+        step = max(repeat, 1)
+        length = step * -(-count // (step * min(64, max(8, _BATCH_CELLS // n))))
+        task = batches_of_losses(learner, draw, self.loss.of, self.by_row, count, length)
+        width = n * self.by_row
+        batches = allocate((-(-count // length),), 2 * width + 2 * length)
+        splits.execution.fill(batches.T, task)
+        losses = Losses(*np.split(batches, np.cumsum([width, width, length]), axis=1))
+        n_defined = np.count_nonzero(~np.isnan(losses.optimism if self.by_row else losses.held_out))
+        if n_defined < count:
+            warn(
+                f"{count - n_defined:,} of {count:,} fits for {method!r} are undefined (a singular "
+                "design, or a single class), and are left out."
+            )
+        self.n_undefined = count - int(n_defined)
+        if method in FROM_BOOTSTRAP:
+            return estimates(losses, FROM_BOOTSTRAP, self.apparent, self.no_information)
+        found = estimates(losses, (method,), self.apparent, np.nan)[method]
+        return {method: found if repeat else found._replace(monte_carlo_error=0.0)}
+
+
+def _learner(model: Any, loss: Loss, data: Data) -> Learner:
+    """An estimator may have its own way with missing predictors."""
+    table, y = data.variables[0], data.variables[1].values
+    learner: Learner | None = None
+    if loss.formula and loss.needs == "values" and not is_real(y):
+        raise ValueError(f"The {loss.name} loss needs `y` to hold numbers.")
+    if not is_missing(y).any():
+        if not isinstance(model, LeastSquares):
+            return CalledLearner(data, loss.needs, model)
+        learner = LinearLearner(
+            data, loss.needs, Predictors.of(table, model.intercept, model.columns)
+        )
+    if not isinstance(learner, LinearLearner) or np.isnan(learner.fit.inner).any():
+        raise ValueError(
+            "`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out."
+        )
+    return learner

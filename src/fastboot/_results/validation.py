@@ -1,0 +1,133 @@
+"""The results of estimating prediction error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboot._results.bootstrap import ConfidenceInterval
+from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen
+from fastboot._typing import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictionErrorResult(Tabular):
+    """What `prediction_error` returns.
+
+    Attributes
+    ----------
+    error : float
+        The estimated loss on new data.
+    apparent : float
+        The loss on the data that the model was fitted to.
+    monte_carlo_error : float
+        The standard deviation of `error` from one seed to the next; not its sampling error.
+    errors : dict
+        By method. The four bootstrap methods share their fits, so asking for one gives all.
+    no_information : float or None
+        With those methods, the loss if the predictions were unrelated to the outcomes.
+    n_undefined : int
+        Fits that were left out.
+    method, loss, engine : str
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> mean_only = fb.LeastSquares(columns=[])
+    >>> result = fb.prediction_error(mean_only, [0, 0, 0], [1, 2, 6], method="leave-one-out")
+    >>> round(result.error, 6)
+    10.5
+    """
+
+    method: str
+    loss: str
+    apparent: float
+    no_information: float | None
+    n_undefined: int
+    engine: str
+    _estimates: dict[str, tuple[float, float]]
+    _labels: Labels
+
+    @property
+    def error(self) -> float:
+        return self._estimates[self.method][0]
+
+    @property
+    def monte_carlo_error(self) -> float:
+        return self._estimates[self.method][1]
+
+    @property
+    def errors(self) -> dict[str, float]:
+        return {method: error for method, (error, _) in self._estimates.items()}
+
+    def _table(self) -> Table:
+        errors, noise = np.transpose(list(self._estimates.values()))
+        title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
+        columns = {"error": errors, "apparent": np.array(self.apparent), "mc_error": noise}
+        return Table(title, self._labels, columns, [engine_note(self.engine, None)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelComparison(Tabular):
+    """What `compare_models` returns. Each array has a value for each model.
+
+    Attributes
+    ----------
+    names : tuple
+    best
+        The name of the model with the least `error`.
+    error, apparent, monte_carlo_error : ndarray
+        As in `PredictionErrorResult`, for `method`.
+    errors : dict of ndarray
+        By method.
+    difference : ndarray
+        `error` less the best model's.
+    confidence_interval : ConfidenceInterval
+        For `difference`.
+    aic, aicc, bic, r_squared : ndarray
+        For least squares, and else NaN. R^2 is centred, with or without an intercept.
+    method, loss, confidence_level
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> models = {"line": fb.LeastSquares(), "flat": fb.LeastSquares(columns=[])}
+    >>> result = fb.compare_models(models, range(30), [x + x % 4 for x in range(30)], rng=1)
+    >>> result.r_squared.round(2)
+    array([0.98, 0.  ])
+    """
+
+    names: tuple[Any, ...]
+    best: Any
+    method: str
+    loss: str
+    apparent: Floats
+    monte_carlo_error: Floats
+    difference: Floats
+    confidence_interval: ConfidenceInterval
+    confidence_level: float
+    aic: Floats
+    aicc: Floats
+    bic: Floats
+    r_squared: Floats
+    _errors: dict[str, Floats]
+    _labels: Labels
+
+    @property
+    def errors(self) -> dict[str, Floats]:
+        return {method: frozen(values) for method, values in self._errors.items()}
+
+    @property
+    def error(self) -> Floats:
+        return self.errors[self.method]
+
+    def _table(self) -> Table:
+        title = (
+            f"Models in {self.loss} loss: {self.method} differences from {self.best}, with "
+            f"{100 * self.confidence_level:g}% intervals"
+        )
+        columns = {"apparent": self.apparent, **self._errors, "difference": self.difference}
+        columns |= self.confidence_interval._asdict()
+        if not np.isnan(self.aic).all():
+            columns |= {name: getattr(self, name) for name in ("aic", "aicc", "bic", "r_squared")}
+        return Table(title, self._labels, columns)

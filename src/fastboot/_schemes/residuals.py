@@ -1,0 +1,169 @@
+"""Schemes for regression, which keep the predictors fixed and make new responses.
+
+A new response moves the coefficients by a sum over rows, so no replicate is refitted.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._data.labels import column_names
+from fastboot._data.samples import Data
+from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._schemes.groups import Cluster
+from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._typing import Floats, Key
+
+_METHODS = ("studentized", "percentile", "basic", "BC", "normal")
+_FEW_UNITS = 12  # two-point weights would give only 2 ** 12 distinct resamples
+_CANCELLED = 1e-12
+_GOLDEN = (1 + math.sqrt(5)) / 2
+# Values with mean 0 and variance 1, and their cumulative probabilities unless those are equal.
+_WEIGHTS: dict[str, tuple[Floats, Floats | None]] = {
+    "rademacher": (np.array([-1.0, 1.0]), None),
+    "mammen": (np.array([1 - _GOLDEN, _GOLDEN]), np.array([_GOLDEN / math.sqrt(5), 1.0])),
+    "webb": (np.outer([-1, 1], np.sqrt([0.5, 1, 1.5])).ravel(), None),
+}
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A fit with an orthonormal `basis`, whose estimates are `loadings @ basis @ y`."""
+
+    basis: Floats
+    loadings: Floats
+    leverage: Floats
+    residuals: Floats
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """Each unit picks one of `values`. Columns are summed under the picks, and their squares.
+
+    From those sums, `finish` gives the projection on the basis and each estimate's variance.
+    """
+
+    values: Floats
+    law: _core.Law | None
+    columns: Floats
+    for_squares: Floats
+    finish: Callable[[Floats, Floats], tuple[Floats, Floats]]
+    observed_error: Floats
+
+
+class ResidualScheme(Scheme):
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        raise ValueError(f"{self!r} needs a model; pass it to `fb.regression`.")
+
+    def units(self, data: Data) -> tuple[Rules, Draw]:
+        """The draw only says which rows share a pick."""
+        return Rules(self, _METHODS), with_replacement((0, 0), 0, data.sizes[0])
+
+    def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
+        """`drawn` are the residuals to resample, from a fit with this `leverage`."""
+        raise NotImplementedError
+
+
+def _correction(leverage: Floats) -> Floats:
+    """A row that is fitted exactly has no residual to correct."""
+    return np.where(leverage < 1 - 1e-10, np.maximum(1 - leverage, 1e-10) ** -0.5, 0.0)
+
+
+@dataclass(frozen=True, repr=False)
+class Residual(ResidualScheme):
+    """In `regression`, add resampled residuals to the fitted values.
+
+    The residuals are corrected for leverage and centred. It assumes that the errors are
+    independent and share one distribution; if their spread varies, use `Wild`.
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> x, y = [1, 2, 3, 4, 5, 6, 7, 8], [1.2, 1.9, 3.3, 3.8, 5.4, 5.9, 7.1, 7.7]
+    >>> fb.regression(x, y, scheme=fb.Residual(), rng=1).standard_error.round(2)
+    array([0.19, 0.04])
+    """
+
+    def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
+        p, n = fit.basis.shape
+        factors = (fit.loadings**2).sum(axis=1) / (n - p)
+        values = drawn * _correction(leverage)
+
+        def finish(shift: Floats, squares: Floats) -> tuple[Floats, Floats]:
+            left = squares[0] - sum(shift**2)
+            return shift, factors[:, None] * np.where(left > _CANCELLED * squares[0], left, 0)
+
+        error = np.sqrt(factors * (fit.residuals**2).sum())
+        return Perturbation(values - values.mean(), None, fit.basis, np.ones((1, n)), finish, error)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Wild(ResidualScheme):
+    """In `regression`, multiply each residual by a random weight of mean 0 and variance 1.
+
+    It allows the errors' spread to vary, and with `clusters` any dependence within a cluster.
+
+    Parameters
+    ----------
+    weights : {"rademacher", "mammen", "webb"}, optional
+        Random signs by default, or with at most 12 clusters or rows, Webb's six points. Mammen's
+        two points also keep the residuals' skewness.
+    clusters : array or column name, optional
+        The rows of a cluster share a weight. Without it, residuals are corrected for leverage.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 80))
+    >>> fb.regression(x, y, scheme=fb.Wild(clusters=np.arange(80) % 8), rng=1).scheme
+    Wild(weights='webb', clusters=...)
+    """
+
+    weights: str | None = None
+    clusters: Any = None
+
+    def __post_init__(self) -> None:
+        weights = self.weights
+        if weights is not None and not (isinstance(weights, str) and weights.lower() in _WEIGHTS):
+            raise ValueError(f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}.")
+
+    @property
+    def columns(self) -> list[Any]:
+        return column_names(self.clusters)
+
+    def units(self, data: Data) -> tuple[Rules, Draw]:
+        rules, draw = super().units(data)
+        if self.clusters is not None:
+            draw = Cluster(self.clusters).design(data, (0, 0), extreme=False).draws[0]
+        default = "webb" if draw.n_units <= _FEW_UNITS else "rademacher"
+        return replace(rules, scheme=replace(self, weights=(self.weights or default).lower())), draw
+
+    def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
+        """A unit's part in an estimate's error is its weight times `own`, less `pulls @ shift`."""
+        p, influence = len(fit.basis), fit.loadings @ fit.basis
+        if self.clusters is None:
+            drawn, influence = drawn * _correction(leverage), influence * _correction(fit.leverage)
+        own = units.by_unit(influence * drawn)
+        pulls = np.array([units.by_unit(line * fit.basis) for line in influence])
+        gram = pulls @ pulls.swapaxes(1, 2)
+        crossed = (own[:, None] * pulls).reshape(-1, units.n_units)
+
+        def finish(sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
+            shift, crossed = sums[:p], sums[p:].reshape(len(own), p, -1)
+            pulled = sum(gram[:, :, k, None] * shift[k] for k in range(p)) - 2 * crossed
+            left = squares + sum(pulled[:, k] * shift[k] for k in range(p))
+            return shift, np.where(left > _CANCELLED * squares, left, 0)
+
+        values, cumulative = _WEIGHTS[str(self.weights)]
+        return Perturbation(
+            values,
+            None if cumulative is None else _core.Law(cumulative),
+            np.concatenate([units.by_unit(fit.basis * drawn), crossed]),
+            own**2,
+            finish,
+            np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1),
+        )

@@ -1,0 +1,75 @@
+"""The bag of little bootstraps."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import LEAST_PVALUE, Plain, fit_pvalue, quietly
+
+import fastboot as fb
+
+BAG = fb.BagOfLittleBootstraps()
+
+
+@pytest.mark.parametrize(("n", "size"), [(9, 3), (3000, 40), (200_000, 2)])
+def test_counts_are_multinomial(n, size):
+    scheme = fb.BagOfLittleBootstraps(size, n_subsets=1)
+    (draw,) = scheme.of_sizes((n,), (1, 2), False).subsets.draws(0)
+    counts = draw.unit_counts(np.arange(20_000)).astype(int)
+    assert set(counts.sum(axis=1)) == {n}
+    for share in (1, size // 2):
+        observed = np.bincount(counts[:, :share].sum(axis=1), minlength=n + 1)
+        assert (
+            fit_pvalue(observed, stats.binom(n, share / size).pmf(np.arange(n + 1))) > LEAST_PVALUE
+        )
+
+
+@pytest.mark.parametrize("statistic", [np.sum, np.var, np.median, fb.stat.trimmed_mean(0.1)])
+def test_replicates_are_distances_from_each_subsets_own_estimate(statistic, rng):
+    x, scheme = rng.lognormal(size=1500), fb.BagOfLittleBootstraps(5, 2)
+    with quietly():
+        result = fb.bootstrap(x, statistic, scheme=scheme, n_resamples=400, rng=0)
+    counts = np.array(list(fb.counts(1500, 400, scheme=scheme, rng=0)))
+    assert counts.max() > 255
+    shifts = [statistic(np.repeat(x, c)) - statistic(np.repeat(x, 300 * (c > 0))) for c in counts]
+    np.testing.assert_allclose(result.bootstrap_distribution, statistic(x) + np.array(shifts))
+    limits = np.quantile(np.reshape(shifts, (2, 200)), [0.025, 0.975], 1, method="normal_unbiased")
+    np.testing.assert_allclose(result.confidence_interval, statistic(x) + limits.mean(axis=1))
+
+
+def test_a_callable_with_weights_sees_only_a_subset(rng):
+    x, lengths = rng.normal(size=5000), set()
+
+    def mean(x, weights):
+        lengths.add(len(x))
+        return np.average(x, weights=weights)
+
+    ours, theirs = (fb.bootstrap(x, each, scheme=BAG, rng=0) for each in (np.mean, mean))
+    np.testing.assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution)
+    assert lengths == {5000, round(5000**0.7)}
+    with pytest.raises(ValueError, match="`weights` parameter"):
+        fb.bootstrap(x, Plain(np.mean), scheme=BAG)
+
+
+def test_widths_match_the_full_bootstrap_at_a_million_rows(rng):
+    x, noise = rng.normal(size=(2, 10**6))
+    y = x + noise * np.abs(x)
+
+    def widths(**options):
+        options |= {"method": "percentile", "rng": 0}
+        few = {} if "scheme" in options else {"n_resamples": 2000}
+        results = [
+            fb.bootstrap(y, np.mean, **few, **options),
+            fb.bootstrap(x, np.median, **options),
+        ]
+        results.append(fb.regression(x, y, **few, **options))
+        return [np.ravel(np.diff(each.confidence_interval, axis=0))[-1] for each in results]
+
+    np.testing.assert_allclose(widths(scheme=BAG), widths(), rtol=0.1)
+
+
+def test_noisy_subsets_are_given_more_of_their_kind(rng):
+    x = rng.normal(size=50_000)
+    mean, median = (fb.bootstrap(x, each, scheme=BAG, rng=0) for each in (np.mean, np.median))
+    assert len(mean.bootstrap_distribution) < len(median.bootstrap_distribution) <= 10_000
+    with pytest.warns(RuntimeWarning, match="subset_size"):
+        fb.bootstrap(x > 3.4, np.mean, scheme=BAG, rng=0)

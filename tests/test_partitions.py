@@ -1,0 +1,156 @@
+"""Dask collections and memory maps, which are reduced block by block."""
+
+import tracemalloc
+from functools import partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import LEAST_PVALUE, fit_pvalue, quietly
+
+import fastboot as fb
+
+N = 6000
+X = np.sort(np.random.default_rng(0).lognormal(size=N))
+Y = X + np.random.default_rng(1).normal(size=N)
+CHUNKS = (0, 1, 5500, 0, 3, 496)
+FRAME = pd.DataFrame({"x": X, "y": Y, "arm": np.where(np.arange(N) % 3, "a", "b")})
+BAG = fb.BagOfLittleBootstraps(n_subsets=3)
+
+
+def lazy(values):
+    return da.from_array(values, (CHUNKS, *[1] * (values.ndim - 1)))
+
+
+def with_one(value):
+    return np.r_[X[:2002], value, X[2003:]]
+
+
+CASES = {
+    "mean": (np.mean, (X,), False),
+    "sum": (np.sum, (X + 1e9,), False),
+    "offset": (np.std, (X + 1e9,), False),
+    "skew": (stats.skew, (np.log(X) * 1e100,), False),
+    "pairs": (fb.stat.pearson, (X, Y), True),
+    "two samples": (fb.stat.welch_t, (X, Y), False),
+    "columns": (np.var, (np.c_[X, Y],), False),
+    "one NaN": (np.nanvar, (with_one(np.nan),), False),
+    "narrow mask": (lambda x: (x + 1e6)[abs(x - 1) < 0.001].var(), (X,), False),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_sorted_unequal_partitions_equal_memory(name):
+    statistic, arrays, paired = CASES[name]
+    run = partial(fb.bootstrap, statistic=statistic, paired=paired, rng=0)
+    with quietly():
+        ours, theirs = run(list(map(lazy, arrays))), run(arrays)
+    np.testing.assert_allclose(ours.statistic, theirs.statistic, rtol=1e-9)
+    np.testing.assert_allclose(ours.standard_error, theirs.standard_error, rtol=0.04)
+    noise = np.hypot(ours.monte_carlo_error, theirs.monte_carlo_error)
+    assert np.all(
+        np.abs(np.subtract(ours.confidence_interval, theirs.confidence_interval)) < 5 * noise
+    )
+
+
+def test_it_is_the_exact_bootstrap():
+    # Each resample of these has its own sum.
+    x = np.array([1, 5, 25, 125])
+    exact = fb.bootstrap(x, np.sum, n_resamples=np.inf)
+    sums = fb.bootstrap(da.from_array(x, ((1, 0, 2, 1),)), np.sum, n_resamples=10**5, rng=0)
+    values, counts = np.unique(sums.bootstrap_distribution, return_counts=True)
+    assert np.array_equal(values, exact.bootstrap_distribution)
+    assert fit_pvalue(counts, exact.probabilities) > LEAST_PVALUE
+
+
+def test_a_frame_and_continuing():
+    def ratio(d):
+        return d[d.arm == "a"].x.sum() / d.y.sum()
+
+    frame = dd.from_pandas(FRAME, 5)
+    whole = fb.bootstrap(frame[frame.x > 1], ratio, rng=0)
+    assert whole.standard_error == pytest.approx(
+        fb.bootstrap(FRAME[X > 1], ratio, rng=0).standard_error, rel=0.04
+    )
+    first = fb.bootstrap(frame[frame.x > 1], ratio, n_resamples=999, rng=0, workers=1)
+    longer = fb.bootstrap(frame[frame.x > 1], ratio, n_resamples=9000, bootstrap_result=first)
+    assert np.array_equal(longer.bootstrap_distribution, whole.bootstrap_distribution)
+    assert list(fb.bootstrap(frame[["x", "y"]], np.mean, n_resamples=9).to_frame()["name"]) == [
+        "x",
+        "y",
+    ]
+
+
+def test_missing_values():
+    with pytest.warns(RuntimeWarning, match="1 missing value"):
+        assert np.isnan(fb.bootstrap(lazy(with_one(np.nan)), np.mean).confidence_interval).all()
+    omitted = fb.bootstrap(lazy(with_one(np.nan)), np.mean, nan_policy="omit", n_resamples=99)
+    assert omitted.statistic == pytest.approx(np.nanmean(with_one(np.nan)))
+
+
+@pytest.mark.parametrize("n_resamples", [10, 30_000])
+def test_three_passes(n_resamples):
+    reads = []
+    block = dask.delayed(lambda: reads.append(1) or X)()
+    fb.bootstrap(da.from_delayed(block, X.shape, X.dtype), np.mean, n_resamples=n_resamples, rng=0)
+    assert len(reads) == 3
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [np.mean, np.median, fb.stat.quantile([0.001, 0.9]), lambda x: np.median(x[x > 2].round())],
+)
+def test_little_bootstraps_equal_memory(statistic):
+    with quietly():
+        ours, theirs = (fb.bootstrap(each, statistic, scheme=BAG, rng=0) for each in (lazy(X), X))
+    np.testing.assert_allclose(ours.statistic, theirs.statistic)
+    np.testing.assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution)
+
+
+def test_an_estimate_from_subsets_widens_its_interval():
+    statistic = fb.stat.trimmed_mean(0.1)
+    with pytest.warns(RuntimeWarning, match="times as wide"):
+        ours = fb.bootstrap(lazy(X), statistic, scheme=BAG, rng=0)
+    factor = np.sqrt(1 + N / (3 * ours.scheme.subset_size))
+    assert ours.standard_error == pytest.approx(
+        factor * fb.bootstrap(X, statistic, scheme=BAG, rng=0).standard_error
+    )
+
+
+def test_a_memory_map_is_never_copied_whole(tmp_path, rng):
+    n = 24_000_000
+    x = np.memmap(tmp_path / "x", np.float64, "w+", shape=n)
+    for part in np.split(x, 24):
+        part[:] = np.sort(rng.normal(5, size=len(part)))
+    tracemalloc.start()
+    result = fb.bootstrap(x, np.mean, n_resamples=48, workers=1, rng=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 3
+    assert result.statistic == pytest.approx(x.mean(), rel=1e-13)
+    assert result.standard_error == pytest.approx(n**-0.5, rel=0.4)
+    assert fb.bootstrap(
+        x[:3_000_000], np.median, scheme=fb.BagOfLittleBootstraps(999, 1)
+    ).statistic == np.median(x[:3_000_000])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fb.bootstrap(lazy(X), np.median), "BagOfLittleBootstraps"),
+        (lambda: fb.bootstrap(lazy(X), lambda x: x[0]), "BagOfLittleBootstraps"),
+        (lambda: fb.bootstrap(lazy(X), np.mean, scheme=fb.Stationary()), "in memory"),
+        (lambda: fb.bootstrap(lazy(X), np.mean, method="studentized"), "in memory"),
+        (lambda: fb.bootstrap((lazy(X), lazy(Y)), fb.stat.pearson), "paired=True"),
+        (lambda: fb.bootstrap((lazy(X), Y[1:]), fb.stat.pearson, paired=True), "one length"),
+        (lambda: fb.bootstrap(lazy(X)[:1], np.mean), "at least 2"),
+        (lambda: fb.jackknife(lazy(X), np.mean), "collect it"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

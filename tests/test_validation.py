@@ -1,0 +1,212 @@
+"""Prediction error against R, scikit-learn and plain loops."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from support import assert_near_simulated, case, quietly, table
+
+import fastboot as fb
+from fastboot._inference.losses import LOSSES
+from fastboot._inference.validation import METHODS
+
+N = 48
+_rng = np.random.default_rng(0)
+X = _rng.normal(size=(N, 3))
+Y = 100 + X[:, 0] + _rng.normal(size=N)
+LABELS = np.where(Y > 100, "yes", "no")
+GROUPS = _rng.permutation(N) % 12
+LINE = fb.LeastSquares()
+
+T, P, M, L = "temperature", "pressure", "dM", "latitude"
+ARGO = {
+    f"argo_{name}{suffix}": fb.LeastSquares(columns=columns, intercept=not suffix)
+    for name, columns in {"TP": [T, P], "TPM": [T, P, M], "TPML": [T, P, M, L]}.items()
+    for suffix in ("", "_nointercept")
+}
+HORMONE = {"hormone_hrs": fb.LeastSquares(columns=["hrs"]), "hormone_lot_hrs": LINE}
+
+
+@pytest.mark.parametrize(
+    ("file", "y", "models", "count"),
+    [("argo_6900388", "salinity", ARGO, 600), ("hormone", "amount", HORMONE, 10_000)],
+)
+def test_models_agree_with_r(file, y, models, count):
+    data = table(file)
+    folds = np.arange(len(data)) % 10
+    with quietly():
+        result = fb.compare_models(models, data, y, folds=folds, n_resamples=count, rng=0)
+    columns = {"apparent": "apparent_mse", "leave-one-out": "loo_mse", "k-fold": "cv10_mse"}
+    columns |= {"aic": "aic", "aicc": "aicc", "bic": "bic", "r_squared": "r2_centred"}
+    simulated = {
+        "optimism": "corrected",
+        "out-of-bag": "loo_boot",
+        ".632": "e632",
+        ".632+": "e632plus",
+    }
+    for name, row in result.to_frame().set_index("name").iterrows():
+        exact = case(f"{name}.fit")["values"]
+        np.testing.assert_allclose(row[list(columns)], [exact[key] for key in columns.values()])
+        for column, key in simulated.items():
+            assert_near_simulated(row[column], case(f"{name}.boot_validation"), key, count)
+        single = fb.prediction_error(models[name], data, y, n_resamples=1)
+        assert single.no_information == pytest.approx(exact["gamma"])
+    assert result.best in ("argo_TPML", "hormone_lot_hrs")
+
+
+@pytest.mark.parametrize("scheme", [None, fb.Cluster(GROUPS), fb.Stratified(LABELS)], ids=repr)
+@pytest.mark.parametrize("method", ["split-half", "k-fold", "leave-one-out", ".632+"])
+def test_least_squares_equals_scikit_learn(method, scheme):
+    run = partial(
+        fb.prediction_error, X=X, y=Y, method=method, scheme=scheme, n_resamples=20, rng=1
+    )
+    ours, theirs = run(LINE), run(LinearRegression())
+    assert (ours.engine, theirs.engine, ours.loss) == ("native", "python", "squared")
+    assert ours.errors == pytest.approx(theirs.errors, rel=1e-10)
+    assert ours.monte_carlo_error == pytest.approx(theirs.monte_carlo_error)
+
+
+METRICS = {
+    "0/1": lambda y, p: metrics.zero_one_loss(y, p > 0.5),
+    "brier": metrics.brier_score_loss,
+    "log": partial(metrics.log_loss, labels=[False, True]),
+    "1-auc": lambda y, p: 1 - metrics.roc_auc_score(y, p),
+}
+
+
+@pytest.mark.parametrize("loss", METRICS)
+def test_losses_against_a_plain_loop(loss):
+    model, y, metric = LogisticRegression(tol=1e-12), LABELS == "yes", METRICS[loss]
+    result = fb.prediction_error(model, X, LABELS, loss=loss, n_resamples=8, rng=1)
+    assert not hasattr(model, "coef_")
+    optimism = []
+    for rows in fb.indices(N, 8, rng=1):
+        p = model.fit(X[rows], y[rows]).predict_proba(X)[:, 1]
+        optimism.append(metric(y, p) - metric(y[rows], p[rows]))
+    p = model.fit(X, y).predict_proba(X)[:, 1]
+    assert result.errors["optimism"] == pytest.approx(metric(y, p) + np.mean(optimism), rel=1e-5)
+    assert result.no_information == pytest.approx(metric(np.repeat(y, N), np.tile(p, N)))
+
+
+def test_the_no_information_rate_of_absolute_loss(rng):
+    y, predicted = rng.normal(1e6, size=(2, 300))
+    rate = LOSSES["absolute"].no_information(y, predicted)
+    assert rate == pytest.approx(np.abs(y[:, None] - predicted).mean())
+
+
+def test_callable_losses():
+    run = partial(fb.prediction_error, LINE, X, Y, rng=0)
+    assert run(loss=lambda y, p: abs(y - p)).errors == pytest.approx(run(loss="absolute").errors)
+    whole = run(loss=metrics.mean_squared_error, method="k-fold", folds=4)
+    assert whole.error == pytest.approx(run(method="k-fold", folds=4).error)
+
+
+def test_632_plus_stays_in_range():
+    x = np.arange(12)
+    with quietly():
+        result = fb.prediction_error(KNeighborsClassifier(1), x, x % 2, n_resamples=1000, rng=0)
+    assert result.loss == "0/1"
+    assert result.errors["out-of-bag"] == pytest.approx(
+        0.8897, abs=4 * result.monte_carlo_error / 0.632
+    )
+    assert result.error == pytest.approx(0.746290, abs=4 * result.monte_carlo_error)
+
+
+class Memoriser(RegressorMixin, BaseEstimator):
+    """Predicts 1 for a row whose cluster it has seen."""
+
+    def fit(self, X, y):
+        self.seen_ = X[:, 0]
+        return self
+
+    def predict(self, X):
+        return np.isin(X[:, 0], self.seen_) * 1.0
+
+
+@pytest.mark.parametrize("method", ["split-half", "k-fold", "leave-one-out", "out-of-bag"])
+def test_clusters_stay_whole(method):
+    run = partial(fb.prediction_error, Memoriser(), GROUPS, np.ones(N), method=method, rng=0)
+    assert run(scheme=fb.Cluster(GROUPS)).error == 1
+    assert run().error < 0.2
+
+
+@pytest.mark.parametrize("method", ["split-half", "k-fold", "optimism", ".632+"])
+def test_the_monte_carlo_error_is_the_spread_over_seeds(method):
+    results = [fb.prediction_error(LINE, X, Y, method=method, rng=seed) for seed in range(60)]
+    claimed = np.sqrt(np.mean([each.monte_carlo_error**2 for each in results]))
+    assert claimed == pytest.approx(np.std([each.error for each in results]), rel=0.3)
+
+
+@pytest.mark.parametrize("model", [LINE, LinearRegression()])
+def test_workers_change_no_bit(model):
+    with ThreadPoolExecutor(2) as pool:
+        runs = [
+            fb.prediction_error(model, X, Y, n_resamples=70, rng=0, workers=w) for w in (1, 3, pool)
+        ]
+    assert runs[0].errors == runs[1].errors == pickle.loads(pickle.dumps(runs[2])).errors
+
+
+def test_a_pipeline_gets_the_frame_with_its_gaps():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).mask(X > 1.5).assign(y=Y, g=GROUPS)
+    model = make_pipeline(SimpleImputer(), LinearRegression())
+    result = fb.prediction_error(model, frame, "y", scheme=fb.Cluster("g"), n_resamples=9, rng=0)
+    assert result.apparent == pytest.approx(
+        np.mean((model.fit(frame.iloc[:, :3], Y).predict(frame.iloc[:, :3]) - Y) ** 2)
+    )
+    with pytest.raises(ValueError, match="nan_policy='omit'"):
+        fb.prediction_error(LINE, frame, "y")
+
+
+def test_a_comparison_shares_its_resamples():
+    models = {
+        "all": LinearRegression(),
+        "first": fb.LeastSquares(columns=[0]),
+        "none": fb.LeastSquares(columns=[]),
+    }
+    result = fb.compare_models(models, X, Y, n_resamples=50, rng=0)
+    assert tuple(result.errors) == METHODS
+    for method, errors in result.errors.items():
+        assert errors[0] == pytest.approx(
+            fb.prediction_error(LINE, X, Y, method=method, n_resamples=50, rng=0).error
+        )
+    low, high = result.confidence_interval
+    assert (result.best, low[1], high[1]) == ("first", 0, 0)
+    assert 0 < low[2] < result.difference[2] < high[2]
+    assert np.isnan(result.aic).tolist() == [True, False, False]
+
+
+def test_the_interval_of_a_difference_is_that_of_the_rows():
+    models = {"first": fb.LeastSquares(columns=[0]), "none": fb.LeastSquares(columns=[])}
+    result = fb.compare_models(models, X, Y, method="leave-one-out", rng=0)
+    gaps = []
+    for i in range(N):
+        x, y = np.delete(X[:, 0], i), np.delete(Y, i)
+        gaps.append((Y[i] - y.mean()) ** 2 - (Y[i] - np.polyval(np.polyfit(x, y, 1), X[i, 0])) ** 2)
+    expected = fb.bootstrap(gaps, np.mean, rng=0).confidence_interval
+    np.testing.assert_allclose(np.array(result.confidence_interval)[:, 1], expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": np.mean}, "scikit-learn estimator"),
+        ({"model": fb.LeastSquares(columns=["a"])}, "`columns` names"),
+        ({"loss": "0/1"}, "needs a classifier"),
+        ({"loss": "hinge"}, "`loss` must be one of"),
+        ({"y": Y > 100, "loss": "1 - AUC", "method": "leave-one-out"}, "several rows"),
+        ({"scheme": fb.Bayesian()}, "cannot hold rows out"),
+        ({"scheme": fb.Cluster(GROUPS), "method": "k-fold", "folds": np.arange(N) % 2}, "splits"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fb.prediction_error(**{"model": LINE, "X": X, "y": Y} | options)
