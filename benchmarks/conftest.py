@@ -1,5 +1,8 @@
 """Ends a run with one table of ratios, and the figures that are not races."""
 
+import os
+from unittest import mock
+
 import pytest
 
 import fastboot as fb
@@ -10,6 +13,13 @@ FIGURES = []
 @pytest.fixture
 def report():
     return FIGURES.append
+
+
+@pytest.fixture(autouse=True)
+def environment():
+    """A Dask cluster sets OMP_NUM_THREADS in the process that starts it."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 def readable(seconds):

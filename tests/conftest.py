@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -10,3 +13,10 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def environment():
+    """A Dask cluster sets OMP_NUM_THREADS in the process that starts it."""
+    with mock.patch.dict(os.environ):
+        yield

@@ -1,6 +1,8 @@
 """The examples run, and print the published results."""
 
 import runpy
+import subprocess
+import sys
 
 import pytest
 from support import ROOT
@@ -26,3 +28,14 @@ def test_mouse(capsys):
 @pytest.mark.parametrize(("name", "n_tables"), [("ab_test", 3), ("classifiers", 1)])
 def test_own_statistics_compile(name, n_tables, capsys):
     assert printed(name, capsys).count("Engine: native.") == n_tables
+
+
+def test_hormone(capsys):
+    text = printed("hormone", capsys)
+    for figure in ("-0.05745", "5.24", "0.7926"):
+        assert figure in text
+
+
+def test_cluster():
+    command = [sys.executable, ROOT / "examples" / "cluster.py"]
+    assert subprocess.check_output(command, text=True, timeout=120).count("Engine: native.") == 3

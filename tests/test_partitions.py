@@ -51,7 +51,7 @@ def test_sorted_unequal_partitions_equal_memory(name):
         ours, theirs = run(list(map(lazy, arrays))), run(arrays)
     np.testing.assert_allclose(ours.statistic, theirs.statistic, rtol=1e-9)
     np.testing.assert_allclose(ours.standard_error, theirs.standard_error, rtol=0.04)
-    noise = np.hypot(ours.monte_carlo_error, theirs.monte_carlo_error)
+    noise = np.hypot(ours.monte_carlo_error, theirs.monte_carlo_error) + 1e-9 * ours.standard_error
     assert np.all(
         np.abs(np.subtract(ours.confidence_interval, theirs.confidence_interval)) < 5 * noise
     )

@@ -15,7 +15,6 @@ from fastboot._schemes.scheme import (
     Scheme,
     Simulation,
     ordinary_draws,
-    preferring,
 )
 from fastboot._typing import Array, Key
 
@@ -105,7 +104,7 @@ class Parametric(Scheme):
         # The model's value of the statistic need not be the estimate, as with a median. A fitted
         # edge is the estimate, and every replicate falls short of it.
         recentred = tuple(method for method in EVERY_METHOD if method != "percentile")
-        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, preferring("BC"), recentred)
+        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, EVERY_METHOD, recentred)
         draws = ordinary_draws(data, key)
         make = partial(_simulate, laws, data.sizes, lanes, key, batch)
         return Design(rules, draws, draws, simulation=Simulation(make, batch))
