@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 
-.PHONY: quickstart test test-slow lint benchmark simulations
+.PHONY: quickstart test test-slow lint benchmark simulations installs sanitize battery pictures
 
 quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
@@ -25,6 +26,26 @@ benchmark: $(VENV)/with-benchmark
 
 simulations: $(VENV)/built
 	$(BIN)/python benchmarks/simulations.py $(ARGS)
+
+pictures: $(VENV)/with-benchmark
+	$(BIN)/python docs/pictures/draw.py
+
+installs:
+	PYTHON=$(PYTHON) tests/installs.sh
+
+# Its own environment, with the package installed there, so that the clone's build is untouched.
+sanitize:
+	$(PYTHON) -m venv $(VENV)-sanitized
+	$(VENV)-sanitized/bin/python -m pip install --quiet 'pip>=25.1'
+	$(VENV)-sanitized/bin/python -m pip install --quiet --group test
+	CC=gcc CFLAGS='$(SANITIZERS) -fno-wrapv' LDFLAGS='$(SANITIZERS)' FASTBOOT_BOUNDS_CHECK=1 \
+		$(VENV)-sanitized/bin/python -m pip install --quiet .
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		$(VENV)-sanitized/bin/python -m pytest tests --capture=sys -k 'not ctrl_c' $(ARGS)
+
+battery: $(VENV)/built
+	$(BIN)/python tests/battery.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

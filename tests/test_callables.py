@@ -94,3 +94,9 @@ def test_a_low_level_callable_is_checked(library):
         fb.bootstrap(X, low_level(library.ends, 3))
     with pytest.raises(TypeError, match="1 sample"):
         fb.bootstrap((X, Y), low_level(library.ends, 1))
+
+
+def test_a_pool_reduces_partitions(pool):
+    rows = pytest.importorskip("dask.array").from_array(X, 15)
+    here, there = (fb.bootstrap(rows, lambda x: x.std() / 2, rng=0, workers=w) for w in (1, pool))
+    assert here.confidence_interval == there.confidence_interval

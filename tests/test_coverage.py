@@ -113,3 +113,18 @@ def test_the_band_covers(rng):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         fb.coverage(**{"rvs": stats.norm(), "statistic": np.mean, "truth": 0, "n": 9} | options)
+
+
+def test_a_limit_on_the_truth_covers_it_in_any_units():
+    def share(unit):
+        return fb.coverage(
+            lambda size, rng: unit * rng.choice(3, size),
+            np.mean,
+            unit,
+            n=6,
+            methods="percentile",
+            n_resamples=199,
+            rng=1,
+        ).coverage
+
+    assert share(1) == share(0.1) == share(0.7)

@@ -72,6 +72,19 @@ INTERRUPTED = [
     "fb.bootstrap_test(x, np.mean, n_resamples=10**6)",
     "fb.monte_carlo_test(x, np.random.default_rng().random, np.mean)",
     "fb.jackknife(x, lambda x: x[0])",
+    "fb.bootstrap(x[:13], np.median, n_resamples=np.inf)",
+    "fb.bootstrap(x, np.median, scheme=fb.Cluster(np.arange(len(x)) % 40))",
+    "fb.bootstrap(x, np.mean, scheme=fb.Stationary(9), method='studentized')",
+    "fb.bootstrap(x, np.mean, scheme=fb.Bayesian())",
+    "fb.bootstrap(x, np.mean, scheme=fb.Parametric(stats.norm))",
+    "fb.bootstrap(x, np.mean, scheme=fb.BagOfLittleBootstraps(10**5, 500))",
+    "fb.ecdf_band(x)",
+    "fb.regression(x, x**2)",
+    "fb.regression(x, x**2, scheme=fb.Wild())",
+    "fb.relative_importance(x[:1600].reshape(-1, 16), x[-100:])",
+    "fb.prediction_error(fb.LeastSquares(), x, x**2, n_resamples=10**5)",
+    "fb.compare_models({1: fb.LeastSquares()}, x, x**2, n_resamples=10**4)",
+    "fb.coverage(stats.norm(), np.mean, 0, n=10**5)",
 ]
 
 
@@ -79,6 +92,7 @@ INTERRUPTED = [
 def test_ctrl_c_stops_a_call_and_its_threads():
     script = f"""
 import os, signal, threading, time, numpy as np, fastboot as fb
+from scipy import stats
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 x = np.random.default_rng(0).normal(size=200_000)
 for call in {INTERRUPTED}:
@@ -91,7 +105,7 @@ for call in {INTERRUPTED}:
 """
     delays, threads = np.loadtxt(run_python(script).stdout.splitlines(), unpack=True)
     assert threads.tolist() == [1] * len(INTERRUPTED)
-    assert delays.max() < 0.5
+    assert [call for call, delay in zip(INTERRUPTED, delays, strict=True) if delay > 0.5] == []
 
 
 @pytest.mark.parametrize("statistic", [np.mean, np.median, Plain(np.mean)])

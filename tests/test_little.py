@@ -32,8 +32,11 @@ def test_replicates_are_distances_from_each_subsets_own_estimate(statistic, rng)
     assert counts.max() > 255
     shifts = [statistic(np.repeat(x, c)) - statistic(np.repeat(x, 300 * (c > 0))) for c in counts]
     np.testing.assert_allclose(result.bootstrap_distribution, statistic(x) + np.array(shifts))
+    widening = result.standard_error / np.reshape(shifts, (2, 200)).std(axis=1, ddof=1).mean()
     limits = np.quantile(np.reshape(shifts, (2, 200)), [0.025, 0.975], 1, method="normal_unbiased")
-    np.testing.assert_allclose(result.confidence_interval, statistic(x) + limits.mean(axis=1))
+    np.testing.assert_allclose(
+        result.confidence_interval, statistic(x) + widening * limits.mean(axis=1)
+    )
 
 
 def test_a_callable_with_weights_sees_only_a_subset(rng):
@@ -62,6 +65,7 @@ def test_widths_match_the_full_bootstrap_at_a_million_rows(rng):
             fb.bootstrap(x, np.median, **options),
         ]
         results.append(fb.regression(x, y, **few, **options))
+        assert results[-1].pvalue[1] < 0.002
         return [np.ravel(np.diff(each.confidence_interval, axis=0))[-1] for each in results]
 
     np.testing.assert_allclose(widths(scheme=BAG), widths(), rtol=0.1)
@@ -71,5 +75,15 @@ def test_noisy_subsets_are_given_more_of_their_kind(rng):
     x = rng.normal(size=50_000)
     mean, median = (fb.bootstrap(x, each, scheme=BAG, rng=0) for each in (np.mean, np.median))
     assert len(mean.bootstrap_distribution) < len(median.bootstrap_distribution) <= 10_000
-    with pytest.warns(RuntimeWarning, match="subset_size"):
+    with pytest.warns(RuntimeWarning) as caught:
         fb.bootstrap(x > 3.4, np.mean, scheme=BAG, rng=0)
+    assert "subset_size" in str(caught[0].message)
+
+
+def test_subsets_that_miss_an_outlier_are_widened(rng):
+    x = np.r_[1e4, rng.normal(size=200_000)]
+    with pytest.warns(RuntimeWarning, match="miss rows"):
+        result = fb.bootstrap(x, np.mean, scheme=fb.BagOfLittleBootstraps(100, 10), rng=0)
+    assert result.standard_error == pytest.approx(stats.sem(x), rel=1e-3)
+    with pytest.raises(ValueError, match="none of the rows"):
+        fb.bootstrap(x > 100, np.mean, scheme=fb.BagOfLittleBootstraps(100, 10), rng=0)

@@ -148,6 +148,13 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, rng):
         (lambda: fb.bootstrap((lazy(X), lazy(Y)), fb.stat.pearson), "paired=True"),
         (lambda: fb.bootstrap((lazy(X), Y[1:]), fb.stat.pearson, paired=True), "one length"),
         (lambda: fb.bootstrap(lazy(X)[:1], np.mean), "at least 2"),
+        (lambda: fb.bootstrap(lazy(X), np.mean, axis=3), "out of bounds"),
+        (lambda: fb.bootstrap(lazy(X).sum(), np.mean), "array with rows"),
+        (lambda: fb.bootstrap(dask.delayed(X), np.mean), "array with rows"),
+        (
+            lambda: fb.bootstrap(lazy(with_one(np.nan)), fb.stat.trimmed_mean(0.1), scheme=BAG),
+            "omit",
+        ),
         (lambda: fb.jackknife(lazy(X), np.mean), "collect it"),
     ],
 )

@@ -217,7 +217,9 @@ def test_singular_resamples():
         result = fb.regression(
             [0, 0, 0, 0, 1, 1], [10, 11, 12, 13, 20, 22], method="percentile", n_resamples=np.inf
         )
-    assert result.probabilities[1, -1] == pytest.approx(65 / 729)
+    assert result.probabilities[1] @ np.isnan(result.bootstrap_distribution[1]) == pytest.approx(
+        65 / 729
+    )
     assert np.array(result.confidence_interval)[:, 1] == pytest.approx([7.75, 11.25])
 
 
@@ -253,6 +255,7 @@ FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": Y, "twice": 2 * X[:, 0]})
 REFUSALS = [
     (lambda: fb.regression(FRAME, Y), "a, twice are linearly dependent"),
     (lambda: fb.regression(FRAME.assign(twice=0.1), Y), "twice is constant"),
+    (lambda: fb.regression(np.c_[X, X.sum(1)].astype("f4"), Y), "x0, x1, x2 are"),
     (lambda: fb.regression(X[:3], Y[:3]), "more than 3 row"),
     (lambda: fb.regression(X, Y[1:]), "one value for each"),
     (lambda: fb.regression(FRAME, FRAME.c[::-1]), "different indexes"),
@@ -315,3 +318,50 @@ def test_shares_agree_with_r(name, key):
         data[list(expected)], data.iloc[:, -1], normalize=key == "share", n_resamples=99, rng=0
     )
     assert dict(result.to_frame()[["name", "statistic"]].values) == pytest.approx(expected)
+
+
+def test_a_rare_level_leaves_the_other_coefficients_defined():
+    frame = pd.DataFrame({"x": X[:, 0], "f": ["r"] * 2 + ["a", "b"] * 44, "y": Y})
+    with pytest.warns(RuntimeWarning, match="undefined"):
+        result = fb.regression(frame, "y", n_resamples=999, rng=0)
+    assert result.n_undefined[:3].tolist() == [0, 0, 0]
+    assert result.n_undefined[3] == sum(not c[:2].any() for c in fb.counts(N, 999, rng=0))
+    design = np.column_stack([DESIGN[:, :2], frame.f == "b", frame.f == "r"])
+    expected = [solved(design, Y, c)[1] for c in fb.counts(N, 999, rng=0)]
+    np.testing.assert_allclose(result.bootstrap_distribution[1], expected)
+
+
+@pytest.mark.parametrize("scheme", [fb.Cluster(GROUPS), fb.Wild(clusters=GROUPS)], ids=repr)
+def test_a_coefficient_of_one_cluster_has_no_interval(scheme):
+    with pytest.warns(RuntimeWarning) as caught:
+        result = fb.regression(
+            np.c_[X[:, 1], GROUPS == 3], Y, scheme=scheme, n_resamples=999, rng=0
+        )
+    assert "single cluster, so resampling cannot show the error of x1" in str(caught[0].message)
+    for values in (*result.confidence_interval, result.pvalue):
+        assert np.isnan(values).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("scheme", [None, fb.Cluster(GROUPS), fb.Residual(), fb.Wild()], ids=repr)
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(2.0**600, 1), (1, 2.0**-600)])
+def test_extreme_units(scheme, x_unit, y_unit):
+    near, far = (
+        fb.regression(X * a, Y * b, scheme=scheme, n_resamples=99, rng=0)
+        for a, b in ((1, 1), (x_unit, y_unit))
+    )
+    units = y_unit / np.array([1, x_unit, x_unit])
+    np.testing.assert_allclose(far.confidence_interval / units, near.confidence_interval)
+    np.testing.assert_allclose([far.classical_t, far.pvalue], [near.classical_t, near.pvalue])
+
+
+def test_an_array_is_matched_by_position():
+    frame = pd.DataFrame(X)[[1, 0]]
+    result = fb.regression(frame, Y, n_resamples=99, rng=0)
+    assert result.predict(frame[:1].to_numpy()).statistic == pytest.approx(
+        DESIGN[0] @ solved(DESIGN, Y)
+    )
+
+
+def test_rows_of_mixed_values():
+    rows = [[x, "ab"[i % 2]] for i, x in enumerate(X[:, 0])]
+    assert fb.regression(rows, Y, n_resamples=99, rng=0).names == ("intercept", "x0", "x1[b]")

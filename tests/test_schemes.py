@@ -62,6 +62,11 @@ def replicates(statistic, data, scheme, count=40, **options):
 @pytest.mark.parametrize("scheme", LISTED, ids=repr)
 def test_the_kernel_equals_numpy(scheme, kind):
     statistic, twin, data = KINDS[kind]
+    if isinstance(scheme, fb.Subsample) and kind in ("sum", "own"):
+        for function in (statistic, OneAtATime(twin)):
+            with pytest.raises(ValueError, match=r"number of rows.*Subsample"):
+                replicates(function, data, scheme)
+        return
     expected = [twin(*(x[i] for x in data)) for i in fb.indices(N, 40, scheme=scheme, rng=3)]
     for function, engine in ((statistic, "native"), (OneAtATime(twin), "python")):
         result = replicates(function, data, scheme, method="basic")
@@ -424,6 +429,14 @@ REFUSALS = [
     (lambda: fb.jackknife(X, np.mean, scheme=fb.Bayesian()), "no jackknife"),
     (lambda: fb.indices(9, 1, scheme=fb.Bayesian()), "fb.counts"),
     (lambda: fb.indices(9, 1, scheme=fb.Parametric(stats.norm)), "draws no rows"),
+    (lambda: fb.bootstrap((X, X + 1), fb.stat.welch_t, scheme=fb.Subsample()), "number of rows"),
+    (lambda: replicates({1: np.min, 2: np.median}, (X,), fb.Parametric(stats.expon)), "their own"),
+    (
+        lambda: replicates(np.mean, (X - 1,), fb.Parametric(stats.weibull_min, {"floc": 0})),
+        "could not come",
+    ),
+    (lambda: fb.Parametric(stats.expon, {"loc": 0}), "start with f"),
+    (lambda: replicates(partial(np.average, weights=X), (X,), fb.Bayesian()), "must be compiled"),
     (lambda: fb.MovingBlock(2.5), "whole number"),
     (lambda: fb.Subsample(0.5), "whole number"),
     (lambda: fb.Parametric(np.random.default_rng().normal), "family"),
@@ -449,3 +462,40 @@ def test_the_band_is_a_quantile_of_the_largest_gap():
 def test_the_band_nears_kolmogorovs(rng):
     band = fb.ecdf_band(rng.normal(size=2000), rng=0)
     assert band.half_width == pytest.approx(stats.kstwo(2000).ppf(0.95), rel=0.03)
+
+
+def test_the_band_of_many_tied_rows():
+    assert fb.ecdf_band([0, 1] * 5000, rng=0).half_width == pytest.approx(1.96 * 0.005, rel=0.04)
+
+
+def test_exact_groups_of_different_lengths():
+    frame = pd.DataFrame({"g": list("aaabbb"), "v": [1, 2, 6, 1, 2, 3]})
+    result = fb.bootstrap(frame, np.mean, by="g", n_resamples=np.inf)
+    np.testing.assert_allclose(result.standard_error.ravel(), np.sqrt([14, 2]) / 3)
+    assert np.array(result.confidence_interval)[:, 1].ravel().tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_centring_keeps_a_discrete_statistic_on_its_values(seed):
+    fitted = fb.bootstrap([0] * 19 + [1], np.mean, scheme=fb.Parametric(stats.bernoulli), rng=seed)
+    np.testing.assert_allclose(np.array(fitted.interval(method="BC")), [0, 0.2], atol=0.051)
+    moving = fb.bootstrap([1] * 9 + [0] * 11, np.median, scheme=fb.MovingBlock(2), rng=seed)
+    assert moving.confidence_interval == (0, 1)
+
+
+def test_the_default_does_not_studentize_away_a_tail():
+    with pytest.warns(RuntimeWarning, match="no spread"):
+        result = fb.bootstrap([1, 2, 3, 10, 11, 12], np.mean, scheme=fb.Cluster([0, 0, 0, 1, 1, 1]))
+    assert (result.method, *result.confidence_interval) == ("BCa", 2, 11)
+
+
+def test_an_extreme_under_blocks_warns():
+    with pytest.warns(RuntimeWarning, match="Subsample"):
+        fb.bootstrap(X, np.max, scheme=fb.Stationary(3))
+
+
+def test_a_scheme_keeps_its_own_labels():
+    labels = CLUSTERS.copy()
+    scheme = fb.Cluster(labels)
+    labels[:] = 0
+    assert np.array_equal(scheme.labels, CLUSTERS)

@@ -9,8 +9,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from support import assert_near_simulated, case, quietly, table
@@ -115,10 +118,9 @@ def test_632_plus_stays_in_range():
     with quietly():
         result = fb.prediction_error(KNeighborsClassifier(1), x, x % 2, n_resamples=1000, rng=0)
     assert result.loss == "0/1"
-    assert result.errors["out-of-bag"] == pytest.approx(
-        0.8897, abs=4 * result.monte_carlo_error / 0.632
-    )
-    assert result.error == pytest.approx(0.746290, abs=4 * result.monte_carlo_error)
+    # Four standard errors, each.
+    assert result.errors["out-of-bag"] == pytest.approx(0.8897, abs=0.02)
+    assert result.error == pytest.approx(0.746290, abs=0.013)
 
 
 class Memoriser(RegressorMixin, BaseEstimator):
@@ -201,6 +203,7 @@ def test_the_interval_of_a_difference_is_that_of_the_rows():
         ({"model": np.mean}, "scikit-learn estimator"),
         ({"model": fb.LeastSquares(columns=["a"])}, "`columns` names"),
         ({"loss": "0/1"}, "needs a classifier"),
+        ({"folds": GROUPS}, "needs `method='k-fold'`"),
         ({"loss": "hinge"}, "`loss` must be one of"),
         ({"y": Y > 100, "loss": "1 - AUC", "method": "leave-one-out"}, "several rows"),
         ({"scheme": fb.Bayesian()}, "cannot hold rows out"),
@@ -210,3 +213,67 @@ def test_the_interval_of_a_difference_is_that_of_the_rows():
 def test_refusals(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fb.prediction_error(**{"model": LINE, "X": X, "y": Y} | options)
+
+
+@pytest.mark.parametrize("method", ["leave-one-out", ".632+"])
+def test_singular_resamples_equal_scikit_learn(method):
+    x = np.c_[
+        X[:, 0], np.arange(N) == 0, np.arange(N) % 2, 3 * (np.arange(N) % 2) + (np.arange(N) == 1)
+    ]
+    ours, theirs = (
+        fb.prediction_error(m, x, Y, method=method, rng=0) for m in (LINE, LinearRegression())
+    )
+    assert ours.errors == pytest.approx(theirs.errors)
+
+
+def test_only_used_columns_lose_rows():
+    model, gappy = fb.LeastSquares(columns=[0]), np.c_[X[:, 0], np.where(GROUPS, np.nan, 1)]
+    assert (
+        fb.prediction_error(model, gappy, Y, nan_policy="omit", rng=0).errors
+        == fb.prediction_error(model, X, Y, rng=0).errors
+    )
+
+
+def test_a_loss_may_work_in_place():
+    y, run = Y.copy(), partial(fb.prediction_error, LINE, X, method="k-fold", rng=0)
+    assert run(y, loss=lambda a, b: np.subtract(a, b, out=a) ** 2).error == pytest.approx(
+        run(Y).error
+    )
+    assert np.array_equal(y, Y)
+
+
+def test_rng_seeds_a_random_estimator():
+    model = make_pipeline(RandomForestRegressor(2))
+    assert len({fb.prediction_error(model, X, Y, n_resamples=3, rng=0).error for _ in "ab"}) == 1
+
+
+def test_documents_and_sparse_matrices():
+    texts = [f"word{i % 5} {label}" for i, label in enumerate(LABELS)]
+    run = partial(fb.prediction_error, y=LABELS, method="k-fold", n_resamples=10, rng=0)
+    assert (
+        run(
+            make_pipeline(CountVectorizer(), LogisticRegression()), pd.Series(texts, name="t")
+        ).error
+        == 0
+    )
+    assert run(LogisticRegression(), CountVectorizer().fit_transform(texts)).error == 0
+
+
+@pytest.mark.parametrize(
+    ("loss", "metric"),
+    [("log", metrics.log_loss), ("brier", lambda y, p: np.mean(((p - np.eye(3)[y]) ** 2).sum(1)))],
+)
+def test_three_classes(loss, metric):
+    y, folds, model = GROUPS % 3, np.arange(N) % 4, LogisticRegression()
+    predicted = cross_val_predict(model, X, y, cv=PredefinedSplit(folds), method="predict_proba")
+    result = fb.prediction_error(model, X, y, loss=loss, method="k-fold", folds=folds)
+    assert result.error == pytest.approx(metric(y, predicted))
+
+
+def test_comparing_by_a_loss_of_sets():
+    models = {"signal": fb.LeastSquares(columns=[0]), "noise": fb.LeastSquares(columns=[1])}
+    with quietly():
+        result = fb.compare_models(models, X, Y > 100, loss="1-auc", method="out-of-bag", rng=0)
+    low, high = result.confidence_interval
+    assert result.best == "signal"
+    assert low[1] < result.difference[1] < high[1] < 1

@@ -151,6 +151,20 @@ def units(Sampler sampler, int64_t start, int64_t stop):
     return result
 
 
+def first_words(const uint64_t[:, ::1] streams, Py_ssize_t n_steps):
+    """The generator's raw output, for test batteries. A stream is (key, key, sample, number)."""
+    result = np.empty((streams.shape[0], n_steps * FB_LANES), dtype=np.uint64)
+    cdef uint64_t[:, ::1] out = result
+    cdef Stream stream
+    cdef Key key
+    cdef Py_ssize_t i
+    for i in range(streams.shape[0]):
+        key = Key(streams[i, 0], streams[i, 1], streams[i, 2])
+        seed_stream(&stream, &key, FOR_COUNTS, streams[i, 3])
+        simd.words(&stream.lanes, &out[i, 0], out.shape[1])
+    return result
+
+
 cdef row_memory(Sampler sampler):
     cdef Py_ssize_t n_units = padded(sampler.n_units) + sampler.n_spare
     return np.zeros(n_units * weight_bytes(sampler) // sizeof(double))

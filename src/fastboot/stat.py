@@ -45,15 +45,53 @@ __all__ = [
     "welch_t",
 ]
 
-mean_difference = Statistic("mean_difference", formulas.mean_difference, 2)
-median_difference = Statistic("median_difference", formulas.median_difference, 2)
-mean_ratio = Statistic("mean_ratio", formulas.mean_ratio, 2)
-student_t = Statistic("student_t", formulas.student_t, 2)
-welch_t = Statistic("welch_t", formulas.welch_t, 2)
-f_oneway = Statistic("f_oneway", formulas.f_oneway, None)
-pearson = Statistic("pearson", formulas.pearson, 2, of_pairs=True)
-spearman = Statistic("spearman", formulas.spearman, 2, of_pairs=True)
-auc = Statistic("auc", formulas.auc, 2, of_pairs=True)
+_DOCSTRING = """{summary}
+
+Parameters
+----------
+{parameters} : array
+axis : int, default 0
+
+Returns
+-------
+float or ndarray
+
+Examples
+--------
+>>> import fastboot as fb
+>>> round(float(fb.stat.{name}([0, 0, 1, 1], [1, 4, 3, 8])), 3)
+{example}
+"""
+
+
+def _public(
+    name: str, summary: str, example: float, parameters: str = "x, y", of_pairs: bool = False
+) -> Statistic:
+    n_arguments = None if parameters.startswith("*") else 2
+    statistic = Statistic(name, getattr(formulas, name), n_arguments, of_pairs)
+    text = _DOCSTRING.format(summary=summary, parameters=parameters, name=name, example=example)
+    object.__setattr__(statistic, "__doc__", text)
+    __test__[name] = text
+    return statistic
+
+
+__test__: dict[str, str] = {}  # where doctest finds the examples of objects
+
+mean_difference = _public("mean_difference", "Compute ``mean(x) - mean(y)``.", -3.5)
+median_difference = _public("median_difference", "Compute ``median(x) - median(y)``.", -3.0)
+mean_ratio = _public("mean_ratio", "Compute ``mean(x) / mean(y)``.", 0.125)
+student_t = _public("student_t", "Compute the two-sample t with a pooled variance.", -2.333)
+welch_t = _public("welch_t", "Compute the two-sample t with separate variances.", -2.333)
+f_oneway = _public("f_oneway", "Compute the F of a one-way analysis of variance.", 5.444, "*groups")
+pearson = _public("pearson", "Compute the correlation of pairs.", 0.588, of_pairs=True)
+spearman = _public("spearman", "Compute the correlation of pairs' midranks.", 0.447, of_pairs=True)
+auc = _public(
+    "auc",
+    "Compute the area under the ROC curve. The greater label is positive, and ties count half.",
+    0.75,
+    "labels, scores",
+    of_pairs=True,
+)
 
 
 def quantile(q: ArrayLike) -> Statistic:

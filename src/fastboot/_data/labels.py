@@ -1,5 +1,6 @@
 """Labels of strata, clusters and groups, as small integers."""
 
+import copy
 from collections.abc import Sequence, Sized
 from typing import Any
 
@@ -14,6 +15,16 @@ def label_codes(name: str, labels: Any, data: Data) -> list[Indices]:
     """A code for each row in use of each sample; equal labels get equal codes across samples."""
     codes = factorize(name, _labels_in_use(name, labels, data))[0]
     return np.split(codes, np.cumsum(data.sizes)[:-1])
+
+
+def snapshot(labels: Any) -> Any:
+    """A copy that the user's later changes do not reach."""
+    return list(map(copy.copy, labels)) if _one_for_each_sample(labels) else copy.copy(labels)
+
+
+def _one_for_each_sample(labels: Any) -> bool:
+    first = labels[0] if isinstance(labels, list | tuple) and labels else None
+    return isinstance(first, Sized) and not isinstance(first, str | tuple)
 
 
 def column_names(*labels: Any) -> list[Any]:
@@ -41,12 +52,7 @@ def _labels_in_use(name: str, labels: Any, data: Data) -> Array:
     samples = data.samples
     if _is_name(labels):
         return np.concatenate([_column(name, labels, sample) for sample in samples])
-    if (
-        isinstance(labels, list | tuple)
-        and labels
-        and isinstance(labels[0], Sized)
-        and not isinstance(labels[0], str | tuple)
-    ):
+    if _one_for_each_sample(labels):
         if len(labels) != len(samples):
             raise ValueError(
                 f"`{name}` must be one array of labels, or one for each unpaired sample."
@@ -102,7 +108,8 @@ def _aligned(name: str, labels: Any, samples: Sequence[Sample]) -> Array:
     array = np.fromiter(labels, dtype=object) if is_list else as_array(labels)
     if array.shape != (n_rows,):
         raise ValueError(
-            f"`{name}` needs one label for each of {n_rows:,} rows, not {array.shape}."
+            f"`{name}` needs one label for each of {n_rows:,} rows, not {array.shape}. "
+            "To combine several columns, pass a list of tuples, as `list(zip(a, b))` gives."
         )
     own, theirs = index_of(labels), samples[0].index
     if len(samples) == 1 and own is not None and theirs is not None and not own.equals(theirs):

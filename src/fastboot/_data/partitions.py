@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 BLOCK_CELLS = 1 << 20
 
@@ -15,7 +16,9 @@ def is_dask(value: Any) -> bool:
 
 
 def _is_large(value: Any) -> bool:
-    return is_dask(value) or (isinstance(value, np.memmap) and value.size > BLOCK_CELLS)
+    if isinstance(value, np.memmap):  # a copy in memory keeps the type, and loses the file
+        return value.filename is not None and value.size > BLOCK_CELLS
+    return is_dask(value)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Partitions:
         given = data if several and len(data) and hasattr(data[0], "__len__") else [data]
         if not any(map(_is_large, given)):
             return None
+        if any(
+            is_dask(each)
+            and not (hasattr(each, "to_delayed") and hasattr(type(each), "ndim") and each.ndim)
+            for each in given
+        ):
+            raise TypeError(
+                "A Dask sample in `data` must be an array with rows, or a frame or Series."
+            )
         if not several and not hasattr(data, "columns") and data.ndim > 1:
             raise ValueError("Pass a large array with several axes as one sample: `(array,)`.")
         given = [_rows_first(each, axis) for each in given]
@@ -40,7 +51,7 @@ class Partitions:
 
 
 def _rows_first(value: Any, axis: int) -> Any:
-    return np.moveaxis(value, axis, 0) if np.ndim(value) > 1 and axis != 0 else value
+    return value if normalize_axis_index(axis, np.ndim(value)) == 0 else np.moveaxis(value, axis, 0)
 
 
 def _partitioned(variables: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -51,7 +62,7 @@ def _partitioned(variables: Sequence[Any]) -> list[tuple[Any, ...]]:
     chunks = next((each.chunks[0] for each in variables if hasattr(each, "chunks")), None)
     parts = [_delayed_parts(each, chunks) for each in variables]
     if len(set(map(len, parts))) > 1:
-        raise ValueError("Paired Dask samples need the same partitions; repartition them alike.")
+        raise ValueError("Paired samples need the same partitions; put them in one Dask frame.")
     return list(zip(*parts, strict=True))
 
 

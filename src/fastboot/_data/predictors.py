@@ -15,32 +15,45 @@ from fastboot._typing import Array, Floats, Indices
 _MOST_LEVELS = 1000
 
 
-def as_table(X: Any, without: Sequence[Any] = ()) -> Variable:
-    """A frame, or else a matrix with a row on each line."""
-    series = (
-        None
-        if isinstance(X, np.ndarray)
-        else nw.from_native(X, allow_series=True, pass_through=True)
-    )
-    is_named = isinstance(series, nw.Series) and series.name not in (None, "")
-    frame = series.to_frame() if series is not None and is_named else as_frame(X)
-    if frame is not None:
-        kept = [i for i, name in enumerate(frame.columns) if name not in without]
-        return FrameVariable.of(widened(frame[:, kept]))
-    matrix = as_array(X)
-    if matrix.ndim not in (1, 2):
-        raise ValueError(
-            f"`X` must be a frame or a dense matrix with a row on each line, not {X!r:.60}."
-        )
-    return Variable(matrix[:, None] if matrix.ndim == 1 else matrix, 0)
+@dataclass(frozen=True)
+class _Sparse(Variable):
+    """A sparse matrix, for an estimator. `values` only numbers its rows."""
+
+    matrix: Any = None
+
+    def take(self, rows: Indices) -> Any:
+        return self.matrix[rows]
+
+    def subset(self, rows: Indices) -> Variable:
+        return _Sparse(np.arange(len(rows)), matrix=self.matrix[rows])
 
 
-def read_model(X: Any, y: Any, label_columns: Sequence[Any]) -> Data:
+def as_table(X: Any, without: Sequence[Any] = (), keep_text: bool = False) -> Variable:
+    """A frame, or else a matrix with a row on each line. Documents may stay one-dimensional."""
+    if hasattr(X, "tocsr"):
+        return _Sparse(np.arange(X.shape[0]), matrix=X.tocsr())
+    frame = as_frame(X)
+    if frame is None:
+        matrix = as_array(X)
+        if matrix.dtype.kind == "U" and isinstance(X, list | tuple):  # its numbers became text
+            matrix = np.array(X, dtype=object)
+        if matrix.ndim not in (1, 2):
+            raise ValueError(f"`X` must be a frame or a matrix, not {X!r:.60}.")
+        if matrix.ndim == 2 or (keep_text and not is_real(matrix)):
+            return Variable(matrix, 0)
+        if getattr(X, "name", None) in (None, ""):
+            return Variable(matrix[:, None], 0)
+        frame = nw.from_native(X, series_only=True).to_frame()
+    kept = [i for i, name in enumerate(frame.columns) if name not in without]
+    return FrameVariable.of(widened(frame[:, kept]))
+
+
+def read_model(X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = False) -> Data:
     """`y` may name a column of `X`. Neither that nor a column of labels is a predictor."""
     frame, named = as_frame(X), column_names(y)
     if named and (frame is None or y not in frame.columns):
         raise ValueError(f"`y` names a column {y!r} that `X` does not have.")
-    table = as_table(X, [*named, *label_columns])
+    table = as_table(X, [*named, *label_columns], keep_text)
     response = as_array(frame.get_column(y) if frame is not None and named else y)
     if response.shape not in ((table.n_rows,), (table.n_rows, 1)):
         raise ValueError(
@@ -65,7 +78,16 @@ def read_model(X: Any, y: Any, label_columns: Sequence[Any]) -> Data:
 def _columns(table: Variable) -> dict[Any, Any]:
     if isinstance(table, FrameVariable):
         return {name: table.frame.get_column(name) for name in table.frame.columns}
-    return dict(enumerate(table.values.T))
+    if isinstance(table, _Sparse):
+        raise TypeError("Least squares needs a dense `X`; pass `X.toarray()`.")
+    return dict(enumerate(np.atleast_2d(table.values.T)))
+
+
+def with_columns(data: Data, columns: Sequence[Any]) -> Data:
+    """The same rows, with each of these predictors as a variable of its own."""
+    (sample,), available = data.samples, _columns(data.variables[0])
+    chosen = (Variable(as_array(available[each])) for each in columns if each in available)
+    return data.of([replace(sample, variables=(*chosen, sample.variables[1]))])
 
 
 @dataclass(frozen=True)
@@ -117,7 +139,8 @@ class Term:
 class Predictors:
     terms: tuple[Term, ...]
     intercept: bool
-    width: int  # columns of the table that it was made for
+    columns: tuple[Any, ...]  # all that the table had
+    by_name: bool
 
     @classmethod
     def of(
@@ -134,7 +157,7 @@ class Predictors:
         factors = [i for i, term in enumerate(terms) if term.levels]
         if factors and not intercept:  # then one factor needs no level to measure from
             terms[factors[0]] = replace(terms[factors[0]], first=0)
-        return cls(tuple(terms), intercept, len(available))
+        return cls(tuple(terms), intercept, tuple(available), isinstance(table, FrameVariable))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -148,13 +171,10 @@ class Predictors:
     def matrix(self, table: Variable) -> Floats:
         """With a line for each coefficient. A frame is matched by name, an array by position."""
         available = _columns(table)
-        if not isinstance(table, FrameVariable):
-            if len(available) != self.width:
-                raise ValueError(f"`X` needs {self.width} column(s), not {len(available)}.")
-            if any(term.column not in available for term in self.terms):
-                available = dict(
-                    zip((t.column for t in self.terms), available.values(), strict=True)
-                )
+        if not (self.by_name and isinstance(table, FrameVariable)):
+            if len(available) != len(self.columns):
+                raise ValueError(f"`X` needs {len(self.columns)} column(s), not {len(available)}.")
+            available = dict(zip(self.columns, available.values(), strict=True))
         if lacking := [term.column for term in self.terms if term.column not in available]:
             raise ValueError(f"`X` lacks the column(s) {lacking}.")
         encoded = [term.encode(as_array(available[term.column])) for term in self.terms]

@@ -11,13 +11,12 @@ import numpy as np
 from fastboot._data.arrays import as_array, is_real
 from fastboot._data.samples import Data, index_of
 from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.task import Task
+from fastboot._engine.task import RANGE_CELLS, Task
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Floats, Indices, Key
 
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
-_RANGE_CELLS = 1 << 17
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
 _SIMULATED_CELLS = 1 << 22
 
@@ -126,7 +125,7 @@ class Called(Evaluator):
             return _checked(_joined(list(map(self._call, prepared))), (*shape, len(prepared)))
 
         cost = 3.0 * n_cells + self._timed_estimate[1] / batch
-        longest = max(1, _RANGE_CELLS // n_cells)
+        longest = max(1, RANGE_CELLS // n_cells)
         return Task(prepare, finish, cost, longest, batch, thread_safe=self.engine == "native")
 
     def replicates(self, draws: Sequence[Draw]) -> Task:

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -53,7 +53,11 @@ class _Member:
     @property
     def takes_weights(self) -> bool:
         """A built-in is weighted in the kernel, whatever its parameters."""
-        return self.builtin is None and "weights" in _parameters(self.function)
+        parameter = None if self.builtin else _parameters(self.function).get("weights")
+        # Weights of the user's own must not be overwritten.
+        return parameter is not None and any(
+            parameter.default is e for e in (None, parameter.empty)
+        )
 
     @property
     def by_column(self) -> bool:
@@ -200,11 +204,11 @@ def _shape(node: Any) -> tuple[int, ...]:
     return (len(node.arguments), *_shape(node.arguments[0])) if function is stacked else ()
 
 
-def _parameters(function: Callable[..., Any]) -> Collection[str]:
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(function).parameters
     except ValueError:  # some built-in functions have no signature
-        return ()
+        return {}
 
 
 def _columns(data: Data, name: str) -> list[Column]:

@@ -12,7 +12,7 @@ from fastboot._data.samples import Data
 from fastboot._engine.least_squares import Refits, fit_of
 from fastboot._engine.task import Task, in_pieces, stop_if_abandoned
 from fastboot._schemes.draw import Draw
-from fastboot._typing import Array, Floats
+from fastboot._typing import Array, Floats, Key
 
 # For a range of replicates: each one's counts, and its predictions unless it is undefined.
 Refitted = Callable[[int, int], Iterator[tuple[Array, Array | None]]]
@@ -64,23 +64,24 @@ class LinearLearner(Learner):
         self.cost = self.fit.basis.size * 0.5 + 5e3
 
     def predicted(self) -> Array:
-        return self._from_values(self.given - self.fit.residuals)
+        return self._from_values(self.given - self.fit.unit * self.fit.residuals)
 
     def without_each_row(self) -> Array | None:
         if self.fit.leverage.max() > 1 - 1e-6:
             return None
-        return self._from_values(self.given - self.fit.residuals / (1 - self.fit.leverage))
+        return self._from_values(
+            self.given - self.fit.unit * self.fit.residuals / (1 - self.fit.leverage)
+        )
 
     def refitted(self, draw: Draw) -> Refitted:
         fit = self.fit
-        task = Refits(fit, draw).task(lambda inner: inner)
+        task = Refits(fit, draw).task(lambda solved: solved.inner)
 
         def each(start: int, stop: int) -> Iterator[tuple[Array, Array | None]]:
-            inner = in_pieces(task, start, stop).T.copy()
+            inner = np.multiply(in_pieces(task, start, stop).T, fit.unit, order="C")
             inner[:, 0] += fit.origin * fit.units[0]
             for counts, weights in zip(_counts(draw, start, stop), inner, strict=True):
-                defined = not np.isnan(weights[0])
-                yield counts, self._from_values(weights @ fit.columns) if defined else None
+                yield counts, self._from_values(weights @ fit.columns)
 
         return each
 
@@ -90,17 +91,22 @@ class CalledLearner(Learner):
 
     engine = "python"
 
-    def __init__(self, data: Data, needs: str, model: Any) -> None:
+    def __init__(self, data: Data, needs: str, model: Any, key: Key) -> None:
         from sklearn.base import is_classifier
 
         super().__init__(data, needs)
         self.model, self.classifies = model, is_classifier(model)
+        self.key = key
+        self.unseeded = [
+            k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+        ]
         self.cost = 2e6 + 20.0 * self.table.n_cells
 
-    def _predictions(self, rows: Array) -> Array:
+    def _predictions(self, rows: Array, rng: np.random.Generator) -> Array:
         from sklearn.base import clone
 
         model = clone(self.model)
+        model.set_params(**{name: int(rng.integers(2**32)) for name in self.unseeded})
         model.fit(self.table.take(rows), self.given[rows])
         X = self.table.take(np.arange(len(self.y)))
         if self.needs == "values" or not self.classifies:
@@ -114,16 +120,17 @@ class CalledLearner(Learner):
         return probabilities[:, 1] if self.needs == "scores" else probabilities
 
     def predicted(self) -> Array:
-        return self._predictions(np.arange(len(self.y)))
+        return self._predictions(np.arange(len(self.y)), np.random.default_rng(self.key))
 
     def refitted(self, draw: Draw) -> Refitted:
         def each(start: int, stop: int) -> Iterator[tuple[Array, Array | None]]:
             for number, counts in enumerate(_counts(draw, start, stop), start):
                 rows = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+                rng = np.random.default_rng([*self.key, number])
                 if counts.max() > 1:  # copies of a row must not lie side by side
-                    np.random.default_rng(number).shuffle(rows)
+                    rng.shuffle(rows)
                 one_class = self.classifies and np.all(self.given[rows] == self.given[rows[0]])
-                yield counts, None if one_class else self._predictions(rows)
+                yield counts, None if one_class else self._predictions(rows, rng)
 
         return each
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fastboot._data.predictors import Predictors
 from fastboot._data.samples import Data
 from fastboot._engine.evaluator import Evaluator, Studentized
 from fastboot._engine.plan import KernelPass, Plan
-from fastboot._engine.task import Task
+from fastboot._engine.task import RANGE_CELLS, Task, stop_if_abandoned, whole_tiles
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Sum
@@ -23,7 +24,6 @@ _LEAST_PIVOT = 1e-5
 # With more coefficients, and past this many cells, products are not kept for every row.
 _NARROW = 12
 _PRODUCT_CELLS = 1 << 23
-_RANGE_CELLS = 1 << 17
 
 
 def fit_of(data: Data, predictors: Predictors) -> Fit:
@@ -34,6 +34,12 @@ def fit_of(data: Data, predictors: Predictors) -> Fit:
     return Fit(
         predictors.matrix(table), y.astype(np.float64), predictors.names, predictors.intercept
     )
+
+
+class Solved(NamedTuple):
+    products: Floats
+    inner: Floats
+    singular: dict[int, Floats]  # for such replicates of the range, the directions left open
 
 
 class Refits:
@@ -50,9 +56,9 @@ class Refits:
             sums = [Sum(0, self.lines[a], self.lines[b]) for a, b in self.pairs]
             self.kernel = KernelPass([Plan(sums, draw)])
             self.cost = self.kernel.cost + p**3
-        self.longest = max(1, _RANGE_CELLS // len(self.pairs))
+        self.longest = max(1, RANGE_CELLS // len(self.pairs))
 
-    def products(self, start: int, stop: int) -> Floats:
+    def _products(self, start: int, stop: int) -> Floats:
         """The packed Gram matrix of the basis, and then its products with the residuals."""
         if self.kernel:
             return np.array(list(self.kernel(start, stop).values()))
@@ -61,20 +67,21 @@ class Refits:
         weighted = (lines[:, each > 0] * np.sqrt(each[each > 0], dtype=float) for each in counts)
         return np.stack([(each @ each.T)[places] for each in weighted], axis=-1)
 
-    def __call__(self, start: int, stop: int) -> Floats:
+    def __call__(self, start: int, stop: int) -> Solved:
         fit, draw = self.fit, self.draw
-        p, products = len(fit.inner), self.products(start, stop)
+        p, products = len(fit.inner), self._products(start, stop)
         least = _LEAST_PIVOT * (draw.size or draw.n_rows) / draw.n_rows
-        inner = fit.inner[:, None] + combined(
-            fit.inverse, _core.solve(products[:-p], products[-p:], least)
-        )
-        for r in np.flatnonzero(np.isnan(inner[0])) if np.isfinite(fit.inner).all() else ():
-            inner[:, r] = fit.refit(draw.row_counts(np.array([start + r]))[0])
-        return inner
+        shifts = _core.solve(products[:-p], products[-p:], least)
+        inner, singular = fit.inner[:, None] + combined(fit.inverse, shifts), {}
+        for r in (
+            np.flatnonzero(np.isnan(inner[0])).tolist() if np.isfinite(fit.inner).all() else ()
+        ):
+            stop_if_abandoned()
+            inner[:, r], singular[r] = fit.refit(draw.row_counts(np.array([start + r]))[0])
+        return Solved(products, inner, singular)
 
-    def task(self, finish: Callable[[Floats], Floats]) -> Task:
-        tile = _core.TILE_REPLICATES if self.cost < 5e6 else 1
-        return Task(self, finish, self.cost, self.longest, tile)
+    def task(self, finish: Callable[[Solved], Floats]) -> Task:
+        return Task(self, finish, self.cost, self.longest, whole_tiles(self.cost))
 
 
 class Coefficients(Evaluator):
@@ -86,21 +93,31 @@ class Coefficients(Evaluator):
         self.data, self.predictors, self.contrasts = data, predictors, contrasts
         self.fit = fit_of(data, predictors)
         self.weights, self.constants = self.fit.for_inner(contrasts)
-        self.loadings = self.weights @ self.fit.inverse  # on the basis
+        # Each estimate is its size times its loadings on the basis, whose squares are then safe.
+        loadings = self.weights @ self.fit.inverse
+        self.sizes = np.hypot.reduce(np.abs(loadings), axis=1)
+        self.loadings = loadings / np.where(self.sizes > 0, self.sizes, 1)[:, None]
 
     def on(self, data: Data) -> "Coefficients":
         return Coefficients(data, self.predictors, self.contrasts)
 
-    def _of(self, inner: Floats) -> Floats:
-        return combined(self.weights, inner) + self.constants[:, None]
+    def _of(self, solved: Solved) -> Floats:
+        """In a singular resample, only the estimates that it leaves open are undefined."""
+        values = combined(self.weights, solved.inner) + self.constants[:, None]
+        for r, directions in solved.singular.items():
+            moved = np.abs(self.weights @ directions) > 1e-7 * np.abs(self.weights) @ np.abs(
+                directions
+            )
+            values[moved.any(axis=1), r] = np.nan
+        return values
 
     @property
     def estimate(self) -> Floats:
-        return self._of(self.fit.inner[:, None])[:, 0]
+        return combined(self.weights, self.fit.inner[:, None])[:, 0] + self.constants
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
         task = Refits(self.fit, draws[0]).task(self._of)
-        return replace(task, longest=min(task.longest, max(1, _RANGE_CELLS // len(self.weights))))
+        return replace(task, longest=min(task.longest, max(1, RANGE_CELLS // len(self.weights))))
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         fit = self.fit
@@ -110,9 +127,9 @@ class Coefficients(Evaluator):
 
         def downdated(rows: slice) -> Floats:
             moved = fit.basis[:, rows] * (fit.residuals[rows] / (1 - fit.leverage[rows]))
-            return self.estimate[:, None] - combined(self.loadings, moved)
+            return self.estimate[:, None] - self.sizes[:, None] * combined(self.loadings, moved)
 
-        longest = max(1, _RANGE_CELLS // len(self.weights))
+        longest = max(1, RANGE_CELLS // len(self.weights))
         return Task(slice, downdated, self.loadings.size, longest), draw.deletions(None)
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
@@ -126,20 +143,20 @@ class Coefficients(Evaluator):
         basis = draw.by_unit(fit.basis)
 
         def finish(span: range) -> Floats:
-            inner, products = refits(span.start, span.stop), refits.products(span.start, span.stop)
+            products, inner, _ = solved = refits(span.start, span.stop)
             shifts = combined(fit.triangle, inner - fit.inner[:, None])
             gram = np.empty((len(span), p, p))
             below, beside = np.tril_indices(p)
             gram[:, below, beside] = gram[:, beside, below] = products[:-p].T
-            gram[np.isnan(inner[0])] = np.eye(p)
+            gram[np.isnan(inner[0])] = np.eye(p)  # the data has missing values
             if grams is None:
                 scores = own - basis * combined(shifts.T, basis)[:, None]
             else:
                 scores = own - combined(shifts.T, grams.reshape(p, -1)).reshape(len(span), p, -1)
-            effects = (self.loadings @ np.linalg.pinv(gram, hermitian=True)) @ scores
+            effects = (self.loadings @ np.linalg.pinv(gram, 1e-13, hermitian=True)) @ scores
             variances = [draw.spread(each, np.array(span)) for each in effects.swapaxes(0, 1)]
-            return np.stack([self._of(inner), np.sqrt(variances)])
+            return np.stack([self._of(solved), self.sizes[:, None] * np.sqrt(variances)])
 
         cells = draw.n_units * max(p, len(self.weights))
-        task = Task(range, finish, refits.cost + 20.0 * cells, max(1, _RANGE_CELLS // cells))
-        return Studentized(task, np.sqrt(draw.spread(self.loadings @ own, None)))
+        task = Task(range, finish, refits.cost + 20.0 * cells, max(1, RANGE_CELLS // cells))
+        return Studentized(task, self.sizes * np.sqrt(draw.spread(self.loadings @ own, None)))

@@ -13,7 +13,7 @@ from fastboot._engine import delta
 from fastboot._engine.evaluator import Evaluator, Studentized
 from fastboot._engine.plan import KernelPass, LanewisePass, Plan, Reduced, Reordering, unit_terms
 from fastboot._engine.shortcuts import OrderStatistics, shortened
-from fastboot._engine.task import Task
+from fastboot._engine.task import Task, whole_tiles
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import (
@@ -73,8 +73,7 @@ class Native(Evaluator):
             finish=lambda prepared: finish(*prepared),
             cost=cost,
             longest=max(1, _RANGE_VALUES // (1 if getattr(reduce, "lanewise", False) else n_lanes)),
-            # Whole tiles share their passes over the data, unless one would outlast Ctrl-C.
-            multiple=max(1, min(_core.TILE_REPLICATES, int(1e8 / cost))),
+            multiple=whole_tiles(cost),
         )
 
     def _values(

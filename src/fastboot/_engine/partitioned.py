@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -36,7 +37,7 @@ from fastboot._typing import Floats, Indices, Key
 
 _DRAWS_IN_A_JOB = 1 << 34  # a few seconds, after which a cancelled run has stopped
 _MOST_ENLARGEMENTS = 4
-_ADVICE = "Pass `scheme=fb.BagOfLittleBootstraps()`, or load the data into memory."
+_ADVICE = "Pass `scheme=fb.BagOfLittleBootstraps()`, or `.compute()` or `np.asarray` the data."
 
 
 class Partitioned(Evaluator):
@@ -85,7 +86,8 @@ class Partitioned(Evaluator):
     @cached_property
     def local(self) -> Evaluator:
         """The statistic of the pilot."""
-        evaluator = self.subject.evaluator(self.data)
+        with warnings.catch_warnings(action="ignore"):  # they would be about the pilot alone
+            evaluator = self.subject.evaluator(self.data)
         self.engine, self.reason = evaluator.engine, evaluator.reason
         return evaluator
 

@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
+
 from fastboot._engine.execution import Execution
 from fastboot._engine.task import Task
 
@@ -36,17 +38,21 @@ def added_up(
             firsts = range(0, len(values), _FAN_IN)
             values = [dask.delayed(_total)(*values[i : i + _FAN_IN]) for i in firsts]
         totals += values
-    threads = (
-        {"scheduler": "threads", "num_workers": execution.workers} if execution.workers else {}
-    )
-    return list(dask.compute(*totals, **threads or {"scheduler": execution.executor}))
+    options = {"num_workers": execution.workers} if execution.workers else {}
+    return list(dask.compute(*totals, scheduler=execution.executor, **options))
 
 
 class _Opaque:
-    """Keeps Dask from searching a value for tasks."""
+    """Keeps Dask from searching a value for tasks, and lets a lambda reach a process pool."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(self.value)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.value = cloudpickle.loads(state)
 
 
 def _run(method: _Opaque, arguments: _Opaque, *parts: Any) -> Any:

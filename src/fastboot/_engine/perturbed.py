@@ -5,12 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fastboot import _core
-from fastboot._engine.task import Task
+from fastboot._engine.task import RANGE_CELLS, Task, whole_tiles
 from fastboot._schemes.residuals import Perturbation
 from fastboot._statistics.linear import combined
 from fastboot._typing import Floats, Key
-
-_RANGE_CELLS = 1 << 17
 
 
 def perturbed(perturbation: Perturbation, loadings: Floats, key: Key) -> Task:
@@ -24,8 +22,7 @@ def perturbed(perturbation: Perturbation, loadings: Floats, key: Key) -> Task:
         return np.stack([combined(loadings, shift), np.sqrt(variances)])
 
     cost = 50 + columns.shape[1] * (2 + 0.1 * len(columns)) + 2 * len(columns)
-    tile = _core.TILE_REPLICATES if cost < 5e6 else 1
-    return Task(range, finish, cost, max(1, _RANGE_CELLS // len(columns)), tile)
+    return Task(range, finish, cost, max(1, RANGE_CELLS // len(columns)), whole_tiles(cost))
 
 
 def _summer(

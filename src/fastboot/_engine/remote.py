@@ -77,6 +77,7 @@ def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> 
     finally:
         for future in pending:
             future.cancel()
+        _held[0] = None  # a pool of threads has kept it in this process
 
 
 def _spans(task: Task, start: int, stop: int, n_workers: int) -> Iterator[tuple[int, int]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._typing import Floats
 
 Consumer = Callable[[int, int, Floats], None]
@@ -17,6 +18,7 @@ SHORTEST_RANGE = 300e3
 _LONGEST_RANGE = 30e6
 
 MAX_VALUES = 2**33
+RANGE_CELLS = 1 << 17  # values that a range holds at once, and that stay in cache
 
 # `failed`, in a thread of a pool, is a list that any of its threads fills to stop the others.
 this_thread = threading.local()
@@ -36,6 +38,11 @@ class Task:
 
     def __call__(self, start: int, stop: int) -> Floats:
         return self.finish(self.prepare(start, stop))
+
+
+def whole_tiles(cost: float) -> int:
+    """A `multiple` that shares passes over the data, unless that would outlast Ctrl-C."""
+    return max(1, min(_core.TILE_REPLICATES, int(1e8 / cost)))
 
 
 def allocate(shape: tuple[int, ...], n_replicates: int) -> Floats:

@@ -7,13 +7,13 @@ import numpy as np
 from fastboot import _core
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.native import Native
-from fastboot._inference import ties
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Floats
 
 _KEY = (0, 0)
 _RESAMPLES = 2
+_PILOT = 64
 
 
 def verify(native: Native, called: Evaluator) -> None:
@@ -37,7 +37,10 @@ def verify(native: Native, called: Evaluator) -> None:
     except Exception as error:
         raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
     if ours.shape == theirs.shape:
-        slack = 1e3 * ties.tolerance(theirs[..., 0], theirs, native.data.numbers())
-        if np.allclose(ours, theirs, rtol=1e-9, atol=slack[..., None], equal_nan=True):
+        # A value near 0 carries the rounding error of the others, and of the data.
+        sizes = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(axis=-1, keepdims=True)
+        pilots = (np.abs(each[..., :_PILOT], dtype=float) for each in native.data.numbers())
+        level = max((each.max(where=np.isfinite(each), initial=0) for each in pilots), default=0)
+        if np.allclose(ours, theirs, rtol=0, atol=1e-9 * sizes + 1e-13 * level, equal_nan=True):
             return
     raise NotCompiled("its compiled form gave other values in a trial")

@@ -18,7 +18,7 @@ class AveragedDistribution(Distribution):
         # At Blom's positions a quantile of few replicates is not biased inwards.
         n = self.subsets.count
         limits, errors = _mean_and_error(
-            self.subsets.quantile(((n + 0.25) * levels - 0.625) / (n - 1))
+            self.subsets.quantile(((n + 0.25) * levels[..., None, :] - 0.625) / (n - 1))
         )
         in_reach = np.minimum(levels, 1 - levels) * self.period >= 0.625
         return np.where(in_reach, limits, self.quantile(levels)), errors

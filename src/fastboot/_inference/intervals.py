@@ -20,6 +20,7 @@ from fastboot._typing import Array, Floats, Mask
 Limits = tuple[Floats, Floats]
 Law = Distribution | ExactDistribution
 
+_ATOM = 0.05  # the share of replicates on the estimate that marks a discrete statistic
 _EXACT_LEVELS = 9999
 _PER_REPLICATE = ("values", "errors", "probabilities")
 
@@ -66,7 +67,7 @@ class Replicates:
             return AveragedDistribution(values, self.period)
         if self.probabilities is None:
             return Distribution(values)
-        return ExactDistribution(values, self.probabilities)
+        return ExactDistribution(values, np.nan_to_num(self.probabilities))
 
     def adjusted(self, recentre: bool) -> tuple["Replicates", Floats | float]:
         """As errors of the estimate's own size, and how far recentring moved them back."""
@@ -75,9 +76,17 @@ class Replicates:
         estimate = self.estimate[..., None]
         with np.errstate(all="ignore"):
             shifts = self.values - estimate
-            drift = np.nan_to_num(self.law(shifts).mean, posinf=0, neginf=0) * recentre
+            drift = self._drift(shifts) if recentre else np.zeros(estimate.shape)
             shifts = (shifts - drift) * (1 if self.scale is None else self.scale[..., None])
             return replace(self, values=estimate + shifts), drift[..., 0]
+
+    def _drift(self, shifts: Floats) -> Floats:
+        """Their mean, unless that is chance, or would move a discrete statistic off its values."""
+        law = self.law(shifts)
+        tied = np.mean(np.abs(shifts) <= self.tolerance[..., None], axis=-1, keepdims=True)
+        by_chance = np.abs(law.mean) < 4 * law.deviation / np.sqrt(law.count)
+        unmoved = (tied > _ATOM) | (by_chance & (tied > 0)) | ~np.isfinite(law.mean)
+        return np.where(unmoved, 0.0, law.mean)
 
 
 class Summary(NamedTuple):

@@ -93,6 +93,10 @@ LOSSES = {
 
 def loss_for(given: Any) -> Loss:
     if callable(given):
-        return Loss(getattr(given, "__name__", "custom"), given)
+        name = getattr(given, "__name__", "")
+        # It gets copies, which it may change.
+        return Loss(
+            name if name.isidentifier() else "custom", lambda y, p: given(y.copy(), p.copy())
+        )
     name = given.replace(" ", "") if isinstance(given, str) else given
     return LOSSES[options.choice("loss", name, LOSSES)]

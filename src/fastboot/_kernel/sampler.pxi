@@ -55,6 +55,8 @@ cdef class Sampler(Remade):
     cdef int shift
 
     def __init__(self, key, sample, sizes, draws):
+        if min(sizes) < 1:
+            raise ValueError("There are no rows to draw from.")
         edges = [0, *accumulate(sizes)]
         self.key.low, self.key.high = key
         self.key.sample = sample

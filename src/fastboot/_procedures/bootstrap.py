@@ -123,15 +123,14 @@ def bootstrap(
     else:
         read = subject.read(data, label_columns=[*columns, *chosen.columns], **layout)
         problem = Problem(read, subject, scheme=chosen, nan_policy=nan_policy)
-    by_default = method is None and scheme is None
-    if by_default:
+    if method is None and scheme is None:
         problem.subject.refuse_extreme(
             "Pass `scheme=fb.Subsample(rate=...)`, or name a `method` to go ahead regardless."
         )
     run = request.run_groups(problem, columns) if columns else request.run(problem)
-    if by_default and run.uses_extremes:
+    if method is None and run.uses_extremes and not run.rules.fits_extremes:
         warn(
-            "The statistic uses a minimum or maximum, for which the ordinary bootstrap is "
+            "The statistic uses a minimum or maximum, for which this bootstrap is "
             "inconsistent. See `fb.Subsample`, or name a `method` to silence this."
         )
     problem.warn_if_undefined(run.replicates.estimate[run.labels.usable])

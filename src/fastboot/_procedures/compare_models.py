@@ -10,8 +10,9 @@ from fastboot._data.samples import Sample, Variable
 from fastboot._engine.choose import Subject
 from fastboot._engine.learners import Learner, LinearLearner
 from fastboot._inference import intervals, options
+from fastboot._inference.distribution import Distribution
 from fastboot._inference.validation import METHODS
-from fastboot._procedures.prediction_error import splits_of
+from fastboot._procedures import arguments
 from fastboot._procedures.resampling import Resampling
 from fastboot._procedures.validation import Splits, Validation, chosen_loss
 from fastboot._results.bootstrap import as_interval
@@ -71,8 +72,9 @@ def compare_models(
     method, level = options.choice("method", method, METHODS), options.confidence(confidence_level)
     if not isinstance(models, Mapping) or not models:
         raise TypeError("`models` must be a dict of names and models, with at least one entry.")
-    splits = splits_of(
-        X, y, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    splits = Splits.read(
+        [*models.values()], X, y, scheme, folds, n_resamples, nan_policy, key, execution
     )
     shared = chosen_loss(loss, list(models.values()))
     validations = [Validation(model, shared, splits) for model in models.values()]
@@ -84,6 +86,10 @@ def compare_models(
     found = [{k: v for run in runs for k, v in each.estimates(run).items()} for each in validations]
 
     errors = {name: np.array([each[name].error for each in found]) for name in found[0]}
+    if np.isnan(errors[method]).all():
+        raise ValueError(
+            f"No model has a {method} error, since no held-out set has a defined loss."
+        )
     best = int(np.argmin(np.nan_to_num(errors[method], nan=np.inf)))
     difference = errors[method] - errors[method][best]
     gaps = np.array([each[method].terms - found[best][method].terms for each in found])
@@ -110,10 +116,8 @@ def compare_models(
 def _reach(gaps: Floats, by_row: bool, splits: Splits, level: float) -> Floats:
     """How far each interval extends on either side of its difference."""
     if not by_row:  # each fit's held-out rows are a resample already
-        gaps = gaps[:, ~np.isnan(gaps).any(axis=0)]
-        return np.quantile(
-            gaps - gaps.mean(axis=1, keepdims=True), [0.5 - level / 2, 0.5 + level / 2], axis=1
-        ).T
+        law = Distribution(gaps)
+        return law.quantile(0.5 + np.array([-level, level]) / 2) - law.mean
     design = splits.scheme.design(splits.data, splits.key, extreme=False)
     rows = replace(splits.data, samples=(Sample((Variable(gaps),)),), lanes=gaps.shape[:1])
     resampling = Resampling(
@@ -134,7 +138,7 @@ def _criteria(learner: Learner) -> list[float]:
     k, n = len(fit.basis) + 1, len(fit.residuals)
     with np.errstate(all="ignore"):
         variance = np.mean(fit.residuals**2)
-        deviance = n * (np.log(2 * np.pi * variance) + 1)
+        deviance = n * (np.log(2 * np.pi * variance) + 2 * np.log(fit.unit) + 1)
         correction = 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf
         aic = deviance + 2 * k
         return [aic, aic + correction, deviance + k * np.log(n), 1 - variance / fit.response.var()]

@@ -1,7 +1,7 @@
 """Coverage studies: how often intervals hold a known truth."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -87,7 +87,7 @@ def coverage(
     samplers = list(rvs) if isinstance(rvs, Sequence) else [rvs]
     sizes = [
         arguments.integer("n", each, least=2)
-        for each in (n if isinstance(n, Sequence) else [n] * len(samplers))
+        for each in (np.ravel(n).tolist() if np.ndim(n) else [n] * len(samplers))
     ]
     if len(sizes) != len(samplers):
         raise ValueError("`n` must be one number, or one for each of `rvs`.")
@@ -97,9 +97,16 @@ def coverage(
 
     first = draw(min(batch, count))
     subject = arguments.subject(statistic, vectorized)
-    problem = Problem(first.lane((0,)), subject, scheme=scheme)
+    problem = Problem(
+        first.lane((0,)),
+        subject,
+        scheme=scheme,
+        to_pair="rvs` with a last axis for the pairs, such as `multivariate_normal",
+    )
     (evaluator,), (design,) = problem.evaluators, problem.designs(key)
-    truths = np.asarray(truth, dtype=np.float64)
+    if isinstance(truth, Mapping) and set(truth) == set(subject.keys or ()):
+        truth = [truth[name] for name in subject.keys or ()]
+    truths = np.asarray(np.nan if isinstance(truth, Mapping) else truth, dtype=np.float64)
     if truths.shape not in ((), problem.estimate.shape) or np.isnan(truths).any():
         raise ValueError(
             f"`truth` must be numbers of the statistic's shape, {problem.estimate.shape}."
@@ -119,6 +126,8 @@ def coverage(
 
 
 def _seeded(rvs: Any, generator: np.random.Generator) -> Callable[..., Any]:
+    if hasattr(rvs, "sample") and hasattr(rvs, "icdf"):  # SciPy's newer kind of distribution
+        return lambda size: rvs.sample(size, rng=generator)
     function = getattr(rvs, "rvs", rvs)
     if not callable(function):
         raise TypeError(
@@ -217,4 +226,5 @@ class _Study:
         summaries = intervals.summaries(
             replicates, self.methods, self.level, "two-sided", design.rules.recentred
         )
-        return np.moveaxis(np.array([summary.limits for summary in summaries]), -1, 0)
+        ties = replicates.tolerance[..., None] * [-1, 1]  # a limit on the truth covers it
+        return np.moveaxis(np.array([summary.limits + ties for summary in summaries]), -1, 0)

@@ -1,5 +1,6 @@
 """A simultaneous confidence band for a distribution function."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,8 @@ def ecdf_band(
     if problem.data.lanes != ():
         raise ValueError("`x` must be one column of numbers.")
     (evaluator,) = problem.evaluators
-    task = evaluator.replicates(
-        ordinary_draws(evaluator.data, arguments.draw_key(rng, random_state))
-    )
+    (draw,) = ordinary_draws(evaluator.data, arguments.draw_key(rng, random_state))
+    task = evaluator.replicates([replace(draw, shortcuts=False)])  # the gap needs every row
     gaps = arguments.execution(workers, progress).fill(allocate((), count), task)
     points, counts = np.unique(evaluator.data.arrays()[0].astype(np.float64), return_counts=True)
     return DistributionBand(

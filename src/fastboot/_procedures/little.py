@@ -4,19 +4,22 @@ import math
 
 import numpy as np
 
+from fastboot._engine.called import Called
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.execution import Execution
 from fastboot._engine.task import allocate
-from fastboot._inference import ties
+from fastboot._inference import jackknife, ties
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.intervals import Replicates
-from fastboot._schemes.scheme import Subsets
+from fastboot._procedures.jackknife import leave_out_each
+from fastboot._schemes.scheme import Subsets, ordinary_draws
 from fastboot._typing import Floats
 from fastboot._warn import warn
 
 _ROUND = 10  # subsets that are fetched together
 _SETTLED = 0.02
 _UNSETTLED = 0.06
+_MISSED = 1.15
 
 
 def little_bootstraps(
@@ -54,7 +57,34 @@ def little_bootstraps(
         shifts = shifts[..., :count, :] - centres[..., :count, None]
         values = estimate[..., None] + shifts.reshape(*estimate.shape, -1)
     tolerance = ties.tolerance(estimate, values, evaluator.data.numbers())
+    if scale is None and not isinstance(evaluator, Called) and not evaluator.quantile_levels:
+        scale = _correction(evaluator, shifts, tolerance, execution)
     return Replicates(estimate, values, tolerance, scale=scale, period=period)
+
+
+def _correction(
+    evaluator: Evaluator, shifts: Floats, tolerance: Floats, execution: Execution
+) -> Floats:
+    """Subsets can all miss a few rows that matter, and agree. The jackknife sees every row."""
+    estimate = evaluator.estimate
+    values = leave_out_each(evaluator, ordinary_draws(evaluator.data, (0, 0)), execution, (0, 0))
+    with np.errstate(all="ignore"):
+        full = jackknife.summarise(
+            estimate, [each - estimate[..., None] for each in values], 0.95
+        ).standard_error
+        own = Distribution(shifts).deviation[..., 0].mean(axis=-1)
+        missed = (full > _MISSED * own) & (full > 10 * tolerance)
+        if np.any(missed & (own <= tolerance)):
+            raise ValueError(
+                "The subsets hold none of the rows that make the statistic vary. Raise "
+                "`subset_size`, or use the ordinary bootstrap."
+            )
+        if missed.any():
+            warn(
+                "The subsets miss rows that matter, so the interval is widened to the jackknife's "
+                "standard error. Its shape is unsure; the ordinary bootstrap fits such data better."
+            )
+        return np.where(missed, full / own, 1.0)
 
 
 def _doubt(replicates: Floats) -> float:

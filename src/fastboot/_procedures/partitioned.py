@@ -29,7 +29,9 @@ class PartitionedProblem(Problem):
         request: Request,
     ) -> None:
         if scheme != ORDINARY and not isinstance(scheme, BagOfLittleBootstraps):
-            raise ValueError(f"{scheme!r} needs the data in memory; compute or copy it first.")
+            raise ValueError(
+                f"{scheme!r} needs the data in memory: `.compute()` or `np.asarray` it."
+            )
         policy = arguments.nan_policy(nan_policy)
         self.source = Partitioned(
             partitions, subject, policy == "omit", request.key, request.execution
@@ -47,6 +49,12 @@ class PartitionedProblem(Problem):
 
     def designs(self, key: Key) -> list[Design]:
         if isinstance(self.scheme, BagOfLittleBootstraps):
+            if (
+                self.source.n_missing
+                and self._policy != "omit"
+                and not self.source.estimate_is_known
+            ):
+                raise ValueError(HAS_MISSING)  # the subsets might not show them
             return [self.scheme.of_sizes(self.source.sizes, key, self.uses_extremes)]
         designs = super().designs(key)
         self.source.require_sums()

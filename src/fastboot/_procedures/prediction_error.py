@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._data.predictors import read_model
 from fastboot._inference import options
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS
 from fastboot._procedures import arguments
-from fastboot._procedures.problem import complete_rows
 from fastboot._procedures.validation import Splits, Validation, chosen_loss
 from fastboot._results.table import Labels, backend_of
 from fastboot._results.validation import PredictionErrorResult
@@ -69,9 +67,12 @@ def prediction_error(
     True
     """
     method = options.choice("method", method, METHODS)
-    splits = splits_of(
-        X, y, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
-    )
+    if method != "k-fold" and not (isinstance(folds, int) and folds == 10):
+        raise ValueError(
+            "`folds` needs `method='k-fold'`. To keep groups whole, pass `fb.Cluster`."
+        )
+    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
     validation = Validation(model, chosen_loss(loss, [model]), splits)
     found = validation.estimates(method)
     return PredictionErrorResult(
@@ -85,28 +86,4 @@ def prediction_error(
             name: (float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
         },
         _labels=Labels("", tuple(found), backend=backend_of(splits.data.frame)),
-    )
-
-
-def splits_of(
-    X: Any,
-    y: Any,
-    n_resamples: Any,
-    folds: Any,
-    scheme: Any,
-    nan_policy: Any,
-    rng: Any,
-    random_state: Any,
-    workers: Any,
-    progress: Any,
-) -> Splits:
-    scheme = arguments.scheme(scheme)
-    labels = [*scheme.columns, *[folds] * isinstance(folds, str)]
-    return Splits(
-        complete_rows(read_model(X, y, labels), nan_policy),
-        scheme,
-        folds,
-        arguments.integer("n_resamples", n_resamples, least=1),
-        arguments.draw_key(rng, random_state),
-        arguments.execution(workers, progress),
     )

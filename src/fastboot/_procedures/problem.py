@@ -1,6 +1,7 @@
 """A statistic on checked data, with missing values dealt with as the user asked."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,10 +11,12 @@ import numpy as np
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
+from fastboot._engine.native import Native
 from fastboot._procedures import arguments
 from fastboot._results.table import Labels, backend_of
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
-from fastboot._statistics.expression import NotCompiled
+from fastboot._statistics.builtin import is_extreme
+from fastboot._statistics.expression import NotCompiled, Sum
 from fastboot._typing import Array, Floats, Indices, Key, Mask
 from fastboot._warn import warn
 
@@ -87,7 +90,24 @@ class Problem:
 
     def designs(self, key: Key) -> list[Design]:
         extreme = self.scheme != ORDINARY and self.uses_extremes
-        return [self.scheme.design(each.data, key, extreme) for each in self.evaluators]
+        designs = [self.scheme.design(each.data, key, extreme) for each in self.evaluators]
+        if extreme and designs[0].rules.fits_extremes and self._has_regular_output():
+            raise ValueError(
+                f"{self.scheme!r} treats a minimum or maximum unlike other statistics, so give "
+                "those a call of their own."
+            )
+        return designs
+
+    def _has_regular_output(self) -> bool:
+        evaluator = self.evaluators[0]
+        if evaluator.estimate.size == math.prod(evaluator.data.lanes or ()):
+            return False
+        if isinstance(evaluator, Native):
+            leaves = evaluator.expression.reductions.values()
+            return bool(evaluator.quantile_levels - {0, 1}) or any(
+                isinstance(e, Sum) and e.terms().dtype != bool for e in leaves
+            )
+        return not all(is_extreme(member.function) for member in self.subject.members)
 
     def solve(self, procedure: Callable[[], T]) -> T:
         """If a resample proves to be beyond the compiled statistic, start again by calling it."""

@@ -24,7 +24,9 @@ from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import Linear, ResidualScheme
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Floats, Seed
+from fastboot._warn import warn
 
+_BLIND = 0.05  # the share of a variance that may go unseen
 _PERTURBED_CELLS = 1 << 23  # bounds how many estimates take one pass
 
 
@@ -85,7 +87,7 @@ def regression(
     coefficients = _coefficients(problem)
     p, n = coefficients.fit.basis.shape
     deviation = np.linalg.norm(coefficients.fit.residuals) / np.sqrt(n - p)
-    classical = deviation * np.linalg.norm(coefficients.loadings, axis=1)
+    classical = deviation * coefficients.sizes
     pvalue = (
         model.imposed_pvalues(coefficients, run) if isinstance(scheme, ResidualScheme) else None
     )
@@ -128,17 +130,37 @@ class _Model:
 
     def predict(self, X: Any) -> BootstrapResult:
         rows = self.predictors.matrix(as_table(X)).T
+        if not len(rows):
+            raise ValueError("`X` has no rows.")
         run = self.run(self.problem(rows, None))
         return BootstrapResult(run, run.method, self.level, "two-sided")
 
     def run(self, problem: Problem) -> Run:
-        request = self.request
-        if not isinstance(self.scheme, ResidualScheme):
-            return request.run(problem)
-        rules, units = self.scheme.units(self.data)
+        coefficients = _coefficients(problem)
+        if isinstance(self.scheme, ResidualScheme):
+            run, draws = self._perturbed(problem, self.scheme), [self.scheme.units(self.data)[1]]
+            if self.scheme.pools_residuals:
+                return run
+        else:
+            designs = problem.designs(self.request.key)
+            run, draws = self.request.run(problem, designs), list(designs[0].draws)
+        units = draws[0].unit_of_row if draws else None
+        left_out = not isinstance(self.scheme, ResidualScheme) and not self.scheme.weighted
+        blind = coefficients.fit.blind_share(coefficients.loadings, units, left_out) > _BLIND
+        if blind.any():
+            names = np.array(problem.labels.names(blind.shape))[blind]
+            warn(
+                f"The fit passes through a single {'row' if units is None else 'cluster'}, so "
+                f"resampling cannot show the error of {', '.join(names[:10])}, which is NaN."
+            )
+            run.replicates.values[blind] = np.nan
+        return run
+
+    def _perturbed(self, problem: Problem, scheme: ResidualScheme) -> Run:
+        request, coefficients = self.request, _coefficients(problem)
+        rules, units = scheme.units(self.data)
         method = request.method or rules.methods[0]
         rules.check(method)
-        coefficients = _coefficients(problem)
         fit, estimate, loadings = coefficients.fit, coefficients.estimate, coefficients.loadings
         both, observed = allocate((2, len(estimate)), self._count), np.empty(len(estimate))
         step = max(1, _PERTURBED_CELLS // (len(fit.basis) * units.n_units + len(fit.residuals)))
@@ -147,7 +169,12 @@ class _Model:
             observed[part] = self._fill(
                 both[:, part], rules.scheme, linear, units, fit.residuals, fit.leverage
             )
-        values, errors = both[0] + estimate[:, None], both[1]
+        both *= coefficients.sizes[:, None]
+        values, errors, observed = (
+            both[0] + estimate[:, None],
+            both[1],
+            observed * coefficients.sizes,
+        )
         tolerance = ties.tolerance(estimate, values, self.data.numbers())
         return Run(
             replicates=Replicates(estimate, values, tolerance, None, errors, observed),
@@ -179,10 +206,10 @@ class _Model:
         assert isinstance(self.scheme, ResidualScheme)
         fit, units = coefficients.fit, self.scheme.units(self.data)[1]
         both, found = allocate((2, 1), self._count), []
-        for estimate, loading in zip(coefficients.estimate, coefficients.loadings, strict=True):
-            size = np.linalg.norm(loading)
-            own = loading / size @ fit.basis  # the part of its column that no other explains
-            drawn, leverage = fit.residuals + estimate / size * own, fit.leverage - own**2
+        estimates = coefficients.estimate / coefficients.sizes
+        for estimate, loading in zip(estimates, coefficients.loadings, strict=True):
+            own = loading @ fit.basis  # the part of its column that no other explains
+            drawn, leverage = fit.residuals + estimate * own, fit.leverage - own**2
             linear = Linear(fit.basis, loading[None], fit.leverage, fit.residuals)
             error = self._fill(both, run.rules.scheme, linear, units, drawn, leverage)
             with np.errstate(all="ignore"):

@@ -21,6 +21,7 @@ from fastboot._typing import Seed
 
 MOST_PREDICTORS = 16
 MOST_COLUMNS = 48
+_LEAST_OWN = 1e-5  # of a column; covariances hold its square
 
 
 def relative_importance(
@@ -77,6 +78,12 @@ def relative_importance(
             f"{MOST_PREDICTORS} in at most {MOST_COLUMNS}."
         )
     fit = fit_of(data, predictors)
+    own = np.abs(np.diag(fit.triangle)) / np.linalg.norm(fit.triangle, axis=0)
+    if own.min() < _LEAST_OWN:
+        raise ValueError(
+            f"{predictors.names[own.argmin()]} is too nearly made up of the other predictors for "
+            "shares to be accurate. Centre a variable before taking its powers."
+        )
     columns = tuple(map(Variable, np.vstack([fit.columns[1:], fit.response])))
     data = replace(data, samples=(replace(data.samples[0], variables=columns),), lanes=())
     formula = partial(

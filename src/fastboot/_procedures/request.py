@@ -21,7 +21,9 @@ from fastboot._results.bootstrap import BootstrapResult, Deferred, Run
 from fastboot._schemes.draw import substream
 from fastboot._schemes.scheme import Design, Rules
 from fastboot._typing import Floats, Key
+from fastboot._warn import warn
 
+_TAIL = 0.025
 _TINY_GROUP = 5  # up to this many rows, a statistic that raises is taken to need more
 
 
@@ -69,9 +71,24 @@ class Request:
             raise ValueError("`method='studentized'` can only continue a result of fastboot's.")
         return method
 
-    def run(self, problem: Problem) -> Run:
-        designs = problem.designs(self.key)
-        return problem.solve(partial(self._run, problem, designs, self._method_for(designs)))
+    def run(self, problem: Problem, designs: Sequence[Design] | None = None) -> Run:
+        designs = designs or problem.designs(self.key)
+        method = self._method_for(designs)
+        return self._sound(problem.solve(partial(self._run, problem, designs, method)))
+
+    def _sound(self, run: Run) -> Run:
+        """Studentizing by default gives way if it would lose a whole tail of the replicates."""
+        errors, chances = run.replicates.errors, run.replicates.probabilities
+        if self.method or errors is None:
+            return run
+        chances = 1 / errors.shape[-1] if chances is None else np.nan_to_num(chances)
+        if np.max(((errors == 0) * chances).sum(axis=-1)) <= _TAIL:
+            return run
+        warn(
+            "Too many resamples have no spread to studentize by, so the interval is BCa. With few "
+            "clusters it is too short."
+        )
+        return replace(run, method="BCa")
 
     def _replicates(self, part: Resampling, earlier: Replicates | None, method: str) -> Replicates:
         if self.n_new is None:
@@ -160,7 +177,7 @@ class Request:
         shown = max(runs.values(), key=lambda run: run.reason is not None)
         notes = tuple("" if i in runs else "too few rows" for i in range(len(rows)))
         late = [run.late_acceleration for run in runs.values()]
-        return replace(
+        run = replace(
             shown,
             key=self.key,
             rules=_shared([run.rules for run in runs.values()], problem),
@@ -168,6 +185,7 @@ class Request:
             late_acceleration=Deferred(lambda: stacked([each.get() for each in late])),
             labels=replace(shown.labels, by=tuple(columns), groups=tuple(rows), notes=notes),
         )
+        return self._sound(run)
 
 
 def _shared(rules: Sequence[Rules], problem: Problem) -> Rules:

@@ -68,6 +68,8 @@ class Resampling:
     ) -> Replicates:
         if self.design.subsets:
             return little_bootstraps(self.evaluator, self.design.subsets, n_new, self.execution)
+        if self.design.smaller:
+            self._refuse_growth()
         earlier = earlier or Replicates.none_yet(self.evaluator.estimate)
         estimate, start = self.evaluator.estimate, earlier.values.shape[-1]
         errors = observed_error = None
@@ -88,6 +90,27 @@ class Resampling:
         tolerance = ties.tolerance(estimate, values, self.evaluator.data.numbers())
         scale = None if self.design.scale == 1 else np.full(estimate.shape, self.design.scale)
         return Replicates(estimate, values, tolerance, None, errors, observed_error, scale)
+
+    def _refuse_growth(self) -> None:
+        """Repeating every row changes a sum or a t statistic by the same factor each time."""
+        data, once = self.evaluator.data, self.evaluator.estimate
+        twice, again = (
+            self.evaluator.on(
+                data.subset([np.repeat(np.arange(n), k) for n in data.sizes])
+            ).estimate
+            for k in (2, 4)
+        )
+        with np.errstate(all="ignore"):
+            first, second = np.log(twice / once), np.log(again / twice)
+        spread = np.abs(once) > 1e-9 * max(
+            np.abs(np.nan_to_num(each, posinf=0, neginf=0)).max()
+            for each in data.numbers() or [once]
+        )
+        if np.any(spread & (np.abs(first) > 0.3) & (np.abs(first - second) < 0.1)):
+            raise ValueError(
+                f"The `statistic` depends on the number of rows, as a sum or a t does, so "
+                f"{self.design.rules.scheme!r} cannot rescale it. Use a mean or a difference."
+            )
 
     def enumerate(self, studentize: bool) -> Replicates:
         scheme = self.design.rules.scheme

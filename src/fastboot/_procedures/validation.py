@@ -9,7 +9,7 @@ import numpy as np
 
 from fastboot._data.arrays import is_missing, is_real
 from fastboot._data.labels import label_codes
-from fastboot._data.predictors import Predictors
+from fastboot._data.predictors import Predictors, read_model, with_columns
 from fastboot._data.samples import Data
 from fastboot._engine.execution import Execution
 from fastboot._engine.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
@@ -17,6 +17,7 @@ from fastboot._engine.task import allocate
 from fastboot._inference.losses import Loss, loss_for
 from fastboot._inference.validation import FROM_BOOTSTRAP, Estimate, Losses, estimates
 from fastboot._procedures import arguments
+from fastboot._procedures.problem import complete_rows
 from fastboot._schemes import folds
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Scheme
@@ -56,7 +57,7 @@ class LeastSquares:
 def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
     for model in models:
         if isinstance(model, type) or not (
-            isinstance(model, LeastSquares) or hasattr(model, "fit")
+            isinstance(model, LeastSquares) or hasattr(model, "get_params")
         ):
             raise TypeError(
                 f"Pass `fb.LeastSquares()` or a scikit-learn estimator, not {model!r:.80}."
@@ -87,6 +88,35 @@ class Splits:
     count: int
     key: Key
     execution: Execution
+
+    @classmethod
+    def read(
+        cls,
+        models: Sequence[Any],
+        X: Any,
+        y: Any,
+        scheme: Any,
+        folds: Any,
+        count: Any,
+        nan_policy: Any,
+        key: Key,
+        execution: Execution,
+    ) -> "Splits":
+        """Gaps matter only in the columns that some model uses."""
+        scheme = arguments.scheme(scheme)
+        labels = [*scheme.columns, *[folds] * isinstance(folds, str)]
+        data = read_model(
+            X, y, labels, keep_text=not any(isinstance(m, LeastSquares) for m in models)
+        )
+        used = [m.columns if isinstance(m, LeastSquares) else None for m in models]
+        checked = (
+            data if None in used else with_columns(data, [c for each in used for c in each or ()])
+        )
+        rows = complete_rows(checked, nan_policy).samples[0].rows
+        count = arguments.integer("n_resamples", count, least=1)
+        return cls(
+            data if rows is None else data.subset([rows]), scheme, folds, count, key, execution
+        )
 
     @cached_property
     def draw(self) -> Draw:
@@ -122,7 +152,7 @@ class Validation:
 
     def __init__(self, model: Any, loss: Loss, splits: Splits) -> None:
         self.loss, self.splits = loss, splits
-        self.learner = _learner(model, loss, splits.data)
+        self.learner = _learner(model, loss, splits.data, splits.key)
         self.predicted = self.learner.predicted()
         self.apparent = np.asarray(loss.of(self.learner.y, self.predicted), dtype=np.float64)
         if self.apparent.shape not in ((), self.learner.y.shape):
@@ -157,17 +187,19 @@ class Validation:
         n_defined = np.count_nonzero(~np.isnan(losses.optimism if self.by_row else losses.held_out))
         if n_defined < count:
             warn(
-                f"{count - n_defined:,} of {count:,} fits for {method!r} are undefined (a singular "
-                "design, or a single class), and are left out."
+                f"{count - n_defined:,} of {count:,} fits for {method!r} are undefined (a single "
+                "class, or a loss that is NaN), and are left out."
             )
         self.n_undefined = count - int(n_defined)
+        if n_unscored := np.count_nonzero(losses.row_counts.sum(axis=0) == 0) * (count >= 50):
+            warn(f"{n_unscored:,} row(s) were never held out by {method!r}, and are not scored.")
         if method in FROM_BOOTSTRAP:
             return estimates(losses, FROM_BOOTSTRAP, self.apparent, self.no_information)
         found = estimates(losses, (method,), self.apparent, np.nan)[method]
         return {method: found if repeat else found._replace(monte_carlo_error=0.0)}
 
 
-def _learner(model: Any, loss: Loss, data: Data) -> Learner:
+def _learner(model: Any, loss: Loss, data: Data, key: Key) -> Learner:
     """An estimator may have its own way with missing predictors."""
     table, y = data.variables[0], data.variables[1].values
     learner: Learner | None = None
@@ -175,7 +207,7 @@ def _learner(model: Any, loss: Loss, data: Data) -> Learner:
         raise ValueError(f"The {loss.name} loss needs `y` to hold numbers.")
     if not is_missing(y).any():
         if not isinstance(model, LeastSquares):
-            return CalledLearner(data, loss.needs, model)
+            return CalledLearner(data, loss.needs, model, key)
         learner = LinearLearner(
             data, loss.needs, Predictors.of(table, model.intercept, model.columns)
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._results import plots
 from fastboot._results.table import Labels, Table, Tabular, frozen
 from fastboot._typing import Floats
 
@@ -54,3 +55,11 @@ class DistributionBand(Tabular):
         )
         columns = {"x": self.x, "ecdf": self.ecdf, "low": self.low, "high": self.high}
         return Table(title, replace(self._labels, name=None), columns)
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        margin = 0.04 * np.ptp(self.x[np.isfinite(self.x)]) or 1.0
+        x = np.r_[self.x[0] - margin, self.x, self.x[-1] + margin]
+        low, high = np.r_[0, self.low, self.low[-1]], np.r_[self.half_width, self.high, 1]
+        ax.fill_between(x, low, high, step="post", color=plots.MAIN, alpha=0.6, linewidth=0)
+        ax.step(x, np.r_[0, self.ecdf, 1], where="post", color=plots.INK, linewidth=1.2)
+        plots.titled(ax, table.title, "x", "share at or below x")

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboot._inference import options
 from fastboot._inference.intervals import METHODS, Replicates, Summary, summaries
+from fastboot._results import plots
 from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen, scheme_note
 from fastboot._schemes.scheme import ORDINARY, Rules
 from fastboot._typing import Floats, Key
@@ -15,7 +16,19 @@ from fastboot._warn import warn
 
 
 class ConfidenceInterval(NamedTuple):
-    """A value for each limit of an interval."""
+    """A value for each limit of an interval.
+
+    Attributes
+    ----------
+    low, high : float or ndarray
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> low, high = fb.bootstrap([4, 5, 6, 7], np.sum, rng=1).confidence_interval
+    >>> float(high - low)
+    8.0
+    """
 
     low: Any
     high: Any
@@ -215,6 +228,21 @@ class BootstrapResult(Tabular):
             columns["n_undefined"] = self.n_undefined
         notes = [*scheme_note(self.scheme), engine_note(self.engine, self._run.reason)]
         return Table(title, self._run.labels, columns, notes)
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        low, high = self.confidence_interval
+        if np.size(low) > 1:
+            plots.forest(ax, table.row_names(), self.statistic, low, high)
+            plots.titled(ax, table.title, "estimate")
+            return
+        drawn = self._run.replicates.adjusted(self.method in self._run.rules.recentred)[0]
+        weights = None if drawn.probabilities is None else drawn.probabilities.ravel()
+        low, high, estimate = (np.ravel(each)[0] for each in (low, high, self.statistic))
+        values, tie = drawn.values.ravel(), drawn.tolerance.ravel()
+        outside = (values < low - tie) | (values > high + tie)
+        plots.distribution(ax, values, weights, outside, f"outside [{low:.4g}, {high:.4g}]")
+        plots.line(ax, estimate, f"estimate {estimate:.4g}")
+        plots.titled(ax, table.title, table.row_names()[0], "share of resamples")
 
 
 def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> None:

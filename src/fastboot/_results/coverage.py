@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._inference.distribution import Distribution
+from fastboot._results import plots
 from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen
 from fastboot._typing import Array, Floats
 
@@ -95,3 +96,9 @@ class CoverageResult(Tabular):
         )
         columns = {name: values for name, values in self._columns.items() if name not in hidden}
         return Table(title, self._labels, columns, [engine_note(self.engine, None)])
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        share, reach = self._columns["coverage"], 2 * self._columns["mc_error"]
+        ax.axvline(self.confidence_level, color=plots.ACCENT, linewidth=1.2)
+        plots.forest(ax, table.row_names(), share, share - reach, share + reach)
+        plots.titled(ax, table.title, "coverage, with two standard errors")

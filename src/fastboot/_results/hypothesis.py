@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._results import plots
 from fastboot._results.table import Labels, Table, Tabular, engine_note
 from fastboot._typing import Floats
 
@@ -69,3 +70,37 @@ class HypothesisTestResult(Tabular):
         adjusted = ", max-t adjusted" if self._adjusted else ""
         title = f"{self._kind}: {self.alternative}{adjusted}, {source}"
         return Table(title, self._labels, columns, [engine_note(self.engine, self._reason)])
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        if np.size(self.pvalue) > 1 or self._adjusted:
+            ax.set_xscale("log")
+            reach = np.exp(2 * self.monte_carlo_error / self.pvalue)
+            plots.forest(
+                ax,
+                table.row_names(),
+                self.pvalue,
+                self.pvalue / reach,
+                np.minimum(self.pvalue * reach, 1),
+            )
+            plots.titled(ax, table.title, "p-value, with its Monte Carlo error")
+            return
+        null, (observed,), (pvalue,) = map(
+            np.ravel, (self.null_distribution, self.statistic, self.pvalue)
+        )
+        tie = 1e-9 * np.ptp(null[np.isfinite(null)]) if np.isfinite(null).any() else 0
+        tails = {"less": null <= observed + tie, "greater": null >= observed - tie}
+        marked = tails.get(self.alternative)
+        if marked is None:  # the smaller tail, and as much again at the other end
+            count, ordered = (
+                min(map(np.count_nonzero, tails.values())),
+                np.sort(null[~np.isnan(null)]),
+            )
+            marked = np.isin(null, np.r_[ordered[:count], ordered[len(ordered) - count :]])
+        plots.distribution(ax, null, None, marked, f"as extreme: p = {pvalue:.3g}")
+        plots.line(ax, observed, f"observed {observed:.4g}")
+        plots.titled(
+            ax,
+            table.title,
+            f"{table.row_names()[0]} under the null hypothesis",
+            "share of resamples",
+        )

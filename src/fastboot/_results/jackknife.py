@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from fastboot._results import plots
 from fastboot._results.bootstrap import ConfidenceInterval
 from fastboot._results.table import Labels, Table, Tabular, engine_note, scheme_note
 from fastboot._typing import Floats
@@ -59,3 +62,12 @@ class JackknifeResult(Tabular):
         }
         notes = [*scheme_note(self.scheme), engine_note(self.engine, self._reason)]
         return Table(title, self._labels, columns, notes)
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        if np.size(self.statistic) > 1:
+            plots.forest(ax, table.row_names(), self.statistic, *self.confidence_interval)
+            plots.titled(ax, table.title, "estimate")
+            return
+        ax.axhline(np.ravel(self.statistic)[0], color=plots.INK, linewidth=1.2)
+        ax.plot(self.values.ravel(), "o", color=plots.MAIN, markersize=4)
+        plots.titled(ax, table.title, "unit left out", table.row_names()[0])

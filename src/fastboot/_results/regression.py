@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from fastboot._inference import pvalues
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.table import Table, frozen
@@ -40,15 +42,18 @@ class RegressionResult(BootstrapResult):
 
     @property
     def classical_t(self) -> Floats:
-        return frozen(self.statistic / self.classical_standard_error)
+        with np.errstate(all="ignore"):
+            return frozen(self.statistic / self.classical_standard_error)
 
     @property
     def pvalue(self) -> Floats:
-        if self._imposed_pvalue is not None:
-            return frozen(self._imposed_pvalue)
-        recentre = self.method in self._run.rules.recentred
-        test = pvalues.by_inversion(self._run.replicates, self.method, 0.0, "two-sided", recentre)
-        return frozen(test[0].value)
+        values, replicates = self._imposed_pvalue, self._run.replicates
+        if values is None:
+            recentre = self.method in self._run.rules.recentred
+            values = pvalues.by_inversion(replicates, self.method, 0.0, "two-sided", recentre)[
+                0
+            ].value
+        return frozen(np.where(np.isnan(replicates.values).all(axis=-1), np.nan, values))
 
     def predict(self, X: Any) -> BootstrapResult:
         """Compute the fitted value of each new row, with an interval, from the same resamples.

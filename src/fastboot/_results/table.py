@@ -74,6 +74,11 @@ class Table:
             columns["note"] = np.repeat(self.labels.notes, math.prod(shape[1:]))
         return self.labels.columns(shape), columns
 
+    def row_names(self) -> list[str]:
+        keys = list(self.flat()[0].values())
+        varying = [key for key in keys if len(set(map(str, key))) > 1] or keys
+        return [", ".join(map(str, row)) for row in zip(*varying, strict=True)]
+
     def _cells(self) -> tuple[list[list[str]], int]:
         """The header and rows as text, and how many columns are labels."""
         keys, columns = self.flat()
@@ -139,9 +144,12 @@ def _formatted(row: dict[str, Any]) -> list[str]:
 
 
 class Tabular:
-    """A result that shows itself as a table."""
+    """A result that shows itself as a table or a picture."""
 
     def _table(self) -> Table:
+        raise NotImplementedError
+
+    def _plot(self, ax: Any, table: Table) -> None:
         raise NotImplementedError
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -154,8 +162,35 @@ class Tabular:
         return self._table().html()
 
     def to_frame(self) -> Any:
-        """Return the table as a DataFrame, of the data's library or else of pandas."""
+        """Return the table as a DataFrame.
+
+        Returns
+        -------
+        DataFrame
+            Of the data's library, or else of pandas.
+        """
         return self._table().frame()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the result. This needs matplotlib, which is the extra ``plot``.
+
+        One statistic is shown with its distribution, and several as a forest plot.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, that of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
+        self._plot(ax, self._table())
+        return ax
 
 
 def backend_of(frame: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._results import plots
 from fastboot._results.bootstrap import ConfidenceInterval
 from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen
 from fastboot._typing import Floats
@@ -65,6 +66,12 @@ class PredictionErrorResult(Tabular):
         title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
         columns = {"error": errors, "apparent": np.array(self.apparent), "mc_error": noise}
         return Table(title, self._labels, columns, [engine_note(self.engine, None)])
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        errors, reach = table.columns["error"], 2 * table.columns["mc_error"]
+        plots.line(ax, self.apparent, "apparent")
+        plots.forest(ax, table.row_names(), errors, errors - reach, errors + reach)
+        plots.titled(ax, table.title, "error, with two Monte Carlo errors")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,3 +138,8 @@ class ModelComparison(Tabular):
         if not np.isnan(self.aic).all():
             columns |= {name: getattr(self, name) for name in ("aic", "aicc", "bic", "r_squared")}
         return Table(title, self._labels, columns)
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        ax.axvline(0, color=plots.ACCENT, linewidth=1.2)
+        plots.forest(ax, table.row_names(), self.difference, *self.confidence_interval)
+        plots.titled(ax, table.title, "error less the best model's")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import column_names, label_codes, renumbered
+from fastboot._data.labels import column_names, label_codes, renumbered, snapshot
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
 from fastboot._schemes.scheme import Design, Rules, Scheme, preferring
@@ -38,6 +38,9 @@ class Stratified(Scheme):
 
     labels: Any
     enumerable = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", snapshot(self.labels))
 
     @property
     def columns(self) -> list[Any]:
@@ -134,6 +137,10 @@ class Cluster(Scheme):
     labels: Any
     strata: Any = None
     enumerable = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", snapshot(self.labels))
+        object.__setattr__(self, "strata", snapshot(self.strata))
 
     @property
     def columns(self) -> list[Any]:

@@ -14,6 +14,7 @@ from fastboot._schemes.scheme import Design, Rules, Scheme, Subsets
 from fastboot._typing import Indices, Key
 
 _FEWEST_RESAMPLES = 200  # of a subset
+_FEWEST_ROWS = 100  # a smaller subset would understate the variance
 _SHORTFALL = 2  # standard deviations by which the Poisson total aims below the draws
 
 
@@ -27,7 +28,7 @@ class BagOfLittleBootstraps(Scheme):
     Parameters
     ----------
     subset_size : int, optional
-        Rows of each sample in a subset; by default n ** 0.7.
+        Rows of each sample in a subset; by default n ** 0.7, and at least 100.
     n_subsets : int, optional
         They share `n_resamples`, but each gets at least 200. By default subsets of 200 are added
         ten at a time, until the mean standard error is known to 2% or `n_resamples` is used up.
@@ -60,7 +61,9 @@ class BagOfLittleBootstraps(Scheme):
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
-        own = tuple(int(min(n, self.subset_size or max(2, round(n**0.7)))) for n in sizes)
+        own = tuple(
+            int(min(n, self.subset_size or max(_FEWEST_ROWS, round(n**0.7)))) for n in sizes
+        )
         subsets = _Little(sizes, own, int(self.n_subsets or 0), key)
         return Design(
             Rules(replace(self, subset_size=max(own)), ("percentile",)), [], None, subsets=subsets

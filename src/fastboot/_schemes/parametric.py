@@ -56,6 +56,8 @@ class Parametric(Scheme):
             )
         if not self._is_frozen and not hasattr(family, "fit") and family.name not in _FROM_MEAN:
             raise ValueError(f"SciPy cannot fit {family.name} by itself; pass it frozen.")
+        if not all(str(name).startswith("f") for name in self.fixed or ()):
+            raise ValueError("The keys of `fixed` start with f, as in `{'floc': 0}`.")
         if self.fixed and not hasattr(family, "fit"):
             raise ValueError("`fixed` is for a continuous family that is still to be fitted.")
 
@@ -86,7 +88,11 @@ class Parametric(Scheme):
             law = family(*family.fit(x, **self.fixed or {}))
         else:
             law = family(_FROM_MEAN[family.name](x.mean()))
-        if np.isnan(law.support()).any() or not (hasattr(law, "pdf") or law.pmf(x).all()):
+        low, high = law.support()
+        slack = 1e-9 * np.abs(x).max()
+        if not low - slack <= x.min() <= x.max() <= high + slack or (
+            not hasattr(family, "fit") and np.any(x % 1)
+        ):
             raise ValueError(f"`data` is constant, or could not come from {family.name}.")
         return law
 

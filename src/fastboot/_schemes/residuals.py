@@ -6,12 +6,12 @@ A new response moves the coefficients by a sum over rows, so no replicate is ref
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import column_names
+from fastboot._data.labels import column_names, snapshot
 from fastboot._data.samples import Data
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.groups import Cluster
@@ -56,6 +56,8 @@ class Perturbation:
 
 
 class ResidualScheme(Scheme):
+    pools_residuals: ClassVar[bool] = False  # a row may receive any other's
+
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         raise ValueError(f"{self!r} needs a model; pass it to `fb.regression`.")
 
@@ -87,6 +89,8 @@ class Residual(ResidualScheme):
     >>> fb.regression(x, y, scheme=fb.Residual(), rng=1).standard_error.round(2)
     array([0.19, 0.04])
     """
+
+    pools_residuals = True
 
     def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
         p, n = fit.basis.shape
@@ -127,6 +131,7 @@ class Wild(ResidualScheme):
     clusters: Any = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "clusters", snapshot(self.clusters))
         weights = self.weights
         if weights is not None and not (isinstance(weights, str) and weights.lower() in _WEIGHTS):
             raise ValueError(f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}.")

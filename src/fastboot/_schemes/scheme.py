@@ -20,6 +20,10 @@ class Rules:
     methods: tuple[str, ...] = EVERY_METHOD  # the valid ones, the default first
     recentred: tuple[str, ...] = ()  # those that measure from the replicates' mean
 
+    @property
+    def fits_extremes(self) -> bool:
+        return self.methods == ("basic",)
+
     def check(self, method: str) -> None:
         if method not in self.methods:
             raise ValueError(
@@ -66,6 +70,7 @@ class Design:
     scale: float = 1.0  # turns a replicate's error into the estimate's
     simulation: Simulation | None = None
     subsets: Subsets | None = None
+    smaller: bool = False  # so the statistic must mean the same at any size
 
 
 class Scheme:

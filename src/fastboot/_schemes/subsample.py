@@ -67,14 +67,14 @@ class Subsample(Scheme):
         if any(not 2 <= m <= n - (not self.replace) for m, n in pairs):
             raise TooFewRows(
                 f"`Subsample` would draw {sizes} of {list(data.sizes)} rows, but needs at least 2 "
-                "and fewer than all; change `size`."
+                "and no more than it can spare; change `size`."
             )
         draw = with_replacement if self.replace else _without_replacement
         draws = [draw(key, sample, n, m) for sample, (m, n) in enumerate(pairs)]
         # Without replacement, a subsample shares rows with the data, and so strays less from it.
         scale = (sum(sizes) / (n_rows if self.replace else n_rows - sum(sizes))) ** rate
         rules = Rules(replace(self, size=sum(sizes), rate=rate), ("basic",))
-        return Design(rules, draws, None, scale)
+        return Design(rules, draws, None, scale, smaller=True)
 
 
 def _without_replacement(key: Key, sample: int, n_rows: int, size: int) -> Draw:

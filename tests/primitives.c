@@ -1,0 +1,53 @@
+/* Prints, for each level that this processor runs, a digest of all that its primitives yield. */
+#include <stdio.h>
+
+#include "simd.h"
+
+enum { N = 1003, ROOM = 1152, COLUMNS = 7 };
+
+static uint64_t digest;
+
+static void absorb(const void *memory, size_t n_bytes) {
+    for (size_t i = 0; i < n_bytes; i++) digest = fb_mix(digest + ((const uint8_t *)memory)[i] + 1);
+}
+
+int main(void) {
+    static const int8_t cuts[FB_CUTS] = {-35, 59, 106, 122};
+    static uint64_t words[ROOM];
+    static uint32_t integers[ROOM];
+    static uint8_t counts[FB_DOT_REPLICATES][ROOM];
+    static double columns[COLUMNS][ROOM], weights[FB_TILE][ROOM], sums[COLUMNS][FB_TILE];
+    const fb_primitives *levels[FB_MAX_LEVELS];
+    const int n_levels = fb_supported(levels);
+
+    for (int level = 0; level < n_levels; level++) {
+        const fb_primitives *simd = levels[level];
+        fb_lanes lanes;
+        digest = 0;
+        for (uint64_t seed = 0; seed < 50; seed++) {
+            int64_t facts[3];
+            simd->seed(&lanes, fb_mix(seed + 1), fb_mix(~seed));
+            simd->words(&lanes, words, N);
+            facts[0] = simd->below(&lanes, 1 + 2601 * seed, integers, N);
+            facts[1] = simd->grade(&lanes, cuts, counts[0], N);
+            facts[2] = simd->coins(&lanes, counts[1], N);
+            simd->complement(counts[1], counts[2], N);
+            absorb(words, N * sizeof *words);
+            absorb(integers, N * sizeof *integers);
+            absorb(facts, sizeof facts);
+            for (int r = 0; r < 3; r++) absorb(counts[r], N);
+
+            /* Small whole numbers add up exactly in any order. */
+            for (int i = 0; i < ROOM; i++) {
+                for (int c = 0; c < COLUMNS; c++) columns[c][i] = words[i % N] >> 8 * c & 255;
+                for (int r = 0; r < FB_TILE; r++) weights[r][i] = words[i % N] >> 4 * r & 15;
+            }
+            simd->dot_across(weights, FB_TILE, FB_TILE, columns[0], ROOM, COLUMNS, 40, sums[0], FB_TILE);
+            simd->dot_bytes(counts, ROOM, 3, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
+            simd->dot_doubles(weights, ROOM, 4, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
+            absorb(sums, sizeof sums);
+        }
+        printf("%s %016llx\n", simd->name, (unsigned long long)digest);
+    }
+    return 0;
+}

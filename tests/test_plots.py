@@ -1,0 +1,90 @@
+"""Every result as a picture, as HTML and as a pickle."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from scipy import stats
+from support import quietly
+
+import fastboot as fb
+from fastboot._results.plots import ACCENT
+
+NAME = r"<b>$\cost_{$"  # neither HTML nor valid mathematics
+X, Y = np.random.default_rng(0).lognormal(size=(2, 40))
+FRAME = pd.DataFrame({NAME: X, "y": Y + X})
+MODELS = {NAME: fb.LeastSquares(), "none": fb.LeastSquares(columns=[])}
+bootstrap = partial(fb.bootstrap, rng=0)
+RESULTS = {
+    "one": lambda: bootstrap(FRAME[[NAME]], np.mean),
+    "one-sided": lambda: bootstrap(X, np.std, alternative="less"),
+    "lattice": lambda: bootstrap(np.arange(3000) % 2, np.mean),
+    "exact": lambda: bootstrap([1, 2, 6], np.mean, n_resamples=np.inf),
+    "subsample": lambda: bootstrap(X, np.median, scheme=fb.Subsample()),
+    "constant": lambda: bootstrap([7, 7, 7], np.mean),
+    "missing": lambda: bootstrap([1, np.nan, 7], np.mean),
+    "groups": lambda: bootstrap(FRAME.assign(g=["a", "b"] * 19 + ["a", "c"]), np.mean, by="g"),
+    "many": lambda: bootstrap((np.outer(X, np.arange(90)),), np.mean, alternative="greater"),
+    "jackknife": lambda: fb.jackknife(X, np.var),
+    "jackknives": lambda: fb.jackknife(FRAME, np.var),
+    "test": lambda: fb.permutation_test((X + 0.6, Y), fb.stat.welch_t, rng=0),
+    "exact test": lambda: fb.permutation_test(([1, 2, 5], [3, 4, 7]), fb.stat.mean_difference),
+    "max-t": lambda: fb.permutation_test(
+        (FRAME, FRAME * [1, 2]), fb.stat.welch_t, adjust="max-t", rng=0
+    ),
+    "band": lambda: fb.ecdf_band(X, rng=0),
+    "regression": lambda: fb.regression(FRAME, "y", rng=0),
+    "error": lambda: fb.prediction_error(fb.LeastSquares(), FRAME, "y", rng=0),
+    "models": lambda: fb.compare_models(MODELS, FRAME, "y", rng=0),
+    "coverage": lambda: fb.coverage(stats.expon(), np.mean, 1, n=12, n_resamples=199, rng=0),
+}
+
+
+@pytest.fixture(autouse=True)
+def figures():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_every_result_shows_itself(name):
+    with quietly():
+        result = pickle.loads(pickle.dumps(RESULTS[name]()))
+    ax = result.plot()
+    ax.figure.canvas.draw()
+    assert ax.get_title().split()[:3] == str(result).split()[:3]
+    own = pyplot.subplots()[1]
+    assert result.plot(own) is own
+    html = result._repr_html_()
+    assert "<b>" not in html
+    assert html.count("<tr>") == 1 + min(len(result.to_frame()), 21)
+
+
+def marked_share(ax):
+    return sum(bar.get_height() for bar in ax.patches if to_hex(bar.get_facecolor()) == ACCENT)
+
+
+def test_the_marked_tails_are_the_pvalue():
+    result = RESULTS["test"]()
+    assert marked_share(result.plot()) == pytest.approx(result.pvalue, abs=0.0015)
+
+
+def test_the_marked_replicates_are_outside_the_interval():
+    result = bootstrap(X, np.mean, method="percentile")
+    ax = result.plot()
+    assert marked_share(ax) == pytest.approx(0.05, abs=0.0015)
+    assert ax.lines[0].get_xdata()[0] == result.statistic
+
+
+def test_a_forest_draws_each_interval():
+    result = RESULTS["regression"]()
+    ax = result.plot()
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["intercept", NAME]
+    np.testing.assert_allclose(
+        np.array(ax.collections[0].get_segments())[..., 0].T, result.confidence_interval
+    )
