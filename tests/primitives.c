@@ -45,6 +45,8 @@ int main(void) {
             simd->dot_across(weights, FB_TILE, FB_TILE, columns[0], ROOM, COLUMNS, 40, sums[0], FB_TILE);
             simd->dot_bytes(counts, ROOM, 3, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
             simd->dot_doubles(weights, ROOM, 4, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
+            simd->square_errors(weights[0], columns[0], ROOM, COLUMNS, counts[0], 1000, weights[1], weights[2], sums[1]);
+            absorb(weights, sizeof weights);
             absorb(sums, sizeof sums);
         }
         printf("%s %016llx\n", simd->name, (unsigned long long)digest);

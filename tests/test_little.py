@@ -32,7 +32,7 @@ def test_replicates_are_distances_from_each_subsets_own_estimate(statistic, rng)
     assert counts.max() > 255
     shifts = [statistic(np.repeat(x, c)) - statistic(np.repeat(x, 300 * (c > 0))) for c in counts]
     np.testing.assert_allclose(result.bootstrap_distribution, statistic(x) + np.array(shifts))
-    widening = result.standard_error / np.reshape(shifts, (2, 200)).std(axis=1, ddof=1).mean()
+    widening = result._run.replicates.scale or 1
     limits = np.quantile(np.reshape(shifts, (2, 200)), [0.025, 0.975], 1, method="normal_unbiased")
     np.testing.assert_allclose(
         result.confidence_interval, statistic(x) + widening * limits.mean(axis=1)

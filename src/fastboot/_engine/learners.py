@@ -10,12 +10,14 @@ from fastboot._data.arrays import as_array, is_real
 from fastboot._data.predictors import Predictors
 from fastboot._data.samples import Data
 from fastboot._engine.least_squares import Refits, fit_of
-from fastboot._engine.task import Task, in_pieces, stop_if_abandoned
+from fastboot._engine.task import Task, stop_if_abandoned
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Key
 
-# For a range of replicates: each one's counts, and its predictions unless it is undefined.
-Refitted = Callable[[int, int], Iterator[tuple[Array, Array | None]]]
+_COUNT_CELLS = 1 << 20
+
+# Fills the last two fields of `Losses` for a range of fits, and adds to the first two.
+Scorer = Callable[[range, Floats, Floats], None]
 
 
 class Learner:
@@ -38,8 +40,24 @@ class Learner:
         """By the fit to all the data."""
         raise NotImplementedError
 
-    def refitted(self, draw: Draw) -> Refitted:
+    def refitter(self, draw: Draw) -> Callable[[range], Iterator[tuple[Array, Array | None]]]:
+        """For a range of fits: each one's counts, and its predictions unless it is undefined."""
         raise NotImplementedError
+
+    def scorer(self, draw: Draw, loss: Callable[[Array, Array], Any], squared: bool) -> Scorer:
+        refitted, y = self.refitter(draw), self.y
+
+        def score(span: range, rows: Floats, fits: Floats) -> None:
+            for i, (counts, predicted) in enumerate(refitted(span)):
+                if predicted is not None and rows.size:
+                    losses = np.ascontiguousarray(loss(y, predicted), dtype=np.float64)
+                    fits[:, i] = _core.tally_losses(losses, counts, rows)
+                elif predicted is not None:
+                    unseen, seen = counts == 0, np.repeat(np.arange(len(y)), counts)
+                    fits[0, i] = loss(y[unseen], predicted[unseen]) if unseen.any() else np.nan
+                    fits[1, i] = loss(y, predicted) - loss(y[seen], predicted[seen])
+
+        return score
 
     def without_each_row(self) -> Array | None:
         """Each row's prediction by the fit to the others, if there is a formula."""
@@ -73,17 +91,36 @@ class LinearLearner(Learner):
             self.given - self.fit.unit * self.fit.residuals / (1 - self.fit.leverage)
         )
 
-    def refitted(self, draw: Draw) -> Refitted:
-        fit = self.fit
-        task = Refits(fit, draw).task(lambda solved: solved.inner)
+    def _factors(self, draw: Draw) -> Callable[[range], Iterator[tuple[Array, Floats]]]:
+        """A few fits at a time: their counts, and their inner coefficients in the units of `y`."""
+        task = Refits(self.fit, draw).task(lambda solved: solved.inner * self.fit.unit)
+        return lambda span: (
+            (counts, task(part.start, part.stop).T.copy()) for part, counts in _counts(draw, span)
+        )
 
-        def each(start: int, stop: int) -> Iterator[tuple[Array, Array | None]]:
-            inner = np.multiply(in_pieces(task, start, stop).T, fit.unit, order="C")
-            inner[:, 0] += fit.origin * fit.units[0]
-            for counts, weights in zip(_counts(draw, start, stop), inner, strict=True):
-                yield counts, self._from_values(weights @ fit.columns)
+    def refitter(self, draw: Draw) -> Callable[[range], Iterator[tuple[Array, Array | None]]]:
+        fit, factors = self.fit, self._factors(draw)
+        return lambda span: (
+            (counts, self._from_values(np.einsum("i,ij->j", own, fit.columns) + fit.origin))
+            for some in factors(span)
+            for counts, own in zip(*some, strict=True)
+        )
 
-        return each
+    def scorer(self, draw: Draw, loss: Callable[[Array, Array], Any], squared: bool) -> Scorer:
+        if not squared:
+            return super().scorer(draw, loss, squared)
+        factors, lines = self._factors(draw), np.vstack([self.fit.columns, self.fit.response])
+
+        def score(span: range, rows: Floats, fits: Floats) -> None:
+            done = 0
+            for counts, some in factors(span):
+                some = np.column_stack([some, np.full(len(some), -self.fit.unit)])
+                fits[:, done : done + len(some)] = _core.tally_squared_errors(
+                    some, lines, counts, rows
+                )
+                done += len(some)
+
+        return score
 
 
 class CalledLearner(Learner):
@@ -122,62 +159,43 @@ class CalledLearner(Learner):
     def predicted(self) -> Array:
         return self._predictions(np.arange(len(self.y)), np.random.default_rng(self.key))
 
-    def refitted(self, draw: Draw) -> Refitted:
-        def each(start: int, stop: int) -> Iterator[tuple[Array, Array | None]]:
-            for number, counts in enumerate(_counts(draw, start, stop), start):
-                rows = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
-                rng = np.random.default_rng([*self.key, number])
-                if counts.max() > 1:  # copies of a row must not lie side by side
-                    rng.shuffle(rows)
-                one_class = self.classifies and np.all(self.given[rows] == self.given[rows[0]])
-                yield counts, None if one_class else self._predictions(rows, rng)
-
-        return each
-
-
-def _counts(draw: Draw, start: int, stop: int) -> Iterator[Array]:
-    step = max(1, (1 << 18) // draw.n_rows)
-    for first in range(start, stop, step):
-        for counts in draw.row_counts(np.arange(first, min(first + step, stop))):
+    def refitter(self, draw: Draw) -> Callable[[range], Iterator[tuple[Array, Array | None]]]:
+        def one(number: int, counts: Array) -> tuple[Array, Array | None]:
             stop_if_abandoned()
-            yield counts
+            rows, rng = (
+                np.repeat(np.arange(len(counts)), counts),
+                np.random.default_rng([*self.key, number]),
+            )
+            if counts.max() > 1:  # copies of a row must not lie side by side
+                rng.shuffle(rows)
+            one_class = self.classifies and np.all(self.given[rows] == self.given[rows[0]])
+            return counts, None if one_class else self._predictions(rows, rng)
+
+        return lambda span: (each for part in _counts(draw, span) for each in map(one, *part))
+
+
+def _counts(draw: Draw, span: range) -> Iterator[tuple[range, Array]]:
+    step = max(4, _COUNT_CELLS // draw.n_rows)
+    for first in range(0, len(span), step):
+        stop_if_abandoned()
+        part = span[first : first + step]
+        yield part, np.ascontiguousarray(draw.row_counts(np.array(part)), dtype=np.uint8)
 
 
 def batches_of_losses(
-    learner: Learner,
-    draw: Draw,
-    loss: Callable[[Array, Array], Any],
-    by_row: bool,
-    count: int,
-    length: int,
+    learner: Learner, scorer: Scorer, width: int, count: int, length: int
 ) -> Task:
     """Value k of this task is for fits [k * length, (k + 1) * length), of `count` in all.
 
     It joins the fields of `Losses`. Fixed batches keep the sums the same on any workers.
     """
-    refitted, y = learner.refitted(draw), learner.y
-
-    def batch(number: int) -> Floats:
-        out = np.zeros(2 * len(y) * by_row + 2 * length)
-        rows, fits = out[: -2 * length].reshape(2, -1), out[-2 * length :].reshape(2, -1)
-        fits[:] = np.nan
-        for i, (counts, predicted) in enumerate(
-            refitted(number * length, min((number + 1) * length, count))
-        ):
-            if predicted is None:
-                continue
-            if by_row:
-                losses = np.ascontiguousarray(loss(y, predicted), dtype=np.float64)
-                fits[:, i] = _core.tally_losses(
-                    losses, np.ascontiguousarray(counts, np.uint8), rows
-                )
-                continue
-            unseen, seen = counts == 0, np.repeat(np.arange(len(y)), counts.astype(np.intp))
-            fits[0, i] = loss(y[unseen], predicted[unseen]) if unseen.any() else np.nan
-            fits[1, i] = loss(y, predicted) - loss(y[seen], predicted[seen])
-        return out
 
     def finish(numbers: range) -> Floats:
-        return np.array(list(map(batch, numbers))).T
+        out = np.zeros((len(numbers), 2 * (width + length)))
+        for number, own in zip(numbers, out, strict=True):
+            rows, fits = own[: 2 * width].reshape(2, -1), own[2 * width :].reshape(2, -1)
+            fits[:] = np.nan
+            scorer(range(number * length, min((number + 1) * length, count)), rows, fits)
+        return out.T
 
     return Task(range, finish, learner.cost * length, 1, thread_safe=learner.engine == "native")

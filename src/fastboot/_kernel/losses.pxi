@@ -24,3 +24,46 @@ def tally_losses(const double[::1] losses, const uint8_t[::1] counts, double[:, 
             n_seen += counts[i]
             n_unseen += counts[i] == 0
     return unseen / n_unseen, every / n - seen / n_seen
+
+
+cdef enum:
+    LOSS_STRIP = 256  # rows whose lines and tallies stay in the first-level cache
+
+
+def tally_squared_errors(
+    const double[:, ::1] factors, const double[:, ::1] lines, const uint8_t[:, ::1] counts,
+    double[:, ::1] rows,
+):
+    """As `tally_losses` of `(factors @ lines) ** 2`, for several fits at once."""
+    cdef Py_ssize_t n = lines.shape[1], whole = n - n % FB_LANES, begin = 0, r, i, j
+    if counts.shape[1] != n or rows.shape[1] != n or factors.shape[1] != lines.shape[0]:
+        raise ValueError("The fits, rows and counts do not match.")
+    result = np.zeros((factors.shape[0], 5))
+    cdef double[:, ::1] sums = result
+    cdef double loss, unseen
+    with nogil:
+        while begin < whole:
+            for r in range(factors.shape[0]):
+                simd.square_errors(
+                    &factors[r, 0], &lines[0, begin], n, lines.shape[0], &counts[r, begin],
+                    min(<Py_ssize_t>LOSS_STRIP, whole - begin), &rows[0, begin], &rows[1, begin],
+                    &sums[r, 0],
+                )
+            begin += LOSS_STRIP
+        for r in range(factors.shape[0]):
+            for i in range(whole, n):
+                loss, unseen = 0, counts[r, i] == 0
+                for j in range(lines.shape[0]):
+                    loss += factors[r, j] * lines[j, i]
+                loss *= loss
+                rows[0, i] += unseen * loss
+                rows[1, i] += unseen
+                sums[r, 0] += loss
+                sums[r, 1] += counts[r, i] * loss
+                sums[r, 2] += counts[r, i]
+                sums[r, 3] += unseen * loss
+                sums[r, 4] += unseen
+            sums[r, 0], sums[r, 1] = (
+                sums[r, 3] / sums[r, 4], sums[r, 0] / n - sums[r, 1] / sums[r, 2]
+            )
+    return result[:, :2].T

@@ -46,6 +46,12 @@ typedef struct {
     /* For many short columns: weights are doubles, with FB_TILE replicates side by side for each
      * unit, so that no sum is added across a register. It overwrites `out`. */
     fb_dot *dot_across;
+    /* Squares the errors factors . lines[:, i] of n rows, a multiple of FB_LANES. Those whose count
+     * is 0 are added to `totals` and tallied in `times`. Adds to `sums` the sum of all, that under
+     * the counts, that of the counts, and the sum and number of those held out. */
+    void (*square_errors)(const double *factors, const double *lines, ptrdiff_t line_stride,
+                          ptrdiff_t n_lines, const uint8_t *counts, ptrdiff_t n, double *totals,
+                          double *times, double *sums);
 } fb_primitives;
 
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
@@ -56,6 +62,12 @@ typedef struct {
      (z) = ((z) ^ ((z) >> 27)) * UINT64_C(0x94d049bb133111eb), (z) ^= (z) >> 31)
 
 static inline uint64_t fb_mix(uint64_t z) { return FB_MIX(z); }
+
+static inline int32_t fb_four_bytes(const uint8_t *at) {
+    int32_t bytes;
+    memcpy(&bytes, at, sizeof bytes);
+    return bytes;
+}
 
 /* Each level names its width, the columns that its registers can sum at once, and the few
  * operations for which compilers do not find the right instruction by themselves. */
@@ -89,7 +101,7 @@ static inline uint64_t fb_mix(uint64_t z) { return FB_MIX(z); }
 #define WIDTH 4
 #define COLUMNS 3
 #define MULTIPLY_LOW(a, b) ((words)_mm256_mul_epu32((__m256i)(a), (__m256i)(b)))
-#define WIDEN(at) ((reals)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadl_epi64((const void *)(at)))))
+#define WIDEN(at) ((reals)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(fb_four_bytes(at)))))
 #define ADD_ACROSS(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
 #include "simd_level.h"
 

@@ -27,6 +27,7 @@ typedef uint64_t words __attribute__((vector_size(8 * WIDTH)));
 typedef double reals __attribute__((vector_size(8 * WIDTH)));
 typedef int8_t bytes __attribute__((vector_size(8 * WIDTH)));
 
+#define WHERE_ZERO(test, v) ((reals)((words)(v) & (words)((test) == 0)))
 #ifndef COUNT_IF_ABOVE
 #define COUNT_IF_ABOVE(n, v, cut) ((n) - (bytes)((v) > (cut)))
 #endif
@@ -39,6 +40,8 @@ INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
 #else
 typedef uint64_t words;
 typedef double reals;
+
+#define WHERE_ZERO(test, v) ((test) == 0 ? (v) : 0)
 
 INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
     words grade = 0;
@@ -264,15 +267,52 @@ TARGET static void NAMED(dot_across)(const void *weights, ptrdiff_t weight_strid
     }
 }
 
+INLINE reals NAMED(load_reals)(const double *at) {
+    reals v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+INLINE void NAMED(add_to)(double *at, reals v) {
+    v += NAMED(load_reals)(at);
+    memcpy(at, &v, sizeof v);
+}
+
+TARGET static void NAMED(square_errors)(const double *factors, const double *lines,
+                                        ptrdiff_t line_stride, ptrdiff_t n_lines,
+                                        const uint8_t *counts, ptrdiff_t n, double *totals,
+                                        double *times, double *sums) {
+    const reals zero = {0};
+    reals sum[5] = {zero, zero, zero, zero, zero};
+    for (ptrdiff_t i = 0; i < n; i += FB_LANES) {
+        reals error[PARTS];
+        UNROLLED for (int p = 0; p < PARTS; p++) error[p] = zero;
+        for (ptrdiff_t j = 0; j < n_lines; j++)
+            UNROLLED for (int p = 0; p < PARTS; p++)
+                error[p] += factors[j] * NAMED(load_reals)(lines + j * line_stride + i + p * WIDTH);
+        UNROLLED for (int p = 0; p < PARTS; p++) {
+            const reals count = WIDEN(counts + i + p * WIDTH), loss = error[p] * error[p];
+            const reals held_out = WHERE_ZERO(count, loss), once = WHERE_ZERO(count, zero + 1);
+            NAMED(add_to)(totals + i + p * WIDTH, held_out);
+            NAMED(add_to)(times + i + p * WIDTH, once);
+            sum[0] += loss, sum[1] += count * loss, sum[2] += count;
+            sum[3] += held_out, sum[4] += once;
+        }
+    }
+    UNROLLED for (int k = 0; k < 5; k++) sums[k] += ADD_ACROSS(sum[k]);
+}
+
 static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
+    NAMED(square_errors),
 };
 
 #undef words
 #undef reals
 #undef bytes
 #undef COUNT_IF_ABOVE
+#undef WHERE_ZERO
 #undef generator
 #undef LEVEL
 #undef TARGET

@@ -28,6 +28,10 @@ cdef extern from "simd.h" nogil:
         fb_dot* dot_bytes
         fb_dot* dot_doubles
         fb_dot* dot_across
+        void (*square_errors)(
+            const double*, const double*, Py_ssize_t, Py_ssize_t, const uint8_t*, Py_ssize_t,
+            double*, double*, double*
+        ) noexcept nogil
 
     uint64_t fb_mix(uint64_t)
     int fb_supported(const fb_primitives**)

@@ -1,6 +1,7 @@
 """Checks of the arguments that several procedures share."""
 
 import numbers
+import secrets
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,8 @@ def draw_key(rng: Any, random_state: Any = None) -> Key:
         ):
             raise ValueError(f"`random_state` must be a seed or a generator, not {random_state!r}.")
         rng = np.random.RandomState(random_state) if is_seed else random_state
+    if rng is None:
+        return secrets.randbits(64), secrets.randbits(64)
     try:
         source = rng if isinstance(rng, np.random.RandomState) else np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

@@ -14,7 +14,7 @@ from fastboot._data.samples import Data
 from fastboot._engine.execution import Execution
 from fastboot._engine.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
 from fastboot._engine.task import allocate
-from fastboot._inference.losses import Loss, loss_for
+from fastboot._inference.losses import LOSSES, Loss, loss_for
 from fastboot._inference.validation import FROM_BOOTSTRAP, Estimate, Losses, estimates
 from fastboot._procedures import arguments
 from fastboot._procedures.problem import complete_rows
@@ -24,7 +24,7 @@ from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Key
 from fastboot._warn import warn
 
-_BATCH_CELLS = 1 << 17
+_BATCH_CELLS = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,8 +179,11 @@ class Validation:
         draw, count, repeat = splits.of(method)
         step = max(repeat, 1)
         length = step * -(-count // (step * min(64, max(8, _BATCH_CELLS // n))))
-        task = batches_of_losses(learner, draw, self.loss.of, self.by_row, count, length)
-        width = n * self.by_row
+        width, scorer = (
+            n * self.by_row,
+            learner.scorer(draw, self.loss.of, self.loss is LOSSES["squared"]),
+        )
+        task = batches_of_losses(learner, scorer, width, count, length)
         batches = allocate((-(-count // length),), 2 * width + 2 * length)
         splits.execution.fill(batches.T, task)
         losses = Losses(*np.split(batches, np.cumsum([width, width, length]), axis=1))
