@@ -224,3 +224,22 @@ def test_small_shares_of_large_values_are_not_ties():
         return fb.bootstrap(x, share, n_resamples=999, rng=0).confidence_interval
 
     assert interval(1.7e12 + 1000 * np.arange(4096)) == interval(np.arange(4096))
+
+
+@pytest.mark.parametrize("undefined", [0, 0.02, 0.3])
+@pytest.mark.parametrize("level", [0.99, 0.835, 0.83, 0.2])
+def test_limits_of_long_runs_equal_numpy(level, undefined, rng):
+    x = rng.normal(size=20)
+    cut = x.mean() + x.std() / np.sqrt(20) * stats.norm.isf(undefined)
+    with quietly():
+        result = fb.bootstrap(
+            x,
+            lambda x: np.nan if x.mean() > cut else x.mean(),
+            method="percentile",
+            n_resamples=70_000,
+            confidence_level=level,
+            rng=0,
+        )
+    expected = np.nanquantile(result.bootstrap_distribution, [0.5 - level / 2, 0.5 + level / 2])
+    np.testing.assert_allclose(result.confidence_interval, expected)
+    assert result.standard_error == pytest.approx(np.nanstd(result.bootstrap_distribution, ddof=1))

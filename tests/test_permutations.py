@@ -446,3 +446,13 @@ def test_reordering_whole_rows_warns(rng):
     frame = pd.DataFrame(rng.normal(size=(12, 2)), columns=["x", "y"])
     with pytest.warns(RuntimeWarning, match="two samples"):
         fb.permutation_test(frame, lambda d: d.x.corr(d.y), permutation_type="pairings")
+
+
+@pytest.mark.parametrize("n", [511, 512, 1023, 1025, 5000])
+def test_tabulated_sign_flips_equal_numpy(n, rng):
+    x = rng.normal(1, size=n)
+    ours, theirs = (
+        fb.permutation_test((x,), each, permutation_type="samples", n_resamples=37, rng=0)
+        for each in (np.mean, Plain(np.mean))
+    )
+    np.testing.assert_allclose(ours.null_distribution, theirs.null_distribution, atol=1e-14)

@@ -41,6 +41,7 @@ TILE_REPLICATES = TILE
 
 cdef enum:
     TILE_BYTES = 5 << 16  # the counts of a tile stay in the second-level cache
+    TALL_TILE = 768  # replicates of bits
     WHOLE_TILE_BYTES = 1 << 23  # failing that, sums still want four replicates at once
 
 
@@ -101,12 +102,14 @@ def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int6
     cdef Py_ssize_t row_bytes = stride * weight_bytes(sampler)
     cdef Py_ssize_t height = min(TILE, TILE_BYTES // row_bytes & -FB_DOT_REPLICATES)
     height = height or max(1, min(FB_DOT_REPLICATES, WHOLE_TILE_BYTES // row_bytes))
+    if sampler.form == BITS:
+        height = max(1, min(TALL_TILE, WHOLE_TILE_BYTES // row_bytes))
     height = min(height, stop - start)
     cdef double[:, ::1] out = result, memory = zero_columns(height, row_bytes // sizeof(double))
     cdef double[::1] scratch = np.empty(n_scratch)
     cdef Cursor cursors[TILE]
     cdef Tile tile = Tile(
-        <char*>&memory[0, 0], sampler.wide, sampler.real, sampler.spans, stride, 0, 0, 0,
+        <char*>&memory[0, 0], sampler.wide, sampler.real, sampler.form, stride, 0, 0, 0,
         &scratch[0], stop - start,
     )
     cdef int64_t first = start

@@ -14,6 +14,7 @@ from fastboot._typing import Floats
 
 Reduced = dict[Hashable, Floats]
 
+_LEAST_SHARE = 2.0**-16
 _ORDER_CELLS = 1 << 15
 
 
@@ -65,7 +66,7 @@ class Plan:
         for (key, terms), (first, last) in zip(self.terms.items(), edges, strict=True):
             self.terms[key] = matrix[first:last, :n_units].reshape(terms.shape)
             self.terms[key][...] = terms
-        return _core.Sums(matrix, n_units)
+        return _core.Sums(matrix, min(n_units, self.sampler.n_units))
 
     def read(self, outputs: Floats) -> Reduced:
         reduced: Reduced = {key: np.array([self.draw.size], np.float64) for key in self.sizes}
@@ -83,12 +84,27 @@ class Plan:
         return reduced
 
 
+def _follows(plan: Plan, plans: Sequence[Plan]) -> bool:
+    """Whether its sums can be had from the other sample's, without losing too many digits."""
+    if not plan.draw.is_rest or len(plans) != 2 or any(p.ranked or not p.terms for p in plans):
+        return False
+    if not np.array_equal(plans[0].matrix, plans[1].matrix):
+        return False
+    sizes, size = np.abs(plan.matrix[:, : plan.draw.n_units]), plan.draw.size or 1
+    totals, least = sizes.sum(axis=1), np.partition(sizes, size - 1)[:, :size].sum(axis=1)
+    exact = (sizes == np.rint(sizes)).all(axis=1) & (totals < 2**53)
+    return bool(np.all(exact | (least >= _LEAST_SHARE * totals)))
+
+
 class KernelPass:
     """One pass of a sampler, feeding the plans of the samples that it draws."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
-        self.plans = plans
         self.sampler = plans[0].sampler
+        self.rest = next((plan for plan in plans if _follows(plan, plans)), None)
+        self.plans = plans = [plan for plan in plans if plan is not self.rest]
+        if self.rest:
+            self.totals = self.rest.matrix.sum(axis=1, keepdims=True)
         self.reducers = [reducer for plan in plans for reducer in plan.reducers]
         self.first_units = [plan.draw.first_unit for plan in plans for _ in plan.reducers]
         drawing = self.sampler.n_units * self.sampler.cost
@@ -96,7 +112,7 @@ class KernelPass:
 
     def __call__(self, start: int, stop: int) -> Reduced:
         outputs = _core.reduce(self.sampler, self.reducers, self.first_units, start, stop)
-        reduced: Reduced = {}
+        reduced = self.rest.read(self.totals - outputs) if self.rest else {}
         for plan in self.plans:
             reduced |= plan.read(outputs[: plan.n_outputs])
             outputs = outputs[plan.n_outputs :]

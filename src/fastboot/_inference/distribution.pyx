@@ -19,18 +19,33 @@ cdef inline double unit_above(double size) noexcept nogil:
     return ldexp(1, max(min(exponent, 1000), -1000))
 
 
+cdef Py_ssize_t sort_tails(values) except -1:
+    """Most limits lie in the tails, so of many replicates only those are sorted. NaN goes last."""
+    cdef Py_ssize_t n = values.shape[values.ndim - 1], tail = n // 12
+    if n >= 1 << 16:
+        values.partition(tail)
+        values[..., tail:].partition(n - 2 * tail)
+        values[..., :tail].sort()
+        values[..., n - tail:].sort()
+        if not np.isnan(values[..., n - tail]).any():
+            return tail
+    values.sort()
+    return 0
+
+
 cdef class Distribution:
     """The replicates that are not NaN. Each summary has shape (*lanes, 1)."""
 
     cdef const double[:, ::1] rows
     cdef const double[:, ::1] facts
     cdef tuple lanes
+    cdef Py_ssize_t tail  # if not 0, only so many values at each end of `ordered` are in order
     cdef readonly object ordered, count, first, last, mean
     cdef public object deviation
 
     def __init__(self, replicates):
         self.ordered = np.array(replicates, order="C")
-        self.ordered.sort()  # NaN goes last
+        self.tail = sort_tails(self.ordered)
         self.lanes = self.ordered.shape[:self.ordered.ndim - 1]
         self.rows = self.ordered.reshape(-1, self.ordered.shape[self.ordered.ndim - 1])
         facts = np.empty((5, self.rows.shape[0]))
@@ -54,7 +69,12 @@ cdef class Distribution:
         result = np.empty(self.lanes + levels.shape[levels.ndim - 1:])
         result[...] = levels
         cdef double[:, ::1] out = result.reshape(-1, result.shape[result.ndim - 1])
-        cdef Py_ssize_t lane, k
+        cdef Py_ssize_t lane, k, n = self.rows.shape[1]
+        if self.tail:
+            positions = result * (self.count - 1)
+            if np.any((positions > self.tail - 2) & (positions < n - self.tail + 1)):
+                self.ordered.sort()
+                self.tail = 0
         for lane in range(out.shape[0]):
             for k in range(out.shape[1]):
                 out[lane, k] = quantile(&self.rows[lane, 0], self.facts[0, lane], out[lane, k])

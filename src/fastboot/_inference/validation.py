@@ -39,6 +39,11 @@ def _means(values: Floats) -> Floats:
     return _totals_then_without_each(totals) / _totals_then_without_each(counts)
 
 
+def _mean_of_rows(totals: Floats, counts: Floats) -> float:
+    held_out = counts > 0
+    return (totals / (counts + ~held_out)).sum() / np.count_nonzero(held_out)
+
+
 def estimates(
     losses: Losses, methods: tuple[str, ...], apparent: Floats, no_information: float
 ) -> dict[str, Estimate]:
@@ -49,11 +54,10 @@ def estimates(
     base = float(np.mean(apparent))
     with np.errstate(all="ignore"):
         if losses.row_totals.size:
-            counts = _totals_then_without_each(losses.row_counts)
-            rows = _totals_then_without_each(losses.row_totals)
-            terms = rows[0] / counts[0]
-            rows /= np.maximum(counts, 1)
-            held_out = rows.sum(axis=1) / np.count_nonzero(counts, axis=1)
+            totals, counts = losses.row_totals.sum(axis=0), losses.row_counts.sum(axis=0)
+            others = zip(losses.row_totals, losses.row_counts, strict=True)
+            without = (_mean_of_rows(totals - a, counts - b) for a, b in others)
+            held_out, terms = np.array([_mean_of_rows(totals, counts), *without]), totals / counts
         else:
             held_out, terms = _means(losses.held_out), losses.held_out.ravel()
         clipped = np.minimum(held_out, no_information)

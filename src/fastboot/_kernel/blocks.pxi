@@ -13,7 +13,7 @@ cdef class Blocks(Sampler):
     def __init__(self, key, sample, n_rows, n_starts, length, extra, spans=False):
         super().__init__(key, sample, [n_rows + spans], [n_rows])
         self.n_starts, self.length, self.extra = n_starts, length, extra
-        self.spans = self.wide = spans
+        self.form, self.wide = SPANS if spans else COUNTS, spans
         self.shift = 0
         self.cost = 2.0 / length + (0 if spans else 0.4)
 
@@ -61,7 +61,7 @@ cdef class Blocks(Sampler):
         cdef uint8_t* counts = <uint8_t*>out
         cdef uint8_t running = 0
         cdef Py_ssize_t left = self.n_draws, i
-        if self.spans:
+        if self.form == SPANS:
             while left:
                 listed += self.next_spans(&at.stream, &left, listed)
             listed[0] = Span(0, 0)

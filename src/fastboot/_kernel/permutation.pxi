@@ -143,20 +143,29 @@ cdef uint64_t unrank_subset(
 cdef class Flips(Sampler):
     """Takes, at each position i, unit i or unit n + i: at random, or by the bits of b."""
 
-    cdef bint in_turn
+    cdef readonly bint in_turn
 
     def __init__(self, key, n_rows, in_turn, halves=2):
         super().__init__(key, 0, [2 * n_rows], [n_rows])
         self.in_turn = in_turn
-        self.n_units = self.block = halves * n_rows
+        self.form = COUNTS if halves else BITS
+        self.n_units = self.block = halves * n_rows or (n_rows + 511) // 512 * FB_STEP_BYTES
+        self.cost = 0.1 if halves else 0.2
 
     def first_half(self):
         """The same draws, for reducers that read only the first n units."""
         return Flips(*self.arguments, 1)
 
+    def as_bits(self):
+        """The same again: bit k of byte j in each 64 is for row 64 k + j of each 512."""
+        return Flips(*self.arguments, 0)
+
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef uint8_t* kept = <uint8_t*>out
         cdef Py_ssize_t row
+        if self.form == BITS:
+            simd.words(&at.stream.lanes, <uint64_t*>out, end // 8)
+            return
         if self.in_turn:
             for row in range(self.n_draws):
                 kept[row] = ~(at.replicate >> row) & 1

@@ -10,7 +10,7 @@ cdef struct Tile:
     char* counts  # one row a replicate, starting at unit `begin`
     bint wide  # these three are the sampler's
     bint real
-    bint spans
+    Form form
     Py_ssize_t stride  # in units
     Py_ssize_t n_replicates
     Py_ssize_t begin
@@ -65,6 +65,42 @@ cdef void add_changes(
             out[c * out_stride + r] = even + odd + (column[span.end] - column[span.first])
 
 
+cdef inline void tabulate_subsets(const double* terms, double* table) noexcept nogil:
+    """The 256 sums of eight terms that lie a step apart."""
+    cdef Py_ssize_t bit, i
+    cdef double* upper
+    cdef double term
+    table[0], table[1], table[2] = 0, terms[0], terms[FB_STEP_BYTES]
+    table[3] = table[1] + table[2]
+    for bit in range(2, 8):
+        term, upper = terms[bit * FB_STEP_BYTES], table + (1 << bit)
+        for i in range(1 << bit):
+            upper[i] = table[i] + term
+
+
+cdef void add_subsets(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    """A byte looks up the sum of the units whose bits it sets. A tall tile repays the tables."""
+    cdef double t[8][256]
+    cdef const uint8_t* b
+    cdef Py_ssize_t line, word, first, r, i, stride = tile.stride
+    for line in range(columns.shape[0]):
+        memset(out, 0, tile.n_replicates * sizeof(double))
+        for word in range(tile.end // 8):
+            first = 8 * word // FB_STEP_BYTES * 8 * FB_STEP_BYTES + 8 * word % FB_STEP_BYTES
+            for i in range(8):
+                tabulate_subsets(&columns[line, first + i], t[i])
+            b = <uint8_t*>tile.counts + 8 * word
+            for r in range(tile.n_replicates):
+                out[r] += (
+                    (t[0][b[0]] + t[1][b[1]] + t[2][b[2]] + t[3][b[3]])
+                    + (t[4][b[4]] + t[5][b[5]] + t[6][b[6]] + t[7][b[7]])
+                )
+                b += stride
+        out += out_stride
+
+
 cdef void add_sums(
     const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
 ) noexcept nogil:
@@ -114,8 +150,10 @@ cdef class Sums(Reducer):
         self.by_block = True
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
-        if tile.spans:
+        if tile.form == SPANS:
             add_changes(tile, self.columns, out, tile.out_stride)
+        elif tile.form == BITS:
+            add_subsets(tile, self.columns, out, tile.out_stride)
         else:
             add_sums(tile, self.columns, out, tile.out_stride)
 

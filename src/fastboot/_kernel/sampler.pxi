@@ -19,6 +19,12 @@ cdef struct Cursor:
     int64_t draws_left
 
 
+cdef enum Form:  # what a sampler writes in a row; only `Sums` reads the last two
+    COUNTS
+    SPANS  # a list of them, up to an empty one
+    BITS  # eight units to a byte
+
+
 cdef struct Span:
     int32_t first
     int32_t end
@@ -46,7 +52,7 @@ cdef class Sampler(Remade):
     cdef readonly Py_ssize_t n_draws
     cdef readonly bint wide  # counts are doubles, not bytes
     cdef readonly bint real  # and need not be whole
-    cdef bint spans  # in place of counts it lists spans, up to an empty one
+    cdef Form form
     cdef readonly double cost  # rough nanoseconds a unit
     cdef Py_ssize_t n_spare  # bytes of its own that it needs after each row
     cdef Py_ssize_t block  # units that one call of `fill` covers

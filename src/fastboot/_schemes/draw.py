@@ -36,6 +36,7 @@ class Draw:
     unit_of_row: Indices | None = None  # when a unit is several rows
     strata: tuple[int, ...] = ()  # the units in each, if there are several
     shortcuts: bool = False  # the rows are independent, and any way to that distribution will do
+    is_rest: bool = False  # it has just the rows that its sampler's other sample lacks
     lanes: tuple["Draw", ...] = ()  # if the last axis of lanes does not share its resamples
 
     @property

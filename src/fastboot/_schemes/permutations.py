@@ -13,6 +13,7 @@ from fastboot._schemes.draw import Draw, Summed, in_own_positions
 from fastboot._typing import Array, Indices, Key
 
 _COUNTABLE = math.log(1e18)
+_TABULATED_ROWS = range(512, 1 << 17)  # beyond these, too few replicates would share a table
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,12 @@ class _Flipped(Draw):
             if not np.all(8 * sizes.min(axis=-2).sum(-1) >= sizes.max(axis=-2).sum(-1)):
                 return None
         changes = [each[..., 0, :] - each[..., 1, :] for each in halves]
-        return Summed(self.sampler.first_half(), changes, [h[..., 1:, :].sum(-1) for h in halves])
+        bases, n_rows = [each[..., 1:, :].sum(-1) for each in halves], self.n_rows // 2
+        few = sum(each.size for each in changes) == n_rows
+        if few and n_rows in _TABULATED_ROWS and not self.sampler.in_turn:
+            padded = np.append(changes, np.zeros(-n_rows % 512)).reshape(*changes[0].shape[:-1], -1)
+            return Summed(self.sampler.as_bits(), [padded], bases)
+        return Summed(self.sampler.first_half(), changes, bases)
 
 
 def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
@@ -62,6 +68,7 @@ def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
                 first_unit=group * len(codes),
                 first_draw=int(starts[group]),
                 positions=in_own_positions(own),
+                is_rest=len(strata) == 2 and group == sizes.sum(axis=1).argmax(),
             )
             for group, own in enumerate(strata)
         ]

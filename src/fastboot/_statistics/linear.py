@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from fastboot._typing import Floats, Indices
 
@@ -48,14 +49,13 @@ class Fit:
             )
             / self.units
         )
-        basis, self.triangle = qr(self.columns.T, mode="economic", check_finite=False)
-        self.basis: Floats = np.ascontiguousarray(basis.T)
+        self.basis, self.triangle = _orthonormalised(self.columns)
         if dependent := self._dependent(self.triangle, n):
             raise ValueError(
                 f"The design is singular: {', '.join(names[j] for j in dependent)} "
                 f"{'are linearly dependent' if dependent[1:] else 'is constant'}. Drop one."
             )
-        self.inverse: Floats = solve_triangular(self.triangle, np.eye(p), check_finite=False)
+        self.inverse: Floats = dtrtri(self.triangle)[0]
         projection = np.einsum("ij,j->i", self.basis, self.response)
         self.inner: Floats = self.inverse @ projection
         self.residuals: Floats = self.response - np.einsum("ij,i->j", self.basis, projection)
@@ -118,6 +118,22 @@ class Fit:
             if through.size and (not left_out or self.refit(1.0 * (units != unit))[1].size):
                 share += ((loadings @ through) ** 2).sum(axis=1)
         return share
+
+
+def _orthonormalised(columns: Floats) -> tuple[Floats, Floats]:
+    """Gram and Schmidt's process, twice over, which is as accurate as LAPACK's QR.
+
+    That would wake threads which then spin on the cores that the kernel needs.
+    """
+    basis, triangle = columns.copy(), np.zeros((len(columns), len(columns)))
+    for j, line in enumerate(basis):
+        for _ in range(2 * (j > 0)):
+            parts = np.einsum("ij,j->i", basis[:j], line)
+            line -= np.einsum("ij,i->j", basis[:j], parts)
+            triangle[:j, j] += parts
+        triangle[j, j] = np.sqrt(np.einsum("i,i", line, line))
+        line /= triangle[j, j] or 1
+    return basis, triangle
 
 
 def combined(weights: Floats, lines: Floats) -> Floats:
