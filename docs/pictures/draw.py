@@ -32,7 +32,7 @@ def speed():
     rows = [row for row in rows if len(row) == 6 and row[0].startswith(SHOWN)]
     ratios = [float(row[4].rstrip("x").replace(",", "")) for row in rows]
     names = [f"{row[0].removesuffix(', against SciPy')} ({row[2]})" for row in rows]
-    figure, ax = pyplot.subplots(figsize=(8, 4), layout="constrained")
+    figure, ax = pyplot.subplots(figsize=(9.5, 4), layout="constrained")
     bars = ax.barh(names, ratios, color="#7ba7cc", log=True)
     ax.bar_label(bars, [row[4] for row in rows], padding=3)
     ax.set(xlim=(1, 3 * max(ratios)), xlabel="times as fast as the peer in brackets")

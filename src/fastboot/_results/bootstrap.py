@@ -242,6 +242,8 @@ class BootstrapResult(Tabular):
         outside = (values < low - tie) | (values > high + tie)
         plots.distribution(ax, values, weights, outside, f"outside [{low:.4g}, {high:.4g}]")
         plots.line(ax, estimate, f"estimate {estimate:.4g}")
+        for limit in filter(np.isfinite, (low, high)):
+            ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
         plots.titled(ax, table.title, table.row_names()[0], "share of resamples")
 
 
