@@ -117,3 +117,9 @@ def test_a_group_too_small_for_its_function_gets_a_note():
     ) == ["", "too few rows"]
     with pytest.raises(KeyError, match="In the group"):
         fb.bootstrap(frame, lambda d: d["y"].mean(), by="g")
+
+
+def test_polars_data_gives_a_polars_table():
+    table = fb.bootstrap(pl.Series(X), {1: np.mean, "sd": np.std}).to_frame()
+    assert table["name"].to_list() == ["1", "sd"]
+    assert type(table) is pl.DataFrame

@@ -456,3 +456,14 @@ def test_tabulated_sign_flips_equal_numpy(n, rng):
         for each in (np.mean, Plain(np.mean))
     )
     np.testing.assert_allclose(ours.null_distribution, theirs.null_distribution, atol=1e-14)
+
+
+@pytest.mark.parametrize("outlier", [3003, 100_003, 10_000_003])
+@pytest.mark.parametrize("statistic", [fb.stat.mean_ratio, fb.stat.student_t])
+def test_ties_beside_an_outlier(statistic, outlier, rng):
+    # Both statistics rise with the first group's total.
+    for tenths in rng.integers(1, 7, size=(20, 12)):
+        tenths[rng.integers(12)] = outlier
+        totals = np.sum(list(itertools.combinations(tenths, 4)), axis=1)
+        result = fb.permutation_test(np.split(tenths / 10, [4]), statistic, alternative="greater")
+        assert result.pvalue == pytest.approx(np.mean(totals >= totals[0]))

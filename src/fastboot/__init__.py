@@ -10,13 +10,13 @@ from fastboot._procedures.config import show_config
 from fastboot._procedures.coverage import coverage
 from fastboot._procedures.ecdf_band import ecdf_band
 from fastboot._procedures.jackknife import jackknife
+from fastboot._procedures.models import LeastSquares
 from fastboot._procedures.monte_carlo_test import monte_carlo_test
 from fastboot._procedures.permutation_test import permutation_test
 from fastboot._procedures.prediction_error import prediction_error
 from fastboot._procedures.regression import regression
 from fastboot._procedures.relative_importance import relative_importance
 from fastboot._procedures.resamples import counts, indices
-from fastboot._procedures.validation import LeastSquares
 from fastboot._results.band import DistributionBand
 from fastboot._results.bootstrap import BootstrapResult, ConfidenceInterval
 from fastboot._results.coverage import CoverageResult

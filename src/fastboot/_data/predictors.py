@@ -9,7 +9,7 @@ import numpy as np
 
 from fastboot._data.arrays import as_array, as_frame, is_missing, is_real, widened
 from fastboot._data.labels import column_names
-from fastboot._data.samples import Data, FrameVariable, Sample, Variable, index_of
+from fastboot._data.samples import Data, FrameVariable, Sample, Variable, index_of, library_of
 from fastboot._typing import Array, Floats, Indices
 
 _MOST_LEVELS = 1000
@@ -72,7 +72,7 @@ def read_model(X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = F
         frame,
         own if index is None else index,
     )
-    return Data((sample,), None, None, frame)
+    return Data((sample,), None, None, library_of(X, y))
 
 
 def _columns(table: Variable) -> dict[Any, Any]:

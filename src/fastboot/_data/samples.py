@@ -112,7 +112,7 @@ class Data:
     samples: tuple[Sample, ...]
     lanes: tuple[int, ...] | None
     lane_names: tuple[Any, ...] | None = None
-    frame: Any = None  # the first frame among the samples
+    library: str | None = None  # of the first frame or Series among the samples
 
     @property
     def variables(self) -> list[Variable]:
@@ -220,7 +220,12 @@ def read_data(
         origins = zip(variables, frames, indexes, strict=True)
         samples = [Sample((each,), each.n_rows, None, *origin) for each, *origin in origins]
     names = _column_names(reduced) if lanes and axis in (0, -2) and len(lanes) == 1 else None
-    return Data(tuple(samples), lanes, names if names and lanes == (len(names),) else None, frame)
+    return Data(
+        tuple(samples),
+        lanes,
+        names if names and lanes == (len(names),) else None,
+        library_of(*given),
+    )
 
 
 def _split(data: Any) -> list[Any]:
@@ -237,6 +242,14 @@ def _split(data: Any) -> list[Any]:
         raise ValueError("`data` must contain at least one sample.")
     is_sample = hasattr(data[0], "__len__") and getattr(data[0], "shape", None) != ()
     return list(data) if is_sample and not isinstance(data[0], str) else [data]
+
+
+def library_of(*containers: Any) -> str | None:
+    others = (each for each in containers if not isinstance(each, np.ndarray | list | tuple))
+    wrapped = (nw.from_native(each, allow_series=True, pass_through=True) for each in others)
+    return next(
+        (e.implementation.value for e in wrapped if isinstance(e, nw.Series | nw.DataFrame)), None
+    )
 
 
 def index_of(container: Any) -> Any:

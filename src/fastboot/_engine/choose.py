@@ -91,7 +91,7 @@ class Subject:
     ) -> Data:
         by_column = {member.by_column for member in self.members}
         read = read_data(data, paired, axis, False in by_column, label_columns)
-        if len(by_column) > 1 and read.frame is not None:
+        if len(by_column) > 1 and any(each.frame is not None for each in read.samples):
             raise ValueError(
                 "Some entries of `statistic` work column by column and others take the whole "
                 "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."

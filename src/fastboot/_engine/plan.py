@@ -14,7 +14,7 @@ from fastboot._typing import Floats
 
 Reduced = dict[Hashable, Floats]
 
-_LEAST_SHARE = 2.0**-16
+_LEAST_SHARE = 2.0**-8  # of a total, or its square for a sum of products; ties allow for that
 _ORDER_CELLS = 1 << 15
 
 
@@ -36,6 +36,7 @@ class Plan:
         self.draw = draw
         self.terms = unit_terms(reductions, draw)
         self.sizes = [r.key for r in reductions if isinstance(r, Size) and r.key not in self.terms]
+        self.sums = [each for each in reductions if isinstance(each, Sum)]
         self.crossed = [key for key in self.terms if key in crossed]
         for a, b in itertools.combinations_with_replacement(self.crossed * draw.exchangeable, 2):
             self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
@@ -93,7 +94,11 @@ def _follows(plan: Plan, plans: Sequence[Plan]) -> bool:
     sizes, size = np.abs(plan.matrix[:, : plan.draw.n_units]), plan.draw.size or 1
     totals, least = sizes.sum(axis=1), np.partition(sizes, size - 1)[:, :size].sum(axis=1)
     exact = (sizes == np.rint(sizes)).all(axis=1) & (totals < 2**53)
-    return bool(np.all(exact | (least >= _LEAST_SHARE * totals)))
+    shares = [
+        np.full(plan.terms[e.key].shape[:-1], _LEAST_SHARE ** min(len(e.factors), 2)).ravel()
+        for e in plan.sums
+    ]
+    return bool(np.all(exact | (least >= np.concatenate(shares) * totals)))
 
 
 class KernelPass:

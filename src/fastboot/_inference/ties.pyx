@@ -111,8 +111,11 @@ cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) n
     cdef double level = fmin(spread * data.by_medians, data.size)
     if data.single:
         carried += fmin(FLT_EPSILON * level, WIDEST_SHARE_OF_SPREAD * spread)
-    if not data.has_outlier and isfinite(estimate):
-        carried += MAGNIFIED * fmax(spread, fabs(estimate - centre))
+    cdef double reach = fmax(spread, fabs(estimate - centre)) if isfinite(estimate) else 0
+    if data.has_outlier:  # still far below the steps of the other values
+        carried += fmin(64 * DBL_EPSILON * reach, 1e-6 * data.size)
+    else:
+        carried += MAGNIFIED * reach
     return carried + 2 * DBL_EPSILON * (size + level)
 
 

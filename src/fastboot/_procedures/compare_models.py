@@ -13,10 +13,12 @@ from fastboot._inference import intervals, options
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.validation import METHODS
 from fastboot._procedures import arguments
+from fastboot._procedures.models import chosen_loss
 from fastboot._procedures.resampling import Resampling
-from fastboot._procedures.validation import Splits, Validation, chosen_loss
+from fastboot._procedures.validation import Splits, Validation
+from fastboot._results.base import frozen
 from fastboot._results.bootstrap import as_interval
-from fastboot._results.table import Labels, backend_of, frozen
+from fastboot._results.table import Labels
 from fastboot._results.validation import ModelComparison
 from fastboot._typing import Floats, Seed
 
@@ -109,7 +111,7 @@ def compare_models(
         bic=frozen(criteria[2]),
         r_squared=frozen(criteria[3]),
         _errors=errors,
-        _labels=Labels("", tuple(models), backend=backend_of(splits.data.frame)),
+        _labels=Labels("", tuple(models), library=splits.data.library),
     )
 
 

@@ -10,7 +10,7 @@ from fastboot._inference import options
 from fastboot._procedures import arguments
 from fastboot._procedures.problem import Problem
 from fastboot._results.band import DistributionBand
-from fastboot._results.table import frozen
+from fastboot._results.base import frozen
 from fastboot._schemes.scheme import ordinary_draws
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Statistic

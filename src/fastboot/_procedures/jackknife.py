@@ -11,9 +11,9 @@ from fastboot._inference import options
 from fastboot._inference.jackknife import JackknifeSummary, summarise
 from fastboot._procedures import arguments
 from fastboot._procedures.problem import Problem
+from fastboot._results.base import frozen
 from fastboot._results.bootstrap import as_interval
 from fastboot._results.jackknife import JackknifeResult
-from fastboot._results.table import frozen
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design
 from fastboot._typing import Floats, Key

@@ -7,8 +7,9 @@ import numpy as np
 from fastboot._inference import options
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS
 from fastboot._procedures import arguments
-from fastboot._procedures.validation import Splits, Validation, chosen_loss
-from fastboot._results.table import Labels, backend_of
+from fastboot._procedures.models import chosen_loss
+from fastboot._procedures.validation import Splits, Validation
+from fastboot._results.table import Labels
 from fastboot._results.validation import PredictionErrorResult
 from fastboot._typing import Seed
 
@@ -85,5 +86,5 @@ def prediction_error(
         _estimates={
             name: (float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
         },
-        _labels=Labels("", tuple(found), backend=backend_of(splits.data.frame)),
+        _labels=Labels("", tuple(found), library=splits.data.library),
     )

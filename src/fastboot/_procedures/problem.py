@@ -13,7 +13,7 @@ from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.native import Native
 from fastboot._procedures import arguments
-from fastboot._results.table import Labels, backend_of
+from fastboot._results.table import Labels
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.builtin import is_extreme
 from fastboot._statistics.expression import NotCompiled, Sum
@@ -143,7 +143,7 @@ class Problem:
     @property
     def labels(self) -> Labels:
         outputs = self.subject.keys or self.evaluators[0].output_names
-        return Labels(self.subject.name, outputs, self.data.lane_names, backend_of(self.data.frame))
+        return Labels(self.subject.name, outputs, self.data.lane_names, self.data.library)
 
     def joined(self, arrays: Sequence[Array], trailing: int = 0) -> Array:
         """The parts' arrays as one, with the lanes ahead of the last `trailing` axes."""

@@ -17,9 +17,9 @@ from fastboot._procedures import arguments
 from fastboot._procedures.problem import Problem, complete_rows
 from fastboot._procedures.request import Request
 from fastboot._procedures.testing import compared
+from fastboot._results.base import frozen
 from fastboot._results.bootstrap import BootstrapResult, Deferred, Run
 from fastboot._results.regression import RegressionResult
-from fastboot._results.table import frozen
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import Linear, ResidualScheme
 from fastboot._schemes.scheme import Scheme

@@ -8,8 +8,8 @@ import numpy as np
 from fastboot._inference import pvalues, ties
 from fastboot._inference.pvalues import PValue
 from fastboot._procedures.problem import Problem
+from fastboot._results.base import frozen
 from fastboot._results.hypothesis import HypothesisTestResult
-from fastboot._results.table import frozen
 from fastboot._typing import Array, Floats, Mask
 from fastboot._warn import warn
 

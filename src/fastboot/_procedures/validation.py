@@ -1,4 +1,4 @@
-"""What `prediction_error` and `compare_models` share: the models, and their common resamples."""
+"""What `prediction_error` and `compare_models` share: refitting on common resamples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,10 @@ from fastboot._data.samples import Data
 from fastboot._engine.execution import Execution
 from fastboot._engine.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
 from fastboot._engine.task import allocate
-from fastboot._inference.losses import LOSSES, Loss, loss_for
+from fastboot._inference.losses import LOSSES, Loss
 from fastboot._inference.validation import FROM_BOOTSTRAP, Estimate, Losses, estimates
 from fastboot._procedures import arguments
+from fastboot._procedures.models import LeastSquares
 from fastboot._procedures.problem import complete_rows
 from fastboot._schemes import folds
 from fastboot._schemes.draw import Draw
@@ -25,57 +26,6 @@ from fastboot._typing import Key
 from fastboot._warn import warn
 
 _BATCH_CELLS = 1 << 16
-
-
-@dataclass(frozen=True, kw_only=True)
-class LeastSquares:
-    """A linear model for `prediction_error` and `compare_models`, refitted in the kernel.
-
-    Parameters
-    ----------
-    columns : sequence, optional
-        The predictors: names in a frame, or positions in an array. By default all.
-    intercept : bool, default True
-
-    Examples
-    --------
-    >>> import fastboot as fb
-    >>> fb.LeastSquares(columns=["dose"], intercept=False)
-    LeastSquares(columns=('dose',), intercept=False)
-    """
-
-    columns: Sequence[Any] | None = None
-    intercept: bool = True
-
-    def __post_init__(self) -> None:
-        arguments.flag("intercept", self.intercept)
-        if self.columns is not None:
-            columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
-            object.__setattr__(self, "columns", tuple(columns))
-
-
-def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
-    for model in models:
-        if isinstance(model, type) or not (
-            isinstance(model, LeastSquares) or hasattr(model, "get_params")
-        ):
-            raise TypeError(
-                f"Pass `fb.LeastSquares()` or a scikit-learn estimator, not {model!r:.80}."
-            )
-    if given is not None:
-        return loss_for(given)
-    kinds = set(map(_classifies, models))
-    if len(kinds) > 1:
-        raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
-    return loss_for("0/1" if kinds.pop() else "squared")
-
-
-def _classifies(model: Any) -> bool:
-    if isinstance(model, LeastSquares):
-        return False
-    from sklearn.base import is_classifier
-
-    return bool(is_classifier(model))
 
 
 @dataclass(frozen=True)

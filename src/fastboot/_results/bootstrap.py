@@ -9,7 +9,8 @@ import numpy as np
 from fastboot._inference import options
 from fastboot._inference.intervals import METHODS, Replicates, Summary, summaries
 from fastboot._results import plots
-from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen, scheme_note
+from fastboot._results.base import Tabular, frozen
+from fastboot._results.table import Labels, Table, digits_for, engine_note, scheme_note
 from fastboot._schemes.scheme import ORDINARY, Rules
 from fastboot._typing import Floats, Key
 from fastboot._warn import warn
@@ -239,9 +240,13 @@ class BootstrapResult(Tabular):
         weights = None if drawn.probabilities is None else drawn.probabilities.ravel()
         low, high, estimate = (np.ravel(each)[0] for each in (low, high, self.statistic))
         values, tie = drawn.values.ravel(), drawn.tolerance.ravel()
+        digits = digits_for(estimate, np.ravel(self.standard_error)[0])
+        label = f"outside [{low:.{digits}g}, {high:.{digits}g}]"
+        if np.isnan(low + high) and not np.isinf(low):
+            label = "the interval is undefined"
         outside = (values < low - tie) | (values > high + tie)
-        plots.distribution(ax, values, weights, outside, f"outside [{low:.4g}, {high:.4g}]")
-        plots.line(ax, estimate, f"estimate {estimate:.4g}")
+        plots.distribution(ax, values, weights, outside, label)
+        plots.line(ax, estimate, f"estimate {estimate:.{digits}g}")
         for limit in filter(np.isfinite, (low, high)):
             ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
         plots.titled(ax, table.title, table.row_names()[0], "share of resamples")

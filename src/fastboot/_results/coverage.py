@@ -7,7 +7,8 @@ import numpy as np
 
 from fastboot._inference.distribution import Distribution
 from fastboot._results import plots
-from fastboot._results.table import Labels, Table, Tabular, engine_note, frozen
+from fastboot._results.base import Tabular, frozen
+from fastboot._results.table import Labels, Table, engine_note
 from fastboot._typing import Array, Floats
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastboot._results import plots
-from fastboot._results.table import Labels, Table, Tabular, engine_note
+from fastboot._results.base import Tabular
+from fastboot._results.table import Labels, Table, engine_note
 from fastboot._typing import Floats
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastboot._results import plots
+from fastboot._results.base import Tabular
 from fastboot._results.bootstrap import ConfidenceInterval
-from fastboot._results.table import Labels, Table, Tabular, engine_note, scheme_note
+from fastboot._results.table import Labels, Table, engine_note, scheme_note
 from fastboot._typing import Floats
 
 

@@ -28,6 +28,7 @@ def distribution(ax: Any, values: Floats, weights: Floats | None, marked: Mask, 
     finite = np.isfinite(values)
     values, weights, outside = values[finite], weights[finite], marked[finite]
     if not len(values):
+        ax.text(0.5, 0.5, "no replicate is defined", ha="center", transform=ax.transAxes)
         return
     grain = 1e-9 * np.ptp(values) or 1.0
     steps, first, kinds = np.unique(np.rint((values - values.min()) / grain), True, True)
@@ -50,7 +51,7 @@ def line(ax: Any, x: float, label: str) -> None:
     if np.isfinite(x):
         ax.axvline(x, color=INK, linewidth=1.2, label=label)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend(edgecolor="white", fontsize="small")
 
 
 def forest(ax: Any, names: Sequence[str], points: Any, low: Any, high: Any) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastboot._inference import pvalues
+from fastboot._results.base import frozen
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._results.table import Table, frozen
+from fastboot._results.table import Table
 from fastboot._typing import Floats
 
 

@@ -22,7 +22,7 @@ class Labels:
     name: str | None  # None if the rows need no names
     outputs: tuple[Any, ...] | None = None
     lanes: tuple[Any, ...] | None = None
-    backend: str = "pandas"  # the library of the user's frame
+    library: str | None = None  # of the user's data
     by: tuple[Any, ...] = ()
     groups: tuple[tuple[Any, ...], ...] = ()
     notes: tuple[str, ...] = ()  # for each group, why it has no result
@@ -75,9 +75,14 @@ class Table:
         return self.labels.columns(shape), columns
 
     def row_names(self) -> list[str]:
-        keys = list(self.flat()[0].values())
+        named, columns = self.flat()
+        keys = list(named.values())
         varying = [key for key in keys if len(set(map(str, key))) > 1] or keys
-        return [", ".join(map(str, row)) for row in zip(*varying, strict=True)]
+        names = [", ".join(map(str, row)) for row in zip(*varying, strict=True)]
+        notes = columns.get("note", [""] * len(names))
+        return [
+            f"{name} ({note})" if note else name for name, note in zip(names, notes, strict=True)
+        ]
 
     def _cells(self) -> tuple[list[list[str]], int]:
         """The header and rows as text, and how many columns are labels."""
@@ -123,78 +128,27 @@ class Table:
 
     def frame(self) -> Any:
         keys, columns = self.flat()
-        backend: Any = self.labels.backend
+        backend: Any = self.labels.library or "pandas"
+        keys = {k: v if len(set(map(type, v))) == 1 else list(map(str, v)) for k, v in keys.items()}
         return nw.from_dict(
             keys | {_unused(k, keys): v for k, v in columns.items()}, backend=backend
         ).to_native()
 
 
-def _formatted(row: dict[str, Any]) -> list[str]:
-    """Four significant digits, and more where the limits would otherwise look equal."""
-    digits = 4
+def digits_for(value: Any, spread: Any) -> int:
+    """Four significant digits, and more where values this far apart would look equal."""
     with np.errstate(all="ignore"):
-        resolution = abs(row.get("statistic", 0) / np.float64(row.get("standard_error", np.inf)))
-    if 100 < resolution < 1e13:
-        digits = 2 + math.ceil(math.log10(resolution))
-    places = {"statistic": digits, "low": digits, "high": digits}
+        resolution = abs(value / np.float64(spread))
+    return 2 + math.ceil(math.log10(resolution)) if 100 < resolution < 1e13 else 4
+
+
+def _formatted(row: dict[str, Any]) -> list[str]:
+    digits = digits_for(row.get("statistic", 0), row.get("standard_error", np.inf))
+    places = {"statistic": digits, "low": digits, "high": digits, "x": 10}
     return [
         f"{value:.{places.get(name, 4)}g}" if isinstance(value, float) else str(value)
         for name, value in row.items()
     ]
-
-
-class Tabular:
-    """A result that shows itself as a table or a picture."""
-
-    def _table(self) -> Table:
-        raise NotImplementedError
-
-    def _plot(self, ax: Any, table: Table) -> None:
-        raise NotImplementedError
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: frozen(v) if type(v) is np.ndarray else v for k, v in state.items()})
-
-    def __repr__(self) -> str:
-        return self._table().text()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
-
-    def to_frame(self) -> Any:
-        """Return the table as a DataFrame.
-
-        Returns
-        -------
-        DataFrame
-            Of the data's library, or else of pandas.
-        """
-        return self._table().frame()
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the result. This needs matplotlib, which is the extra ``plot``.
-
-        One statistic is shown with its distribution, and several as a forest plot.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            By default, that of a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
-        self._plot(ax, self._table())
-        return ax
-
-
-def backend_of(frame: Any) -> str:
-    return "pandas" if frame is None else frame.implementation.value
 
 
 def engine_note(engine: str, reason: str | None) -> str:
@@ -203,10 +157,3 @@ def engine_note(engine: str, reason: str | None) -> str:
 
 def scheme_note(scheme: Any) -> list[str]:
     return [] if scheme is None else [f"Scheme: {scheme!r}."]
-
-
-def frozen(values: Any) -> Any:
-    """A read-only array, or a scalar if it has no axes."""
-    array = np.asarray(values)
-    array.flags.writeable = False
-    return array[()]

@@ -137,10 +137,6 @@ def drawn_rows(draws: Sequence[Draw], start: int, stop: int) -> list[Any]:
     return [draw.rows(units[draw.sampler]) for draw in draws]
 
 
-def one_resample(draws: Sequence[Draw], replicate: int) -> list[Indices]:
-    return [rows[0] for rows in drawn_rows(draws, replicate, replicate + 1)]
-
-
 def in_own_positions(strata: Indices) -> Indices | None:
     """`Draw.positions` for draws made stratum by stratum, so that each keeps its places."""
     if np.all(strata[1:] >= strata[:-1]):

@@ -1,0 +1,64 @@
+"""What every result can do: show itself, and stay as it is."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboot._results.table import Table
+
+
+class Tabular:
+    """A result that shows itself as a table or a picture."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        raise NotImplementedError
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({k: frozen(v) if type(v) is np.ndarray else v for k, v in state.items()})
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def to_frame(self) -> Any:
+        """Return the table as a DataFrame.
+
+        Returns
+        -------
+        DataFrame
+            Of the data's library, or else of pandas, which must then be installed.
+        """
+        return self._table().frame()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the result. This needs matplotlib, which is the extra ``plot``.
+
+        One statistic is shown with its distribution, and several as a forest plot.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, that of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
+        self._plot(ax, self._table())
+        return ax
+
+
+def frozen(values: Any) -> Any:
+    """A read-only array, or a scalar if it has no axes."""
+    array = np.asarray(values)
+    array.flags.writeable = False
+    return array[()]
