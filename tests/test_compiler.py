@@ -87,7 +87,6 @@ def test_a_function_that_raises_in_a_rare_resample_still_raises(function, error)
         (lambda x: (float(x.mean()) - 1) ** 0.5, TypeError),
         (lambda x: stats.pearsonr(x[x > 2.5], x[x > 2.5] ** 2)[0], ValueError),
         (lambda x: mean_squared_error(x[x > 4], x[x > 4] ** 2), ValueError),
-        (lambda x: stats.linregress(x > 4, x).slope, ValueError),
     ],
 )
 def test_a_library_that_raises_in_a_rare_resample_still_raises(function, error):

@@ -14,6 +14,12 @@ import fastboot as fb
 from fastboot import _core
 from fastboot._engine.shortcuts import SHORTCUT_ROWS
 
+
+def trim_mean(x, axis):
+    """Older versions of SciPy trim a NaN away."""
+    return np.where(np.isnan(x).any(axis), np.nan, stats.trim_mean(x, 0.2, axis))
+
+
 NUMPY = [np.mean, np.sum, np.var, np.std, np.median, np.min, np.max]
 NUMPY += [partial(np.var, ddof=1), partial(np.percentile, q=[10, 62.5])]
 NUMPY += [partial(np.quantile, q=0.3, method=m) for m in ("lower", "higher", "nearest", "midpoint")]
@@ -21,7 +27,7 @@ NUMPY += [stats.skew, stats.kurtosis, partial(stats.skew, bias=False)]
 NUMPY += [partial(stats.kurtosis, bias=False, fisher=False)]
 ONE_SAMPLE = [(each, each) for each in NUMPY] + [
     (fb.stat.quantile(0.9), partial(np.quantile, q=0.9)),
-    (fb.stat.trimmed_mean(0.2), partial(stats.trim_mean, proportiontocut=0.2)),
+    (fb.stat.trimmed_mean(0.2), trim_mean),
     (fb.stat.trimmed_mean(0), np.mean),
 ]
 TWO_SAMPLE = [
