@@ -91,7 +91,8 @@ def odd_pairs(draw):
         # Reversed, strided and one byte out of alignment.
         memory = np.zeros(n, [("gap", "u1"), ("value", values.dtype)])[::-1]
         memory["value"] = values
-        pair.append(draw(st.sampled_from([values, memory["value"]])))
+        shifted = np.frombuffer(b"." + values.tobytes(), values.dtype, offset=1)
+        pair.append(draw(st.sampled_from([values, memory["value"], shifted])))
         pair[-1].flags.writeable = False
     return pair
 

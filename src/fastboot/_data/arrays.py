@@ -28,7 +28,11 @@ def as_array(data: Any) -> Array:
     array = _unpacked(data)
     if array.dtype == object:
         array = _from_objects(array)
-    return array.astype(np.float64) if array.dtype.char == "f" else array
+    return array.astype(np.float64) if array.dtype.char == "f" else _aligned(array)
+
+
+def _aligned(array: Array) -> Array:
+    return array if array.flags.aligned else array.copy()
 
 
 def widened(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:

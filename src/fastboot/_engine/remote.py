@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from fastboot._engine.task import Consumer, Task, in_pieces
 from fastboot._typing import Floats
@@ -21,14 +22,14 @@ _RANGES_IN_A_MESSAGE = 32  # of those that fit in memory
 _held: list[tuple[str, Callable[..., Floats]] | None] = [None]
 
 
-def _compute(token: str, payload: bytes | None, *arguments: Any) -> Floats | None:
+def _compute(token: str, payload: bytes | None, arguments: bytes) -> Floats | None:
     """None asks for the payload."""
     held = _held[0]
     if held is None or held[0] != token:
         if payload is None:
             return None
         held = _held[0] = token, cloudpickle.loads(payload)
-    return held[1](*arguments)
+    return held[1](*cloudpickle.loads(arguments))
 
 
 def _is_dask(executor: Any) -> bool:
@@ -56,7 +57,7 @@ def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> 
     pending: dict[Any, tuple[tuple[int, int], Any]] = {}
 
     def send(span: tuple[int, int], arguments: Any, with_payload: bool) -> None:
-        future = submit(payload if with_payload else None, *arguments)
+        future = submit(payload if with_payload else None, cloudpickle.dumps(arguments))
         pending[future] = span, arguments
         future.add_done_callback(finished.put)
 
@@ -73,7 +74,7 @@ def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> 
             if values is None:
                 send(span, arguments, with_payload=True)
             else:
-                deliver(*span, values)
+                deliver(*span, np.array(values))  # Dask's buffers may be out of alignment
     finally:
         for future in pending:
             future.cancel()
