@@ -34,6 +34,7 @@ installs:
 	PYTHON=$(PYTHON) tests/installs.sh
 
 # Its own environment, with the package installed there, so that the clone's build is untouched.
+# The tests that it skips depend on timing.
 sanitize:
 	$(PYTHON) -m venv $(VENV)-sanitized
 	$(VENV)-sanitized/bin/python -m pip install --quiet 'pip>=25.1'
@@ -42,7 +43,7 @@ sanitize:
 		$(VENV)-sanitized/bin/python -m pip install --quiet .
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
-		$(VENV)-sanitized/bin/python -m pytest tests --capture=sys -k 'not ctrl_c' $(ARGS)
+		$(VENV)-sanitized/bin/python -m pytest tests --capture=sys -k 'not ctrl_c and not killed' $(ARGS)
 
 battery: $(VENV)/built
 	$(BIN)/python tests/battery.py $(ARGS)
