@@ -42,7 +42,7 @@ sanitize:
 	CC=gcc CFLAGS='$(SANITIZERS) -fno-wrapv' LDFLAGS='$(SANITIZERS)' FASTBOOT_BOUNDS_CHECK=1 \
 		$(VENV)-sanitized/bin/python -m pip install --quiet .
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
 		$(VENV)-sanitized/bin/python -m pytest tests --capture=sys -k 'not ctrl_c and not killed' $(ARGS)
 
 battery: $(VENV)/built
