@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 
-.PHONY: quickstart test test-slow lint benchmark simulations installs sanitize battery pictures
+.PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures
 
 quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/with-test
 	$(BIN)/python -m pytest
+
+test-processes: $(VENV)/with-test
+	$(BIN)/python -m pytest -m processes
 
 test-slow: $(VENV)/with-test
 	$(BIN)/python -m pytest -m slow
@@ -43,7 +46,7 @@ sanitize:
 		$(VENV)-sanitized/bin/python -m pip install --quiet .
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
-		$(VENV)-sanitized/bin/python -m pytest tests --capture=sys -k 'not ctrl_c and not killed' $(ARGS)
+		$(VENV)-sanitized/bin/python -m pytest tests -m 'not slow' --capture=sys -k 'not ctrl_c and not killed' $(ARGS)
 
 battery: $(VENV)/built
 	$(BIN)/python tests/battery.py $(ARGS)

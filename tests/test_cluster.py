@@ -18,7 +18,7 @@ import fastboot as fb
 X, Y = np.random.default_rng(0).lognormal(size=(2, 60))
 LONG = np.random.default_rng(0).normal(size=400_000)
 
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+pytestmark = [pytest.mark.processes, pytest.mark.filterwarnings("ignore::ResourceWarning")]
 
 
 @pytest.fixture(scope="module")

@@ -36,6 +36,7 @@ def test_hormone(capsys):
         assert figure in text
 
 
+@pytest.mark.processes
 def test_cluster():
     command = [sys.executable, ROOT / "examples" / "cluster.py"]
     assert subprocess.check_output(command, text=True, timeout=120).count("Engine: native.") == 3

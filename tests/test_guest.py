@@ -89,6 +89,7 @@ INTERRUPTED = [
 
 
 @posix
+@pytest.mark.processes
 def test_ctrl_c_stops_a_call_and_its_threads():
     script = f"""
 import os, signal, threading, time, numpy as np, fastboot as fb

@@ -18,6 +18,7 @@ def digests(folder, compiler, *runner):
     return dict(map(str.split, subprocess.check_output([*runner, program], text=True).splitlines()))
 
 
+@pytest.mark.processes
 def test_every_level_agrees(tmp_path):
     found = digests(tmp_path, "cc")
     assert tuple(found) == _core.SIMD_LEVELS

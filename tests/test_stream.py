@@ -42,6 +42,7 @@ def test_the_stream_is_the_released_one():
 
 
 @pytest.mark.parametrize("level", _core.SIMD_LEVELS)
+@pytest.mark.processes
 def test_every_instruction_set_draws_and_sums_alike(level):
     script = """
 import numpy as np, test_statistics, test_stream
