@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import signal, stats
 
@@ -57,7 +59,22 @@ class OneAtATime(Plain):
         return self.function(*samples)
 
 
+engines = pytest.mark.parametrize("engine", [lambda f: f, OneAtATime], ids=["native", "python"])
+libraries = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
 both_engines = pytest.mark.parametrize("engine", [lambda f: f, Plain], ids=["native", "python"])
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def peak_megabytes(job):
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
 
 
 @contextmanager

@@ -100,3 +100,11 @@ def test_a_pool_reduces_partitions(pool):
     rows = pytest.importorskip("dask.array").from_array(X, 15)
     here, there = (fb.bootstrap(rows, lambda x: x.std() / 2, rng=0, workers=w) for w in (1, pool))
     assert here.confidence_interval == there.confidence_interval
+
+
+def test_cythons_spelling_of_const():
+    kind = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.POINTER(ctypes.c_double), ctypes.c_ssize_t)
+    first = LowLevelCallable(
+        kind(lambda x, n: x[0]), signature="double (double const *, Py_ssize_t)"
+    )
+    assert fb.bootstrap(X, first, method="percentile", n_resamples=20, rng=0).statistic == X[0]

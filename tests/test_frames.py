@@ -7,12 +7,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from functions import COLUMNS, X
-from support import OneAtATime, quietly
+from support import engines, libraries, quietly
 
 import fastboot as fb
-
-libraries = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
-engines = pytest.mark.parametrize("engine", [lambda f: f, OneAtATime], ids=["native", "python"])
 
 
 def rate(d):
@@ -98,7 +95,7 @@ def test_groups_continue():
     [
         (pd.DataFrame(COLUMNS), "site", "does not have"),
         (X, "arm", "does not have"),
-        (pd.DataFrame(COLUMNS), COLUMNS["arm"], "name of a column"),
+        (pd.DataFrame(COLUMNS), COLUMNS["arm"][1:], "one label for each"),
         (pd.DataFrame({"g": ["a", None, "a"], "x": [1, 2, 3]}), "g", "missing label"),
     ],
 )

@@ -161,3 +161,21 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, rng):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("options", [{}, {"scheme": fb.BagOfLittleBootstraps()}])
+def test_values_that_change_between_passes_are_noticed(options, rng):
+    data = da.zeros(6000, chunks=1500).map_blocks(lambda v: v + rng.normal(size=v.shape))
+    with pytest.raises(ValueError, match="changed"):
+        fb.bootstrap(data, np.median if options else np.mean, n_resamples=99, rng=1, **options)
+
+
+def test_paired_series_of_one_parquet_frame(tmp_path, rng):
+    frame = pd.DataFrame(rng.normal(size=(6000, 10)), columns=[*"abcdefghi", "chunks"])
+    dd.from_pandas(frame, npartitions=12).to_parquet(tmp_path, write_index=False)
+    d = dd.read_parquet(tmp_path)
+    found = fb.bootstrap((d.a, d.b + d.c + d.d), fb.stat.pearson, paired=True, n_resamples=20)
+    assert found.statistic == pytest.approx(frame.a.corr(frame.b + frame.c + frame.d))
+    assert fb.bootstrap(d, lambda d: d.a.mean(), n_resamples=20).statistic == pytest.approx(
+        frame.a.mean()
+    )

@@ -131,7 +131,7 @@ def test_kernel_equals_numpy(kind, compiled, twin, n_samples, stratified, n, rng
     if compiled is fb.stat.auc:
         data[0] = np.arange(n)[:, None] % 2
     strata = rng.integers(2, size=n * (n_samples if kind == "independent" else 1))
-    options = {"permutation_type": kind, "n_resamples": 40, "rng": 0}
+    options = {"permutation_type": kind, "n_resamples": 40, "rng": 0, "alternative": "two-sided"}
     options["strata"] = strata if stratified and kind != "samples" else None
     with quietly():
         ours, theirs = (fb.permutation_test(data, f, **options) for f in (compiled, Plain(twin)))
@@ -467,3 +467,26 @@ def test_ties_beside_an_outlier(statistic, outlier, rng):
         totals = np.sum(list(itertools.combinations(tenths, 4)), axis=1)
         result = fb.permutation_test(np.split(tenths / 10, [4]), statistic, alternative="greater")
         assert result.pvalue == pytest.approx(np.mean(totals >= totals[0]))
+
+
+def test_f_has_one_tail():
+    groups = [1, 5, 9, 12], [2, 4, 10, 11.1], [0, 6, 8, 13]  # their means are all but equal
+    rvs = [np.random.default_rng(0).normal] * 3
+    for result in (
+        fb.permutation_test(groups, fb.stat.f_oneway, rng=1),
+        fb.bootstrap_test(groups, fb.stat.f_oneway, null="pooled", rng=1),
+        fb.monte_carlo_test(groups, rvs, fb.stat.f_oneway),
+    ):
+        assert (result.alternative, result.pvalue > 0.99) == ("greater", True)
+    assert (
+        fb.permutation_test(groups, fb.stat.f_oneway, alternative="two-sided", rng=1).pvalue < 0.02
+    )
+
+
+def test_f_of_many_groups(rng):
+    groups = list(rng.normal(size=(400, 3)))
+    result = fb.permutation_test(groups, fb.stat.f_oneway, n_resamples=3, rng=1)
+    assert (result.engine, result.statistic) == (
+        "native",
+        pytest.approx(stats.f_oneway(*groups)[0]),
+    )

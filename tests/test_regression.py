@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import assert_near_simulated, case, quietly, table
+from support import assert_near_simulated, case, normal, peak_megabytes, quietly, table
 
 import fastboot as fb
 from fastboot import _core
@@ -365,3 +365,45 @@ def test_an_array_is_matched_by_position():
 def test_rows_of_mixed_values():
     rows = [[x, "ab"[i % 2]] for i, x in enumerate(X[:, 0])]
     assert fb.regression(rows, Y, n_resamples=99, rng=0).names == ("intercept", "x0", "x1[b]")
+
+
+def small_frame():
+    return pd.DataFrame({"x": normal(40), "y": normal(40, seed=1), "g": np.arange(40) // 4})
+
+
+def test_predict_keeps_its_own_copy_of_the_labels():
+    frame, new = small_frame(), pd.DataFrame({"x": [1.0]})
+    fit = fb.regression(frame, "y", scheme=fb.Cluster("g"), n_resamples=199, rng=1)
+    before = fit.predict(new).confidence_interval
+    frame["g"] = np.arange(40) % 3
+    np.testing.assert_array_equal(fit.predict(new).confidence_interval, before)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "studentized"}, {"scheme": fb.Wild()}])
+def test_predict_does_not_need_rows_squared(options):
+    x = normal(4000, 2)  # its square is 128 MB
+    fit = fb.regression(x, normal(4000, seed=1), n_resamples=20, rng=1, **options)
+    found = []
+    assert peak_megabytes(lambda: found.append(fit.predict(x))) < 60
+    np.testing.assert_allclose(
+        np.array(found[0].confidence_interval)[:, -2:], fit.predict(x[-2:]).confidence_interval
+    )
+
+
+def test_an_intercept_alone_from_a_frame():
+    frame = small_frame().drop(columns="x")
+    fit = fb.regression(frame, "y", scheme=fb.Cluster("g"), n_resamples=99, rng=1)
+    assert fit.statistic == fit.predict(frame[:1]).statistic == pytest.approx([frame.y.mean()])
+
+
+def test_a_named_index_is_a_predictor():
+    year = pd.Index(np.arange(2000, 2024), name="year")
+    assert fb.regression(year, normal(24), n_resamples=20, rng=1).names == ("intercept", "year")
+
+
+def test_bad_cells_and_empty_columns_are_named():
+    frame = small_frame()
+    with pytest.raises(ValueError, match="#DIV/0!"):
+        fb.regression(frame.assign(y=[*map(str, frame.y[1:]), "#DIV/0!"]), "y")
+    with pytest.raises(ValueError, match=r"leaves none.*'blank'"):
+        fb.regression(frame.assign(blank=np.nan), "y", nan_policy="omit")

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import OneAtATime
 
 import fastboot as fb
@@ -44,3 +45,14 @@ def test_labels_stay_text_in_html(rng):
     page = fb.bootstrap(frame, np.mean, rng=0)._repr_html_()
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
+
+
+def test_a_distribution_with_a_parameter_for_each_row_prints():
+    scheme = fb.Parametric(stats.poisson(np.linspace(2, 4, 30)))
+    assert "poisson(...)" in repr(fb.bootstrap(np.arange(30) % 6, np.mean, scheme=scheme, rng=0))
+
+
+def test_bad_replicates_are_not_sent_to_another_method():
+    with pytest.warns(RuntimeWarning, match="one side") as caught:
+        fb.bootstrap(np.arange(30), lambda x: len(set(x)), n_resamples=99, rng=0)
+    assert "percentile" not in str(caught[0].message)

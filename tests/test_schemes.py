@@ -309,7 +309,7 @@ def test_labels_follow_omitted_rows_and_groups():
     assert np.array_equal(omitted.bootstrap_distribution, dropped.bootstrap_distribution)
     frame = pd.DataFrame({"x": X, "g": np.where(CLUSTERS == 0, -1, STRATA), "c": CLUSTERS})
     grouped = replicates(np.mean, frame, fb.Cluster("c"), by="g").to_frame()
-    assert list(grouped["note"]) == ["too few rows", "", "", ""]
+    assert list(grouped["note"]) == ["too few clusters", "", "", ""]
 
 
 @both_engines

@@ -7,14 +7,23 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    LeaveOneOut,
+    PredefinedSplit,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from support import assert_near_simulated, case, quietly, table
 
@@ -277,3 +286,79 @@ def test_comparing_by_a_loss_of_sets():
     low, high = result.confidence_interval
     assert result.best == "signal"
     assert low[1] < result.difference[1] < high[1] < 1
+
+
+def test_a_model_that_tunes_itself_does_not_meet_copies_of_its_rows():
+    ratios = []
+    for rng in map(np.random.default_rng, range(8)):
+        x, y = rng.normal(size=(50, 30)), rng.normal(size=50)
+        model = RidgeCV(alphas=np.logspace(-3, 4, 15))
+        result = fb.prediction_error(model, x, y, n_resamples=30, rng=1)
+        model.fit(x, y)
+        ratios.append(result.error / (1 + model.intercept_**2 + (model.coef_**2).sum()))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RidgeCV(),
+        GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2),
+        make_pipeline(SimpleImputer(), RidgeCV()),
+        GradientBoostingRegressor(n_estimators=2, n_iter_no_change=2),
+    ],
+)
+def test_such_models_get_folds(model):
+    options = {"n_resamples": 4, "folds": 2, "rng": 0}
+    assert fb.prediction_error(model, X, Y, **options).method == "k-fold"
+    both = fb.compare_models({"tuned": model, "line": LINE}, X, Y, **options)
+    assert (both.method, np.isnan(both.errors[".632+"]).tolist()) == ("k-fold", [True, False])
+    with pytest.raises(ValueError, match="tune itself"):
+        fb.prediction_error(model, X, Y, method=".632+")
+
+
+@pytest.mark.parametrize("method", [".632+", "k-fold"])
+def test_precomputed_kernels_and_distances(method):
+    y = np.where(np.arange(N) == 3, np.nan, Y)
+    run = partial(fb.prediction_error, y=y, method=method, nan_policy="omit", n_resamples=10, rng=0)
+    plain = run(KernelRidge(), X).error
+    for kernel in (X @ X.T, pd.DataFrame(X @ X.T)):
+        assert run(KernelRidge(kernel="precomputed"), kernel).error == pytest.approx(plain)
+    distances = metrics.pairwise_distances(X)
+    near = run(KNeighborsRegressor(metric="precomputed"), distances).error
+    assert near == pytest.approx(run(KNeighborsRegressor(), X).error)
+
+
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [
+        ("log", metrics.log_loss),
+        ("1-auc", lambda y, p: 1 - metrics.roc_auc_score(y, p)),
+        ("brier", lambda y, p: metrics.brier_score_loss(y, p, pos_label="yes")),
+        ("brier", lambda y, y_prob: ((y == "yes") - y_prob) ** 2),
+    ],
+)
+def test_a_loss_of_scores_gets_scores(name, loss):
+    run = partial(fb.prediction_error, LogisticRegression(), X, LABELS, n_resamples=4, rng=0)
+    assert run(loss=loss, method="optimism").error == pytest.approx(
+        run(loss=name, method="optimism").error
+    )
+
+
+def test_a_predicted_label_that_is_no_class_is_wrong():
+    model, y = RadiusNeighborsClassifier(radius=0.7, outlier_label=-1), (Y > 100) * 1
+    with quietly():
+        theirs = 1 - cross_val_score(model, X, y, cv=LeaveOneOut()).mean()
+        assert fb.prediction_error(model, X, y, method="leave-one-out").error == pytest.approx(
+            theirs
+        )
+
+
+def test_scikit_learns_configuration_reaches_the_threads():
+    pick = make_column_transformer(("passthrough", ["a"]))
+    model, frame = make_pipeline(SimpleImputer(), pick, Ridge()), pd.DataFrame(X, columns=[*"abc"])
+    with sklearn.config_context(transform_output="pandas"):
+        one, two = (
+            fb.prediction_error(model, frame, Y, n_resamples=16, rng=1, workers=n) for n in (1, 2)
+        )
+    assert one.error == two.error

@@ -127,6 +127,8 @@ def _python_number(kind: type) -> Callable[[Any], Number]:
         node = node_of(value)
         if value._kept is not None or (kind is int and issubclass(value._kind, float)):
             raise TypeError
+        if kind is int:  # pandas gives NaN for the largest of no integers
+            trace().hazard(np.isnan(node), "a resample turns NaN into an integer")
         return Number(condition_of(value) * 1.0 if kind is bool else node, kind)
 
     return twin

@@ -11,6 +11,7 @@ from fastboot._compiler.paths import Trace
 from fastboot._compiler.rows import Drawn, Rows
 from fastboot._compiler.symbolic import refuse
 from fastboot._compiler.tables import Table
+from fastboot._data.containers import unwrapped
 from fastboot._data.samples import Data, FrameVariable, Variable
 from fastboot._statistics.expression import Apply, NotCompiled, Scalar, stacked
 from fastboot._typing import Array
@@ -52,7 +53,7 @@ class Compiler:
 def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
     n_rows = variable.n_rows
     if isinstance(variable, FrameVariable):
-        return Table(variable.frame.to_native(), sample, None, n_rows)
+        return Table(unwrapped(variable.frame), sample, None, n_rows)
     values = np.broadcast_to(variable.values, variable.values.shape)  # read-only
     if data.lanes is not None or values.ndim == 1:
         return Rows(values, sample, None, n_rows)

@@ -14,8 +14,8 @@ from fastboot._compiler.rows import Rows, row_wise
 from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import real
 from fastboot._statistics import formulas, moments
-from fastboot._statistics.builtin import Statistic
-from fastboot._statistics.expression import Scalar, stacked
+from fastboot._statistics.builtin import Statistic, scipy_trim_mean
+from fastboot._statistics.expression import Scalar, stacked, where
 
 
 class Outcome(Symbol):
@@ -75,7 +75,7 @@ def linregress(x: Any, y: Any) -> Outcome:
 
 
 def trim_mean(a: Any, proportiontocut: float, axis: Any = 0) -> Number:
-    return _number(formulas.trimmed_mean(column_of(a), proportiontocut=proportiontocut), axis)
+    return _number(scipy_trim_mean(column_of(a), proportiontocut=proportiontocut), axis)
 
 
 def iqr(x: Any, axis: Any = None, rng: Any = (25, 75)) -> Number:
@@ -85,7 +85,8 @@ def iqr(x: Any, axis: Any = None, rng: Any = (25, 75)) -> Number:
 
 def sem(a: Any, axis: Any = 0, ddof: int = 1) -> Number:
     x = column_of(a)
-    return _number(np.sqrt(formulas.variance(x, ddof=ddof) / moments.count(x)), axis)
+    error = np.sqrt(formulas.variance(x, ddof=ddof) / moments.count(x))
+    return _number(where(moments.count(x) > 1, error, np.nan), axis)
 
 
 def skew(a: Any, axis: Any = 0, bias: bool = True) -> Number:

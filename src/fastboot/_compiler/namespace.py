@@ -36,7 +36,7 @@ def _objection(code: types.CodeType) -> tuple[int, str] | None:
             action = "writes to an enclosing variable"
         elif step.opname == "PUSH_EXC_INFO" and after and after.opname != "WITH_EXCEPT_START":
             action = "catches exceptions"
-        elif step.opname == "IS_OP" and not _loads_none(before):
+        elif step.opname == "IS_OP" and not _loads_singleton(before):
             action = "uses `is`"
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval.startswith("_"):
             action = f"uses `.{step.argval}`"
@@ -47,8 +47,14 @@ def _objection(code: types.CodeType) -> tuple[int, str] | None:
     return next(filter(None, inner), None)
 
 
-def _loads_none(step: dis.Instruction | None) -> bool:
-    return step is not None and step.opname == "LOAD_CONST" and step.argval is None
+def _loads_singleton(step: dis.Instruction | None) -> bool:
+    """None, or the built-in that Python 3.14 checks for before it inlines `tuple(generator)`."""
+    if step is None:
+        return False
+    return step.opname == "LOAD_COMMON_CONSTANT" or (step.opname, step.argval) == (
+        "LOAD_CONST",
+        None,
+    )
 
 
 def _frozen(container: type, *mutators: str) -> type:

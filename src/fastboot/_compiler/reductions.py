@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -96,10 +97,8 @@ def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: An
 
 
 def _over_levels(reduce: Callable[..., Number], q: Any) -> Any:
-    q = real(q)
-    return (
-        reduce(q=float(q)) if np.ndim(q) == 0 else Vector._of([_over_levels(reduce, e) for e in q])
-    )
+    q = np.asarray(real(q))
+    return reduce(q=q) if np.ndim(q) == 0 else Vector._of([_over_levels(reduce, e) for e in q])
 
 
 def numpy_reduction(name: str) -> Callable[..., Any]:
@@ -194,6 +193,8 @@ def series_reduction(library: str, name: str) -> Callable[..., Any]:
         return reduce(a, ddof=ddof)
 
     def quantile(a: Any, q: float = 0.5, interpolation: str | None = None) -> Number:
+        if library == "polars" and isinstance(a, Rows) and a._values.null_count() and _old_polars():
+            refuse("takes a quantile beside nulls, which this version of polars places otherwise")
         method = interpolation or {"pandas": "linear", "polars": "nearest"}[library]
         if (library, method) == ("polars", "nearest"):
             method = "nearest, halves up"
@@ -202,6 +203,10 @@ def series_reduction(library: str, name: str) -> Callable[..., Any]:
     if name == "quantile":
         return quantile
     return spread if name in ("var", "std") else lambda a: reduce(a)
+
+
+def _old_polars() -> bool:
+    return np.lib.NumpyVersion(sys.modules["polars"].__version__) < "1.30.0"
 
 
 mean, total = numpy_reduction("mean"), numpy_reduction("sum")
@@ -295,7 +300,7 @@ class Distinct(Symbol):
     _noun = "the distinct values"
 
     def __init__(self, rows: Any) -> None:
-        x = column_of(rows)
+        x = column_of(rows).ordinal
         values = np.unique(x.values)
         if len(values) > 2 or np.isnan(values).any() or trace().vectorized:
             refuse("lists the distinct values of more than two classes")

@@ -201,6 +201,7 @@ class Polynomial(Symbol):
                     coefficient * moments.central_moment(*product) if product else coefficient
                 )
         total = sum(parts, 0 / self._count()._node)  # NaN if there are no rows
+        total = total + self._undefined_with(1)
         if len(parts) > 1:
             cancelled = abs(total) < _CANCELLED * sum(map(abs, parts))
             trace().hazard(cancelled, "a resample's sum of deviations cancels to rounding error")
@@ -209,7 +210,11 @@ class Polynomial(Symbol):
     def _variance(self) -> Scalar:
         varying = Polynomial({k: v for k, v in self._terms.items() if k}, self._sources)
         square = Polynomial(_times(varying._terms, varying._terms), self._sources)
-        return np.maximum(square._mean() - varying._mean() ** 2, 0.0)
+        return np.maximum(square._mean() - varying._mean() ** 2, 0.0) + self._undefined_with(0)
+
+    def _undefined_with(self, degree: int) -> Any:
+        """0, or NaN where a term that drops out has a coefficient that is not finite."""
+        return sum(0 * each for product, each in self._terms.items() if len(product) == degree)
 
     def _attribute(self, name: str) -> Any:
         if name not in ("mean", "sum", "var", "std", "dot") or name not in METHODS[self._library]:

@@ -11,7 +11,7 @@ import numpy as np
 from fastboot._compiler.numbers import REAL_TYPES, Number, Vector
 from fastboot._compiler.paths import trace
 from fastboot._compiler.rows import METHODS, Drawn, Rows, Shape, library_of
-from fastboot._compiler.symbolic import Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
 
 _LARGEST_VECTOR = 64
 _EVERYTHING = slice(None)
@@ -124,7 +124,16 @@ class Lazy(Symbol):
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Lazy":
-        return cls(lambda table: operate(function, *(_resolved(e, table) for e in operands)))
+        def on(table: Table) -> Any:
+            values = [_resolved(each, table) for each in operands]
+            for each in values if as_ufunc(function) in COMPARISONS else ():
+                if isinstance(each, Number):  # to polars, NaN equals itself and exceeds all else
+                    trace().hazard(np.isnan(each._node), "a resample makes polars compare NaN")
+                elif isinstance(each, float) and np.isnan(each):
+                    refuse("compares with NaN in polars")
+            return operate(function, *values)
+
+        return cls(on)
 
     def _attribute(self, name: str) -> Any:
         def on(table: Table, arguments: Sequence[Any], options: dict[str, Any]) -> Any:

@@ -7,20 +7,12 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastboot._data.partitions import is_dask
+from fastboot._data.containers import LAZY, is_dask, wrapped
 from fastboot._typing import Array, Mask
 
-_LAZY = "`data` is lazy; collect it into memory first. Only `bootstrap` takes Dask data as it is."
 _NUMBERS = (numbers.Real, Decimal, np.bool_)
-
-
-def as_frame(data: Any) -> nw.DataFrame[Any] | None:
-    if isinstance(data, np.ndarray | list | tuple):
-        return None
-    frame = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(_LAZY)
-    return frame if isinstance(frame, nw.DataFrame) else None
+# NumPy has no dtype for these.
+_AS_OBJECTS = (nw.Int128, nw.UInt128, nw.Struct, nw.List, nw.Unknown)
 
 
 def as_array(data: Any) -> Array:
@@ -35,25 +27,21 @@ def _aligned(array: Array) -> Array:
     return array if array.flags.aligned else array.copy()
 
 
-def widened(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
-    narrow = [column for column in frame.iter_columns() if column.dtype == nw.Float32]
-    return frame.with_columns(column.cast(nw.Float64) for column in narrow) if narrow else frame
-
-
 def _unpacked(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         return np.ma.filled(data.astype(np.float64 if is_real(data) else object), np.nan)
     if not isinstance(data, np.ndarray | list | tuple):
         if is_dask(data):
-            raise TypeError(_LAZY)
-        data = nw.from_native(data, allow_series=True, pass_through=True)
-        if isinstance(data, nw.DataFrame):
-            columns = [as_array(column) for column in data.iter_columns()]
-            if not all(map(is_real, columns)):  # a cast to objects would turn times into integers
+            raise TypeError(LAZY)
+        found = wrapped(data)
+        if isinstance(found, nw.DataFrame):
+            columns = [as_array(column) for column in found.iter_columns()]
+            if len({each.dtype for each in columns}) > 1 and not all(map(is_real, columns)):
+                # A cast to objects would turn times into integers.
                 columns = [np.fromiter(column, dtype=object) for column in columns]
-            return np.stack(columns, axis=1) if columns else np.empty((len(data), 0))
-        if isinstance(data, nw.Series):
-            return data.to_numpy()
+            return np.stack(columns, axis=1) if columns else np.empty((len(found), 0))
+        if found is not None:
+            return _of_series(found)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -64,6 +52,12 @@ def _unpacked(data: Any) -> Array:
         if array.dtype.kind == "U" and is_missing(objects := np.array(data, dtype=object)).any():
             return objects
     return array
+
+
+def _of_series(series: nw.Series[Any]) -> Array:
+    if isinstance(series.dtype, _AS_OBJECTS):
+        return np.fromiter(series.to_list(), dtype=object, count=len(series))
+    return series.to_numpy()
 
 
 def _from_objects(array: Array) -> Array:
@@ -86,13 +80,18 @@ def is_real(array: Array) -> bool:
     return array.dtype.kind in "biuf"
 
 
-def is_missing(array: Array) -> Mask:
-    if array.dtype == object:
-        return np.vectorize(_is_missing_object, otypes=[bool])(array)
-    return np.isnan(array) if array.dtype.kind in "fcmM" else np.zeros(array.shape, dtype=bool)
+def is_missing(values: Array | nw.Series[Any]) -> Mask:
+    if isinstance(values, nw.Series):
+        nulls = values.is_null().to_numpy()
+        return nulls | is_missing(as_array(values)) if values.dtype.is_float() else nulls
+    if values.dtype == object:
+        return np.vectorize(is_missing_value, otypes=[bool])(values)
+    return np.isnan(values) if values.dtype.kind in "fcmM" else np.zeros(values.shape, dtype=bool)
 
 
-def _is_missing_object(value: Any) -> bool:
-    if isinstance(value, numbers.Number):
+def is_missing_value(value: Any) -> bool:
+    if type(value) is str:
+        return False
+    if isinstance(value, numbers.Number | np.datetime64):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")

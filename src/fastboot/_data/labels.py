@@ -1,30 +1,32 @@
-"""Labels of strata, clusters and groups, as small integers."""
+"""The labels of strata, clusters and groups, matched to the rows that are in use."""
 
 import copy
 from collections.abc import Sequence, Sized
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastboot._data.arrays import as_array, is_missing
-from fastboot._data.samples import Data, Sample, index_of
-from fastboot._typing import Array, Indices
+from fastboot._data.coding import Coded, as_labels, coded, in_order_of_appearance, joined
+from fastboot._data.columns import Values
+from fastboot._data.containers import as_frame, check_indexes, index_of
+from fastboot._data.samples import Data, Sample
+from fastboot._typing import Indices
+
+ZIP_THEM = "To combine several columns, pass a list of tuples, as `list(zip(a, b))` gives."
 
 
-def label_codes(name: str, labels: Any, data: Data) -> list[Indices]:
-    """A code for each row in use of each sample; equal labels get equal codes across samples."""
-    codes = factorize(name, _labels_in_use(name, labels, data))[0]
-    return np.split(codes, np.cumsum(data.sizes)[:-1])
+def label_codes(name: str, labels: Any, data: Data, if_several: str = ZIP_THEM) -> list[Indices]:
+    """A code for each row in use of each sample; equal labels get equal codes across samples.
+
+    `if_several` is the advice to someone who passes more than one column of labels.
+    """
+    return _by_sample(_coded(name, labels, data, if_several).codes, data)
 
 
 def snapshot(labels: Any) -> Any:
     """A copy that the user's later changes do not reach."""
-    return list(map(copy.copy, labels)) if _one_for_each_sample(labels) else copy.copy(labels)
-
-
-def _one_for_each_sample(labels: Any) -> bool:
-    first = labels[0] if isinstance(labels, list | tuple) and labels else None
-    return isinstance(first, Sized) and not isinstance(first, str | tuple)
+    return list(map(copy.copy, labels)) if _is_several(labels) else copy.copy(labels)
 
 
 def column_names(*labels: Any) -> list[Any]:
@@ -32,89 +34,122 @@ def column_names(*labels: Any) -> list[Any]:
     return [each for each in labels if _is_name(each)]
 
 
-def groups(columns: Sequence[Any], data: Data) -> dict[tuple[Any, ...], list[Indices]]:
-    """For each combination of the columns' values, in order, its rows in each sample."""
-    arrays = [_labels_in_use("by", column, data) for column in columns]
-    codes = np.zeros(sum(data.sizes), dtype=np.intp)
-    for array in arrays:
-        codes, first_rows = factorize("by", codes * len(codes) + factorize("by", array)[0])
-    keys = list(zip(*(array[first_rows] for array in arrays), strict=True))
-    rows = [
-        np.split(np.argsort(own, kind="stable"), np.cumsum(np.bincount(own, minlength=len(keys))))
-        for own in np.split(codes, np.cumsum(data.sizes)[:-1])
-    ]
-    order = sorted(range(len(keys)), key=lambda i: [(isinstance(v, str), v) for v in keys[i]])
-    return {keys[i]: [of_sample[i] for of_sample in rows] for i in order}
-
-
-def _labels_in_use(name: str, labels: Any, data: Data) -> Array:
-    """`labels` is a column's name, an array for each sample, or one array for all of their rows."""
-    samples = data.samples
-    if _is_name(labels):
-        return np.concatenate([_column(name, labels, sample) for sample in samples])
-    if _one_for_each_sample(labels):
-        if len(labels) != len(samples):
-            raise ValueError(
-                f"`{name}` must be one array of labels, or one for each unpaired sample."
-            )
-        arrays = [_aligned(name, each, [s]) for each, s in zip(labels, samples, strict=True)]
-    else:
-        edges = np.cumsum([sample.n_given for sample in samples])
-        arrays = np.split(_aligned(name, labels, samples), edges[:-1])
-    in_use = [a if s.rows is None else a[s.rows] for a, s in zip(arrays, samples, strict=True)]
-    return np.concatenate(in_use)
-
-
-def factorize(name: str, labels: Array) -> tuple[Indices, Indices]:
-    """Codes in order of first appearance, so that names do not matter, and those first rows."""
-    n_missing = np.count_nonzero(is_missing(labels))
-    if n_missing:
-        raise ValueError(f"`{name}` has {n_missing:,} missing label(s); drop or label those rows.")
-    if labels.dtype == object:
-        seen: dict[Any, int] = {}
-        labels = np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.intp)
-    n_rows = len(labels)
-    if not (n_rows and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < n_rows):
-        labels = np.unique(labels, return_inverse=True)[1]
-    first_rows = np.full(int(labels.max(initial=0)) + 1, n_rows)
-    np.minimum.at(first_rows, labels, np.arange(n_rows))
-    order = np.argsort(first_rows)
-    return np.argsort(order)[labels], first_rows[order[: np.count_nonzero(first_rows < n_rows)]]
-
-
 def renumbered(codes: Indices) -> Indices:
     """One sample's codes, without the gaps that the other samples' labels leave."""
-    return factorize("labels", codes)[0]
+    return in_order_of_appearance(codes)[0]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of `by`, in the order in which they are shown."""
+
+    titles: tuple[Any, ...]  # of the columns that make them
+    categories: tuple[tuple[Any, ...] | None, ...]  # each column's declared order
+    keys: tuple[tuple[Any, ...], ...]
+    rows: list[list[Indices]]  # of each group, in each sample
+    streams: list[int]  # each group's place in sorted order, which numbers its random stream
+
+
+def by_columns(by: Any, data: Any) -> list[Any]:
+    """The names in `by`. A list in which some are no column of `data` is one of labels."""
+    if not isinstance(by, list | tuple):
+        return column_names(by)
+    frame = as_frame(data[0] if isinstance(data, list | tuple) and data else data)
+    known = [] if frame is None else [*frame.columns, *getattr(index_of(frame), "names", ())]
+    return column_names(*by) if all(name in known for name in column_names(*by)) else []
+
+
+def groups(by: Any, data: Data) -> Groups:
+    """`by` is a name, an array or list of labels, or a list of names and arrays."""
+    first, given = data.samples[0], [by]
+    if isinstance(by, list | tuple):
+        n_rows = sum(sample.n_given for sample in data.samples)
+        names = [] if first.frame is None else first.frame.columns
+        if len(by) != n_rows or _is_several(by) or all(each in names for each in by):
+            given = list(by)
+    if not given:
+        raise ValueError("`by` must be a column's name, an array of labels, or a list of those.")
+    columns = [_coded("by", each, data, "") for each in given]
+    codes = np.zeros(sum(data.sizes), dtype=np.intp)
+    for column in columns:
+        codes, first_rows = in_order_of_appearance(codes * len(codes) + column.codes)
+
+    def order(declared: bool) -> Indices:
+        return np.lexsort([each.ranks(declared)[first_rows] for each in reversed(columns)])
+
+    shown, count = order(declared=True), len(first_rows)
+    rows = [
+        np.split(np.argsort(own, kind="stable"), np.cumsum(np.bincount(own, minlength=count)))
+        for own in _by_sample(codes, data)
+    ]
+    return Groups(
+        tuple(_title(each, i, len(given)) for i, each in enumerate(given)),
+        tuple(column.categories for column in columns),
+        tuple(tuple(c.labels[c.codes[first_rows[i]]] for c in columns) for i in shown),
+        [[of_sample[i] for of_sample in rows] for i in shown],
+        np.argsort(order(declared=False))[shown].tolist(),
+    )
+
+
+def _title(given: Any, position: int, count: int) -> Any:
+    name = given if _is_name(given) else getattr(given, "name", None)
+    return name if name not in (None, "") else "group" if count == 1 else f"group_{position}"
+
+
+def _by_sample(codes: Indices, data: Data) -> list[Indices]:
+    return np.split(codes, np.cumsum(data.sizes)[:-1])
 
 
 def _is_name(labels: Any) -> bool:
-    return isinstance(labels, str | int)
+    return isinstance(labels, str) or not (labels is None or isinstance(labels, Sized))
 
 
-def _column(name: str, column: Any, sample: Sample) -> Array:
-    if sample.frame is None or column not in sample.frame.columns:
+def _is_several(labels: Any) -> bool:
+    first = labels[0] if isinstance(labels, list | tuple) and labels else None
+    return isinstance(first, Sized) and not isinstance(first, str | bytes | tuple)
+
+
+def _coded(name: str, labels: Any, data: Data, if_several: str) -> Coded:
+    """`labels` is a column's name, an array for each sample, or one array for all of their rows."""
+    samples = data.samples
+    if _is_name(labels):
+        given = [_column(name, labels, sample) for sample in samples]
+    elif _is_several(labels):
+        if len(labels) != len(samples):
+            raise ValueError(
+                f"`{name}` must be one array of labels, or one for each unpaired sample. "
+                + if_several
+            )
+        given = [_aligned(name, e, [s], if_several) for e, s in zip(labels, samples, strict=True)]
+    else:
+        whole = _aligned(name, labels, samples, if_several)
+        ends = np.cumsum([sample.n_given for sample in samples]).tolist()
+        given = [whole[end - s.n_given : end] for end, s in zip(ends, samples, strict=True)]
+    in_use = (a if s.rows is None else a[s.rows] for a, s in zip(given, samples, strict=True))
+    found = joined(list(map(coded, in_use)))
+    if n_missing := np.count_nonzero(found.codes < 0):
+        raise ValueError(f"`{name}` has {n_missing:,} missing label(s); drop or label those rows.")
+    return found
+
+
+def _column(name: str, column: Any, sample: Sample) -> Values:
+    if sample.frame is not None and column in sample.frame.columns:
+        return sample.frame.get_column(column)
+    if sample.index is not None and column in sample.index.names:
+        return as_labels(sample.index.get_level_values(column))
+    raise ValueError(
+        f"`{name}` names a column {column!r} that `data` does not have, or has twice; pass a frame "
+        "that has it, or the labels themselves."
+    )
+
+
+def _aligned(name: str, labels: Any, samples: Sequence[Sample], if_several: str) -> Values:
+    n_rows, values = sum(sample.n_given for sample in samples), as_labels(labels)
+    if values.shape != (n_rows,):
         raise ValueError(
-            f"`{name}` names a column {column!r} that `data` does not have; pass a frame that "
-            "has it, or the labels themselves."
+            f"`{name}` needs one label for each of {n_rows:,} rows, not {values.shape}. "
+            + if_several
         )
-    values = sample.frame.get_column(column)
-    return as_array(values if sample.rows is None else values[sample.rows])
-
-
-def _aligned(name: str, labels: Any, samples: Sequence[Sample]) -> Array:
-    n_rows = sum(sample.n_given for sample in samples)
-    is_list = isinstance(labels, list | tuple)
-    # NumPy would turn a list of mixed labels into text, and one of tuples into a matrix.
-    array = np.fromiter(labels, dtype=object) if is_list else as_array(labels)
-    if array.shape != (n_rows,):
-        raise ValueError(
-            f"`{name}` needs one label for each of {n_rows:,} rows, not {array.shape}. "
-            "To combine several columns, pass a list of tuples, as `list(zip(a, b))` gives."
-        )
-    own, theirs = index_of(labels), samples[0].index
-    if len(samples) == 1 and own is not None and theirs is not None and not own.equals(theirs):
-        raise ValueError(
-            f"`{name}` and `data` have different indexes. Align them first, or pass "
-            "`.to_numpy()` to match them by position."
-        )
-    return array
+    if len(samples) == 1:
+        check_indexes(f"`{name}` and `data`", index_of(labels), samples[0].index)
+    return values

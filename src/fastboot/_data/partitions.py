@@ -8,17 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from fastboot._data.containers import is_dask
+
 BLOCK_CELLS = 1 << 20
+_LOADABLE_CELLS = 1 << 27
 
 
-def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+class NeedsMemory(ValueError):
+    """What was asked cannot be done partition by partition."""
 
 
 def _is_large(value: Any) -> bool:
-    if isinstance(value, np.memmap):  # a copy in memory keeps the type, and loses the file
-        return value.filename is not None and value.size > BLOCK_CELLS
-    return is_dask(value)
+    if not isinstance(value, np.memmap):
+        return is_dask(value)
+    # A copy in memory keeps the type, and loses the file. joblib maps an ordinary array by
+    # itself on the way to a worker, which must not change the result.
+    on_disk = value.filename is not None and "joblib_memmapping" not in str(value.filename)
+    return on_disk and value.size > BLOCK_CELLS
 
 
 @dataclass(frozen=True)
@@ -27,9 +33,10 @@ class Partitions:
 
     samples: list[list[tuple[Any, ...]]]
     lazy: bool  # some parts are Dask's delayed values
+    loadable: bool  # it is small enough to be used as ordinary arrays, if that is the only way
 
     @classmethod
-    def of(cls, data: Any, paired: bool, axis: int) -> "Partitions | None":
+    def of(cls, data: Any, paired: bool, axis: int, whole_rows: bool | None) -> "Partitions | None":
         """None for data that is simply in memory."""
         several = isinstance(data, list | tuple)
         given = data if several and len(data) and hasattr(data[0], "__len__") else [data]
@@ -43,11 +50,13 @@ class Partitions:
             raise TypeError(
                 "A Dask sample in `data` must be an array with rows, or a frame or Series."
             )
-        if not several and not hasattr(data, "columns") and data.ndim > 1:
+        if not (several or whole_rows or hasattr(data, "columns")) and data.ndim > 1:
             raise ValueError("Pass a large array with several axes as one sample: `(array,)`.")
         given = [_rows_first(each, axis) for each in given]
         samples = [given] if paired else [[each] for each in given]
-        return cls(list(map(_partitioned, samples)), any(map(is_dask, given)))
+        lazy = any(map(is_dask, given))
+        loadable = not lazy and sum(map(np.size, given)) <= _LOADABLE_CELLS
+        return cls(list(map(_partitioned, samples)), lazy, loadable)
 
 
 def _rows_first(value: Any, axis: int) -> Any:
@@ -59,16 +68,27 @@ def _partitioned(variables: Sequence[Any]) -> list[tuple[Any, ...]]:
         if len({len(each) for each in variables}) > 1:
             raise ValueError("With `paired=True`, samples need one length along `axis`.")
         return list(blocks(variables))
-    chunks = next((each.chunks[0] for each in variables if hasattr(each, "chunks")), None)
+    chunks = next((each.chunks[0] for each in variables if _has_chunks(each)), None)
     parts = [_delayed_parts(each, chunks) for each in variables]
+    if (
+        len(set(map(len, parts))) > 1
+    ):  # Dask merges small files, the more the fewer columns it reads
+        parts = [_delayed_parts(each, chunks, optimize=False) for each in variables]
     if len(set(map(len, parts))) > 1:
         raise ValueError("Paired samples need the same partitions; put them in one Dask frame.")
     return list(zip(*parts, strict=True))
 
 
-def _delayed_parts(variable: Any, chunks: tuple[float, ...] | None) -> list[Any]:
-    if is_dask(variable) and not hasattr(variable, "chunks"):
-        return list(variable.to_delayed())
+def _has_chunks(variable: Any) -> bool:
+    """A frame may have a column of that name."""
+    return is_dask(variable) and hasattr(type(variable), "chunks")
+
+
+def _delayed_parts(
+    variable: Any, chunks: tuple[float, ...] | None, optimize: bool = True
+) -> list[Any]:
+    if is_dask(variable) and not _has_chunks(variable):
+        return list(variable.to_delayed(optimize_graph=optimize))
     import dask.array
 
     array = dask.array.asarray(variable)

@@ -7,9 +7,19 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastboot._data.arrays import as_array, as_frame, is_missing, is_real, widened
+from fastboot._data.arrays import as_array, is_real
+from fastboot._data.coding import coded
+from fastboot._data.columns import Values, selected, widened
+from fastboot._data.containers import (
+    as_frame,
+    as_series,
+    check_indexes,
+    index_of,
+    library_of,
+    names_of,
+)
 from fastboot._data.labels import column_names
-from fastboot._data.samples import Data, FrameVariable, Sample, Variable, index_of, library_of
+from fastboot._data.samples import Data, FrameVariable, Sample, Variable
 from fastboot._typing import Array, Floats, Indices
 
 _MOST_LEVELS = 1000
@@ -41,11 +51,18 @@ def as_table(X: Any, without: Sequence[Any] = (), keep_text: bool = False) -> Va
             raise ValueError(f"`X` must be a frame or a matrix, not {X!r:.60}.")
         if matrix.ndim == 2 or (keep_text and not is_real(matrix)):
             return Variable(matrix, 0)
-        if getattr(X, "name", None) in (None, ""):
+        series = as_series(X)
+        if series is None or (series.name in (None, "") and not _is_categorical(series)):
             return Variable(matrix[:, None], 0)
-        frame = nw.from_native(X, series_only=True).to_frame()
+        frame = (series.alias("x0") if series.name in (None, "") else series).to_frame()
     kept = [i for i, name in enumerate(frame.columns) if name not in without]
-    return FrameVariable.of(widened(frame[:, kept]))
+    if not kept:  # a frame without columns forgets its rows
+        return Variable(np.empty((len(frame), 0)), 0)
+    return FrameVariable.of(widened(selected(frame, kept)))
+
+
+def _is_categorical(values: Values) -> bool:
+    return isinstance(values.dtype, nw.Categorical | nw.Enum)
 
 
 def read_model(X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = False) -> Data:
@@ -60,11 +77,7 @@ def read_model(X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = F
             f"`y` needs one value for each of {table.n_rows:,} rows, not {response.shape}."
         )
     index, own = index_of(X), None if named else index_of(y)
-    if index is not None and own is not None and not index.equals(own):
-        raise ValueError(
-            "`X` and `y` have different indexes. Align them first, or pass `.to_numpy()` to match "
-            "them by position."
-        )
+    check_indexes("`X` and `y`", index, own)
     sample = Sample(
         (table, Variable(response.ravel(), 0)),
         table.n_rows,
@@ -77,7 +90,9 @@ def read_model(X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = F
 
 def _columns(table: Variable) -> dict[Any, Any]:
     if isinstance(table, FrameVariable):
-        return {name: table.frame.get_column(name) for name in table.frame.columns}
+        if len(set(names := names_of(table.frame))) < len(names):
+            raise ValueError(f"`X` has two columns of one name, among {names!r:.200}.")
+        return dict(zip(names, table.columns(), strict=True))
     if isinstance(table, _Sparse):
         raise TypeError("Least squares needs a dense `X`; pass `X.toarray()`.")
     return dict(enumerate(np.atleast_2d(table.values.T)))
@@ -102,20 +117,22 @@ class Term:
     @classmethod
     def of(cls, column: Any, values: Any) -> "Term":
         name = f"x{column}" if isinstance(column, int) else str(column)
-        array = as_array(values)
-        if array.dtype.kind in "mMc":
-            raise TypeError(
-                f"The predictor {name} holds {array.dtype}; convert it to real numbers."
-            )
-        if is_real(array) and not isinstance(values.dtype, nw.Categorical | nw.Enum):
-            return cls(column, name)
-        levels = set(array[~is_missing(array)].tolist())
+        if not _is_categorical(values):
+            array = as_array(values)
+            if array.dtype.kind in "mMc":
+                raise TypeError(
+                    f"The predictor {name} holds {array.dtype}; convert it to real numbers."
+                )
+            if is_real(array):
+                return cls(column, name)
+        found = coded(values)
+        levels = tuple(found.labels[code] for code in found.order())
         if not 2 <= len(levels) <= _MOST_LEVELS:
             raise ValueError(
                 f"The predictor {name} is a factor with {len(levels):,} level(s), but needs 2 to "
                 f"{_MOST_LEVELS:,}. Drop it, or convert it to numbers."
             )
-        return cls(column, name, tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
+        return cls(column, name, levels)
 
     @property
     def names(self) -> list[str]:
@@ -123,16 +140,17 @@ class Term:
             return [self.name]
         return [f"{self.name}[{level}]" for level in self.levels[self.first :]]
 
-    def encode(self, values: Array) -> Array:
+    def encode(self, values: Values) -> Array:
         if self.levels is None:
-            if not is_real(values) or np.isinf(values).any():
+            array = as_array(values)
+            if not is_real(array) or np.isinf(array).any():
                 raise ValueError(f"The predictor {self.name} must hold finite numbers.")
-            return values[None]
-        missing, places = is_missing(values), {level: i for i, level in enumerate(self.levels)}
-        codes = np.array([places.get(value, -1) for value in values.tolist()])
-        if np.any(unknown := (codes < 0) & ~missing):
-            raise ValueError(f"The predictor {self.name} has a new level, {values[unknown][0]!r}.")
-        return np.where(missing, np.nan, codes == np.arange(self.first, len(places))[:, None])
+            return array[None]
+        found, places = coded(values), {level: i for i, level in enumerate(self.levels)}
+        if unknown := [label for label in found.labels if label not in places]:
+            raise ValueError(f"The predictor {self.name} has a new level, {unknown[0]!r}.")
+        codes = np.array([*map(places.get, found.labels), -1])[found.codes]
+        return np.where(codes < 0, np.nan, codes == np.arange(self.first, len(places))[:, None])
 
 
 @dataclass(frozen=True)
@@ -171,11 +189,11 @@ class Predictors:
     def matrix(self, table: Variable) -> Floats:
         """With a line for each coefficient. A frame is matched by name, an array by position."""
         available = _columns(table)
-        if not (self.by_name and isinstance(table, FrameVariable)):
+        if self.terms and not (self.by_name and isinstance(table, FrameVariable)):
             if len(available) != len(self.columns):
                 raise ValueError(f"`X` needs {len(self.columns)} column(s), not {len(available)}.")
             available = dict(zip(self.columns, available.values(), strict=True))
         if lacking := [term.column for term in self.terms if term.column not in available]:
             raise ValueError(f"`X` lacks the column(s) {lacking}.")
-        encoded = [term.encode(as_array(available[term.column])) for term in self.terms]
+        encoded = [term.encode(available[term.column]) for term in self.terms]
         return np.concatenate([np.ones((int(self.intercept), table.n_rows)), *encoded])

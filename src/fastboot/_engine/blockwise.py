@@ -4,6 +4,7 @@ An expression holds constants that come from the data, such as a centre. To give
 same ones, each is appended to a small shared pilot, and only the pilot's rows set them.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -55,6 +56,7 @@ def spaced(part: Data, count: int) -> Data:
 class Survey:
     sizes: list[int]  # of its blocks
     n_missing: int
+    n_omitted: int  # rows
     rows: Data | None
 
 
@@ -65,10 +67,10 @@ class Totals:
     by_group: Any  # each sum over each random group of rows
     sketches: list[list[Floats]]  # for each block, of each line of the quantiles
     witnesses: list[Data]
+    marks: list[Floats]  # for each block, to tell whether a later pass meets the same values
 
     def __add__(self, other: "Totals") -> "Totals":
-        witnesses = self.witnesses + other.witnesses
-        return Totals(self.by_group + other.by_group, self.sketches + other.sketches, witnesses)
+        return Totals(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,13 @@ class Worker:
     key: Key
     pilot: Data | None = None
     sizes: Sequence[Sequence[int]] = ()  # of each sample's blocks
+    marks: Sequence[Sequence[Floats]] = ()
 
     def _read(self, parts: Sequence[Any]) -> Iterator[tuple[Data, int]]:
         """Each block that has rows, and its number of missing values."""
         for block in blocks(parts):
-            data = self.subject.read(block, paired=True, axis=0)
-            (missing,) = data.missing()
+            data = self.subject.read_block(block)
+            (missing,), data = data.missing(), replace(data, reads=None)
             if self.omit and missing.any():
                 if (missing != missing.reshape(-1, missing.shape[-1])[0]).any():
                     raise ValueError(
@@ -97,9 +100,8 @@ class Worker:
     def survey(self, *parts: Any) -> list[Survey]:
         found = [(d.sizes[0], missing, spaced(d, PILOT_ROWS)) for d, missing in self._read(parts)]
         sizes, missing, rows = zip(*found, strict=True) if found else ((), (), ())
-        return [
-            Survey(list(sizes), sum(missing), spaced(joined(rows), PILOT_ROWS) if rows else None)
-        ]
+        pilot = spaced(joined(rows), PILOT_ROWS) if rows else None
+        return [Survey(list(sizes), sum(missing), len(parts[0]) - sum(sizes), pilot)]
 
     def take(self, wanted: list[Indices], *parts: Any) -> list[list[Data]]:
         """Several sets of this partition's rows."""
@@ -144,11 +146,11 @@ class Worker:
         return joined([block.subset([np.unique(np.concatenate(rows))])])
 
     def totals(self, sample: int, first_block: int, n_groups: int, *parts: Any) -> Totals:
-        total = Totals(0.0, [], [])
+        total = Totals(0.0, [], [], [])
         for number, (block, _) in enumerate(self._read(parts), first_block):
             found = self._lines(sample, block)
             if found is None:
-                total += Totals(0.0, [], [self._witnesses(sample, block)])
+                total += Totals(0.0, [], [self._witnesses(sample, block)], [])
                 continue
             groups = (sum(self.sizes[sample][:number]) + np.arange(block.sizes[0])) % n_groups
             np.random.default_rng([*self.key, sample, number]).shuffle(groups)
@@ -156,14 +158,27 @@ class Worker:
                 [np.bincount(groups, line, n_groups) for line in found[0]], (-1, n_groups)
             )
             ordered = (np.sort(line[~np.isnan(line)]) for line in found[1])
-            total += Totals(sums, [[np.append(x[::SKETCH_STEP], len(x)) for x in ordered]], [])
+            sketches = [np.append(x[::SKETCH_STEP], len(x)) for x in ordered]
+            total += Totals(sums, [sketches], [], [_mark(*found)])
         return total
 
-    def between(self, sample: int, brackets: Floats, *parts: Any) -> list[list[Floats]]:
+    def _same_lines(self, sample: int, number: int, block: Data) -> tuple[list[Array], list[Array]]:
+        found, sizes = self._lines(sample, block), self.sizes[sample][number : number + 1]
+        if (
+            found is None
+            or list(block.sizes) != list(sizes)
+            or not np.allclose(_mark(*found), self.marks[sample][number], rtol=1e-9, atol=0)
+        ):
+            raise ValueError("`data` changed between two passes over it; persist it first.")
+        return found
+
+    def between(
+        self, sample: int, first_block: int, brackets: Floats, *parts: Any
+    ) -> list[list[Floats]]:
         """For each block and line: how many values are not above its bracket, then those inside."""
         found = []
-        for block, _ in self._read(parts):
-            pairs = zip((self._lines(sample, block) or ([], []))[1], brackets, strict=True)
+        for number, (block, _) in enumerate(self._read(parts), first_block):
+            pairs = zip(self._same_lines(sample, number, block)[1], brackets, strict=True)
             found.append(
                 [np.append(np.sum(x <= low), x[(x > low) & (x < high)]) for x, (low, high) in pairs]
             )
@@ -173,9 +188,7 @@ class Worker:
         """Each sum under this partition's share of the draws."""
         total: Any = 0.0
         for number, (block, _) in enumerate(self._read(parts), first_block):
-            found, (n_rows,) = self._lines(sample, block), block.sizes
-            if found is None or n_rows != self.sizes[sample][number]:
-                raise ValueError("`data` changed between two passes over it; persist it first.")
+            found, (n_rows,) = self._same_lines(sample, number, block), block.sizes
             matrix = _core.zero_columns(len(found[0]), n_rows)
             for line, terms in zip(matrix, found[0], strict=True):
                 line[:n_rows] = terms
@@ -205,6 +218,10 @@ class Worker:
 
     def knowing(self, pilot: Data, sizes: Sequence[Sequence[int]]) -> "Worker":
         return replace(self, pilot=pilot, sizes=sizes)
+
+
+def _mark(sums: list[Array], ranked: list[Array]) -> Floats:
+    return np.array([np.abs(x).sum(where=np.isfinite(x), dtype=np.float64) for x in sums + ranked])
 
 
 def _summed(sampler: _core.Sampler, sums: _core.Sums, span: range) -> Floats:

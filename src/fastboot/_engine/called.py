@@ -1,6 +1,5 @@
 """Runs any Python callable on real resamples, a bounded batch at a time."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,10 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._data.arrays import as_array, is_real
-from fastboot._data.samples import Data, index_of
+from fastboot._data.arrays import as_array
+from fastboot._data.samples import Data, Sample, Variable
+from fastboot._engine.caller import Caller
+from fastboot._engine.copies import Apart, find_copies
 from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.task import RANGE_CELLS, Task
+from fastboot._engine.observed import ONE_SHAPE, Observed, each_lane, side_by_side
+from fastboot._engine.outputs import Layout
+from fastboot._engine.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Floats, Indices, Key
@@ -23,120 +26,145 @@ _SIMULATED_CELLS = 1 << 22
 
 @dataclass(frozen=True)
 class Called(Evaluator):
-    function: Callable[..., Any]
+    observed: Observed  # on the data that the call began with, which sets the outputs' labels
     data: Data
-    vectorized: bool
     batch: int | None = None
-    batch_first: bool = (
-        False  # SciPy's tests put the batch ahead of the lanes, and its bootstrap after
-    )
+    # SciPy's tests put the batch ahead of the lanes, and its bootstrap after.
+    batch_first: bool = False
     reason: str | None = None
-    observed: "Called | None" = None  # whose estimate this is, if `data` is only drawn from
     engine: str = "python"  # "native" for a function that is compiled and safe on any thread
-    weighted: bool = False  # it is given all of the data, and `weights`
+    only_drawn_from: bool = False  # the estimate is not that of `data`, but the observed one
+    on_trial: bool = False  # it only checks a compiled form, and needs no checks of its own
+    apart: tuple[Apart, ...] = ()  # for each member, how it is to see the copies of a unit
+    # If other groups have further labels: the layout of them all, and what those others are here.
+    widened: tuple[Layout, Floats] | None = None
 
     def on(self, data: Data) -> "Called":
-        return replace(self, data=data, observed=None)
+        return replace(self, data=data, only_drawn_from=False)
+
+    def detached(self) -> "Called":
+        data = self.data.copy()
+        observed = Observed(self.observed.caller, data)
+        vars(observed).update(vars(self.observed), data=data)
+        return replace(self, observed=observed, data=data)
 
     @property
-    def estimate(self) -> Floats:
-        return self._timed_estimate[0]
+    def _caller(self) -> Caller:
+        return self.observed.caller
 
     @property
-    def output_names(self) -> tuple[Any, ...] | None:
-        return self._timed_estimate[2]
+    def layout(self) -> Layout | None:
+        return self.widened[0] if self.widened else self.observed.layout
+
+    @property
+    def output_labels(self) -> tuple[tuple[Any, ...] | None, ...]:
+        return self.layout.labels if self.layout else ()
+
+    @property
+    def in_seconds(self) -> bool:
+        return self.observed.read.met_durations
 
     @cached_property
-    def _timed_estimate(self) -> tuple[Floats, int, tuple[Any, ...] | None]:
-        if self.observed:
-            return self.observed._timed_estimate
-        if self.weighted:
-            arguments = self._weighted_arguments(list(map(np.ones, self.data.sizes)))
-        else:
-            arguments = self._arguments(list(map(np.arange, self.data.sizes)))
-        began = time.perf_counter_ns()
-        indexes: list[Any] = []
-        value = self._call(arguments, indexes)
-        names = None if indexes[0] is None or len(indexes[0]) != len(value) else tuple(indexes[0])
-        return value, time.perf_counter_ns() - began, names
+    def estimate(self) -> Floats:
+        if self.only_drawn_from or self.data is self.observed.data:
+            return self._widen(self.observed.estimate)
+        rows = list(map(np.arange, self.data.sizes))
+        arguments = self._caller.with_even_weights(self.data, self.data.arguments())
+        return self._widen(self._call(rows, arguments))
 
-    def _arguments(self, rows: Sequence[Indices]) -> list[Any]:
-        pairs = zip(self.data.samples, rows, strict=True)
-        return [variable.take(each) for sample, each in pairs for variable in sample.variables]
+    def _widen(self, values: Floats) -> Floats:
+        own = self.observed.layout
+        if self.widened is None or own is None:
+            return values
+        (layout, absent), rest = self.widened, values.shape[len(own.shape) :]
+        wide = np.multiply.outer(absent, np.ones(rest))
+        wide[[layout.places[path] for path in own.paths]] = values.reshape(len(own.paths), *rest)
+        return wide.reshape(layout.shape + rest)
 
-    def _weighted_arguments(self, weights: Sequence[Floats]) -> list[Any]:
-        """All of the data, and then each sample's weights."""
-        lanes = self.data.lanes or ()
-        whole = self._arguments(list(map(np.arange, self.data.sizes)))
-        return whole + [np.tile(each, (*lanes, 1)) for each in weights]
-
-    def _call(self, arguments: Sequence[Any], indexes: list[Any] | None = None) -> Floats:
+    def _call(self, rows: Sequence[Indices], arguments: Sequence[Any]) -> Floats:
         """The statistic of one resample, or of a batch if it is vectorized."""
-
-        def call(*samples: Any, **options: Any) -> Floats:
-            if self.weighted:
-                samples, weights = (
-                    samples[: -len(self.data.samples)],
-                    samples[-len(self.data.samples) :],
-                )
-                options["weights"] = weights if weights[1:] else weights[0]
-            value = self.function(*samples, **options)
-            if indexes is not None:
-                if value is None:
-                    raise TypeError("`statistic` must return real numbers, but it returned None.")
-                indexes.append(index_of(value))
-            return as_numbers(value)
-
-        if self.vectorized:
-            return call(*arguments, axis=self.data.variables[0].axis)
-        lanes = () if self.data.lanes is None else arguments[0].shape[:-1]
-        if not lanes:
-            return call(*arguments)
-        joined = _joined([call(*(each[lane] for each in arguments)) for lane in np.ndindex(lanes)])
-        return joined.reshape(joined.shape[:-1] + lanes)
+        caller, data, observed = self._caller, self.data, self.observed
+        changes = [partial(each, rows) for each in self.apart]
+        lanes, values = caller.lanes_taken_singly(data), []
+        for i, own in enumerate(each_lane(arguments, lanes)):
+            n_batch_axes = caller.n_batch_axes(data, own)
+            entries = observed.read(caller(data, own, changes), n_batch_axes)
+            if entries.paths is None and observed.layout is None:
+                values.append(entries.values)
+                continue
+            lane = tuple(map(int, np.unravel_index(i, lanes))) if lanes else ()
+            vanishing = partial(observed.vanishing, data, rows, lane, self.apart)
+            has_rows = not (caller.weighted or n_batch_axes)
+            strict = data is observed.data
+            values.append(observed.aligned(entries, vanishing if has_rows else None, strict))
+        return side_by_side(values, lanes)
 
     def _call_batch(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> Floats:
         count = arguments[0].shape[-2]
-        if not self.batch_first:
-            return _checked(self._call(arguments), (*shape, count))
-        values = self._call([np.moveaxis(each, -2, 0) for each in arguments])
+        if not self.batch_first or self.observed.layout:
+            return _checked(self._call((), arguments), (*shape, count))
+        values = self._call((), [np.moveaxis(each, -2, 0) for each in arguments])
         return np.moveaxis(_checked(values, (count, *shape)), 0, -1)
 
-    def _task(
-        self,
-        drawn: Callable[[int, int], Sequence[Any]],
-        arguments: Callable[[Sequence[Any]], list[Any]],
-        rectangular: bool,
-    ) -> Task:
+    def _task(self, drawn: Callable[[int, int], Sequence[Any]], rectangular: bool) -> Task:
         """`drawn` gives, for each sample, the rows or weights of each replicate in a range."""
-        shape = self.estimate.shape
-        n_cells = sum(variable.n_cells for variable in self.data.variables)
-        batched = rectangular and self.vectorized and self.data.lanes is not None
+        shape, data = self.observed.estimate.shape, self.data
+        if data.lanes != self.observed.data.lanes:
+            shape = shape[: len(shape) - len(self.observed.data.lanes or ())] + (data.lanes or ())
+        n_cells = sum(variable.n_cells for variable in data.variables)
+        batched = rectangular and self._caller.vectorized and data.lanes is not None
         batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if batched else 1
+
+        def arguments(own: list[Any]) -> list[Any]:
+            if not self._caller.weighted:
+                return data.arguments(own)
+            return data.arguments() + [np.tile(each, (*(data.lanes or ()), 1)) for each in own]
 
         def prepare(start: int, stop: int) -> list[Any]:
             whole = drawn(start, stop)
             parts = (slice(i, i + batch) if batched else i for i in range(0, stop - start, batch))
-            return [arguments([each[part] for each in whole]) for part in parts]
+            return [(own, arguments(own)) for own in ([e[part] for e in whole] for part in parts)]
 
         def finish(prepared: list[Any]) -> Floats:
             if batched:
-                return np.concatenate([self._call_batch(each, shape) for each in prepared], axis=-1)
-            return _checked(_joined(list(map(self._call, prepared))), (*shape, len(prepared)))
+                batches = [self._call_batch(each, shape) for _, each in prepared]
+                return self._widen(np.concatenate(batches, axis=-1))
+            values = [self._call(*each) for each in prepared]
+            if odd := {each.shape for each in values} - {shape}:
+                values = [_given_up(each, shape, odd) for each in values]
+            return self._widen(side_by_side(values, (len(values),)))
 
-        cost = 3.0 * n_cells + self._timed_estimate[1] / batch
+        cost = 3.0 * n_cells + self.observed.nanoseconds / batch
         longest = max(1, RANGE_CELLS // n_cells)
+        finish = with_this_threads_settings(finish)
         return Task(prepare, finish, cost, longest, batch, thread_safe=self.engine == "native")
 
-    def replicates(self, draws: Sequence[Draw]) -> Task:
-        if not self.weighted:
-            rectangular = all(draw.size is not None for draw in draws)
-            return self._task(partial(drawn_rows, draws), self._arguments, rectangular)
+    def _seeing_copies(self, draws: Sequence[Draw | None], example: Sequence[Indices]) -> "Called":
+        """`example` is the rows of a typical resample."""
+        repeats = any(draw and draw.repeats for draw in draws)
+        units = [draw.unit_of_row if draw else None for draw in draws] if repeats else None
+        apart = tuple(
+            find_copies(self._caller.alone(member), self.observed.data, self.data, units, example)
+            for member in self._caller.members
+        )
+        return replace(self, apart=apart) if any(apart) else self
 
+    def _may_hold_labels(self, draws: Sequence[Draw]) -> bool:
+        clustered = any(draw.unit_of_row is not None for draw in draws)
+        return not self.on_trial and (
+            self.data.lanes is None or (clustered and not self.data.lanes)
+        )
+
+    def replicates(self, draws: Sequence[Draw]) -> Task:
         def weights(start: int, stop: int) -> list[Floats]:
             return [draw.row_counts(np.arange(start, stop)).astype(np.float64) for draw in draws]
 
-        return self._task(weights, self._weighted_arguments, rectangular=False)
+        if self._caller.weighted:
+            return self._task(weights, rectangular=False)
+        own = self
+        if self._may_hold_labels(draws):
+            own = self._seeing_copies(draws, [each[0] for each in drawn_rows(draws, 0, 1)])
+        return own._task(partial(drawn_rows, draws), all(draw.size is not None for draw in draws))
 
     def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
         """The statistic of samples from `sampler(size=(count, n))`, in a single lane."""
@@ -152,11 +180,15 @@ class Called(Evaluator):
                 raise ValueError(f"`rvs` returned shapes {shapes} when asked for sizes {sizes}.")
             return drawn
 
+        def values(drawn: list[Any]) -> Floats:
+            if self._caller.vectorized:
+                return self._call_batch(drawn, shape)
+            samples = tuple(Sample((Variable(each),)) for each in drawn)
+            return self.on(Data(samples, (len(drawn[0]),))).estimate  # a lane for each data set
+
         def finish(drawn: list[Any]) -> Floats:
-            # Unless it is vectorized, the data sets are taken one by one, as lanes are.
-            call = partial(self._call_batch, shape=shape) if self.vectorized else self._call
             firsts = range(0, len(drawn[0]), piece)
-            return np.concatenate([call([x[i : i + piece] for x in drawn]) for i in firsts], -1)
+            return np.concatenate([values([x[i : i + piece] for x in drawn]) for i in firsts], -1)
 
         # One batch to a range: what `rvs` is asked for must not depend on the threads.
         return Task(prepare, finish, 20.0 * n_cells, 1, batch, thread_safe=False, in_order=True)
@@ -169,24 +201,47 @@ class Called(Evaluator):
             drawn[sample] = draw.rows(deletions.units(start, stop))
             return drawn
 
-        return self._task(rows, self._arguments, draw.size is not None), deletions
+        own = self
+        # Within strata, a copy of one unit stands in for the unit that is left out.
+        if draw.strata and self._may_hold_labels([draw]):
+            draws = [draw if i == sample else None for i in range(len(self.data.samples))]
+            own = self._seeing_copies(draws, [each[0] for each in rows(1, 2)])
+        return own._task(rows, draw.size is not None), deletions
 
 
-def as_numbers(value: Any) -> Floats:
-    if isinstance(value, float):
-        return np.array(value)
-    array = as_array(value)  # None, which is what polars makes of no rows, becomes NaN
-    if not is_real(array):
-        raise TypeError(f"`statistic` must return real numbers, but it returned {value!r:.80}.")
-    return array.astype(np.float64)  # a copy, since the function may reuse its output
+def on_common_labels(evaluators: Sequence[Evaluator]) -> list[Evaluator]:
+    """Evaluators of several groups or columns, each with a place for every label of the others."""
+    parts = [each for each in evaluators if isinstance(each, Called) and each.observed.layout]
+    listings = [part.observed.layout.paths for part in parts if part.observed.layout]
+    if all(each == listings[0] for each in listings):
+        return list(evaluators)
+    layout = Layout.of(listings)
+
+    def widened(part: Called) -> Called:
+        assert part.observed.layout is not None
+        absent = np.full(len(layout.paths), np.nan)
+        undecided = layout.places.keys() - part.observed.layout.places.keys()
+        for other, paths in zip(parts, listings, strict=True):
+            if undecided.isdisjoint(paths) or part.data.lanes or other.data.lanes:
+                continue
+            zero = other.observed.vanishing(
+                part.data, list(map(np.arange, part.data.sizes)), (), ()
+            )
+            absent[
+                [layout.places[p] for p, z in zip(paths, zero, strict=True) if z and p in undecided]
+            ] = 0
+            undecided.difference_update(paths)
+        return replace(part, widened=(layout, absent))
+
+    done = {id(part): widened(part) for part in parts}
+    return [done.get(id(each), each) for each in evaluators]
 
 
-def _joined(values: list[Floats]) -> Floats:
-    """The values side by side, along a new last axis."""
-    shapes = {value.shape for value in values}
-    if len(shapes) > 1:
-        raise ValueError(f"`statistic` must always return one shape, but it returned {shapes}.")
-    return np.moveaxis(np.array(values), 0, -1)
+def _given_up(values: Floats, shape: tuple[int, ...], shapes: set[tuple[int, ...]]) -> Floats:
+    """A guard may return a single NaN in place of a vector."""
+    if values.shape != shape and (values.ndim or not np.isnan(values)):
+        raise ValueError(ONE_SHAPE.format({shape, *shapes}))
+    return np.broadcast_to(values, shape)
 
 
 def _checked(values: Floats, shape: tuple[int, ...]) -> Floats:

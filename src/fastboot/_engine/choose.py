@@ -1,67 +1,27 @@
 """Reads the data as a statistic needs it, and picks the engine that will run it."""
 
-import copy
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-from scipy import LowLevelCallable
-
 from fastboot._compiler.compile import Compiler
 from fastboot._data.arrays import is_real
-from fastboot._data.samples import Data, read_data
-from fastboot._engine.called import Called, as_numbers
+from fastboot._data.containers import as_frame
+from fastboot._data.reading import read_data, samples_in
+from fastboot._data.samples import Data
+from fastboot._engine.called import Called
+from fastboot._engine.caller import Caller, Member
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.low_level import LowLevel
 from fastboot._engine.native import Native
+from fastboot._engine.observed import Observed
+from fastboot._engine.reads import Reads
 from fastboot._engine.verify import verify
-from fastboot._statistics.builtin import Statistic, is_extreme, is_of_pairs, recognise
+from fastboot._engine.whole_rows import SPELLINGS, chosen_reading
+from fastboot._statistics.builtin import is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked, unless
-from fastboot._typing import Floats
-
-
-@dataclass(frozen=True)
-class _Member:
-    """One callable: the statistic, or an entry of a dict of them."""
-
-    function: Callable[..., Any]
-    name: str
-    builtin: Statistic | None
-    vectorized: bool
-
-    @classmethod
-    def of(cls, function: Any, vectorized: bool | None) -> "_Member":
-        if type(function).__name__ == "CFunc":  # Numba's
-            function = LowLevelCallable(function.ctypes)
-        if isinstance(function, LowLevelCallable):
-            return cls(LowLevel(function), "statistic", None, True)
-        if not callable(function):
-            raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")
-        builtin = recognise(function)
-        if vectorized is None:
-            vectorized = builtin is not None or "axis" in _parameters(function)
-        named = function.func if isinstance(function, partial) else function
-        name = builtin.name if builtin else getattr(named, "__name__", "")
-        return cls(
-            function, name if builtin or name.isidentifier() else "statistic", builtin, vectorized
-        )
-
-    @property
-    def takes_weights(self) -> bool:
-        """A built-in is weighted in the kernel, whatever its parameters."""
-        parameter = None if self.builtin else _parameters(self.function).get("weights")
-        # Weights of the user's own must not be overwritten.
-        return parameter is not None and any(
-            parameter.default is e for e in (None, parameter.empty)
-        )
-
-    @property
-    def by_column(self) -> bool:
-        return self.vectorized or self.builtin is not None
 
 
 class Subject:
@@ -73,30 +33,65 @@ class Subject:
         vectorized: bool | None,
         batch: int | None = None,
         batch_first: bool = False,
+        whole_rows: bool | None = None,
     ) -> None:
+        self.whole_rows = whole_rows
         self.function = statistic
         self.keys = tuple(statistic) if isinstance(statistic, Mapping) else None
         if self.keys == ():
             raise ValueError("`statistic` is an empty dict.")
         functions = statistic.values() if self.keys else [statistic]
-        self.members = [_Member.of(function, vectorized) for function in functions]
+        self.members = tuple(Member.of(function, vectorized) for function in functions)
         self.name = "statistic" if self.keys else self.members[0].name
         self.batch = batch
         self.batch_first = batch_first and not self.keys
         self.weighted_by: Any = None  # the scheme, if it gives weights in place of rows
         self.obstacle: str | None = None  # set when a compiled run has had to be given up
 
+    @property
+    def caller(self) -> Caller:
+        weighted = self.weighted_by is not None and all(e.takes_weights for e in self.members)
+        return Caller(self.members, self.keys, weighted)
+
     def read(
-        self, data: Any, *, paired: bool, axis: int, label_columns: Sequence[Any] = ()
+        self,
+        data: Any,
+        *,
+        paired: bool,
+        axis: int,
+        label_columns: Sequence[Any] = (),
+        exchanged: bool = False,
+        omit: bool = False,
     ) -> Data:
-        by_column = {member.by_column for member in self.members}
-        read = read_data(data, paired, axis, False in by_column, label_columns)
-        if len(by_column) > 1 and any(each.frame is not None for each in read.samples):
-            raise ValueError(
-                "Some entries of `statistic` work column by column and others take the whole "
-                "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."
-            )
-        return read
+        """`exchanged` says that rows will move between the samples."""
+        given = samples_in(data, matrix_is_rows=bool(self.whole_rows))
+        read = partial(read_data, given, paired, axis, label_columns=label_columns)
+        if self.whole_rows is not None or axis != 0:
+            return self.knowing_reads(read(bool(self.whole_rows)), exchanged)
+        chosen = chosen_reading(self.caller, given, read, label_columns, omit)
+        return self.knowing_reads(chosen, exchanged)
+
+    def read_block(self, block: Sequence[Any]) -> Data:
+        """Every block of partitioned data must be read alike, so nothing is tried on it."""
+        whole = self.whole_rows
+        if whole is None:
+            by_column = all(member.by_column for member in self.members)
+            whole = not by_column and any(as_frame(each) is not None for each in block)
+        return self.knowing_reads(read_data(block, True, 0, whole), by_name=True)
+
+    def refuse_other_reading(self, pilot: Data) -> None:
+        """For partitioned frames, which `read_block` has taken whole."""
+        if pilot.lanes is None and self.whole_rows is None:
+            paired = len(pilot.samples) == 1
+            if self.read(pilot.arguments(), paired=paired, axis=0).lanes is not None:
+                raise ValueError(f"The `statistic` fails on a whole frame. {SPELLINGS}")
+
+    def knowing_reads(self, data: Data, exchanged: bool = False, by_name: bool = False) -> Data:
+        """Only rows of several columns can have one that goes unread, and only by a callable."""
+        is_wide = data.lanes is None or len(data.variables) > len(data.samples)
+        if not is_wide or any(member.builtin for member in self.members):
+            return data
+        return replace(data, reads=Reads(self.caller, data, exchanged, by_name))
 
     def check(self, data: Data, to_pair: str | None) -> None:
         """`to_pair` is the argument that would keep pairs together, if they need to be."""
@@ -128,7 +123,7 @@ class Subject:
             return self._evaluator(data)
         takers = [member.takes_weights for member in self.members]
         if all(takers):
-            return replace(self.called(data, "it takes weights"), weighted=True)
+            return self._checked(data, "it takes weights")
         evaluator = self._evaluator(data)
         if any(takers) or isinstance(evaluator, Called):
             why = f" This one is not compiled, since {evaluator.reason}." * bool(evaluator.reason)
@@ -140,30 +135,32 @@ class Subject:
 
     def _evaluator(self, data: Data) -> Evaluator:
         if any(isinstance(member.function, LowLevel) for member in self.members):
-            return self.called(data, "it has a LowLevelCallable among its entries")
+            return self._checked(data, "it has a LowLevelCallable among its entries")
         if self.obstacle:
-            return self.called(data, self.obstacle)
+            return self._checked(data, self.obstacle)
         try:
             native = Native(self.express, data)
             if not all(member.builtin for member in self.members):
-                verify(native, replace(self.called(data, None), batch=None))
+                verify(native, replace(self.called(data, None), batch=None, on_trial=True))
         except NotCompiled as obstacle:
-            return self.called(data, str(obstacle))
+            return self._checked(data, str(obstacle))
         return native
 
+    def _checked(self, data: Data, reason: str) -> Called:
+        called = self.called(data, reason)
+        called.observed.refuse_order_of_rows()
+        return called
+
     def called(self, data: Data, reason: str | None) -> Called:
-        first = self.members[0]
-        if self.keys:
-            vectorized = all(member.vectorized for member in self.members)
-            return Called(self._call_all, data, vectorized, self.batch, False, reason)
-        if isinstance(first.function, LowLevel):
-            return Called(first.function, data, True, self.batch, False, engine="native")
-        return Called(first.function, data, first.vectorized, self.batch, self.batch_first, reason)
+        observed = Observed(self.caller, data)
+        if not self.keys and isinstance(self.members[0].function, LowLevel):
+            return Called(observed, data, self.batch, engine="native")
+        return Called(observed, data, self.batch, self.batch_first, reason)
 
     def drawing_from(self, observed: Evaluator, source: Data) -> Evaluator:
         """An evaluator for resamples of `source`, which a plain callable never sees whole."""
         if isinstance(observed, Called):
-            return replace(observed, data=source, observed=observed)
+            return replace(observed, data=source, only_drawn_from=True)
         return observed.on(source)
 
     def express(self, data: Data) -> Expression:
@@ -184,17 +181,6 @@ class Subject:
         except RecursionError:
             raise NotCompiled("it takes too many steps") from None
 
-    def _call_all(self, *samples: Any, axis: int = -1, **weights: Any) -> Floats:
-        values = []
-        for member in self.members:
-            own = map(copy.copy, samples)  # one entry may change what the next is given
-            options = copy.deepcopy(weights) | ({"axis": axis} if member.vectorized else {})
-            values.append(member.function(*own, **options))
-        arrays = list(map(as_numbers, values))
-        if len({array.shape for array in arrays}) > 1:
-            raise ValueError("The entries of `statistic` must all return one shape.")
-        return np.stack(arrays)
-
 
 def _shape(node: Any) -> tuple[int, ...]:
     """The shape of a vector of statistics."""
@@ -204,17 +190,12 @@ def _shape(node: Any) -> tuple[int, ...]:
     return (len(node.arguments), *_shape(node.arguments[0])) if function is stacked else ()
 
 
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:  # some built-in functions have no signature
-        return {}
-
-
 def _columns(data: Data, name: str) -> list[Column]:
     if data.lanes is None:
-        raise NotCompiled("the samples' shapes do not broadcast")
+        raise NotCompiled("it takes whole rows")
     for variable in data.variables:
+        if variable.values.dtype.kind == "m":
+            raise NotCompiled("the data holds durations")
         if not is_real(variable.values):
             raise TypeError(
                 f"The `statistic` {name} needs real numbers, but `data` holds "

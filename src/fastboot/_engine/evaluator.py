@@ -32,9 +32,14 @@ class Evaluator:
     batch: int | None = None  # the resamples that a callable must receive at a time
 
     @property
-    def output_names(self) -> tuple[Any, ...] | None:
-        """The index of a statistic that returns a Series."""
-        return None
+    def output_labels(self) -> tuple[tuple[Any, ...] | None, ...]:
+        """For the first axes of the estimate, the labels that the statistic returns, or None."""
+        return ()
+
+    @property
+    def in_seconds(self) -> bool:
+        """Whether the statistic returns durations."""
+        return False
 
     @property
     def of_pairs(self) -> bool:
@@ -58,6 +63,14 @@ class Evaluator:
     def on(self, data: Data) -> "Evaluator":
         """The same statistic on other data."""
         raise NotImplementedError
+
+    def detached(self) -> "Evaluator":
+        """On a copy of the data, which the user may change before it is next needed."""
+        return self.on(self.data.copy())
+
+    def in_slices(self) -> Iterable[tuple[Any, "Evaluator"]]:
+        """A few outputs at a time, if the jackknife values of them all would dwarf the data."""
+        return [(..., self)]
 
     def subsets(self, wanted: list[list[Indices]]) -> Iterable["Evaluator"]:
         """The same statistic on each of several sets of rows."""

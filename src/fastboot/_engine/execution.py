@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 import threading
 import time
 from dataclasses import dataclass, replace
@@ -93,13 +94,14 @@ class _Progress:
             self.done += count
             if self.bar is not None:
                 self.bar.update(count)
-            elif time.monotonic() >= self.due:
-                from tqdm.auto import tqdm
+            elif time.monotonic() >= self.due and sys.stderr is not None:
+                from tqdm import tqdm  # as text, which needs no widgets in a notebook
 
+                in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
                 self.bar = tqdm(
                     total=self.total,
                     initial=self.done,
                     unit=" resamples",
                     leave=self.forced,
-                    disable=False if self.forced else None,
+                    disable=False if self.forced or in_notebook else None,
                 )

@@ -7,10 +7,12 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.arrays import as_array, is_real
+from fastboot._data.coding import coded
+from fastboot._data.containers import as_frame
 from fastboot._data.predictors import Predictors
 from fastboot._data.samples import Data
 from fastboot._engine.least_squares import Refits, fit_of
-from fastboot._engine.task import Task, stop_if_abandoned
+from fastboot._engine.task import Task, stop_if_abandoned, with_this_threads_settings
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Key
 
@@ -30,7 +32,8 @@ class Learner:
         self.table, self.needs = data.variables[0], needs
         self.y = self.given = data.variables[1].values
         if needs != "values":
-            self.classes, self.y = np.unique(self.y, return_inverse=True)
+            self.classes, codes = np.unique(self.y, return_inverse=True)
+            self.y = self.given if needs == "chances" else codes
             if needs == "scores" and len(self.classes) != 2:
                 raise ValueError(
                     f"This `loss` needs two classes in `y`, not {len(self.classes):,}."
@@ -65,7 +68,7 @@ class Learner:
 
     def _from_values(self, values: Array) -> Array:
         """A regression of 0 and 1 estimates a probability."""
-        if self.needs in ("values", "scores"):
+        if self.needs in ("values", "scores", "chances"):
             return values
         if not is_real(self.classes) or self.classes.tolist() != [0, 1]:
             raise ValueError("This `loss` needs a classifier, or a regression of 0 and 1.")
@@ -134,27 +137,45 @@ class CalledLearner(Learner):
         super().__init__(data, needs)
         self.model, self.classifies = model, is_classifier(model)
         self.key = key
-        self.unseeded = [
-            k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
-        ]
+        settings = model.get_params()
+        self.unseeded = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
+        # A precomputed kernel or distance has a column for each row as given.
+        (sample,), self.own_columns = data.samples, None
+        is_precomputed = any(isinstance(v, str) and v == "precomputed" for v in settings.values())
+        if is_precomputed and self.table.take(np.arange(1)).shape[1:] == (sample.n_given,):
+            self.own_columns = np.arange(len(self.y)) if sample.rows is None else sample.rows
+        self._predictions = with_this_threads_settings(self._fit_and_predict)
         self.cost = 2e6 + 20.0 * self.table.n_cells
 
-    def _predictions(self, rows: Array, rng: np.random.Generator) -> Array:
+    def _predictors(self, rows: Array, fitted: Array) -> Any:
+        X = self.table.take(rows)
+        if self.own_columns is None:
+            return X
+        return (X if as_frame(X) is None else as_array(X))[:, self.own_columns[fitted]]
+
+    def _fit_and_predict(self, rows: Array, rng: np.random.Generator) -> Array:
         from sklearn.base import clone
 
         model = clone(self.model)
         model.set_params(**{name: int(rng.integers(2**32)) for name in self.unseeded})
-        model.fit(self.table.take(rows), self.given[rows])
-        X = self.table.take(np.arange(len(self.y)))
+        model.fit(self._predictors(rows, rows), self.given[rows])
+        X = self._predictors(np.arange(len(self.y)), rows)
         if self.needs == "values" or not self.classifies:
             return self._from_values(as_array(model.predict(X)).reshape(len(self.y)))
         if self.needs == "classes":
-            return np.searchsorted(self.classes, model.predict(X))
-        if self.needs == "scores" and hasattr(model, "decision_function"):
+            return self._codes(model.predict(X))
+        only_ranks = self.needs == "chances" and not hasattr(model, "predict_proba")
+        if (self.needs == "scores" or only_ranks) and hasattr(model, "decision_function"):
             return model.decision_function(X)
         probabilities = np.zeros((len(self.y), len(self.classes)))
         probabilities[:, np.searchsorted(self.classes, model.classes_)] = model.predict_proba(X)
-        return probabilities[:, 1] if self.needs == "scores" else probabilities
+        is_binary = self.needs != "probabilities" and len(self.classes) == 2
+        return probabilities[:, 1] if is_binary else probabilities
+
+    def _codes(self, labels: Array) -> Array:
+        """A label that is no class, such as one for outliers, is -1 and always wrong."""
+        found, places = coded(labels), {label: i for i, label in enumerate(self.classes.tolist())}
+        return np.array([*(places.get(label, -1) for label in found.labels), -1])[found.codes]
 
     def predicted(self) -> Array:
         return self._predictions(np.arange(len(self.y)), np.random.default_rng(self.key))

@@ -1,13 +1,14 @@
 """A least-squares fit under counts: sums of cross products, and a small solve for each."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.arrays import is_real
+from fastboot._data.arrays import is_missing, is_real
 from fastboot._data.predictors import Predictors
 from fastboot._data.samples import Data
 from fastboot._engine.evaluator import Evaluator, Studentized
@@ -17,10 +18,11 @@ from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Sum
 from fastboot._statistics.linear import Fit, combined
-from fastboot._typing import Floats, Key
+from fastboot._typing import Array, Floats, Key
 
 # In the orthonormal basis a pivot is near 1. Below this, a replicate is refitted from its rows.
 _LEAST_PIVOT = 1e-5
+_JACKKNIFE_CELLS = 1 << 19
 # With more coefficients, and past this many cells, products are not kept for every row.
 _NARROW = 12
 _PRODUCT_CELLS = 1 << 23
@@ -29,11 +31,25 @@ _PRODUCT_CELLS = 1 << 23
 def fit_of(data: Data, predictors: Predictors) -> Fit:
     table, response = data.variables
     y = response.values
-    if not is_real(y) or np.isinf(y).any():
+    if not is_real(y):
+        raise ValueError(f"Least squares needs `y` to hold numbers, but it holds {_odd_cell(y)}.")
+    if np.isinf(y).any():
         raise ValueError("Least squares needs `y` to hold finite numbers.")
     return Fit(
         predictors.matrix(table), y.astype(np.float64), predictors.names, predictors.intercept
     )
+
+
+def _odd_cell(values: Array) -> str:
+    """What keeps a column from being numbers."""
+    if values.dtype.kind not in "OU":
+        return str(values.dtype)
+    for cell in values[~is_missing(values)].tolist():
+        try:
+            float(cell)
+        except (TypeError, ValueError):
+            return f"text or other objects, such as {cell!r:.40}"
+    return "them as text"
 
 
 class Solved(NamedTuple):
@@ -101,6 +117,14 @@ class Coefficients(Evaluator):
     def on(self, data: Data) -> "Coefficients":
         return Coefficients(data, self.predictors, self.contrasts)
 
+    def in_slices(self) -> Iterator[tuple[slice, "Coefficients"]]:
+        step = max(len(self.fit.inner), _JACKKNIFE_CELLS // len(self.fit.residuals))
+        for where in (slice(i, i + step) for i in range(0, len(self.contrasts), step)):
+            part = copy.copy(self)
+            for name in ("contrasts", "weights", "constants", "sizes", "loadings"):
+                setattr(part, name, getattr(self, name)[where])
+            yield where, part
+
     def _of(self, solved: Solved) -> Floats:
         """In a singular resample, only the estimates that it leaves open are undefined."""
         values = combined(self.weights, solved.inner) + self.constants[:, None]
@@ -153,10 +177,12 @@ class Coefficients(Evaluator):
                 scores = own - basis * combined(shifts.T, basis)[:, None]
             else:
                 scores = own - combined(shifts.T, grams.reshape(p, -1)).reshape(len(span), p, -1)
-            effects = (self.loadings @ np.linalg.pinv(gram, 1e-13, hermitian=True)) @ scores
-            variances = [draw.spread(each, np.array(span)) for each in effects.swapaxes(0, 1)]
+            pulls = self.loadings @ np.linalg.pinv(gram, 1e-13, hermitian=True)
+            effects = ((pulls[:, i, None] @ scores)[:, 0] for i in range(len(self.loadings)))
+            variances = [draw.spread(each, np.array(span)) for each in effects]
             return np.stack([self._of(solved), self.sizes[:, None] * np.sqrt(variances)])
 
         cells = draw.n_units * max(p, len(self.weights))
         task = Task(range, finish, refits.cost + 20.0 * cells, max(1, RANGE_CELLS // cells))
-        return Studentized(task, self.sizes * np.sqrt(draw.spread(self.loadings @ own, None)))
+        observed = [draw.spread(loading @ own, None) for loading in self.loadings]
+        return Studentized(task, self.sizes * np.sqrt(observed))

@@ -12,7 +12,7 @@ from fastboot._typing import Array, Floats
 _SIZE = r"intptr_t|npy_intp|Py_ssize_t|ssize_t|ptrdiff_t|int64_t|long long" + "|long" * (
     np.dtype("long").itemsize == np.dtype(np.intp).itemsize
 )
-_SAMPLE = rf"(?:const )?double \*, (?:{_SIZE})"
+_SAMPLE = rf"(?:const double|double const|double) \*, (?:{_SIZE})"
 _SIGNATURE = re.compile(rf"double \({_SAMPLE}(?P<second>, {_SAMPLE})?(?P<user_data>, void \*)?\)")
 
 

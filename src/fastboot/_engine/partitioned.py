@@ -4,12 +4,13 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastboot._data.partitions import Partitions
+from fastboot._data.partitions import NeedsMemory, Partitions
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._engine.blockwise import (
     PILOT_ROWS,
@@ -87,7 +88,7 @@ class Partitioned(Evaluator):
     def local(self) -> Evaluator:
         """The statistic of the pilot."""
         with warnings.catch_warnings(action="ignore"):  # they would be about the pilot alone
-            evaluator = self.subject.evaluator(self.data)
+            evaluator = self.subject.evaluator(self.subject.knowing_reads(self.data))
         self.engine, self.reason = evaluator.engine, evaluator.reason
         return evaluator
 
@@ -95,8 +96,8 @@ class Partitioned(Evaluator):
         return self.local.on(data)
 
     @property
-    def output_names(self) -> tuple[Any, ...] | None:
-        return self.local.output_names
+    def output_labels(self) -> tuple[tuple[Any, ...] | None, ...]:
+        return self.local.output_labels
 
     @property
     def of_pairs(self) -> bool:
@@ -119,7 +120,7 @@ class Partitioned(Evaluator):
     def require_sums(self) -> None:
         if not self._is_made_of(Sum, Size):
             why = f" This one is not compiled, since {self.reason}." * bool(self.reason)
-            raise ValueError(
+            raise NeedsMemory(
                 "On a Dask collection or a large memory map, the ordinary bootstrap needs a "
                 f"`statistic` made of sums and moments.{why} {_ADVICE}"
             )
@@ -138,6 +139,7 @@ class Partitioned(Evaluator):
             ]
             totals = self._pass(self.worker.totals, rounds)
             if not any(each.witnesses for each in totals):
+                self.worker = replace(self.worker, marks=[each.marks for each in totals])
                 return self.subject.express(self.data), totals
             pairs = zip(self.data.samples, totals, strict=True)
             self.data = self.data.of(
@@ -181,7 +183,8 @@ class Partitioned(Evaluator):
             wanted.append(ranks)
         if not owners:
             return {}
-        jobs = [((sample, np.array(brackets)), parts) for *_, parts in self._filled(sample)]
+        bounds = np.array(brackets)
+        jobs = [((sample, block, bounds), parts) for block, *_, parts in self._filled(sample)]
         found = zip(*self._pass(self.worker.between, [jobs])[0], strict=True)
         pairs = []
         for ranks, (low, high), blocks in zip(wanted, brackets, found, strict=True):
@@ -232,7 +235,7 @@ class Partitioned(Evaluator):
         )
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
-        raise ValueError("`method='studentized'` needs the data in memory; use the default, BCa.")
+        raise NeedsMemory("`method='studentized'` needs the data in memory; use the default, BCa.")
 
     def subsets(self, wanted: list[list[Indices]]) -> list[Evaluator]:
         rounds: list[list[Job]] = [

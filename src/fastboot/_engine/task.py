@@ -1,16 +1,18 @@
 """A task computes any range of replicates; this cuts a run into such ranges."""
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._typing import Floats
 
+T = TypeVar("T")
 Consumer = Callable[[int, int, Floats], None]
 
 # In nanoseconds. A range is long enough to hide its overhead, and short enough for Ctrl-C.
@@ -70,6 +72,21 @@ def spans(task: Task, start: int, stop: int, n_threads: int) -> Iterator[tuple[i
         length = -(-length // task.multiple) * task.multiple
         yield start, min(start + length, stop)
         start += length
+
+
+def with_this_threads_settings(function: Callable[..., T]) -> Callable[..., T]:
+    """scikit-learn keeps its configuration by thread; carry it to wherever `function` runs."""
+    if "sklearn" not in sys.modules:
+        return function
+    settings = sys.modules["sklearn"].get_config()
+
+    def configured(*arguments: Any) -> T:
+        from sklearn import config_context
+
+        with config_context(**settings):
+            return function(*arguments)
+
+    return configured
 
 
 class Abandoned(Exception):

@@ -9,7 +9,7 @@ from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.native import Native
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._statistics.expression import NotCompiled
-from fastboot._typing import Floats
+from fastboot._typing import Array, Floats
 
 _KEY = (0, 0)
 _RESAMPLES = 2
@@ -36,11 +36,17 @@ def verify(native: Native, called: Evaluator) -> None:
             theirs = probe(called)
     except Exception as error:
         raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
-    if ours.shape == theirs.shape:
-        # A value near 0 carries the rounding error of the others, and of the data.
-        sizes = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(axis=-1, keepdims=True)
-        pilots = (np.abs(each[..., :_PILOT], dtype=float) for each in native.data.numbers())
-        level = max((each.max(where=np.isfinite(each), initial=0) for each in pilots), default=0)
-        if np.allclose(ours, theirs, rtol=0, atol=1e-9 * sizes + 1e-13 * level, equal_nan=True):
-            return
-    raise NotCompiled("its compiled form gave other values in a trial")
+    if ours.shape != theirs.shape or not (
+        _close(ours, theirs, []) or _close(ours, theirs, native.data.numbers())
+    ):
+        raise NotCompiled("its compiled form gave other values in a trial")
+
+
+def _close(ours: Floats, theirs: Floats, data: list[Array]) -> bool:
+    """A value near 0 carries the rounding error of the others, and of the data."""
+    sizes = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(axis=-1, keepdims=True)
+    pilots = (np.abs(each[..., :_PILOT], dtype=float) for each in data)
+    level = max((each.max(where=np.isfinite(each), initial=0) for each in pilots), default=0)
+    # However large the data, the statistic may have other units, and must still be checked.
+    carried = np.minimum(1e-13 * level, np.maximum(1e-3 * sizes, 1e-9))
+    return np.allclose(ours, theirs, rtol=0, atol=1e-9 * sizes + carried, equal_nan=True)

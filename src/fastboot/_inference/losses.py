@@ -1,5 +1,7 @@
 """Losses of predictions, each with its value when predictions and outcomes are unrelated."""
 
+import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from fastboot._inference import options
+from fastboot._statistics.builtin import metrics_used
 from fastboot._typing import Array, Floats
 
 _PAIRINGS = 200  # of outcomes with other rows' predictions, where there is no formula
 _LEAST_PROBABILITY = 1e-15
+_OF_SCORES = {"auc", "roc_auc_score", "roc_curve", "average_precision_score", "det_curve"}
+_OF_SCORES |= {"precision_recall_curve", "top_k_accuracy_score", "log_loss", "brier_score_loss"}
+_OF_SCORES |= {"d2_log_loss_score", "d2_brier_score"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,8 @@ class Loss:
     """`of(y, predicted)` gives a loss for each row, or one for the whole set.
 
     `needs` is "values", or where `y` numbers the classes, "classes", "probabilities" or "scores".
+    A user's loss may need "chances": `y` as given, and the probabilities as scikit-learn's metrics
+    take them.
     """
 
     name: str
@@ -92,11 +100,30 @@ LOSSES = {
 
 
 def loss_for(given: Any) -> Loss:
-    if callable(given):
-        name = getattr(given, "__name__", "")
-        # It gets copies, which it may change.
-        return Loss(
-            name if name.isidentifier() else "custom", lambda y, p: given(y.copy(), p.copy())
-        )
-    name = given.replace(" ", "") if isinstance(given, str) else given
-    return LOSSES[options.choice("loss", name, LOSSES)]
+    if not callable(given):
+        name = given.replace(" ", "") if isinstance(given, str) else given
+        return LOSSES[options.choice("loss", name, LOSSES)]
+    name = getattr(given, "__name__", "")
+    name = name if name.isidentifier() else "custom"
+
+    def of_copies(y: Array, predicted: Array) -> Any:  # which it may change
+        return given(y.copy(), predicted.copy())
+
+    def of_chances(y: Array, chances: Array) -> Any:
+        try:
+            return of_copies(y, chances)
+        except ValueError:
+            if len(np.unique(y)) < (chances.shape[1] if chances.ndim > 1 else 2):
+                return np.nan  # these rows lack a class
+            raise
+
+    return Loss(name, of_chances, "chances") if _takes_scores(given) else Loss(name, of_copies)
+
+
+def _takes_scores(loss: Callable[..., Any]) -> bool:
+    """Going by the metrics that it uses, or by the name of its second parameter."""
+    try:
+        second = [*inspect.signature(loss).parameters][1:2]
+    except ValueError:  # some built-in functions have no signature
+        second = []
+    return bool(metrics_used(loss) & _OF_SCORES or re.search("prob|score|chance", "".join(second)))

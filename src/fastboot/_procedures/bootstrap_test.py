@@ -21,7 +21,7 @@ def bootstrap_test(
     *,
     null: str = "shift",
     value: float = 0,
-    alternative: str = "two-sided",
+    alternative: str | None = None,
     n_resamples: float = 9999,
     paired: bool = False,
     axis: int = 0,
@@ -29,6 +29,7 @@ def bootstrap_test(
     batch: int | None = None,
     rng: Seed = None,
     random_state: Any = None,
+    whole_rows: bool | None = None,
     nan_policy: str = "propagate",
     workers: Any = None,
     progress: bool | None = None,
@@ -47,9 +48,12 @@ def bootstrap_test(
         rows (algorithm 16.1), or from the first or second sample.
     value : float, default 0
         The null value, for ``"shift"``. With a t statistic, that of the difference of means.
-    alternative : {"two-sided", "less", "greater"}
-        Two-sided is twice the smaller tail.
-    n_resamples, paired, axis, vectorized, batch, rng, random_state, nan_policy, workers, progress
+    alternative : {"two-sided", "less", "greater"}, optional
+        By default two-sided, which is twice the smaller tail, but ``"greater"`` for
+        `fastboot.stat.f_oneway`, which has no sign.
+    n_resamples, paired, axis, vectorized, batch, rng, random_state, whole_rows, nan_policy
+        As in `bootstrap`.
+    workers, progress
         As in `bootstrap`.
 
     Returns
@@ -65,7 +69,6 @@ def bootstrap_test(
     0.1
     """
     null = options.choice("null", null, ("shift", "pooled", "first", "second"))
-    alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"`value` must be one finite number, not {value!r}.")
     problem = Problem.read(
@@ -74,9 +77,12 @@ def bootstrap_test(
         paired=paired,
         axis=axis,
         vectorized=vectorized,
+        whole_rows=whole_rows,
         nan_policy=nan_policy,
         batch=batch,
+        exchanged=null != "shift",
     )
+    alternative = arguments.alternative(alternative, problem.subject)
     if null == "shift":
         problem.subject.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
     elif len(problem.data.samples) < 2 or value != 0:

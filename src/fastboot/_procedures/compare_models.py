@@ -11,14 +11,15 @@ from fastboot._engine.choose import Subject
 from fastboot._engine.learners import Learner, LinearLearner
 from fastboot._inference import intervals, options
 from fastboot._inference.distribution import Distribution
-from fastboot._inference.validation import METHODS
+from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate
 from fastboot._procedures import arguments
 from fastboot._procedures.models import chosen_loss
+from fastboot._procedures.problem import rows_used
 from fastboot._procedures.resampling import Resampling
-from fastboot._procedures.validation import Splits, Validation
+from fastboot._procedures.validation import Splits, Validation, chosen_method
 from fastboot._results.base import frozen
 from fastboot._results.bootstrap import as_interval
-from fastboot._results.table import Labels
+from fastboot._results.labels import Labels
 from fastboot._results.validation import ModelComparison
 from fastboot._typing import Floats, Seed
 
@@ -30,7 +31,7 @@ def compare_models(
     X: Any,
     y: Any,
     *,
-    method: str = ".632+",
+    method: str | None = None,
     loss: Any = None,
     n_resamples: float = 200,
     folds: Any = 10,
@@ -48,8 +49,9 @@ def compare_models(
     ----------
     models : dict
         Names, and for each a `LeastSquares` or a scikit-learn estimator.
-    method : str, default ".632+"
-        The estimate that picks the best model, and that the differences refer to.
+    method : str, optional
+        The estimate that picks the best model, and that the differences refer to. By default
+        ``".632+"``, or ``"k-fold"`` if a model tunes itself; its bootstrap errors are then NaN.
     confidence_level : float, default 0.95
     X, y, loss, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
         As in `prediction_error`.
@@ -71,7 +73,7 @@ def compare_models(
     >>> fb.compare_models(models, X, X[:, 1] + X[:, 2], rng=1).best
     'second'
     """
-    method, level = options.choice("method", method, METHODS), options.confidence(confidence_level)
+    level = options.confidence(confidence_level)
     if not isinstance(models, Mapping) or not models:
         raise TypeError("`models` must be a dict of names and models, with at least one entry.")
     key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
@@ -82,12 +84,21 @@ def compare_models(
     validations = [Validation(model, shared, splits) for model in models.values()]
     learners, by_row = [each.learner for each in validations], validations[0].by_row
     quick = all(each.engine == "native" for each in learners) or splits.draw.n_units <= splits.count
+    method = chosen_method(method, validations)
     runs = ["split-half", "k-fold", ".632+"]
     if method == "leave-one-out" or (quick and by_row):
         runs.insert(2, "leave-one-out")
-    found = [{k: v for run in runs for k, v in each.estimates(run).items()} for each in validations]
 
-    errors = {name: np.array([each[name].error for each in found]) for name in found[0]}
+    def every_estimate(own: Validation) -> dict[str, Estimate]:
+        valid = runs[:-1] if own.tunes_itself and method not in FROM_BOOTSTRAP else runs
+        return {name: each for run in valid for name, each in own.estimates(run).items()}
+
+    found = list(map(every_estimate, validations))
+    errors = {
+        name: np.array([each[name].error if name in each else np.nan for each in found])
+        for name in METHODS
+        if any(name in each for each in found)
+    }
     if np.isnan(errors[method]).all():
         raise ValueError(
             f"No model has a {method} error, since no held-out set has a defined loss."
@@ -111,7 +122,7 @@ def compare_models(
         bic=frozen(criteria[2]),
         r_squared=frozen(criteria[3]),
         _errors=errors,
-        _labels=Labels("", tuple(models), library=splits.data.library),
+        _labels=Labels("", tuple(models), library=splits.data.library, rows=rows_used(splits.data)),
     )
 
 

@@ -104,8 +104,9 @@ def coverage(
         to_pair="rvs` with a last axis for the pairs, such as `multivariate_normal",
     )
     (evaluator,), (design,) = problem.evaluators, problem.designs(key)
-    if isinstance(truth, Mapping) and set(truth) == set(subject.keys or ()):
-        truth = [truth[name] for name in subject.keys or ()]
+    names = problem.labels.outputs or ()
+    if hasattr(truth, "keys") and set(truth.keys()) == set(names):
+        truth = [truth[name] for name in names]
     truths = np.asarray(np.nan if isinstance(truth, Mapping) else truth, dtype=np.float64)
     if truths.shape not in ((), problem.estimate.shape) or np.isnan(truths).any():
         raise ValueError(

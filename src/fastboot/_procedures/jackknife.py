@@ -29,6 +29,7 @@ def jackknife(
     vectorized: bool | None = None,
     scheme: Any = None,
     confidence_level: float = 0.95,
+    whole_rows: bool | None = None,
     nan_policy: str = "propagate",
     workers: Any = None,
     progress: bool | None = None,
@@ -41,7 +42,9 @@ def jackknife(
 
     Parameters
     ----------
-    data, statistic, paired, axis, vectorized, confidence_level, nan_policy, workers, progress
+    data, statistic, paired, axis, vectorized, whole_rows, confidence_level, nan_policy
+        As in `bootstrap`.
+    workers, progress
         As in `bootstrap`.
     scheme : Stratified, Cluster or a block scheme, optional
         Leave out whole clusters or disjoint blocks, or work within strata.
@@ -67,6 +70,7 @@ def jackknife(
         paired=paired,
         axis=axis,
         vectorized=vectorized,
+        whole_rows=whole_rows,
         nan_policy=nan_policy,
         scheme=arguments.scheme(scheme),
     )

@@ -8,9 +8,10 @@ from fastboot._engine.called import Called
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.execution import Execution
 from fastboot._engine.task import allocate
-from fastboot._inference import jackknife, ties
+from fastboot._inference import jackknife
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.intervals import Replicates
+from fastboot._inference.tolerance import tie_tolerance
 from fastboot._procedures.jackknife import leave_out_each
 from fastboot._schemes.scheme import Subsets, ordinary_draws
 from fastboot._typing import Floats
@@ -56,7 +57,7 @@ def little_bootstraps(
             )
         shifts = shifts[..., :count, :] - centres[..., :count, None]
         values = estimate[..., None] + shifts.reshape(*estimate.shape, -1)
-    tolerance = ties.tolerance(estimate, values, evaluator.data.numbers())
+    tolerance = tie_tolerance(estimate, values, evaluator.data)
     if scale is None and not isinstance(evaluator, Called) and not evaluator.quantile_levels:
         scale = _correction(evaluator, shifts, tolerance, execution)
     return Replicates(estimate, values, tolerance, scale=scale, period=period)

@@ -2,15 +2,17 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastboot._data.samples import Data
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.execution import Execution
 from fastboot._engine.task import Task, allocate
 from fastboot._inference import family, pvalues, ties
+from fastboot._inference.tolerance import tie_tolerance
 from fastboot._procedures.testing import Outcome
 from fastboot._typing import Array, Floats
 
@@ -42,12 +44,12 @@ class Stream:
         return total[0]
 
 
-def max_t(evaluator: Evaluator, stream: Stream, data: Sequence[Array], alternative: str) -> Outcome:
+def max_t(evaluator: Evaluator, stream: Stream, data: Data, alternative: str) -> Outcome:
     n_replicates, exact, observed = stream.n_replicates, stream.exact, evaluator.estimate
     maxima = allocate((), n_replicates)
     shape, estimate = observed.shape, observed.reshape(-1)
     first = stream.execution.fill(allocate(shape, _ROUGH), stream.pilot)
-    tolerance = ties.tolerance(observed, first, data).reshape(-1)
+    tolerance = tie_tolerance(observed, first, data).reshape(-1)
     first = np.column_stack([estimate, first.reshape(len(estimate), -1)])
 
     with np.errstate(all="ignore"):

@@ -51,6 +51,24 @@ def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
     return loss_for("0/1" if kinds.pop() else "squared")
 
 
+def tunes_itself(model: Any, n_rows: int) -> bool:
+    """Whether any step of it chooses a setting by how well it predicts some of its own rows."""
+    if isinstance(model, LeastSquares):
+        return False
+    steps = (each for each in model.get_params().values() if hasattr(each, "get_params"))
+    for step in [model, *(each for each in steps if not isinstance(each, type))]:
+        own = step.get_params(deep=False)
+        stops = own.get(
+            "early_stopping", "validation_fraction" in own and own.get("n_iter_no_change")
+        )
+        if stops == "auto":  # as histogram gradient boosting decides it
+            stops = n_rows > 10_000
+        by_name = type(step).__name__.endswith(("CV", "IC"))
+        if stops or by_name or "cv" in own or own.get("probability") is True:
+            return True
+    return False
+
+
 def _classifies(model: Any) -> bool:
     if isinstance(model, LeastSquares):
         return False

@@ -1,19 +1,35 @@
 """Tests against data simulated under the null hypothesis."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from fastboot._engine.called import Called
 from fastboot._engine.task import allocate
-from fastboot._inference import options
 from fastboot._procedures import arguments
 from fastboot._procedures.problem import Problem
 from fastboot._procedures.testing import Outcome, compared, result_of
 from fastboot._results.hypothesis import HypothesisTestResult
 
+P = ParamSpec("P")
+T = TypeVar("T")
 
+
+def _also_as_sample(function: Callable[P, T]) -> Callable[P, T]:
+    """SciPy takes `data` under its older name too."""
+
+    @functools.wraps(function)
+    def renamed(*arguments: P.args, **options: P.kwargs) -> T:
+        if "sample" in options and "data" not in options:
+            options["data"] = options.pop("sample")
+        return function(*arguments, **options)
+
+    return renamed
+
+
+@_also_as_sample
 def monte_carlo_test(
     data: Any,
     rvs: Callable[..., Any] | Sequence[Callable[..., Any]],
@@ -22,7 +38,7 @@ def monte_carlo_test(
     vectorized: bool | None = None,
     n_resamples: float = 9999,
     batch: int | None = None,
-    alternative: str = "two-sided",
+    alternative: str | None = None,
     axis: int = 0,
     workers: Any = None,
     progress: bool | None = None,
@@ -34,6 +50,7 @@ def monte_carlo_test(
     Parameters
     ----------
     data : sample, or sequence of samples if `rvs` is a sequence
+        A frame is tested column by column.
     rvs : callable or sequence of callables
         ``rvs(size=(batch, n))`` draws under the null hypothesis. It owns the generator, so seed
         it to repeat a result. It is called in order, one call at a time.
@@ -41,7 +58,9 @@ def monte_carlo_test(
         It is always called, never compiled.
     batch : int, optional
         Data sets drawn at a time; by default up to four million values.
-    vectorized, n_resamples, alternative, axis, workers, progress
+    alternative : {"two-sided", "less", "greater"}, optional
+        As in `permutation_test`.
+    vectorized, n_resamples, axis, workers, progress
         As in `bootstrap`.
 
     Returns
@@ -55,7 +74,6 @@ def monte_carlo_test(
     >>> float(fb.monte_carlo_test([4, 5, 6], rvs, np.mean, alternative="greater").pvalue)
     0.0001
     """
-    alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
     count = arguments.integer("n_resamples", n_resamples, least=1)
     execution = arguments.execution(workers, progress)
     samplers, samples = (rvs, data) if isinstance(rvs, Sequence) else ([rvs], [data])
@@ -72,16 +90,14 @@ def monte_carlo_test(
         paired=False,
         axis=axis,
         vectorized=vectorized,
+        whole_rows=False,
         nan_policy="propagate",
         batch=batch,
         batch_first=True,
         fewest_rows=1,
         to_pair=None,
     )
-    if problem.data.lanes is None:
-        raise TypeError(
-            "`rvs` draws arrays, so `statistic` cannot take a whole frame; pass its columns."
-        )
+    side = arguments.alternative(alternative, problem.subject)
     problem.cure = "Drop them first."
     problem.subject.obstacle = "`rvs` draws the data in Python"
 
@@ -92,6 +108,6 @@ def monte_carlo_test(
         outputs = estimate.shape[: estimate.ndim - n_lanes]
         null = execution.fill(allocate(outputs, count), called.simulated(samplers, outputs))
         null = null.reshape(*outputs, *[1] * n_lanes, count)
-        return compared(estimate, null, problem.data.numbers(), alternative)
+        return compared(estimate, null, problem.data, side)
 
-    return result_of("Monte Carlo test", problem, [problem.solve(simulate)], alternative)
+    return result_of("Monte Carlo test", problem, [problem.solve(simulate)], side)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
-from fastboot._data.partitions import Partitions
+import numpy as np
+
+from fastboot._data.partitions import NeedsMemory, Partitions
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.partitioned import Partitioned
@@ -14,7 +16,7 @@ from fastboot._procedures.request import Request
 from fastboot._schemes.little import BagOfLittleBootstraps
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
-from fastboot._typing import Key
+from fastboot._typing import Array, Key
 
 T = TypeVar("T")
 
@@ -29,7 +31,7 @@ class PartitionedProblem(Problem):
         request: Request,
     ) -> None:
         if scheme != ORDINARY and not isinstance(scheme, BagOfLittleBootstraps):
-            raise ValueError(
+            raise NeedsMemory(
                 f"{scheme!r} needs the data in memory: `.compute()` or `np.asarray` it."
             )
         policy = arguments.nan_policy(nan_policy)
@@ -37,12 +39,15 @@ class PartitionedProblem(Problem):
             partitions, subject, policy == "omit", request.key, request.execution
         )
         super().__init__(self.source.data, subject, scheme=scheme, nan_policy=policy)
+        omitted = [sum(e.n_omitted for e in each) for each in self.source.surveys]
+        self.n_given = tuple(np.add(self.source.sizes, omitted))
         if policy == "raise" and self.source.n_missing:
             raise ValueError(HAS_MISSING)
 
     @cached_property
     def evaluators(self) -> list[Evaluator]:
         self.subject.check(self.data, "paired=True")
+        self.subject.refuse_other_reading(self.data)
         if self.source.of_pairs:
             self.subject.refuse_unpaired("paired=True")
         return [self.source]
@@ -64,9 +69,12 @@ class PartitionedProblem(Problem):
         try:
             return procedure()
         except NotCompiled as obstacle:
-            raise ValueError(
+            raise NeedsMemory(
                 f"The `statistic` needs the data in memory, since {obstacle}."
             ) from None
+
+    def _sizes_in_use(self) -> Array:
+        return np.array([self.source.sizes])
 
     def _n_missing(self) -> int:
         return self.source.n_missing

@@ -28,12 +28,13 @@ def permutation_test(
     vectorized: bool | None = None,
     n_resamples: float = 9999,
     batch: int | None = None,
-    alternative: str = "two-sided",
+    alternative: str | None = None,
     axis: int = 0,
     rng: Seed = None,
     random_state: Any = None,
     strata: Any = None,
     adjust: str | None = None,
+    whole_rows: bool | None = None,
     nan_policy: str = "propagate",
     workers: Any = None,
     progress: bool | None = None,
@@ -53,14 +54,15 @@ def permutation_test(
         independent, and each is reordered.
     n_resamples : int or np.inf, default 9999
         If there are no more arrangements than this, all are used and the test is exact.
-    alternative : {"two-sided", "less", "greater"}
-        Two-sided is twice the smaller tail.
+    alternative : {"two-sided", "less", "greater"}, optional
+        By default two-sided, which is twice the smaller tail, but ``"greater"`` for
+        `fastboot.stat.f_oneway`, which has no sign.
     strata : labels, optional
         Permute only among rows with the same label. An array for each sample, one array for all
         of their rows in order, or a column's name.
     adjust : {"max-t"}, optional
         Control the chance of any false rejection among the columns.
-    vectorized, batch, axis, rng, random_state, nan_policy, workers, progress
+    vectorized, batch, axis, rng, random_state, whole_rows, nan_policy, workers, progress
         As in `bootstrap`.
 
     Returns
@@ -76,12 +78,11 @@ def permutation_test(
     0.0625
     """
     kind = options.choice("permutation_type", permutation_type, permutations.TYPES)
-    alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
     adjusted = adjust is not None and options.choice("adjust", adjust, ["max-t"])
     most = math.inf if n_resamples == math.inf else arguments.integer("n_resamples", n_resamples, 1)
     execution = arguments.execution(workers, progress)
     key = arguments.draw_key(rng, random_state)
-    if not hasattr(data, "__len__"):
+    if not hasattr(data, "__len__") and not getattr(data, "shape", ()):
         raise TypeError(f"`data` must be a sequence of samples, not {type(data).__name__}.")
     problem = Problem.read(
         data,
@@ -89,12 +90,15 @@ def permutation_test(
         paired=kind != "independent",
         axis=axis,
         vectorized=vectorized,
+        whole_rows=whole_rows,
         nan_policy=nan_policy,
         batch=batch,
         batch_first=True,
         to_pair="permutation_type='pairings'` or `'samples'",
         label_columns=column_names(strata),
+        exchanged=kind != "pairings",
     )
+    side = arguments.alternative(alternative, problem.subject)
     if kind == "independent" and len(problem.data.samples) < 2:
         raise ValueError(
             "`data` must hold at least two samples to compare. To test one against 0 by flipping "
@@ -119,14 +123,14 @@ def permutation_test(
         count = int(min(most, arrangements.total()))
         source = problem.subject.drawing_from(observed, arrangements.source)
         task = source.replicates(arrangements.draws(None if exact else key))
-        estimate, numbers = observed.estimate, arrangements.source.numbers()
+        estimate, numbers = observed.estimate, arrangements.source
         if adjusted:
             # The first arrangements in turn are all much like the data.
             pilot = source.replicates(arrangements.draws((0, 0))) if exact else task
             stream = Stream(task, pilot, count, exact, execution)
-            return max_t(observed, stream, numbers, alternative)
+            return max_t(observed, stream, numbers, side)
         null = execution.fill(allocate(estimate.shape, count), task)
-        outcome = compared(estimate, null, numbers, alternative, exact)
+        outcome = compared(estimate, null, numbers, side, exact)
         if (
             kind == "pairings"
             and part.lanes is None
@@ -140,4 +144,4 @@ def permutation_test(
         return outcome
 
     outcomes = problem.solve(lambda: list(map(test, problem.evaluators)))
-    return result_of("Permutation test", problem, outcomes, alternative)
+    return result_of("Permutation test", problem, outcomes, side)

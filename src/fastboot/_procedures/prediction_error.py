@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._inference import options
-from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS
+from fastboot._inference.validation import FROM_BOOTSTRAP
 from fastboot._procedures import arguments
 from fastboot._procedures.models import chosen_loss
-from fastboot._procedures.validation import Splits, Validation
-from fastboot._results.table import Labels
+from fastboot._procedures.problem import rows_used
+from fastboot._procedures.validation import Splits, Validation, chosen_method
+from fastboot._results.labels import Labels
 from fastboot._results.validation import PredictionErrorResult
 from fastboot._typing import Seed
 
@@ -19,7 +19,7 @@ def prediction_error(
     X: Any,
     y: Any,
     *,
-    method: str = ".632+",
+    method: str | None = None,
     loss: Any = None,
     n_resamples: float = 200,
     folds: Any = 10,
@@ -39,11 +39,14 @@ def prediction_error(
     X, y
         As in `regression`. An estimator receives `X` as it was given.
     method : {".632+", ".632", "out-of-bag", "optimism", "k-fold", "leave-one-out", "split-half"}
-        The default is steady, and holds up when the model overfits, where ``".632"`` and
-        ``"optimism"`` are too low. The rest hold rows out, and so are a little too high.
+        The default, ``".632+"``, is steady, and holds up when the model overfits, where ``".632"``
+        and ``"optimism"`` are too low. The rest hold rows out, and so are a little too high. A
+        model that tunes itself, such as a grid search, gets ``"k-fold"``, and no bootstrap.
     loss : {"squared", "absolute", "0/1", "brier", "log", "1-auc"} or callable, optional
         By default ``"0/1"`` for a classifier, and else ``"squared"``. A callable takes
-        ``(y, predicted)``, and returns a loss for each row or one for them all.
+        ``(y, predicted)``, and returns a loss for each row or one for them all. It gets a
+        classifier's probabilities if it uses a metric of scores, such as ``log_loss``, or if its
+        second parameter is named like ``y_prob`` or ``scores``.
     n_resamples : int, default 200
         The number of fits. K-fold is repeated on new folds to make up about as many.
     folds : int, array or column name, default 10
@@ -67,14 +70,14 @@ def prediction_error(
     >>> bool(result.error > 1.5 * result.apparent)
     True
     """
-    method = options.choice("method", method, METHODS)
+    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
+    validation = Validation(model, chosen_loss(loss, [model]), splits)
+    method = chosen_method(method, [validation])
     if method != "k-fold" and not (isinstance(folds, int) and folds == 10):
         raise ValueError(
             "`folds` needs `method='k-fold'`. To keep groups whole, pass `fb.Cluster`."
         )
-    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
-    splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
-    validation = Validation(model, chosen_loss(loss, [model]), splits)
     found = validation.estimates(method)
     return PredictionErrorResult(
         method=method,
@@ -86,5 +89,5 @@ def prediction_error(
         _estimates={
             name: (float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
         },
-        _labels=Labels("", tuple(found), library=splits.data.library),
+        _labels=Labels("", tuple(found), library=splits.data.library, rows=rows_used(splits.data)),
     )

@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastboot._data.samples import Data, TooFewRows
+from fastboot._engine.called import on_common_labels
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.native import Native
 from fastboot._procedures import arguments
-from fastboot._results.table import Labels
+from fastboot._results.labels import Labels
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.builtin import is_extreme
 from fastboot._statistics.expression import NotCompiled, Sum
@@ -39,6 +40,7 @@ class Problem:
         to_pair: str | None = "paired=True",
     ) -> None:
         self.data, self.subject, self.scheme = data, subject, scheme
+        self.n_given = tuple(sample.n_given for sample in data.samples)
         subject.weighted_by = scheme if scheme.weighted else None
         self._policy = arguments.nan_policy(nan_policy)
         self._fewest_rows = fewest_rows
@@ -57,21 +59,27 @@ class Problem:
         batch_first: bool = False,
         label_columns: Sequence[Any] = (),
         scheme: Scheme = ORDINARY,
+        whole_rows: Any = None,
+        exchanged: bool = False,
         **settings: Any,
     ) -> "Problem":
         """From the user's own arguments."""
-        subject = arguments.subject(statistic, vectorized, batch, batch_first)
+        subject = arguments.subject(statistic, vectorized, batch, batch_first, whole_rows)
+        subject.weighted_by = scheme if scheme.weighted else None
         read = subject.read(
             data,
             paired=arguments.flag("paired", paired),
             axis=arguments.integer("axis", axis),
             label_columns=[*label_columns, *scheme.columns],
+            exchanged=exchanged,
+            omit=arguments.nan_policy(settings["nan_policy"]) == "omit",
         )
         return cls(read, subject, scheme=scheme, **settings)
 
     def restricted(self, rows: list[Indices]) -> "Problem":
         problem = copy.copy(self)
         problem.subject, problem.data = copy.copy(self.subject), self.data.subset(rows)
+        problem.n_given = problem.data.sizes
         return problem
 
     @cached_property
@@ -79,7 +87,7 @@ class Problem:
         """For the data whole, or else lane by lane."""
         parts = self._parts()
         self.subject.check(self.data, self._to_pair)
-        evaluators = list(map(self.subject.evaluator, parts))
+        evaluators = on_common_labels(list(map(self.subject.evaluator, parts)))
         if evaluators[0].of_pairs:
             self.subject.refuse_unpaired(self._to_pair)
         return evaluators
@@ -142,8 +150,22 @@ class Problem:
 
     @property
     def labels(self) -> Labels:
-        outputs = self.subject.keys or self.evaluators[0].output_names
-        return Labels(self.subject.name, outputs, self.data.lane_names, self.data.library)
+        first, data = self.evaluators[0], self.data
+        outputs, *further = first.output_labels or [self.subject.keys]
+        used = self._sizes_in_use()
+        rows = np.stack([used, self.n_given - used], axis=-2)
+        return Labels(
+            self.subject.name,
+            outputs,
+            data.lane_names,
+            data.library,
+            further=tuple(further),
+            rows=rows.reshape(*self.lanes * (len(rows) > 1), *rows.shape[1:]),
+            in_seconds=first.in_seconds,
+        )
+
+    def _sizes_in_use(self) -> Array:
+        return np.array([each.data.sizes for each in self.evaluators])
 
     def joined(self, arrays: Sequence[Array], trailing: int = 0) -> Array:
         """The parts' arrays as one, with the lanes ahead of the last `trailing` axes."""
@@ -190,7 +212,24 @@ def padded(arrays: Sequence[Floats]) -> list[Floats]:
 def complete_rows(data: Data, nan_policy: Any) -> Data:
     """For data of whole rows, which has no lanes to omit separately."""
     policy = arguments.nan_policy(nan_policy)
-    return data if policy == "propagate" else _without_missing(data, policy)[0]
+    if policy == "propagate":
+        return data
+    (complete,) = _without_missing(data, policy)
+    if data.sizes[0] and not complete.sizes[0]:
+        names = [v.names() for v in data.variables]
+        empty = [
+            names[i][j] if i == 0 else "y" for (i, j), gaps in data.gaps().items() if gaps.all()
+        ]
+        raise ValueError(
+            "Every row has a missing value, so `nan_policy='omit'` leaves none."
+            + f" These columns are empty: {empty!r:.200}." * bool(empty)
+        )
+    return complete
+
+
+def rows_used(data: Data) -> Array:
+    """`Labels.rows` for data of one sample."""
+    return np.array([data.sizes, [data.samples[0].n_given - data.sizes[0]]])
 
 
 def _without_missing(data: Data, policy: str) -> list[Data]:

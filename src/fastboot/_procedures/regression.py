@@ -104,7 +104,7 @@ class _Fitted(Subject):
     def __init__(
         self, predictors: Predictors, contrasts: Floats, names: tuple[str, ...] | None
     ) -> None:
-        self.name, self.keys, self.members = "row", names, []
+        self.name, self.keys, self.members = "row", names, ()
         self.predictors, self.contrasts = predictors, contrasts
 
     def evaluator(self, data: Data) -> Coefficients:

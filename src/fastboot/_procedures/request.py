@@ -1,16 +1,17 @@
 """From what a bootstrap is asked for to its run, over lanes and groups."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fastboot._data.labels import groups
+from fastboot._data.labels import Groups, groups
 from fastboot._data.samples import TooFewRows
-from fastboot._engine.called import Called
+from fastboot._engine.called import Called, on_common_labels
+from fastboot._engine.caller import Trial
 from fastboot._engine.execution import Execution
 from fastboot._inference import intervals, options
 from fastboot._inference.intervals import Replicates
@@ -23,8 +24,10 @@ from fastboot._schemes.scheme import Design, Rules
 from fastboot._typing import Floats, Key
 from fastboot._warn import warn
 
+T = TypeVar("T")
+
 _TAIL = 0.025
-_TINY_GROUP = 5  # up to this many rows, a statistic that raises is taken to need more
+_TINY_GROUP = 5  # up to this many rows, a statistic that raises only marks its group
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Request:
     execution: Execution
     earlier: Replicates | None = None
     n_foreign: int = 0
+    earlier_groups: tuple[tuple[Any, ...], ...] = ()
 
     @classmethod
     def checked(
@@ -52,7 +56,9 @@ class Request:
             raise ValueError("`bootstrap_result` cannot be combined with `n_resamples=np.inf`.")
         if isinstance(result, BootstrapResult):
             run = result._run
-            return cls(chosen, n_new, run.key, execution, run.replicates, run.n_foreign)
+            return cls(
+                chosen, n_new, run.key, execution, run.replicates, run.n_foreign, run.labels.groups
+            )
         values = np.asarray(getattr(result, "bootstrap_distribution", 0), dtype=np.float64)
         if values.ndim == 0 or not (values.shape[-1] or n_new):
             raise ValueError("`bootstrap_result` must be the result of an earlier bootstrap.")
@@ -67,8 +73,13 @@ class Request:
         method = self.method or max(defaults, key=lambda each: each == "studentized")
         for design in designs:
             design.rules.check(method)
-        if method == "studentized" and self.n_foreign:
-            raise ValueError("`method='studentized'` can only continue a result of fastboot's.")
+        if (
+            method == "studentized"
+            and self.n_foreign
+            and self.earlier
+            and self.earlier.errors is None
+        ):
+            raise ValueError("`method='studentized'` can only continue one stream of fastboot's.")
         return method
 
     def run(self, problem: Problem, designs: Sequence[Design] | None = None) -> Run:
@@ -136,46 +147,69 @@ class Request:
             labels=problem.labels,
         )
 
-    def run_groups(self, problem: Problem, columns: list[Any]) -> Run:
-        """Each group has its own stream. One that is too small is NaN, with a note."""
-        rows = groups(columns, problem.data)
-        if self.earlier and self.earlier.estimate.shape[:1] != (len(rows),):
+    def run_by(self, problem: Problem, by: Any) -> Run:
+        return (
+            self.run(problem) if by is None else self._run_groups(problem, groups(by, problem.data))
+        )
+
+    def _run_groups(self, problem: Problem, found: Groups) -> Run:
+        """Each group has its own stream. A small one that fails is NaN, with a note."""
+        count = len(found.keys)
+        if self.earlier and self.earlier.estimate.shape[:1] != (count,):
             raise ValueError(NOT_A_CONTINUATION)
-        usable: dict[int, tuple[Problem, list[Design]]] = {}
-        failure: Exception = TooFewRows("`data` has no rows.")
-        for i, of_group in enumerate(rows.values()):
-            group = problem.restricted(of_group)
-            try:
-                usable[i] = group, group.designs(substream(self.key, i))
-            except TooFewRows as error:
-                failure = error
-        if not usable:
-            raise failure
-        method = self._method_for([each for _, designs in usable.values() for each in designs])
-        runs = {}
-        for i, (group, designs) in usable.items():
-            earlier = self.earlier and self.earlier.each(partial(_of_group, i))
-            own = replace(self, key=substream(self.key, i), earlier=earlier)
-            try:
-                runs[i] = group.solve(partial(own._run, group, designs, method))
-            except Exception as error:
-                error.add_note(f"In the group {list(rows)[i]} of `by`.")
-                if min(group.data.sizes) > _TINY_GROUP:
-                    raise
-                failure = error
-        if not runs:
-            raise failure
+        parts = [problem.restricted(rows) for rows in found.rows]
+        keys = [substream(self.key, number) for number in found.streams]
+        failures: dict[int, Exception] = {}
+        notes = [""] * count
+
+        def each_group(work: Callable[[int], T]) -> dict[int, T]:
+            done = {}
+            for i in (i for i in range(count) if i not in failures):
+                try:
+                    done[i] = work(i)
+                except Exception as error:
+                    error.add_note(f"In the group {found.keys[i]} of `by`.")
+                    if not isinstance(error, TooFewRows) and min(parts[i].data.sizes) > _TINY_GROUP:
+                        raise
+                    failures[i], notes[i] = error, _note(parts[i], error)
+            if not done:
+                raise failures.get(count - 1, TooFewRows("`data` has no rows."))
+            return done
+
+        usable = each_group(lambda i: (parts[i].estimate, parts[i].designs(keys[i]))[1])
+        own = [each for i in usable for each in parts[i].evaluators]
+        shared = iter(on_common_labels(own))
+        for i in usable:
+            parts[i].evaluators = [next(shared) for _ in parts[i].evaluators]
+        has_absent = any(getattr(e, "widened", None) for i in usable for e in parts[i].evaluators)
+        method = self._method_for([each for designs in usable.values() for each in designs])
+        places = {key: i for i, key in enumerate(self.earlier_groups)}
+
+        def run_group(i: int) -> Run:
+            place = places.get(found.keys[i], found.streams[i])
+            earlier = self.earlier and self.earlier.each(partial(_of_group, place))
+            own = replace(self, key=keys[i], earlier=earlier)
+            return parts[i].solve(partial(own._run, parts[i], usable[i], method))
+
+        runs = each_group(run_group)
+        if real := [note for note in notes if note and not note.startswith("too few")]:
+            warn(f"{len(real):,} small group(s) of `by` have no result; the first raised {real[0]}")
 
         def stacked(arrays: Sequence[Any], trailing: int = 0) -> Floats:
             arrays = padded(arrays) if trailing else arrays
             if len({array.shape for array in arrays}) > 1:
                 raise ValueError("`statistic` must return one shape for every group of `by`.")
-            whole = np.full((len(rows), *arrays[0].shape), np.nan)
+            whole = np.full((count, *arrays[0].shape), np.nan)
             whole[list(runs)] = arrays
             return whole
 
         shown = max(runs.values(), key=lambda run: run.reason is not None)
-        notes = tuple("" if i in runs else "too few rows" for i in range(len(rows)))
+        counted: list[Any] = [run.labels.rows for run in runs.values()]
+        lanes = max((np.shape(each)[:-2] for each in counted), key=len)
+        spare = shown.replicates.estimate.ndim - len(lanes)
+        rows = np.zeros((count, *[1] * spare, *lanes, 2, len(problem.n_given)), dtype=np.intp)
+        for i, each in zip(runs, counted, strict=True):
+            rows[i] = each
         late = [run.late_acceleration for run in runs.values()]
         run = replace(
             shown,
@@ -183,9 +217,30 @@ class Request:
             rules=_shared([run.rules for run in runs.values()], problem),
             replicates=Replicates.combined(stacked, [run.replicates for run in runs.values()]),
             late_acceleration=Deferred(lambda: stacked([each.get() for each in late])),
-            labels=replace(shown.labels, by=tuple(columns), groups=tuple(rows), notes=notes),
+            has_absent_labels=has_absent,
+            labels=replace(
+                shown.labels,
+                by=found.titles,
+                groups=found.keys,
+                notes=tuple(notes),
+                categories=found.categories,
+                rows=rows,
+            ),
         )
         return self._sound(run)
+
+
+def _note(group: Problem, error: Exception) -> str:
+    """Rows are too few if the statistic fails on them, or on one fewer, but not on many copies."""
+    if isinstance(error, TooFewRows):
+        return error.note
+    data, trial = group.data, Trial(group.subject.caller, group.data)
+    rows = [np.arange(n) for n in data.sizes]
+    variants = rows, [each[1:] for each in rows], [np.tile(each, 8) for each in rows]
+    every, fewer, many = (trial(data.arguments(each)) for each in variants)
+    if many is not None and (every is None or fewer is None):
+        return TooFewRows.note
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.100}"
 
 
 def _shared(rules: Sequence[Rules], problem: Problem) -> Rules:

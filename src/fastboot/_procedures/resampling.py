@@ -8,8 +8,9 @@ from fastboot._engine.evaluator import Evaluator, Studentized
 from fastboot._engine.execution import Execution
 from fastboot._engine.simulated import simulated
 from fastboot._engine.task import Task, allocate, in_pieces
-from fastboot._inference import distribution, exact, ties
+from fastboot._inference import distribution, exact
 from fastboot._inference.intervals import Replicates
+from fastboot._inference.tolerance import tie_tolerance
 from fastboot._procedures.jackknife import leave_out_each
 from fastboot._procedures.little import little_bootstraps
 from fastboot._schemes import enumeration
@@ -87,7 +88,7 @@ class Resampling:
             values = allocate(estimate.shape, start + n_new)
             values[..., :start] = earlier.values
             self.execution.fill(values, self._replicates(), start)
-        tolerance = ties.tolerance(estimate, values, self.evaluator.data.numbers())
+        tolerance = tie_tolerance(estimate, values, self.evaluator.data)
         scale = None if self.design.scale == 1 else np.full(estimate.shape, self.design.scale)
         return Replicates(estimate, values, tolerance, None, errors, observed_error, scale)
 
@@ -102,11 +103,14 @@ class Resampling:
         )
         with np.errstate(all="ignore"):
             first, second = np.log(twice / once), np.log(again / twice)
+        grows = (np.abs(first) > 0.3) & (np.abs(first - second) < 0.1)
+        if not grows.any():
+            return
         spread = np.abs(once) > 1e-9 * max(
             np.abs(np.nan_to_num(each, posinf=0, neginf=0)).max()
             for each in data.numbers() or [once]
         )
-        if np.any(spread & (np.abs(first) > 0.3) & (np.abs(first - second) < 0.1)):
+        if np.any(spread & grows):
             raise ValueError(
                 f"The `statistic` depends on the number of rows, as a sum or a t does, so "
                 f"{self.design.rules.scheme!r} cannot rescale it. Use a mean or a difference."
@@ -136,9 +140,14 @@ class Resampling:
         if draws is None or not np.isfinite(self.evaluator.estimate).any():
             return np.zeros(tolerance.shape)
         quiet = replace(self.execution, progress=self.execution.progress and None)
-        values = leave_out_each(self.evaluator, draws, quiet, self.key)
-        return distribution.acceleration(values, tolerance)
+        parts = [
+            distribution.acceleration(
+                leave_out_each(part, draws, quiet, self.key), tolerance[where]
+            )
+            for where, part in self.evaluator.in_slices()
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def detach(self) -> None:
         """Keep a copy of the data, which the user may change before it is next needed."""
-        self.evaluator = self.evaluator.on(self.evaluator.data.copy())
+        self.evaluator = self.evaluator.detached()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._data.arrays import is_real
-from fastboot._data.samples import Data, Sample, Variable, pooled
+from fastboot._data.samples import Data, Sample, Variable
 from fastboot._engine.choose import Subject
 from fastboot._engine.evaluator import Evaluator
 from fastboot._engine.execution import Execution
@@ -50,9 +50,9 @@ class BootstrapTest:
     def common(self, observed: Evaluator, null: str) -> Outcome:
         data = observed.data
         chosen = {"pooled": slice(None), "first": slice(1), "second": slice(1, 2)}[null]
-        source = data.of([Sample((pooled(data.variables[chosen]),))] * len(data.samples))
+        source = data.of([Sample((pool,)) for pool in data.pools(chosen)])
         values = self._null(observed, self.subject.drawing_from(observed, source), self.count)
-        return compared(observed.estimate, values, source.numbers(), self.alternative)
+        return compared(observed.estimate, values, source, self.alternative)
 
     def shift(self, observed: Evaluator) -> Outcome:
         data = observed.data
@@ -151,7 +151,7 @@ class BootstrapTest:
         """No interval of a statistic such as F reaches 0, even when the samples are alike."""
         data = observed.data
         never_below = ~(replicates < 0).any(axis=-1)
-        alike = len({(type(v), v.arrays()[0].shape[:-1]) for v in data.variables}) == 1
+        alike = data.lanes is not None or len({frozenset(v.names()) for v in data.variables}) == 1
         if self.value != 0 or len(data.samples) < 2 or not alike or not never_below.any():
             return
         null = replace(self, count=_PROBES).common(observed, "pooled").null

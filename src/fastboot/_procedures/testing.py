@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastboot._data.samples import Data
 from fastboot._inference import pvalues, ties
 from fastboot._inference.pvalues import PValue
+from fastboot._inference.tolerance import tie_tolerance
 from fastboot._procedures.problem import Problem
 from fastboot._results.base import frozen
 from fastboot._results.hypothesis import HypothesisTestResult
@@ -34,11 +36,15 @@ class Outcome:
 
 
 def compared(
-    estimate: Floats, null: Floats, data: Sequence[Array], alternative: str, exact: bool = False
+    estimate: Floats,
+    null: Floats,
+    data: Data | Sequence[Array],
+    alternative: str,
+    exact: bool = False,
 ) -> Outcome:
     """Where the estimate lies among the replicates, which may be shared by several lanes."""
     full = np.broadcast_to(null, (*estimate.shape, null.shape[-1]))
-    tally = ties.tally(full, estimate, ties.tolerance(estimate, full, data))
+    tally = ties.tally(full, estimate, tie_tolerance(estimate, full, data))
     pvalue = pvalues.from_tally(tally, estimate, null.shape[-1], alternative, exact)
     return Outcome(estimate, null, pvalue, tally[2], exact)
 

@@ -14,10 +14,11 @@ from fastboot._data.samples import Data
 from fastboot._engine.execution import Execution
 from fastboot._engine.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
 from fastboot._engine.task import allocate
+from fastboot._inference import options
 from fastboot._inference.losses import LOSSES, Loss
-from fastboot._inference.validation import FROM_BOOTSTRAP, Estimate, Losses, estimates
+from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate, Losses, estimates
 from fastboot._procedures import arguments
-from fastboot._procedures.models import LeastSquares
+from fastboot._procedures.models import LeastSquares, tunes_itself
 from fastboot._procedures.problem import complete_rows
 from fastboot._schemes import folds
 from fastboot._schemes.draw import Draw
@@ -109,6 +110,7 @@ class Validation:
             raise ValueError("`loss` must return one value for each row, or one for them all.")
         self.by_row = self.apparent.ndim > 0
         self.n_undefined = 0
+        self.tunes_itself = tunes_itself(model, splits.data.sizes[0])
 
     @cached_property
     def no_information(self) -> float:
@@ -126,6 +128,11 @@ class Validation:
                 terms = np.asarray(self.loss.of(learner.y, predicted), dtype=np.float64)
                 return {method: Estimate(terms.mean(), 0.0, terms)}
 
+        if method in FROM_BOOTSTRAP and self.tunes_itself:
+            raise ValueError(
+                f"This model holds rows out to tune itself, and under {method!r} the copies of a "
+                "row would land on both sides of its splits. Leave `method` out, or pass 'k-fold'."
+            )
         draw, count, repeat = splits.of(method)
         step = max(repeat, 1)
         length = step * -(-count // (step * min(64, max(8, _BATCH_CELLS // n))))
@@ -150,6 +157,12 @@ class Validation:
             return estimates(losses, FROM_BOOTSTRAP, self.apparent, self.no_information)
         found = estimates(losses, (method,), self.apparent, np.nan)[method]
         return {method: found if repeat else found._replace(monte_carlo_error=0.0)}
+
+
+def chosen_method(method: Any, validations: Sequence[Validation]) -> str:
+    if method is not None:
+        return options.choice("method", method, METHODS)
+    return "k-fold" if any(each.tunes_itself for each in validations) else ".632+"
 
 
 def _learner(model: Any, loss: Loss, data: Data, key: Key) -> Learner:

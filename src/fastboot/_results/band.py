@@ -7,7 +7,8 @@ import numpy as np
 
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
-from fastboot._results.table import Labels, Table
+from fastboot._results.labels import Labels
+from fastboot._results.table import Table
 from fastboot._typing import Floats
 
 

@@ -1,9 +1,10 @@
 """What every result can do: show itself, and stay as it is."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from fastboot._results.labels import Index, Labels
 from fastboot._results.table import Table
 
 
@@ -55,6 +56,39 @@ class Tabular:
             ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
         self._plot(ax, self._table())
         return ax
+
+
+class Labelled(Tabular):
+    """A result whose entries can be picked by label."""
+
+    statistic: Any
+    _labels: Labels
+    __iter__ = None  # `__getitem__` does not make it a sequence
+
+    def _picked(self, index: Index, labels: Labels) -> Self:
+        raise NotImplementedError
+
+    def __getitem__(self, label: Any) -> Self:
+        """Pick one entry, as a result of its own.
+
+        Parameters
+        ----------
+        label
+            A group of ``by``, a label that the statistic returned, a key of a dict of statistics,
+            or a column. A tuple picks by several in turn. Entries without labels go by position.
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> result = fb.jackknife([1, 2, 6], lambda x: {"mean": x.mean(), "sum": x.sum()})
+        >>> float(result["sum"].statistic)
+        9.0
+        """
+        return self._picked(*self._labels.pick(label, np.shape(self.statistic)))
+
+
+def picked(values: Any, index: Index) -> Any:
+    return frozen(np.asarray(values)[index])
 
 
 def frozen(values: Any) -> Any:

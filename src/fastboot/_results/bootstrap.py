@@ -1,16 +1,18 @@
 """The result of a bootstrap."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import InitVar, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from fastboot._inference import options
 from fastboot._inference.intervals import METHODS, Replicates, Summary, summaries
 from fastboot._results import plots
-from fastboot._results.base import Tabular, frozen
-from fastboot._results.table import Labels, Table, digits_for, engine_note, scheme_note
+from fastboot._results.base import Labelled, frozen
+from fastboot._results.labels import Index, Labels
+from fastboot._results.table import Table, digits_for, engine_note, scheme_note
 from fastboot._schemes.scheme import ORDINARY, Rules
 from fastboot._typing import Floats, Key
 from fastboot._warn import warn
@@ -72,11 +74,21 @@ class Run:
     labels: Labels
     reason: str | None = None
     uses_extremes: bool = False
-    n_foreign: int = 0  # leading replicates that came from another library
+    n_foreign: int = 0  # leading replicates that came from another stream or library
+    has_absent_labels: bool = False
+    resumed_by: tuple[Key, ...] = ()  # the marks of the other `rng`s that go on with its stream
+
+    @property
+    def defined_estimates(self) -> Floats:
+        """Those that should be: not of a group that was too small, nor of a label that it lacks."""
+        estimate = self.replicates.estimate[self.labels.usable]
+        if self.labels.by and self.labels.outputs:
+            return np.fmax.reduce(estimate, axis=0) if self.has_absent_labels else estimate
+        return estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BootstrapResult(Tabular):
+class BootstrapResult(Labelled):
     """What `bootstrap` returns.
 
     Attributes
@@ -110,15 +122,54 @@ class BootstrapResult(Tabular):
     [18.0, 26.0]
     """
 
-    _run: Run
+    run: InitVar[Run]
+    # Only what is public is a field, so that `dataclasses.asdict` gives a plain record.
+    confidence_interval: ConfidenceInterval = field(init=False)
+    bootstrap_distribution: Floats = field(init=False)
+    standard_error: Any = field(init=False)
+    statistic: Any = field(init=False)
+    bias: Any = field(init=False)
     method: str
     confidence_level: float
     alternative: str
-    _summary: Summary = field(init=False)
+    if TYPE_CHECKING:
+        _run: Run = field(init=False)
+        _summary: Summary = field(init=False)
 
-    def __post_init__(self) -> None:
-        summary = self._summarise(self.method, self.confidence_level, self.alternative)
-        object.__setattr__(self, "_summary", summary)
+    def __post_init__(self, run: Run) -> None:
+        vars(self)["_run"] = run
+        self._hold(run, self._summarise(self.method, self.confidence_level, self.alternative))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._hold(self._run, self._summary)
+
+    def _hold(self, run: Run, summary: Summary) -> None:
+        vars(self).update(
+            _run=run,
+            _summary=summary,
+            _labels=run.labels,
+            confidence_interval=as_interval(summary.limits),
+            bootstrap_distribution=frozen(run.replicates.values),
+            standard_error=frozen(summary.standard_error),
+            statistic=frozen(run.replicates.estimate),
+            bias=frozen(summary.bias),
+        )
+
+    def _picked(self, index: Index, labels: Labels) -> Self:
+        def own(values: Any, trailing: int = 0) -> Any:
+            return None if values is None else np.array(np.asarray(values)[index])
+
+        run, late = self._run, self._run.late_acceleration
+        run = replace(
+            run,
+            replicates=run.replicates.each(own),
+            late_acceleration=Deferred(lambda: own(late.get())),
+            labels=labels,
+        )
+        entry = copy.copy(self)
+        entry._hold(run, Summary(*map(own, self._summary)))
+        return entry
 
     def _summarise(self, method: str, level: float, alternative: str) -> Summary:
         replicates, rules = self._run.replicates, self._run.rules
@@ -170,14 +221,6 @@ class BootstrapResult(Tabular):
         return as_interval(summary.limits)
 
     @property
-    def statistic(self) -> Any:
-        return frozen(self._run.replicates.estimate)
-
-    @property
-    def bootstrap_distribution(self) -> Floats:
-        return frozen(self._run.replicates.values)
-
-    @property
     def probabilities(self) -> Floats | None:
         chances = self._run.replicates.probabilities
         return None if chances is None else frozen(chances)
@@ -188,20 +231,8 @@ class BootstrapResult(Tabular):
         return None if scheme == ORDINARY else scheme
 
     @property
-    def confidence_interval(self) -> ConfidenceInterval:
-        return as_interval(self._summary.limits)
-
-    @property
     def monte_carlo_error(self) -> ConfidenceInterval:
         return as_interval(self._summary.limit_errors)
-
-    @property
-    def standard_error(self) -> Any:
-        return frozen(self._summary.standard_error)
-
-    @property
-    def bias(self) -> Any:
-        return frozen(self._summary.bias)
 
     @property
     def n_undefined(self) -> Any:
@@ -273,7 +304,7 @@ def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> N
     elif (np.isnan(summary.limits).any(axis=-1) & regular).any():
         message = (
             f"The {method} interval is undefined, since the replicates are infinite or all lie on "
-            "one side of the estimate. Look at `bootstrap_distribution`, or use "
-            "`method='percentile'`."
+            "one side of the estimate. No other method can mend that: check that the statistic "
+            "means the same on a resample, in which rows are repeated."
         )
         warn(message)

@@ -8,7 +8,8 @@ import numpy as np
 from fastboot._inference.distribution import Distribution
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
-from fastboot._results.table import Labels, Table, engine_note
+from fastboot._results.labels import Labels
+from fastboot._results.table import Table, engine_note
 from fastboot._typing import Array, Floats
 
 
@@ -85,7 +86,9 @@ class CoverageResult(Tabular):
             columns["width"] = widths.mean[..., 0]
             columns["width_error"] = (widths.deviation / np.sqrt(widths.count))[..., 0]
         columns["n_undefined"] = np.isnan(limits).any(axis=0).sum(axis=-1)
-        labels = replace(labels, by=("method",), groups=tuple((each,) for each in methods))
+        labels = replace(
+            labels, rows=None, by=("method",), groups=tuple((each,) for each in methods)
+        )
         return cls(methods, level, count, engine, columns, labels)
 
     def _table(self) -> Table:

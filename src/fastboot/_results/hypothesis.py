@@ -1,18 +1,19 @@
 """The result of a hypothesis test."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from fastboot._results import plots
-from fastboot._results.base import Tabular
-from fastboot._results.table import Labels, Table, engine_note
+from fastboot._results.base import Labelled, frozen, picked
+from fastboot._results.labels import Index, Labels
+from fastboot._results.table import Table, engine_note
 from fastboot._typing import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HypothesisTestResult(Tabular):
+class HypothesisTestResult(Labelled):
     """What `permutation_test`, `bootstrap_test` and `monte_carlo_test` return.
 
     Attributes
@@ -57,6 +58,15 @@ class HypothesisTestResult(Tabular):
     _adjusted: bool
     _reason: str | None
     _labels: Labels
+
+    def _picked(self, index: Index, labels: Labels) -> Self:
+        names = ("statistic", "pvalue", "unadjusted_pvalue", "monte_carlo_error", "n_undefined")
+        own = {name: picked(getattr(self, name), index) for name in names}
+        null = self.null_distribution
+        if not self._adjusted:  # whose largest scores belong to no one entry
+            full = np.broadcast_to(np.moveaxis(null, 0, -1), (*self.statistic.shape, len(null)))
+            null = frozen(np.moveaxis(full[index], -1, 0))
+        return replace(self, **own, null_distribution=null, _labels=labels)
 
     def _table(self) -> Table:
         count = len(self.null_distribution)

@@ -1,19 +1,20 @@
 """The result of a jackknife."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from fastboot._results import plots
-from fastboot._results.base import Tabular
+from fastboot._results.base import Labelled, picked
 from fastboot._results.bootstrap import ConfidenceInterval
-from fastboot._results.table import Labels, Table, engine_note, scheme_note
+from fastboot._results.labels import Index, Labels
+from fastboot._results.table import Table, engine_note, scheme_note
 from fastboot._typing import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JackknifeResult(Tabular):
+class JackknifeResult(Labelled):
     """What `jackknife` returns.
 
     Attributes
@@ -49,6 +50,12 @@ class JackknifeResult(Tabular):
     engine: str
     _reason: str | None
     _labels: Labels
+
+    def _picked(self, index: Index, labels: Labels) -> Self:
+        names = ("statistic", "values", "bias", "standard_error")
+        limits = ConfidenceInterval(*(picked(each, index) for each in self.confidence_interval))
+        own = {name: picked(getattr(self, name), index) for name in names}
+        return replace(self, **own, confidence_interval=limits, _labels=labels)
 
     def _table(self) -> Table:
         title = (

@@ -1,14 +1,15 @@
 """The result of a regression."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import InitVar, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fastboot._inference import pvalues
-from fastboot._results.base import frozen
-from fastboot._results.bootstrap import BootstrapResult
+from fastboot._results.base import frozen, picked
+from fastboot._results.bootstrap import BootstrapResult, Run
+from fastboot._results.labels import Index, Labels
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
@@ -34,12 +35,29 @@ class RegressionResult(BootstrapResult):
     """
 
     classical_standard_error: Floats
-    _imposed_pvalue: Floats | None
-    _predict: Callable[[Any], BootstrapResult]
+    imposed_pvalue: InitVar[Floats | None]
+    predictor: InitVar[Callable[[Any], BootstrapResult]]
+    if TYPE_CHECKING:
+        _imposed_pvalue: Floats | None = field(init=False)
+        _predict: Callable[[Any], BootstrapResult] = field(init=False)
+
+    def __post_init__(
+        self, run: Run, imposed_pvalue: Floats | None, predictor: Callable[[Any], BootstrapResult]
+    ) -> None:
+        super().__post_init__(run)
+        vars(self).update(_imposed_pvalue=imposed_pvalue, _predict=predictor)
+
+    def _picked(self, index: Index, labels: Labels) -> Self:
+        entry, imposed = super()._picked(index, labels), self._imposed_pvalue
+        vars(entry).update(
+            classical_standard_error=picked(self.classical_standard_error, index),
+            _imposed_pvalue=None if imposed is None else picked(imposed, index),
+        )
+        return entry
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._run.labels.outputs or ()
+        return tuple(self._labels.names(np.shape(self.statistic)))
 
     @property
     def classical_t(self) -> Floats:

@@ -1,62 +1,18 @@
 """One table behind a result's text, HTML and frame."""
 
 import html
-import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
+from fastboot._results.labels import Labels, as_text, unused
 from fastboot._typing import Array
 
 _SHOWN_ROWS = 20
-
-
-@dataclass(frozen=True)
-class Labels:
-    """What the axes of a statistic are called: groups first, then outputs, then lanes."""
-
-    name: str | None  # None if the rows need no names
-    outputs: tuple[Any, ...] | None = None
-    lanes: tuple[Any, ...] | None = None
-    library: str | None = None  # of the user's data
-    by: tuple[Any, ...] = ()
-    groups: tuple[tuple[Any, ...], ...] = ()
-    notes: tuple[str, ...] = ()  # for each group, why it has no result
-
-    @property
-    def usable(self) -> Any:
-        """An index of the entries that were computed."""
-        return np.array([not note for note in self.notes]) if self.by else ...
-
-    def names(self, shape: tuple[int, ...]) -> list[Any]:
-        axes: list[Any] = [range(length) for length in shape]
-        if self.outputs and axes:
-            axes[0] = self.outputs
-        if self.lanes and shape[-1:] == (len(self.lanes),) and len(shape) > bool(self.outputs):
-            axes[-1] = self.lanes
-        if len(axes) == 1 and not isinstance(axes[0], range):
-            return list(axes[0])
-        entries = [
-            (*([] if self.outputs else [self.name]), *each) for each in itertools.product(*axes)
-        ]
-        return [f"{a}[{', '.join(map(str, rest))}]" if rest else str(a) for a, *rest in entries]
-
-    def columns(self, shape: tuple[int, ...]) -> dict[Any, list[Any]]:
-        if self.name is None:
-            return {}
-        if not self.by:
-            return {"name": self.names(shape)}
-        names = self.names(shape[1:])
-        keys = {c: [key[i] for key in self.groups for _ in names] for i, c in enumerate(self.by)}
-        return keys | {_unused("name", keys): names * len(self.groups)}
-
-
-def _unused(name: str, taken: Collection[Any]) -> str:
-    return _unused(name + "_", taken) if name in taken else name
 
 
 @dataclass(frozen=True)
@@ -78,7 +34,7 @@ class Table:
         named, columns = self.flat()
         keys = list(named.values())
         varying = [key for key in keys if len(set(map(str, key))) > 1] or keys
-        names = [", ".join(map(str, row)) for row in zip(*varying, strict=True)]
+        names = [as_text(row) for row in zip(*varying, strict=True)]
         notes = columns.get("note", [""] * len(names))
         return [
             f"{name} ({note})" if note else name for name, note in zip(names, notes, strict=True)
@@ -92,7 +48,7 @@ class Table:
         if count > _SHOWN_ROWS:
             shown = shown[: _SHOWN_ROWS // 2] + shown[-_SHOWN_ROWS // 2 :]
         rows = [
-            [str(key[i]) for key in keys.values()]
+            [as_text(key[i]) for key in keys.values()]
             + _formatted({k: v[i] for k, v in columns.items()})
             for i in shown
         ]
@@ -112,7 +68,7 @@ class Table:
             ).rstrip()
             for row in cells
         ]
-        return "\n".join([self.title, *lines, *self.notes])
+        return "\n".join([self.title, *lines, *self.labels.remarks(), *self.notes])
 
     def html(self) -> str:
         def line(cells: list[str], tag: str) -> str:
@@ -120,7 +76,8 @@ class Table:
 
         header, *rows = self._cells()[0]
         body = "".join(line(row, "td") for row in rows)
-        notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes)
+        below = [*self.labels.remarks(), *self.notes]
+        notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in below)
         return (
             f"<div><table><caption>{html.escape(self.title)}</caption>"
             f"<thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>{notes}</div>"
@@ -129,10 +86,25 @@ class Table:
     def frame(self) -> Any:
         keys, columns = self.flat()
         backend: Any = self.labels.library or "pandas"
-        keys = {k: v if len(set(map(type, v))) == 1 else list(map(str, v)) for k, v in keys.items()}
-        return nw.from_dict(
-            keys | {_unused(k, keys): v for k, v in columns.items()}, backend=backend
-        ).to_native()
+        orders = dict(zip(self.labels.by, self.labels.categories, strict=False))
+        named = {k: _label_column(v, orders.get(k), backend) for k, v in keys.items()}
+        values = {unused(name, keys): each for name, each in columns.items()}
+        return nw.from_dict(named | values, backend=backend).to_native()
+
+
+def _label_column(labels: list[Any], categories: Sequence[Any] | None, backend: str) -> Any:
+    """Only pandas has columns of mixed types; elsewhere such labels become text."""
+    kinds = set(map(type, labels)) - {type(None)}
+    if backend != "pandas":
+        plain = labels if len(kinds) == 1 and kinds != {tuple} else list(map(as_text, labels))
+        is_enum = categories and backend == "polars"
+        return nw.new_series("", plain, nw.Enum(categories) if is_enum else None, backend=backend)  # type: ignore[arg-type]
+    import pandas
+
+    if categories:
+        return pandas.Categorical(labels, categories)
+    column = pandas.Series(labels, dtype=object)
+    return column.infer_objects() if len(kinds) == 1 and None not in labels else column
 
 
 def digits_for(value: Any, spread: Any) -> int:

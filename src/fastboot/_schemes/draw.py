@@ -52,6 +52,11 @@ class Draw:
     def only_reorders(self) -> bool:
         return isinstance(self.sampler, _core.Whole)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether a row can be drawn more than once."""
+        return not isinstance(self.sampler, _core.Whole | _core.Relabelling | _core.Flips)
+
     def by_unit(self, terms: Array) -> Array:
         return terms if self.row_of_unit is None else terms[..., self.row_of_unit]
 

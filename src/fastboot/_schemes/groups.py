@@ -8,13 +8,17 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.labels import column_names, label_codes, renumbered, snapshot
-from fastboot._data.samples import Data, TooFewRows
+from fastboot._data.samples import Data, TooFewClusters
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
 from fastboot._schemes.scheme import Design, Rules, Scheme, preferring
 from fastboot._typing import Array, Indices, Key
 from fastboot._warn import warn
 
 _FEW_CLUSTERS = 50
+_ONE_LEVEL = (
+    "`Cluster` takes one kind of cluster. If one kind lies within another, as classes do in "
+    "schools, pass only the outer. Crossed kinds, such as firms and years, are not supported."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -147,7 +151,7 @@ class Cluster(Scheme):
         return column_names(self.labels, self.strata)
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        labels = label_codes("labels", self.labels, data)
+        labels = label_codes("labels", self.labels, data, _ONE_LEVEL)
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
         draws = []
         for sample, clusters in enumerate(map(renumbered, labels) if labels[1:] else labels):
@@ -155,7 +159,7 @@ class Cluster(Scheme):
             if strata is not None:
                 clusters, sizes = _within(clusters, renumbered(strata[sample]))
             if sizes.min() < 2:
-                raise TooFewRows(
+                raise TooFewClusters(
                     f"`Cluster` needs at least two clusters in each sample and stratum, but "
                     f"{np.count_nonzero(sizes < 2):,} of those have one."
                 )

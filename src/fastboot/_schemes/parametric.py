@@ -69,10 +69,8 @@ class Parametric(Scheme):
         law = self.distribution
         if not self._is_frozen:
             return f"Parametric({law.name})"
-        named = (f"{name}={value:.4g}" for name, value in law.kwds.items())
-        return (
-            f"Parametric({law.dist.name}({', '.join([*(f'{v:.4g}' for v in law.args), *named])}))"
-        )
+        named = (f"{name}={_shown(value)}" for name, value in law.kwds.items())
+        return f"Parametric({law.dist.name}({', '.join([*map(_shown, law.args), *named])}))"
 
     def _fitted(self, x: Array) -> Any:
         family = self.distribution
@@ -114,6 +112,10 @@ class Parametric(Scheme):
         draws = ordinary_draws(data, key)
         make = partial(_simulate, laws, data.sizes, lanes, key, batch)
         return Design(rules, draws, draws, simulation=Simulation(make, batch))
+
+
+def _shown(parameter: Any) -> str:
+    return "..." if np.ndim(parameter) else f"{parameter:.4g}"
 
 
 def _simulate(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from fastboot import _core
-from fastboot._data.samples import Data, Sample, Variable, pooled
+from fastboot._data.samples import Data, Sample, Variable
 from fastboot._schemes.draw import Draw, Summed, in_own_positions
 from fastboot._typing import Array, Indices, Key
 
@@ -53,9 +53,9 @@ def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
     codes = np.concatenate(strata)
     sizes = np.array([np.bincount(each, minlength=codes.max() + 1) for each in strata])
     sizes = sizes[:, sizes.any(axis=0)]
-    pool = pooled(data.variables)
+    source = data.of([Sample((pool,)) for pool in data.pools()])
     if sizes.shape[1] > 1:
-        pool = pool.subset(np.argsort(codes, kind="stable"))
+        source = source.subset([np.argsort(codes, kind="stable")] * len(strata))
     starts = np.cumsum([0, *data.sizes])
 
     def draws(key: Key | None) -> list[Draw]:
@@ -76,7 +76,6 @@ def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
     def count() -> int:
         return math.prod(map(math.comb, np.cumsum(sizes, axis=0).flat, sizes.flat))
 
-    source = data.of([Sample((pool,))] * len(strata))
     return Arrangements(source, _log_orders(sizes.sum(axis=0)) - _log_orders(sizes), count, draws)
 
 
@@ -91,7 +90,7 @@ def within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
     if len(variables) > 2:
         return independent(data.unpaired(), [np.arange(n_rows)] * len(variables))
     if len(variables) == 2:
-        source = data.of([Sample((pooled(variables), pooled(variables[::-1])))])
+        source = data.of([Sample((data.pools()[0], data.pools(slice(None, None, -1))[1]))])
     else:
         source = data.of([Sample((_with_negatives(variables[0]),))])
 

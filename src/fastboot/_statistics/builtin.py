@@ -1,10 +1,12 @@
 """Statistics that are recognised by name and run in the kernel."""
 
+import contextlib
 import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -80,13 +82,23 @@ NUMPY_FORMULAS: dict[str, Callable[..., Scalar]] = {
 NUMPY_FORMULAS |= {f"nan{name}": _skipping_nan(f) for name, f in NUMPY_FORMULAS.items()}
 NUMPY_FORMULAS |= {"amin": formulas.minimum, "amax": formulas.maximum}
 
+
+def scipy_trim_mean(x: Column, *, proportiontocut: float) -> Scalar:
+    """Older versions of SciPy trim NaN away, as if it were the largest value."""
+    if np.isnan(x.values).any():
+        trim_mean = sys.modules["scipy.stats"].trim_mean
+        if not np.isnan(trim_mean([0.0, 1.0, 2.0, np.nan], 0.25)):
+            raise NotCompiled("this version of SciPy trims missing values")
+    return formulas.trimmed_mean(x, proportiontocut=proportiontocut)
+
+
 _NUMPY = {
     id(getattr(np, name)): Statistic(name, formula) for name, formula in NUMPY_FORMULAS.items()
 }
 _SCIPY = [
     Statistic("skew", formulas.skew),
     Statistic("kurtosis", formulas.kurtosis),
-    Statistic("trim_mean", formulas.trimmed_mean),
+    Statistic("trim_mean", scipy_trim_mean),
 ]
 
 
@@ -134,7 +146,45 @@ def _identity(function: Any) -> tuple[Any, str, dict[str, Any]]:
 
 def is_of_pairs(function: Callable[..., Any]) -> bool:
     function, name, _ = _identity(function)
-    return name in _OF_PAIRS or (isinstance(function, Statistic) and function.of_pairs)
+    known = name in _OF_PAIRS or _is_metric(function)
+    return known or (isinstance(function, Statistic) and function.of_pairs)
+
+
+def has_no_sign(function: Callable[..., Any]) -> bool:
+    """Whether only its large values are evidence against a null hypothesis."""
+    function = _identity(function)[0]
+    return isinstance(function, Statistic) and function.formula is formulas.f_oneway
+
+
+def _is_metric(value: Any) -> bool:
+    module = getattr(value, "__module__", None) if isinstance(value, FunctionType) else ""
+    return str(module).startswith("sklearn.metrics") and "pairwise" not in str(module)
+
+
+def metrics_used(function: Any, depth: int = 3) -> set[str]:
+    """The names of the metrics of scikit-learn or `fb.stat` that a function is, or mentions."""
+    function = _identity(function)[0]
+    if _is_metric(function) or isinstance(function, Statistic):
+        return {function.__name__} if _is_metric(function) else {function.name} & {"auc"}
+    function = getattr(function, "__func__", function)
+    library = str(getattr(function, "__module__", "")).partition(".")[0]
+    if not depth or not isinstance(function, FunctionType) or library in ("numpy", "scipy"):
+        return set()
+    names = _names_in(function.__code__)
+    reached = [function.__globals__.get(name) for name in names]
+    reached += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # a cell may still be empty
+            reached.append(cell.cell_contents)
+    if any(isinstance(each, ModuleType) for each in reached) or "sklearn.metrics" in names:
+        modules = (sys.modules.get(name) for name in ("sklearn.metrics", "fastboot.stat"))
+        reached += [vars(module).get(name) for module in modules if module for name in names]
+    return {name for each in reached if callable(each) for name in metrics_used(each, depth - 1)}
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 def is_extreme(function: Callable[..., Any]) -> bool:

@@ -37,6 +37,7 @@ class Column:
         self.sample = sample
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
+        self._integers = values if values.dtype.kind in "iu" else None
         heads = _heads.get()
         self._head = ..., slice(heads and heads[sample])
         self.serial = next(_serials)  # an order for products that does not depend on addresses
@@ -57,6 +58,14 @@ class Column:
         if np.abs(exponent).max() < _SAFE_EXPONENT:
             return self
         return Column(self.sample, np.ldexp(self.values, -exponent), self.where)
+
+    @cached_property
+    def ordinal(self) -> "Column":
+        """For a statistic of order alone: integers that are too long for floats become ranks."""
+        if self._integers is None or np.abs(self.values).max() < 2**53:
+            return self
+        ranks = np.unique(self._integers, return_inverse=True)[1]
+        return Column(self.sample, ranks.reshape(self.values.shape), self.where)
 
     @cached_property
     def summable(self) -> Mask | None:

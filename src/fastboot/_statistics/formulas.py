@@ -83,6 +83,8 @@ def order_statistic(x: Column, q: float, rule: Callable[..., Floats]) -> Scalar:
 def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
     if method not in _QUANTILE_RULES:
         raise NotCompiled(f"the quantile method {method!r} is not in the kernel")
+    if method == "linear" and np.asarray(q).dtype.kind in "biu":
+        method = "lower"  # NumPy then picks an end, and does not interpolate next to it
     q = np.asarray(q, dtype=np.float64)
     if q.size == 0 or not np.all((q >= 0) & (q <= 1)):
         raise ValueError("A quantile's `q` must be from 0 to 1, and a percentile's from 0 to 100.")
@@ -148,13 +150,19 @@ def one_sample_t(x: Column) -> Scalar:
     return mean(x) / np.sqrt(variance(x) / (count(x) - 1))
 
 
+def _total(terms: list[Scalar]) -> Scalar:
+    """By halves, so that the graph stays shallow however many terms there are."""
+    half = len(terms) // 2
+    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
+
+
 def f_oneway(*groups: Column) -> Scalar:
     sizes = [count(x) for x in groups]
-    n_rows = sum(sizes[1:], sizes[0])
+    n_rows = _total(sizes)
     gaps = [gap_between_means(x, groups[0]) for x in groups]
-    centre = sum(n * gap for n, gap in zip(sizes, gaps, strict=True)) / n_rows
-    between = sum(n * (gap - centre) ** 2 for n, gap in zip(sizes, gaps, strict=True))
-    within = sum(n * variance(x) for n, x in zip(sizes, groups, strict=True))
+    centre = _total([n * gap for n, gap in zip(sizes, gaps, strict=True)]) / n_rows
+    between = _total([n * (gap - centre) ** 2 for n, gap in zip(sizes, gaps, strict=True)])
+    within = _total([n * variance(x) for n, x in zip(sizes, groups, strict=True)])
     return between / within * ((n_rows - len(groups)) / (len(groups) - 1))
 
 
@@ -180,13 +188,14 @@ def shares_of_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Sc
 
 
 def spearman(x: Column, y: Column) -> Scalar:
+    x, y = x.ordinal, y.ordinal
     if x.sample != y.sample:  # reordering a sample keeps its ranks
         return pearson(ranks.midranks(x), ranks.midranks(y))
     return _only_output(ranks.RankCorrelation(x, y))
 
 
 def auc(labels: Column, scores: Column) -> Scalar:
-    values = labels.values
+    values, scores = labels.ordinal.values, scores.ordinal
     positive = values == np.fmax.reduce(values, axis=-1, keepdims=True)
     negative = values == np.fmin.reduce(values, axis=-1, keepdims=True)
     missing = np.isnan(values)

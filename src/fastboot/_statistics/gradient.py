@@ -24,7 +24,7 @@ PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
     np.add: lambda value, a, b: (1.0, 1.0),
     np.subtract: lambda value, a, b: (1.0, -1.0),
     np.multiply: lambda value, a, b: (b, a),
-    np.divide: lambda value, a, b: (1 / b, -value / b),
+    np.divide: lambda value, a, b: (np.divide(1, b), -value / b),
     np.power: lambda value, a, b: (b * np.power(a, b - 1.0), value * np.log(a)),
     np.minimum: lambda value, a, b: (a <= b, a > b),
     np.maximum: lambda value, a, b: (a >= b, a < b),

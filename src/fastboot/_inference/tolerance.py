@@ -1,0 +1,24 @@
+"""How near two values must be to tie, judged only by the columns that the statistic reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastboot._data.samples import Data
+from fastboot._inference import ties
+from fastboot._typing import Array, Floats
+
+
+def tie_tolerance(estimate: Floats, replicates: Floats, data: Data | Sequence[Array]) -> Floats:
+    if not isinstance(data, Data):
+        return ties.tolerance(estimate, replicates, data)
+    by_all = ties.tolerance(estimate, replicates, data.numbers(unread_too=True))
+    if data.reads is None:
+        return by_all
+    # Finding what is read costs calls of the statistic, and most columns change nothing here.
+    by_none = ties.tolerance(estimate, replicates, [])
+    if np.allclose(by_all, by_none, rtol=0.5, atol=0):
+        return by_all
+    if np.all(replicates == estimate[..., None]):
+        return by_none
+    return ties.tolerance(estimate, replicates, data.numbers())
