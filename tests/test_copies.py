@@ -170,6 +170,15 @@ def test_pandas_does_not_undo_a_re_pairing():
     assert_allclose(ours.null_distribution, theirs.null_distribution)
 
 
+def test_a_measurement_is_not_taken_for_a_label():
+    a = pd.DataFrame({"score": np.arange(M)})
+    found = fb.bootstrap((a, a), OneAtATime(lambda a, b: a.score.mean() - b.score.mean()), **K)
+    assert_allclose(
+        found.bootstrap_distribution,
+        [i.mean() - j.mean() for i, j in fb.indices([M, M], 15, rng=1)],
+    )
+
+
 def test_distinct_values_of_an_array_are_those_of_the_resample():
     found = fb.bootstrap(np.arange(M), lambda i: len(set(i)), **K).bootstrap_distribution
     assert found.tolist() == [len(set(i)) for i in DRAWN]

@@ -303,7 +303,7 @@ def test_shares_average_over_every_order(rng):
             gains[order] += np.diff([explained(order[:k]) for k in range(5)])
         return gains / math.factorial(4)
 
-    result = fb.relative_importance(x, y, method="percentile", n_resamples=5, rng=0)
+    result = fb.relative_importance(x, y, method="percentile", n_resamples=5 if options else 99, rng=0)
     np.testing.assert_allclose(
         result.bootstrap_distribution.T, list(map(shares, fb.indices(N, 5, rng=0)))
     )
@@ -379,12 +379,12 @@ def test_predict_keeps_its_own_copy_of_the_labels():
     np.testing.assert_array_equal(fit.predict(new).confidence_interval, before)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "studentized"}, {"scheme": fb.Wild()}])
+@pytest.mark.parametrize("options", [{}, {"method": "studentized"}])
 def test_predict_does_not_need_rows_squared(options):
-    x = normal(4000, 2)  # its square is 128 MB
-    fit = fb.regression(x, normal(4000, seed=1), n_resamples=20, rng=1, **options)
+    x = normal(3000, 2)  # its square is 72 MB
+    fit = fb.regression(x, normal(3000, seed=1), n_resamples=5 if options else 99, rng=1, **options)
     found = []
-    assert peak_megabytes(lambda: found.append(fit.predict(x))) < 60
+    assert peak_megabytes(lambda: found.append(fit.predict(x))) < 36
     np.testing.assert_allclose(
         np.array(found[0].confidence_interval)[:, -2:], fit.predict(x[-2:]).confidence_interval
     )

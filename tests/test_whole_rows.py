@@ -48,7 +48,7 @@ def test_every_procedure_takes_whole_rows():
     ],
 )
 def test_metrics_take_matrices_whole(metric):
-    truth, guess = X > 0, X + normal(20, 3, seed=1) > 0
+    truth, guess = X > 0, X + X[::-1] > 0
     for data in ((truth, guess), (pd.DataFrame(truth), pd.DataFrame(guess))):
         result = fb.bootstrap(data, metric, paired=True, **K)
         assert_allclose(result.bootstrap_distribution, [metric(truth[i], guess[i]) for i in ROWS])
@@ -57,8 +57,8 @@ def test_metrics_take_matrices_whole(metric):
 
 
 def test_one_truth_broadcasts_against_several_models():
-    result = fb.bootstrap((X[:, :1], X + 1), metrics.max_error, paired=True, **K)
-    assert_allclose(result.statistic, np.abs(X + 1 - X[:, :1]).max(axis=0))
+    result = fb.bootstrap((X[:, :1], 2 * X), metrics.max_error, paired=True, **K)
+    assert_allclose(result.statistic, np.abs(2 * X - X[:, :1]).max(axis=0))
 
 
 def test_any_metric_needs_its_pairs():
@@ -96,5 +96,5 @@ def test_a_function_of_one_column_gets_columns():
 
 
 def test_a_function_with_an_axis_can_take_the_frame():
-    result = fb.bootstrap(FRAME, lambda d, axis: d.a.mean(axis), whole_rows=True, **K)
+    result = fb.bootstrap(FRAME, lambda d, axis: d.a.mean(axis=axis), whole_rows=True, **K)
     assert result.statistic == pytest.approx(X[:, 0].mean())

@@ -110,7 +110,7 @@ def pooled_frames(
     ]
     if not odd and all(frame.columns == like.columns for frame in frames):
         return nw.concat(frames)
-    for i in read(odd):
+    for i in read(odd.copy()):
         parts[i] = _in_one_type(names_of(like)[i], parts[i])
         odd.remove(i)
     conformed = []

@@ -21,8 +21,8 @@ from fastboot._engine.caller import Caller, Trial, agree
 from fastboot._engine.outputs import Entries
 from fastboot._typing import Floats, Indices
 
-_RENAMINGS = 6
-_SPLITS = 4
+_RENAMINGS = 4
+_SPLITS = 8
 
 Units = Sequence[Indices | None]  # each sample's cluster of each row; None if the rows are units
 Named = dict[Place, tuple[str, Values]]
@@ -114,7 +114,7 @@ def find_copies(
         found = [e for e in found if all(_lies_within(s.ranks, units[s.sample]) for s in e.sites)]
     trial = Trial(caller, source)
     seen = [label for label in found if _is_seen(trial, label)]
-    kept = [label for label in seen if _is_looked_up(trial, label)]
+    kept = [label for label in seen if _is_looked_up(trial, label, drawn)]
     apart = Apart(tuple(label for label in seen if label not in kept))
     renumbering = replace(apart, renumbers=True)
     if numbers_rows and not agree(_on(trial, apart, drawn), _on(trial, renumbering, drawn)):
@@ -206,10 +206,16 @@ def _is_seen(trial: Trial, label: _Label) -> bool:
     return without is None or not agree(trial(data.arguments()), without)
 
 
-def _is_looked_up(trial: Trial, label: _Label) -> bool:
-    value = trial(trial.data.arguments())
-    renamed = (trial(label.written(trial.data.arguments(), codes)) for codes in label.renamings())
-    return not all(agree(value, each) for each in renamed)
+def _is_looked_up(trial: Trial, label: _Label, drawn: Sequence[Indices] | None = None) -> bool:
+    """On the data, and on a resample too, since a difference of like samples is always 0."""
+    data = trial.data
+    for rows in [list(map(np.arange, data.sizes)), *([drawn] if drawn else [])]:
+        value = trial(data.arguments(rows))
+        for codes in label.renamings() if value or rows is not drawn else ():
+            own = [each[rows[site.sample]] for each, site in zip(codes, label.sites, strict=True)]
+            if not agree(value, trial(label.written(data.arguments(rows), own))):
+                return True
+    return False
 
 
 def _refuse_merging(trial: Trial, apart: Apart, units: Units, name: str) -> None:
@@ -233,13 +239,15 @@ def _refuse_merging(trial: Trial, apart: Apart, units: Units, name: str) -> None
     sizes = [int(each.max()) + 1 for each in of_row]
     splits = [[rng.permutation(n) % 2 for n in sizes] for _ in range(_SPLITS)]
     halves = np.array([[value(each), value([1 - c for c in each])] for each in splits])
-    uneven = np.array([value([rng.integers(1, 5, n) for n in sizes]) for _ in range(2 * _SPLITS)])
+    uneven = np.array([value([rng.integers(1, 5, n) for n in sizes]) for _ in range(_SPLITS)])
     with np.errstate(all="ignore"):
         size = np.abs(first.values)
         ignores_copies = np.all(np.abs(uneven - first.values) <= 1e-9 * size, axis=0)
-        ignores_copies &= np.all(np.abs(halves - first.values) > 1e-9 * size, axis=(0, 1))
+        ignores_copies &= np.mean(np.abs(halves - first.values) > 1e-9 * size, axis=(0, 1)) > 0.75
         growth = np.abs(value([np.full(n, 2) for n in sizes]) - first.values)
-        only_grows = np.all(np.abs(halves.mean(axis=1) - first.values) < 0.2 * growth, axis=0)
+        shrinkage = halves.mean(axis=1) - first.values
+        doubt = 2 * shrinkage.std(axis=0) / np.sqrt(_SPLITS)
+        only_grows = np.abs(shrinkage.mean(axis=0)) + doubt < 0.3 * growth
     if np.any(ignores_copies | (only_grows & (growth > 0.1 * size))):
         raise ValueError(
             f"The `statistic` seems both to look up the labels in {name} and to group or count "

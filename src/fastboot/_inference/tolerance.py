@@ -12,7 +12,8 @@ from fastboot._typing import Array, Floats
 def tie_tolerance(estimate: Floats, replicates: Floats, data: Data | Sequence[Array]) -> Floats:
     if not isinstance(data, Data):
         return ties.tolerance(estimate, replicates, data)
-    by_all = ties.tolerance(estimate, replicates, data.numbers(unread_too=True))
+    columns = data.numbers(unread_too=True)
+    by_all = ties.tolerance(estimate, replicates, columns)
     if data.reads is None:
         return by_all
     # Finding what is read costs calls of the statistic, and most columns change nothing here.
@@ -21,4 +22,7 @@ def tie_tolerance(estimate: Floats, replicates: Floats, data: Data | Sequence[Ar
         return by_all
     if np.all(replicates == estimate[..., None]):
         return by_none
+    by_each = (ties.tolerance(estimate, replicates, [column]) for column in columns)
+    if all(np.all(np.maximum(e, by_all) <= 8 * np.minimum(e, by_all)) for e in by_each):
+        return by_all  # the columns are alike, so it does not matter which are read
     return ties.tolerance(estimate, replicates, data.numbers())

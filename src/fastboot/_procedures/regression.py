@@ -51,7 +51,7 @@ def regression(
     ----------
     X : array, Series or DataFrame
         A column for each predictor. A column of text or categories is a factor, with a
-        coefficient for each level after the first in sorted order.
+        coefficient for each level after the first, in a Categorical's order or else sorted.
     y : array, Series or column name
     intercept : bool, default True
     scheme : optional

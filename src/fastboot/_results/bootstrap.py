@@ -304,7 +304,7 @@ def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> N
     elif (np.isnan(summary.limits).any(axis=-1) & regular).any():
         message = (
             f"The {method} interval is undefined, since the replicates are infinite or all lie on "
-            "one side of the estimate. No other method can mend that: check that the statistic "
-            "means the same on a resample, in which rows are repeated."
+            "one side of the estimate. Unless `n_resamples` is tiny, no method can mend that: "
+            "check that the statistic means the same on a resample, in which rows are repeated."
         )
         warn(message)

@@ -89,16 +89,17 @@ class Table:
         orders = dict(zip(self.labels.by, self.labels.categories, strict=False))
         named = {k: _label_column(v, orders.get(k), backend) for k, v in keys.items()}
         values = {unused(name, keys): each for name, each in columns.items()}
-        return nw.from_dict(named | values, backend=backend).to_native()
+        frame = nw.from_dict(named | values, backend=backend)
+        if backend == "polars":
+            frame = frame.with_columns(nw.col(k).cast(nw.Enum(v)) for k, v in orders.items() if v)
+        return frame.to_native()
 
 
 def _label_column(labels: list[Any], categories: Sequence[Any] | None, backend: str) -> Any:
     """Only pandas has columns of mixed types; elsewhere such labels become text."""
     kinds = set(map(type, labels)) - {type(None)}
     if backend != "pandas":
-        plain = labels if len(kinds) == 1 and kinds != {tuple} else list(map(as_text, labels))
-        is_enum = categories and backend == "polars"
-        return nw.new_series("", plain, nw.Enum(categories) if is_enum else None, backend=backend)  # type: ignore[arg-type]
+        return labels if len(kinds) == 1 and kinds != {tuple} else list(map(as_text, labels))
     import pandas
 
     if categories:
