@@ -303,7 +303,7 @@ def test_shares_average_over_every_order(rng):
             gains[order] += np.diff([explained(order[:k]) for k in range(5)])
         return gains / math.factorial(4)
 
-    result = fb.relative_importance(x, y, method="percentile", n_resamples=5 if options else 99, rng=0)
+    result = fb.relative_importance(x, y, method="percentile", n_resamples=5, rng=0)
     np.testing.assert_allclose(
         result.bootstrap_distribution.T, list(map(shares, fb.indices(N, 5, rng=0)))
     )

@@ -15,7 +15,7 @@ from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import real
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Statistic, scipy_trim_mean
-from fastboot._statistics.expression import Scalar, stacked, where
+from fastboot._statistics.expression import Scalar, stacked
 
 
 class Outcome(Symbol):
@@ -85,8 +85,9 @@ def iqr(x: Any, axis: Any = None, rng: Any = (25, 75)) -> Number:
 
 def sem(a: Any, axis: Any = 0, ddof: int = 1) -> Number:
     x = column_of(a)
-    error = np.sqrt(formulas.variance(x, ddof=ddof) / moments.count(x))
-    return _number(where(moments.count(x) > 1, error, np.nan), axis)
+    if ddof < 1:  # versions of SciPy differ on a single row
+        needs_rows(x, 2, "sem")
+    return _number(np.sqrt(formulas.variance(x, ddof=ddof) / moments.count(x)), axis)
 
 
 def skew(a: Any, axis: Any = 0, bias: bool = True) -> Number:

@@ -83,8 +83,8 @@ def order_statistic(x: Column, q: float, rule: Callable[..., Floats]) -> Scalar:
 def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
     if method not in _QUANTILE_RULES:
         raise NotCompiled(f"the quantile method {method!r} is not in the kernel")
-    if method == "linear" and np.asarray(q).dtype.kind in "biu":
-        method = "lower"  # NumPy then picks an end, and does not interpolate next to it
+    if np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
+        raise NotCompiled("versions of NumPy differ on a whole quantile level beside infinity")
     q = np.asarray(q, dtype=np.float64)
     if q.size == 0 or not np.all((q >= 0) & (q <= 1)):
         raise ValueError("A quantile's `q` must be from 0 to 1, and a percentile's from 0 to 100.")
