@@ -24,7 +24,8 @@ LEAST_PVALUE = 1e-8
 
 def reference_file(name):
     if not (REFERENCE / name).exists():
-        pytest.skip(f"needs {name} from the reference folder, which is not part of the project")
+        stop = pytest.fail if os.environ.get("FASTBOOT_NEEDS_REFERENCE") else pytest.skip
+        stop(f"needs {name} from the reference folder, which is not part of the project")
     return REFERENCE / name
 
 

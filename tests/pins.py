@@ -1,0 +1,201 @@
+"""A call for every scheme, null and procedure. `pinned.json` holds what each gave for its seed.
+
+Running this file writes that anew, which changes users' results and belongs in the changelog.
+"""
+
+import hashlib
+import json
+from functools import partial
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.linear_model import Ridge
+from support import OneAtATime, quietly
+
+import fastboot as fb
+
+FILE = Path(__file__).with_name("pinned.json")
+
+N = 36
+ROW = np.arange(N)
+X = np.exp(np.sin(ROW * 1.7) + np.cos(ROW / 5))
+Y = X + np.cos(ROW * 2.3) ** 3
+STRATA, CLUSTERS = ROW % 3, ROW // 3
+NESTED = ROW % 12
+GAPPY = np.c_[X, np.where(ROW % 7 == 0, np.nan, Y)]
+FRAME = pd.DataFrame({"x": X, "y": Y, "g": np.minimum(ROW // 8, 3), "c": ROW // 2})
+K = {"n_resamples": 60, "rng": 7}
+
+SCHEMES = {
+    "rows": None,
+    "strata": fb.Stratified(STRATA),
+    "clusters": fb.Cluster(CLUSTERS),
+    "clusters in strata": fb.Cluster(NESTED, STRATA),
+    "moving": fb.MovingBlock(4),
+    "circular": fb.CircularBlock(4),
+    "stationary": fb.Stationary(3.5),
+    "subsample": fb.Subsample(),
+    "m of n": fb.Subsample(replace=True),
+    "Bayesian": fb.Bayesian(),
+    "little": fb.BagOfLittleBootstraps(12, 2),
+}
+
+
+def first_rows(x):
+    """It tells resamples apart by the order of their rows."""
+    return x[0] + x[1] / 7 + x[-1] / 49
+
+
+def resamples():
+    """A digest of the very rows or counts."""
+    found = {}
+    for name, scheme in SCHEMES.items():
+        listed = [fb.counts] + [fb.indices] * (name not in ("Bayesian", "little"))
+        drawn = [each for f in listed for each in f(N, 40, scheme=scheme, rng=7)]
+        found[name] = hashlib.sha256(np.concatenate(drawn).astype("<f4").tobytes()).hexdigest()[:16]
+    return found
+
+
+def uniform(size, rng):
+    return np.round(rng.random(size) - 0.5, 3)
+
+
+def predicted(**options):
+    return fb.regression(FRAME[["x"]], Y, **K | options).predict([0.5, 3])
+
+
+def continued(*arguments, **options):
+    first = fb.bootstrap(*arguments, **K | options)
+    return fb.bootstrap(*arguments, bootstrap_result=first, n_resamples=20, **options)
+
+
+def call(procedure, *arguments, **options):
+    return partial(procedure, *arguments, **K | options)
+
+
+def simulated():
+    rvs = np.random.default_rng(7).random
+    return fb.monte_carlo_test(X / 6, rvs, np.mean, n_resamples=60)
+
+
+CALLED, PAIRED = OneAtATime(first_rows), {"paired": True}
+STUDENTIZED = {"method": "studentized"}
+CALLS = {
+    "estimated blocks": call(fb.bootstrap, X, np.mean, scheme=fb.Stationary()),
+    "parametric": call(fb.bootstrap, X, np.median, scheme=fb.Parametric(stats.expon)),
+    "parametric t": call(
+        fb.bootstrap, X, np.mean, scheme=fb.Parametric(stats.expon), **STUDENTIZED
+    ),
+    "extreme": call(fb.bootstrap, X, np.max, scheme=fb.Subsample(rate=1)),
+    "exact": call(fb.bootstrap, X[:4], np.mean, n_resamples=np.inf),
+    "exact t": call(fb.bootstrap, X[:4], np.mean, n_resamples=np.inf, **STUDENTIZED),
+    "exact groups": call(
+        fb.bootstrap, FRAME[3:12][["x", "g"]], np.mean, by="g", n_resamples=np.inf
+    ),
+    "two samples": call(fb.bootstrap, (X, Y[:9]), fb.stat.welch_t),
+    "ranks": call(fb.bootstrap, (X, Y), fb.stat.spearman, **PAIRED),
+    "own function": call(fb.bootstrap, (X, Y), lambda x, y: y[x > 1].mean() / x.std(), **PAIRED),
+    "a threshold": call(fb.bootstrap, X, lambda x: x[x > x.mean()].mean()),
+    "many rows, called": call(fb.bootstrap, np.tile(X, 30), OneAtATime(np.std)),
+    "order statistics": call(fb.bootstrap, np.sin(np.arange(6000)), np.median),
+    "a dict": call(fb.bootstrap, X, {"mean": np.mean, "median": np.median}),
+    "omitted": call(fb.bootstrap, (GAPPY,), np.mean, nan_policy="omit"),
+    "groups": call(fb.bootstrap, FRAME, np.std, by="g"),
+    "groups, t": call(fb.bootstrap, FRAME, np.mean, by="g", **STUDENTIZED),
+    "groups, inner": call(fb.bootstrap, FRAME, np.median, by="g", **STUDENTIZED),
+    "groups of frames": call(fb.bootstrap, FRAME, lambda d: d.x.sum() / d.y.sum(), by="g"),
+    "groups, called": call(fb.bootstrap, FRAME, lambda d: first_rows(d.x.to_numpy()), by="g"),
+    "groups of clusters": call(fb.bootstrap, FRAME, np.mean, by="g", scheme=fb.Cluster("c")),
+    "groups, omitted": call(
+        fb.bootstrap,
+        FRAME.assign(y=np.where(ROW % 17, Y, np.nan)),
+        np.mean,
+        by="g",
+        nan_policy="omit",
+    ),
+    "continued": partial(continued, X, np.mean),
+    "continued groups": partial(continued, FRAME, np.mean, by="g"),
+    "partitions": call(fb.bootstrap, da.from_array(X, 10), np.std),
+    "partitions, little": call(
+        fb.bootstrap, da.from_array(X, 10), np.median, scheme=SCHEMES["little"]
+    ),
+    "band": call(fb.ecdf_band, X),
+    "simulated": simulated,
+    "importance": call(fb.relative_importance, FRAME[["x", "c"]], Y),
+    "prediction": predicted,
+    "prediction, wild": partial(predicted, scheme=fb.Wild()),
+    "comparison": call(
+        fb.compare_models, {"x": fb.LeastSquares(), "r": Ridge()}, X, Y, n_resamples=12, folds=4
+    ),
+    "comparison, clusters": call(
+        fb.compare_models,
+        {"x": fb.LeastSquares(), "0": fb.LeastSquares(columns=[])},
+        X,
+        Y,
+        scheme=fb.Cluster(CLUSTERS),
+    ),
+}
+for name, scheme in SCHEMES.items():
+    CALLS[f"{name}: mean"] = call(fb.bootstrap, X, np.mean, scheme=scheme)
+    CALLS[f"{name}: median"] = call(fb.bootstrap, X, np.median, scheme=scheme)
+    CALLS[f"{name}: regression"] = call(fb.regression, FRAME[["x", "g"]], Y, scheme=scheme)
+for name, scheme in list(SCHEMES.items())[:7]:
+    CALLS[f"{name}: called"] = call(fb.bootstrap, X, CALLED, scheme=scheme, method="BCa")
+    CALLS[f"{name}: delta"] = call(fb.bootstrap, X, np.std, scheme=scheme, **STUDENTIZED)
+    CALLS[f"{name}: inner"] = call(fb.bootstrap, X, np.median, scheme=scheme, **STUDENTIZED)
+    CALLS[f"{name}: sandwich"] = call(
+        fb.regression, FRAME[["x", "g"]], Y, scheme=scheme, **STUDENTIZED
+    )
+    CALLS[f"{name}: jackknife"] = partial(fb.jackknife, X, np.std, scheme=scheme)
+    CALLS[f"{name}: coverage"] = call(
+        fb.coverage,
+        uniform,
+        np.mean,
+        0,
+        n=N,
+        n_datasets=70,
+        scheme=scheme,
+        methods=["BCa", "studentized"],
+    )
+for scheme in (fb.Residual(), fb.Wild(), fb.Wild("mammen"), fb.Wild(clusters=CLUSTERS)):
+    CALLS[repr(scheme)] = call(fb.regression, FRAME[["x", "g"]], Y, scheme=scheme)
+for kind in ("independent", "samples", "pairings"):
+    statistic = fb.stat.pearson if kind == "pairings" else fb.stat.mean_difference
+    test = partial(call, fb.permutation_test, permutation_type=kind)
+    CALLS[kind] = test((X, Y), statistic)
+    CALLS[f"{kind}: exact"] = test((X[:3], Y[:3]), statistic)
+    CALLS[f"{kind}: called"] = test((X, Y), OneAtATime(lambda x, y: first_rows(x - y)))
+    CALLS[f"{kind}: max-t"] = test((np.c_[X, Y], np.c_[Y, X[::-1]]), statistic, adjust="max-t")
+CALLS["within strata"] = call(fb.permutation_test, (X, Y), fb.stat.welch_t, strata=[STRATA] * 2)
+CALLS["omitted in a test"] = call(
+    fb.permutation_test, (GAPPY[:20], GAPPY[20:]), fb.stat.welch_t, nan_policy="omit"
+)
+for null in ("shift", "pooled", "first", "second"):
+    CALLS[null] = call(fb.bootstrap_test, (X, Y[:9]), fb.stat.mean_difference, null=null)
+CALLS["inverted"] = call(fb.bootstrap_test, X, np.std, value=1)
+CALLS["shifted and inverted"] = call(fb.bootstrap_test, X, lambda x: [x.mean(), x.std()], value=1.5)
+for method in (".632+", "k-fold", "split-half", "leave-one-out"):
+    for name in ("rows", "strata", "clusters"):
+        CALLS[f"{method}: {name}"] = call(
+            fb.prediction_error, fb.LeastSquares(), X, Y, method=method, scheme=SCHEMES[name]
+        )
+
+
+def numbers(name):
+    """The result's table, and a weighted sum that any change in a replicate would move."""
+    with quietly():
+        result = CALLS[name]()
+        found = result.to_frame().select_dtypes("number").to_numpy(float).ravel().tolist()
+    for field in ("bootstrap_distribution", "null_distribution", "values"):
+        values = np.ravel(getattr(result, field, []))
+        found += [np.nansum(values * np.sqrt(1 + np.arange(len(values))))] * bool(len(values))
+    return [float(f"{each:.11g}") for each in found]
+
+
+if __name__ == "__main__":
+    entries = {"resamples": resamples()} | {name: numbers(name) for name in CALLS}
+    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items())
+    FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
