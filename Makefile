@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
+COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 
 .PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures
@@ -21,7 +21,7 @@ test-slow: $(VENV)/with-test
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi,$(COMPILED))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd,$(COMPILED))
 	$(BIN)/mypy
 
 benchmark: $(VENV)/with-benchmark

@@ -10,22 +10,26 @@ from setuptools import Extension, setup
 KERNEL = Path("src/fastboot/_kernel")
 OPTIONS = [] if os.name == "nt" else ["-O3", "-g0"]
 
-core = Extension(
-    "fastboot._core",
-    ["src/fastboot/_core.pyx"],
-    include_dirs=[str(KERNEL), np.get_include()],
-    depends=[str(path) for path in KERNEL.iterdir()],
-    library_dirs=[str(Path(np.__file__).parent / "random" / "lib")],
-    libraries=["npyrandom"],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-    extra_compile_args=OPTIONS,
-)
+kernel = [
+    Extension(
+        "*",
+        [pattern],
+        include_dirs=[str(KERNEL), np.get_include()],
+        depends=[str(path) for path in KERNEL.glob("*.h")],
+        library_dirs=[str(Path(np.__file__).parent / "random" / "lib")],
+        libraries=["npyrandom"],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=OPTIONS,
+    )
+    for pattern in ("src/fastboot/_core.pyx", f"{KERNEL.as_posix()}/*.pyx")
+]
 inference = Extension("*", ["src/fastboot/_inference/*.pyx"], extra_compile_args=OPTIONS)
 
 setup(
     options={"build_ext": {"parallel": True}},
     ext_modules=cythonize(
-        [core, inference],
+        [*kernel, inference],
+        include_path=["src"],
         build_dir="build",
         force=True,
         compiler_directives={

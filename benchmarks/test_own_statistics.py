@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import fastboot as fb
-from fastboot._engine.choose import Subject
+from fastboot._evaluators.statistic import Statistic
 
 N = 10_000
 PAIRS = tuple(lognormal(2, N))
@@ -64,10 +64,10 @@ test_race = as_tests([*(race(*job) for job in JOBS), POOL])
 
 def test_cost_of_compiling(report):
     for job, function, data, paired, _ in JOBS:
-        subject = Subject(function, None)
+        subject = Statistic.of(function)
         read = subject.read(data, paired=paired, axis=0)
         alone, checked = (
             1e3 * np.min([seconds(partial(step, read)) for _ in range(50)])
-            for step in (subject.express, subject.evaluator)
+            for step in (subject.express, subject.bind)
         )
         report(f"Compiling {job}: {alone:.2f} ms (target: 2); {checked:.2f} ms with its trial.")

@@ -11,12 +11,16 @@ import fastboot as fb
 PACKAGE = ROOT / "src" / "fastboot"
 # From the bottom up. Names on one floor may not know each other.
 FLOORS = [
+    {"_kernel"},
     {"_core", "_typing", "_warn"},
-    {"_data"},
-    {"_schemes", "_statistics"},
-    {"stat"},
-    {"_compiler"},
-    {"_engine", "_inference"},
+    {"_checks", "_keys"},
+    {"_data", "_parallel"},
+    {"_inference", "_statistics"},
+    {"_schemes", "stat"},
+    {"_compiler", "_callables"},
+    {"_evaluators"},
+    {"_models", "_partitioned"},
+    {"_driver"},
     {"_results"},
     {"_procedures"},
     {"__init__"},

@@ -8,8 +8,7 @@ from scipy import stats
 from support import OneAtATime, Plain, quietly
 
 import fastboot as fb
-from fastboot._procedures.arguments import draw_key
-from fastboot._schemes.draw import substream
+from fastboot._keys import draw_key, substream
 
 
 def rounded(size, rng):
@@ -25,9 +24,7 @@ def test_a_study_equals_a_loop_over_bootstrap(statistic, monkeypatch):
     key = draw_key(0)
     limits = []
     for number, x in enumerate(rounded((70, 7), np.random.default_rng(key))):
-        monkeypatch.setattr(
-            "fastboot._procedures.arguments.draw_key", lambda *_, i=number: substream(key, i)
-        )
+        monkeypatch.setattr("fastboot._driver.run.draw_key", lambda *_, i=number: substream(key, i))
         with quietly():
             result = fb.bootstrap(x, statistic, method="studentized", n_resamples=59)
             limits.append([result.interval(method=method) for method in methods])

@@ -23,7 +23,7 @@ def test_data_and_global_state_are_untouched(rng):
     x = rng.normal(size=50)
     copy, state, errors = x.copy(), np.random.get_bit_generator().state, np.geterr()
     for statistic in (np.median, np.var, Plain(lambda x, axis: x.sort(axis) or x[..., 20])):
-        fb.bootstrap(x, statistic)
+        fb.bootstrap(x, statistic, rng=0)
     np.testing.assert_equal((x, np.random.get_bit_generator().state), (copy, state))
     assert np.geterr() == errors
     assert x.flags.writeable
@@ -120,7 +120,7 @@ def test_memory_does_not_grow_with_rows_times_resamples(statistic, rng):
 
 
 def test_progress(capsys, monkeypatch):
-    monkeypatch.setattr("fastboot._engine.execution._QUIET_SECONDS", 0.0)
+    monkeypatch.setattr("fastboot._parallel.execution._QUIET_SECONDS", 0.0)
     fb.bootstrap(np.arange(20), np.mean)
     assert capsys.readouterr() == ("", "")
     fb.bootstrap(np.arange(20), np.mean, progress=True)

@@ -16,7 +16,7 @@ from support import assert_near_simulated, case, normal, peak_megabytes, quietly
 
 import fastboot as fb
 from fastboot import _core
-from fastboot._procedures.arguments import draw_key
+from fastboot._keys import draw_key
 
 N = 90
 _rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from support import Plain, quietly
 
 import fastboot as fb
 from fastboot import _core
-from fastboot._engine.shortcuts import SHORTCUT_ROWS
+from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
 
 
 def trim_mean(x, axis):

@@ -28,8 +28,8 @@ from sklearn.pipeline import make_pipeline
 from support import assert_near_simulated, case, quietly, table
 
 import fastboot as fb
-from fastboot._inference.losses import LOSSES
 from fastboot._inference.validation import METHODS
+from fastboot._models.losses import LOSSES
 
 N = 48
 _rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 from importlib.metadata import version as _version
 
 from fastboot import stat
+from fastboot._models.estimators import LeastSquares
 from fastboot._procedures.bootstrap import bootstrap
 from fastboot._procedures.bootstrap_test import bootstrap_test
 from fastboot._procedures.compare_models import compare_models
@@ -10,7 +11,6 @@ from fastboot._procedures.config import show_config
 from fastboot._procedures.coverage import coverage
 from fastboot._procedures.ecdf_band import ecdf_band
 from fastboot._procedures.jackknife import jackknife
-from fastboot._procedures.models import LeastSquares
 from fastboot._procedures.monte_carlo_test import monte_carlo_test
 from fastboot._procedures.permutation_test import permutation_test
 from fastboot._procedures.prediction_error import prediction_error
@@ -20,9 +20,11 @@ from fastboot._procedures.resamples import counts, indices
 from fastboot._results.band import DistributionBand
 from fastboot._results.bootstrap import BootstrapResult, ConfidenceInterval
 from fastboot._results.coverage import CoverageResult
+from fastboot._results.format_0 import provide_old_names as _provide_old_names
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.jackknife import JackknifeResult
 from fastboot._results.regression import RegressionResult
+from fastboot._results.stored import restore
 from fastboot._results.validation import ModelComparison, PredictionErrorResult
 from fastboot._schemes.bayesian import Bayesian
 from fastboot._schemes.blocks import CircularBlock, MovingBlock, Stationary
@@ -31,6 +33,8 @@ from fastboot._schemes.little import BagOfLittleBootstraps
 from fastboot._schemes.parametric import Parametric
 from fastboot._schemes.residuals import Residual, Wild
 from fastboot._schemes.subsample import Subsample
+
+_provide_old_names()
 
 __version__ = _version("fastboot")
 
@@ -69,6 +73,7 @@ __all__ = [
     "prediction_error",
     "regression",
     "relative_importance",
+    "restore",
     "show_config",
     "stat",
 ]

@@ -103,6 +103,22 @@ class AreaUnderCurve(Reducer):
 class RankCorrelation(Reducer):
     def __init__(self, n_units: int, by_x: Indices, by_y: Indices, ties: Indices) -> None: ...
 
+class Beyond(Reducer):
+    def __init__(
+        self,
+        n_units: int,
+        units: Indices,
+        keys: Floats,
+        values: Floats,
+        anchor: int,
+        inclusive: bool,
+    ) -> None: ...
+
+class ScoreProducts(Reducer):
+    def __init__(
+        self, k: int, of_rows: bool, own: Floats, pulls: Floats, edges: Indices
+    ) -> None: ...
+
 class LargestGap(Reducer):
     def __init__(self, n_units: int, units: Indices, last_of_ties: Array) -> None: ...
 
@@ -115,7 +131,12 @@ def tally_losses(losses: Floats, counts: Array, rows: Floats) -> tuple[float, fl
 def call_on_rows(capsule: object, with_data: bool, x: Floats, y: Floats = ...) -> Floats: ...
 def concordance_with_earlier(n_earlier: Indices, ranks: Indices) -> Array: ...
 def reduce(
-    sampler: Sampler, reducers: list[Reducer], first_units: list[int], start: int, stop: int
+    sampler: Sampler,
+    reducers: list[Reducer],
+    first_units: list[int],
+    start: int,
+    stop: int,
+    inputs: Floats | None = ...,
 ) -> Floats: ...
 def counts(sampler: Sampler, replicates: Array) -> Array: ...
 def units(sampler: Sampler, start: int, stop: int) -> Indices: ...

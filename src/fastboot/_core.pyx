@@ -1,41 +1,48 @@
-"""The kernel: fills replicates [start, stop) without the GIL.
+"""The kernel's one door: fills replicates [start, stop) without the GIL.
 
 It is fast because a resample is never built. A sampler writes one byte of count a row into a
 tile that stays in cache, and reducers pass over the data once for the whole tile.
 """
 
-import os
-from itertools import accumulate
-from math import comb
-
 import numpy as np
 
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
 from cpython.ref cimport PyObject
-from libc.math cimport INFINITY, NAN, exp, fabs, floor, isfinite, ldexp, log, sqrt
-from libc.stdint cimport (
-    UINT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
-)
-from libc.string cimport memcpy, memset
-from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport (
-    binomial_t, random_binomial, random_poisson, random_standard_exponential,
-    random_standard_gamma,
-)
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
-include "_kernel/stream.pxi"
-include "_kernel/sampler.pxi"
-include "_kernel/multinomial.pxi"
-include "_kernel/permutation.pxi"
-include "_kernel/law.pxi"
-include "_kernel/blocks.pxi"
-include "_kernel/weights.pxi"
-include "_kernel/derived.pxi"
-include "_kernel/reducer.pxi"
-include "_kernel/ranks.pxi"
-include "_kernel/linear.pxi"
-include "_kernel/losses.pxi"
-include "_kernel/callback.pxi"
+from fastboot._kernel.reducer cimport Reducer, Tile
+from fastboot._kernel.sampler cimport (
+    BITS, SLACK, Cursor, Sampler, fill_whole, padded, seek, weight_bytes,
+)
+from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, TILE, simd
+from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
+
+from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested
+from fastboot._kernel.draws import Blocks, Crowded, Dirichlet, Even, Law, Picks
+from fastboot._kernel.linear import ScoreProducts, explained_by_each, solve
+from fastboot._kernel.losses import tally_losses, tally_squared_errors
+from fastboot._kernel.multinomial import Multinomial
+from fastboot._kernel.orders import AllOrders, AllRelabellings, Flips, Relabelling, cross_sums
+from fastboot._kernel.ranks import (
+    AreaUnderCurve, Beyond, LargestGap, Neighbours, RankCorrelation, TrimmedMean,
+    concordance_with_earlier,
+)
+from fastboot._kernel.reducer import Sums, sums_without_each, zero_columns
+from fastboot._kernel.sampler import Whole
+from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
+
+
+__all__ = [
+    "AllMultisets", "AllOrders", "AllRelabellings", "AreaUnderCurve", "Beyond", "Blocks", "Crowded",
+    "Dirichlet", "Even", "Flips", "LargestGap", "Law", "LeaveOut", "Multinomial", "Neighbours",
+    "Nested", "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
+    "Sampler", "ScoreProducts", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "call_on_rows",
+    "concordance_with_earlier", "counts", "cross_sums", "explained_by_each", "first_words",
+    "reduce", "solve", "sums_without_each", "tally_losses", "tally_squared_errors", "units",
+    "zero_columns",
+]
+globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 
 TILE_REPLICATES = TILE
 
@@ -48,6 +55,7 @@ cdef enum:
 cdef struct Job:
     PyObject* reducer
     Py_ssize_t first_unit
+    Py_ssize_t first_input
     Py_ssize_t first_output
 
 
@@ -73,26 +81,34 @@ cdef void run_tile(
         for j in range(n_jobs):
             part = tile[0]
             part.counts += jobs[j].first_unit * item
+            part.inputs += jobs[j].first_input * tile.out_stride
             (<Reducer>jobs[j].reducer).reduce(&part, out + jobs[j].first_output * tile.out_stride)
 
 
-def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int64_t stop):
+def reduce(
+    Sampler sampler, list reducers, list first_units, int64_t start, int64_t stop,
+    const double[:, ::1] inputs=None,
+):
     """The reducers' outputs, stacked, with a column for each replicate.
 
-    Each reducer reads the sampler's units from its entry in `first_units` onwards.
+    Each reducer reads the sampler's units from its entry in `first_units` onwards. `inputs`
+    stacks what the reducers take from an earlier stage, also with a column for each replicate.
     """
-    cdef Py_ssize_t n_jobs = len(reducers), n_outputs = 0, n_scratch = 1, j
+    cdef Py_ssize_t n_jobs = len(reducers), n_inputs = 0, n_outputs = 0, n_scratch = 1, j
     cdef uint8_t[::1] job_memory = np.empty((n_jobs + 1) * sizeof(Job), dtype=np.uint8)
     cdef Job* jobs = <Job*>&job_memory[0]
     cdef bint by_block = sampler.block < sampler.n_units
     cdef Reducer reducer
     for j, reducer in enumerate(reducers):
-        jobs[j] = Job(<PyObject*>reducer, first_units[j], n_outputs)
+        jobs[j] = Job(<PyObject*>reducer, first_units[j], n_inputs, n_outputs)
         if not 0 <= jobs[j].first_unit <= sampler.n_units - reducer.n_units:
             raise ValueError("A reducer reads units that the sampler does not draw.")
+        n_inputs += reducer.n_inputs
         n_outputs += reducer.n_outputs
         n_scratch = max(n_scratch, reducer.n_scratch)
         by_block = by_block and reducer.by_block and jobs[j].first_unit == 0
+    if n_inputs and np.shape(inputs) != (n_inputs, stop - start):
+        raise ValueError("The reducers lack their inputs.")
 
     result = np.empty((n_outputs, stop - start))
     if result.size == 0:
@@ -110,7 +126,7 @@ def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int6
     cdef Cursor cursors[TILE]
     cdef Tile tile = Tile(
         <char*>&memory[0, 0], sampler.wide, sampler.real, sampler.form, stride, 0, 0, 0,
-        &scratch[0], stop - start,
+        &scratch[0], NULL, stop - start,
     )
     cdef int64_t first = start
     with nogil:
@@ -118,6 +134,7 @@ def reduce(Sampler sampler, list reducers, list first_units, int64_t start, int6
             cursors[j].replicate = -1
         while first < stop:
             tile.n_replicates = min(height, stop - first)
+            tile.inputs = &inputs[0, first - start] if n_inputs else NULL
             run_tile(sampler, jobs, n_jobs, &tile, by_block, cursors, first, &out[0, first - start])
             first += height
     return result
@@ -171,3 +188,30 @@ def first_words(const uint64_t[:, ::1] streams, Py_ssize_t n_steps):
 cdef row_memory(Sampler sampler):
     cdef Py_ssize_t n_units = padded(sampler.n_units) + sampler.n_spare
     return np.zeros(n_units * weight_bytes(sampler) // sizeof(double))
+
+
+# A statistic that the user compiled is called on each resample without the GIL.
+ctypedef double (*OfOne)(double*, Py_ssize_t) noexcept nogil
+ctypedef double (*OfOneWithData)(double*, Py_ssize_t, void*) noexcept nogil
+ctypedef double (*OfTwo)(double*, Py_ssize_t, double*, Py_ssize_t) noexcept nogil
+ctypedef double (*OfTwoWithData)(double*, Py_ssize_t, double*, Py_ssize_t, void*) noexcept nogil
+
+
+def call_on_rows(capsule, bint with_data, double[:, ::1] x, double[:, ::1] y=None):
+    cdef void* function = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+    cdef void* data = PyCapsule_GetContext(capsule)
+    cdef bint two = y is not None
+    cdef Py_ssize_t r, m = x.shape[1], n = y.shape[1] if two else 0
+    result = np.empty(x.shape[0])
+    cdef double[::1] out = result
+    with nogil:
+        for r in range(x.shape[0]):
+            if two and with_data:
+                out[r] = (<OfTwoWithData>function)(&x[r, 0], m, &y[r, 0], n, data)
+            elif two:
+                out[r] = (<OfTwo>function)(&x[r, 0], m, &y[r, 0], n)
+            elif with_data:
+                out[r] = (<OfOneWithData>function)(&x[r, 0], m, data)
+            else:
+                out[r] = (<OfOne>function)(&x[r, 0], m)
+    return result

@@ -29,7 +29,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot._statistics import formulas
-from fastboot._statistics.builtin import Statistic
+from fastboot._statistics.builtin import Builtin
 
 __all__ = [
     "auc",
@@ -66,9 +66,9 @@ Examples
 
 def _public(
     name: str, summary: str, example: float, parameters: str = "x, y", of_pairs: bool = False
-) -> Statistic:
+) -> Builtin:
     n_arguments = None if parameters.startswith("*") else 2
-    statistic = Statistic(name, getattr(formulas, name), n_arguments, of_pairs)
+    statistic = Builtin(name, getattr(formulas, name), n_arguments, of_pairs)
     text = _DOCSTRING.format(summary=summary, parameters=parameters, name=name, example=example)
     object.__setattr__(statistic, "__doc__", text)
     __test__[name] = text
@@ -94,7 +94,7 @@ auc = _public(
 )
 
 
-def quantile(q: ArrayLike) -> Statistic:
+def quantile(q: ArrayLike) -> Builtin:
     """Make the statistic for a quantile, interpolated linearly as in NumPy.
 
     Parameters
@@ -115,11 +115,11 @@ def quantile(q: ArrayLike) -> Statistic:
     levels = np.array(q, dtype=np.float64)
     if levels.size == 0 or not np.all((levels >= 0) & (levels <= 1)):
         raise ValueError(f"`q` must be from 0 to 1, not {q!r}; the 90th percentile is 0.9.")
-    statistic = Statistic("quantile", formulas.quantile).with_options(q=levels)
+    statistic = Builtin("quantile", formulas.quantile).with_options(q=levels)
     return replace(statistic, name=f"quantile({levels.tolist()})")
 
 
-def trimmed_mean(proportion: float) -> Statistic:
+def trimmed_mean(proportion: float) -> Builtin:
     """Make the statistic for a trimmed mean, as in ``scipy.stats.trim_mean``.
 
     Parameters
@@ -142,5 +142,5 @@ def trimmed_mean(proportion: float) -> Statistic:
             f"`proportion` is cut from each end, so it must be at least 0 and below 0.5, "
             f"not {proportion!r}."
         )
-    statistic = Statistic(f"trimmed_mean({proportion})", formulas.trimmed_mean)
+    statistic = Builtin(f"trimmed_mean({proportion})", formulas.trimmed_mean)
     return statistic.with_options(proportiontocut=proportion)

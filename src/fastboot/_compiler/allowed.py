@@ -12,6 +12,7 @@ from scipy import special
 
 from fastboot import stat
 from fastboot._compiler import metrics, reductions
+from fastboot._compiler.cuts import Cut
 from fastboot._compiler.numbers import (
     REAL_TYPES,
     Number,
@@ -24,10 +25,10 @@ from fastboot._compiler.numbers import (
 )
 from fastboot._compiler.paths import trace
 from fastboot._compiler.reductions import as_rows
-from fastboot._compiler.rows import METHODS, Drawn, Polynomial, Rows, row_wise
-from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.rows import Drawn, Polynomial, Rows, row_wise
+from fastboot._compiler.symbolic import METHODS, Symbol, operate, refuse
 from fastboot._compiler.tables import Lazy, Twin, constant, is_constant, real
-from fastboot._statistics.builtin import NUMPY_FORMULAS, Statistic
+from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
 from fastboot._statistics.expression import Apply
 
 _SINGLE = (*REAL_TYPES, str, type, np.generic, type(None))
@@ -117,7 +118,7 @@ def _peak_to_peak(a: Any, axis: Any = None) -> Any:
 
 
 def _len(value: Any) -> Any:
-    if not isinstance(value, Drawn | Polynomial | reductions.Distinct):
+    if not isinstance(value, Drawn | Polynomial | Cut | reductions.Distinct):
         return len(value)
     return refuse("takes the length of a batch") if trace().vectorized else value._count()
 
@@ -307,7 +308,7 @@ def _imported(module: str, name: str) -> Any:
 
 
 def _listed(value: Any) -> Callable[..., Any] | None:
-    if isinstance(value, Statistic):
+    if isinstance(value, Builtin):
         return metrics.of_statistic(value)
     if value is stat.quantile or value is stat.trimmed_mean:
         return lambda level: metrics.of_statistic(value(real(level)))

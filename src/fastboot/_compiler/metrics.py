@@ -14,7 +14,7 @@ from fastboot._compiler.rows import Rows, row_wise
 from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import real
 from fastboot._statistics import formulas, moments
-from fastboot._statistics.builtin import Statistic, scipy_trim_mean
+from fastboot._statistics.builtin import Builtin, scipy_trim_mean
 from fastboot._statistics.expression import Scalar, stacked
 
 
@@ -46,11 +46,11 @@ def _test(node: Scalar, axis: Any) -> Outcome:
     return Outcome(2, statistic=_number(node, axis))
 
 
-def of_statistic(statistic: Statistic) -> Callable[..., Any]:
+def of_statistic(statistic: Builtin) -> Callable[..., Any]:
     def twin(*samples: Any, axis: Any = 0) -> Any:
         columns = paired_columns(*samples) if statistic.of_pairs else map(column_of, samples)
         node = statistic.formula(*columns)
-        if getattr(node, "function", None) is stacked:
+        if node.function is stacked:
             return Vector._of([_number(each, axis) for each in node.arguments])
         return _number(node, axis)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._compiler.cuts import Cut
 from fastboot._compiler.numbers import Number, Vector, items_of, must_fit
 from fastboot._compiler.paths import trace
 from fastboot._compiler.rows import Polynomial, Rows, row_wise, same_rows
@@ -115,6 +116,8 @@ def numpy_reduction(name: str) -> Callable[..., Any]:
             a, _ = as_floats(a), options.pop("dtype")
         if isinstance(a, Table) and a._library == "numpy" and not keepdims:
             return _of_table(name, reduction, a, axis, options)
+        if isinstance(a, Cut) and not options:
+            return a._reduced(base, shape_after(axis, keepdims))
         if isinstance(a, list | tuple | Vector):
             return _of_numbers(name, a, axis, keepdims, **options)
         library = (

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._statistics.expression import Apply, CrossSum, Guarded, Scalar, Sum, where
+from fastboot._statistics.expression import Apply, Scalar, is_whole, where
 from fastboot._statistics.gradient import PARTIALS
-from fastboot._statistics.ranks import Neighbours, Ranked, TrimmedMean
-from fastboot._typing import Array, Floats
+from fastboot._typing import Floats
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _ULPS = 64
@@ -21,6 +20,12 @@ def too_close_to_call(a: Any, b: Any) -> Scalar | None:
     return abs(a - b) < _ULPS * _EPSILON * sum(errors) if errors else None
 
 
+def error_bound(node: Scalar) -> Any:
+    """None if it is exact."""
+    error = _error(node, {})
+    return None if error is None else _ULPS * _EPSILON * error
+
+
 def _error(node: Any, known: dict[int, Any]) -> Any:
     """A bound in units of epsilon, or None for a value that has no error."""
     if id(node) not in known:
@@ -30,25 +35,11 @@ def _error(node: Any, known: dict[int, Any]) -> Any:
 
 def _own_error(node: Any, known: dict[int, Any]) -> Any:
     if isinstance(node, np.ndarray):
-        return None if _whole(node) else np.abs(node)
-    if isinstance(node, Sum | CrossSum):
-        terms = node.terms()
-        if _whole(terms):
-            return None
-        one_sign = isinstance(node, Sum) and (terms.min() >= 0 or terms.max() <= 0)
-        return abs(node) if one_sign else 4 * np.abs(terms).sum(axis=-1, keepdims=True)
-    if isinstance(node, Guarded):
-        # NumPy leaves rounding error in the variance of a constant, unless it is whole.
-        columns = node.arrays[1:]
-        sizes = [np.abs(each).max(axis=-1, keepdims=True) for each in columns]
-        exact_zero = len(columns) == 2 and columns[0] is columns[1] and _whole(columns[0])
-        floor = _EPSILON if all(each is columns[0] for each in columns[1:2]) else 1.0
-        return 16 * abs(node) + (0.0 if exact_zero else floor * np.prod(sizes, axis=0))
-    if isinstance(node, Ranked) and not isinstance(node, Neighbours):
-        size = np.abs(node.columns[0].finite).max() if isinstance(node, TrimmedMean) else 1.0
-        return abs(node) + size
-    if not isinstance(node, Apply):
+        return None if is_whole(node) else np.abs(node)
+    if not isinstance(node, Scalar):
         return None
+    if node.function is None:
+        return node.rounding()
     errors = [_error(argument, known) for argument in node.arguments]
     if node.function is np.where:
         errors[0] = None
@@ -73,7 +64,3 @@ def _carried(function: Any, value: Floats, *arguments_and_errors: Any) -> Floats
     if function in (np.square, np.power, np.multiply):  # their slopes vanish at 0
         carried = carried + _ULPS * _EPSILON * errors[0] * errors[-(function is np.multiply)]
     return carried
-
-
-def _whole(values: Array) -> bool:
-    return values.dtype.kind == "b" or bool(np.all(values == np.rint(values)))

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._compiler.cuts import SIDES, Cut
 from fastboot._compiler.numbers import REAL_TYPES, Number, node_of
 from fastboot._compiler.paths import trace
-from fastboot._compiler.symbolic import Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
@@ -23,9 +24,6 @@ from fastboot._typing import Mask
 
 _HIGHEST_DEGREE = 6
 _CANCELLED = 1e-10
-
-# For each library, the twins of its arrays' methods; filled in by the allow-list.
-METHODS: dict[str, dict[str, Callable[..., Any]]] = {"numpy": {}, "pandas": {}, "polars": {}}
 
 
 def library_of(container: Any) -> str:
@@ -81,6 +79,8 @@ class Rows(Drawn):
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         if as_ufunc(function) is np.matmul:
             return METHODS["numpy"]["dot"](*operands)
+        if as_ufunc(function) in SIDES and any(isinstance(each, Number) for each in operands):
+            return Cut._of(as_ufunc(function), operands)
         samples = {each._sample for each in operands if isinstance(each, Rows)}
         if len(samples) > 1 or any(isinstance(each, Number) for each in operands):
             return Polynomial._operate(function, operands)
@@ -103,7 +103,10 @@ class Rows(Drawn):
         return trace().remember(make, self, Column)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._narrowed(key)
+        if not isinstance(key, Cut) or trace().vectorized:
+            return self._narrowed(key)
+        same_rows([self, key._rows])
+        return key._pick(self)
 
     def _attribute(self, name: str) -> Any:
         if name == "shape":

@@ -41,6 +41,9 @@ _UFUNCS = {
 _UFUNCS[operator.abs] = np.absolute
 COMPARISONS = frozenset(_COMPARISONS.values())
 
+# For each library, the twins of its arrays' methods; filled in by the allow-list.
+METHODS: dict[str, dict[str, Callable[..., Any]]] = {"numpy": {}, "pandas": {}, "polars": {}}
+
 _REFUSED = {
     "bool": "uses {} as a condition",
     "len": "takes the length of {}",

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastboot._compiler.numbers import REAL_TYPES, Number, Vector
 from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import METHODS, Drawn, Rows, Shape, library_of
-from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.rows import Drawn, Rows, Shape, library_of
+from fastboot._compiler.symbolic import COMPARISONS, METHODS, Symbol, as_ufunc, operate, refuse
 
 _LARGEST_VECTOR = 64
 _EVERYTHING = slice(None)

@@ -12,6 +12,7 @@ from fastboot._data.containers import unwrapped
 from fastboot._typing import Array, Indices, Mask
 
 MAX_ROWS = 2**31 - 1024
+HAS_MISSING = "`data` has missing values; pass `nan_policy='omit'` to leave them out."
 
 Place = tuple[int, int]  # of a column: its variable, and its position there
 
@@ -90,10 +91,10 @@ class FrameVariable(Variable):
 
 @dataclass(frozen=True)
 class Sample:
-    """Besides its variables, what labels need in order to find their rows."""
+    """Variables whose rows are drawn together, and what labels need in order to find those rows."""
 
     variables: tuple[Variable, ...]
-    n_given: int = 0
+    n_given: int = 0  # rows, before any were omitted
     rows: Indices | None = None  # those in use, of the rows given
     frame: Any = None
     index: Any = None
@@ -183,10 +184,15 @@ class Data:
     def lane(self, index: tuple[int, ...]) -> "Data":
         return replace(self.mapped(lambda values: values[index]), lanes=(), lane_names=None)
 
+    def gathered(self, indexes: Sequence[Any]) -> "Data":
+        """With each sample's arrays indexed by its entry, which leaves the rows last."""
+        pairs = zip(self.samples, indexes, strict=True)
+        samples = [Sample(tuple(Variable(v.values[i]) for v in s.variables)) for s, i in pairs]
+        return Data(tuple(samples), samples[0].variables[0].values.shape[:-1], reads=self.reads)
+
     def lanes_between(self, start: int, stop: int) -> "Data":
         """A stretch of the last axis of lanes."""
-        part = self.mapped(lambda values: values[..., start:stop, :])
-        return replace(part, lanes=part.variables[0].values.shape[:-1])
+        return self.gathered([np.s_[..., start:stop, :]] * len(self.samples))
 
     def gaps(self) -> dict[Place, Mask]:
         """Where values are missing, in each column that has such gaps and is read."""

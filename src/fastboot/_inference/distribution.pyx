@@ -8,7 +8,8 @@ import numpy as np
 from fastboot._inference import ties
 
 from libc.math cimport (
-    INFINITY, NAN, ceil, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, pow, sqrt,
+    INFINITY, NAN, ceil, erfc, exp, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, pow,
+    sqrt,
 )
 
 
@@ -58,6 +59,25 @@ cdef class Distribution:
         self.count, self.first, self.last, self.mean, self.deviation = facts.reshape(
             5, *self.lanes, 1
         )
+
+    def limits(self, levels, variances=None):
+        """Quantiles, and their Monte Carlo errors.
+
+        A level's own error, whose variance is by default binomial, becomes one in the limit through
+        the slope of the quantiles there.
+        """
+        cdef Py_ssize_t k = levels.shape[levels.ndim - 1], lane, j
+        around = np.empty(self.lanes + (3 * k,))
+        around[..., :k] = levels
+        around[..., k:2 * k] = levels * (1 - levels) if variances is None else variances
+        cdef double[:, ::1] out = around.reshape(-1, 3 * k)
+        cdef double reach
+        for lane in range(out.shape[0]):
+            for j in range(k):
+                reach = 2 * sqrt(out[lane, k + j] / self.facts[0, lane])
+                out[lane, k + j], out[lane, 2 * k + j] = out[lane, j] - reach, out[lane, j] + reach
+        found = self.quantile(around)
+        return found[..., :k], (found[..., 2 * k:] - found[..., k:2 * k]) / 4
 
     def share_below(self, estimate, tolerance):
         """Ties count as half."""
@@ -110,6 +130,37 @@ cdef void describe(
         squares += scaled * scaled
     out[3 * step] = origin + unit * (total / n)
     out[4 * step] = unit * sqrt((squares - total * total / n) / (n - 1))
+
+
+def corrected_levels(shares, z0, z, accelerations):
+    """BCa's levels for the normal quantiles `z`, and their variances times the replicates' number.
+
+    `shares` of the replicates are below the estimate, and `z0` are the normal quantiles of those.
+    """
+    result = np.empty((2, *shares.shape[:shares.ndim - 1], z.shape[z.ndim - 1]))
+    result[0] = z
+    cdef const double[:] share = shares.reshape(-1), bias = z0.reshape(-1)
+    cdef const double[:] a = accelerations.reshape(-1)
+    cdef double[:, :, ::1] out = result.reshape(2, share.shape[0], -1)
+    cdef double total, stretch, shift, level, pull, covariance
+    cdef Py_ssize_t lane, j
+    for lane in range(out.shape[1]):
+        for j in range(out.shape[2]):
+            total = bias[lane] + out[0, lane, j]
+            # Past the pole of the transformation, the limit is the end of the distribution.
+            stretch = 1 / fmax(1 - a[lane] * total, 1e-3)
+            shift = total * stretch
+            # With every replicate on one side of the estimate, there is no level.
+            level = erfc(-(bias[lane] + shift) / sqrt(2)) / 2 + 0 * bias[lane] * a[lane]
+            # z0 is estimated from the same replicates; `pull` is the level's slope in the share.
+            pull = exp(-shift * (bias[lane] + shift / 2)) * (1 + stretch * stretch)
+            covariance = min(level, share[lane]) - level * share[lane]
+            out[0, lane, j] = level
+            out[1, lane, j] = fabs(
+                level * (1 - level)
+                + pull * (pull * share[lane] * (1 - share[lane]) - 2 * covariance)
+            )
+    return result
 
 
 def acceleration(jackknives, tolerance):

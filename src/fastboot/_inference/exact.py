@@ -52,6 +52,10 @@ class ExactDistribution:
         places = np.minimum(places, self.ordered.shape[-1] - 1)
         return np.where(np.isnan(levels), np.nan, np.take_along_axis(self.ordered, places, -1))
 
+    def limits(self, levels: Floats, variances: Floats | None = None) -> tuple[Floats, Floats]:
+        limits = self.quantile(levels)
+        return limits, 0 * limits
+
     def share_below(self, estimate: Floats, tolerance: Floats) -> Floats:
         gaps = estimate[..., None] - self.ordered
         signs = np.where(np.abs(gaps) > tolerance[..., None], np.sign(gaps), 0)

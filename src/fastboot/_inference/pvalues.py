@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot._inference import ties
-from fastboot._inference.intervals import Replicates, every_limit
+from fastboot._inference.intervals import Replicates
+from fastboot._inference.summaries import every_limit
 from fastboot._typing import Array, Floats
 
 

@@ -119,7 +119,7 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 enum { FB_MAX_LEVELS = 4 };
 
 /* Lists the levels that this processor runs, the fastest first, and returns how many. */
-static int fb_supported(const fb_primitives **levels) {
+static inline int fb_supported(const fb_primitives **levels) {
     int n = 0;
 #ifdef FB_X86
     __builtin_cpu_init();

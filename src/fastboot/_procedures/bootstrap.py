@@ -3,16 +3,22 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fastboot import _checks
 from fastboot._data.labels import by_columns
-from fastboot._data.partitions import NeedsMemory, Partitions
-from fastboot._inference import options
-from fastboot._procedures import arguments
-from fastboot._procedures.partitioned import PartitionedProblem
-from fastboot._procedures.problem import Problem
-from fastboot._procedures.request import Request
-from fastboot._results.bootstrap import BootstrapResult, Run
+from fastboot._driver.bootstrap import resample
+from fastboot._driver.labels import Labels
+from fastboot._driver.problem import Problem
+from fastboot._driver.run import Deferred, Options, Run
+from fastboot._evaluators.statistic import Statistic
+from fastboot._inference.intervals import Replicates
+from fastboot._keys import generator_mark
+from fastboot._partitioned.evaluator import Partitioned
+from fastboot._partitioned.partitions import NeedsMemory, Partitions
+from fastboot._results.bootstrap import BootstrapResult
+from fastboot._schemes.scheme import ORDINARY, Rules
 from fastboot._typing import Seed
-from fastboot._warn import warn
 
 
 def bootstrap(
@@ -106,80 +112,56 @@ def bootstrap(
     >>> [float(limit) for limit in result.confidence_interval]
     [2.0, 5.0]
     """
-    level = options.confidence(confidence_level)
-    alternative = options.choice("alternative", alternative, options.ALTERNATIVES)
-    mark_before = arguments.generator_mark(rng, random_state) if bootstrap_result else ()
-    key = arguments.draw_key(rng, random_state)
-    request = Request.checked(
-        method, n_resamples, bootstrap_result, key, arguments.execution(workers, progress)
-    )
-    marks = arguments.generator_mark(rng, random_state)
-    chosen = arguments.scheme(scheme)
-    layout: Any = {
-        "paired": arguments.flag("paired", paired),
-        "axis": arguments.integer("axis", axis),
-        "whole_rows": arguments.optional_flag("whole_rows", whole_rows),
-    }
-
-    def in_memory() -> Problem:
-        return Problem.read(
-            data,
-            statistic,
-            vectorized=vectorized,
-            batch=batch,
-            label_columns=by_columns(by, data),
-            scheme=chosen,
-            nan_policy=nan_policy,
-            **layout,
-        )
-
-    def in_partitions(partitions: Partitions) -> Problem:
-        if by is not None or request.n_new is None:
-            raise NeedsMemory("`by` and `n_resamples=np.inf` need the data in memory.")
-        subject = arguments.subject(statistic, vectorized, batch, whole_rows=whole_rows)
-        subject.weighted_by = chosen if chosen.weighted else None
-        return PartitionedProblem(partitions, subject, chosen, nan_policy, request)
-
-    def solve(problem: Problem, request: Request) -> Run:
-        if method is None and scheme is None:
-            problem.subject.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
-        earlier = bootstrap_result._run if isinstance(bootstrap_result, BootstrapResult) else None
-        own = {key, *mark_before}
-        if earlier is None:
-            run = replace(request.run_by(problem, by), resumed_by=marks)
-        elif (
-            (rng is None and random_state is None)
-            or not request.n_new
-            or own & {earlier.key, *earlier.resumed_by}
-        ):
-            run = request.run_by(problem, by)
-            run = replace(run, resumed_by=(*earlier.resumed_by, *marks))
-        else:  # check the earlier replicates on their own stream, and then leave it
-            checked = replace(request, n_new=0).run_by(problem, by)
-            count = checked.replicates.values.shape[-1]
-            request = replace(
-                request,
-                key=key,
-                earlier=checked.replicates,
-                n_foreign=count,
-                earlier_groups=checked.labels.groups,
-            )
-            run = replace(request.run_by(problem, by), resumed_by=marks)
-        if method is None and run.uses_extremes and not run.rules.fits_extremes:
-            warn(
-                "The statistic uses a minimum or maximum, for which this bootstrap is "
-                "inconsistent. See `fb.Subsample`."
-            )
-        problem.warn_if_undefined(run.defined_estimates)
-        return run
+    level = _checks.confidence(confidence_level)
+    alternative = _checks.choice("alternative", alternative, _checks.ALTERNATIVES)
+    marks = () if bootstrap_result is None else generator_mark(rng, random_state)
+    fewest = int(bootstrap_result is None)
+    options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress, fewest)
+    subject = Statistic.of(statistic, vectorized, batch, whole_rows, options.scheme)
+    if method is None and scheme is None:
+        subject.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
+    earlier, resumed_by = None, generator_mark(rng, random_state)
+    if bootstrap_result is not None:
+        earlier = _earlier_run(bootstrap_result, options)
+        is_known = not {options.key, *marks}.isdisjoint([earlier.key, *earlier.resumed_by])
+        if is_known or not options.n_resamples or (rng is None and random_state is None):
+            options, resumed_by = replace(options, key=earlier.key), earlier.resumed_by + resumed_by
 
     run = None
-    if partitions := Partitions.of(data, **layout):
+    if partitions := Partitions.of(data, paired, axis, whole_rows):
         try:
-            local = replace(request, execution=request.execution.local())
-            run = solve(in_partitions(partitions), local)
+            if by is not None or options.n_resamples is None or not options.scheme.by_size:
+                raise NeedsMemory(
+                    "`by`, `n_resamples=np.inf` and any `scheme` but `BagOfLittleBootstraps` need "
+                    "the data in memory: `.compute()` or `np.asarray` it."
+                )
+            source = Partitioned(partitions, subject, nan_policy, options.key, options.execution)
+            local = replace(options, execution=options.execution.local())
+            run = resample(Problem(source, source.data), local, earlier)
         except NeedsMemory:
             if not partitions.loadable:
                 raise
-    run = run or solve(in_memory(), request)
+    if run is None:
+        labels = options.scheme.columns + ([] if by is None else by_columns(by, data))
+        read = subject.read(
+            data, paired=paired, axis=axis, label_columns=labels, nan_policy=nan_policy
+        )
+        run = resample(Problem.of(subject, read, nan_policy, by), options, earlier)
+    run = replace(run, resumed_by=resumed_by) if resumed_by else run
     return BootstrapResult(run, run.method, level, alternative)
+
+
+def _earlier_run(result: Any, options: Options) -> Run:
+    """Of fastboot's, or else just the replicates of another library's result."""
+    if options.n_resamples is None or getattr(result, "probabilities", None) is not None:
+        raise ValueError("`bootstrap_result` cannot be combined with `n_resamples=np.inf`.")
+    if isinstance(result, BootstrapResult):
+        return result._run
+    values = np.asarray(getattr(result, "bootstrap_distribution", 0), dtype=np.float64)
+    if values.ndim == 0 or not (values.shape[-1] or options.n_resamples):
+        raise ValueError("`bootstrap_result` must be the result of an earlier bootstrap.")
+    unknown = np.zeros(values.shape[:-1])
+    replicates, count = Replicates(unknown, values, unknown), values.shape[-1]
+    return Run(
+        replicates, Deferred(), Rules(ORDINARY), "", options.key, "", Labels(None), None, count
+    )

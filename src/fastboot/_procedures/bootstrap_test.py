@@ -3,14 +3,16 @@
 import math
 import numbers
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from fastboot._inference import options
-from fastboot._procedures import arguments
-from fastboot._procedures.problem import Problem
-from fastboot._procedures.shift import BootstrapTest
-from fastboot._procedures.testing import result_of
+from fastboot import _checks
+from fastboot._driver.nulls import SOURCES, Pooled
+from fastboot._driver.problem import Problem
+from fastboot._driver.shift import Shifted
+from fastboot._driver.testing import Tally, alternative_for, test
+from fastboot._evaluators.statistic import Statistic
+from fastboot._keys import draw_key
+from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._typing import Seed
 
@@ -68,36 +70,26 @@ def bootstrap_test(
     >>> round(float(result.pvalue), 1)
     0.1
     """
-    null = options.choice("null", null, ("shift", "pooled", "first", "second"))
+    null = _checks.choice("null", null, ("shift", *SOURCES))
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"`value` must be one finite number, not {value!r}.")
-    problem = Problem.read(
-        data,
-        statistic,
-        paired=paired,
-        axis=axis,
-        vectorized=vectorized,
-        whole_rows=whole_rows,
-        nan_policy=nan_policy,
-        batch=batch,
-        exchanged=null != "shift",
+    count, key = _checks.integer("n_resamples", n_resamples, least=1), draw_key(rng, random_state)
+    subject = Statistic.of(statistic, vectorized, batch, whole_rows)
+    tally = Tally(alternative_for(alternative, subject), Execution.of(workers, progress))
+    read = subject.read(
+        data, paired=paired, axis=axis, exchanged=null != "shift", nan_policy=nan_policy
     )
-    alternative = arguments.alternative(alternative, problem.subject)
     if null == "shift":
-        problem.subject.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
-    elif len(problem.data.samples) < 2 or value != 0:
+        subject.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
+    elif len(read.samples) < 2 or value != 0:
         raise ValueError(
             f"`null={null!r}` tests that two or more unpaired samples share one distribution, "
             "and takes no `value`; use `null='shift'` for one sample, pairs or a `value`."
         )
-    test = BootstrapTest(
-        problem.subject,
-        float(value),
-        alternative,
-        arguments.integer("n_resamples", n_resamples, least=1),
-        arguments.draw_key(rng, random_state),
-        arguments.execution(workers, progress),
+    imposed = (
+        Shifted(statistic, float(value), count, key)
+        if null == "shift"
+        else Pooled(null, count, key)
     )
-    run = test.shift if null == "shift" else partial(test.common, null=null)
-    outcomes = problem.solve(lambda: list(map(run, problem.evaluators)))
-    return result_of(f"Bootstrap test ({null})", problem, outcomes, alternative)
+    found = test(Problem.of(subject, read, nan_policy), imposed, tally)
+    return HypothesisTestResult.of(f"Bootstrap test ({null})", tally.alternative, *found)

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._data.samples import Sample, Variable
-from fastboot._engine.choose import Subject
-from fastboot._engine.learners import Learner, LinearLearner
-from fastboot._inference import intervals, options
+from fastboot import _checks
+from fastboot._data.samples import Data, Variable
+from fastboot._driver.bootstrap import resample
+from fastboot._driver.labels import Labels
+from fastboot._driver.problem import Problem, rows_used
+from fastboot._driver.run import Options
+from fastboot._driver.validation import Splits, Validation, chosen_method
+from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.distribution import Distribution
+from fastboot._inference.summaries import summaries
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate
-from fastboot._procedures import arguments
-from fastboot._procedures.models import chosen_loss
-from fastboot._procedures.problem import rows_used
-from fastboot._procedures.resampling import Resampling
-from fastboot._procedures.validation import Splits, Validation, chosen_method
+from fastboot._keys import draw_key
+from fastboot._models.estimators import chosen_loss
+from fastboot._parallel.execution import Execution
 from fastboot._results.base import frozen
 from fastboot._results.bootstrap import as_interval
-from fastboot._results.labels import Labels
 from fastboot._results.validation import ModelComparison
 from fastboot._typing import Floats, Seed
 
@@ -73,10 +75,10 @@ def compare_models(
     >>> fb.compare_models(models, X, X[:, 1] + X[:, 2], rng=1).best
     'second'
     """
-    level = options.confidence(confidence_level)
+    level = _checks.confidence(confidence_level)
     if not isinstance(models, Mapping) or not models:
         raise TypeError("`models` must be a dict of names and models, with at least one entry.")
-    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    key, execution = draw_key(rng, random_state), Execution.of(workers, progress)
     splits = Splits.read(
         [*models.values()], X, y, scheme, folds, n_resamples, nan_policy, key, execution
     )
@@ -106,7 +108,7 @@ def compare_models(
     best = int(np.argmin(np.nan_to_num(errors[method], nan=np.inf)))
     difference = errors[method] - errors[method][best]
     gaps = np.array([each[method].terms - found[best][method].terms for each in found])
-    criteria = np.array(list(map(_criteria, learners))).T
+    criteria = np.array([each.criteria() for each in learners]).T
     return ModelComparison(
         names=tuple(models),
         best=list(models)[best],
@@ -131,27 +133,10 @@ def _reach(gaps: Floats, by_row: bool, splits: Splits, level: float) -> Floats:
     if not by_row:  # each fit's held-out rows are a resample already
         law = Distribution(gaps)
         return law.quantile(0.5 + np.array([-level, level]) / 2) - law.mean
-    design = splits.scheme.design(splits.data, splits.key, extreme=False)
-    rows = replace(splits.data, samples=(Sample((Variable(gaps),)),), lanes=gaps.shape[:1])
-    resampling = Resampling(
-        Subject(np.nanmean, None).evaluator(rows), design, splits.key, splits.execution
-    )
-    method = design.rules.methods[0]
-    replicates = resampling.resample(_INTERVAL_RESAMPLES, studentize=method == "studentized")
-    replicates = replace(replicates, acceleration=resampling.acceleration(replicates.tolerance))
-    (summary,) = intervals.summaries(replicates, [method], level, "two-sided")
-    return summary.limits - replicates.estimate[:, None]
-
-
-def _criteria(learner: Learner) -> list[float]:
-    """AIC, AICc, BIC and centred R^2. The errors' variance counts as a parameter, as in R."""
-    if not isinstance(learner, LinearLearner):
-        return [np.nan] * 4
-    fit = learner.fit
-    k, n = len(fit.basis) + 1, len(fit.residuals)
-    with np.errstate(all="ignore"):
-        variance = np.mean(fit.residuals**2)
-        deviance = n * (np.log(2 * np.pi * variance) + 2 * np.log(fit.unit) + 1)
-        correction = 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf
-        aic = deviance + 2 * k
-        return [aic, aic + correction, deviance + k * np.log(n), 1 - variance / fit.response.var()]
+    sample = replace(splits.data.samples[0], variables=(Variable(gaps),))
+    problem = Problem(Statistic.of(np.nanmean), Data((sample,), gaps.shape[:1]))
+    options = Options(splits.scheme, (None,), _INTERVAL_RESAMPLES, splits.key, splits.execution)
+    run = resample(problem, options)
+    # The best model has no spread at all, which must not decide the method of the others.
+    (summary,) = summaries(run.replicates, run.rules.methods[:1], level, "two-sided")
+    return summary.limits - run.replicates.estimate[:, None]

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from fastboot import _core
-from fastboot._engine.execution import default_threads
+from fastboot._parallel.execution import default_threads
 
 
 def show_config() -> None:

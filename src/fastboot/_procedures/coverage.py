@@ -2,32 +2,30 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastboot import _checks
 from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
-from fastboot._engine.choose import Subject
-from fastboot._engine.evaluator import Evaluator
-from fastboot._engine.execution import Execution
-from fastboot._engine.native import Native
-from fastboot._engine.task import Task, allocate, stop_if_abandoned
-from fastboot._inference import intervals, options
-from fastboot._procedures import arguments
-from fastboot._procedures.problem import Problem
-from fastboot._procedures.resampling import Resampling
+from fastboot._driver.bootstrap import resample
+from fastboot._driver.problem import Part, Problem
+from fastboot._driver.run import Options
+from fastboot._driver.stack import Stack, Stacks, stack_height
+from fastboot._evaluators.base import Ready
+from fastboot._evaluators.statistic import Statistic
+from fastboot._inference.methods import METHODS
+from fastboot._inference.summaries import summaries
+from fastboot._keys import draw_key, generator
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import Task, allocate, stop_if_abandoned
 from fastboot._results.coverage import CoverageResult
-from fastboot._schemes.draw import Lanewise, substream
-from fastboot._schemes.scheme import ORDINARY, Design, Scheme
-from fastboot._statistics.expression import NotCompiled
-from fastboot._statistics.gradient import smooth_part
-from fastboot._typing import Floats, Key, Seed
+from fastboot._schemes.scheme import ORDINARY, as_scheme
+from fastboot._typing import Floats, Seed
 
-_BATCH_VALUES = 1 << 17
-_MOST_BATCHED_ROWS = 2000  # beyond this, a data set's own overhead no longer matters
+_DEFAULT = "default"
 _ALONE = Execution(workers=1, progress=False)
 
 
@@ -64,7 +62,8 @@ def coverage(
     n_datasets : int, default 1000
         Each gets its own resamples, and none is kept.
     methods : str or sequence of str, optional
-        By default all that are valid, but ``"studentized"`` only if it needs no inner bootstrap.
+        ``"default"`` is exactly what `bootstrap` gives without a ``method``. By default that and
+        all that are valid, but ``"studentized"`` only if it needs no inner bootstrap.
     confidence_level, n_resamples, scheme, vectorized, rng, random_state, workers, progress
         As in `bootstrap`.
 
@@ -80,55 +79,50 @@ def coverage(
     >>> bool(study.coverage["percentile"] < 0.9 < study.coverage["studentized"])
     True
     """
-    level, scheme = options.confidence(confidence_level), arguments.scheme(scheme)
-    count = arguments.integer("n_datasets", n_datasets, least=1)
-    n_resamples = arguments.integer("n_resamples", n_resamples, least=1)
-    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    level, scheme = _checks.confidence(confidence_level), as_scheme(scheme)
+    count = _checks.integer("n_datasets", n_datasets, least=1)
+    n_resamples = _checks.integer("n_resamples", n_resamples, least=1)
+    key, execution = draw_key(rng, random_state), Execution.of(workers, progress)
     samplers = list(rvs) if isinstance(rvs, Sequence) else [rvs]
     sizes = [
-        arguments.integer("n", each, least=2)
+        _checks.integer("n", each, least=2)
         for each in (np.ravel(n).tolist() if np.ndim(n) else [n] * len(samplers))
     ]
     if len(sizes) != len(samplers):
         raise ValueError("`n` must be one number, or one for each of `rvs`.")
-    generator = np.random.default_rng(key)
-    draw = partial(_datasets, [_seeded(each, generator) for each in samplers], sizes)
-    batch = max(1, min(64, _BATCH_VALUES // max(n_resamples, 64 * sum(sizes))))
+    source = generator(key)
+    draw = partial(_datasets, [_seeded(each, source) for each in samplers], sizes)
+    batch = stack_height(sum(sizes), n_resamples)
 
     first = draw(min(batch, count))
-    subject = arguments.subject(statistic, vectorized)
-    problem = Problem(
-        first.lane((0,)),
-        subject,
-        scheme=scheme,
-        to_pair="rvs` with a last axis for the pairs, such as `multivariate_normal",
-    )
-    (evaluator,), (design,) = problem.evaluators, problem.designs(key)
-    names = problem.labels.outputs or ()
+    to_pair = "rvs` with a last axis for the pairs, such as `multivariate_normal"
+    subject = Statistic.of(statistic, vectorized, scheme=scheme, to_pair=to_pair)
+    bound = Stacks.of(Problem(subject, first.lane((0,))), scheme, key)
+    (example,), shape = bound.stacks, bound.shown.estimate.shape
+    labels = bound.labels(len(shape))
+    names = labels.outputs or ()
     if hasattr(truth, "keys") and set(truth.keys()) == set(names):
         truth = [truth[name] for name in names]
     truths = np.asarray(np.nan if isinstance(truth, Mapping) else truth, dtype=np.float64)
-    if truths.shape not in ((), problem.estimate.shape) or np.isnan(truths).any():
-        raise ValueError(
-            f"`truth` must be numbers of the statistic's shape, {problem.estimate.shape}."
-        )
-    chosen = _methods(methods, design, evaluator)
-    study = _Study(
-        subject, evaluator, scheme, problem.uses_extremes, chosen, level, n_resamples, key
-    )
+    if truths.shape not in ((), shape) or np.isnan(truths).any():
+        raise ValueError(f"`truth` must be numbers of the statistic's shape, {shape}.")
+    chosen = _methods(methods, example, subject)
+    named = tuple(None if method == _DEFAULT else method for method in chosen)
+    ready = Ready(example.evaluator, is_extreme=example.extreme, fallback=subject)
+    study = partial(_limits, ready, Options(scheme, named, n_resamples, key, _ALONE), level)
 
     def prepare(start: int, stop: int) -> tuple[int, Data]:
         return start, first if start == 0 else draw(stop - start)
 
     cost = n_resamples * (20 + 0.3 * sum(sizes))
-    task = Task(prepare, study.limits, cost, 1, batch, evaluator.engine == "native", in_order=True)
-    limits = execution.fill(allocate((2, len(chosen), *problem.estimate.shape), count), task)
-    return CoverageResult.of(limits, truths, chosen, level, evaluator.engine, problem.labels)
+    task = Task(prepare, study, cost, 1, batch, bound.shown.engine == "native", in_order=True)
+    limits = execution.fill(allocate((2, len(chosen), *shape), count), task)
+    return CoverageResult.of(limits, truths, chosen, level, bound.shown.engine, labels)
 
 
-def _seeded(rvs: Any, generator: np.random.Generator) -> Callable[..., Any]:
+def _seeded(rvs: Any, source: np.random.Generator) -> Callable[..., Any]:
     if hasattr(rvs, "sample") and hasattr(rvs, "icdf"):  # SciPy's newer kind of distribution
-        return lambda size: rvs.sample(size, rng=generator)
+        return lambda size: rvs.sample(size, rng=source)
     function = getattr(rvs, "rvs", rvs)
     if not callable(function):
         raise TypeError(
@@ -140,7 +134,7 @@ def _seeded(rvs: Any, generator: np.random.Generator) -> Callable[..., Any]:
         names = set()
     if not names and hasattr(getattr(function, "__self__", None), "random_state"):
         names = {"random_state"}  # a family of SciPy's hides it among its keywords
-    return partial(function, **dict.fromkeys(sorted(names)[-1:], generator))
+    return partial(function, **dict.fromkeys(sorted(names)[-1:], source))
 
 
 def _datasets(samplers: Sequence[Callable[..., Any]], sizes: Sequence[int], count: int) -> Data:
@@ -158,74 +152,35 @@ def _datasets(samplers: Sequence[Callable[..., Any]], sizes: Sequence[int], coun
     return Data(tuple(samples), (count,))
 
 
-def _methods(given: Any, design: Design, evaluator: Evaluator) -> tuple[str, ...]:
+def _methods(given: Any, example: Stack, statistic: Statistic) -> tuple[str, ...]:
+    rules, quick = example.design.rules, example.evaluator.is_smooth
+    has_default = not statistic.is_extreme or rules.scheme != ORDINARY
     if given is None:
-        quick = isinstance(evaluator, Native) and smooth_part(evaluator.expression) is not None
-        default, *others = design.rules.methods
-        return default, *(each for each in others if quick or each != "studentized")
+        cheap = (each for each in rules.methods[1:] if quick or not METHODS[each].needs_errors)
+        return rules.methods[0], *cheap, *[_DEFAULT] * has_default
     listed = [given] if isinstance(given, str) else list(given) or [None]
     methods = tuple(
-        dict.fromkeys(options.choice("methods", each, intervals.METHODS) for each in listed)
+        dict.fromkeys(_checks.choice("methods", e, [*METHODS, _DEFAULT]) for e in listed)
     )
-    for method in methods:
-        design.rules.check(method)
+    if _DEFAULT in methods and not has_default:
+        statistic.refuse_extreme("So it has no default interval without a `scheme`.")
     return methods
 
 
-@dataclass(frozen=True)
-class _Study:
-    subject: Subject
-    evaluator: Evaluator
-    scheme: Scheme
-    extreme: bool
-    methods: tuple[str, ...]
-    level: float
-    n_resamples: int
-    key: Key
+def _limits(statistic: Ready, options: Options, level: float, batch: tuple[int, Data]) -> Floats:
+    """Of shape (2, methods, *outputs, data sets). Batching changes no data set's resamples."""
+    first, data = batch
+    parts = [Part(lane=(i,), stream=first + i) for i in range((data.lanes or (0,))[0])]
 
-    def limits(self, prepared: tuple[int, Data]) -> Floats:
-        """Of shape (2, methods, *outputs, data sets). Batching changes no data set's resamples."""
-        first, data = prepared
-        keys = [substream(self.key, first + i) for i in range((data.lanes or (0,))[0])]
-        small = max(data.sizes) <= _MOST_BATCHED_ROWS
-        if isinstance(self.evaluator, Native) and self.scheme == ORDINARY and small:
-            designs = [ORDINARY.design(data, key, self.extreme) for key in keys]
-            draws = list(
-                map(
-                    Lanewise.of,
-                    zip(*(each.draws for each in designs), strict=True),
-                    [keys] * len(data.samples),
-                )
-            )
-            try:
-                return self._limits(
-                    self.evaluator.on(data), replace(designs[0], draws=draws), keys[0]
-                )
-            except NotCompiled:
-                pass
-        return np.stack([self._of_one(data.lane((i,)), key) for i, key in enumerate(keys)], axis=-1)
-
-    def _of_one(self, data: Data, key: Key) -> Floats:
-        design = self.scheme.design(data, key, self.extreme)
-        try:
-            return self._limits(self.evaluator.on(data), design, key)
-        except NotCompiled as obstacle:
-            if self.scheme.weighted:
-                raise ValueError(
-                    f"{self.scheme!r} needs a compiled `statistic`, but {obstacle}."
-                ) from None
-            return self._limits(self.subject.called(data, None), design, key)
-
-    def _limits(self, evaluator: Evaluator, design: Design, key: Key) -> Floats:
+    def limits(own: Sequence[Part]) -> Floats:
         stop_if_abandoned()
-        resampling = Resampling(evaluator, design, key, _ALONE)
-        replicates = resampling.resample(self.n_resamples, studentize="studentized" in self.methods)
-        if "BCa" in self.methods:
-            replicates = replace(
-                replicates, acceleration=resampling.acceleration(replicates.tolerance)
-            )
-        summaries = intervals.summaries(
-            replicates, self.methods, self.level, "two-sided", design.rules.recentred
-        )
-        ties = replicates.tolerance[..., None] * [-1, 1]  # a limit on the truth covers it
-        return np.moveaxis(np.array([summary.limits + ties for summary in summaries]), -1, 0)
+        run = resample(Problem(statistic, data, tuple(own)), options)
+        methods = [method or run.method for method in options.methods]
+        found = summaries(run.replicates, methods, level, "two-sided", run.rules.recentred)
+        ties = run.replicates.tolerance[..., None] * [-1, 1]  # a limit on the truth covers it
+        return np.moveaxis(np.array([summary.limits + ties for summary in found]), -1, 0)
+
+    # Parts that run together share one default, which under other schemes may depend on the data.
+    if options.scheme.stackable and len(parts) > 1:
+        return limits(parts)
+    return np.stack([limits([part]) for part in parts], axis=-1)

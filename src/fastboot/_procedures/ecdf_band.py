@@ -1,22 +1,21 @@
 """A simultaneous confidence band for a distribution function."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastboot._engine.task import allocate
-from fastboot._inference import options
-from fastboot._procedures import arguments
-from fastboot._procedures.problem import Problem
+from fastboot import _checks
+from fastboot._driver.bootstrap import resample
+from fastboot._driver.problem import Problem
+from fastboot._driver.run import Options
+from fastboot._evaluators.statistic import Statistic
 from fastboot._results.band import DistributionBand
 from fastboot._results.base import frozen
-from fastboot._schemes.scheme import ordinary_draws
 from fastboot._statistics import formulas
-from fastboot._statistics.builtin import Statistic
+from fastboot._statistics.builtin import Builtin
 from fastboot._typing import Seed
 
-_LARGEST_GAP = Statistic("ecdf", formulas.largest_gap)
+_LARGEST_GAP = Statistic.of(Builtin("ecdf", formulas.largest_gap))
 
 
 def ecdf_band(
@@ -55,24 +54,21 @@ def ecdf_band(
     >>> float(band.half_width)
     0.095
     """
-    level = options.confidence(confidence_level)
-    count = arguments.integer("n_resamples", n_resamples, least=1)
-    policy = options.choice("nan_policy", nan_policy, ("raise", "omit"))
-    problem = Problem.read(
-        [x], _LARGEST_GAP, paired=False, axis=0, vectorized=None, nan_policy=policy
-    )
+    level = _checks.confidence(confidence_level)
+    count = _checks.integer("n_resamples", n_resamples, least=1)
+    options = Options.of(None, "percentile", count, rng, random_state, workers, progress)
+    policy = _checks.choice("nan_policy", nan_policy, ("raise", "omit"))
+    problem = Problem.of(_LARGEST_GAP, _LARGEST_GAP.read([x], paired=False, axis=0), policy)
     if problem.data.lanes != ():
         raise ValueError("`x` must be one column of numbers.")
-    (evaluator,) = problem.evaluators
-    (draw,) = ordinary_draws(evaluator.data, arguments.draw_key(rng, random_state))
-    task = evaluator.replicates([replace(draw, shortcuts=False)])  # the gap needs every row
-    gaps = arguments.execution(workers, progress).fill(allocate((), count), task)
-    points, counts = np.unique(evaluator.data.arrays()[0].astype(np.float64), return_counts=True)
+    run = resample(problem, options)
+    gaps, (values,) = run.replicates.values, problem.data_of(problem.parts).arrays()
+    points, counts = np.unique(values.astype(np.float64), return_counts=True)
     return DistributionBand(
         x=frozen(points),
         ecdf=frozen(np.cumsum(counts) / counts.sum()),
         half_width=np.quantile(gaps, level, method="higher"),
         bootstrap_distribution=frozen(gaps),
         confidence_level=level,
-        _labels=problem.labels,
+        _labels=run.labels,
     )

@@ -6,12 +6,14 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from fastboot._engine.called import Called
-from fastboot._engine.task import allocate
-from fastboot._procedures import arguments
-from fastboot._procedures.problem import Problem
-from fastboot._procedures.testing import Outcome, compared, result_of
+from fastboot import _checks
+from fastboot._driver.nulls import FromDistribution
+from fastboot._driver.problem import Problem
+from fastboot._driver.testing import Tally, alternative_for, test
+from fastboot._evaluators.statistic import Statistic
+from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._schemes.scheme import ORDINARY
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -74,40 +76,17 @@ def monte_carlo_test(
     >>> float(fb.monte_carlo_test([4, 5, 6], rvs, np.mean, alternative="greater").pvalue)
     0.0001
     """
-    count = arguments.integer("n_resamples", n_resamples, least=1)
-    execution = arguments.execution(workers, progress)
+    count = _checks.integer("n_resamples", n_resamples, least=1)
+    execution = Execution.of(workers, progress)
     samplers, samples = (rvs, data) if isinstance(rvs, Sequence) else ([rvs], [data])
     if not all(map(callable, samplers)):
         raise TypeError("`rvs` must be a callable that takes `size`, or a sequence of them.")
     if not hasattr(samples, "__len__") or len(samples) != len(samplers):
         raise ValueError("When `rvs` is a sequence, `data` must hold one sample for each of them.")
-    problem = Problem.read(
-        [
-            [sample] if np.isscalar(sample) or getattr(sample, "ndim", 1) == 0 else sample
-            for sample in samples
-        ],
-        statistic,
-        paired=False,
-        axis=axis,
-        vectorized=vectorized,
-        whole_rows=False,
-        nan_policy="propagate",
-        batch=batch,
-        batch_first=True,
-        fewest_rows=1,
-        to_pair=None,
-    )
-    side = arguments.alternative(alternative, problem.subject)
-    problem.cure = "Drop them first."
-    problem.subject.obstacle = "`rvs` draws the data in Python"
-
-    def simulate() -> Outcome:
-        (called,) = problem.evaluators
-        assert isinstance(called, Called)
-        estimate, n_lanes = called.estimate, len(problem.lanes)
-        outputs = estimate.shape[: estimate.ndim - n_lanes]
-        null = execution.fill(allocate(outputs, count), called.simulated(samplers, outputs))
-        null = null.reshape(*outputs, *[1] * n_lanes, count)
-        return compared(estimate, null, problem.data, side)
-
-    return result_of("Monte Carlo test", problem, [problem.solve(simulate)], side)
+    settings = {"batch_first": True, "to_pair": None, "obstacle": "`rvs` draws the data in Python"}
+    subject = Statistic.of(statistic, vectorized, batch, False, ORDINARY, **settings)
+    given = [[e] if np.isscalar(e) or getattr(e, "ndim", 1) == 0 else e for e in samples]
+    problem = Problem(subject, subject.read(given, paired=False, axis=axis), fewest_rows=1)
+    tally = Tally(alternative_for(alternative, subject), execution)
+    found = test(problem, FromDistribution(samplers, count), tally, "Drop them first.")
+    return HypothesisTestResult.of("Monte Carlo test", tally.alternative, *found)

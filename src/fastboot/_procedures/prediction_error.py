@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._driver.labels import Labels
+from fastboot._driver.problem import rows_used
+from fastboot._driver.validation import Splits, Validation, chosen_method
 from fastboot._inference.validation import FROM_BOOTSTRAP
-from fastboot._procedures import arguments
-from fastboot._procedures.models import chosen_loss
-from fastboot._procedures.problem import rows_used
-from fastboot._procedures.validation import Splits, Validation, chosen_method
-from fastboot._results.labels import Labels
+from fastboot._keys import draw_key
+from fastboot._models.estimators import chosen_loss
+from fastboot._parallel.execution import Execution
 from fastboot._results.validation import PredictionErrorResult
 from fastboot._typing import Seed
 
@@ -70,7 +71,7 @@ def prediction_error(
     >>> bool(result.error > 1.5 * result.apparent)
     True
     """
-    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
+    key, execution = draw_key(rng, random_state), Execution.of(workers, progress)
     splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
     validation = Validation(model, chosen_loss(loss, [model]), splits)
     method = chosen_method(method, [validation])

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._data.predictors import Predictors, read_model
+from fastboot import _checks
 from fastboot._data.samples import Variable
-from fastboot._engine.choose import Subject
-from fastboot._engine.least_squares import fit_of
-from fastboot._inference import options
-from fastboot._procedures import arguments
-from fastboot._procedures.problem import Problem, complete_rows
-from fastboot._procedures.request import Request
+from fastboot._driver.bootstrap import resample
+from fastboot._driver.problem import Problem, complete_rows
+from fastboot._driver.run import Options
+from fastboot._evaluators.statistic import Statistic
+from fastboot._models.least_squares import fit_of
+from fastboot._models.predictors import Predictors, read_model
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._statistics import formulas
-from fastboot._statistics.builtin import Statistic
+from fastboot._statistics.builtin import Builtin
 from fastboot._typing import Seed
 
 MOST_PREDICTORS = 16
@@ -66,10 +66,9 @@ def relative_importance(
     >>> fb.relative_importance(X[:, :2], y, n_resamples=999, rng=1).statistic.round(1)
     array([0.7, 0.2])
     """
-    level, scheme = options.confidence(confidence_level), arguments.scheme(scheme)
-    key, execution = arguments.draw_key(rng, random_state), arguments.execution(workers, progress)
-    request = Request.checked(method, n_resamples, None, key, execution)
-    data = complete_rows(read_model(X, y, scheme.columns), nan_policy)
+    level = _checks.confidence(confidence_level)
+    options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
+    data = complete_rows(read_model(X, y, options.scheme.columns), nan_policy)
     predictors = Predictors.of(data.variables[0], intercept=True)
     edges = predictors.edges - 1
     if not 1 <= len(predictors.terms) <= MOST_PREDICTORS or edges[-1] > MOST_COLUMNS:
@@ -87,11 +86,9 @@ def relative_importance(
     columns = tuple(map(Variable, np.vstack([fit.columns[1:], fit.response])))
     data = replace(data, samples=(replace(data.samples[0], variables=columns),), lanes=())
     formula = partial(
-        formulas.shares_of_r_squared, edges=edges, normalize=arguments.flag("normalize", normalize)
+        formulas.shares_of_r_squared, edges=edges, normalize=_checks.flag("normalize", normalize)
     )
-    subject = Subject(Statistic("share", formula, None, of_pairs=True), None)
-    problem = Problem(data, subject, scheme=scheme)
-    run = request.run(problem)
-    problem.warn_if_undefined(run.replicates.estimate)
+    subject = Statistic.of(Builtin("share", formula, None, of_pairs=True), scheme=options.scheme)
+    run = resample(Problem(subject, data), options)
     labels = replace(run.labels, outputs=tuple(term.name for term in predictors.terms))
     return BootstrapResult(replace(run, labels=labels), run.method, level, "two-sided")

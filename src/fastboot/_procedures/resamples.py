@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fastboot import _checks
 from fastboot._data.samples import MAX_ROWS, Data, Sample, Variable
-from fastboot._procedures import arguments
+from fastboot._keys import draw_key
 from fastboot._schemes.draw import Draw, drawn_rows
+from fastboot._schemes.scheme import as_scheme
 from fastboot._typing import Array, Seed
 
 _CHUNK_CELLS = 1 << 16
@@ -51,7 +52,7 @@ def indices(
     >>> np.allclose(own, fb.bootstrap(x, np.mean, n_resamples=100, rng=1).bootstrap_distribution)
     True
     """
-    if arguments.scheme(scheme).weighted:
+    if as_scheme(scheme).weighted:
         raise ValueError(f"{scheme!r} weights the rows, and does not list them; use `fb.counts`.")
     return _iterate(n, n_resamples, scheme, rng, random_state, drawn_rows)
 
@@ -102,24 +103,17 @@ def _iterate(
 ) -> Iterator[Any]:
     """Not a generator itself, so that the checks run and the key is drawn at the call."""
     several = np.ndim(n) > 0
-    sizes = [arguments.integer("n", size, least=1) for size in (n if several else [n])]
+    sizes = [_checks.integer("n", size, least=1) for size in (n if several else [n])]
     if not sizes or max(sizes) > MAX_ROWS:
         raise ValueError(f"`n` must give at least one sample, of at most {MAX_ROWS:,} rows.")
-    total = arguments.integer("n_resamples", n_resamples, least=0)
-    key = arguments.draw_key(rng, random_state)
+    total = _checks.integer("n_resamples", n_resamples, least=0)
+    key = draw_key(rng, random_state)
     rows = Data(tuple(Sample((Variable(np.arange(size)),), size) for size in sizes), ())
-    design = arguments.scheme(scheme).design(rows, key, extreme=False)
-    if design.simulation:
+    design = as_scheme(scheme).design(rows, key, extreme=False)
+    if not design.source.draws_rows:
         raise ValueError(f"{scheme!r} makes new values, and draws no rows.")
     step = max(1, _CHUNK_CELLS // sum(sizes))
-    period = design.subsets.period(total) if design.subsets else max(total, 1)
-
-    def draws(subset: int) -> Sequence[Draw]:
-        if design.subsets is None:
-            return design.draws
-        parts = zip(design.subsets.draws(subset), sizes, design.subsets.rows(subset), strict=True)
-        return [replace(draw, n_rows=n, row_of_unit=rows) for draw, n, rows in parts]
-
+    period, draws = design.source.listing(design.draws, total)
     resamples = (
         resample if several else resample[0]
         for own in map(draws, itertools.count())

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._driver.labels import Labels
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
-from fastboot._results.labels import Labels
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastboot._results.labels import Index, Labels
+from fastboot._driver.labels import Index, Labels
 from fastboot._results.table import Table
 
 
@@ -17,8 +17,23 @@ class Tabular:
     def _plot(self, ax: Any, table: Table) -> None:
         raise NotImplementedError
 
+    def _arguments(self) -> dict[str, Any]:
+        """Those that would make it again."""
+        return vars(self).copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from fastboot._results import stored  # which needs every kind of result
+
+        return stored.restore, (stored.FORMAT, stored.plain(self))
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: frozen(v) if type(v) is np.ndarray else v for k, v in state.items()})
+        """Only a pickle of format 0 has a state."""
+        from fastboot._results.format_0 import migrated
+
+        vars(self).update(vars(migrated(type(self), state)))
+
+    def __copy__(self) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return self._table().text()

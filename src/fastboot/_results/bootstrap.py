@@ -1,20 +1,21 @@
 """The result of a bootstrap."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from fastboot._inference import options
-from fastboot._inference.intervals import METHODS, Replicates, Summary, summaries
+from fastboot import _checks
+from fastboot._driver.labels import Index, Labels
+from fastboot._driver.run import Deferred, Run
+from fastboot._inference.intervals import Replicates, Summary
+from fastboot._inference.methods import METHODS
+from fastboot._inference.summaries import summaries
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen
-from fastboot._results.labels import Index, Labels
 from fastboot._results.table import Table, digits_for, engine_note, scheme_note
-from fastboot._schemes.scheme import ORDINARY, Rules
-from fastboot._typing import Floats, Key
+from fastboot._schemes.scheme import ORDINARY
+from fastboot._typing import Floats
 from fastboot._warn import warn
 
 
@@ -41,53 +42,7 @@ def as_interval(limits: Floats) -> ConfidenceInterval:
     return ConfidenceInterval(frozen(limits[..., 0]), frozen(limits[..., 1]))
 
 
-class Deferred:
-    """A value that costs calls of the user's function, and so waits until it is needed.
-
-    The function may not pickle, so a pickle keeps only a value that is already known.
-    """
-
-    def __init__(self, compute: Callable[[], Floats] | None, value: Floats | None = None) -> None:
-        self._compute = compute
-        self._value = value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Deferred, (None, self._value)
-
-    def get(self) -> Floats | None:
-        compute = self._compute
-        if compute is not None:
-            self._value, self._compute = compute(), None
-        return self._value
-
-
-@dataclass(frozen=True)
-class Run:
-    """What a bootstrap drew, apart from how it is summarised."""
-
-    replicates: Replicates
-    late_acceleration: Deferred
-    rules: Rules
-    method: str  # that it was drawn for
-    key: Key
-    engine: str
-    labels: Labels
-    reason: str | None = None
-    uses_extremes: bool = False
-    n_foreign: int = 0  # leading replicates that came from another stream or library
-    has_absent_labels: bool = False
-    resumed_by: tuple[Key, ...] = ()  # the marks of the other `rng`s that go on with its stream
-
-    @property
-    def defined_estimates(self) -> Floats:
-        """Those that should be: not of a group that was too small, nor of a label that it lacks."""
-        estimate = self.replicates.estimate[self.labels.usable]
-        if self.labels.by and self.labels.outputs:
-            return np.fmax.reduce(estimate, axis=0) if self.has_absent_labels else estimate
-        return estimate
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class BootstrapResult(Labelled):
     """What `bootstrap` returns.
 
@@ -122,31 +77,37 @@ class BootstrapResult(Labelled):
     [18.0, 26.0]
     """
 
-    run: InitVar[Run]
     # Only what is public is a field, so that `dataclasses.asdict` gives a plain record.
-    confidence_interval: ConfidenceInterval = field(init=False)
-    bootstrap_distribution: Floats = field(init=False)
-    standard_error: Any = field(init=False)
-    statistic: Any = field(init=False)
-    bias: Any = field(init=False)
+    confidence_interval: ConfidenceInterval
+    bootstrap_distribution: Floats
+    standard_error: Any
+    statistic: Any
+    bias: Any
     method: str
     confidence_level: float
     alternative: str
     if TYPE_CHECKING:
-        _run: Run = field(init=False)
-        _summary: Summary = field(init=False)
+        _run: Run
+        _summary: Summary
 
-    def __post_init__(self, run: Run) -> None:
-        vars(self)["_run"] = run
-        self._hold(run, self._summarise(self.method, self.confidence_level, self.alternative))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._hold(self._run, self._summary)
-
-    def _hold(self, run: Run, summary: Summary) -> None:
-        vars(self).update(
-            _run=run,
+    def __init__(
+        self,
+        run: Run,
+        method: str,
+        confidence_level: float,
+        alternative: str,
+        summary: Summary | None = None,
+    ) -> None:
+        """Without a `summary`, the run is new, and the user is yet to hear of any trouble."""
+        own = vars(self)
+        own.update(
+            _run=run, method=method, confidence_level=confidence_level, alternative=alternative
+        )
+        if summary is None:
+            for message in run.warnings:
+                warn(message)
+            summary = self._summarise(method, confidence_level, alternative)
+        own.update(
             _summary=summary,
             _labels=run.labels,
             confidence_interval=as_interval(summary.limits),
@@ -155,6 +116,12 @@ class BootstrapResult(Labelled):
             statistic=frozen(run.replicates.estimate),
             bias=frozen(summary.bias),
         )
+
+    def _arguments(self) -> dict[str, Any]:
+        settings = {
+            name: vars(self)[name] for name in ("method", "confidence_level", "alternative")
+        }
+        return {"run": self._run, "summary": self._summary, **settings}
 
     def _picked(self, index: Index, labels: Labels) -> Self:
         def own(values: Any, trailing: int = 0) -> Any:
@@ -167,17 +134,18 @@ class BootstrapResult(Labelled):
             late_acceleration=Deferred(lambda: own(late.get())),
             labels=labels,
         )
-        entry = copy.copy(self)
-        entry._hold(run, Summary(*map(own, self._summary)))
-        return entry
+        summary = Summary(*map(own, self._summary))
+        arguments: dict[str, Any] = self._arguments() | {"run": run, "summary": summary}
+        return type(self)(**arguments)
 
     def _summarise(self, method: str, level: float, alternative: str) -> Summary:
-        replicates, rules = self._run.replicates, self._run.rules
+        replicates, rules, needs = self._run.replicates, self._run.rules, METHODS[method]
         rules.check(method)
-        if method == "BCa" and replicates.acceleration is None:
+        if needs.needs_jackknife and replicates.acceleration is None:
             replicates = replace(replicates, acceleration=self._run.late_acceleration.get())
-        needs = {"BCa": replicates.acceleration, "studentized": replicates.errors}
-        if needs.get(method, ()) is None:
+        if (needs.needs_jackknife and replicates.acceleration is None) or (
+            needs.needs_errors and replicates.errors is None
+        ):
             raise ValueError(
                 f"This result lacks what `method={method!r}` needs. Call `bootstrap` again with "
                 f"`method={method!r}, bootstrap_result=result, n_resamples=0`."
@@ -214,9 +182,9 @@ class BootstrapResult(Labelled):
         """
         level = self.confidence_level if confidence_level is None else confidence_level
         summary = self._summarise(
-            options.choice("method", method or self.method, METHODS),
-            options.confidence(level),
-            options.choice("alternative", alternative or self.alternative, options.ALTERNATIVES),
+            _checks.choice("method", method or self.method, METHODS),
+            _checks.confidence(level),
+            _checks.choice("alternative", alternative or self.alternative, _checks.ALTERNATIVES),
         )
         return as_interval(summary.limits)
 
@@ -284,6 +252,10 @@ class BootstrapResult(Labelled):
 
 
 def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> None:
+    if not np.count_nonzero(summary.degenerate + summary.n_undefined) and not np.count_nonzero(
+        np.isnan(summary.limits)
+    ):
+        return
     n_resamples = replicates.values.shape[-1]
     # An undefined estimate has its own warning, and a single point has no pivots to lose.
     regular = ~np.isnan(replicates.estimate) & ~summary.degenerate

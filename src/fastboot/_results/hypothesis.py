@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastboot._driver.labels import Index, Labels
+from fastboot._driver.testing import Outcome
+from fastboot._evaluators.base import Evaluator
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen, picked
-from fastboot._results.labels import Index, Labels
 from fastboot._results.table import Table, engine_note
 from fastboot._typing import Floats
 
@@ -58,6 +60,27 @@ class HypothesisTestResult(Labelled):
     _adjusted: bool
     _reason: str | None
     _labels: Labels
+
+    @classmethod
+    def of(
+        cls, kind: str, alternative: str, outcome: Outcome, shown: Evaluator, labels: Labels
+    ) -> Self:
+        unadjusted = outcome.pvalue.value if outcome.unadjusted is None else outcome.unadjusted
+        return cls(
+            statistic=frozen(outcome.estimate),
+            pvalue=frozen(outcome.pvalue.value),
+            unadjusted_pvalue=frozen(unadjusted),
+            null_distribution=frozen(np.moveaxis(outcome.null, -1, 0)),
+            exact=outcome.exact,
+            monte_carlo_error=frozen(outcome.pvalue.error),
+            n_undefined=frozen(outcome.n_undefined),
+            alternative=alternative,
+            engine=shown.engine,
+            _kind=kind,
+            _adjusted=outcome.unadjusted is not None,
+            _reason=shown.reason,
+            _labels=labels,
+        )
 
     def _picked(self, index: Index, labels: Labels) -> Self:
         names = ("statistic", "pvalue", "unadjusted_pvalue", "monte_carlo_error", "n_undefined")

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastboot._driver.labels import Index, Labels
 from fastboot._results import plots
 from fastboot._results.base import Labelled, picked
 from fastboot._results.bootstrap import ConfidenceInterval
-from fastboot._results.labels import Index, Labels
 from fastboot._results.table import Table, engine_note, scheme_note
 from fastboot._typing import Floats
 

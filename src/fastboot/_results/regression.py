@@ -1,20 +1,20 @@
 """The result of a regression."""
 
-from collections.abc import Callable
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fastboot._driver.labels import Index, Labels
+from fastboot._driver.regression import Fitted
 from fastboot._inference import pvalues
 from fastboot._results.base import frozen, picked
-from fastboot._results.bootstrap import BootstrapResult, Run
-from fastboot._results.labels import Index, Labels
+from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class RegressionResult(BootstrapResult):
     """What `regression` returns: a `BootstrapResult` over the coefficients, intercept first.
 
@@ -35,17 +35,23 @@ class RegressionResult(BootstrapResult):
     """
 
     classical_standard_error: Floats
-    imposed_pvalue: InitVar[Floats | None]
-    predictor: InitVar[Callable[[Any], BootstrapResult]]
     if TYPE_CHECKING:
-        _imposed_pvalue: Floats | None = field(init=False)
-        _predict: Callable[[Any], BootstrapResult] = field(init=False)
+        _imposed_pvalue: Floats | None
+        _fitted: Fitted
 
-    def __post_init__(
-        self, run: Run, imposed_pvalue: Floats | None, predictor: Callable[[Any], BootstrapResult]
+    def __init__(
+        self, classical: Floats, imposed_pvalue: Floats | None, fitted: Fitted, **bootstrap: Any
     ) -> None:
-        super().__post_init__(run)
-        vars(self).update(_imposed_pvalue=imposed_pvalue, _predict=predictor)
+        super().__init__(**bootstrap)
+        vars(self).update(
+            classical_standard_error=frozen(classical),
+            _imposed_pvalue=imposed_pvalue,
+            _fitted=fitted,
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        own = {"classical": self.classical_standard_error, "imposed_pvalue": self._imposed_pvalue}
+        return super()._arguments() | own | {"fitted": self._fitted}
 
     def _picked(self, index: Index, labels: Labels) -> Self:
         entry, imposed = super()._picked(index, labels), self._imposed_pvalue
@@ -96,7 +102,8 @@ class RegressionResult(BootstrapResult):
         >>> result.predict([0, 100]).statistic.round(1)
         array([  0.9, 201.4])
         """
-        return self._predict(X)
+        run = replace(self._fitted.predict(X), rules=self._run.rules)
+        return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
 
     def _table(self) -> Table:
         table = super()._table()

@@ -9,7 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastboot._results.labels import Labels, as_text, unused
+from fastboot._driver.labels import Labels, as_text, unused
 from fastboot._typing import Array
 
 _SHOWN_ROWS = 20

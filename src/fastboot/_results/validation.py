@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._driver.labels import Labels
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
 from fastboot._results.bootstrap import ConfidenceInterval
-from fastboot._results.labels import Labels
 from fastboot._results.table import Table, engine_note
 from fastboot._typing import Floats
 

@@ -26,10 +26,7 @@ _WIDEST_RANGE = 1e5
 class Blocks(Draw):
     sampler: _core.Blocks
     length: float = 1.0
-
-    @property
-    def exchangeable(self) -> bool:
-        return False
+    has_independent_units = False
 
     def summed(self, terms: list[Array]) -> Summed | None:
         n_columns = sum(each.size for each in terms) / self.n_rows

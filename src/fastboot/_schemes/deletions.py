@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastboot import _core
+from fastboot._keys import generator
 from fastboot._typing import Floats, Indices, Key
 
 JACKKNIFE_GROUPS = 1000
@@ -32,7 +33,7 @@ class Deletions:
         firsts = np.cumsum(sizes) - sizes
         members, ends, counts = np.arange(n_units), np.arange(n_units + 1), sizes
         if key is not None and n_units > JACKKNIFE_GROUPS:
-            rng = np.random.default_rng(key)
+            rng = generator(key)
             widths = np.clip(sizes // 3, 1, math.ceil(n_units / JACKKNIFE_GROUPS))
             counts = -(-sizes // widths)
             parts = zip(firsts, sizes, counts * widths, strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fastboot import _core
 from fastboot._schemes.deletions import Deletions
 from fastboot._typing import Array, Floats, Indices, Key
 
-_LANE_BITS = 48
+_NUMBER_BITS = 48
 
 
 class Summed(NamedTuple):
@@ -23,7 +23,10 @@ class Summed(NamedTuple):
 
 @dataclass(frozen=True)
 class Draw:
-    """How the rows of one sample are drawn. A sampler draws units; by default they are the rows."""
+    """How the rows of one sample are drawn: a kernel sampler, and the way from its units to rows.
+
+    By default the units are the rows. Counts have shape (replicates, units) or (replicates, rows).
+    """
 
     sampler: _core.Sampler
     n_rows: int
@@ -37,7 +40,9 @@ class Draw:
     strata: tuple[int, ...] = ()  # the units in each, if there are several
     shortcuts: bool = False  # the rows are independent, and any way to that distribution will do
     is_rest: bool = False  # it has just the rows that its sampler's other sample lacks
-    lanes: tuple["Draw", ...] = ()  # if the last axis of lanes does not share its resamples
+    stack: Sequence[_core.Sampler] = ()  # in a stack, the sampler of each data set
+
+    has_independent_units: ClassVar[bool] = True  # within their strata
 
     @property
     def n_units(self) -> int:
@@ -46,7 +51,7 @@ class Draw:
     @property
     def exchangeable(self) -> bool:
         """Whether a variance follows from the sums of the units and of their squares."""
-        return not self.strata
+        return self.has_independent_units and not self.strata
 
     @property
     def only_reorders(self) -> bool:
@@ -103,36 +108,40 @@ class Draw:
     def deletions(self, key: Key | None) -> Deletions:
         return Deletions.of(self.strata or (self.n_units,), key)
 
-    def leaving_out(self, deletions: Deletions) -> Self:
+    def leaving_out(self, deletions: Deletions) -> "Draw":
         """Replicate b of this is the b-th jackknife sample."""
         size = self.size if self.strata else None
         return replace(self, sampler=deletions.sampler(), size=size, shortcuts=False)
 
 
 @dataclass(frozen=True)
-class Lanewise(Draw):
-    """Independent data sets side by side. A number holds its lane in the upper bits."""
+class StackedDraw(Draw):
+    """The ordinary draws of a stack. A replicate's number holds its data set in the upper bits."""
 
-    keys: tuple[Key, ...] = ()
+    keys: Sequence[Key] = ()
 
     @classmethod
-    def of(cls, lanes: Sequence[Draw], keys: Sequence[Key]) -> "Lanewise":
-        first = lanes[0]
-        return cls(first.sampler, first.n_rows, first.size, lanes=tuple(lanes), keys=tuple(keys))
+    def of(cls, keys: Sequence[Key], sample: int, n_rows: int) -> "StackedDraw":
+        stack = [_core.Multinomial(key, sample, [n_rows], [n_rows]) for key in keys]
+        return cls(stack[0], n_rows, n_rows, stack=stack, keys=keys)
 
     def numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
-        return start + cells[-1] + (cells[-2] << _LANE_BITS)
+        return start + cells[-1] + (cells[-2] << _NUMBER_BITS)
 
     def unit_counts(self, replicates: Indices) -> Array:
         counts = np.empty((len(replicates), self.n_units), dtype=np.uint8)
-        lanes, numbers = np.divmod(replicates, 1 << _LANE_BITS)
-        for lane in np.unique(lanes):
-            counts[lanes == lane] = self.lanes[lane].unit_counts(numbers[lanes == lane])
+        data_sets, numbers = np.divmod(replicates, 1 << _NUMBER_BITS)
+        for i in np.unique(data_sets):
+            counts[data_sets == i] = _core.counts(self.stack[i], numbers[data_sets == i])
         return counts
 
     def nested(self, key: Key, sample: int, period: int) -> Draw:
-        pairs = zip(self.lanes, self.keys, strict=True)
-        return self.of([draw.nested(own, sample, period) for draw, own in pairs], self.keys)
+        pairs = zip(self.stack, self.of(self.keys, sample, self.n_rows).stack, strict=True)
+        stack = [_core.Nested(outer, inner, period) for outer, inner in pairs]
+        return replace(self, sampler=stack[0], stack=stack)
+
+    def leaving_out(self, deletions: Deletions) -> Draw:
+        return Draw(deletions.sampler(), self.n_rows, None)
 
 
 def drawn_rows(draws: Sequence[Draw], start: int, stop: int) -> list[Any]:
@@ -159,8 +168,3 @@ def order_of(codes: Indices) -> Indices:
 def with_replacement(key: Key, sample: int, n_rows: int, size: int | None = None) -> Draw:
     size = size or n_rows
     return Draw(_core.Multinomial(key, sample, [n_rows], [size]), n_rows, size, shortcuts=True)
-
-
-def substream(key: Key, number: int) -> Key:
-    """The key of a group, subset or data set. The kernel mixes it well."""
-    return key[0], key[1] ^ number << 32

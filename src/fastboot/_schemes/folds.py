@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastboot import _core
+from fastboot._keys import generator
 from fastboot._schemes.draw import Draw, order_of
 from fastboot._typing import Indices, Key
 
@@ -32,7 +33,7 @@ def leaving_out(draw: Draw, partitions: list[Indices]) -> Draw:
 
 def random_partitions(draw: Draw, key: Key, n_folds: int, repeats: int) -> list[Indices]:
     """Each stratum is dealt evenly among the folds."""
-    rng = np.random.default_rng(key)
+    rng = generator(key)
     strata = np.repeat(np.arange(len(_sizes(draw))), _sizes(draw))
     partitions = np.empty((repeats, draw.n_units), dtype=np.intp)
     for folds in partitions:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import column_names, label_codes, renumbered, snapshot
+from fastboot._data.labels import label_codes, renumbered
 from fastboot._data.samples import Data, TooFewClusters
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
 from fastboot._schemes.scheme import Design, Rules, Scheme, preferring
@@ -42,13 +42,7 @@ class Stratified(Scheme):
 
     labels: Any
     enumerable = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "labels", snapshot(self.labels))
-
-    @property
-    def columns(self) -> list[Any]:
-        return column_names(self.labels)
+    label_fields = ("labels",)
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         draws = []
@@ -141,14 +135,7 @@ class Cluster(Scheme):
     labels: Any
     strata: Any = None
     enumerable = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "labels", snapshot(self.labels))
-        object.__setattr__(self, "strata", snapshot(self.strata))
-
-    @property
-    def columns(self) -> list[Any]:
-        return column_names(self.labels, self.strata)
+    label_fields = ("labels", "strata")
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         labels = label_codes("labels", self.labels, data, _ONE_LEVEL)

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import pdtr
 
 from fastboot import _core
-from fastboot._data.samples import Data
-from fastboot._schemes.draw import Draw, substream
-from fastboot._schemes.scheme import Design, Rules, Scheme, Subsets
+from fastboot._keys import generator, substream
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._schemes.sources import Subsets
 from fastboot._typing import Indices, Key
 
 _FEWEST_RESAMPLES = 200  # of a subset
@@ -44,7 +45,7 @@ class BagOfLittleBootstraps(Scheme):
 
     subset_size: int | None = None
     n_subsets: int | None = None
-    weighted = True
+    weighted = by_size = True
 
     def __post_init__(self) -> None:
         for name, least in (("subset_size", 2), ("n_subsets", 1)):
@@ -56,9 +57,6 @@ class BagOfLittleBootstraps(Scheme):
                     f"`{name}` must be a whole number, at least {least}, not {value!r}."
                 )
 
-    def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        return self.of_sizes(data.sizes, key, extreme)
-
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
         own = tuple(
@@ -66,7 +64,7 @@ class BagOfLittleBootstraps(Scheme):
         )
         subsets = _Little(sizes, own, int(self.n_subsets or 0), key)
         return Design(
-            Rules(replace(self, subset_size=max(own)), ("percentile",)), [], None, subsets=subsets
+            Rules(replace(self, subset_size=max(own)), ("percentile",)), [], None, subsets
         )
 
 
@@ -78,7 +76,7 @@ class _Little(Subsets):
         return max(_FEWEST_RESAMPLES, math.ceil(n_resamples / self.count) if self.count else 0)
 
     def rows(self, subset: int) -> list[Indices]:
-        rng = np.random.default_rng([*self.key, subset])
+        rng = generator(self.key, subset)
         pairs = zip(self.sizes, self.own_sizes, strict=True)
         return [np.sort(rng.choice(n, m, replace=False, shuffle=False)) for n, m in pairs]
 

@@ -8,14 +8,15 @@ import numpy as np
 
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, Sample, Variable
+from fastboot._keys import generator
 from fastboot._schemes.scheme import (
     EVERY_METHOD,
     Design,
     Rules,
     Scheme,
-    Simulation,
     ordinary_draws,
 )
+from fastboot._schemes.sources import Simulated
 from fastboot._typing import Array, Key
 
 _BATCH_CELLS = 1 << 15
@@ -111,7 +112,7 @@ class Parametric(Scheme):
         rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, EVERY_METHOD, recentred)
         draws = ordinary_draws(data, key)
         make = partial(_simulate, laws, data.sizes, lanes, key, batch)
-        return Design(rules, draws, draws, simulation=Simulation(make, batch))
+        return Design(rules, draws, draws, Simulated(make, batch))
 
 
 def _shown(parameter: Any) -> str:
@@ -128,7 +129,7 @@ def _simulate(
 ) -> Data:
     samples = []
     for sample, (of_lanes, n_rows) in enumerate(zip(laws, sizes, strict=True)):
-        rng = np.random.default_rng([*key, sample, number])
+        rng = generator(key, sample, number)
         values = np.array([law.rvs(size=(batch, n_rows), random_state=rng) for law in of_lanes])
         samples.append(Sample((Variable(values.reshape(*lanes, batch, n_rows)),), n_rows))
     return Data(tuple(samples), (*lanes, batch))

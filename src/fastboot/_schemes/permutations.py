@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from fastboot import _core
 from fastboot._data.samples import Data, Sample, Variable
+from fastboot._keys import FIXED_KEY
 from fastboot._schemes.draw import Draw, Summed, in_own_positions
 from fastboot._typing import Array, Indices, Key
 
@@ -95,7 +96,7 @@ def within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
         source = data.of([Sample((_with_negatives(variables[0]),))])
 
     def draws(key: Key | None) -> list[Draw]:
-        return [_Flipped(_core.Flips(key or (0, 0), n_rows, key is None), 2 * n_rows, n_rows)]
+        return [_Flipped(_core.Flips(key or FIXED_KEY, n_rows, key is None), 2 * n_rows, n_rows)]
 
     return Arrangements(source, n_rows * math.log(2), lambda: 2**n_rows, draws)
 

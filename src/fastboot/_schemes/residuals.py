@@ -6,19 +6,20 @@ A new response moves the coefficients by a sum over rows, so no replicate is ref
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import column_names, snapshot
 from fastboot._data.samples import Data
+from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.groups import Cluster
-from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._schemes.scheme import ORDINARY, Design, Rules, Scheme, preferring
+from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key
 
-_METHODS = ("studentized", "percentile", "basic", "BC", "normal")
+_METHODS = preferring("studentized", [k for k, v in METHODS.items() if not v.needs_jackknife])
 _FEW_UNITS = 12  # two-point weights would give only 2 ** 12 distinct resamples
 _CANCELLED = 1e-12
 _GOLDEN = (1 + math.sqrt(5)) / 2
@@ -56,14 +57,11 @@ class Perturbation:
 
 
 class ResidualScheme(Scheme):
-    pools_residuals: ClassVar[bool] = False  # a row may receive any other's
+    imposes_null = True
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        raise ValueError(f"{self!r} needs a model; pass it to `fb.regression`.")
-
-    def units(self, data: Data) -> tuple[Rules, Draw]:
-        """The draw only says which rows share a pick."""
-        return Rules(self, _METHODS), with_replacement((0, 0), 0, data.sizes[0])
+        units = with_replacement(key, 0, data.sizes[0])
+        return Design(Rules(self, _METHODS), [units], None, Perturbed(self, units))
 
     def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
         """`drawn` are the residuals to resample, from a fit with this `leverage`."""
@@ -129,23 +127,20 @@ class Wild(ResidualScheme):
 
     weights: str | None = None
     clusters: Any = None
+    label_fields = ("clusters",)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "clusters", snapshot(self.clusters))
+        super().__post_init__()
         weights = self.weights
         if weights is not None and not (isinstance(weights, str) and weights.lower() in _WEIGHTS):
             raise ValueError(f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}.")
 
-    @property
-    def columns(self) -> list[Any]:
-        return column_names(self.clusters)
-
-    def units(self, data: Data) -> tuple[Rules, Draw]:
-        rules, draw = super().units(data)
-        if self.clusters is not None:
-            draw = Cluster(self.clusters).design(data, (0, 0), extreme=False).draws[0]
-        default = "webb" if draw.n_units <= _FEW_UNITS else "rademacher"
-        return replace(rules, scheme=replace(self, weights=(self.weights or default).lower())), draw
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        rows = ORDINARY if self.clusters is None else Cluster(self.clusters)
+        units = rows.design(data, key, extreme).draws[0]
+        default = "webb" if units.n_units <= _FEW_UNITS else "rademacher"
+        scheme = replace(self, weights=(self.weights or default).lower())
+        return Design(Rules(scheme, _METHODS), [units], None, Perturbed(scheme, units))
 
     def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
         """A unit's part in an estimate's error is its weight times `own`, less `pulls @ shift`."""

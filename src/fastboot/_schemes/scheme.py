@@ -1,15 +1,18 @@
 """What every scheme answers, and the ordinary bootstrap."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
-from fastboot._data.labels import column_names
+from fastboot._data.labels import column_names, label_codes, snapshot
 from fastboot._data.samples import Data
-from fastboot._schemes.draw import Draw, with_replacement
-from fastboot._typing import Indices, Key
+from fastboot._inference.methods import METHODS
+from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
+from fastboot._schemes.sources import Counts, Source
+from fastboot._typing import Key
 
-EVERY_METHOD = ("BCa", "percentile", "basic", "BC", "normal", "studentized")
+EVERY_METHOD = tuple(METHODS)
+COUNTS = Counts()
 
 
 @dataclass(frozen=True)
@@ -33,60 +36,54 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Simulation:
-    """Makes new values. Batch i is `make(i)`, with its data sets as one more axis of lanes."""
-
-    make: Callable[[int], Data]
-    batch: int
-
-
-@dataclass(frozen=True)
-class Subsets:
-    """Small sets of rows, each of which is resampled up to the full size."""
-
-    sizes: tuple[int, ...]
-    own_sizes: tuple[int, ...]
-    count: int  # 0 for as many as it takes
-
-    def period(self, n_resamples: int) -> int:
-        """The resamples of each."""
-        raise NotImplementedError
-
-    def rows(self, subset: int) -> list[Indices]:
-        raise NotImplementedError
-
-    def draws(self, subset: int | None) -> list[Draw]:
-        """On its own rows. None gives the even weights of a subset's own estimate."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
 class Design:
-    """A scheme applied to some data."""
+    """A scheme applied to some data. `draws` and `jackknifed` have an entry for each sample."""
 
     rules: Rules
-    draws: Sequence[Draw]  # with a simulation, those of its inner bootstrap
+    draws: Sequence[Draw]  # for a source that makes new values, those of an inner bootstrap
     jackknifed: Sequence[Draw] | None  # whose units the jackknife leaves out
+    source: Source = COUNTS
     scale: float = 1.0  # turns a replicate's error into the estimate's
-    simulation: Simulation | None = None
-    subsets: Subsets | None = None
-    smaller: bool = False  # so the statistic must mean the same at any size
+    smaller: bool = False  # its resamples are, so the statistic must mean the same at any size
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Scheme:
-    """A small immutable value that says how data is resampled."""
+    """A small immutable value that says how data is resampled. A subclass writes `design`."""
 
     weighted: ClassVar[bool] = False  # its resamples are weights, which cannot be listed as rows
     enumerable: ClassVar[bool] = False  # it draws its units independently, within strata
+    by_size: ClassVar[bool] = False  # it has `of_sizes`, and so needs no rows in memory
+    stackable: ClassVar[bool] = False  # it has `stacked`
+    imposes_null: ClassVar[bool] = False  # in regression, it tests a coefficient without that one
+    pools_residuals: ClassVar[bool] = False  # there, a row may receive any other's residual
+    label_fields: ClassVar[tuple[str, ...]] = ()  # those that hold labels, or a column's name
+
+    def __post_init__(self) -> None:
+        for name in self.label_fields:
+            object.__setattr__(self, name, snapshot(getattr(self, name)))
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """`extreme` says that the statistic is known to use a minimum or maximum."""
+        return self.of_sizes(data.sizes, key, extreme)
+
+    def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
+        raise NotImplementedError
+
+    def stacked(self, sizes: tuple[int, ...], keys: Sequence[Key]) -> Design:
+        """For a stack of data sets of these sizes, each with its own key."""
         raise NotImplementedError
 
     @property
     def columns(self) -> list[Any]:
         """The names of the columns that hold its labels."""
-        return []
+        return column_names(*[getattr(self, name) for name in self.label_fields])
+
+    def coded_for(self, data: Data) -> Self:
+        """With its labels as plain codes, one for each row in use of this one sample."""
+        given = {name: getattr(self, name) for name in self.label_fields}
+        codes = {k: label_codes(k, v, data)[0] for k, v in given.items() if v is not None}
+        return replace(self, **codes)
 
     def refuse_extreme(self, extreme: bool) -> None:
         if extreme:
@@ -100,7 +97,7 @@ class Scheme:
                 return f"{value:.4g}"
             return repr(value) if column_names(value) else "..."
 
-        given = {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
+        given = {f.name: getattr(self, f.name) for f in fields(self)}
         listed = (f"{name}={shown(value)}" for name, value in given.items() if value is not None)
         return f"{type(self).__name__}({', '.join(listed)})"
 
@@ -109,18 +106,32 @@ class Scheme:
 class Ordinary(Scheme):
     """Rows, independently and with replacement: what `scheme=None` means."""
 
-    enumerable = True
+    enumerable = by_size = stackable = True
 
-    def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        draws = ordinary_draws(data, key)
-        return Design(Rules(self), draws, draws)
+    def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
+        draws = [with_replacement(key, i, n_rows) for i, n_rows in enumerate(sizes)]
+        return Design(_ORDINARY_RULES, draws, draws)
+
+    def stacked(self, sizes: tuple[int, ...], keys: Sequence[Key]) -> Design:
+        draws = [StackedDraw.of(keys, i, n_rows) for i, n_rows in enumerate(sizes)]
+        return Design(_ORDINARY_RULES, draws, draws)
 
 
 ORDINARY = Ordinary()
+_ORDINARY_RULES = Rules(ORDINARY)
 
 
-def ordinary_draws(data: Data, key: Key) -> list[Draw]:
-    return [with_replacement(key, i, n_rows) for i, n_rows in enumerate(data.sizes)]
+def as_scheme(value: Any) -> Scheme:
+    """From the user's argument."""
+    if value is not None and not isinstance(value, Scheme):
+        raise TypeError(
+            f"`scheme` must be such as `fb.Cluster(labels)` or None, not {value!r:.80}."
+        )
+    return ORDINARY if value is None else value
+
+
+def ordinary_draws(data: Data, key: Key) -> Sequence[Draw]:
+    return ORDINARY.design(data, key, extreme=False).draws
 
 
 def preferring(default: str, methods: Sequence[str] = EVERY_METHOD) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from fastboot._statistics.expression import Expression, NotCompiled, Scalar, eac
 
 
 @dataclass(frozen=True, repr=False)
-class Statistic:
+class Builtin:
     """A formula that can also be called on arrays, like a NumPy reduction."""
 
     name: str
@@ -54,7 +54,7 @@ class Statistic:
                 "`data=(array,)`."
             )
 
-    def with_options(self, **options: Any) -> "Statistic":
+    def with_options(self, **options: Any) -> "Builtin":
         return replace(self, formula=partial(self.formula, **options))
 
 
@@ -92,23 +92,21 @@ def scipy_trim_mean(x: Column, *, proportiontocut: float) -> Scalar:
     return formulas.trimmed_mean(x, proportiontocut=proportiontocut)
 
 
-_NUMPY = {
-    id(getattr(np, name)): Statistic(name, formula) for name, formula in NUMPY_FORMULAS.items()
-}
+_NUMPY = {id(getattr(np, name)): Builtin(name, formula) for name, formula in NUMPY_FORMULAS.items()}
 _SCIPY = [
-    Statistic("skew", formulas.skew),
-    Statistic("kurtosis", formulas.kurtosis),
-    Statistic("trim_mean", scipy_trim_mean),
+    Builtin("skew", formulas.skew),
+    Builtin("kurtosis", formulas.kurtosis),
+    Builtin("trim_mean", scipy_trim_mean),
 ]
 
 
-def recognise(function: Callable[..., Any]) -> Statistic | None:
+def recognise(function: Callable[..., Any]) -> Builtin | None:
     """The built-in that this callable is, with its options."""
     options: dict[str, Any] = {}
     if type(function) is partial and not function.args:
         options = {name: value for name, value in function.keywords.items() if name != "axis"}
         function = function.func
-    if isinstance(function, Statistic) and not options:
+    if isinstance(function, Builtin) and not options:
         return function
     # Whoever holds a function of scipy.stats has imported it.
     stats = sys.modules.get("scipy.stats")
@@ -134,9 +132,9 @@ _EXTREMES = {"min", "max", "amin", "amax", "nanmin", "nanmax", "ptp"}
 def _identity(function: Any) -> tuple[Any, str, dict[str, Any]]:
     """A function without its `partial`, its name if it is a library's, and its options."""
     options: dict[str, Any] = {}
-    while isinstance(function, partial | Statistic):
+    while isinstance(function, partial | Builtin):
         options = getattr(function, "keywords", {}) | options
-        if isinstance(function, Statistic) and not isinstance(function.formula, partial):
+        if isinstance(function, Builtin) and not isinstance(function.formula, partial):
             break
         function = function.func if isinstance(function, partial) else function.formula
     package = str(getattr(function, "__module__", "")).partition(".")[0]
@@ -147,13 +145,13 @@ def _identity(function: Any) -> tuple[Any, str, dict[str, Any]]:
 def is_of_pairs(function: Callable[..., Any]) -> bool:
     function, name, _ = _identity(function)
     known = name in _OF_PAIRS or _is_metric(function)
-    return known or (isinstance(function, Statistic) and function.of_pairs)
+    return known or (isinstance(function, Builtin) and function.of_pairs)
 
 
 def has_no_sign(function: Callable[..., Any]) -> bool:
     """Whether only its large values are evidence against a null hypothesis."""
     function = _identity(function)[0]
-    return isinstance(function, Statistic) and function.formula is formulas.f_oneway
+    return isinstance(function, Builtin) and function.formula is formulas.f_oneway
 
 
 def _is_metric(value: Any) -> bool:
@@ -164,7 +162,7 @@ def _is_metric(value: Any) -> bool:
 def metrics_used(function: Any, depth: int = 3) -> set[str]:
     """The names of the metrics of scikit-learn or `fb.stat` that a function is, or mentions."""
     function = _identity(function)[0]
-    if _is_metric(function) or isinstance(function, Statistic):
+    if _is_metric(function) or isinstance(function, Builtin):
         return {function.__name__} if _is_metric(function) else {function.name} & {"auc"}
     function = getattr(function, "__func__", function)
     library = str(getattr(function, "__module__", "")).partition(".")[0]

@@ -3,7 +3,7 @@
 Every value is an array of shape (*lanes, replicates), or broadcasts to it.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from fastboot._typing import Array, Floats, Indices, Mask
 # How often each row of a sample is drawn, in some (*lane, replicate) cells being evaluated.
 RowCounts = Callable[[int, tuple[Indices, ...]], Array]
 
+Reduced = dict[Hashable, Floats]  # the values of reductions, by their keys
+
+_EPSILON = float(np.finfo(np.float64).eps)
 _REDO_CELLS = 1 << 18
 
 
@@ -24,88 +27,34 @@ class NotCompiled(Exception):
 class Scalar(NDArrayOperatorsMixin):
     """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
 
-    arguments: tuple[Any, ...] = ()
+    arguments: tuple[Any, ...] = ()  # other nodes, and constants
+    function: Callable[..., Any] | None = None  # of the arguments, if that is all that it is
+    key: Hashable = None  # of a reduction; those with one key are computed once
     cost = 0.5  # rough nanoseconds a value
 
     def meaning(self, inputs: list[int]) -> Hashable:
         """Equal for nodes that must have the same value, given their arguments' places."""
         return id(self)
 
+    def rounding(self) -> Any:
+        """How far it may be from NumPy's value, in units of epsilon; None if it is exact."""
+        return None
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return Apply(ufunc, *inputs) if method == "__call__" and not options else NotImplemented
 
 
 class Apply(Scalar):
+    """A function of other nodes, which NumPy applies across a range of replicates."""
+
+    function: Callable[..., Any]
+
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self.function = function
         self.arguments = arguments
 
     def meaning(self, inputs: list[int]) -> Hashable:
         return self.function, *inputs
-
-
-class Reduction(Scalar):
-    """A leaf of the graph. Leaves with one key are computed once."""
-
-    sample: int
-    key: Hashable
-
-    def meaning(self, inputs: list[int]) -> Hashable:
-        return self.key
-
-    def observed(self) -> Floats:
-        """Its value on the data as given, as a single replicate."""
-        raise NotImplementedError
-
-
-class Size(Reduction):
-    """The number of rows in a resample."""
-
-    def __init__(self, sample: int, n_rows: int) -> None:
-        self.sample = sample
-        self.key = (Size, sample)
-        self.n_rows = n_rows
-
-    def terms(self) -> Array:
-        return np.ones(self.n_rows)
-
-    def observed(self) -> Floats:
-        return np.array([self.n_rows], dtype=np.float64)
-
-
-class Sum(Reduction):
-    """The sum over rows of a product of finite arrays."""
-
-    def __init__(self, sample: int, *factors: Array) -> None:
-        self.sample = sample
-        self.key = (Sum, sample, *sorted(map(id, factors)))
-        self.factors = factors
-
-    def terms(self) -> Array:
-        product = self.factors[0]
-        for factor in self.factors[1:]:
-            product = product * factor
-        return product
-
-    def observed(self) -> Floats:
-        return self.terms().sum(axis=-1, keepdims=True, dtype=np.float64)
-
-
-class CrossSum(Reduction):
-    """The sum of products of two samples' columns, when each sample is only reordered."""
-
-    sample = -1  # it belongs to neither
-
-    def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
-        self.samples = samples
-        self.key = (CrossSum, samples, id(x), id(y))
-        self.factors = x, y
-
-    def terms(self) -> Floats:
-        return np.multiply(*self.factors)
-
-    def observed(self) -> Floats:
-        return self.terms().sum(axis=-1, keepdims=True)
 
 
 class Guarded(Scalar):
@@ -127,6 +76,14 @@ class Guarded(Scalar):
     def meaning(self, inputs: list[int]) -> Hashable:
         return self.careful, *inputs
 
+    def rounding(self) -> Any:
+        # NumPy leaves rounding error in the variance of a constant, unless it is whole.
+        columns = self.arrays[1:]
+        sizes = [np.abs(each).max(axis=-1, keepdims=True) for each in columns]
+        exact_zero = len(columns) == 2 and columns[0] is columns[1] and is_whole(columns[0])
+        floor = _EPSILON if all(each is columns[0] for each in columns[1:2]) else 1.0
+        return 16 * abs(self) + (0.0 if exact_zero else floor * np.prod(sizes, axis=0))
+
     def mended(self, row_counts: RowCounts | None, quick: Floats, trusted: Mask) -> Floats:
         """Without the rows, all that can be done is to keep a variance from being negative."""
         if trusted.all():
@@ -139,6 +96,10 @@ class Guarded(Scalar):
             arrays = (in_lanes(array, cells, value.shape) for array in self.arrays)
             value[cells] = self.careful(row_counts(self.sample, cells), *arrays)
         return value
+
+
+def is_whole(values: Array) -> bool:
+    return values.dtype.kind == "b" or bool(np.all(values == np.rint(values)))
 
 
 def in_chunks(cells: Mask, n_rows: int) -> Iterator[tuple[Indices, ...]]:
@@ -174,67 +135,74 @@ def unless(value: Floats, hazard: Mask, reason: str) -> Floats:
 class Expression:
     """A graph in an order in which it can be evaluated, with equal nodes merged.
 
-    Values live in one list: the nodes' from the front, and the constants from the back.
+    `stages` lists its reductions: first those without arguments, then those that need only them,
+    and so on. Values live in one list: the nodes' from the front, and the constants from the back.
     """
 
     def __init__(self, result: Scalar) -> None:
-        self.nodes: list[Scalar] = []
+        self.nodes: list[Any] = []
         self.inputs: list[list[int]] = []  # the places of each node's arguments
+        self.reductions: dict[Hashable, Any] = {}
+        self.stages: list[list[Any]] = [[]]
+        self.cost = 0.0  # rough nanoseconds a value
         self._constants: list[Any] = []
+        self._last_users: dict[int, int] = {}
         self.last = self._place(result, {}, {})
-        self.reductions = {node.key: node for node in self.nodes if isinstance(node, Reduction)}
-        last_users = {place: user for user, places in enumerate(self.inputs) for place in places}
-        self._done_after: list[list[int]] = [[] for _ in self.nodes]
-        for place, user in last_users.items():
-            self._done_after[user].append(place)
 
     def _place(self, item: Any, by_id: dict[int, int], by_meaning: dict[Hashable, int]) -> int:
         if id(item) in by_id:
             return by_id[id(item)]
-        is_node = isinstance(item, Scalar)
-        inputs = (
-            [self._place(each, by_id, by_meaning) for each in item.arguments] if is_node else []
-        )
-        meaning = (
-            item.meaning(inputs)
-            if is_node
-            else repr(item)
-            if type(item) in (int, float)
-            else id(item)
-        )
-        if meaning not in by_meaning and is_node:
+        if not isinstance(item, Scalar):
+            meaning: Hashable = repr(item) if type(item) in (int, float) else id(item)
+            if meaning not in by_meaning:
+                self._constants.insert(0, item)
+                by_meaning[meaning] = -len(self._constants)
+            return by_meaning[meaning]
+        inputs = []
+        for argument in item.arguments:
+            inputs.append(self._place(argument, by_id, by_meaning))
+        meaning = item.meaning(inputs)
+        if meaning not in by_meaning:
             by_meaning[meaning] = len(self.nodes)
-            self.nodes.append(item)
-            self.inputs.append(inputs)
-        elif meaning not in by_meaning:
-            self._constants.insert(0, item)
-            by_meaning[meaning] = -len(self._constants)
+            self._add(item, inputs)
         return by_id.setdefault(id(item), by_meaning[meaning])
 
-    def trace(
-        self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts | None, keep: bool = True
-    ) -> list[Any]:
+    def _add(self, node: Any, inputs: list[int]) -> None:
+        self._last_users |= dict.fromkeys(inputs, len(self.nodes))
+        self.nodes.append(node)
+        self.inputs.append(inputs)
+        self.cost += node.cost
+        if node.key is not None:
+            self.reductions[node.key], stage = node, node.stage if inputs else 0
+            self.stages += [[]] * (stage == len(self.stages))
+            self.stages[stage].append(node)
+
+    def trace(self, reduced: Reduced, row_counts: RowCounts | None, keep: bool = True) -> list[Any]:
         """The list of values, given those of the reductions."""
         values: list[Any] = [None] * len(self.nodes) + self._constants
         with np.errstate(all="ignore"):
-            for place, node in enumerate(self.nodes):
-                arguments = map(values.__getitem__, self.inputs[place])
-                if isinstance(node, Apply):
-                    values[place] = node.function(*arguments)
-                elif isinstance(node, Reduction):
+            for place, (node, inputs) in enumerate(zip(self.nodes, self.inputs, strict=True)):
+                if node.key is not None:
                     values[place] = reduced[node.key]
-                elif isinstance(node, Guarded):
-                    values[place] = node.mended(row_counts, *arguments)
-                for done in () if keep else self._done_after[place]:
-                    values[done] = None  # so that its memory is reused while it is in cache
+                elif node.function is not None:
+                    values[place] = node.function(*map(values.__getitem__, inputs))
+                else:
+                    values[place] = node.mended(row_counts, *map(values.__getitem__, inputs))
+                for used in () if keep else inputs:
+                    if self._last_users[used] == place:
+                        values[used] = None  # so that its memory is reused while it is in cache
         return values
 
-    def evaluate(self, reduced: Mapping[Hashable, Floats], row_counts: RowCounts | None) -> Floats:
+    def evaluate(self, reduced: Reduced, row_counts: RowCounts | None) -> Floats:
         return self.trace(reduced, row_counts, keep=False)[self.last]
 
-    def observed_reductions(self) -> dict[Hashable, Floats]:
+    def observed_reductions(self) -> Reduced:
+        reduced: Reduced = {}
         with np.errstate(all="ignore"):
-            return {key: reduction.observed() for key, reduction in self.reductions.items()}
+            for key, each in self.reductions.items():
+                inputs = each.inputs(reduced, each_row_once) if each.arguments else ()
+                reduced[key] = each.observed(*inputs)
+        return reduced
 
 
 def each_row_once(sample: int, cells: tuple[Indices, ...]) -> Array:

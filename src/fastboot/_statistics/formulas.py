@@ -83,7 +83,7 @@ def order_statistic(x: Column, q: float, rule: Callable[..., Floats]) -> Scalar:
 def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
     if method not in _QUANTILE_RULES:
         raise NotCompiled(f"the quantile method {method!r} is not in the kernel")
-    if np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
+    if method == "linear" and np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
         raise NotCompiled("versions of NumPy differ on a whole quantile level beside infinity")
     q = np.asarray(q, dtype=np.float64)
     if q.size == 0 or not np.all((q >= 0) & (q <= 1)):

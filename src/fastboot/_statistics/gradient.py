@@ -5,16 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._statistics.expression import (
-    Apply,
-    Expression,
-    Guarded,
-    Reduction,
-    Size,
-    Sum,
-    stacked,
-    unless,
-)
+from fastboot._statistics.expression import Expression, stacked, unless
 from fastboot._typing import Floats
 
 Gradient = dict[Hashable, Any]
@@ -47,10 +38,9 @@ PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
 def _differentiated(expression: Expression, place: int) -> list[int]:
     """The arguments through which a node varies smoothly: not conditions."""
     node, inputs = expression.nodes[place], expression.inputs[place]
-    function = getattr(node, "function", None)
-    if isinstance(node, Guarded) or function is unless:
+    if node.function in (None, unless):  # these pass their first argument on, if they have one
         return inputs[:1]
-    return inputs[1:] if function is np.where else inputs
+    return inputs[1:] if node.function is np.where else inputs
 
 
 def smooth_part(expression: Expression) -> set[int] | None:
@@ -59,9 +49,9 @@ def smooth_part(expression: Expression) -> set[int] | None:
     for place, node in reversed(list(enumerate(expression.nodes))):
         if place not in needed:
             continue
-        if isinstance(node, Reduction) and not isinstance(node, Sum | Size):
+        if node.key is not None and not node.is_sum:
             return None
-        if isinstance(node, Apply) and node.function not in (*PARTIALS, np.where, stacked, unless):
+        if node.function not in (*PARTIALS, np.where, stacked, unless, None):
             return None
         needed.update(each for each in _differentiated(expression, place) if each >= 0)
     return needed
@@ -73,9 +63,9 @@ def gradient(expression: Expression, smooth: set[int], values: list[Any]) -> Gra
     for place in sorted(smooth):
         node = expression.nodes[place]
         parts = [slopes.get(each, {}) for each in _differentiated(expression, place)]
-        if isinstance(node, Reduction):
+        if node.key is not None:
             slopes[place] = {node.key: np.ones(1)}
-        elif isinstance(node, Apply) and node.function is not unless:
+        elif node.function not in (None, unless):
             arguments = [values[each] for each in expression.inputs[place]]
             slopes[place] = _chain(node.function, values[place], arguments, parts)
         else:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import CrossSum, Guarded, Scalar, Size, Sum, where
+from fastboot._statistics.expression import Guarded, Scalar, where
+from fastboot._statistics.reductions import CrossSum, Size, Sum
 from fastboot._typing import Array, Floats, Mask
 
 # A variance below this share of the raw second moment has lost four bits, and is redone.

@@ -3,14 +3,15 @@
 import copy
 import math
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Reduction
-from fastboot._typing import Floats, Indices
+from fastboot._statistics.expression import Scalar, each_row_once, is_whole
+from fastboot._statistics.reductions import Reduction
+from fastboot._typing import Array, Floats, Indices
 
 
 class Ranked(Reduction):
@@ -20,7 +21,6 @@ class Ranked(Reduction):
     """
 
     n_outputs = 1
-    row_cost = 1.0  # rough nanoseconds a row, while the rows fit in cache
 
     def __init__(self, *columns: Column, parameter: float = 0.0) -> None:
         self.sample = columns[0].sample
@@ -35,6 +35,12 @@ class Ranked(Reduction):
     def without_each(self, *values: Floats) -> Floats:
         """Its outputs with each of at least two rows left out."""
         raise NotImplementedError
+
+    def arrays(self) -> list[Array | None]:
+        return [array for x in self.columns for array in (x.values, x.where)]
+
+    def rounding(self) -> Any:
+        return abs(self) + 1.0
 
     def take(self, rows: Indices) -> Self:
         taken = copy.copy(self)
@@ -60,13 +66,15 @@ class Ranked(Reduction):
         ]
 
     def shaped(self, outputs: Floats) -> Floats:
-        """Its value, from the stacked outputs of its lanes."""
         return np.moveaxis(outputs.reshape(*self.lanes, self.n_outputs, -1), -2, 0)
 
-    def observed(self) -> Floats:
+    def observed(self, *inputs: Floats) -> Floats:
         n_rows = self.columns[0].values.shape[-1]
         reducers = self.reducers(n_rows, None)
-        return self.shaped(_core.reduce(_core.Whole([n_rows]), reducers, [0] * len(reducers), 0, 1))
+        own = np.array([np.broadcast_to(each, (*self.lanes, 1)) for each in inputs]).reshape(-1, 1)
+        return self.shaped(
+            _core.reduce(_core.Whole([n_rows]), reducers, [0] * len(reducers), 0, 1, own)
+        )
 
     def leave_one_out(self, observed: Floats) -> Floats:
         values = np.repeat(observed, self.columns[0].values.shape[-1], axis=-1)
@@ -82,6 +90,17 @@ class Neighbours(Ranked):
     n_outputs = 2
     row_cost = 0.1
 
+    @property
+    def level(self) -> float:  # type: ignore[override]
+        return self.parameter
+
+    def rounding(self) -> None:
+        return None
+
+    def lines(self) -> Array:
+        (x,) = self.columns
+        return x.values if x.where is None else np.where(x.where, x.values, np.nan)
+
     def ranks(self, size: int) -> list[int]:
         lower = math.floor((size - 1) * self.parameter)
         return [lower, min(lower + 1, size - 1)]
@@ -90,7 +109,7 @@ class Neighbours(Ranked):
         order = np.argsort(values[0])
         return _core.Neighbours(n_units, units[order], values[0][order], self.parameter)
 
-    def observed(self) -> Floats:
+    def observed(self, *inputs: Floats) -> Floats:
         # Sorting values is several times quicker than the argsort that a reducer needs.
         column = self.columns[0]
         if column.summable is None:
@@ -112,6 +131,9 @@ class Neighbours(Ranked):
 
 class TrimmedMean(Ranked):
     """The mean after cutting the share `parameter` from each end."""
+
+    def rounding(self) -> Any:
+        return abs(self) + np.abs(self.columns[0].finite).max()
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         order = np.argsort(values[0])
@@ -172,10 +194,50 @@ class RankCorrelation(Ranked):
 class LargestGap(Ranked):
     """Kolmogorov's distance from the data, of a resample of the same size."""
 
+    allows_shortcuts = has_quick_jackknife = False
+
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         order = np.argsort(values[0])
         ordered = values[0][order]
         return _core.LargestGap(n_units, units[order], np.append(ordered[1:] > ordered[:-1], True))
+
+
+class Beyond(Ranked):
+    """Of the rows whose key is above a statistic of the resample: their number and their sum.
+
+    A third output is how near that threshold comes to a key that is drawn.
+    """
+
+    n_outputs = 3
+    row_cost = 0.2
+    has_quick_jackknife = False
+
+    def __init__(self, keys: Column, values: Column, threshold: Scalar, inclusive: bool) -> None:
+        super().__init__(keys, values, parameter=inclusive)
+        self.arguments, self.key = (threshold,), (self.key, id(threshold))
+
+    @cached_property
+    def _thresholds(self) -> Floats:
+        """On the data as given, near which those of the resamples will lie."""
+        (earlier,) = self._earlier
+        return earlier.evaluate(earlier.observed_reductions(), each_row_once)
+
+    def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
+        reducers: list[_core.Reducer] = []
+        thresholds = np.broadcast_to(self._thresholds, (*self.lanes, 1)).ravel()
+        for (rows, (keys, values)), threshold in zip(self.each_lane(), thresholds, strict=True):
+            order = np.argsort(keys)
+            units = (rows if unit_of_row is None else unit_of_row[rows])[order]
+            keys, anchor = keys[order], int(np.count_nonzero(keys <= threshold))
+            reducers.append(
+                _core.Beyond(n_units, units, keys, values[order], anchor, bool(self.parameter))
+            )
+        return reducers
+
+    def rounding(self) -> Any:
+        values = self.columns[1].finite
+        size = 4 * np.abs(values).sum(axis=-1, keepdims=True)
+        return None if is_whole(values) else np.multiply.outer([0.0, 1.0, 0.0], size)
 
 
 def midranks(x: Column) -> Column:

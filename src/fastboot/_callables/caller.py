@@ -1,0 +1,143 @@
+"""How the user's callables are called: once in earnest, or on trial to learn about them."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import LowLevelCallable
+
+from fastboot._callables.low_level import LowLevel
+from fastboot._callables.outputs import Entries, OutputReader
+from fastboot._data.samples import Data
+from fastboot._statistics.builtin import Builtin, recognise
+
+Change = Callable[[Sequence[Any]], Sequence[Any]]  # of the arguments, for one member
+
+
+@dataclass(frozen=True)
+class Member:
+    """One callable: the statistic, or an entry of a dict of them."""
+
+    function: Callable[..., Any]
+    name: str
+    builtin: Builtin | None
+    vectorized: bool
+
+    @classmethod
+    def of(cls, function: Any, vectorized: bool | None) -> "Member":
+        if type(function).__name__ == "CFunc":  # Numba's
+            function = LowLevelCallable(function.ctypes)
+        if isinstance(function, LowLevelCallable):
+            return cls(LowLevel(function), "statistic", None, True)
+        if not callable(function):
+            raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")
+        builtin = recognise(function)
+        if vectorized is None:
+            vectorized = builtin is not None or "axis" in parameters(function)
+        named = function.func if isinstance(function, partial) else function
+        name = builtin.name if builtin else getattr(named, "__name__", "")
+        return cls(
+            function, name if builtin or name.isidentifier() else "statistic", builtin, vectorized
+        )
+
+    @property
+    def takes_weights(self) -> bool:
+        """A built-in is weighted in the kernel, whatever its parameters."""
+        parameter = None if self.builtin else parameters(self.function).get("weights")
+        # Weights of the user's own must not be overwritten.
+        return parameter is not None and any(
+            parameter.default is e for e in (None, parameter.empty)
+        )
+
+    @property
+    def by_column(self) -> bool:
+        return self.vectorized or self.builtin is not None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """`keys` name the members, if the statistic is a dict of them.
+
+    If it is `weighted`, the arguments end with an array of weights for each sample.
+    """
+
+    members: tuple[Member, ...]
+    keys: tuple[Any, ...] | None
+    weighted: bool = False
+
+    @property
+    def vectorized(self) -> bool:
+        return all(member.vectorized for member in self.members)
+
+    def __call__(self, data: Data, arguments: Sequence[Any], changes: Sequence[Change] = ()) -> Any:
+        values = []
+        for i, member in enumerate(self.members):
+            # One entry may change what the next is given.
+            own = list(map(copy.copy, arguments)) if self.members[i + 1 :] else arguments
+            options: dict[str, Any] = {"axis": data.variables[0].axis} if member.vectorized else {}
+            if self.weighted:
+                own, weights = own[: -len(data.samples)], tuple(own[-len(data.samples) :])
+                options["weights"] = weights if weights[1:] else weights[0]
+            values.append(member.function(*(changes[i](own) if changes else own), **options))
+        return dict(zip(self.keys, values, strict=True)) if self.keys else values[0]
+
+    def alone(self, member: Member) -> "Caller":
+        return replace(self, members=(member,), keys=None)
+
+    def lanes_taken_singly(self, data: Data) -> tuple[int, ...]:
+        """A function without an `axis` parameter is called for each lane."""
+        return () if self.vectorized else data.lanes or ()
+
+    def with_even_weights(self, data: Data, arguments: list[Any]) -> list[Any]:
+        if not self.weighted:
+            return arguments
+        return arguments + [np.ones((*(data.lanes or ()), n_rows)) for n_rows in data.sizes]
+
+    def n_batch_axes(self, data: Data, arguments: Sequence[Any]) -> int | None:
+        return arguments[0].ndim - 1 if self.vectorized and data.lanes is not None else None
+
+
+class Trial:
+    """Calls a statistic on made-up arguments, which it may change. Nothing is shown to the user."""
+
+    def __init__(self, caller: Caller, data: Data, read: OutputReader | None = None) -> None:
+        self.caller, self.data, self.read = caller, data, read or OutputReader(data)
+
+    def __call__(self, arguments: list[Any], changes: Sequence[Change] = ()) -> Entries | None:
+        """None if it raises. Lanes that are taken singly become the first step of each path."""
+        caller, data = self.caller, self.data
+        arguments, lanes = (
+            caller.with_even_weights(data, arguments),
+            caller.lanes_taken_singly(data),
+        )
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                if lanes:
+                    each_lane = np.ndindex(lanes)
+                    return self.read(
+                        {i: caller(data, [a[i] for a in arguments]) for i in each_lane}
+                    )
+                n_batch_axes = caller.n_batch_axes(data, arguments)
+                return self.read(caller(data, arguments, changes), n_batch_axes)
+        except Exception:
+            return None
+
+
+def agree(first: Entries | None, second: Entries | None, tolerance: float = 1e-9) -> bool:
+    """Whether both calls returned, with the same values up to rounding."""
+    values = None if first is None or second is None else first.matched(second)
+    if first is None or values is None:
+        return False
+    return bool(np.allclose(values, first.values, rtol=tolerance, atol=0, equal_nan=True))
+
+
+def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # some built-in functions have no signature
+        return {}

@@ -1,0 +1,98 @@
+"""Whether a statistic takes frames and matrices whole or column by column, if nobody said."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._callables.caller import Caller, Trial
+from fastboot._callables.outputs import Entries
+from fastboot._data.arrays import as_array
+from fastboot._data.containers import as_frame
+from fastboot._data.samples import Data, Sample, Variable
+from fastboot._statistics.builtin import metrics_used
+
+SPELLINGS = (
+    "Pass `whole_rows=True` to give it each frame whole, or `whole_rows=False` to give it one "
+    "column at a time, as SciPy does."
+)
+
+
+def chosen_reading(
+    caller: Caller,
+    given: Sequence[Any],
+    read: Callable[[bool], Data],
+    label_columns: Sequence[Any],
+    omit: bool,
+) -> Data:
+    """`read(whole)` gives the data in either way. The rows are its first axis."""
+    by_column = {member.by_column for member in caller.members}
+    frames = list(map(as_frame, given))
+    has_frame = any(frame is not None for frame in frames)
+    if has_frame and len(by_column) > 1:
+        raise ValueError(
+            "Some entries of `statistic` work column by column and others take the whole "
+            "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."
+        )
+    if not has_frame:
+        columns = read(False)
+        if not columns.lanes or not any(_is_metric(each) for each in caller.members):
+            return columns
+        whole = read(True)
+        return columns if _value(caller, whole) is None and _value(caller, columns) else whole
+    if True in by_column:
+        return read(False)
+
+    whole = read(True)
+    if not _takes_a_column(caller, given, frames, label_columns):
+        return whole
+    try:
+        columns = read(False)
+    except ValueError:
+        return whole
+    of_columns, of_whole = _value(caller, columns), _value(caller, whole)
+    if of_columns is None or not columns.lanes:
+        return whole
+    if of_whole is None:
+        return columns
+    if not any(map(_is_metric, caller.members)) and _differ(of_whole, of_columns, columns, omit):
+        raise ValueError(f"The `statistic` can be read in two ways, which differ here. {SPELLINGS}")
+    return whole
+
+
+def _is_metric(member: Any) -> bool:
+    return not member.by_column and bool(metrics_used(member.function))
+
+
+def _value(caller: Caller, data: Data) -> Entries | None:
+    return Trial(caller, data)(data.arguments())
+
+
+def _takes_a_column(
+    caller: Caller, given: Sequence[Any], frames: Sequence[Any], label_columns: Sequence[Any]
+) -> bool:
+    """A quick first look: most functions of a frame fail at once on an array."""
+    arrays = []
+    for sample, frame in zip(given, frames, strict=True):
+        names = [] if frame is None else [e for e in frame.columns if e not in label_columns]
+        arrays.append(as_array(frame.get_column(names[0]) if names else sample))
+    samples = tuple(Sample((Variable(each, 0),)) for each in arrays)
+    return _value(caller, Data(samples, None)) is not None
+
+
+def _differ(whole: Entries, columns: Entries, data: Data, omit: bool) -> bool:
+    n_columns = int(np.prod(data.lanes or ()))
+    if len(columns.values) % n_columns:
+        return True
+    theirs = columns.values.reshape(n_columns, -1).T  # a line for each output
+    if omit and any(np.any(mask != mask[0]) for mask in data.missing()):
+        return True  # columns omit their own rows, and a frame whole rows
+    if np.isnan(theirs).all() or (n_columns > 1 and np.all(theirs == theirs[:, :1])):
+        return False  # it makes nothing of a column, as `len` or a guard does
+    ours = whole.values.ravel()
+    if whole.paths and data.lane_names and len(ours) > theirs.size:  # it also saw label columns
+        ours = ours[[path[-1] in data.lane_names for path in whole.paths]]
+    if ours.size != theirs.size:
+        return True
+    agrees = np.isclose(ours.reshape(theirs.shape), theirs, rtol=1e-9, atol=0) | np.isnan(theirs)
+    return not agrees.all()

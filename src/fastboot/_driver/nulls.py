@@ -1,0 +1,95 @@
+"""Null hypotheses under which the data is rearranged, pooled or simulated. Each is a `Null`."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboot._data.labels import label_codes
+from fastboot._data.samples import Sample
+from fastboot._driver.testing import Outcome, Tally, UnderNull
+from fastboot._evaluators.base import Evaluator
+from fastboot._keys import FIXED_KEY
+from fastboot._parallel.task import MAX_VALUES, Task
+from fastboot._schemes import permutations
+from fastboot._schemes.draw import with_replacement
+from fastboot._typing import Key
+from fastboot._warn import warn
+
+SOURCES = {"pooled": slice(None), "first": slice(1), "second": slice(1, 2)}
+
+
+@dataclass(frozen=True)
+class Permuted:
+    """Rearranging the data changes nothing. Up to `most` arrangements are all used."""
+
+    kind: str
+    strata: Any
+    most: float
+    key: Key
+
+    def __call__(self, observed: Evaluator, tally: Tally) -> Outcome:
+        data = observed.data
+        codes = None if self.strata is None else label_codes("strata", self.strata, data)
+        arrangements = permutations.TYPES[self.kind](data, codes)
+        total = arrangements.total()
+        exact = total <= self.most
+        if exact and total > MAX_VALUES:
+            raise MemoryError(
+                f"There are about 10^{arrangements.log_count / math.log(10):,.0f} arrangements, "
+                f"and the limit is {MAX_VALUES:,}. Pass a smaller `n_resamples`."
+            )
+        source = observed.drawing_from(arrangements.source)
+        task = source.replicates(arrangements.draws(None if exact else self.key))
+
+        def pilot() -> Task:  # the first arrangements in turn are all much like the data
+            return source.replicates(arrangements.draws(FIXED_KEY)) if exact else task
+
+        outcome = tally(
+            UnderNull(observed, task, int(min(self.most, total)), source.data, exact, pilot)
+        )
+        moves_rows = self.kind == "pairings" and data.lanes is None and len(data.variables) == 1
+        if moves_rows and np.allclose(outcome.null, outcome.null[..., :1], 1e-9, 0):
+            warn(
+                "Reordering a single sample moves whole rows, and this statistic does not depend "
+                "on their order. To test two columns for independence, pass them as two samples."
+            )
+        return outcome
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The samples share one distribution, so all are drawn from one of the `SOURCES`."""
+
+    source: str
+    count: int
+    key: Key
+
+    def __call__(self, observed: Evaluator, tally: Tally) -> Outcome:
+        data = observed.data
+        pools = data.of([Sample((pool,)) for pool in data.pools(SOURCES[self.source])])
+        task = drawn_like(observed, observed.drawing_from(pools), self.key)
+        return tally(UnderNull(observed, task, self.count, pools))
+
+
+@dataclass(frozen=True)
+class FromDistribution:
+    """Each sample comes from its own of the `samplers`. All lanes share the simulated data."""
+
+    samplers: Sequence[Callable[..., Any]]
+    count: int
+
+    def __call__(self, observed: Any, tally: Tally) -> Outcome:
+        shape = observed.estimate.shape[: observed.estimate.ndim - len(observed.data.lanes)]
+        task = observed.simulated(self.samplers, shape)
+        return tally(UnderNull(observed, task, self.count, observed.data, shape=shape))
+
+
+def drawn_like(observed: Evaluator, source: Evaluator, key: Key) -> Task:
+    """Replicates of resamples of `source` that have the observed samples' sizes."""
+    sizes = enumerate(zip(source.data.sizes, observed.data.sizes, strict=True))
+    return source.replicates(
+        [with_replacement(key, i, n_rows, size) for i, (n_rows, size) in sizes]
+    )

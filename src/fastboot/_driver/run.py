@@ -1,0 +1,78 @@
+"""What a bootstrap is asked for, and what it drew."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboot import _checks
+from fastboot._driver.labels import Labels
+from fastboot._inference.intervals import Replicates
+from fastboot._inference.methods import METHODS
+from fastboot._keys import draw_key
+from fastboot._parallel.execution import Execution
+from fastboot._schemes.scheme import Rules, Scheme, as_scheme
+from fastboot._typing import Floats, Key
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to bootstrap. The run has what all of its `methods` need; None is the default one."""
+
+    scheme: Scheme
+    methods: tuple[str | None, ...]
+    n_resamples: int | None  # None for every distinct resample
+    key: Key
+    execution: Execution
+
+    @classmethod
+    def of(
+        cls,
+        scheme: Any,
+        method: Any,
+        n_resamples: Any,
+        rng: Any,
+        random_state: Any,
+        workers: Any,
+        progress: Any,
+        fewest: int = 1,
+    ) -> "Options":
+        """From the user's arguments."""
+        every = isinstance(n_resamples, float) and n_resamples == np.inf
+        return cls(
+            as_scheme(scheme),
+            (None if method is None else _checks.choice("method", method, METHODS),),
+            None if every else _checks.integer("n_resamples", n_resamples, fewest),
+            draw_key(rng, random_state),
+            Execution.of(workers, progress),
+        )
+
+
+class Deferred:
+    """A value that costs calls of the user's function, and so waits until it is needed."""
+
+    def __init__(self, compute: Callable[[], Floats] | None = None, value: Floats | None = None):
+        self.compute, self.value = compute, value
+
+    def get(self) -> Floats | None:
+        if (compute := self.compute) is not None:
+            self.value, self.compute = compute(), None
+        return self.value
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a bootstrap drew, apart from how it is summarised, in the result's shape."""
+
+    replicates: Replicates
+    late_acceleration: Deferred
+    rules: Rules
+    method: str  # the default, if that was asked for, and otherwise the first that was
+    key: Key
+    engine: str
+    labels: Labels
+    reason: str | None = None  # why the statistic is not compiled
+    n_foreign: int = 0  # leading replicates that came from another stream or library
+    resumed_by: tuple[Key, ...] = ()  # marks of the generators that go on with its stream
+    warnings: tuple[str, ...] = ()  # for whoever shows it to the user

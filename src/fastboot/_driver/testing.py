@@ -1,0 +1,114 @@
+"""The one hypothesis test: a null gives replicates, and a tally turns them into p-values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastboot import _checks
+from fastboot._data.samples import Data
+from fastboot._driver.labels import Labels
+from fastboot._driver.problem import Problem
+from fastboot._driver.stack import Stacks
+from fastboot._evaluators.base import Evaluator
+from fastboot._evaluators.statistic import Statistic
+from fastboot._inference import pvalues, ties
+from fastboot._inference.pvalues import PValue
+from fastboot._inference.tolerance import tie_tolerance
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import Task, allocate
+from fastboot._statistics.builtin import has_no_sign
+from fastboot._typing import Array, Floats, Mask
+from fastboot._warn import warn
+
+
+@dataclass(frozen=True)
+class UnderNull:
+    """A statistic, and the task for `count` replicates of it under the null hypothesis."""
+
+    observed: Evaluator
+    task: Task
+    count: int
+    numbers: Data | Sequence[Array]  # whose rounding errors decide the ties
+    exact: bool = False  # the task lists every arrangement
+    pilot: Callable[[], Task] | None = None  # of random arrangements, even if `task` lists them all
+    shape: tuple[int, ...] | None = None  # of a replicate, if several lanes share it
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a test found. Its arrays have the estimate's shape, and `null` the replicates last."""
+
+    estimate: Floats
+    null: Floats
+    pvalue: PValue
+    n_undefined: Array
+    exact: bool = False
+    unadjusted: Floats | None = None
+
+    def where(self, chosen: Mask, other: "Outcome") -> "Outcome":
+        pvalue = PValue(*np.where(chosen, self.pvalue, other.pvalue))
+        null = np.where(chosen[..., None], self.null, other.null)
+        return Outcome(
+            self.estimate, null, pvalue, np.where(chosen, self.n_undefined, other.n_undefined)
+        )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Keeps every replicate, and counts those that are as extreme as the estimate."""
+
+    alternative: str
+    execution: Execution
+
+    def __call__(self, under: UnderNull) -> Outcome:
+        estimate = under.observed.estimate
+        shape = estimate.shape if under.shape is None else under.shape
+        null = self.execution.fill(allocate(shape, under.count), under.task)
+        null = null.reshape(*shape, *[1] * (estimate.ndim - len(shape)), under.count)
+        return self.compared(estimate, null, under.numbers, under.exact)
+
+    def compared(
+        self, estimate: Floats, null: Floats, data: Data | Sequence[Array], exact: bool = False
+    ) -> Outcome:
+        full = np.broadcast_to(null, (*estimate.shape, null.shape[-1]))
+        tally = ties.tally(full, estimate, tie_tolerance(estimate, full, data))
+        pvalue = pvalues.from_tally(tally, estimate, null.shape[-1], self.alternative, exact)
+        return Outcome(estimate, null, pvalue, tally[2], exact)
+
+
+Null = Callable[[Evaluator, Tally], Outcome]  # tests one part of a problem
+
+
+def test(
+    problem: Problem, null: Null, tally: Tally, *cure: str
+) -> tuple[Outcome, Evaluator, Labels]:
+    """The outcome of all parts, with what to show beside it. `cure` is for missing values."""
+    done = Stacks.of(problem).each(lambda stack: null(stack.evaluator, tally))
+    parts = done.values
+    outcome = Outcome(
+        done.joined([each.estimate for each in parts]),
+        done.joined([each.null for each in parts], trailing=1),
+        PValue(*map(done.joined, zip(*(each.pvalue for each in parts), strict=True))),
+        done.joined([each.n_undefined for each in parts]),
+        all(each.exact for each in parts),
+        parts[0].unadjusted,
+    )
+    for message in done.warnings(*cure):
+        warn(message)
+    if most_undefined := np.max(outcome.n_undefined * ~np.isnan(outcome.estimate)):
+        warn(
+            f"{most_undefined:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
+            "against rejection; see `n_undefined`."
+        )
+    return outcome, done.shown, done.labels(outcome.estimate.ndim)
+
+
+def alternative_for(value: object, statistic: Statistic) -> str:
+    """From the user's argument: by default two-sided, or for a statistic without a sign, upper."""
+    if value is not None:
+        return _checks.choice("alternative", value, _checks.ALTERNATIVES)
+    unsigned = {has_no_sign(member.function) for member in statistic.caller.members}
+    if len(unsigned) > 1:
+        raise ValueError("`fb.stat.f_oneway` has one tail, so give it a test of its own.")
+    return "greater" if unsigned.pop() else "two-sided"

@@ -1,0 +1,189 @@
+"""Runs a compiled statistic: reductions in the kernel, and the finish across each range."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._data.samples import Data
+from fastboot._evaluators import delta
+from fastboot._evaluators.base import Evaluator, Studentized
+from fastboot._evaluators.passes import Passes, Reordering, unit_terms
+from fastboot._parallel.task import Task, whole_tiles
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
+from fastboot._schemes.draw import Draw
+from fastboot._statistics.expression import (
+    Expression,
+    NotCompiled,
+    Reduced,
+    RowCounts,
+    each_row_once,
+)
+from fastboot._statistics.gradient import Gradient, gradient, smooth_part
+from fastboot._statistics.reductions import Reduction
+from fastboot._typing import Array, Floats, Indices, Key
+
+# Values that a range holds for each node of the expression, so that the finish stays in cache.
+_RANGE_VALUES = 1 << 15
+
+
+class Compiled(Evaluator):
+    """`express` turns any data of this kind into the statistic's expression."""
+
+    def __init__(self, express: Callable[[Data], Expression], data: Data) -> None:
+        self.express, self.data, self.expression = express, data, express(data)
+        self.reductions: list[Reduction] = [*self.expression.reductions.values()]
+        for each in self.reductions:
+            self.of_pairs |= each.pairs_samples
+            self.has_quick_jackknife &= each.has_quick_jackknife
+            if each.level is not None:
+                self.quantile_levels |= {each.level}
+        # A slow jackknife leaves out random groups of many rows, by one key for a whole stack.
+        self.stackable = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
+
+    def on(self, data: Data) -> "Compiled":
+        return Compiled(self.express, data)
+
+    @cached_property
+    def _observed(self) -> tuple[Reduced, Floats]:
+        reduced = self.expression.observed_reductions()
+        return reduced, self.expression.evaluate(reduced, each_row_once)[..., 0]
+
+    @property
+    def estimate(self) -> Floats:
+        return self._observed[1]
+
+    @property
+    def is_smooth(self) -> bool:  # type: ignore[override]
+        return smooth_part(self.expression) is not None
+
+    def has_regular_output(self) -> bool:
+        sums = (each for each in self.reductions if each.is_sum and not each.is_size)
+        return bool(self.quantile_levels - {0, 1}) or any(e.terms().dtype != bool for e in sums)
+
+    def _of_sample(self, sample: int) -> list[Reduction]:
+        return [each for each in self.reductions if each.sample == sample]
+
+    def _task(
+        self,
+        reduce: Callable[[int, int], Reduced],
+        cost: float,
+        row_counts_from: Callable[[int], RowCounts],
+        finish: Callable[[Reduced, int, int], Floats] | None = None,
+        stacked: bool = False,
+    ) -> Task:
+        def values(reduced: Reduced, start: int, stop: int) -> Floats:
+            return _across(self.expression.evaluate(reduced, row_counts_from(start)), stop - start)
+
+        n_lanes = math.prod(self.data.lanes or ())
+        cost += n_lanes * self.expression.cost
+        # In a stack, a short range would be many short calls of the kernel.
+        longest = max(
+            1,
+            _RANGE_VALUES
+            // (n_lanes // self.data.lanes[-1] if stacked and self.data.lanes else n_lanes),
+        )
+        return Task(
+            lambda start, stop: (reduce(start, stop), start, stop),
+            lambda prepared: (finish or values)(*prepared),
+            cost,
+            longest,
+            whole_tiles(cost),
+        )
+
+    def replicates(self, draws: Sequence[Draw]) -> Task:
+        if draws[0].only_reorders:
+            reordering = Reordering(self.expression, self._observed[0], draws)
+            return self._task(reordering, reordering.cost, lambda start: each_row_once)
+        if self.of_pairs:
+            raise NotCompiled("it matches up rows of different samples")
+        passes = Passes(self.expression, draws)
+        return self._task(passes, passes.cost, passes.row_counts_from, None, bool(draws[0].stack))
+
+    def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
+        """The estimate's slopes in its sums, and its standard error."""
+        with np.errstate(all="ignore"):
+            trace = self.expression.trace(self._observed[0], each_row_once)
+            slopes = gradient(self.expression, smooth, trace)
+            terms = (unit_terms(self._of_sample(i), draw) for i, draw in enumerate(draws))
+            variances = map(delta.observed_variance, terms, itertools.repeat(slopes), draws)
+            return slopes, np.sqrt(sum(variances, np.zeros(self.estimate.shape)))
+
+    def standard_error(self, draws: Sequence[Draw]) -> Floats:
+        smooth = smooth_part(self.expression)
+        if smooth is None:
+            return super().standard_error(draws)
+        return self._delta_method(draws, smooth)[1]
+
+    def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
+        """Use the delta method where the statistic is a smooth function of sums."""
+        expression, smooth = self.expression, smooth_part(self.expression)
+        if smooth is None:
+            return super().studentized(draws, key)
+        slopes, error = self._delta_method(draws, smooth)
+        with np.errstate(all="ignore"):
+            passes = Passes(expression, draws, slopes)
+
+        def finish(reduced: Reduced, start: int, stop: int) -> Floats:
+            trace = expression.trace(reduced, passes.row_counts_from(start))
+            values = _across(trace[expression.last], stop - start)
+            with np.errstate(all="ignore"):
+                slopes = gradient(expression, smooth, trace)
+                parts = [
+                    delta.variance(p, slopes, reduced, start, values.shape) for p in passes.plans
+                ]
+                return np.stack([values, np.sqrt(sum(parts, np.zeros(values.shape)))])
+
+        cost = passes.cost + sum(10.0 * draw.n_units for draw in draws if not draw.exchangeable)
+        task = self._task(passes, cost, passes.row_counts_from, finish, bool(draws[0].stack))
+        return Studentized(task, error)
+
+    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+        reductions, observed = self._of_sample(sample), self._observed[0]
+        ranked = [each for each in reductions if not each.is_sum]
+        # Sums are downdated, and ranks have formulas for a missing row, but not for other changes.
+        if not self.has_quick_jackknife or (ranked and (draw.strata or draw.size is None)):
+            deletions = draw.deletions(key)
+            # A later stage of another sample may use this one's values.
+            draws: list[Draw | None] = [
+                Draw(_core.Whole([n]), n, n) if self.expression.stages[1:] else None
+                for n in self.data.sizes
+            ]
+            draws[sample] = draw.leaving_out(deletions)
+            passes = Passes(self.expression, draws)
+            task = self._task(lambda *s: observed | passes(*s), passes.cost, passes.row_counts_from)
+            return task, deletions
+
+        deletions, fixed, without = draw.deletions(None), observed.copy(), {}
+        for name, terms in unit_terms(reductions, draw).items():
+            without[name] = _core.sums_without_each(terms)
+            if deletions.stand_ins is not None:
+                without[name] += terms[..., deletions.stand_ins]
+        for each in reductions:
+            if not each.is_sum:
+                without[each.key] = each.leave_one_out(observed[each.key])
+            elif each.is_size and not draw.strata:
+                fixed[each.key] = observed[each.key] - 1
+
+        def reduce(start: int, stop: int) -> Reduced:
+            return fixed | {name: values[..., start:stop] for name, values in without.items()}
+
+        def row_counts_from(start: int) -> RowCounts:
+            def row_counts(of: int, cells: tuple[Indices, ...]) -> Array:
+                if of != sample:
+                    return each_row_once(of, cells)
+                return draw.leaving_out(deletions).row_counts(start + cells[-1])
+
+            return row_counts
+
+        return self._task(reduce, 1.0, row_counts_from), deletions
+
+
+def _across(values: Floats, n_replicates: int) -> Floats:
+    """A statistic that no resample changes is a single column; repeat it."""
+    if values.shape[-1] == n_replicates:
+        return values
+    return np.broadcast_to(values, (*values.shape[:-1], n_replicates))

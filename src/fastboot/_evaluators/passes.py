@@ -1,0 +1,233 @@
+"""An expression's reductions, laid out as the kernel's reducers and read back from them."""
+
+import itertools
+import math
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._evaluators.shortcuts import OrderStatistics, shortened
+from fastboot._schemes.draw import Draw, drawn_rows
+from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
+from fastboot._statistics.reductions import Reduction
+from fastboot._typing import Floats
+
+_LEAST_SHARE = 2.0**-8  # of a total, or its square for a sum of products; ties allow for that
+_ORDER_CELLS = 1 << 15
+
+
+def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
+    """What each unit adds to each sum, with shape (*lanes, units). A size that varies is a sum."""
+    with np.errstate(all="ignore"):
+        return {
+            each.key: draw.by_unit(each.terms())
+            for each in reductions
+            if each.is_sum and not (each.is_size and draw.size)
+        }
+
+
+class Plan:
+    """Some reductions of one sample. All of their sums share one reducer, which comes first.
+
+    `crossed` names sums whose products are summed too, under the key of each pair.
+    """
+
+    def __init__(
+        self, reductions: Sequence[Reduction], draw: Draw, crossed: Collection[Hashable] = ()
+    ) -> None:
+        self.draw, self.sampler, self.terms = draw, draw.sampler, unit_terms(reductions, draw)
+        self.reductions = reductions
+        self.fixed: Reduced = {}  # sizes that every resample shares
+        self.bases: Reduced = {}  # added to the kernel's sums
+        self.crossed = [key for key in self.terms if key in crossed] if crossed else []
+        for a, b in itertools.combinations_with_replacement(self.crossed * draw.exchangeable, 2):
+            self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
+        self.others: list[tuple[Reduction, list[_core.Reducer]]] = []
+        self.cost, n_units = 0.0, draw.n_units
+        for each in reductions:
+            if each.is_size and draw.size:
+                self.fixed[each.key] = np.array([draw.size], np.float64)
+            elif not each.is_sum:
+                chosen = each if draw.row_of_unit is None else each.take(draw.row_of_unit)
+                self.others.append((each, reducers := chosen.reducers(n_units, draw.unit_of_row)))
+                cache_misses = min(10, 1 + draw.n_rows / 50_000)
+                self.cost += each.row_cost * len(reducers) * draw.n_rows * cache_misses
+        if not self.others and not self.crossed and (summed := draw.summed([*self.terms.values()])):
+            self.sampler = summed.sampler
+            self.bases = dict(zip(self.terms, summed.bases, strict=True))
+            self.terms = dict(zip(self.terms, summed.columns, strict=True))
+        self.n_summed = self._lay_out_terms()
+        self.cost += 0.02 * len(self.matrix) * min(n_units, self.sampler.n_units)
+
+    def _lay_out_terms(self) -> int:
+        """Move the terms into one matrix, keep views of it, and say how many units it covers."""
+        n_lines = n_units = 0
+        for terms in self.terms.values():
+            n_units = terms.shape[-1]
+            n_lines += terms.size // n_units
+        self.matrix, line = _core.zero_columns(n_lines, n_units), 0
+        for key, terms in self.terms.items():
+            height = terms.size // n_units
+            self.terms[key] = self.matrix[line : line + height, :n_units].reshape(terms.shape)
+            self.terms[key][...] = terms
+            line += height
+        return min(n_units, self.sampler.n_units)
+
+    def reducers(self, data_set: int = 0, n_data_sets: int = 1) -> list[_core.Reducer]:
+        """In a stack, the data sets are the last lanes, so each has every so many of them."""
+        own = slice(data_set, None, n_data_sets)
+        reducers: list[_core.Reducer] = []
+        if self.terms:
+            reducers.append(_core.Sums(self.matrix[own], self.n_summed))
+        for _, of_lanes in self.others:
+            reducers += of_lanes[own]
+        return reducers
+
+    def read(self, outputs: Floats, reduced: Reduced) -> Floats:
+        """Put its own outputs, which are the first, into `reduced`, and return the others."""
+        reduced |= self.fixed
+        line = 0
+        for key, terms in self.terms.items():
+            height = math.prod(terms.shape[:-1])
+            reduced[key] = outputs[line : line + height].reshape(*terms.shape[:-1], -1)
+            line += height
+        for key, base in self.bases.items():
+            reduced[key] += base
+        for reduction, reducers in self.others:
+            height = len(reducers) * reducers[0].n_outputs
+            reduced[reduction.key] = reduction.shaped(outputs[line : line + height])
+            line += height
+        return outputs[line:]
+
+
+def _follows(plan: Plan, other: Plan) -> bool:
+    """Whether its sums are the totals less the other sample's, without losing too many digits."""
+    if not plan.draw.is_rest or plan.others or other.others or not plan.terms:
+        return False
+    if not np.array_equal(plan.matrix, other.matrix):
+        return False
+    sizes, size = np.abs(plan.matrix[:, : plan.draw.n_units]), plan.draw.size or 1
+    totals, least = sizes.sum(axis=1), np.partition(sizes, size - 1)[:, :size].sum(axis=1)
+    exact = (sizes == np.rint(sizes)).all(axis=1) & (totals < 2**53)
+    shares = [
+        np.full(plan.terms[e.key].shape[:-1], _LEAST_SHARE ** min(len(e.arrays()), 2)).ravel()
+        for e in plan.reductions
+        if e.key in plan.terms
+    ]
+    return bool(np.all(exact | (least >= np.concatenate(shares) * totals)))
+
+
+class Pass:
+    """One pass of a sampler over a range of replicates, feeding the plans of its samples."""
+
+    def __init__(self, plans: list[Plan]) -> None:
+        first, self.rest = plans[0], None
+        for plan, other in (plans, plans[::-1]) if len(plans) == 2 else ():
+            if _follows(plan, other):
+                self.rest, self.totals, plans = plan, plan.matrix.sum(1, keepdims=True), [other]
+        self.plans, samplers = plans, first.draw.stack or [first.sampler]
+        self.calls: list[
+            tuple[_core.Sampler, list[_core.Reducer], list[int]]
+        ] = []  # the arguments of `reduce`, for each data set
+        for i, sampler in enumerate(samplers):
+            reducers, first_units = [], []
+            for plan in plans:
+                reducers += (own := plan.reducers(i, len(samplers)))
+                first_units += [plan.draw.first_unit] * len(own)
+            self.calls.append((sampler, reducers, first_units))
+        n_units = first.sampler.n_units
+        self.cost = len(samplers) * (20 + n_units * first.sampler.cost + min(100, n_units / 2))
+        for plan in plans:
+            self.cost += plan.cost
+        if first.draw.stack:
+            # The outputs of the data sets are interleaved, a reducer's or a line's at a time.
+            heights = [1] * len(first.matrix) + [r.n_outputs for _, e in first.others for r in e]
+            owners = np.repeat(np.arange(len(heights)) % len(samplers), heights)
+            self.order = np.argsort(np.argsort(owners, kind="stable"))
+
+    def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
+        """Add its reductions to `reduced`, which holds those of earlier stages."""
+        inputs = [
+            np.broadcast_to(value, (*each.lanes, stop - start)).reshape(-1, stop - start)
+            for plan in self.plans
+            for each, _ in plan.others
+            for value in each.inputs(reduced, row_counts)
+        ]
+        parts = []
+        for i, call in enumerate(self.calls):
+            own = np.vstack([each[i :: len(self.calls)] for each in inputs]) if inputs else None
+            parts.append(_core.reduce(*call, start, stop, own))
+        outputs = np.concatenate(parts)[self.order] if parts[1:] else parts[0]
+        if self.rest:
+            self.rest.read(self.totals - outputs, reduced)
+        for plan in self.plans:
+            outputs = plan.read(outputs, reduced)
+
+
+class Passes:
+    """Every reduction of an expression, stage by stage. A sample whose draw is None is skipped.
+
+    Streams repeat, so a later stage draws the very counts that the earlier ones saw.
+    """
+
+    def __init__(
+        self,
+        expression: Expression,
+        draws: Sequence[Draw | None],
+        crossed: Collection[Hashable] = (),
+    ) -> None:
+        self.draws = list(draws)
+        self.plans: list[Plan] = []
+        self.steps: list[Pass | OrderStatistics] = []
+        for stage in expression.stages:
+            by_sampler: dict[_core.Sampler, list[Plan]] = {}
+            for sample, draw in enumerate(draws):
+                own = [each for each in stage if each.sample == sample]
+                if draw is None or not own:
+                    continue
+                route = draw if expression.stages[1:] else shortened(own, draw)
+                if isinstance(route, Draw):
+                    self.draws[sample] = route
+                    self.plans.append(Plan(own, route, crossed))
+                    by_sampler.setdefault(route.sampler, []).append(self.plans[-1])
+                else:
+                    self.steps.append(route)
+            self.steps += map(Pass, by_sampler.values())
+        self.cost = sum([step.cost for step in self.steps])
+
+    def __call__(self, start: int, stop: int) -> Reduced:
+        reduced: Reduced = {}
+        for step in self.steps:
+            step(start, stop, reduced, self.row_counts_from(start))
+        return reduced
+
+    def row_counts_from(self, start: int) -> RowCounts:
+        def row_counts(sample: int, cells: Any) -> Any:
+            draw = self.draws[sample]
+            if draw is None:
+                return each_row_once(sample, cells)
+            return draw.row_counts(draw.numbers(start, cells))
+
+        return row_counts
+
+
+class Reordering:
+    """Reductions of samples that are only reordered: all but the cross sums stay as observed."""
+
+    def __init__(self, expression: Expression, observed: Reduced, draws: Sequence[Draw]) -> None:
+        self.draws, self.observed = draws, observed
+        self.crossed: list[Any] = [e for e in expression.reductions.values() if e.pairs_samples]
+        self.cost = 20.0 + sum(4 * each.factors[0].size for each in self.crossed)
+
+    def __call__(self, start: int, stop: int) -> Reduced:
+        parts: dict[Hashable, list[Floats]] = {each.key: [] for each in self.crossed}
+        step = max(1, _ORDER_CELLS // self.draws[0].n_rows)
+        for first in range(start, stop, step) if self.crossed else ():
+            rows = drawn_rows(self.draws, first, min(first + step, stop))
+            for each in self.crossed:
+                x, y = (factor.reshape(-1, factor.shape[-1]) for factor in each.factors)
+                sums = _core.cross_sums(x, y, *(rows[sample] for sample in each.samples))
+                parts[each.key].append(sums.reshape(*each.factors[0].shape[:-1], -1))
+        return self.observed | {key: np.concatenate(sums, axis=-1) for key, sums in parts.items()}

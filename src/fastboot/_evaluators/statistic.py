@@ -1,0 +1,210 @@
+"""The user's statistic: how it reads the data, and whether it is compiled or called."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from fastboot import _checks
+from fastboot._callables.caller import Caller, Member
+from fastboot._callables.low_level import LowLevel
+from fastboot._callables.observed import Observed
+from fastboot._callables.reads import Reads
+from fastboot._callables.whole_rows import SPELLINGS, chosen_reading
+from fastboot._compiler.compile import Compiler
+from fastboot._data.arrays import is_real
+from fastboot._data.containers import as_frame
+from fastboot._data.reading import read_data, samples_in
+from fastboot._data.samples import Data
+from fastboot._evaluators.base import Evaluator
+from fastboot._evaluators.called import Called
+from fastboot._evaluators.compiled import Compiled
+from fastboot._evaluators.verify import verify
+from fastboot._schemes.scheme import ORDINARY, Scheme
+from fastboot._statistics.builtin import is_extreme, is_of_pairs
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked, unless
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """The user's callables, and the settings under which they are to run, before any data."""
+
+    caller: Caller
+    name: str
+    is_extreme: bool
+    batch: int | None = None
+    batch_first: bool = False  # a vectorized callable gets the batch ahead of the lanes
+    whole_rows: bool | None = None
+    weighted_by: Scheme | None = None  # the scheme, if it gives weights in place of rows
+    to_pair: str | None = "paired=True"  # the argument that keeps pairs together, if one is needed
+    obstacle: str | None = None  # why it is never to be compiled
+
+    @classmethod
+    def of(
+        cls,
+        statistic: Any,
+        vectorized: Any = None,
+        batch: Any = None,
+        whole_rows: Any = None,
+        scheme: Scheme = ORDINARY,
+        **settings: Any,
+    ) -> "Statistic":
+        """From the user's arguments."""
+        vectorized = _checks.optional_flag("vectorized", vectorized)
+        keys = None if callable(statistic) or not isinstance(statistic, Mapping) else (*statistic,)
+        if keys == ():
+            raise ValueError("`statistic` is an empty dict.")
+        functions = statistic.values() if keys else [statistic]
+        members = tuple([Member.of(function, vectorized) for function in functions])
+        weighted = scheme.weighted and all(member.takes_weights for member in members)
+        return cls(
+            Caller(members, keys, weighted),
+            "statistic" if keys else members[0].name,
+            any(map(is_extreme, functions)),
+            _checks.optional_count("batch", batch),
+            whole_rows=_checks.optional_flag("whole_rows", whole_rows),
+            weighted_by=scheme if scheme.weighted else None,
+            **settings,
+        )
+
+    @property
+    def keys(self) -> tuple[Any, ...] | None:
+        return self.caller.keys
+
+    def read(
+        self,
+        data: Any,
+        *,
+        paired: Any,
+        axis: Any,
+        label_columns: Sequence[Any] = (),
+        exchanged: bool = False,
+        nan_policy: Any = None,
+    ) -> Data:
+        """`exchanged` says that rows will move between the samples."""
+        paired, axis = _checks.flag("paired", paired), _checks.integer("axis", axis)
+        given = samples_in(data, matrix_is_rows=bool(self.whole_rows))
+        read = partial(read_data, given, paired, axis, label_columns=label_columns)
+        if self.whole_rows is not None or axis != 0:
+            return self.knowing_reads(read(bool(self.whole_rows)), exchanged)
+        chosen = chosen_reading(self.caller, given, read, label_columns, nan_policy == "omit")
+        return self.knowing_reads(chosen, exchanged)
+
+    def read_block(self, block: Sequence[Any]) -> Data:
+        """Every block of partitioned data must be read alike, so nothing is tried on it."""
+        whole = self.whole_rows
+        if whole is None:
+            by_column = all(member.by_column for member in self.caller.members)
+            whole = not by_column and any(as_frame(each) is not None for each in block)
+        return self.knowing_reads(read_data(block, True, 0, whole), by_name=True)
+
+    def refuse_other_reading(self, pilot: Data) -> None:
+        """For partitioned frames, which `read_block` has taken whole."""
+        if pilot.lanes is None and self.whole_rows is None:
+            paired = len(pilot.samples) == 1
+            if self.read(pilot.arguments(), paired=paired, axis=0).lanes is not None:
+                raise ValueError(f"The `statistic` fails on a whole frame. {SPELLINGS}")
+
+    def knowing_reads(self, data: Data, exchanged: bool = False, by_name: bool = False) -> Data:
+        """Only rows of several columns can have one that goes unread, and only by a callable."""
+        is_wide = data.lanes is None or len(data.variables) > len(data.samples)
+        if not is_wide or any(member.builtin for member in self.caller.members):
+            return data
+        return replace(data, reads=Reads(self.caller, data, exchanged, by_name))
+
+    def refuse_extreme(self, advice: str) -> None:
+        if self.is_extreme:
+            raise ValueError(
+                f"The ordinary bootstrap is inconsistent for a minimum or maximum. {advice}"
+            )
+
+    def bind(self, data: Data, obstacle: str | None = None) -> Evaluator:
+        """Compiled if it can be, and otherwise called."""
+        members = self.caller.members
+        for member in members:
+            if member.builtin:
+                member.builtin.check_arguments(len(data.variables))
+            self._refuse_unpaired(len(data.samples) > 1 and is_of_pairs(member.function))
+        reason = "it takes weights" if self.caller.weighted else obstacle or self.obstacle
+        compiled = None
+        try:
+            compiled = None if reason else self._compiled(data)
+        except NotCompiled as error:
+            reason = str(error)
+        if (
+            self.weighted_by
+            and not self.caller.weighted
+            and (reason or any(e.takes_weights for e in members))
+        ):
+            raise ValueError(
+                f"{self.weighted_by!r} weights the rows, so `statistic` must be compiled or have a "
+                "`weights` parameter (in a dict, all alike)."
+                + f" This one is not compiled, since {reason}."
+                * bool(reason)
+            )
+        if compiled:
+            self._refuse_unpaired(compiled.of_pairs)
+            return compiled
+        observed = Observed(self.caller, data)
+        observed.refuse_order_of_rows()
+        if not self.keys and isinstance(members[0].function, LowLevel):
+            return Called(observed, data, self.batch)
+        return Called(observed, data, self.batch, self.batch_first, reason, "python")
+
+    def _refuse_unpaired(self, of_pairs: bool) -> None:
+        if of_pairs and self.to_pair:
+            raise ValueError(
+                f"The `statistic` ({self.name}) depends on pairs, which resampling each sample by "
+                f"itself would break up; pass `{self.to_pair}`."
+            )
+
+    def _compiled(self, data: Data) -> Compiled:
+        own = [member for member in self.caller.members if not member.builtin]
+        if any(isinstance(member.function, LowLevel) for member in own):
+            raise NotCompiled("it has a LowLevelCallable among its entries")
+        compiled = Compiled(self.express, data)
+        if own:
+            verify(compiled, Called(Observed(self.caller, data), data, on_trial=True))
+        return compiled
+
+    def express(self, data: Data) -> Expression:
+        columns: list[Column] = []
+        compiler = None
+        nodes: list[Scalar] = []
+        for member in self.caller.members:
+            if member.builtin:
+                columns = columns or _columns(data, member.name)
+                nodes.append(member.builtin.formula(*columns))
+            else:
+                compiler = compiler or Compiler(data)
+                nodes.append(compiler(member.function, member.name, member.vectorized))
+        if nodes[1:] and len(set(map(_shape, nodes))) > 1:
+            raise NotCompiled("its entries have different shapes")
+        try:
+            return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
+        except RecursionError:
+            raise NotCompiled("it takes too many steps") from None
+
+
+def _shape(node: Any) -> tuple[int, ...]:
+    """The shape of a vector of statistics."""
+    function = getattr(node, "function", None)
+    if function is unless:
+        return _shape(node.arguments[0])
+    return (len(node.arguments), *_shape(node.arguments[0])) if function is stacked else ()
+
+
+def _columns(data: Data, name: str) -> list[Column]:
+    if data.lanes is None:
+        raise NotCompiled("it takes whole rows")
+    for variable in data.variables:
+        if variable.values.dtype.kind == "m":
+            raise NotCompiled("the data holds durations")
+        if not is_real(variable.values):
+            raise TypeError(
+                f"The `statistic` {name} needs real numbers, but `data` holds "
+                f"{variable.values.dtype}. Select the numeric columns, or convert them: labels "
+                "as in `labels == 'yes'`, times as in `times / np.timedelta64(1, 's')`."
+            )
+    return [Column(i, v.values) for i, s in enumerate(data.samples) for v in s.variables]

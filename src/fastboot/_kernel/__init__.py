@@ -1,0 +1,1 @@
+"""Compiled samplers and reducers. Python reaches them only through `fastboot._core`."""

@@ -1,0 +1,259 @@
+"""Exact multinomial counts from one random byte a unit.
+
+Independent Poisson counts are multinomial given their total, and further uniform draws keep
+them so. A Poisson law is split into a coarse part, with probabilities in 256ths on 0 to 4,
+which a byte and four comparisons draw, and a remainder of about 1%, which overwrites units
+chosen by a Poisson process. The rate is set so that the total falls just short.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, exp, ldexp, log, sqrt
+from libc.stdint cimport UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
+
+from fastboot._kernel.sampler cimport BLOCK, SHARED_SHIFT, Cursor, Sampler
+from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
+from fastboot._kernel.stream cimport (
+    BATCH, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_below, draw_binomial, seed_stream,
+)
+
+
+cdef enum:
+    RATE_STEPS = 512  # rates are tabulated in these parts of 1, from a half upwards
+    N_RATES = RATE_STEPS // 2
+    N_TERMS = 24  # beyond these, the remainder's mass is below 2**-64
+    FEWEST_POISSON_UNITS = 256
+    LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
+
+cdef double SHORTFALL = 1.6  # standard deviations by which the total aims below the draws
+cdef double OVERWRITE_COST = 3  # in units of one uniform draw
+
+
+cdef struct PoissonSplit:
+    int8_t cuts[FB_CUTS]
+    double overwrites  # expected number a unit
+    uint64_t tail[N_TERMS]  # of the remainder: P(count > j) * 2**64
+    uint8_t guide[256]  # the least count for each top byte of a word
+
+
+cdef void split_poisson(double rate, PoissonSplit* split) noexcept:
+    cdef double mass[N_TERMS]
+    cdef int coarse[FB_CUTS + 1]
+    cdef double kept = 1, tail = 0
+    cdef int j, best, used = 0
+
+    mass[0] = exp(-rate)
+    for j in range(1, N_TERMS):
+        mass[j] = mass[j - 1] * rate / j
+    for j in range(FB_CUTS + 1):
+        coarse[j] = <int>(256 * mass[j])
+        used += coarse[j]
+    for _ in range(256 - used):
+        best = 0
+        for j in range(1, FB_CUTS + 1):
+            if mass[j] / (coarse[j] + 1) > mass[best] / (coarse[best] + 1):
+                best = j
+        coarse[best] += 1
+        kept = 256 * mass[best] / coarse[best]
+
+    used = 0
+    for j in range(FB_CUTS + 1):
+        mass[j] = max(mass[j] - kept * coarse[j] / 256, 0.0)
+        used += coarse[j]
+        if j < FB_CUTS:
+            split.cuts[j] = used - 129
+    split.overwrites = -log(kept)
+    for j in reversed(range(N_TERMS)):
+        split.tail[j] = UINT64_MAX if tail >= 1 else <uint64_t>ldexp(tail, 64)
+        tail += mass[j] / (1 - kept)
+    best = 0
+    for j in reversed(range(256)):
+        while (<uint64_t>j << 56 | UINT64_MAX >> 8) < split.tail[best]:
+            best += 1
+        split.guide[j] = best
+
+
+cdef PoissonSplit splits[N_RATES]
+cdef PoissonSplit* cheapest_split[N_RATES]  # among those of this rate or below
+
+
+cdef void tabulate_splits() noexcept:
+    cdef double rate, cost, least = INFINITY
+    cdef int i, cheapest = 0
+    for i in range(N_RATES):
+        rate = <double>(N_RATES + i) / RATE_STEPS
+        split_poisson(rate, &splits[i])
+        cost = 1 - rate + OVERWRITE_COST * splits[i].overwrites
+        if cost < least:
+            least, cheapest = cost, i
+        cheapest_split[i] = &splits[cheapest]
+
+
+tabulate_splits()
+
+
+cdef int64_t draw_poisson_counts(
+    Stream* stream, const PoissonSplit* split, uint8_t* counts, Py_ssize_t n, Py_ssize_t ahead
+) noexcept nogil:
+    cdef const uint32_t* units
+    cdef uint64_t random[BATCH]
+    cdef bitgen_t generator = as_bit_generator(stream)
+    cdef int64_t left = random_poisson(&generator, n * split.overwrites)
+    cdef int64_t total = simd.grade(&stream.lanes, split.cuts, counts, n)
+    cdef Py_ssize_t i, batch, count
+    while left > 0:
+        batch = min(<int64_t>BATCH, left)
+        units = draw_below(stream, n, batch, ahead)
+        simd.words(&stream.lanes, random, batch)
+        for i in range(batch):
+            count = split.guide[random[i] >> 56]
+            while random[i] < split.tail[count]:
+                count += 1
+            total += count - counts[units[i]]
+            counts[units[i]] = count
+        left -= batch
+    return total
+
+
+cdef inline void add_draws(
+    Stream* stream, uint8_t* counts, Py_ssize_t n, int64_t draws, Py_ssize_t ahead
+) noexcept nogil:
+    cdef const uint32_t* units
+    cdef Py_ssize_t i, batch
+    while draws > 0:
+        batch = min(<int64_t>BATCH, draws)
+        units = draw_below(stream, n, batch, ahead)
+        for i in range(0, batch - 3, 4):  # unrolled, since the loop costs as much as its body
+            counts[units[i]] += 1
+            counts[units[i + 1]] += 1
+            counts[units[i + 2]] += 1
+            counts[units[i + 3]] += 1
+        for i in range(batch & -4, batch):
+            counts[units[i]] += 1
+        draws -= batch
+
+
+cdef void draw_multinomial(
+    Stream* stream, uint8_t* counts, Py_ssize_t n, int64_t draws, Py_ssize_t ahead
+) noexcept nogil:
+    cdef int64_t total = 0, step = -1
+    if n >= FEWEST_POISSON_UNITS:
+        step = <int64_t>(RATE_STEPS * (draws - SHORTFALL * sqrt(draws)) / n) - N_RATES
+    if step < 0:
+        memset(counts, 0, n)
+    else:
+        total = draws + 1
+        while total > draws:
+            total = draw_poisson_counts(
+                stream, cheapest_split[min(step, N_RATES - 1)], counts, n, ahead
+            )
+    add_draws(stream, counts, n, draws - total, ahead)
+
+
+cdef class Multinomial(Sampler):
+    """Draws with replacement within each segment, every unit equally likely."""
+
+    cdef Py_ssize_t ahead  # integers worth drawing early, since the next replicate can use them
+    cdef bint tiny  # so small that walking the segments would cost as much as the draws
+    cdef const int64_t[::1] totals  # of a single segment, if its draws vary by replicate
+
+    def __init__(self, key, sample, sizes, draws, totals=None):
+        super().__init__(key, sample, sizes, draws)
+        self.totals = totals
+        self.wide = any(m > max(255, LARGEST_BYTE_MEAN * n) for n, m in zip(sizes, draws))
+        self.block = BLOCK
+        self.cost = 50 if self.wide else 0.1 + min(1, 100 * (len(sizes) - 1) / self.n_units)
+        self.ahead = BATCH if self.shift and len(set(sizes)) == 1 else 0
+        self.tiny = len(sizes) == 1 and self.n_units <= FB_STEP_BYTES and not self.wide
+        self.tiny &= totals is None
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        cdef Py_ssize_t unit = begin, edge, piece
+        cdef int64_t draws
+        if self.tiny:
+            memset(out, 0, FB_STEP_BYTES)
+            add_draws(&at.stream, <uint8_t*>out, end, self.n_draws, BATCH)
+            return
+        if begin == 0:
+            at.segment = -1
+        while unit < end:
+            if unit == self.edges[at.segment + 1]:
+                at.segment += 1
+                at.draws_left = (
+                    self.draws[at.segment] if self.totals is None else self.totals[at.replicate]
+                )
+            edge = self.edges[at.segment + 1]
+            piece = 1 if self.wide else min(edge, end) - unit
+            draws = at.draws_left
+            if unit + piece < edge:
+                draws = draw_binomial(&at.stream, draws, <double>piece / (edge - unit))
+            if self.wide:
+                (<double*>out)[unit - begin] = draws
+            else:
+                draw_multinomial(
+                    &at.stream, <uint8_t*>out + unit - begin, piece, draws, self.ahead
+                )
+            at.draws_left -= draws
+            unit += piece
+
+    def over(self, multiplicities):
+        """The same law, over units that each stand for this many equal rows."""
+        key = (self.key.low, self.key.high)
+        return Categorical(key, self.key.sample, multiplicities, self.n_draws)
+
+    def order_statistics(self, const int64_t[::1] ranks, int64_t start, int64_t stop):
+        """Where among the sorted units each resample's values of these rising ranks fall.
+
+        Uniform order statistics are running sums of gamma spacings over their total, so a
+        replicate costs the same at any sample size.
+        """
+        cdef Py_ssize_t n_ranks = ranks.shape[0], j, position
+        cdef Py_ssize_t[:, ::1] out = np.empty((n_ranks, stop - start), dtype=np.intp)
+        cdef double[::1] running = np.empty(n_ranks)
+        cdef Stream stream
+        cdef bitgen_t generator = as_bit_generator(&stream)
+        cdef int64_t replicate, previous
+        cdef double total
+        with nogil:
+            for replicate in range(start >> SHARED_SHIFT << SHARED_SHIFT, stop):
+                if replicate % (1 << SHARED_SHIFT) == 0:
+                    seed_stream(&stream, &self.key, FOR_ORDER_STATISTICS, replicate)
+                total, previous = 0, -1
+                for j in range(n_ranks):
+                    total += random_standard_gamma(&generator, ranks[j] - previous)
+                    running[j], previous = total, ranks[j]
+                total += random_standard_gamma(&generator, self.n_draws - previous)
+                if replicate >= start:
+                    for j in range(n_ranks):
+                        position = <Py_ssize_t>(running[j] / total * self.n_units)
+                        out[j, replicate - start] = min(position, self.n_units - 1)
+        return np.asarray(out)
+
+
+cdef class Categorical(Sampler):
+    """Draws with replacement from units that each stand for a number of equal rows."""
+
+    cdef const int64_t[::1] multiplicities
+    cdef int64_t n_rows
+
+    def __init__(self, key, sample, multiplicities, draws):
+        super().__init__(key, sample, [len(multiplicities)], [draws])
+        self.multiplicities = np.asarray(multiplicities, dtype=np.int64)
+        self.n_rows = np.sum(multiplicities)
+        self.wide = True
+        self.cost = 50
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        cdef int64_t draws, draws_left = self.n_draws, rows_left = self.n_rows
+        cdef Py_ssize_t unit
+        for unit in range(end - 1):
+            draws = draw_binomial(
+                &at.stream, draws_left, <double>self.multiplicities[unit] / rows_left
+            )
+            (<double*>out)[unit] = draws
+            draws_left -= draws
+            rows_left -= self.multiplicities[unit]
+        (<double*>out)[end - 1] = draws_left

@@ -1,0 +1,177 @@
+"""The base of every reducer, and the one that sums columns under the counts."""
+
+import numpy as np
+
+from libc.math cimport fabs
+from libc.stdint cimport uint8_t, uintptr_t
+from libc.string cimport memset
+
+from fastboot._kernel.sampler cimport BITS, SPANS, Remade, Span
+from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, FB_STEP_BYTES, TILE, fb_dot, simd
+
+
+cdef enum:
+    SHORT_COLUMN = 256  # up to this length, and from this many, columns are summed across a tile
+    MANY_COLUMNS = 12
+    STRIP = 2048  # units of a column that stay in cache for a tile; divides BLOCK
+
+
+def zero_columns(Py_ssize_t n_columns, Py_ssize_t n_units):
+    """A matrix as `Sums` needs it: each row padded with zeros and aligned to whole vectors."""
+    cdef Py_ssize_t width = (n_units + FB_LANES - 1) // FB_LANES * FB_LANES
+    buffer = np.zeros(n_columns * width + FB_LANES)
+    cdef double[::1] view = buffer
+    cdef Py_ssize_t skip = -<uintptr_t>&view[0] % FB_STEP_BYTES // sizeof(double)
+    return buffer[skip:skip + n_columns * width].reshape(n_columns, width)
+
+
+cdef void add_short_sums(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef double memory[SHORT_COLUMN * TILE + FB_LANES]
+    cdef double* weights = <double*>((<uintptr_t>memory + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
+    cdef Py_ssize_t width = columns.shape[1], unit, r, at
+    for r in range(TILE):
+        for unit in range(width):
+            at = min(r, tile.n_replicates - 1) * tile.stride + unit
+            weights[unit * TILE + r] = (
+                (<double*>tile.counts)[at] if tile.wide else (<uint8_t*>tile.counts)[at]
+            )
+    simd.dot_across(
+        weights, TILE, tile.n_replicates, &columns[0, 0], width, columns.shape[0], width,
+        out, out_stride,
+    )
+
+
+cdef void add_changes(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    """How much each column changes across each span, added up."""
+    cdef const Span* span
+    cdef const double* column
+    cdef double even, odd  # two chains hide the latency of addition
+    cdef Py_ssize_t c, r
+    for c in range(columns.shape[0]):
+        column = &columns[c, 0]
+        for r in range(tile.n_replicates):
+            span, even, odd = <Span*>tile.counts + r * tile.stride, 0, 0
+            while span[0].end and span[1].end:
+                even += column[span[0].end] - column[span[0].first]
+                odd += column[span[1].end] - column[span[1].first]
+                span += 2
+            out[c * out_stride + r] = even + odd + (column[span.end] - column[span.first])
+
+
+cdef inline void tabulate_subsets(const double* terms, double* table) noexcept nogil:
+    """The 256 sums of eight terms that lie a step apart."""
+    cdef Py_ssize_t bit, i
+    cdef double* upper
+    cdef double term
+    table[0], table[1], table[2] = 0, terms[0], terms[FB_STEP_BYTES]
+    table[3] = table[1] + table[2]
+    for bit in range(2, 8):
+        term, upper = terms[bit * FB_STEP_BYTES], table + (1 << bit)
+        for i in range(1 << bit):
+            upper[i] = table[i] + term
+
+
+cdef void add_subsets(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    """A byte looks up the sum of the units whose bits it sets. A tall tile repays the tables."""
+    cdef double t[8][256]
+    cdef const uint8_t* b
+    cdef Py_ssize_t line, word, first, r, i, stride = tile.stride
+    for line in range(columns.shape[0]):
+        memset(out, 0, tile.n_replicates * sizeof(double))
+        for word in range(tile.end // 8):
+            first = 8 * word // FB_STEP_BYTES * 8 * FB_STEP_BYTES + 8 * word % FB_STEP_BYTES
+            for i in range(8):
+                tabulate_subsets(&columns[line, first + i], t[i])
+            b = <uint8_t*>tile.counts + 8 * word
+            for r in range(tile.n_replicates):
+                out[r] += (
+                    (t[0][b[0]] + t[1][b[1]] + t[2][b[2]] + t[3][b[3]])
+                    + (t[4][b[4]] + t[5][b[5]] + t[6][b[6]] + t[7][b[7]])
+                )
+                b += stride
+        out += out_stride
+
+
+cdef void add_sums(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef Py_ssize_t width = columns.shape[1], begin = tile.begin, n, first
+    cdef Py_ssize_t end = min((tile.end + FB_LANES - 1) // FB_LANES * FB_LANES, width)
+    cdef Py_ssize_t item = sizeof(double) if tile.wide else 1
+    cdef fb_dot* dot = simd.dot_doubles if tile.wide else simd.dot_bytes
+    if width <= SHORT_COLUMN and columns.shape[0] >= MANY_COLUMNS:
+        if begin == 0:
+            add_short_sums(tile, columns, out, out_stride)
+        return
+    if begin == 0:
+        for first in range(columns.shape[0]):
+            memset(out + first * out_stride, 0, tile.n_replicates * sizeof(double))
+    while begin < end:
+        n = min(<Py_ssize_t>STRIP, end - begin)
+        first = 0
+        while first < tile.n_replicates:
+            dot(
+                tile.counts + (first * tile.stride + begin - tile.begin) * item, tile.stride,
+                min(<Py_ssize_t>FB_DOT_REPLICATES, tile.n_replicates - first),
+                &columns[0, begin], width, columns.shape[0], n, out + first, out_stride,
+            )
+            first += FB_DOT_REPLICATES
+        begin += n
+
+
+cdef class Reducer(Remade):
+    """Turns the counts of each replicate into `n_outputs` numbers, and never changes."""
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        """Write the tile's outputs, or after the first block, add to them."""
+
+
+cdef class Sums(Reducer):
+    """The sum of each row of a finite matrix from `zero_columns`."""
+
+    cdef const double[:, ::1] columns
+
+    def __init__(self, columns, n_units):
+        self.columns = np.ascontiguousarray(columns)
+        self.n_outputs = len(columns)
+        self.n_units = n_units
+        self.by_block = True
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        if tile.form == SPANS:
+            add_changes(tile, self.columns, out, tile.out_stride)
+        elif tile.form == BITS:
+            add_subsets(tile, self.columns, out, tile.out_stride)
+        else:
+            add_sums(tile, self.columns, out, tile.out_stride)
+
+
+def sums_without_each(terms):
+    """The sum along the last axis with each term left out in turn."""
+    result = np.array(terms, dtype=np.float64, order="C")
+    totals = np.add.reduce(result, axis=-1)
+    cdef double[:, ::1] out = result.reshape(-1, result.shape[result.ndim - 1])
+    cdef const double[:] total = totals.reshape(-1)
+    cdef Py_ssize_t lane, i, largest
+    cdef double others
+    with nogil:
+        for lane in range(out.shape[0]):
+            largest, others = 0, 0
+            for i in range(1, out.shape[1]):
+                if fabs(out[lane, i]) > fabs(out[lane, largest]):
+                    others += out[lane, largest]
+                    largest = i
+                else:
+                    others += out[lane, i]
+            # Subtracting an outlier would leave only its rounding error.
+            if fabs(out[lane, largest]) < fabs(others):
+                largest = -1
+            for i in range(out.shape[1]):
+                out[lane, i] = others if i == largest else total[lane] - out[lane, i]
+    return result

@@ -1,0 +1,69 @@
+"""The base of every sampler. `sampler.pxd` documents its fields."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from libc.string cimport memset
+
+from fastboot._kernel.stream cimport FOR_ORDER, shuffle_into
+
+
+cdef class Remade:
+    """Pickles as the arguments that it was made from, to reach another process."""
+
+    def __cinit__(self, *arguments):
+        self.arguments = arguments
+
+    def __reduce__(self):
+        return type(self), self.arguments
+
+
+cdef class Sampler(Remade):
+    """Says how often each unit is drawn in any replicate that it is asked for.
+
+    Units lie in consecutive segments, such as strata: `sizes` units each, with `draws` draws.
+    """
+
+    def __init__(self, key, sample, sizes, draws):
+        if min(sizes) < 1:
+            raise ValueError("There are no rows to draw from.")
+        edges = [0, *accumulate(sizes)]
+        self.key.low, self.key.high = key
+        self.key.sample = sample
+        self.edges = np.array(edges, dtype=np.int64)
+        self.draws = np.array(draws, dtype=np.int64)
+        self.n_units = self.block = edges[len(sizes)]
+        self.n_draws = sum(draws)
+        self.cost = 0.1
+        self.shift = SHARED_SHIFT if self.n_units < FEW_UNITS else 0
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        """Write the counts of units [begin, end), the next block of the cursor's replicate."""
+
+    cdef void arrange(
+        self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
+    ) noexcept nogil:
+        """List the drawn units as a callable sees them: each segment in random order."""
+        cdef Stream stream
+        cdef Py_ssize_t segment
+        if self.wide:
+            expand(<double*>counts, self.n_units, scratch)
+        else:
+            expand(<uint8_t*>counts, self.n_units, scratch)
+        seed_stream(&stream, &self.key, FOR_ORDER, replicate)
+        for segment in range(self.draws.shape[0]):
+            shuffle_into(&stream, scratch, self.draws[segment], out)
+            scratch += self.draws[segment]
+            out += self.draws[segment]
+
+
+cdef class Whole(Sampler):
+    """Every unit once: the data as observed, or for a callable, shuffled within segments."""
+
+    def __init__(self, sizes, key=(0, 0), sample=0):
+        super().__init__(key, sample, sizes, sizes)
+        self.block = BLOCK
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        memset(out, 1, end - begin)

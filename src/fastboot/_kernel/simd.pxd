@@ -1,0 +1,43 @@
+# The vector primitives of `simd.h`, at the best level that this processor runs.
+
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "simd.h" nogil:
+    enum:
+        FB_LANES
+        FB_STEP_BYTES
+        FB_CUTS
+        FB_DOT_REPLICATES
+        TILE "FB_TILE"
+        FB_MAX_LEVELS
+
+    ctypedef struct fb_lanes:
+        pass
+
+    ctypedef void fb_dot(
+        const void*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t, Py_ssize_t,
+        Py_ssize_t, double*, Py_ssize_t
+    ) noexcept nogil
+
+    ctypedef struct fb_primitives:
+        const char* name
+        void (*seed)(fb_lanes*, uint64_t, uint64_t) noexcept nogil
+        void (*words)(fb_lanes*, uint64_t*, Py_ssize_t) noexcept nogil
+        bint (*below)(fb_lanes*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
+        int64_t (*grade)(fb_lanes*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
+        int64_t (*coins)(fb_lanes*, uint8_t*, Py_ssize_t) noexcept nogil
+        void (*complement)(const uint8_t*, uint8_t*, Py_ssize_t) noexcept nogil
+        fb_dot* dot_bytes
+        fb_dot* dot_doubles
+        fb_dot* dot_across
+        void (*square_errors)(
+            const double*, const double*, Py_ssize_t, Py_ssize_t, const uint8_t*, Py_ssize_t,
+            double*, double*, double*
+        ) noexcept nogil
+
+    uint64_t fb_mix(uint64_t)
+    int fb_supported(const fb_primitives**)
+
+
+cdef const fb_primitives* simd  # chosen once, at import

@@ -1,0 +1,13 @@
+"""Picks the instruction set when the package is imported."""
+
+import os
+
+cdef const fb_primitives* levels[FB_MAX_LEVELS]
+SIMD_LEVELS = tuple(levels[i].name.decode() for i in range(fb_supported(levels)))
+SIMD_LEVEL = os.environ.get("FASTBOOT_SIMD", "").lower() or SIMD_LEVELS[0]
+if SIMD_LEVEL not in SIMD_LEVELS:
+    raise ImportError(
+        f"FASTBOOT_SIMD={SIMD_LEVEL} is not a level that this processor runs; "
+        f"unset it, or choose from {', '.join(SIMD_LEVELS)}."
+    )
+simd = levels[SIMD_LEVELS.index(SIMD_LEVEL)]

@@ -1,0 +1,1 @@
+"""Regression models: their predictors, fits, refits and losses."""

@@ -1,0 +1,77 @@
+"""The models that can be validated, and the loss that suits them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastboot import _checks
+from fastboot._models.losses import Loss, loss_for
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeastSquares:
+    """A linear model for `prediction_error` and `compare_models`, refitted in the kernel.
+
+    Parameters
+    ----------
+    columns : sequence, optional
+        The predictors: names in a frame, or positions in an array. By default all.
+    intercept : bool, default True
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> fb.LeastSquares(columns=["dose"], intercept=False)
+    LeastSquares(columns=('dose',), intercept=False)
+    """
+
+    columns: Sequence[Any] | None = None
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        _checks.flag("intercept", self.intercept)
+        if self.columns is not None:
+            columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
+            object.__setattr__(self, "columns", tuple(columns))
+
+
+def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
+    for model in models:
+        if isinstance(model, type) or not (
+            isinstance(model, LeastSquares) or hasattr(model, "get_params")
+        ):
+            raise TypeError(
+                f"Pass `fb.LeastSquares()` or a scikit-learn estimator, not {model!r:.80}."
+            )
+    if given is not None:
+        return loss_for(given)
+    kinds = set(map(_classifies, models))
+    if len(kinds) > 1:
+        raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
+    return loss_for("0/1" if kinds.pop() else "squared")
+
+
+def tunes_itself(model: Any, n_rows: int) -> bool:
+    """Whether any step of it chooses a setting by how well it predicts some of its own rows."""
+    if isinstance(model, LeastSquares):
+        return False
+    steps = (each for each in model.get_params().values() if hasattr(each, "get_params"))
+    for step in [model, *(each for each in steps if not isinstance(each, type))]:
+        own = step.get_params(deep=False)
+        stops = own.get(
+            "early_stopping", "validation_fraction" in own and own.get("n_iter_no_change")
+        )
+        if stops == "auto":  # as histogram gradient boosting decides it
+            stops = n_rows > 10_000
+        by_name = type(step).__name__.endswith(("CV", "IC"))
+        if stops or by_name or "cv" in own or own.get("probability") is True:
+            return True
+    return False
+
+
+def _classifies(model: Any) -> bool:
+    if isinstance(model, LeastSquares):
+        return False
+    from sklearn.base import is_classifier
+
+    return bool(is_classifier(model))

@@ -1,0 +1,1 @@
+"""Cuts a run into ranges of replicates, and runs them on threads or other processes."""

@@ -1,0 +1,1 @@
+"""Data that is never held whole, and is reduced block by block."""
