@@ -10,7 +10,7 @@ from setuptools import Extension, setup
 KERNEL = Path("src/fastboot/_kernel")
 OPTIONS = [] if os.name == "nt" else ["-O3", "-g0"]
 
-kernel = [
+extensions = [
     Extension(
         "*",
         [pattern],
@@ -21,14 +21,13 @@ kernel = [
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=OPTIONS,
     )
-    for pattern in ("src/fastboot/_core.pyx", f"{KERNEL.as_posix()}/*.pyx")
+    for pattern in ("src/fastboot/*.pyx", "src/fastboot/*/*.pyx")
 ]
-inference = Extension("*", ["src/fastboot/_inference/*.pyx"], extra_compile_args=OPTIONS)
 
 setup(
     options={"build_ext": {"parallel": True}},
     ext_modules=cythonize(
-        [*kernel, inference],
+        extensions,
         include_path=["src"],
         build_dir="build",
         force=True,

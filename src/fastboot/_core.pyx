@@ -6,16 +6,18 @@ tile that stays in cache, and reducers pass over the data once for the whole til
 
 import numpy as np
 
+cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
 from cpython.ref cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
+from fastboot._kernel.arrays cimport doubles
 from fastboot._kernel.reducer cimport Reducer, Tile
 from fastboot._kernel.sampler cimport (
     BITS, SLACK, Cursor, Sampler, fill_whole, padded, seek, weight_bytes,
 )
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, TILE, simd
+from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, FB_STEP_BYTES, TILE, simd
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
 from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested
@@ -28,7 +30,7 @@ from fastboot._kernel.ranks import (
     AreaUnderCurve, Beyond, LargestGap, Neighbours, RankCorrelation, TrimmedMean,
     concordance_with_earlier,
 )
-from fastboot._kernel.reducer import Sums, sums_without_each, zero_columns
+from fastboot._kernel.reducer import Sums, all_finite, nearest_zero, sums_without_each, zero_columns
 from fastboot._kernel.sampler import Whole
 from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
@@ -37,10 +39,10 @@ __all__ = [
     "AllMultisets", "AllOrders", "AllRelabellings", "AreaUnderCurve", "Beyond", "Blocks", "Crowded",
     "Dirichlet", "Even", "Flips", "LargestGap", "Law", "LeaveOut", "Multinomial", "Neighbours",
     "Nested", "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
-    "Sampler", "ScoreProducts", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "call_on_rows",
-    "concordance_with_earlier", "counts", "cross_sums", "explained_by_each", "first_words",
-    "reduce", "solve", "sums_without_each", "tally_losses", "tally_squared_errors", "units",
-    "zero_columns",
+    "Sampler", "ScoreProducts", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "all_finite",
+    "call_on_rows", "concordance_with_earlier", "counts", "cross_sums", "explained_by_each",
+    "first_words", "nearest_zero", "reduce", "solve", "sums_without_each", "tally_losses",
+    "tally_squared_errors", "units", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 
@@ -95,8 +97,8 @@ def reduce(
     stacks what the reducers take from an earlier stage, also with a column for each replicate.
     """
     cdef Py_ssize_t n_jobs = len(reducers), n_inputs = 0, n_outputs = 0, n_scratch = 1, j
-    cdef uint8_t[::1] job_memory = np.empty((n_jobs + 1) * sizeof(Job), dtype=np.uint8)
-    cdef Job* jobs = <Job*>&job_memory[0]
+    cdef bytearray job_memory = bytearray((n_jobs + 1) * sizeof(Job))
+    cdef Job* jobs = <Job*><char*>job_memory
     cdef bint by_block = sampler.block < sampler.n_units
     cdef Reducer reducer
     for j, reducer in enumerate(reducers):
@@ -110,7 +112,7 @@ def reduce(
     if n_inputs and np.shape(inputs) != (n_inputs, stop - start):
         raise ValueError("The reducers lack their inputs.")
 
-    result = np.empty((n_outputs, stop - start))
+    cdef cnp.ndarray result = np.empty((n_outputs, stop - start))
     if result.size == 0:
         return result
     cdef Py_ssize_t stride = padded(sampler.block if by_block else sampler.n_units)
@@ -121,21 +123,23 @@ def reduce(
     if sampler.form == BITS:
         height = max(1, min(TALL_TILE, WHOLE_TILE_BYTES // row_bytes))
     height = min(height, stop - start)
-    cdef double[:, ::1] out = result, memory = zero_columns(height, row_bytes // sizeof(double))
-    cdef double[::1] scratch = np.empty(n_scratch)
+    cdef cnp.ndarray memory = np.zeros(height * row_bytes // sizeof(double) + FB_LANES + n_scratch)
+    cdef char* rows = <char*>((<uintptr_t>doubles(memory) + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
     cdef Cursor cursors[TILE]
     cdef Tile tile = Tile(
-        <char*>&memory[0, 0], sampler.wide, sampler.real, sampler.form, stride, 0, 0, 0,
-        &scratch[0], NULL, stop - start,
+        rows, sampler.wide, sampler.real, sampler.form, stride, 0, 0, 0,
+        <double*>(rows + height * row_bytes), NULL, stop - start,
     )
     cdef int64_t first = start
+    cdef double* out
     with nogil:
         for j in range(TILE):
             cursors[j].replicate = -1
         while first < stop:
             tile.n_replicates = min(height, stop - first)
             tile.inputs = &inputs[0, first - start] if n_inputs else NULL
-            run_tile(sampler, jobs, n_jobs, &tile, by_block, cursors, first, &out[0, first - start])
+            out = doubles(result) + (first - start)
+            run_tile(sampler, jobs, n_jobs, &tile, by_block, cursors, first, out)
             first += height
     return result
 

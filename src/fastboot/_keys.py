@@ -5,8 +5,9 @@ A change here changes what a seed gives, and belongs in the changelog.
 
 import hashlib
 import numbers
+import os
 import pickle
-import secrets
+import struct
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def draw_key(rng: Any, random_state: Any = None) -> Key:
     """The 128 bits from which every resample follows. A generator is advanced by them."""
     source = _source(rng, random_state) or _seeded_global_state()
     if source is None:
-        return secrets.randbits(64), secrets.randbits(64)
+        return struct.unpack("QQ", os.urandom(16))
     # Fractions are the quickest way to bits that every kind of generator has.
     a, b, c, d = map(int, (source.random(4) * 2**32).tolist())
     return a << 32 | b, c << 32 | d

@@ -26,20 +26,18 @@ def chosen_reading(
     omit: bool,
 ) -> Data:
     """`read(whole)` gives the data in either way. The rows are its first axis."""
-    by_column = {member.by_column for member in caller.members}
     frames = list(map(as_frame, given))
-    has_frame = any(frame is not None for frame in frames)
-    if has_frame and len(by_column) > 1:
+    if all(frame is None for frame in frames):
+        columns = read(False)
+        if not columns.lanes or not any(map(_is_metric, caller.members)):
+            return columns
+        whole = read(True)
+        return columns if _value(caller, whole) is None and _value(caller, columns) else whole
+    if len(by_column := {member.by_column for member in caller.members}) > 1:
         raise ValueError(
             "Some entries of `statistic` work column by column and others take the whole "
             "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."
         )
-    if not has_frame:
-        columns = read(False)
-        if not columns.lanes or not any(_is_metric(each) for each in caller.members):
-            return columns
-        whole = read(True)
-        return columns if _value(caller, whole) is None and _value(caller, columns) else whole
     if True in by_column:
         return read(False)
 

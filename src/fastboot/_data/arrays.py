@@ -17,13 +17,11 @@ _AS_OBJECTS = (nw.Int128, nw.UInt128, nw.Struct, nw.List, nw.Unknown)
 
 def as_array(data: Any) -> Array:
     """Keep the dtype, but widen float32, and numbers with gaps, to float64."""
-    array = _unpacked(data)
-    if array.dtype == object:
+    array = data if type(data) is np.ndarray else _unpacked(data)
+    if array.dtype.kind == "O":
         array = _from_objects(array)
-    return array.astype(np.float64) if array.dtype.char == "f" else _aligned(array)
-
-
-def _aligned(array: Array) -> Array:
+    if array.dtype.char == "f":
+        return array.astype(np.float64)
     return array if array.flags.aligned else array.copy()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+_PLAIN = (np.ndarray, np.generic, list, tuple, float)
 LAZY = "`data` is lazy; collect it into memory first. Only `bootstrap` takes Dask data as it is."
 
 
@@ -27,7 +28,7 @@ def is_pandas(value: Any) -> bool:
 
 def wrapped(container: Any) -> nw.DataFrame[Any] | nw.Series[Any] | None:
     """None for anything but a frame or a Series."""
-    if isinstance(container, np.ndarray | np.generic | list | tuple | float):
+    if isinstance(container, _PLAIN):
         return None
     if isinstance(container, nw.DataFrame | nw.Series):
         return container
@@ -43,7 +44,7 @@ def wrapped(container: Any) -> nw.DataFrame[Any] | nw.Series[Any] | None:
 
 def as_frame(container: Any) -> nw.DataFrame[Any] | None:
     found = wrapped(container)
-    return found if isinstance(found, nw.DataFrame) else None
+    return found if found is None or isinstance(found, nw.DataFrame) else None
 
 
 def as_series(container: Any) -> nw.Series[Any] | None:

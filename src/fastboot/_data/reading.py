@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence, Set
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from fastboot._data.arrays import as_array
 from fastboot._data.columns import selected, widened
-from fastboot._data.containers import as_frame, check_indexes, index_of, library_of, names_of
+from fastboot._data.containers import as_frame, check_indexes, index_of, names_of, wrapped
 from fastboot._data.samples import MAX_ROWS, Data, FrameVariable, Sample, Variable
 from fastboot._typing import Array
 
@@ -17,13 +18,18 @@ def read_data(
     given: Sequence[Any], paired: bool, axis: int, whole: bool, label_columns: Sequence[Any] = ()
 ) -> Data:
     """With `whole`, frames and matrices stay so. Otherwise frames lose their `label_columns`."""
-    frames = [as_frame(sample) for sample in given]
-    frame = next((each for each in frames if each is not None), None)
-    indexes = [index_of(sample) for sample in given]
-    index = next((each for each in indexes if each is not None), None)
-    for position, first in enumerate(indexes if paired else ()):
-        for second in indexes[:position]:
-            check_indexes("The paired samples in `data`", first, second)
+    found = list(map(wrapped, given))
+    frames: list[Any] = [None] * len(given)
+    indexes = frames.copy()
+    frame = index = library = None
+    for i, each in enumerate(found):
+        if each is None:
+            continue
+        frames[i], indexes[i] = as_frame(each), index_of(each)
+        for other in indexes[:i] if paired else ():
+            check_indexes("The paired samples in `data`", indexes[i], other)
+        frame, index = frames[i] if frame is None else frame, indexes[i] if index is None else index
+        library = library or each.implementation.value
 
     lanes = names = None
     if frame is not None and whole:
@@ -36,9 +42,8 @@ def read_data(
             for sample, each in zip(given, frames, strict=True)
         ]
     else:
-        reduced = frames if frame is None else _matched(frames, label_columns)
-        arrays = [as_array(a if b is None else b) for a, b in zip(given, reduced, strict=True)]
-        variables, lanes = _lay_out(arrays, axis, paired, whole)
+        reduced = given if frame is None else _matched(given, frames, label_columns)
+        variables, lanes = _lay_out(list(map(as_array, reduced)), axis, paired, whole)
         names = _column_names(reduced) if lanes and axis in (0, -2) else None
 
     sizes = [variable.n_rows for variable in variables]
@@ -46,22 +51,17 @@ def read_data(
         raise ValueError(f"With `paired=True`, samples need one length along `axis`, not {sizes}.")
     if max(sizes) > MAX_ROWS:
         raise ValueError(f"`data` has {max(sizes):,} rows; the limit is {MAX_ROWS:,}.")
-    samples = [Sample(tuple(variables), sizes[0], None, frame, index)]
-    if not paired:
-        origins = zip(variables, frames, indexes, strict=True)
-        samples = [Sample((each,), each.n_rows, None, *origin) for each, *origin in origins]
-    return Data(
-        tuple(samples),
-        lanes,
-        names if names and lanes == (len(names),) else None,
-        library_of(*given),
-    )
+    if paired:
+        samples = [Sample(tuple(variables), sizes[0], None, frame, index)]
+    else:
+        samples = list(map(Sample, zip(variables), sizes, repeat(None), frames, indexes))
+    return Data(tuple(samples), lanes, names if names and lanes == (len(names),) else None, library)
 
 
 def samples_in(data: Any, matrix_is_rows: bool = False) -> list[Any]:
     """The samples in `data`, which may be one bare sample."""
     if not isinstance(data, list | tuple):
-        if as_frame(data) is not None:
+        if as_frame(data) is not None or _is_line_of_values(data):
             return [data]
         is_array = hasattr(data, "shape") or hasattr(data, "__array__")
         is_collection = isinstance(data, Collection) and not isinstance(data, str | Mapping | Set)
@@ -84,13 +84,17 @@ def samples_in(data: Any, matrix_is_rows: bool = False) -> list[Any]:
     return list(data) if _is_sample(data[0]) and not is_matrix else [data]
 
 
+def _is_line_of_values(data: Any) -> bool:
+    return type(data) is np.ndarray and data.ndim == 1 and not data.dtype.hasobject
+
+
 def _is_sample(item: Any) -> bool:
     if hasattr(item, "shape"):
         return item.shape != ()
     return isinstance(item, Collection) and not isinstance(item, str | bytes | Mapping)
 
 
-def _matched(frames: list[Any], label_columns: Sequence[Any]) -> list[Any]:
+def _matched(given: Sequence[Any], frames: list[Any], label_columns: Sequence[Any]) -> list[Any]:
     """Frames without their labels. Those with the same columns are matched by name."""
     kept = {
         i: [name for name in frame.columns if name not in label_columns]
@@ -109,13 +113,13 @@ def _matched(frames: list[Any], label_columns: Sequence[Any]) -> list[Any]:
                 f"{names!r:.80}, in different places. Give them the same names."
             )
     return [
-        None if frame is None else selected(frame, list(map(frame.columns.index, kept[i])))
+        given[i] if frame is None else selected(frame, list(map(frame.columns.index, kept[i])))
         for i, frame in enumerate(frames)
     ]
 
 
-def _column_names(frames: list[Any]) -> tuple[Any, ...] | None:
-    names = {tuple(names_of(frame)) for frame in frames if frame is not None}
+def _column_names(samples: Sequence[Any]) -> tuple[Any, ...] | None:
+    names = {tuple(names_of(frame)) for frame in map(as_frame, samples) if frame is not None}
     return names.pop() if len(names) == 1 else None
 
 
@@ -129,11 +133,11 @@ def _lay_out(
     arrays: list[Array], axis: int, paired: bool, whole: bool
 ) -> tuple[list[Variable], tuple[int, ...] | None]:
     """Broadcast as SciPy does. Paired arrays that do not broadcast are taken as whole rows."""
-    if any(array.ndim == 0 for array in arrays):
+    ndim = max(n_axes := [array.ndim for array in arrays])
+    if 0 in n_axes:
         raise ValueError("`data` mixes samples with single values; each sample needs two or more.")
-    ndim = max(array.ndim for array in arrays)
     if ndim == 1 and axis in (0, -1):
-        return [Variable(array) for array in arrays], ()
+        return list(map(Variable, arrays)), ()
     if whole:
         return [_with_rows_along(array, axis) for array in arrays], None
     padded = (array.reshape((1,) * (ndim - array.ndim) + array.shape) for array in arrays)

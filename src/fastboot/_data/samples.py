@@ -1,7 +1,7 @@
 """Data as samples: sets of variables whose rows are drawn together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -128,14 +128,15 @@ class Data:
     library: str | None = None  # of the first frame or Series among the samples
     # Picks the columns that the statistic reads out of those given; None if it reads them all.
     reads: Callable[[list[Place]], list[Place]] | None = None
+    variables: list[Variable] = field(init=False)  # of all samples
+    sizes: tuple[int, ...] = field(init=False)  # the rows of each sample
 
-    @property
-    def variables(self) -> list[Variable]:
-        return [variable for sample in self.samples for variable in sample.variables]
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(sample.n_rows for sample in self.samples)
+    def __post_init__(self) -> None:
+        variables, sizes = [], []
+        for sample in self.samples:
+            variables += sample.variables
+            sizes.append(sample.variables[0].n_rows)
+        vars(self).update(variables=variables, sizes=tuple(sizes))
 
     def sample_of(self, variable: int) -> int:
         return [i for i, sample in enumerate(self.samples) for _ in sample.variables][variable]
@@ -158,9 +159,13 @@ class Data:
 
     def numbers(self, unread_too: bool = False) -> list[Array]:
         """The columns of numbers that the statistic reads."""
-        found = {place: numbers_in(column) for place, column in self.columns().items()}
-        numeric = {place: values for place, values in found.items() if values is not None}
-        return [numeric[place] for place in (numeric if unread_too else self.read([*numeric]))]
+        if unread_too or self.reads is None:
+            found = [numbers_in(each) for v in self.variables for each in v.columns()]
+        else:
+            numeric = {place: numbers_in(column) for place, column in self.columns().items()}
+            places = self.read([place for place, each in numeric.items() if each is not None])
+            found = [numeric[place] for place in places]
+        return [values for values in found if values is not None]
 
     def of(self, samples: Sequence[Sample]) -> "Data":
         return replace(self, samples=tuple(samples))

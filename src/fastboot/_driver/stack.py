@@ -1,6 +1,7 @@
 """Runs a problem's parts, many at a time where they are alike, and joins what they give."""
 
 import math
+import operator
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -222,8 +223,7 @@ class Stacks(Generic[T]):
         if groups:
             given = [list(map(len, rows)) for rows in groups.rows]
         if self.is_whole:
-            rows = np.array([shown.sizes, given[0]])
-            rows[1] -= rows[0]
+            rows = np.array([shown.sizes, [*map(operator.sub, given[0], shown.sizes)]])
         else:
             lanes = lanes if any(part.lane for part in problem.parts) else ()
             rows = np.zeros((len(given), *lanes, 2, len(data.samples)), dtype=np.intp)

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +35,8 @@ class Compiled(Evaluator):
     def __init__(self, express: Callable[[Data], Expression], data: Data) -> None:
         self.express, self.data, self.expression = express, data, express(data)
         self.reductions: list[Reduction] = [*self.expression.reductions.values()]
+        self._observed: Reduced = {}
+        self._estimate = self.expression.evaluate(self._observed, each_row_once)[..., 0]
         for each in self.reductions:
             self.of_pairs |= each.pairs_samples
             self.has_quick_jackknife &= each.has_quick_jackknife
@@ -47,14 +48,9 @@ class Compiled(Evaluator):
     def on(self, data: Data) -> "Compiled":
         return Compiled(self.express, data)
 
-    @cached_property
-    def _observed(self) -> tuple[Reduced, Floats]:
-        reduced = self.expression.observed_reductions()
-        return reduced, self.expression.evaluate(reduced, each_row_once)[..., 0]
-
     @property
     def estimate(self) -> Floats:
-        return self._observed[1]
+        return self._estimate
 
     @property
     def is_smooth(self) -> bool:  # type: ignore[override]
@@ -96,7 +92,7 @@ class Compiled(Evaluator):
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
         if draws[0].only_reorders:
-            reordering = Reordering(self.expression, self._observed[0], draws)
+            reordering = Reordering(self.expression, self._observed, draws)
             return self._task(reordering, reordering.cost, lambda start: each_row_once)
         if self.of_pairs:
             raise NotCompiled("it matches up rows of different samples")
@@ -106,7 +102,7 @@ class Compiled(Evaluator):
     def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
         """The estimate's slopes in its sums, and its standard error."""
         with np.errstate(all="ignore"):
-            trace = self.expression.trace(self._observed[0], each_row_once)
+            trace = self.expression.trace(self._observed, each_row_once)
             slopes = gradient(self.expression, smooth, trace)
             terms = (unit_terms(self._of_sample(i), draw) for i, draw in enumerate(draws))
             variances = map(delta.observed_variance, terms, itertools.repeat(slopes), draws)
@@ -142,7 +138,7 @@ class Compiled(Evaluator):
         return Studentized(task, error)
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
-        reductions, observed = self._of_sample(sample), self._observed[0]
+        reductions, observed = self._of_sample(sample), self._observed
         ranked = [each for each in reductions if not each.is_sum]
         # Sums are downdated, and ranks have formulas for a missing row, but not for other changes.
         if not self.has_quick_jackknife or (ranked and (draw.strata or draw.size is None)):

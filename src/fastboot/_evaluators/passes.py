@@ -18,14 +18,14 @@ _LEAST_SHARE = 2.0**-8  # of a total, or its square for a sum of products; ties 
 _ORDER_CELLS = 1 << 15
 
 
+@np.errstate(all="ignore")
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
     """What each unit adds to each sum, with shape (*lanes, units). A size that varies is a sum."""
-    with np.errstate(all="ignore"):
-        return {
-            each.key: draw.by_unit(each.terms())
-            for each in reductions
-            if each.is_sum and not (each.is_size and draw.size)
-        }
+    terms = {}
+    for each in reductions:
+        if each.is_sum and not (each.is_size and draw.size):
+            terms[each.key] = draw.by_unit(each.terms())
+    return terms
 
 
 class Plan:
@@ -42,7 +42,8 @@ class Plan:
         self.fixed: Reduced = {}  # sizes that every resample shares
         self.bases: Reduced = {}  # added to the kernel's sums
         self.crossed = [key for key in self.terms if key in crossed] if crossed else []
-        for a, b in itertools.combinations_with_replacement(self.crossed * draw.exchangeable, 2):
+        paired = self.crossed if self.crossed and draw.exchangeable else ()
+        for a, b in itertools.combinations_with_replacement(paired, 2):
             self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
         self.others: list[tuple[Reduction, list[_core.Reducer]]] = []
         self.cost, n_units = 0.0, draw.n_units

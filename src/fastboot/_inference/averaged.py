@@ -21,7 +21,7 @@ class AveragedDistribution(Distribution):
             self.subsets.quantile(((n + 0.25) * levels[..., None, :] - 0.625) / (n - 1))
         )
         in_reach = np.minimum(levels, 1 - levels) * self.period >= 0.625
-        return np.where(in_reach, limits, self.quantile(levels)), errors
+        return np.where(in_reach, limits, super().limits(levels)[0]), errors
 
 
 def _mean_and_error(values: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Mask
 
 class Distribution:
     ordered: Floats
@@ -14,5 +14,10 @@ class Distribution:
     def limits(self, levels: Floats, variances: Floats | None = ...) -> tuple[Floats, Floats]: ...
     def quantile(self, levels: Floats) -> Floats: ...
 
-def corrected_levels(shares: Floats, z0: Floats, z: Floats, accelerations: Floats) -> Floats: ...
+def corrected_levels(
+    shares: Floats, z0: Floats, z: Floats, accelerations: Floats
+) -> tuple[Floats, Floats]: ...
+def centre_and_spread(
+    law: object, estimate: Floats, tolerance: Floats
+) -> tuple[Floats, Floats, Mask, bool]: ...
 def acceleration(jackknives: Sequence[Floats], tolerance: Floats) -> Floats: ...

@@ -5,12 +5,13 @@ Replicates lie along the last axis, and the axes before it are independent lanes
 
 import numpy as np
 
-from fastboot._inference import ties
-
+cimport numpy as cnp
 from libc.math cimport (
     INFINITY, NAN, ceil, erfc, exp, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, pow,
     sqrt,
 )
+
+from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 
 
 cdef inline double unit_above(double size) noexcept nogil:
@@ -20,9 +21,9 @@ cdef inline double unit_above(double size) noexcept nogil:
     return ldexp(1, max(min(exponent, 1000), -1000))
 
 
-cdef Py_ssize_t sort_tails(values) except -1:
+cdef Py_ssize_t sort_tails(values, Py_ssize_t n) except -1:
     """Most limits lie in the tails, so of many replicates only those are sorted. NaN goes last."""
-    cdef Py_ssize_t n = values.shape[values.ndim - 1], tail = n // 12
+    cdef Py_ssize_t tail = n // 12
     if n >= 1 << 16:
         values.partition(tail)
         values[..., tail:].partition(n - 2 * tail)
@@ -37,28 +38,64 @@ cdef Py_ssize_t sort_tails(values) except -1:
 cdef class Distribution:
     """The replicates that are not NaN. Each summary has shape (*lanes, 1)."""
 
-    cdef const double[:, ::1] rows
-    cdef const double[:, ::1] facts
-    cdef tuple lanes
+    cdef Py_ssize_t n, n_lanes
     cdef Py_ssize_t tail  # if not 0, only so many values at each end of `ordered` are in order
-    cdef readonly object ordered, count, first, last, mean
-    cdef public object deviation
+    cdef readonly cnp.ndarray ordered, count, first, last, mean
+    cdef public cnp.ndarray deviation
 
-    def __init__(self, replicates):
-        self.ordered = np.array(replicates, order="C")
-        self.tail = sort_tails(self.ordered)
-        self.lanes = self.ordered.shape[:self.ordered.ndim - 1]
-        self.rows = self.ordered.reshape(-1, self.ordered.shape[self.ordered.ndim - 1])
-        facts = np.empty((5, self.rows.shape[0]))
-        cdef double[:, ::1] out = facts
+    def __init__(self, cnp.ndarray replicates):
+        self.ordered = cnp.PyArray_FROM_OTF(
+            replicates, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_DEFAULT | cnp.NPY_ARRAY_ENSURECOPY
+        )
+        self.n = last_length(self.ordered)
+        self.tail = sort_tails(self.ordered, self.n)
+        self.count, self.first, self.last, self.mean, self.deviation = [
+            with_last(self.ordered, 1) for _ in range(5)
+        ]
+        self.n_lanes = self.count.size
         cdef Py_ssize_t lane
         with nogil:
-            for lane in range(out.shape[1]):
-                describe(&self.rows[lane, 0], self.rows.shape[1], &out[0, lane], out.shape[1])
-        self.facts = out
-        self.count, self.first, self.last, self.mean, self.deviation = facts.reshape(
-            5, *self.lanes, 1
-        )
+            for lane in range(self.n_lanes):
+                self.describe(lane)
+
+    cdef void describe(self, Py_ssize_t lane) noexcept nogil:
+        """Count, ends, mean and standard deviation: exact for a constant, and safe at any scale."""
+        cdef const double* ordered = doubles(self.ordered) + lane * self.n
+        cdef Py_ssize_t n = self.n, i
+        while n > 0 and isnan(ordered[n - 1]):
+            n -= 1
+        cdef double first = ordered[0], last = ordered[max(n - 1, 0)], origin = ordered[n // 2]
+        cdef double unit = unit_above(last - first), scale = 1 / unit, total = 0, squares = 0
+        cdef double mean = first + last, deviation = INFINITY if n else NAN, scaled
+        if isfinite(first) and isfinite(last):
+            for i in range(n):
+                scaled = (ordered[i] - origin) * scale
+                total += scaled
+                squares += scaled * scaled
+            mean = origin + unit * (total / n)
+            deviation = unit * sqrt((squares - total * total / n) / (n - 1))
+        doubles(self.count)[lane], doubles(self.first)[lane] = n, first
+        doubles(self.last)[lane], doubles(self.mean)[lane] = last, mean
+        doubles(self.deviation)[lane] = deviation
+
+    cdef double at(self, Py_ssize_t lane, double level) except? -1:
+        """The quantile, linear between order statistics."""
+        cdef const double* ordered = doubles(self.ordered) + lane * self.n
+        cdef double count = doubles(self.count)[lane]
+        if count == 0 or isnan(level):
+            return NAN
+        cdef double position = (count - 1) * min(max(level, 0.0), 1.0)
+        if self.tail and self.tail - 2 < position < self.n - self.tail + 1:
+            self.ordered.sort()
+            self.tail = 0
+        cdef double low = ordered[<Py_ssize_t>position], high = ordered[<Py_ssize_t>ceil(position)]
+        if isinf(low) or isinf(high):
+            return low if isinf(low) else high
+        return low + (high - low) * (position - floor(position))
+
+    def quantile(self, levels):
+        """At levels of shape (*lanes, k) or (k,)."""
+        return self.limits(levels)[0]
 
     def limits(self, levels, variances=None):
         """Quantiles, and their Monte Carlo errors.
@@ -66,70 +103,35 @@ cdef class Distribution:
         A level's own error, whose variance is by default binomial, becomes one in the limit through
         the slope of the quantiles there.
         """
-        cdef Py_ssize_t k = levels.shape[levels.ndim - 1], lane, j
-        around = np.empty(self.lanes + (3 * k,))
-        around[..., :k] = levels
-        around[..., k:2 * k] = levels * (1 - levels) if variances is None else variances
-        cdef double[:, ::1] out = around.reshape(-1, 3 * k)
-        cdef double reach
-        for lane in range(out.shape[0]):
-            for j in range(k):
-                reach = 2 * sqrt(out[lane, k + j] / self.facts[0, lane])
-                out[lane, k + j], out[lane, 2 * k + j] = out[lane, j] - reach, out[lane, j] + reach
-        found = self.quantile(around)
-        return found[..., :k], (found[..., 2 * k:] - found[..., k:2 * k]) / 4
+        cdef cnp.ndarray given = contiguous(levels)
+        cdef cnp.ndarray spread = given if variances is None else contiguous(variances)
+        cdef Py_ssize_t k = last_length(given), n_given = given.size, lane, i
+        if n_given not in (k, k * self.n_lanes) or spread.size != n_given:
+            raise ValueError("The levels do not match the lanes.")
+        cdef cnp.ndarray limits = with_last(self.ordered, k), errors = with_last(self.ordered, k)
+        cdef double level, reach
+        for i in range(k * self.n_lanes):
+            lane, level = i // k, doubles(given)[i % n_given]
+            reach = level * (1 - level) if variances is None else doubles(spread)[i % n_given]
+            reach = 2 * sqrt(reach / doubles(self.count)[lane])
+            doubles(limits)[i] = self.at(lane, level)
+            doubles(errors)[i] = (self.at(lane, level + reach) - self.at(lane, level - reach)) / 4
+        return limits, errors
 
     def share_below(self, estimate, tolerance):
         """Ties count as half."""
-        below, above, _ = ties.tally(self.ordered, estimate, tolerance)
-        return 0.5 + (below - above)[..., None] / (2 * self.count)
-
-    def quantile(self, levels):
-        """Linear between order statistics, at levels of shape (*lanes, k) or (k,)."""
-        result = np.empty(self.lanes + levels.shape[levels.ndim - 1:])
-        result[...] = levels
-        cdef double[:, ::1] out = result.reshape(-1, result.shape[result.ndim - 1])
-        cdef Py_ssize_t lane, k, n = self.rows.shape[1]
-        if self.tail:
-            positions = result * (self.count - 1)
-            if np.any((positions > self.tail - 2) & (positions < n - self.tail + 1)):
-                self.ordered.sort()
-                self.tail = 0
-        for lane in range(out.shape[0]):
-            for k in range(out.shape[1]):
-                out[lane, k] = quantile(&self.rows[lane, 0], self.facts[0, lane], out[lane, k])
-        return result
-
-
-cdef double quantile(const double* ordered, double count, double level) noexcept nogil:
-    if count == 0 or isnan(level):
-        return NAN
-    cdef double position = (count - 1) * min(max(level, 0.0), 1.0)
-    cdef double lower = ordered[<Py_ssize_t>position], upper = ordered[<Py_ssize_t>ceil(position)]
-    if isinf(lower) or isinf(upper):
-        return lower if isinf(lower) else upper
-    return lower + (upper - lower) * (position - floor(position))
-
-
-cdef void describe(
-    const double* ordered, Py_ssize_t n, double* out, Py_ssize_t step
-) noexcept nogil:
-    """Count, ends, mean and standard deviation: exact for a constant, and safe at any scale."""
-    while n > 0 and isnan(ordered[n - 1]):
-        n -= 1
-    cdef double first = ordered[0], last = ordered[max(n - 1, 0)], origin = ordered[n // 2]
-    cdef double unit = unit_above(last - first), scale = 1 / unit, total = 0, squares = 0, scaled
-    cdef Py_ssize_t i
-    out[0], out[step], out[2 * step] = n, first, last
-    if not (isfinite(first) and isfinite(last)):
-        out[3 * step], out[4 * step] = first + last, INFINITY if n else NAN
-        return
-    for i in range(n):
-        scaled = (ordered[i] - origin) * scale
-        total += scaled
-        squares += scaled * scaled
-    out[3 * step] = origin + unit * (total / n)
-    out[4 * step] = unit * sqrt((squares - total * total / n) / (n - 1))
+        cdef cnp.ndarray centres = contiguous(estimate), widths = contiguous(tolerance)
+        cdef cnp.ndarray shares = with_last(self.ordered, 1)
+        cdef const double* values = doubles(self.ordered)
+        cdef Py_ssize_t lane, i, surplus
+        cdef double low, high
+        for lane in range(self.n_lanes):
+            low = doubles(centres)[lane] - doubles(widths)[lane]
+            high, surplus = doubles(centres)[lane] + doubles(widths)[lane], 0
+            for i in range(lane * self.n, (lane + 1) * self.n):
+                surplus += <int>(values[i] < low) - <int>(values[i] > high)
+            doubles(shares)[lane] = 0.5 + surplus / (2 * doubles(self.count)[lane])
+        return shares
 
 
 def corrected_levels(shares, z0, z, accelerations):
@@ -137,30 +139,49 @@ def corrected_levels(shares, z0, z, accelerations):
 
     `shares` of the replicates are below the estimate, and `z0` are the normal quantiles of those.
     """
-    result = np.empty((2, *shares.shape[:shares.ndim - 1], z.shape[z.ndim - 1]))
-    result[0] = z
-    cdef const double[:] share = shares.reshape(-1), bias = z0.reshape(-1)
-    cdef const double[:] a = accelerations.reshape(-1)
-    cdef double[:, :, ::1] out = result.reshape(2, share.shape[0], -1)
-    cdef double total, stretch, shift, level, pull, covariance
-    cdef Py_ssize_t lane, j
-    for lane in range(out.shape[1]):
-        for j in range(out.shape[2]):
-            total = bias[lane] + out[0, lane, j]
-            # Past the pole of the transformation, the limit is the end of the distribution.
-            stretch = 1 / fmax(1 - a[lane] * total, 1e-3)
-            shift = total * stretch
-            # With every replicate on one side of the estimate, there is no level.
-            level = erfc(-(bias[lane] + shift) / sqrt(2)) / 2 + 0 * bias[lane] * a[lane]
-            # z0 is estimated from the same replicates; `pull` is the level's slope in the share.
-            pull = exp(-shift * (bias[lane] + shift / 2)) * (1 + stretch * stretch)
-            covariance = min(level, share[lane]) - level * share[lane]
-            out[0, lane, j] = level
-            out[1, lane, j] = fabs(
-                level * (1 - level)
-                + pull * (pull * share[lane] * (1 - share[lane]) - 2 * covariance)
-            )
-    return result
+    cdef cnp.ndarray below = contiguous(shares), biases = contiguous(z0), scores = contiguous(z)
+    cdef cnp.ndarray skews = contiguous(accelerations)
+    cdef Py_ssize_t k = last_length(scores), n_scores = scores.size, i
+    cdef cnp.ndarray levels = with_last(below, k), variances = with_last(below, k)
+    cdef double share, bias, a, total, stretch, shift, level, pull, covariance
+    for i in range(<Py_ssize_t>levels.size):
+        share, bias, a = doubles(below)[i // k], doubles(biases)[i // k], doubles(skews)[i // k]
+        total = bias + doubles(scores)[i % n_scores]
+        # Past the pole of the transformation, the limit is the end of the distribution.
+        stretch = 1 / fmax(1 - a * total, 1e-3)
+        shift = total * stretch
+        # With every replicate on one side of the estimate, there is no level.
+        level = erfc(-(bias + shift) / sqrt(2)) / 2 + 0 * bias * a
+        # z0 is estimated from the same replicates; `pull` is the level's slope in the share.
+        pull = exp(-shift * (bias + shift / 2)) * (1 + stretch * stretch)
+        covariance = min(level, share) - level * share
+        doubles(levels)[i] = level
+        doubles(variances)[i] = fabs(
+            level * (1 - level) + pull * (pull * share * (1 - share) - 2 * covariance)
+        )
+    return levels, variances
+
+
+def centre_and_spread(law, estimate, tolerance):
+    """The bias and standard error, which lanes are a single point, and whether all is regular.
+
+    It is regular if no lane is such a point, and no estimate is NaN.
+    """
+    cdef cnp.ndarray first = contiguous(law.first), last = contiguous(law.last)
+    cdef cnp.ndarray mean = contiguous(law.mean), deviation = contiguous(law.deviation)
+    cdef cnp.ndarray centres = contiguous(estimate), widths = contiguous(tolerance)
+    cdef cnp.ndarray bias = with_last(mean, -1), error = with_last(mean, -1)
+    cdef cnp.ndarray points = cnp.PyArray_ZEROS(bias.ndim, bias.shape, cnp.NPY_BOOL, 0)
+    cdef bint regular = True, unknown, point
+    cdef Py_ssize_t i
+    for i in range(<Py_ssize_t>bias.size):
+        unknown = isnan(doubles(centres)[i])
+        point = doubles(last)[i] <= doubles(first)[i] + doubles(widths)[i] and not unknown
+        doubles(bias)[i] = doubles(mean)[i] - doubles(centres)[i]
+        doubles(error)[i] = NAN if unknown else doubles(deviation)[i]
+        (<cnp.npy_bool*>cnp.PyArray_DATA(points))[i] = point
+        regular &= not (unknown or point)
+    return bias, error, points, regular
 
 
 def acceleration(jackknives, tolerance):
@@ -168,21 +189,17 @@ def acceleration(jackknives, tolerance):
 
     Values that are not finite are left out. If the rest are all tied, the result is 0.
     """
-    cdef const double[:] tolerances = tolerance.reshape(-1)
-    cdef Py_ssize_t n_lanes = tolerances.shape[0], lane
-    cdef double[:, ::1] sums = np.zeros((n_lanes, 3))
-    cdef const double[:, ::1] values
-    for jackknife in map(np.ascontiguousarray, jackknives):
-        values = jackknife.reshape(n_lanes, jackknife.shape[jackknife.ndim - 1])
-        with nogil:
-            for lane in range(n_lanes):
-                add_effects(&values[lane, 0], values.shape[1], tolerances[lane], &sums[lane, 0])
-    result = np.zeros(n_lanes)
-    cdef double[::1] out = result
-    for lane in range(n_lanes):
-        if sums[lane, 1] > 0:
-            out[lane] = sums[lane, 2] / (6 * pow(sums[lane, 1], 1.5))
-    return result.reshape(tolerance.shape)
+    cdef cnp.ndarray widths = contiguous(tolerance), values, result = widths.copy()
+    cdef list arrays = [contiguous(each) for each in jackknives]
+    cdef Py_ssize_t lane, n
+    cdef double sums[3]
+    for lane in range(<Py_ssize_t>result.size):
+        sums[0] = sums[1] = sums[2] = 0
+        for values in arrays:
+            n = last_length(values)
+            add_effects(doubles(values) + lane * n, n, doubles(widths)[lane], sums)
+        doubles(result)[lane] = sums[2] / (6 * pow(sums[1], 1.5)) if sums[1] > 0 else 0
+    return result
 
 
 cdef void add_effects(const double* values, Py_ssize_t n, double tie, double* sums) noexcept nogil:

@@ -60,10 +60,10 @@ class Replicates:
             return Distribution(values)
         return ExactDistribution(values, np.nan_to_num(self.probabilities))
 
-    def adjusted(self, recentre: bool) -> tuple["Replicates", Floats | float]:
+    def adjusted(self, recentre: bool) -> tuple["Replicates", Floats | None]:
         """As errors of the estimate's own size, and how far recentring moved them back."""
         if self.scale is None and not recentre:
-            return self, 0.0
+            return self, None
         estimate = self.estimate[..., None]
         with np.errstate(all="ignore"):
             shifts = self.values - estimate

@@ -47,8 +47,7 @@ def _normal(replicates: Replicates, law: Law, tails: Floats) -> Limits:
 
 def _corrected(replicates: Replicates, law: Law, tails: Floats, acceleration: Floats) -> Limits:
     share = law.share_below(replicates.estimate, replicates.tolerance)
-    levels = corrected_levels(share, ndtri(share), ndtri(tails), acceleration)
-    return law.limits(levels[0], levels[1])
+    return law.limits(*corrected_levels(share, ndtri(share), ndtri(tails), acceleration))
 
 
 def _bias_corrected(replicates: Replicates, law: Law, tails: Floats) -> Limits:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastboot._inference.distribution import centre_and_spread
 from fastboot._inference.intervals import Law, Replicates, Summary
 from fastboot._inference.methods import METHODS, pivots
 from fastboot._typing import Floats
@@ -11,6 +12,7 @@ from fastboot._typing import Floats
 _EXACT_LEVELS = 9999
 
 
+@np.errstate(all="ignore")
 def summaries(
     replicates: Replicates,
     methods: Sequence[str],
@@ -19,7 +21,7 @@ def summaries(
     recentred: Sequence[str] = (),
 ) -> list[Summary]:
     """The `recentred` methods measure from the replicates' mean. The methods share their sort."""
-    sorted_by: dict[bool, tuple[Replicates, Floats | float, Law]] = {}
+    sorted_by: dict[bool, tuple[Replicates, Floats | None, Law]] = {}
     found = {}
     for method in dict.fromkeys(methods):
         if (recentre := method in recentred) not in sorted_by:
@@ -31,35 +33,29 @@ def summaries(
 
 def _summary(
     replicates: Replicates,
-    drift: Floats | float,
+    drift: Floats | None,
     law: Law,
     method: str,
     level: float,
     alternative: str,
 ) -> Summary:
     tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
-    estimate = replicates.estimate
-    deviation = law.deviation[..., 0]
-    with np.errstate(all="ignore"):
-        limits, errors = METHODS[method].limits(replicates, law, np.array([tail, 1 - tail]))
-        bias = law.mean[..., 0] - estimate + drift
-        undefined = np.isnan(
-            pivots(replicates) if METHODS[method].needs_errors else replicates.values
-        )
+    estimate, values, needs = replicates.estimate, replicates.values, METHODS[method]
+    limits, errors = needs.limits(replicates, law, np.array([tail, 1 - tail]))
+    bias, deviation, degenerate, regular = centre_and_spread(law, estimate, replicates.tolerance)
+    undefined = np.isnan(pivots(replicates) if needs.needs_errors else values)
     if replicates.probabilities is not None:
         undefined &= replicates.probabilities > 0  # the rest only pad a shorter lane
-    unknown = np.isnan(estimate)
-    degenerate = (law.last[..., 0] <= law.first[..., 0] + replicates.tolerance) & ~unknown
-
-    if np.count_nonzero(degenerate):
+    if not regular:
         limits = np.where(degenerate[..., None] & np.isnan(limits), law.first, limits)
-        errors[degenerate] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
+        errors[degenerate] = 0.0 if values.shape[-1] > 1 else np.nan
     if alternative != "two-sided":
         side = 0 if alternative == "less" else 1
         limits[..., side], errors[..., side] = (-np.inf, np.inf)[side], 0.0
-    if np.count_nonzero(unknown):
-        limits[unknown] = errors[unknown] = deviation[unknown] = np.nan
-    return Summary(limits, errors, bias, deviation, np.add.reduce(undefined, axis=-1), degenerate)
+    if not regular:
+        limits[np.isnan(estimate)] = errors[np.isnan(estimate)] = np.nan
+    bias = bias if drift is None else bias + drift
+    return Summary(limits, errors, bias, deviation, np.add.reduce(undefined, -1), degenerate)
 
 
 def every_limit(replicates: Replicates, method: str, recentre: bool) -> Floats:

@@ -7,8 +7,11 @@ other, in any units.
 
 import numpy as np
 
+cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, floor, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
+
+from fastboot._kernel.arrays cimport contiguous, doubles, last_length
 
 cdef enum:
     PILOT = 63  # values enough to judge a scale
@@ -59,32 +62,31 @@ def tolerance(estimate, replicates, data):
     `data` lists arrays of numbers, with rows last. If an array's other axes are the last ones
     of `estimate`, each lane is judged by its own data.
     """
-    cdef const double[:] estimates = estimate.reshape(-1)
-    cdef Py_ssize_t n_lanes = estimates.shape[0], lane, i, n_own
-    cdef const double[:, :] draws = replicates.reshape(n_lanes, replicates.shape[estimate.ndim])
-    cdef const double[:, :] values
-    cdef double[::1] memory = np.zeros(n_lanes * sizeof(Scale) // sizeof(double) + 1)
-    cdef Scale* scales = <Scale*>&memory[0]
+    cdef cnp.ndarray result = np.array(estimate, np.float64, order="C"), values
+    cdef cnp.ndarray draws = contiguous(replicates)
+    cdef Py_ssize_t n_lanes = result.size, lane, i, n, n_lines, n_own
+    cdef bytearray memory = bytearray(n_lanes * sizeof(Scale))
+    cdef Scale* scales = <Scale*><char*>memory
     cdef Scale scale
-    cdef bint own
     for array in data:
-        lanes = array.shape[:array.ndim - 1]
-        own = estimate.shape[max(0, estimate.ndim - len(lanes)):] == lanes
-        values = np.asarray(array, np.float64).reshape(-1, array.shape[array.ndim - 1])
-        n_own = values.shape[0] if own else 1
+        values, shape = contiguous(array), array.shape
+        n, lanes = last_length(values), shape[:values.ndim - 1]
+        n_lines = values.size // n
+        n_own = n_lines if estimate.shape[max(0, result.ndim - len(lanes)):] == lanes else 1
         with nogil:
-            for i in range(values.shape[0]):
-                scale = scale_of(values[i])
+            for i in range(n_lines):
+                scale = scale_of(doubles(values) + i * n, n)
                 lane = i % n_own
                 while lane < n_lanes:
                     widen(&scales[lane], scale)
                     lane += n_own
-    result = np.empty(n_lanes)
-    cdef double[::1] out = result
+    n = last_length(draws)
     with nogil:
         for lane in range(n_lanes):
-            out[lane] = lane_tolerance(estimates[lane], draws[lane], scales[lane])
-    return result.reshape(estimate.shape)
+            doubles(result)[lane] = lane_tolerance(
+                doubles(result)[lane], doubles(draws) + lane * n, n, scales[lane]
+            )
+    return result
 
 
 cdef inline void widen(Scale* scale, Scale other) noexcept nogil:
@@ -95,15 +97,17 @@ cdef inline void widen(Scale* scale, Scale other) noexcept nogil:
     scale.single |= other.single
 
 
-cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) noexcept nogil:
+cdef double lane_tolerance(
+    double estimate, const double* draws, Py_ssize_t count, Scale data
+) noexcept nogil:
     cdef double size = fabs(estimate) if isfinite(estimate) else 0
     cdef double noise = NOISE_ULPS * DBL_EPSILON * fmax(data.size, size)
     if noise > LARGEST_NOISE:
         noise = NOISE_ULPS * DBL_EPSILON * size
     cdef double pilot[PILOT]
-    cdef Py_ssize_t n = gather(draws, pilot)
+    cdef Py_ssize_t n = gather(draws, count, pilot)
     cdef double centre = median(pilot, n)
-    cdef double spread = typical_distance(draws, centre, noise)
+    cdef double spread = typical_distance(draws, count, centre, noise)
     if spread == 0:
         return 2 * noise
     spread *= MAD_TO_SD
@@ -119,17 +123,17 @@ cdef double lane_tolerance(double estimate, const double[:] draws, Scale data) n
     return carried + 2 * DBL_EPSILON * (size + level)
 
 
-cdef Scale scale_of(const double[:] values) noexcept nogil:
+cdef Scale scale_of(const double* values, Py_ssize_t length) noexcept nogil:
     cdef double pilot[PILOT]
-    cdef Py_ssize_t n = gather(values, pilot), i
-    cdef double centre = median(pilot, n), distance = typical_distance(values, centre, 0)
+    cdef Py_ssize_t n = gather(values, length, pilot), i
+    cdef double centre = median(pilot, n), distance = typical_distance(values, length, centre, 0)
     cdef double count = 0, magnitude = 0, total = 0, squares = 0, scaled
     cdef Scale scale
     for i in range(n):
         pilot[i] = fabs(pilot[i])
     scale = Scale(median(pilot, n), 0, 0, False, rounded_to_single(pilot, n))
     if distance > 0:
-        for i in range(values.shape[0]):
+        for i in range(length):
             if isfinite(values[i]):
                 scaled = (values[i] - centre) * (1 / distance)
                 count += 1
@@ -155,10 +159,10 @@ cdef bint rounded_to_single(const double* values, Py_ssize_t n) noexcept nogil:
     return full
 
 
-cdef Py_ssize_t gather(const double[:] values, double* pilot) noexcept nogil:
+cdef Py_ssize_t gather(const double* values, Py_ssize_t length, double* pilot) noexcept nogil:
     """Copy finite values from along the whole array, and return how many."""
-    cdef Py_ssize_t step = values.shape[0] // PILOT + 1, i = 0, n = 0
-    while i < values.shape[0] and n < PILOT:
+    cdef Py_ssize_t step = length // PILOT + 1, i = 0, n = 0
+    while i < length and n < PILOT:
         if isfinite(values[i]):
             pilot[n] = values[i]
             n += 1
@@ -168,19 +172,21 @@ cdef Py_ssize_t gather(const double[:] values, double* pilot) noexcept nogil:
     return n
 
 
-cdef double typical_distance(const double[:] values, double centre, double noise) noexcept nogil:
+cdef double typical_distance(
+    const double* values, Py_ssize_t length, double centre, double noise
+) noexcept nogil:
     """A median of the distances from `centre` that are not noise; 0 if there are none.
 
     What is left when large values cancel is a few of their ulps, exactly. A small number that
     has all its digits is real.
     """
     cdef double pilot[PILOT]
-    cdef Py_ssize_t step = values.shape[0] // PILOT + 1, i = 0, n = 0
+    cdef Py_ssize_t step = length // PILOT + 1, i = 0, n = 0
     cdef double distance
     cdef int exponent
     frexp(noise, &exponent)
     cdef double grain = ldexp(1, exponent - 8)
-    while i < values.shape[0] and n < PILOT:
+    while i < length and n < PILOT:
         distance = fabs(values[i] - centre)
         if noise < distance < INFINITY or (0 < distance <= noise and fmod(distance, grain) > 0):
             pilot[n] = distance

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from libc.math cimport fabs
+cimport numpy as cnp
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport uint8_t, uintptr_t
 from libc.string cimport memset
 
+from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 from fastboot._kernel.sampler cimport BITS, SPANS, Remade, Span
 from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, FB_STEP_BYTES, TILE, fb_dot, simd
 
@@ -19,9 +21,8 @@ cdef enum:
 def zero_columns(Py_ssize_t n_columns, Py_ssize_t n_units):
     """A matrix as `Sums` needs it: each row padded with zeros and aligned to whole vectors."""
     cdef Py_ssize_t width = (n_units + FB_LANES - 1) // FB_LANES * FB_LANES
-    buffer = np.zeros(n_columns * width + FB_LANES)
-    cdef double[::1] view = buffer
-    cdef Py_ssize_t skip = -<uintptr_t>&view[0] % FB_STEP_BYTES // sizeof(double)
+    cdef cnp.ndarray buffer = np.zeros(n_columns * width + FB_LANES)
+    cdef Py_ssize_t skip = -<uintptr_t>doubles(buffer) % FB_STEP_BYTES // sizeof(double)
     return buffer[skip:skip + n_columns * width].reshape(n_columns, width)
 
 
@@ -152,26 +153,49 @@ cdef class Sums(Reducer):
             add_sums(tile, self.columns, out, tile.out_stride)
 
 
+def all_finite(values):
+    cdef cnp.ndarray array = contiguous(values)
+    cdef Py_ssize_t i, n_finite = 0, n = array.size
+    with nogil:
+        for i in range(n):
+            n_finite += isfinite(doubles(array)[i]) != 0
+    return n_finite == n
+
+
+def nearest_zero(values):
+    """For each lane, the point of its finite values' range that is nearest 0; None if all are 0."""
+    cdef cnp.ndarray array = contiguous(values), origins = with_last(array, 1)
+    cdef Py_ssize_t n = last_length(array), lane, i
+    cdef double low, high
+    cdef bint moved = False
+    for lane in range(<Py_ssize_t>origins.size):
+        low, high = INFINITY, -INFINITY
+        for i in range(lane * n, (lane + 1) * n):
+            low, high = min(low, doubles(array)[i]), max(high, doubles(array)[i])
+        doubles(origins)[lane] = min(max(low, 0.0), high)
+        moved |= doubles(origins)[lane] != 0
+    return origins if moved else None
+
+
 def sums_without_each(terms):
     """The sum along the last axis with each term left out in turn."""
-    result = np.array(terms, dtype=np.float64, order="C")
-    totals = np.add.reduce(result, axis=-1)
-    cdef double[:, ::1] out = result.reshape(-1, result.shape[result.ndim - 1])
-    cdef const double[:] total = totals.reshape(-1)
-    cdef Py_ssize_t lane, i, largest
+    cdef cnp.ndarray result = np.array(terms, np.float64, order="C")
+    cdef cnp.ndarray totals = contiguous(np.add.reduce(result, -1))
+    cdef Py_ssize_t n = last_length(result), n_lanes = totals.size, lane, i, largest
+    cdef double* out
     cdef double others
     with nogil:
-        for lane in range(out.shape[0]):
-            largest, others = 0, 0
-            for i in range(1, out.shape[1]):
-                if fabs(out[lane, i]) > fabs(out[lane, largest]):
-                    others += out[lane, largest]
+        for lane in range(n_lanes):
+            out, largest, others = doubles(result) + lane * n, 0, 0
+            for i in range(1, n):
+                if fabs(out[i]) > fabs(out[largest]):
+                    others += out[largest]
                     largest = i
                 else:
-                    others += out[lane, i]
+                    others += out[i]
             # Subtracting an outlier would leave only its rounding error.
-            if fabs(out[lane, largest]) < fabs(others):
+            if fabs(out[largest]) < fabs(others):
                 largest = -1
-            for i in range(out.shape[1]):
-                out[lane, i] = others if i == largest else total[lane] - out[lane, i]
+            for i in range(n):
+                out[i] = others if i == largest else doubles(totals)[lane] - out[i]
     return result

@@ -29,10 +29,10 @@ cdef class Sampler(Remade):
         if min(sizes) < 1:
             raise ValueError("There are no rows to draw from.")
         edges = [0, *accumulate(sizes)]
+        cdef const int64_t[::1] both = np.array([*edges, *draws], np.int64)
         self.key.low, self.key.high = key
         self.key.sample = sample
-        self.edges = np.array(edges, dtype=np.int64)
-        self.draws = np.array(draws, dtype=np.int64)
+        self.edges, self.draws = both[:len(edges)], both[len(edges):]
         self.n_units = self.block = edges[len(sizes)]
         self.n_draws = sum(draws)
         self.cost = 0.1

@@ -109,5 +109,7 @@ def picked(values: Any, index: Index) -> Any:
 def frozen(values: Any) -> Any:
     """A read-only array, or a scalar if it has no axes."""
     array = np.asarray(values)
-    array.flags.writeable = False
-    return array[()]
+    if not array.ndim:
+        return array[()]
+    array.setflags(write=False)
+    return array

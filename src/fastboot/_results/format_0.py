@@ -4,6 +4,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from fastboot._data.samples import Data
 from fastboot._driver.labels import Labels
 from fastboot._driver.regression import Fitted
 from fastboot._driver.run import Deferred, Options, Run
@@ -45,7 +46,7 @@ def migrated(kind: type, state: dict[str, Any]) -> Any:
     if model := state.pop("_predict", None):
         asked, scheme = model.request, state["run"].rules.scheme
         options = Options(scheme, (asked.method,), asked.n_new, asked.key, asked.execution)
-        state["fitted"] = Fitted.of(model.data, model.predictors, options, scheme)
+        state["fitted"] = Fitted.of(Data(**vars(model.data)), model.predictors, options, scheme)
         state["classical"] = state.pop("classical_standard_error")
         state["imposed_pvalue"] = state.pop("_imposed_pvalue")
     return stored.restore(stored.FORMAT, stored.plain(kind(**state)))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -30,8 +31,8 @@ class Deletions:
     def of(cls, strata: tuple[int, ...], key: Key | None) -> "Deletions":
         """Each unit in turn, or given a key and many units, random groups of them."""
         sizes, n_units = np.array(strata), sum(strata)
-        firsts = np.cumsum(sizes) - sizes
-        members, ends, counts = np.arange(n_units), np.arange(n_units + 1), sizes
+        firsts, ends = [0, *accumulate(strata[:-1])], np.arange(n_units + 1)
+        members, counts = ends[:-1], sizes
         if key is not None and n_units > JACKKNIFE_GROUPS:
             rng = generator(key)
             widths = np.clip(sizes // 3, 1, math.ceil(n_units / JACKKNIFE_GROUPS))

@@ -42,8 +42,7 @@ class Builtin:
         if any(array.shape[-1] == 0 for array in arrays):
             return np.full(np.broadcast_shapes(*(each.shape[:-1] for each in arrays)), np.nan)[()]
         columns = (Column(0 if self.of_pairs else i, array) for i, array in enumerate(arrays))
-        expression = Expression(self.formula(*columns))
-        return expression.evaluate(expression.observed_reductions(), each_row_once)[..., 0][()]
+        return Expression(self.formula(*columns)).evaluate({}, each_row_once)[..., 0][()]
 
     def check_arguments(self, n_given: int) -> None:
         if n_given != (self.n_arguments or max(n_given, 2)):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._typing import Array, Floats, Indices, Mask
 
 # Fourth powers of magnitudes within this many doublings of 1 neither overflow nor underflow.
@@ -38,6 +39,11 @@ class Column:
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
         self._integers = values if values.dtype.kind in "iu" else None
+        # The finite rows inside `where`, or None if that is all of them.
+        self.summable: Mask | None = None
+        if where is not None or not _core.all_finite(self.values):
+            rows = self.restricted(np.isfinite(self.values))
+            self.summable = None if rows.all() else rows
         heads = _heads.get()
         self._head = ..., slice(heads and heads[sample])
         self.serial = next(_serials)  # an order for products that does not depend on addresses
@@ -68,14 +74,10 @@ class Column:
         return Column(self.sample, ranks.reshape(self.values.shape), self.where)
 
     @cached_property
-    def summable(self) -> Mask | None:
-        """The finite rows inside `where`, or None if that is all of them."""
-        rows = self.restricted(np.isfinite(self.values))
-        return None if rows.all() else rows
-
-    @cached_property
     def finite(self) -> Floats:
-        return self.values if self.summable is None else np.where(self.summable, self.values, 0.0)
+        return (
+            np.where(self.summable, self.values, 0.0) if self.summable is not None else self.values
+        )
 
     @cached_property
     def from_origin(self) -> tuple[Floats | None, Floats]:
@@ -83,10 +85,8 @@ class Column:
 
         Taking it out removes an offset, and cannot cause cancellation.
         """
-        head = self.finite[self._head]
-        low, high = head.min(-1, keepdims=True), head.max(-1, keepdims=True)
-        origin = np.minimum(np.maximum(low, 0.0), high)
-        return (origin, self.finite - origin) if np.count_nonzero(origin) else (None, self.finite)
+        origin = _core.nearest_zero(self.finite[self._head])
+        return origin, self.finite if origin is None else self.finite - origin
 
     @cached_property
     def centre(self) -> Floats:

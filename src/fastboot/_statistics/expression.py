@@ -177,32 +177,27 @@ class Expression:
             self.stages += [[]] * (stage == len(self.stages))
             self.stages[stage].append(node)
 
+    @np.errstate(all="ignore")
     def trace(self, reduced: Reduced, row_counts: RowCounts | None, keep: bool = True) -> list[Any]:
-        """The list of values, given those of the reductions."""
+        """The list of values, given those of the reductions. Any that are lacking are observed."""
         values: list[Any] = [None] * len(self.nodes) + self._constants
-        with np.errstate(all="ignore"):
-            for place, (node, inputs) in enumerate(zip(self.nodes, self.inputs, strict=True)):
-                if node.key is not None:
-                    values[place] = reduced[node.key]
-                elif node.function is not None:
-                    values[place] = node.function(*map(values.__getitem__, inputs))
-                else:
-                    values[place] = node.mended(row_counts, *map(values.__getitem__, inputs))
-                for used in () if keep else inputs:
-                    if self._last_users[used] == place:
-                        values[used] = None  # so that its memory is reused while it is in cache
+        for place, node in enumerate(self.nodes):
+            inputs = self.inputs[place]
+            if node.function is not None:
+                values[place] = node.function(*map(values.__getitem__, inputs))
+            elif node.key is None:
+                values[place] = node.mended(row_counts, *map(values.__getitem__, inputs))
+            elif node.key in reduced:
+                values[place] = reduced[node.key]
+            else:
+                values[place] = reduced[node.key] = node.observed(*map(values.__getitem__, inputs))
+            for used in () if keep else inputs:
+                if self._last_users[used] == place:
+                    values[used] = None  # so that its memory is reused while it is in cache
         return values
 
     def evaluate(self, reduced: Reduced, row_counts: RowCounts | None) -> Floats:
-        return self.trace(reduced, row_counts, keep=False)[self.last]
-
-    def observed_reductions(self) -> Reduced:
-        reduced: Reduced = {}
-        with np.errstate(all="ignore"):
-            for key, each in self.reductions.items():
-                inputs = each.inputs(reduced, each_row_once) if each.arguments else ()
-                reduced[key] = each.observed(*inputs)
-        return reduced
+        return self.trace(reduced, row_counts, False)[self.last]
 
 
 def each_row_once(sample: int, cells: tuple[Indices, ...]) -> Array:

@@ -219,8 +219,7 @@ class Beyond(Ranked):
     @cached_property
     def _thresholds(self) -> Floats:
         """On the data as given, near which those of the resamples will lie."""
-        (earlier,) = self._earlier
-        return earlier.evaluate(earlier.observed_reductions(), each_row_once)
+        return self.inputs({}, each_row_once)[0]
 
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         reducers: list[_core.Reducer] = []

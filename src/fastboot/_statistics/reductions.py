@@ -34,7 +34,7 @@ class Reduction(Scalar):
 
     def observed(self, *inputs: Floats) -> Floats:
         """Its value on the data as given, as a single replicate."""
-        return np.add.reduce(self.terms(), axis=-1, keepdims=True, dtype=np.float64)
+        return np.add.reduce(self.terms(), -1, np.float64, keepdims=True)
 
     def terms(self) -> Array:
         """What each row adds, with shape (*lanes, rows)."""
@@ -89,7 +89,7 @@ class Size(Reduction):
         return np.ones(self.n_rows)
 
     def observed(self, *inputs: Floats) -> Floats:
-        return np.array([self.n_rows], dtype=np.float64)
+        return np.array([float(self.n_rows)])
 
 
 class Sum(Reduction):
