@@ -79,12 +79,20 @@ def test_an_unread_column_changes_nothing(unread, procedure, called, first):
         lambda d: d.iloc[:, 1].mean(),
         lambda d: d.to_numpy()[:, 1].mean(),
         lambda d: d.drop(columns="other").to_numpy().mean(),
-        lambda d: d.x.mean() + 1e-9 * np.random.default_rng().random(),
     ],
 )
 def test_however_the_columns_are_picked(statistic):
     frame = pd.DataFrame({"other": GAPS, "x": X})
     assert fb.jackknife(frame, statistic, nan_policy="omit").statistic == pytest.approx(X.mean())
+
+
+def test_a_random_statistic_is_taken_to_read_every_column():
+    def noisy(d):
+        return d.to_numpy().mean() + 1e-9 * np.random.default_rng().random()
+
+    frame = pd.DataFrame({"other": GAPS, "x": X})
+    found = fb.jackknife(frame, noisy, nan_policy="omit").statistic
+    assert found == pytest.approx(frame.dropna().to_numpy().mean())
 
 
 def test_unread_columns_of_arrays():

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +14,7 @@ from fastboot._callables.low_level import LowLevel
 from fastboot._callables.outputs import Entries, OutputReader
 from fastboot._data.samples import Data
 from fastboot._statistics.builtin import Builtin, recognise
+from fastboot._warn import silenced
 
 Change = Callable[[Sequence[Any]], Sequence[Any]]  # of the arguments, for one member
 
@@ -116,7 +116,7 @@ class Trial:
             caller.lanes_taken_singly(data),
         )
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with silenced(), np.errstate(all="ignore"):
                 if lanes:
                     each_lane = np.ndindex(lanes)
                     return self.read(
@@ -128,12 +128,14 @@ class Trial:
             return None
 
 
-def agree(first: Entries | None, second: Entries | None, tolerance: float = 1e-9) -> bool:
+def agree(
+    first: Entries | None, second: Entries | None, tolerance: float = 1e-9, slack: float = 0
+) -> bool:
     """Whether both calls returned, with the same values up to rounding."""
     values = None if first is None or second is None else first.matched(second)
     if first is None or values is None:
         return False
-    return bool(np.allclose(values, first.values, rtol=tolerance, atol=0, equal_nan=True))
+    return bool(np.allclose(values, first.values, rtol=tolerance, atol=slack, equal_nan=True))
 
 
 def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

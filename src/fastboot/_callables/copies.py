@@ -14,6 +14,7 @@ import narwhals as nw
 import numpy as np
 
 from fastboot._callables.caller import Caller, Trial, agree
+from fastboot._callables.mentions import columns_grouped_by, groups_rows, splits_by_group
 from fastboot._callables.outputs import Entries
 from fastboot._data.coding import as_labels, coded, joined
 from fastboot._data.columns import Values, numbers_in, with_columns, without_columns
@@ -23,6 +24,7 @@ from fastboot._typing import Floats, Indices
 
 _RENAMINGS = 4
 _SPLITS = 8
+_ROUNDING = 1e-13
 
 Units = Sequence[Indices | None]  # each sample's cluster of each row; None if the rows are units
 Named = dict[Place, tuple[str, Values]]
@@ -106,7 +108,9 @@ def find_copies(
 
     `units` is None if no row can be drawn twice.
     """
-    indexes = _indexes(observed)
+    function, indexes = caller.members[0].function, _indexes(observed)
+    if splits_by_group(function):  # copies under one label stay in one fold, and so do not leak
+        return Apart()
     numbers_rows = bool(indexes) and all(e.is_unique and e.nlevels == 1 for e in indexes.values())
     found: list[_Label] = []
     if units is not None:
@@ -121,9 +125,31 @@ def find_copies(
         (index,) = _labels(observed, _levels(observed))
         apart = apart if _is_looked_up(Trial(caller, observed), index) else renumbering
     shared = [e for e in kept if e.count < sum(len(site.ranks) for site in e.sites)]
-    if shared and units is not None:
-        _refuse_merging(trial, apart, units, shared[0].name)
+    if units is not None:
+        _refuse_merging(trial, apart, units, [label.name for label in shared])
     return apart
+
+
+def _refuse_merging(trial: Trial, apart: Apart, units: Units, looked_up: list[str]) -> None:
+    """Copies share any label that is looked up, or that the statistic works out for itself."""
+    function = trial.caller.members[0].function
+    if looked_up:
+        grouped = [name for name in map(repr, columns_grouped_by(function)) if name in looked_up]
+        if grouped or _merges(trial, apart, units):
+            raise ValueError(
+                f"The `statistic` seems both to look up the labels in {(grouped or looked_up)[0]} "
+                "and to group or count by them, which would merge the copies of a cluster that is "
+                "drawn twice. Put what it looks up into a column of `data` first, and seed it if "
+                "it is random."
+            )
+        return
+    is_clustered = any(each is not None for each in units)
+    if is_clustered and not apart.labels and groups_rows(function) and _merges(trial, apart, units):
+        raise ValueError(
+            "The `statistic` seems to group or count by something that would merge the copies of "
+            "a cluster that is drawn twice. Pass it a frame with one column that names those "
+            "groups, and group by that column: each copy then gets labels of its own."
+        )
 
 
 def _on(trial: Trial, apart: Apart, rows: Sequence[Indices]) -> Entries | None:
@@ -209,17 +235,22 @@ def _is_seen(trial: Trial, label: _Label) -> bool:
 def _is_looked_up(trial: Trial, label: _Label, drawn: Sequence[Indices] | None = None) -> bool:
     """On the data, and on a resample too, since a difference of like samples is always 0."""
     data = trial.data
-    for rows in [list(map(np.arange, data.sizes)), *([drawn] if drawn else [])]:
-        value = trial(data.arguments(rows))
-        for codes in label.renamings() if value or rows is not drawn else ():
+    whole = list(map(np.arange, data.sizes))
+    # The resample is added to the data, since a Categorical's absent labels would show as well.
+    more = [list(map(np.concatenate, zip(whole, drawn, strict=True)))] if drawn else []
+    values = [trial(data.arguments(rows)) for rows in [whole, *more]]
+    sizes = [np.abs(e.values).max(where=np.isfinite(e.values), initial=0) for e in values if e]
+    slack = _ROUNDING * max(sizes, default=0)  # an entry may be 0 but for rounding
+    for rows, value in zip([whole, *more], values, strict=True):
+        for codes in label.renamings() if value or rows is whole else ():
             own = [each[rows[site.sample]] for each, site in zip(codes, label.sites, strict=True)]
-            if not agree(value, trial(label.written(data.arguments(rows), own))):
+            if not agree(value, trial(label.written(data.arguments(rows), own)), slack=slack):
                 return True
     return False
 
 
-def _refuse_merging(trial: Trial, apart: Apart, units: Units, name: str) -> None:
-    """Copies keep a label that is looked up, so the statistic must not also group by it.
+def _merges(trial: Trial, apart: Apart, units: Units) -> bool:
+    """Whether the statistic groups by something that the copies of a cluster still share.
 
     One that does gives itself away in one of two ways. Further copies of clusters change nothing,
     though leaving clusters out does. Or doubling them all changes it, though halving does not.
@@ -228,7 +259,7 @@ def _refuse_merging(trial: Trial, apart: Apart, units: Units, name: str) -> None
     of_row = [np.arange(n) if e is None else e for e, n in zip(units, data.sizes, strict=True)]
     first = trial(data.arguments())
     if first is None:
-        return
+        return False
 
     def value(counts: Sequence[Indices]) -> Floats:
         rows = [np.repeat(np.arange(len(u)), c[u]) for c, u in zip(counts, of_row, strict=True)]
@@ -240,20 +271,19 @@ def _refuse_merging(trial: Trial, apart: Apart, units: Units, name: str) -> None
     splits = [[rng.permutation(n) % 2 for n in sizes] for _ in range(_SPLITS)]
     halves = np.array([[value(each), value([1 - c for c in each])] for each in splits])
     uneven = np.array([value([rng.integers(1, 5, n) for n in sizes]) for _ in range(_SPLITS)])
+    all_but_one = [[1 * (rng.permutation(n) > 0) for n in sizes] for _ in range(2 * _SPLITS)]
+    short_of_one = np.array(list(map(value, all_but_one)))
     with np.errstate(all="ignore"):
         size = np.abs(first.values)
         ignores_copies = np.all(np.abs(uneven - first.values) <= 1e-9 * size, axis=0)
         ignores_copies &= np.mean(np.abs(halves - first.values) > 1e-9 * size, axis=(0, 1)) > 0.75
+        # A range ignores copies too, but it rests on only two clusters.
+        ignores_copies &= np.mean(np.abs(short_of_one - first.values) > 1e-9 * size, axis=0) > 0.6
         growth = np.abs(value([np.full(n, 2) for n in sizes]) - first.values)
         shrinkage = halves.mean(axis=1) - first.values
         doubt = 2 * shrinkage.std(axis=0) / np.sqrt(_SPLITS)
         only_grows = np.abs(shrinkage.mean(axis=0)) + doubt < 0.3 * growth
-    if np.any(ignores_copies | (only_grows & (growth > 0.1 * size))):
-        raise ValueError(
-            f"The `statistic` seems both to look up the labels in {name} and to group or count "
-            "by them, which would merge the copies of a cluster that is drawn twice. Put what it "
-            "looks up into a column of `data` first, and seed it if it is random."
-        )
+    return bool(np.any(ignores_copies | (only_grows & (growth > 0.1 * size))))
 
 
 def _copy_numbers(rows: Indices) -> Indices:

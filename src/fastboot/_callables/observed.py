@@ -1,5 +1,6 @@
 """A callable's value on the data as given, with which every other value is lined up."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -9,12 +10,15 @@ import numpy as np
 
 from fastboot._callables.caller import Caller, Trial
 from fastboot._callables.copies import Apart
+from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.coding import coded
 from fastboot._data.samples import Data, Sample, pooled
 from fastboot._typing import Floats, Indices, Mask
+from fastboot._warn import silenced
 
 _SHUFFLES = 3
+_REGROUPINGS = 12
 _POLARS_SHUFFLES = 20  # it lists groups in a random order, which may repeat by chance
 
 ONE_SHAPE = (
@@ -27,7 +31,11 @@ class Observed:
     """`estimate` has shape (*outputs, *lanes). Without a `layout`, the outputs have no labels."""
 
     def __init__(self, caller: Caller, data: Data) -> None:
-        self.caller, self.data, self.read = caller, data, OutputReader(data)
+        self.caller, self.data, self.read = (
+            caller,
+            data,
+            OutputReader(data, lambda: self._regrouped),
+        )
         self.nanoseconds = 0
         self._doubled: dict[tuple[int, ...], Floats] = {}
 
@@ -44,6 +52,18 @@ class Observed:
             entries.append(self.read(value, n_batch_axes))
         self.nanoseconds = time.perf_counter_ns() - began
         return entries
+
+    @cached_property
+    def _regrouped(self) -> list[Any]:
+        caller, data, rng = self.caller, self.data, np.random.default_rng(0)
+        if data.lanes or not any(groups_rows(member.function) for member in caller.members):
+            return []
+        values = []
+        for _ in range(_REGROUPINGS):
+            arguments = data.arguments([rng.integers(n, size=n) for n in data.sizes])
+            with silenced(), np.errstate(all="ignore"), contextlib.suppress(Exception):
+                values.append(caller(data, caller.with_even_weights(data, arguments)))
+        return values
 
     @cached_property
     def layout(self) -> Layout | None:
@@ -96,9 +116,10 @@ class Observed:
             scattered[:-1][absent & (zero := vanishing())] = 0
             absent &= ~zero
         if strict and np.any(places < 0) and absent.mean() > 0.5:
+            odd = paths[places.argmin()]
             raise ValueError(
                 f"The labels that `statistic` returns change with the resample, as those of "
-                f"`pd.qcut` or `nlargest` do; one is {paths[places.argmin()][-1]!r}. If the values "
+                f"`pd.qcut` or `nlargest` do; one is {odd if odd[1:] else odd[0]!r}. If the values "
                 "are ranked, return `.to_numpy()` to match them by position."
             )
         return scattered[:-1]
@@ -137,7 +158,11 @@ class Observed:
             counts = stays & doubles & ((value != 0) | (doubles.all() and value.any()))
             if stays.all() or doubles.all():
                 return counts
-            return counts | (~stays & _close(1 / diluted(2) - 1 / once, 1 / once - 1 / value, 1e-6))
+            twice, step = diluted(2), _rounding_step(value)
+            shares = _close(1 / twice - 1 / once, 1 / once - 1 / value, 1e-6)
+            shares |= (np.abs(twice - 1 / (2 / once - 1 / value)) <= step) & (twice / value < 0.6)
+            shares &= ~stays
+            return counts | shares | ((value == 0) & stays & shares.any())
 
     def _tried(self, data: Data, rows: Sequence[Indices], apart: Sequence[Apart]) -> Floats:
         assert self.layout is not None
@@ -196,6 +221,12 @@ def _in_lane(data: Data, lane: tuple[int, ...]) -> Data:
 
 def _close(a: Floats, b: Floats, tolerance: float = 1e-9) -> Mask:
     return np.abs(a - b) <= tolerance * np.abs(b)
+
+
+def _rounding_step(values: Floats) -> float:
+    """The last decimal place, if the values were rounded to a few, and otherwise 0."""
+    finite = values[np.isfinite(values)]
+    return next((10.0**-k for k in range(7) if np.array_equal(finite.round(k), finite)), 0)
 
 
 def _check_lengths(expected: list[Path], found: list[Path]) -> None:

@@ -5,7 +5,7 @@ Each number has a *path*: the keys, fields, index labels and column names that l
 
 import datetime
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -103,10 +103,13 @@ def _merged(axes: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
 
 
 class OutputReader:
-    """Reads the values that one statistic returns on some data and its resamples."""
+    """Reads the values that one statistic returns on some data and its resamples.
 
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    `regrouped` gives what it returns on some resamples, if it is known to group rows.
+    """
+
+    def __init__(self, data: Data, regrouped: Callable[[], list[Any]] = list) -> None:
+        self.data, self._regrouped = data, regrouped
         self.met_durations = False
         # Which columns label the rows of a returned frame. The data as given decides.
         self._key_columns: dict[Path, list[int]] = {}
@@ -127,8 +130,7 @@ class OutputReader:
         self, value: Any, path: Path, n_batch_axes: int | None
     ) -> Iterator[tuple[list[Path], Floats]]:
         if _has_keys(value):
-            items = value.items() if isinstance(value, Mapping) else value._asdict().items()
-            for key, item in items:
+            for key, item in _items(value):
                 yield from self._parts(item, (*path, canonical(key)), n_batch_axes)
             return
         table = None if n_batch_axes is not None else _as_table(value)
@@ -147,7 +149,7 @@ class OutputReader:
         index, columns = nw.maybe_get_index(frame), list(frame.iter_columns())
         is_labelled = index is not None and (any(index.names) or index.dtype.kind not in "iu")
         if path not in self._key_columns:
-            self._key_columns[path] = [] if is_labelled else self._find_keys(frame)
+            self._key_columns[path] = [] if is_labelled else self._find_keys(frame, path)
         keys = self._key_columns[path]
         others = [i for i in range(len(columns)) if i not in keys]
         values = np.reshape(
@@ -165,7 +167,7 @@ class OutputReader:
             rows, values = [rows[i] for i in order], values[order]
         return (values, [rows, names]) if others[1:] else (values[:, 0], [rows])
 
-    def _find_keys(self, frame: nw.DataFrame[Any]) -> list[int]:
+    def _find_keys(self, frame: nw.DataFrame[Any], path: Path) -> list[int]:
         """Columns that are not numbers, and the leading ones that the rows were grouped by."""
         keys: list[int] = []
         columns = list(frame.iter_columns())
@@ -173,7 +175,9 @@ class OutputReader:
             is_number = column.dtype.is_numeric() or column.dtype == nw.Boolean
             if not is_number and column.dtype != nw.Duration:
                 keys += [i] * (not is_real(as_array(column)))
-            elif len(keys) == i < len(columns) - 1 and self._is_grouped_by(column):
+            elif len(keys) == i < len(columns) - 1 and (
+                self._is_grouped_by(column) or self._keeps_values(column, path)
+            ):
                 rows = set(zip(*(columns[key].to_list() for key in keys), strict=True))
                 keys += [i] * (len(rows) < len(frame))
         return keys
@@ -188,6 +192,21 @@ class OutputReader:
                     return True
         return False
 
+    def _keeps_values(self, column: nw.Series[Any], path: Path) -> bool:
+        """Whether no resample brings a new value to it, as with a key that was worked out."""
+        own = set(map(canonical, column.to_list()))
+        tables = [_as_table(_item_at(value, path)) for value in self._regrouped()]
+        return (
+            bool(tables)
+            and len(own) > 1
+            and all(
+                isinstance(table, nw.DataFrame)
+                and column.name in table.columns
+                and own.issuperset(map(canonical, table.get_column(column.name).to_list()))
+                for table in tables
+            )
+        )
+
     def _numbers(self, value: Any) -> Floats:
         array = as_array(value)  # None, which is what polars makes of no rows, becomes NaN
         if array.dtype == object and any(isinstance(e, datetime.timedelta) for e in array.flat):
@@ -201,7 +220,19 @@ class OutputReader:
 
 
 def _has_keys(value: Any) -> bool:
-    return isinstance(value, Mapping) or (isinstance(value, tuple) and hasattr(value, "_asdict"))
+    return isinstance(value, Mapping) or (isinstance(value, tuple) and hasattr(value, "_fields"))
+
+
+def _items(value: Any) -> Iterable[tuple[Any, Any]]:
+    """SciPy's results have more attributes than fields, and unpack as the fields alone."""
+    return value.items() if isinstance(value, Mapping) else zip(value._fields, value, strict=True)
+
+
+def _item_at(value: Any, path: Path) -> Any:
+    for step in path:
+        items = _items(value) if _has_keys(value) else ()
+        value = next((item for key, item in items if canonical(key) == step), None)
+    return value
 
 
 def _as_table(value: Any) -> nw.DataFrame[Any] | nw.Series[Any] | None:

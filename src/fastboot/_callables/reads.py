@@ -83,10 +83,8 @@ class Reads:
     def _matter(self, names: Sequence[Any]) -> bool:
         wanted = set(names)
         places = [place for place, name in self._names.items() if name in wanted]
-        if self.by_name or self._baseline is None:
-            fails = self._fails_without(places)
-            if fails or self._baseline is None:
-                return fails is not False
+        if self._baseline is None or (self.by_name and self._fails_without(places)):
+            return True
         changed = [
             _changed(self._filled.get(p, self._columns[p]), self._columns[p], p) for p in places
         ]
@@ -96,11 +94,11 @@ class Reads:
                 return True
         return False
 
-    def _fails_without(self, places: list[Place]) -> bool | None:
-        """None if they cannot be taken away, as an array's cannot."""
+    def _fails_without(self, places: list[Place]) -> bool:
+        """False if they cannot be taken away, as an array's cannot."""
         arguments, variables = self._arguments({}), self.data.variables
         if not all(isinstance(variables[i], FrameVariable) for i, _ in places):
-            return None
+            return False
         for i in {i for i, _ in places}:
             arguments[i] = without_columns(arguments[i], [j for k, j in places if k == i])
         return self.trial(arguments) is None

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastboot._callables.caller import Caller, Trial
+from fastboot._callables.mentions import metrics_used
 from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import as_array
 from fastboot._data.containers import as_frame
 from fastboot._data.samples import Data, Sample, Variable
-from fastboot._statistics.builtin import metrics_used
 
 SPELLINGS = (
     "Pass `whole_rows=True` to give it each frame whole, or `whole_rows=False` to give it one "

@@ -132,7 +132,8 @@ class Data:
     sizes: tuple[int, ...] = field(init=False)  # the rows of each sample
 
     def __post_init__(self) -> None:
-        variables, sizes = [], []
+        variables: list[Variable] = []
+        sizes = []
         for sample in self.samples:
             variables += sample.variables
             sizes.append(sample.variables[0].n_rows)

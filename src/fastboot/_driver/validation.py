@@ -13,7 +13,7 @@ from fastboot._data.labels import label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate, Losses, estimates
-from fastboot._models.estimators import LeastSquares, tunes_itself
+from fastboot._models.estimators import LeastSquares, columns_used, tunes_itself
 from fastboot._models.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
 from fastboot._models.losses import LOSSES, Loss
 from fastboot._models.predictors import Predictors, read_model, with_columns
@@ -58,7 +58,7 @@ class Splits:
         data = read_model(
             X, y, labels, keep_text=not any(isinstance(m, LeastSquares) for m in models)
         )
-        used = [m.columns if isinstance(m, LeastSquares) else None for m in models]
+        used = [columns_used(model, X) for model in models]
         checked = (
             data if None in used else with_columns(data, [c for each in used for c in each or ()])
         )

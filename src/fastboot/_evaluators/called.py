@@ -1,5 +1,6 @@
 """Runs any Python callable on real resamples, a bounded batch at a time."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -227,24 +228,20 @@ def on_common_labels(evaluators: Sequence[Evaluator]) -> list[Evaluator]:
     if all(each == listings[0] for each in listings):
         return list(evaluators)
     layout = Layout.of(listings)
-
-    def widened(part: Called) -> Called:
-        assert part.observed.layout is not None
-        absent = np.full(len(layout.paths), np.nan)
-        undecided = layout.places.keys() - part.observed.layout.places.keys()
-        for other, paths in zip(parts, listings, strict=True):
-            if undecided.isdisjoint(paths) or part.data.lanes or other.data.lanes:
-                continue
-            zero = other.observed.vanishing(
-                part.data, list(map(np.arange, part.data.sizes)), (), ()
-            )
-            absent[
-                [layout.places[p] for p, z in zip(paths, zero, strict=True) if z and p in undecided]
-            ] = 0
-            undecided.difference_update(paths)
-        return replace(part, widened=(layout, absent))
-
-    done = {id(part): widened(part) for part in parts}
+    # What each label stands for in a part that lacks it. One such part decides for them all.
+    absent, undecided = np.full(len(layout.paths), np.nan), set(layout.paths)
+    for owner, paths in zip(parts, listings, strict=True):
+        wanted = undecided.intersection(paths)
+        undecided -= wanted
+        for part in parts if not owner.data.lanes else ():
+            if not wanted:
+                break
+            if not part.data.lanes and (lacking := wanted - part.layout.places.keys()):
+                rows = list(map(np.arange, part.data.sizes))
+                zero = itertools.compress(paths, owner.observed.vanishing(part.data, rows, (), ()))
+                absent[[layout.places[path] for path in lacking.intersection(zero)]] = 0
+                wanted -= lacking
+    done = {id(part): replace(part, widened=(layout, absent)) for part in parts}
     return [done.get(id(each), each) for each in evaluators]
 
 

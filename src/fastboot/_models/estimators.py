@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fastboot import _checks
 from fastboot._models.losses import Loss, loss_for
 
@@ -67,6 +69,27 @@ def tunes_itself(model: Any, n_rows: int) -> bool:
         if stops or by_name or "cv" in own or own.get("probability") is True:
             return True
     return False
+
+
+def columns_used(model: Any, X: Any) -> Sequence[Any] | None:
+    """Names or positions; None if it may use them all. A pipeline's first step may pick some."""
+    if isinstance(model, LeastSquares):
+        return model.columns
+    if hasattr(model, "steps"):
+        return columns_used(model.steps[0][1], X)
+    for name in ("estimator", "regressor"):  # as in a grid search
+        if getattr(model, name, None) is not None and not _varies_columns(model):
+            return columns_used(getattr(model, name), X)
+    if getattr(model, "remainder", None) != "drop":
+        return None
+    picks = [e(X) if callable(e) else e for _, step, e in model.transformers if step != "drop"]
+    columns = [column for each in picks for column in np.ravel(each).tolist()]
+    return columns if all(type(column) in (str, int) for column in columns) else None
+
+
+def _varies_columns(search: Any) -> bool:
+    grid = getattr(search, "param_grid", None) or getattr(search, "param_distributions", None)
+    return any(word in str(grid) for word in ("ColumnTransformer", "transformers", "remainder"))
 
 
 def _classifies(model: Any) -> bool:

@@ -34,7 +34,7 @@ class Learner:
         self.y = self.given = data.variables[1].values
         if needs != "values":
             self.classes, codes = np.unique(self.y, return_inverse=True)
-            self.y = self.given if needs == "chances" else codes
+            self.y = self.given if needs in ("chances", "margins") else codes
             if needs == "scores" and len(self.classes) != 2:
                 raise ValueError(
                     f"This `loss` needs two classes in `y`, not {len(self.classes):,}."
@@ -73,7 +73,7 @@ class Learner:
 
     def _from_values(self, values: Array) -> Array:
         """A regression of 0 and 1 estimates a probability."""
-        if self.needs in ("values", "scores", "chances"):
+        if self.needs in ("values", "scores", "chances", "margins"):
             return values
         if not is_real(self.classes) or self.classes.tolist() != [0, 1]:
             raise ValueError("This `loss` needs a classifier, or a regression of 0 and 1.")
@@ -180,6 +180,8 @@ class CalledLearner(Learner):
             return self._from_values(as_array(model.predict(X)).reshape(len(self.y)))
         if self.needs == "classes":
             return self._codes(model.predict(X))
+        if self.needs == "margins":
+            return model.decision_function(X)
         only_ranks = self.needs == "chances" and not hasattr(model, "predict_proba")
         if (self.needs == "scores" or only_ranks) and hasattr(model, "decision_function"):
             return model.decision_function(X)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
-from fastboot._statistics.builtin import metrics_used
+from fastboot._callables.mentions import metrics_used, names_used
 from fastboot._typing import Array, Floats
 
 _PAIRINGS = 200  # of outcomes with other rows' predictions, where there is no formula
@@ -17,6 +17,7 @@ _LEAST_PROBABILITY = 1e-15
 _OF_SCORES = {"auc", "roc_auc_score", "roc_curve", "average_precision_score", "det_curve"}
 _OF_SCORES |= {"precision_recall_curve", "top_k_accuracy_score", "log_loss", "brier_score_loss"}
 _OF_SCORES |= {"d2_log_loss_score", "d2_brier_score"}
+_LOGARITHMS = {"log", "log2", "log1p", "xlogy"}
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Loss:
     """`of(y, predicted)` gives a loss for each row, or one for the whole set.
 
     `needs` is "values", or where `y` numbers the classes, "classes", "probabilities" or "scores".
-    A user's loss may need "chances": `y` as given, and the probabilities as scikit-learn's metrics
-    take them.
+    A user's loss may need "chances" or "margins": `y` as given, and the probabilities or the
+    decision function as scikit-learn's metrics take them.
     """
 
     name: str
@@ -117,13 +118,16 @@ def loss_for(given: Any) -> Loss:
                 return np.nan  # these rows lack a class
             raise
 
+    if "hinge_loss" in metrics_used(given):
+        return Loss(name, of_chances, "margins")
     return Loss(name, of_chances, "chances") if _takes_scores(given) else Loss(name, of_copies)
 
 
 def _takes_scores(loss: Callable[..., Any]) -> bool:
-    """Going by the metrics that it uses, or by the name of its second parameter."""
+    """Going by the metrics and logarithms that it uses, or by the name of its second parameter."""
     try:
         second = [*inspect.signature(loss).parameters][1:2]
     except ValueError:  # some built-in functions have no signature
         second = []
-    return bool(metrics_used(loss) & _OF_SCORES or re.search("prob|score|chance", "".join(second)))
+    uses = metrics_used(loss) & _OF_SCORES or names_used(loss) & _LOGARITHMS
+    return bool(uses or re.search("prob|score|chance", "".join(second)))

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -35,6 +34,7 @@ from fastboot._schemes.scheme import Design, Scheme
 from fastboot._statistics.expression import Expression, NotCompiled, Reduced
 from fastboot._statistics.reductions import Size
 from fastboot._typing import Floats, Indices, Key
+from fastboot._warn import silenced
 
 _DRAWS_IN_A_JOB = 1 << 34  # a few seconds, after which a cancelled run has stopped
 _MOST_ENLARGEMENTS = 4
@@ -81,7 +81,7 @@ class Partitioned(Evaluator):
         pairs = zip(pilots, given, strict=True)
         self.data = pilots[0].of([replace(pilot.samples[0], n_given=n) for pilot, n in pairs])
         subject.refuse_other_reading(self.data)
-        with warnings.catch_warnings(action="ignore"):  # they would be about the pilot alone
+        with silenced():  # they would be about the pilot alone
             self.local: Any = subject.bind(subject.knowing_reads(self.data))
         for fact in ("engine", "reason", "is_opaque", "of_pairs", "quantile_levels", "layout"):
             setattr(self, fact, getattr(self.local, fact))

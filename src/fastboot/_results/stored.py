@@ -95,11 +95,12 @@ def _arguments(value: Any) -> dict[str, Any]:
 
 def _plain_distribution(law: Any) -> Any:
     """One of SciPy's own goes by its name, since its pickle is tied to a version of SciPy."""
-    family: Any = law.dist if hasattr(law, "dist") else law
-    if type(vars(sys.modules["scipy.stats"]).get(family.name)) is not type(family):
+    family: Any = vars(law).get("dist") or law
+    name = family.name
+    if type(vars(sys.modules["scipy.stats"]).get(name)) is not type(family):
         return law
     frozen_at = None if family is law else (law.args, law.kwds)
-    return {_KIND: "distribution", "name": family.name, "frozen_at": frozen_at}
+    return {_KIND: "distribution", "name": name, "frozen_at": frozen_at}
 
 
 def _rebuilt(value: Any, kinds: dict[str, type]) -> Any:

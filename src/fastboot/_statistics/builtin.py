@@ -1,12 +1,11 @@
 """Statistics that are recognised by name and run in the kernel."""
 
-import contextlib
 import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -143,7 +142,7 @@ def _identity(function: Any) -> tuple[Any, str, dict[str, Any]]:
 
 def is_of_pairs(function: Callable[..., Any]) -> bool:
     function, name, _ = _identity(function)
-    known = name in _OF_PAIRS or _is_metric(function)
+    known = name in _OF_PAIRS or is_metric(function)
     return known or (isinstance(function, Builtin) and function.of_pairs)
 
 
@@ -153,35 +152,9 @@ def has_no_sign(function: Callable[..., Any]) -> bool:
     return isinstance(function, Builtin) and function.formula is formulas.f_oneway
 
 
-def _is_metric(value: Any) -> bool:
+def is_metric(value: Any) -> bool:
     module = getattr(value, "__module__", None) if isinstance(value, FunctionType) else ""
     return str(module).startswith("sklearn.metrics") and "pairwise" not in str(module)
-
-
-def metrics_used(function: Any, depth: int = 3) -> set[str]:
-    """The names of the metrics of scikit-learn or `fb.stat` that a function is, or mentions."""
-    function = _identity(function)[0]
-    if _is_metric(function) or isinstance(function, Builtin):
-        return {function.__name__} if _is_metric(function) else {function.name} & {"auc"}
-    function = getattr(function, "__func__", function)
-    library = str(getattr(function, "__module__", "")).partition(".")[0]
-    if not depth or not isinstance(function, FunctionType) or library in ("numpy", "scipy"):
-        return set()
-    names = _names_in(function.__code__)
-    reached = [function.__globals__.get(name) for name in names]
-    reached += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # a cell may still be empty
-            reached.append(cell.cell_contents)
-    if any(isinstance(each, ModuleType) for each in reached) or "sklearn.metrics" in names:
-        modules = (sys.modules.get(name) for name in ("sklearn.metrics", "fastboot.stat"))
-        reached += [vars(module).get(name) for module in modules if module for name in names]
-    return {name for each in reached if callable(each) for name in metrics_used(each, depth - 1)}
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*inner)
 
 
 def is_extreme(function: Callable[..., Any]) -> bool:

@@ -1,0 +1,146 @@
+"""Callables whose trial calls alone would mislead."""
+
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import metrics
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
+from support import normal
+
+import fastboot as fb
+
+M = 24
+USER = np.repeat(np.arange(M), 1 + np.arange(M) % 4)
+V = np.exp(normal(len(USER)))
+TOTALS = np.bincount(USER, V)
+EVENTS = pd.DataFrame({"user": USER, "v": V, "school": USER // 4, "room": USER % 4})
+K = {"n_resamples": 30, "rng": 1, "method": "percentile"}
+DRAWN = list(fb.indices(M, 30, rng=1))
+
+
+def by_user(data, statistic):
+    return fb.bootstrap(data, statistic, scheme=fb.Cluster(USER), **K).bootstrap_distribution
+
+
+@pytest.mark.parametrize("test", [stats.pearsonr, stats.ttest_rel, stats.linregress])
+def test_scipys_results_give_their_fields(test):
+    y = normal(len(V), seed=3)
+    found = fb.bootstrap((V, y), lambda a, b: test(a, b), paired=True, **K)
+    assert_allclose(found.statistic, tuple(test(V, y)))
+
+
+def test_copies_of_a_cluster_stay_in_one_fold():
+    def leaked(d):
+        folds = GroupKFold(3).split(d, groups=d.user)
+        return sum(len(set(d.v.iloc[a]) & set(d.v.iloc[b])) for a, b in folds)
+
+    with warnings.catch_warnings(action="ignore"):  # the distribution is a single value
+        assert not by_user(EVENTS, leaked).any()
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic"),
+    [
+        (EVENTS[["school", "room", "v"]], lambda d: d.groupby(["school", "room"]).v.sum().mean()),
+        (EVENTS[["school", "room", "v"]], lambda d: d.groupby(["school", "room"]).v.mean().mean()),
+        (np.arange(len(V)), lambda i: EVENTS.iloc[i].groupby("user").v.sum().mean()),
+        (EVENTS, lambda d: (d[d.user != 3].groupby("user").v.sum() > 3).mean()),
+        (EVENTS, lambda d: d[d.user.isin([1, 2, 5])].user.nunique() / d.user.nunique()),
+    ],
+)
+def test_merging_that_cannot_be_undone_is_refused(data, statistic):
+    with pytest.raises(ValueError, match="merge the copies"):
+        by_user(data, statistic)
+
+
+def test_the_range_of_a_clusters_own_value():
+    found = by_user(EVENTS, lambda d: np.ptp(d.user.to_numpy() ** 2))
+    assert_allclose(found, [np.ptp(rows**2) for rows in DRAWN])
+
+
+def test_undrawn_categories_are_no_clusters():
+    data = EVENTS.astype({"user": "category"})
+    found = by_user(data, lambda d: d.groupby("user", observed=False).v.sum().median())
+    assert_allclose(found, [np.median(TOTALS[rows]) for rows in DRAWN])
+
+
+def test_a_value_that_is_0_but_for_rounding():
+    found = by_user(EVENTS, lambda d: (d.groupby("user").v.sum() - TOTALS.mean()).mean())
+    assert_allclose(found, [TOTALS[rows].mean() - TOTALS.mean() for rows in DRAWN])
+
+
+RARE = pd.DataFrame({"k": np.repeat([0, 1, 2], [20, 2, 18]), "v": normal(40)})
+ROWS = list(fb.indices(40, 30, rng=1))
+COUNTS = np.transpose([np.bincount(RARE.k[rows], minlength=3) for rows in ROWS])
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic", "expected"),
+    [
+        (RARE, lambda d: d.k.value_counts(normalize=True).round(2), (COUNTS / 40).round(2)),
+        (RARE, lambda d: d.groupby((d.k * 10).rename("tens")).size().reset_index(), COUNTS),
+        (pl.from_pandas(RARE), lambda d: d.group_by(tens=pl.col("k") * 10).len(), COUNTS),
+    ],
+)
+def test_rounded_shares_and_worked_out_keys(data, statistic, expected):
+    assert not COUNTS.all()
+    found = fb.bootstrap(data, statistic, **K)
+    order = np.argsort(found.to_frame()["name"].to_numpy().astype(int))
+    assert_allclose(found.bootstrap_distribution[order], expected)
+
+
+def test_trial_calls_in_threads_leave_warnings_on():
+    before, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: by_user(EVENTS, lambda d: np.sort(d.v)[5:].mean()), range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == before
+
+
+X = normal(120).reshape(60, 2)
+Y = (X[:, 0] + normal(60, seed=2) > 0).astype(int)
+METRICS = {"log": metrics.log_loss}
+
+
+class Log:
+    def __call__(self, y, p):
+        return metrics.log_loss(y, p)
+
+
+@pytest.mark.parametrize(
+    ("loss", "metric", "method"),
+    [
+        (Log(), metrics.log_loss, "predict_proba"),
+        (lambda y, p: METRICS["log"](y, p), metrics.log_loss, "predict_proba"),
+        (lambda y, p: -np.log(np.where(y, p, 1 - p)), metrics.log_loss, "predict_proba"),
+        (metrics.hinge_loss, metrics.hinge_loss, "decision_function"),
+    ],
+)
+def test_losses_of_scores(loss, metric, method):
+    model, folds = LogisticRegression(), np.arange(60) % 2
+    found = fb.prediction_error(model, X, Y, loss=loss, method="k-fold", folds=folds)
+    scores = [getattr(model.fit(X[folds != k], Y[folds != k]), method)(X[k::2]) for k in (0, 1)]
+    assert found.error == pytest.approx(np.mean([metric(Y[k::2], scores[k]) for k in (0, 1)]))
+
+
+@pytest.mark.parametrize("nan_policy", ["omit", "raise"])
+def test_gaps_in_a_column_that_a_pipeline_drops(nan_policy):
+    frame = pd.DataFrame({"x": X[:, 0], "notes": np.where(Y, np.nan, 1)})
+    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), LinearRegression())
+    options = {"n_resamples": 5, "rng": 1, "nan_policy": nan_policy}
+    found = fb.prediction_error(model, frame, X[:, 1], **options)
+    alone = fb.prediction_error(LinearRegression(), frame[["x"]], X[:, 1], **options)
+    assert found.error == pytest.approx(alone.error)
