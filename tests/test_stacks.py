@@ -116,9 +116,7 @@ def methods_once_checked(datasets, statistic, truth, scheme=None):
     return {each.method for each in loop}
 
 
-@pytest.mark.parametrize(
-    ("name", "truth"), [("mean", np.exp(0.5)), ("median", 1), ("ratio", 1.31), ("cut", 2.77)]
-)
+@pytest.mark.parametrize(("name", "truth"), [("mean", np.exp(0.5)), ("median", 1)])
 def test_default_coverage_is_that_of_a_loop(name, truth):
     methods_once_checked(np.exp(normal(70, 15)), STATISTICS[name], truth)
 

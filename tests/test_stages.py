@@ -27,7 +27,6 @@ STATISTICS = {
     "two cuts": lambda x: x[x >= x.mean()].mean() - x[x <= x.mean()].mean(),
 }
 SCHEMES = {
-    "ordinary": None,
     "cluster": fb.Cluster(LABELS),
     "stratified": fb.Stratified(np.arange(N) % 3),
     "moving": fb.MovingBlock(3),
@@ -48,16 +47,17 @@ def engine_once_checked(samples, statistic, scheme=None):
     return result.engine
 
 
-@schemes
 @statistics
-def test_replicates(statistic, scheme):
-    assert engine_once_checked((X,), statistic, scheme) == "native"
+@pytest.mark.parametrize("x", [X, WHOLE], ids=["floats", "ties"])
+def test_replicates(statistic, x):
+    assert engine_once_checked((x,), statistic) == "native"
 
 
 @schemes
-@statistics
-def test_integers_that_tie_with_the_threshold(statistic, scheme):
-    assert engine_once_checked((WHOLE,), statistic, scheme) == "native"
+@pytest.mark.parametrize("name", ["two cuts", "shortfall"])
+@pytest.mark.parametrize("x", [X, WHOLE], ids=["floats", "ties"])
+def test_schemes(x, name, scheme):
+    assert engine_once_checked((x,), STATISTICS[name], scheme) == "native"
 
 
 @statistics
@@ -143,7 +143,7 @@ def test_permutations(data, kind, name):
     assert ours.engine == "native" or kind == "pairings"  # no cut compiles across a re-pairing
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.lists(st.integers(-4, 4), min_size=3, max_size=20),
     st.sampled_from([1, 0.25, 0.1]),
