@@ -63,6 +63,47 @@ def test_merging_that_cannot_be_undone_is_refused(data, statistic):
         by_user(data, statistic)
 
 
+def test_a_splitter_does_not_excuse_merging():
+    def both(d):
+        return d.groupby("user").v.sum().mean() + 0 * GroupKFold(3).get_n_splits()
+
+    with pytest.raises(ValueError, match="merge the copies"):
+        by_user(EVENTS, both)
+
+
+class Settings(dict):
+    def __getattr__(self, name):
+        return object.__getattribute__(self, name) if name == "__wrapped__" else self[name]
+
+
+SETTINGS = Settings(power=2)
+SPECIES = EVENTS.assign(species=np.arange(len(V)) % 40)
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda d: d.species.nunique(),
+        lambda d: (d.v * d.user.map(EVENTS.groupby("user").v.max())).mean(),
+        lambda d: ((d.v - d.groupby("user").v.transform("mean")) ** 2 * d.user).mean(),
+        lambda d: np.sort(d.v**SETTINGS.power)[3:].mean(),
+    ],
+)
+def test_grouping_that_copies_do_not_harm(statistic):
+    rows = [np.concatenate([np.flatnonzero(user == USER) for user in each]) for each in DRAWN]
+    assert_allclose(by_user(SPECIES, statistic), [statistic(SPECIES.iloc[each]) for each in rows])
+
+
+def test_a_maximum_is_no_key():
+    def table(d):
+        return d.groupby("g").agg(top=("s", "max"), mean=("s", "mean")).reset_index(drop=True)
+
+    g = np.arange(90) % 3
+    data = pd.DataFrame({"g": g, "s": np.arange(90) // 3 % 2 + 2 * g})
+    with warnings.catch_warnings(action="ignore"):  # the maxima never vary
+        assert_allclose(fb.bootstrap(data, table, **K).statistic, table(data))
+
+
 def test_the_range_of_a_clusters_own_value():
     found = by_user(EVENTS, lambda d: np.ptp(d.user.to_numpy() ** 2))
     assert_allclose(found, [np.ptp(rows**2) for rows in DRAWN])
@@ -99,6 +140,35 @@ def test_rounded_shares_and_worked_out_keys(data, statistic, expected):
     assert_allclose(found.bootstrap_distribution[order], expected)
 
 
+PLANS = EVENTS.assign(
+    plan=np.where(USER == M - 1, "team", "free"), day=np.arange(len(V)) % 2, arm=USER // 12
+)
+
+
+@pytest.mark.parametrize("by", [None, "arm"])
+@pytest.mark.parametrize(
+    ("statistic", "absent"),
+    [
+        (lambda d: d.groupby(["plan", "user"]).v.sum().groupby("plan").mean(), np.nan),
+        (lambda d: d.groupby(["plan", "day"]).v.sum().groupby("plan").mean(), np.nan),
+        (lambda d: d.groupby("plan").v.sum(), 0),
+        (lambda d: d.groupby("plan").user.nunique(), 0),
+    ],
+)
+def test_a_mean_of_totals_is_no_total(statistic, absent, by):
+    with warnings.catch_warnings(action="ignore"):  # of undefined replicates
+        found = fb.bootstrap(PLANS, statistic, scheme=fb.Cluster("user"), by=by, **K)
+    team = (found[1] if by else found)["team"].bootstrap_distribution
+    lacking = team[~(team > 0)]
+    assert len(lacking)
+    assert_allclose(lacking, absent)
+
+
+def test_dropping_duplicates_keeps_copies():
+    found = by_user(EVENTS, lambda d: d.drop_duplicates().v.sum())
+    assert_allclose(found, [TOTALS[rows].sum() for rows in DRAWN])
+
+
 def test_trial_calls_in_threads_leave_warnings_on():
     before, interval = list(warnings.filters), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
@@ -112,7 +182,7 @@ def test_trial_calls_in_threads_leave_warnings_on():
 
 X = normal(120).reshape(60, 2)
 Y = (X[:, 0] + normal(60, seed=2) > 0).astype(int)
-METRICS = {"log": metrics.log_loss}
+METRICS = {"log": metrics.log_loss, "wrong": metrics.zero_one_loss}
 
 
 class Log:
@@ -127,6 +197,8 @@ class Log:
         (lambda y, p: METRICS["log"](y, p), metrics.log_loss, "predict_proba"),
         (lambda y, p: -np.log(np.where(y, p, 1 - p)), metrics.log_loss, "predict_proba"),
         (metrics.hinge_loss, metrics.hinge_loss, "decision_function"),
+        (lambda y, p: METRICS["wrong"](y, p), metrics.zero_one_loss, "predict"),
+        (lambda y, p: np.log(np.e) * (y != p), metrics.zero_one_loss, "predict"),
     ],
 )
 def test_losses_of_scores(loss, metric, method):
@@ -137,9 +209,11 @@ def test_losses_of_scores(loss, metric, method):
 
 
 @pytest.mark.parametrize("nan_policy", ["omit", "raise"])
-def test_gaps_in_a_column_that_a_pipeline_drops(nan_policy):
+@pytest.mark.parametrize("column", ["x", 0, -2])
+def test_gaps_in_a_column_that_a_pipeline_drops(column, nan_policy):
     frame = pd.DataFrame({"x": X[:, 0], "notes": np.where(Y, np.nan, 1)})
-    model = make_pipeline(make_column_transformer(("passthrough", ["x"])), LinearRegression())
+    frame.loc[3, "x"] = np.nan if nan_policy == "omit" else 0
+    model = make_pipeline(make_column_transformer(("passthrough", [column])), LinearRegression())
     options = {"n_resamples": 5, "rng": 1, "nan_policy": nan_policy}
     found = fb.prediction_error(model, frame, X[:, 1], **options)
     alone = fb.prediction_error(LinearRegression(), frame[["x"]], X[:, 1], **options)

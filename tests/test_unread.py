@@ -79,6 +79,7 @@ def test_an_unread_column_changes_nothing(unread, procedure, called, first):
         lambda d: d.iloc[:, 1].mean(),
         lambda d: d.to_numpy()[:, 1].mean(),
         lambda d: d.drop(columns="other").to_numpy().mean(),
+        lambda d: d.x.mean() + 1e-9 * np.random.default_rng().random(),
     ],
 )
 def test_however_the_columns_are_picked(statistic):
@@ -86,7 +87,7 @@ def test_however_the_columns_are_picked(statistic):
     assert fb.jackknife(frame, statistic, nan_policy="omit").statistic == pytest.approx(X.mean())
 
 
-def test_a_random_statistic_is_taken_to_read_every_column():
+def test_a_random_statistic_that_reads_every_column():
     def noisy(d):
         return d.to_numpy().mean() + 1e-9 * np.random.default_rng().random()
 

@@ -129,7 +129,7 @@ class Trial:
 
 
 def agree(
-    first: Entries | None, second: Entries | None, tolerance: float = 1e-9, slack: float = 0
+    first: Entries | None, second: Entries | None, tolerance: float = 1e-9, slack: Any = 0
 ) -> bool:
     """Whether both calls returned, with the same values up to rounding."""
     values = None if first is None or second is None else first.matched(second)

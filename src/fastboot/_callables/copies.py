@@ -14,7 +14,7 @@ import narwhals as nw
 import numpy as np
 
 from fastboot._callables.caller import Caller, Trial, agree
-from fastboot._callables.mentions import columns_grouped_by, groups_rows, splits_by_group
+from fastboot._callables.mentions import groups_rows, keys_grouped_by, names_used, splits_by_group
 from fastboot._callables.outputs import Entries
 from fastboot._data.coding import as_labels, coded, joined
 from fastboot._data.columns import Values, numbers_in, with_columns, without_columns
@@ -25,6 +25,7 @@ from fastboot._typing import Floats, Indices
 _RENAMINGS = 4
 _SPLITS = 8
 _ROUNDING = 1e-13
+_LARGEST_NEIGHBOUR = 1e3  # a larger entry is likely to be in other units
 
 Units = Sequence[Indices | None]  # each sample's cluster of each row; None if the rows are units
 Named = dict[Place, tuple[str, Values]]
@@ -110,6 +111,8 @@ def find_copies(
     """
     function, indexes = caller.members[0].function, _indexes(observed)
     if splits_by_group(function):  # copies under one label stay in one fold, and so do not leak
+        if units is not None:
+            _refuse_merging(Trial(caller, source), Apart(), units, [])
         return Apart()
     numbers_rows = bool(indexes) and all(e.is_unique and e.nlevels == 1 for e in indexes.values())
     found: list[_Label] = []
@@ -117,7 +120,9 @@ def find_copies(
         found = _labels(source, _columns(source, units) | ({} if numbers_rows else _levels(source)))
         found = [e for e in found if all(_lies_within(s.ranks, units[s.sample]) for s in e.sites)]
     trial = Trial(caller, source)
-    seen = [label for label in found if _is_seen(trial, label)]
+    # Whole rows may be distinct without a label, but their copies are not.
+    compares_rows = bool(found) and "drop_duplicates" in names_used(function)
+    seen = [label for label in found if compares_rows or _is_seen(trial, label)]
     kept = [label for label in seen if _is_looked_up(trial, label, drawn)]
     apart = Apart(tuple(label for label in seen if label not in kept))
     renumbering = replace(apart, renumbers=True)
@@ -133,8 +138,9 @@ def find_copies(
 def _refuse_merging(trial: Trial, apart: Apart, units: Units, looked_up: list[str]) -> None:
     """Copies share any label that is looked up, or that the statistic works out for itself."""
     function = trial.caller.members[0].function
+    keys = keys_grouped_by(function)
     if looked_up:
-        grouped = [name for name in map(repr, columns_grouped_by(function)) if name in looked_up]
+        grouped = [repr(name) for key in keys for name in key if repr(name) in looked_up]
         if grouped or _merges(trial, apart, units):
             raise ValueError(
                 f"The `statistic` seems both to look up the labels in {(grouped or looked_up)[0]} "
@@ -143,13 +149,26 @@ def _refuse_merging(trial: Trial, apart: Apart, units: Units, looked_up: list[st
                 "it is random."
             )
         return
-    is_clustered = any(each is not None for each in units)
-    if is_clustered and not apart.labels and groups_rows(function) and _merges(trial, apart, units):
+    if apart.labels or all(each is None for each in units) or not groups_rows(function):
+        return
+    if keys and all(_crosses_units(key, trial.data, units) for key in keys):
+        return
+    if _merges(trial, apart, units):
         raise ValueError(
             "The `statistic` seems to group or count by something that would merge the copies of "
             "a cluster that is drawn twice. Pass it a frame with one column that names those "
             "groups, and group by that column: each copy then gets labels of its own."
         )
+
+
+def _crosses_units(key: Sequence[str], data: Data, units: Units) -> bool:
+    """Whether these columns make groups that span clusters, which copies rightly share."""
+    for i, variable in enumerate(data.variables):
+        if key and isinstance(variable, FrameVariable) and set(key) <= set(variable.frame.columns):
+            codes = [coded(variable.frame.get_column(name)).codes for name in key]
+            groups = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
+            return not _lies_within(groups, units[data.sample_of(i)])
+    return False
 
 
 def _on(trial: Trial, apart: Apart, rows: Sequence[Indices]) -> Entries | None:
@@ -239,14 +258,24 @@ def _is_looked_up(trial: Trial, label: _Label, drawn: Sequence[Indices] | None =
     # The resample is added to the data, since a Categorical's absent labels would show as well.
     more = [list(map(np.concatenate, zip(whole, drawn, strict=True)))] if drawn else []
     values = [trial(data.arguments(rows)) for rows in [whole, *more]]
-    sizes = [np.abs(e.values).max(where=np.isfinite(e.values), initial=0) for e in values if e]
-    slack = _ROUNDING * max(sizes, default=0)  # an entry may be 0 but for rounding
     for rows, value in zip([whole, *more], values, strict=True):
+        slack = _rounding(value, values)
         for codes in label.renamings() if value or rows is whole else ():
             own = [each[rows[site.sample]] for each, site in zip(codes, label.sites, strict=True)]
             if not agree(value, trial(label.written(data.arguments(rows), own)), slack=slack):
                 return True
     return False
+
+
+def _rounding(value: Entries | None, others: Sequence[Entries | None]) -> Any:
+    """An entry may be 0 but for rounding. Its size elsewhere, or a neighbour's, sets a scale."""
+    if value is None:
+        return 0.0
+    matched = [value.matched(each) for each in others if each]
+    sizes = np.abs(
+        np.nan_to_num([each for each in matched if each is not None], posinf=0, neginf=0)
+    )
+    return _ROUNDING * np.maximum(sizes.max(axis=0), min(sizes.max(initial=0), _LARGEST_NEIGHBOUR))
 
 
 def _merges(trial: Trial, apart: Apart, units: Units) -> bool:

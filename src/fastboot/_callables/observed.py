@@ -18,7 +18,8 @@ from fastboot._typing import Floats, Indices, Mask
 from fastboot._warn import silenced
 
 _SHUFFLES = 3
-_REGROUPINGS = 12
+_PIECES = 8
+_REGROUPINGS = 24
 _POLARS_SHUFFLES = 20  # it lists groups in a random order, which may repeat by chance
 
 ONE_SHAPE = (
@@ -37,7 +38,7 @@ class Observed:
             OutputReader(data, lambda: self._regrouped),
         )
         self.nanoseconds = 0
-        self._doubled: dict[tuple[int, ...], Floats] = {}
+        self._totals: dict[tuple[tuple[int, ...], bool], Mask] = {}
 
     @cached_property
     def _entries(self) -> list[Entries]:
@@ -59,8 +60,11 @@ class Observed:
         if data.lanes or not any(groups_rows(member.function) for member in caller.members):
             return []
         values = []
-        for _ in range(_REGROUPINGS):
-            arguments = data.arguments([rng.integers(n, size=n) for n in data.sizes])
+        for turn in range(_REGROUPINGS):
+            # Every other one is a single row, on which even a maximum takes new values.
+            arguments = data.arguments(
+                [rng.integers(n, size=1 if turn % 2 else n) for n in data.sizes]
+            )
             with silenced(), np.errstate(all="ignore"), contextlib.suppress(Exception):
                 values.append(caller(data, caller.with_even_weights(data, arguments)))
         return values
@@ -129,9 +133,8 @@ class Observed:
     ) -> Mask:
         """Which entries are 0, and not undefined, where these rows of `other` lack their label.
 
-        Those are counts, totals and shares. Adding the rows to the data leaves a count as it is,
-        though doubling the data doubles it. They dilute a share, whose reciprocal grows in equal
-        steps each time that they are added. A mean does neither.
+        Those are counts, totals and shares. Adding the rows to the data leaves a total as it is.
+        They dilute a share, whose reciprocal grows in equal steps each time that they are added.
         """
         assert self.layout is not None
         n_lanes = len(self.data.lanes or ())
@@ -139,8 +142,10 @@ class Observed:
             lane[:n_lanes] if (other.lanes or ())[:n_lanes] == self.data.lanes else (0,) * n_lanes
         )
         whole, both = list(map(np.arange, self.data.sizes)), _in_lane(self.data, own_lane)
-        if own_lane not in self._doubled:
-            self._doubled[own_lane] = self._tried(both, [np.tile(each, 2) for each in whole], apart)
+        place: Any = (..., *own_lane)
+        value = self.estimate[place].ravel()
+        if (key := (own_lane, bool(apart))) not in self._totals:
+            self._totals[key] = self._find_totals(both, value, apart)
         if other is not self.data:
             pairs = zip(both.samples, _in_lane(other, lane).samples, strict=True)
             variables = (zip(a.variables, b.variables, strict=True) for a, b in pairs)
@@ -151,10 +156,9 @@ class Observed:
             pairs = zip(whole, rows, strict=True)
             return self._tried(both, [np.concatenate([a, *[b] * times]) for a, b in pairs], apart)
 
-        place: Any = (..., *own_lane)
-        value, once = self.estimate[place].ravel(), diluted(1)
+        doubles, once = self._totals[key], diluted(1)
         with np.errstate(all="ignore"):
-            doubles, stays = _close(self._doubled[own_lane], 2 * value), _close(once, value)
+            stays = _close(once, value)
             counts = stays & doubles & ((value != 0) | (doubles.all() and value.any()))
             if stays.all() or doubles.all():
                 return counts
@@ -162,7 +166,27 @@ class Observed:
             shares = _close(1 / twice - 1 / once, 1 / once - 1 / value, 1e-6)
             shares |= (np.abs(twice - 1 / (2 / once - 1 / value)) <= step) & (twice / value < 0.6)
             shares &= ~stays
-            return counts | shares | ((value == 0) & stays & shares.any())
+            # In a table of nothing but shares, an empty cell is one too.
+            all_shares = (
+                shares.any()
+                and np.all(value * (1 - value) >= 0)
+                and np.isclose(value.sum(), value.sum().round())
+            )
+            return counts | shares | ((value == 0) & stays & all_shares)
+
+    def _find_totals(self, data: Data, value: Floats, apart: Sequence[Apart]) -> Mask:
+        """Entries that double with the data, and that add up over its rows or over its clusters."""
+        twice = [np.tile(np.arange(n_rows), 2) for n_rows in data.sizes]
+        doubled, rng = self._tried(data, twice, apart), np.random.default_rng(0)
+        of_clusters = ~_close(self._tried(data, twice, ()), doubled) if apart else False
+        totals, n_pieces = _close(doubled, 2 * value), min(_PIECES, *data.sizes)
+        for _ in range(_SHUFFLES if totals.any() else 0):  # a mean of daily totals doubles too
+            pieces = [np.array_split(rng.permutation(n), n_pieces) for n in data.sizes]
+            found = np.array([self._tried(data, rows, ()) for rows in zip(*pieces, strict=True)])
+            if not np.isnan(found).all(axis=1).any():
+                error = np.abs(np.nansum(found, axis=0) - value)
+                totals &= of_clusters | (error <= 1e-9 * np.nansum(np.abs(found), axis=0))
+        return totals
 
     def _tried(self, data: Data, rows: Sequence[Indices], apart: Sequence[Apart]) -> Floats:
         assert self.layout is not None

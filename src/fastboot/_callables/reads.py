@@ -15,6 +15,7 @@ from fastboot._data.samples import Data, FrameVariable, Place
 
 _MOST_TESTS = 200  # of one question; the columns that are still in doubt then count as read
 _ROUNDING = 1e-13
+_NOISE_TRIALS = 12
 
 
 class Reads:
@@ -66,10 +67,19 @@ class Reads:
 
     @cached_property
     def _baseline(self) -> Entries | None:
-        """None if the statistic is undefined or random, so that changes would show nothing."""
+        """None if the statistic is undefined, so that changes would show nothing."""
         first = self.trial(self._arguments({}))
-        is_steady = agree(first, self.trial(self._arguments({})), _ROUNDING)
-        return first if first and is_steady and np.isfinite(first.values).any() else None
+        return first if first and np.isfinite(first.values).any() else None
+
+    @cached_property
+    def _noise(self) -> Any:
+        """How far a random statistic may move with nothing changed; None if it is not random."""
+        first = self._baseline
+        if first is None or agree(first, self.trial(self._arguments({})), _ROUNDING):
+            return None
+        again = (self.trial(self._arguments({})) for _ in range(_NOISE_TRIALS))
+        matched = [first.values, *(first.matched(each) for each in again if each)]
+        return 2 * np.nan_to_num(np.ptp([each for each in matched if each is not None], axis=0))
 
     def _arguments(self, changes: dict[Place, Values]) -> list[Any]:
         changes = self._filled | changes
@@ -83,14 +93,17 @@ class Reads:
     def _matter(self, names: Sequence[Any]) -> bool:
         wanted = set(names)
         places = [place for place, name in self._names.items() if name in wanted]
-        if self._baseline is None or (self.by_name and self._fails_without(places)):
+        if self._baseline is None or (
+            (self.by_name or self._noise is not None) and self._fails_without(places)
+        ):
             return True
+        slack = 0 if self._noise is None else self._noise
         changed = [
             _changed(self._filled.get(p, self._columns[p]), self._columns[p], p) for p in places
         ]
         for columns in itertools.zip_longest(*changed):
             changes = {p: each for p, each in zip(places, columns, strict=True) if each is not None}
-            if not agree(self._baseline, self.trial(self._arguments(changes)), _ROUNDING):
+            if not agree(self._baseline, self.trial(self._arguments(changes)), _ROUNDING, slack):
                 return True
         return False
 

@@ -60,7 +60,9 @@ class Splits:
         )
         used = [columns_used(model, X) for model in models]
         checked = (
-            data if None in used else with_columns(data, [c for each in used for c in each or ()])
+            data
+            if None in used
+            else with_columns(data, [*dict.fromkeys(c for each in used for c in each or ())])
         )
         rows = complete_rows(checked, nan_policy).samples[0].rows
         count = _checks.integer("n_resamples", count, least=1)

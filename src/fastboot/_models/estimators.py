@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
+from fastboot._data.containers import as_frame, names_of
 from fastboot._models.losses import Loss, loss_for
 
 
@@ -77,14 +78,19 @@ def columns_used(model: Any, X: Any) -> Sequence[Any] | None:
         return model.columns
     if hasattr(model, "steps"):
         return columns_used(model.steps[0][1], X)
-    for name in ("estimator", "regressor"):  # as in a grid search
-        if getattr(model, name, None) is not None and not _varies_columns(model):
-            return columns_used(getattr(model, name), X)
+    if type(model).__name__.endswith("SearchCV") and not _varies_columns(model):
+        return columns_used(model.estimator, X)
+    if type(model).__name__ == "TransformedTargetRegressor":
+        return columns_used(model.regressor, X)
     if getattr(model, "remainder", None) != "drop":
         return None
     picks = [e(X) if callable(e) else e for _, step, e in model.transformers if step != "drop"]
     columns = [column for each in picks for column in np.ravel(each).tolist()]
-    return columns if all(type(column) in (str, int) for column in columns) else None
+    frame = as_frame(X)
+    names = range(np.shape(X)[-1]) if frame is None else names_of(frame)
+    # To scikit-learn an integer is a position, even in a frame.
+    columns = [names[e] if type(e) is int and -len(names) <= e < len(names) else e for e in columns]
+    return columns if all(type(e) in (str, int) and e in names for e in columns) else None
 
 
 def _varies_columns(search: Any) -> bool:

@@ -181,7 +181,7 @@ class CalledLearner(Learner):
         if self.needs == "classes":
             return self._codes(model.predict(X))
         if self.needs == "margins":
-            return model.decision_function(X)
+            return getattr(model, "decision_function", model.predict)(X)
         only_ranks = self.needs == "chances" and not hasattr(model, "predict_proba")
         if (self.needs == "scores" or only_ranks) and hasattr(model, "decision_function"):
             return model.decision_function(X)

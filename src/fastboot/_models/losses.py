@@ -1,5 +1,6 @@
 """Losses of predictions, each with its value when predictions and outcomes are unrelated."""
 
+import contextlib
 import inspect
 import re
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._callables.mentions import metrics_used, names_used
 from fastboot._typing import Array, Floats
+from fastboot._warn import silenced
 
 _PAIRINGS = 200  # of outcomes with other rows' predictions, where there is no formula
 _LEAST_PROBABILITY = 1e-15
@@ -123,11 +125,23 @@ def loss_for(given: Any) -> Loss:
     return Loss(name, of_chances, "chances") if _takes_scores(given) else Loss(name, of_copies)
 
 
+def _grades(loss: Callable[..., Any]) -> bool:
+    """Whether it grows as wrong probabilities grow surer, in either shape that they may have."""
+    y = np.array([0, 1])
+    for as_table in (False, True):
+        wrong = [
+            np.array([[1 - p, p], [p, 1 - p]] if as_table else [p, 1 - p]) for p in (0.6, 0.9, 0.99)
+        ]
+        with contextlib.suppress(Exception), silenced():
+            return bool(np.all(np.diff([np.mean(loss(y.copy(), each)) for each in wrong]) > 0))
+    return False
+
+
 def _takes_scores(loss: Callable[..., Any]) -> bool:
     """Going by the metrics and logarithms that it uses, or by the name of its second parameter."""
     try:
         second = [*inspect.signature(loss).parameters][1:2]
     except ValueError:  # some built-in functions have no signature
         second = []
-    uses = metrics_used(loss) & _OF_SCORES or names_used(loss) & _LOGARITHMS
+    uses = metrics_used(loss) & _OF_SCORES or (names_used(loss) & _LOGARITHMS and _grades(loss))
     return bool(uses or re.search("prob|score|chance", "".join(second)))
