@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from race import lognormal, peak_megabytes, seconds
+from scipy import stats
 
 import fastboot as fb
 from fastboot import _core
@@ -55,3 +56,14 @@ def test_small_call(report):
     call = partial(fb.bootstrap, lognormal(20), np.mean, n_resamples=999)
     best = min(seconds(call) for _ in range(10_000))
     report(f"Whole call, n = 20, 999 resamples: {1e6 * best:.0f} microseconds (aim: 150).")
+
+
+def test_a_group_beside_a_simulated_data_set(report):
+    groups, x = np.arange(20_000) // 20, lognormal(20_000)
+    grouped = partial(fb.bootstrap, x, np.mean, by=groups, n_resamples=999)
+    study = partial(fb.coverage, stats.expon(), np.mean, 1, n=20, methods="BCa", n_resamples=999)
+    group, data_set = (min(seconds(call) for _ in range(10)) for call in (grouped, study))
+    report(
+        f"One of 1,000 groups, n = 20, 999 resamples: {1e3 * group:.0f} microseconds, "
+        f"{group / data_set:.2f} times a data set of `coverage` (limit: 2)."
+    )

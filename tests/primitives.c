@@ -22,15 +22,15 @@ int main(void) {
 
     for (int level = 0; level < n_levels; level++) {
         const fb_primitives *simd = levels[level];
-        fb_lanes lanes;
+        fb_slots slots;
         digest = 0;
         for (uint64_t seed = 0; seed < 50; seed++) {
             int64_t facts[3];
-            simd->seed(&lanes, fb_mix(seed + 1), fb_mix(~seed));
-            simd->words(&lanes, words, N);
-            facts[0] = simd->below(&lanes, 1 + 2601 * seed, integers, N);
-            facts[1] = simd->grade(&lanes, cuts, counts[0], N);
-            facts[2] = simd->coins(&lanes, counts[1], N);
+            simd->seed(&slots, fb_mix(seed + 1), fb_mix(~seed));
+            simd->words(&slots, words, N);
+            facts[0] = simd->below(&slots, 1 + 2601 * seed, integers, N);
+            facts[1] = simd->grade(&slots, cuts, counts[0], N);
+            facts[2] = simd->coins(&slots, counts[1], N);
             simd->complement(counts[1], counts[2], N);
             absorb(words, N * sizeof *words);
             absorb(integers, N * sizeof *integers);

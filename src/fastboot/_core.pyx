@@ -17,7 +17,7 @@ from fastboot._kernel.reducer cimport Reducer, Tile
 from fastboot._kernel.sampler cimport (
     BITS, SLACK, Cursor, Sampler, fill_whole, padded, seek, weight_bytes,
 )
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, FB_STEP_BYTES, TILE, simd
+from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, TILE, simd
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
 from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested
@@ -123,7 +123,7 @@ def reduce(
     if sampler.form == BITS:
         height = max(1, min(TALL_TILE, WHOLE_TILE_BYTES // row_bytes))
     height = min(height, stop - start)
-    cdef cnp.ndarray memory = np.zeros(height * row_bytes // sizeof(double) + FB_LANES + n_scratch)
+    cdef cnp.ndarray memory = np.zeros(height * row_bytes // sizeof(double) + FB_SLOTS + n_scratch)
     cdef char* rows = <char*>((<uintptr_t>doubles(memory) + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
     cdef Cursor cursors[TILE]
     cdef Tile tile = Tile(
@@ -177,7 +177,7 @@ def units(Sampler sampler, int64_t start, int64_t stop):
 
 def first_words(const uint64_t[:, ::1] streams, Py_ssize_t n_steps):
     """The generator's raw output, for test batteries. A stream is (key, key, sample, number)."""
-    result = np.empty((streams.shape[0], n_steps * FB_LANES), dtype=np.uint64)
+    result = np.empty((streams.shape[0], n_steps * FB_SLOTS), dtype=np.uint64)
     cdef uint64_t[:, ::1] out = result
     cdef Stream stream
     cdef Key key
@@ -185,7 +185,7 @@ def first_words(const uint64_t[:, ::1] streams, Py_ssize_t n_steps):
     for i in range(streams.shape[0]):
         key = Key(streams[i, 0], streams[i, 1], streams[i, 2])
         seed_stream(&stream, &key, FOR_COUNTS, streams[i, 3])
-        simd.words(&stream.lanes, &out[i, 0], out.shape[1])
+        simd.words(&stream.slots, &out[i, 0], out.shape[1])
     return result
 
 

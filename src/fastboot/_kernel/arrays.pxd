@@ -6,7 +6,8 @@ cimport numpy as cnp
 
 cdef inline cnp.ndarray contiguous(values):
     """As float64 in C order; itself if it is that already."""
-    return cnp.PyArray_FROM_OTF(values, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    return cnp.PyArray_FROM_OTF(values, cnp.NPY_DOUBLE, flags)
 
 
 cdef inline double* doubles(cnp.ndarray array) noexcept nogil:

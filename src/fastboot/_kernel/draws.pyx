@@ -55,7 +55,7 @@ cdef inline void draw_from(Law law, Stream* stream, uint32_t* out, Py_ssize_t n)
     cdef uint64_t random[BATCH >> 2]
     cdef uint16_t cells[BATCH]
     cdef Py_ssize_t i
-    simd.words(&stream.lanes, random, (n + 3) // 4)
+    simd.words(&stream.slots, random, (n + 3) // 4)
     memcpy(cells, random, n * sizeof(uint16_t))
     for i in range(n):
         out[i] = law.outcomes[cells[i] % CELLS]

@@ -12,7 +12,7 @@ from libc.stdint cimport uint8_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.reducer cimport Reducer, Tile
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, FB_STEP_BYTES, simd
+from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, simd
 
 
 cdef inline void unpack(
@@ -80,7 +80,7 @@ cdef class ScoreProducts(Reducer):
         self.of_rows = of_rows
         self.own, self.pulls, self.edges = own, pulls, edges
         self.n_units, self.k, self.n_inputs, self.n_outputs = own.shape[1], k, k, k * k
-        self.n_scratch = (k + 2) * SCORE_STRIP + (k + 1) * (k + 1) + FB_LANES
+        self.n_scratch = (k + 2) * SCORE_STRIP + (k + 1) * (k + 1) + FB_SLOTS
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t k = self.k, step = tile.out_stride, r, stratum, first, end, n, a, b
@@ -141,7 +141,7 @@ ROOTS[:] = [count**0.5 for count in range(256)]
 
 cdef void add_products(double* lines, Py_ssize_t k, Py_ssize_t n, double* sums) noexcept nogil:
     """Add the products of k lines of n values to at least the lower triangle of `sums`."""
-    cdef Py_ssize_t whole = (n + FB_LANES - 1) // FB_LANES * FB_LANES, a
+    cdef Py_ssize_t whole = (n + FB_SLOTS - 1) // FB_SLOTS * FB_SLOTS, a
     for a in range(k):
         memset(lines + a * SCORE_STRIP + n, 0, (whole - n) * sizeof(double))
     a = 0

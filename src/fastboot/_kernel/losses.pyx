@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.stdint cimport uint8_t
 
-from fastboot._kernel.simd cimport FB_LANES, simd
+from fastboot._kernel.simd cimport FB_SLOTS, simd
 
 
 def tally_losses(const double[::1] losses, const uint8_t[::1] counts, double[:, ::1] rows):
@@ -42,7 +42,7 @@ def tally_squared_errors(
     double[:, ::1] rows,
 ):
     """As `tally_losses` of `(factors @ lines) ** 2`, for several fits at once."""
-    cdef Py_ssize_t n = lines.shape[1], whole = n - n % FB_LANES, begin = 0, r, i, j
+    cdef Py_ssize_t n = lines.shape[1], whole = n - n % FB_SLOTS, begin = 0, r, i, j
     if counts.shape[1] != n or rows.shape[1] != n or factors.shape[1] != lines.shape[0]:
         raise ValueError("The fits, rows and counts do not match.")
     result = np.zeros((factors.shape[0], 5))

@@ -102,12 +102,12 @@ cdef int64_t draw_poisson_counts(
     cdef uint64_t random[BATCH]
     cdef bitgen_t generator = as_bit_generator(stream)
     cdef int64_t left = random_poisson(&generator, n * split.overwrites)
-    cdef int64_t total = simd.grade(&stream.lanes, split.cuts, counts, n)
+    cdef int64_t total = simd.grade(&stream.slots, split.cuts, counts, n)
     cdef Py_ssize_t i, batch, count
     while left > 0:
         batch = min(<int64_t>BATCH, left)
         units = draw_below(stream, n, batch, ahead)
-        simd.words(&stream.lanes, random, batch)
+        simd.words(&stream.slots, random, batch)
         for i in range(batch):
             count = split.guide[random[i] >> 56]
             while random[i] < split.tail[count]:

@@ -24,10 +24,10 @@ cdef int64_t draw_bits(Stream* stream, uint8_t* out, Py_ssize_t n, int in_256) n
     """Set each unit with a chance of 1 to 255 in 256, and return how many are set."""
     cdef int8_t cuts[FB_CUTS]
     if in_256 == 128:
-        return simd.coins(&stream.lanes, out, n)
+        return simd.coins(&stream.slots, out, n)
     memset(cuts, 127, FB_CUTS)
     cuts[0] = 127 - in_256
-    return simd.grade(&stream.lanes, cuts, out, n)
+    return simd.grade(&stream.slots, cuts, out, n)
 
 
 cdef void move_units(
@@ -177,7 +177,7 @@ cdef class Flips(Sampler):
         cdef uint8_t* kept = <uint8_t*>out
         cdef Py_ssize_t row
         if self.form == BITS:
-            simd.words(&at.stream.lanes, <uint64_t*>out, end // 8)
+            simd.words(&at.stream.slots, <uint64_t*>out, end // 8)
             return
         if self.in_turn:
             for row in range(self.n_draws):

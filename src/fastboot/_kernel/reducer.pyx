@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 from fastboot._kernel.sampler cimport BITS, SPANS, Remade, Span
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_LANES, FB_STEP_BYTES, TILE, fb_dot, simd
+from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, TILE, fb_dot, simd
 
 
 cdef enum:
@@ -20,8 +20,8 @@ cdef enum:
 
 def zero_columns(Py_ssize_t n_columns, Py_ssize_t n_units):
     """A matrix as `Sums` needs it: each row padded with zeros and aligned to whole vectors."""
-    cdef Py_ssize_t width = (n_units + FB_LANES - 1) // FB_LANES * FB_LANES
-    cdef cnp.ndarray buffer = np.zeros(n_columns * width + FB_LANES)
+    cdef Py_ssize_t width = (n_units + FB_SLOTS - 1) // FB_SLOTS * FB_SLOTS
+    cdef cnp.ndarray buffer = np.zeros(n_columns * width + FB_SLOTS)
     cdef Py_ssize_t skip = -<uintptr_t>doubles(buffer) % FB_STEP_BYTES // sizeof(double)
     return buffer[skip:skip + n_columns * width].reshape(n_columns, width)
 
@@ -29,7 +29,7 @@ def zero_columns(Py_ssize_t n_columns, Py_ssize_t n_units):
 cdef void add_short_sums(
     const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
 ) noexcept nogil:
-    cdef double memory[SHORT_COLUMN * TILE + FB_LANES]
+    cdef double memory[SHORT_COLUMN * TILE + FB_SLOTS]
     cdef double* weights = <double*>((<uintptr_t>memory + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
     cdef Py_ssize_t width = columns.shape[1], unit, r, at
     for r in range(TILE):
@@ -103,7 +103,7 @@ cdef void add_sums(
     const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
 ) noexcept nogil:
     cdef Py_ssize_t width = columns.shape[1], begin = tile.begin, n, first
-    cdef Py_ssize_t end = min((tile.end + FB_LANES - 1) // FB_LANES * FB_LANES, width)
+    cdef Py_ssize_t end = min((tile.end + FB_SLOTS - 1) // FB_SLOTS * FB_SLOTS, width)
     cdef Py_ssize_t item = sizeof(double) if tile.wide else 1
     cdef fb_dot* dot = simd.dot_doubles if tile.wide else simd.dot_bytes
     if width <= SHORT_COLUMN and columns.shape[0] >= MANY_COLUMNS:

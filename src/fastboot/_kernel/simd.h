@@ -1,6 +1,6 @@
 /* The vector primitives, built once for each instruction set, and their dispatcher.
  *
- * The generator is always eight logical lanes of xoshiro256++ (Blackman and Vigna), however
+ * The generator is always eight logical slots of xoshiro256++ (Blackman and Vigna), however
  * many of them a register holds, so every level draws the same bits.
  */
 #ifndef FASTBOOT_SIMD_H
@@ -11,42 +11,42 @@
 #include <string.h>
 
 enum {
-    FB_LANES = 8,
-    FB_STEP_BYTES = 8 * FB_LANES, /* what one step of the generator yields */
+    FB_SLOTS = 8,
+    FB_STEP_BYTES = 8 * FB_SLOTS, /* what one step of the generator yields */
     FB_CUTS = 4,
     FB_DOT_REPLICATES = 4,
     FB_TILE = 16 /* replicates that pass over the data together */
 };
 
 typedef struct {
-    uint64_t state[4][FB_LANES];
-} fb_lanes;
+    uint64_t state[4][FB_SLOTS];
+} fb_slots;
 
 /* Adds weights[r] . column[c] to out[c * out_stride + r], for r < n_replicates, which is at most
- * FB_DOT_REPLICATES. Strides count elements, and n is a multiple of FB_LANES. */
+ * FB_DOT_REPLICATES. Strides count elements, and n is a multiple of FB_SLOTS. */
 typedef void fb_dot(const void *weights, ptrdiff_t weight_stride, ptrdiff_t n_replicates,
                     const double *columns, ptrdiff_t column_stride, ptrdiff_t n_columns,
                     ptrdiff_t n, double *out, ptrdiff_t out_stride);
 
 typedef struct {
     const char *name;
-    /* Expands 128 well-mixed bits into the state of every lane. */
-    void (*seed)(fb_lanes *, uint64_t low, uint64_t high);
+    /* Expands 128 well-mixed bits into the state of every slot. */
+    void (*seed)(fb_slots *, uint64_t low, uint64_t high);
     /* The next four write whole steps, so `out` needs FB_STEP_BYTES of slack. */
-    void (*words)(fb_lanes *, uint64_t *out, ptrdiff_t n);
+    void (*words)(fb_slots *, uint64_t *out, ptrdiff_t n);
     /* Uniform integers below `bound`. Returns 0 if the batch is biased and must be redrawn. */
-    int (*below)(fb_lanes *, uint32_t bound, uint32_t *out, ptrdiff_t n);
+    int (*below)(fb_slots *, uint32_t bound, uint32_t *out, ptrdiff_t n);
     /* For each of n random signed bytes, how many cuts it exceeds. Returns their total. */
-    int64_t (*grade)(fb_lanes *, const int8_t *cuts, uint8_t *out, ptrdiff_t n);
+    int64_t (*grade)(fb_slots *, const int8_t *cuts, uint8_t *out, ptrdiff_t n);
     /* n fair bits, one to a byte. Returns their total. */
-    int64_t (*coins)(fb_lanes *, uint8_t *out, ptrdiff_t n);
+    int64_t (*coins)(fb_slots *, uint8_t *out, ptrdiff_t n);
     void (*complement)(const uint8_t *bits, uint8_t *out, ptrdiff_t n);
     fb_dot *dot_bytes;
     fb_dot *dot_doubles;
     /* For many short columns: weights are doubles, with FB_TILE replicates side by side for each
      * unit, so that no sum is added across a register. It overwrites `out`. */
     fb_dot *dot_across;
-    /* Squares the errors factors . lines[:, i] of n rows, a multiple of FB_LANES. Those whose count
+    /* Squares the errors factors . lines[:, i] of n rows, a multiple of FB_SLOTS. Those whose count
      * is 0 are added to `totals` and tallied in `times`. Adds to `sums` the sum of all, that under
      * the counts, that of the counts, and the sum and number of those held out. */
     void (*square_errors)(const double *factors, const double *lines, ptrdiff_t line_stride,

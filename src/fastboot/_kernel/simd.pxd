@@ -5,14 +5,14 @@ from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t, uint64_t
 
 cdef extern from "simd.h" nogil:
     enum:
-        FB_LANES
+        FB_SLOTS
         FB_STEP_BYTES
         FB_CUTS
         FB_DOT_REPLICATES
         TILE "FB_TILE"
         FB_MAX_LEVELS
 
-    ctypedef struct fb_lanes:
+    ctypedef struct fb_slots:
         pass
 
     ctypedef void fb_dot(
@@ -22,11 +22,11 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct fb_primitives:
         const char* name
-        void (*seed)(fb_lanes*, uint64_t, uint64_t) noexcept nogil
-        void (*words)(fb_lanes*, uint64_t*, Py_ssize_t) noexcept nogil
-        bint (*below)(fb_lanes*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
-        int64_t (*grade)(fb_lanes*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
-        int64_t (*coins)(fb_lanes*, uint8_t*, Py_ssize_t) noexcept nogil
+        void (*seed)(fb_slots*, uint64_t, uint64_t) noexcept nogil
+        void (*words)(fb_slots*, uint64_t*, Py_ssize_t) noexcept nogil
+        bint (*below)(fb_slots*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
+        int64_t (*grade)(fb_slots*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
+        int64_t (*coins)(fb_slots*, uint8_t*, Py_ssize_t) noexcept nogil
         void (*complement)(const uint8_t*, uint8_t*, Py_ssize_t) noexcept nogil
         fb_dot* dot_bytes
         fb_dot* dot_doubles

@@ -5,7 +5,7 @@
 #define NAMED(name) JOIN(name, LEVEL)
 #define QUOTE_(a) #a
 #define QUOTE(a) QUOTE_(a)
-#define PARTS (FB_LANES / WIDTH) /* registers to a step */
+#define PARTS (FB_SLOTS / WIDTH) /* registers to a step */
 #define ONE_IN_EACH_BYTE UINT64_C(0x0101010101010101)
 #define words NAMED(words)
 #define reals NAMED(reals)
@@ -62,16 +62,16 @@ INLINE words NAMED(load_words)(const void *at) {
     return v;
 }
 
-INLINE void NAMED(load)(generator *g, const fb_lanes *lanes) {
+INLINE void NAMED(load)(generator *g, const fb_slots *slots) {
     UNROLLED for (int i = 0; i < 4; i++)
         UNROLLED for (int p = 0; p < PARTS; p++)
-            g->s[i][p] = NAMED(load_words)(&lanes->state[i][p * WIDTH]);
+            g->s[i][p] = NAMED(load_words)(&slots->state[i][p * WIDTH]);
 }
 
-INLINE void NAMED(store)(const generator *g, fb_lanes *lanes) {
+INLINE void NAMED(store)(const generator *g, fb_slots *slots) {
     UNROLLED for (int i = 0; i < 4; i++)
         UNROLLED for (int p = 0; p < PARTS; p++)
-            memcpy(&lanes->state[i][p * WIDTH], &g->s[i][p], sizeof(words));
+            memcpy(&slots->state[i][p * WIDTH], &g->s[i][p], sizeof(words));
 }
 
 INLINE words NAMED(next)(generator *g, int p) {
@@ -85,44 +85,44 @@ INLINE words NAMED(next)(generator *g, int p) {
 }
 
 INLINE uint64_t NAMED(add_words)(words v) {
-    uint64_t lane[WIDTH], total = 0;
-    memcpy(lane, &v, sizeof v);
-    for (int i = 0; i < WIDTH; i++) total += lane[i];
+    uint64_t slot[WIDTH], total = 0;
+    memcpy(slot, &v, sizeof v);
+    for (int i = 0; i < WIDTH; i++) total += slot[i];
     return total;
 }
 
-TARGET static void NAMED(seed)(fb_lanes *lanes, uint64_t low, uint64_t high) {
-    static const uint64_t position[2 * FB_LANES] = {1, 2,  3,  4,  5,  6,  7,  8,
+TARGET static void NAMED(seed)(fb_slots *slots, uint64_t low, uint64_t high) {
+    static const uint64_t position[2 * FB_SLOTS] = {1, 2,  3,  4,  5,  6,  7,  8,
                                                     9, 10, 11, 12, 13, 14, 15, 16};
     UNROLLED for (int i = 0; i < 4; i++)
         UNROLLED for (int p = 0; p < PARTS; p++) {
-            words z = NAMED(load_words)(&position[i / 2 * FB_LANES + p * WIDTH]);
+            words z = NAMED(load_words)(&position[i / 2 * FB_SLOTS + p * WIDTH]);
             z = z * FB_GOLDEN + (i % 2 ? high : low);
             FB_MIX(z);
-            memcpy(&lanes->state[i][p * WIDTH], &z, sizeof z);
+            memcpy(&slots->state[i][p * WIDTH], &z, sizeof z);
         }
 }
 
-TARGET static void NAMED(fill_words)(fb_lanes *lanes, uint64_t *out, ptrdiff_t n) {
+TARGET static void NAMED(fill_words)(fb_slots *slots, uint64_t *out, ptrdiff_t n) {
     generator g;
-    NAMED(load)(&g, lanes);
-    for (ptrdiff_t i = 0; i < n; i += FB_LANES)
+    NAMED(load)(&g, slots);
+    for (ptrdiff_t i = 0; i < n; i += FB_SLOTS)
         UNROLLED for (int p = 0; p < PARTS; p++) {
             words random = NAMED(next)(&g, p);
             memcpy(out + i + p * WIDTH, &random, sizeof random);
         }
-    NAMED(store)(&g, lanes);
+    NAMED(store)(&g, slots);
 }
 
 /* Lemire's multiply-and-reject on both halves of each word. Rejecting the whole batch keeps
  * the loop free of branches, and what is accepted is still independent and uniform. */
-TARGET static int NAMED(below)(fb_lanes *lanes, uint32_t bound, uint32_t *out, ptrdiff_t n) {
+TARGET static int NAMED(below)(fb_slots *slots, uint32_t bound, uint32_t *out, ptrdiff_t n) {
     const uint64_t low_half = 0xffffffffu, threshold = (uint32_t)(0u - bound) % bound;
     words borrows = {0};
     const words bounds = borrows + (uint64_t)bound;
     generator g;
-    NAMED(load)(&g, lanes);
-    for (ptrdiff_t i = 0; i < n; i += 2 * FB_LANES)
+    NAMED(load)(&g, slots);
+    for (ptrdiff_t i = 0; i < n; i += 2 * FB_SLOTS)
         UNROLLED for (int p = 0; p < PARTS; p++) {
             words random = NAMED(next)(&g, p);
             words even = MULTIPLY_LOW(random, bounds), odd = MULTIPLY_LOW(random >> 32, bounds);
@@ -130,7 +130,7 @@ TARGET static int NAMED(below)(fb_lanes *lanes, uint32_t bound, uint32_t *out, p
             borrows |= ((even & low_half) - threshold) | ((odd & low_half) - threshold);
             memcpy(out + i + 2 * p * WIDTH, &pair, sizeof pair);
         }
-    NAMED(store)(&g, lanes);
+    NAMED(store)(&g, slots);
     return NAMED(add_words)(borrows >> 63) == 0;
 }
 
@@ -140,7 +140,7 @@ INLINE int64_t NAMED(add_bytes)(words v) {
 }
 
 /* Fills bytes with grades, or with no cuts, with one bit each of a word used eight times. */
-INLINE int64_t NAMED(fill_bytes)(fb_lanes *lanes, const int8_t *cuts, uint8_t *out, ptrdiff_t n) {
+INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const int8_t *cuts, uint8_t *out, ptrdiff_t n) {
     /* Totals gather in bytes, and are widened before a byte can overflow. */
     const ptrdiff_t stretch = 255 / (FB_CUTS * PARTS) * FB_STEP_BYTES;
     int64_t total = 0;
@@ -148,7 +148,7 @@ INLINE int64_t NAMED(fill_bytes)(fb_lanes *lanes, const int8_t *cuts, uint8_t *o
     words random[PARTS];
     generator g;
     memset(random, 0, sizeof random);
-    NAMED(load)(&g, lanes);
+    NAMED(load)(&g, slots);
     while (i < n) {
         const ptrdiff_t end = i + stretch < n ? i + stretch : n;
         words tally = {0};
@@ -162,19 +162,19 @@ INLINE int64_t NAMED(fill_bytes)(fb_lanes *lanes, const int8_t *cuts, uint8_t *o
             }
         total += NAMED(add_bytes)(tally);
     }
-    NAMED(store)(&g, lanes);
+    NAMED(store)(&g, slots);
     while (i > n) total -= out[--i];
     return total;
 }
 
-TARGET static int64_t NAMED(grade)(fb_lanes *lanes, const int8_t *given, uint8_t *out, ptrdiff_t n) {
+TARGET static int64_t NAMED(grade)(fb_slots *slots, const int8_t *given, uint8_t *out, ptrdiff_t n) {
     int8_t cuts[FB_CUTS]; /* a local copy cannot alias `out`, so it stays in registers */
     memcpy(cuts, given, sizeof cuts);
-    return NAMED(fill_bytes)(lanes, cuts, out, n);
+    return NAMED(fill_bytes)(slots, cuts, out, n);
 }
 
-TARGET static int64_t NAMED(coins)(fb_lanes *lanes, uint8_t *out, ptrdiff_t n) {
-    return NAMED(fill_bytes)(lanes, NULL, out, n);
+TARGET static int64_t NAMED(coins)(fb_slots *slots, uint8_t *out, ptrdiff_t n) {
+    return NAMED(fill_bytes)(slots, NULL, out, n);
 }
 
 TARGET static void NAMED(complement)(const uint8_t *bits, uint8_t *out, ptrdiff_t n) {
@@ -284,7 +284,7 @@ TARGET static void NAMED(square_errors)(const double *factors, const double *lin
                                         double *times, double *sums) {
     const reals zero = {0};
     reals sum[5] = {zero, zero, zero, zero, zero};
-    for (ptrdiff_t i = 0; i < n; i += FB_LANES) {
+    for (ptrdiff_t i = 0; i < n; i += FB_SLOTS) {
         reals error[PARTS];
         UNROLLED for (int p = 0; p < PARTS; p++) error[p] = zero;
         for (ptrdiff_t j = 0; j < n_lines; j++)

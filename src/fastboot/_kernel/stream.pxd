@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport binomial_t, random_binomial
 
-from fastboot._kernel.simd cimport fb_lanes, fb_mix, simd
+from fastboot._kernel.simd cimport fb_slots, fb_mix, simd
 
 
 cdef enum:
@@ -26,7 +26,7 @@ cdef struct Key:
 
 
 cdef struct Stream:
-    fb_lanes lanes
+    fb_slots slots
     uint64_t spare[SPARE_WORDS]  # for those who draw one word at a time
     uint32_t integers[BATCH]  # unused ones, all below `bound`
     uint32_t bound
@@ -44,14 +44,14 @@ cdef inline void seed_stream(
     low += fb_mix(high)
     high += fb_mix(low)
     low += fb_mix(high)
-    simd.seed(&stream.lanes, low, high)
+    simd.seed(&stream.slots, low, high)
     stream.n_spare = stream.n_integers = stream.bound = 0
 
 
 cdef inline uint64_t next_word(void* state) noexcept nogil:
     cdef Stream* stream = <Stream*>state
     if stream.n_spare == 0:
-        simd.words(&stream.lanes, stream.spare, SPARE_WORDS)
+        simd.words(&stream.slots, stream.spare, SPARE_WORDS)
         stream.n_spare = SPARE_WORDS
     stream.n_spare -= 1
     return stream.spare[stream.n_spare]
@@ -104,7 +104,7 @@ cdef inline const uint32_t* draw_below(
         stream.bound = bound
         stream.n_integers = min((n + ahead + 15) & -16, <Py_ssize_t>BATCH)
         if bound <= LARGEST_BATCH_BOUND:
-            while not simd.below(&stream.lanes, bound, stream.integers, stream.n_integers):
+            while not simd.below(&stream.slots, bound, stream.integers, stream.n_integers):
                 pass
         else:
             for i in range(stream.n_integers):
@@ -121,7 +121,7 @@ cdef inline void shuffle_into(
     cdef Py_ssize_t i, j, done = 0, batch
     while done < n:
         batch = min(<Py_ssize_t>BATCH, n - done)
-        simd.words(&stream.lanes, random, batch)
+        simd.words(&stream.slots, random, batch)
         for i in range(done, done + batch):
             j = scale_below(stream, random[i - done] >> 32, i + 1)
             out[i] = out[j]
