@@ -152,6 +152,9 @@ PLANS = EVENTS.assign(
         (lambda d: d.groupby(["plan", "user"]).v.sum().groupby("plan").mean(), np.nan),
         (lambda d: d.groupby(["plan", "day"]).v.sum().groupby("plan").mean(), np.nan),
         (lambda d: d.groupby("plan").v.sum(), 0),
+        (lambda d: d.groupby("plan").v.sum().round(2), 0),
+        (lambda d: d.v.astype("float32").groupby(d.plan).sum(), 0),
+        (lambda d: d.groupby("plan").day.nunique(), 0),
         (lambda d: d.groupby("plan").user.nunique(), 0),
     ],
 )
@@ -162,11 +165,19 @@ def test_a_mean_of_totals_is_no_total(statistic, absent, by):
     lacking = team[~(team > 0)]
     assert len(lacking)
     assert_allclose(lacking, absent)
+    if by:
+        assert_allclose(found[0]["team"].statistic, absent)
 
 
 def test_dropping_duplicates_keeps_copies():
     found = by_user(EVENTS, lambda d: d.drop_duplicates().v.sum())
     assert_allclose(found, [TOTALS[rows].sum() for rows in DRAWN])
+
+
+def test_noise_hides_no_column():
+    data = pd.DataFrame({"v": 100 * V, "w": np.where(USER % 2, np.nan, V / 100)})
+    found = fb.jackknife(data, lambda d: d.sample(9).sum(axis=1).mean(), nan_policy="omit")
+    assert f"{data.w.count()} used" in str(found)
 
 
 def test_trial_calls_in_threads_leave_warnings_on():
@@ -185,6 +196,10 @@ Y = (X[:, 0] + normal(60, seed=2) > 0).astype(int)
 METRICS = {"log": metrics.log_loss, "wrong": metrics.zero_one_loss}
 
 
+def clipped(y, p):
+    return -np.log(np.clip(np.where(y, p, 1 - p), 0.1, 0.9))
+
+
 class Log:
     def __call__(self, y, p):
         return metrics.log_loss(y, p)
@@ -196,6 +211,7 @@ class Log:
         (Log(), metrics.log_loss, "predict_proba"),
         (lambda y, p: METRICS["log"](y, p), metrics.log_loss, "predict_proba"),
         (lambda y, p: -np.log(np.where(y, p, 1 - p)), metrics.log_loss, "predict_proba"),
+        (clipped, lambda y, p: clipped(y, p[:, 1]).mean(), "predict_proba"),
         (metrics.hinge_loss, metrics.hinge_loss, "decision_function"),
         (lambda y, p: METRICS["wrong"](y, p), metrics.zero_one_loss, "predict"),
         (lambda y, p: np.log(np.e) * (y != p), metrics.zero_one_loss, "predict"),

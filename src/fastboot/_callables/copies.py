@@ -135,6 +135,13 @@ def find_copies(
     return apart
 
 
+def every_label_apart(caller: Caller, data: Data) -> Apart:
+    """For one callable, as if all of the data were one cluster."""
+    trial, units = Trial(caller, data), [np.zeros(n, dtype=np.intp) for n in data.sizes]
+    found = _labels(data, _columns(data, units))
+    return Apart(tuple(e for e in found if _is_seen(trial, e) and not _is_looked_up(trial, e)))
+
+
 def _refuse_merging(trial: Trial, apart: Apart, units: Units, looked_up: list[str]) -> None:
     """Copies share any label that is looked up, or that the statistic works out for itself."""
     function = trial.caller.members[0].function

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._callables.caller import Caller, Trial
-from fastboot._callables.copies import Apart
+from fastboot._callables.copies import Apart, every_label_apart
 from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.coding import coded
@@ -19,6 +19,7 @@ from fastboot._warn import silenced
 
 _SHUFFLES = 3
 _PIECES = 8
+_SINGLE = 1e-5  # the rounding error of a sum in single precision
 _REGROUPINGS = 24
 _POLARS_SHUFFLES = 20  # it lists groups in a random order, which may repeat by chance
 
@@ -159,7 +160,8 @@ class Observed:
         doubles, once = self._totals[key], diluted(1)
         with np.errstate(all="ignore"):
             stays = _close(once, value)
-            counts = stays & doubles & ((value != 0) | (doubles.all() and value.any()))
+            counts = _close(once, value, _SINGLE) & doubles
+            counts &= (value != 0) | (doubles.all() and value.any())
             if stays.all() or doubles.all():
                 return counts
             twice, step = diluted(2), _rounding_step(value)
@@ -176,16 +178,22 @@ class Observed:
 
     def _find_totals(self, data: Data, value: Floats, apart: Sequence[Apart]) -> Mask:
         """Entries that double with the data, and that add up over its rows or over its clusters."""
+        caller = self.caller
+        if not any(each.labels for each in apart):
+            apart = [every_label_apart(caller.alone(member), data) for member in caller.members]
+        step = _rounding_step(value) % 1  # whole numbers are taken to be exact
         twice = [np.tile(np.arange(n_rows), 2) for n_rows in data.sizes]
         doubled, rng = self._tried(data, twice, apart), np.random.default_rng(0)
-        of_clusters = ~_close(self._tried(data, twice, ()), doubled) if apart else False
-        totals, n_pieces = _close(doubled, 2 * value), min(_PIECES, *data.sizes)
+        of_clusters = ~_close(self._tried(data, twice, ()), doubled, _SINGLE)
+        totals = np.abs(doubled - 2 * value) <= _SINGLE * np.abs(value) + 1.5 * step
+        n_pieces = min(_PIECES, *data.sizes)
         for _ in range(_SHUFFLES if totals.any() else 0):  # a mean of daily totals doubles too
             pieces = [np.array_split(rng.permutation(n), n_pieces) for n in data.sizes]
             found = np.array([self._tried(data, rows, ()) for rows in zip(*pieces, strict=True)])
             if not np.isnan(found).all(axis=1).any():
                 error = np.abs(np.nansum(found, axis=0) - value)
-                totals &= of_clusters | (error <= 1e-9 * np.nansum(np.abs(found), axis=0))
+                slack = _SINGLE * np.nansum(np.abs(found), axis=0) + n_pieces * step
+                totals &= of_clusters | (error <= slack)
         return totals
 
     def _tried(self, data: Data, rows: Sequence[Indices], apart: Sequence[Apart]) -> Floats:

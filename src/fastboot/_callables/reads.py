@@ -16,6 +16,7 @@ from fastboot._data.samples import Data, FrameVariable, Place
 _MOST_TESTS = 200  # of one question; the columns that are still in doubt then count as read
 _ROUNDING = 1e-13
 _NOISE_TRIALS = 12
+_PAST_NOISE = 1e6  # how many times as far a column is moved, if the statistic is random
 
 
 class Reads:
@@ -97,9 +98,10 @@ class Reads:
             (self.by_name or self._noise is not None) and self._fails_without(places)
         ):
             return True
-        slack = 0 if self._noise is None else self._noise
+        slack, reach = (0, 1) if self._noise is None else (self._noise, _PAST_NOISE)
         changed = [
-            _changed(self._filled.get(p, self._columns[p]), self._columns[p], p) for p in places
+            _changed(self._filled.get(p, self._columns[p]), self._columns[p], p, reach)
+            for p in places
         ]
         for columns in itertools.zip_longest(*changed):
             changes = {p: each for p, each in zip(places, columns, strict=True) if each is not None}
@@ -127,7 +129,7 @@ def _without_gaps(column: Values) -> Values:
     return gathered(column, rows)
 
 
-def _changed(column: Values, as_given: Values, seed: Place) -> Iterator[Values]:
+def _changed(column: Values, as_given: Values, seed: Place, reach: float) -> Iterator[Values]:
     """Other values for a column. They stay near its own, which a function may count up to."""
     rng, values, missing = np.random.default_rng(seed), numbers_in(column), is_missing(as_given)
     n_rows = missing.shape[-1]
@@ -139,7 +141,7 @@ def _changed(column: Values, as_given: Values, seed: Place) -> Iterator[Values]:
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
         for edge, sign in ((high, 1), (low, -1)):
             with np.errstate(all="ignore"):
-                moved = edge + sign * (1 + rng.random(values.shape)) * max(high - low, 1)
+                moved = edge + sign * (1 + rng.random(values.shape)) * max(high - low, 1) * reach
                 moved = moved if values.dtype.kind == "f" else moved.astype(np.int64)
             yield moved
     if missing.any():

@@ -10,6 +10,15 @@ from fastboot import _checks
 from fastboot._data.containers import as_frame, names_of
 from fastboot._models.losses import Loss, loss_for
 
+# The ends of the names of wrappers that hand `X` to their `estimator` as it is.
+_PASS_COLUMNS_ON = (
+    "SearchCV",
+    "ClassifierCV",
+    "OneVsRestClassifier",
+    "OneVsOneClassifier",
+    "ThresholdClassifier",
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class LeastSquares:
@@ -78,7 +87,7 @@ def columns_used(model: Any, X: Any) -> Sequence[Any] | None:
         return model.columns
     if hasattr(model, "steps"):
         return columns_used(model.steps[0][1], X)
-    if type(model).__name__.endswith("SearchCV") and not _varies_columns(model):
+    if type(model).__name__.endswith(_PASS_COLUMNS_ON) and not _varies_columns(model):
         return columns_used(model.estimator, X)
     if type(model).__name__ == "TransformedTargetRegressor":
         return columns_used(model.regressor, X)

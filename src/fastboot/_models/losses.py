@@ -126,15 +126,15 @@ def loss_for(given: Any) -> Loss:
 
 
 def _grades(loss: Callable[..., Any]) -> bool:
-    """Whether it grows as wrong probabilities grow surer, in either shape that they may have."""
+    """Whether it changes as wrong probabilities grow surer, in either shape that they may have."""
     y = np.array([0, 1])
     for as_table in (False, True):
         wrong = [
             np.array([[1 - p, p], [p, 1 - p]] if as_table else [p, 1 - p]) for p in (0.6, 0.9, 0.99)
         ]
         with contextlib.suppress(Exception), silenced():
-            return bool(np.all(np.diff([np.mean(loss(y.copy(), each)) for each in wrong]) > 0))
-    return False
+            return bool(np.ptp([np.mean(loss(y.copy(), each)) for each in wrong]) > 0)
+    return True  # it may need more classes than two
 
 
 def _takes_scores(loss: Callable[..., Any]) -> bool:
