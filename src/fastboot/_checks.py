@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 ALTERNATIVES = ("two-sided", "less", "greater")
+_NUMBERS = (int, float, numbers.Real)  # the first two are the quickest to test
 
 
 def choice(name: str, value: Any, allowed: Collection[str]) -> str:
@@ -56,4 +57,4 @@ def nan_policy(value: Any) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | numbers.Real) or getattr(value, "shape", None) == ()
+    return isinstance(value, _NUMBERS) or getattr(value, "shape", None) == ()

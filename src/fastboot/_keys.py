@@ -3,6 +3,7 @@
 A change here changes what a seed gives, and belongs in the changelog.
 """
 
+import functools
 import hashlib
 import numbers
 import os
@@ -29,9 +30,18 @@ def generator(key: Key, *numbers: int) -> np.random.Generator:
 
 def draw_key(rng: Any, random_state: Any = None) -> Key:
     """The 128 bits from which every resample follows. A generator is advanced by them."""
+    if type(rng) is int and random_state is None:
+        return _key_of_seed(rng)
     source = _source(rng, random_state) or _seeded_global_state()
-    if source is None:
-        return struct.unpack("QQ", os.urandom(16))
+    return struct.unpack("QQ", os.urandom(16)) if source is None else _next_key(source)
+
+
+@functools.lru_cache  # a loop often repeats its seed, and making a generator is slow
+def _key_of_seed(seed: int) -> Key:
+    return _next_key(_source(seed, None))
+
+
+def _next_key(source: Any) -> Key:
     # Fractions are the quickest way to bits that every kind of generator has.
     a, b, c, d = map(int, (source.random(4) * 2**32).tolist())
     return a << 32 | b, c << 32 | d

@@ -1,11 +1,11 @@
 """How the user's callables are called: once in earnest, or on trial to learn about them."""
 
+import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import LowLevelCallable
@@ -19,8 +19,7 @@ from fastboot._warn import silenced
 Change = Callable[[Sequence[Any]], Sequence[Any]]  # of the arguments, for one member
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     """One callable: the statistic, or an entry of a dict of them."""
 
     function: Callable[..., Any]
@@ -59,8 +58,7 @@ class Member:
         return self.vectorized or self.builtin is not None
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     """`keys` name the members, if the statistic is a dict of them.
 
     If it is `weighted`, the arguments end with an array of weights for each sample.
@@ -87,7 +85,7 @@ class Caller:
         return dict(zip(self.keys, values, strict=True)) if self.keys else values[0]
 
     def alone(self, member: Member) -> "Caller":
-        return replace(self, members=(member,), keys=None)
+        return self._replace(members=(member,), keys=None)
 
     def lanes_taken_singly(self, data: Data) -> tuple[int, ...]:
         """A function without an `axis` parameter is called for each lane."""
@@ -111,21 +109,21 @@ class Trial:
     def __call__(self, arguments: list[Any], changes: Sequence[Change] = ()) -> Entries | None:
         """None if it raises. Lanes that are taken singly become the first step of each path."""
         caller, data = self.caller, self.data
-        arguments, lanes = (
-            caller.with_even_weights(data, arguments),
-            caller.lanes_taken_singly(data),
-        )
-        try:
-            with silenced(), np.errstate(all="ignore"):
-                if lanes:
-                    each_lane = np.ndindex(lanes)
-                    return self.read(
-                        {i: caller(data, [a[i] for a in arguments]) for i in each_lane}
-                    )
-                n_batch_axes = caller.n_batch_axes(data, arguments)
-                return self.read(caller(data, arguments, changes), n_batch_axes)
-        except Exception:
-            return None
+        arguments = caller.with_even_weights(data, arguments)
+        with on_trial():
+            if lanes := caller.lanes_taken_singly(data):
+                values = {i: caller(data, [a[i] for a in arguments]) for i in np.ndindex(lanes)}
+                return self.read(values)
+            n_batch_axes = caller.n_batch_axes(data, arguments)
+            return self.read(caller(data, arguments, changes), n_batch_axes)
+        return None
+
+
+@contextlib.contextmanager
+def on_trial() -> Iterator[None]:
+    """Neither warnings nor errors reach the user."""
+    with silenced(), np.errstate(all="ignore"), contextlib.suppress(Exception):
+        yield
 
 
 def agree(

@@ -24,6 +24,7 @@ from fastboot._typing import Floats, Indices
 
 _RENAMINGS = 4
 _SPLITS = 8
+_SHORT = 16  # trials with one cluster left out
 _ROUNDING = 1e-13
 _LARGEST_NEIGHBOUR = 1e3  # a larger entry is likely to be in other units
 
@@ -307,14 +308,13 @@ def _merges(trial: Trial, apart: Apart, units: Units) -> bool:
     splits = [[rng.permutation(n) % 2 for n in sizes] for _ in range(_SPLITS)]
     halves = np.array([[value(each), value([1 - c for c in each])] for each in splits])
     uneven = np.array([value([rng.integers(1, 5, n) for n in sizes]) for _ in range(_SPLITS)])
-    all_but_one = [[1 * (rng.permutation(n) > 0) for n in sizes] for _ in range(2 * _SPLITS)]
-    short_of_one = np.array(list(map(value, all_but_one)))
     with np.errstate(all="ignore"):
         size = np.abs(first.values)
         ignores_copies = np.all(np.abs(uneven - first.values) <= 1e-9 * size, axis=0)
         ignores_copies &= np.mean(np.abs(halves - first.values) > 1e-9 * size, axis=(0, 1)) > 0.75
-        # A range ignores copies too, but it rests on only two clusters.
-        ignores_copies &= np.mean(np.abs(short_of_one - first.values) > 1e-9 * size, axis=0) > 0.6
+        if ignores_copies.any():  # so does a range, but it rests on only two clusters
+            short = [value([1 * (rng.permutation(n) > 0) for n in sizes]) for _ in range(_SHORT)]
+            ignores_copies &= np.mean(np.abs(short - first.values) > 1e-9 * size, axis=0) > 0.6
         growth = np.abs(value([np.full(n, 2) for n in sizes]) - first.values)
         shrinkage = halves.mean(axis=1) - first.values
         doubt = 2 * shrinkage.std(axis=0) / np.sqrt(_SPLITS)

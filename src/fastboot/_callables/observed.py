@@ -1,6 +1,5 @@
 """A callable's value on the data as given, with which every other value is lined up."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -8,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._callables.caller import Caller, Trial
+from fastboot._callables.caller import Caller, Trial, on_trial
 from fastboot._callables.copies import Apart, every_label_apart
 from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.coding import coded
 from fastboot._data.samples import Data, Sample, pooled
 from fastboot._typing import Floats, Indices, Mask
-from fastboot._warn import silenced
 
 _SHUFFLES = 3
 _PIECES = 8
@@ -33,11 +31,8 @@ class Observed:
     """`estimate` has shape (*outputs, *lanes). Without a `layout`, the outputs have no labels."""
 
     def __init__(self, caller: Caller, data: Data) -> None:
-        self.caller, self.data, self.read = (
-            caller,
-            data,
-            OutputReader(data, lambda: self._regrouped),
-        )
+        self.caller, self.data = caller, data
+        self.read = OutputReader(data, lambda: self._regrouped)
         self.nanoseconds = 0
         self._totals: dict[tuple[tuple[int, ...], bool], Mask] = {}
 
@@ -66,7 +61,7 @@ class Observed:
             arguments = data.arguments(
                 [rng.integers(n, size=1 if turn % 2 else n) for n in data.sizes]
             )
-            with silenced(), np.errstate(all="ignore"), contextlib.suppress(Exception):
+            with on_trial():
                 values.append(caller(data, caller.with_even_weights(data, arguments)))
         return values
 

@@ -37,7 +37,7 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
     """Draw the replicates, after those of an `earlier` run if one is given."""
     n_foreign = earlier.n_foreign if earlier else 0
     if earlier and earlier.key != options.key:  # check it on its own stream, and then leave that
-        earlier = resample(problem, replace(options, key=earlier.key, n_resamples=0), earlier)
+        earlier = resample(problem, options._replace(key=earlier.key, n_resamples=0), earlier)
         n_foreign = earlier.replicates.values.shape[-1]
     height = 0 if options.n_resamples is None else max(options.n_resamples, 1)
     bound = Stacks.of(problem, options.scheme, options.key, height)
@@ -58,7 +58,7 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
             drawn.values[unseen] = np.nan
         if stack.design.jackknifed and (needs_jackknife or stack.evaluator.has_quick_jackknife):
             found = acceleration(stack, options.execution, drawn.tolerance)
-            drawn = replace(drawn, acceleration=found)
+            drawn = drawn.having(acceleration=found)
         return drawn
 
     done = bound.each(work)
@@ -81,19 +81,8 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
                 "few clusters it is too short."
             )
     shown, labels = done.shown, done.labels(replicates.estimate.ndim)
-    return Run(
-        replicates,
-        late,
-        rules,
-        method,
-        options.key,
-        shown.engine,
-        labels,
-        shown.reason,
-        n_foreign,
-        (),
-        tuple(warnings),
-    )
+    facts = shown.engine, labels, shown.reason, n_foreign
+    return Run(replicates, late, rules, method, options.key, *facts, warnings=tuple(warnings))
 
 
 def _rules_and_methods(stacks: Sequence[Stack], options: Options) -> tuple[Rules, list[str]]:
@@ -184,8 +173,8 @@ def _enumerated(stack: Stack, options: Options, studentize: bool) -> Replicates:
     if not scheme.enumerable:
         raise ValueError(f"The resamples of {scheme!r} cannot be listed; give `n_resamples`.")
     draws, count = enumeration.enumerated(stack.design.draws)
-    listed = stack._replace(design=replace(stack.design, draws=draws))
-    every = _drawn(listed, replace(options, n_resamples=count), studentize, None, 0)
+    listed = stack._replace(design=stack.design._replace(draws=draws))
+    every = _drawn(listed, options._replace(n_resamples=count), studentize, None, 0)
     both = np.stack([every.values] if every.errors is None else [every.values, every.errors])
     tolerance = np.broadcast_to(every.tolerance, both.shape[:-1])
     both, chances = exact.distinct(both, tolerance, enumeration.probabilities(draws, count))

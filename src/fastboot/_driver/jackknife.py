@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._driver.stack import Stack
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference import distribution
@@ -16,7 +17,8 @@ from fastboot._typing import Floats, Key
 
 def acceleration(stack: Stack, execution: Execution, tolerance: Floats) -> Floats:
     draws = stack.design.jackknifed
-    if draws is None or not np.count_nonzero(np.isfinite(stack.evaluator.estimate)):
+    estimate = stack.evaluator.estimate
+    if draws is None or not (_core.all_finite(estimate) or np.isfinite(estimate).any()):
         return np.zeros(tolerance.shape)
     quiet = replace(execution, progress=None) if execution.progress else execution
     parts = [
@@ -79,6 +81,6 @@ def leave_out_each(
     jackknives = []
     for sample, draw in enumerate(draws):
         task, deletions = evaluator.jackknife(sample, draw, key)
-        values = execution.fill(np.empty((*evaluator.estimate.shape, len(deletions))), task)
+        values = execution.fill(np.empty((*evaluator.estimate.shape, deletions.n_values)), task)
         jackknives += deletions.by_stratum(values, evaluator.estimate)
     return jackknives

@@ -1,6 +1,5 @@
 """A problem: a statistic, its data, and the parts of that data that are resampled separately."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +20,7 @@ class Part(NamedTuple):
     stream: int = 0  # numbers its key
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """Its results have shape (groups, *outputs, *lanes), with the first axis only under `by`."""
 
     statistic: Unbound

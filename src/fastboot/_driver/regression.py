@@ -57,7 +57,7 @@ class Fitted:
     def of(cls, data: Data, predictors: Predictors, options: Options, scheme: Scheme) -> "Fitted":
         """`scheme` has what was estimated filled in."""
         (table, y), execution = data.variables, options.execution.local()
-        options = replace(options, scheme=scheme.coded_for(data), execution=execution)
+        options = options._replace(scheme=scheme.coded_for(data), execution=execution)
         given = data.samples[0].n_given
         return cls(
             predictors.coded(table),

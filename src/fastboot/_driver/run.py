@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from fastboot._schemes.scheme import Rules, Scheme, as_scheme
 from fastboot._typing import Floats, Key
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """How to bootstrap. The run has what all of its `methods` need; None is the default one."""
 
     scheme: Scheme

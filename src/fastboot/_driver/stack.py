@@ -4,7 +4,8 @@ import math
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import repeat
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,8 +44,7 @@ class Stack(NamedTuple):
     extreme: bool  # the statistic is known to use a minimum or maximum
 
 
-@dataclass(frozen=True)
-class Stacks(Generic[T]):
+class Stacks(NamedTuple, Generic[T]):
     """A problem bound to its statistic and scheme, with a value for each stack."""
 
     problem: Problem
@@ -91,13 +91,14 @@ class Stacks(Generic[T]):
         part that is beyond its compiled statistic is called.
         """
         problem, notes, failure = self.problem, self.notes.copy(), None
-        queue, done = deque((each, "") for each in todo), []
+        queue, stacks, values = deque(zip(todo, repeat(""))), [], []
         while queue:
             item, obstacle = queue.popleft()
             parts = item.parts if isinstance(item, Stack) else item
             try:
                 stack = item if parts is not item and not obstacle else self._bind(item, obstacle)
-                done.append((stack, work(stack)))
+                values.append(work(stack))
+                stacks.append(stack)
             except Exception as error:
                 if len(parts) > 1:
                     queue.extendleft(((part,), "") for part in reversed(parts))
@@ -106,11 +107,9 @@ class Stacks(Generic[T]):
                 else:
                     failure = error
                     notes |= self._note(parts[0], error)
-        if not done or (problem.groups and len(notes) == len(problem.groups.keys)):
+        if not stacks or (problem.groups and len(notes) == len(problem.groups.keys)):
             raise failure or TooFewRows("`data` has no rows.")
-        return Stacks(
-            problem, self.scheme, self.key, [e for e, _ in done], [e for _, e in done], notes
-        )
+        return Stacks(problem, self.scheme, self.key, stacks, values, notes)
 
     def _bind(self, item: Stack | tuple[Part, ...], obstacle: str) -> Stack:
         problem, statistic = self.problem, self.problem.statistic
@@ -211,8 +210,8 @@ class Stacks(Generic[T]):
     @property
     def shown(self) -> Evaluator:
         """The evaluator whose engine the result names: one that is called, if any is."""
-        evaluators = [stack.evaluator for stack in self.stacks]
-        return next((each for each in evaluators if each.reason), evaluators[0])
+        called = [stack for stack in self.stacks if stack.evaluator.reason]
+        return (called or self.stacks)[0].evaluator
 
     def labels(self, n_axes: int) -> Labels:
         """For a result with this many axes."""

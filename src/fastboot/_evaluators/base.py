@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._parallel.task import Task, in_pieces
 from fastboot._schemes.deletions import Deletions
@@ -19,8 +20,7 @@ INNER_RESAMPLES = 100
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
-@dataclass(frozen=True)
-class Studentized:
+class Studentized(NamedTuple):
     """A task of shape (2, *estimate's shape, replicates): each replicate, and its error."""
 
     task: Task
@@ -58,7 +58,7 @@ class Evaluator:
         return self.data.sizes
 
     def is_undefined(self) -> bool:
-        return bool(np.count_nonzero(np.isnan(self.estimate)))
+        return not _core.all_finite(self.estimate) and bool(np.isnan(self.estimate).any())
 
     def count_missing(self) -> int:
         return int(sum(map(np.count_nonzero, self.data.missing())))

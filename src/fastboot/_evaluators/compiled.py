@@ -74,14 +74,11 @@ class Compiled(Evaluator):
         def values(reduced: Reduced, start: int, stop: int) -> Floats:
             return _across(self.expression.evaluate(reduced, row_counts_from(start)), stop - start)
 
-        n_lanes = math.prod(self.data.lanes or ())
+        lanes = self.data.lanes or ()
+        n_lanes = math.prod(lanes)
         cost += n_lanes * self.expression.cost
         # In a stack, a short range would be many short calls of the kernel.
-        longest = max(
-            1,
-            _RANGE_VALUES
-            // (n_lanes // self.data.lanes[-1] if stacked and self.data.lanes else n_lanes),
-        )
+        longest = max(1, _RANGE_VALUES // (n_lanes // lanes[-1] if stacked else n_lanes))
         return Task(
             lambda start, stop: (reduce(start, stop), start, stop),
             lambda prepared: (finish or values)(*prepared),
@@ -162,7 +159,7 @@ class Compiled(Evaluator):
             if not each.is_sum:
                 without[each.key] = each.leave_one_out(observed[each.key])
             elif each.is_size and not draw.strata:
-                fixed[each.key] = observed[each.key] - 1
+                fixed[each.key] = np.array([draw.n_rows - 1.0])
 
         def reduce(start: int, stop: int) -> Reduced:
             return fixed | {name: values[..., start:stop] for name, values in without.items()}

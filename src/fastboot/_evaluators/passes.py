@@ -18,7 +18,6 @@ _LEAST_SHARE = 2.0**-8  # of a total, or its square for a sum of products; ties 
 _ORDER_CELLS = 1 << 15
 
 
-@np.errstate(all="ignore")
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
     """What each unit adds to each sum, with shape (*lanes, units). A size that varies is a sum."""
     terms = {}
@@ -129,9 +128,7 @@ class Pass:
             if _follows(plan, other):
                 self.rest, self.totals, plans = plan, plan.matrix.sum(1, keepdims=True), [other]
         self.plans, samplers = plans, first.draw.stack or [first.sampler]
-        self.calls: list[
-            tuple[_core.Sampler, list[_core.Reducer], list[int]]
-        ] = []  # the arguments of `reduce`, for each data set
+        self.calls: list[tuple[Any, Any, Any]] = []  # the arguments of `reduce`, for each data set
         for i, sampler in enumerate(samplers):
             reducers, first_units = [], []
             for plan in plans:

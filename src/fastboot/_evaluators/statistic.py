@@ -1,9 +1,9 @@
 """The user's statistic: how it reads the data, and whether it is compiled or called."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastboot import _checks
 from fastboot._callables.caller import Caller, Member
@@ -26,8 +26,7 @@ from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked, unless
 
 
-@dataclass(frozen=True)
-class Statistic:
+class Statistic(NamedTuple):
     """The user's callables, and the settings under which they are to run, before any data."""
 
     caller: Caller

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastboot._typing import Floats, Mask
+from fastboot._typing import Floats, Indices, Mask
 
 class Distribution:
     ordered: Floats
@@ -20,4 +20,5 @@ def corrected_levels(
 def centre_and_spread(
     law: object, estimate: Floats, tolerance: Floats
 ) -> tuple[Floats, Floats, Mask, bool]: ...
+def count_undefined(values: Floats) -> Indices: ...
 def acceleration(jackknives: Sequence[Floats], tolerance: Floats) -> Floats: ...

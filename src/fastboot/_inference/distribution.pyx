@@ -184,6 +184,19 @@ def centre_and_spread(law, estimate, tolerance):
     return bias, error, points, regular
 
 
+def count_undefined(values):
+    """The NaNs along the last axis."""
+    cdef cnp.ndarray array = contiguous(values)
+    cdef cnp.ndarray counts = cnp.PyArray_ZEROS(array.ndim - 1, array.shape, cnp.NPY_INTP, 0)
+    cdef Py_ssize_t n = last_length(array), lane, i, count
+    for lane in range(<Py_ssize_t>counts.size):
+        count = 0
+        for i in range(lane * n, (lane + 1) * n):
+            count += doubles(array)[i] != doubles(array)[i]
+        (<Py_ssize_t*>cnp.PyArray_DATA(counts))[lane] = count
+    return counts
+
+
 def acceleration(jackknives, tolerance):
     """A sixth of the skewness of the statistic's linear part, from each sample's jackknife.
 

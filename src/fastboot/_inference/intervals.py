@@ -1,8 +1,8 @@
 """Replicates as the interval methods take them, and what a method makes of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,9 @@ class Replicates:
     def each(self, change: Callable[[Floats, int], Floats]) -> "Replicates":
         return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
 
+    def having(self, **fields: Any) -> "Replicates":
+        return Replicates(**vars(self) | fields)
+
     def law(self, values: Floats) -> Law:
         if self.period:
             return AveragedDistribution(values, self.period)
@@ -69,7 +72,7 @@ class Replicates:
             shifts = self.values - estimate
             drift = self._drift(shifts) if recentre else np.zeros(estimate.shape)
             shifts = (shifts - drift) * (1 if self.scale is None else self.scale[..., None])
-            return replace(self, values=estimate + shifts), drift[..., 0]
+            return self.having(values=estimate + shifts), drift[..., 0]
 
     def _drift(self, shifts: Floats) -> Floats:
         """Their mean, unless that is chance, or would move a discrete statistic off its values."""

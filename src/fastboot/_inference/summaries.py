@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastboot._inference.distribution import centre_and_spread
+from fastboot._inference.distribution import centre_and_spread, count_undefined
 from fastboot._inference.intervals import Law, Replicates, Summary
 from fastboot._inference.methods import METHODS, pivots
 from fastboot._typing import Floats
@@ -43,9 +43,9 @@ def _summary(
     estimate, values, needs = replicates.estimate, replicates.values, METHODS[method]
     limits, errors = needs.limits(replicates, law, np.array([tail, 1 - tail]))
     bias, deviation, degenerate, regular = centre_and_spread(law, estimate, replicates.tolerance)
-    undefined = np.isnan(pivots(replicates) if needs.needs_errors else values)
-    if replicates.probabilities is not None:
-        undefined &= replicates.probabilities > 0  # the rest only pad a shorter lane
+    counted = pivots(replicates) if needs.needs_errors else values
+    if replicates.probabilities is not None:  # those of probability 0 only pad a shorter lane
+        counted = np.where(replicates.probabilities > 0, counted, 0.0)
     if not regular:
         limits = np.where(degenerate[..., None] & np.isnan(limits), law.first, limits)
         errors[degenerate] = 0.0 if values.shape[-1] > 1 else np.nan
@@ -55,7 +55,7 @@ def _summary(
     if not regular:
         limits[np.isnan(estimate)] = errors[np.isnan(estimate)] = np.nan
     bias = bias if drift is None else bias + drift
-    return Summary(limits, errors, bias, deviation, np.add.reduce(undefined, -1), degenerate)
+    return Summary(limits, errors, bias, deviation, count_undefined(counted), degenerate)
 
 
 def every_limit(replicates: Replicates, method: str, recentre: bool) -> Floats:

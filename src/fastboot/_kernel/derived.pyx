@@ -28,7 +28,7 @@ cdef class AllMultisets(Sampler):
         cdef int64_t number = at.replicate // self.period, rank, left
         cdef Py_ssize_t segment, unit, later
         memset(out, 0, end)
-        for segment in range(self.draws.shape[0]):
+        for segment in range(self.n_segments):
             left = self.draws[segment]
             number, rank = number // self.ways[left, left], number % self.ways[left, left]
             for unit in range(self.edges[segment], self.edges[segment + 1]):

@@ -163,19 +163,20 @@ cdef class Multinomial(Sampler):
     def __init__(self, key, sample, sizes, draws, totals=None):
         super().__init__(key, sample, sizes, draws)
         self.totals = totals
-        self.wide = any(m > max(255, LARGEST_BYTE_MEAN * n) for n, m in zip(sizes, draws))
+        for i in range(self.n_segments):
+            self.wide |= self.draws[i] > max(255, LARGEST_BYTE_MEAN * <int64_t>sizes[i])
         self.block = BLOCK
-        self.cost = 50 if self.wide else 0.1 + min(1, 100 * (len(sizes) - 1) / self.n_units)
-        self.ahead = BATCH if self.shift and len(set(sizes)) == 1 else 0
+        self.cost = 50 if self.wide else 0.1 + min(1, 100.0 * (self.n_segments - 1) / self.n_units)
+        self.ahead = BATCH if self.shift and min(sizes) == max(sizes) else 0
         self.tiny = len(sizes) == 1 and self.n_units <= FB_STEP_BYTES and not self.wide
-        self.tiny &= totals is None
+        self.tiny &= totals is None and self.n_draws <= BATCH
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef Py_ssize_t unit = begin, edge, piece
         cdef int64_t draws
         if self.tiny:
-            memset(out, 0, FB_STEP_BYTES)
-            add_draws(&at.stream, <uint8_t*>out, end, self.n_draws, BATCH)
+            draws = self.n_draws
+            simd.tally(draw_below(&at.stream, end, draws, BATCH), draws, end, <uint8_t*>out)
             return
         if begin == 0:
             at.segment = -1

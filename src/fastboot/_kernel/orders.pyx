@@ -208,7 +208,7 @@ cdef class AllOrders(Whole):
     ) noexcept nogil:
         cdef int64_t number = replicate // self.period
         cdef Py_ssize_t segment, unit, other
-        for segment in range(self.draws.shape[0]):
+        for segment in range(self.n_segments):
             for unit in range(self.edges[segment], self.edges[segment + 1]):
                 other = unit - number % (unit - self.edges[segment] + 1)
                 number //= unit - self.edges[segment] + 1

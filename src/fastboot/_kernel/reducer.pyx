@@ -163,7 +163,7 @@ def all_finite(values):
 
 
 def nearest_zero(values):
-    """For each lane, the point of its finite values' range that is nearest 0; None if all are 0."""
+    """For each lane, its value nearest 0 if that dwarfs their range, or else 0; None for all 0."""
     cdef cnp.ndarray array = contiguous(values), origins = with_last(array, 1)
     cdef Py_ssize_t n = last_length(array), lane, i
     cdef double low, high
@@ -173,14 +173,41 @@ def nearest_zero(values):
         for i in range(lane * n, (lane + 1) * n):
             low, high = min(low, doubles(array)[i]), max(high, doubles(array)[i])
         doubles(origins)[lane] = min(max(low, 0.0), high)
+        doubles(origins)[lane] *= fabs(doubles(origins)[lane]) > high - low
         moved |= doubles(origins)[lane] != 0
     return origins if moved else None
 
 
+cdef double pairwise_sum(const double* terms, Py_ssize_t n) noexcept nogil:
+    """By halves, so that rounding errors grow with the logarithm of n. NumPy adds in this order."""
+    cdef double s[8]
+    cdef Py_ssize_t i, j, whole = n - n % 8
+    if n > 128:
+        i = n // 2 - n // 2 % 8
+        return pairwise_sum(terms, i) + pairwise_sum(terms + i, n - i)
+    memset(s, 0, sizeof(s))
+    for i in range(0, whole, 8):
+        for j in range(8):
+            s[j] += terms[i + j]
+    s[0] = ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]))
+    for i in range(whole, n):
+        s[0] += terms[i]
+    return s[0]
+
+
+def totals_of(terms):
+    """The sums along the last axis, which is kept."""
+    cdef cnp.ndarray array = contiguous(terms), totals = with_last(array, 1)
+    cdef Py_ssize_t n = last_length(array), n_lanes = totals.size, lane
+    with nogil:
+        for lane in range(n_lanes):
+            doubles(totals)[lane] = pairwise_sum(doubles(array) + lane * n, n)
+    return totals
+
+
 def sums_without_each(terms):
     """The sum along the last axis with each term left out in turn."""
-    cdef cnp.ndarray result = np.array(terms, np.float64, order="C")
-    cdef cnp.ndarray totals = contiguous(np.add.reduce(result, -1))
+    cdef cnp.ndarray result = contiguous(terms).copy(), totals = totals_of(result)
     cdef Py_ssize_t n = last_length(result), n_lanes = totals.size, lane, i, largest
     cdef double* out
     cdef double others

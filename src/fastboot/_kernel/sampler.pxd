@@ -41,8 +41,10 @@ cdef class Remade:
 
 cdef class Sampler(Remade):
     cdef Key key
-    cdef const int64_t[::1] edges  # where each segment of units starts, and the last one's end
-    cdef const int64_t[::1] draws  # of each segment
+    cdef Py_ssize_t n_segments
+    cdef bytearray segments  # holds the next two
+    cdef int64_t* edges  # where each segment of units starts, and the last one's end
+    cdef int64_t* draws  # of each segment
     cdef readonly Py_ssize_t n_units
     cdef readonly Py_ssize_t n_draws  # of all segments
     cdef readonly bint wide  # counts are doubles, not bytes

@@ -1,9 +1,5 @@
 """The base of every sampler. `sampler.pxd` documents its fields."""
 
-from itertools import accumulate
-
-import numpy as np
-
 from libc.string cimport memset
 
 from fastboot._kernel.stream cimport FOR_ORDER, shuffle_into
@@ -28,12 +24,15 @@ cdef class Sampler(Remade):
     def __init__(self, key, sample, sizes, draws):
         if min(sizes) < 1:
             raise ValueError("There are no rows to draw from.")
-        edges = [0, *accumulate(sizes)]
-        cdef const int64_t[::1] both = np.array([*edges, *draws], np.int64)
+        cdef Py_ssize_t i, n = len(sizes)
+        self.n_segments, self.segments = n, bytearray((2 * n + 1) * sizeof(int64_t))
+        self.edges = <int64_t*><char*>self.segments
+        self.draws = self.edges + n + 1
+        for i in range(n):
+            self.edges[i + 1], self.draws[i] = self.edges[i] + sizes[i], draws[i]
         self.key.low, self.key.high = key
         self.key.sample = sample
-        self.edges, self.draws = both[:len(edges)], both[len(edges):]
-        self.n_units = self.block = edges[len(sizes)]
+        self.n_units = self.block = self.edges[n]
         self.n_draws = sum(draws)
         self.cost = 0.1
         self.shift = SHARED_SHIFT if self.n_units < FEW_UNITS else 0
@@ -52,7 +51,7 @@ cdef class Sampler(Remade):
         else:
             expand(<uint8_t*>counts, self.n_units, scratch)
         seed_stream(&stream, &self.key, FOR_ORDER, replicate)
-        for segment in range(self.draws.shape[0]):
+        for segment in range(self.n_segments):
             shuffle_into(&stream, scratch, self.draws[segment], out)
             scratch += self.draws[segment]
             out += self.draws[segment]

@@ -52,6 +52,8 @@ typedef struct {
     void (*square_errors)(const double *factors, const double *lines, ptrdiff_t line_stride,
                           ptrdiff_t n_lines, const uint8_t *counts, ptrdiff_t n, double *totals,
                           double *times, double *sums);
+    /* Writes FB_STEP_BYTES counts, of n units that are below `bound`, which is at most that. */
+    void (*tally)(const uint32_t *units, ptrdiff_t n, uint32_t bound, uint8_t *out);
 } fb_primitives;
 
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)

@@ -35,6 +35,7 @@ cdef extern from "simd.h" nogil:
             const double*, const double*, Py_ssize_t, Py_ssize_t, const uint8_t*, Py_ssize_t,
             double*, double*, double*
         ) noexcept nogil
+        void (*tally)(const uint32_t*, Py_ssize_t, uint32_t, uint8_t*) noexcept nogil
 
     uint64_t fb_mix(uint64_t)
     int fb_supported(const fb_primitives**)

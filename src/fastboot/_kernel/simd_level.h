@@ -186,6 +186,29 @@ TARGET static void NAMED(complement)(const uint8_t *bits, uint8_t *out, ptrdiff_
     for (; i < n; i++) out[i] = bits[i] ^ 1;
 }
 
+/* Counts in registers, since increments of so few bytes in memory would wait for one another. */
+INLINE void NAMED(tally_parts)(const int n_parts, const uint32_t *units, ptrdiff_t n, uint8_t *out) {
+#if WIDTH >= 4
+    bytes place, counts[PARTS] = {0};
+    UNROLLED for (int i = 0; i < 8 * WIDTH; i++) place[i] = i;
+    UNROLLED for (ptrdiff_t i = 0; i < n; i++)
+        UNROLLED for (int p = 0; p < n_parts; p++)
+            counts[p] -= (bytes)(place + (int8_t)(8 * WIDTH * p) == *(const int8_t *)(units + i));
+    memcpy(out, counts, sizeof counts);
+#else
+    (void)n_parts;
+    memset(out, 0, FB_STEP_BYTES);
+    for (ptrdiff_t i = 0; i < n; i++) out[units[i]]++;
+#endif
+}
+
+TARGET static void NAMED(tally)(const uint32_t *units, ptrdiff_t n, uint32_t bound, uint8_t *out) {
+    if (bound <= 8 * WIDTH)
+        NAMED(tally_parts)(1, units, n, out);
+    else
+        NAMED(tally_parts)(PARTS, units, n, out);
+}
+
 /* Four replicates against `n_columns` columns, all held in registers. Each sum is added in the
  * same order whatever its neighbours, so the split into ranges changes no bit. */
 INLINE void NAMED(dot_panel)(const int in_bytes, const int n_columns, const void *const *weights,
@@ -305,7 +328,7 @@ TARGET static void NAMED(square_errors)(const double *factors, const double *lin
 static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
-    NAMED(square_errors),
+    NAMED(square_errors), NAMED(tally),
 };
 
 #undef words

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -156,7 +155,7 @@ class Coefficients(Evaluator):
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
         task = Refits(self.fit, draws[0]).task(self._of)
-        return replace(task, longest=min(task.longest, max(1, RANGE_CELLS // len(self.weights))))
+        return task._replace(longest=min(task.longest, max(1, RANGE_CELLS // len(self.weights))))
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         fit = self.fit

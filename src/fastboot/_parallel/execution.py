@@ -43,6 +43,8 @@ class Execution:
     @classmethod
     def of(cls, workers: Any, progress: Any) -> "Execution":
         """From the user's arguments."""
+        if workers is None and progress is None:
+            return _AUTOMATIC
         shown = _checks.optional_flag("progress", progress)
         if hasattr(workers, "submit"):
             return cls(executor=workers, progress=shown)
@@ -92,6 +94,9 @@ class Execution:
                 run_together(task, spans(task, start, stop, n_threads), deliver, n_threads)
             else:
                 run_preparing_ahead(task, spans(task, start, stop, 1), deliver)
+
+
+_AUTOMATIC = Execution()
 
 
 class _Progress:

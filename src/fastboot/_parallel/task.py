@@ -4,8 +4,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,8 +25,7 @@ RANGE_CELLS = 1 << 17  # values that a range holds at once, and that stay in cac
 this_thread = threading.local()
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     """Computes any range of replicates, with the same values however the run is cut up.
 
     Replicates [start, stop) are `finish(prepare(start, stop))`, with a last axis of stop - start.
@@ -48,7 +46,7 @@ class Task:
 
 def whole_tiles(cost: float) -> int:
     """A `multiple` that shares passes over the data, unless that would outlast Ctrl-C."""
-    return max(1, min(_core.TILE_REPLICATES, int(1e8 / cost)))
+    return _core.TILE_REPLICATES if cost * _core.TILE_REPLICATES < 1e8 else int(1e8 / cost) or 1
 
 
 def allocate(shape: tuple[int, ...], n_replicates: int) -> Floats:
@@ -57,7 +55,8 @@ def allocate(shape: tuple[int, ...], n_replicates: int) -> Floats:
     try:
         if n_values > MAX_VALUES:
             raise MemoryError
-        np.empty(3 * n_values)  # summaries need two more copies; untouched pages cost nothing
+        if n_values > RANGE_CELLS:
+            np.empty(3 * n_values)  # summaries need two more copies; untouched pages cost nothing
     except MemoryError:
         raise MemoryError(
             f"`n_resamples` asks for {n_values:,} values, which with their summary need "

@@ -125,7 +125,7 @@ def bootstrap(
         earlier = _earlier_run(bootstrap_result, options)
         is_known = not {options.key, *marks}.isdisjoint([earlier.key, *earlier.resumed_by])
         if is_known or not options.n_resamples or (rng is None and random_state is None):
-            options, resumed_by = replace(options, key=earlier.key), earlier.resumed_by + resumed_by
+            options, resumed_by = options._replace(key=earlier.key), earlier.resumed_by + resumed_by
 
     run = None
     if partitions := Partitions.of(data, paired, axis, whole_rows):
@@ -136,7 +136,7 @@ def bootstrap(
                     "the data in memory: `.compute()` or `np.asarray` it."
                 )
             source = Partitioned(partitions, subject, nan_policy, options.key, options.execution)
-            local = replace(options, execution=options.execution.local())
+            local = options._replace(execution=options.execution.local())
             run = resample(Problem(source, source.data), local, earlier)
         except NeedsMemory:
             if not partitions.loadable:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from fastboot import _checks
+from fastboot import _checks, _core
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.run import Deferred, Run
 from fastboot._inference.intervals import Replicates, Summary
@@ -252,9 +252,8 @@ class BootstrapResult(Labelled):
 
 
 def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> None:
-    if not np.count_nonzero(summary.degenerate + summary.n_undefined) and not np.count_nonzero(
-        np.isnan(summary.limits)
-    ):
+    is_whole = not any(summary.degenerate.flat) and not any(summary.n_undefined.flat)
+    if is_whole and _core.all_finite(summary.limits):
         return
     n_resamples = replicates.values.shape[-1]
     # An undefined estimate has its own warning, and a single point has no pivots to lose.

@@ -1,8 +1,8 @@
 """Which units each value of a jackknife leaves out."""
 
 import math
-from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,48 +13,48 @@ from fastboot._typing import Floats, Indices, Key
 JACKKNIFE_GROUPS = 1000
 
 
-@dataclass(frozen=True)
-class Deletions:
-    """Value b lacks the units `members[ends[b]:ends[b + 1]]`.
+class Deletions(NamedTuple):
+    """Which units each of a jackknife's `n_values` leaves out: by default, each unit in turn.
 
     With strata, the stratum's first unit stands in for them. A stratum that shrank would lose
     weight in some statistics and not in others, and would move the rows after it.
     """
 
     n_units: int
-    members: Indices
-    ends: Indices
-    per_stratum: Indices  # how many values
-    stand_ins: Indices | None
+    n_values: int
+    per_stratum: Any = None  # how many values, if there are strata
+    stand_ins: Indices | None = None  # for each value
+    groups: tuple[Indices, Indices] | None = None  # as `members_and_ends`
 
     @classmethod
     def of(cls, strata: tuple[int, ...], key: Key | None) -> "Deletions":
         """Each unit in turn, or given a key and many units, random groups of them."""
-        sizes, n_units = np.array(strata), sum(strata)
-        firsts, ends = [0, *accumulate(strata[:-1])], np.arange(n_units + 1)
-        members, counts = ends[:-1], sizes
+        n_units, firsts = sum(strata), [0, *accumulate(strata[:-1])]
+        counts, groups = strata, None
         if key is not None and n_units > JACKKNIFE_GROUPS:
-            rng = generator(key)
+            rng, sizes = generator(key), np.array(strata)
             widths = np.clip(sizes // 3, 1, math.ceil(n_units / JACKKNIFE_GROUPS))
-            counts = -(-sizes // widths)
+            counts = tuple((-(-sizes // widths)).tolist())
             parts = zip(firsts, sizes, counts * widths, strict=True)
             members = np.concatenate([a + np.resize(rng.permutation(n), m) for a, n, m in parts])
-            ends = np.concatenate([[0], np.cumsum(np.repeat(widths, counts))])
-        return cls(
-            n_units, members, ends, counts, np.repeat(firsts, counts) if strata[1:] else None
-        )
+            groups = members, np.concatenate([[0], np.cumsum(np.repeat(widths, counts))])
+        if not strata[1:]:
+            return cls(n_units, counts[0], None, None, groups)
+        return cls(n_units, sum(counts), np.array(counts), np.repeat(firsts, counts), groups)
 
-    def __len__(self) -> int:
-        return len(self.ends) - 1
+    def members_and_ends(self) -> tuple[Indices, Indices]:
+        """Value b lacks the units `members[ends[b]:ends[b + 1]]`."""
+        return self.groups or (np.arange(self.n_units), np.arange(self.n_units + 1))
 
     def sampler(self) -> _core.Sampler:
-        return _core.LeaveOut(self.n_units, self.members, self.ends, self.stand_ins)
+        return _core.LeaveOut(self.n_units, *self.members_and_ends(), self.stand_ins)
 
     def units(self, start: int, stop: int) -> Indices:
         """The units behind each of these values, in their places."""
+        members, ends = self.members_and_ends()
         kept = np.ones((stop - start, self.n_units), dtype=bool)
-        values = np.repeat(np.arange(stop - start), np.diff(self.ends[start : stop + 1]))
-        kept[values, self.members[self.ends[start] : self.ends[stop]]] = False
+        values = np.repeat(np.arange(stop - start), np.diff(ends[start : stop + 1]))
+        kept[values, members[ends[start] : ends[stop]]] = False
         every = np.broadcast_to(np.arange(self.n_units), kept.shape)
         if self.stand_ins is None:
             return every[kept].reshape(stop - start, -1)

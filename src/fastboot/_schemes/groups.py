@@ -97,6 +97,7 @@ class Clusters(Draw):
     def n_units(self) -> int:
         return len(self._sizes)
 
+    @np.errstate(all="ignore")
     def by_unit(self, terms: Array) -> Array:
         firsts = np.cumsum(self._sizes) - self._sizes
         return np.add.reduceat(terms.take(self._order, axis=-1), firsts, axis=-1, dtype=np.float64)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from fastboot._data.labels import column_names, label_codes, snapshot
 from fastboot._data.samples import Data
@@ -35,8 +35,7 @@ class Rules:
             )
 
 
-@dataclass(frozen=True)
-class Design:
+class Design(NamedTuple):
     """A scheme applied to some data. `draws` and `jackknifed` have an entry for each sample."""
 
     rules: Rules

@@ -81,7 +81,7 @@ class Column:
 
     @cached_property
     def from_origin(self) -> tuple[Floats | None, Floats]:
-        """The value nearest zero, if not zero itself, and `finite` less that.
+        """The value nearest zero, if the values lie far from zero, and `finite` less that.
 
         Taking it out removes an offset, and cannot cause cancellation.
         """

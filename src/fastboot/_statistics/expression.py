@@ -24,6 +24,10 @@ class NotCompiled(Exception):
     """Says why a statistic must be called instead."""
 
 
+def _operator(ufunc: np.ufunc) -> Any:
+    return lambda a, b: Apply(ufunc, a, b)
+
+
 class Scalar(NDArrayOperatorsMixin):
     """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
 
@@ -31,6 +35,10 @@ class Scalar(NDArrayOperatorsMixin):
     function: Callable[..., Any] | None = None  # of the arguments, if that is all that it is
     key: Hashable = None  # of a reduction; those with one key are computed once
     cost = 0.5  # rough nanoseconds a value
+
+    # The commonest operators, without the detour through NumPy's dispatch.
+    __add__, __sub__ = _operator(np.add), _operator(np.subtract)
+    __mul__, __truediv__ = _operator(np.multiply), _operator(np.divide)
 
     def meaning(self, inputs: list[int]) -> Hashable:
         """Equal for nodes that must have the same value, given their arguments' places."""

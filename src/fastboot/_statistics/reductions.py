@@ -1,7 +1,7 @@
 """Reductions: the nodes of an expression that read the counts. Each states its own rules."""
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class Reduction(Scalar):
 
     def observed(self, *inputs: Floats) -> Floats:
         """Its value on the data as given, as a single replicate."""
-        return np.add.reduce(self.terms(), -1, np.float64, keepdims=True)
+        return _core.totals_of(self.terms())
 
     def terms(self) -> Array:
         """What each row adds, with shape (*lanes, rows)."""
@@ -102,10 +102,10 @@ class Sum(Reduction):
         self.key = (Sum, sample, *sorted(map(id, factors)))
 
     def terms(self) -> Array:
-        product = self.factors[0]
-        for factor in self.factors[1:]:
-            product = product * factor
-        return product
+        if not self.factors[1:]:
+            return self.factors[0]
+        with np.errstate(all="ignore"):
+            return reduce(np.multiply, self.factors)
 
     def arrays(self) -> list[Array | None]:
         return list(self.factors)
