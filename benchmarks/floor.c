@@ -10,14 +10,14 @@ double run_floor(int level, const double *column, ptrdiff_t n, ptrdiff_t n_repli
     static _Alignas(64) uint64_t bytes[TILE][STRIP / 8 + 8];
     const fb_primitives *levels[FB_MAX_LEVELS];
     double sums[TILE] = {0};
-    fb_lanes lanes;
+    fb_slots slots;
     fb_supported(levels);
     const fb_primitives *simd = levels[level];
-    simd->seed(&lanes, 1, 2);
+    simd->seed(&slots, 1, 2);
     for (ptrdiff_t done = 0; done < n_replicates; done += TILE)
         for (ptrdiff_t begin = 0; begin < n; begin += STRIP) {
             const ptrdiff_t rows = n - begin < STRIP ? n - begin : STRIP;
-            for (int r = 0; r < TILE; r++) simd->words(&lanes, bytes[r], rows / 8);
+            for (int r = 0; r < TILE; r++) simd->words(&slots, bytes[r], rows / 8);
             for (int r = 0; r < TILE; r += FB_DOT_REPLICATES)
                 simd->dot_bytes(bytes[r], sizeof bytes[r], FB_DOT_REPLICATES, column + begin, n, 1,
                                 rows, sums + r, TILE);

@@ -39,6 +39,13 @@ test_race = as_tests(
             lambda: loop_over_lstsq,
         ),
         Race(
+            "that regression, studentized",
+            "BCa",
+            None,
+            lambda: partial(fb.regression, X, Y, method="studentized"),
+            lambda: partial(fb.regression, X, Y, method="BCa"),
+        ),
+        Race(
             ".632+ error of that model",
             "scikit-learn refits",
             100,

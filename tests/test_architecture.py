@@ -7,6 +7,9 @@ import pytest
 from support import ROOT
 
 import fastboot as fb
+from fastboot._evaluators.base import Evaluator
+from fastboot._schemes.scheme import Scheme
+from fastboot._statistics.reductions import Reduction
 
 PACKAGE = ROOT / "src" / "fastboot"
 # From the bottom up. Names on one floor may not know each other.
@@ -41,6 +44,17 @@ def test_imports_run_downward():
         others = set(imported(source)) - {own}
         upward += [(path.name, other) for other in others if FLOOR_OF[other] >= FLOOR_OF[own]]
     assert upward == []
+
+
+def family(base):
+    return {base.__name__}.union(*map(family, base.__subclasses__()))
+
+
+def test_nothing_asks_for_the_class_of_an_evaluator_scheme_or_reduction():
+    names = (family(Evaluator) | family(Scheme) | family(Reduction)) - {"Scheme"}
+    tests = re.compile(rf"(isinstance\(.*, |type\(.*\) is |case )({'|'.join(names)})\b")
+    assert {"Compiled", "Cluster", "Sum"} <= names
+    assert [path.name for path in PACKAGE.rglob("*.py") if tests.search(path.read_text())] == []
 
 
 @pytest.mark.parametrize("name", fb.__all__)

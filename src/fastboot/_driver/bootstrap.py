@@ -11,6 +11,7 @@ import numpy as np
 from fastboot._driver.jackknife import acceleration
 from fastboot._driver.little import little_bootstraps
 from fastboot._driver.problem import Problem
+from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.run import Deferred, Options, Run
 from fastboot._driver.stack import Stack, Stacks
 from fastboot._evaluators.base import Evaluator, Studentized
@@ -66,7 +67,7 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
     late = Deferred()
     if replicates.acceleration is None and done.stacks[0].design.jackknifed:
         late = Deferred(_late_acceleration(done, options))
-    method, warnings = methods[0], done.warnings()
+    method, warnings = methods[0], warnings_of(done)
     if None in options.methods:
         method = methods[options.methods.index(None)]
         if done.stacks[0].extreme and not rules.fits_extremes:
@@ -80,7 +81,7 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
                 "Too many resamples have no spread to studentize by, so the interval is BCa. With "
                 "few clusters it is too short."
             )
-    shown, labels = done.shown, done.labels(replicates.estimate.ndim)
+    shown, labels = done.shown, labels_of(done, replicates.estimate.ndim)
     facts = shown.engine, labels, shown.reason, n_foreign
     return Run(replicates, late, rules, method, options.key, *facts, warnings=tuple(warnings))
 

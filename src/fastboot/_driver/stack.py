@@ -1,17 +1,14 @@
 """Runs a problem's parts, many at a time where they are alike, and joins what they give."""
 
 import math
-import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import repeat
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastboot._data.samples import TooFewRows
-from fastboot._driver.labels import Labels
 from fastboot._driver.problem import Part, Problem
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import on_common_labels
@@ -212,64 +209,6 @@ class Stacks(NamedTuple, Generic[T]):
         """The evaluator whose engine the result names: one that is called, if any is."""
         called = [stack for stack in self.stacks if stack.evaluator.reason]
         return (called or self.stacks)[0].evaluator
-
-    def labels(self, n_axes: int) -> Labels:
-        """For a result with this many axes."""
-        problem, shown, data = self.problem, self.shown, self.problem.data
-        outputs, *further = shown.layout.labels if shown.layout else [problem.statistic.keys]
-        groups, lanes = problem.groups, data.lanes or ()
-        given: Any = [[sample.n_given for sample in data.samples]]
-        if groups:
-            given = [list(map(len, rows)) for rows in groups.rows]
-        if self.is_whole:
-            rows = np.array([shown.sizes, [*map(operator.sub, given[0], shown.sizes)]])
-        else:
-            lanes = lanes if any(part.lane for part in problem.parts) else ()
-            rows = np.zeros((len(given), *lanes, 2, len(data.samples)), dtype=np.intp)
-            for part in (each for each in problem.parts if each.group not in self.notes):
-                used, own = problem.sizes_of(part), given[part.group or 0]
-                rows[part.group or 0, *(part.lane or ())] = used, np.subtract(own, used)
-            rows = (
-                rows.reshape(-1, *[1] * (n_axes - 1 - len(lanes)), *rows.shape[1:])
-                if groups
-                else rows[0]
-            )
-        labels = Labels(
-            problem.statistic.name,
-            outputs,
-            data.lane_names,
-            data.library,
-            further=tuple(further),
-            rows=rows,
-            in_seconds=shown.in_seconds,
-        )
-        if groups is None:
-            return labels
-        notes = tuple(self.notes.get(i, "") for i in range(len(groups.keys)))
-        return replace(
-            labels, by=groups.titles, groups=groups.keys, notes=notes, categories=groups.categories
-        )
-
-    def warnings(self, cure: str = "Pass `nan_policy='omit'` to leave them out.") -> list[str]:
-        """Of groups that failed, and of estimates that are NaN."""
-        found = []
-        if errors := [note for note in self.notes.values() if not note.startswith("too few")]:
-            found.append(
-                f"{len(errors):,} small group(s) have no result; the first raised {errors[0]}"
-            )
-        evaluators = [stack.evaluator for stack in self.stacks]
-        if not any(each.is_undefined() for each in evaluators):
-            return found
-        if n_missing := sum(each.count_missing() for each in evaluators):
-            return [
-                *found,
-                f"`data` has {n_missing:,} missing value(s), which make the statistic and its "
-                f"result NaN. {cure}",
-            ]
-        return [
-            *found,
-            "The statistic is undefined (NaN) on the data as given, and so is its result.",
-        ]
 
 
 def _is_mixed(evaluator: Evaluator) -> bool:

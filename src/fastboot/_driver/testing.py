@@ -9,6 +9,7 @@ from fastboot import _checks
 from fastboot._data.samples import Data
 from fastboot._driver.labels import Labels
 from fastboot._driver.problem import Problem
+from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.stack import Stacks
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.statistic import Statistic
@@ -94,14 +95,14 @@ def test(
         all(each.exact for each in parts),
         parts[0].unadjusted,
     )
-    for message in done.warnings(*cure):
+    for message in warnings_of(done, *cure):
         warn(message)
     if most_undefined := np.max(outcome.n_undefined * ~np.isnan(outcome.estimate)):
         warn(
             f"{most_undefined:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
             "against rejection; see `n_undefined`."
         )
-    return outcome, done.shown, done.labels(outcome.estimate.ndim)
+    return outcome, done.shown, labels_of(done, outcome.estimate.ndim)
 
 
 def alternative_for(value: object, statistic: Statistic) -> str:

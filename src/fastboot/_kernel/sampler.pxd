@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from fastboot._kernel.simd cimport FB_STEP_BYTES
+from fastboot._kernel.simd cimport FB_STEP_BYTES, unlikely
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
 ctypedef fused weight_t:
@@ -109,6 +109,7 @@ cdef inline void expand(const weight_t* counts, Py_ssize_t n_units, int32_t* out
     for unit in range(n_units):
         count = <Py_ssize_t>counts[unit]
         out[0] = out[1] = out[2] = out[3] = unit
-        for copy in range(4, count):
-            out[copy] = unit
+        if unlikely(count > 4):
+            for copy in range(4, count):
+                out[copy] = unit
         out += count

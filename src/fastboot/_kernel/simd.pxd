@@ -37,6 +37,7 @@ cdef extern from "simd.h" nogil:
         ) noexcept nogil
         void (*tally)(const uint32_t*, Py_ssize_t, uint32_t, uint8_t*) noexcept nogil
 
+    bint unlikely(bint)  # Cython's own macro; it keeps rare code out of a loop's way
     uint64_t fb_mix(uint64_t)
     int fb_supported(const fb_primitives**)
 

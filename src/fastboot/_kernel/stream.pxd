@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport binomial_t, random_binomial
 
-from fastboot._kernel.simd cimport fb_slots, fb_mix, simd
+from fastboot._kernel.simd cimport fb_slots, fb_mix, simd, unlikely
 
 
 cdef enum:
@@ -86,7 +86,7 @@ cdef inline int64_t draw_binomial(Stream* stream, int64_t n, double p) noexcept 
 cdef inline uint32_t scale_below(Stream* stream, uint32_t random, uint32_t bound) noexcept nogil:
     """Turn 32 random bits into an unbiased integer below `bound` (Lemire, 2019)."""
     cdef uint64_t product = <uint64_t>random * bound
-    if <uint32_t>product < bound:
+    if unlikely(<uint32_t>product < bound):
         while <uint32_t>product < (<uint32_t>0 - bound) % bound:
             product = <uint64_t>next_half_word(stream) * bound
     return product >> 32

@@ -12,6 +12,7 @@ from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.problem import Part, Problem
+from fastboot._driver.report import labels_of
 from fastboot._driver.run import Options
 from fastboot._driver.stack import Stack, Stacks, stack_height
 from fastboot._evaluators.base import Ready
@@ -99,7 +100,7 @@ def coverage(
     subject = Statistic.of(statistic, vectorized, scheme=scheme, to_pair=to_pair)
     bound = Stacks.of(Problem(subject, first.lane((0,))), scheme, key)
     (example,), shape = bound.stacks, bound.shown.estimate.shape
-    labels = bound.labels(len(shape))
+    labels = labels_of(bound, len(shape))
     names = labels.outputs or ()
     if hasattr(truth, "keys") and set(truth.keys()) == set(names):
         truth = [truth[name] for name in names]

@@ -8,6 +8,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._driver.jackknife import jackknifed
 from fastboot._driver.problem import Problem
+from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.stack import Stacks
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
@@ -71,7 +72,7 @@ def jackknife(
     summaries, values = zip(*done.values, strict=True)
     estimate = done.joined([stack.evaluator.estimate for stack in done.stacks])
     error = done.joined([summary.standard_error for summary in summaries])
-    for message in done.warnings():
+    for message in warnings_of(done):
         warn(message)
     if (np.isnan(error) & ~np.isnan(estimate)).any():
         warn("The statistic is undefined or infinite without some row, so the jackknife is NaN.")
@@ -87,5 +88,5 @@ def jackknife(
         scheme=scheme and done.stacks[0].design.rules.scheme,
         engine=done.shown.engine,
         _reason=done.shown.reason,
-        _labels=done.labels(estimate.ndim),
+        _labels=labels_of(done, estimate.ndim),
     )
