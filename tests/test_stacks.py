@@ -1,5 +1,6 @@
 """Groups, data sets and fits that are computed together get what each would get alone."""
 
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -175,3 +176,26 @@ def test_errors_of_a_regression_are_sandwiches(clustered, p, intercept):
     assert_allclose(result.bootstrap_distribution, coefficients, **CLOSE)
     assert_allclose(replicates.errors, errors, **CLOSE)
     assert_allclose(replicates.observed_error, sandwich(design, y, units)[1], **CLOSE)
+
+
+def test_each_group_keeps_its_own_rescaling():
+    x, sizes = np.random.default_rng(0).normal(size=1008), [8, 1000]
+    found = fb.bootstrap(x, np.mean, by=np.repeat([0, 1], sizes), scheme=fb.Subsample(), rng=1)
+    assert found.standard_error[1] == pytest.approx(x[8:].std() / 1000**0.5, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_statistic_of_the_size_alone_keeps_its_shape():
+    groups = np.arange(20) % 2
+    found = fb.bootstrap(np.arange(20.0), lambda x: [len(x), len(x) - 1], by=groups, rng=1)
+    assert found.statistic.tolist() == [[10, 9], [10, 9]]
+
+
+def test_a_sparse_column_leaves_the_rest_of_its_group_and_can_be_continued():
+    x = np.column_stack([np.arange(16.0), [1, *[np.nan] * 7, *range(8)]])
+    run = partial(fb.bootstrap, (x,), np.mean, by=np.arange(16) // 8, nan_policy="omit", rng=1)
+    longer = run(n_resamples=99, bootstrap_result=run(n_resamples=99))
+    np.testing.assert_array_equal(longer.statistic, [[3.5, np.nan], [11.5, 3.5]])
+    np.testing.assert_array_equal(
+        longer.bootstrap_distribution, run(n_resamples=198).bootstrap_distribution
+    )

@@ -151,3 +151,15 @@ def test_permutations(data, kind, name):
 )
 def test_any_small_sample(values, step, name):
     engine_once_checked((np.array(values) * step,), STATISTICS[name])
+
+
+def test_a_threshold_that_depends_on_the_pairing_is_found_anew():
+    x, noise = np.random.default_rng(1).normal(size=(2, 200))
+    found = fb.permutation_test(
+        (x, x + noise),
+        lambda x, y: np.mean(x > np.mean(x * y)),
+        permutation_type="pairings",
+        n_resamples=999,
+        rng=1,
+    )
+    assert found.pvalue == 0.002

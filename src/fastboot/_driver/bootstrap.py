@@ -119,7 +119,7 @@ def _drawn(
     stack: Stack, options: Options, studentize: bool, earlier: Replicates | None, n_foreign: int
 ) -> Replicates:
     evaluator, design, key = stack.evaluator, stack.design, stack.key
-    if design.smaller:
+    if design.scale:
         _refuse_growth(stack)
     plans: Callable[[bool], Plans]
     match design.source:
@@ -137,9 +137,11 @@ def _drawn(
     estimate, start = evaluator.estimate, earlier.values.shape[-1] if earlier else 0
     both = allocate((1 + studentize, *estimate.shape), start + (options.n_resamples or 0))
     if earlier:
-        _check_continues(earlier, plans, n_foreign)
-        if studentize and earlier.errors is None:
-            start = 0  # the same stream gives the earlier replicates again, with their errors
+        is_blank = not n_foreign and np.isnan(earlier.estimate).all()
+        if not is_blank:
+            _check_continues(earlier, plans, n_foreign)
+        if is_blank or (studentize and earlier.errors is None):
+            start = 0  # the same stream gives the earlier replicates again, with what they lack
         else:
             both[..., :start] = [earlier.values, earlier.errors][: len(both)]
     known = []
@@ -152,7 +154,7 @@ def _drawn(
         tie_tolerance(estimate, both[0], evaluator.data),
         errors=both[1] if studentize else None,
         observed_error=np.concatenate(known) if known[1:] else known[0],  # type: ignore[arg-type]
-        scale=None if design.scale == 1 else np.full(estimate.shape, design.scale),
+        scale=None if design.scale is None else np.full(estimate.shape, design.scale),
     )
 
 

@@ -22,7 +22,44 @@ class MaxT(Tally):
     """Westfall and Young's step-down p-values."""
 
     def __call__(self, under: UnderNull) -> Outcome:
-        return _max_t(under, self.execution, self.alternative)
+        execution, alternative = self.execution, self.alternative
+        n_replicates, exact, observed = under.count, under.exact, under.observed.estimate
+        maxima = allocate((), n_replicates)
+        shape, estimate = observed.shape, observed.reshape(-1)
+        first = execution.fill(
+            allocate(shape, _ROUGH), under.pilot() if under.pilot else under.task
+        )
+        tolerance = tie_tolerance(observed, first, under.numbers).reshape(-1)
+        first = np.column_stack([estimate, first.reshape(len(estimate), -1)])
+
+        with np.errstate(all="ignore"):
+            centres, deviations = _scales(under, execution, first, tolerance)
+            slopes = (-1 if alternative == "less" else 1) / deviations
+            scores = (estimate - centres) * slopes
+            two_sided = alternative == "two-sided"
+            thresholds = (np.abs(scores) if two_sided else scores) - tolerance / deviations
+        members = np.flatnonzero(~np.isnan(thresholds))
+        members = members[np.argsort(thresholds[members], kind="stable")]
+
+        def counted(span: slice, values: Floats) -> Array:
+            reached, maxima[span] = family.step_down(
+                values, centres, slopes, two_sided, members, thresholds
+            )
+            return np.vstack([reached, ties.tally(values, estimate, tolerance)])
+
+        reached, *tally = _total(under, execution, n_replicates, counted)
+        own = pvalues.from_tally(np.array(tally), estimate, n_replicates, alternative, exact)
+        counts = np.full(len(estimate), n_replicates)
+        counts[members] = np.maximum.accumulate(reached[members][::-1])[::-1]
+        joint = pvalues.from_count(counts, n_replicates, exact)
+        # With a skewed null, a doubled tail can exceed the share of absolute scores.
+        adjusted = (
+            np.where(joint.value >= own.value, *pair) for pair in zip(joint, own, strict=True)
+        )
+        pvalue = pvalues.PValue(*(each.reshape(shape) for each in adjusted))
+        return Outcome(
+            observed, maxima, pvalue, tally[2].reshape(shape), exact, own.value.reshape(shape)
+        )
 
 
 def _total(
@@ -39,42 +76,6 @@ def _total(
 
     execution.run(under.task, 0, stop, consume)
     return total[0]
-
-
-def _max_t(under: UnderNull, execution: Execution, alternative: str) -> Outcome:
-    n_replicates, exact, observed = under.count, under.exact, under.observed.estimate
-    maxima = allocate((), n_replicates)
-    shape, estimate = observed.shape, observed.reshape(-1)
-    first = execution.fill(allocate(shape, _ROUGH), under.pilot() if under.pilot else under.task)
-    tolerance = tie_tolerance(observed, first, under.numbers).reshape(-1)
-    first = np.column_stack([estimate, first.reshape(len(estimate), -1)])
-
-    with np.errstate(all="ignore"):
-        centres, deviations = _scales(under, execution, first, tolerance)
-        slopes = (-1 if alternative == "less" else 1) / deviations
-        scores = (estimate - centres) * slopes
-        two_sided = alternative == "two-sided"
-        thresholds = (np.abs(scores) if two_sided else scores) - tolerance / deviations
-    members = np.flatnonzero(~np.isnan(thresholds))
-    members = members[np.argsort(thresholds[members], kind="stable")]
-
-    def counted(span: slice, values: Floats) -> Array:
-        reached, maxima[span] = family.step_down(
-            values, centres, slopes, two_sided, members, thresholds
-        )
-        return np.vstack([reached, ties.tally(values, estimate, tolerance)])
-
-    reached, *tally = _total(under, execution, n_replicates, counted)
-    own = pvalues.from_tally(np.array(tally), estimate, n_replicates, alternative, exact)
-    counts = np.full(len(estimate), n_replicates)
-    counts[members] = np.maximum.accumulate(reached[members][::-1])[::-1]
-    joint = pvalues.from_count(counts, n_replicates, exact)
-    # With a skewed null, a doubled tail can exceed the share of absolute scores.
-    adjusted = (np.where(joint.value >= own.value, *pair) for pair in zip(joint, own, strict=True))
-    pvalue = pvalues.PValue(*(each.reshape(shape) for each in adjusted))
-    return Outcome(
-        observed, maxima, pvalue, tally[2].reshape(shape), exact, own.value.reshape(shape)
-    )
 
 
 def _scales(

@@ -21,7 +21,10 @@ class Part(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Its results have shape (groups, *outputs, *lanes), with the first axis only under `by`."""
+    """A statistic, its data, and the parts of that data that are resampled separately.
+
+    Its results have shape (groups, *outputs, *lanes), with the first axis only under `by`.
+    """
 
     statistic: Unbound
     data: Data

@@ -23,7 +23,7 @@ def labels_of(done: Stacks[Any], n_axes: int) -> Labels:
     else:
         lanes = lanes if any(part.lane for part in problem.parts) else ()
         rows = np.zeros((len(given), *lanes, 2, len(data.samples)), dtype=np.intp)
-        for part in (each for each in problem.parts if each.group not in done.notes):
+        for part in (each for stack in done.stacks for each in stack.parts):
             used, own = problem.sizes_of(part), given[part.group or 0]
             rows[part.group or 0, *(part.lane or ())] = used, np.subtract(own, used)
         rows = (

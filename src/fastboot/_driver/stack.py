@@ -42,7 +42,7 @@ class Stack(NamedTuple):
 
 
 class Stacks(NamedTuple, Generic[T]):
-    """A problem bound to its statistic and scheme, with a value for each stack."""
+    """A problem bound to its statistic and scheme. `values[i]` is what `stacks[i]` last gave."""
 
     problem: Problem
     scheme: Scheme
@@ -104,7 +104,7 @@ class Stacks(NamedTuple, Generic[T]):
                 else:
                     failure = error
                     notes |= self._note(parts[0], error)
-        if not stacks or (problem.groups and len(notes) == len(problem.groups.keys)):
+        if not stacks:
             raise failure or TooFewRows("`data` has no rows.")
         return Stacks(problem, self.scheme, self.key, stacks, values, notes)
 
@@ -138,7 +138,7 @@ class Stacks(NamedTuple, Generic[T]):
             raise error
         error.add_note(f"In the group {problem.groups.keys[part.group]} of `by`.")
         if isinstance(error, TooFewRows):
-            return {part.group: error.note}
+            return {part.group: error.note + " in a column" * bool(part.lane)}
         if min(problem.sizes_of(part)) > _TINY_GROUP:
             raise error
 
@@ -180,7 +180,6 @@ class Stacks(NamedTuple, Generic[T]):
                 np.moveaxis(array, -1 - trailing, 0) if stack.parts[1:] else [array],
                 strict=True,
             )
-            if part.group not in self.notes
         ]
         lanes = problem.data.lanes or ()
         shapes = {

@@ -149,7 +149,7 @@ class Unbound(Protocol):
 
 @dataclass(frozen=True)
 class Ready:
-    """An `Unbound` made from an evaluator that exists already, which other data reuses."""
+    """Wraps an existing evaluator, so that a `Problem` can bind it to other data."""
 
     evaluator: Evaluator
     name: str = "statistic"

@@ -30,7 +30,7 @@ _RANGE_VALUES = 1 << 15
 
 
 class Compiled(Evaluator):
-    """`express` turns any data of this kind into the statistic's expression."""
+    """A statistic that the kernel evaluates. `express` gives its expression on any such data."""
 
     def __init__(self, express: Callable[[Data], Expression], data: Data) -> None:
         self.express, self.data, self.expression = express, data, express(data)
@@ -42,8 +42,9 @@ class Compiled(Evaluator):
             self.has_quick_jackknife &= each.has_quick_jackknife
             if each.level is not None:
                 self.quantile_levels |= {each.level}
-        # A slow jackknife leaves out random groups of many rows, by one key for a whole stack.
+        # Of many rows, a slow jackknife drops random groups, and each data set needs its own.
         self.stackable = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
+        self.stackable &= not all(each.is_size for each in self.reductions)  # it has no lanes
 
     def on(self, data: Data) -> "Compiled":
         return Compiled(self.express, data)
@@ -89,6 +90,8 @@ class Compiled(Evaluator):
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
         if draws[0].only_reorders:
+            if self.of_pairs and self.expression.stages[1:]:
+                raise NotCompiled("it compares rows with a statistic of the pairs")
             reordering = Reordering(self.expression, self._observed, draws)
             return self._task(reordering, reordering.cost, lambda start: each_row_once)
         if self.of_pairs:

@@ -14,7 +14,8 @@ from fastboot._statistics.expression import Expression, Reduced, RowCounts, each
 from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Floats
 
-_LEAST_SHARE = 2.0**-8  # of a total, or its square for a sum of products; ties allow for that
+# A sum is found by subtraction only if it is this share of the total (squared, for products).
+_LEAST_SHARE = 2.0**-8
 _ORDER_CELLS = 1 << 15
 
 
@@ -28,8 +29,9 @@ def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
 
 
 class Plan:
-    """Some reductions of one sample. All of their sums share one reducer, which comes first.
+    """One sample's reductions in one stage, as the kernel's reducers.
 
+    All sums share the first reducer, whose `matrix` has a line for each sum and lane.
     `crossed` names sums whose products are summed too, under the key of each pair.
     """
 
@@ -76,7 +78,7 @@ class Plan:
         return min(n_units, self.sampler.n_units)
 
     def reducers(self, data_set: int = 0, n_data_sets: int = 1) -> list[_core.Reducer]:
-        """In a stack, the data sets are the last lanes, so each has every so many of them."""
+        """In a stack of k data sets, number i owns the lanes i, i + k, i + 2k and so on."""
         own = slice(data_set, None, n_data_sets)
         reducers: list[_core.Reducer] = []
         if self.terms:
@@ -140,7 +142,7 @@ class Pass:
         for plan in plans:
             self.cost += plan.cost
         if first.draw.stack:
-            # The outputs of the data sets are interleaved, a reducer's or a line's at a time.
+            # The kernel returns one data set after another; `order` restores that of the lanes.
             heights = [1] * len(first.matrix) + [r.n_outputs for _, e in first.others for r in e]
             owners = np.repeat(np.arange(len(heights)) % len(samplers), heights)
             self.order = np.argsort(np.argsort(owners, kind="stable"))

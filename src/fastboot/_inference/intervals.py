@@ -54,6 +54,7 @@ class Replicates:
         return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
 
     def having(self, **fields: Any) -> "Replicates":
+        """As `dataclasses.replace`, in less than half the time."""
         return Replicates(**vars(self) | fields)
 
     def law(self, values: Floats) -> Law:

@@ -61,6 +61,8 @@ def _odd_cell(values: Array) -> str:
 
 
 class Solved(NamedTuple):
+    """The fits of a range: `products` is (pairs, replicates), and `inner` (p, replicates)."""
+
     products: Floats
     inner: Floats
     singular: dict[int, Floats]  # for such replicates of the range, the directions left open

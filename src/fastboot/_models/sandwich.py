@@ -14,7 +14,7 @@ _CANCELLED = 1e-9  # a variance this far below its terms is redone unit by unit
 
 
 class Sandwich:
-    """For estimates with these `loadings` on the fit's basis.
+    """Each resample's variances of estimates with these `loadings`, of shape (estimates, p).
 
     A unit's *score* is the sum over its rows of the basis times the residual. When a resample
     moves the fit by some shift, the scores become `own` less `pulls` times that shift.

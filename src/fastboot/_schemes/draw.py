@@ -39,7 +39,7 @@ class Draw:
     unit_of_row: Indices | None = None  # when a unit is several rows
     strata: tuple[int, ...] = ()  # the units in each, if there are several
     shortcuts: bool = False  # the rows are independent, and any way to that distribution will do
-    is_rest: bool = False  # it has just the rows that its sampler's other sample lacks
+    is_rest: bool = False  # in a two-group permutation, it gets the rows that the other does not
     stack: Sequence[_core.Sampler] = ()  # in a stack, the sampler of each data set
 
     has_independent_units: ClassVar[bool] = True  # within their strata
@@ -77,7 +77,7 @@ class Draw:
         return rows if self.positions is None else rows[:, self.positions]
 
     def numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
-        """What to ask the counts for, in these (*lane, replicate) cells of a range."""
+        """The replicate numbers of these (*lane, replicate) cells, to pass to `row_counts`."""
         return start + cells[-1]
 
     def unit_counts(self, replicates: Indices) -> Array:

@@ -8,11 +8,10 @@ from fastboot._data.labels import column_names, label_codes, snapshot
 from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
-from fastboot._schemes.sources import Counts, Source
+from fastboot._schemes.sources import Source
 from fastboot._typing import Key
 
 EVERY_METHOD = tuple(METHODS)
-COUNTS = Counts()
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,9 @@ class Design(NamedTuple):
     rules: Rules
     draws: Sequence[Draw]  # for a source that makes new values, those of an inner bootstrap
     jackknifed: Sequence[Draw] | None  # whose units the jackknife leaves out
-    source: Source = COUNTS
-    scale: float = 1.0  # turns a replicate's error into the estimate's
-    smaller: bool = False  # its resamples are, so the statistic must mean the same at any size
+    source: Source = Source()
+    # If resamples are smaller than the data: what turns a replicate's error into the estimate's.
+    scale: float | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,7 +54,7 @@ class Scheme:
     by_size: ClassVar[bool] = False  # it has `of_sizes`, and so needs no rows in memory
     stackable: ClassVar[bool] = False  # it has `stacked`
     imposes_null: ClassVar[bool] = False  # in regression, it tests a coefficient without that one
-    pools_residuals: ClassVar[bool] = False  # there, a row may receive any other's residual
+    pools_residuals: ClassVar[bool] = False  # in regression, any row may receive any residual
     label_fields: ClassVar[tuple[str, ...]] = ()  # those that hold labels, or a column's name
 
     def __post_init__(self) -> None:

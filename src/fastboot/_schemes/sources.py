@@ -10,15 +10,13 @@ from fastboot._typing import Indices
 
 
 class Source:
+    """By default, the design's draws say how often each row is taken."""
+
     draws_rows: ClassVar[bool] = True  # its resamples are counts of the data's own rows
 
     def listing(self, draws: Sequence[Draw], total: int) -> tuple[int, Callable[[int], Any]]:
         """For `fb.counts`: a number of replicates, and the draws of each run of that many."""
         return max(total, 1), lambda run: draws
-
-
-class Counts(Source):
-    """The design's draws say how often each row is taken."""
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class Subsample(Scheme):
         # Without replacement, a subsample shares rows with the data, and so strays less from it.
         scale = (sum(sizes) / (n_rows if self.replace else n_rows - sum(sizes))) ** rate
         rules = Rules(replace(self, size=sum(sizes), rate=rate), ("basic",))
-        return Design(rules, draws, None, scale=scale, smaller=True)
+        return Design(rules, draws, None, scale=scale)
 
 
 def _without_replacement(key: Key, sample: int, n_rows: int, size: int) -> Draw:
