@@ -2,13 +2,17 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from scipy import signal, stats
+from scipy import stats
 
 import fastboot as fb
 
-METHODS = ("percentile", "basic", "normal", "BC", "BCa", "studentized")
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import coverage_cases
+
+METHODS = ("percentile", "basic", "normal", "BC", "BCa", "expanded", "studentized")
 study = partial(fb.coverage, n_datasets=4000, n_resamples=1999, rng=0)
 
 
@@ -22,45 +26,27 @@ def header(*cells):
     line(*["---"] * len(cells))
 
 
-def percentages(shares, bold=None):
-    cells = {method: f"{100 * share:.1f}" for method, share in shares.items()}
-    return [f"**{cells[m]}**" if m == bold else cells.get(m, "") for m in METHODS]
+def percentages(shares):
+    return [f"{100 * shares[method]:.1f}" for method in METHODS]
 
 
-def clustered(labels):
-    def rvs(size, rng):
-        return rng.normal(size=(size[0], labels.max() + 1))[:, labels] + rng.normal(size=size)
+def defaults():
+    header("case", "fastboot", "SciPy", "width / plain BCa's")
+    for case in coverage_cases.CASES:
+        ours, width = coverage_cases.study(case.limits, case.truth, 4000)
+        theirs, _ = coverage_cases.study(case.scipy_limits, case.truth, 1000)
+        ratio = ""
+        if "scheme" not in case.options or "clusters of" in case.name:
+            plain = coverage_cases.study(partial(case.limits, method="BCa"), case.truth, 1000)[1]
+            ratio = f"{width / plain:.2f}" if plain else ""
+        line(case.name, f"{ours:.1f}", f"{theirs:.1f}", ratio)
 
-    return rvs
 
-
-def autoregressive(size, rng):
-    """With coefficient 0.5, after a stretch that forgets the start."""
-    return signal.lfilter([1], [1, -0.5], rng.normal(size=(size[0], size[1] + 50)))[:, 50:]
-
-
-def schemes():
-    ten, fifty = (np.repeat(np.arange(g), 5 + 2 * (np.arange(g) % 10)) for g in (10, 50))
-    blocks = [fb.MovingBlock(), fb.CircularBlock(), fb.Stationary()]
-    subsamples = [fb.Subsample(rate=1), fb.Subsample(replace=True, rate=1)]
-    fitted = [fb.Parametric(stats.expon, {"floc": 0})]
-    jobs = [
-        ("mean, 10 clusters of 5 to 23", clustered(ten), np.mean, 0, len(ten), [fb.Cluster(ten)]),
-        ("mean, 50 such clusters", clustered(fifty), np.mean, 0, len(fifty), [fb.Cluster(fifty)]),
-        ("AR(1) mean, n = 200", autoregressive, np.mean, 0, 200, blocks),
-        ("AR(1) mean, n = 2,000", autoregressive, np.mean, 0, 2000, blocks),
-        ("uniform maximum, n = 200", stats.uniform(), np.max, 1, 200, subsamples),
-        ("exponential mean, n = 15", stats.expon(), np.mean, 1, 15, fitted),
-        ("exponential median, n = 15", stats.expon(), np.median, np.log(2), 15, fitted),
-    ]
-    header("data", "scheme", *METHODS)
-    for name, rvs, statistic, truth, n, tried in jobs:
-        for scheme in (None, *tried):
-            methods = [m for m in METHODS if m != "studentized"] if n > 1000 else None
-            found = study(rvs, statistic, truth, n=n, scheme=scheme, methods=methods)
-            default = study(rvs, statistic, truth, n=n, scheme=scheme, n_datasets=1).methods[0]
-            label = "ordinary" if scheme is None else f"`{scheme!r}`".replace("labels=...", "")
-            line(name * (scheme is None), label, *percentages(found.coverage, default))
+def levels():
+    header("true null hypothesis", "fastboot", "SciPy")
+    for name, pvalue, by_scipy in coverage_cases.NULLS:
+        rates = (each and coverage_cases.rejection_rate(each, 4000) for each in (pvalue, by_scipy))
+        line(name, *("" if each is None else f"{each:.1f}" for each in rates))
 
 
 def methods():
@@ -73,12 +59,12 @@ def methods():
         ("exponential median", stats.expon(), np.median, np.log(2)),
         ("correlation of 0.7", pairs, fb.stat.pearson, 0.7),
     ]
-    header("statistic", "n", *METHODS, "studentized width / BCa's")
+    header("statistic", "n", *METHODS, "studentized width / expanded")
     for name, rvs, statistic, truth in jobs:
         for n in (15, 100):
             count = 1000 if statistic is np.median else 4000
             found = study(rvs, statistic, truth, n=n, methods=METHODS, n_datasets=count)
-            ratio = found.width["studentized"] / found.width["BCa"]
+            ratio = found.width["studentized"] / found.width["expanded"]
             line(name, n, *percentages(found.coverage), f"{ratio:.2f}")
 
 
@@ -95,7 +81,7 @@ def rates():
     line("fitted power of n", *(f"{slope:.2f}" for slope in slopes))
 
 
-TABLES = {table.__name__: table for table in (schemes, methods, rates)}
+TABLES = {table.__name__: table for table in (defaults, levels, methods, rates)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or TABLES:

@@ -10,7 +10,7 @@ devices = pd.read_csv(Path(__file__).parent / "data" / "hormone.csv")
 hours, amount = devices[["hrs"]], devices["amount"]
 
 print("The amount left falls by about 0.057 mg an hour. Resampling devices assumes the least.")
-fit = fb.regression(hours, amount, rng=1)
+fit = fb.regression(hours, amount, method="BCa", rng=1)
 print(fit, end="\n\n")
 print("The wild bootstrap keeps the hours fixed, and agrees.")
 print(fb.regression(hours, amount, scheme=fb.Wild(), rng=1), end="\n\n")

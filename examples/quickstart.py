@@ -10,7 +10,9 @@ law = Path(__file__).parent / "data" / "law.csv"
 lsat, gpa = np.loadtxt(law, delimiter=",", skiprows=1, unpack=True)
 
 print("How closely do admission scores and grades go together in 15 law schools?\n")
-result = fb.bootstrap((lsat, gpa), fb.stat.pearson, paired=True, n_resamples=1_000_000, rng=1)
+result = fb.bootstrap(
+    (lsat, gpa), fb.stat.pearson, paired=True, method="BCa", n_resamples=1_000_000, rng=1
+)
 jackknife = fb.jackknife((lsat, gpa), fb.stat.pearson, paired=True)
 low, high = result.confidence_interval
 print(result)

@@ -44,6 +44,12 @@ SCHEMES = {
 }
 
 
+FIRST_DEFAULTS = dict.fromkeys([fb.Cluster, fb.Residual, fb.Wild], "studentized")
+FIRST_DEFAULTS |= dict.fromkeys([fb.MovingBlock, fb.CircularBlock, fb.Stationary], "percentile")
+FIRST_DEFAULTS |= dict.fromkeys([fb.Bayesian, fb.BagOfLittleBootstraps], "percentile")
+FIRST_DEFAULTS[fb.Subsample] = "basic"
+
+
 def first_rows(x):
     """It tells resamples apart by the order of their rows."""
     return x[0] + x[1] / 7 + x[-1] / 49
@@ -64,15 +70,19 @@ def uniform(size, rng):
 
 
 def predicted(**options):
-    return fb.regression(FRAME[["x"]], Y, **K | options).predict([0.5, 3])
+    return call(fb.regression, FRAME[["x"]], Y, **options)().predict([0.5, 3])
 
 
 def continued(*arguments, **options):
+    options["method"] = "BCa"
     first = fb.bootstrap(*arguments, **K | options)
     return fb.bootstrap(*arguments, bootstrap_result=first, n_resamples=20, **options)
 
 
 def call(procedure, *arguments, **options):
+    """Intervals name the method that was their default in 0.1.0."""
+    if procedure in (fb.bootstrap, fb.regression, fb.relative_importance):
+        options.setdefault("method", FIRST_DEFAULTS.get(type(options.get("scheme")), "BCa"))
     return partial(procedure, *arguments, **K | options)
 
 

@@ -54,6 +54,7 @@ def test_an_executor_changes_no_bit(statistic, pool):
         assert other.confidence_interval == here.confidence_interval
 
 
+@pytest.mark.filterwarnings("ignore:The replicates do not surround")
 def test_a_pool_does_the_calling(pool):
     result = fb.bootstrap(X, lambda x: os.getpid() + x[0] / 100, method="basic", workers=pool)
     assert os.getpid() not in result.bootstrap_distribution.astype(int)

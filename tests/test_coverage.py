@@ -84,8 +84,8 @@ def test_ten_clusters_cover():
     study = fb.coverage(
         rvs, np.mean, 0, n=len(labels), scheme=fb.Cluster(labels), n_resamples=499, rng=0
     )
-    assert study.methods[0] == "studentized"
-    assert study.coverage["studentized"] >= 0.92 > study.coverage["percentile"]
+    assert study.methods[0] == "expanded"
+    assert study.coverage["default"] >= 0.92 > study.coverage["percentile"]
 
 
 def test_the_band_covers(rng):

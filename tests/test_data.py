@@ -69,7 +69,7 @@ def test_missing_values(sample, expected, engine):
     assert [each.filename for each in caught] == [__file__]
     assert np.isnan([*result.confidence_interval, result.standard_error]).all()
     omitted = fb.bootstrap(sample, engine(np.mean), nan_policy="omit", n_resamples=10**5, rng=0)
-    assert omitted.confidence_interval == expected
+    assert omitted.interval(method="BCa") == expected
     with pytest.raises(ValueError, match="missing"):
         fb.bootstrap(sample, engine(np.mean), nan_policy="raise")
 

@@ -89,6 +89,7 @@ SPECIES = EVENTS.assign(species=np.arange(len(V)) % 40)
         lambda d: np.sort(d.v**SETTINGS.power)[3:].mean(),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The replicates do not surround")
 def test_grouping_that_copies_do_not_harm(statistic):
     rows = [np.concatenate([np.flatnonzero(user == USER) for user in each]) for each in DRAWN]
     assert_allclose(by_user(SPECIES, statistic), [statistic(SPECIES.iloc[each]) for each in rows])

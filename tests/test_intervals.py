@@ -125,7 +125,7 @@ def test_tied_quantile(engine):
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (0.1, 0), (0.7, 0), (0.1, 36), (0.1, 1e9)])
 def test_units_do_not_change_the_interval(unit, offset, engine):
     x = np.array([0, 0, 0, 0, 0, 0, 1, 1, 1, 3]) * unit + offset
-    interval = fb.bootstrap(x, engine(np.mean), **MANY).confidence_interval
+    interval = fb.bootstrap(x, engine(np.mean), method="BCa", **MANY).confidence_interval
     np.testing.assert_allclose((np.array(interval) - offset) / unit, [0.2, 1.5], rtol=1e-4)
 
 
@@ -135,7 +135,7 @@ def test_extreme_scale(scale, engine):
     x = np.array([1, 2, 3, 4, 5, 6, 7, 20], dtype=type(scale)) * scale
     result = fb.bootstrap(x, engine(np.mean), **MANY)
     np.testing.assert_allclose(
-        np.divide(result.confidence_interval, scale), [3.375, 12.5], atol=0.126
+        np.divide(result.interval(method="BCa"), scale), [3.375, 12.5], atol=0.126
     )
     assert result.standard_error / scale == pytest.approx(np.sqrt(31.5 / 8), rel=0.01)
 
@@ -143,7 +143,7 @@ def test_extreme_scale(scale, engine):
 @both_engines
 def test_integer_statistic(engine):
     result = fb.bootstrap([4, 5, 6, 7], engine(np.sum), **MANY)
-    assert result.confidence_interval == (18, 26)
+    assert result.interval(method="BCa") == (18, 26)
     assert result.standard_error == pytest.approx(2.236068, rel=0.01)
 
 
@@ -153,7 +153,7 @@ def test_unequal_samples(engine):
     data = [1, 2, 4], [2, 3, 5, 8, 30]
     result = fb.bootstrap(data, engine(fb.stat.mean_difference), n_resamples=3e6, rng=0)
     assert result._run.replicates.acceleration == pytest.approx(-0.097755, abs=1e-6)
-    assert result.confidence_interval == pytest.approx((-22.333, -1.133), abs=0.068)
+    assert result.interval(method="BCa") == pytest.approx((-22.333, -1.133), abs=0.068)
 
 
 @both_engines
@@ -175,7 +175,7 @@ def test_infinite_replicates_stay_in_the_interval():
 
 
 def test_bca_says_when_it_is_undefined():
-    with pytest.warns(RuntimeWarning, match="one side"):
+    with pytest.warns(RuntimeWarning, match="do not surround"):
         result = fb.bootstrap(np.arange(50), OneAtATime(lambda x: len(set(x))), rng=0)
     assert np.isnan(result.confidence_interval).all()
 

@@ -119,7 +119,7 @@ def test_new_responses_equal_refitting(kind):
     np.testing.assert_allclose(result.bootstrap_distribution.T, refits, rtol=1e-9)
     pivots = (refits - result.statistic) / list(map(errors, responses(DESIGN)))
     limits = result.statistic - errors(Y) * np.quantile(pivots, [0.975, 0.025], axis=0)
-    np.testing.assert_allclose(result.confidence_interval, limits)
+    np.testing.assert_allclose(result.interval(method="studentized"), limits)
     for j in range(3):
         null = np.array(
             [(solved(DESIGN, y) / errors(y))[j] for y in responses(np.delete(DESIGN, j, 1))]
@@ -191,7 +191,8 @@ def test_a_factor_and_the_classical_table(make):
 
 @pytest.mark.parametrize("scheme", [None, fb.Cluster(GROUPS), fb.Residual(), fb.Wild()], ids=repr)
 def test_a_prediction_is_the_intercept_about_that_row(scheme):
-    run = partial(fb.regression, y=Y, scheme=scheme, n_resamples=299, rng=0)
+    method = "inverted" if isinstance(scheme, fb.Wild) else None
+    run = partial(fb.regression, y=Y, scheme=scheme, method=method, n_resamples=299, rng=0)
     predicted = pickle.loads(pickle.dumps(run(X))).predict([[4, 1], [7, 0]])
     moved = run(X - [7, 0], workers=2)
     np.testing.assert_allclose(

@@ -53,6 +53,6 @@ def test_a_distribution_with_a_parameter_for_each_row_prints():
 
 
 def test_bad_replicates_are_not_sent_to_another_method():
-    with pytest.warns(RuntimeWarning, match="one side") as caught:
+    with pytest.warns(RuntimeWarning, match="do not surround") as caught:
         fb.bootstrap(np.arange(30), lambda x: len(set(x)), n_resamples=99, rng=0)
     assert "percentile" not in str(caught[0].message)

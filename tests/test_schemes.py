@@ -15,6 +15,7 @@ from scipy import stats
 from support import OneAtATime, Plain, assert_near_simulated, both_engines, case, quietly, table
 
 import fastboot as fb
+from fastboot._schemes.block_length import _length
 
 N = 300
 _rng = np.random.default_rng(0)
@@ -187,7 +188,7 @@ def test_exact_hard_cases():
     assert median.confidence_interval == (2, 5)
     assert median.standard_error == pytest.approx(0.655996, abs=1e-6)
     gap = fb.bootstrap(([1, 2, 4], [2, 3, 5, 8, 30]), fb.stat.mean_difference, n_resamples=np.inf)
-    assert gap.confidence_interval == pytest.approx((-22.333, -1.133), abs=1e-3)
+    assert gap.interval(method="BCa") == pytest.approx((-22.333, -1.133), abs=1e-3)
     labels, scores = [0, 0, 0, 0, 1, 1], [1, 2, 3, 5, 4, 6]
     area = partial(fb.bootstrap, (labels, scores), fb.stat.auc, paired=True, method="percentile")
     assert area(scheme=fb.Stratified(labels), n_resamples=np.inf).confidence_interval == (0.5, 1)
@@ -198,6 +199,7 @@ def test_exact_hard_cases():
 @given(st.lists(st.tuples(st.integers(0, 9), st.booleans()), min_size=2, max_size=6))
 def test_exact_strata_against_brute_force(rows):
     tenths, strata = np.array(rows).T
+    strata *= np.bincount(strata).min() > 1  # a stratum of one row is pooled
     choices = [tenths[strata == stratum] for stratum in strata]
     sums, counts = np.unique(list(map(sum, itertools.product(*choices))), return_counts=True)
     with quietly():
@@ -224,7 +226,8 @@ def test_strata_keep_their_positions(engine):
     options = {"scheme": fb.Stratified([0, 1, 0, 1, 0, 1]), "n_resamples": np.inf}
     result = fb.bootstrap([1, 100, 2, 200, 3, 300], engine(by_position), **options)
     assert result.bootstrap_distribution @ result.probabilities == pytest.approx(198)
-    assert 97 < result.confidence_interval.low < 198 < result.confidence_interval.high
+    low, high = result.interval(method="BCa")
+    assert 97 < low < 198 < high
 
 
 def test_the_stratified_jackknife_is_the_survey_formula():
@@ -279,9 +282,9 @@ def test_studentizing_uses_the_design_variance(scheme):
     assert drawn.observed_error == pytest.approx(error(np.ones(N)))
 
 
-def test_the_default_follows_the_number_of_clusters():
-    methods = [replicates(np.mean, (X,), fb.Cluster(np.arange(N) % g)).method for g in (49, 50)]
-    assert methods == ["studentized", "BCa"]
+def test_few_clusters_and_many_have_one_default():
+    methods = {replicates(np.mean, (X,), fb.Cluster(np.arange(N) % g)).method for g in (9, 50)}
+    assert methods == {"expanded"}
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
@@ -365,9 +368,11 @@ def test_the_block_length_agrees_with_arch(phi, n, rng):
     arch = pytest.importorskip("arch.bootstrap")
     x = support.autoregression(rng, phi, n)
     stationary, circular = np.maximum(arch.optimal_block_length(x).to_numpy()[0], 1)
-    assert replicates(np.mean, (x,), fb.Stationary()).scheme.length == pytest.approx(stationary)
-    result = replicates(np.mean, (x + 1e6,), fb.CircularBlock())
-    assert f"Scheme: CircularBlock(length={round(circular)})" in str(result)
+    assert max(1, _length(x, stationary=True)) == pytest.approx(stationary)
+    assert max(1, _length(x + 1e6, stationary=False)) == pytest.approx(circular)
+    result = replicates(np.mean, (x,), fb.CircularBlock())
+    assert result.scheme.length >= min(round(3 * circular), n // 4)
+    assert f"Scheme: CircularBlock(length={result.scheme.length})" in str(result)
 
 
 @pytest.mark.parametrize("replace", [False, True])
@@ -455,7 +460,8 @@ def test_the_band_is_a_quantile_of_the_largest_gap():
     below = X[:, None] <= band.x
     gaps = [np.abs(below[i].mean(0) - below.mean(0)).max() for i in fb.indices(N, 199, rng=0)]
     np.testing.assert_allclose(band.bootstrap_distribution, gaps)
-    np.testing.assert_allclose(band.high, np.minimum(below.mean(0) + np.sort(gaps)[189], 1))
+    width = min(np.sort(gaps)[189] + 1 / N, stats.kstwo(N).ppf(0.95))
+    np.testing.assert_allclose(band.high, np.minimum(below.mean(0) + width, 1))
     assert list(band.to_frame()) == ["x", "ecdf", "low", "high"]
 
 
@@ -472,7 +478,7 @@ def test_exact_groups_of_different_lengths():
     frame = pd.DataFrame({"g": list("aaabbb"), "v": [1, 2, 6, 1, 2, 3]})
     result = fb.bootstrap(frame, np.mean, by="g", n_resamples=np.inf)
     np.testing.assert_allclose(result.standard_error.ravel(), np.sqrt([14, 2]) / 3)
-    assert np.array(result.confidence_interval)[:, 1].ravel().tolist() == [1, 3]
+    assert np.array(result.interval(method="BCa"))[:, 1].ravel().tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -483,10 +489,10 @@ def test_centring_keeps_a_discrete_statistic_on_its_values(seed):
     assert moving.confidence_interval == (0, 1)
 
 
-def test_the_default_does_not_studentize_away_a_tail():
-    with pytest.warns(RuntimeWarning, match="no spread"):
-        result = fb.bootstrap([1, 2, 3, 10, 11, 12], np.mean, scheme=fb.Cluster([0, 0, 0, 1, 1, 1]))
-    assert (result.method, *result.confidence_interval) == ("BCa", 2, 11)
+def test_two_clusters_get_students_interval():
+    x, scheme = [1, 2, 3, 10, 11, 12], fb.Cluster([0, 0, 0, 1, 1, 1])
+    result = fb.bootstrap(x, np.mean, scheme=scheme, n_resamples=np.inf)
+    assert result.confidence_interval == pytest.approx(stats.t.interval(0.95, 1, 6.5, 4.5))
 
 
 def test_an_extreme_under_blocks_warns():

@@ -138,7 +138,7 @@ def test_default_coverage_of_a_called_statistic():
 def test_default_coverage_of_six_clusters_of_rare_events():
     events = (np.random.default_rng(0).random((60, 60)) < 0.04) * 1.0
     used = methods_once_checked(events, np.mean, 0.04, fb.Cluster(np.arange(60) // 10))
-    assert used == {"studentized", "BCa"}
+    assert used == {"expanded"}
 
 
 def sandwich(design, y, units):

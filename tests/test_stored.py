@@ -67,7 +67,8 @@ def test_continues(format):
 @every_format
 def test_predicts(format):
     new = [0.0, 2.0]
-    found, fresh = opened(format, "regression").predict(new), fb.regression(X, Y, **K).predict(new)
+    fit = opened(format, "regression")
+    found, fresh = fit.predict(new), fb.regression(X, Y, method=fit.method, **K).predict(new)
     assert_allclose(found.statistic, np.polyval(np.polyfit(X, Y, 1), new))
     assert_allclose(found.confidence_interval, fresh.confidence_interval)
 

@@ -109,6 +109,7 @@ def test_continuing_other_data_is_refused(rng):
             fb.bootstrap(data, statistic, bootstrap_result=first)
 
 
+@pytest.mark.filterwarnings("ignore:The replicates do not surround")
 def test_a_callable_sees_the_rows_of_indices():
     seen = []
 

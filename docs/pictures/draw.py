@@ -1,4 +1,4 @@
-"""Draws the README's pictures: one result, and the table of docs/benchmarks.md."""
+"""Draws the README's pictures: one result, and the manual's tables of speed and coverage."""
 
 from pathlib import Path
 
@@ -41,6 +41,24 @@ def speed():
     return figure
 
 
+def coverage():
+    text = (
+        (HERE.parent / "coverage.md").read_text().split("| case | fastboot |")[1].split("\n\n")[0]
+    )
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[2:]]
+    rows.sort(key=lambda row: float(row[2]))
+    figure, ax = pyplot.subplots(figsize=(9.5, 3.6), layout="constrained")
+    ours, theirs = ([float(row[i]) for row in rows] for i in (1, 2))
+    ax.vlines(range(len(rows)), theirs, ours, color="#dddddd", zorder=0)
+    ax.axhline(95, color="#222222", linewidth=0.8)
+    ax.plot(ours, "o", color="#3b75a8", label="fastboot's default")
+    ax.plot(theirs, "x", color="#c8553d", label="SciPy's default, which resamples rows")
+    ax.set(xticks=[], xlabel=f"{len(rows)} cases", ylabel="per cent that held the truth")
+    ax.legend(loc="lower right", edgecolor="white")
+    ax.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
 if __name__ == "__main__":
-    for picture in (interval, speed):
+    for picture in (interval, speed, coverage):
         picture().savefig(HERE / f"{picture.__name__}.png", dpi=110)

@@ -38,6 +38,18 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
     return int(value)
 
 
+def finite_numbers(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """One number, or one for each entry of this shape."""
+    array = np.asarray(value)
+    if (
+        array.dtype.kind not in "biuf"
+        or not np.isfinite(array).all()
+        or array.shape not in (shape[i:] for i in range(len(shape) + 1))
+    ):
+        raise ValueError(f"`{name}` must be a finite number, or an array of them of shape {shape}.")
+    return np.broadcast_to(array.astype(np.float64), shape)
+
+
 def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else integer(name, value, least=1)
 

@@ -1,9 +1,8 @@
 """How the user's callables are called: once in earnest, or on trial to learn about them."""
 
-import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from fastboot._callables.low_level import LowLevel
 from fastboot._callables.outputs import Entries, OutputReader
 from fastboot._data.samples import Data
 from fastboot._statistics.builtin import Builtin, recognise
-from fastboot._warn import silenced
+from fastboot._warn import on_trial
 
 Change = Callable[[Sequence[Any]], Sequence[Any]]  # of the arguments, for one member
 
@@ -117,13 +116,6 @@ class Trial:
             n_batch_axes = caller.n_batch_axes(data, arguments)
             return self.read(caller(data, arguments, changes), n_batch_axes)
         return None
-
-
-@contextlib.contextmanager
-def on_trial() -> Iterator[None]:
-    """Neither warnings nor errors reach the user."""
-    with silenced(), np.errstate(all="ignore"), contextlib.suppress(Exception):
-        yield
 
 
 def agree(

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._callables.caller import Caller, Trial, on_trial
+from fastboot._callables.caller import Caller, Trial
 from fastboot._callables.copies import Apart, every_label_apart
 from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.coding import coded
 from fastboot._data.samples import Data, Sample, pooled
 from fastboot._typing import Floats, Indices, Mask
+from fastboot._warn import on_trial
 
 _SHUFFLES = 3
 _PIECES = 8

@@ -141,7 +141,7 @@ def _changed(column: Values, as_given: Values, seed: Place, reach: float) -> Ite
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
         for edge, sign in ((high, 1), (low, -1)):
             with np.errstate(all="ignore"):
-                moved = edge + sign * (1 + rng.random(values.shape)) * max(high - low, 1) * reach
+                moved = edge + sign * (1 + rng.random(values.shape)) * max(high - low, 2) * reach
                 moved = moved if values.dtype.kind == "f" else moved.astype(np.int64)
             yield moved
     if missing.any():

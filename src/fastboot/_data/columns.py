@@ -45,7 +45,7 @@ def with_columns(container: Any, axis: int, changes: Mapping[int, Values]) -> An
     if isinstance(container, np.ndarray):
         if not _is_matrix(container, axis):
             return np.moveaxis(np.array(changes[0]), -1, axis)
-        matrix = container.copy()
+        matrix = container.astype(np.result_type(container, *changes.values()))
         for position, values in changes.items():
             matrix[:, position] = values
         return matrix

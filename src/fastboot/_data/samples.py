@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from fastboot._data.arrays import is_missing
-from fastboot._data.columns import Values, columns_of, numbers_in, pooled_frames
-from fastboot._data.containers import unwrapped
+from fastboot._data.columns import Values, columns_of, numbers_in, pooled_frames, with_columns
+from fastboot._data.containers import unwrapped, wrapped
 from fastboot._typing import Array, Indices, Mask
 
 MAX_ROWS = 2**31 - 1024
@@ -183,6 +184,21 @@ class Data:
     def mapped(self, change: Callable[[Array], Array]) -> "Data":
         """The same samples with each array changed, keeping its rows last."""
         changed = (tuple(Variable(change(v.values)) for v in s.variables) for s in self.samples)
+        return self.of(
+            [replace(s, variables=v) for s, v in zip(self.samples, changed, strict=True)]
+        )
+
+    def with_column(self, place: Place, values: Values) -> "Data":
+        i, position = place
+        old = self.variables[i]
+        if isinstance(old, FrameVariable):
+            new: Variable = FrameVariable.of(
+                wrapped(with_columns(unwrapped(old.frame), 0, {position: values}))
+            )
+        else:
+            new = Variable(with_columns(old.values, old.axis, {position: values}), old.axis)
+        variables = iter([*self.variables[:i], new, *self.variables[i + 1 :]])
+        changed = (tuple(islice(variables, len(s.variables))) for s in self.samples)
         return self.of(
             [replace(s, variables=v) for s, v in zip(self.samples, changed, strict=True)]
         )

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._driver.jackknife import acceleration
+from fastboot._driver.jackknife import influence_of
 from fastboot._driver.little import little_bootstraps
 from fastboot._driver.problem import Problem
 from fastboot._driver.report import labels_of, warnings_of
-from fastboot._driver.run import Deferred, Options, Run
+from fastboot._driver.run import NOTHING_DEFERRED, Deferred, Options, Run
 from fastboot._driver.stack import Stack, Stacks
+from fastboot._driver.widening import widening
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._evaluators.simulated import simulated
 from fastboot._inference import exact
 from fastboot._inference.intervals import Replicates
 from fastboot._inference.methods import METHODS
 from fastboot._inference.tolerance import tie_tolerance
+from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate, in_pieces
 from fastboot._schemes import enumeration
 from fastboot._schemes.scheme import Design, Rules
@@ -29,7 +31,6 @@ from fastboot._typing import Floats, Key
 NOT_A_CONTINUATION = "`bootstrap_result` comes from other data, or another statistic or scheme."
 _NO_MORE_SUBSETS = "A bag of little bootstraps cannot be continued; raise `n_subsets`."
 _RECHECKED = 8
-_TAIL = 0.025
 
 Plans = Iterable[tuple[Any, Studentized]]  # a task for each slice of the outputs; mostly just one
 
@@ -40,11 +41,14 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
     if earlier and earlier.key != options.key:  # check it on its own stream, and then leave that
         earlier = resample(problem, options._replace(key=earlier.key, n_resamples=0), earlier)
         n_foreign = earlier.replicates.values.shape[-1]
+    if earlier:
+        options = options._replace(scheme=options.scheme.continuing(earlier.rules.scheme))
     height = 0 if options.n_resamples is None else max(options.n_resamples, 1)
     bound = Stacks.of(problem, options.scheme, options.key, height)
     rules, methods = _rules_and_methods(bound.stacks, options)
-    studentize = any(METHODS[method].needs_errors for method in methods)
-    needs_jackknife = any(METHODS[method].needs_jackknife for method in methods)
+    needs = [METHODS[method] for method in methods]
+    studentize = any(each.needs_errors for each in needs)
+    is_promised = None in options.methods or any(each.needs_expansion for each in needs)
     before = None if earlier is None else _in_order_of_groups(earlier, problem)
     if before and studentize and n_foreign and before.errors is None:
         raise ValueError("`method='studentized'` can only continue one stream of fastboot's.")
@@ -55,64 +59,80 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
         else:
             own = before and _earlier_share(bound, stack, before)
             drawn = _drawn(stack, options, studentize, own, n_foreign)
-        if (unseen := stack.evaluator.unseen_errors(stack.design)) is not None:
-            drawn.values[unseen] = np.nan
-        if stack.design.jackknifed and (needs_jackknife or stack.evaluator.has_quick_jackknife):
-            found = acceleration(stack, options.execution, drawn.tolerance)
-            drawn = drawn.having(acceleration=found)
+        evaluator, design, execution = stack.evaluator, stack.design, options.execution
+        if design.rules.scheme.imposes_null and any(each.needs_null for each in needs):
+            drawn = drawn.having(under_null=_under_null(stack, drawn, execution))
+        if (unseen := evaluator.unseen_errors(design)) is not None:
+            for each in (drawn.values, drawn.under_null):
+                if each is not None:
+                    each[unseen] = np.nan
+        if is_promised or (design.jackknifed and evaluator.has_quick_jackknife):
+            return drawn.having(**widening(stack, drawn, execution))
+        if design.jackknifed and any(each.needs_jackknife for each in needs):
+            return drawn.having(acceleration=influence_of(stack, execution, drawn.tolerance)[0])
         return drawn
 
     done = bound.each(work)
-    replicates = done.values[0] if done.is_whole else Replicates.combined(done.joined, done.values)
-    late = Deferred()
-    if replicates.acceleration is None and done.stacks[0].design.jackknifed:
-        late = Deferred(_late_acceleration(done, options))
-    method, warnings = methods[0], warnings_of(done)
-    if None in options.methods:
-        method = methods[options.methods.index(None)]
-        if done.stacks[0].extreme and not rules.fits_extremes:
-            warnings.append(
-                "The statistic uses a minimum or maximum, for which this bootstrap is "
-                "inconsistent. See `fb.Subsample`."
-            )
-        if METHODS[method].needs_errors and "BCa" in rules.methods and _loses_a_tail(replicates):
-            method = "BCa"
-            warnings.append(
-                "Too many resamples have no spread to studentize by, so the interval is BCa. With "
-                "few clusters it is too short."
-            )
-    shown, labels = done.shown, labels_of(done, replicates.estimate.ndim)
-    facts = shown.engine, labels, shown.reason, n_foreign
-    return Run(replicates, late, rules, method, options.key, *facts, warnings=tuple(warnings))
+    replicates = _joined(done, done.values)
+    late = [NOTHING_DEFERRED] * 2
+    if replicates.expansion is None and done.stacks[0].design.jackknifed:
+        late = _deferred(done, options.execution)
+    is_default, warnings = None in options.methods, warnings_of(done)
+    if is_default and done.stacks[0].extreme and not rules.fits_extremes:
+        warnings.append(
+            "The statistic uses a minimum or maximum, which the data bounds on one side only. With "
+            "its rate, `fb.Subsample` gives both limits."
+        )
+    method, shown = methods[options.methods.index(None) if is_default else 0], done.shown
+    return Run(
+        *(replicates, late[0], rules, method, options.key),
+        *(shown.engine, labels_of(done, replicates.estimate.ndim), shown.reason, n_foreign),
+        warnings=tuple(warnings),
+        is_default=is_default,
+        late_widening=late[1],
+    )
+
+
+def _joined(done: Stacks[Replicates], parts: list[Replicates]) -> Replicates:
+    return parts[0] if done.is_whole else Replicates.combined(done.joined, parts)
 
 
 def _rules_and_methods(stacks: Sequence[Stack], options: Options) -> tuple[Rules, list[str]]:
-    """One default serves all parts: if any has few clusters, all are studentized."""
-    every = [stack.design.rules for stack in stacks]
-    rules, default = every[0], every[0].methods[0]
-    for other in every[1:]:
-        default = other.methods[0] if METHODS[other.methods[0]].needs_errors else default
-        if other.scheme != every[0].scheme:  # they estimated other settings
-            rules = replace(rules, scheme=options.scheme)
-    methods = [method or default for method in options.methods]
-    for own in every:
-        for method in methods:
-            own.check(method)
+    rules = stacks[0].design.rules
+    for other in (stack.design.rules for stack in stacks[1:]):
+        if other != rules:  # they estimated other settings
+            rules = replace(
+                rules, scheme=options.scheme, has_strata=rules.has_strata or other.has_strata
+            )
+    methods = [method or rules.methods[0] for method in options.methods]
+    for method in methods:
+        rules.check(method)
     return rules, methods
 
 
-def _loses_a_tail(replicates: Replicates) -> bool:
-    errors, chances = replicates.errors, replicates.probabilities
-    assert errors is not None
-    chances = 1 / errors.shape[-1] if chances is None else np.nan_to_num(chances)
-    return bool(np.max(((errors == 0) * chances).sum(axis=-1)) > _TAIL)
-
-
-def _late_acceleration(done: Stacks[Replicates], options: Options) -> Callable[[], Floats]:
-    """The user may change the data before it is needed, so this keeps a copy."""
+def _deferred(done: Stacks[Replicates], execution: Execution) -> list[Deferred]:
+    """The acceleration, and the widening. The user may change the data, so this keeps a copy."""
     stacks = [stack._replace(evaluator=stack.evaluator.detached()) for stack in done.stacks]
     pairs = list(zip(stacks, done.values, strict=True))
-    return lambda: done.joined([acceleration(s, options.execution, r.tolerance) for s, r in pairs])
+
+    def acceleration() -> Floats:
+        return done.joined([influence_of(s, execution, r.tolerance).acceleration for s, r in pairs])
+
+    def widened() -> dict[str, Any]:
+        whole = _joined(done, [r.having(**widening(s, r, execution)) for s, r in pairs])
+        return {name: vars(whole)[name] for name in ("acceleration", "expansion", "safeguards")}
+
+    return [Deferred(acceleration), Deferred(widened)]
+
+
+def _under_null(stack: Stack, drawn: Replicates, execution: Execution) -> Floats:
+    source: Any = stack.design.source
+    assert drawn.observed_error is not None
+    five = allocate((len(drawn.estimate), 5), drawn.values.shape[-1])
+    tasks = stack.evaluator.under_null(source, stack.key, drawn.observed_error)
+    for out, task in zip(five, tasks, strict=True):
+        execution.fill(out, task)
+    return five.reshape(len(five), -1)
 
 
 def _drawn(

@@ -1,31 +1,48 @@
 """The values of a statistic with each unit left out, for BCa and for the jackknife itself."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._driver.stack import Stack
 from fastboot._evaluators.base import Evaluator
-from fastboot._inference import distribution
+from fastboot._inference.influence import influence
 from fastboot._inference.jackknife import JackknifeSummary, summarise
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Key
+from fastboot._warn import on_trial
 
 
-def acceleration(stack: Stack, execution: Execution, tolerance: Floats) -> Floats:
-    draws = stack.design.jackknifed
-    estimate = stack.evaluator.estimate
-    if draws is None or not (_core.all_finite(estimate) or np.isfinite(estimate).any()):
-        return np.zeros(tolerance.shape)
+class Influence(NamedTuple):
+    """What `influence` finds, and the values of each sample or stratum if they were kept."""
+
+    acceleration: Floats
+    expansion: Floats
+    any_silent: bool
+    values: list[Floats]
+
+
+def influence_of(stack: Stack, execution: Execution, tolerance: Floats) -> Influence:
+    draws, parts = stack.design.jackknifed or (), []
+    units = [each for draw in draws for each in draw.freedom()]
     quiet = replace(execution, progress=None) if execution.progress else execution
-    parts = [
-        distribution.acceleration(leave_out_each(part, draws, quiet, stack.key), tolerance[where])
-        for where, part in stack.evaluator.in_slices()
-    ]
-    return np.concatenate(parts) if parts[1:] else parts[0]
+    for where, part in stack.evaluator.in_slices():
+        estimate, values = part.estimate, None
+        if _core.all_finite(estimate) or np.isfinite(estimate).any():
+            # A statistic of a series may need all of its rows, and can do without the jackknife.
+            with on_trial() if stack.design.rules.scheme.in_order else nullcontext():
+                values = leave_out_each(part, draws, quiet, stack.key)
+        values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
+        parts.append(influence(values, units, estimate, tolerance[where]))
+    if not parts[1:]:
+        return Influence(*parts[0], values or [])
+    skews, expansions, _ = zip(*parts, strict=True)
+    return Influence(np.concatenate(skews), np.concatenate(expansions), False, [])
 
 
 def jackknifed(execution: Execution, level: float, stack: Stack) -> tuple[JackknifeSummary, Floats]:

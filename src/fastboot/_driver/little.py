@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._driver.jackknife import leave_out_each
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference import jackknife
@@ -12,7 +13,9 @@ from fastboot._inference.intervals import Replicates
 from fastboot._inference.tolerance import tie_tolerance
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import allocate
+from fastboot._parallel.task import allocate, in_pieces
+from fastboot._schemes import folds
+from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import ordinary_draws
 from fastboot._schemes.sources import Subsets
 from fastboot._typing import Floats
@@ -22,6 +25,8 @@ _ROUND = 10  # subsets that are fetched together
 _SETTLED = 0.02
 _UNSETTLED = 0.06
 _MISSED = 1.15
+_FEW_GROUPS = 50
+_MISSED_BY_FEW = 1.4  # four times the noise of so few
 
 
 def little_bootstraps(
@@ -59,7 +64,7 @@ def little_bootstraps(
         shifts = shifts[..., :count, :] - centres[..., :count, None]
         values = estimate[..., None] + shifts.reshape(*estimate.shape, -1)
     tolerance = tie_tolerance(estimate, values, evaluator.data)
-    if scale is None and not evaluator.is_opaque and not evaluator.quantile_levels:
+    if scale is None and not evaluator.quantile_levels:
         scale = _correction(evaluator, shifts, tolerance, execution)
     return Replicates(estimate, values, tolerance, scale=scale, period=period)
 
@@ -69,15 +74,17 @@ def _correction(
 ) -> Floats:
     """Subsets can all miss a few rows that matter, and agree. The jackknife sees every row."""
     estimate = evaluator.estimate
-    values = leave_out_each(
-        evaluator, ordinary_draws(evaluator.data, FIXED_KEY), execution, FIXED_KEY
-    )
+    draws, most = ordinary_draws(evaluator.data, FIXED_KEY), _MISSED
+    if evaluator.is_opaque:
+        values, most = _without_few_groups(evaluator), _MISSED_BY_FEW
+    else:
+        values = leave_out_each(evaluator, draws, execution, FIXED_KEY)
     with np.errstate(all="ignore"):
         full = jackknife.summarise(
             estimate, [each - estimate[..., None] for each in values], 0.95
         ).standard_error
         own = Distribution(shifts).deviation[..., 0].mean(axis=-1)
-        missed = (full > _MISSED * own) & (full > 10 * tolerance)
+        missed = (full > most * own) & (full > 10 * tolerance)
         if np.any(missed & (own <= tolerance)):
             raise ValueError(
                 "The subsets hold none of the rows that make the statistic vary. Raise "
@@ -89,6 +96,17 @@ def _correction(
                 "standard error. Its shape is unsure; the ordinary bootstrap fits such data better."
             )
         return np.where(missed, full / own, 1.0)
+
+
+def _without_few_groups(evaluator: Evaluator) -> list[Floats]:
+    """A short jackknife, since each value takes all the rows."""
+    whole = [Draw(_core.Even(n, n), n, n) for n in evaluator.sizes]
+    values = []
+    for sample, draw in enumerate(whole):
+        (groups,) = folds.random_partitions(draw, FIXED_KEY, min(_FEW_GROUPS, draw.n_rows), 1)
+        draws = [*whole[:sample], folds.leaving_out(draw, [groups]), *whole[sample + 1 :]]
+        values.append(in_pieces(evaluator.replicates(draws), 0, groups.max() + 1))
+    return values
 
 
 def _doubt(replicates: Floats) -> float:

@@ -58,7 +58,7 @@ class MaxT(Tally):
         )
         pvalue = pvalues.PValue(*(each.reshape(shape) for each in adjusted))
         return Outcome(
-            observed, maxima, pvalue, tally[2].reshape(shape), exact, own.value.reshape(shape)
+            observed, maxima, pvalue, tally[2].reshape(shape), exact, own.value.reshape(shape), True
         )
 
 

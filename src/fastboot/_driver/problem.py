@@ -18,6 +18,7 @@ class Part(NamedTuple):
     lane: tuple[int, ...] | None = None  # None for all
     group: int | None = None
     stream: int = 0  # numbers its key
+    has_gaps: bool = False  # it omits rows from between others
 
 
 class Problem(NamedTuple):
@@ -94,9 +95,13 @@ def _complete(part: Part, missing: list[Mask] | None) -> tuple[Part, ...]:
     pairs = [(own, mask[..., own]) for own, mask in zip(rows, missing, strict=True)]
     lanes = missing[0].shape[:-1]
     first = (0,) * len(lanes)
+
+    def complete(at: tuple[int, ...], lane: tuple[int, ...] | None) -> Part:
+        has_gaps = any((np.diff(np.flatnonzero(~mask[at])) > 1).any() for _, mask in pairs)
+        return part._replace(
+            rows=[own[~mask[at]] for own, mask in pairs], lane=lane, has_gaps=has_gaps
+        )
+
     if all((mask == mask[first]).all() for _, mask in pairs):
-        return (part._replace(rows=[own[~mask[first]] for own, mask in pairs]),)
-    return tuple(
-        part._replace(rows=[own[~mask[lane]] for own, mask in pairs], lane=lane)
-        for lane in np.ndindex(lanes)
-    )
+        return (complete(first, None),)
+    return tuple(complete(lane, lane) for lane in np.ndindex(lanes))

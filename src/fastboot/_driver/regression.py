@@ -9,11 +9,10 @@ from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.problem import Problem
 from fastboot._driver.run import Options, Run
-from fastboot._driver.testing import Tally
 from fastboot._evaluators.base import Ready
+from fastboot._inference.pvalues import from_intervals
 from fastboot._models.least_squares import Coefficients
 from fastboot._models.predictors import Predictors, as_table
-from fastboot._parallel.task import allocate
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Floats
 
@@ -23,19 +22,14 @@ def regress(
 ) -> tuple[Run, Floats, Floats | None]:
     """The coefficients' run and classical errors, and their p-values if the scheme has its own."""
     model = Coefficients(data, predictors, np.eye(len(predictors.names)), predictors.names)
+    if imposes_null := options.scheme.imposes_null:
+        options = options._replace(methods=(*options.methods, "inverted"))
     run = resample(Problem(Ready(model, "row", predictors.names), data), options)
     p, n = model.fit.basis.shape
     classical = np.linalg.norm(model.fit.residuals) / np.sqrt(n - p) * model.sizes_of_errors
-    if not options.scheme.imposes_null:
+    if not imposes_null:
         return run, classical, None
-    tally, pvalues = Tally("two-sided", options.execution), []
-    both = allocate((2, 1), options.n_resamples or 0)
-    source: Any = options.scheme.design(data, options.key, extreme=False).source
-    for t, task, residuals in model.without_each(source, options.key):
-        options.execution.fill(both, task)
-        with np.errstate(all="ignore"):
-            pvalues.append(tally.compared(t, both[0] / both[1], [residuals]).pvalue.value)
-    return run, classical, np.concatenate(pvalues)
+    return run, classical, from_intervals(run.intervals("inverted"), np.zeros(p), "two-sided")
 
 
 @dataclass(frozen=True)
@@ -68,7 +62,7 @@ class Fitted:
             options,
         )
 
-    def predict(self, X: Any) -> Run:
+    def predict(self, X: Any, method: str | None) -> Run:
         """From the same resamples as the coefficients."""
         rows = self.predictors.matrix(as_table(X)).T
         if not len(rows):
@@ -76,6 +70,6 @@ class Fitted:
         sample = Sample((Variable(self.table, 0), Variable(self.y, 0)), len(self.y))
         data = Data((sample,), None, library=self.library)
         model = Coefficients(data, self.predictors.of_codes(), rows)
-        run = resample(Problem(Ready(model, "row"), data), self.options)
+        run = resample(Problem(Ready(model, "row"), data), self.options._replace(methods=(method,)))
         counts = np.array([[len(self.y)], [self.n_given - len(self.y)]])
         return replace(run, labels=replace(run.labels, rows=counts))

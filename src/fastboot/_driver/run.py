@@ -10,10 +10,11 @@ from fastboot import _checks
 from fastboot._driver.labels import Labels
 from fastboot._inference.intervals import Replicates
 from fastboot._inference.methods import METHODS
+from fastboot._inference.summaries import Intervals
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import Rules, Scheme, as_scheme
-from fastboot._typing import Floats, Key
+from fastboot._typing import Key
 
 
 class Options(NamedTuple):
@@ -51,13 +52,16 @@ class Options(NamedTuple):
 class Deferred:
     """A value that costs calls of the user's function, and so waits until it is needed."""
 
-    def __init__(self, compute: Callable[[], Floats] | None = None, value: Floats | None = None):
+    def __init__(self, compute: Callable[[], Any] | None = None, value: Any = None):
         self.compute, self.value = compute, value
 
-    def get(self) -> Floats | None:
+    def get(self) -> Any:
         if (compute := self.compute) is not None:
             self.value, self.compute = compute(), None
         return self.value
+
+
+NOTHING_DEFERRED = Deferred()
 
 
 @dataclass(frozen=True)
@@ -75,3 +79,26 @@ class Run:
     n_foreign: int = 0  # leading replicates that came from another stream or library
     resumed_by: tuple[Key, ...] = ()  # marks of the generators that go on with its stream
     warnings: tuple[str, ...] = ()  # for whoever shows it to the user
+    is_default: bool = False  # no method was named, so its interval is promised to cover
+    late_widening: Deferred = NOTHING_DEFERRED  # gives fields of `Replicates`
+
+    def intervals(self, method: str | None, sorts: dict[bool, Any] | None = None) -> Intervals:
+        """None stands for the run's own method, as it was asked for."""
+        replicates, name = self.replicates, method or self.method
+        self.rules.check(name)
+        needs = METHODS[name]
+        if needs.needs_expansion and replicates.expansion is None:
+            replicates = replicates.having(**self.late_widening.get() or {})
+        if needs.needs_jackknife and replicates.acceleration is None:
+            replicates = replicates.having(acceleration=self.late_acceleration.get())
+        if (
+            (needs.needs_jackknife and replicates.acceleration is None)
+            or (needs.needs_expansion and replicates.expansion is None)
+            or (needs.needs_errors and replicates.errors is None)
+            or (needs.needs_null and replicates.under_null is None)
+        ):
+            raise ValueError(
+                f"This result lacks what `method={name!r}` needs. Call `bootstrap` again with "
+                f"`method={name!r}, bootstrap_result=result, n_resamples=0`."
+            )
+        return Intervals(replicates, name, self.rules, self.is_default and not method, sorts)

@@ -127,12 +127,12 @@ class Shifted:
         return replace(outcome, estimate=observed.estimate, null=null)
 
     def _inverted(self, observed: Evaluator, tally: Tally) -> Outcome:
-        """Each tail is the level at which a one-sided BCa interval just reaches the null value."""
-        options = Options(ORDINARY, ("BCa",), self.count, self.key, tally.execution)
-        replicates = resample(Problem(Ready(observed), observed.data), options).replicates
-        self._refuse_distance(observed, tally, replicates.values)
+        """Each tail is the level at which the one-sided default interval reaches the null value."""
+        options = Options(ORDINARY, (None,), self.count, self.key, tally.execution)
+        run = resample(Problem(Ready(observed), observed.data), options)
+        self._refuse_distance(observed, tally, run.replicates.values)
         pvalue, limits, undefined = pvalues.by_inversion(
-            replicates, "BCa", self.value, tally.alternative
+            run.intervals(None), self.value, tally.alternative
         )
         estimate = observed.estimate
         with np.errstate(all="ignore"):

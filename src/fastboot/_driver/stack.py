@@ -12,7 +12,7 @@ from fastboot._data.samples import TooFewRows
 from fastboot._driver.problem import Part, Problem
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import on_common_labels
-from fastboot._keys import FIXED_KEY, substream
+from fastboot._keys import FIXED_KEY, generator, substream
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Array, Key
@@ -123,6 +123,8 @@ class Stacks(NamedTuple, Generic[T]):
             design = self.scheme.stacked(sizes, [substream(self.key, part.stream) for part in item])
             evaluator = evaluator.on(problem.data_of(item))
         else:
+            if self.scheme.in_order and item[0].has_gaps and evaluator.is_opaque:
+                _refuse_closing_gaps(evaluator)
             design = evaluator.design(self.scheme, key, extreme)
         if extreme and design.rules.fits_extremes and _is_mixed(evaluator):
             raise ValueError(
@@ -208,6 +210,17 @@ class Stacks(NamedTuple, Generic[T]):
         """The evaluator whose engine the result names: one that is called, if any is."""
         called = [stack for stack in self.stacks if stack.evaluator.reason]
         return (called or self.stacks)[0].evaluator
+
+
+def _refuse_closing_gaps(evaluator: Evaluator) -> None:
+    rows = [generator(FIXED_KEY).permutation(n_rows) for n_rows in evaluator.sizes]
+    shuffled = evaluator.on(evaluator.data.subset(rows)).estimate
+    if not np.allclose(shuffled, evaluator.estimate, rtol=1e-6, atol=1e-12, equal_nan=True):
+        raise ValueError(
+            "The `statistic` depends on the order of the rows, and `nan_policy='omit'` would join "
+            "rows that are not neighbours. Leave the missing values in, and let the statistic skip "
+            "them, as `Series.autocorr` does."
+        )
 
 
 def _is_mixed(evaluator: Evaluator) -> bool:

@@ -46,6 +46,7 @@ class Outcome:
     n_undefined: Array
     exact: bool = False
     unadjusted: Floats | None = None
+    has_maxima: bool = False  # `null` holds only each replicate's largest score
 
     def where(self, chosen: Mask, other: "Outcome") -> "Outcome":
         pvalue = PValue(*np.where(chosen, self.pvalue, other.pvalue))
@@ -94,6 +95,7 @@ def test(
         done.joined([each.n_undefined for each in parts]),
         all(each.exact for each in parts),
         parts[0].unadjusted,
+        parts[0].has_maxima,
     )
     for message in warnings_of(done, *cure):
         warn(message)

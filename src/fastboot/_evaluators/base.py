@@ -15,6 +15,7 @@ from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Floats, Indices, Key, Mask
+from fastboot._warn import on_trial
 
 INNER_RESAMPLES = 100
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -45,6 +46,8 @@ class Evaluator:
     of_pairs = False  # it is known to match up the rows of separate samples
     quantile_levels: frozenset[float] = frozenset()  # of those that it is known to use
     estimate_is_known = True  # if not, `estimate` is only that of some of the rows
+    is_of_quantiles = False  # it is known to use nothing else
+    has_rows = True  # its `data` is all that it reads, and may be changed on trial
     layout: Any = None  # of the outputs, if they have labels
     in_seconds = False  # it returns durations
 
@@ -68,7 +71,13 @@ class Evaluator:
         return True
 
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
-        return scheme.design(self.data, key, extreme)
+        return scheme.informed(self.data, self._without_each).design(self.data, key, extreme)
+
+    def _without_each(self, sample: int, draw: Draw) -> Floats:
+        with on_trial():
+            task, deletions = self.jackknife(sample, draw)
+            return in_pieces(task, 0, deletions.n_values)
+        return np.zeros(1)
 
     def on(self, data: Data) -> "Evaluator":
         """The same statistic on other data."""
@@ -104,6 +113,18 @@ class Evaluator:
     def perturbed(self, source: Perturbed, key: Key) -> Iterable[tuple[slice, Studentized]]:
         """For a model: its replicates under new responses, a few outputs at a time."""
         raise ValueError(source.refusal)
+
+    def under_null(self, source: Perturbed, key: Key, errors: Floats) -> Iterable[Task]:
+        """For a model: for each output, a task of the five numbers that `inverted` takes."""
+        raise ValueError(source.refusal)
+
+    def least_errors(self, design: Design) -> Floats | None:
+        """The safeguard `LEAST_ERROR`, for the outputs that rest on a few units."""
+        return None
+
+    def chances_beyond_data(self) -> Floats | None:
+        """The safeguard `UNBOUNDED`: that a quantile, and so an output, lies past every row."""
+        return None
 
     def unseen_errors(self, design: Design) -> Mask | None:
         """The outputs whose error the design's resamples cannot show, if there are any."""

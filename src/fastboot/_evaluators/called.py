@@ -15,6 +15,7 @@ from fastboot._callables.outputs import Layout
 from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._evaluators.base import Evaluator
+from fastboot._evaluators.far_quantiles import chances_by_trial
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, drawn_rows
@@ -51,6 +52,9 @@ class Called(Evaluator):
 
     def has_regular_output(self) -> bool:
         return not all(is_extreme(member.function) for member in self._caller.members)
+
+    def chances_beyond_data(self) -> Floats:
+        return chances_by_trial(self)
 
     def drawing_from(self, source: Data) -> "Called":
         return replace(self, data=source, only_drawn_from=True)

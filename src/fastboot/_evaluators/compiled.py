@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._evaluators import delta
 from fastboot._evaluators.base import Evaluator, Studentized
+from fastboot._evaluators.far_quantiles import chances_by_trial, on_its_side
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
 from fastboot._parallel.task import Task, whole_tiles
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
@@ -27,6 +29,7 @@ from fastboot._typing import Array, Floats, Indices, Key
 
 # Values that a range holds for each node of the expression, so that the finish stays in cache.
 _RANGE_VALUES = 1 << 15
+_NEGLIGIBLE = 1e-5
 
 
 class Compiled(Evaluator):
@@ -60,6 +63,29 @@ class Compiled(Evaluator):
     def has_regular_output(self) -> bool:
         sums = (each for each in self.reductions if each.is_sum and not each.is_size)
         return bool(self.quantile_levels - {0, 1}) or any(e.terms().dtype != bool for e in sums)
+
+    @property
+    def is_of_quantiles(self) -> bool:  # type: ignore[override]
+        return all(each.is_size or each.level is not None for each in self.reductions)
+
+    def chances_beyond_data(self) -> Floats | None:
+        """All n rows lie below the quantile q with the chance q ** n."""
+        if self.expression.stages[1:]:
+            return chances_by_trial(self)
+        chances = None
+        quantiles: list[Any] = [each for each in self.reductions if each.level is not None]
+        for each in quantiles:
+            pair, n = self._observed[each.key], each.n_rows_inside()
+            for sign, share in ((-1, 1 - each.level), (1, each.level)):
+                if share ** (n if isinstance(n, int) else n.min()) > _NEGLIGIBLE:
+                    moved = {
+                        each.key: pair + sign * 1e-6 * (np.abs(pair).max(axis=0) + (pair[0] == 0))
+                    }
+                    effect = self.expression.evaluate(self._observed | moved, each_row_once)[..., 0]
+                    with np.errstate(all="ignore"):
+                        own = on_its_side(np.asarray(share**n), effect - self.estimate)
+                    chances = own if chances is None else np.maximum(chances, own)
+        return chances
 
     def _of_sample(self, sample: int) -> list[Reduction]:
         return [each for each in self.reductions if each.sample == sample]

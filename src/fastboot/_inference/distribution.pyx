@@ -7,11 +7,15 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport (
-    INFINITY, NAN, ceil, erfc, exp, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, pow,
+    INFINITY, NAN, ceil, erfc, exp, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, log,
     sqrt,
 )
 
+from fastboot._inference.quantiles cimport normal_quantile, t_quantile
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
+
+
+cdef double FARTHEST = 25  # an expanded level stays within this fraction of its tail
 
 
 cdef inline double unit_above(double size) noexcept nogil:
@@ -134,30 +138,46 @@ cdef class Distribution:
         return shares
 
 
-def corrected_levels(shares, z0, z, accelerations):
-    """BCa's levels for the normal quantiles `z`, and their variances times the replicates' number.
+cdef inline double corrected(double bias, double z, double a, double* stretch) noexcept nogil:
+    """The level to which BCa moves the normal quantile `z`."""
+    # Past the pole of the transformation, the limit is the end of the distribution.
+    stretch[0] = 1 / fmax(1 - a * (bias + z), 1e-3)
+    # With every replicate on one side of the estimate, there is no level.
+    return erfc(-(bias + (bias + z) * stretch[0]) / sqrt(2)) / 2 + 0 * bias * a
 
-    `shares` of the replicates are below the estimate, and `z0` are the normal quantiles of those.
+
+def corrected_levels(shares, tails, accelerations, expansions=None):
+    """BCa's levels for these tail probabilities, and their variances times the replicates' number.
+
+    `shares` of the replicates are below the estimate. With `expansions`, as `influence` gives them,
+    Student's quantile takes the place of the normal one.
     """
-    cdef cnp.ndarray below = contiguous(shares), biases = contiguous(z0), scores = contiguous(z)
+    cdef cnp.ndarray below = contiguous(shares), wanted = contiguous(tails)
     cdef cnp.ndarray skews = contiguous(accelerations)
-    cdef Py_ssize_t k = last_length(scores), n_scores = scores.size, i
+    cdef cnp.ndarray wider = below if expansions is None else contiguous(expansions)
+    cdef Py_ssize_t k = last_length(wanted), n_wanted = wanted.size, i
     cdef cnp.ndarray levels = with_last(below, k), variances = with_last(below, k)
-    cdef double share, bias, a, total, stretch, shift, level, pull, covariance
+    cdef double share, bias, a, tail, z, stretch, shift, level, pull, wide, farthest
+    cdef const double* own
     for i in range(<Py_ssize_t>levels.size):
-        share, bias, a = doubles(below)[i // k], doubles(biases)[i // k], doubles(skews)[i // k]
-        total = bias + doubles(scores)[i % n_scores]
-        # Past the pole of the transformation, the limit is the end of the distribution.
-        stretch = 1 / fmax(1 - a * total, 1e-3)
-        shift = total * stretch
-        # With every replicate on one side of the estimate, there is no level.
-        level = erfc(-(bias + shift) / sqrt(2)) / 2 + 0 * bias * a
-        # z0 is estimated from the same replicates; `pull` is the level's slope in the share.
-        pull = exp(-shift * (bias + shift / 2)) * (1 + stretch * stretch)
-        covariance = min(level, share) - level * share
+        share, a, tail = doubles(below)[i // k], doubles(skews)[i // k], doubles(wanted)[i % n_wanted]
+        bias, z = normal_quantile(share), normal_quantile(tail)
+        level = corrected(bias, z, a, &stretch)
+        if expansions is not None and not isnan(level):
+            own = doubles(wider) + 3 * (i // k)
+            z = own[0] * t_quantile(tail, own[1])
+            wide = corrected(bias, z, a, &stretch)
+            # Any farther out, a limit would be the last replicate, and would never settle.
+            farthest = tail / FARTHEST if tail < 0.5 else 1 - (1 - tail) / FARTHEST
+            level = max(wide, min(level, farthest)) if tail < 0.5 else min(wide, max(level, farthest))
+            stretch = stretch if level == wide else 0
+        # The bias is estimated from the same replicates; `pull` is the level's slope in the share.
+        shift = (bias + z) * stretch
+        pull = exp(-shift * (bias + shift / 2)) * (1 + stretch * stretch) if stretch else 0
         doubles(levels)[i] = level
         doubles(variances)[i] = fabs(
-            level * (1 - level) + pull * (pull * share * (1 - share) - 2 * covariance)
+            level * (1 - level)
+            + pull * (pull * share * (1 - share) - 2 * (min(level, share) - level * share))
         )
     return levels, variances
 
@@ -165,7 +185,8 @@ def corrected_levels(shares, z0, z, accelerations):
 def centre_and_spread(law, estimate, tolerance):
     """The bias and standard error, which lanes are a single point, and whether all is regular.
 
-    It is regular if no lane is such a point, and no estimate is NaN.
+    It is regular if no lane is such a point, no estimate is NaN, and no lane's replicates lie far
+    from their estimate or have very long tails.
     """
     cdef cnp.ndarray first = contiguous(law.first), last = contiguous(law.last)
     cdef cnp.ndarray mean = contiguous(law.mean), deviation = contiguous(law.deviation)
@@ -173,14 +194,22 @@ def centre_and_spread(law, estimate, tolerance):
     cdef cnp.ndarray bias = with_last(mean, -1), error = with_last(mean, -1)
     cdef cnp.ndarray points = cnp.PyArray_ZEROS(bias.ndim, bias.shape, cnp.NPY_BOOL, 0)
     cdef bint regular = True, unknown, point
+    cdef double long_range = 2 + 2 * sqrt(2 * log(last_length(law.ordered)))  # in deviations
     cdef Py_ssize_t i
     for i in range(<Py_ssize_t>bias.size):
         unknown = isnan(doubles(centres)[i])
         point = doubles(last)[i] <= doubles(first)[i] + doubles(widths)[i] and not unknown
         doubles(bias)[i] = doubles(mean)[i] - doubles(centres)[i]
+        # An estimate that is all but infinite has a tolerance that would make anything a point.
+        point &= not fabs(doubles(bias)[i]) > 2 * doubles(widths)[i] or (
+            doubles(last)[i] - doubles(first)[i] <= 1e-6 * fabs(doubles(mean)[i])
+        )
         doubles(error)[i] = NAN if unknown else doubles(deviation)[i]
         (<cnp.npy_bool*>cnp.PyArray_DATA(points))[i] = point
-        regular &= not (unknown or point)
+        regular &= not (unknown or point) and (
+            fabs(doubles(bias)[i]) < 0.3 * doubles(error)[i]
+            and doubles(last)[i] - doubles(first)[i] < long_range * doubles(error)[i]
+        )
     return bias, error, points, regular
 
 
@@ -195,45 +224,3 @@ def count_undefined(values):
             count += doubles(array)[i] != doubles(array)[i]
         (<Py_ssize_t*>cnp.PyArray_DATA(counts))[lane] = count
     return counts
-
-
-def acceleration(jackknives, tolerance):
-    """A sixth of the skewness of the statistic's linear part, from each sample's jackknife.
-
-    Values that are not finite are left out. If the rest are all tied, the result is 0.
-    """
-    cdef cnp.ndarray widths = contiguous(tolerance), values, result = widths.copy()
-    cdef list arrays = [contiguous(each) for each in jackknives]
-    cdef Py_ssize_t lane, n
-    cdef double sums[3]
-    for lane in range(<Py_ssize_t>result.size):
-        sums[0] = sums[1] = sums[2] = 0
-        for values in arrays:
-            n = last_length(values)
-            add_effects(doubles(values) + lane * n, n, doubles(widths)[lane], sums)
-        doubles(result)[lane] = sums[2] / (6 * pow(sums[1], 1.5)) if sums[1] > 0 else 0
-    return result
-
-
-cdef void add_effects(const double* values, Py_ssize_t n, double tie, double* sums) noexcept nogil:
-    """`sums` holds a unit, and in that unit the totals of the effects squared and cubed."""
-    cdef double origin = NAN, count = 0, total = 0, reach = 0, effect
-    cdef Py_ssize_t i
-    for i in range(n):
-        if isfinite(values[i]):
-            if count == 0:
-                origin = values[i]
-            count += 1
-            total += values[i] - origin
-            reach = max(reach, fabs(values[i] - origin))
-    if reach <= tie:
-        return
-    cdef double unit = fmax(sums[0], unit_above(reach)), scale = (count - 1) / count / unit
-    cdef double second = sums[1] * pow(sums[0] / unit, 2), third = sums[2] * pow(sums[0] / unit, 3)
-    cdef double centre = total / count
-    for i in range(n):
-        if isfinite(values[i]):
-            effect = (centre - (values[i] - origin)) * scale
-            second += effect * effect
-            third += effect * effect * effect
-    sums[0], sums[1], sums[2] = unit, second, third

@@ -14,14 +14,15 @@ from fastboot._typing import Array, Floats, Mask
 Law = Distribution | ExactDistribution
 
 _ATOM = 0.05  # the share of replicates on the estimate that marks a discrete statistic
-_PER_REPLICATE = ("values", "errors", "probabilities")
+_WITH_AN_AXIS = ("values", "errors", "probabilities", "expansion", "safeguards", "under_null")
 
 
 @dataclass(frozen=True)
 class Replicates:
     """All that an interval needs. Every field starts with the axes of `estimate`.
 
-    `values`, `errors` and `probabilities` have one more axis, for the replicates.
+    `values`, `errors` and `probabilities` have one more axis, for the replicates. So have the last
+    three fields, for their parts.
     """
 
     estimate: Floats
@@ -33,6 +34,9 @@ class Replicates:
     scale: Floats | None = None  # turns a replicate's error into the estimate's
     probabilities: Floats | None = None  # of each replicate, if they were enumerated
     period: int | None = None  # the replicates of each subset, in a bag of little bootstraps
+    expansion: Floats | None = None  # from `influence`
+    safeguards: Floats | None = None  # see that module
+    under_null: Floats | None = None  # the five numbers of `inverted`, for each replicate
 
     @classmethod
     def combined(
@@ -44,9 +48,13 @@ class Replicates:
             for name in vars(parts[0])
             if name != "period"
         }
+        if known := [each for each in fields["safeguards"] if each is not None]:
+            blanks = (np.zeros(each.estimate.shape + known[0].shape[-1:]) for each in parts)
+            pairs = zip(fields["safeguards"], blanks, strict=True)
+            fields["safeguards"] = [blank if own is None else own for own, blank in pairs]
         present = {k: v for k, v in fields.items() if all(each is not None for each in v)}
         return cls(
-            **{k: combine(v, int(k in _PER_REPLICATE)) for k, v in present.items()},
+            **{k: combine(v, int(k in _WITH_AN_AXIS)) for k, v in present.items()},
             period=parts[0].period,
         )
 

@@ -5,13 +5,14 @@ The formulas are in Efron and Tibshirani (1993), chapters 12 to 14, and Davison 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from fastboot._inference.distribution import corrected_levels
 from fastboot._inference.intervals import Law, Replicates
+from fastboot._inference.inverted import critical_t
+from fastboot._inference.quantiles import student_quantiles
 from fastboot._typing import Floats
 
 Limits = tuple[Floats, Floats]  # and their Monte Carlo errors, each with a last axis for the tails
@@ -23,6 +24,9 @@ class Method(NamedTuple):
     limits: Callable[[Replicates, Law, Floats], Limits]
     needs_jackknife: bool = False  # for `Replicates.acceleration`
     needs_errors: bool = False  # a standard error for each replicate
+    needs_expansion: bool = False  # and it always has the safeguards
+    needs_null: bool = False  # replicates with each null value imposed
+    title: str | None = None  # if it is not printed by its name
 
 
 def _percentile(replicates: Replicates, law: Law, tails: Floats) -> Limits:
@@ -35,7 +39,7 @@ def _basic(replicates: Replicates, law: Law, tails: Floats) -> Limits:
 
 
 def _normal(replicates: Replicates, law: Law, tails: Floats) -> Limits:
-    z = ndtri(tails)
+    z = student_quantiles(tails, np.inf)
     scores = (law.ordered - law.mean) / law.deviation
     squares = scores * scores
     skewness = np.nansum(squares * scores, axis=-1, keepdims=True) / law.count
@@ -45,9 +49,9 @@ def _normal(replicates: Replicates, law: Law, tails: Floats) -> Limits:
     return limits, law.deviation * np.sqrt(variance / law.count)
 
 
-def _corrected(replicates: Replicates, law: Law, tails: Floats, acceleration: Floats) -> Limits:
+def _corrected(replicates: Replicates, law: Law, tails: Floats, *shape: Any) -> Limits:
     share = law.share_below(replicates.estimate, replicates.tolerance)
-    return law.limits(*corrected_levels(share, ndtri(share), ndtri(tails), acceleration))
+    return law.limits(*corrected_levels(share, tails, *shape))
 
 
 def _bias_corrected(replicates: Replicates, law: Law, tails: Floats) -> Limits:
@@ -55,10 +59,32 @@ def _bias_corrected(replicates: Replicates, law: Law, tails: Floats) -> Limits:
 
 
 def _accelerated(replicates: Replicates, law: Law, tails: Floats) -> Limits:
-    assert replicates.acceleration is not None
     return _corrected(replicates, law, tails, replicates.acceleration)
 
 
+def _expanded(replicates: Replicates, law: Law, tails: Floats) -> Limits:
+    """Hesterberg's (2015) wider levels, at Welch and Satterthwaite's degrees of freedom."""
+    return _corrected(replicates, law, tails, replicates.acceleration, replicates.expansion)
+
+
+def _inverted(replicates: Replicates, law: Law, tails: Floats) -> Limits:
+    estimate, errors = replicates.estimate, replicates.observed_error
+    assert replicates.under_null is not None
+    assert errors is not None
+    tails = np.broadcast_to(tails, (*estimate.shape, tails.shape[-1]))
+    critical, doubts = np.empty((2, *tails.shape))
+    for place, tail in np.ndenumerate(tails):
+        five = replicates.under_null[place[:-1]].reshape(5, -1)
+        reach = np.sqrt(tail * (1 - tail) / five.shape[1])
+        critical[place] = critical_t(five, tail, 30)
+        doubts[place] = (
+            abs(critical_t(five, tail + reach, 8) - critical_t(five, tail - reach, 8)) / 2
+        )
+    errors = errors[..., None]
+    return estimate[..., None] - np.where(errors > 0, errors * critical, 0), errors * doubts
+
+
+@np.errstate(all="ignore")
 def pivots(replicates: Replicates) -> Floats:
     """Studentized replicates; undefined where a resample has no spread."""
     assert replicates.errors is not None
@@ -76,10 +102,12 @@ def _studentized(replicates: Replicates, law: Law, tails: Floats) -> Limits:
 
 
 METHODS = {
+    "expanded": Method(_expanded, needs_jackknife=True, needs_expansion=True, title="expanded BCa"),
     "BCa": Method(_accelerated, needs_jackknife=True),
     "percentile": Method(_percentile),
     "basic": Method(_basic),
     "BC": Method(_bias_corrected),
     "normal": Method(_normal),
     "studentized": Method(_studentized, needs_errors=True),
+    "inverted": Method(_inverted, needs_null=True, title="inverted-test"),
 }

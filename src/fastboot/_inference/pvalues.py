@@ -6,8 +6,14 @@ import numpy as np
 
 from fastboot._inference import ties
 from fastboot._inference.intervals import Replicates
-from fastboot._inference.summaries import every_limit
+from fastboot._inference.inverted import tail_counts
+from fastboot._inference.methods import pivots
+from fastboot._inference.summaries import Intervals
 from fastboot._typing import Array, Floats
+
+_EXACT_LEVELS = 9999
+_WIDEST_ODDS = 35  # as a logarithm; one less such a tail is still below 1
+_HALVINGS = 36
 
 
 class PValue(NamedTuple):
@@ -39,19 +45,60 @@ def from_tally(
 
 
 def by_inversion(
-    replicates: Replicates, method: str, value: float, alternative: str, recentre: bool = False
+    intervals: Intervals, value: float, alternative: str
 ) -> tuple[PValue, Floats, Array]:
-    """Each tail is the level at which a one-sided interval just reaches `value`.
+    """Each tail is the share of evenly spaced levels whose one-sided limit reaches `value`.
 
-    Also returns the limits at every level, and how many of them are undefined.
+    Also returns those limits, one for each defined replicate, and how many are undefined.
     """
-    limits, estimate = every_limit(replicates, method, recentre), replicates.estimate
+    replicates, estimate = intervals.replicates, intervals.replicates.estimate
+    values = pivots(replicates) if intervals.method.needs_errors else replicates.values
+    with np.errstate(all="ignore"):
+        tails = (np.arange(values.shape[-1]) + 0.5) / np.sum(values == values, -1, keepdims=True)
+    if replicates.probabilities is not None:
+        tails = (np.arange(_EXACT_LEVELS) + 0.5) / _EXACT_LEVELS
+    limits = np.where(tails < 1, intervals.limits(tails)[0], np.nan)
     above, below, undefined = ties.tally(
         limits, np.full(estimate.shape, value), replicates.tolerance
     )
     tally = np.array([below, above, undefined])
-    return (
-        from_tally(tally, estimate, limits.shape[-1], alternative, exact=False),
-        limits,
-        undefined,
+    return from_tally(tally, estimate, limits.shape[-1], alternative, False), limits, undefined
+
+
+def from_intervals(intervals: Intervals, value: Floats, alternative: str) -> Floats:
+    """One less the level at which the interval just reaches `value`. It can be all but 0."""
+    replicates = intervals.replicates
+    tails = (
+        _of_imposed_null(replicates, value)
+        if intervals.method.needs_null
+        else _bisected(intervals, value)
     )
+    lower, upper = tails[..., 0], tails[..., 1]
+    sides = {"greater": lower, "less": upper, "two-sided": 2 * np.minimum(lower, upper)}
+    return np.minimum(sides[alternative], 1)
+
+
+def _bisected(intervals: Intervals, value: Floats) -> Floats:
+    """The tails at which the lower and the upper limit reach it, searched by their log odds."""
+    outwards = np.array([-1.0, 1.0])
+    edge = value[..., None] * outwards - intervals.replicates.tolerance[..., None]
+    odds = np.zeros((*value.shape, 2))
+    for step in _WIDEST_ODDS / 2.0 ** np.arange(1, _HALVINGS):
+        limits = intervals.limits(1 / (1 + np.exp(odds * outwards)))[0]
+        odds += np.where(limits * outwards >= edge, step, -step)
+    return np.where(np.isnan(limits), np.nan, 1 / (1 + np.exp(-odds)))
+
+
+def _of_imposed_null(replicates: Replicates, value: Floats) -> Floats:
+    assert replicates.under_null is not None
+    assert replicates.observed_error is not None
+    with np.errstate(all="ignore"):
+        ts = np.nan_to_num((replicates.estimate - value) / replicates.observed_error).clip(
+            -1e9, 1e9
+        )
+    tails = np.full((*value.shape, 2), np.nan)
+    for lane, t in np.ndenumerate(ts):
+        five = replicates.under_null[lane].reshape(5, -1)
+        if not np.isnan(five[0, 0]):
+            tails[lane] = (np.array(tail_counts(five, t))[::-1] + 1) / (five.shape[1] + 1)
+    return tails

@@ -1,71 +1,115 @@
-"""Applies interval methods to replicates, and deals with what they all meet alike."""
+"""Applies an interval method to replicates, and deals with what all methods meet alike."""
 
-from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
+from fastboot._inference import safeguards
 from fastboot._inference.distribution import centre_and_spread, count_undefined
-from fastboot._inference.intervals import Law, Replicates, Summary
-from fastboot._inference.methods import METHODS, pivots
+from fastboot._inference.influence import few_units
+from fastboot._inference.intervals import Replicates, Summary
+from fastboot._inference.methods import METHODS, Limits, pivots
 from fastboot._typing import Floats
 
-_EXACT_LEVELS = 9999
+# Below this tail, or this many replicates in it, a limit may lie beyond the last replicate.
+_FAR_TAIL = 0.02
+_FEW_IN_TAIL = 20
 
 
-@np.errstate(all="ignore")
-def summaries(
-    replicates: Replicates,
-    methods: Sequence[str],
-    level: float,
-    alternative: str,
-    recentred: Sequence[str] = (),
-) -> list[Summary]:
-    """The `recentred` methods measure from the replicates' mean. The methods share their sort."""
-    sorted_by: dict[bool, tuple[Replicates, Floats | None, Law]] = {}
-    found = {}
-    for method in dict.fromkeys(methods):
-        if (recentre := method in recentred) not in sorted_by:
+class Conventions(Protocol):
+    """What the scheme and the statistic say about their intervals; see `Rules`."""
+
+    @property
+    def recentred(self) -> tuple[str, ...]: ...
+    @property
+    def fits_extremes(self) -> bool: ...
+    @property
+    def has_strata(self) -> bool: ...
+    @property
+    def form(self) -> str: ...
+
+
+class Intervals:
+    """The limits that one method gives at any level. A `promised` one has the safeguards too.
+
+    Several methods may share a dict in `sorts`, so that the replicates are sorted only once.
+    """
+
+    def __init__(
+        self,
+        replicates: Replicates,
+        method: str,
+        rules: Conventions,
+        promised: bool = False,
+        sorts: dict[bool, Any] | None = None,
+    ) -> None:
+        self.method, self.rules = METHODS[method], rules
+        self.promised = promised or self.method.needs_expansion
+        sorts, recentre = {} if sorts is None else sorts, method in rules.recentred
+        if recentre not in sorts:
             adjusted, drift = replicates.adjusted(recentre)
-            sorted_by[recentre] = adjusted, drift, adjusted.law(adjusted.values)
-        found[method] = _summary(*sorted_by[recentre], method, level, alternative)
-    return list(map(found.__getitem__, methods))
+            sorts[recentre] = adjusted, drift, adjusted.law(adjusted.values)
+        self.replicates, self.drift, self.law = sorts[recentre]
+        self.bias, self.deviation, self.degenerate, self.regular = centre_and_spread(
+            self.law, replicates.estimate, replicates.tolerance
+        )
+        self.lopsided: Any = None
+        self.pole = None
+        if self.regular or rules.fits_extremes:
+            return
+        with np.errstate(all="ignore"):
+            if rules.form != "squares" or not self.promised:
+                self.lopsided = safeguards.is_lopsided(self.replicates, self.law) & ~self.degenerate
+            if rules.form == "any" and self.promised:
+                self.pole = safeguards.chance_of_pole(self.law)
+                self.lopsided &= self.pole[..., 0] == 0
+
+    @np.errstate(all="ignore")
+    def limits(self, tails: Floats, is_central: bool = False) -> Limits:
+        """The truth lies below each with the chance in `tails`, which is (k,) or (*lanes, k).
+
+        `is_central` vouches that many replicates lie beyond each of them.
+        """
+        replicates, law = self.replicates, self.law
+        limits, errors = self.method.limits(replicates, law, tails)
+        if not self.regular:
+            limits = np.where(self.degenerate[..., None] & np.isnan(limits), law.first, limits)
+            errors[self.degenerate] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
+        if self.promised and not self.method.needs_null:
+            plain, expansion = limits, replicates.expansion
+            few = None if expansion is None else few_units(expansion)
+            if few is not None or replicates.safeguards is not None or not is_central:
+                limits = safeguards.safeguarded(limits, tails, replicates, law, few)
+            if self.rules.form == "squares":
+                limits = safeguards.near_zero(limits, tails, replicates, law)
+            if self.pole is not None:
+                limits = safeguards.unbounded(limits, tails, self.pole)
+            if limits is not plain:
+                errors[np.isinf(limits)] = 0.0
+        if not self.regular:
+            unknown = np.isnan(replicates.estimate) | (law.count[..., 0] == 0)
+            if self.promised and self.lopsided is not None:
+                unknown = unknown | self.lopsided
+            limits[unknown] = errors[unknown] = np.nan
+        return limits, errors
+
+    def summary(self, tail: float, alternative: str) -> Summary:
+        """Each limit that the `alternative` has misses the truth with the chance `tail`."""
+        replicates = self.replicates
+        counted = pivots(replicates) if self.method.needs_errors else replicates.values
+        is_central = tail >= _FAR_TAIL and tail * counted.shape[-1] >= _FEW_IN_TAIL
+        limits, errors = self.limits(np.array([tail, 1 - tail]), is_central)
+        if replicates.probabilities is not None:  # those of probability 0 only pad a shorter lane
+            counted = np.where(replicates.probabilities > 0, counted, 0.0)
+        if alternative != "two-sided":
+            side, known = (0 if alternative == "less" else 1), ~np.isnan(replicates.estimate)
+            limits[known, side], errors[known, side] = (-np.inf, np.inf)[side], 0.0
+        bias, deviation = self.bias, self.deviation
+        if self.rules.has_strata and self.method.needs_expansion:
+            deviation = deviation * replicates.expansion[..., 0]
+        bias = bias if self.drift is None else bias + self.drift
+        return Summary(limits, errors, bias, deviation, count_undefined(counted), self.degenerate)
 
 
-def _summary(
-    replicates: Replicates,
-    drift: Floats | None,
-    law: Law,
-    method: str,
-    level: float,
-    alternative: str,
-) -> Summary:
-    tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
-    estimate, values, needs = replicates.estimate, replicates.values, METHODS[method]
-    limits, errors = needs.limits(replicates, law, np.array([tail, 1 - tail]))
-    bias, deviation, degenerate, regular = centre_and_spread(law, estimate, replicates.tolerance)
-    counted = pivots(replicates) if needs.needs_errors else values
-    if replicates.probabilities is not None:  # those of probability 0 only pad a shorter lane
-        counted = np.where(replicates.probabilities > 0, counted, 0.0)
-    if not regular:
-        limits = np.where(degenerate[..., None] & np.isnan(limits), law.first, limits)
-        errors[degenerate] = 0.0 if values.shape[-1] > 1 else np.nan
-    if alternative != "two-sided":
-        side = 0 if alternative == "less" else 1
-        limits[..., side], errors[..., side] = (-np.inf, np.inf)[side], 0.0
-    if not regular:
-        limits[np.isnan(estimate)] = errors[np.isnan(estimate)] = np.nan
-    bias = bias if drift is None else bias + drift
-    return Summary(limits, errors, bias, deviation, count_undefined(counted), degenerate)
-
-
-def every_limit(replicates: Replicates, method: str, recentre: bool) -> Floats:
-    """One-sided limits at evenly spaced levels: one for each defined replicate, then NaN."""
-    replicates = replicates.adjusted(recentre)[0]
-    with np.errstate(all="ignore"):
-        values = pivots(replicates) if METHODS[method].needs_errors else replicates.values
-        count = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
-        tails = (np.arange(values.shape[-1]) + 0.5) / count
-        if replicates.probabilities is not None:
-            tails = (np.arange(_EXACT_LEVELS) + 0.5) / _EXACT_LEVELS
-        limits = METHODS[method].limits(replicates, replicates.law(replicates.values), tails)[0]
-        return np.where(tails < 1, limits, np.nan)
+def tail_of(level: float, alternative: str) -> float:
+    return (1 - level) / 2 if alternative == "two-sided" else 1 - level

@@ -26,6 +26,7 @@ class Estimate(NamedTuple):
     monte_carlo_error: float
     # Its terms, for comparing models: a value for each row, or with a loss of sets, for each fit.
     terms: Floats
+    of_fits: Floats | None = None  # each fit's loss on the rows that it did not see
 
 
 def _totals_then_without_each(values: Floats) -> Floats:
@@ -73,5 +74,6 @@ def estimates(
         for method in methods:
             values, weight = errors.get(method, held_out), weights.get(method, 1.0)
             spread = values[1:].std() * np.sqrt(len(values) - 2) if len(values) > 2 else np.nan
-            found[method] = Estimate(values[0], spread, weight * terms + (1 - weight) * apparent)
+            own = weight * terms + (1 - weight) * apparent
+            found[method] = Estimate(values[0], spread, own, losses.held_out.ravel())
     return found

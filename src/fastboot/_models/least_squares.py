@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,17 @@ from fastboot._data.arrays import is_missing, is_real
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._evaluators.passes import Pass, Plan
+from fastboot._inference.methods import METHODS
+from fastboot._models.few_rows import bias_reduced_errors
 from fastboot._models.fit import Fit, combined
-from fastboot._models.perturbed import perturbed
+from fastboot._models.perturbed import perturbed, under_null
 from fastboot._models.predictors import Predictors
 from fastboot._models.sandwich import Sandwich
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, whole_tiles
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import Linear
-from fastboot._schemes.scheme import Design
+from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
 from fastboot._statistics.expression import Reduced, each_row_once
 from fastboot._statistics.reductions import Sum
@@ -115,6 +118,8 @@ class Refits:
 class Coefficients(Evaluator):
     """Linear combinations of the coefficients: themselves, or the fitted values of new rows."""
 
+    has_rows = False
+
     def __init__(
         self, data: Data, predictors: Predictors, contrasts: Floats, names: Sequence[str] = ()
     ) -> None:
@@ -198,27 +203,28 @@ class Coefficients(Evaluator):
         for part in (slice(i, i + step) for i in range(0, len(estimate), step)):
             sizes = self.sizes_of_errors[part]
             task, error = perturbed(
-                source,
-                self._linear(self.loadings[part]),
-                fit.residuals,
-                fit.leverage,
-                key,
-                sizes,
-                estimate[part],
+                source, self._linear(self.loadings[part]), key, sizes, estimate[part]
             )
             yield part, Studentized(task, error * sizes)
 
-    def without_each(self, source: Perturbed, key: Key) -> Iterator[tuple[Floats, Task, Floats]]:
-        """Each output's t, and the replicates and residuals of the fit that makes that output 0."""
-        for estimate, loading in zip(
-            self.estimate / self.sizes_of_errors, self.loadings, strict=True
-        ):
-            own = loading @ self.fit.basis  # the part of its column that no other explains
-            residuals, leverage = self.fit.residuals + estimate * own, self.fit.leverage - own**2
-            task, error = perturbed(source, self._linear(loading[None]), residuals, leverage, key)
-            with np.errstate(all="ignore"):
-                t = estimate / error
-            yield t, task, residuals
+    def under_null(self, source: Perturbed, key: Key, errors: Floats) -> Iterator[Task]:
+        for loading, error, size in zip(self.loadings, errors, self.sizes_of_errors, strict=True):
+            yield under_null(source, self._linear(loading[None]), key, error / (size or 1))
+
+    def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
+        """Fitted values can be very many, and inverting a test for each would take too long."""
+        design = super().design(scheme, key, extreme)
+        methods = design.rules.methods
+        if not self.names and METHODS[methods[0]].needs_null:
+            methods = (*methods[1:], methods[0])
+        return design._replace(rules=replace(design.rules, methods=methods, form="linear"))
+
+    def least_errors(self, design: Design) -> Floats | None:
+        scheme = design.rules.scheme
+        if scheme.pools_residuals or scheme.in_order or not design.draws:
+            return None
+        found = bias_reduced_errors(self.fit, self.loadings, design.draws[0])
+        return None if found is None else found * self.sizes_of_errors[:, None] ** [1, 0]
 
     def _linear(self, loadings: Floats) -> Linear:
         return Linear(self.fit.basis, loadings, self.fit.leverage, self.fit.residuals)

@@ -11,23 +11,17 @@ from fastboot._schemes.residuals import Linear
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key
 
-_ONE = np.ones(1)
+_EXACT_FIT = 1e-30  # stands in for a standard error of 0
 
 
 def perturbed(
-    source: Perturbed,
-    fit: Linear,
-    residuals: Floats,
-    leverage: Floats,
-    key: Key,
-    sizes: Floats = _ONE,
-    estimate: Floats | float = 0.0,
+    source: Perturbed, fit: Linear, key: Key, sizes: Floats, estimate: Floats
 ) -> tuple[Task, Floats]:
     """A task for `estimate` plus `sizes` times each change, stacked on the standard error of that.
 
     Also the observed standard errors, for sizes of 1.
     """
-    perturbation = source.scheme.perturb(fit, source.units, residuals, leverage)
+    perturbation = source.scheme.perturb(fit, source.units)
     values, law, columns = perturbation.values, perturbation.law, perturbation.columns
     sums = _summer(key, values, law, columns)
     squares = _summer(key, values**2, law, perturbation.for_squares)
@@ -37,9 +31,24 @@ def perturbed(
         changes, errors = combined(fit.loadings, shift), np.sqrt(variances)
         return np.stack([changes * sizes[:, None] + estimate, errors * sizes[:, None]])
 
+    return _task(finish, columns), perturbation.observed_error
+
+
+def under_null(source: Perturbed, fit: Linear, key: Key, error: float) -> Task:
+    """A task for the five numbers of `inverted`, for one estimate with this standard error."""
+    imposed = source.scheme.impose(fit, source.units, fit.loadings[0] @ fit.basis)
+    summers = [_summer(key, values, imposed.law, columns) for values, columns in imposed.jobs]
+    in_errors = max(error, _EXACT_FIT) ** np.array([[0], [1], [0], [1], [2]])
+
+    def finish(span: range) -> Floats:
+        return np.concatenate(imposed.finish(*(each(span) for each in summers))) * in_errors
+
+    return _task(finish, imposed.jobs[0][1])
+
+
+def _task(finish: Callable[[range], Floats], columns: Floats) -> Task:
     cost = 50 + columns.shape[1] * (2 + 0.1 * len(columns)) + 2 * len(columns)
-    task = Task(range, finish, cost, max(1, RANGE_CELLS // len(columns)), whole_tiles(cost))
-    return task, perturbation.observed_error
+    return Task(range, finish, cost, max(1, RANGE_CELLS // len(columns)), whole_tiles(cost))
 
 
 def _summer(

@@ -47,6 +47,8 @@ class Partitioned(Evaluator):
     It is its own `Unbound`, since the data cannot be handed to it.
     """
 
+    has_rows = False
+
     def __init__(
         self,
         partitions: Partitions,
@@ -240,7 +242,7 @@ class Partitioned(Evaluator):
         )
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
-        raise NeedsMemory("`method='studentized'` needs the data in memory; use the default, BCa.")
+        raise NeedsMemory("`method='studentized'` needs the data in memory; leave `method` out.")
 
     def subsets(self, wanted: list[list[Indices]]) -> list[Evaluator]:
         rounds: list[list[Job]] = [

@@ -70,10 +70,10 @@ def bootstrap(
     confidence_level : float, default 0.95
     alternative : {"two-sided", "less", "greater"}
         ``"less"`` gives an upper bound, ``"greater"`` a lower one.
-    method : {"BCa", "percentile", "basic", "BC", "normal", "studentized"}, optional
-        The default, BCa, corrects for bias and skewness and respects the statistic's range.
-        ``"studentized"`` covers best for the mean of a small skewed sample. The others are
-        simpler, and less accurate. A `scheme` has its own default and valid methods.
+    method : {"expanded", "BCa", "percentile", "basic", "BC", "normal", "studentized"}, optional
+        The default, ``"expanded"``, aims to hold the truth as often as it says. It is BCa, widened
+        for small or heavy-tailed samples, and is infinite where the data sets no limit. The others
+        are textbook formulas. A `scheme` may have its own default and valid methods.
     bootstrap_result : BootstrapResult, optional
         An earlier result on the same data, to extend by `n_resamples`, which may then be 0. With
         no `rng`, the same seed, or the generator as that call left it, its stream goes on, and the

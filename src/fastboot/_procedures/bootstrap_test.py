@@ -45,7 +45,7 @@ def bootstrap_test(
     null : {"shift", "pooled", "first", "second"}
         ``"shift"`` tests that the statistic equals `value`, and assumes nothing else. A mean or a
         difference of means is studentized, with each sample moved to the null (Efron and
-        Tibshirani's algorithm 16.2). For any other statistic the BCa interval is inverted.
+        Tibshirani's algorithm 16.2). For any other statistic the default interval is inverted.
         The rest test that the samples share one distribution, and draw them all from the pooled
         rows (algorithm 16.1), or from the first or second sample.
     value : float, default 0

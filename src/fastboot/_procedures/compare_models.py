@@ -15,7 +15,8 @@ from fastboot._driver.run import Options
 from fastboot._driver.validation import Splits, Validation, chosen_method
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.distribution import Distribution
-from fastboot._inference.summaries import summaries
+from fastboot._inference.quantiles import student_quantiles
+from fastboot._inference.summaries import tail_of
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate
 from fastboot._keys import draw_key
 from fastboot._models.estimators import chosen_loss
@@ -26,6 +27,7 @@ from fastboot._results.validation import ModelComparison
 from fastboot._typing import Floats, Seed
 
 _INTERVAL_RESAMPLES = 9999
+_FULL_FITS = 1 / 5  # the variance of fits to all the rows, as a share of that of fits to half
 
 
 def compare_models(
@@ -108,6 +110,8 @@ def compare_models(
     best = int(np.argmin(np.nan_to_num(errors[method], nan=np.inf)))
     difference = errors[method] - errors[method][best]
     gaps = np.array([each[method].terms - found[best][method].terms for each in found])
+    halves = np.array([each["split-half"].of_fits for each in found])
+    reach = _reach(gaps, halves - halves[best], by_row, splits, level)
     criteria = np.array([each.criteria() for each in learners]).T
     return ModelComparison(
         names=tuple(models),
@@ -117,7 +121,7 @@ def compare_models(
         apparent=frozen([each.apparent.mean() for each in validations]),
         monte_carlo_error=frozen([each[method].monte_carlo_error for each in found]),
         difference=frozen(difference),
-        confidence_interval=as_interval(difference[:, None] + _reach(gaps, by_row, splits, level)),
+        confidence_interval=as_interval(difference[:, None] + reach),
         confidence_level=level,
         aic=frozen(criteria[0]),
         aicc=frozen(criteria[1]),
@@ -128,15 +132,24 @@ def compare_models(
     )
 
 
-def _reach(gaps: Floats, by_row: bool, splits: Splits, level: float) -> Floats:
-    """How far each interval extends on either side of its difference."""
+def _reach(gaps: Floats, halves: Floats, by_row: bool, splits: Splits, level: float) -> Floats:
+    """How far each interval extends on either side of its difference.
+
+    `halves` are the differences in each split into halves. Any of the other models could have come
+    out best, so they share the chance of a miss.
+    """
+    tail = tail_of(level, "two-sided") / max(len(gaps) - 1, 1)
     if not by_row:  # each fit's held-out rows are a resample already
         law = Distribution(gaps)
-        return law.quantile(0.5 + np.array([-level, level]) / 2) - law.mean
+        return law.quantile(np.array([tail, 1 - tail])) - law.mean
     sample = replace(splits.data.samples[0], variables=(Variable(gaps),))
     problem = Problem(Statistic.of(np.nanmean), Data((sample,), gaps.shape[:1]))
     options = Options(splits.scheme, (None,), _INTERVAL_RESAMPLES, splits.key, splits.execution)
     run = resample(problem, options)
-    # The best model has no spread at all, which must not decide the method of the others.
-    (summary,) = summaries(run.replicates, run.rules.methods[:1], level, "two-sided")
-    return summary.limits - run.replicates.estimate[:, None]
+    summary = run.intervals(None).summary(tail, "two-sided")
+    spread = np.diff(Distribution(halves).quantile(np.array([0.25, 0.75]))) / 1.349  # robustly
+    # Scoring half of the rows adds as much variance as the rows have. The rest is the fits' own.
+    of_fits = np.fmax(spread**2 - summary.standard_error[:, None] ** 2, 0)
+    of_rows = summary.limits - run.replicates.estimate[:, None]
+    reach = np.sqrt(of_rows**2 + _FULL_FITS * of_fits * student_quantiles(tail, np.inf) ** 2)
+    return reach * [-1, 1] * np.any(np.nan_to_num(gaps), axis=1, keepdims=True)

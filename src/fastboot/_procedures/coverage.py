@@ -18,7 +18,7 @@ from fastboot._driver.stack import Stack, Stacks, stack_height
 from fastboot._evaluators.base import Ready
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.methods import METHODS
-from fastboot._inference.summaries import summaries
+from fastboot._inference.summaries import tail_of
 from fastboot._keys import draw_key, generator
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, allocate, stop_if_abandoned
@@ -176,12 +176,13 @@ def _limits(statistic: Ready, options: Options, level: float, batch: tuple[int, 
     def limits(own: Sequence[Part]) -> Floats:
         stop_if_abandoned()
         run = resample(Problem(statistic, data, tuple(own)), options)
-        methods = [method or run.method for method in options.methods]
-        found = summaries(run.replicates, methods, level, "two-sided", run.rules.recentred)
+        sorts: dict[bool, Any] = {}
+        tail = tail_of(level, "two-sided")
+        found = [run.intervals(each, sorts).summary(tail, "two-sided") for each in options.methods]
         ties = run.replicates.tolerance[..., None] * [-1, 1]  # a limit on the truth covers it
         return np.moveaxis(np.array([summary.limits + ties for summary in found]), -1, 0)
 
-    # Parts that run together share one default, which under other schemes may depend on the data.
+    # Only stacked parts gain by running together.
     if options.scheme.stackable and len(parts) > 1:
         return limits(parts)
     return np.stack([limits([part]) for part in parts], axis=-1)

@@ -1,5 +1,6 @@
 """A simultaneous confidence band for a distribution function."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastboot._results.band import DistributionBand
 from fastboot._results.base import frozen
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin
-from fastboot._typing import Seed
+from fastboot._typing import Floats, Seed
 
 _LARGEST_GAP = Statistic.of(Builtin("ecdf", formulas.largest_gap))
 
@@ -31,8 +32,9 @@ def ecdf_band(
 ) -> DistributionBand:
     """Compute a band that holds the whole distribution function at once.
 
-    Its half-width is a quantile of the largest gap between a resample's empirical distribution
-    function and the data's. Unlike Kolmogorov's band, it narrows when the data has ties.
+    Its half-width is one step more than a quantile of the largest gap between a resample's
+    empirical distribution function and the data's. It is never wider than Kolmogorov's band, and
+    narrows when the data has ties.
 
     Parameters
     ----------
@@ -67,8 +69,24 @@ def ecdf_band(
     return DistributionBand(
         x=frozen(points),
         ecdf=frozen(np.cumsum(counts) / counts.sum()),
-        half_width=np.quantile(gaps, level, method="higher"),
+        half_width=_half_width(gaps, len(values), level),
         bootstrap_distribution=frozen(gaps),
         confidence_level=level,
         _labels=run.labels,
     )
+
+
+def _half_width(gaps: Floats, n_rows: int, level: float) -> np.float64:
+    """Resamples show no gap between two values, where the truth can be one step farther off.
+
+    Kolmogorov's width is exact for continuous data, and enough for any other.
+    """
+    step_beyond = np.quantile(gaps, level, method="higher") + 1 / n_rows
+    return np.minimum(step_beyond, _kolmogorov(level, n_rows))
+
+
+@functools.lru_cache
+def _kolmogorov(level: float, n_rows: int) -> float:
+    from scipy.stats import kstwo  # which takes milliseconds a value
+
+    return kstwo.ppf(level, n_rows)

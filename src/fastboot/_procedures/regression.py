@@ -39,7 +39,8 @@ def regression(
         By default rows are resampled (pairs), which assumes only that they are independent. Any
         scheme for rows may be given, such as `Cluster`. `Residual` and `Wild` keep `X` fixed.
     method : str, optional
-        As in `bootstrap`. The default for `Residual` and `Wild` is ``"studentized"``.
+        As in `bootstrap`. The default for `Residual` is ``"studentized"``. That for `Wild` is
+        ``"inverted"``: the null values that its test does not reject.
     n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
         As in `bootstrap`.
 

@@ -91,4 +91,5 @@ def relative_importance(
     subject = Statistic.of(Builtin("share", formula, None, of_pairs=True), scheme=options.scheme)
     run = resample(Problem(subject, data), options)
     labels = replace(run.labels, outputs=tuple(term.name for term in predictors.terms))
-    return BootstrapResult(replace(run, labels=labels), run.method, level, "two-sided")
+    run = replace(run, labels=labels, rules=replace(run.rules, form="squares"))
+    return BootstrapResult(run, run.method, level, "two-sided")

@@ -5,18 +5,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from fastboot import _checks, _core
+from fastboot import _checks
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.run import Deferred, Run
-from fastboot._inference.intervals import Replicates, Summary
+from fastboot._driver.testing import Outcome
+from fastboot._inference.intervals import Summary
+from fastboot._inference.joint import ADJUSTMENTS, Family, stepwise
 from fastboot._inference.methods import METHODS
-from fastboot._inference.summaries import summaries
+from fastboot._inference.pvalues import PValue, from_intervals
+from fastboot._inference.summaries import Intervals, tail_of
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen
+from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.table import Table, digits_for, engine_note, scheme_note
 from fastboot._schemes.scheme import ORDINARY
 from fastboot._typing import Floats
 from fastboot._warn import warn
+
+_FINEST_EXACT = 10**12  # stands in for the number of resamples, if all were listed
 
 
 class ConfidenceInterval(NamedTuple):
@@ -29,7 +35,7 @@ class ConfidenceInterval(NamedTuple):
     Examples
     --------
     >>> import numpy as np, fastboot as fb
-    >>> low, high = fb.bootstrap([4, 5, 6, 7], np.sum, rng=1).confidence_interval
+    >>> low, high = fb.bootstrap([4, 5, 6, 7], np.sum, method="BCa", rng=1).confidence_interval
     >>> float(high - low)
     8.0
     """
@@ -72,7 +78,7 @@ class BootstrapResult(Labelled):
     Examples
     --------
     >>> import numpy as np, fastboot as fb
-    >>> result = fb.bootstrap([4, 5, 6, 7], np.sum, rng=1)
+    >>> result = fb.bootstrap([4, 5, 6, 7], np.sum, method="BCa", rng=1)
     >>> [float(limit) for limit in result.confidence_interval]
     [18.0, 26.0]
     """
@@ -106,7 +112,9 @@ class BootstrapResult(Labelled):
         if summary is None:
             for message in run.warnings:
                 warn(message)
-            summary = self._summarise(method, confidence_level, alternative)
+            summary = _summary(
+                run.intervals(None), tail_of(confidence_level, alternative), alternative
+            )
         own.update(
             _summary=summary,
             _labels=run.labels,
@@ -127,32 +135,17 @@ class BootstrapResult(Labelled):
         def own(values: Any, trailing: int = 0) -> Any:
             return None if values is None else np.array(np.asarray(values)[index])
 
-        run, late = self._run, self._run.late_acceleration
+        run, late, wider = self._run, self._run.late_acceleration, self._run.late_widening
         run = replace(
             run,
             replicates=run.replicates.each(own),
             late_acceleration=Deferred(lambda: own(late.get())),
+            late_widening=Deferred(lambda: {k: own(v) for k, v in (wider.get() or {}).items()}),
             labels=labels,
         )
         summary = Summary(*map(own, self._summary))
         arguments: dict[str, Any] = self._arguments() | {"run": run, "summary": summary}
         return type(self)(**arguments)
-
-    def _summarise(self, method: str, level: float, alternative: str) -> Summary:
-        replicates, rules, needs = self._run.replicates, self._run.rules, METHODS[method]
-        rules.check(method)
-        if needs.needs_jackknife and replicates.acceleration is None:
-            replicates = replace(replicates, acceleration=self._run.late_acceleration.get())
-        if (needs.needs_jackknife and replicates.acceleration is None) or (
-            needs.needs_errors and replicates.errors is None
-        ):
-            raise ValueError(
-                f"This result lacks what `method={method!r}` needs. Call `bootstrap` again with "
-                f"`method={method!r}, bootstrap_result=result, n_resamples=0`."
-            )
-        (summary,) = summaries(replicates, [method], level, alternative, rules.recentred)
-        _warn_of_trouble(summary, replicates, method)
-        return summary
 
     def interval(
         self,
@@ -160,6 +153,7 @@ class BootstrapResult(Labelled):
         method: str | None = None,
         confidence_level: float | None = None,
         alternative: str | None = None,
+        simultaneous: bool = False,
     ) -> ConfidenceInterval:
         """Compute another interval from the same replicates.
 
@@ -168,6 +162,8 @@ class BootstrapResult(Labelled):
         method, confidence_level, alternative : optional
             As in `bootstrap`; each defaults to this result's. ``"studentized"`` needs a run that
             was studentized.
+        simultaneous : bool, default False
+            Widen the limits so that, with this confidence, they hold for all entries at once.
 
         Returns
         -------
@@ -181,12 +177,69 @@ class BootstrapResult(Labelled):
         19.0
         """
         level = self.confidence_level if confidence_level is None else confidence_level
-        summary = self._summarise(
-            _checks.choice("method", method or self.method, METHODS),
-            _checks.confidence(level),
-            _checks.choice("alternative", alternative or self.alternative, _checks.ALTERNATIVES),
+        level, side = _checks.confidence(level), self._alternative(alternative)
+        intervals = self._run.intervals(method and _checks.choice("method", method, METHODS))
+        is_joint = _checks.flag("simultaneous", simultaneous)
+        tail = Family(intervals, side).tail(level) if is_joint else tail_of(level, side)
+        return as_interval(_summary(intervals, tail, side).limits)
+
+    def _alternative(self, given: Any) -> str:
+        return _checks.choice("alternative", given or self.alternative, _checks.ALTERNATIVES)
+
+    def test(
+        self, value: Any = 0, *, alternative: str | None = None, adjust: str | None = None
+    ) -> HypothesisTestResult:
+        """Test that the statistic equals a value, from the same replicates.
+
+        A p-value is one less the level at which the interval just reaches the value.
+
+        Parameters
+        ----------
+        value : float or array, default 0
+        alternative : {"two-sided", "less", "greater"}, optional
+            By default, this result's.
+        adjust : {"holm", "fdr", "max-t"}, optional
+            Allow for testing all of the entries. ``"fdr"`` limits the share of false rejections,
+            and the others the chance of any. ``"max-t"`` agrees with the simultaneous interval.
+
+        Returns
+        -------
+        HypothesisTestResult
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> result = fb.bootstrap(np.sqrt(np.arange(20)), np.mean, rng=1)
+        >>> round(float(result.test(result.confidence_interval.low).pvalue), 3)
+        0.05
+        """
+        run, side, shape = self._run, self._alternative(alternative), np.shape(self.statistic)
+        adjust = adjust and _checks.choice("adjust", adjust, ADJUSTMENTS)
+        null = _checks.finite_numbers("value", value, shape)
+        intervals = run.intervals(None)
+        own = adjusted = from_intervals(intervals, null, side)
+        if adjust:
+            adjusted = (
+                Family(intervals, side).adjusted(own)
+                if adjust == "max-t"
+                else stepwise(own, adjust)
+            )
+        count, sides = self.bootstrap_distribution.shape[-1], 1 + (side == "two-sided")
+        if run.replicates.probabilities is not None:
+            count = _FINEST_EXACT
+        own, adjusted = (np.clip(each, min(sides / (count + 1), 1), 1) for each in (own, adjusted))
+        with np.errstate(all="ignore"):
+            error = np.sqrt(own * (sides - own) / count) * adjusted / own
+            moved = intervals.replicates.values + (null - run.replicates.estimate)[..., None]
+        outcome = Outcome(
+            self.statistic, moved, PValue(adjusted, error), self.n_undefined, False, own
         )
-        return as_interval(summary.limits)
+        title = f"Test by the {self._method_title} interval"
+        return HypothesisTestResult.of(title, side, outcome, run, run.labels, adjust)
+
+    @property
+    def _method_title(self) -> str:
+        return METHODS[self.method].title or self.method
 
     @property
     def probabilities(self) -> Floats | None:
@@ -214,7 +267,7 @@ class BootstrapResult(Labelled):
         side = "" if self.alternative == "two-sided" else " one-sided"
         count = self.bootstrap_distribution.shape[-1] if self.probabilities is None else None
         title = (
-            f"Bootstrap: {100 * self.confidence_level:g}%{side} {self.method} interval "
+            f"Bootstrap: {100 * self.confidence_level:g}%{side} {self._method_title} interval "
             f"from {'all' if count is None else f'{count:,}'} resamples"
         )
         columns = {
@@ -251,14 +304,23 @@ class BootstrapResult(Labelled):
         plots.titled(ax, table.title, table.row_names()[0], "share of resamples")
 
 
-def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> None:
-    is_whole = not any(summary.degenerate.flat) and not any(summary.n_undefined.flat)
-    if is_whole and _core.all_finite(summary.limits):
-        return
+def _summary(intervals: Intervals, tail: float, alternative: str) -> Summary:
+    summary = intervals.summary(tail, alternative)
+    if not intervals.regular or any(summary.n_undefined.flat):
+        _warn_of_trouble(summary, intervals)
+    return summary
+
+
+def _warn_of_trouble(summary: Summary, intervals: Intervals) -> None:
+    replicates, limits = intervals.replicates, summary.limits
     n_resamples = replicates.values.shape[-1]
     # An undefined estimate has its own warning, and a single point has no pivots to lose.
     regular = ~np.isnan(replicates.estimate) & ~summary.degenerate
-    if (n_resamples > 1 or replicates.probabilities is not None) and summary.degenerate.any():
+    is_point = summary.degenerate
+    if intervals.promised:  # a safeguard may have found a real limit
+        moved = np.abs(limits - intervals.law.first) > replicates.tolerance[..., None]
+        is_point = is_point & ~np.any(moved & np.isfinite(limits), axis=-1)
+    if (n_resamples > 1 or replicates.probabilities is not None) and is_point.any():
         from scipy.stats import DegenerateDataWarning
 
         message = (
@@ -272,10 +334,15 @@ def _warn_of_trouble(summary: Summary, replicates: Replicates, method: str) -> N
             f"{share if replicates.probabilities is None else 'Some'} replicates are undefined, "
             "and are left out of the interval; see `n_undefined`."
         )
-    elif (np.isnan(summary.limits).any(axis=-1) & regular).any():
-        message = (
-            f"The {method} interval is undefined, since the replicates are infinite or all lie on "
-            "one side of the estimate. Unless `n_resamples` is tiny, no method can mend that: "
-            "check that the statistic means the same on a resample, in which rows are repeated."
+    if intervals.lopsided is not None and (intervals.lopsided & regular).any():
+        outcome = "it has no limits" if intervals.promised else "its interval cannot be trusted"
+        warn(
+            f"The replicates do not surround the estimate, so {outcome}. Most likely the statistic "
+            "means something else on a resample, in which rows repeat, as a count of distinct "
+            "values or a nearest neighbour does. Or the estimate lies at the edge of its range."
         )
-        warn(message)
+    elif (np.isnan(limits).any(axis=-1) & regular & (summary.n_undefined == 0)).any():
+        warn(
+            "The interval is undefined, since the replicates are infinite, or are so few that all "
+            "lie on one side of the estimate."
+        )

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastboot._driver.labels import Index, Labels
+from fastboot._driver.run import Run
 from fastboot._driver.testing import Outcome
 from fastboot._evaluators.base import Evaluator
 from fastboot._results import plots
@@ -60,10 +61,17 @@ class HypothesisTestResult(Labelled):
     _adjusted: bool
     _reason: str | None
     _labels: Labels
+    _adjustment: str | None = None  # one under which `null_distribution` keeps every entry
 
     @classmethod
     def of(
-        cls, kind: str, alternative: str, outcome: Outcome, shown: Evaluator, labels: Labels
+        cls,
+        kind: str,
+        alternative: str,
+        outcome: Outcome,
+        shown: Evaluator | Run,
+        labels: Labels,
+        adjustment: str | None = None,
     ) -> Self:
         unadjusted = outcome.pvalue.value if outcome.unadjusted is None else outcome.unadjusted
         return cls(
@@ -77,7 +85,8 @@ class HypothesisTestResult(Labelled):
             alternative=alternative,
             engine=shown.engine,
             _kind=kind,
-            _adjusted=outcome.unadjusted is not None,
+            _adjusted=outcome.has_maxima,
+            _adjustment=adjustment,
             _reason=shown.reason,
             _labels=labels,
         )
@@ -95,13 +104,14 @@ class HypothesisTestResult(Labelled):
         count = len(self.null_distribution)
         source = f"exact over {count:,} arrangements" if self.exact else f"{count:,} resamples"
         columns = {"statistic": self.statistic, "pvalue": self.pvalue}
-        if self._adjusted:
+        adjustment = "max-t" if self._adjusted else self._adjustment
+        if adjustment:
             columns["unadjusted_pvalue"] = self.unadjusted_pvalue
         if not self.exact:
             columns["mc_error"] = self.monte_carlo_error
         if np.any(self.n_undefined):
             columns["n_undefined"] = self.n_undefined
-        adjusted = ", max-t adjusted" if self._adjusted else ""
+        adjusted = f", {adjustment} adjusted" if adjustment else ""
         title = f"{self._kind}: {self.alternative}{adjusted}, {source}"
         return Table(title, self._labels, columns, [engine_note(self.engine, self._reason)])
 

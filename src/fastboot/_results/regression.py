@@ -74,10 +74,10 @@ class RegressionResult(BootstrapResult):
     def pvalue(self) -> Floats:
         values, replicates = self._imposed_pvalue, self._run.replicates
         if values is None:
-            recentre = self.method in self._run.rules.recentred
-            values = pvalues.by_inversion(replicates, self.method, 0.0, "two-sided", recentre)[
-                0
-            ].value
+            intervals = self._run.intervals(None)
+            if intervals.promised:
+                return self.test(0, alternative="two-sided").pvalue
+            values = pvalues.by_inversion(intervals, 0.0, "two-sided")[0].value
         return frozen(np.where(np.isnan(replicates.values).all(axis=-1), np.nan, values))
 
     def predict(self, X: Any) -> BootstrapResult:
@@ -102,7 +102,8 @@ class RegressionResult(BootstrapResult):
         >>> result.predict([0, 100]).statistic.round(1)
         array([  0.9, 201.4])
         """
-        run = replace(self._fitted.predict(X), rules=self._run.rules)
+        run = self._fitted.predict(X, None if self._run.is_default else self.method)
+        run = replace(run, rules=replace(run.rules, scheme=self._run.rules.scheme))
         return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
 
     def _table(self) -> Table:

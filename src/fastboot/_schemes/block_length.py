@@ -1,4 +1,8 @@
-"""Politis and White's (2004) block length, as corrected by Patton, Politis and White (2009)."""
+"""A block length for coverage, from that of Politis and White (2004; corrected in 2009).
+
+Theirs makes a variance's mean squared error least. An interval suffers more from that variance's
+bias than from its noise, which the degrees of freedom allow for, so it needs longer blocks.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,18 +11,37 @@ import numpy as np
 
 from fastboot._typing import Array, Floats
 
+_FOR_COVERAGE = 3
+_FEWEST_BLOCKS = 4
+_MOST_OUTPUTS = 64
 
-def estimated_length(arrays: Sequence[Array], stationary: bool) -> float:
-    """The longest over the series. One that only counts off the rows is not a series."""
-    lanes = (lane for array in arrays for lane in array.reshape(-1, array.shape[-1]))
-    finite = (lane[np.isfinite(lane)].astype(np.float64) for lane in lanes)
-    lengths = [_length(x, stationary) for x in finite if len(x) > 2 and not _is_ramp(x)]
-    if not lengths:
+
+def covering_length(
+    arrays: Sequence[Array], influences: Sequence[tuple[Floats, int]], n_rows: int, stationary: bool
+) -> int:
+    """The longest that the series, their squares or the statistic's influence values ask for.
+
+    Each influence value stands for some rows. A column that only counts off the rows is no series.
+    """
+    series = [x for array in arrays for x in _finite_lanes(array) if not _is_ramp(x)]
+    if arrays and not series:
         raise ValueError(
             "The block length is estimated from the values of a series, but `data` has none, "
             "or only row numbers; pass `length`."
         )
-    return max(1.0, *lengths)
+    squares = (((x - x.mean()) / (np.ptp(x) or 1)) ** 2 for x in series)
+    lengths = [_length(x, stationary) for x in (*series, *squares)]
+    for values, width in influences:
+        lanes = values.reshape(-1, values.shape[-1])
+        for x in _finite_lanes(lanes[:: -(-len(lanes) // _MOST_OUTPUTS)]):
+            if np.ptp(x) > 1e-12 * np.abs(x).max():
+                lengths.append(width * _length(x, stationary))
+    return max(1, min(round(_FOR_COVERAGE * max([1, *lengths])), n_rows // _FEWEST_BLOCKS))
+
+
+def _finite_lanes(array: Array) -> list[Floats]:
+    lanes = (lane[np.isfinite(lane)] for lane in array.reshape(-1, array.shape[-1]))
+    return [lane.astype(np.float64) for lane in lanes if len(lane) > 2]
 
 
 def _is_ramp(x: Floats) -> bool:

@@ -2,17 +2,20 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._data.samples import Data, TooFewRows
-from fastboot._schemes.block_length import estimated_length
-from fastboot._schemes.draw import Draw, Summed, drawn_rows
+from fastboot._keys import FIXED_KEY
+from fastboot._schemes.block_length import covering_length
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS
+from fastboot._schemes.draw import Draw, Summed, drawn_rows, with_replacement
 from fastboot._schemes.groups import Clusters
-from fastboot._schemes.scheme import EVERY_METHOD, Design, Rules, Scheme, preferring
+from fastboot._schemes.scheme import EVERY_METHOD, Design, Rules, Scheme
 from fastboot._typing import Array, Floats, Indices, Key
 
 # Running totals pay while blocks have this many rows for each column. They are accurate when
@@ -63,6 +66,7 @@ class Blocks(Draw):
 @dataclass(frozen=True, repr=False)
 class _BlockScheme(Scheme):
     length: float | None = None
+    in_order = True
     _wraps: ClassVar[bool] = True
     _geometric: ClassVar[bool] = False
 
@@ -75,8 +79,26 @@ class _BlockScheme(Scheme):
             kind = "number" if self._geometric else "whole number"
             raise ValueError(f"The block `length` must be a {kind} of at least 1, not {length!r}.")
 
+    def informed(self, data: Data, jackknife: Callable[[int, Draw], Floats]) -> Self:
+        if self.length:
+            return self
+        influences = []
+        for sample, n in enumerate(data.sizes):
+            width = -(-n // JACKKNIFE_GROUPS)  # a long series is left out a stretch at a time
+            units = _stretches(n, n // width)
+            values = jackknife(sample, units if width > 1 else with_replacement(FIXED_KEY, 0, n))
+            influences.append((values, width))
+        length = covering_length(data.numbers(), influences, min(data.sizes), self._geometric)
+        return replace(self, length=length)
+
+    def continuing(self, earlier: Scheme) -> Scheme:
+        return earlier if self.length is None and type(earlier) is type(self) else self
+
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        length = self.length or estimated_length(data.numbers(), self._geometric)
+        if (length := self.length) is None:
+            raise ValueError(
+                "There is no series here to estimate a block length from; pass `length`."
+            )
         length = length if self._geometric else round(length)
         if length >= min(data.sizes):
             raise TooFewRows(
@@ -89,13 +111,30 @@ class _BlockScheme(Scheme):
             law = _geometric_law(length, n) if self._geometric else None
             sampler = _core.Blocks(key, sample, n, n_starts, int(length), law)
             draws.append(Blocks(sampler, n, n, length=length))
-            n_blocks = max(2, round(n / length))
-            blocks = np.arange(n) * n_blocks // n
-            jackknifed.append(Clusters.of(blocks, key, sample, np.array([n_blocks])))
-        # Rows near the ends are in fewer moving blocks, which shifts every replicate alike.
-        recentred = () if self._wraps else EVERY_METHOD
-        rules = Rules(replace(self, length=length), preferring("percentile"), recentred)
+            jackknifed.append(_stretches(n, max(2, round(n / length)), self._geometric))
+        # The joins weaken any statistic of lags. Also, moving blocks hold the end rows less often.
+        recentred = ("expanded",) if self._wraps else EVERY_METHOD
+        rules = Rules(replace(self, length=length), EVERY_METHOD, recentred)
         return Design(rules, draws, jackknifed)
+
+
+class _Stretches(Clusters):
+    """Disjoint blocks, for the jackknife. Those that are drawn overlap, and so say more."""
+
+    def freedom(self) -> list[tuple[float, float]]:
+        return [(self.n_units, 1.5)]
+
+
+class _GeometricStretches(Clusters):
+    """Blocks of random lengths reach twice as far as their mean."""
+
+    def freedom(self) -> list[tuple[float, float]]:
+        return [(self.n_units / 2, 2.0)]
+
+
+def _stretches(n_rows: int, count: int, geometric: bool = False) -> Draw:
+    kind = _GeometricStretches if geometric else _Stretches
+    return kind.of(np.arange(n_rows) * count // n_rows, FIXED_KEY, 0, np.array([count]))
 
 
 def _geometric_law(mean: float, n_rows: int) -> _core.Law:

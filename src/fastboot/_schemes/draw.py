@@ -65,6 +65,15 @@ class Draw:
     def by_unit(self, terms: Array) -> Array:
         return terms if self.row_of_unit is None else terms[..., self.row_of_unit]
 
+    def freedom(self) -> list[tuple[float, float]]:
+        """For each stratum, its independent units and the degrees of freedom that each is worth."""
+        return [(n_units, 1.0) for n_units in self.strata or (self.n_units,)]
+
+    def units_of_rows(self) -> Indices:
+        if self.unit_of_row is not None:
+            return self.unit_of_row
+        return np.arange(self.n_rows) if self.row_of_unit is None else np.argsort(self.row_of_unit)
+
     def summed(self, terms: list[Array]) -> Summed | None:
         """A quicker way to sums of these terms by unit, if there is one and it is as accurate."""
         return None

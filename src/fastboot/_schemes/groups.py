@@ -10,11 +10,10 @@ from fastboot import _core
 from fastboot._data.labels import label_codes, renumbered
 from fastboot._data.samples import Data, TooFewClusters
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
-from fastboot._schemes.scheme import Design, Rules, Scheme, preferring
+from fastboot._schemes.scheme import Design, Rules, Scheme
 from fastboot._typing import Array, Indices, Key
 from fastboot._warn import warn
 
-_FEW_CLUSTERS = 50
 _ONE_LEVEL = (
     "`Cluster` takes one kind of cluster. If one kind lies within another, as classes do in "
     "schools, pass only the outer. Crossed kinds, such as firms and years, are not supported."
@@ -47,12 +46,7 @@ class Stratified(Scheme):
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         draws = []
         for sample, codes in enumerate(map(renumbered, label_codes("labels", self.labels, data))):
-            sizes, n_rows = np.bincount(codes).tolist(), len(codes)
-            if 1 in sizes:
-                warn(
-                    f"{sizes.count(1):,} strata have a single row, which adds nothing to the "
-                    "standard error. Merge them with similar strata."
-                )
+            sizes, n_rows = np.bincount(codes := _without_singles(codes)).tolist(), len(codes)
             positions = in_own_positions(codes)
             draws.append(
                 Draw(
@@ -64,7 +58,20 @@ class Stratified(Scheme):
                     strata=tuple(sizes) if sizes[1:] else (),
                 )
             )
-        return Design(Rules(self), draws, draws)
+        return Design(Rules(self, has_strata=any(draw.strata for draw in draws)), draws, draws)
+
+
+def _without_singles(codes: Indices) -> Indices:
+    """A stratum of one row would count as certain. Pooling errs on the wide side."""
+    sizes = np.bincount(codes)
+    if sizes.min() > 1 or len(sizes) == 1:
+        return codes
+    pooled = np.argsort(sizes, kind="stable")[: max(2, np.count_nonzero(sizes == 1))]
+    warn(
+        f"{np.count_nonzero(sizes == 1):,} strata have a single row, so {len(pooled):,} of the "
+        "smallest are resampled as one. Merging similar strata gives a shorter interval."
+    )
+    return renumbered(np.where(np.isin(codes, pooled), pooled[0], codes))
 
 
 @dataclass(frozen=True)
@@ -121,10 +128,6 @@ class Cluster(Scheme):
     strata : array, list of arrays, or column name, optional
         Draw the clusters within these.
 
-    Notes
-    -----
-    The default interval is studentized below 50 clusters, where BCa covers too little.
-
     Examples
     --------
     >>> import numpy as np, fastboot as fb
@@ -152,15 +155,13 @@ class Cluster(Scheme):
                     f"{np.count_nonzero(sizes < 2):,} of those have one."
                 )
             draws.append(Clusters.of(clusters, key, sample, sizes))
-        counts = [draw.n_units for draw in draws]
-        if sum(counts) > max(each.max() for each in labels) + 1:
+        if sum(draw.n_units for draw in draws) > max(each.max() for each in labels) + 1:
             raise ValueError(
                 "Some of `Cluster`'s `labels` are in more than one sample. If those are different "
                 "clusters, give them different labels. If not, pass the rows as one sample and "
                 "let the statistic tell the groups apart, as in `y[arm == 1].mean()`."
             )
-        default = "studentized" if min(counts) < _FEW_CLUSTERS else "BCa"
-        return Design(Rules(self, preferring(default)), draws, draws)
+        return Design(Rules(self, has_strata=any(draw.strata for draw in draws)), draws, draws)
 
 
 def _within(clusters: Indices, strata: Indices) -> tuple[Indices, Indices]:

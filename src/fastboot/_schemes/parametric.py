@@ -15,9 +15,11 @@ from fastboot._schemes.scheme import (
     Rules,
     Scheme,
     ordinary_draws,
+    preferring,
 )
 from fastboot._schemes.sources import Simulated
-from fastboot._typing import Array, Key
+from fastboot._typing import Array, Floats, Key
+from fastboot._warn import on_trial, silenced
 
 _BATCH_CELLS = 1 << 15
 # SciPy's discrete families have no `fit`. These have one parameter, which the mean gives.
@@ -84,7 +86,7 @@ class Parametric(Scheme):
             )
         x = x.astype(np.float64)
         if hasattr(family, "fit"):
-            law = family(*family.fit(x, **self.fixed or {}))
+            law = _fitted_soundly(family, x, self.fixed or {})
         else:
             law = family(_FROM_MEAN[family.name](x.mean()))
         low, high = law.support()
@@ -109,10 +111,49 @@ class Parametric(Scheme):
         # The model's value of the statistic need not be the estimate, as with a median. A fitted
         # edge is the estimate, and every replicate falls short of it.
         recentred = tuple(method for method in EVERY_METHOD if method != "percentile")
-        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, EVERY_METHOD, recentred)
+        # Unless the spread is fitted as well as the centre, there is nothing to expand for.
+        n_fitted = (
+            self.distribution.numargs + 2 - len(self.fixed or ())
+            if hasattr(self.distribution, "fit")
+            else 0
+        )
+        methods = preferring("expanded" if n_fitted > 1 else "BCa")
+        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, methods, recentred)
         draws = ordinary_draws(data, key)
         make = partial(_simulate, laws, data.sizes, lanes, key, batch)
         return Design(rules, draws, draws, Simulated(make, batch))
+
+
+def _fitted_soundly(family: Any, x: Floats, fixed: dict[str, float]) -> Any:
+    """With a free edge, the likelihood may grow without end as that edge nears the data.
+
+    The edge is then placed by the greatest product of spacings (Cheng and Amin 1983).
+    """
+    law, distinct = family(*family.fit(x, **fixed)), np.unique(x)
+    if len(distinct) < 3 or not _has_run_away(law, distinct, len(x), "floc" in fixed):
+        return law
+    with silenced(), np.errstate(all="ignore"):
+        laws = []
+        for edge in (
+            distinct[0] - np.ptp(x) * np.geomspace(1e-4, 10, 16) if "floc" not in fixed else ()
+        ):
+            with on_trial():
+                laws.append(family(*family.fit(x, floc=edge, **fixed)))
+        laws = [each for each in laws if not _has_run_away(each, distinct, len(x), True)]
+        spacings = [np.log(np.diff(np.r_[0, each.cdf(distinct), 1])).sum() for each in laws]
+    if not np.isfinite(spacings).any():
+        raise ValueError(
+            f"SciPy's fit of {family.name} has run away from the data. Hold some parameters, as "
+            "with `fixed={'floc': 0}`, rescale the data, or choose another family."
+        )
+    return laws[np.nanargmax(spacings)]
+
+
+def _has_run_away(law: Any, distinct: Floats, n_rows: int, is_edge_held: bool) -> bool:
+    """It piles up on the last row at either end, or is far wider than the data."""
+    spikes = law.pdf(distinct[[0, -1]]) * np.diff(distinct)[[0, -1]]
+    spread = np.ptp(law.ppf([1 / (n_rows + 1), n_rows / (n_rows + 1)]))
+    return not (is_edge_held or spikes.max() < 1e4) or not spread < 30 * np.ptp(distinct)
 
 
 def _shown(parameter: Any) -> str:

@@ -6,7 +6,7 @@ A new response moves the coefficients by a sum over rows, so no replicate is ref
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,19 @@ class Perturbation:
     observed_error: Floats
 
 
+class Imposed(NamedTuple):
+    """Replicates of one estimate under null values, which add `own` to the residuals.
+
+    Each of the `jobs` is some values and columns, as in `Perturbation`. From their sums, `finish`
+    gives the estimate's change (2, replicates) and its variance (3, replicates), as polynomials in
+    the multiple of `own`.
+    """
+
+    law: _core.Law | None
+    jobs: list[tuple[Floats, Floats]]
+    finish: Callable[..., tuple[Floats, Floats]]
+
+
 class ResidualScheme(Scheme):
     imposes_null = True
 
@@ -63,12 +76,20 @@ class ResidualScheme(Scheme):
         units = with_replacement(key, 0, data.sizes[0])
         return Design(Rules(self, _METHODS), [units], None, Perturbed(self, units))
 
-    def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
-        """`drawn` are the residuals to resample, from a fit with this `leverage`."""
+    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
+        raise NotImplementedError
+
+    def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:
+        """`fit` has one loading, and `own` is the part of its column that no other explains."""
         raise NotImplementedError
 
 
-def _correction(leverage: Floats) -> Floats:
+def _products(a: Floats, b: Floats) -> Floats:
+    """The terms of (a[0] + d a[1]) . (b[0] + d b[1]), for arrays of shape (2, lines, ...)."""
+    return np.array([sum(a[0] * b[0]), sum(a[0] * b[1] + a[1] * b[0]), sum(a[1] * b[1])])
+
+
+def leverage_correction(leverage: Floats) -> Floats:
     """A row that is fitted exactly has no residual to correct."""
     return np.where(leverage < 1 - 1e-10, np.maximum(1 - leverage, 1e-10) ** -0.5, 0.0)
 
@@ -90,10 +111,10 @@ class Residual(ResidualScheme):
 
     pools_residuals = True
 
-    def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
+    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
         p, n = fit.basis.shape
         factors = (fit.loadings**2).sum(axis=1) / (n - p)
-        values = drawn * _correction(leverage)
+        values = fit.residuals * leverage_correction(fit.leverage)
 
         def finish(shift: Floats, squares: Floats) -> tuple[Floats, Floats]:
             left = squares[0] - sum(shift**2)
@@ -101,6 +122,19 @@ class Residual(ResidualScheme):
 
         error = np.sqrt(factors * (fit.residuals**2).sum())
         return Perturbation(values - values.mean(), None, fit.basis, np.ones((1, n)), finish, error)
+
+    def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:
+        p, n = fit.basis.shape
+        values = np.array([fit.residuals, own]) * leverage_correction(fit.leverage - own**2)
+        values -= values.mean(axis=1, keepdims=True)
+
+        def finish(*sums: Floats) -> tuple[Floats, Floats]:
+            shifts = np.array(sums[:2])
+            left = np.concatenate(sums[2:]) - _products(shifts, shifts)
+            return np.asarray(sum((shifts * fit.loadings.T).swapaxes(0, 1))), left / (n - p)
+
+        squares = [(each, np.ones((1, n))) for each in _products(values[:, None], values[:, None])]
+        return Imposed(None, [*((each, fit.basis) for each in values), *squares], finish)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -140,13 +174,17 @@ class Wild(ResidualScheme):
         units = rows.design(data, key, extreme).draws[0]
         default = "webb" if units.n_units <= _FEW_UNITS else "rademacher"
         scheme = replace(self, weights=(self.weights or default).lower())
-        return Design(Rules(scheme, _METHODS), [units], None, Perturbed(scheme, units))
+        return Design(
+            Rules(scheme, preferring("inverted", _METHODS)), [units], None, Perturbed(scheme, units)
+        )
 
-    def perturb(self, fit: Linear, units: Draw, drawn: Floats, leverage: Floats) -> Perturbation:
+    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
         """A unit's part in an estimate's error is its weight times `own`, less `pulls @ shift`."""
-        p, influence = len(fit.basis), fit.loadings @ fit.basis
+        p, influence, drawn = len(fit.basis), fit.loadings @ fit.basis, fit.residuals
         if self.clusters is None:
-            drawn, influence = drawn * _correction(leverage), influence * _correction(fit.leverage)
+            drawn, influence = (
+                each * leverage_correction(fit.leverage) for each in (drawn, influence)
+            )
         own = units.by_unit(influence * drawn)
         pulls = np.array([units.by_unit(line * fit.basis) for line in influence])
         gram = pulls @ pulls.swapaxes(1, 2)
@@ -158,12 +196,34 @@ class Wild(ResidualScheme):
             left = squares + sum(pulled[:, k] * shift[k] for k in range(p))
             return shift, np.where(left > _CANCELLED * squares, left, 0)
 
-        values, cumulative = _WEIGHTS[str(self.weights)]
         return Perturbation(
-            values,
-            None if cumulative is None else _core.Law(cumulative),
+            *self._weights(),
             np.concatenate([units.by_unit(fit.basis * drawn), crossed]),
             own**2,
             finish,
             np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1),
         )
+
+    def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:
+        """As in `perturb`. The pulls are turned to orthonormal lines, to keep products short."""
+        drawn, influence = np.array([fit.residuals, own]), own
+        if self.clusters is None:
+            drawn *= leverage_correction(fit.leverage - own**2)
+            influence = own * leverage_correction(fit.leverage)
+        parts = units.by_unit(influence * drawn)[:, None]
+        lines, triangle = np.linalg.qr(units.by_unit(influence * fit.basis).T)
+        pulled = np.array([triangle @ units.by_unit(fit.basis * each) for each in drawn])
+        changes = units.by_unit(own * drawn)[:, None]
+        columns = np.concatenate([changes, pulled, pulled - 2 * parts * lines.T], axis=1)
+
+        def finish(sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
+            change, *pair = np.split(sums.reshape(2, -1, sums.shape[1]), [1, 1 + len(triangle)], 1)
+            return change[:, 0], squares + _products(*pair)
+
+        values, law = self._weights()
+        jobs = [(values, columns.reshape(-1, units.n_units)), (values**2, _products(parts, parts))]
+        return Imposed(law, jobs, finish)
+
+    def _weights(self) -> tuple[Floats, _core.Law | None]:
+        values, cumulative = _WEIGHTS[str(self.weights)]
+        return values, None if cumulative is None else _core.Law(cumulative)

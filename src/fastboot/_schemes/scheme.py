@@ -1,6 +1,6 @@
 """What every scheme answers, and the ordinary bootstrap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,9 +9,9 @@ from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
 from fastboot._schemes.sources import Source
-from fastboot._typing import Key
+from fastboot._typing import Floats, Key
 
-EVERY_METHOD = tuple(METHODS)
+EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,9 @@ class Rules:
     scheme: "Scheme"  # with whatever was left out filled in
     methods: tuple[str, ...] = EVERY_METHOD  # the valid ones, the default first
     recentred: tuple[str, ...] = ()  # those that measure from the replicates' mean
+    has_strata: bool = False  # small ones shrink the replicates' deviation
+    # What is known of the statistic: "linear" in a response, a sum of "squares", or else "any".
+    form: str = "any"
 
     @property
     def fits_extremes(self) -> bool:
@@ -53,6 +56,7 @@ class Scheme:
     enumerable: ClassVar[bool] = False  # it draws its units independently, within strata
     by_size: ClassVar[bool] = False  # it has `of_sizes`, and so needs no rows in memory
     stackable: ClassVar[bool] = False  # it has `stacked`
+    in_order: ClassVar[bool] = False  # the rows are a series
     imposes_null: ClassVar[bool] = False  # in regression, it tests a coefficient without that one
     pools_residuals: ClassVar[bool] = False  # in regression, any row may receive any residual
     label_fields: ClassVar[tuple[str, ...]] = ()  # those that hold labels, or a column's name
@@ -64,6 +68,14 @@ class Scheme:
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """`extreme` says that the statistic is known to use a minimum or maximum."""
         return self.of_sizes(data.sizes, key, extreme)
+
+    def informed(self, data: Data, jackknife: Callable[[int, Draw], Floats]) -> Self:
+        """With the settings that follow the statistic. `jackknife` takes a sample and its units."""
+        return self
+
+    def continuing(self, earlier: "Scheme") -> "Scheme":
+        """With the settings that an earlier run estimated."""
+        return self
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         raise NotImplementedError

@@ -101,6 +101,10 @@ class Neighbours(Ranked):
         (x,) = self.columns
         return x.values if x.where is None else np.where(x.where, x.values, np.nan)
 
+    def n_rows_inside(self) -> int | Array:
+        (x,) = self.columns
+        return x.values.shape[-1] if x.where is None else x.where.sum(axis=-1)
+
     def ranks(self, size: int) -> list[int]:
         lower = math.floor((size - 1) * self.parameter)
         return [lower, min(lower + 1, size - 1)]

@@ -1,0 +1,70 @@
+"""What the default interval must learn from the data, beyond its replicates."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboot._driver.jackknife import Influence, influence_of
+from fastboot._driver.stack import Stack
+from fastboot._driver.unseen import unseen_events
+from fastboot._inference import safeguards
+from fastboot._inference.intervals import Replicates
+from fastboot._parallel.execution import Execution
+from fastboot._schemes.scheme import ordinary_draws
+from fastboot._typing import Floats, Mask
+
+_FEW_VALUES = 12  # a far quantile's jackknife has no more
+
+
+def widening(
+    stack: Stack, drawn: Replicates, execution: Execution, found: Influence | None = None
+) -> dict[str, Floats | None]:
+    """Fields of `Replicates`."""
+    evaluator, design = stack.evaluator, stack.design
+    if found is None and design.jackknifed:
+        found = influence_of(stack, execution, drawn.tolerance)
+    parts: list[tuple[Any, Floats | None]] = [
+        (safeguards.LEAST_ERROR, evaluator.least_errors(design))
+    ]
+    if evaluator.has_rows and not stack.evaluator.is_undefined():
+        stays_inside = design.source.draws_rows and not (
+            stack.extreme and design.rules.fits_extremes
+        )
+        is_ranked = evaluator.quantile_levels or (evaluator.is_opaque and _has_few_values(found))
+        if stays_inside and is_ranked:
+            parts.append((safeguards.UNBOUNDED, evaluator.chances_beyond_data()))
+        if (found is None or found.any_silent) and not evaluator.is_of_quantiles:
+            parts.append((np.s_[..., 4:], _unseen(stack, drawn, found)))
+    known = None
+    for place, values in parts:
+        if values is not None and values.any():
+            if known is None:
+                known = np.zeros((*drawn.estimate.shape, safeguards.N_SAFEGUARDS))
+            known[place] = values
+    if found is None:
+        return {"safeguards": known}
+    return {"acceleration": found.acceleration, "expansion": found.expansion, "safeguards": known}
+
+
+def _has_few_values(found: Influence | None) -> bool:
+    steps = (np.diff(np.sort(each)) > 0 for each in (found.values if found else ()))
+    return found is None or any(each.sum(axis=-1).min() < _FEW_VALUES for each in steps)
+
+
+def _unseen(stack: Stack, drawn: Replicates, found: Influence | None) -> Floats:
+    draws = stack.design.jackknifed or ordinary_draws(stack.evaluator.data, stack.key)
+    estimate, ties = drawn.estimate[..., None], drawn.tolerance[..., None]
+    with np.errstate(all="ignore"):
+        ends = [each.reduce(drawn.values, -1, keepdims=True) for each in (np.fmin, np.fmax)]
+        constant = np.all(np.abs(np.concatenate(ends, -1) - estimate) <= ties, axis=-1)
+        same = (np.abs(each - estimate) <= ties for each in (found.values if found else ()))
+        silent: list[Mask] = []
+        for draw in draws:
+            own = [next(same) for _ in draw.strata or [0]] if found else [constant[..., None]]
+            units = np.concatenate(own, axis=-1)
+            if units.shape[-1] != draw.n_units:  # they were left out in groups
+                units = np.broadcast_to(
+                    units.all(-1, keepdims=True), (*constant.shape, draw.n_units)
+                )
+            silent.append(units)
+    return unseen_events(stack.evaluator, draws, silent, constant, drawn.tolerance)

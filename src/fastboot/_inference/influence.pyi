@@ -1,0 +1,11 @@
+from collections.abc import Sequence
+
+from fastboot._typing import Floats, Mask
+
+def influence(
+    jackknives: Sequence[Floats],
+    units: Sequence[tuple[float, float]],
+    estimate: Floats,
+    tolerance: Floats,
+) -> tuple[Floats, Floats, bool]: ...
+def few_units(expansions: Floats) -> Mask | None: ...

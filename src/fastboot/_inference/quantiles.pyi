@@ -1,0 +1,3 @@
+from fastboot._typing import Floats
+
+def student_quantiles(levels: Floats | float, freedom: Floats | float) -> Floats: ...

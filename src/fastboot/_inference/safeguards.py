@@ -1,0 +1,95 @@
+"""What a default interval adds to its formula where resamples cannot show the doubt.
+
+`Replicates.safeguards` holds what was learnt from the data itself, in the places named below.
+Zeros change nothing. Each pair is for the lower limit and then the upper.
+"""
+
+import numpy as np
+
+from fastboot._inference.intervals import Law, Replicates
+from fastboot._inference.quantiles import student_quantiles
+from fastboot._typing import Floats, Mask
+
+N_SAFEGUARDS = 8
+LEAST_ERROR = np.s_[..., 0:2]  # a standard error and its freedom, whose t interval must be held
+UNBOUNDED = np.s_[..., 2:4]  # the chance that the truth lies beyond all of the data
+UNSEEN_SPAN = np.s_[..., 4:6]  # how far the statistic would move if every unit had an unseen event
+UNSEEN_UNITS = np.s_[..., 6:8]  # how many units have not had one
+
+_LOPSIDED = 0.005  # the least share of replicates on each side of an estimate
+_FEWEST_TO_TELL = 30
+_POLE_LEVELS = np.geomspace(0.0063 / 16, 0.0063 * 4, 13)
+
+
+def safeguarded(
+    limits: Floats, tails: Floats, replicates: Replicates, law: Law, few: Mask | None
+) -> Floats:
+    """`few` marks the lanes that have very few units."""
+    estimate, is_upper = replicates.estimate[..., None], tails > 0.5
+    tail, sign = np.minimum(tails, 1 - tails), np.where(is_upper, 1.0, -1.0)
+
+    def at_least(reach: Floats) -> Floats:
+        """An atom of replicates at -1, 0 or 1 is taken for the end of the statistic's range."""
+        end = np.where(is_upper, law.last, law.first)
+        is_end = (np.abs(end) <= replicates.tolerance[..., None]) | (np.abs(end - sign) < 1e-12)
+        wider = np.where(is_end, end, estimate + sign * reach)
+        return np.where((reach > 0) & (sign * wider > sign * limits), wider, limits)
+
+    if replicates.expansion is not None:
+        z = replicates.expansion[..., :1] * student_quantiles(
+            1 - tail, replicates.expansion[..., 2:]
+        )
+        is_short = z > student_quantiles(1 - 1 / law.count, np.inf)  # of even the last replicate
+        limits = at_least(np.where(is_short | (few is not None and few), z * law.deviation, 0))
+    if (known := replicates.safeguards) is None:
+        return limits
+
+    def own(pair: Floats) -> Floats:
+        return np.where(is_upper, pair[..., 1:], pair[..., :1])
+
+    error, freedom = np.split(known[LEAST_ERROR], 2, axis=-1)
+    limits = at_least(error * student_quantiles(1 - tail, np.maximum(freedom, 1)))
+    # Clopper and Pearson's limit, added in quadrature to the other samples' doubt (Newcombe 1998).
+    unseen = own(known[UNSEEN_SPAN]) * -np.expm1(np.log(tail) / own(known[UNSEEN_UNITS]))
+    limits = np.where(unseen > 0, estimate + sign * np.hypot(limits - estimate, unseen), limits)
+    return unbounded(limits, tails, own(known[UNBOUNDED]))
+
+
+def unbounded(limits: Floats, tails: Floats, chance: Floats) -> Floats:
+    is_open = chance > np.minimum(tails, 1 - tails)
+    return np.where(is_open, np.copysign(np.inf, tails - 0.5), limits)
+
+
+def chance_of_pole(law: Law) -> Floats:
+    """About the chance that a denominator has the other sign, which gives Cauchy's tails.
+
+    Those lie many quartile ranges out on both sides, and grow like 1 / level. The factor of four
+    makes a 95% interval infinite a little sooner than Fieller's.
+    """
+    levels = np.concatenate([[0.25], _POLE_LEVELS, _POLE_LEVELS / 5])
+    middle = law.quantile(np.array([0.5]))
+    below, above = middle - law.quantile(levels), law.quantile(1 - levels) - middle
+    (quartiles, near, far), count = (
+        np.split(below + above, [1, -len(_POLE_LEVELS)], -1),
+        len(levels),
+    )
+    both = np.minimum(below, above)[..., 1 : (count + 1) // 2]
+    is_pole = (quartiles > 0) & (both > 6 * quartiles) & (far >= 1.8 * near)
+    return 4 * np.max(is_pole * _POLE_LEVELS, axis=-1, keepdims=True)
+
+
+def is_lopsided(replicates: Replicates, law: Law) -> Mask:
+    """Whether nearly all of the replicates lie on one side of the estimate."""
+    share = law.share_below(replicates.estimate, replicates.tolerance)
+    return ((np.minimum(share, 1 - share) < _LOPSIDED) & (law.count >= _FEWEST_TO_TELL))[..., 0]
+
+
+def near_zero(limits: Floats, tails: Floats, replicates: Replicates, law: Law) -> Floats:
+    """For a sum of squares, which no resample makes 0 although the truth may be.
+
+    If it is, the estimate is at most like the bootstrap's bias times a squared normal variate.
+    """
+    estimate, tail = replicates.estimate[..., None], np.minimum(tails, 1 - tails)
+    may_be_zero = estimate < (law.mean - estimate) * student_quantiles(tail / 2, np.inf) ** 2
+    wider = np.where(tails > 0.5, np.fmax(limits, law.quantile(tails)), 0.0)
+    return np.where(may_be_zero, wider, limits)

@@ -1,0 +1,307 @@
+"""Populations with a known truth, on which the default interval's coverage is measured.
+
+`make simulations` publishes all of them, and `test_default_coverage.py` runs a slice.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy import signal, stats
+
+import fastboot as fb
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    make: Callable  # from a generator, the samples
+    statistic: Callable | None  # it takes `axis`. None stands for the first slope of a regression
+    truth: float
+    least: float | None = None  # per cent that the default must reach; None for a known bad case
+    options: dict = field(default_factory=dict)
+    by_scipy: Callable | None = None  # the statistic as SciPy is given it, if that differs
+
+    def limits(self, rng, n_resamples=1999, **more):
+        samples = self.make(rng)
+        options = {k: v(samples) if callable(v) else v for k, v in self.options.items()}
+        options |= {"n_resamples": n_resamples, "rng": rng, "workers": 1, **more}
+        if self.statistic is None:
+            return np.array(fb.regression(*samples[:2], **options).confidence_interval)[:, 1]
+        return fb.bootstrap(
+            samples[: self.n_samples], self.statistic, **options
+        ).confidence_interval
+
+    @property
+    def n_samples(self):
+        return 1 if callable(self.options.get("scheme")) else None
+
+    def scipy_limits(self, rng, n_resamples=999):
+        """SciPy has no schemes, so it resamples rows."""
+        samples, statistic = self.make(rng), self.by_scipy or self.statistic
+        paired = self.options.get("paired", False)
+        if self.statistic is None:
+            X, y = samples[:2]
+            samples, statistic, paired = (np.reshape(X, (len(y), -1))[:, 0], y), slope, True
+        found = stats.bootstrap(
+            samples[: self.n_samples if self.statistic else None],
+            statistic,
+            paired=paired,
+            n_resamples=n_resamples,
+            rng=rng,
+        )
+        return found.confidence_interval
+
+
+def study(limits, truth, n_datasets):
+    """The per cent of intervals that hold the truth, and their median width. NaN holds nothing."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        low, high = np.transpose([limits(np.random.default_rng(i)) for i in range(n_datasets)])
+        slack = 1e-12 * abs(truth)
+        return 100 * np.mean((low <= truth + slack) & (truth - slack <= high)), np.nanmedian(
+            high - low
+        )
+
+
+def drawn(*laws_and_sizes):
+    pairs = list(zip(laws_and_sizes[::2], laws_and_sizes[1::2], strict=True))
+    return lambda rng: [law.rvs(n, random_state=rng) for law, n in pairs]
+
+
+def centred(x, axis):
+    return x - x.mean(axis, keepdims=True)
+
+
+def slope(x, y, axis=-1):
+    return (centred(x, axis) * y).sum(axis) / (centred(x, axis) ** 2).sum(axis)
+
+
+def correlation(x, y, axis=-1):
+    return slope(x, y, axis) * x.std(axis) / y.std(axis)
+
+
+def lag_one(x, axis=-1):
+    x = centred(x, -1)
+    return (x[..., 1:] * x[..., :-1]).sum(-1) / (x * x).sum(-1)
+
+
+def ar1(rng, n, coefficient):
+    return signal.lfilter([1], [1, -coefficient], rng.normal(size=n + 300))[300:]
+
+
+def series(n, coefficient):
+    return lambda rng: [ar1(rng, n, coefficient)]
+
+
+def returns(rng):
+    return [np.exp(0.5 * np.sqrt(1 - 0.95**2) * ar1(rng, 1000, 0.95)) * rng.normal(size=1000)]
+
+
+def spending(rng):
+    return [(rng.random(1000) < 0.03) * rng.lognormal(size=1000)]
+
+
+def pairs(n, rho):
+    return lambda rng: rng.multivariate_normal([0, 0], [[1, rho], [rho, 1]], n).T
+
+
+def clustered(sizes):
+    """Half of the variance lies between the clusters."""
+
+    def make(rng):
+        labels = np.repeat(np.arange(len(own := sizes(rng))), own)
+        return rng.normal(size=len(own))[labels] + rng.normal(size=len(labels)), labels
+
+    return make
+
+
+def in_strata(count):
+    labels = np.arange(2 * count) // 2
+    return lambda rng: (labels - labels.mean() + rng.normal(size=2 * count), labels)
+
+
+def fanning_out(n):
+    return lambda rng: (x := rng.normal(size=n), x + np.abs(x) * rng.normal(size=n))
+
+
+def rare_level(count):
+    return lambda rng: (1.0 * (np.arange(60) < count), rng.normal(size=60))
+
+
+def treated(n_clusters, n_treated):
+    labels = np.arange(8 * n_clusters) // 8
+    return lambda rng: (
+        1.0 * (labels < n_treated),
+        rng.normal(size=n_clusters)[labels] + rng.normal(size=len(labels)),
+        labels,
+    )
+
+
+def dominated_panel(rng):
+    """Eleven firms with their effects, of which one has most of the predictor's variance."""
+    firms = np.arange(220) // 20
+    x = (np.arange(220) % 20) ** 2 * 0.45**firms
+    return np.column_stack([x, np.eye(11)[firms, 1:]]), rng.normal(size=220), firms
+
+
+def classified(n, accuracy):
+    return lambda rng: (y := rng.integers(2, size=n), y ^ (rng.random(n) > accuracy))
+
+
+def scored(rng):
+    return np.repeat([0, 1], [45, 15]), rng.normal(size=60) + np.repeat([0, 1.5], [45, 15])
+
+
+normal, exponential, lognormal = stats.norm(), stats.expon(), stats.lognorm(1)
+difference, paired = fb.stat.mean_difference, {"paired": True}
+by_cluster = {"scheme": lambda samples: fb.Cluster(samples[-1])}
+by_stratum = {"scheme": lambda samples: fb.Stratified(samples[-1])}
+wild_clusters = {"scheme": lambda samples: fb.Wild(clusters=samples[-1])}
+stationary = {"scheme": fb.Stationary()}
+MEAN = np.exp(0.5)  # of the lognormal
+
+
+def quantile(q):
+    return partial(np.quantile, q=q)
+
+
+def unequal_sizes(rng):
+    return 1 + rng.lognormal(2, 1.3, 60).astype(int)
+
+
+def equal_sizes(count):
+    return lambda rng: np.full(count, 10)
+
+
+# fmt: off
+CASES = [
+    Case("normal mean, n = 10", drawn(normal, 10), np.mean, 0, 93.5),
+    Case("exponential mean, n = 20", drawn(exponential, 20), np.mean, 1, 93.5),
+    Case("lognormal spending by 3% of 1,000", spending, np.mean, 0.03 * MEAN, 93.5),
+    Case("mean difference, 8 against 30, deviations 3:1", drawn(stats.norm(0, 3), 8, normal, 30),
+         difference, 0, 93),
+    Case("slope, errors in proportion to x, n = 20", fanning_out(20), None, 1, 91.5),
+    Case("mean, 60 clusters of lognormal sizes", clustered(unequal_sizes), np.mean, 0, 92.5,
+         by_cluster),
+    Case("normal mean, n = 4", drawn(normal, 4), np.mean, 0, 93.5),
+    Case("normal mean, n = 7", drawn(normal, 7), np.mean, 0, 92.5),
+    Case("normal mean, n = 100", drawn(normal, 100), np.mean, 0, 94),
+    Case("exponential mean, n = 100", drawn(exponential, 100), np.mean, 1, 94),
+    Case("lognormal mean, n = 50", drawn(lognormal, 50), np.mean, MEAN, 92),
+    Case("lognormal mean, n = 15", drawn(lognormal, 15), np.mean, MEAN),
+    Case("Pareto mean, tail index 1.5, n = 100", drawn(stats.pareto(1.5), 100), np.mean, 3),
+    Case("normal deviation, n = 20", drawn(normal, 20), np.std, 1),
+    Case("exponential deviation, n = 20", drawn(exponential, 20), np.std, 1),
+    Case("exponential skewness, n = 50", drawn(exponential, 50), stats.skew, 2),
+    Case("correlation of 0.7, n = 15", pairs(15, 0.7), fb.stat.pearson, 0.7, 93.5, paired,
+         correlation),
+    Case("AUC of 15 positives in 60", scored, fb.stat.auc, normal.cdf(1.5 / 2**0.5), 93, paired),
+    Case("20% trimmed mean of Cauchy data, n = 30", drawn(stats.cauchy(), 30),
+         partial(stats.trim_mean, proportiontocut=0.2), 0, 92.5),
+    Case("exponential median, n = 15", drawn(exponential, 15), np.median, np.log(2), 93),
+    Case("normal median, n = 100", drawn(normal, 100), np.median, 0, 93.5),
+    Case("quantile 0.9, n = 50", drawn(exponential, 50), quantile(0.9), np.log(10), 92.5),
+    Case("quantile 0.95, n = 100", drawn(exponential, 100), quantile(0.95), np.log(20), 92.5),
+    Case("quantile 0.99, n = 50", drawn(exponential, 50), quantile(0.99), np.log(100), 93),
+    Case("proportion of 0.02, n = 50", drawn(stats.bernoulli(0.02), 50), np.mean, 0.02, 93.5),
+    Case("proportion of 0.3, n = 20", drawn(stats.bernoulli(0.3), 20), np.mean, 0.3, 93.5),
+    Case("accuracy of 0.98, n = 40", classified(40, 0.98),
+         lambda y, guess, axis=-1: (y == guess).mean(axis), 0.98, 93.5, paired),
+    Case("proportions 0.08 of 20 less 0.03 of 200",
+         drawn(stats.bernoulli(0.08), 20, stats.bernoulli(0.03), 200), difference, 0.05, 93.5),
+    Case("ratio of exponential means, n = 20", drawn(exponential, 20, exponential, 20),
+         fb.stat.mean_ratio, 1, 92.5),
+    Case("ratio, denominator half an error from 0", drawn(stats.norm(5), 20, stats.norm(0.1), 20),
+         fb.stat.mean_ratio, 50, 93),
+    Case("ratio, denominator all but 0", drawn(stats.norm(5), 20, stats.norm(0.001), 20),
+         fb.stat.mean_ratio, 5000, 93),
+    Case("mean, 5 clusters", clustered(equal_sizes(5)), np.mean, 0, 93.5, by_cluster),
+    Case("mean, 10 clusters", clustered(equal_sizes(10)), np.mean, 0, 93.5, by_cluster),
+    Case("mean, 30 strata of 2", in_strata(30), np.mean, 0, 93.5, by_stratum),
+    Case("mean, 6 strata of 2", in_strata(6), np.mean, 0, 93.5, by_stratum),
+    Case("AR(1) mean, 0.5, n = 200", series(200, 0.5), np.mean, 0, 92.5, stationary),
+    Case("AR(1) mean, 0.8, n = 500", series(500, 0.8), np.mean, 0, 92.5, stationary),
+    Case("the first, by moving blocks", series(200, 0.5), np.mean, 0, 92.5,
+         {"scheme": fb.MovingBlock()}),
+    Case("the second, by circular blocks", series(500, 0.8), np.mean, 0, 92.5,
+         {"scheme": fb.CircularBlock()}),
+    Case("AR(1) mean, 0.95, n = 100", series(100, 0.95), np.mean, 0, None, stationary),
+    Case("lag-1 autocorrelation of 0.8, n = 500", series(500, 0.8), lag_one, 0.8, 90, stationary),
+    Case("volatility, n = 1,000", returns, np.std, np.exp(0.25), None, stationary),
+    Case("slope, errors in proportion to x, n = 100", fanning_out(100), None, 1, 93.5),
+    Case("a level of 3 rows in 60", rare_level(3), None, 0, 91),
+    Case("the same, wild", rare_level(3), None, 0, 91, {"scheme": fb.Wild()}),
+    Case("2 of 20 clusters treated, wild", treated(20, 2), None, 0, 93, wild_clusters),
+    Case("2 of 20 clusters treated, pairs", treated(20, 2), None, 0, 93, by_cluster),
+    Case("5 of 10 clusters treated, wild", treated(10, 5), None, 0, 93, wild_clusters),
+    Case("a panel that one firm dominates, wild", dominated_panel, None, 0, 93, wild_clusters),
+    Case("normal mean, n = 10, fitted normal", drawn(normal, 10), np.mean, 0, 93.5,
+         {"scheme": fb.Parametric(stats.norm)}),
+    Case("normal mean, n = 10, Bayesian", drawn(normal, 10), np.mean, 0, None,
+         {"scheme": fb.Bayesian()}),
+]
+# fmt: on
+
+
+def rejection_rate(pvalue, n_datasets):
+    """Per cent, at the 5% level."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return 100 * np.mean([pvalue(np.random.default_rng(i)) <= 0.05 for i in range(n_datasets)])
+
+
+def tested(test, make, statistic, **options):
+    return lambda rng: test(make(rng), statistic, n_resamples=999, rng=rng, **options).pvalue
+
+
+def coefficient(make, scheme=lambda samples: None):
+    def pvalue(rng):
+        samples = make(rng)
+        return fb.regression(*samples[:2], scheme=scheme(samples), n_resamples=999, rng=rng).pvalue[
+            1
+        ]
+
+    return pvalue
+
+
+def in_both(make, statistic, **options):
+    tests = fb.permutation_test, stats.permutation_test
+    return [tested(test, make, statistic, **options) for test in tests]
+
+
+def gap(x, y, axis=-1):
+    return x.mean(axis) - y.mean(axis)
+
+
+shifted, unequal = partial(tested, fb.bootstrap_test), drawn(stats.norm(0, 3), 8, normal, 30)
+# A name, fastboot's p-value, and SciPy's if it has that test.
+NULLS = [
+    ("permutation: one lognormal, 8 against 30", *in_both(drawn(lognormal, 8, lognormal, 30), gap)),
+    (
+        "sign flips: normal, n = 12",
+        *in_both(drawn(normal, 12), np.mean, permutation_type="samples"),
+    ),
+    ("permutation, misused: equal means, deviations 3:1", *in_both(unequal, gap)),
+    ("shift: equal means, deviations 3:1", shifted(unequal, difference), None),
+    ("shift: normal mean, n = 10", shifted(drawn(normal, 10), np.mean), None),
+    ("shift: exponential mean, n = 20", shifted(drawn(exponential, 20), np.mean, value=1), None),
+    ("shift: normal median, n = 10", shifted(drawn(normal, 10), np.median), None),
+    ("shift: trimmed mean, n = 30", shifted(drawn(normal, 30), fb.stat.trimmed_mean(0.2)), None),
+    ("shift: correlation, n = 15", shifted(pairs(15, 0), fb.stat.pearson, paired=True), None),
+    ("shift: normal deviation, n = 10", shifted(drawn(normal, 10), np.std, value=1), None),
+    ("shift: normal deviation, n = 30", shifted(drawn(normal, 30), np.std, value=1), None),
+    ("coefficient: n = 20", coefficient(pairs(20, 0)), None),
+    (
+        "coefficient: 5 of 10 clusters, wild",
+        coefficient(treated(10, 5), wild_clusters["scheme"]),
+        None,
+    ),
+    (
+        "coefficient: 2 of 20 clusters, wild",
+        coefficient(treated(20, 2), wild_clusters["scheme"]),
+        None,
+    ),
+]
