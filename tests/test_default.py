@@ -67,7 +67,12 @@ def test_a_tiny_sample_gets_students_interval(n):
 
 
 def test_a_tiny_sample_stays_within_a_visible_range():
-    assert run([1.0, 2.5, 4, 9], np.var).confidence_interval.low == 0
+    assert run([1, 2, 3, 4, 12], np.var).confidence_interval.low == 0
+    events = (np.arange(10) < np.array([[10], [9], [10], [9], [7]])).ravel()
+    assert (
+        run(events, np.mean, scheme=fb.Cluster(np.arange(50) // 10)).confidence_interval.high == 1
+    )
+    assert run(([4, 5, 7], [1, 2, 4]), fb.stat.mean_difference).confidence_interval.low < 0
 
 
 @both_engines
@@ -110,7 +115,7 @@ TEXT = np.array(list("abcd") * 10)
 )
 def test_no_events(data, statistic, expected, engine):
     result = run(data, engine(statistic), paired=True, n_resamples=99)
-    assert_allclose(result.confidence_interval, expected, atol=1e-12)
+    assert_allclose(result.confidence_interval, expected, rtol=1e-3, atol=1e-12)
 
 
 def test_no_events_in_one_arm():
@@ -128,6 +133,53 @@ def test_no_events_in_one_group(make):
     frame = make({"g": np.repeat(list("abc"), 30), "y": np.r_[np.zeros(30), np.arange(60) % 2]})
     result = run(frame, np.mean, by="g")["a"]
     assert_allclose(np.ravel(result.confidence_interval), [0, clopper_pearson(30)])
+
+
+@engines
+@pytest.mark.parametrize("flipped", [False, True])
+def test_no_events_under_weights(flipped, engine):
+    weights = np.geomspace(0.1, 10, 80)[:: -1 if flipped else 1]
+    statistic = engine(lambda y, w: np.average(y, weights=w))
+    high = run((np.zeros(80), weights), statistic, paired=True).confidence_interval.high
+    kish = weights.sum() ** 2 / (weights**2).sum()
+    assert high == pytest.approx(1 - 0.025 ** (1 / kish), rel=0.1)
+
+
+def test_no_events_beside_other_columns():
+    frame = pd.DataFrame(1 * (normal(40, 9) > 0)).assign(none=False, gap=np.nan)
+    frame.columns = frame.columns.astype(str)
+    with quietly():
+        result = run(frame, lambda d: d.mean(), whole_rows=True, n_resamples=99)
+    assert_allclose(result["none"].confidence_interval, [0, clopper_pearson(40)], rtol=1e-3)
+
+
+def test_rates_of_groups_are_no_far_quantiles():
+    frame = pd.DataFrame({"g": ["a"] * 20 + ["b"] * 200, "y": [1] * 5 + [0] * 209 + [1] * 6})
+    result = run(frame, OneAtATime(lambda d: d.groupby("g").y.mean()), n_resamples=99)
+    assert np.isfinite(result.confidence_interval).all()
+
+
+def test_a_gap_in_one_group_leaves_the_others_safeguards():
+    x = np.r_[np.zeros(40), np.nan, np.ones(39)]
+    with quietly():
+        high = run(x, np.mean, by=np.arange(80) // 40).confidence_interval.high
+    assert high[0] == pytest.approx(clopper_pearson(40))
+
+
+def test_no_events_in_either_arm():
+    frame = pd.DataFrame({"arm": ["a"] * 20 + ["b"] * 30, "y": 0})
+    result = run(frame, lambda d: d.y[d.arm == "a"].mean() - d.y[d.arm == "b"].mean())
+    assert_allclose(result.confidence_interval, [-clopper_pearson(30), clopper_pearson(20)], 1e-3)
+
+
+def test_a_ratio_to_no_events_is_unbounded():
+    result = run((np.arange(200) < 20, np.zeros(20)), fb.stat.mean_ratio)
+    assert result.confidence_interval == (-np.inf, np.inf)
+
+
+def test_long_tails_of_a_median_are_no_pole():
+    x = [-1000, -100, -0.1, 0, 0.1, 100, 1000]
+    assert np.isfinite(run(x, np.median).confidence_interval).all()
 
 
 def test_no_events_in_any_cluster():

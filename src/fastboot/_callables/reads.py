@@ -136,6 +136,8 @@ def _changed(column: Values, as_given: Values, seed: Place, reach: float) -> Ite
     if values is None or values.dtype == bool:
         yield gathered(column, rng.permutation(n_rows))
         yield gathered(column, np.zeros(n_rows, dtype=np.intp))
+        if str(column.dtype).lower().startswith("bool"):
+            yield ~column
     else:
         finite = values[np.isfinite(values)].astype(np.float64)
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)

@@ -67,7 +67,7 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
                 if each is not None:
                     each[unseen] = np.nan
         if is_promised or (design.jackknifed and evaluator.has_quick_jackknife):
-            return drawn.having(**widening(stack, drawn, execution))
+            return drawn.having(**widening(stack, drawn, execution, is_promised))
         if design.jackknifed and any(each.needs_jackknife for each in needs):
             return drawn.having(acceleration=influence_of(stack, execution, drawn.tolerance)[0])
         return drawn
@@ -83,6 +83,8 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
             "The statistic uses a minimum or maximum, which the data bounds on one side only. With "
             "its rate, `fb.Subsample` gives both limits."
         )
+    if done.shown.has_no_poles:
+        rules = replace(rules, form="linear")
     method, shown = methods[options.methods.index(None) if is_default else 0], done.shown
     return Run(
         *(replicates, late[0], rules, method, options.key),

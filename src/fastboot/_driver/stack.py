@@ -214,8 +214,10 @@ class Stacks(NamedTuple, Generic[T]):
 
 def _refuse_closing_gaps(evaluator: Evaluator) -> None:
     rows = [generator(FIXED_KEY).permutation(n_rows) for n_rows in evaluator.sizes]
+    sizes = [np.nanmax(np.abs(each, dtype=float)) for each in evaluator.data.numbers()]
+    slack = 1e-14 * min([1, *sizes]) ** 2  # for a statistic that is 0 but for rounding
     shuffled = evaluator.on(evaluator.data.subset(rows)).estimate
-    if not np.allclose(shuffled, evaluator.estimate, rtol=1e-6, atol=1e-12, equal_nan=True):
+    if not np.allclose(shuffled, evaluator.estimate, rtol=1e-6, atol=slack, equal_nan=True):
         raise ValueError(
             "The `statistic` depends on the order of the rows, and `nan_policy='omit'` would join "
             "rows that are not neighbours. Leave the missing values in, and let the statistic skip "

@@ -1,9 +1,12 @@
 """Finds the events that the data lacks, such as the first failure of a perfect classifier.
 
-No resample holds one, so the statistic is tried on data in which a single unit has it.
+No resample holds one, so the statistic is tried on data in which half of the units have it, and
+then the other half. The two changes add up to its span. The jackknife of the first says how many
+units that rests on, as the variance of a share does.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +14,26 @@ from fastboot._data.coding import coded
 from fastboot._data.columns import Values, gathered, numbers_in
 from fastboot._data.samples import Data, Place
 from fastboot._evaluators.base import Evaluator
+from fastboot._keys import FIXED_KEY
+from fastboot._parallel.task import in_pieces
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Indices, Mask
 from fastboot._warn import on_trial
 
-_MOST_COLUMNS = 8
-_MOST_LABELS = 3  # of a column, that are each changed to another
+_MOST_ARMS = 4
 _MOST_CLASSES = 50
-_MOST_OUTPUTS = 8  # that vary, and so need a search of their own
+_MOST_VARIED = 8  # columns that are tried although they vary
+_FEW_OUTPUTS = 4  # more than these are screened together, before each gets its own trials
 _FAR = 1e6
+
+
+class Trial(NamedTuple):
+    """An event for some of a column's `rows`: a new value, or the labels of the rows `like`."""
+
+    place: Place
+    rows: Mask
+    value: Any = None
+    like: Indices | None = None
 
 
 def unseen_events(
@@ -36,133 +50,180 @@ def unseen_events(
         return found
     for lane in np.ndindex(lanes):
         at = (..., *lane)
-        own = [each[*at, :].reshape(-1, each.shape[-1]) for each in silent]
-        if any(each.sum(axis=-1).max() > 1 for each in own):
-            data = evaluator.data.lane(lane) if lane else evaluator.data
-            search = _Search(evaluator, data, estimate[at].ravel(), ties[at].ravel())
-            for sample, draw in enumerate(draws):
-                search.in_sample(sample, draw, own[sample], constant[at].ravel())
-            found[*at, :] = search.found.reshape(*estimate[at].shape, 4)
+        data = evaluator.data.lane(lane) if lane else evaluator.data
+        for sample, (draw, each) in enumerate(zip(draws, silent, strict=True)):
+            own = each[*at, :].reshape(-1, each.shape[-1])
+            if own.sum(axis=-1).max() > 1:
+                search = _Search(
+                    evaluator, data, sample, draw, estimate[at].ravel(), ties[at].ravel()
+                )
+                search.found = found[*at, :].reshape(-1, 4)
+                search.run(own, constant[at].ravel())
+                found[*at, :] = search.found.reshape(*estimate[at].shape, 4)
     return found
 
 
 class _Search:
-    """In one lane. Its arrays have an entry for each output."""
+    """In one sample of one lane. Its arrays have an entry for each output."""
 
-    def __init__(self, evaluator: Evaluator, data: Data, estimate: Floats, ties: Floats) -> None:
-        self.evaluator, self.data, self.estimate, self.ties = evaluator, data, estimate, ties
-        self.found = np.zeros((len(estimate), 4))
-        every = {place: each for place, each in data.columns().items() if len(each.shape) == 1}
-        self.columns = {place: every[place] for place in data.read([*every])[:_MOST_COLUMNS]}
+    found: Floats
 
-    def effect(self, data: Data) -> Floats:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        data: Data,
+        sample: int,
+        draw: Draw,
+        estimate: Floats,
+        ties: Floats,
+    ) -> None:
+        self.evaluator, self.data, self.sample, self.draw = evaluator, data, sample, draw
+        self.estimate, self.ties, self.units = estimate, ties, draw.units_of_rows()
+        every = data.columns().items()
+        self.every = {
+            k: v for k, v in every if len(v.shape) == 1 and data.sample_of(k[0]) == sample
+        }
+        self.columns = {place: self.every[place] for place in data.read([*self.every])}
+        self.codes = {place: _codes(column) for place, column in self.columns.items()}
+        keys = [numbers_in(self.columns[k]) if v is None else v for k, v in self.codes.items()]
+        sizes = np.bincount(self.units)[self.units]
+        self.order = np.lexsort([sizes, *(each for each in keys[::-1] if each is not None)])
+
+    def run(self, silent: Mask, constant: Mask) -> None:
+        if constant.any():
+            everywhere = np.ones(len(self.units), dtype=bool)
+            for trial in self._trials(everywhere, any_labels=True):
+                self._measure(trial, constant, is_certain=True)
+            # Events in every arm alike would leave a difference between the arms at 0.
+            lacking = constant & ~self.found.any(axis=1)
+            arms = [e for e in self.codes.values() if e is not None and 0 < e.max() < _MOST_ARMS]
+            for rows in (e == arm for e in arms for arm in range(e.max() + 1) if lacking.any()):
+                for trial in self._trials(rows, any_labels=False):
+                    self._measure(trial, lacking, is_certain=True)
+            has_text = any(numbers_in(each) is None for each in self.every.values())
+            if has_text and all(numbers_in(each) is None for each in self.columns.values()):
+                # The label that it counts is nowhere in the data.
+                spans = (self.estimate == 0) * 1.0 - (self.estimate == 1)
+                self._note(spans * (constant & ~self.found.any(axis=1)), self.draw.n_units)
+        varying = ~constant & (silent.sum(axis=-1) > 1)
+        if varying.sum() > _FEW_OUTPUTS:
+            varying &= self._screened(silent)
+        for output in np.flatnonzero(varying):
+            for trial in self._trials(silent[output][self.units], any_labels=False):
+                self._measure(trial, np.arange(len(varying)) == output, is_certain=False)
+
+    def _change(self, data: Data) -> Floats:
         with on_trial():
             change = self.evaluator.on(data).estimate.reshape(self.estimate.shape) - self.estimate
             return np.where(np.isfinite(change) & (np.abs(change) > self.ties), change, 0.0)
         return np.zeros(self.estimate.shape)
 
-    def in_sample(self, sample: int, draw: Draw, silent: Mask, constant: Mask) -> None:
-        units = draw.units_of_rows()
-        if constant.any():
-            for changed, _ in self._changes(sample, draw, np.arange(len(units)), any_labels=True):
-                self._note(self.effect(changed) * constant, draw.n_units)
-            is_text = all(numbers_in(each) is None for each in self.columns.values())
-            if is_text and self.columns and not self.found.any():  # the label is not in the data
-                steps = constant * ((self.estimate == 0) * 1.0 - (self.estimate == 1))
-                self._note(steps / draw.n_units, draw.n_units)
-        varying = np.flatnonzero(~constant & (silent.sum(axis=-1) > 1))
-        for output in varying if len(varying) <= _MOST_OUTPUTS else ():
-            rows = np.flatnonzero(silent[output][units])
-            for changed, fellows in self._changes(sample, draw, rows, any_labels=False):
-                step = self.effect(changed) * (np.arange(len(constant)) == output)
-                if step.any() and len(fellows):
-                    # In a share, the other units now count too: each dilutes the event a little.
-                    kept = list(map(np.arange, changed.sizes))
-                    kept[sample] = np.delete(kept[sample], fellows)
-                    dilution = abs(self.effect(changed.subset(kept))[output] / step[output] - 1)
-                    if 1e-9 < dilution < 1.01:
-                        self._note(step, 1 + 1 / dilution)
+    def _with_events(self, trial: Trial, rows: Mask) -> Data:
+        old = self.columns[trial.place]
+        if trial.like is None:
+            return self.data.with_column(trial.place, np.where(rows, trial.value, _numbers(old)))
+        sources = np.where(rows, trial.like, np.arange(len(rows)))
+        return self.data.with_column(trial.place, gathered(old, sources))
 
-    def _note(self, steps: Floats, n_units: float) -> None:
-        """A share moves by one over its own number of units, which may be only some of them."""
-        is_share = np.isin(self.estimate, (0, 1)) & (np.abs(steps) > 0) & (np.abs(steps) <= 0.5)
-        counts = np.where(is_share, 1 / np.where(is_share, np.abs(steps), 1), n_units)
-        for side, own in enumerate((-steps, steps)):
-            known = self.found[:, side] / np.maximum(self.found[:, 2 + side], 1)
-            self.found[own > known, side::2] = np.column_stack([own * counts, counts])[own > known]
+    def _half(self, rows: Mask) -> Mask:
+        """Every other unit, in an order that splits each group and range of weights evenly."""
+        units = self.units[self.order[rows[self.order]]]
+        return rows & np.isin(
+            self.units, units[np.sort(np.unique(units, return_index=True)[1])][::2]
+        )
 
-    def _changes(
-        self, sample: int, draw: Draw, rows: Indices, any_labels: bool
-    ) -> Iterator[tuple[Data, Indices]]:
-        """The data with an event in a few of these rows' units, and the rows of units like those.
+    def _effects(self, data: Data) -> Floats:
+        """Of leaving out each unit, or each group of many."""
+        with on_trial():
+            own = self.evaluator.on(data)
+            task, deletions = own.jackknife(self.sample, self.draw, FIXED_KEY)
+            values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), own.estimate)
+            shifts = np.concatenate(values, axis=-1) - own.estimate[..., None]
+            return np.nan_to_num(shifts, posinf=0, neginf=0).reshape(len(self.estimate), -1)
+        return np.zeros((len(self.estimate), 1))
 
-        One unit changes for each combination of the other columns' labels, such as each group.
-        """
-        columns = {k: v for k, v in self.columns.items() if self.data.sample_of(k[0]) == sample}
-        codes = {place: _codes(column, any_labels) for place, column in columns.items()}
-        units = draw.units_of_rows()
-        sizes = np.bincount(units)[units]
-        rows = rows[np.argsort(np.abs(sizes[rows] - sizes.mean()), kind="stable")]  # typical first
-        labelled = [
-            each for each in codes.values() if each is not None and each.max() < len(units) / 2
-        ]
-        kinds = np.unique([0 * units, *labelled], axis=1, return_inverse=True)[1].ravel()
+    def _screened(self, silent: Mask) -> Mask:
+        """The outputs whose silent units start to count once some 0 or 1 is changed."""
+        gains = np.zeros(len(silent), dtype=bool)
+        for trial in self._trials(np.ones(len(self.units), dtype=bool), False, far=False):
+            effects = np.abs(self._effects(self._with_events(trial, self._half(trial.rows))))
+            is_felt = effects > self.ties[:, None]
+            gains |= (silent & is_felt if is_felt.shape == silent.shape else silent).any(axis=1)
+        return gains
 
-        def chosen(among: Indices) -> tuple[Indices, Indices]:
-            first = among[np.unique(kinds[among], return_index=True)[1]]
-            others = among[~np.isin(units[among], units[first])]
-            second = others[np.unique(kinds[others], return_index=True)[1]]
-            return np.setdiff1d(among, others), np.flatnonzero(np.isin(units, units[second]))
-
-        for place, column in columns.items():
-            if (own := codes[place]) is None:
-                yield from self._far_out(place, column, *chosen(rows))
-            elif not _is_fixed_by_strata(own, draw):
-                for label in np.unique(own[rows])[:_MOST_LABELS]:
-                    some, fellows = chosen(rows[own[rows] == label])
-                    if (values := _relabelled(column, own, some)) is not None:
-                        yield self.data.with_column(place, values), fellows
-
-    def _far_out(
-        self, place: Place, column: Values, rows: Indices, fellows: Indices
-    ) -> Iterator[tuple[Data, Indices]]:
-        """A share above a threshold moves by the same step, however far the row goes."""
-        if (numbers := numbers_in(column)) is None:
+    def _measure(self, trial: Trial, outputs: Mask, is_certain: bool) -> None:
+        rows = trial.rows
+        half = self._half(rows)
+        first = self._change(changed := self._with_events(trial, half)) * outputs
+        if not is_certain and first.any():
+            # In a share, the units without the event dilute it. Rows outside a mask do not.
+            kept = list(map(np.arange, changed.sizes))
+            kept[self.sample] = np.flatnonzero(half | ~rows)
+            undiluted = self._change(changed.subset(kept))
+            first *= (np.abs(undiluted) > 1.2 * np.abs(first)) & (undiluted * first > 0)
+        if not first.any():
             return
+        second = self._change(self._with_events(trial, rows & ~half))
+        effects, own = self._effects(changed), np.unique(self.units[rows])
+        effects = effects[:, own] if effects.shape[1] == self.draw.n_units else effects
+        with np.errstate(all="ignore"):
+            effects = effects - effects.mean(axis=1, keepdims=True)
+            ratio = first * second / (effects**2).sum(axis=1)  # for m units, (m - 1) ** 2 / m
+            counts = np.fmin((ratio + 2 + np.sqrt(ratio * (ratio + 4))) / 2, len(own))
+        self._note((first + second) * (ratio > 0), counts)
+
+    def _note(self, spans: Floats, counts: Floats | int) -> None:
+        for side, own in enumerate((-spans, spans)):
+            is_wider = own / (counts + 2) > self.found[:, side] / (self.found[:, 2 + side] + 2)
+            self.found[is_wider, side::2] = np.column_stack([own, counts + 0 * own])[is_wider]
+
+    def _trials(self, rows: Mask, any_labels: bool, far: bool = True) -> Iterator[Trial]:
+        n_varied = 0
+        for place, column in self.columns.items():
+            codes, numbers = self.codes[place], _numbers(column)
+            n_varied += codes is None or codes.max() > 0
+            if n_varied > _MOST_VARIED and (codes is None or codes.max() > 0):
+                continue
+            if codes is not None and _is_fixed_by_strata(codes, self.draw):
+                continue
+            if numbers is not None and np.isin(numbers[numbers == numbers], (0, 1)).all():
+                yield Trial(
+                    place, rows & (numbers == numbers), (numbers == 0).astype(numbers.dtype)
+                )
+                continue
+            if any_labels and codes is not None and codes.max() > 0:
+                firsts = np.unique(codes, return_index=True)[1][int(codes.min() < 0) :]
+                yield Trial(place, rows & (codes >= 0), like=firsts[(codes + 1) % len(firsts)])
+            if far and numbers is not None:
+                yield from self._far_out(place, numbers, rows)
+
+    def _far_out(self, place: Place, numbers: Floats, rows: Mask) -> Iterator[Trial]:
+        """A share above a threshold moves by the same step, however far the rows go."""
         size = 1 + np.abs(numbers, dtype=float).max(where=np.isfinite(numbers), initial=0)
-        is_moved = np.isin(np.arange(len(numbers)), rows)
+        half = self._half(rows)
         for far in (-_FAR * size, _FAR * size):
-            once, twice = (
-                self.data.with_column(place, np.where(is_moved, k * far, numbers)) for k in (1, 2)
-            )
-            if (step := self.effect(once)).any() and np.allclose(self.effect(twice), step, 1e-9, 0):
-                yield once, fellows
+            trial, farther = (Trial(place, rows, k * far) for k in (1, 2))
+            step = self._change(self._with_events(trial, half))
+            if step.any() and np.allclose(
+                self._change(self._with_events(farther, half)), step, 1e-9, 0
+            ):
+                yield trial
 
 
-def _codes(column: Values, any_labels: bool) -> Indices | None:
-    """Of labels or of 0 and 1; with `any_labels`, of other whole numbers too."""
+def _numbers(column: Any) -> Any:
+    is_boolean = not isinstance(column, np.ndarray) and column.dtype.is_boolean()
+    return np.asarray(column) if is_boolean and not column.null_count() else numbers_in(column)
+
+
+def _codes(column: Values) -> Indices | None:
+    """Of labels, or of a few whole numbers."""
     numbers = numbers_in(column)
-    if numbers is not None and not np.isin(numbers[numbers == numbers], (0, 1)).all():
-        is_whole = any_labels and not np.any(numbers % 1 > 0)
-        if not (is_whole and 2 <= len(np.unique(numbers)) <= _MOST_CLASSES):
-            return None
     with on_trial():  # some values cannot be hashed
-        return coded(column).codes
+        if numbers is None or (
+            not np.any(numbers % 1 > 0) and len(np.unique(numbers)) <= _MOST_CLASSES
+        ):
+            return coded(column).codes
     return None
-
-
-def _relabelled(column: Values, codes: Indices, rows: Indices) -> Values | None:
-    """With another label in these rows: one that the column has, or else the other of 0 and 1."""
-    others = np.flatnonzero((codes != codes[rows[0]]) & (codes >= 0))
-    if len(others):
-        sources = np.arange(len(codes))
-        sources[rows] = others[0]
-        return gathered(column, sources)
-    values = np.array(column if isinstance(column, np.ndarray) else column.to_numpy())
-    if values.dtype.kind not in "biuf":
-        return None
-    values[rows] = values[rows] == 0
-    return values
 
 
 def _is_fixed_by_strata(codes: Indices, draw: Draw) -> bool:

@@ -1,13 +1,16 @@
 """What the default interval must learn from the data, beyond its replicates."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastboot._driver.jackknife import Influence, influence_of
+from fastboot._driver.ranges import evident_range
 from fastboot._driver.stack import Stack
 from fastboot._driver.unseen import unseen_events
 from fastboot._inference import safeguards
+from fastboot._inference.influence import few_units
 from fastboot._inference.intervals import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import ordinary_draws
@@ -17,30 +20,33 @@ _FEW_VALUES = 12  # a far quantile's jackknife has no more
 
 
 def widening(
-    stack: Stack, drawn: Replicates, execution: Execution, found: Influence | None = None
+    stack: Stack, drawn: Replicates, execution: Execution, with_trials: bool = True
 ) -> dict[str, Floats | None]:
-    """Fields of `Replicates`."""
+    """Fields of `Replicates`. If it needs trials and may not make them, only the acceleration."""
     evaluator, design = stack.evaluator, stack.design
-    if found is None and design.jackknifed:
-        found = influence_of(stack, execution, drawn.tolerance)
-    parts: list[tuple[Any, Floats | None]] = [
-        (safeguards.LEAST_ERROR, evaluator.least_errors(design))
-    ]
-    if evaluator.has_rows and not stack.evaluator.is_undefined():
-        stays_inside = design.source.draws_rows and not (
-            stack.extreme and design.rules.fits_extremes
-        )
-        is_ranked = evaluator.quantile_levels or (evaluator.is_opaque and _has_few_values(found))
-        if stays_inside and is_ranked:
-            parts.append((safeguards.UNBOUNDED, evaluator.chances_beyond_data()))
+    found = influence_of(stack, execution, drawn.tolerance) if design.jackknifed else None
+    trials: list[tuple[Any, Callable[[], Floats | None]]] = []
+    if evaluator.has_rows:
         if (found is None or found.any_silent) and not evaluator.is_of_quantiles:
-            parts.append((np.s_[..., 4:], _unseen(stack, drawn, found)))
+            trials.append((safeguards.UNSEEN, lambda: _unseen(stack, drawn, found)))
+        if found and (design.rules.scheme.in_order or few_units(found.expansion) is not None):
+            trials.append((safeguards.RANGE, lambda: evident_range(evaluator, drawn.values)))
+    if found and trials and not with_trials:
+        return {"acceleration": found.acceleration}
+    parts = [(place, trial()) for place, trial in trials]
+    parts.append((safeguards.LEAST_ERROR, evaluator.least_errors(design)))
+    is_ranked = evaluator.quantile_levels or (evaluator.is_opaque and _has_few_values(found))
+    stays_inside = design.source.draws_rows and not (stack.extreme and design.rules.fits_extremes)
+    if is_ranked and stays_inside:
+        parts.append((safeguards.UNBOUNDED, evaluator.chances_beyond_data()))
     known = None
     for place, values in parts:
         if values is not None and values.any():
             if known is None:
                 known = np.zeros((*drawn.estimate.shape, safeguards.N_SAFEGUARDS))
             known[place] = values
+    if known is not None and known[safeguards.UNSEEN].any():
+        known[safeguards.RANGE] = evident_range(evaluator, drawn.values)
     if found is None:
         return {"safeguards": known}
     return {"acceleration": found.acceleration, "expansion": found.expansion, "safeguards": known}

@@ -47,6 +47,7 @@ class Evaluator:
     quantile_levels: frozenset[float] = frozenset()  # of those that it is known to use
     estimate_is_known = True  # if not, `estimate` is only that of some of the rows
     is_of_quantiles = False  # it is known to use nothing else
+    has_no_poles = False  # it is made of ranks, whose long tails are no sign of a denominator
     has_rows = True  # its `data` is all that it reads, and may be changed on trial
     layout: Any = None  # of the outputs, if they have labels
     in_seconds = False  # it returns durations

@@ -68,6 +68,12 @@ class Compiled(Evaluator):
     def is_of_quantiles(self) -> bool:  # type: ignore[override]
         return all(each.is_size or each.level is not None for each in self.reductions)
 
+    @property
+    def has_no_poles(self) -> bool:  # type: ignore[override]
+        if any(each.is_sum and not each.is_size for each in self.reductions):
+            return False
+        return all(node.function not in (np.divide, np.power) for node in self.expression.nodes)
+
     def chances_beyond_data(self) -> Floats | None:
         """All n rows lie below the quantile q with the chance q ** n."""
         if self.expression.stages[1:]:

@@ -37,6 +37,8 @@ def _at_one_end(evaluator: Evaluator, place: Place, values: Floats, sign: int) -
     full = effect(deepest)
     size = np.abs(full) - 1e-9 * np.abs(evaluator.estimate)
     rests = (size > 0) & (np.abs(effect(deepest + 1) - full) <= 1e-9 * size)
+    if rests.any():  # the mean of a small group stops too, if the next rows are not its own
+        rests &= np.abs(effect(values.shape[-1]) - full) <= 1e-9 * size
     if not rests.any():
         return np.zeros((*full.shape, 2))
     shares = np.array([effect(k) / full for k in range(1, deepest)]).reshape(-1, *full.shape)

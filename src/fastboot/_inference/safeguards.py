@@ -10,11 +10,13 @@ from fastboot._inference.intervals import Law, Replicates
 from fastboot._inference.quantiles import student_quantiles
 from fastboot._typing import Floats, Mask
 
-N_SAFEGUARDS = 8
+N_SAFEGUARDS = 10
 LEAST_ERROR = np.s_[..., 0:2]  # a standard error and its freedom, whose t interval must be held
 UNBOUNDED = np.s_[..., 2:4]  # the chance that the truth lies beyond all of the data
 UNSEEN_SPAN = np.s_[..., 4:6]  # how far the statistic would move if every unit had an unseen event
 UNSEEN_UNITS = np.s_[..., 6:8]  # how many units have not had one
+UNSEEN = np.s_[..., 4:8]
+RANGE = np.s_[..., 8:10]  # 1 if it cannot pass -1 or 1; for the lower limit, 2 if it cannot pass 0
 
 _LOPSIDED = 0.005  # the least share of replicates on each side of an estimate
 _FEWEST_TO_TELL = 30
@@ -29,10 +31,7 @@ def safeguarded(
     tail, sign = np.minimum(tails, 1 - tails), np.where(is_upper, 1.0, -1.0)
 
     def at_least(reach: Floats) -> Floats:
-        """An atom of replicates at -1, 0 or 1 is taken for the end of the statistic's range."""
-        end = np.where(is_upper, law.last, law.first)
-        is_end = (np.abs(end) <= replicates.tolerance[..., None]) | (np.abs(end - sign) < 1e-12)
-        wider = np.where(is_end, end, estimate + sign * reach)
+        wider = estimate + sign * reach
         return np.where((reach > 0) & (sign * wider > sign * limits), wider, limits)
 
     if replicates.expansion is not None:
@@ -52,7 +51,9 @@ def safeguarded(
     # Clopper and Pearson's limit, added in quadrature to the other samples' doubt (Newcombe 1998).
     unseen = own(known[UNSEEN_SPAN]) * -np.expm1(np.log(tail) / own(known[UNSEEN_UNITS]))
     limits = np.where(unseen > 0, estimate + sign * np.hypot(limits - estimate, unseen), limits)
-    return unbounded(limits, tails, own(known[UNBOUNDED]))
+    limits, ends = unbounded(limits, tails, own(known[UNBOUNDED])), own(known[RANGE])
+    end = sign * (ends == 1)
+    return np.where((ends > 0) & (sign * limits > sign * end), end, limits)
 
 
 def unbounded(limits: Floats, tails: Floats, chance: Floats) -> Floats:

@@ -84,6 +84,9 @@ class Intervals:
                 limits = safeguards.near_zero(limits, tails, replicates, law)
             if self.pole is not None:
                 limits = safeguards.unbounded(limits, tails, self.pole)
+            if not self.regular:  # a ratio to no events at all says nothing of the other side
+                is_open = self.degenerate & np.isinf(replicates.estimate)
+                limits = safeguards.unbounded(limits, tails, 1.0 * is_open[..., None])
             if limits is not plain:
                 errors[np.isinf(limits)] = 0.0
         if not self.regular:

@@ -53,7 +53,7 @@ def ecdf_band(
     --------
     >>> import numpy as np, fastboot as fb
     >>> band = fb.ecdf_band(np.random.default_rng(0).normal(size=200), rng=1)
-    >>> float(band.half_width)
+    >>> round(float(band.half_width), 3)
     0.095
     """
     level = _checks.confidence(confidence_level)

@@ -318,8 +318,10 @@ def _warn_of_trouble(summary: Summary, intervals: Intervals) -> None:
     regular = ~np.isnan(replicates.estimate) & ~summary.degenerate
     is_point = summary.degenerate
     if intervals.promised:  # a safeguard may have found a real limit
-        moved = np.abs(limits - intervals.law.first) > replicates.tolerance[..., None]
+        with np.errstate(invalid="ignore"):
+            moved = np.abs(limits - intervals.law.first) > replicates.tolerance[..., None]
         is_point = is_point & ~np.any(moved & np.isfinite(limits), axis=-1)
+        is_point &= np.isfinite(replicates.estimate)
     if (n_resamples > 1 or replicates.probabilities is not None) and is_point.any():
         from scipy.stats import DegenerateDataWarning
 

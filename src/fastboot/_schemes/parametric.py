@@ -130,7 +130,11 @@ def _fitted_soundly(family: Any, x: Floats, fixed: dict[str, float]) -> Any:
     The edge is then placed by the greatest product of spacings (Cheng and Amin 1983).
     """
     law, distinct = family(*family.fit(x, **fixed)), np.unique(x)
-    if len(distinct) < 3 or not _has_run_away(law, distinct, len(x), "floc" in fixed):
+    if (
+        len(distinct) < 3
+        or "fscale" in fixed
+        or not _has_run_away(law, distinct, len(x), "floc" in fixed)
+    ):
         return law
     with silenced(), np.errstate(all="ignore"):
         laws = []

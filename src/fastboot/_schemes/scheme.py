@@ -22,7 +22,7 @@ class Rules:
     methods: tuple[str, ...] = EVERY_METHOD  # the valid ones, the default first
     recentred: tuple[str, ...] = ()  # those that measure from the replicates' mean
     has_strata: bool = False  # small ones shrink the replicates' deviation
-    # What is known of the statistic: "linear" in a response, a sum of "squares", or else "any".
+    # What is known of the statistic: "linear" if it has no poles, a sum of "squares", or "any".
     form: str = "any"
 
     @property

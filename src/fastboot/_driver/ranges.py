@@ -1,0 +1,43 @@
+"""Finds by trial the evident ends of a statistic's range, which a widened limit must not pass."""
+
+import numpy as np
+
+from fastboot._data.columns import numbers_in
+from fastboot._evaluators.base import Evaluator
+from fastboot._typing import Floats
+from fastboot._warn import on_trial
+
+
+def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
+    """The safeguard `RANGE`.
+
+    A share of 0s and 1s lies between them. A statistic that grows with the data's scale but ignores
+    its sign is a spread. One that ignores the scale and stays within 1 is like a correlation.
+    """
+    data, estimate = evaluator.data, evaluator.estimate
+    every = {place: numbers_in(column) for place, column in data.columns().items()}
+    read = [(place, every[place]) for place in data.read([*every])]
+    scaled = {k: v for k, v in read if v is not None and not np.isin(v[v == v], (0, 1)).all()}
+
+    def times(factor: float) -> Floats:
+        changed = data
+        with on_trial():
+            for place, values in scaled.items():
+                changed = changed.with_column(place, factor * values)
+            return evaluator.on(changed).estimate
+        return np.nan * estimate
+
+    least, most = np.fmin.reduce(replicates, -1), np.fmax.reduce(replicates, -1)
+    if not scaled:
+        is_share = np.zeros(estimate.shape, dtype=bool)
+        with on_trial():
+            none, full = (
+                evaluator.on(data.mapped(e)).estimate for e in (np.zeros_like, np.ones_like)
+            )
+            is_share = (none == 0) & (full == 1)
+        return np.stack([2 * is_share, is_share], axis=-1)
+    doubled, mirrored = times(2.0), times(-1.0)
+    is_free, is_even = (np.isclose(each, estimate, 1e-9, 0) for each in (doubled, mirrored))
+    is_unit = is_free & (np.maximum(-least, most) <= 1 + 1e-12) & (most > least)
+    is_spread = is_even & (doubled > 1.5 * estimate) & (least >= 0)
+    return np.stack([np.where(is_spread, 2, is_unit), is_unit], axis=-1)
