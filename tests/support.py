@@ -52,11 +52,13 @@ class Plain:
         self.function = function
 
     def __call__(self, *samples, axis=-1):
+        self.was_called = True  # which no compiled function may note
         return self.function(*samples, axis=axis)
 
 
 class OneAtATime(Plain):
     def __call__(self, *samples):
+        self.was_called = True
         return self.function(*samples)
 
 

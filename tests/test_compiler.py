@@ -110,11 +110,11 @@ def test_compiling_never_writes_to_the_data():
 def test_the_result_names_what_stopped_it():
     def spread(x):
         centre = np.mean(x)
-        return np.sort(x)[-2] - centre
+        return np.fft.rfft(x).real.max() - centre
 
     line = spread.__code__.co_firstlineno + 2
     text = str(fb.bootstrap(X, lambda x: 2 * spread(x), n_resamples=99, rng=0))
-    assert f"it uses `numpy.sort`, which is not compiled (line {line}, in spread)" in text
+    assert f"it uses `numpy.fft.rfft`, which is not compiled (line {line}, in spread)" in text
 
 
 def test_a_changed_global_is_seen():

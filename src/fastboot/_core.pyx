@@ -34,6 +34,9 @@ from fastboot._kernel.reducer import (
     Sums, all_finite, nearest_zero, sums_without_each, totals_of, zero_columns,
 )
 from fastboot._kernel.sampler import Whole
+from fastboot._kernel.sequences import (
+    discordant_pairs, kept, laid_out, sums_by_key, totals_of_first,
+)
 from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
 
@@ -44,7 +47,8 @@ __all__ = [
     "Sampler", "ScoreProducts", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "all_finite",
     "call_on_rows", "concordance_with_earlier", "counts", "cross_sums", "explained_by_each",
     "first_words", "nearest_zero", "reduce", "solve", "sums_without_each", "tally_losses",
-    "tally_squared_errors", "totals_of", "units", "zero_columns",
+    "tally_squared_errors", "totals_of", "units", "zero_columns", "discordant_pairs", "kept",
+    "laid_out", "sums_by_key", "totals_of_first",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import LowLevelCallable
 
+from fastboot import _checks
 from fastboot._callables.low_level import LowLevel
 from fastboot._callables.outputs import Entries, OutputReader
 from fastboot._data.samples import Data
-from fastboot._statistics.builtin import Builtin, recognise
+from fastboot._statistics.builtin import BY_NAME, Builtin, recognise
 from fastboot._warn import on_trial
 
 Change = Callable[[Sequence[Any]], Sequence[Any]]  # of the arguments, for one member
@@ -28,6 +29,8 @@ class Member(NamedTuple):
 
     @classmethod
     def of(cls, function: Any, vectorized: bool | None) -> "Member":
+        if isinstance(function, str):
+            function = BY_NAME[_checks.choice("statistic", function, BY_NAME)]
         if type(function).__name__ == "CFunc":  # Numba's
             function = LowLevelCallable(function.ctypes)
         if isinstance(function, LowLevelCallable):
@@ -36,7 +39,8 @@ class Member(NamedTuple):
             raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")
         builtin = recognise(function)
         if vectorized is None:
-            vectorized = builtin is not None or "axis" in parameters(function)
+            is_method = str(getattr(function, "__module__", "")).startswith("pandas")
+            vectorized = builtin is not None or ("axis" in parameters(function) and not is_method)
         named = function.func if isinstance(function, partial) else function
         name = builtin.name if builtin else getattr(named, "__name__", "")
         return cls(
@@ -80,7 +84,10 @@ class Caller(NamedTuple):
             if self.weighted:
                 own, weights = own[: -len(data.samples)], tuple(own[-len(data.samples) :])
                 options["weights"] = weights if weights[1:] else weights[0]
-            values.append(member.function(*(changes[i](own) if changes else own), **options))
+            own = changes[i](own) if changes else own
+            if data.as_series and not member.by_column:
+                own = [make(e) if make else e for make, e in zip(data.as_series, own, strict=True)]
+            values.append(member.function(*own, **options))
         return dict(zip(self.keys, values, strict=True)) if self.keys else values[0]
 
     def alone(self, member: Member) -> "Caller":

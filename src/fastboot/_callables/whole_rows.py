@@ -1,6 +1,7 @@
 """Whether a statistic takes frames and matrices whole or column by column, if nobody said."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastboot._callables.caller import Caller, Trial
 from fastboot._callables.mentions import metrics_used
 from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import as_array
-from fastboot._data.containers import as_frame
+from fastboot._data.containers import as_frame, series_maker
 from fastboot._data.samples import Data, Sample, Variable
 
 SPELLINGS = (
@@ -24,13 +25,19 @@ def chosen_reading(
     read: Callable[[bool], Data],
     label_columns: Sequence[Any],
     omit: bool,
+    has_scheme: bool = False,
 ) -> Data:
     """`read(whole)` gives the data in either way. The rows are its first axis."""
     frames = list(map(as_frame, given))
     if all(frame is None for frame in frames):
         columns = read(False)
-        if not columns.lanes or not any(map(_is_metric, caller.members)):
+        if all(member.by_column for member in caller.members):
             return columns
+        if not columns.lanes:
+            return _as_given(caller, columns, given)
+        if not any(map(_is_metric, caller.members)):
+            works = _value(caller, columns.lane((0,) * len(columns.lanes))) is not None
+            return columns if works or _value(caller, read(True)) is None else read(True)
         whole = read(True)
         return columns if _value(caller, whole) is None and _value(caller, columns) else whole
     if len(by_column := {member.by_column for member in caller.members}) > 1:
@@ -53,9 +60,21 @@ def chosen_reading(
         return whole
     if of_whole is None:
         return columns
+    # With a scheme it is no call of SciPy's, so a value for each column has the frame's meaning.
+    if has_scheme and of_whole.values.size == of_columns.values.size and of_whole.paths:
+        return whole
     if not any(map(_is_metric, caller.members)) and _differ(of_whole, of_columns, columns, omit):
         raise ValueError(f"The `statistic` can be read in two ways, which differ here. {SPELLINGS}")
     return whole
+
+
+def _as_given(caller: Caller, data: Data, given: Sequence[Any]) -> Data:
+    """A Series arrives as an array, as in SciPy, unless the statistic needs a Series' methods."""
+    makers = tuple(map(series_maker, given))
+    if not any(makers) or caller.weighted or _value(caller, data) is not None:
+        return data
+    series = replace(data, as_series=makers)
+    return data if _value(caller, series) is None else series
 
 
 def _is_metric(member: Any) -> bool:

@@ -11,23 +11,35 @@ import numpy as np
 from scipy import special
 
 from fastboot import stat
-from fastboot._compiler import metrics, reductions
-from fastboot._compiler.cuts import Cut
+from fastboot._compiler import (
+    arrays,
+    fits,
+    pandas_twins,
+    polars_twins,
+    reductions,
+    scipy_twins,
+    sklearn_twins,
+)
+from fastboot._compiler.constants import Twin, is_constant, real
+from fastboot._compiler.derived import Derived
+from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.numbers import (
     REAL_TYPES,
     Number,
-    Vector,
     choose,
     condition_of,
     must_fit,
     must_stay_finite,
     node_of,
+    whole,
 )
-from fastboot._compiler.paths import trace
+from fastboot._compiler.paths import Raised, trace
 from fastboot._compiler.reductions import as_rows
-from fastboot._compiler.rows import Drawn, Polynomial, Rows, row_wise
+from fastboot._compiler.rows import ACCESSORS, Drawn, Rows, row_wise
+from fastboot._compiler.sequences import Line
 from fastboot._compiler.symbolic import METHODS, Symbol, operate, refuse
-from fastboot._compiler.tables import Lazy, Twin, constant, is_constant, real
+from fastboot._compiler.tables import FRAME_METHODS, constant
+from fastboot._compiler.vectors import Vector, along, vector
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
 from fastboot._statistics.expression import Apply
 
@@ -77,24 +89,17 @@ def _array(a: Any, dtype: Any = None) -> Any:
     return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
 
 
-def _where(condition: Any, x: Any, y: Any) -> Any:
-    if isinstance(condition, Rows):
-        return row_wise(np.where, condition, x, y)
-    if not isinstance(condition, Number):
-        raise TypeError
-    return choose(condition_of(condition), *Vector._of([x, y]), condition)
-
-
 def _clip(a: Any, *bounds: Any, **options: Any) -> Any:
-    if isinstance(a, Rows):
-        return _clip_rows(a, *bounds, **options)
-    low, high = *bounds, *(options.pop(k) for k in ("a_min", "a_max") if k in options)
+    if isinstance(a, Rows) and is_constant([bounds, options]):
+        return (_clip_rows if a._library == "numpy" else _clip_series)(a, *bounds, **options)
+    sides = (("a_min", "min", "lower"), ("a_max", "max", "upper"))
+    named = [next((options.pop(k) for k in names if k in options), None) for names in sides]
     if options:
         raise TypeError
-    a = a if low is None else operate(np.maximum, a, low)
-    return a if high is None else operate(np.minimum, a, high)
+    return arrays.clip(a, *bounds, *named[len(bounds) :])
 
 
+_clip_series = _method("clip")
 _clip_rows = _row_wise(np.clip, 2)
 
 
@@ -105,9 +110,13 @@ def _count_nonzero(a: Any, axis: Any = None) -> Any:
 
 def _quantifier(every: bool) -> Callable[..., Any]:
     def twin(a: Any, axis: Any = None) -> Any:
-        if a._library != "numpy" and a._values.dtype.kind not in "biu":
+        if not arrays.is_line(a):
+            return along(np.all if every else np.any, a, axis)
+        a = a._dense() if isinstance(a, Derived) else a
+        dtype = np.dtype(a._kind) if isinstance(a, Line) else a._values.dtype
+        if a._library != "numpy" and dtype.kind not in "biu":
             raise TypeError
-        a = a if a._values.dtype == bool else a != 0
+        a = a if dtype.kind == "b" else a != 0
         return reductions.total(~a, axis) == 0 if every else reductions.total(a, axis) > 0
 
     return twin
@@ -118,7 +127,7 @@ def _peak_to_peak(a: Any, axis: Any = None) -> Any:
 
 
 def _len(value: Any) -> Any:
-    if not isinstance(value, Drawn | Polynomial | Cut | reductions.Distinct):
+    if not arrays.is_line(value):
         return len(value)
     return refuse("takes the length of a batch") if trace().vectorized else value._count()
 
@@ -126,17 +135,17 @@ def _len(value: Any) -> Any:
 def _python_number(kind: type) -> Callable[[Any], Number]:
     def twin(value: Any) -> Number:
         node = node_of(value)
-        if value._kept is not None or (kind is int and issubclass(value._kind, float)):
+        if not isinstance(value, Number) or value._kept is not None:
             raise TypeError
-        if kind is int:  # pandas gives NaN for the largest of no integers
-            trace().hazard(np.isnan(node), "a resample turns NaN into an integer")
+        if kind is int:
+            return whole(operate(np.trunc, value) if issubclass(value._kind, float) else value)
         return Number(condition_of(value) * 1.0 if kind is bool else node, kind)
 
     return twin
 
 
 def _sum(values: Any, start: Any = 0) -> Any:
-    if not isinstance(values, Rows | Polynomial):
+    if not arrays.is_line(values):
         return sum(values, start)
     if values._library != "numpy" and isinstance(values, Rows):  # these yield Python numbers
         _require_complete(values)
@@ -186,6 +195,66 @@ def _math(ufunc: np.ufunc) -> Callable[..., Any]:
     return twin
 
 
+def _rounding(ufunc: np.ufunc) -> Callable[[Any], Number]:
+    return lambda value: whole(operate(ufunc, _python_number(float)(value)))
+
+
+def _of_floats(name: str, fewest: int = 1, **options: Any) -> Callable[[Any], Number]:
+    """A function of `statistics`, which would keep the type of integers."""
+
+    def twin(rows: Rows) -> Number:
+        if rows._values.dtype != np.float64 or not np.isfinite(rows._column().values).all():
+            refuse("gives `statistics` other values than finite floats")
+        reductions.needs_rows(rows._column(), fewest, "`statistics`")
+        return Number(FUNCTIONS["numpy"][name](as_rows(rows), **options)._node, float)
+
+    return twin
+
+
+def _example(value: Any) -> Any:
+    """A real value of the type that a symbol stands for."""
+    if isinstance(value, Drawn | Labelled):
+        return value._values if isinstance(value, Drawn) else value._like
+    if isinstance(value, Number | Vector) and value._kept is None:
+        return value._kind(1) if isinstance(value, Number) else np.ones(value._shape, value._kind)
+    return real(value)
+
+
+def _hasattr(value: Any, name: str) -> bool:
+    return hasattr(_example(value), name)
+
+
+def _astype(values: Any, dtype: Any) -> Any:
+    if isinstance(values, Rows):
+        return _cast_rows(values, dtype)
+    return (
+        values * 1.0
+        if np.dtype(real(dtype)) == float
+        else refuse("casts values that depend on the resample")
+    )
+
+
+_cast_rows = _method("astype")
+
+
+def _round(a: Any, decimals: int = 0) -> Any:
+    return _round_rows(a, decimals) if isinstance(a, Rows) else round(a * np.float64(1), decimals)
+
+
+_round_rows = _row_wise(np.round)
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands, **options: row_wise(
+        functools.partial(function, **real(options)), *operands
+    )
+
+
+def _ignoring(action: str, *arguments: Any, **options: Any) -> None:
+    if action != "ignore":
+        refuse("traps warnings")
+
+
 def _errstate(**settings: str) -> Any:
     return (
         contextlib.nullcontext() if {*settings.values()} == {"ignore"} else refuse("traps errors")
@@ -207,6 +276,9 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "abs": operator.abs,
         "bool": _python_number(bool),
         "float": _python_number(float),
+        "hasattr": _hasattr,
+        "isinstance": lambda value, kinds: isinstance(_example(value), real(kinds)),
+        "round": round,
         "int": _python_number(int),
         "len": _len,
         "max": _extreme("max", operator.gt),
@@ -217,9 +289,11 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
     "math": {
         **{name: _math(getattr(np, name)) for name in _MATH},
         **{name: _math(ufunc) for name, ufunc in _RENAMED_MATH.items()},
+        **{name: _rounding(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
     },
     "numpy": {
         **{name: reductions.numpy_reduction(name) for name in NUMPY_FORMULAS},
+        **arrays.FUNCTIONS,
         "all": _quantifier(every=True),
         "any": _quantifier(every=False),
         "array": _array,
@@ -231,61 +305,75 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "cov": reductions.cov,
         "dot": reductions.dot,
         "errstate": _errstate,
+        "eye": np.eye,
         "float64": lambda value: _array(value, np.float64),
         "isin": _row_wise(np.isin, of_set=True),
+        "isscalar": lambda value: np.isscalar(_example(value)),
         "nan_to_num": _row_wise(np.nan_to_num, 0),
-        "polyfit": reductions.polyfit,
+        "ndim": lambda value: value.ndim,
+        "polyfit": fits.polyfit,
         "ptp": _peak_to_peak,
-        "round": _row_wise(np.round),
-        "stack": lambda arrays: Vector._of(arrays),
-        "unique": reductions.Distinct,
-        "where": _where,
+        "round": _round,
+        "size": lambda value: value.size,
+        "triu_indices": np.triu_indices,
     },
-    "scipy.stats": {
-        "f_oneway": metrics.f_oneway,
-        "iqr": metrics.iqr,
-        "kurtosis": metrics.kurtosis,
-        "linregress": metrics.linregress,
-        "pearsonr": metrics.pearsonr,
-        "sem": metrics.sem,
-        "skew": metrics.skew,
-        "spearmanr": metrics.spearmanr,
-        "trim_mean": metrics.trim_mean,
-        "ttest_1samp": metrics.ttest_1samp,
-        "ttest_ind": metrics.ttest_ind,
-        "ttest_rel": metrics.ttest_rel,
+    "pandas": pandas_twins.FUNCTIONS,
+    "polars": polars_twins.FUNCTIONS,
+    "scipy.special": {"comb": _elementwise(special.comb)},
+    "statistics": {
+        **dict.fromkeys(["fmean", "mean"], _of_floats("mean")),
+        "median": _of_floats("median"),
+        "pstdev": _of_floats("std"),
+        "pvariance": _of_floats("var"),
+        "stdev": _of_floats("std", 2, ddof=1),
+        "variance": _of_floats("var", 2, ddof=1),
     },
-    "sklearn.metrics": {
-        "accuracy_score": metrics.accuracy_score,
-        "f1_score": metrics.f1_score,
-        "mean_absolute_error": metrics.mean_absolute_error,
-        "mean_squared_error": metrics.mean_squared_error,
-        "precision_score": metrics.precision_score,
-        "recall_score": metrics.recall_score,
-        "roc_auc_score": metrics.roc_auc_score,
-        "root_mean_squared_error": metrics.root_mean_squared_error,
+    "warnings": {
+        "catch_warnings": contextlib.nullcontext,
+        "filterwarnings": _ignoring,
+        "simplefilter": _ignoring,
     },
+    **fits.FUNCTIONS,
+    **scipy_twins.FUNCTIONS,
+    **sklearn_twins.FUNCTIONS,
 }
-
 # These only arrange what they are given, and so need no twin.
 _CONTAINERS = (dict, enumerate, list, range, reversed, tuple, zip, functools.partial)
 # What these return is no constant, even when their arguments are.
-_NEVER_REAL = (np.errstate, stat.quantile, stat.trimmed_mean)
+_NEVER_REAL = {"errstate", "LinearRegression", *FUNCTIONS["warnings"]}
 
 _NUMPY_METHODS = ("mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip")
+_NUMPY_METHODS += (
+    "argmax",
+    "argsort",
+    "cumsum",
+    "prod",
+    "ravel",
+    "reshape",
+    "searchsorted",
+    "squeeze",
+)  # type: ignore[assignment]
 _SERIES_REDUCTIONS = ("mean", "sum", "var", "std", "min", "max", "median", "quantile")
 _SERIES_ROW_WISE = {
-    "pandas": "abs astype between clip eq fillna ge gt isin isna isnull le lt ne notna notnull pow"
-    " round to_numpy",
-    "polars": "abs cast clip exp fill_null is_between is_in is_not_null is_null log round sqrt"
+    "pandas": "between copy eq fillna ge gt isin isna isnull le lt ne notna notnull round to_numpy",
+    "polars": "cast clip exp fill_null is_between is_in is_not_null is_null log round sqrt"
     " to_numpy",
 }
 METHODS["numpy"] |= {name: FUNCTIONS["numpy"][name] for name in _NUMPY_METHODS}
-METHODS["numpy"] |= {name: _method(name) for name in ("astype", "round", "copy")}
+METHODS["numpy"] |= {name: _method(name) for name in ("round", "copy")}
+METHODS["numpy"] |= {"astype": _astype, "flatten": arrays.flat}
 for _library, _names in _SERIES_ROW_WISE.items():
     METHODS[_library] |= {name: _method(name) for name in _names.split()}
     METHODS[_library] |= {n: reductions.series_reduction(_library, n) for n in _SERIES_REDUCTIONS}
 METHODS["pandas"] |= {
+    **pandas_twins.SERIES_METHODS,
+    "abs": operator.abs,
+    "astype": _astype,
+    "clip": _clip,
+    "cumsum": FUNCTIONS["numpy"]["cumsum"],
+    "pow": operator.pow,
+    "prod": arrays.prod,
+    "sort_values": lambda rows, ascending=True: rows._dense(rows, ascending),
     "all": FUNCTIONS["numpy"]["all"],
     "any": FUNCTIONS["numpy"]["any"],
     "corr": reductions.series_correlation,
@@ -299,8 +387,13 @@ METHODS["polars"] |= {
     "count": lambda rows: rows.is_not_null().sum(),
     "drop_nulls": lambda rows: rows[rows.is_not_null()],
     "filter": Rows.__getitem__,
+    "abs": operator.abs,
     "len": Rows._count,
+    **polars_twins.SERIES_METHODS,
 }
+FRAME_METHODS["pandas"] |= pandas_twins.FRAME_METHODS
+FRAME_METHODS["polars"] |= polars_twins.FRAME_METHODS
+ACCESSORS |= {kind: functools.partial(pandas_twins.Accessor, kind=kind) for kind in ("str", "dt")}
 
 
 def _imported(module: str, name: str) -> Any:
@@ -309,20 +402,24 @@ def _imported(module: str, name: str) -> Any:
 
 def _listed(value: Any) -> Callable[..., Any] | None:
     if isinstance(value, Builtin):
-        return metrics.of_statistic(value)
+        return scipy_twins.of_statistic(value)
     if value is stat.quantile or value is stat.trimmed_mean:
-        return lambda level: metrics.of_statistic(value(real(level)))
+        return lambda level: scipy_twins.of_statistic(value(real(level)))
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None
     is_known = any(_imported(module, name) is value for module in ("numpy", "scipy.special"))
     if is_known and isinstance(value, np.ufunc) and value.nout == 1:
         return lambda *operands: _ufunc(value, operands)
+    if name in METHODS["pandas"] and value is getattr(_imported("pandas", "Series"), name, None):
+        return lambda rows, *arguments, **options: getattr(rows, name)(*arguments, **options)
     for module, twins in FUNCTIONS.items():
         if name in twins and _imported(module, name) is value:
             return twins[name]
-    if value is str or (
-        isinstance(value, type) and issubclass(value, REAL_TYPES) and value.__module__ == "numpy"
+    if (
+        value is str
+        or value is np.ndarray
+        or (isinstance(value, type) and issubclass(value, np.generic))
     ):
         return lambda *arguments: refuse(f"converts to {name}")
     return None
@@ -331,22 +428,33 @@ def _listed(value: Any) -> Callable[..., Any] | None:
 def _ufunc(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     if len(operands) != ufunc.nin or (ufunc.signature and ufunc is not np.matmul):
         raise TypeError  # one more operand would be `out`
-    return operate(ufunc, *(Vector._of(e) if isinstance(e, list | tuple) else e for e in operands))
+    return operate(ufunc, *(vector(e) if isinstance(e, list | tuple) else e for e in operands))
 
 
 def twin_of(value: Any) -> Any:
     """The twin of something on the allow-list, or None."""
     if any(value is each for each in _CONTAINERS):
         return value
+    if isinstance(value, type) and issubclass(value, Exception):
+        return Raised
+    if value is np.r_ or value is np.c_:
+        return arrays.Joiner(arrays.concatenate if value is np.r_ else arrays.column_stack)
     if str(getattr(value, "__module__", "")).startswith("polars."):
-        if value is _imported("polars", "col"):
-            return lambda name: Lazy(lambda table: table[name])
-        if any(value is _imported("polars", name) for name in ("mean", "sum", "std", "median")):
-            return lambda name: getattr(Lazy(lambda table: table[name]), value.__name__)()
         if type(value).__name__ == "DataTypeClass":
             return Twin(value, lambda: refuse("makes a polars dtype"))
+        named = (
+            twin
+            for name, twin in polars_twins.FUNCTIONS.items()
+            if _imported("polars", name) is value
+        )
+        if value is not _imported("polars", "DataFrame") and value is not _imported(
+            "polars", "Series"
+        ):
+            return next(named, None)
+        return Twin(value, lambda *given: refuse("makes a polars object"))
     twin = _listed(value)
-    if twin is None or any(value is each for each in _NEVER_REAL):
+    is_statistic = value is stat.quantile or value is stat.trimmed_mean
+    if twin is None or is_statistic or getattr(value, "__name__", "") in _NEVER_REAL:
         return twin
 
     def call(*arguments: Any, **options: Any) -> Any:
@@ -355,4 +463,14 @@ def twin_of(value: Any) -> Any:
             return twin(*arguments, **options)
         return constant(value(*real(arguments), **{k: real(v) for k, v in options.items()}))
 
-    return Twin(value, call)
+    def member(name: str) -> Any:
+        if (
+            isinstance(value, np.ufunc)
+            and name == "accumulate"
+            and value in (np.add, np.maximum, np.minimum)
+        ):
+            return arrays.accumulation(value)
+        found = twin_of(getattr(value, name))
+        return refuse(f"uses `.{name}` of {value.__name__}") if found is None else found
+
+    return Twin(value, call, member)

@@ -1,53 +1,147 @@
 """From callables and data to an expression."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from fastboot._callables.caller import Member
+from fastboot._callables.outputs import Layout, OutputReader
+from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.namespace import Seal, describe
-from fastboot._compiler.numbers import items_of, node_of
-from fastboot._compiler.paths import Trace
+from fastboot._compiler.numbers import node_of
+from fastboot._compiler.paths import Output, Trace
+from fastboot._compiler.polars_twins import Selected
 from fastboot._compiler.rows import Drawn, Rows
 from fastboot._compiler.symbolic import refuse
 from fastboot._compiler.tables import Table
+from fastboot._compiler.vectors import Vector, gathered, joined, shaped, vector
 from fastboot._data.containers import unwrapped
 from fastboot._data.samples import Data, FrameVariable, Variable
-from fastboot._statistics.expression import Apply, NotCompiled, Scalar, stacked
-from fastboot._typing import Array
+from fastboot._schemes.scheme import Scheme
+from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, each_row_once
 
 
 class Compiler:
     """Functions compiled by one of these share their columns."""
 
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Data, scheme: Scheme, reorders: bool) -> None:
         self._data = data
-        self._trace = Trace(describe)
+        self.trace = Trace(describe, data, scheme)
+        self.trace.reorders = reorders
         self._seal = Seal()
         self._arguments: list[Drawn] = []
 
-    def __call__(self, function: Callable[..., Any], name: str, vectorized: bool) -> Scalar:
+    def __call__(self, member: Member) -> Output:
         """Raises NotCompiled, with the reason, unless the function is wholly understood."""
-        if vectorized and self._data.lanes is None:
+        if member.vectorized and self._data.lanes is None:
             raise NotCompiled("it takes an `axis` of samples whose shapes do not broadcast")
 
-        def run() -> Array:
-            twin = self._seal(function, name)
+        def run() -> Output:
+            twin = self._seal(member.function, member.name)
             self._arguments = self._arguments or [
                 _symbol(variable, i, self._data)
                 for i, sample in enumerate(self._data.samples)
                 for variable in sample.variables
             ]
-            items = items_of(twin(*self._arguments, **{"axis": -1} if vectorized else {}))
-            for index in np.ndindex(items.shape):
-                items[index] = node_of(items[index])
-            return items
+            # A function may add columns to its own frame.
+            own = [each._copy() if isinstance(each, Table) else each for each in self._arguments]
+            return self._output(twin(*own, **{"axis": -1} if member.vectorized else {}))
 
-        self._trace.vectorized = vectorized
-        nodes = self._trace.explore(run)
-        if not any(isinstance(node, Scalar) for node in nodes.flat):
-            raise NotCompiled(self._trace.last_hazard or "it ignores the data")
-        return self._trace.guarded(_nested(nodes))
+        self.trace.vectorized = member.vectorized
+        return self.trace.explore(run)
+
+    def expression(
+        self, keys: Sequence[Any] | None, outputs: Sequence[Output], layout: Layout | None
+    ) -> Expression:
+        self.trace.vectorized = False
+        output = self._joined(keys, outputs) if keys else outputs[0]
+        node = self._arranged(output, layout.paths, layout.shape) if layout else output.node
+        expression = Expression(
+            self.trace.guarded(node if isinstance(node, Scalar) else Apply(np.atleast_1d, node))
+        )
+        if not expression.reductions or not isinstance(node, Scalar):
+            Expression(self.trace.guarded(Apply(np.zeros, 1))).evaluate({}, each_row_once)
+            raise NotCompiled("it ignores the data")
+        expression.paths, expression.by_cluster = output.paths, self.trace.by_cluster
+        return expression
+
+    def _joined(self, keys: Sequence[Any], outputs: Sequence[Output]) -> Output:
+        """For a dict of statistics."""
+        if len({each[1:] for each in outputs if each.paths is None}) == 1 and not any(
+            e.paths for e in outputs
+        ):
+            return self.trace.explore(lambda: self._output([_as_vector(each) for each in outputs]))
+        paths = [
+            (key, *path)
+            for key, each in zip(keys, outputs, strict=True)
+            for path in each.paths
+            or OutputReader(self._data)({0: np.zeros(each.shape)}).paths
+            or ()
+            for path in [path if each.paths else path[1:]]
+        ]
+        return self.trace.explore(lambda: _flattened(list(map(_as_vector, outputs)), paths))
+
+    def _arranged(self, output: Output, paths: list[Any], shape: tuple[int, ...]) -> Scalar:
+        """With its entries in the order of these paths, and in this shape."""
+        places = {path: i + 1 for i, path in enumerate(output.paths or ())}
+        if places.keys() != set(paths) or len(places) != len(paths):
+            raise NotCompiled("its compiled form has other labels")
+        positions = np.reshape([places[path] for path in paths], shape)
+        return self.trace.explore(
+            lambda: self._output(gathered(_as_vector(output), positions))
+        ).node
+
+    def _output(self, value: Any) -> Output:
+        parts: list[Any] = []
+        if not _has_labels(value):
+            own = vector(value)
+            return Output(
+                own._whole if isinstance(own, Vector) else node_of(own), getattr(own, "_shape", ())
+            )
+        paths, numbers = OutputReader(self._data)(_numbered(value, parts))
+        whole = _flattened(parts, paths)
+        node = gathered(_as_vector(whole), numbers.astype(np.intp))._node
+        return Output(node, numbers.shape, paths)
+
+
+def _has_labels(value: Any) -> bool:
+    return isinstance(value, Mapping | Labelled | Selected) or hasattr(type(value), "_fields")
+
+
+def _as_vector(output: Output) -> Any:
+    return (
+        shaped(output.node, output.shape)
+        if isinstance(output.node, Scalar) or output.shape
+        else output.node
+    )
+
+
+def _flattened(parts: list[Any], paths: Any) -> Output:
+    flat = joined(lambda each: np.concatenate(each, axis=None), parts)
+    return Output(flat._node, flat._shape, paths)
+
+
+def _numbered(value: Any, parts: list[Any]) -> Any:
+    """A real value of the same form, which holds the place of each number among the `parts`."""
+    if isinstance(value, Mapping):
+        return {key: _numbered(each, parts) for key, each in value.items()}
+    if hasattr(type(value), "_fields"):
+        return _numbered(dict(zip(value._fields, value, strict=True)), parts)
+    if isinstance(value, Selected):
+        value._needs_all()
+        columns = {
+            name: np.atleast_1d(_numbered(each, parts)) for name, each in value._columns.items()
+        }
+        frame = sys.modules["polars"].DataFrame(columns)
+        return frame if value._keys is None else frame.insert_column(0, value._keys)
+    own = value._returned() if isinstance(value, Labelled) else vector(value)
+    start = sum(int(np.prod(getattr(each, "_shape", ()))) for each in parts)
+    parts.append(own)
+    shape = getattr(own, "_shape", ())
+    numbers = start + 1.0 + np.arange(int(np.prod(shape))).reshape(shape)
+    return value._like * 0 + numbers if isinstance(value, Labelled) else numbers
 
 
 def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
@@ -55,14 +149,17 @@ def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
     if isinstance(variable, FrameVariable):
         return Table(unwrapped(variable.frame), sample, None, n_rows)
     values = np.broadcast_to(variable.values, variable.values.shape)  # read-only
+    if (
+        wrap := data.as_series
+        and data.as_series[[id(e) for e in data.variables].index(id(variable))]
+    ):
+        return (
+            refuse("takes a Series for each column")
+            if data.lanes
+            else Rows(wrap(values), sample, None, n_rows)
+        )
     if data.lanes is not None or values.ndim == 1:
         return Rows(values, sample, None, n_rows)
     if values.ndim > 2 or variable.axis not in (0, -2):
         refuse("takes rows along a later axis")
     return Table(values, sample, None, n_rows)
-
-
-def _nested(nodes: Array) -> Any:
-    if nodes.ndim == 0:
-        return nodes[()]
-    return Apply(stacked, *(_nested(nodes[i, ...]) for i in range(len(nodes))))

@@ -1,45 +1,60 @@
-"""Symbols for the rows on one side of a statistic of the resample, as in `x[x > x.mean()]`."""
+"""Rows on one side of a statistic of the resample, as in `x[x > x.mean()]`, or clipped to it."""
 
-import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.numbers import Number, must_fit
+from fastboot._compiler.derived import Derived, on_lines
+from fastboot._compiler.numbers import Number, must_fit, node_of
 from fastboot._compiler.paths import trace
 from fastboot._compiler.rounding import error_bound
-from fastboot._compiler.symbolic import METHODS, Symbol, refuse
+from fastboot._compiler.symbolic import as_ufunc, operate, refuse
+from fastboot._statistics import moments
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply
+from fastboot._statistics.expression import Apply, Scalar, signature
 from fastboot._statistics.ranks import Beyond
 
-# Whether the rows that pass are above the threshold, and whether they may equal it.
-SIDES: dict[Any, tuple[bool, bool]] = {
+Side = tuple[bool, bool]  # whether the rows that pass are above the threshold, and may equal it
+SIDES: dict[Any, Side] = {
     np.greater: (True, False),
     np.greater_equal: (True, True),
     np.less: (False, False),
     np.less_equal: (False, True),
 }
+_CANCELLED = 1e5
 
 
-class Cut(Symbol):
+def _plain_column(rows: Any) -> Column:
+    x = rows._column()
+    if not isinstance(rows._values.dtype, np.dtype) or x.ordinal is not x:
+        refuse(f"compares rows of {rows._values.dtype} with a statistic")
+    if not np.isfinite(x.values).all():
+        refuse("compares rows with a statistic beside missing or infinite values")
+    return x
+
+
+def _beyond(keys: Column, values: Column, threshold: Scalar, side: Side) -> list[Scalar]:
+    """The number of rows that pass, the sum of their values, and the threshold's nearest miss."""
+    above, inclusive = side
+
+    def make() -> Beyond:
+        own = keys if above else Column(keys.sample, -keys.values, keys.where)
+        return Beyond(own, values, threshold if above else -threshold, inclusive)
+
+    beyond = trace().remember(make, keys, values, signature(threshold), side)
+    return [Apply(operator.itemgetter(i), beyond) for i in range(3)]
+
+
+class Cut(Derived):
     """The mask that compares some rows with a statistic, or else the `picked` rows that pass it."""
 
-    _noun = "rows that are compared with a statistic of the resample"
-    _library = "numpy"  # what it allows means the same in pandas
-
-    def __init__(
-        self, rows: Any, threshold: Number, side: tuple[bool, bool], picked: Any = None
-    ) -> None:
+    def __init__(self, rows: Any, threshold: Number, side: Side, picked: Any = None) -> None:
         self._rows, self._threshold, self._side, self._picked = rows, threshold, side, picked
-        for each in (rows, rows if picked is None else picked):
-            x = each._column()
-            if not isinstance(each._values.dtype, np.dtype) or x.ordinal is not x:
-                refuse(f"compares rows of {each._values.dtype} with a statistic")
-            if not np.isfinite(x.values).all():
-                refuse("compares rows with a statistic beside missing or infinite values")
+        self._library = (rows if picked is None else picked)._library
+        self._keys = _plain_column(rows)
+        self._terms = self._keys if picked is None else _plain_column(picked)
 
     @classmethod
     def _of(cls, ufunc: np.ufunc, operands: Sequence[Any]) -> "Cut":
@@ -49,6 +64,19 @@ class Cut(Symbol):
             refuse("mixes the rows with a statistic that lacks `keepdims`")
         return cls(rows, threshold, (above != swapped, inclusive))
 
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        first = operands[0]
+        if as_ufunc(function) is np.logical_not and first._picked is None:
+            trace().hazard(np.isnan(first._threshold._node), "a resample's threshold is NaN")
+            return cls(first._rows, first._threshold, (not first._side[0], not first._side[1]))
+        return on_lines(function, operands)
+
+    def _dense(self) -> Any:  # type: ignore[override]
+        ufunc = next(each for each, side in SIDES.items() if side == self._side)
+        mask = operate(ufunc, self._rows._dense(), self._threshold)
+        return mask if self._picked is None else self._picked._dense()._where(mask)
+
     def _pick(self, rows: Any) -> "Cut":
         if self._picked is not None:
             refuse("picks the rows by position")
@@ -56,31 +84,16 @@ class Cut(Symbol):
 
     def _totals(self) -> tuple[Any, Any]:
         """The number of rows that pass, and the sum of those picked."""
-        (above, inclusive), keys, threshold = (
-            self._side,
-            self._rows._column(),
-            self._threshold._node,
-        )
-        values = keys if self._picked is None else self._picked._column()
-
-        def make() -> Beyond:
-            if above:
-                return Beyond(keys, values, threshold, inclusive)
-            return Beyond(
-                Column(keys.sample, -keys.values, keys.where), values, -threshold, inclusive
-            )
-
-        beyond = trace().remember(make, keys, values, threshold, self._side)
-        count, total, gap = (Apply(operator.itemgetter(i), beyond) for i in range(3))
-        if (error := error_bound(threshold)) is not None:
+        count, total, gap = _beyond(self._keys, self._terms, self._threshold._node, self._side)
+        if (error := error_bound(self._threshold._node)) is not None:
             trace().hazard(gap < error, "rounding error decides a comparison in a resample")
         return count, total
 
     def _count(self) -> Number:
         return self._rows._count() if self._picked is None else Number(self._totals()[0], int)
 
-    def _reduced(self, name: str, kept: bool | None) -> Number:
-        if name not in ("mean", "sum"):
+    def _reduced(self, name: str, kept: bool | None, **options: Any) -> Number:
+        if name not in ("mean", "sum") or options:
             refuse(f"takes the {name} of {self._noun}")
         count, total = self._totals()
         if self._picked is None:
@@ -91,9 +104,47 @@ class Cut(Symbol):
         must_fit(total, kind)
         return Number(total, kind, kept)
 
-    def _attribute(self, name: str) -> Any:
-        if name == "size" and not trace().vectorized:
-            return self._count()
-        if name not in ("mean", "sum"):
-            return super()._attribute(name)
-        return functools.partial(METHODS["numpy"][name], self)
+
+class Clipped(Derived):
+    """Rows that are held between two numbers, either of which may be None."""
+
+    def __init__(self, rows: Any, low: Any, high: Any) -> None:
+        self._rows, self._low, self._high, self._library = rows, low, high, rows._library
+        self._terms = _plain_column(rows)
+        if any(getattr(each, "_kept", None) is False for each in (low, high)):
+            refuse("mixes the rows with a statistic that lacks `keepdims`")
+        for each in (low, high):  # pandas would take NaN for no bound
+            if isinstance(each, Number):
+                trace().hazard(~np.isfinite(each._node), "a resample's bound is not finite")
+        if low is not None and high is not None:
+            trace().hazard(
+                Apply(np.greater, node_of(low), node_of(high)), "a resample's bounds cross"
+            )
+
+    def _dense(self) -> Any:  # type: ignore[override]
+        line = self._rows._dense()
+        line = line if self._low is None else operate(np.maximum, line, self._low)
+        return line if self._high is None else operate(np.minimum, line, self._high)
+
+    def _count(self) -> Number:
+        return self._rows._count()
+
+    def _reduced(self, name: str, kept: bool | None, **options: Any) -> Number:
+        bounds = [each for each in (self._low, self._high) if each is not None]
+        is_float = any(issubclass(getattr(each, "_kind", type(each)), float) for each in bounds)
+        if name not in ("mean", "sum") or options or not (is_float or name == "mean"):
+            refuse(f"takes the {name} of {self._noun}")
+        x, n = self._terms, moments.count(self._terms)
+        low, high = (None if e is None else node_of(e) + 0 * n for e in (self._low, self._high))
+        if high is None:
+            count, total, _ = _beyond(x, x, low, (True, True))
+            total = total + (n - count) * low
+        else:
+            count, total, _ = _beyond(x, x, high, (False, True))
+            total = total + (n - count) * high
+        if low is not None and high is not None:
+            count, lowest, _ = _beyond(x, x, low, (False, False))
+            total = total - lowest + count * low
+            scale = n * (abs(low) + abs(high))
+            trace().hazard(abs(lowest) > _CANCELLED * scale, "a resample's outliers swamp its sum")
+        return Number(total / n if name == "mean" else total, kept=kept)

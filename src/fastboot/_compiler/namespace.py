@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable
@@ -10,12 +11,24 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler import allowed
+from fastboot._compiler.paths import Raised
 from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import Outside
 from fastboot._statistics.expression import NotCompiled
 
 _CONSTANTS = (bool, int, float, str, type(None), types.EllipsisType, range)
-_LIBRARIES = {"numpy", "scipy", "pandas", "polars", "sklearn", "fastboot", *sys.stdlib_module_names}
+_LIBRARIES = {
+    "numpy",
+    "scipy",
+    "pandas",
+    "polars",
+    "sklearn",
+    "statsmodels",
+    "fastboot",
+    *sys.stdlib_module_names,
+}
+_PLAIN_MEMBERS = (types.FunctionType, staticmethod, types.MemberDescriptorType)
+_PLAIN_LOOKUPS = (object.__getattribute__, types.SimpleNamespace.__getattribute__)
 _FORBIDDEN = {
     "STORE_GLOBAL": "writes to a global",
     "DELETE_GLOBAL": "writes to a global",
@@ -34,8 +47,6 @@ def _objection(code: types.CodeType) -> tuple[int, str] | None:
         action = _FORBIDDEN.get(step.opname)
         if step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
             action = "writes to an enclosing variable"
-        elif step.opname == "PUSH_EXC_INFO" and after and after.opname != "WITH_EXCEPT_START":
-            action = "catches exceptions"
         elif step.opname == "IS_OP" and not _loads_singleton(before):
             action = "uses `is`"
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval.startswith("_"):
@@ -45,6 +56,12 @@ def _objection(code: types.CodeType) -> tuple[int, str] | None:
             return next(filter(None, lines), code.co_firstlineno), action
     inner = (_objection(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return next(filter(None, inner), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _without_handlers(code: types.CodeType) -> types.CodeType:
+    inner = (_without_handlers(e) if isinstance(e, types.CodeType) else e for e in code.co_consts)
+    return code.replace(co_exceptiontable=b"", co_consts=tuple(inner))
 
 
 def _loads_singleton(step: dis.Instruction | None) -> bool:
@@ -79,6 +96,41 @@ class _Module(Symbol):
 
     def _attribute(self, name: str) -> Any:
         return self._seal(getattr(self._module, name), f"{self._module.__name__}.{name}")
+
+
+class _Object(Symbol):
+    """An instance of the user's own class, whose attributes are read like a closure's variables."""
+
+    _noun = "an object"
+
+    def __init__(self, value: Any, seal: "Seal") -> None:
+        self._object, self._seal = value, seal
+
+    def _attribute(self, name: str) -> Any:
+        value = self._object
+        found = inspect.getattr_static(value, name)
+        if isinstance(found, property):
+            return self._seal(found.fget, name)(self)
+        is_plain = not hasattr(type(found), "__get__") or isinstance(found, _PLAIN_MEMBERS)
+        return self._seal(getattr(value, name), name) if is_plain else super()._attribute(name)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._attribute("__call__")(*arguments, **options)
+
+
+def _is_users(kind: Any) -> bool:
+    return str(kind.__module__).partition(".")[0] not in _LIBRARIES or kind.__module__ == "__main__"
+
+
+def _is_record(kind: Any) -> bool:
+    """A class that `namedtuple` made, with nothing added."""
+    return (
+        isinstance(kind, type)
+        and kind.__bases__ == (tuple,)
+        and hasattr(kind, "_fields")
+        and all(not callable(each) or name.startswith("_") for name, each in vars(kind).items())
+        and not any(isinstance(each, property) for each in vars(kind).values())
+    )
 
 
 class _Globals(dict[str, Any]):
@@ -124,8 +176,15 @@ class Seal:
             return functools.partial(function, *given, **named)
         if (twin := allowed.twin_of(value)) is not None:
             return twin
-        if kind is types.FunctionType and str(value.__module__).partition(".")[0] not in _LIBRARIES:
+        if kind is types.FunctionType and _is_users(value):
             return self._copy(value)
+        if kind is types.MethodType and not isinstance(value.__self__, type):
+            return functools.partial(self(value.__func__, name), self(value.__self__, name))
+        if _is_record(value):
+            return value
+        is_own = _is_users(kind) or kind is types.SimpleNamespace
+        if is_own and not isinstance(value, type) and kind.__getattribute__ in _PLAIN_LOOKUPS:
+            return _Object(value, self)
         is_table = kind.__name__ in ("Series", "DataFrame")
         if is_table or (kind is np.ndarray and value.ndim > 0):
             return Outside(value)
@@ -136,7 +195,8 @@ class Seal:
         if objection := _objection(code):
             raise NotCompiled(f"it {objection[1]} (line {objection[0]}, in {code.co_name})")
         cells = tuple(types.CellType() for _ in code.co_freevars)
-        copy = types.FunctionType(code, _Globals(function, self), closure=cells)
+        # Without its handlers, it cannot catch a refusal. A resample that raises is a hazard.
+        copy = types.FunctionType(_without_handlers(code), _Globals(function, self), closure=cells)
         self._made[id(function)] = function, copy  # it may refer to itself
         for name, cell, real in zip(
             code.co_freevars, cells, function.__closure__ or (), strict=True
@@ -158,7 +218,9 @@ class Seal:
 def describe(error: Exception) -> str:
     """Why tracing stopped, and on which of the user's lines."""
     reason = (
-        str(error)
+        "it raises an error in a resample"
+        if isinstance(error, Raised)
+        else str(error)
         if isinstance(error, NotCompiled)
         else "it takes a step or an option that is not compiled"
     )

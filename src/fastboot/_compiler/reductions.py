@@ -8,23 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.cuts import Cut
-from fastboot._compiler.numbers import Number, Vector, items_of, must_fit
+from fastboot._compiler import sequences
+from fastboot._compiler.constants import is_constant, real
+from fastboot._compiler.derived import Derived, either
+from fastboot._compiler.grouping import Groups
+from fastboot._compiler.labelled import Labelled, series
+from fastboot._compiler.numbers import Number, must_fit, node_of
 from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Polynomial, Rows, row_wise, same_rows
-from fastboot._compiler.symbolic import Symbol, operate, refuse
-from fastboot._compiler.tables import Table, Transposed, polars_kind, real
+from fastboot._compiler.pooled import Pooled
+from fastboot._compiler.rows import Polynomial, Rows, beside, row_wise, same_rows
+from fastboot._compiler.sequences import Line, as_line
+from fastboot._compiler.symbolic import operate, refuse
+from fastboot._compiler.tables import Columns, Table, Transposed
+from fastboot._compiler.vectors import along, vector
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Scalar, where
+from fastboot._statistics.expression import Apply, Scalar
+from fastboot._statistics.keyed import sums_inside
+
+_HANDED_ON = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
+_MOST_MASK_CELLS = 1 << 20  # beyond these, masks are kept at a bit a row
 
 
 def shape_after(axis: Any, keepdims: bool = False) -> bool | None:
-    """`Number.kept` for a reduction, which must run along the rows."""
-    if trace().vectorized:
-        return bool(keepdims) if axis == -1 else refuse("reduces across a batch, not along `axis`")
-    return None if axis in (None, 0, -1) and not keepdims else refuse("reduces along another axis")
+    return trace().kept_after(axis, keepdims)
 
 
 def as_rows(value: Any) -> Any:
@@ -33,9 +41,15 @@ def as_rows(value: Any) -> Any:
         return value if value._library == "numpy" else row_wise(np.asarray, value)
     if isinstance(value, Table):
         return value if value._library == "numpy" else value.to_numpy()
-    if isinstance(value, Polynomial):
-        return Polynomial(value._terms, list(map(as_rows, value._sources)))
-    return Vector._of(value)
+    if isinstance(value, Derived | Line):
+        if value._library == "numpy":
+            return value
+        if isinstance(value, Polynomial):
+            return Polynomial(
+                value._terms, list(map(as_rows, value._sources)), lambda: as_rows(value._dense())
+            )
+        return value._dense()._like(value._dense()._node, library="numpy")
+    return value if isinstance(value, Columns) and value._library == "numpy" else vector(value)
 
 
 def column_of(value: Any) -> Column:
@@ -46,6 +60,7 @@ def column_of(value: Any) -> Column:
 
 def paired_columns(*values: Any) -> list[Column]:
     """Columns of the same rows, or whole columns of samples that might be re-paired."""
+    values = tuple(beside(each, values) for each in values)
     columns = list(map(column_of, values))
     if len({x.sample for x in columns}) == 1 or any(x.where is not None for x in columns):
         same_rows([as_rows(value) for value in values])
@@ -61,24 +76,57 @@ def _without_nan(x: Column) -> Column:
     return trace().remember(lambda: x.without_nan() if np.isnan(x.values).any() else x, x, "nan")
 
 
-def _of_polynomial(name: str, a: Polynomial, ddof: float = 0) -> Scalar:
-    n = a._count()._node
-    if name == "sum":
-        return where(n > 0, a._mean() * n, 0.0)
-    if name not in ("mean", "var", "std"):
-        refuse(f"takes the {name} of {a._noun}")
-    if name == "mean":
-        return a._mean()
-    variance = a._variance() * n / np.maximum(n - ddof, 0)
-    return variance if name == "var" else np.sqrt(variance)
+def _of_derived(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: Any) -> Number:
+    def quick() -> Number:
+        found = a._reduced(name, kept, **options) if isinstance(a, Derived) else refuse("")
+        if skip_nan and name == "sum":
+            trace().hazard(np.isnan(found._node), "a resample skips undefined deviations")
+        return found
+
+    def general() -> Number:
+        line = sequences.without_nan(as_line(a)) if skip_nan else as_line(a)
+        own = {**options, "q": options["q"] / 100} if name == "percentile" else options
+        return sequences.reduced(
+            name.replace("percentile", "quantile"), line, -1, bool(kept), **own
+        )
+
+    return either(quick, general)
+
+
+def _among_many_masks(name: str, a: Rows, skip_nan: bool) -> Number | None:
+    """A column for each of hundreds of masks would take far more memory than the data."""
+    trace().mask_cells += a._n_rows
+    if (
+        trace().mask_cells < _MOST_MASK_CELLS
+        or trace().n_last_axes > 1
+        or name not in ("mean", "sum")
+    ):
+        return None
+    if a._values.dtype != np.float64 and name == "sum":
+        return None
+    whole = trace().remember(
+        lambda: Rows(a._values, a._sample, None, a._n_rows)._column(), a._values, Column
+    )
+    if whole.summable is not None and not (skip_nan and not np.isinf(whole.values).any()):
+        return None
+    inside = a._where if whole.summable is None else a._where & whole.summable
+    count, total = sums_inside(trace().counts(a._sample), inside, whole.finite)
+    return Number(total / count if name == "mean" else total)
 
 
 def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: Any) -> Number:
-    if isinstance(a, Polynomial):
-        node = _of_polynomial(name, a, **options)
-        if skip_nan and name == "sum":
-            trace().hazard(np.isnan(node), "a resample skips undefined deviations")
-        return Number(node, kept=kept)
+    if not isinstance(a, Rows):
+        return _of_derived(name, a, kept, skip_nan, **options)
+    if (
+        a._where is not None
+        and not options
+        and (found := _among_many_masks(name, a, skip_nan)) is not None
+    ):
+        return found
+    if "weights" in options:
+        return _weighted_quantile(
+            a, options.pop("q") / (100 if name == "percentile" else 1), **options
+        )
     x = _without_nan(a._column()) if skip_nan else a._column()
     if skip_nan and options.get("ddof", 0) > 1:
         refuse("skips NaN with `ddof` above 1")
@@ -97,9 +145,24 @@ def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: An
     return Number(node, kind, kept, mean_of=x if name == "mean" else None)
 
 
+def _weighted_quantile(a: Rows, q: float, weights: Any, method: str) -> Number:
+    """The first value at which the weights so far reach their share."""
+    groups, values = Groups.by_value(a)
+    own = groups.finite(as_rows(weights))
+    if (
+        method != "inverted_cdf"
+        or not np.all(own > 0)
+        or not 0 < q < 1
+        or np.isnan(a._column().values).any()
+    ):
+        refuse("takes such a weighted quantile")
+    running = as_line(groups.sums(own)[0]).cumsum()
+    return as_line(values)[(running / running[-1] < float(q)).sum()]
+
+
 def _over_levels(reduce: Callable[..., Number], q: Any) -> Any:
     q = np.asarray(real(q))
-    return reduce(q=q) if np.ndim(q) == 0 else Vector._of([_over_levels(reduce, e) for e in q])
+    return reduce(q=q) if np.ndim(q) == 0 else vector([_over_levels(reduce, e) for e in q])
 
 
 def numpy_reduction(name: str) -> Callable[..., Any]:
@@ -114,26 +177,17 @@ def numpy_reduction(name: str) -> Callable[..., Any]:
             and getattr(a, "_library", None) == "numpy"
         ):
             a, _ = as_floats(a), options.pop("dtype")
-        if isinstance(a, Table) and a._library == "numpy" and not keepdims:
-            return _of_table(name, reduction, a, axis, options)
-        if isinstance(a, Cut) and not options:
-            return a._reduced(base, shape_after(axis, keepdims))
-        if isinstance(a, list | tuple | Vector):
-            return _of_numbers(name, a, axis, keepdims, **options)
+        if isinstance(a, Table | Columns) and a._library == "numpy":
+            return _of_table(name, reduction, a, axis, keepdims, options)
+        if isinstance(a, Labelled) and a._like.ndim == 1 and name in _HANDED_ON:
+            return getattr(a, base)(**({"ddof": 0} if name in ("var", "std") else {}) | options)
+        if not hasattr(a, "_count"):
+            return along(getattr(np, name), a, axis, keepdims=keepdims, **options)
         library = (
-            a._library if isinstance(a, Rows | Polynomial) else refuse(f"takes a {name} of a frame")
+            refuse(f"takes a {name} of a frame") if isinstance(a, Table | Columns) else a._library
         )
         kept = shape_after(axis, keepdims)
-        if library != "numpy" and name in (
-            "mean",
-            "sum",
-            "var",
-            "std",
-            "min",
-            "max",
-            "amin",
-            "amax",
-        ):
+        if library != "numpy" and name in _HANDED_ON:
             # NumPy hands these to the object's own method.
             spread = {"ddof": 0} if name in ("var", "std") else {}
             return getattr(a, base)(**spread | options)
@@ -148,26 +202,21 @@ def numpy_reduction(name: str) -> Callable[..., Any]:
     return of_levels if base in ("quantile", "percentile") else reduction
 
 
-def _of_table(name: str, reduction: Callable[..., Any], a: Table, axis: Any, options: Any) -> Any:
-    if axis == 0:
-        return Vector._of([reduction(column, **options) for column in a._columns()])
-    if axis not in (1, -1) or options:
+def _of_table(
+    name: str, reduction: Callable[..., Any], a: Any, axis: Any, keepdims: bool, options: Any
+) -> Any:
+    if axis == 0 and not keepdims:
+        return vector([reduction(column, **options) for column in a._columns()])
+    if axis is None and not keepdims and not options and name in ("sum", "mean", "min", "max"):
+        return along(getattr(np, name), [reduction(column) for column in a._columns()])
+    if axis not in (1, -1) or not isinstance(a, Table):
         refuse("reduces a whole table")
-    return a._derived(lambda values: getattr(np, name)(values, axis=1), name)
-
-
-def _of_numbers(name: str, numbers: Any, axis: Any, keepdims: bool) -> Any:
-    items = items_of(Vector._of(numbers))
-    combine = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}.get(name)
-    if (
-        combine is None
-        or items.ndim != 1
-        or keepdims
-        or axis not in (0, 0 if trace().vectorized else None)
-    ):
-        refuse(f"takes a {name} of several statistics")
-    result = functools.reduce(functools.partial(operate, combine), items)
-    return result / len(items) if name == "mean" else result
+    return a._derived(
+        lambda e: getattr(np, name)(e, axis=1, keepdims=keepdims, **real(options)),
+        name,
+        keepdims,
+        options,
+    )
 
 
 def series_reduction(library: str, name: str) -> Callable[..., Any]:
@@ -178,13 +227,17 @@ def series_reduction(library: str, name: str) -> Callable[..., Any]:
         if in_polars and np.count_nonzero(np.isnan(a._column().values)) != a._values.null_count():
             refuse("reduces a polars column that holds NaN")
         number = _reduced(name, a, None, skip_nan=True, **options)
-        sources = a._sources if isinstance(a, Polynomial) else [a]
-        if not all(isinstance(each._values.dtype, np.dtype) for each in sources):
+        sources = a._sources if isinstance(a, Polynomial) else [a] * isinstance(a, Rows)
+        if library == "polars" or not all(
+            isinstance(each._values.dtype, np.dtype) for each in sources
+        ):
             trace().hazard(np.isnan(number._node), f"a resample has a missing {name}")
         if library == "pandas":
             return number
+        if not isinstance(a, Rows) and number._kind is not np.float64:
+            refuse("adds up integers of polars' that depend on the resample")
         if (
-            isinstance(a, Polynomial)
+            not isinstance(a, Rows)
             or a._values.dtype.is_float()
             or name not in ("sum", "min", "max")
         ):
@@ -195,7 +248,10 @@ def series_reduction(library: str, name: str) -> Callable[..., Any]:
     def spread(a: Any, *, ddof: int = 1) -> Number:
         return reduce(a, ddof=ddof)
 
-    def quantile(a: Any, q: float = 0.5, interpolation: str | None = None) -> Number:
+    def quantile(a: Any, q: Any = 0.5, interpolation: str | None = None) -> Any:
+        if library == "pandas" and np.ndim(real(q)):
+            levels = np.asarray(real(q), dtype=np.float64).tolist()
+            return series([quantile(a, each, interpolation) * 1.0 for each in levels], levels)
         if library == "polars" and isinstance(a, Rows) and a._values.null_count() and _old_polars():
             refuse("takes a quantile beside nulls, which this version of polars places otherwise")
         method = interpolation or {"pandas": "linear", "polars": "nearest"}[library]
@@ -208,6 +264,12 @@ def series_reduction(library: str, name: str) -> Callable[..., Any]:
     return spread if name in ("var", "std") else lambda a: reduce(a)
 
 
+def polars_kind(rows: Rows, reduction: str) -> type:
+    """The type of a reduction inside a polars expression."""
+    expression = getattr(sys.modules["polars"].first(), reduction)()
+    return rows._values.drop_nulls().head(1).to_frame().select(expression).to_numpy().dtype.type
+
+
 def _old_polars() -> bool:
     return np.lib.NumpyVersion(sys.modules["polars"].__version__) < "1.30.0"
 
@@ -217,53 +279,85 @@ mean, total = numpy_reduction("mean"), numpy_reduction("sum")
 
 def as_floats(value: Any) -> Any:
     value = as_rows(value)
-    return value if isinstance(value, Polynomial) else row_wise(np.multiply, value, np.float64(1))
+    return value if isinstance(value, Polynomial) else operate(np.multiply, value, np.float64(1))
 
 
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return mean(as_rows(a), axis)
+    if isinstance(a, Table) and axis == 0:
+        return vector([average(column, weights=weights) for column in as_rows(a)._columns()])
+    weights = beside(weights, [a]) if isinstance(a, Rows) else weights
     weight = total(as_floats(weights), axis)
     trace().hazard(weight._node == 0, "a resample's weights sum to zero")
     return total(as_floats(a) * as_floats(weights), axis) / weight
 
 
 def dot(a: Any, b: Any) -> Any:
+    if isinstance(a, Transposed) or not any(hasattr(e, "_count") for e in (a, b)):
+        return operate(operator.matmul, a if isinstance(a, Transposed) else vector(a), b)
     if isinstance(a, Table):
         return operate(operator.matmul, as_rows(a), b)
-    product = as_rows(a) * as_rows(b)
+    product = operate(operator.mul, *(e if is_constant(e) else as_rows(e) for e in (a, b)))
     if isinstance(product, Rows) and product._values.dtype not in (np.float64, np.int64):
         refuse(f"takes a dot product in {product._values.dtype}")
-    return total(product)
+    return total(product, -1 if not trace().vectorized or isinstance(product, Line) else None)
 
 
-def _variables(m: Any, y: Any, rowvar: bool) -> list[Column]:
+def _variables(m: Any, y: Any, rowvar: bool) -> list[Any]:
     shape_after(None)
-    if isinstance(m, Table) and not rowvar:
+    if isinstance(m, Table | Columns) and not rowvar:
         m = as_rows(m)._columns()
     elif not rowvar and not isinstance(m, Rows):
         refuse("correlates rows with each other")
     given = list(m) if isinstance(m, list | tuple | Transposed) else [m]
-    return paired_columns(*given, *([] if y is None else [y]))
+    return [*given, *([] if y is None else [y])]
 
 
-def _matrix(columns: list[Column], entry: Callable[[Column, Column], Scalar]) -> Any:
-    entries = [[Number(entry(x, y)) for y in columns] for x in columns]
-    return Vector._of(entries) if len(columns) > 1 else entries[0][0]
+def _products(a: Any, b: Any) -> tuple[Scalar, Scalar]:
+    """The mean product of two variables' deviations, and their number."""
+    if isinstance(a, Pooled) and isinstance(b, Pooled):
+        for pair in zip(a._parts, b._parts, strict=True):
+            same_rows(pair)
+        return a._products(b) / a._count()._node, a._count()._node
+    if all(isinstance(each, Rows) or is_constant(each) for each in (a, b)):
+        x, y = paired_columns(a, b)
+        return moments.central_moment(x, y), moments.count(x)
+    a, b = as_floats(a), as_floats(b)
+    return mean((a - mean(a)) * (b - mean(b)))._node, node_of(a._count())
+
+
+def _matrix(variables: list[Any], entry: Callable[[Any, Any], Scalar]) -> Any:
+    lower = [[Number(entry(a, b)) for b in variables[: i + 1]] for i, a in enumerate(variables)]
+    count = range(len(lower))
+    return (
+        vector([[lower[max(i, j)][min(i, j)] for j in count] for i in count])
+        if lower[1:]
+        else lower[0][0]
+    )
+
+
+def correlation(a: Any, b: Any) -> Scalar:
+    if is_constant(a) and is_constant(b):
+        return Apply(np.float64, 1.0)
+    if all(isinstance(each, Rows) or is_constant(each) for each in (a, b)):
+        return formulas.pearson(*paired_columns(a, b))
+    spreads = [_products(each, each)[0] for each in (a, b)]
+    for each, spread in zip((a, b), spreads, strict=True):
+        trace().hazard(
+            ~(spread > 1e-20 * mean(as_floats(each))._node ** 2), "a resample is constant"
+        )
+    return Apply(np.clip, _products(a, b)[0] / np.sqrt(spreads[0] * spreads[1]), -1.0, 1.0)
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    return _matrix(_variables(x, y, rowvar), formulas.pearson)
+    return _matrix(_variables(x, y, rowvar), correlation)
 
 
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    def entry(a: Column, b: Column) -> Scalar:
-        n = moments.count(a)
-        return (
-            moments.central_moment(a, b)
-            * n
-            / np.maximum(n - (not bias if ddof is None else ddof), 0)
-        )
+    def entry(a: Any, b: Any) -> Scalar:
+        products, n = _products(a, b)
+        return products * n / Apply(np.maximum, n - (not bias if ddof is None else ddof), 0)
 
     return _matrix(_variables(m, y, rowvar), entry)
 
@@ -276,10 +370,6 @@ def line(x: Any, y: Any) -> tuple[Number, Number]:
     trace().hazard(~(spread > 0), "a resample has too few distinct values to fit a line")
     slope = moments.central_moment(u, v) / spread
     return Number(slope), Number(moments.mean(v) - slope * moments.mean(u))
-
-
-def polyfit(x: Any, y: Any, deg: int) -> Any:
-    return Vector._of(line(x, y)) if deg == 1 else refuse("fits more than a straight line")
 
 
 def series_correlation(a: Any, b: Any, method: str = "pearson") -> Number:
@@ -295,23 +385,3 @@ def series_correlation(a: Any, b: Any, method: str = "pearson") -> Number:
 def series_covariance(a: Any, b: Any) -> Any:
     complete = a.notna() & b.notna()
     return cov(a[complete], b[complete])[0, 1]
-
-
-class Distinct(Symbol):
-    """What np.unique gives for rows of two values: enough for a guard against a single class."""
-
-    _noun = "the distinct values"
-
-    def __init__(self, rows: Any) -> None:
-        x = column_of(rows).ordinal
-        values = np.unique(x.values)
-        if len(values) > 2 or np.isnan(values).any() or trace().vectorized:
-            refuse("lists the distinct values of more than two classes")
-        present = [moments.if_drawn(x, x.values == value, 1.0, 0.0) for value in values]
-        self._length = Number(sum(present, 0 * moments.count(x)), int)
-
-    def _count(self) -> Number:
-        return self._length
-
-    def _attribute(self, name: str) -> Any:
-        return self._length if name == "size" else super()._attribute(name)

@@ -11,13 +11,20 @@ from fastboot._typing import Floats
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _ULPS = 64
+_MIXED = 1e3  # for a function whose own error is unknown
 
 
 def too_close_to_call(a: Any, b: Any) -> Scalar | None:
     """When rounding could decide a comparison; None if both sides are exact."""
     known: dict[int, Any] = {}
     errors = [error for each in (a, b) if (error := _error(each, known)) is not None]
-    return abs(a - b) < _ULPS * _EPSILON * sum(errors) if errors else None
+    return abs(Apply(np.subtract, a, b)) < _ULPS * _EPSILON * sum(errors) if errors else None
+
+
+def near_a_step(node: Any, offset: float) -> Scalar | None:
+    """When rounding could decide on which side of a whole number, less `offset`, it lies."""
+    error = error_bound(node)
+    return None if error is None else abs(node + offset - np.rint(node + offset)) < error
 
 
 def error_bound(node: Scalar) -> Any:
@@ -40,6 +47,8 @@ def _own_error(node: Any, known: dict[int, Any]) -> Any:
         return None
     if node.function is None:
         return node.rounding()
+    if node.rule:
+        return _error_of_step(node, known)
     errors = [_error(argument, known) for argument in node.arguments]
     if node.function is np.where:
         errors[0] = None
@@ -53,6 +62,19 @@ def _own_error(node: Any, known: dict[int, Any]) -> Any:
     if node.function in PARTIALS and node.function not in (np.absolute, np.minimum, np.maximum):
         return Apply(_carried, node.function, node, *node.arguments, *errors)
     return abs(node) + sum(errors)
+
+
+def _error_of_step(node: Any, known: dict[int, Any]) -> Any:
+    first, *others = node.arguments
+    is_exact = all(_error(e, known) is None for e in node.arguments if isinstance(e, Scalar))
+    if is_exact and (node.rule in ("move", "pick") or node.is_exact):
+        return None
+    if node.rule not in ("move", "add"):
+        return abs(node) * _MIXED
+    error = _error(first, known)
+    return type(node)(
+        "pick", node.size, node.function, abs(first) + (0 if error is None else error), *others
+    )
 
 
 def _carried(function: Any, value: Floats, *arguments_and_errors: Any) -> Floats:

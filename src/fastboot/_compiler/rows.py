@@ -12,14 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.cuts import SIDES, Cut
+from fastboot._compiler.constants import Constant, real
+from fastboot._compiler.cuts import SIDES, Clipped, Cut
+from fastboot._compiler.derived import Derived, either, on_lines
 from fastboot._compiler.numbers import REAL_TYPES, Number, node_of
 from fastboot._compiler.paths import trace
+from fastboot._compiler.sequences import Line, drawn_line
 from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Scalar
+from fastboot._statistics.expression import Scalar, where
+from fastboot._statistics.reductions import FIXED_SAMPLE
 from fastboot._typing import Mask
 
 _HIGHEST_DEGREE = 6
@@ -41,21 +45,25 @@ class Drawn(Symbol):
         self._library = library_of(values)
 
     def _count(self) -> Number:
-        node = moments.count_of(self._sample, self._n_rows, self._where)
-        return Number(node, int)
+        count = Number(moments.count_of(self._sample, self._n_rows, self._where), int)
+        count._counted = self
+        return count
 
     def _narrowed(self, mask: Any) -> Any:
         """The rows for which a boolean mask of the same rows is true."""
-        if not isinstance(mask, Rows) or trace().vectorized:
-            refuse(f"picks {self._noun} by position")
+        if trace().vectorized:
+            refuse("selects rows in a batch of resamples")
+        if not isinstance(mask, Rows) or "bool" not in str(mask._values.dtype).lower():
+            refuse(f"picks from {self._noun} by position")
         same_rows([self, mask])
-        if "bool" not in str(mask._values.dtype).lower():
-            refuse(f"picks {self._noun} by position")
-        where = trace().remember(
-            lambda: mask._column().restricted(mask._column().values == 1), mask
-        )
+
+        def inside() -> Mask:
+            values = mask._values if mask._values.dtype == bool else as_array(mask._values) == 1
+            return np.asarray(values) if self._where is None else np.asarray(values) & self._where
+
+        where = trace().remember(inside, mask, "where")
         make = functools.partial(type(self), self._values, self._sample, where, self._n_rows)
-        return trace().remember(make, self, mask)
+        return make() if hasattr(self, "_copy") else trace().remember(make, self, mask)
 
 
 def same_rows(symbols: Sequence[Drawn]) -> None:
@@ -77,14 +85,52 @@ class Rows(Drawn):
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        if as_ufunc(function) is np.matmul:
+        ufunc, operands = as_ufunc(function), [beside(each, operands) for each in operands]
+        if ufunc is np.matmul:
             return METHODS["numpy"]["dot"](*operands)
-        if as_ufunc(function) in SIDES and any(isinstance(each, Number) for each in operands):
-            return Cut._of(as_ufunc(function), operands)
-        samples = {each._sample for each in operands if isinstance(each, Rows)}
-        if len(samples) > 1 or any(isinstance(each, Number) for each in operands):
+        general = functools.partial(on_lines, function, operands)
+        numbers = [each for each in operands if isinstance(each, Number)]
+        if ufunc in SIDES and numbers:
+            return either(lambda: Cut._of(ufunc, operands), general)
+        if ufunc in (np.minimum, np.maximum) and numbers:
+            rows = operands[operands[0] is numbers[0]]
+            return either(
+                lambda: Clipped(rows, *[None, *numbers][:: 1 if ufunc is np.minimum else -1]),
+                general,
+            )
+        if numbers or len({each._sample for each in operands if isinstance(each, Rows)}) > 1:
             return Polynomial._operate(function, operands)
         return row_wise(function, *operands)
+
+    def _dense(self, by: "Rows | None" = None, is_rising: bool = True) -> Line:
+        """The drawn rows as a line: in no order, or sorted `by` some of their values."""
+        x, counts = self._column(), trace().counts(self._sample)
+        rows = np.arange(self._n_rows) if self._where is None else np.flatnonzero(self._where)
+        dtype = self._values.dtype if self._library != "polars" else self._values.to_numpy().dtype
+        if not isinstance(dtype, np.dtype) or (
+            self._library == "polars" and np.isnan(x.values).any()
+        ):
+            refuse(f"lays out values of {self._values.dtype} that may be missing")
+        if by is not None:
+            same_rows([self, by])
+            keys = by._column().ordinal.values[rows]
+            order = np.argsort(keys if is_rising else -keys)
+            rows, steps = rows[order], np.diff(keys[order])
+            if by is not self and np.any(
+                ~(steps != 0) & (np.diff(x.values[rows]) != 0) | np.isnan(steps)
+            ):
+                refuse("depends on the order of tied rows")
+        mark = self._sample, None if self._where is None else hash(self._where.tobytes())
+        own = (*mark, id(by._column()), is_rising) if by is not None else mark
+        return drawn_line(
+            counts,
+            rows,
+            x.values[rows].astype(dtype),
+            self._count()._node,
+            mark=own,
+            is_ordered=by is not None,
+            library=self._library,
+        )
 
     def _with(self, values: Any) -> "Rows":
         if np.shape(values) != np.shape(self._values):
@@ -103,14 +149,29 @@ class Rows(Drawn):
         return trace().remember(make, self, Column)
 
     def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, Cut) or trace().vectorized:
+        if hasattr(key, "_sorts") and self._library == "numpy":
+            return key._sorts(self)
+        if type(key) is tuple and key == (slice(None), None) and not trace().vectorized:
+            return self.reshape(-1, 1)
+        key = beside(key, [self])
+        if isinstance(key, Rows) and key._sample != self._sample:
+            return Crossed(self, key)
+        if not isinstance(key, Derived | Line) or trace().vectorized:
             return self._narrowed(key)
-        same_rows([self, key._rows])
-        return key._pick(self)
+
+        def cut() -> Cut:
+            same_rows([self, key._rows if isinstance(key, Cut) else refuse("mixes two cuts")])
+            return key._pick(self)
+
+        return either(cut, lambda: self._dense()._where(key))
 
     def _attribute(self, name: str) -> Any:
         if name == "shape":
             return Shape(self._count(), None if trace().vectorized else ())
+        if name == "dtype" or (name == "ndim" and not trace().vectorized):
+            return 1 if name == "ndim" else Dtype(self._values.dtype)
+        if name in ACCESSORS and self._library == "pandas":
+            return ACCESSORS[name](self)
         if name == "empty" and self._library == "pandas":
             return operate(operator.eq, self._count(), 0)
         if name == "size" and self._library != "polars" and not trace().vectorized:
@@ -122,6 +183,59 @@ class Rows(Drawn):
         if name not in METHODS[self._library]:
             return super()._attribute(name)
         return functools.partial(METHODS[self._library][name], self)
+
+
+ACCESSORS: dict[str, Callable[[Rows], Any]] = {}  # of pandas; filled in by the allow-list
+
+
+class Dtype(Constant):
+    _noun = "a dtype"
+
+    def __init__(self, dtype: Any) -> None:
+        self._value = dtype
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        return function(*real(list(operands)))
+
+    def _attribute(self, name: str) -> Any:
+        return self._value.kind if name == "kind" else super()._attribute(name)
+
+
+def beside(value: Any, others: Sequence[Any]) -> Any:
+    """Beside rows that are only reordered, an outside array is a sample that keeps its order."""
+    if not (isinstance(value, Constant) and trace().reorders and trace().n_last_axes == 1):
+        return value
+    like = next(each for each in others if isinstance(each, Rows))
+    if (
+        np.shape(value._value) != (like._n_rows,)
+        or like._where is not None
+        or like._library != "numpy"
+    ):
+        return value
+    return trace().remember(
+        lambda: Rows(np.asarray(value._value), FIXED_SAMPLE, None, like._n_rows), value, beside
+    )
+
+
+class Crossed(Derived):
+    """The rows of one sample where those of another pass a test, when both are only reordered."""
+
+    _library = "numpy"
+
+    def __init__(self, rows: Rows, mask: Rows) -> None:
+        if mask._values.dtype != bool or trace().vectorized:
+            refuse("picks the rows by position")
+        self._mask, self._product = mask, (rows * 1.0) * (mask * 1.0)
+        self._dense = lambda: refuse("combines different sets of rows")
+
+    def _count(self) -> Number:
+        return Number(self._mask.sum()._node, int)
+
+    def _reduced(self, name: str, kept: bool | None, **options: Any) -> Number:
+        if name not in ("mean", "sum") or options:
+            refuse("combines different sets of rows")
+        return self._product.sum() / (self._mask.sum() if name == "mean" else 1)
 
 
 class Shape(Symbol):
@@ -136,6 +250,17 @@ class Shape(Symbol):
         if self._others is None and axis != -1:
             refuse("reads the shape of a batch")
         return (self._count, *(self._others or ()))[axis]
+
+    def __len__(self) -> int:
+        return (
+            refuse("reads the shape of a batch") if self._others is None else 1 + len(self._others)
+        )
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        if as_ufunc(function) not in (np.equal, np.not_equal):
+            refuse("computes with a shape")
+        return function(*map(tuple, operands))
 
     def __iter__(self) -> Any:
         return (self[axis] for axis in range(1 + len(self._others or ())))
@@ -158,25 +283,34 @@ def row_wise(function: Callable[..., Any], *operands: Any) -> Rows:
 Terms = dict[tuple[Column, ...], Any]
 
 
-class Polynomial(Symbol):
+class Polynomial(Derived):
     """Rows mixed with statistics of the resample, such as (x - x.mean()) ** 2.
 
     It is kept in deviations from the resample's means, so that its mean is a sum of central
     moments. `terms` maps each product of deviations to its coefficient.
     """
 
-    _noun = "rows that depend on a statistic of the resample"
-    _rank = 5
+    _rank = Derived._rank + 0.5
 
-    def __init__(self, terms: Terms, sources: Sequence[Rows]) -> None:
-        self._terms, self._sources = terms, sources
+    def __init__(
+        self, terms: Terms, sources: Sequence[Rows], dense: Callable[[], Any] = NotImplemented
+    ) -> None:
+        self._terms, self._sources, self._dense = terms, sources, dense
         self._library = next((e._library for e in sources if e._library != "numpy"), "numpy")
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        ufunc = as_ufunc(function)
-        if ufunc is np.matmul:
+        if as_ufunc(function) is np.matmul:
             return METHODS["numpy"]["dot"](*operands)
+        sources = [s for each in operands if isinstance(each, Polynomial) for s in each._sources]
+        operands = [beside(each, [*sources, *operands]) for each in operands]
+        general = functools.partial(on_lines, function, operands)
+        return either(lambda: cls._of(as_ufunc(function), operands, general), general)
+
+    @classmethod
+    def _of(cls, ufunc: Any, operands: Sequence[Any], dense: Callable[[], Any]) -> "Polynomial":
+        if not all(isinstance(each, (Rows, Polynomial, Number, *REAL_TYPES)) for each in operands):
+            refuse("combines different sets of rows")
         sources = [s for each in operands for s in _sources_of(each)]
         for sample in {each._sample for each in sources}:
             same_rows([each for each in sources if each._sample == sample])
@@ -185,11 +319,11 @@ class Polynomial(Symbol):
         ):
             refuse("combines different sets of rows")
         if ufunc is np.subtract and _is_own_mean(*operands):
-            return cls({(operands[0]._column(),): 1.0}, sources)
+            return cls({(operands[0]._column(),): 1.0}, sources, dense)
         kinds = [e._kind if isinstance(e, Number) else _kind_of(e) for e in operands]
         if ufunc is not np.divide and not any(issubclass(k, float) for k in kinds):
             refuse("mixes integer rows with an integer statistic")
-        return cls(_combined(ufunc, operands), sources)
+        return cls(_combined(ufunc, operands), sources, dense)
 
     def _count(self) -> Number:
         return self._sources[0]._count()
@@ -219,10 +353,36 @@ class Polynomial(Symbol):
         """0, or NaN where a term that drops out has a coefficient that is not finite."""
         return sum(0 * each for product, each in self._terms.items() if len(product) == degree)
 
-    def _attribute(self, name: str) -> Any:
-        if name not in ("mean", "sum", "var", "std", "dot") or name not in METHODS[self._library]:
-            return super()._attribute(name)
-        return functools.partial(METHODS[self._library][name], self)
+    def _reduced(self, name: str, kept: bool | None, ddof: float = 0, **options: Any) -> Number:
+        if name not in ("sum", "mean", "var", "std") or options:
+            refuse(f"takes the {name} of {self._noun}")
+        n = self._count()._node
+        if name in ("sum", "mean"):
+            return Number(
+                where(n > 0, self._mean() * n, 0.0) if name == "sum" else self._mean(), kept=kept
+            )
+        variance = self._variance() * n / np.maximum(n - ddof, 0)
+        return Number(variance if name == "var" else np.sqrt(variance), kept=kept)
+
+    def __getitem__(self, mask: Any) -> Any:
+        """A deviation is that from the mean inside the mask, plus the gap between the means."""
+
+        def inside() -> Polynomial:
+            sources, terms = [each._narrowed(mask) for each in self._sources], []
+            own = {
+                id(a._column()): b._column() for a, b in zip(self._sources, sources, strict=True)
+            }
+            for product, coefficient in self._terms.items():
+                if any(id(x) not in own for x in product):
+                    refuse("indexes rows that it has indexed before")
+                factors = (
+                    {(own[id(x)],): 1.0, (): moments.mean(own[id(x)]) - moments.mean(x)}
+                    for x in product
+                )
+                terms += functools.reduce(_times, factors, {(): coefficient}).items()
+            return Polynomial(_collected(terms), sources, lambda: self._dense()._where(mask))
+
+        return either(inside, lambda: self._dense()[mask])
 
 
 def _sources_of(operand: Any) -> Sequence[Rows]:

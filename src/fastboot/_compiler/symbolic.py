@@ -64,7 +64,7 @@ class Symbol:
     __hash__ = None  # type: ignore[assignment]
 
     _noun = "a value that is not compiled"
-    _rank = 0  # the operand of the highest rank carries out an operation
+    _rank: float = 0  # the operand of the highest rank carries out an operation
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:

@@ -2,18 +2,23 @@
 
 import functools
 import operator
-import sys
-from collections.abc import Callable, Iterator, Sequence, ValuesView
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.numbers import REAL_TYPES, Number, Vector
+from fastboot._compiler.constants import Constant, is_constant, real
+from fastboot._compiler.derived import Derived
+from fastboot._compiler.numbers import REAL_TYPES, Number
 from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Drawn, Rows, Shape, library_of
-from fastboot._compiler.symbolic import COMPARISONS, METHODS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.rows import Drawn, Rows, Shape, beside, library_of, same_rows
+from fastboot._compiler.sequences import Line
+from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.vectors import Vector, vector
+from fastboot._statistics.expression import signature
 
-_LARGEST_VECTOR = 64
+# For each library, the twins of its frames' methods; filled in by the allow-list.
+FRAME_METHODS: dict[str, dict[str, Callable[..., Any]]] = {"numpy": {}, "pandas": {}, "polars": {}}
 _EVERYTHING = slice(None)
 
 
@@ -34,12 +39,75 @@ class Table(Drawn):
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         table, other = operands[0], operands[-1]
-        if as_ufunc(function) is np.matmul and isinstance(table, Table):
-            return table._derived(lambda values: values @ real(other), function, other)
-        return super()._operate(function, operands)
+        is_product = as_ufunc(function) is np.matmul
+        if is_product and isinstance(other, Vector) and table._library == "numpy":
+            return (
+                functools.reduce(operator.add, map(operator.mul, table._columns(), other))
+                if other._shape == table._values.shape[1:]
+                else refuse("multiplies such arrays")
+            )
+        tables = [each for each in operands if isinstance(each, Table)]
+        libraries = {each._library for each in tables}
+        if libraries == {"numpy"} and any(
+            isinstance(e, Number | Vector | Columns) for e in operands
+        ):
+            return Columns._operate(function, operands)
+        is_plain = all(
+            isinstance(e, (Table, *REAL_TYPES))
+            or (is_constant(e) and libraries == {"numpy"} and np.ndim(real(e)) < 2 + is_product)
+            for e in operands
+        )
+        if (
+            not is_plain
+            or len(libraries) > 1
+            or (is_product and isinstance(other, Table))
+            or "polars" in libraries
+        ):
+            return super()._operate(function, operands)
+        same_rows(tables)
+        given = [each._values if isinstance(each, Table) else real(each) for each in operands]
+        return tables[0]._derived(
+            lambda _: function(*given), function, *(getattr(e, "_values", e) for e in operands)
+        )
 
     def _derived(self, change: Callable[[Any], Any], *key: Any) -> Any:
-        return trace().remember(lambda: drawn(change(self._values), self), self, *key)
+        found = trace().remember(
+            lambda: drawn(change(self._values), self), self._values, self._where, *key
+        )
+        return found._copy() if isinstance(found, Table) else found
+
+    def _copy(self) -> "Table":
+        return Table(self._values, self._sample, self._where, self._n_rows)
+
+    def _named(self, name: Any) -> Any:
+        return self._derived(lambda frame: frame[name], name)
+
+    def _assigned(self, columns: dict[str, Any]) -> Any:
+        """A frame with more columns, or with others in place of some."""
+        if not all(isinstance(each, Rows) for each in columns.values()):
+            return Columns(self, lambda name: columns[name] if name in columns else self[name])
+        same_rows([self, *columns.values()])
+        given = {name: each._values for name, each in columns.items()}
+        if self._library == "polars":
+            return drawn(self._values.with_columns(**given), self)
+        return drawn(self._values.assign(**given), self)
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        if self._library != "pandas" or not isinstance(name, str) or not isinstance(values, Rows):
+            refuse("changes the table in place")
+        self._values = self._assigned({name: values})._values
+
+    def _narrowed(self, mask: Any) -> Any:
+        if isinstance(mask, Derived | Line):
+            return Columns(self, lambda name: self._column_at(name)[mask])
+        return super()._narrowed(mask)
+
+    def _column_at(self, name: Any) -> Any:
+        return self[:, name] if self._library == "numpy" else self._named(name)
+
+    def _sorted(self, by: Any, is_rising: bool) -> "Columns":
+        keys = self._named(by) if isinstance(by, str) else refuse("sorts by several columns")
+        return Columns(self, lambda name: self._named(name)._dense(keys, is_rising))
 
     def _columns(self) -> list[Any]:
         if self._library != "numpy":
@@ -48,17 +116,35 @@ class Table(Drawn):
 
     def _pick(self, key: Any, indexer: Callable[[Any], Any], how: str) -> Any:
         rows, *columns = key if type(key) is tuple else (key,)
+        if columns and isinstance(columns[0], Rows) and self._is_counted_by(rows):
+            same_rows([self, columns[0]])
+            return self._derived(
+                lambda values: values[np.arange(len(values)), columns[0]._values], *columns
+            )
         table = self if _is_everything(rows) else self._narrowed(rows)
         if not columns:
             return table
+        if isinstance(table, Columns):
+            return table[columns[0]] if how != "iloc" else refuse("picks columns by position")
         key = (_EVERYTHING, *map(real, columns))
         return table._derived(lambda values: indexer(values)[key], how, *columns)
+
+    def _is_counted_by(self, rows: Any) -> bool:
+        """Whether it is np.arange(len(table))."""
+        stop = getattr(rows, "_stop", None)
+        return (
+            self._library == "numpy"
+            and isinstance(stop, Number)
+            and signature(stop._node) == signature(self._count()._node)
+        )
 
     def __getitem__(self, key: Any) -> Any:
         names = key if isinstance(key, list) else [key]
         if self._library != "numpy" and all(isinstance(name, str) for name in names):
             return self._derived(lambda frame: frame[real(key)], key)
-        if self._library == "pandas" and not isinstance(key, Rows):
+        if self._library == "pandas" and type(key) is int:
+            return self._named(key)
+        if self._library == "pandas" and not isinstance(key, Rows | Derived | Line):
             refuse("picks from the table by position")
         return self._pick(key, lambda values: values, "item")
 
@@ -66,24 +152,130 @@ class Table(Drawn):
         library = self._library
         if name == "shape":
             return Shape(self._count(), (self._values.shape[1],))
+        if name in ("ndim", "height"):
+            return 2 if name == "ndim" else self._count()
+        if name == "columns" and library != "numpy":
+            return list(self._values.columns)
+        if name in FRAME_METHODS[library]:
+            return functools.partial(FRAME_METHODS[library][name], self)
         if library == "numpy" and name == "T":
             return Transposed(self._columns())
-        if library == "numpy" and name in ("mean", "sum", "var", "std", "min", "max"):
+        if library == "numpy" and name in _OF_MATRICES:
             return functools.partial(METHODS["numpy"][name], self)
         if library != "numpy" and (name == "to_numpy" or (library, name) == ("pandas", "values")):
             matrix = self._derived(lambda frame: frame.to_numpy(), "to_numpy")
             return matrix if name == "values" else lambda: matrix
         if library == "pandas" and name == "empty":
             return operate(operator.eq, self._count(), 0)
-        if library == "pandas" and name == "dropna":
-            return lambda: self[self._derived(lambda frame: frame.notna().all(axis=1), name)]
         if library == "pandas" and name in ("loc", "iloc"):
             return Indexer(lambda key: self._pick(key, lambda frame: getattr(frame, name), name))
         if library == "pandas" and name in self._values and not hasattr(type(self._values), name):
             return self[name]
-        if library == "polars" and name in _POLARS_METHODS:
-            return _POLARS_METHODS[name](self)
         return super()._attribute(name)
+
+
+_OF_MATRICES = ("mean", "sum", "var", "std", "min", "max", "dot", "argmax", "ravel", "reshape")
+
+
+def _assign(table: Table, **columns: Any) -> Any:
+    for name, values in columns.items():
+        table = table._assigned(
+            {name: values if isinstance(values, Symbol) or not callable(values) else values(table)}
+        )
+    return table
+
+
+def _dropna(table: Table, subset: Any = None) -> Any:
+    names = slice(None) if subset is None else [subset] if isinstance(subset, str) else real(subset)
+    return table[
+        table._derived(lambda frame: frame.loc[:, names].notna().all(axis=1), "dropna", names)
+    ]
+
+
+FRAME_METHODS["numpy"] |= {
+    "copy": Table._copy,
+    "astype": lambda table, dtype: table._derived(lambda e: e.astype(real(dtype)), "astype", dtype),
+}
+FRAME_METHODS["pandas"] |= {
+    "assign": _assign,
+    "copy": Table._copy,
+    "drop": lambda table, *, columns: table._derived(
+        lambda e: e.drop(columns=real(columns)), "drop", columns
+    ),
+    "dropna": _dropna,
+    "sort_values": lambda table, by, ascending=True: table._sorted(by, ascending),
+}
+FRAME_METHODS["polars"]["sort"] = lambda table, by, descending=False: table._sorted(
+    by, not descending
+)
+
+
+class Columns(Symbol):
+    """A table whose columns depend on the resample, and are each made when they are asked for."""
+
+    _noun = "a table that depends on a statistic of the resample"
+    _rank = 6.5
+
+    def __init__(self, table: Table, column: Callable[[Any], Any]) -> None:
+        self._table, self._library, self._column_at = table, table._library, column
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Columns":
+        like = next(getattr(e, "_table", e) for e in operands if isinstance(e, Table | Columns))
+        width = like._values.shape[1]
+        if like._library != "numpy" or as_ufunc(function) is np.matmul:
+            refuse(f"applies {function.__name__} to {cls._noun}")
+
+        def part(each: Any, j: int) -> Any:
+            if isinstance(each, Table | Columns):
+                return (
+                    each._column_at(j)
+                    if len(each._columns()) == width
+                    else refuse("broadcasts a table")
+                )
+            if isinstance(each, (Number, *REAL_TYPES)):
+                return each
+            return (
+                vector(each)[j] if vector(each)._shape == (width,) else refuse("broadcasts a table")
+            )
+
+        return cls(like, lambda j: operate(function, *(part(each, j) for each in operands)))
+
+    def _columns(self) -> list[Any]:
+        return [self._column_at(j) for j in range(self._table._values.shape[1])]
+
+    def _count(self) -> Any:
+        return self._column_at(
+            0 if self._library == "numpy" else self._table._values.columns[0]
+        )._count()
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, *names = (
+            key if type(key) is tuple else (key,) if isinstance(key, Symbol) else (_EVERYTHING, key)
+        )
+        if (
+            not (_is_everything(rows) or isinstance(rows, Symbol))
+            or not all(isinstance(e, str | int) for e in names)
+            or (self._library == "numpy" and type(key) is int)
+        ):
+            refuse("picks from the table by position")
+        own = (
+            self
+            if _is_everything(rows)
+            else Columns(self._table, lambda name: self._column_at(name)[rows])
+        )
+        return own._column_at(*names) if names else own
+
+    def _attribute(self, name: str) -> Any:
+        if self._library == "numpy" and name in ("T", "mean", "sum", "var", "std"):
+            return (
+                Transposed(self._columns())
+                if name == "T"
+                else functools.partial(METHODS["numpy"][name], self)
+            )
+        if self._library == "pandas" and not hasattr(type(self._table._values), name):
+            return self._column_at(name)
+        return self if (self._library, name) == ("pandas", "loc") else super()._attribute(name)
 
 
 def _is_everything(key: Any) -> bool:
@@ -102,9 +294,24 @@ class Indexer(Symbol):
 
 class Transposed(Symbol):
     _noun = "the transposed table"
+    _rank = 7
 
     def __init__(self, columns: list[Any]) -> None:
         self._columns = columns
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        left, right = operands[0], operands[-1]
+        if as_ufunc(function) is not np.matmul or not isinstance(left, cls):
+            return super()._operate(function, operands)
+        if not isinstance(right, Table | Columns):
+            return vector([each @ right for each in left._columns])
+        return vector([[a @ b for b in right._columns()] for a in left._columns])
+
+    def _attribute(self, name: str) -> Any:
+        return (
+            functools.partial(operator.matmul, self) if name == "dot" else super()._attribute(name)
+        )
 
     def __getitem__(self, index: Any) -> Any:
         return self._columns[index] if type(index) is int else refuse("slices a transposed table")
@@ -113,68 +320,7 @@ class Transposed(Symbol):
         return iter(self._columns)
 
 
-class Lazy(Symbol):
-    """A polars expression: a function of the table that it is later given."""
-
-    _noun = "a polars expression"
-    _rank = 7
-
-    def __init__(self, on: Callable[[Table], Any]) -> None:
-        self._on = on
-
-    @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Lazy":
-        def on(table: Table) -> Any:
-            values = [_resolved(each, table) for each in operands]
-            for each in values if as_ufunc(function) in COMPARISONS else ():
-                if isinstance(each, Number):  # to polars, NaN equals itself and exceeds all else
-                    trace().hazard(np.isnan(each._node), "a resample makes polars compare NaN")
-                elif isinstance(each, float) and np.isnan(each):
-                    refuse("compares with NaN in polars")
-            return operate(function, *values)
-
-        return cls(on)
-
-    def _attribute(self, name: str) -> Any:
-        def on(table: Table, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-            rows = self._on(table)
-            value = getattr(rows, name)(*(_resolved(each, table) for each in arguments), **options)
-            if isinstance(value, Number) and value._kind is int:  # here it is not Python's integer
-                return Number(value._node, polars_kind(rows, name))
-            return value
-
-        return lambda *arguments, **options: Lazy(lambda table: on(table, arguments, options))
-
-
-def polars_kind(rows: Rows, reduction: str) -> type:
-    """The type of a reduction inside a polars expression."""
-    expression = getattr(sys.modules["polars"].first(), reduction)()
-    return rows._values.drop_nulls().head(1).to_frame().select(expression).to_numpy().dtype.type
-
-
-def _resolved(value: Any, table: Table) -> Any:
-    return value._on(table) if isinstance(value, Lazy) else value
-
-
-class Selected(Symbol):
-    _noun = "a polars selection"
-
-    def __init__(self, value: Any) -> None:
-        self._value = value if isinstance(value, Number) else refuse("selects more than a number")
-
-    def item(self) -> Number:
-        return self._value.item()
-
-
-_POLARS_METHODS: dict[str, Callable[[Table], Any]] = {
-    "height": Table._count,
-    "get_column": lambda table: table.__getitem__,
-    "filter": lambda table: lambda mask: table._narrowed(_resolved(mask, table)),
-    "select": lambda table: lambda expression: Selected(_resolved(expression, table)),
-}
-
-
-class Outside(Symbol):
+class Outside(Constant):
     """An array, Series or frame that the function did not receive. It can only be read.
 
     Indexed by drawn row numbers it gives drawn rows. It never meets them side by side, since
@@ -191,17 +337,20 @@ class Outside(Symbol):
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         if any(isinstance(each, Number) for each in operands):
-            return operate(function, *(e._vector() if isinstance(e, cls) else e for e in operands))
+            return Vector._operate(function, operands)
         return constant(function(*map(real, operands)))
-
-    def _vector(self) -> Any:
-        if self._library != "numpy" or self._value.size > _LARGEST_VECTOR:
-            refuse("combines a statistic with a large array from outside")
-        return Vector._of([self._value.dtype.type(e) for e in self._value])
 
     def _pick(self, key: Any, how: str) -> Any:
         source = self._value if how == "item" else getattr(self._value, how)
         rows, *others = key if type(key) is tuple else (key,)
+        if isinstance(rows, Number | Line | Vector) and not others and self._library == "numpy":
+            return vector(self)[rows]
+        if (
+            isinstance(rows, Rows)
+            and rows._values.dtype == bool
+            and isinstance(own := beside(self, [rows]), Rows)
+        ):
+            return own[rows]
         if not isinstance(rows, Rows):
             return trace().remember(lambda: constant(source[real(key)]), self, how, rows, *others)
         numbers, ndim = rows._values, len(self._value.shape)
@@ -242,43 +391,8 @@ class Outside(Symbol):
         return super()._attribute(name)
 
 
-class Twin(Symbol):
-    """A library's function or type. On constants alone, it is the real one that runs."""
-
-    _noun = "a function"
-
-    def __init__(self, original: Any, twin: Callable[..., Any]) -> None:
-        self._original, self._twin = original, twin
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        try:
-            return self._twin(*arguments, **options)
-        except TypeError:
-            name = getattr(self._original, "__name__", "a function")
-            refuse(f"calls {name} with arguments or options that are not compiled")
-
-
-def is_constant(value: Any) -> bool:
-    if isinstance(value, list | tuple | dict | set | ValuesView):
-        return all(map(is_constant, value))
-    return isinstance(value, Outside | Twin) or not isinstance(value, Symbol | Iterator)
-
-
 def constant(value: Any) -> Any:
     """The symbol for a real value that does not depend on the resample."""
     if value is None or isinstance(value, (str, np.generic, *REAL_TYPES)):
         return value
     return tuple(map(constant, value)) if type(value) is tuple else Outside(value)
-
-
-def real(value: Any) -> Any:
-    """The inverse of `constant`. An array comes read-only, so that no option can write to it."""
-    if isinstance(value, Outside) and value._library == "numpy":
-        return np.broadcast_to(value._value, value._value.shape)
-    if isinstance(value, Outside | Twin):
-        return value._value if isinstance(value, Outside) else value._original
-    if isinstance(value, Symbol):
-        refuse(f"needs the value of {value._noun}")
-    if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, tuple) else list)(map(real, value))
-    return value

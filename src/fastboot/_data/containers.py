@@ -1,6 +1,8 @@
 """Frames and Series of any library, seen through narwhals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -54,6 +56,16 @@ def as_series(container: Any) -> nw.Series[Any] | None:
         flat = container.to_flat_index() if hasattr(container, "to_flat_index") else container
         found = wrapped(nw.dependencies.get_pandas().Series(flat))
     return found if isinstance(found, nw.Series) else None
+
+
+def series_maker(container: Any) -> Callable[[Any], Any] | None:
+    """What makes an array into a Series like this one."""
+    series = as_series(container)
+    return None if series is None else partial(_new_series, series.name, series.implementation)
+
+
+def _new_series(name: Any, library: Any, values: Any) -> Any:
+    return nw.new_series(name, values, backend=library).to_native()
 
 
 def names_of(frame: nw.DataFrame[Any]) -> list[Any]:

@@ -129,6 +129,8 @@ class Data:
     library: str | None = None  # of the first frame or Series among the samples
     # Picks the columns that the statistic reads out of those given; None if it reads them all.
     reads: Callable[[list[Place]], list[Place]] | None = None
+    # For a statistic that needs Series: what makes each variable's array one again, if it was one.
+    as_series: tuple[Callable[[Array], Any] | None, ...] = ()
     variables: list[Variable] = field(init=False)  # of all samples
     sizes: tuple[int, ...] = field(init=False)  # the rows of each sample
 
@@ -210,7 +212,12 @@ class Data:
         """With each sample's arrays indexed by its entry, which leaves the rows last."""
         pairs = zip(self.samples, indexes, strict=True)
         samples = [Sample(tuple(Variable(v.values[i]) for v in s.variables)) for s, i in pairs]
-        return Data(tuple(samples), samples[0].variables[0].values.shape[:-1], reads=self.reads)
+        return Data(
+            tuple(samples),
+            samples[0].variables[0].values.shape[:-1],
+            reads=self.reads,
+            as_series=self.as_series,
+        )
 
     def lanes_between(self, start: int, stop: int) -> "Data":
         """A stretch of the last axis of lanes."""

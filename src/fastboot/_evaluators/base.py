@@ -88,6 +88,9 @@ class Evaluator:
         """The same, for data that is only to be resampled, such as a test's pooled rows."""
         return self.on(source)
 
+    def as_called(self, reason: str) -> "Evaluator":
+        return self
+
     def detached(self) -> "Evaluator":
         """On a copy of the data, which the user may change before it is next needed."""
         return self.on(self.data.copy())

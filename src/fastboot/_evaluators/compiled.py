@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import (
     Expression,
+    Hazard,
     NotCompiled,
     Reduced,
     RowCounts,
@@ -29,14 +31,20 @@ from fastboot._typing import Array, Floats, Indices, Key
 
 # Values that a range holds for each node of the expression, so that the finish stays in cache.
 _RANGE_VALUES = 1 << 15
+_SHAPED_VALUES = 1 << 17  # the same, for a node that has many values for each replicate
 _NEGLIGIBLE = 1e-5
 
 
 class Compiled(Evaluator):
     """A statistic that the kernel evaluates. `express` gives its expression on any such data."""
 
-    def __init__(self, express: Callable[[Data], Expression], data: Data) -> None:
-        self.express, self.data, self.expression = express, data, express(data)
+    def __init__(
+        self, express: Callable[..., Expression], data: Data, called: Any = None, layout: Any = None
+    ) -> None:
+        """`called` is the real function's evaluator, for the replicates that meet a hazard."""
+        self.express, self.data, self.called = express, data, called
+        self.layout = layout
+        self.expression = express(data, self.layout)
         self.reductions: list[Reduction] = [*self.expression.reductions.values()]
         self._observed: Reduced = {}
         self._estimate = self.expression.evaluate(self._observed, each_row_once)[..., 0]
@@ -50,7 +58,21 @@ class Compiled(Evaluator):
         self.stackable &= not all(each.is_size for each in self.reductions)  # it has no lanes
 
     def on(self, data: Data) -> "Compiled":
-        return Compiled(self.express, data)
+        return Compiled(self.express, data, self.called and self.called.on(data), self.layout)
+
+    def drawing_from(self, source: Data) -> "Compiled":
+        return Compiled(
+            self.express, source, self.called and self.called.drawing_from(source), self.layout
+        )
+
+    def with_real_function(self, called: Any, layout: Any) -> "Compiled":
+        if layout:
+            return Compiled(self.express, self.data, called, layout)
+        self.called = called
+        return self
+
+    def as_called(self, reason: str) -> Evaluator:
+        return replace(self.called, reason=reason, engine="python")
 
     @property
     def estimate(self) -> Floats:
@@ -103,21 +125,36 @@ class Compiled(Evaluator):
         row_counts_from: Callable[[int], RowCounts],
         finish: Callable[[Reduced, int, int], Floats] | None = None,
         stacked: bool = False,
+        listed: Sequence[Draw | None] | None = None,
     ) -> Task:
+        """`listed` are the draws, if a replicate's rows can be listed for the real function."""
+
         def values(reduced: Reduced, start: int, stop: int) -> Floats:
-            return _across(self.expression.evaluate(reduced, row_counts_from(start)), stop - start)
+            try:
+                found = self.expression.evaluate(reduced, row_counts_from(start))
+            except Hazard as hazard:
+                if listed is None or self.called is None or self.data.lanes:
+                    raise
+                found = _across(hazard.values, stop - start).copy()
+                cells = np.flatnonzero(np.broadcast_to(hazard.cells, stop - start))
+                found[..., cells] = self.called.on_counts(
+                    listed, row_counts_from(start), cells, hazard
+                )
+            return _across(found, stop - start)
 
         lanes = self.data.lanes or ()
         n_lanes = math.prod(lanes)
         cost += n_lanes * self.expression.cost
         # In a stack, a short range would be many short calls of the kernel.
         longest = max(1, _RANGE_VALUES // (n_lanes // lanes[-1] if stacked else n_lanes))
+        if self.expression.size > _RANGE_VALUES / longest:
+            longest = max(1, min(longest, int(_SHAPED_VALUES / self.expression.size / n_lanes)))
         return Task(
             lambda start, stop: (reduce(start, stop), start, stop),
             lambda prepared: (finish or values)(*prepared),
             cost,
             longest,
-            whole_tiles(cost),
+            min(whole_tiles(cost), longest),
         )
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
@@ -128,8 +165,17 @@ class Compiled(Evaluator):
             return self._task(reordering, reordering.cost, lambda start: each_row_once)
         if self.of_pairs:
             raise NotCompiled("it matches up rows of different samples")
+        if any(draw.sampler.real for draw in draws) and self.expression.lays_out_rows:
+            raise NotCompiled("it needs the drawn rows one by one")
         passes = Passes(self.expression, draws)
-        return self._task(passes, passes.cost, passes.row_counts_from, None, bool(draws[0].stack))
+        return self._task(
+            passes,
+            passes.cost,
+            passes.row_counts_from,
+            None,
+            bool(draws[0].stack),
+            None if passes.has_shortcut else draws,
+        )
 
     def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
         """The estimate's slopes in its sums, and its standard error."""
@@ -182,7 +228,9 @@ class Compiled(Evaluator):
             ]
             draws[sample] = draw.leaving_out(deletions)
             passes = Passes(self.expression, draws)
-            task = self._task(lambda *s: observed | passes(*s), passes.cost, passes.row_counts_from)
+            task = self._task(
+                lambda *s: observed | passes(*s), passes.cost, passes.row_counts_from, listed=draws
+            )
             return task, deletions
 
         deletions, fixed, without = draw.deletions(None), observed.copy(), {}
@@ -207,7 +255,12 @@ class Compiled(Evaluator):
 
             return row_counts
 
-        return self._task(reduce, 1.0, row_counts_from), deletions
+        return self._task(
+            reduce,
+            1.0,
+            row_counts_from,
+            listed=[draw if i == sample else None for i in range(len(self.data.sizes))],
+        ), deletions
 
 
 def _across(values: Floats, n_replicates: int) -> Floats:

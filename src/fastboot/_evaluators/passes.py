@@ -11,7 +11,7 @@ from fastboot import _core
 from fastboot._evaluators.shortcuts import OrderStatistics, shortened
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
-from fastboot._statistics.reductions import Reduction
+from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction
 from fastboot._typing import Floats
 
 # A sum is found by subtraction only if it is this share of the total (squared, for products).
@@ -179,15 +179,18 @@ class Passes:
         crossed: Collection[Hashable] = (),
     ) -> None:
         self.draws = list(draws)
+        self.counted = [each for each in expression.stages[0] if each.is_counts]
+        self.has_shortcut = False  # some replicates are then of no resample that could be listed
         self.plans: list[Plan] = []
         self.steps: list[Pass | OrderStatistics] = []
         for stage in expression.stages:
             by_sampler: dict[_core.Sampler, list[Plan]] = {}
             for sample, draw in enumerate(draws):
-                own = [each for each in stage if each.sample == sample]
+                own = [each for each in stage if each.sample == sample and not each.is_counts]
                 if draw is None or not own:
                     continue
-                route = draw if expression.stages[1:] else shortened(own, draw)
+                route = draw if expression.stages[1:] or self.counted else shortened(own, draw)
+                self.has_shortcut |= route is not draw
                 if isinstance(route, Draw):
                     self.draws[sample] = route
                     self.plans.append(Plan(own, route, crossed))
@@ -196,9 +199,12 @@ class Passes:
                     self.steps.append(route)
             self.steps += map(Pass, by_sampler.values())
         self.cost = sum([step.cost for step in self.steps])
+        self.counted = [each for each in self.counted if draws[each.sample] is not None]
 
     def __call__(self, start: int, stop: int) -> Reduced:
         reduced: Reduced = {}
+        for each in self.counted:
+            reduced[each.key] = self.row_counts_from(start)(each.sample, (np.arange(stop - start),))
         for step in self.steps:
             step(start, stop, reduced, self.row_counts_from(start))
         return reduced
@@ -225,7 +231,9 @@ class Reordering:
         parts: dict[Hashable, list[Floats]] = {each.key: [] for each in self.crossed}
         step = max(1, _ORDER_CELLS // self.draws[0].n_rows)
         for first in range(start, stop, step) if self.crossed else ():
-            rows = drawn_rows(self.draws, first, min(first + step, stop))
+            rows: Any = drawn_rows(self.draws, first, min(first + step, stop))
+            in_place = np.broadcast_to(np.arange(rows[0].shape[1]), rows[0].shape)
+            rows = dict(enumerate(rows)) | {FIXED_SAMPLE: in_place}
             for each in self.crossed:
                 x, y = (factor.reshape(-1, factor.shape[-1]) for factor in each.factors)
                 sums = _core.cross_sums(x, y, *(rows[sample] for sample in each.samples))

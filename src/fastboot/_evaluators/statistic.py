@@ -9,9 +9,11 @@ from fastboot import _checks
 from fastboot._callables.caller import Caller, Member
 from fastboot._callables.low_level import LowLevel
 from fastboot._callables.observed import Observed
+from fastboot._callables.outputs import Layout
 from fastboot._callables.reads import Reads
 from fastboot._callables.whole_rows import SPELLINGS, chosen_reading
 from fastboot._compiler.compile import Compiler
+from fastboot._compiler.paths import Output
 from fastboot._data.arrays import is_real
 from fastboot._data.containers import as_frame
 from fastboot._data.reading import read_data, samples_in
@@ -19,11 +21,11 @@ from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
-from fastboot._evaluators.verify import verify
+from fastboot._evaluators.verify import verified
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics.builtin import is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked, unless
+from fastboot._statistics.expression import Apply, Expression, NotCompiled, stacked
 
 
 class Statistic(NamedTuple):
@@ -35,7 +37,8 @@ class Statistic(NamedTuple):
     batch: int | None = None
     batch_first: bool = False  # a vectorized callable gets the batch ahead of the lanes
     whole_rows: bool | None = None
-    weighted_by: Scheme | None = None  # the scheme, if it gives weights in place of rows
+    scheme: Scheme = ORDINARY
+    reorders: bool = False  # its samples will only be reordered
     to_pair: str | None = "paired=True"  # the argument that keeps pairs together, if one is needed
     obstacle: str | None = None  # why it is never to be compiled
 
@@ -60,10 +63,10 @@ class Statistic(NamedTuple):
         return cls(
             Caller(members, keys, weighted),
             "statistic" if keys else members[0].name,
-            any(map(is_extreme, functions)),
+            any(is_extreme(member.function) for member in members),
             _checks.optional_count("batch", batch),
             whole_rows=_checks.optional_flag("whole_rows", whole_rows),
-            weighted_by=scheme if scheme.weighted else None,
+            scheme=scheme,
             **settings,
         )
 
@@ -87,7 +90,14 @@ class Statistic(NamedTuple):
         read = partial(read_data, given, paired, axis, label_columns=label_columns)
         if self.whole_rows is not None or axis != 0:
             return self.knowing_reads(read(bool(self.whole_rows)), exchanged)
-        chosen = chosen_reading(self.caller, given, read, label_columns, nan_policy == "omit")
+        chosen = chosen_reading(
+            self.caller,
+            given,
+            read,
+            label_columns,
+            nan_policy == "omit",
+            self.scheme is not ORDINARY,
+        )
         return self.knowing_reads(chosen, exchanged)
 
     def read_block(self, block: Sequence[Any]) -> Data:
@@ -132,18 +142,18 @@ class Statistic(NamedTuple):
         except NotCompiled as error:
             reason = str(error)
         if (
-            self.weighted_by
+            self.scheme.weighted
             and not self.caller.weighted
             and (reason or any(e.takes_weights for e in members))
         ):
             raise ValueError(
-                f"{self.weighted_by!r} weights the rows, so `statistic` must be compiled or have a "
+                f"{self.scheme!r} weights the rows, so `statistic` must be compiled or have a "
                 "`weights` parameter (in a dict, all alike)."
                 + f" This one is not compiled, since {reason}."
                 * bool(reason)
             )
         if compiled:
-            self._refuse_unpaired(compiled.of_pairs)
+            self._refuse_unpaired(compiled.of_pairs and not self.reorders)
             return compiled
         observed = Observed(self.caller, data)
         observed.refuse_order_of_rows()
@@ -163,35 +173,36 @@ class Statistic(NamedTuple):
         if any(isinstance(member.function, LowLevel) for member in own):
             raise NotCompiled("it has a LowLevelCallable among its entries")
         compiled = Compiled(self.express, data)
-        if own:
-            verify(compiled, Called(Observed(self.caller, data), data, on_trial=True))
-        return compiled
+        if not own:
+            return compiled
+        return verified(compiled, Called(Observed(self.caller, data), data), self.scheme)
 
-    def express(self, data: Data) -> Expression:
+    def express(self, data: Data, layout: Layout | None = None) -> Expression:
+        """If its outputs have labels, they are arranged by the `layout`, or else in a line."""
+        members, outputs, compiler = self.caller.members, [], None
         columns: list[Column] = []
-        compiler = None
-        nodes: list[Scalar] = []
-        for member in self.caller.members:
+        for member in members:
             if member.builtin:
                 columns = columns or _columns(data, member.name)
-                nodes.append(member.builtin.formula(*columns))
+                node = member.builtin.formula(*columns)
+                outputs.append(Output(node, _shape(node)))
             else:
-                compiler = compiler or Compiler(data)
-                nodes.append(compiler(member.function, member.name, member.vectorized))
-        if nodes[1:] and len(set(map(_shape, nodes))) > 1:
-            raise NotCompiled("its entries have different shapes")
+                compiler = compiler or Compiler(data, self.scheme, self.reorders)
+                outputs.append(compiler(member))
         try:
-            return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
+            if compiler is None and len({each.shape for each in outputs}) == 1:
+                nodes = [each.node for each in outputs]
+                return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
+            if compiler is None:
+                raise NotCompiled("its entries have different shapes")
+            return compiler.expression(self.keys, outputs, layout)
         except RecursionError:
             raise NotCompiled("it takes too many steps") from None
 
 
 def _shape(node: Any) -> tuple[int, ...]:
-    """The shape of a vector of statistics."""
-    function = getattr(node, "function", None)
-    if function is unless:
-        return _shape(node.arguments[0])
-    return (len(node.arguments), *_shape(node.arguments[0])) if function is stacked else ()
+    """The shape of a vector of built-in statistics."""
+    return (len(node.arguments), *_shape(node.arguments[0])) if node.function is stacked else ()
 
 
 def _columns(data: Data, name: str) -> list[Column]:

@@ -6,9 +6,12 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._evaluators.base import Evaluator
+from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
 from fastboot._keys import FIXED_KEY
+from fastboot._parallel.task import Task
 from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Array, Floats
 
@@ -16,30 +19,50 @@ _RESAMPLES = 2
 _PILOT = 64
 
 
-def verify(compiled: Compiled, called: Evaluator) -> None:
-    """On the data, two resamples and a jackknife sample; the calls can have no side effects."""
-    sizes = list(enumerate(compiled.data.sizes))
+def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
+    """On the data, two resamples and a jackknife sample. It then has `called` for its hazards."""
+    data, by_cluster = compiled.data, compiled.expression.by_cluster
+    sizes = list(enumerate(data.sizes))
     if compiled.of_pairs:
         draws = [Draw(_core.Whole([n], FIXED_KEY, i), n, n) for i, n in sizes]
+    elif by_cluster:
+        draws = list(scheme.design(data, FIXED_KEY, extreme=False).draws)
     else:
         draws = [replace(with_replacement(FIXED_KEY, i, n), shortcuts=False) for i, n in sizes]
-
-    def probe(evaluator: Evaluator) -> Floats:
-        values = [evaluator.estimate[..., None], evaluator.replicates(draws)(0, _RESAMPLES)]
-        if not compiled.of_pairs and draws[0].n_rows > 2:
-            values.append(evaluator.jackknife(0, draws[0])[0](0, 1))
-        return np.concatenate(values, axis=-1)
-
-    ours = probe(compiled)
+    trial = replace(called, on_trial=not by_cluster)
     try:
         with np.errstate(all="ignore"):
-            theirs = probe(called)
+            estimate = trial.estimate
     except Exception as error:
         raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
-    if ours.shape != theirs.shape or not (
-        _close(ours, theirs, []) or _close(ours, theirs, compiled.data.numbers())
-    ):
-        raise NotCompiled("its compiled form gave other values in a trial")
+    has_labels = compiled.expression.paths is not None
+    if has_labels != (called.layout is not None) and not called.observed.caller.keys:
+        raise NotCompiled("its compiled form has other labels")
+    compiled = compiled.with_real_function(called, called.layout if has_labels else None)
+
+    def probes(evaluator: Evaluator) -> list[Task]:
+        if compiled.of_pairs or draws[0].n_units < 3:
+            return [evaluator.replicates(draws)]
+        return [evaluator.replicates(draws), evaluator.jackknife(0, draws[0])[0]]
+
+    ours, theirs = [compiled.estimate[..., None]], [estimate[..., None]]
+    for own, real, count in zip(probes(compiled), probes(trial), (_RESAMPLES, 1), strict=False):
+        try:
+            with np.errstate(all="ignore"):
+                expected = real(0, count)
+            ours.append(own(0, count))
+        except NotCompiled:
+            raise
+        except Exception as error:
+            if "always return one shape" in str(error):  # the compiled form keeps absent entries
+                continue
+            raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+        theirs.append(expected)
+    if [each.shape for each in ours] == [each.shape for each in theirs]:
+        both = [np.concatenate(each, axis=-1) for each in (ours, theirs)]
+        if _close(both[0], both[1], []) or _close(both[0], both[1], data.numbers()):
+            return compiled
+    raise NotCompiled("its compiled form gave other values in a trial")
 
 
 def _close(ours: Floats, theirs: Floats, data: list[Array]) -> bool:

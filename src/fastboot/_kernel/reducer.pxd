@@ -31,3 +31,5 @@ cdef class Reducer(Remade):
 cdef void add_sums(
     const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
 ) noexcept nogil
+
+cdef double pairwise_sum(const double* terms, Py_ssize_t n) noexcept nogil

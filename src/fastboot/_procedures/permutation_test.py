@@ -84,7 +84,13 @@ def permutation_test(
         raise TypeError(f"`data` must be a sequence of samples, not {type(data).__name__}.")
     to_pair = "permutation_type='pairings'` or `'samples'"
     subject = Statistic.of(
-        statistic, vectorized, batch, whole_rows, batch_first=True, to_pair=to_pair
+        statistic,
+        vectorized,
+        batch,
+        whole_rows,
+        batch_first=True,
+        to_pair=to_pair,
+        reorders=kind == "pairings",
     )
     side = alternative_for(alternative, subject)
     read = subject.read(

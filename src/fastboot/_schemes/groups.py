@@ -141,6 +141,9 @@ class Cluster(Scheme):
     enumerable = True
     label_fields = ("labels", "strata")
 
+    def units(self, data: Data, sample: int) -> Indices:
+        return label_codes("labels", self.labels, data, _ONE_LEVEL)[sample]
+
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         labels = label_codes("labels", self.labels, data, _ONE_LEVEL)
         strata = None if self.strata is None else label_codes("strata", self.strata, data)

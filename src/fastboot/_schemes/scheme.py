@@ -9,7 +9,7 @@ from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
 from fastboot._schemes.sources import Source
-from fastboot._typing import Floats, Key
+from fastboot._typing import Floats, Indices, Key
 
 EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
 
@@ -68,6 +68,10 @@ class Scheme:
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """`extreme` says that the statistic is known to use a minimum or maximum."""
         return self.of_sizes(data.sizes, key, extreme)
+
+    def units(self, data: Data, sample: int) -> Indices | None:
+        """The cluster of each row, if it draws clusters."""
+        return None
 
     def informed(self, data: Data, jackknife: Callable[[int, Draw], Floats]) -> Self:
         """With the settings that follow the statistic. `jackknife` takes a sample and its units."""

@@ -98,6 +98,13 @@ _SCIPY = [
 ]
 
 
+# As in pandas' `agg`.
+BY_NAME: dict[str, Any] = {
+    name: getattr(np, name) for name in ("mean", "median", "sum", "min", "max")
+}
+BY_NAME |= {name: partial(getattr(np, name), ddof=1) for name in ("std", "var")}
+
+
 def recognise(function: Callable[..., Any]) -> Builtin | None:
     """The built-in that this callable is, with its options."""
     options: dict[str, Any] = {}

@@ -3,6 +3,7 @@
 Every value is an array of shape (*lanes, replicates), or broadcasts to it.
 """
 
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -24,6 +25,14 @@ class NotCompiled(Exception):
     """Says why a statistic must be called instead."""
 
 
+class Hazard(NotCompiled):
+    """The `values` are right but for the replicates in `cells`, on which it must be called."""
+
+    def __init__(self, reason: str, values: Any = None, cells: Any = None) -> None:
+        super().__init__(reason)
+        self.values, self.cells = values, cells
+
+
 def _operator(ufunc: np.ufunc) -> Any:
     return lambda a, b: Apply(ufunc, a, b)
 
@@ -34,13 +43,18 @@ class Scalar(NDArrayOperatorsMixin):
     arguments: tuple[Any, ...] = ()  # other nodes, and constants
     function: Callable[..., Any] | None = None  # of the arguments, if that is all that it is
     key: Hashable = None  # of a reduction; those with one key are computed once
-    cost = 0.5  # rough nanoseconds a value
+    cost = 0.5  # rough nanoseconds a replicate
+    size: float = 1  # roughly how many values it has for a replicate
+    rule: str | None = None  # of a `Step`
+    is_exact = False  # its additions are, since they are of whole numbers
+    lays_out_rows = False  # it repeats each row by its count, which must then be whole
+    signature: Hashable = None
 
     # The commonest operators, without the detour through NumPy's dispatch.
     __add__, __sub__ = _operator(np.add), _operator(np.subtract)
     __mul__, __truediv__ = _operator(np.multiply), _operator(np.divide)
 
-    def meaning(self, inputs: list[int]) -> Hashable:
+    def meaning(self, inputs: list[Any]) -> Hashable:
         """Equal for nodes that must have the same value, given their arguments' places."""
         return id(self)
 
@@ -61,7 +75,7 @@ class Apply(Scalar):
         self.function = function
         self.arguments = arguments
 
-    def meaning(self, inputs: list[int]) -> Hashable:
+    def meaning(self, inputs: list[Any]) -> Hashable:
         return self.function, *inputs
 
 
@@ -81,7 +95,7 @@ class Guarded(Scalar):
         self.sample = sample
         self.arrays = arrays
 
-    def meaning(self, inputs: list[int]) -> Hashable:
+    def meaning(self, inputs: list[Any]) -> Hashable:
         return self.careful, *inputs
 
     def rounding(self) -> Any:
@@ -133,11 +147,28 @@ def stacked(*parts: Any) -> Floats:
     return np.stack(np.broadcast_arrays(*map(np.atleast_1d, parts)))
 
 
-def unless(value: Floats, hazard: Mask, reason: str) -> Floats:
-    """The function behind a value that the real statistic would not give in every resample."""
-    if hazard.any():
-        raise NotCompiled(reason)
-    return value
+def unless(value: Floats, reasons: list[tuple[str, bool]], *hazards: Mask) -> Floats:
+    """The function behind a value that the real statistic would not give in every resample.
+
+    Each hazard has a reason, and says whether a call for that replicate alone would do.
+    """
+    met = [i for i, hazard in enumerate(hazards) if hazard.any()]
+    if not met:
+        return value
+    if fatal := [reasons[i][0] for i in met if not reasons[i][1]]:
+        raise NotCompiled(fatal[0])
+    raise Hazard(
+        reasons[met[0]][0], value, functools.reduce(np.logical_or, (hazards[i] for i in met))
+    )
+
+
+def signature(item: Any) -> Hashable:
+    """Equal for nodes that are built alike, and so have the same value."""
+    if not isinstance(item, Scalar):
+        return repr(item) if type(item) in (int, float, bool) else id(item)
+    if item.signature is None:
+        item.signature = hash(item.meaning(list(map(signature, item.arguments))))
+    return item.signature
 
 
 class Expression:
@@ -147,12 +178,17 @@ class Expression:
     and so on. Values live in one list: the nodes' from the front, and the constants from the back.
     """
 
+    paths: list[Any] | None = None  # the labels of its outputs, if it has any
+    lays_out_rows = False
+    by_cluster = False  # it is right only for resamples of whole clusters
+
     def __init__(self, result: Scalar) -> None:
         self.nodes: list[Any] = []
         self.inputs: list[list[int]] = []  # the places of each node's arguments
         self.reductions: dict[Hashable, Any] = {}
         self.stages: list[list[Any]] = [[]]
         self.cost = 0.0  # rough nanoseconds a value
+        self.size = 1.0  # of its largest node
         self._constants: list[Any] = []
         self._last_users: dict[int, int] = {}
         self.last = self._place(result, {}, {})
@@ -180,6 +216,8 @@ class Expression:
         self.nodes.append(node)
         self.inputs.append(inputs)
         self.cost += node.cost
+        self.lays_out_rows |= node.lays_out_rows
+        self.size = max(self.size, node.size)
         if node.key is not None:
             self.reductions[node.key], stage = node, node.stage if inputs else 0
             self.stages += [[]] * (stage == len(self.stages))

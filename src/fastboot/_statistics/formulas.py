@@ -64,7 +64,7 @@ def _interpolated(lower: Floats, upper: Floats, position: Floats) -> Floats:
     return np.where(part < 0.5, lower + gap * part, upper - gap * (1 - part))
 
 
-_QUANTILE_RULES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
+QUANTILE_RULES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     "linear": _interpolated,
     "lower": lambda lower, upper, position: lower,
     "higher": lambda lower, upper, position: np.where(position % 1 > 0, upper, lower),
@@ -81,7 +81,7 @@ def order_statistic(x: Column, q: float, rule: Callable[..., Floats]) -> Scalar:
 
 
 def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
-    if method not in _QUANTILE_RULES:
+    if method not in QUANTILE_RULES:
         raise NotCompiled(f"the quantile method {method!r} is not in the kernel")
     if method == "linear" and np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
         raise NotCompiled("versions of NumPy differ on a whole quantile level beside infinity")
@@ -90,7 +90,7 @@ def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
         raise ValueError("A quantile's `q` must be from 0 to 1, and a percentile's from 0 to 100.")
     if q.ndim:
         return Apply(stacked, *(quantile(x, q=each, method=method) for each in q))
-    return order_statistic(x, float(q), _QUANTILE_RULES[method])
+    return order_statistic(x, float(q), QUANTILE_RULES[method])
 
 
 def percentile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
@@ -98,10 +98,10 @@ def percentile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
 
 
 def median(x: Column) -> Scalar:
-    return order_statistic(x, 0.5, _middle)
+    return order_statistic(x, 0.5, middle)
 
 
-def _middle(lower: Floats, upper: Floats, position: Floats) -> Floats:
+def middle(lower: Floats, upper: Floats, position: Floats) -> Floats:
     return np.where(position % 1 > 0, (lower + upper) / 2, lower)
 
 

@@ -38,7 +38,9 @@ PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
 def _differentiated(expression: Expression, place: int) -> list[int]:
     """The arguments through which a node varies smoothly: not conditions."""
     node, inputs = expression.nodes[place], expression.inputs[place]
-    if node.function in (None, unless):  # these pass their first argument on, if they have one
+    if (
+        node.function in (None, unless) or node.rule
+    ):  # these pass their first argument on, if they have one
         return inputs[:1]
     return inputs[1:] if node.function is np.where else inputs
 
@@ -51,7 +53,8 @@ def smooth_part(expression: Expression) -> set[int] | None:
             continue
         if node.key is not None and not node.is_sum:
             return None
-        if node.function not in (*PARTIALS, np.where, stacked, unless, None):
+        is_linear = node.rule in ("move", "add")
+        if not is_linear and node.function not in (*PARTIALS, np.where, stacked, unless, None):
             return None
         needed.update(each for each in _differentiated(expression, place) if each >= 0)
     return needed
@@ -65,6 +68,10 @@ def gradient(expression: Expression, smooth: set[int], values: list[Any]) -> Gra
         parts = [slopes.get(each, {}) for each in _differentiated(expression, place)]
         if node.key is not None:
             slopes[place] = {node.key: np.ones(1)}
+        elif node.rule:
+            first, *others = (values[each] for each in expression.inputs[place])
+            zero = np.zeros(np.shape(first))
+            slopes[place] = {k: node.function(zero + v, *others) for k, v in parts[0].items()}
         elif node.function not in (None, unless):
             arguments = [values[each] for each in expression.inputs[place]]
             slopes[place] = _chain(node.function, values[place], arguments, parts)

@@ -10,6 +10,8 @@ from fastboot import _core
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, Scalar, is_whole
 from fastboot._typing import Array, Floats, Indices
 
+FIXED_SAMPLE = -2  # an outside array, beside samples that are only reordered
+
 
 class Reduction(Scalar):
     """Reduces one sample's rows under a resample's counts, to shape (*lanes, replicates).
@@ -23,6 +25,7 @@ class Reduction(Scalar):
     lanes: tuple[int, ...]  # of one that has its own reducers
     is_sum = False  # it can then be differentiated, and added up across partitions
     is_size = False  # it is the sum of ones, which most draws know beforehand
+    is_counts = False  # it is no reduction at all, but the counts themselves
     pairs_samples = False  # it matches up the rows of two samples
     level: float | None = None  # of the quantile, if it is the order statistics around one
     allows_shortcuts = True  # any draw with the same distribution will do

@@ -1,0 +1,369 @@
+"""Twins of NumPy's functions of whole arrays: sorting, joining, counting and reshaping."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastboot._compiler import sequences
+from fastboot._compiler.constants import is_constant, real
+from fastboot._compiler.cuts import Clipped
+from fastboot._compiler.derived import either
+from fastboot._compiler.grouping import Groups, n_distinct
+from fastboot._compiler.numbers import REAL_TYPES, Number, choose, condition_of, node_of
+from fastboot._compiler.paths import trace
+from fastboot._compiler.pooled import Pooled
+from fastboot._compiler.reductions import as_rows, column_of
+from fastboot._compiler.rows import Drawn, Rows, row_wise, same_rows
+from fastboot._compiler.sequences import Line, as_line, each_replicate
+from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.tables import Outside, Table, drawn
+from fastboot._compiler.vectors import Vector, along, joined, moved, vector
+from fastboot._statistics import moments
+from fastboot._statistics.expression import where
+
+_MOST_BINS = 1 << 22
+
+
+def is_line(value: Any) -> bool:
+    """Whether it has a value for each drawn row, or another number that varies."""
+    return hasattr(value, "_count")
+
+
+def along_rows(axis: Any) -> None:
+    trace().kept_after(-1 if axis is None and not trace().vectorized else axis)
+
+
+def sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
+    if not is_line(a):
+        return along(np.sort, a, axis)
+    along_rows(axis)
+    a = as_rows(a)
+    return a._dense(by=a) if isinstance(a, Rows) else sequences.in_order(as_line(a))
+
+
+def accumulation(ufunc: np.ufunc, function: Any = None) -> Callable[..., Any]:
+    def twin(a: Any, axis: Any = None) -> Any:
+        if not is_line(a):
+            return along(function, a, axis)
+        along_rows(axis)
+        return sequences.accumulated(ufunc, as_line(a))
+
+    return twin
+
+
+def diff(a: Any, *, prepend: Any = None) -> Any:
+    a = a if prepend is None else concatenate([[prepend], a])
+    a = as_rows(a)
+    return a[1:] - a[:-1] if is_line(a) else along(np.diff, a, -1)
+
+
+def arange(*bounds: Any, dtype: Any = None) -> Line:
+    start, stop = [0, *bounds][-2:] if len(bounds) < 3 else refuse("counts in steps")
+    line = sequences.counting(start, stop)
+    line._stop = stop if start == 0 else None
+    return line if dtype is None else line * np.dtype(real(dtype)).type(1)
+
+
+def linspace(start: Any, stop: Any, num: Any) -> Any:
+    return (
+        start + arange(num) * ((stop - start) / (num - 1))
+        if isinstance(num, Number)
+        else start + np.linspace(0, 1, num) * (stop - start)
+    )
+
+
+def filled(value: float) -> Callable[..., Any]:
+    """np.ones, for as many values as some rows have."""
+
+    def twin(shape: Any) -> Any:
+        count, *others = shape if isinstance(shape, tuple) else (shape,)
+        like = getattr(count, "_counted", None) or refuse("makes an array of a length that varies")
+        return drawn(np.full((like._n_rows, *others), value), like)
+
+    return twin
+
+
+def concatenate(arrays: Any, axis: Any = 0) -> Any:
+    parts = [each if is_constant(each) else as_rows(each) for each in arrays]
+    if any(isinstance(each, Table) for each in parts):
+        return column_stack(parts) if axis in (1, -1) else refuse("joins the rows of tables")
+    if not any(map(is_line, parts)):
+        return joined(np.concatenate, parts, axis)
+    along_rows(axis)
+    return (
+        Pooled(parts)
+        if all(isinstance(each, Rows) for each in parts)
+        else sequences.concatenated(parts)
+    )
+
+
+def column_stack(arrays: Any) -> Any:
+    parts = list(map(as_rows, arrays))
+    if not all(isinstance(each, Drawn) for each in parts):
+        return joined(np.column_stack, parts)
+    trace().needs_no_lanes()
+    same_rows(parts)
+    return drawn(np.column_stack([each._values for each in parts]), parts[0])
+
+
+def stack(arrays: Any, axis: int = 0) -> Any:
+    if any(isinstance(each, Rows) for each in arrays):
+        return column_stack(arrays) if axis in (1, -1) else column_stack(arrays).T
+    return vector(arrays) if axis == 0 else joined(np.stack, arrays, axis)
+
+
+class Joiner(Symbol):
+    """np.r_ or np.c_."""
+
+    def __init__(self, join: Callable[[Any], Any]) -> None:
+        self._join = join
+
+    def __getitem__(self, parts: Any) -> Any:
+        return self._join([[e] if isinstance(e, (Number, *REAL_TYPES)) else e for e in parts])
+
+
+def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
+    def twin(a: Any, *arguments: Any, **options: Any) -> Any:
+        if function is np.transpose and isinstance(a, Table) and not arguments:
+            return as_rows(a).T
+        return moved(
+            lambda positions: function(positions, *real(arguments), **real(options)), vector(a)
+        )
+
+    return twin
+
+
+def flat(a: Any) -> Any:
+    """np.ravel, which leaves one line of values as it is."""
+    a = as_rows(a)
+    if isinstance(a, Table) and a._values.shape[1] == 1:
+        return a[:, 0]
+    return a if is_line(a) and not isinstance(a, Table) and not trace().vectorized else a.ravel()
+
+
+def reshape(a: Any, *shape: Any) -> Any:
+    shape = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    if not isinstance(a, Drawn) or not is_constant(shape) or shape not in ((-1,), (-1, 1)):
+        return vector(a).reshape(*shape)
+    return flat(a) if shape == (-1,) else column_stack([flat(a)])
+
+
+def select(condition: Any, x: Any, y: Any) -> Any:
+    """np.where."""
+    operands = [
+        e if isinstance(e, (Number, *REAL_TYPES, str)) else as_rows(e) for e in (condition, x, y)
+    ]
+    if isinstance(condition, Number) and not any(
+        isinstance(e, Symbol) and not isinstance(e, Number) for e in operands
+    ):
+        return choose(condition_of(condition), *vector([x, y]), condition)
+    if all(isinstance(e, Rows) or not isinstance(e, Symbol) for e in operands):
+        return row_wise(np.where, *operands)
+    first, own = sequences.aligned(operands) if any(map(is_line, operands)) else (None, operands)
+    kind = np.result_type(*(getattr(e, "_kind", type(e)) for e in own[1:])).type
+    if own[0]._kind not in (bool, np.bool_):
+        raise TypeError
+    node = where(node_of(own[0]) != 0, *map(node_of, own[1:]))
+    shape = np.broadcast_shapes(*(getattr(e, "_shape", ()) for e in own))
+    return first._like(node, kind) if first else Vector(node, shape, kind)
+
+
+def clip(a: Any, low: Any = None, high: Any = None) -> Any:
+    def by_value() -> Any:
+        raised = a if low is None else operate(np.maximum, as_line(a) if is_line(a) else a, low)
+        return (
+            raised
+            if high is None
+            else operate(np.minimum, as_line(raised) if is_line(raised) else raised, high)
+        )
+
+    if isinstance(a, Rows) and all(
+        e is None or isinstance(e, (Number, *REAL_TYPES)) for e in (low, high)
+    ):
+        if a._library == "numpy":
+            return either(lambda: Clipped(a, low, high), by_value)
+        return Clipped(a, low, high)
+    return (
+        by_value() if getattr(a, "_library", "numpy") == "numpy" else refuse("clips such a Series")
+    )
+
+
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Vector:
+    """Past `minlength`, the real one ends at the last bin that is drawn."""
+    codes = as_rows(x)._values
+    if codes.dtype.kind not in "biu" or not 0 <= codes.min() <= codes.max() < _MOST_BINS:
+        raise TypeError
+    inside = codes if x._where is None else codes[x._where]
+    count = max(int(inside.max(initial=0)) + 1, minlength)
+    groups = Groups(x, codes.astype(np.intp), count).shared_by_copies()
+    sums = groups.sizes() if weights is None else groups.sums(groups.finite(as_rows(weights)))[0]
+    lacking = groups.sizes()[-1]._node == 0 if count > minlength else None
+    return Vector(sums._node, sums._shape, sums._kind, lacking=lacking)
+
+
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
+) -> Any:
+    if range is None and np.ndim(real(bins)) == 0:
+        refuse("counts in bins that follow the resample")
+    values, edges = column_of(a).values, np.histogram_bin_edges([], real(bins), real(range))
+    codes = np.searchsorted(edges, values, "right") - 1 - (values == edges[-1])
+    groups = Groups(a, np.where(codes < len(edges) - 1, codes, -1), len(edges) - 1)
+    sums = groups.sizes() if weights is None else groups.sums(groups.finite(as_rows(weights)))[0]
+    return (sums / np.diff(edges) / sums.sum() if density else sums), Outside(edges)
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> Rows:
+    return as_rows(x)._with(np.digitize(as_rows(x)._values, real(bins), right))
+
+
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    if is_constant(a) and isinstance(v, Rows):
+        return as_rows(v)._with(np.searchsorted(real(a), as_rows(v)._values, side))
+    if not isinstance(v, (Number, *REAL_TYPES)):
+        return vector([searchsorted(a, each, side) for each in vector(v)])
+    line = as_line(as_rows(a))
+    if not line._is_ordered:
+        refuse("depends on the order of the rows")
+    trace().hazard(
+        sequences.reduced("sum", line[1:] < line[:-1])._node > 0, "a resample is out of order"
+    )
+    return sequences.reduced("sum", line < v if side == "left" else line <= v)
+
+
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    if isinstance(x, Rows) and is_constant([xp, fp]):
+        return as_rows(x)._with(np.interp(as_rows(x)._values, real(xp), real(fp)))
+    points = x if isinstance(x, (Number, *REAL_TYPES)) else vector(x)
+    return each_replicate(
+        np.interp,
+        getattr(points, "_shape", ()),
+        points,
+        as_rows(xp) if not is_constant(xp) else xp,
+        as_rows(fp) if not is_constant(fp) else fp,
+    )
+
+
+def trapezoid(y: Any, x: Any) -> Any:
+    x, y = as_line(x), as_line(y)
+    return ((x[1:] - x[:-1]) * (y[1:] + y[:-1]) / 2.0).sum()
+
+
+def argmax(a: Any, axis: Any = None) -> Any:
+    if isinstance(a, Table) and axis in (1, -1):
+        return as_rows(a)._derived(lambda values: values.argmax(axis=1), "argmax")
+    line = as_line(as_rows(a))
+    if line._kind is not np.bool_:  # rounding error could decide it
+        line = line >= line.max() if axis in (None, 0) else refuse("takes an argmax along an axis")
+    return each_replicate(np.argmax, (), line, kind=np.int64)
+
+
+class Distinct(Symbol):
+    """What np.unique gives, which may only be counted."""
+
+    _noun = "the distinct values"
+
+    def __init__(self, rows: Rows) -> None:
+        values = as_rows(rows)._values
+        if trace().vectorized or np.any(values != values):
+            refuse("lists distinct values that may be missing")
+        if values.dtype.kind not in "biuf" or len(classes := np.unique(values)) > 2:
+            self._length = n_distinct(rows)
+        else:
+            x = column_of(rows)
+            present = [moments.if_drawn(x, values == each, 1.0, 0.0) for each in classes]
+            self._length = Number(sum(present, 0 * moments.count(x)), int)
+
+    def _count(self) -> Number:
+        return self._length
+
+    def _attribute(self, name: str) -> Any:
+        return self._length if name == "size" else super()._attribute(name)
+
+
+def unique(ar: Any, return_counts: bool = False) -> Any:
+    if not return_counts:
+        return Distinct(ar)
+    if np.any(as_rows(ar)._values != as_rows(ar)._values):
+        refuse("lists distinct values that may be missing")
+    sizes = as_line(Groups.by_value(ar)[0].shared_by_copies().sizes())
+    return Distinct(ar), sizes[sizes > 0]
+
+
+def prod(a: Any, axis: Any = None) -> Any:
+    if not isinstance(a, Rows):
+        return along(np.prod, a, axis)
+    x = a._column()
+    if "float" not in str(a._values.dtype).lower() or not np.all(x.values > 0):
+        refuse("multiplies rows that are not all positive")
+    logs = operate(np.log, as_rows(a))
+    trace().hazard(abs(logs).sum(axis)._node > 700, "a resample's product may overflow")
+    return operate(np.exp, logs.sum(axis))
+
+
+class Order(Symbol):
+    """What np.argsort gives for some rows. It only serves to sort those rows."""
+
+    _noun = "the order of the rows"
+
+    def __init__(self, keys: Rows, is_rising: bool = True) -> None:
+        self._keys, self._is_rising = keys, is_rising
+
+    def __getitem__(self, key: Any) -> "Order":
+        return (
+            Order(self._keys, not self._is_rising)
+            if key == slice(None, None, -1)
+            else refuse("takes part of an order")
+        )
+
+    def _sorts(self, rows: Rows) -> Line:
+        return rows._dense(self._keys, self._is_rising)
+
+
+def argsort(a: Any, kind: Any = None) -> Order:
+    return (
+        Order(a)
+        if isinstance(a, Rows) and a._library == "numpy" and not trace().vectorized
+        else refuse("sorts such values")
+    )
+
+
+FUNCTIONS: dict[str, Any] = {
+    **{
+        name: rearranging(getattr(np, name))
+        for name in ("diag", "diagonal", "transpose", "tril", "triu", "flip")
+    },
+    **{name: functools.partial(joined, getattr(np, name)) for name in ("vstack",)},
+    **{
+        each.__name__: each
+        for each in (arange, argmax, argsort, bincount, column_stack, concatenate, diff, digitize)
+    },
+    **{
+        each.__name__: each
+        for each in (
+            histogram,
+            interp,
+            linspace,
+            prod,
+            reshape,
+            searchsorted,
+            sort,
+            stack,
+            trapezoid,
+            unique,
+        )
+    },
+    **dict.fromkeys(["atleast_1d", "ravel", "squeeze"], flat),
+    "append": lambda a, b: concatenate([a, [b] if isinstance(b, (Number, *REAL_TYPES)) else b]),
+    "cumprod": accumulation(np.multiply, np.cumprod),
+    "cumsum": accumulation(np.add, np.cumsum),
+    "hstack": lambda arrays: concatenate(arrays, -1),
+    "ones": filled(1.0),
+    "ones_like": lambda a: as_rows(a)._with(np.ones_like(as_rows(a)._values)),
+    "outer": lambda a, b: vector(a)[:, None] * vector(b),
+    "trace": lambda a: vector(a).trace(),
+    "where": select,
+    "zeros": filled(0.0),
+}

@@ -1,0 +1,142 @@
+"""Rows that are grouped by their labels: what `groupby`, `bincount` and their kin share."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboot._compiler.numbers import Number, must_fit
+from fastboot._compiler.paths import trace
+from fastboot._compiler.rows import Drawn, Rows, same_rows
+from fastboot._compiler.symbolic import refuse
+from fastboot._compiler.vectors import Vector, along, anywhere, vector
+from fastboot._data.coding import as_labels, coded
+from fastboot._statistics.builtin import NUMPY_FORMULAS
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import Scalar, is_whole, where
+from fastboot._statistics.keyed import sums_by_key
+from fastboot._typing import Array, Indices
+
+_MOST_RANKED_GROUPS = 100
+_ROUNDING = 1e-13  # a sum of squares this far below its terms is 0
+_CANCELLED = 1e-7
+
+
+class Groups:
+    """`codes` has the group of each of these rows, from 0 up to `count`, or -1 for none."""
+
+    def __init__(self, rows: Drawn, codes: Array, count: int, in_a_batch: bool = False) -> None:
+        if trace().vectorized and not in_a_batch:
+            refuse("groups a batch of resamples")
+        self.rows, self.count, self.counts = rows, count, trace().counts(rows._sample)
+        self.codes: Indices = codes if rows._where is None else np.where(rows._where, codes, -1)
+
+    @classmethod
+    def by_value(cls, rows: Rows) -> tuple["Groups", list[Any]]:
+        """With the distinct values in order. Missing ones are in no group."""
+        found = coded(as_labels(rows._values))
+        labels = [found.labels[i] for i in found.order()]
+        return cls(rows, found.ranks(), len(labels)), labels
+
+    def lie_within_units(self) -> bool:
+        """Whether each group is within a cluster, or a frame's row. Its copies are then apart."""
+        sample, inside = self.rows._sample, self.codes >= 0
+        units = trace().scheme.units(trace().data, sample)
+        if units is None:
+            is_frame = trace().data.lanes is None
+            return is_frame and np.bincount(self.codes[inside], minlength=1).max() <= 1
+        of_group = np.empty(self.count, dtype=np.intp)
+        of_group[self.codes[inside]] = units[inside]
+        return bool(np.all(of_group[self.codes[inside]] == units[inside]))
+
+    def shared_by_copies(self) -> "Groups":
+        return (
+            refuse("groups by the labels of rows or clusters") if self.lie_within_units() else self
+        )
+
+    def sums(self, *columns: Any) -> list[Vector]:
+        kinds = [np.float64 if np.asarray(e).dtype.kind == "f" else np.int64 for e in columns]
+        nodes = sums_by_key(self.counts, self.codes, self.count, *columns)
+        return [Vector(node, (self.count,), kind) for node, kind in zip(nodes, kinds, strict=True)]
+
+    def sizes(self) -> Vector:
+        return trace().remember(lambda: self.sums(1)[0], self, "sizes")
+
+    def absent(self) -> Scalar:
+        return trace().remember(lambda: self.sizes()._node == 0, self, "absent")
+
+    def n_present(self) -> Number:
+        return Number(along(np.sum, self.sizes() > 0)._node, int)
+
+    def finite(self, rows: Any, skips_nan: bool = False) -> Array:
+        if not isinstance(rows, Rows):
+            refuse("groups values that depend on the resample")
+        same_rows([self.rows, rows])
+        values = rows._column().values
+        inside = values[self.codes >= 0]
+        if np.isinf(inside).any() or (not skips_nan and np.isnan(inside).any()):
+            refuse("groups values that are missing or infinite")
+        return values
+
+    def aggregated(self, name: str, rows: Rows, **options: Any) -> Vector:
+        """As pandas' and polars' methods, which skip missing values. An absent group is NaN or 0."""
+        values = self.finite(rows, skips_nan=True)
+        is_known = (self.codes >= 0) & ~np.isnan(values)
+        if name in ("median", "quantile", "min", "max"):
+            return self._ranked(name, rows._column(), is_known, options)
+        ddof = options.pop("ddof", 1) if name in ("var", "std", "sem") else 1
+        if options or name not in ("count", "sum", "mean", "var", "std", "sem"):
+            refuse(f"takes the {name} of groups")
+        if name == "count":
+            return self.sums(is_known)[0]
+        is_plain = name == "sum" or (name == "mean" and is_whole(values[is_known]))
+        centres = np.zeros(self.count) if is_plain else self._medians(values, is_known)
+        centred = np.where(is_known, values - centres[self.codes], 0.0)
+        n, total, *squares = self.sums(
+            is_known, centred, *[centred**2] * (name not in ("sum", "mean"))
+        )
+        if name == "sum":
+            kind = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
+            must_fit(total._node, kind, lambda test: anywhere(test, 1))
+            return Vector(total._node, total._shape, kind)
+        if name == "mean":
+            return total / n + centres
+        raw = squares[0]._node
+        left = raw - total._node**2 / n._node
+        is_doubtful = (left > _ROUNDING * raw) & (left < _CANCELLED * raw)
+        trace().hazard(anywhere(is_doubtful, 1), "a resample's variance cancels to rounding error")
+        variance = where(n._node > ddof, left * (left > _ROUNDING * raw) / (n._node - ddof), np.nan)
+        variance = variance / n._node if name == "sem" else variance
+        return Vector(variance if name == "var" else np.sqrt(variance), (self.count,))
+
+    def _medians(self, values: Array, inside: Array) -> Array:
+        codes, own = self.codes[inside], values[inside]
+        sizes = np.bincount(codes, minlength=self.count)
+        ordered = np.append(own[np.lexsort([own, codes])], 0.0)
+        return ordered[np.cumsum(sizes) - sizes + sizes // 2]
+
+    def _ranked(self, name: str, x: Column, inside: Array, options: dict[str, Any]) -> Vector:
+        if self.count > _MOST_RANKED_GROUPS or x.ordinal is not x:
+            refuse(f"takes the {name} of over {_MOST_RANKED_GROUPS} groups")
+        if name == "quantile":
+            options["q"] = float(options.get("q", 0.5))
+        columns = (
+            Column(x.sample, x.values, inside & (self.codes == k)) for k in range(self.count)
+        )
+        return vector([Number(NUMPY_FORMULAS[name](each, **options)) for each in columns])
+
+    def first_rows(self) -> Array:
+        """A mask of one row for each group. Where groups lie within clusters, it counts copies."""
+        mask = np.zeros(len(self.codes), dtype=bool)
+        labels, firsts = np.unique(self.codes, return_index=True)
+        mask[firsts[labels >= 0]] = True
+        if trace().scheme.units(trace().data, self.rows._sample) is None:
+            refuse("groups by the labels of rows")
+        trace().by_cluster = True
+        return mask
+
+
+def n_distinct(rows: Rows) -> Number:
+    groups, _ = Groups.by_value(rows)
+    if not groups.lie_within_units():
+        return groups.n_present()
+    return Rows(rows._values, rows._sample, groups.first_rows(), rows._n_rows)._count()

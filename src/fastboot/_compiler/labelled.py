@@ -1,0 +1,278 @@
+"""The symbol for a pandas Series or frame of statistics, such as the means of some groups.
+
+pandas itself selects and reshapes, on an object that holds only positions.
+"""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._compiler.constants import is_constant, real
+from fastboot._compiler.numbers import REAL_TYPES, Number
+from fastboot._compiler.paths import trace
+from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.tables import Indexer, Outside
+from fastboot._compiler.vectors import Vector, along, anywhere, gathered, positions_of, vector
+from fastboot._statistics.expression import Scalar, signature, where
+
+_REARRANGING = {"sort_index", "rename", "drop", "transpose", "to_frame", "stack", "xs", "copy"}
+_REARRANGING |= {"unstack", "reindex", "droplevel", "rename_axis", "swaplevel", "squeeze"}
+_SKIPPING = {"sum", "mean", "min", "max", "median", "var", "std", "prod"}
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+
+
+class Labelled(Symbol):
+    """`like` is a real Series or frame with its labels.
+
+    Where `absent`, the real one would lack the label. The values there are `fill`, which is NaN or
+    0, or unknown if that is None. If it `is_ranked`, the real one's order depends on the resample.
+    """
+
+    _noun = "labelled statistics"
+    _rank = 9
+    _library = "pandas"
+
+    def __init__(
+        self,
+        values: Vector,
+        like: Any,
+        absent: Scalar | None = None,
+        fill: float | None = None,
+        is_ranked: bool = False,
+    ) -> None:
+        self._values, self._absent, self._fill, self._is_ranked = values, absent, fill, is_ranked
+        axes = dict(zip(("index", "columns"), like.axes, strict=False))
+        self._like = type(like)(
+            positions_of(values), **axes, **{"name": like.name} if like.ndim == 1 else {}
+        )
+        if not all(axis.is_unique for axis in like.axes):
+            refuse("has one label twice")
+
+    def _needs_all(self) -> Vector:
+        if self._absent is not None:
+            trace().hazard(anywhere(self._absent, 1), "a resample lacks a label")
+        return self._values
+
+    def _fixed(self) -> Vector:
+        """Its values by position."""
+        if self._is_ranked:
+            refuse("takes by position values whose order follows the resample")
+        return self._needs_all()
+
+    def _returned(self) -> Vector:
+        return self._values if self._fill is not None else self._needs_all()
+
+    def _rearranged(
+        self,
+        change: Callable[[Any], Any],
+        fill: Any = None,
+        sorts: bool = False,
+        may_lack: bool = False,
+    ) -> Any:
+        like = change(self._like)
+        positions = np.nan_to_num(np.asarray(like, dtype=np.float64)).astype(np.intp)
+        values = gathered(self._values, positions, np.nan if fill is None else float(fill))
+        if self._absent is not None:
+            absent = gathered(Vector(self._absent, self._values._shape), positions)._node
+            if may_lack:
+                return Labelled(values, like, absent > 0, self._fill)
+            trace().hazard(anywhere(absent > 0, positions.ndim), "a resample lacks a label")
+        return (
+            Labelled(values, like, is_ranked=self._is_ranked and not sorts)
+            if np.ndim(like)
+            else values
+        )
+
+    def _pick(self, how: str, key: Any) -> Any:
+        if isinstance(key, Labelled):
+            refuse("selects statistics by their values")
+        has_slice = any(
+            isinstance(e, slice) and e != slice(None)
+            for e in (key if type(key) is tuple else [key])
+        )
+        if how == "iloc" or has_slice:
+            self._fixed()
+        return self._rearranged(lambda like: (getattr(like, how) if how else like)[real(key)])
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._pick("", key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._fixed() if self._like.ndim == 1 else self._like)
+
+    def __len__(self) -> int:
+        return len(self._needs_all())
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Labelled":
+        own = [_as_labelled(each) for each in operands]
+        first, *others = labelled = [each for each in own if isinstance(each, cls)]
+        if as_ufunc(function) is np.matmul:
+            refuse("multiplies labelled matrices")
+        for other in others:
+            if _axes_differ(first._like, other._like):
+                if as_ufunc(function) in COMPARISONS or first._like.ndim != other._like.ndim:
+                    refuse("combines statistics with other labels")
+                like = first._like + other._like
+                return operate(
+                    function,
+                    *(e._rearranged(operator.methodcaller("reindex_like", like)) for e in labelled),
+                )
+        by_position = any(not isinstance(e, (cls, Number, *REAL_TYPES)) for e in own)
+        is_alike = len({signature(each._absent) for each in labelled}) == 1 and not by_position
+        values = operate(
+            function,
+            *(
+                (e._values if is_alike else e._fixed() if by_position else e._needs_all())
+                if isinstance(e, cls)
+                else e
+                for e in own
+            ),
+        )
+        stays_nan = (
+            values._kind is np.float64
+            and all(e._fill != e._fill for e in labelled)
+            and as_ufunc(function) in _ARITHMETIC.values()
+        )
+        return Labelled(
+            values,
+            first._like,
+            first._absent if is_alike else None,
+            np.nan if stays_nan else None,
+            any(e._is_ranked for e in labelled),
+        )
+
+    def _reduced(self, name: str, axis: Any = 0, **options: Any) -> Any:
+        """As pandas' method of that name, which skips NaN."""
+        axis = {"index": 0, "columns": 1}.get(axis, axis)
+        values = self._needs_all() if self._like.ndim > 1 else self._values
+        if self._like.ndim == 1 and self._absent is not None and self._fill == self._fill:
+            values = Vector(where(self._absent, np.nan, values._node), values._shape)
+        options = {"ddof": 1} | options if name in ("var", "std") else options
+        found = along(getattr(np, f"nan{name}"), values, axis, **options)
+        if self._like.ndim == 1 or axis is None:
+            return found
+        return Labelled(found, self._like.sum(axis=axis), is_ranked=self._is_ranked)
+
+    def _method(self, name: str, *arguments: Any, **options: Any) -> Any:
+        if not is_constant([arguments, options]) or "inplace" in options:
+            raise TypeError
+        fill, arguments, options = options.pop("fill_value", None), real(arguments), real(options)
+        sorts = name in ("sort_index", "reindex", "unstack")
+        if not sorts:
+            self._needs_all()
+        return self._rearranged(
+            lambda like: getattr(like, name)(*arguments, **options),
+            fill,
+            sorts,
+            name == "sort_index",
+        )
+
+    def _arithmetic(self, name: str, other: Any, axis: Any = 1) -> Any:
+        if self._like.ndim > getattr(getattr(other, "_like", self._like), "ndim", 2):
+            wide = (self._like * 0).add(other._like, axis=axis)
+            if _axes_differ(wide, self._like):
+                refuse("combines statistics with other labels")
+            other = other._rearranged(lambda _: wide)
+        return operate(_ARITHMETIC[name], self, other)
+
+    def _with(self, values: Any) -> "Labelled":
+        return Labelled(values, self._like, is_ranked=self._is_ranked)
+
+    def _attribute(self, name: str) -> Any:
+        if name in ("loc", "iloc", "at"):
+            return Indexer(functools.partial(self._pick, name))
+        if name in _REARRANGING:
+            return functools.partial(self._method, name)
+        if name in _SKIPPING:
+            return functools.partial(self._reduced, name)
+        if name in _ARITHMETIC:
+            return functools.partial(self._arithmetic, name)
+        if name in ("values", "T", "shape", "size"):
+            return (
+                self._fixed()
+                if name == "values"
+                else self._method("transpose")
+                if name == "T"
+                else getattr(self._needs_all(), name)
+            )
+        if name in _METHODS:
+            return functools.partial(_METHODS[name], self)
+        if name in self._like and not hasattr(type(self._like), name):
+            return self[name]
+        return super()._attribute(name)
+
+
+def _ranks(a: Labelled, ascending: bool = True) -> Labelled:
+    from scipy.stats import rankdata
+
+    values = a._needs_all() if a._like.ndim == 1 else refuse("ranks a frame of statistics")
+    ordered = along(np.sort, values)
+    low, high = ordered[:-1]._node, ordered[1:]._node
+    trace().hazard(anywhere(~(high - low > 1e-9 * abs(high)), 1), "a resample's statistics tie")
+    return a._with(along(rankdata, values if ascending else -values) * 1.0)
+
+
+def _filled(a: Labelled, value: float) -> Labelled:
+    values = a._needs_all() * 1.0
+    return a._with(Vector(where(np.isnan(values._node), float(value), values._node), values._shape))
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "abs": operator.abs,
+    "fillna": _filled,
+    "get": lambda a, key, default=None: a[key] if key in a._like else default,
+    "items": lambda a: (
+        [(key, a[key]) for key in a._like.axes[-1]] if not a._is_ranked else a._fixed()
+    ),
+    "rank": _ranks,
+    "to_dict": lambda a: (
+        {key: a[key] for key in a._like.axes[-1]} if a._like.ndim == 1 else refuse("nests dicts")
+    ),
+    "to_numpy": Labelled._fixed,
+    "tolist": lambda a: a._fixed().tolist(),
+}
+
+
+def _axes_differ(a: Any, b: Any) -> bool:
+    return a.ndim != b.ndim or not all(x.equals(y) for x, y in zip(a.axes, b.axes, strict=True))
+
+
+def _as_labelled(value: Any) -> Any:
+    if isinstance(value, Outside) and value._library == "pandas":
+        return Labelled(vector(np.asarray(value._value)), value._value)
+    return value
+
+
+def series(values: Any, index: Any = None, name: Any = None) -> Labelled:
+    """pd.Series, of statistics."""
+    if isinstance(values, dict):
+        values, index = (
+            list(values.values()),
+            list(values) if index is None else refuse("reindexes a dict"),
+        )
+    own = vector(values)
+    if trace().vectorized or len(own._shape) != 1:
+        raise TypeError
+    return Labelled(own, sys.modules["pandas"].Series(np.zeros(len(own)), real(index), name=name))
+
+
+def side_by_side(columns: dict[Any, Labelled]) -> Labelled:
+    """pd.DataFrame, of Series with the same labels."""
+    first, *others = columns.values()
+    if any(
+        _axes_differ(first._like, e._like) or signature(e._absent) != signature(first._absent)
+        for e in others
+    ):
+        refuse("combines statistics with other labels")
+    like = sys.modules["pandas"].DataFrame({key: each._like for key, each in columns.items()})
+    values = vector([each._values for each in columns.values()]).T
+    absent = first._absent
+    if absent is not None:
+        absent = vector([Vector(absent, first._values._shape)] * len(columns)).T._node > 0
+    is_nan = all(each._fill != each._fill for each in columns.values())
+    return Labelled(values, like, absent, np.nan if is_nan else None, first._is_ranked)

@@ -1,0 +1,480 @@
+"""The symbol for a line of values whose length depends on the resample.
+
+This is the general way to run what no reduction covers: sorted rows, ranks, curves, and any mix of
+rows with statistics. Its node has shape (longest, replicates), and values past a replicate's own
+length mean nothing.
+"""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._compiler.constants import is_constant
+from fastboot._compiler.numbers import REAL_TYPES, Number, elementwise, node_of
+from fastboot._compiler.paths import trace
+from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.vectors import Vector, shaped, vector
+from fastboot._statistics.expression import Apply, NotCompiled, Scalar, signature
+from fastboot._statistics.formulas import QUANTILE_RULES, middle
+from fastboot._statistics.keyed import Step, as_counts
+from fastboot._typing import Array, Floats, Indices
+
+_LONGEST = 1 << 28
+
+
+class Line(Symbol):
+    """`mark` is the same for lines whose values belong to the same rows, as in one frame.
+
+    Drawn rows come in no particular order, so unless it `is_ordered`, it has no positions.
+    """
+
+    _noun = "values that depend on the whole resample"
+    _rank = 8
+    _stop: Any = None  # if it only counts from 0 up to this number
+
+    def __init__(
+        self,
+        node: Any,
+        length: Any,
+        size: float,
+        kind: type = np.float64,
+        mark: Hashable = None,
+        is_ordered: bool = True,
+        library: str = "numpy",
+    ) -> None:
+        trace().needs_no_lanes()
+        if kind not in (np.float64, np.int64, np.bool_):
+            refuse(f"computes in {kind.__name__}")
+        self._node, self._length, self._size, self._kind = node, length, size, kind
+        self._rows, self._is_ordered, self._library = mark, is_ordered, library
+        self._kept = None
+        if isinstance(node, Scalar):
+            node.size, node.cost = max(node.size, size), max(node.cost, size)
+
+    def _like(self, node: Any, kind: type | None = None, **changes: Any) -> "Line":
+        own = {
+            "length": self._length,
+            "size": self._size,
+            "mark": self._rows,
+            "is_ordered": self._is_ordered,
+            "library": self._library,
+        }
+        return Line(node, kind=kind or self._kind, **own | changes)
+
+    def _dense(self) -> "Line":
+        return self
+
+    def _count(self) -> Any:
+        return Number(self._length, int) if isinstance(self._length, Scalar) else int(self._length)
+
+    def _step(self, rule: str, function: Callable[..., Any], *others: Any) -> Step:
+        return Step(rule, self._size, function, self._node, self._length, *others)
+
+    @classmethod
+    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        if as_ufunc(function) is np.matmul:
+            return reduced("sum", operate(operator.mul, *map(as_line, operands)), -1)
+        first, own = aligned(operands)
+        node, kind = elementwise(function, own, first._anywhere)
+        return first._like(node, kind)
+
+    def _anywhere(self, test: Any) -> Scalar:
+        return Step("pick", self._size, _any_of_first, test, self._length)
+
+    def __getitem__(self, key: Any) -> Any:
+        if trace().vectorized:
+            if not (type(key) is tuple and len(key) == 2 and key[0] is Ellipsis):
+                refuse("indexes a batch of resamples")
+            key = key[1]
+        elif isinstance(key, Symbol) and not isinstance(key, Number) and not is_constant(key):
+            return self._where(key)
+        return (
+            self._at(key)
+            if self._library != "pandas"
+            else refuse("looks up the index of a resample")
+        )
+
+    def _where(self, mask: Any) -> "Line":
+        _, (own, mask) = aligned([self, mask])
+        if mask._kind is not np.bool_:
+            refuse("picks values by an array of positions")
+        length = mask._step("pick", _total)
+        rows = self._rows and (self._rows, signature(mask._node))
+        return self._like(own._step("move", _kept, mask._node, length), length=length, mark=rows)
+
+    def _at(self, key: Any) -> Any:
+        if not self._is_ordered:
+            refuse("picks the rows by position")
+        n = self._length
+        if not isinstance(key, slice):
+            place = _place(key, n)
+            trace().hazard(Apply(_is_outside, place, n), "a resample has no value at a position")
+            return Number(
+                Step("move", 1, _value_at, self._node, place),
+                self._kind,
+                False if trace().vectorized else None,
+            )
+        if key.step == -1 and key.start is key.stop is None:
+            return self._like(self._step("move", _reversed), mark=self._rows and (self._rows, -1))
+        if key.step not in (None, 1):
+            refuse("takes values in steps")
+        start, stop = (
+            end if bound is None else Apply(np.clip, _place(bound, n), 0.0, n)
+            for bound, end in ((key.start, 0.0), (key.stop, n))
+        )
+        length = Apply(np.maximum, Apply(np.subtract, stop, start), 0.0)
+        node = Step("move", self._size, _stretch, self._node, start, length)
+        return self._like(
+            node, length=length, mark=self._rows and (self._rows, signature(start), signature(stop))
+        )
+
+    def _fixed(self) -> Vector:
+        """As an array of the length that it has on the data as given."""
+        if not self._is_ordered:
+            refuse("returns a value for each row")
+        n = int(trace().observed(self._length))
+        trace().hazard(
+            Apply(np.not_equal, self._length, n), "a resample gives another number of values"
+        )
+        return Vector(Step("move", n, _stretch, self._node, 0.0, float(n)), (n,), self._kind)
+
+    def _attribute(self, name: str) -> Any:
+        if name in ("size", "shape", "ndim") and not trace().vectorized:
+            return {"size": self._count(), "shape": (self._count(),), "ndim": 1}[name]
+        if self._library != "numpy" and name in ("values", "to_numpy", "to_list", "tolist"):
+            plain = self._like(self._node, library="numpy")
+            return plain if name == "values" else lambda: plain
+        if self._library == "pandas" and name in ("iloc", "loc"):
+            return _Indexer(self._at if name == "iloc" else self._where)
+        if name not in LINE_METHODS or name not in METHODS[self._library]:
+            return super()._attribute(name)
+        return functools.partial(METHODS[self._library][name], self)
+
+
+LINE_METHODS = {
+    "mean",
+    "sum",
+    "var",
+    "std",
+    "median",
+    "quantile",
+    "min",
+    "max",
+    "any",
+    "all",
+    "dot",
+}
+LINE_METHODS |= {
+    "cumsum",
+    "abs",
+    "clip",
+    "astype",
+    "searchsorted",
+    "pow",
+    "argmax",
+    "sem",
+    "count",
+    "cov",
+}
+
+
+class _Indexer(Symbol):
+    def __init__(self, pick: Callable[[Any], Any]) -> None:
+        self._pick = pick
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._pick(key)
+
+
+def as_line(value: Any) -> Line:
+    if hasattr(value, "_dense"):
+        return value._dense()
+    value = vector(value)
+    return of_vector(value if isinstance(value, Vector) else vector([value]))
+
+
+def of_vector(value: Vector) -> Line:
+    if len(value._shape) != 1 or value._kept is not None:
+        refuse("mixes a matrix of statistics with the rows")
+    return Line(value._node, float(len(value)), len(value), value._kind)
+
+
+def aligned(operands: Sequence[Any]) -> tuple[Line, list[Any]]:
+    """The operands as numbers and lines of one length, and a line like their result."""
+    own = [e if isinstance(e, (Number, *REAL_TYPES)) else as_line(e) for e in operands]
+    if any(isinstance(each, Number) and each._kept is False for each in own):
+        refuse("mixes the rows with a statistic that lacks `keepdims`")
+    lines = sorted(
+        (e for e in own if isinstance(e, Line)), key=lambda e: (e._library == "numpy", not e._rows)
+    )
+    first = lines[0]
+    for other in lines[1:]:
+        by_position = first._is_ordered and other._is_ordered and other._library != "pandas"
+        if first._is_ordered != other._is_ordered or not (
+            by_position or first._rows == other._rows
+        ):
+            refuse("combines different sets of rows")
+        if signature(other._length) != signature(first._length):
+            trace().hazard(
+                Apply(np.not_equal, first._length, other._length),
+                "a resample's arrays differ in length",
+            )
+            node = Step("move", first._size, _stretch, other._node, 0.0, first._length)
+            own = [first._like(node, other._kind) if each is other else each for each in own]
+    return first, own
+
+
+def drawn_line(counts: Scalar, rows: Indices, values: Array, length: Scalar, **facts: Any) -> Line:
+    """The `values` of these rows in this order, each as often as it is drawn."""
+    kind = {"b": np.bool_, "f": np.float64}.get(values.dtype.kind, values.dtype.type)
+    if kind is np.int64 and np.abs(values, dtype=float).sum() > 2**50:
+        refuse("adds up integers that may be too long for floats")
+    node = Step(
+        "pick",
+        len(rows),
+        _laid_out,
+        counts,
+        rows.astype(np.int32),
+        values.astype(np.float64),
+        length,
+    )
+    node.lays_out_rows = True
+    return Line(node, length, len(rows), kind, **facts)
+
+
+def counting(start: Any, stop: Any) -> Line:
+    """np.arange, in steps of 1."""
+    length = Apply(np.maximum, Apply(np.subtract, node_of(stop), node_of(start)), 0.0)
+    is_whole = all(
+        issubclass(getattr(e, "_kind", type(e)), int | np.integer) for e in (start, stop)
+    )
+    if not is_whole:
+        refuse("counts from or to a fraction")
+    size = trace().observed(length)
+    return Line(Step("pick", size, _counting, node_of(start), length), length, size, np.int64)
+
+
+def concatenated(parts: Sequence[Any]) -> Line:
+    def both(a: Line, b: Line) -> Line:
+        node = Step(
+            "pick", a._size + b._size, _concatenated, a._node, a._length, b._node, b._length
+        )
+        is_ordered, kind = a._is_ordered and b._is_ordered, np.result_type(a._kind, b._kind).type
+        rows = (
+            None if is_ordered else (a._rows or signature(a._node), b._rows or signature(b._node))
+        )
+        return Line(
+            node, Apply(np.add, a._length, b._length), a._size + b._size, kind, rows, is_ordered
+        )
+
+    return functools.reduce(both, map(as_line, parts))
+
+
+def in_order(line: Line) -> Line:
+    node = line._step("pick", _sorted)
+    node.cost = 10 * line._size
+    return Line(node, line._length, line._size, line._kind)
+
+
+def accumulated(ufunc: np.ufunc, line: Line) -> Line:
+    if not line._is_ordered:
+        refuse("depends on the order of the rows")
+    if line._library != "numpy":
+        trace().hazard(line._anywhere(np.isnan(line._node)), "a resample's running total skips NaN")
+    kind = (
+        line._kind
+        if ufunc in (np.maximum, np.minimum)
+        else np.result_type(line._kind, np.int64).type
+    )
+    node = Step(
+        "add" if ufunc is np.add else "mix", 2 * line._size, _accumulated, line._node, ufunc
+    )
+    node.is_exact = kind is not np.float64
+    return line._like(node, kind)
+
+
+def without_nan(line: Line) -> Line:
+    return line._where(operate(np.logical_not, operate(np.isnan, line)))
+
+
+def reduced(
+    name: str, line: Line, axis: Any = None, keepdims: bool = False, **options: Any
+) -> Number:
+    """As NumPy's function of that name."""
+    kept, n = trace().kept_after(axis, keepdims), line._length
+    if name in ("var", "std"):
+        ddof = options.pop("ddof", 0)
+        centre = Number(reduced("mean", line, -1)._node, kept=True if trace().vectorized else None)
+        squares = operate(np.square, line - centre)._step("add", _total)
+        variance = squares / Apply(np.maximum, Apply(np.subtract, n, ddof), 0.0)
+        found = Number(variance if name == "var" else np.sqrt(variance), kept=kept)
+    elif name in ("sum", "mean"):
+        total = line._step("add", _total)
+        total.is_exact = line._kind is not np.float64
+        kind = np.result_type(line._kind, np.int64).type
+        found = Number(total, kind, kept) if name == "sum" else Number(total / n, kept=kept)
+    else:
+        trace().hazard(Apply(np.equal, n, 0.0), f"a resample leaves {name} no values")
+        if name in ("min", "max"):
+            found = Number(line._step("pick", _extreme, name == "max"), line._kind, kept)
+        else:
+            q = {"median": 0.5, "quantile": options.pop("q", 0)}.get(name)
+            rule = middle if name == "median" else QUANTILE_RULES[options.pop("method", "linear")]
+            found = Number(in_order(line)._step("pick", _quantile, float(q), rule), kept=kept)
+    return refuse(f"gives {name} options that are not compiled") if options else found
+
+
+def each_replicate(
+    function: Callable[..., Any], shape: tuple[int, ...], *operands: Any, kind: type = np.float64
+) -> Any:
+    """Really call a function of lines and numbers for each replicate. It returns one shape."""
+    own = [each if isinstance(each, (Number, *REAL_TYPES)) else as_line(each) for each in operands]
+    if trace().vectorized or not all(getattr(each, "_is_ordered", True) for each in own):
+        refuse("depends on the order of the rows")
+    pairs = [e for each in own for e in (node_of(each), getattr(each, "_length", None))]
+    node = Step(
+        "mix" if kind is np.float64 else "pick",
+        np.prod(shape),
+        _each_replicate,
+        function,
+        shape,
+        *pairs,
+    )
+    node.cost += 5e3
+    return shaped(node, shape, kind)
+
+
+def _place(index: Any, length: Any) -> Scalar:
+    if not issubclass(getattr(index, "_kind", type(index)), int | np.integer):
+        refuse("indexes by more than a whole number")
+    return Apply(_from_front, node_of(index), length)
+
+
+# What the steps do, with arrays of shape (longest, replicates) and a length for each replicate.
+
+
+def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]:
+    """A line for each replicate."""
+    (count,) = np.broadcast_shapes(
+        (values.shape[-1],), *(np.shape(e)[-1:] for e in (lengths, *others))
+    )
+    whole = np.broadcast_to(np.nan_to_num(lengths), count).astype(np.intp)
+    return np.broadcast_to(values, (len(values), count)).T, whole
+
+
+def _longest(lengths: Any) -> int:
+    longest = np.max(np.nan_to_num(lengths))
+    if longest > _LONGEST:
+        raise NotCompiled("it lays out more rows than memory would hold")
+    return max(int(longest), 1)
+
+
+def _is_own(n_values: int, lengths: Indices) -> Array:
+    return np.arange(n_values) < lengths[:, None]
+
+
+def _padded(values: Floats, lengths: Any, fill: float) -> tuple[Floats, Indices]:
+    lines, own = _lines(values, lengths)
+    return (
+        lines if own.min() == len(values) else np.where(_is_own(len(values), own), lines, fill)
+    ), own
+
+
+def _laid_out(counts: Array, rows: Array, values: Floats, lengths: Floats) -> Floats:
+    return _core.laid_out(as_counts(counts), rows, values, _longest(lengths)).T
+
+
+def _counting(start: Any, lengths: Any) -> Floats:
+    return np.arange(float(_longest(lengths)))[:, None] + start
+
+
+def _total(values: Floats, lengths: Any) -> Floats:
+    lines, own = _lines(values, lengths)
+    is_adjacent = lines.dtype == np.float64 and lines.strides[1] == lines.itemsize
+    return _core.totals_of_first(lines if is_adjacent else lines.astype(np.float64, order="C"), own)
+
+
+def _any_of_first(test: Array, lengths: Any) -> Array:
+    return _padded(test, lengths, False)[0].any(axis=1)
+
+
+def _extreme(values: Floats, lengths: Any, is_max: bool) -> Floats:
+    lines, _ = _padded(values, lengths, -np.inf if is_max else np.inf)
+    return lines.max(axis=1) if is_max else lines.min(axis=1)
+
+
+def _sorted(values: Floats, lengths: Any) -> Floats:
+    return np.sort(_padded(values, lengths, np.nan)[0], axis=1).T
+
+
+def _quantile(values: Floats, lengths: Any, q: float, rule: Callable[..., Floats]) -> Floats:
+    position = (lengths - 1) * q
+    lower, upper = (
+        _value_at(values, np.minimum(np.floor(position) + k, lengths - 1)) for k in (0, 1)
+    )
+    return np.where(np.isnan(_value_at(values, lengths - 1)), np.nan, rule(lower, upper, position))
+
+
+def _accumulated(values: Floats, ufunc: np.ufunc) -> Floats:
+    return ufunc.accumulate(values.T, axis=1).T
+
+
+def _kept(values: Floats, lengths: Any, mask: Floats, n_kept: Floats) -> Floats:
+    keep = _padded(mask != 0, lengths, False)[0]
+    lines, keep = np.broadcast_arrays(values.T, keep)
+    return _core.kept(lines.astype(np.float64, copy=False), keep.view(np.uint8), _longest(n_kept)).T
+
+
+def _from_front(index: Any, length: Any) -> Floats:
+    return np.atleast_1d(np.where(np.less(index, 0), index + length, index))
+
+
+def _is_outside(place: Floats, length: Any) -> Array:
+    return ~((place >= 0) & (place < length))
+
+
+def _value_at(values: Floats, place: Any) -> Floats:
+    lines, own = _lines(values, place)
+    return lines[np.arange(len(own)), own.clip(0, len(values) - 1)]
+
+
+def _stretch(values: Floats, start: Any, lengths: Any) -> Floats:
+    (lines, own), longest = _lines(values, start, lengths), _longest(lengths)
+    if own.min() == own.max() and 0 <= own[0] <= len(values) - longest:
+        return values[own[0] : own[0] + longest]
+    return np.take_along_axis(
+        lines, (own[:, None] + np.arange(longest)).clip(0, len(values) - 1), 1
+    ).T
+
+
+def _reversed(values: Floats, lengths: Any) -> Floats:
+    lines, own = _lines(values, lengths)
+    return np.take_along_axis(lines, (own[:, None] - 1 - np.arange(len(values))).clip(0), 1).T
+
+
+def _concatenated(a: Floats, m: Any, b: Floats, n: Any) -> Floats:
+    (first, own), (second, _) = _lines(a, m, b, n), _lines(b, n, a, m)
+    both = np.hstack([first, second])
+    if own.min() < len(a):
+        np.put_along_axis(both, own[:, None] + np.arange(len(b)), second, axis=1)
+    return both.T[: _longest(m + n)]
+
+
+def _each_replicate(function: Callable[..., Any], shape: tuple[int, ...], *pairs: Any) -> Floats:
+    count = max(np.shape(each)[-1] for each in pairs if np.ndim(each))
+    columns = [
+        np.broadcast_to(values, count)
+        if lengths is None
+        else [e[:n] for e, n in zip(*_lines(values, lengths, np.empty(count)), strict=True)]
+        for values, lengths in zip(pairs[::2], pairs[1::2], strict=True)
+    ]
+    found = np.full((count, *shape), np.nan)
+    for i, arguments in enumerate(zip(*columns, strict=True)):
+        with contextlib.suppress(ValueError):  # an empty line, which is a hazard already
+            found[i] = function(*arguments)
+    return np.moveaxis(found, 0, -1)

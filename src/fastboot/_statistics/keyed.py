@@ -1,0 +1,103 @@
+"""Values with a shape: sums by key, and the counts that they and laid-out resamples are made of.
+
+Such a value has its own axes first, as in (keys, replicates). They are for data without lanes.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._statistics.expression import Apply, Scalar, is_whole
+from fastboot._statistics.reductions import Reduction
+from fastboot._typing import Array, Floats, Indices
+
+
+class Step(Apply):
+    """A function that changes a value's shape. `rule` says what it does to its first argument.
+
+    It may only "move" values about, "add" some of them up, "pick" among them, or "mix" them.
+    `size` is about how many values it makes for a replicate.
+    """
+
+    def __init__(
+        self, rule: str, size: float, function: Callable[..., Any], *arguments: Any
+    ) -> None:
+        super().__init__(function, *arguments)
+        self.rule, self.size, self.cost = rule, size, 2.0 * size
+
+
+class Counts(Reduction):
+    """How often each row is drawn, with shape (replicates, rows). Later steps do the reducing."""
+
+    is_counts = True
+    allows_shortcuts = has_quick_jackknife = False
+
+    def __init__(self, sample: int, n_rows: int) -> None:
+        self.sample, self.n_rows, self.key = sample, n_rows, (Counts, sample)
+        self.size, self.cost = n_rows / 8, 0.2 * n_rows
+
+    def meaning(self, inputs: list[int]) -> Hashable:
+        return self.key
+
+    def observed(self, *inputs: Floats) -> Any:
+        return np.ones((1, self.n_rows), dtype=np.uint8)
+
+
+def as_counts(counts: Array) -> Array:
+    return np.ascontiguousarray(counts, dtype=np.uint8 if counts.dtype == np.uint8 else np.float64)
+
+
+def _by_key(counts: Array, keys: Array, terms: Floats, n_keys: int) -> Floats:
+    return _core.sums_by_key(as_counts(counts), keys, terms, n_keys).swapaxes(1, 2)
+
+
+def _line(values: Floats, line: int) -> Floats:
+    return values[line]
+
+
+def sums_by_key(counts: Scalar, keys: Indices, n_keys: int, *columns: Any) -> list[Scalar]:
+    """For each column of finite terms, its sums of shape (keys, replicates), all in one pass.
+
+    A negative key skips its row.
+    """
+    own = np.where(keys < 0, n_keys, keys).astype(np.int32)
+    terms = np.column_stack([np.where(keys < 0, 0.0, each) for each in columns])
+    both = Step("pick", n_keys * len(columns), _by_key, counts, own, terms, n_keys)
+    both.cost += len(keys) * (0.3 + 0.1 * len(columns))
+    sums: list[Scalar] = []
+    for i, each in enumerate(terms.T):
+        sums.append(Step("pick" if is_whole(each) else "mix", 0, _line, both, i))
+    return sums
+
+
+def regrouped(sums: Scalar, keys: Indices, n_keys: int) -> Scalar:
+    """Sums by key, added up under coarser keys."""
+    own, ones = np.where(keys < 0, n_keys, keys).astype(np.int32), np.ones((len(keys), 1))
+    return Step("add", len(keys) + n_keys, _regrouped, sums, own, ones, n_keys)
+
+
+def _regrouped(sums: Floats, keys: Array, ones: Floats, n_keys: int) -> Floats:
+    return _by_key(sums.T, keys, ones, n_keys)[0]
+
+
+def _inside(counts: Array, packed: Array, values: Floats) -> Floats:
+    outside = np.unpackbits(~packed, count=len(values)).astype(np.int32)
+    return _by_key(counts, outside, np.column_stack([np.ones(len(values)), values]), 1)[:, 0]
+
+
+def sums_inside(counts: Scalar, inside: Array, values: Floats) -> tuple[Scalar, Scalar]:
+    """The number and the sum of the finite values inside a mask, which is kept at a bit a row."""
+    both = Step("pick", len(values) / 8, _inside, counts, np.packbits(inside), values)
+    return Step("pick", 0, _line, both, 0), Step("mix", 0, _line, both, 1)
+
+
+def _discordant(counts: Array, rows: Array, ranks: Array) -> Floats:
+    return _core.discordant_pairs(as_counts(counts), rows, ranks)
+
+
+def discordant_pairs(counts: Scalar, rows: Indices, ranks: Indices) -> Scalar:
+    step = Step("pick", 1, _discordant, counts, rows.astype(np.int32), ranks.astype(np.int32))
+    step.cost = 30.0 * len(rows)
+    return step

@@ -1,0 +1,276 @@
+"""Random statistics over all that the compiler knows, with awkward data to try them on."""
+
+import math
+import re
+import statistics
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import stats
+from sklearn import metrics
+from sklearn.linear_model import LinearRegression
+
+SCOPE = {"np": np, "pd": pd, "pl": pl, "stats": stats, "M": metrics, "math": math}
+SCOPE |= {"statistics": statistics, "LinearRegression": LinearRegression}
+
+# Each <name> is replaced by one of its choices. The first of each ends the nesting.
+# x and y are numbers, k is a class of 0 to 3, t is 0 or 1, p a probability and w a weight.
+ARRAYS = {
+    "top": [
+        "<number>",
+        "<number>",
+        "[<number>, <number>]",
+        "{'a': <number>, 'b': <fixed>}",
+        "<fixed>",
+    ],
+    "column": ["x", "y", "p", "k", "(x * y)", "np.abs(y)", "(x + t)"],
+    "plain": ["<column>", "<column>[<test>]"],
+    "test": ["t == 1", "k > 1", "x > 0", "k == 3", "(y < 0.5) & (t == 0)", "x > 9"],
+    "mask": [
+        "<test>",
+        "<column> <order> <centre>",
+        "~(x > <centre>)",
+        "(x > <centre>) & (y < <centre>)",
+    ],
+    "order": [">", ">=", "<", "<="],
+    "centre": ["x.mean()", "np.median(y)", "np.quantile(<column>, <level>)", "<number>"],
+    "level": ["0.25", "0.1", "0.5", "0.9"],
+    "rows": [
+        "<plain>",
+        "<column>[<mask>]",
+        "(<mask>)",
+        "np.clip(<column>, <centre>, 3)",
+        "np.clip(x, np.quantile(x, 0.1), np.quantile(x, 0.9))",
+        "np.minimum(<column>, <centre>)",
+        "np.maximum(<centre>, <column>)",
+        "np.abs(<column> - <centre>)",
+        "(<column> - <centre> * y)",
+        "((x - x.mean()) * (y - <centre>))[<test>]",
+        "np.where(<mask>, x, <centre>)",
+        "np.concatenate([<plain>, <plain>])",
+        "stats.rankdata(<plain>)",
+        "np.exp(-((<column> - <centre>) ** 2))",
+        "<line>",
+    ],
+    "line": [
+        "np.sort(<plain>)",
+        "np.sort(<rows>)",
+        "np.cumsum(<line>)",
+        "<line>[<slice>]",
+        "np.diff(<line>)",
+        "(np.sort(x) * np.arange(1, len(x) + 1))",
+        "np.cumsum(w[np.argsort(p)])",
+        "np.r_[0, <line>]",
+        "np.unique(<plain>, return_counts=True)[1]",
+        "M.roc_curve(t, <score>)[<side>]",
+        "M.precision_recall_curve(t, <score>)[<side>]",
+    ],
+    "slice": ["1:", "::-1", "-3:", ":5", "len(x) // 4 :", "int(0.1 * len(x)) : -2"],
+    "side": ["0", "1"],
+    "score": ["p", "np.round(p, 1)", "k"],
+    "reduction": ["mean", "sum", "median", "std", "var", "min", "max", "nanmean", "nanmedian"],
+    "number": [
+        "np.mean(<plain>)",
+        "np.<reduction>(<rows>)",
+        "np.<reduction>(<rows>)",
+        "np.<reduction>(<rows>)",
+        "np.<reduction>(<fixed>)",
+        "np.percentile(<rows>, 30)",
+        "len(<rows>)",
+        "<line>[<place>]",
+        "(<number> <operator> <number>)",
+        "(<number> if <number> > 0.3 else <number>)",
+        "<metric>",
+        "<metric>",
+        "<library>",
+    ],
+    "operator": ["-", "/", "*", "+"],
+    "place": ["0", "-1", "2", "int(0.5 * len(x))"],
+    "fixed": [
+        "np.percentile(<plain>, [10, 50])",
+        "np.bincount(k, minlength=4)",
+        "np.bincount(k, weights=<column>, minlength=5)",
+        "np.histogram(<plain>, [-1, 0, 0.5, 2])[0]",
+        "np.cov(<column>, <column>).ravel()",
+        "np.corrcoef(np.column_stack([x, y, p]).T)[0]",
+        "np.linalg.eigvalsh(np.cov([x, y, p]))",
+        "np.linalg.solve(np.cov(x, p), [1, 2])",
+        "np.linalg.lstsq(np.column_stack([np.ones(len(x)), x, t]), y)[0]",
+        "np.polyfit(p, y, 2)",
+        "LinearRegression().fit(np.c_[x, p], y).coef_",
+        "np.column_stack([x, p]).mean(0)",
+        "((np.c_[x, p] - np.c_[x, p].mean(0)) ** 2).mean(axis=0)",
+        "M.confusion_matrix(k, (k + t) % 4, labels=[0, 1, 3], normalize=<normalize>).ravel()",
+        "np.interp([0.1, 0.5], *M.roc_curve(t, <score>)[:2])",
+        "np.cumsum(<fixed>)",
+        "np.sort(<fixed>)[::-1]",
+        "(<fixed> / <number>)",
+    ],
+    "normalize": ["None", "'true'", "'pred'", "'all'"],
+    "labels": ["k, (k + t) % 4", "k, np.minimum(k, t + 1)", "t, 1 * (p > 0.5)"],
+    "average": ["'macro'", "'weighted'", "'micro'"],
+    "weighted": ["", "", ", sample_weight=w"],
+    "zero": ["", ", zero_division=1", ", zero_division=np.nan", ", labels=[1, 3]"],
+    "share": ["f1_score", "precision_score", "recall_score"],
+    "agreement": [
+        "matthews_corrcoef",
+        "cohen_kappa_score",
+        "balanced_accuracy_score",
+        "accuracy_score",
+    ],
+    "ranking": ["roc_auc_score", "average_precision_score"],
+    "metric": [
+        "M.<share>(<labels>, average=<average><weighted><zero>)",
+        "M.<share>(t, 1 * (p > 0.5)<weighted>)",
+        "M.jaccard_score(<labels>, average=<average>)",
+        "M.fbeta_score(<labels>, beta=2, average=<average>)",
+        "M.<agreement>(<labels><weighted>)",
+        "M.cohen_kappa_score(<labels>, weights='quadratic')",
+        "M.<ranking>(t, <score><weighted>)",
+        "M.<ranking>(t[k > 0], p[k > 0])",
+        "M.auc(*M.precision_recall_curve(t, <score>)[1::-1])",
+        "M.log_loss(t, p<weighted>)",
+        "M.brier_score_loss(t, p<weighted>)",
+        "M.r2_score(x, y<weighted>)",
+        "M.roc_auc_score(k % 3, np.c_[p, 1 - p, 0 * p + 1] / 2, multi_class=<versus>, average=<mean>)",
+    ],
+    "versus": ["'ovr'", "'ovo'"],
+    "mean": ["'macro'", "'weighted'"],
+    "library": [
+        "stats.mannwhitneyu(<plain>, <plain>).statistic",
+        "stats.ks_2samp(<plain>, <plain>)[0]",
+        "stats.kendalltau(<column>, <column>)[0]",
+        "stats.median_abs_deviation(<plain>)",
+        "stats.mstats.winsorize(<plain>, (0.1, 0.2)).mean()",
+        "np.quantile(<column>, <level>, weights=w, method='inverted_cdf')",
+        "np.corrcoef(stats.rankdata(x), stats.rankdata(k))[0, 1]",
+        "np.cov(np.concatenate([x[t == 1], y]), np.concatenate([p[t == 1], p]))[0, 1]",
+        "np.sort(x)[np.searchsorted(np.cumsum(w[np.argsort(x)]), w.sum() / 3)]",
+        "statistics.stdev(<plain>)",
+        "len(np.unique(<plain>))",
+        "np.prod(w)",
+    ],
+}
+
+PANDAS = {
+    "top": [
+        "<number>",
+        "<series>",
+        "<series>",
+        "<frame>",
+        "pd.Series({'a': <number>, 'b': <number>})",
+    ],
+    "name": ["'x'", "'y'", "'p'", "'k'", "'t'"],
+    "key": ["'g'", "'k'", "'c'", "['g', 't']", "d.x > 0"],
+    "table": [
+        "d",
+        "d",
+        "d[d.t == 1]",
+        "d.query('k > 0 and g != \"b\"')",
+        "d.dropna()",
+        "d.assign(x=d.y * 2)",
+    ],
+    "rows": [
+        "d[<name>]",
+        "<table>[<name>]",
+        "d.loc[d.x > <number>, <name>]",
+        "d[d.p <= d.p.median()].y",
+        "d[<name>].clip(upper=<number>)",
+        "d.assign(z=d.x - <number> * d.y).z[d.t == 1]",
+        "d.sort_values('p').w.cumsum()",
+        "d.x.sort_values().iloc[2:]",
+        "d.g.str.startswith('a')",
+        "d.g.map({'a': 1.5, 'b': 2})",
+        "d.groupby('u')[<name>].<aggregate>()",
+    ],
+    "aggregate": ["mean", "sum", "median", "std", "var", "min", "max", "count"],
+    "number": [
+        "d.x.mean()",
+        "<rows>.<aggregate>()",
+        "<rows>.<aggregate>()",
+        "<rows>.quantile(0.3)",
+        "<series>.<summary>()",
+        "<table>.groupby('g')[<name>].<aggregate>()['c']",
+        "<table>[<label>].nunique()",
+        "(<number> - <number>)",
+    ],
+    "summary": ["mean", "sum", "std", "max", "median"],
+    "label": ["'g'", "'u'", "'k'"],
+    "series": [
+        "d.groupby('g').x.mean()",
+        "<table>.groupby(<key>)[<name>].<aggregate>()",
+        "<table>.groupby(<key>, observed=True).size()",
+        "<table>[<label>].value_counts(normalize=<flag>)",
+        "<table>[['x', 'k']].<aggregate>()",
+        "<rows>.quantile([0.2, 0.7])",
+        "d[<name>].describe()",
+        "(<series> / <number>)",
+        "(d.groupby('g').x.<aggregate>() / <table>.groupby('g').k.<aggregate>())",
+        "<series>.sort_index()",
+        "<series>.fillna(7)",
+        "<frame>.<summary>(axis=<flag> + 0)",
+    ],
+    "flag": ["False", "True"],
+    "frame": [
+        "<table>[['x', 'y', 'k']].corr()",
+        "<table>.groupby(<key>).y.agg(['mean', 'count'])",
+        "d.groupby('g').agg(a=('x', 'sum'), b=('p', 'median'))",
+        "d.groupby('g')[['x', 'p']].<aggregate>()",
+        "pd.crosstab(d.g, d.t, normalize=<normalize>)",
+        "d.pivot_table(index='g', columns='t', values='p', aggfunc='<aggregate>')",
+        "d.groupby(['g', 't']).p.mean().unstack()",
+    ],
+    "normalize": ["False", "'index'", "'columns'", "True"],
+}
+
+POLARS = {
+    "top": ["<number>", "d.group_by('g').agg(<column>.<aggregate>())", "<values>"],
+    "column": ["pl.col('x')", "pl.col('k')", "(pl.col('y') * pl.col('t'))"],
+    "aggregate": ["mean", "sum", "median", "std", "min", "count"],
+    "values": [
+        "d.group_by('t').agg(v=<column>.<aggregate>() / pl.len()).sort('t')['v'].to_numpy()"
+    ],
+    "number": [
+        "d['x'].<aggregate>()",
+        "d.filter(<column> > <column>.mean())['p'].<aggregate>()",
+        "d.filter(pl.col('g') == 'c').select(<column>.<aggregate>()).item()",
+        "d.with_columns(z=<column> + 1)['z'].<aggregate>()",
+        "d['g'].n_unique()",
+    ],
+}
+
+
+def sentence(rng, grammar, name="top", depth=0):
+    choices = grammar[name]
+    text = choices[rng.integers(len(choices)) if depth < 4 else 0]
+    return re.sub(r"<([a-z]+)>", lambda found: sentence(rng, grammar, found[1], depth + 1), text)
+
+
+def columns(rng, n=24):
+    x, y = rng.normal(size=(2, n))
+    flaw = rng.integers(7)
+    if flaw in (0, 1):
+        x, y = np.round(x, flaw), np.round(y)
+    if flaw in (2, 3):
+        x[rng.integers(n)] = (np.nan, np.inf)[flaw - 2]
+    k, t = (
+        rng.permutation(np.r_[3, 3, np.arange(n - 2) % 3]),
+        rng.permutation(np.arange(n) < n // 3),
+    )
+    return {"x": x, "y": y, "k": k, "t": 1 * t, "p": rng.random(n), "w": 0.5 + rng.random(n)}
+
+
+def random_case(seed):
+    """A function's source, the function, and the arguments that give it its data."""
+    rng = np.random.default_rng(seed)
+    given, kind = columns(rng), rng.choice(["arrays", "pandas", "polars"], p=[0.6, 0.33, 0.07])
+    if kind == "arrays":
+        source = f"lambda x, y, k, t, p, w: {sentence(rng, ARRAYS)}"
+        return source, eval(source, SCOPE), {"data": tuple(given.values()), "paired": True}
+    given |= {"g": np.array(list("abbc"))[given["k"]], "u": np.arange(24) // 2}
+    frame = pl.DataFrame(given)
+    if kind == "pandas":
+        frame = pd.DataFrame(given).assign(c=lambda d: pd.Categorical(d.g, list("cab")))
+    source = f"lambda d: {sentence(rng, PANDAS if kind == 'pandas' else POLARS)}"
+    return source, eval(source, SCOPE), {"data": (frame,), "whole_rows": True}

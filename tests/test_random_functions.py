@@ -1,0 +1,74 @@
+"""Compiled and called statistics agree, replicate by replicate, on random functions."""
+
+import numpy as np
+import pytest
+from grammar import random_case
+from support import OneAtATime, quietly
+
+import fastboot as fb
+
+ROW = np.arange(24)
+SCHEMES = [
+    None,
+    None,
+    fb.Stratified(ROW % 3),
+    fb.Cluster(ROW // 2),
+    fb.Cluster(ROW // 2, ROW // 12),
+]
+SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16)]
+K = {"n_resamples": 12, "rng": 0}
+
+
+def halves(data):
+    return tuple(part for each in data for part in (each[:10], each[10:]))
+
+
+def outcome(seed, function, arguments):
+    """The result, its statistic and its replicates."""
+    scheme, way = SCHEMES[seed // 7 % len(SCHEMES)], seed % 7
+    if way == 0 and not isinstance(scheme, fb.Subsample):
+        result = fb.jackknife(statistic=function, scheme=scheme, **arguments)
+        return result, result.values
+    if way == 1 and len(arguments["data"]) == 1:
+        result = fb.permutation_test(halves(arguments["data"]), function, whole_rows=True, **K)
+        return result, result.null_distribution
+    result = fb.bootstrap(statistic=function, scheme=scheme, method="basic", **arguments, **K)
+    return result, result.bootstrap_distribution
+
+
+def compared(seed):
+    """Whether it was compiled."""
+    source, function, arguments = random_case(seed)
+    if seed % 7 == 1 and len(arguments["data"]) == 1:
+        of_first = function
+
+        def function(a, b):
+            return of_first(a)
+
+    with quietly():
+        try:
+            called, theirs = outcome(seed, OneAtATime(function), arguments)
+        except Exception as error:
+            if "always return one shape" not in str(error):  # a compiled one may keep its entries
+                with pytest.raises(type(error)):
+                    outcome(seed, function, arguments)
+            return False
+        result, ours = outcome(seed, function, arguments)
+        scale = np.abs(theirs).max(where=np.isfinite(theirs), initial=1)
+    for a, b in (result.statistic, called.statistic), (ours, theirs):
+        np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-9 * scale, strict=True, err_msg=source)
+    assert result._labels.axes(np.shape(result.statistic)) == called._labels.axes(
+        np.shape(result.statistic)
+    )
+    return result.engine == "native"
+
+
+@pytest.mark.parametrize("first", range(0, 240, 60))
+def test_a_few(first):
+    assert np.mean([compared(seed) for seed in range(first, first + 60)]) > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 10_000, 500))
+def test_ten_thousand(first):
+    assert np.mean([compared(seed) for seed in range(first, first + 500)]) > 0.5
