@@ -6,9 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from race import Race, as_tests, at_best_batch, lognormal, seconds
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 import fastboot as fb
 from fastboot._evaluators.statistic import Statistic
@@ -30,10 +31,35 @@ def auc(labels, scores):
     return roc_auc_score(labels, scores)
 
 
+def macro_f1(actual, predicted):
+    return f1_score(actual, predicted, average="macro")
+
+
+def winsorised_mean(x, axis):
+    low, high = (np.quantile(x, q, axis, keepdims=True) for q in (0.01, 0.99))
+    return np.clip(x, low, high).mean(axis)
+
+
+def gini(x, axis):
+    ordered, n = np.sort(x, axis), x.shape[axis]
+    return 2 * (ordered * np.arange(1, n + 1)).sum(axis) / (n * ordered.sum(axis)) - (n + 1) / n
+
+
+def group_means(d):
+    return d.groupby("group")["x"].mean()
+
+
+CLASSES = tuple(
+    np.digitize(each, [0.5, 1, 2, 4]) for each in (PAIRS[0], PAIRS[0] * PAIRS[1] ** 0.3)
+)
 JOBS = [
-    ("ratio of sums", ratio_of_sums, PAIRS, True, 60),
-    ("difference of means", difference_of_means, PAIRS, False, 60),
-    ("roc_auc_score", auc, SCORED, True, 500),
+    ("ratio of sums", ratio_of_sums, PAIRS, True, 55),
+    ("difference of means", difference_of_means, PAIRS, False, 45),
+    ("roc_auc_score", auc, SCORED, True, 300),
+    ("macro F1", macro_f1, CLASSES, True, 300),
+    ("average precision", average_precision_score, SCORED, True, 100),
+    ("winsorised mean", winsorised_mean, PAIRS[:1], False, 30),
+    ("Gini by sorting", gini, PAIRS[:1], False, 6),
 ]
 
 
@@ -53,13 +79,25 @@ def pure_python(n_processes):
     def build():
         context = multiprocessing.get_context("spawn")
         pool = ProcessPoolExecutor(n_processes, mp_context=context) if n_processes else None
-        return partial(fb.bootstrap, lognormal(200), statistics.stdev, workers=pool)
+        return partial(fb.bootstrap, lognormal(200), statistics.geometric_mean, workers=pool)
 
     return build
 
 
+def grouped(by_loop):
+    frame = pd.DataFrame({"x": lognormal(100_000), "group": np.arange(100_000) % 20})
+
+    def loop():
+        return [group_means(frame.sample(frac=1, replace=True)) for _ in range(9999)]
+
+    return loop if by_loop else partial(fb.bootstrap, frame, group_means)
+
+
+GROUPS = Race(
+    "own group means, n = 100,000", "a pandas loop", 100, *(partial(grouped, e) for e in (0, 1))
+)
 POOL = Race("pure Python, two processes", "one thread", None, pure_python(2), pure_python(0))
-test_race = as_tests([*(race(*job) for job in JOBS), POOL])
+test_race = as_tests([*(race(*job) for job in JOBS), GROUPS, POOL])
 
 
 def test_cost_of_compiling(report):

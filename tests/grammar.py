@@ -133,8 +133,9 @@ ARRAYS = {
         "M.log_loss(t, p<weighted>)",
         "M.brier_score_loss(t, p<weighted>)",
         "M.r2_score(x, y<weighted>)",
-        "M.roc_auc_score(k % 3, np.c_[p, 1 - p, 0 * p + 1] / 2, multi_class=<versus>, average=<mean>)",
+        "M.roc_auc_score(k % 3, np.c_[p, 1 - p, 0 * p + 1] / 2, <multi>)",
     ],
+    "multi": ["multi_class=<versus>, average=<mean>"],
     "versus": ["'ovr'", "'ovo'"],
     "mean": ["'macro'", "'weighted'"],
     "library": [

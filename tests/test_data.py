@@ -151,7 +151,7 @@ X = [1.0, 2.0, 4.0, 8.0]
         (np.ones((5, 1)), np.mean, {}, ValueError, r"\(array,\)"),
         (pd.DataFrame({"t": pd.to_datetime(X), "x": X}), np.mean, {}, TypeError, "numeric columns"),
         (pd.DataFrame({"a": X, "b": np.nan}), np.mean, {"nan_policy": "omit"}, ValueError, "'b'"),
-        (X, "mean", {}, TypeError, "`statistic` must be a callable"),
+        (X, "typical", {}, TypeError, "`statistic` must be a callable"),
         (X, np.mean, {"method": "abc"}, ValueError, "`method`.*'BCa'"),
         (X, np.mean, {"n_resamples": 0}, ValueError, "`n_resamples`"),
         (X, np.mean, {"n_resamples": 1.5}, ValueError, "`n_resamples`"),

@@ -88,3 +88,31 @@ def test_a_forest_draws_each_interval():
     np.testing.assert_allclose(
         np.array(ax.collections[0].get_segments())[..., 0].T, result.confidence_interval
     )
+
+
+def test_a_curve_for_each_group_with_its_band():
+    levels = np.array([0.2, 0.5, 0.8])
+    result = fb.bootstrap(X, lambda x: np.quantile(x, levels), by=np.repeat([NAME, "b"], 20), rng=0)
+    ax = result.plot(x=levels)
+    ax.figure.canvas.draw()
+    assert len(ax.get_legend().get_texts()) == 2
+    for i, band in enumerate(ax.collections):
+        np.testing.assert_allclose(ax.lines[i].get_ydata(), result.statistic[i])
+        corners = band.get_paths()[0].vertices
+        at_the_middle = corners[corners[:, 0] == 0.5, 1]
+        limits = [each[i, 1] for each in result.confidence_interval]
+        np.testing.assert_allclose(np.unique(at_the_middle), limits)
+    with pytest.raises(ValueError, match="each point of the curve"):
+        result.plot(x=levels[1:])
+
+
+def test_unlike_units_have_their_own_axes():
+    statistics = {
+        "total": np.sum,
+        "share": lambda x: np.mean(x > 1),
+        "twice": lambda x: 2 * x.sum(),
+    }
+    figure = fb.bootstrap(X, statistics, rng=0).plot().figure
+    figure.canvas.draw()
+    names = [[label.get_text() for label in ax.get_yticklabels()] for ax in figure.axes]
+    assert names == [["total", "twice"], ["share"]]

@@ -15,7 +15,7 @@ SCHEMES = [
     fb.Cluster(ROW // 2),
     fb.Cluster(ROW // 2, ROW // 12),
 ]
-SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16)]
+SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16, rate=0.5)]
 K = {"n_resamples": 12, "rng": 0}
 
 
@@ -53,7 +53,12 @@ def compared(seed):
                 with pytest.raises(type(error)):
                     outcome(seed, function, arguments)
             return False
-        result, ours = outcome(seed, function, arguments)
+        try:
+            result, ours = outcome(seed, function, arguments)
+        except ValueError as error:  # only a compiled function is known to hold an extreme
+            if "treats a minimum or maximum unlike" not in str(error):
+                raise
+            return False
         scale = np.abs(theirs).max(where=np.isfinite(theirs), initial=1)
     for a, b in (result.statistic, called.statistic), (ours, theirs):
         np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-9 * scale, strict=True, err_msg=source)

@@ -35,7 +35,7 @@ from fastboot._kernel.reducer import (
 )
 from fastboot._kernel.sampler import Whole
 from fastboot._kernel.sequences import (
-    discordant_pairs, kept, laid_out, sums_by_key, totals_of_first,
+    discordant_pairs, kept, keyed_rows, laid_out, running_totals, sums_by_key, totals_of_first,
 )
 from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
@@ -48,7 +48,7 @@ __all__ = [
     "call_on_rows", "concordance_with_earlier", "counts", "cross_sums", "explained_by_each",
     "first_words", "nearest_zero", "reduce", "solve", "sums_without_each", "tally_losses",
     "tally_squared_errors", "totals_of", "units", "zero_columns", "discordant_pairs", "kept",
-    "laid_out", "sums_by_key", "totals_of_first",
+    "keyed_rows", "laid_out", "running_totals", "sums_by_key", "totals_of_first",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 
@@ -152,17 +152,20 @@ def reduce(
 
 def counts(Sampler sampler, const int64_t[::1] replicates):
     """How often each unit is drawn, a row for each of these replicates."""
-    result = np.empty((len(replicates), sampler.n_units), np.float64 if sampler.wide else np.uint8)
+    cdef Py_ssize_t width = padded(sampler.n_units), r
+    result = np.empty((len(replicates), width), np.float64 if sampler.wide else np.uint8)
     cdef uint8_t[:, ::1] out = result.view(np.uint8)
-    cdef double[::1] row = row_memory(sampler)
+    cdef double[::1] spare = row_memory(sampler) if sampler.n_spare else None
     cdef Cursor cursor
-    cdef Py_ssize_t r
     cursor.replicate = -1
     with nogil:
         for r in range(replicates.shape[0]):
-            fill_whole(sampler, &cursor, replicates[r], <char*>&row[0])
-            memcpy(&out[r, 0], &row[0], out.shape[1])
-    return result
+            if spare is None:
+                fill_whole(sampler, &cursor, replicates[r], <char*>&out[r, 0])
+            else:
+                fill_whole(sampler, &cursor, replicates[r], <char*>&spare[0])
+                memcpy(&out[r, 0], &spare[0], out.shape[1])
+    return result[:, :sampler.n_units]
 
 
 def units(Sampler sampler, int64_t start, int64_t stop):

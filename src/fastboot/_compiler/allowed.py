@@ -11,37 +11,30 @@ import numpy as np
 from scipy import special
 
 from fastboot import stat
-from fastboot._compiler import (
-    arrays,
-    fits,
-    pandas_twins,
-    polars_twins,
-    reductions,
-    scipy_twins,
-    sklearn_twins,
-)
 from fastboot._compiler.constants import Twin, is_constant, real
 from fastboot._compiler.derived import Derived
-from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.numbers import (
     REAL_TYPES,
     Number,
-    choose,
-    condition_of,
-    must_fit,
-    must_stay_finite,
-    node_of,
-    whole,
 )
 from fastboot._compiler.paths import Raised, trace
-from fastboot._compiler.reductions import as_rows
-from fastboot._compiler.rows import ACCESSORS, Drawn, Rows, row_wise
+from fastboot._compiler.rows import ACCESSORS, Rows, row_wise
 from fastboot._compiler.sequences import Line
-from fastboot._compiler.symbolic import METHODS, Symbol, operate, refuse
+from fastboot._compiler.symbolic import METHODS, operate, refuse
 from fastboot._compiler.tables import FRAME_METHODS, constant
-from fastboot._compiler.vectors import Vector, along, vector
+from fastboot._compiler.twins import (
+    arrays,
+    fits,
+    of_pandas,
+    of_polars,
+    of_python,
+    of_scipy,
+    of_sklearn,
+    reductions,
+)
+from fastboot._compiler.twins.reductions import as_rows
+from fastboot._compiler.vectors import along, vector
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
-from fastboot._statistics.expression import Apply
 
 _SINGLE = (*REAL_TYPES, str, type, np.generic, type(None))
 _HARMLESS_OPTIONS = {"dtype", "decimals", "min", "max", "a_min", "a_max", "lower", "upper"}
@@ -126,112 +119,12 @@ def _peak_to_peak(a: Any, axis: Any = None) -> Any:
     return as_rows(a).max(axis) - as_rows(a).min(axis)
 
 
-def _len(value: Any) -> Any:
-    if not arrays.is_line(value):
-        return len(value)
-    return refuse("takes the length of a batch") if trace().vectorized else value._count()
-
-
-def _python_number(kind: type) -> Callable[[Any], Number]:
-    def twin(value: Any) -> Number:
-        node = node_of(value)
-        if not isinstance(value, Number) or value._kept is not None:
-            raise TypeError
-        if kind is int:
-            return whole(operate(np.trunc, value) if issubclass(value._kind, float) else value)
-        return Number(condition_of(value) * 1.0 if kind is bool else node, kind)
-
-    return twin
-
-
-def _sum(values: Any, start: Any = 0) -> Any:
-    if not arrays.is_line(values):
-        return sum(values, start)
-    if values._library != "numpy" and isinstance(values, Rows):  # these yield Python numbers
-        _require_complete(values)
-    total = reductions.total(as_rows(values))
-    kind = float if values._library != "numpy" else total._kind
-    if values._library == "numpy" and isinstance(values, Rows):
-        kind = type(0 + values._values.dtype.type(1))
-        must_fit(total._node, kind)
-    return start + Number(total._node, kind)
-
-
-def _require_complete(rows: Rows) -> None:
-    if np.isnan(rows._column().values).any():
-        refuse("gives missing values to a built-in function")
-
-
-def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def twin(*values: Any) -> Any:
-        if len(values) == 1 and isinstance(values[0], Rows):
-            _require_complete(values[0])
-            found = getattr(as_rows(values[0]), name)()
-            return found if values[0]._library == "numpy" else Number(found._node, float)
-
-        def better(best: Any, other: Any) -> Any:
-            if not isinstance(best, Number) and not isinstance(other, Number):
-                return other if beats(other, best) else best
-            if any(getattr(each, "_kept", None) is not None for each in (best, other)):
-                raise TypeError
-            return choose(beats(node_of(other), node_of(best)), other, best)
-
-        return functools.reduce(better, values[0] if len(values) == 1 else values)
-
-    return twin
-
-
-def _math(ufunc: np.ufunc) -> Callable[..., Any]:
-    def twin(*values: Any) -> Number:
-        nodes = [_python_number(float)(e)._node if isinstance(e, Symbol) else e for e in values]
-        if len(nodes) != ufunc.nin:
-            raise TypeError
-        node = Apply(ufunc, *nodes)
-        if ufunc.__name__.startswith("is"):
-            return Number(node * 1.0, bool)
-        must_stay_finite(node, nodes, "a function of `math`")
-        return Number(node, float)
-
-    return twin
-
-
-def _rounding(ufunc: np.ufunc) -> Callable[[Any], Number]:
-    return lambda value: whole(operate(ufunc, _python_number(float)(value)))
-
-
-def _of_floats(name: str, fewest: int = 1, **options: Any) -> Callable[[Any], Number]:
-    """A function of `statistics`, which would keep the type of integers."""
-
-    def twin(rows: Rows) -> Number:
-        if rows._values.dtype != np.float64 or not np.isfinite(rows._column().values).all():
-            refuse("gives `statistics` other values than finite floats")
-        reductions.needs_rows(rows._column(), fewest, "`statistics`")
-        return Number(FUNCTIONS["numpy"][name](as_rows(rows), **options)._node, float)
-
-    return twin
-
-
-def _example(value: Any) -> Any:
-    """A real value of the type that a symbol stands for."""
-    if isinstance(value, Drawn | Labelled):
-        return value._values if isinstance(value, Drawn) else value._like
-    if isinstance(value, Number | Vector) and value._kept is None:
-        return value._kind(1) if isinstance(value, Number) else np.ones(value._shape, value._kind)
-    return real(value)
-
-
-def _hasattr(value: Any, name: str) -> bool:
-    return hasattr(_example(value), name)
-
-
 def _astype(values: Any, dtype: Any) -> Any:
     if isinstance(values, Rows):
         return _cast_rows(values, dtype)
-    return (
-        values * 1.0
-        if np.dtype(real(dtype)) == float
-        else refuse("casts values that depend on the resample")
-    )
+    if np.dtype(real(dtype)) != float:
+        refuse("casts values that depend on the resample")
+    return values * 1.0
 
 
 _cast_rows = _method("astype")
@@ -250,47 +143,14 @@ def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def _ignoring(action: str, *arguments: Any, **options: Any) -> None:
-    if action != "ignore":
-        refuse("traps warnings")
-
-
 def _errstate(**settings: str) -> Any:
-    return (
-        contextlib.nullcontext() if {*settings.values()} == {"ignore"} else refuse("traps errors")
-    )
+    if {*settings.values()} != {"ignore"}:
+        refuse("traps errors")
+    return contextlib.nullcontext()
 
-
-_MATH = {"sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos", "hypot"}
-_MATH |= {"isnan", "isinf", "isfinite", "cbrt"}
-_MATH |= {"tan", "sinh", "cosh", "exp2", "degrees", "radians"}
-_RENAMED_MATH = {
-    name: getattr(np, "arc" + name[1:])
-    for name in ("asin", "acos", "atan", "atan2", "asinh", "atanh")
-}
-_RENAMED_MATH |= {"pow": np.power, "fabs": np.absolute, "erf": special.erf}
 
 # Module, then name. A module that the user has not imported is never imported for this.
 FUNCTIONS: dict[str, dict[str, Any]] = {
-    "builtins": {
-        "abs": operator.abs,
-        "bool": _python_number(bool),
-        "float": _python_number(float),
-        "hasattr": _hasattr,
-        "isinstance": lambda value, kinds: isinstance(_example(value), real(kinds)),
-        "round": round,
-        "int": _python_number(int),
-        "len": _len,
-        "max": _extreme("max", operator.gt),
-        "min": _extreme("min", operator.lt),
-        "pow": operator.pow,
-        "sum": _sum,
-    },
-    "math": {
-        **{name: _math(getattr(np, name)) for name in _MATH},
-        **{name: _math(ufunc) for name, ufunc in _RENAMED_MATH.items()},
-        **{name: _rounding(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
-    },
     "numpy": {
         **{name: reductions.numpy_reduction(name) for name in NUMPY_FORMULAS},
         **arrays.FUNCTIONS,
@@ -308,7 +168,7 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "eye": np.eye,
         "float64": lambda value: _array(value, np.float64),
         "isin": _row_wise(np.isin, of_set=True),
-        "isscalar": lambda value: np.isscalar(_example(value)),
+        "isscalar": lambda value: np.isscalar(of_python.example_of(value)),
         "nan_to_num": _row_wise(np.nan_to_num, 0),
         "ndim": lambda value: value.ndim,
         "polyfit": fits.polyfit,
@@ -317,42 +177,21 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "size": lambda value: value.size,
         "triu_indices": np.triu_indices,
     },
-    "pandas": pandas_twins.FUNCTIONS,
-    "polars": polars_twins.FUNCTIONS,
+    "pandas": of_pandas.FUNCTIONS,
+    "polars": of_polars.FUNCTIONS,
     "scipy.special": {"comb": _elementwise(special.comb)},
-    "statistics": {
-        **dict.fromkeys(["fmean", "mean"], _of_floats("mean")),
-        "median": _of_floats("median"),
-        "pstdev": _of_floats("std"),
-        "pvariance": _of_floats("var"),
-        "stdev": _of_floats("std", 2, ddof=1),
-        "variance": _of_floats("var", 2, ddof=1),
-    },
-    "warnings": {
-        "catch_warnings": contextlib.nullcontext,
-        "filterwarnings": _ignoring,
-        "simplefilter": _ignoring,
-    },
+    **of_python.FUNCTIONS,
     **fits.FUNCTIONS,
-    **scipy_twins.FUNCTIONS,
-    **sklearn_twins.FUNCTIONS,
+    **of_scipy.FUNCTIONS,
+    **of_sklearn.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
 _CONTAINERS = (dict, enumerate, list, range, reversed, tuple, zip, functools.partial)
 # What these return is no constant, even when their arguments are.
 _NEVER_REAL = {"errstate", "LinearRegression", *FUNCTIONS["warnings"]}
 
-_NUMPY_METHODS = ("mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip")
-_NUMPY_METHODS += (
-    "argmax",
-    "argsort",
-    "cumsum",
-    "prod",
-    "ravel",
-    "reshape",
-    "searchsorted",
-    "squeeze",
-)  # type: ignore[assignment]
+_NUMPY_METHODS = ["mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip", "prod"]
+_NUMPY_METHODS += ["argmax", "argsort", "cumsum", "ravel", "reshape", "searchsorted", "squeeze"]
 _SERIES_REDUCTIONS = ("mean", "sum", "var", "std", "min", "max", "median", "quantile")
 _SERIES_ROW_WISE = {
     "pandas": "between copy eq fillna ge gt isin isna isnull le lt ne notna notnull round to_numpy",
@@ -366,7 +205,7 @@ for _library, _names in _SERIES_ROW_WISE.items():
     METHODS[_library] |= {name: _method(name) for name in _names.split()}
     METHODS[_library] |= {n: reductions.series_reduction(_library, n) for n in _SERIES_REDUCTIONS}
 METHODS["pandas"] |= {
-    **pandas_twins.SERIES_METHODS,
+    **of_pandas.SERIES_METHODS,
     "abs": operator.abs,
     "astype": _astype,
     "clip": _clip,
@@ -389,11 +228,11 @@ METHODS["polars"] |= {
     "filter": Rows.__getitem__,
     "abs": operator.abs,
     "len": Rows._count,
-    **polars_twins.SERIES_METHODS,
+    **of_polars.SERIES_METHODS,
 }
-FRAME_METHODS["pandas"] |= pandas_twins.FRAME_METHODS
-FRAME_METHODS["polars"] |= polars_twins.FRAME_METHODS
-ACCESSORS |= {kind: functools.partial(pandas_twins.Accessor, kind=kind) for kind in ("str", "dt")}
+FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS
+FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
+ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
 
 def _imported(module: str, name: str) -> Any:
@@ -402,9 +241,9 @@ def _imported(module: str, name: str) -> Any:
 
 def _listed(value: Any) -> Callable[..., Any] | None:
     if isinstance(value, Builtin):
-        return scipy_twins.of_statistic(value)
+        return of_scipy.of_statistic(value)
     if value is stat.quantile or value is stat.trimmed_mean:
-        return lambda level: scipy_twins.of_statistic(value(real(level)))
+        return lambda level: of_scipy.of_statistic(value(real(level)))
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None
@@ -442,16 +281,10 @@ def twin_of(value: Any) -> Any:
     if str(getattr(value, "__module__", "")).startswith("polars."):
         if type(value).__name__ == "DataTypeClass":
             return Twin(value, lambda: refuse("makes a polars dtype"))
-        named = (
-            twin
-            for name, twin in polars_twins.FUNCTIONS.items()
-            if _imported("polars", name) is value
-        )
-        if value is not _imported("polars", "DataFrame") and value is not _imported(
-            "polars", "Series"
-        ):
-            return next(named, None)
-        return Twin(value, lambda *given: refuse("makes a polars object"))
+        if any(value is _imported("polars", name) for name in ("DataFrame", "Series")):
+            return Twin(value, lambda *given: refuse("makes a polars object"))
+        listed = of_polars.FUNCTIONS.items()
+        return next((twin for name, twin in listed if _imported("polars", name) is value), None)
     twin = _listed(value)
     is_statistic = value is stat.quantile or value is stat.trimmed_mean
     if twin is None or is_statistic or getattr(value, "__name__", "") in _NEVER_REAL:

@@ -12,10 +12,10 @@ from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.namespace import Seal, describe
 from fastboot._compiler.numbers import node_of
 from fastboot._compiler.paths import Output, Trace
-from fastboot._compiler.polars_twins import Selected
 from fastboot._compiler.rows import Drawn, Rows
 from fastboot._compiler.symbolic import refuse
 from fastboot._compiler.tables import Table
+from fastboot._compiler.twins.of_polars import Selected
 from fastboot._compiler.vectors import Vector, gathered, joined, shaped, vector
 from fastboot._data.containers import unwrapped
 from fastboot._data.samples import Data, FrameVariable, Variable
@@ -69,18 +69,14 @@ class Compiler:
 
     def _joined(self, keys: Sequence[Any], outputs: Sequence[Output]) -> Output:
         """For a dict of statistics."""
-        if len({each[1:] for each in outputs if each.paths is None}) == 1 and not any(
-            e.paths for e in outputs
-        ):
-            return self.trace.explore(lambda: self._output([_as_vector(each) for each in outputs]))
-        paths = [
-            (key, *path)
-            for key, each in zip(keys, outputs, strict=True)
-            for path in each.paths
-            or OutputReader(self._data)({0: np.zeros(each.shape)}).paths
-            or ()
-            for path in [path if each.paths else path[1:]]
-        ]
+        if all(each[1:] == (outputs[0].shape, None) for each in outputs):
+            return self.trace.explore(lambda: self._output(list(map(_as_vector, outputs))))
+        paths = []
+        for key, each in zip(keys, outputs, strict=True):
+            if each.paths:
+                paths += [(key, *path) for path in each.paths]
+            else:
+                paths += OutputReader(self._data)({key: np.zeros(each.shape)}).paths or ()
         return self.trace.explore(lambda: _flattened(list(map(_as_vector, outputs)), paths))
 
     def _arranged(self, output: Output, paths: list[Any], shape: tuple[int, ...]) -> Scalar:
@@ -111,11 +107,9 @@ def _has_labels(value: Any) -> bool:
 
 
 def _as_vector(output: Output) -> Any:
-    return (
-        shaped(output.node, output.shape)
-        if isinstance(output.node, Scalar) or output.shape
-        else output.node
-    )
+    if isinstance(output.node, Scalar) or output.shape:
+        return shaped(output.node, output.shape)
+    return output.node
 
 
 def _flattened(parts: list[Any], paths: Any) -> Output:
@@ -149,15 +143,11 @@ def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
     if isinstance(variable, FrameVariable):
         return Table(unwrapped(variable.frame), sample, None, n_rows)
     values = np.broadcast_to(variable.values, variable.values.shape)  # read-only
-    if (
-        wrap := data.as_series
-        and data.as_series[[id(e) for e in data.variables].index(id(variable))]
-    ):
-        return (
+    place = [id(each) for each in data.variables].index(id(variable))
+    if as_series := data.as_series and data.as_series[place]:
+        if data.lanes:
             refuse("takes a Series for each column")
-            if data.lanes
-            else Rows(wrap(values), sample, None, n_rows)
-        )
+        return Rows(as_series(values), sample, None, n_rows)
     if data.lanes is not None or values.ndim == 1:
         return Rows(values, sample, None, n_rows)
     if values.ndim > 2 or variable.axis not in (0, -2):

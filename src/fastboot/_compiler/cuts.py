@@ -35,7 +35,7 @@ def _plain_column(rows: Any) -> Column:
     return x
 
 
-def _beyond(keys: Column, values: Column, threshold: Scalar, side: Side) -> list[Scalar]:
+def _beyond(keys: Column, values: Column, threshold: Any, side: Side) -> list[Scalar]:
     """The number of rows that pass, the sum of their values, and the threshold's nearest miss."""
     above, inclusive = side
 
@@ -72,7 +72,7 @@ class Cut(Derived):
             return cls(first._rows, first._threshold, (not first._side[0], not first._side[1]))
         return on_lines(function, operands)
 
-    def _dense(self) -> Any:  # type: ignore[override]
+    def _dense(self) -> Any:
         ufunc = next(each for each, side in SIDES.items() if side == self._side)
         mask = operate(ufunc, self._rows._dense(), self._threshold)
         return mask if self._picked is None else self._picked._dense()._where(mask)
@@ -121,7 +121,7 @@ class Clipped(Derived):
                 Apply(np.greater, node_of(low), node_of(high)), "a resample's bounds cross"
             )
 
-    def _dense(self) -> Any:  # type: ignore[override]
+    def _dense(self) -> Any:
         line = self._rows._dense()
         line = line if self._low is None else operate(np.maximum, line, self._low)
         return line if self._high is None else operate(np.minimum, line, self._high)

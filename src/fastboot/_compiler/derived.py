@@ -14,7 +14,7 @@ from fastboot._statistics.expression import NotCompiled
 
 class Derived(Symbol):
     _noun = "rows that depend on a statistic of the resample"
-    _rank = 5
+    _rank: float = 5
     _library: str
     _dense: Callable[[], Any]  # gives the same values as a `Line`
 

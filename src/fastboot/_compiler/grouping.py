@@ -12,7 +12,7 @@ from fastboot._compiler.vectors import Vector, along, anywhere, vector
 from fastboot._data.coding import as_labels, coded
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Scalar, is_whole, where
+from fastboot._statistics.expression import Scalar, where
 from fastboot._statistics.keyed import sums_by_key
 from fastboot._typing import Array, Indices
 
@@ -49,9 +49,9 @@ class Groups:
         return bool(np.all(of_group[self.codes[inside]] == units[inside]))
 
     def shared_by_copies(self) -> "Groups":
-        return (
-            refuse("groups by the labels of rows or clusters") if self.lie_within_units() else self
-        )
+        if self.lie_within_units():
+            refuse("groups by the labels of rows or clusters")
+        return self
 
     def sums(self, *columns: Any) -> list[Vector]:
         kinds = [np.float64 if np.asarray(e).dtype.kind == "f" else np.int64 for e in columns]
@@ -78,7 +78,7 @@ class Groups:
         return values
 
     def aggregated(self, name: str, rows: Rows, **options: Any) -> Vector:
-        """As pandas' and polars' methods, which skip missing values. An absent group is NaN or 0."""
+        """As in pandas and polars, which skip missing values. An absent group is NaN or 0."""
         values = self.finite(rows, skips_nan=True)
         is_known = (self.codes >= 0) & ~np.isnan(values)
         if name in ("median", "quantile", "min", "max"):
@@ -88,18 +88,18 @@ class Groups:
             refuse(f"takes the {name} of groups")
         if name == "count":
             return self.sums(is_known)[0]
-        is_plain = name == "sum" or (name == "mean" and is_whole(values[is_known]))
+        is_plain = name in ("sum", "mean")
         centres = np.zeros(self.count) if is_plain else self._medians(values, is_known)
         centred = np.where(is_known, values - centres[self.codes], 0.0)
-        n, total, *squares = self.sums(
-            is_known, centred, *[centred**2] * (name not in ("sum", "mean"))
-        )
+        n, total, *squares = self.sums(is_known, centred, *[centred**2] * (not is_plain))
+        if np.array_equal(is_known, self.codes >= 0):  # which spares a pass for the sizes
+            trace().remember(lambda: n, self, "sizes")
         if name == "sum":
             kind = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
             must_fit(total._node, kind, lambda test: anywhere(test, 1))
             return Vector(total._node, total._shape, kind)
         if name == "mean":
-            return total / n + centres
+            return total / n
         raw = squares[0]._node
         left = raw - total._node**2 / n._node
         is_doubtful = (left > _ROUNDING * raw) & (left < _CANCELLED * raw)

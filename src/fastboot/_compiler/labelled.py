@@ -81,11 +81,9 @@ class Labelled(Symbol):
             if may_lack:
                 return Labelled(values, like, absent > 0, self._fill)
             trace().hazard(anywhere(absent > 0, positions.ndim), "a resample lacks a label")
-        return (
-            Labelled(values, like, is_ranked=self._is_ranked and not sorts)
-            if np.ndim(like)
-            else values
-        )
+        if np.ndim(like):
+            return Labelled(values, like, is_ranked=self._is_ranked and not sorts)
+        return values
 
     def _pick(self, how: str, key: Any) -> Any:
         if isinstance(key, Labelled):
@@ -124,15 +122,13 @@ class Labelled(Symbol):
                 )
         by_position = any(not isinstance(e, (cls, Number, *REAL_TYPES)) for e in own)
         is_alike = len({signature(each._absent) for each in labelled}) == 1 and not by_position
-        values = operate(
-            function,
-            *(
-                (e._values if is_alike else e._fixed() if by_position else e._needs_all())
-                if isinstance(e, cls)
-                else e
-                for e in own
-            ),
-        )
+
+        def plain(each: Any) -> Any:
+            if not isinstance(each, cls):
+                return each
+            return each._fixed() if by_position else each._values if is_alike else each._needs_all()
+
+        values = operate(function, *map(plain, own))
         stays_nan = (
             values._kind is np.float64
             and all(e._fill != e._fill for e in labelled)
@@ -192,14 +188,10 @@ class Labelled(Symbol):
             return functools.partial(self._reduced, name)
         if name in _ARITHMETIC:
             return functools.partial(self._arithmetic, name)
-        if name in ("values", "T", "shape", "size"):
-            return (
-                self._fixed()
-                if name == "values"
-                else self._method("transpose")
-                if name == "T"
-                else getattr(self._needs_all(), name)
-            )
+        if name in ("values", "T"):
+            return self._fixed() if name == "values" else self._method("transpose")
+        if name in ("shape", "size"):
+            return getattr(self._needs_all(), name)
         if name in _METHODS:
             return functools.partial(_METHODS[name], self)
         if name in self._like and not hasattr(type(self._like), name):
@@ -251,10 +243,9 @@ def _as_labelled(value: Any) -> Any:
 def series(values: Any, index: Any = None, name: Any = None) -> Labelled:
     """pd.Series, of statistics."""
     if isinstance(values, dict):
-        values, index = (
-            list(values.values()),
-            list(values) if index is None else refuse("reindexes a dict"),
-        )
+        if index is not None:
+            refuse("reindexes a dict")
+        values, index = list(values.values()), list(values)
     own = vector(values)
     if trace().vectorized or len(own._shape) != 1:
         raise TypeError

@@ -17,18 +17,10 @@ from fastboot._compiler.tables import Outside
 from fastboot._statistics.expression import NotCompiled
 
 _CONSTANTS = (bool, int, float, str, type(None), types.EllipsisType, range)
-_LIBRARIES = {
-    "numpy",
-    "scipy",
-    "pandas",
-    "polars",
-    "sklearn",
-    "statsmodels",
-    "fastboot",
-    *sys.stdlib_module_names,
-}
+_LIBRARIES = {"numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "fastboot"}
+_LIBRARIES |= sys.stdlib_module_names
 _PLAIN_MEMBERS = (types.FunctionType, staticmethod, types.MemberDescriptorType)
-_PLAIN_LOOKUPS = (object.__getattribute__, types.SimpleNamespace.__getattribute__)
+_PLAIN_LOOKUPS: tuple[Any, ...] = (object.__getattribute__, types.SimpleNamespace.__getattribute__)
 _FORBIDDEN = {
     "STORE_GLOBAL": "writes to a global",
     "DELETE_GLOBAL": "writes to a global",
@@ -68,10 +60,8 @@ def _loads_singleton(step: dis.Instruction | None) -> bool:
     """None, or the built-in that Python 3.14 checks for before it inlines `tuple(generator)`."""
     if step is None:
         return False
-    return step.opname == "LOAD_COMMON_CONSTANT" or (step.opname, step.argval) == (
-        "LOAD_CONST",
-        None,
-    )
+    is_none = step.opname == "LOAD_CONST" and step.argval is None
+    return is_none or step.opname == "LOAD_COMMON_CONSTANT"
 
 
 def _frozen(container: type, *mutators: str) -> type:
@@ -217,13 +207,9 @@ class Seal:
 
 def describe(error: Exception) -> str:
     """Why tracing stopped, and on which of the user's lines."""
-    reason = (
-        "it raises an error in a resample"
-        if isinstance(error, Raised)
-        else str(error)
-        if isinstance(error, NotCompiled)
-        else "it takes a step or an option that is not compiled"
-    )
+    reason = "it takes a step or an option that is not compiled"
+    if isinstance(error, Raised | NotCompiled):
+        reason = "it raises an error in a resample" if isinstance(error, Raised) else str(error)
     place, step = "", error.__traceback__
     while step is not None:
         if isinstance(step.tb_frame.f_globals, _Globals):

@@ -24,18 +24,8 @@ _STEPS |= {np.floor_divide: 0.0, np.remainder: 0.0, np.rint: 0.5}
 _MAY_WRAP = {np.add, np.subtract, np.multiply, np.power, np.square, np.negative, np.absolute}
 _CONTINUOUS = {*PARTIALS, np.sin, np.cos, np.arctan, np.hypot, np.cbrt, np.fmin, np.fmax}
 _CONTINUOUS |= {np.tan, np.arcsin, np.arccos, np.arctan2, np.sinh, np.cosh, np.arcsinh, np.exp2}
-_CONTINUOUS |= {
-    np.degrees,
-    np.radians,
-    special.erf,
-    special.xlogy,
-    special.entr,
-    special.gammaln,
-    special.expit,
-    special.logit,
-    special.ndtr,
-    special.ndtri,
-}
+_CONTINUOUS |= {np.degrees, np.radians, special.erf, special.xlogy, special.entr, special.gammaln}
+_CONTINUOUS |= {special.expit, special.logit, special.ndtr, special.ndtri}
 
 
 class Number(Symbol):
@@ -118,9 +108,9 @@ def elementwise(
 def whole(value: Number) -> Number:
     """As Python's integer, of a number that is whole already."""
     trace().hazard(~np.isfinite(value._node), "a resample turns NaN into an integer")
-    return (
-        Number(value._node, int) if value._kept is None else refuse("turns a batch into one number")
-    )
+    if value._kept is not None:
+        refuse("turns a batch into one number")
+    return Number(value._node, int)
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[[Number, Any], Any]:

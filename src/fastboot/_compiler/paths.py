@@ -45,15 +45,15 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     paths: list[Any] | None = None
 
+    @property
+    def is_nan(self) -> bool:
+        return isinstance(self.node, float) and self.node != self.node
+
     def unless(self, condition: Scalar, other: "Output | None") -> "Output":
         """A guard may give up with a single NaN."""
         if other is None:
             return self
-        kept = [
-            each
-            for each in (self, other)
-            if not (isinstance(each.node, float) and np.isnan(each.node))
-        ] or [self]
+        kept = [each for each in (self, other) if not each.is_nan] or [self]
         if kept[0][1:] != kept[-1][1:]:
             raise NotCompiled("its branches return different shapes")
         return kept[0]._replace(node=where(condition, other.node, self.node))
@@ -93,12 +93,12 @@ class Trace:
     def kept_after(self, axis: Any, keepdims: bool = False) -> bool | None:
         """`Number.kept` for a reduction, which must run along the rows."""
         if self.vectorized:
-            return (
-                bool(keepdims) if axis == -1 else refuse("reduces across a batch, not along `axis`")
-            )
-        return (
-            None if axis in (None, 0, -1) and not keepdims else refuse("reduces along another axis")
-        )
+            if axis != -1:
+                refuse("reduces across a batch, not along `axis`")
+            return bool(keepdims)
+        if axis not in (None, 0, -1) or keepdims:
+            refuse("reduces along another axis")
+        return None
 
     def observed(self, node: Any) -> Any:
         """Its value on the data as given, which must be the same in every lane."""
@@ -180,7 +180,7 @@ class Trace:
         return result
 
     def _along_the_data(self, run: Callable[[], Output]) -> Output | None:
-        """Only the path that the data takes. Each turn off it is tried, to see that it is harmless."""
+        """Only the data's own path. Each turn off it is tried, to see that it is harmless."""
         self._follows_data = True
         result, taken = self._run(run, []), self._taken
         for depth, (test, outcome) in enumerate(taken if result else ()):

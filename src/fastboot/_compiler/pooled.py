@@ -1,5 +1,6 @@
 """The rows of several samples or selections, joined as by np.concatenate."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,11 +23,11 @@ class Pooled(Derived):
     def __init__(self, parts: Sequence[Any]) -> None:
         self._parts = parts
 
-    def _dense(self) -> Any:  # type: ignore[override]
+    def _dense(self) -> Any:
         return concatenated(self._parts)
 
     def _count(self) -> Number:
-        return Number(sum(each._count()._node for each in self._parts), int)
+        return Number(functools.reduce(np.add, [each._count()._node for each in self._parts]), int)
 
     def _reduced(self, name: str, kept: bool | None, ddof: float = 0, **options: Any) -> Number:
         if name not in ("mean", "var", "std") or options:
@@ -46,7 +47,9 @@ class Pooled(Derived):
         for size, (x, _) in zip(sizes, pairs, strict=True):
             if x.where is not None:
                 trace().hazard(size == 0, "a resample leaves a joined part no rows")
-        total = sum(n * moments.central_moment(*pair) for n, pair in zip(sizes, pairs, strict=True))
+        total: Any = sum(
+            n * moments.central_moment(*pair) for n, pair in zip(sizes, pairs, strict=True)
+        )
         for i, (x, y) in enumerate(pairs):
             for size, (u, v) in zip(sizes, pairs[:i], strict=False):
                 gaps = (moments.mean(x) - moments.mean(u)) * (moments.mean(y) - moments.mean(v))

@@ -94,10 +94,8 @@ class Rows(Drawn):
             return either(lambda: Cut._of(ufunc, operands), general)
         if ufunc in (np.minimum, np.maximum) and numbers:
             rows = operands[operands[0] is numbers[0]]
-            return either(
-                lambda: Clipped(rows, *[None, *numbers][:: 1 if ufunc is np.minimum else -1]),
-                general,
-            )
+            bounds = (None, numbers[0]) if ufunc is np.minimum else (numbers[0], None)
+            return either(lambda: Clipped(rows, *bounds), general)
         if numbers or len({each._sample for each in operands if isinstance(each, Rows)}) > 1:
             return Polynomial._operate(function, operands)
         return row_wise(function, *operands)
@@ -116,9 +114,8 @@ class Rows(Drawn):
             keys = by._column().ordinal.values[rows]
             order = np.argsort(keys if is_rising else -keys)
             rows, steps = rows[order], np.diff(keys[order])
-            if by is not self and np.any(
-                ~(steps != 0) & (np.diff(x.values[rows]) != 0) | np.isnan(steps)
-            ):
+            is_tied = (steps == 0) & (np.diff(x.values[rows]) != 0)
+            if by is not self and np.any(is_tied | np.isnan(steps)):
                 refuse("depends on the order of tied rows")
         mark = self._sample, None if self._where is None else hash(self._where.tobytes())
         own = (*mark, id(by._column()), is_rising) if by is not None else mark
@@ -252,9 +249,9 @@ class Shape(Symbol):
         return (self._count, *(self._others or ()))[axis]
 
     def __len__(self) -> int:
-        return (
-            refuse("reads the shape of a batch") if self._others is None else 1 + len(self._others)
-        )
+        if self._others is None:
+            refuse("reads the shape of a batch")
+        return 1 + len(self._others)
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -368,18 +365,20 @@ class Polynomial(Derived):
         """A deviation is that from the mean inside the mask, plus the gap between the means."""
 
         def inside() -> Polynomial:
-            sources, terms = [each._narrowed(mask) for each in self._sources], []
+            sources = [each._narrowed(mask) for each in self._sources]
+            terms: list[tuple[tuple[Column, ...], Any]] = []
             own = {
                 id(a._column()): b._column() for a, b in zip(self._sources, sources, strict=True)
             }
             for product, coefficient in self._terms.items():
                 if any(id(x) not in own for x in product):
                     refuse("indexes rows that it has indexed before")
-                factors = (
+                factors: list[Terms] = [
                     {(own[id(x)],): 1.0, (): moments.mean(own[id(x)]) - moments.mean(x)}
                     for x in product
-                )
-                terms += functools.reduce(_times, factors, {(): coefficient}).items()
+                ]
+                factors.append({(): coefficient})
+                terms += functools.reduce(_times, factors).items()
             return Polynomial(_collected(terms), sources, lambda: self._dense()._where(mask))
 
         return either(inside, lambda: self._dense()[mask])

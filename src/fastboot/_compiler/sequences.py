@@ -5,26 +5,24 @@ rows with statistics. Its node has shape (longest, replicates), and values past 
 length mean nothing.
 """
 
-import contextlib
 import functools
+import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastboot import _core
 from fastboot._compiler.constants import is_constant
 from fastboot._compiler.numbers import REAL_TYPES, Number, elementwise, node_of
 from fastboot._compiler.paths import trace
 from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
 from fastboot._compiler.vectors import Vector, shaped, vector
-from fastboot._statistics.expression import Apply, NotCompiled, Scalar, signature
+from fastboot._statistics import lines
+from fastboot._statistics.expression import Apply, Scalar, signature
 from fastboot._statistics.formulas import QUANTILE_RULES, middle
-from fastboot._statistics.keyed import Step, as_counts
-from fastboot._typing import Array, Floats, Indices
-
-_LONGEST = 1 << 28
+from fastboot._statistics.keyed import Step
+from fastboot._typing import Array, Indices
 
 
 class Line(Symbol):
@@ -84,7 +82,7 @@ class Line(Symbol):
         return first._like(node, kind)
 
     def _anywhere(self, test: Any) -> Scalar:
-        return Step("pick", self._size, _any_of_first, test, self._length)
+        return Step("pick", self._size, lines.any_of_first, test, self._length)
 
     def __getitem__(self, key: Any) -> Any:
         if trace().vectorized:
@@ -93,19 +91,19 @@ class Line(Symbol):
             key = key[1]
         elif isinstance(key, Symbol) and not isinstance(key, Number) and not is_constant(key):
             return self._where(key)
-        return (
-            self._at(key)
-            if self._library != "pandas"
-            else refuse("looks up the index of a resample")
-        )
+        if self._library == "pandas":
+            refuse("looks up the index of a resample")
+        return self._at(key)
 
     def _where(self, mask: Any) -> "Line":
         _, (own, mask) = aligned([self, mask])
         if mask._kind is not np.bool_:
             refuse("picks values by an array of positions")
-        length = mask._step("pick", _total)
+        length = mask._step("pick", lines.total)
         rows = self._rows and (self._rows, signature(mask._node))
-        return self._like(own._step("move", _kept, mask._node, length), length=length, mark=rows)
+        return self._like(
+            own._step("move", lines.kept, mask._node, length), length=length, mark=rows
+        )
 
     def _at(self, key: Any) -> Any:
         if not self._is_ordered:
@@ -113,14 +111,18 @@ class Line(Symbol):
         n = self._length
         if not isinstance(key, slice):
             place = _place(key, n)
-            trace().hazard(Apply(_is_outside, place, n), "a resample has no value at a position")
+            trace().hazard(
+                Apply(lines.is_outside, place, n), "a resample has no value at a position"
+            )
             return Number(
-                Step("move", 1, _value_at, self._node, place),
+                Step("move", 1, lines.value_at, self._node, place),
                 self._kind,
                 False if trace().vectorized else None,
             )
         if key.step == -1 and key.start is key.stop is None:
-            return self._like(self._step("move", _reversed), mark=self._rows and (self._rows, -1))
+            return self._like(
+                self._step("move", lines.reversed), mark=self._rows and (self._rows, -1)
+            )
         if key.step not in (None, 1):
             refuse("takes values in steps")
         start, stop = (
@@ -128,7 +130,7 @@ class Line(Symbol):
             for bound, end in ((key.start, 0.0), (key.stop, n))
         )
         length = Apply(np.maximum, Apply(np.subtract, stop, start), 0.0)
-        node = Step("move", self._size, _stretch, self._node, start, length)
+        node = Step("move", self._size, lines.stretch, self._node, start, length)
         return self._like(
             node, length=length, mark=self._rows and (self._rows, signature(start), signature(stop))
         )
@@ -141,7 +143,7 @@ class Line(Symbol):
         trace().hazard(
             Apply(np.not_equal, self._length, n), "a resample gives another number of values"
         )
-        return Vector(Step("move", n, _stretch, self._node, 0.0, float(n)), (n,), self._kind)
+        return Vector(Step("move", n, lines.stretch, self._node, 0.0, float(n)), (n,), self._kind)
 
     def _attribute(self, name: str) -> Any:
         if name in ("size", "shape", "ndim") and not trace().vectorized:
@@ -156,31 +158,9 @@ class Line(Symbol):
         return functools.partial(METHODS[self._library][name], self)
 
 
-LINE_METHODS = {
-    "mean",
-    "sum",
-    "var",
-    "std",
-    "median",
-    "quantile",
-    "min",
-    "max",
-    "any",
-    "all",
-    "dot",
-}
-LINE_METHODS |= {
-    "cumsum",
-    "abs",
-    "clip",
-    "astype",
-    "searchsorted",
-    "pow",
-    "argmax",
-    "sem",
-    "count",
-    "cov",
-}
+LINE_METHODS = {"mean", "sum", "var", "std", "sem", "median", "quantile", "min", "max", "count"}
+LINE_METHODS |= {"any", "all", "dot", "cov", "cumsum", "argmax", "searchsorted"}
+LINE_METHODS |= {"abs", "astype", "clip", "pow"}
 
 
 class _Indexer(Symbol):
@@ -209,11 +189,11 @@ def aligned(operands: Sequence[Any]) -> tuple[Line, list[Any]]:
     own = [e if isinstance(e, (Number, *REAL_TYPES)) else as_line(e) for e in operands]
     if any(isinstance(each, Number) and each._kept is False for each in own):
         refuse("mixes the rows with a statistic that lacks `keepdims`")
-    lines = sorted(
+    found = sorted(
         (e for e in own if isinstance(e, Line)), key=lambda e: (e._library == "numpy", not e._rows)
     )
-    first = lines[0]
-    for other in lines[1:]:
+    first = found[0]
+    for other in found[1:]:
         by_position = first._is_ordered and other._is_ordered and other._library != "pandas"
         if first._is_ordered != other._is_ordered or not (
             by_position or first._rows == other._rows
@@ -224,7 +204,7 @@ def aligned(operands: Sequence[Any]) -> tuple[Line, list[Any]]:
                 Apply(np.not_equal, first._length, other._length),
                 "a resample's arrays differ in length",
             )
-            node = Step("move", first._size, _stretch, other._node, 0.0, first._length)
+            node = Step("move", first._size, lines.stretch, other._node, 0.0, first._length)
             own = [first._like(node, other._kind) if each is other else each for each in own]
     return first, own
 
@@ -237,7 +217,7 @@ def drawn_line(counts: Scalar, rows: Indices, values: Array, length: Scalar, **f
     node = Step(
         "pick",
         len(rows),
-        _laid_out,
+        lines.laid_out,
         counts,
         rows.astype(np.int32),
         values.astype(np.float64),
@@ -256,13 +236,13 @@ def counting(start: Any, stop: Any) -> Line:
     if not is_whole:
         refuse("counts from or to a fraction")
     size = trace().observed(length)
-    return Line(Step("pick", size, _counting, node_of(start), length), length, size, np.int64)
+    return Line(Step("pick", size, lines.counting, node_of(start), length), length, size, np.int64)
 
 
 def concatenated(parts: Sequence[Any]) -> Line:
     def both(a: Line, b: Line) -> Line:
         node = Step(
-            "pick", a._size + b._size, _concatenated, a._node, a._length, b._node, b._length
+            "pick", a._size + b._size, lines.concatenated, a._node, a._length, b._node, b._length
         )
         is_ordered, kind = a._is_ordered and b._is_ordered, np.result_type(a._kind, b._kind).type
         rows = (
@@ -276,7 +256,7 @@ def concatenated(parts: Sequence[Any]) -> Line:
 
 
 def in_order(line: Line) -> Line:
-    node = line._step("pick", _sorted)
+    node = line._step("pick", lines.in_order)
     node.cost = 10 * line._size
     return Line(node, line._length, line._size, line._kind)
 
@@ -292,7 +272,7 @@ def accumulated(ufunc: np.ufunc, line: Line) -> Line:
         else np.result_type(line._kind, np.int64).type
     )
     node = Step(
-        "add" if ufunc is np.add else "mix", 2 * line._size, _accumulated, line._node, ufunc
+        "add" if ufunc is np.add else "mix", 2 * line._size, lines.accumulated, line._node, ufunc
     )
     node.is_exact = kind is not np.float64
     return line._like(node, kind)
@@ -310,22 +290,22 @@ def reduced(
     if name in ("var", "std"):
         ddof = options.pop("ddof", 0)
         centre = Number(reduced("mean", line, -1)._node, kept=True if trace().vectorized else None)
-        squares = operate(np.square, line - centre)._step("add", _total)
+        squares = operate(np.square, line - centre)._step("add", lines.total)
         variance = squares / Apply(np.maximum, Apply(np.subtract, n, ddof), 0.0)
         found = Number(variance if name == "var" else np.sqrt(variance), kept=kept)
     elif name in ("sum", "mean"):
-        total = line._step("add", _total)
+        total = line._step("add", lines.total)
         total.is_exact = line._kind is not np.float64
         kind = np.result_type(line._kind, np.int64).type
         found = Number(total, kind, kept) if name == "sum" else Number(total / n, kept=kept)
     else:
         trace().hazard(Apply(np.equal, n, 0.0), f"a resample leaves {name} no values")
         if name in ("min", "max"):
-            found = Number(line._step("pick", _extreme, name == "max"), line._kind, kept)
+            found = Number(line._step("pick", lines.extreme, name == "max"), line._kind, kept)
         else:
-            q = {"median": 0.5, "quantile": options.pop("q", 0)}.get(name)
+            q = 0.5 if name == "median" else options.pop("q")
             rule = middle if name == "median" else QUANTILE_RULES[options.pop("method", "linear")]
-            found = Number(in_order(line)._step("pick", _quantile, float(q), rule), kept=kept)
+            found = Number(in_order(line)._step("pick", lines.quantile, float(q), rule), kept=kept)
     return refuse(f"gives {name} options that are not compiled") if options else found
 
 
@@ -339,8 +319,8 @@ def each_replicate(
     pairs = [e for each in own for e in (node_of(each), getattr(each, "_length", None))]
     node = Step(
         "mix" if kind is np.float64 else "pick",
-        np.prod(shape),
-        _each_replicate,
+        math.prod(shape),
+        lines.each_replicate,
         function,
         shape,
         *pairs,
@@ -352,129 +332,4 @@ def each_replicate(
 def _place(index: Any, length: Any) -> Scalar:
     if not issubclass(getattr(index, "_kind", type(index)), int | np.integer):
         refuse("indexes by more than a whole number")
-    return Apply(_from_front, node_of(index), length)
-
-
-# What the steps do, with arrays of shape (longest, replicates) and a length for each replicate.
-
-
-def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]:
-    """A line for each replicate."""
-    (count,) = np.broadcast_shapes(
-        (values.shape[-1],), *(np.shape(e)[-1:] for e in (lengths, *others))
-    )
-    whole = np.broadcast_to(np.nan_to_num(lengths), count).astype(np.intp)
-    return np.broadcast_to(values, (len(values), count)).T, whole
-
-
-def _longest(lengths: Any) -> int:
-    longest = np.max(np.nan_to_num(lengths))
-    if longest > _LONGEST:
-        raise NotCompiled("it lays out more rows than memory would hold")
-    return max(int(longest), 1)
-
-
-def _is_own(n_values: int, lengths: Indices) -> Array:
-    return np.arange(n_values) < lengths[:, None]
-
-
-def _padded(values: Floats, lengths: Any, fill: float) -> tuple[Floats, Indices]:
-    lines, own = _lines(values, lengths)
-    return (
-        lines if own.min() == len(values) else np.where(_is_own(len(values), own), lines, fill)
-    ), own
-
-
-def _laid_out(counts: Array, rows: Array, values: Floats, lengths: Floats) -> Floats:
-    return _core.laid_out(as_counts(counts), rows, values, _longest(lengths)).T
-
-
-def _counting(start: Any, lengths: Any) -> Floats:
-    return np.arange(float(_longest(lengths)))[:, None] + start
-
-
-def _total(values: Floats, lengths: Any) -> Floats:
-    lines, own = _lines(values, lengths)
-    is_adjacent = lines.dtype == np.float64 and lines.strides[1] == lines.itemsize
-    return _core.totals_of_first(lines if is_adjacent else lines.astype(np.float64, order="C"), own)
-
-
-def _any_of_first(test: Array, lengths: Any) -> Array:
-    return _padded(test, lengths, False)[0].any(axis=1)
-
-
-def _extreme(values: Floats, lengths: Any, is_max: bool) -> Floats:
-    lines, _ = _padded(values, lengths, -np.inf if is_max else np.inf)
-    return lines.max(axis=1) if is_max else lines.min(axis=1)
-
-
-def _sorted(values: Floats, lengths: Any) -> Floats:
-    return np.sort(_padded(values, lengths, np.nan)[0], axis=1).T
-
-
-def _quantile(values: Floats, lengths: Any, q: float, rule: Callable[..., Floats]) -> Floats:
-    position = (lengths - 1) * q
-    lower, upper = (
-        _value_at(values, np.minimum(np.floor(position) + k, lengths - 1)) for k in (0, 1)
-    )
-    return np.where(np.isnan(_value_at(values, lengths - 1)), np.nan, rule(lower, upper, position))
-
-
-def _accumulated(values: Floats, ufunc: np.ufunc) -> Floats:
-    return ufunc.accumulate(values.T, axis=1).T
-
-
-def _kept(values: Floats, lengths: Any, mask: Floats, n_kept: Floats) -> Floats:
-    keep = _padded(mask != 0, lengths, False)[0]
-    lines, keep = np.broadcast_arrays(values.T, keep)
-    return _core.kept(lines.astype(np.float64, copy=False), keep.view(np.uint8), _longest(n_kept)).T
-
-
-def _from_front(index: Any, length: Any) -> Floats:
-    return np.atleast_1d(np.where(np.less(index, 0), index + length, index))
-
-
-def _is_outside(place: Floats, length: Any) -> Array:
-    return ~((place >= 0) & (place < length))
-
-
-def _value_at(values: Floats, place: Any) -> Floats:
-    lines, own = _lines(values, place)
-    return lines[np.arange(len(own)), own.clip(0, len(values) - 1)]
-
-
-def _stretch(values: Floats, start: Any, lengths: Any) -> Floats:
-    (lines, own), longest = _lines(values, start, lengths), _longest(lengths)
-    if own.min() == own.max() and 0 <= own[0] <= len(values) - longest:
-        return values[own[0] : own[0] + longest]
-    return np.take_along_axis(
-        lines, (own[:, None] + np.arange(longest)).clip(0, len(values) - 1), 1
-    ).T
-
-
-def _reversed(values: Floats, lengths: Any) -> Floats:
-    lines, own = _lines(values, lengths)
-    return np.take_along_axis(lines, (own[:, None] - 1 - np.arange(len(values))).clip(0), 1).T
-
-
-def _concatenated(a: Floats, m: Any, b: Floats, n: Any) -> Floats:
-    (first, own), (second, _) = _lines(a, m, b, n), _lines(b, n, a, m)
-    both = np.hstack([first, second])
-    if own.min() < len(a):
-        np.put_along_axis(both, own[:, None] + np.arange(len(b)), second, axis=1)
-    return both.T[: _longest(m + n)]
-
-
-def _each_replicate(function: Callable[..., Any], shape: tuple[int, ...], *pairs: Any) -> Floats:
-    count = max(np.shape(each)[-1] for each in pairs if np.ndim(each))
-    columns = [
-        np.broadcast_to(values, count)
-        if lengths is None
-        else [e[:n] for e, n in zip(*_lines(values, lengths, np.empty(count)), strict=True)]
-        for values, lengths in zip(pairs[::2], pairs[1::2], strict=True)
-    ]
-    found = np.full((count, *shape), np.nan)
-    for i, arguments in enumerate(zip(*columns, strict=True)):
-        with contextlib.suppress(ValueError):  # an empty line, which is a hazard already
-            found[i] = function(*arguments)
-    return np.moveaxis(found, 0, -1)
+    return Apply(lines.from_front, node_of(index), length)

@@ -41,11 +41,9 @@ class Table(Drawn):
         table, other = operands[0], operands[-1]
         is_product = as_ufunc(function) is np.matmul
         if is_product and isinstance(other, Vector) and table._library == "numpy":
-            return (
-                functools.reduce(operator.add, map(operator.mul, table._columns(), other))
-                if other._shape == table._values.shape[1:]
-                else refuse("multiplies such arrays")
-            )
+            if other._shape != table._values.shape[1:]:
+                refuse("multiplies such arrays")
+            return functools.reduce(operator.add, map(operator.mul, table._columns(), other))
         tables = [each for each in operands if isinstance(each, Table)]
         libraries = {each._library for each in tables}
         if libraries == {"numpy"} and any(
@@ -72,7 +70,7 @@ class Table(Drawn):
 
     def _derived(self, change: Callable[[Any], Any], *key: Any) -> Any:
         found = trace().remember(
-            lambda: drawn(change(self._values), self), self._values, self._where, *key
+            lambda: drawn(change(self._values), self), self._values, self._sample, self._where, *key
         )
         return found._copy() if isinstance(found, Table) else found
 
@@ -216,7 +214,7 @@ class Columns(Symbol):
     _noun = "a table that depends on a statistic of the resample"
     _rank = 6.5
 
-    def __init__(self, table: Table, column: Callable[[Any], Any]) -> None:
+    def __init__(self, table: Any, column: Callable[[Any], Any]) -> None:
         self._table, self._library, self._column_at = table, table._library, column
 
     @classmethod
@@ -228,16 +226,14 @@ class Columns(Symbol):
 
         def part(each: Any, j: int) -> Any:
             if isinstance(each, Table | Columns):
-                return (
-                    each._column_at(j)
-                    if len(each._columns()) == width
-                    else refuse("broadcasts a table")
-                )
+                if len(each._columns()) != width:
+                    refuse("broadcasts a table")
+                return each._column_at(j)
             if isinstance(each, (Number, *REAL_TYPES)):
                 return each
-            return (
-                vector(each)[j] if vector(each)._shape == (width,) else refuse("broadcasts a table")
-            )
+            if vector(each)._shape != (width,):
+                refuse("broadcasts a table")
+            return vector(each)[j]
 
         return cls(like, lambda j: operate(function, *(part(each, j) for each in operands)))
 
@@ -268,11 +264,9 @@ class Columns(Symbol):
 
     def _attribute(self, name: str) -> Any:
         if self._library == "numpy" and name in ("T", "mean", "sum", "var", "std"):
-            return (
-                Transposed(self._columns())
-                if name == "T"
-                else functools.partial(METHODS["numpy"][name], self)
-            )
+            if name == "T":
+                return Transposed(self._columns())
+            return functools.partial(METHODS["numpy"][name], self)
         if self._library == "pandas" and not hasattr(type(self._table._values), name):
             return self._column_at(name)
         return self if (self._library, name) == ("pandas", "loc") else super()._attribute(name)
@@ -309,9 +303,9 @@ class Transposed(Symbol):
         return vector([[a @ b for b in right._columns()] for a in left._columns])
 
     def _attribute(self, name: str) -> Any:
-        return (
-            functools.partial(operator.matmul, self) if name == "dot" else super()._attribute(name)
-        )
+        if name == "dot":
+            return functools.partial(operator.matmul, self)
+        return super()._attribute(name)
 
     def __getitem__(self, index: Any) -> Any:
         return self._columns[index] if type(index) is int else refuse("slices a transposed table")

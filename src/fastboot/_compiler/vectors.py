@@ -147,17 +147,13 @@ def vector(value: Any) -> Any:
         if array.dtype.kind not in "bif" or getattr(value, "_library", "numpy") != "numpy":
             refuse("combines statistics with labelled values or text from outside")
         node = array.astype(np.float64).reshape(array.shape + (1,) * trace().n_last_axes)
-        return (
-            Vector(node, array.shape, np.result_type(array, False).type)
-            if array.ndim
-            else array[()]
-        )
+        if array.ndim:
+            return Vector(node, array.shape, np.result_type(array, False).type)
+        return array[()]
     if not isinstance(value, list | tuple):
-        return (
-            value._fixed()
-            if hasattr(value, "_fixed")
-            else refuse(f"uses {getattr(value, '_noun', type(value).__name__)} as a number")
-        )
+        if not hasattr(value, "_fixed"):
+            refuse(f"uses {getattr(value, '_noun', type(value).__name__)} as a number")
+        return value._fixed()
     parts = list(map(vector, value))
     (shape,) = {getattr(each, "_shape", ()) for each in parts}
     kind = np.result_type(*(getattr(each, "_kind", type(each)) for each in parts)).type
@@ -171,7 +167,7 @@ def anywhere(test: Any, n_axes: int) -> Any:
     return Step("pick", 1, _any, test, trace().n_last_axes) if n_axes else test
 
 
-def _any(test: Array, n_last: int) -> Array:
+def _any(test: Array, n_last: int) -> Any:
     return test.any(axis=tuple(range(test.ndim - n_last)))
 
 
@@ -180,11 +176,9 @@ def _gathered(values: Floats, shape: Shape, positions: Array, n_last: int, fill:
     last = values.shape[values.ndim - n_last :]
     flat = np.broadcast_to(values, shape + last).reshape(-1, *last)
     found = flat[positions - 1]
-    return (
-        found
-        if positions.all()
-        else np.where((positions > 0).reshape(positions.shape + (1,) * n_last), found, fill)
-    )
+    if positions.all():
+        return found
+    return np.where((positions > 0).reshape(positions.shape + (1,) * n_last), found, fill)
 
 
 def positions_of(a: Vector) -> Array:

@@ -1,7 +1,6 @@
 """Runs any Python callable on real resamples, a bounded batch at a time."""
 
 import itertools
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -23,7 +22,6 @@ from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._statistics.builtin import is_extreme
 from fastboot._typing import Floats, Indices, Key
 
-_ONE_AT_A_TIME = threading.RLock()  # the kernel's threads take turns at the real function
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
 _SIMULATED_CELLS = 1 << 22
@@ -183,31 +181,6 @@ class Called(Evaluator):
         if self._may_hold_labels(draws):
             own = self._seeing_copies(draws, [each[0] for each in drawn_rows(draws, 0, 1)])
         return own._task(partial(drawn_rows, draws), all(draw.size is not None for draw in draws))
-
-    def on_counts(
-        self, draws: Sequence[Draw | None], row_counts: Any, cells: Indices, hazard: Exception
-    ) -> Floats:
-        """Some replicates of a compiled statistic, for which the order of the rows is no matter."""
-        if any(
-            draw and (draw.sampler.real or draw.sampler.n_draws > 8 * draw.n_rows) for draw in draws
-        ):
-            raise hazard
-        own, values = self, []
-        for cell in cells:
-            counts = (np.ravel(row_counts(i, (np.array([cell]),))) for i in range(len(draws)))
-            pairs = zip(self.data.sizes, counts, strict=True)
-            rows = [
-                np.repeat(np.arange(n), np.broadcast_to(each, n).astype(np.intp))
-                for n, each in pairs
-            ]
-            with _ONE_AT_A_TIME:
-                if self._may_hold_labels([draw for draw in draws if draw]):
-                    seen = vars(self).setdefault("_seen", {})
-                    key = tuple(draw and (id(draw.unit_of_row), draw.repeats) for draw in draws)
-                    own = seen[key] = seen.get(key) or self._seeing_copies(draws, rows)
-                value = own._call(rows, self.data.arguments(rows))
-            values.append(_given_up(value, self.observed.estimate.shape, {value.shape}))
-        return side_by_side(values, (len(values),))
 
     def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
         """The statistic of samples from `sampler(size=(count, n))`, in a single lane."""

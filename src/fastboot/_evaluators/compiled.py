@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import operator
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +36,7 @@ from fastboot._typing import Array, Floats, Indices, Key
 _RANGE_VALUES = 1 << 15
 _SHAPED_VALUES = 1 << 17  # the same, for a node that has many values for each replicate
 _NEGLIGIBLE = 1e-5
+_ONE_AT_A_TIME = threading.RLock()  # the kernel's threads take turns at the real function
 
 
 class Compiled(Evaluator):
@@ -125,21 +129,20 @@ class Compiled(Evaluator):
         row_counts_from: Callable[[int], RowCounts],
         finish: Callable[[Reduced, int, int], Floats] | None = None,
         stacked: bool = False,
-        listed: Sequence[Draw | None] | None = None,
+        real: Callable[[Evaluator], Task] | None = None,
     ) -> Task:
-        """`listed` are the draws, if a replicate's rows can be listed for the real function."""
+        """`real` gives the real function's task for the same replicates, if it can have one."""
+        redo = _Redo(partial(real, self.called)) if real and self.called else None
 
         def values(reduced: Reduced, start: int, stop: int) -> Floats:
             try:
                 found = self.expression.evaluate(reduced, row_counts_from(start))
             except Hazard as hazard:
-                if listed is None or self.called is None or self.data.lanes:
+                if redo is None or self.data.lanes:
                     raise
                 found = _across(hazard.values, stop - start).copy()
-                cells = np.flatnonzero(np.broadcast_to(hazard.cells, stop - start))
-                found[..., cells] = self.called.on_counts(
-                    listed, row_counts_from(start), cells, hazard
-                )
+                for cell in np.flatnonzero(np.broadcast_to(hazard.cells, stop - start)):
+                    found[..., cell] = redo(start + int(cell))
             return _across(found, stop - start)
 
         lanes = self.data.lanes or ()
@@ -148,7 +151,9 @@ class Compiled(Evaluator):
         # In a stack, a short range would be many short calls of the kernel.
         longest = max(1, _RANGE_VALUES // (n_lanes // lanes[-1] if stacked else n_lanes))
         if self.expression.size > _RANGE_VALUES / longest:
-            longest = max(1, min(longest, int(_SHAPED_VALUES / self.expression.size / n_lanes)))
+            fitting = _SHAPED_VALUES / self.expression.size / n_lanes
+            tile = _core.TILE_REPLICATES  # a whole one is worth some more memory
+            longest = int(fitting // tile * tile) or max(1, min(tile, int(tile * fitting)))
         return Task(
             lambda start, stop: (reduce(start, stop), start, stop),
             lambda prepared: (finish or values)(*prepared),
@@ -158,23 +163,22 @@ class Compiled(Evaluator):
         )
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
+        real = operator.methodcaller("replicates", draws)
         if draws[0].only_reorders:
             if self.of_pairs and self.expression.stages[1:]:
                 raise NotCompiled("it compares rows with a statistic of the pairs")
             reordering = Reordering(self.expression, self._observed, draws)
-            return self._task(reordering, reordering.cost, lambda start: each_row_once)
+            return self._task(reordering, reordering.cost, lambda start: each_row_once, real=real)
         if self.of_pairs:
             raise NotCompiled("it matches up rows of different samples")
         if any(draw.sampler.real for draw in draws) and self.expression.lays_out_rows:
             raise NotCompiled("it needs the drawn rows one by one")
         passes = Passes(self.expression, draws)
+        are_rows = not any(e.sampler.real or e.sampler.n_draws > 8 * e.n_rows for e in draws)
         return self._task(
-            passes,
-            passes.cost,
-            passes.row_counts_from,
-            None,
-            bool(draws[0].stack),
-            None if passes.has_shortcut else draws,
+            *(passes, passes.cost, passes.row_counts_from),
+            stacked=bool(draws[0].stack),
+            real=real if are_rows and not passes.has_shortcut else None,
         )
 
     def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
@@ -219,7 +223,12 @@ class Compiled(Evaluator):
         reductions, observed = self._of_sample(sample), self._observed
         ranked = [each for each in reductions if not each.is_sum]
         # Sums are downdated, and ranks have formulas for a missing row, but not for other changes.
-        if not self.has_quick_jackknife or (ranked and (draw.strata or draw.size is None)):
+        is_slow = not self.has_quick_jackknife or (ranked and (draw.strata or draw.size is None))
+
+        def real(called: Evaluator) -> Task:
+            return called.jackknife(sample, draw, key if is_slow else None)[0]
+
+        if is_slow:
             deletions = draw.deletions(key)
             # A later stage of another sample may use this one's values.
             draws: list[Draw | None] = [
@@ -229,7 +238,7 @@ class Compiled(Evaluator):
             draws[sample] = draw.leaving_out(deletions)
             passes = Passes(self.expression, draws)
             task = self._task(
-                lambda *s: observed | passes(*s), passes.cost, passes.row_counts_from, listed=draws
+                lambda *s: observed | passes(*s), passes.cost, passes.row_counts_from, real=real
             )
             return task, deletions
 
@@ -255,12 +264,20 @@ class Compiled(Evaluator):
 
             return row_counts
 
-        return self._task(
-            reduce,
-            1.0,
-            row_counts_from,
-            listed=[draw if i == sample else None for i in range(len(self.data.sizes))],
-        ), deletions
+        return self._task(reduce, 1.0, row_counts_from, real=real), deletions
+
+
+class _Redo:
+    """Single replicates by the real function, whose task is made when it is first needed."""
+
+    def __init__(self, make: Callable[[], Task]) -> None:
+        self.make = make
+        self.task: Task | None = None
+
+    def __call__(self, replicate: int) -> Floats:
+        with _ONE_AT_A_TIME:
+            self.task = self.task or self.make()
+            return self.task(replicate, replicate + 1)[..., 0]
 
 
 def _across(values: Floats, n_replicates: int) -> Floats:

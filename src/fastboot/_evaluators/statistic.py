@@ -141,11 +141,8 @@ class Statistic(NamedTuple):
             compiled = None if reason else self._compiled(data)
         except NotCompiled as error:
             reason = str(error)
-        if (
-            self.scheme.weighted
-            and not self.caller.weighted
-            and (reason or any(e.takes_weights for e in members))
-        ):
+        lacks_weights = self.scheme.weighted and not self.caller.weighted
+        if lacks_weights and (reason or any(each.takes_weights for each in members)):
             raise ValueError(
                 f"{self.scheme!r} weights the rows, so `statistic` must be compiled or have a "
                 "`weights` parameter (in a dict, all alike)."

@@ -160,7 +160,8 @@ def corrected_levels(shares, tails, accelerations, expansions=None):
     cdef double share, bias, a, tail, z, stretch, shift, level, pull, wide, farthest
     cdef const double* own
     for i in range(<Py_ssize_t>levels.size):
-        share, a, tail = doubles(below)[i // k], doubles(skews)[i // k], doubles(wanted)[i % n_wanted]
+        share, a = doubles(below)[i // k], doubles(skews)[i // k]
+        tail = doubles(wanted)[i % n_wanted]
         bias, z = normal_quantile(share), normal_quantile(tail)
         level = corrected(bias, z, a, &stretch)
         if expansions is not None and not isnan(level):
@@ -169,7 +170,10 @@ def corrected_levels(shares, tails, accelerations, expansions=None):
             wide = corrected(bias, z, a, &stretch)
             # Any farther out, a limit would be the last replicate, and would never settle.
             farthest = tail / FARTHEST if tail < 0.5 else 1 - (1 - tail) / FARTHEST
-            level = max(wide, min(level, farthest)) if tail < 0.5 else min(wide, max(level, farthest))
+            if tail < 0.5:
+                level = max(wide, min(level, farthest))
+            else:
+                level = min(wide, max(level, farthest))
             stretch = stretch if level == wide else 0
         # The bias is estimated from the same replicates; `pull` is the level's slope in the share.
         shift = (bias + z) * stretch

@@ -1,4 +1,4 @@
-"""What the jackknife says about a statistic's linear part: its skewness, and how well it is known."""
+"""What the jackknife says of a statistic's linear part: its skewness, and how well it is known."""
 
 cimport numpy as cnp
 from libc.math cimport NAN, fabs, fmax, fmin, frexp, isfinite, ldexp, pow, sqrt

@@ -5,52 +5,83 @@ Each array has a line for each replicate.
 
 import numpy as np
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memset
 
 from fastboot._kernel.reducer cimport pairwise_sum
 from fastboot._kernel.sampler cimport weight_t
-from fastboot._kernel.simd cimport unlikely
+from fastboot._kernel.simd cimport (
+    FB_KEYED_ROWS, FB_SLOTS, FB_STEP_BYTES, TILE, fb_keyed, simd, unlikely,
+)
+
+
+cdef enum:
+    STRETCH = 32  # keys whose totals stay in cache while they are copied out
+
+
+def keyed_rows(keys):
+    """Pairs of a row and its key, as `sums_by_key` needs them: sorted by key within stretches."""
+    ranks = np.arange(len(keys)) // FB_KEYED_ROWS * (keys.max() + 1) + keys
+    rows = np.argsort(ranks * FB_KEYED_ROWS + np.arange(len(keys)) % FB_KEYED_ROWS)
+    return np.column_stack([rows, keys[rows]]).astype(np.int32)
 
 
 def sums_by_key(
-    const weight_t[:, ::1] counts, const int32_t[::1] keys, const double[:, ::1] terms,
+    const weight_t[:, :] counts, const int32_t[:, ::1] pairs, const double[:, ::1] terms,
     Py_ssize_t n_keys,
 ):
-    """Of shape (columns, replicates, keys). `terms` has a line for each row.
+    """Of shape (columns, replicates, keys). `terms` has a line for each of `keyed_rows`' pairs.
 
-    The keys run from 0 up to `n_keys`, which stands for none.
+    The keys run from 0 up to `n_keys`, which stands for none. A replicate's counts are adjacent.
     """
-    cdef Py_ssize_t n_replicates = counts.shape[0], width = terms.shape[1], first, i, c, r, key
+    cdef const fb_keyed* rows = <fb_keyed*>&pairs[0, 0]
+    cdef Py_ssize_t n_replicates = counts.shape[0], width = terms.shape[1]
+    cdef Py_ssize_t tile, first, height, part, i, c, r, key
     result = np.empty((width, n_replicates, n_keys))
     cdef double[:, :, ::1] out = result
-    cdef double[::1] totals = np.empty(4 * width * (n_keys + 1))  # four replicates side by side
-    cdef const weight_t* lines[4]
-    cdef double weights[4]
-    cdef double* own
-    cdef double term
+    cdef Py_ssize_t size = TILE * width * (n_keys + 1)
+    cdef double[::1] memory = np.empty(size + FB_SLOTS)
+    cdef double* totals = <double*>((<uintptr_t>&memory[0] + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
+    cdef const weight_t* lines[TILE]
     with nogil:
-        for first in range(0, n_replicates, 4):
-            memset(&totals[0], 0, totals.shape[0] * sizeof(double))
-            for r in range(4):
-                lines[r] = &counts[min(first + r, n_replicates - 1), 0]
-            for i in range(keys.shape[0]):
-                own = &totals[4 * width * keys[i]]
-                for r in range(4):
-                    weights[r] = lines[r][i]
+        for tile in range((n_replicates + TILE - 1) // TILE):
+            first, height = tile * TILE, min(<Py_ssize_t>TILE, n_replicates - tile * TILE)
+            memset(totals, 0, size * sizeof(double))
+            for r in range(TILE):
+                lines[r] = &counts[first + min(r, height - 1), 0]
+            if weight_t is double:
+                for i in range(pairs.shape[0]):
+                    for c in range(width):
+                        key = width * rows[i].key + c
+                        for r in range(height):
+                            totals[TILE * key + r] += lines[r][rows[i].row] * terms[i, c]
+            else:
+                simd.add_by_key(lines, rows, &terms[0, 0], width, pairs.shape[0], totals)
+            for part in range((n_keys + STRETCH - 1) // STRETCH):
                 for c in range(width):
-                    term = terms[i, c]
-                    for r in range(4):
-                        own[4 * c + r] += weights[r] * term
-            for r in range(min(4, n_replicates - first)):
-                for c in range(width):
-                    for key in range(n_keys):
-                        out[c, first + r, key] = totals[4 * (width * key + c) + r]
+                    for r in range(height):
+                        for key in range(part * STRETCH, min((part + 1) * STRETCH, n_keys)):
+                            out[c, first + r, key] = totals[TILE * (width * key + c) + r]
+    return result
+
+
+def running_totals(const double[:, :] values):
+    """np.cumsum along each line, at a third of its cost."""
+    result = np.empty((values.shape[0], values.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t r, i
+    cdef double total
+    with nogil:
+        for r in range(values.shape[0]):
+            total = 0
+            for i in range(values.shape[1]):
+                total += values[r, i]
+                out[r, i] = total
     return result
 
 
 def laid_out(
-    const weight_t[:, ::1] counts, const int32_t[::1] rows, const double[::1] values,
+    const weight_t[:, :] counts, const int32_t[::1] rows, const double[::1] values,
     Py_ssize_t longest,
 ):
     """Each of `values` as often as its row is drawn. What follows a shorter resample is unset."""
@@ -99,7 +130,7 @@ def totals_of_first(const double[:, :] values, const Py_ssize_t[::1] lengths):
 
 
 def discordant_pairs(
-    const weight_t[:, ::1] counts, const int32_t[::1] rows, const int32_t[::1] ranks
+    const weight_t[:, :] counts, const int32_t[::1] rows, const int32_t[::1] ranks
 ):
     """The drawn pairs in which the later of `rows` has the lower rank, by Fenwick's tree."""
     result = np.zeros(counts.shape[0])

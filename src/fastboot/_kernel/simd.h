@@ -15,12 +15,17 @@ enum {
     FB_STEP_BYTES = 8 * FB_SLOTS, /* what one step of the generator yields */
     FB_CUTS = 4,
     FB_DOT_REPLICATES = 4,
+    FB_KEYED_ROWS = 1024, /* whose counts for a tile stay in the first-level cache */
     FB_TILE = 16 /* replicates that pass over the data together */
 };
 
 typedef struct {
     uint64_t state[4][FB_SLOTS];
 } fb_slots;
+
+typedef struct {
+    int32_t row, key;
+} fb_keyed;
 
 /* Adds weights[r] . column[c] to out[c * out_stride + r], for r < n_replicates, which is at most
  * FB_DOT_REPLICATES. Strides count elements, and n is a multiple of FB_SLOTS. */
@@ -54,6 +59,10 @@ typedef struct {
                           double *times, double *sums);
     /* Writes FB_STEP_BYTES counts, of n units that are below `bound`, which is at most that. */
     void (*tally)(const uint32_t *units, ptrdiff_t n, uint32_t bound, uint8_t *out);
+    /* Adds counts[r][rows[i].row] * terms[i][c] to totals[rows[i].key][c][r], for r < FB_TILE.
+     * Each stretch of FB_KEYED_ROWS entries lists that same stretch of the rows, best by key. */
+    void (*add_by_key)(const uint8_t *const *counts, const fb_keyed *rows, const double *terms,
+                       ptrdiff_t n_columns, ptrdiff_t n, double *totals);
 } fb_primitives;
 
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)

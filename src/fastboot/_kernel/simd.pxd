@@ -1,6 +1,6 @@
 # The vector primitives of `simd.h`, at the best level that this processor runs.
 
-from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -10,7 +10,12 @@ cdef extern from "simd.h" nogil:
         FB_CUTS
         FB_DOT_REPLICATES
         TILE "FB_TILE"
+        FB_KEYED_ROWS
         FB_MAX_LEVELS
+
+    ctypedef struct fb_keyed:
+        int32_t row
+        int32_t key
 
     ctypedef struct fb_slots:
         pass
@@ -36,6 +41,9 @@ cdef extern from "simd.h" nogil:
             double*, double*, double*
         ) noexcept nogil
         void (*tally)(const uint32_t*, Py_ssize_t, uint32_t, uint8_t*) noexcept nogil
+        void (*add_by_key)(
+            const uint8_t**, const fb_keyed*, const double*, Py_ssize_t, Py_ssize_t, double*
+        ) noexcept nogil
 
     bint unlikely(bint)  # Cython's own macro; it keeps rare code out of a loop's way
     uint64_t fb_mix(uint64_t)

@@ -325,10 +325,76 @@ TARGET static void NAMED(square_errors)(const double *factors, const double *lin
     UNROLLED for (int k = 0; k < 5; k++) sums[k] += ADD_ACROSS(sum[k]);
 }
 
+/* Transposes the squares of 8 by 8 bytes that eight registers hold, by swapping ever smaller corners. */
+INLINE void NAMED(transpose_bytes)(words *lines) {
+    static const uint64_t lower[] = {0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0x00000000ffffffff};
+    UNROLLED for (int level = 0; level < 3; level++)
+        UNROLLED for (int i = 0; i < 8; i++) {
+            const int apart = 1 << level;
+            if (i & apart) continue;
+            const words differing = ((lines[i] >> 8 * apart) ^ lines[i + apart]) & lower[level];
+            lines[i + apart] ^= differing;
+            lines[i] ^= differing << 8 * apart;
+        }
+}
+
+/* One or two columns of a stretch. The rows of one key follow each other, and add up in registers. */
+INLINE void NAMED(add_runs)(const int n_own, const words *lines, const fb_keyed *rows,
+                            const double *terms, ptrdiff_t n_columns, ptrdiff_t n, double *totals) {
+    const reals zero = {0};
+    for (ptrdiff_t i = 0; i < n;) {
+        const int32_t key = rows[i].key;
+        reals sums[2][FB_TILE / WIDTH];
+        UNROLLED for (int c = 0; c < n_own; c++)
+            UNROLLED for (int v = 0; v < FB_TILE / WIDTH; v++) sums[c][v] = zero;
+        do {
+            const size_t row = (uint32_t)rows[i].row % FB_KEYED_ROWS;
+            const uint8_t *counts = (const uint8_t *)(lines + row / (8 * WIDTH) * FB_TILE + row % 8);
+            counts += row % (8 * WIDTH) / 8 * 8;
+            UNROLLED for (int r = 0; r < FB_TILE; r += WIDTH) {
+                const reals weights = WIDEN(counts + r / 8 * 8 * sizeof(words) + r % 8);
+                UNROLLED for (int c = 0; c < n_own; c++)
+                    sums[c][r / WIDTH] += weights * terms[i * n_columns + c];
+            }
+        } while (++i < n && rows[i].key == key);
+        UNROLLED for (int c = 0; c < n_own; c++)
+            UNROLLED for (int v = 0; v < FB_TILE / WIDTH; v++)
+                NAMED(add_to)(totals + (key * n_columns + c) * FB_TILE + v * WIDTH, sums[c][v]);
+    }
+}
+
+/* With a row's counts side by side, one lookup of its key serves the whole tile. */
+TARGET static void NAMED(add_by_key)(const uint8_t *const *counts, const fb_keyed *rows,
+                                     const double *terms, ptrdiff_t n_columns, ptrdiff_t n,
+                                     double *totals) {
+    words lines[FB_KEYED_ROWS * FB_TILE / sizeof(words)];
+    for (ptrdiff_t first = 0; first < n; first += FB_KEYED_ROWS) {
+        const ptrdiff_t length = n - first < FB_KEYED_ROWS ? n - first : FB_KEYED_ROWS;
+        for (ptrdiff_t i = 0; i < length; i += 8 * WIDTH) {
+            words *own = lines + i / (8 * WIDTH) * FB_TILE;
+            if (length - i >= 8 * WIDTH) {
+                UNROLLED for (int r = 0; r < FB_TILE; r++) own[r] = NAMED(load_words)(counts[r] + first + i);
+            } else {
+                memset(own, 0, FB_TILE * sizeof(words));
+                for (int r = 0; r < FB_TILE; r++) memcpy(own + r, counts[r] + first + i, length - i);
+            }
+            NAMED(transpose_bytes)(own);
+            NAMED(transpose_bytes)(own + 8);
+        }
+        for (ptrdiff_t c = 0; c < n_columns; c += 2) {
+            const double *own = terms + first * n_columns + c;
+            if (c + 1 < n_columns)
+                NAMED(add_runs)(2, lines, rows + first, own, n_columns, length, totals + c * FB_TILE);
+            else
+                NAMED(add_runs)(1, lines, rows + first, own, n_columns, length, totals + c * FB_TILE);
+        }
+    }
+}
+
 static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
-    NAMED(square_errors), NAMED(tally),
+    NAMED(square_errors), NAMED(tally), NAMED(add_by_key),
 };
 
 #undef words

@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from fastboot import _checks
 from fastboot._parallel import remote
 from fastboot._parallel.task import SHORTEST_RANGE, Consumer, Task, spans, stop_if_abandoned
@@ -17,6 +19,7 @@ from fastboot._parallel.threads import run_preparing_ahead, run_together
 from fastboot._typing import Floats
 
 _QUIET_SECONDS = 2.0
+_LARGE_BLOCK = 1 << 24
 
 
 def default_threads() -> int:
@@ -75,6 +78,9 @@ class Execution:
 
     def run(self, task: Task, start: int, stop: int, consume: Consumer) -> None:
         """Hand each range's values to `consume`, in any order and from any thread."""
+        if (stop - start) * task.cost > 10 * SHORTEST_RANGE:
+            # Once a large block is freed, malloc stops returning each range's memory to the system.
+            np.empty(_LARGE_BLOCK, np.uint8)
         with _Progress(stop - start, self.progress) as progress:
 
             def deliver(start: int, stop: int, values: Floats) -> None:

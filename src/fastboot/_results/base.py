@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastboot._driver.labels import Index, Labels
+from fastboot._results import plots
 from fastboot._results.table import Table
 
 
@@ -65,10 +66,7 @@ class Tabular:
         -------
         matplotlib.axes.Axes
         """
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
+        ax = ax or plots.new_axes()
         self._plot(ax, self._table())
         return ax
 

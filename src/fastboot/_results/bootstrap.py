@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from fastboot import _checks
-from fastboot._driver.labels import Index, Labels
+from fastboot._driver.labels import Index, Labels, as_text
 from fastboot._driver.run import Deferred, Run
 from fastboot._driver.testing import Outcome
 from fastboot._inference.intervals import Summary
@@ -282,11 +282,45 @@ class BootstrapResult(Labelled):
         notes = [*scheme_note(self.scheme), engine_note(self.engine, self._run.reason)]
         return Table(title, self._run.labels, columns, notes)
 
+    def plot(self, ax: Any = None, *, x: Any = None) -> Any:
+        """Draw the result. This needs matplotlib, which is the extra ``plot``.
+
+        One statistic is shown with its distribution, and several as a forest plot, in which those
+        of very unlike sizes have their own axes.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, that of a new figure.
+        x : array, optional
+            The grid along the statistic's last axis. It is then drawn as a curve with its band.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if x is None:
+            return super().plot(ax)
+        labels, shape = self._labels, np.shape(self.statistic)
+        if not shape or np.shape(x) != shape[-1:]:
+            raise ValueError(
+                f"`x` needs a value for each point of the curve, but has shape {np.shape(x)} "
+                f"where the statistic has {shape}."
+            )
+        keys = labels.columns(shape[:-1]).values() if shape[1:] else [[labels.name]]
+        names = [as_text(each) for each in zip(*keys, strict=True)]
+        lines = (
+            np.reshape(e, (-1, shape[-1])) for e in (self.statistic, *self.confidence_interval)
+        )
+        ax = ax or plots.new_axes()
+        plots.curves(ax, x, names, *lines)
+        plots.titled(ax, self._table().title, str(getattr(x, "name", None) or ""), "estimate")
+        return ax
+
     def _plot(self, ax: Any, table: Table) -> None:
         low, high = self.confidence_interval
         if np.size(low) > 1:
-            plots.forest(ax, table.row_names(), self.statistic, low, high)
-            plots.titled(ax, table.title, "estimate")
+            plots.forests(ax, table, self.statistic, low, high)
             return
         drawn = self._run.replicates.adjusted(self.method in self._run.rules.recentred)[0]
         weights = None if drawn.probabilities is None else drawn.probabilities.ravel()

@@ -73,8 +73,7 @@ class JackknifeResult(Labelled):
 
     def _plot(self, ax: Any, table: Table) -> None:
         if np.size(self.statistic) > 1:
-            plots.forest(ax, table.row_names(), self.statistic, *self.confidence_interval)
-            plots.titled(ax, table.title, "estimate")
+            plots.forests(ax, table, self.statistic, *self.confidence_interval)
             return
         ax.axhline(np.ravel(self.statistic)[0], color=plots.INK, linewidth=1.2)
         ax.plot(self.values.ravel(), "o", color=plots.MAIN, markersize=4)

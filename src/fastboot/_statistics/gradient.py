@@ -38,9 +38,7 @@ PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
 def _differentiated(expression: Expression, place: int) -> list[int]:
     """The arguments through which a node varies smoothly: not conditions."""
     node, inputs = expression.nodes[place], expression.inputs[place]
-    if (
-        node.function in (None, unless) or node.rule
-    ):  # these pass their first argument on, if they have one
+    if node.function in (None, unless) or node.rule:  # only their first argument varies
         return inputs[:1]
     return inputs[1:] if node.function is np.where else inputs
 

@@ -46,11 +46,18 @@ class Counts(Reduction):
 
 
 def as_counts(counts: Array) -> Array:
-    return np.ascontiguousarray(counts, dtype=np.uint8 if counts.dtype == np.uint8 else np.float64)
+    """As the kernel takes them: bytes or doubles, and those of a replicate side by side."""
+    if counts.dtype != np.uint8:
+        return np.ascontiguousarray(counts, dtype=np.float64)
+    return counts if counts.strides[1] == 1 else np.ascontiguousarray(counts)
 
 
-def _by_key(counts: Array, keys: Array, terms: Floats, n_keys: int) -> Floats:
-    return _core.sums_by_key(as_counts(counts), keys, terms, n_keys).swapaxes(1, 2)
+def _pairs(keys: Indices, n_keys: int) -> Array:
+    return _core.keyed_rows(np.where(keys < 0, n_keys, keys))
+
+
+def _by_key(counts: Array, pairs: Array, terms: Floats, n_keys: int) -> Floats:
+    return _core.sums_by_key(as_counts(counts), pairs, terms, n_keys).swapaxes(1, 2)
 
 
 def _line(values: Floats, line: int) -> Floats:
@@ -62,29 +69,30 @@ def sums_by_key(counts: Scalar, keys: Indices, n_keys: int, *columns: Any) -> li
 
     A negative key skips its row.
     """
-    own = np.where(keys < 0, n_keys, keys).astype(np.int32)
-    terms = np.column_stack([np.where(keys < 0, 0.0, each) for each in columns])
+    own = _pairs(keys, n_keys)
+    terms = np.column_stack([np.where(keys < 0, 0.0, each)[own[:, 0]] for each in columns])
     both = Step("pick", n_keys * len(columns), _by_key, counts, own, terms, n_keys)
     both.cost += len(keys) * (0.3 + 0.1 * len(columns))
-    sums: list[Scalar] = []
-    for i, each in enumerate(terms.T):
-        sums.append(Step("pick" if is_whole(each) else "mix", 0, _line, both, i))
-    return sums
+    return [
+        Step("pick" if is_whole(e) else "mix", 0, _line, both, i) for i, e in enumerate(terms.T)
+    ]
 
 
 def regrouped(sums: Scalar, keys: Indices, n_keys: int) -> Scalar:
     """Sums by key, added up under coarser keys."""
-    own, ones = np.where(keys < 0, n_keys, keys).astype(np.int32), np.ones((len(keys), 1))
+    own, ones = _pairs(keys, n_keys), np.ones((len(keys), 1))
     return Step("add", len(keys) + n_keys, _regrouped, sums, own, ones, n_keys)
 
 
-def _regrouped(sums: Floats, keys: Array, ones: Floats, n_keys: int) -> Floats:
-    return _by_key(sums.T, keys, ones, n_keys)[0]
+def _regrouped(sums: Floats, pairs: Array, ones: Floats, n_keys: int) -> Floats:
+    return _by_key(sums.T, pairs, ones, n_keys)[0]
 
 
 def _inside(counts: Array, packed: Array, values: Floats) -> Floats:
-    outside = np.unpackbits(~packed, count=len(values)).astype(np.int32)
-    return _by_key(counts, outside, np.column_stack([np.ones(len(values)), values]), 1)[:, 0]
+    rows = np.arange(len(values), dtype=np.int32)
+    inside = np.unpackbits(packed, count=len(values))
+    pairs, terms = np.column_stack([rows, 0 * rows]), np.column_stack([inside, inside * values])
+    return _by_key(counts, pairs, terms, 1)[:, 0]
 
 
 def sums_inside(counts: Scalar, inside: Array, values: Floats) -> tuple[Scalar, Scalar]:

@@ -26,13 +26,10 @@ from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar
 from fastboot._statistics.keyed import sums_inside
+from fastboot._typing import Mask
 
 _HANDED_ON = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
 _MOST_MASK_CELLS = 1 << 20  # beyond these, masks are kept at a bit a row
-
-
-def shape_after(axis: Any, keepdims: bool = False) -> bool | None:
-    return trace().kept_after(axis, keepdims)
 
 
 def as_rows(value: Any) -> Any:
@@ -93,7 +90,7 @@ def _of_derived(name: str, a: Any, kept: bool | None, skip_nan: bool, **options:
     return either(quick, general)
 
 
-def _among_many_masks(name: str, a: Rows, skip_nan: bool) -> Number | None:
+def _among_many_masks(name: str, a: Rows, mask: Mask, skip_nan: bool) -> Number | None:
     """A column for each of hundreds of masks would take far more memory than the data."""
     trace().mask_cells += a._n_rows
     if (
@@ -105,11 +102,11 @@ def _among_many_masks(name: str, a: Rows, skip_nan: bool) -> Number | None:
     if a._values.dtype != np.float64 and name == "sum":
         return None
     whole = trace().remember(
-        lambda: Rows(a._values, a._sample, None, a._n_rows)._column(), a._values, Column
+        lambda: Rows(a._values, a._sample, None, a._n_rows)._column(), a._values, a._sample
     )
     if whole.summable is not None and not (skip_nan and not np.isinf(whole.values).any()):
         return None
-    inside = a._where if whole.summable is None else a._where & whole.summable
+    inside = np.logical_and(mask, True if whole.summable is None else whole.summable)
     count, total = sums_inside(trace().counts(a._sample), inside, whole.finite)
     return Number(total / count if name == "mean" else total)
 
@@ -120,7 +117,7 @@ def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: An
     if (
         a._where is not None
         and not options
-        and (found := _among_many_masks(name, a, skip_nan)) is not None
+        and (found := _among_many_masks(name, a, a._where, skip_nan)) is not None
     ):
         return found
     if "weights" in options:
@@ -183,10 +180,10 @@ def numpy_reduction(name: str) -> Callable[..., Any]:
             return getattr(a, base)(**({"ddof": 0} if name in ("var", "std") else {}) | options)
         if not hasattr(a, "_count"):
             return along(getattr(np, name), a, axis, keepdims=keepdims, **options)
-        library = (
-            refuse(f"takes a {name} of a frame") if isinstance(a, Table | Columns) else a._library
-        )
-        kept = shape_after(axis, keepdims)
+        if isinstance(a, Table | Columns):
+            refuse(f"takes a {name} of a frame")
+        library = a._library
+        kept = trace().kept_after(axis, keepdims)
         if library != "numpy" and name in _HANDED_ON:
             # NumPy hands these to the object's own method.
             spread = {"ddof": 0} if name in ("var", "std") else {}
@@ -305,7 +302,7 @@ def dot(a: Any, b: Any) -> Any:
 
 
 def _variables(m: Any, y: Any, rowvar: bool) -> list[Any]:
-    shape_after(None)
+    trace().kept_after(None)
     if isinstance(m, Table | Columns) and not rowvar:
         m = as_rows(m)._columns()
     elif not rowvar and not isinstance(m, Rows):
@@ -330,11 +327,9 @@ def _products(a: Any, b: Any) -> tuple[Scalar, Scalar]:
 def _matrix(variables: list[Any], entry: Callable[[Any, Any], Scalar]) -> Any:
     lower = [[Number(entry(a, b)) for b in variables[: i + 1]] for i, a in enumerate(variables)]
     count = range(len(lower))
-    return (
-        vector([[lower[max(i, j)][min(i, j)] for j in count] for i in count])
-        if lower[1:]
-        else lower[0][0]
-    )
+    if lower[1:]:
+        return vector([[lower[max(i, j)][min(i, j)] for j in count] for i in count])
+    return lower[0][0]
 
 
 def correlation(a: Any, b: Any) -> Scalar:
@@ -364,7 +359,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
 
 def line(x: Any, y: Any) -> tuple[Number, Number]:
     """The slope and intercept of least squares."""
-    shape_after(None)
+    trace().kept_after(None)
     u, v = paired_columns(x, y)
     spread = formulas.variance(u)
     trace().hazard(~(spread > 0), "a resample has too few distinct values to fit a line")

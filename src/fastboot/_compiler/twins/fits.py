@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler import reductions
-from fastboot._compiler.arrays import column_stack, is_line
 from fastboot._compiler.labelled import series
 from fastboot._compiler.paths import trace
-from fastboot._compiler.reductions import as_floats, as_rows
 from fastboot._compiler.rows import Rows, same_rows
-from fastboot._compiler.scipy_twins import Outcome
 from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tables import Table, drawn
+from fastboot._compiler.twins import reductions
+from fastboot._compiler.twins.arrays import column_stack, is_line
+from fastboot._compiler.twins.of_scipy import Outcome
+from fastboot._compiler.twins.reductions import as_floats, as_rows
 from fastboot._compiler.vectors import Vector, along, of_matrix, vector
 
 _MOST_COLUMNS = 40
@@ -30,11 +30,11 @@ def least_squares(X: Any, y: Any) -> Vector:
         refuse("fits such a model")
     same_rows([X, y])
     inside = slice(None) if X._where is None else X._where
-    matrix = (
-        X._values.astype(np.float64)
-        if X._values.dtype != np.float32
-        else refuse("computes in float32")
-    )
+    if X._values.dtype == np.float32:
+        refuse("computes in float32")
+    matrix = X._values.astype(np.float64)
+    if not np.isfinite(matrix[inside]).all() or not np.isfinite(y._values[inside]).all():
+        refuse("fits values that are missing or infinite")
     triangle = np.linalg.qr(matrix[inside], mode="r")
     if not np.linalg.cond(triangle) < _ILL_CONDITIONED:
         refuse("fits a singular or ill-conditioned design")
@@ -55,7 +55,7 @@ def polyfit(x: Any, y: Any, deg: int) -> Any:
 
 
 def _r_squared(X: Table, y: Any, coefficients: Vector, is_centred: bool = True) -> Any:
-    """Of a least-squares fit, whose fitted values have the same product with y as with themselves."""
+    """Least squares' fitted values have the same product with y as with themselves."""
     y = as_floats(y)
     if not is_centred:
         return (X.T @ y) @ coefficients / (y @ y)

@@ -16,13 +16,21 @@ from fastboot._compiler.rows import Drawn, Rows, same_rows
 from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import Table, drawn
 from fastboot._compiler.vectors import Vector, along, anywhere, gathered, vector
+from fastboot._statistics.expression import Apply
 
 _AGGREGATES = ("count", "sum", "mean", "var", "std", "sem", "median", "quantile", "min", "max")
 _MOST_APPLIED = 50
 _TEXT_METHODS = "startswith endswith contains match fullmatch len lower upper strip isdigit slice"
 _TIME_FIELDS = "year quarter month day hour minute dayofweek weekday dayofyear day_of_week date"
-_ROW_WISE_SYNTAX = (ast.Expression, ast.Compare, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Constant)
-_ROW_WISE_SYNTAX += (ast.cmpop, ast.boolop, ast.operator, ast.unaryop, ast.Load)  # type: ignore[assignment]
+_ROW_WISE_SYNTAX: tuple[type, ...] = (
+    ast.Expression,
+    ast.Compare,
+    ast.BoolOp,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Constant,
+)
+_ROW_WISE_SYNTAX += (ast.cmpop, ast.boolop, ast.operator, ast.unaryop, ast.Load)
 
 
 class Grouped(Symbol):
@@ -46,7 +54,9 @@ class Grouped(Symbol):
             codes[inside] = real_groups.ngroup().fillna(-1)
             return Groups(source, codes, len(like)), like
 
-        self._groups, self._like = trace().remember(make, Grouped, keys, source._where)
+        self._groups, self._like = trace().remember(
+            make, Grouped, keys, source._sample, source._where
+        )
 
     def _labelled(self, values: Vector, name: str) -> Labelled:
         fill = None if self._lists_all else 0.0 if name in ("count", "sum", "size") else np.nan
@@ -64,7 +74,7 @@ class Grouped(Symbol):
         return self._labelled(self._groups.aggregated(name, rows, **options), name)
 
     def _for_each_copy(self, name: str, rows: Any, options: dict[str, Any]) -> Rows:
-        """Each copy of a cluster has the value that it has in the data, which one row then holds."""
+        """Each copy of a cluster has its value in the data, which one of its rows then holds."""
         if name not in (*_AGGREGATES, "size", "nunique") or not is_constant(options):
             refuse(f"takes the {name} of groups")
         groups, values = self._groups, self._keys[0] if name == "size" else rows._values
@@ -115,11 +125,9 @@ class Grouped(Symbol):
                 [function(e) for _, e in self], self._like.index
             )
         is_column = isinstance(self._source, Table) and name in self._source._values
-        return (
-            self[name]
-            if is_column and not hasattr(type(self._like.groupby(level=0)), name)
-            else super()._attribute(name)
-        )
+        if is_column and not hasattr(type(self._like.groupby(level=0)), name):
+            return self[name]
+        return super()._attribute(name)
 
 
 def _as_series(rows: Any, like: Drawn, name: Any = None) -> Any:
@@ -129,11 +137,9 @@ def _as_series(rows: Any, like: Drawn, name: Any = None) -> Any:
     if rows._where is not None or like._where is None or rows._library != "pandas":
         same_rows([rows, like])
     make = functools.partial(sys.modules["pandas"].Series, rows._values, name=name)
-    return (
-        rows._values
-        if rows._library == "pandas"
-        else trace().remember(make, _as_series, rows, name)
-    )
+    if rows._library == "pandas":
+        return rows._values
+    return trace().remember(make, _as_series, rows, name)
 
 
 def groupby(
@@ -158,7 +164,9 @@ def _table_of(cells: Labelled, fill: float) -> Labelled:
     """The last level unstacked. It has an absent cell's place, unless a whole line is absent."""
     like = cells._like.unstack()
     positions = np.nan_to_num(like.to_numpy(float)).astype(np.intp)
-    present = gathered(Vector(~cells._absent * 1.0, cells._values._shape), positions)
+    present = gathered(
+        Vector(Apply(np.subtract, 1.0, cells._absent), cells._values._shape), positions
+    )
     for axis in (0, 1):
         trace().hazard(
             anywhere(along(np.sum, present, axis)._node == 0, 1), "a resample lacks a label"
@@ -195,11 +203,9 @@ def pivot_table(
     cells = grouped[values]._aggregate(aggfunc)
     if grouped._lists_all or aggfunc in ("sum", "count", "size") or fill_value is not None:
         cells._needs_all()
-    return (
-        side_by_side({values: cells})
-        if columns is None
-        else _table_of(cells, np.nan if fill_value is None else fill_value)
-    )
+    if columns is None:
+        return side_by_side({values: cells})
+    return _table_of(cells, np.nan if fill_value is None else fill_value)
 
 
 def _numeric(table: Table, only: bool) -> list[Any]:
@@ -229,11 +235,9 @@ def _of_columns(name: str) -> Callable[..., Any]:
             e: getattr(table._named(e), name)(*arguments, **options)
             for e in _numeric(table, numeric_only)
         }
-        return (
-            side_by_side(found)
-            if isinstance(next(iter(found.values())), Labelled)
-            else series(found)
-        )
+        if isinstance(next(iter(found.values())), Labelled):
+            return side_by_side(found)
+        return series(found)
 
     return twin
 
@@ -264,34 +268,23 @@ def describe(rows: Rows) -> Labelled:
 
 def _is_row_wise(text: str, names: Any) -> bool:
     """Whether a query only compares the columns of a row with one another and with constants."""
-    nodes = list(ast.walk(ast.parse(text, mode="eval")))
-    lists = {
-        id(n.comparators[0])
-        for n in nodes
-        if isinstance(n, ast.Compare)
-        and isinstance(n.ops[0], ast.In | ast.NotIn)
-        and len(n.ops) == 1
-    }
+    nodes, lists = list(ast.walk(ast.parse(text, mode="eval"))), []
     for node in nodes:
-        if id(node) in lists:
-            is_fine = isinstance(node, ast.List | ast.Tuple) and all(
-                isinstance(e, ast.Constant) for e in node.elts
-            )
-        elif isinstance(node, ast.Name):
-            is_fine = node.id in names
-        else:
-            is_fine = (
-                isinstance(node, _ROW_WISE_SYNTAX)
-                and not isinstance(node, ast.MatMult)
-                and not (
-                    isinstance(node, ast.Compare)
-                    and len(node.ops) > 1
-                    and any(isinstance(e, ast.In | ast.NotIn) for e in node.ops)
-                )
-            )
-        if not is_fine:
-            return False
-    return True
+        if isinstance(node, ast.Compare) and any(
+            isinstance(e, ast.In | ast.NotIn) for e in node.ops
+        ):
+            if node.ops[1:] or not isinstance(node.comparators[0], ast.List | ast.Tuple):
+                return False
+            lists.append(node.comparators[0])
+
+    def is_fine(node: ast.AST) -> bool:
+        if node in lists:
+            return all(isinstance(e, ast.Constant | ast.Load) for e in ast.iter_child_nodes(node))
+        if isinstance(node, ast.Name):
+            return node.id in names
+        return isinstance(node, _ROW_WISE_SYNTAX) and not isinstance(node, ast.MatMult)
+
+    return all(map(is_fine, nodes))
 
 
 def evaluated(table: Table, text: str) -> Any:
@@ -306,10 +299,10 @@ class Accessor(Symbol):
     _noun = "the text or times"
 
     def __init__(self, rows: Rows, kind: str) -> None:
-        self._rows, self._kind_of_values = rows, kind
+        self._rows, self._accessor = rows, kind
 
     def _attribute(self, name: str) -> Any:
-        rows, kind = self._rows, self._kind_of_values
+        rows, kind = self._rows, self._accessor
         if name not in (_TEXT_METHODS if kind == "str" else _TIME_FIELDS).split():
             return super()._attribute(name)
         member = getattr(getattr(rows._values, kind), name)
@@ -378,14 +371,12 @@ SERIES_METHODS: dict[str, Callable[..., Any]] = {
     "nunique": n_distinct,
     "value_counts": value_counts,
 }
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "DataFrame": as_frame,
     "Series": as_series,
     "crosstab": crosstab,
     "cut": cut,
-    "pivot_table": pivot_table,
-}
-FUNCTIONS |= {
     "isna": lambda rows: as_series(rows).isna(),
     "notna": lambda rows: as_series(rows).notna(),
+    "pivot_table": pivot_table,
 }

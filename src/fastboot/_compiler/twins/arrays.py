@@ -14,11 +14,11 @@ from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import REAL_TYPES, Number, choose, condition_of, node_of
 from fastboot._compiler.paths import trace
 from fastboot._compiler.pooled import Pooled
-from fastboot._compiler.reductions import as_rows, column_of
 from fastboot._compiler.rows import Drawn, Rows, row_wise, same_rows
 from fastboot._compiler.sequences import Line, as_line, each_replicate
 from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tables import Outside, Table, drawn
+from fastboot._compiler.twins.reductions import as_rows, column_of
 from fastboot._compiler.vectors import Vector, along, joined, moved, vector
 from fastboot._statistics import moments
 from fastboot._statistics.expression import where
@@ -67,11 +67,9 @@ def arange(*bounds: Any, dtype: Any = None) -> Line:
 
 
 def linspace(start: Any, stop: Any, num: Any) -> Any:
-    return (
-        start + arange(num) * ((stop - start) / (num - 1))
-        if isinstance(num, Number)
-        else start + np.linspace(0, 1, num) * (stop - start)
-    )
+    if isinstance(num, Number):
+        return start + arange(num) * ((stop - start) / (num - 1))
+    return start + np.linspace(0, 1, num) * (stop - start)
 
 
 def filled(value: float) -> Callable[..., Any]:
@@ -92,11 +90,9 @@ def concatenate(arrays: Any, axis: Any = 0) -> Any:
     if not any(map(is_line, parts)):
         return joined(np.concatenate, parts, axis)
     along_rows(axis)
-    return (
-        Pooled(parts)
-        if all(isinstance(each, Rows) for each in parts)
-        else sequences.concatenated(parts)
-    )
+    if all(isinstance(each, Rows) for each in parts):
+        return Pooled(parts)
+    return sequences.concatenated(parts)
 
 
 def column_stack(arrays: Any) -> Any:
@@ -163,7 +159,7 @@ def select(condition: Any, x: Any, y: Any) -> Any:
         return row_wise(np.where, *operands)
     first, own = sequences.aligned(operands) if any(map(is_line, operands)) else (None, operands)
     kind = np.result_type(*(getattr(e, "_kind", type(e)) for e in own[1:])).type
-    if own[0]._kind not in (bool, np.bool_):
+    if getattr(own[0], "_kind", None) not in (bool, np.bool_):
         raise TypeError
     node = where(node_of(own[0]) != 0, *map(node_of, own[1:]))
     shape = np.broadcast_shapes(*(getattr(e, "_shape", ()) for e in own))
@@ -173,11 +169,9 @@ def select(condition: Any, x: Any, y: Any) -> Any:
 def clip(a: Any, low: Any = None, high: Any = None) -> Any:
     def by_value() -> Any:
         raised = a if low is None else operate(np.maximum, as_line(a) if is_line(a) else a, low)
-        return (
-            raised
-            if high is None
-            else operate(np.minimum, as_line(raised) if is_line(raised) else raised, high)
-        )
+        if high is None:
+            return raised
+        return operate(np.minimum, as_line(raised) if is_line(raised) else raised, high)
 
     if isinstance(a, Rows) and all(
         e is None or isinstance(e, (Number, *REAL_TYPES)) for e in (low, high)
@@ -185,9 +179,9 @@ def clip(a: Any, low: Any = None, high: Any = None) -> Any:
         if a._library == "numpy":
             return either(lambda: Clipped(a, low, high), by_value)
         return Clipped(a, low, high)
-    return (
-        by_value() if getattr(a, "_library", "numpy") == "numpy" else refuse("clips such a Series")
-    )
+    if getattr(a, "_library", "numpy") != "numpy":
+        refuse("clips such a Series")
+    return by_value()
 
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Vector:
@@ -219,7 +213,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Rows:
     return as_rows(x)._with(np.digitize(as_rows(x)._values, real(bins), right))
 
 
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     if is_constant(a) and isinstance(v, Rows):
         return as_rows(v)._with(np.searchsorted(real(a), as_rows(v)._values, side))
     if not isinstance(v, (Number, *REAL_TYPES)):
@@ -312,49 +306,28 @@ class Order(Symbol):
         self._keys, self._is_rising = keys, is_rising
 
     def __getitem__(self, key: Any) -> "Order":
-        return (
-            Order(self._keys, not self._is_rising)
-            if key == slice(None, None, -1)
-            else refuse("takes part of an order")
-        )
+        if key != slice(None, None, -1):
+            refuse("takes part of an order")
+        return Order(self._keys, not self._is_rising)
 
     def _sorts(self, rows: Rows) -> Line:
         return rows._dense(self._keys, self._is_rising)
 
 
 def argsort(a: Any, kind: Any = None) -> Order:
-    return (
-        Order(a)
-        if isinstance(a, Rows) and a._library == "numpy" and not trace().vectorized
-        else refuse("sorts such values")
-    )
+    if not isinstance(a, Rows) or a._library != "numpy" or trace().vectorized:
+        refuse("sorts such values")
+    return Order(a)
 
 
+_BY_OWN_NAME = (
+    *(arange, argmax, argsort, bincount, column_stack, concatenate, diff, digitize, histogram),
+    *(interp, linspace, prod, reshape, searchsorted, sort, stack, trapezoid, unique),
+)
+_REARRANGING = (np.diag, np.diagonal, np.transpose, np.tril, np.triu, np.flip)
 FUNCTIONS: dict[str, Any] = {
-    **{
-        name: rearranging(getattr(np, name))
-        for name in ("diag", "diagonal", "transpose", "tril", "triu", "flip")
-    },
-    **{name: functools.partial(joined, getattr(np, name)) for name in ("vstack",)},
-    **{
-        each.__name__: each
-        for each in (arange, argmax, argsort, bincount, column_stack, concatenate, diff, digitize)
-    },
-    **{
-        each.__name__: each
-        for each in (
-            histogram,
-            interp,
-            linspace,
-            prod,
-            reshape,
-            searchsorted,
-            sort,
-            stack,
-            trapezoid,
-            unique,
-        )
-    },
+    **{each.__name__: each for each in _BY_OWN_NAME},
+    **{each.__name__: rearranging(each) for each in _REARRANGING},
     **dict.fromkeys(["atleast_1d", "ravel", "squeeze"], flat),
     "append": lambda a, b: concatenate([a, [b] if isinstance(b, (Number, *REAL_TYPES)) else b]),
     "cumprod": accumulation(np.multiply, np.cumprod),
@@ -364,6 +337,7 @@ FUNCTIONS: dict[str, Any] = {
     "ones_like": lambda a: as_rows(a)._with(np.ones_like(as_rows(a)._values)),
     "outer": lambda a, b: vector(a)[:, None] * vector(b),
     "trace": lambda a: vector(a).trace(),
+    "vstack": functools.partial(joined, np.vstack),
     "where": select,
     "zeros": filled(0.0),
 }

@@ -9,10 +9,10 @@ import numpy as np
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.paths import trace
-from fastboot._compiler.reductions import polars_kind
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
 from fastboot._compiler.tables import Table
+from fastboot._compiler.twins.reductions import polars_kind
 from fastboot._compiler.vectors import Vector, anywhere
 
 _AGGREGATES = ("count", "sum", "mean", "var", "std", "median", "min", "max", "len")
@@ -72,11 +72,9 @@ def _of_groups(groups: Groups, name: str, rows: Any, options: dict[str, Any]) ->
     if np.count_nonzero(np.isnan(rows._column().values)) != values.null_count():
         refuse("reduces a polars column that holds NaN")
     found = groups.aggregated(name, rows, **options)
-    return (
-        found
-        if name not in ("sum", "count") or str(values.dtype) == "Int64"
-        else _unsigned(found, values)
-    )
+    if name not in ("sum", "count") or str(values.dtype) == "Int64":
+        return found
+    return _unsigned(found, values)
 
 
 def _unsigned(totals: Vector, values: Any) -> Vector:
@@ -90,11 +88,9 @@ class Unsigned(Vector):
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         is_safe = as_ufunc(function) is np.divide or any(type(each) is float for each in operands)
-        return (
-            Vector._operate(function, operands)
-            if is_safe
-            else refuse("computes in narrow integers")
-        )
+        if not is_safe:
+            refuse("computes in narrow integers")
+        return Vector._operate(function, operands)
 
 
 def _resolved(value: Any, table: Table, groups: Groups | None = None) -> Any:
@@ -111,11 +107,9 @@ def _as_lazy(value: Any) -> Lazy:
 
 
 def column(name: str) -> Lazy:
-    return (
-        Lazy(lambda table, groups: table[name], name)
-        if isinstance(name, str)
-        else refuse("selects by type")
-    )
+    if not isinstance(name, str):
+        refuse("selects by type")
+    return Lazy(lambda table, groups: table[name], name)
 
 
 def length() -> Lazy:
@@ -220,8 +214,11 @@ SERIES_METHODS: dict[str, Callable[..., Any]] = {
         refuse("counts missing labels") if rows._values.null_count() else n_distinct(rows)
     )
 }
+
+
+def _of_column(aggregate: str) -> Callable[[str], Any]:
+    return lambda name: getattr(column(name), aggregate)()
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {"col": column, "len": length}
-FUNCTIONS |= {
-    each: (lambda name, each=each: getattr(column(name), each)())
-    for each in ("mean", "sum", "std", "median")
-}  # type: ignore[misc]
+FUNCTIONS |= {each: _of_column(each) for each in ("mean", "sum", "std", "median")}

@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from fastboot._compiler import arrays, reductions, sequences
+from fastboot._compiler import sequences
 from fastboot._compiler.constants import real
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, whole
 from fastboot._compiler.paths import trace
-from fastboot._compiler.reductions import as_floats, as_rows, column_of, needs_rows, paired_columns
 from fastboot._compiler.rows import Rows, same_rows
 from fastboot._compiler.sequences import Line, as_line
 from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.twins import arrays, reductions
+from fastboot._compiler.twins.reductions import (
+    as_floats,
+    as_rows,
+    column_of,
+    needs_rows,
+    paired_columns,
+)
 from fastboot._compiler.vectors import vector
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Builtin, scipy_trim_mean
@@ -43,7 +50,7 @@ class Outcome(Symbol):
 
 
 def _number(node: Scalar, axis: Any) -> Number:
-    return Number(node, kept=reductions.shape_after(axis))
+    return Number(node, kept=trace().kept_after(axis))
 
 
 def _test(node: Scalar, axis: Any) -> Outcome:

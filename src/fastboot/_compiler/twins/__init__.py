@@ -1,0 +1,1 @@
+"""Library functions, each written as a few lines over the compiler's symbols."""
