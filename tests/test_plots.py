@@ -103,7 +103,7 @@ def test_a_curve_for_each_group_with_its_band():
         limits = [each[i, 1] for each in result.confidence_interval]
         np.testing.assert_allclose(np.unique(at_the_middle), limits)
     with pytest.raises(ValueError, match="each point of the curve"):
-        result.plot(x=levels[1:])
+        result.plot(x=np.arange(4))
 
 
 def test_unlike_units_have_their_own_axes():

@@ -1,7 +1,5 @@
 """Resampling inference on a vectorised, multithreaded kernel."""
 
-from importlib.metadata import version as _version
-
 from fastboot import stat
 from fastboot._models.estimators import LeastSquares
 from fastboot._procedures.bootstrap import bootstrap
@@ -36,7 +34,7 @@ from fastboot._schemes.subsample import Subsample
 
 _provide_old_names()
 
-__version__ = _version("fastboot")
+__version__ = "0.1.0"
 
 __all__ = [
     "BagOfLittleBootstraps",

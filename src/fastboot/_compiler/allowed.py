@@ -33,7 +33,7 @@ from fastboot._compiler.twins import (
     reductions,
 )
 from fastboot._compiler.twins.reductions import as_rows
-from fastboot._compiler.vectors import along, vector
+from fastboot._compiler.vectors import Vector, along, vector
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
 
 _SINGLE = (*REAL_TYPES, str, type, np.generic, type(None))
@@ -79,6 +79,8 @@ def _array(a: Any, dtype: Any = None) -> Any:
         return as_rows(a).astype(dtype)
     if dtype is not None and np.dtype(real(dtype)) != np.float64:
         raise TypeError
+    if isinstance(a, Vector):
+        a._is_shared = True  # the real one may or may not be a copy
     return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
 
 

@@ -1,7 +1,7 @@
 """From callables and data to an expression."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ class Compiler:
 
 
 def _has_labels(value: Any) -> bool:
-    return isinstance(value, Mapping | Labelled | Selected) or hasattr(type(value), "_fields")
+    return isinstance(value, dict | Labelled | Selected) or hasattr(type(value), "_fields")
 
 
 def _as_vector(output: Output) -> Any:
@@ -119,8 +119,8 @@ def _flattened(parts: list[Any], paths: Any) -> Output:
 
 def _numbered(value: Any, parts: list[Any]) -> Any:
     """A real value of the same form, which holds the place of each number among the `parts`."""
-    if isinstance(value, Mapping):
-        return {key: _numbered(each, parts) for key, each in value.items()}
+    if isinstance(value, dict):
+        return {key: _numbered(each, parts) for key, each in dict.items(value)}
     if hasattr(type(value), "_fields"):
         return _numbered(dict(zip(value._fields, value, strict=True)), parts)
     if isinstance(value, Selected):

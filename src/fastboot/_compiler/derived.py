@@ -13,7 +13,7 @@ from fastboot._statistics.expression import NotCompiled
 
 
 class Derived(Symbol):
-    _noun = "rows that depend on a statistic of the resample"
+    _noun = "rows that are joined, or mixed with a statistic"
     _rank: float = 5
     _library: str
     _dense: Callable[[], Any]  # gives the same values as a `Line`

@@ -89,7 +89,9 @@ class Groups:
         if name == "count":
             return self.sums(is_known)[0]
         is_plain = name in ("sum", "mean")
-        centres = np.zeros(self.count) if is_plain else self._medians(values, is_known)
+        centres = np.zeros(self.count)
+        if not is_plain:
+            centres, finest = self._medians_and_gaps(values, is_known)
         centred = np.where(is_known, values - centres[self.codes], 0.0)
         n, total, *squares = self.sums(is_known, centred, *[centred**2] * (not is_plain))
         if np.array_equal(is_known, self.codes >= 0):  # which spares a pass for the sizes
@@ -102,17 +104,21 @@ class Groups:
             return total / n
         raw = squares[0]._node
         left = raw - total._node**2 / n._node
-        is_doubtful = (left > _ROUNDING * raw) & (left < _CANCELLED * raw)
+        could_vary = (left > _ROUNDING * raw) | (finest[:, None] ** 2 < _CANCELLED * raw)
+        is_doubtful = could_vary & (left < _CANCELLED * raw)
         trace().hazard(anywhere(is_doubtful, 1), "a resample's variance cancels to rounding error")
         variance = where(n._node > ddof, left * (left > _ROUNDING * raw) / (n._node - ddof), np.nan)
         variance = variance / n._node if name == "sem" else variance
         return Vector(variance if name == "var" else np.sqrt(variance), (self.count,))
 
-    def _medians(self, values: Array, inside: Array) -> Array:
-        codes, own = self.codes[inside], values[inside]
-        sizes = np.bincount(codes, minlength=self.count)
-        ordered = np.append(own[np.lexsort([own, codes])], 0.0)
-        return ordered[np.cumsum(sizes) - sizes + sizes // 2]
+    def _medians_and_gaps(self, values: Array, inside: Array) -> tuple[Array, Array]:
+        """Of each group: a median, and the least difference between unequal values."""
+        order = np.lexsort([values[inside], self.codes[inside]])
+        codes, ordered = self.codes[inside][order], values[inside][order]
+        sizes, gaps = np.bincount(codes, minlength=self.count), np.diff(ordered)
+        finest, counted = np.full(self.count, np.inf), (gaps > 0) & (np.diff(codes) == 0)
+        np.minimum.at(finest, codes[1:][counted], gaps[counted])
+        return np.append(ordered, 0.0)[np.cumsum(sizes) - sizes + sizes // 2], finest
 
     def _ranked(self, name: str, x: Column, inside: Array, options: dict[str, Any]) -> Vector:
         if self.count > _MOST_RANKED_GROUPS or x.ordinal is not x:
@@ -129,8 +135,13 @@ class Groups:
         mask = np.zeros(len(self.codes), dtype=bool)
         labels, firsts = np.unique(self.codes, return_index=True)
         mask[firsts[labels >= 0]] = True
-        if trace().scheme.units(trace().data, self.rows._sample) is None:
+        units = trace().scheme.units(trace().data, self.rows._sample)
+        if units is None:
             refuse("groups by the labels of rows")
+        # Only a trial that draws some cluster twice can show that a call keeps the copies apart.
+        n_inside, n_units = len(np.unique(units[mask])), len(np.unique(units))
+        if n_inside < (10 if n_inside == n_units else 30):
+            refuse("groups by the labels of a few clusters")
         trace().by_cluster = True
         return mask
 

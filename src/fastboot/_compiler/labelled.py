@@ -145,7 +145,7 @@ class Labelled(Symbol):
     def _reduced(self, name: str, axis: Any = 0, **options: Any) -> Any:
         """As pandas' method of that name, which skips NaN."""
         axis = {"index": 0, "columns": 1}.get(axis, axis)
-        values = self._needs_all() if self._like.ndim > 1 else self._values
+        values = self._needs_all() if self._like.ndim > 1 else self._returned()
         if self._like.ndim == 1 and self._absent is not None and self._fill == self._fill:
             values = Vector(where(self._absent, np.nan, values._node), values._shape)
         options = {"ddof": 1} | options if name in ("var", "std") else options
@@ -214,17 +214,37 @@ def _filled(a: Labelled, value: float) -> Labelled:
     return a._with(Vector(where(np.isnan(values._node), float(value), values._node), values._shape))
 
 
+def _previous(a: Labelled) -> Labelled:
+    trace().hazard(anywhere(np.isnan(a._fixed()._node), a._like.ndim), "a statistic is missing")
+    return a._rearranged(lambda like: like.shift())
+
+
+class _ByKeyOnly(dict[Any, Any]):
+    """A dict whose real order would follow the resample."""
+
+    def _in_order(self) -> Any:
+        refuse("takes by position values whose order follows the resample")
+
+    __iter__ = __reversed__ = keys = values = items = popitem = copy = _in_order
+
+
+def _to_dict(a: Labelled) -> dict[Any, Any]:
+    if a._like.ndim > 1:
+        refuse("nests dicts")
+    return (_ByKeyOnly if a._is_ranked else dict)({key: a[key] for key in a._like.index})
+
+
 _METHODS: dict[str, Callable[..., Any]] = {
     "abs": operator.abs,
+    "diff": lambda a: a - _previous(a),
     "fillna": _filled,
     "get": lambda a, key, default=None: a[key] if key in a._like else default,
     "items": lambda a: (
         [(key, a[key]) for key in a._like.axes[-1]] if not a._is_ranked else a._fixed()
     ),
+    "pct_change": lambda a: a / _previous(a) - 1,
     "rank": _ranks,
-    "to_dict": lambda a: (
-        {key: a[key] for key in a._like.axes[-1]} if a._like.ndim == 1 else refuse("nests dicts")
-    ),
+    "to_dict": _to_dict,
     "to_numpy": Labelled._fixed,
     "tolist": lambda a: a._fixed().tolist(),
 }

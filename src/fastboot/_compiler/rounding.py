@@ -70,7 +70,7 @@ def _error_of_step(node: Any, known: dict[int, Any]) -> Any:
     if is_exact and (node.rule in ("move", "pick") or node.is_exact):
         return None
     if node.rule not in ("move", "add"):
-        return abs(node) * _MIXED
+        return abs(node) * _MIXED if node.magnitude is None else abs(node) + node.magnitude
     error = _error(first, known)
     return type(node)(
         "pick", node.size, node.function, abs(first) + (0 if error is None else error), *others

@@ -316,6 +316,8 @@ def each_replicate(
     own = [each if isinstance(each, (Number, *REAL_TYPES)) else as_line(each) for each in operands]
     if trace().vectorized or not all(getattr(each, "_is_ordered", True) for each in own):
         refuse("depends on the order of the rows")
+    for line in (each for each in own if isinstance(each, Line)):
+        trace().hazard(Apply(np.equal, line._length, 0.0), "a resample leaves an array empty")
     pairs = [e for each in own for e in (node_of(each), getattr(each, "_length", None))]
     node = Step(
         "mix" if kind is np.float64 else "pick",

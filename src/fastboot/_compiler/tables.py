@@ -201,6 +201,7 @@ FRAME_METHODS["pandas"] |= {
         lambda e: e.drop(columns=real(columns)), "drop", columns
     ),
     "dropna": _dropna,
+    "nlargest": lambda table, n, columns: table._sorted(columns, False).head(n),
     "sort_values": lambda table, by, ascending=True: table._sorted(by, ascending),
 }
 FRAME_METHODS["polars"]["sort"] = lambda table, by, descending=False: table._sorted(
@@ -211,7 +212,7 @@ FRAME_METHODS["polars"]["sort"] = lambda table, by, descending=False: table._sor
 class Columns(Symbol):
     """A table whose columns depend on the resample, and are each made when they are asked for."""
 
-    _noun = "a table that depends on a statistic of the resample"
+    _noun = "a table that is sorted, or mixed with a statistic"
     _rank = 6.5
 
     def __init__(self, table: Any, column: Callable[[Any], Any]) -> None:
@@ -263,6 +264,8 @@ class Columns(Symbol):
         return own._column_at(*names) if names else own
 
     def _attribute(self, name: str) -> Any:
+        if self._library != "numpy" and name == "head":
+            return lambda n=5: Columns(self._table, lambda e: self._column_at(e)._at(slice(n)))
         if self._library == "numpy" and name in ("T", "mean", "sum", "var", "std"):
             if name == "T":
                 return Transposed(self._columns())
@@ -312,6 +315,9 @@ class Transposed(Symbol):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 class Outside(Constant):

@@ -114,7 +114,7 @@ class _Search:
 
     def _change(self, data: Data) -> Floats:
         with on_trial():
-            change = self.evaluator.on(data).estimate.reshape(self.estimate.shape) - self.estimate
+            change = self.evaluator.tried_on(data).estimate.reshape(self.estimate.shape) - self.estimate
             return np.where(np.isfinite(change) & (np.abs(change) > self.ties), change, 0.0)
         return np.zeros(self.estimate.shape)
 
@@ -135,7 +135,7 @@ class _Search:
     def _effects(self, data: Data) -> Floats:
         """Of leaving out each unit, or each group of many."""
         with on_trial():
-            own = self.evaluator.on(data)
+            own = self.evaluator.tried_on(data)
             task, deletions = own.jackknife(self.sample, self.draw, FIXED_KEY)
             values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), own.estimate)
             shifts = np.concatenate(values, axis=-1) - own.estimate[..., None]

@@ -35,7 +35,7 @@ def widening(
         return {"acceleration": found.acceleration}
     parts = [(place, trial()) for place, trial in trials]
     parts.append((safeguards.LEAST_ERROR, evaluator.least_errors(design)))
-    is_ranked = evaluator.quantile_levels or (evaluator.is_opaque and _has_few_values(found))
+    is_ranked = evaluator.quantile_levels or (evaluator.may_rank and _has_few_values(found))
     stays_inside = design.source.draws_rows and not (stack.extreme and design.rules.fits_extremes)
     if is_ranked and stays_inside:
         parts.append((safeguards.UNBOUNDED, evaluator.chances_beyond_data()))

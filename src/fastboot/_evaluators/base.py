@@ -43,6 +43,7 @@ class Evaluator:
     has_quick_jackknife = True  # so it is made even if the method does not need it
     is_smooth = False  # it has standard errors without an inner bootstrap
     is_opaque = False  # nothing is known of how it uses the rows
+    may_rank = False  # it may pick values by their order, in ways that only trials can tell
     of_pairs = False  # it is known to match up the rows of separate samples
     quantile_levels: frozenset[float] = frozenset()  # of those that it is known to use
     estimate_is_known = True  # if not, `estimate` is only that of some of the rows
@@ -83,6 +84,10 @@ class Evaluator:
     def on(self, data: Data) -> "Evaluator":
         """The same statistic on other data."""
         raise NotImplementedError
+
+    def tried_on(self, data: Data) -> "Evaluator":
+        """The same, for altered data, which may not suit the same engine."""
+        return self.on(data)
 
     def drawing_from(self, source: Data) -> "Evaluator":
         """The same, for data that is only to be resampled, such as a test's pooled rows."""

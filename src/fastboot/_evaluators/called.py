@@ -44,7 +44,7 @@ class Called(Evaluator):
     # If other groups have further labels: the layout of them all, and what those others are here.
     widened: tuple[Layout, Floats] | None = None
 
-    has_quick_jackknife, is_opaque = False, True
+    has_quick_jackknife, is_opaque, may_rank = False, True, True
 
     def is_undefined(self) -> bool:
         """A label that only other groups have does not count."""

@@ -57,12 +57,21 @@ class Compiled(Evaluator):
             self.has_quick_jackknife &= each.has_quick_jackknife
             if each.level is not None:
                 self.quantile_levels |= {each.level}
+        self.may_rank = self.expression.lays_out_rows
         # Of many rows, a slow jackknife drops random groups, and each data set needs its own.
         self.stackable = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
         self.stackable &= not all(each.is_size for each in self.reductions)  # it has no lanes
 
     def on(self, data: Data) -> "Compiled":
         return Compiled(self.express, data, self.called and self.called.on(data), self.layout)
+
+    def tried_on(self, data: Data) -> Evaluator:
+        try:
+            return self.on(data)
+        except NotCompiled:
+            if self.called is None:
+                raise
+            return self.called.on(data)
 
     def drawing_from(self, source: Data) -> "Compiled":
         return Compiled(
@@ -102,7 +111,7 @@ class Compiled(Evaluator):
 
     def chances_beyond_data(self) -> Floats | None:
         """All n rows lie below the quantile q with the chance q ** n."""
-        if self.expression.stages[1:]:
+        if self.expression.stages[1:] or self.may_rank:
             return chances_by_trial(self)
         chances = None
         quantiles: list[Any] = [each for each in self.reductions if each.level is not None]

@@ -9,14 +9,15 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._evaluators.shortcuts import OrderStatistics, shortened
-from fastboot._schemes.draw import Draw, drawn_rows
+from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
 from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction
 from fastboot._typing import Floats
 
 # A sum is found by subtraction only if it is this share of the total (squared, for products).
 _LEAST_SHARE = 2.0**-8
-_ORDER_CELLS = 1 << 15
+_FEWEST_FIXED_POINT_UNITS = 256
+_MOST_FIXED_POINT_LINES = 6  # with more, they share the cost of turning counts into doubles
 
 
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
@@ -82,10 +83,18 @@ class Plan:
         own = slice(data_set, None, n_data_sets)
         reducers: list[_core.Reducer] = []
         if self.terms:
-            reducers.append(_core.Sums(self.matrix[own], self.n_summed))
+            reducers += self._summing(self.matrix[own])
         for _, of_lanes in self.others:
             reducers += of_lanes[own]
         return reducers
+
+    def _summing(self, lines: Floats) -> list[_core.Reducer]:
+        is_long = self.n_summed >= _FEWEST_FIXED_POINT_UNITS and _core.HAS_FIXED_POINT
+        if is_long and len(lines) <= _MOST_FIXED_POINT_LINES and self.draw.draws_each_once:
+            sums = [_core.FixedPointSum(line[: self.n_summed]) for line in lines]
+            if all(each.is_accurate for each in sums):
+                return [*sums]
+        return [_core.Sums(lines, self.n_summed)]
 
     def read(self, outputs: Floats, reduced: Reduced) -> Floats:
         """Put its own outputs, which are the first, into `reduced`, and return the others."""
@@ -225,17 +234,25 @@ class Reordering:
     def __init__(self, expression: Expression, observed: Reduced, draws: Sequence[Draw]) -> None:
         self.draws, self.observed = draws, observed
         self.crossed: list[Any] = [e for e in expression.reductions.values() if e.pairs_samples]
-        self.cost = 20.0 + sum(4 * each.factors[0].size for each in self.crossed)
+        self.cost = 20.0 + sum(
+            each.factors[0].size + 2.0 * draws[0].n_rows for each in self.crossed
+        )
+        self.factors = list(map(self._laid_out, self.crossed))
+
+    def _laid_out(self, cross: Any) -> list[Any]:
+        """The arguments of `cross_sums`, in which an outside array comes second."""
+        pairs = sorted(zip(cross.samples, cross.factors, strict=True), key=lambda e: -e[0])
+        (first, x), (second, y) = ((i, each.reshape(-1, each.shape[-1])) for i, each in pairs)
+        positions = self.draws[0].positions
+        if second != FIXED_SAMPLE:
+            return [x, y, self.draws[first].sampler, self.draws[second].sampler]
+        y = y if positions is None else y.take(np.argsort(positions), axis=1)
+        return [x, y, self.draws[first].sampler, None]
 
     def __call__(self, start: int, stop: int) -> Reduced:
-        parts: dict[Hashable, list[Floats]] = {each.key: [] for each in self.crossed}
-        step = max(1, _ORDER_CELLS // self.draws[0].n_rows)
-        for first in range(start, stop, step) if self.crossed else ():
-            rows: Any = drawn_rows(self.draws, first, min(first + step, stop))
-            in_place = np.broadcast_to(np.arange(rows[0].shape[1]), rows[0].shape)
-            rows = dict(enumerate(rows)) | {FIXED_SAMPLE: in_place}
-            for each in self.crossed:
-                x, y = (factor.reshape(-1, factor.shape[-1]) for factor in each.factors)
-                sums = _core.cross_sums(x, y, *(rows[sample] for sample in each.samples))
-                parts[each.key].append(sums.reshape(*each.factors[0].shape[:-1], -1))
-        return self.observed | {key: np.concatenate(sums, axis=-1) for key, sums in parts.items()}
+        return self.observed | {
+            each.key: _core.cross_sums(x, y, a, b, start, stop).reshape(
+                *each.factors[0].shape[:-1], -1
+            )
+            for each, (x, y, a, b) in zip(self.crossed, self.factors, strict=True)
+        }

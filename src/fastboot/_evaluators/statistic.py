@@ -12,8 +12,6 @@ from fastboot._callables.observed import Observed
 from fastboot._callables.outputs import Layout
 from fastboot._callables.reads import Reads
 from fastboot._callables.whole_rows import SPELLINGS, chosen_reading
-from fastboot._compiler.compile import Compiler
-from fastboot._compiler.paths import Output
 from fastboot._data.arrays import is_real
 from fastboot._data.containers import as_frame
 from fastboot._data.reading import read_data, samples_in
@@ -176,25 +174,29 @@ class Statistic(NamedTuple):
 
     def express(self, data: Data, layout: Layout | None = None) -> Expression:
         """If its outputs have labels, they are arranged by the `layout`, or else in a line."""
-        members, outputs, compiler = self.caller.members, [], None
-        columns: list[Column] = []
-        for member in members:
-            if member.builtin:
-                columns = columns or _columns(data, member.name)
-                node = member.builtin.formula(*columns)
-                outputs.append(Output(node, _shape(node)))
-            else:
-                compiler = compiler or Compiler(data, self.scheme, self.reorders)
-                outputs.append(compiler(member))
+        members = self.caller.members
+        named = [member.name for member in members if member.builtin]
+        columns = _columns(data, named[0]) if named else []
+        nodes: list[Any] = [
+            each.builtin.formula(*columns) if each.builtin else None for each in members
+        ]
         try:
-            if compiler is None and len({each.shape for each in outputs}) == 1:
-                nodes = [each.node for each in outputs]
-                return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
-            if compiler is None:
+            if len(named) < len(members):
+                return self._traced(data, nodes, layout)
+            if nodes[1:] and len(set(map(_shape, nodes))) > 1:
                 raise NotCompiled("its entries have different shapes")
-            return compiler.expression(self.keys, outputs, layout)
+            return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
         except RecursionError:
             raise NotCompiled("it takes too many steps") from None
+
+    def _traced(self, data: Data, nodes: list[Any], layout: Layout | None) -> Expression:
+        from fastboot._compiler.compile import Compiler  # slow to import
+        from fastboot._compiler.paths import Output
+
+        compiler = Compiler(data, self.scheme, self.reorders)
+        pairs = zip(self.caller.members, nodes, strict=True)
+        outputs = [compiler(e) if node is None else Output(node, _shape(node)) for e, node in pairs]
+        return compiler.expression(self.keys, outputs, layout)
 
 
 def _shape(node: Any) -> tuple[int, ...]:

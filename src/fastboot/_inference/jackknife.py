@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from fastboot._inference.distribution import Distribution
 from fastboot._typing import Floats
@@ -33,7 +33,7 @@ def summarise(estimate: Floats, jackknives: Sequence[Floats], level: float) -> J
         # Welch and Satterthwaite's degrees of freedom.
         shares = sum((part / error) ** 4 / (n - 1) for part, n in zip(errors, sizes, strict=True))
         freedom = np.where(error > 0, 1 / shares, 1.0)
-        reach = error * stdtrit(freedom, (1 + level) / 2)
+        reach = error * scipy.special.stdtrit(freedom, (1 + level) / 2)
         return JackknifeSummary(
             bias, error, np.stack([estimate - reach, estimate + reach], axis=-1)
         )

@@ -217,19 +217,29 @@ cdef class AllOrders(Whole):
 
 
 def cross_sums(
-    const double[:, ::1] x, const double[:, ::1] y,
-    const Py_ssize_t[:, :] x_rows, const Py_ssize_t[:, :] y_rows,
+    const double[:, ::1] x, const double[:, ::1] y, Whole first, Whole second, int64_t start,
+    int64_t stop,
 ):
-    """For each lane and replicate, the sum of x[x_rows] * y[y_rows]."""
-    result = np.empty((x.shape[0], x_rows.shape[0]))
+    """For each lane and replicate, the sum of x * y in the samplers' orders. y may have none."""
+    cdef Py_ssize_t n = first.n_units, lane, i, k
+    if not x.shape[1] == y.shape[1] == n:
+        raise ValueError("The columns do not match the sampler.")
+    result = np.empty((x.shape[0], stop - start))
     cdef double[:, ::1] out = result
-    cdef Py_ssize_t lane, r, i
-    cdef double total
+    cdef Py_ssize_t[::1] x_rows = np.empty(n, np.intp), y_rows = np.arange(n)
+    cdef double sums[4]
+    cdef int64_t replicate
     with nogil:
-        for lane in range(x.shape[0]):
-            for r in range(x_rows.shape[0]):
-                total = 0
-                for i in range(x.shape[1]):
-                    total += x[lane, x_rows[r, i]] * y[lane, y_rows[r, i]]
-                out[lane, r] = total
+        for replicate in range(start, stop):
+            first.arrange(replicate, NULL, NULL, &x_rows[0])
+            if second is not None:
+                second.arrange(replicate, NULL, NULL, &y_rows[0])
+            for lane in range(x.shape[0]):
+                sums[0] = sums[1] = sums[2] = sums[3] = 0
+                for i in range(n // 4):
+                    for k in range(4):
+                        sums[k] += x[lane, x_rows[4 * i + k]] * y[lane, y_rows[4 * i + k]]
+                for i in range(n & -4, n):
+                    sums[0] += x[lane, x_rows[i]] * y[lane, y_rows[i]]
+                out[lane, replicate - start] = (sums[0] + sums[1]) + (sums[2] + sums[3])
     return result

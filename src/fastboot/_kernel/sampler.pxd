@@ -64,7 +64,7 @@ cdef class Sampler(Remade):
 
 
 cdef class Whole(Sampler):
-    pass
+    cdef const int32_t[::1] in_order  # 0, 1, 2 and so on
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n_units) noexcept nogil:

@@ -1,5 +1,7 @@
 """The base of every sampler. `sampler.pxd` documents its fields."""
 
+import numpy as np
+
 from libc.string cimport memset
 
 from fastboot._kernel.stream cimport FOR_ORDER, shuffle_into
@@ -13,6 +15,18 @@ cdef class Remade:
 
     def __reduce__(self):
         return type(self), self.arguments
+
+
+cdef void shuffle_segments(
+    Sampler sampler, int64_t replicate, const int32_t* units, Py_ssize_t* out
+) noexcept nogil:
+    cdef Stream stream
+    cdef Py_ssize_t segment
+    seed_stream(&stream, &sampler.key, FOR_ORDER, replicate)
+    for segment in range(sampler.n_segments):
+        shuffle_into(&stream, units, sampler.draws[segment], out)
+        units += sampler.draws[segment]
+        out += sampler.draws[segment]
 
 
 cdef class Sampler(Remade):
@@ -44,17 +58,11 @@ cdef class Sampler(Remade):
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
         """List the drawn units as a callable sees them: each segment in random order."""
-        cdef Stream stream
-        cdef Py_ssize_t segment
         if self.wide:
             expand(<double*>counts, self.n_units, scratch)
         else:
             expand(<uint8_t*>counts, self.n_units, scratch)
-        seed_stream(&stream, &self.key, FOR_ORDER, replicate)
-        for segment in range(self.n_segments):
-            shuffle_into(&stream, scratch, self.draws[segment], out)
-            scratch += self.draws[segment]
-            out += self.draws[segment]
+        shuffle_segments(self, replicate, scratch, out)
 
 
 cdef class Whole(Sampler):
@@ -63,6 +71,13 @@ cdef class Whole(Sampler):
     def __init__(self, sizes, key=(0, 0), sample=0):
         super().__init__(key, sample, sizes, sizes)
         self.block = BLOCK
+        self.in_order = np.arange(self.n_units, dtype=np.int32)
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         memset(out, 1, end - begin)
+
+    cdef void arrange(
+        self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
+    ) noexcept nogil:
+        """It needs neither counts nor scratch."""
+        shuffle_segments(self, replicate, &self.in_order[0], out)

@@ -15,6 +15,8 @@ enum {
     FB_STEP_BYTES = 8 * FB_SLOTS, /* what one step of the generator yields */
     FB_CUTS = 4,
     FB_DOT_REPLICATES = 4,
+    FB_PLANE_STEP = 32,
+    FB_PLANE_ROWS = 2048, /* whose bytes stay in the first-level cache; divides a block */
     FB_KEYED_ROWS = 1024, /* whose counts for a tile stay in the first-level cache */
     FB_TILE = 16 /* replicates that pass over the data together */
 };
@@ -63,6 +65,10 @@ typedef struct {
      * Each stretch of FB_KEYED_ROWS entries lists that same stretch of the rows, best by key. */
     void (*add_by_key)(const uint8_t *const *counts, const fb_keyed *rows, const double *terms,
                        ptrdiff_t n_columns, ptrdiff_t n, double *totals);
+    /* The sum under the counts of up to FB_PLANE_ROWS whole numbers, laid out as in fixed_point.pyx.
+     * It reads whole steps. NULL at a level where doubles are quicker. */
+    double (*dot_planes)(const uint8_t *counts, const int8_t *planes, ptrdiff_t n_planes,
+                         ptrdiff_t n);
 } fb_primitives;
 
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
@@ -82,6 +88,8 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 
 /* Each level names its width, the columns that its registers can sum at once, and the few
  * operations for which compilers do not find the right instruction by themselves. */
+
+#define DOT_PLANES NULL
 
 #define LEVEL plain
 #define TARGET
@@ -106,6 +114,10 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #if defined(__GNUC__) && defined(__x86_64__)
 #define FB_X86
 #include <immintrin.h>
+
+#include "planes.h"
+#undef DOT_PLANES
+#define DOT_PLANES fb_dot_planes
 
 #define LEVEL avx2
 #define TARGET __attribute__((target("avx2,fma")))

@@ -10,6 +10,8 @@ cdef extern from "simd.h" nogil:
         FB_CUTS
         FB_DOT_REPLICATES
         TILE "FB_TILE"
+        FB_PLANE_STEP
+        FB_PLANE_ROWS
         FB_KEYED_ROWS
         FB_MAX_LEVELS
 
@@ -44,6 +46,7 @@ cdef extern from "simd.h" nogil:
         void (*add_by_key)(
             const uint8_t**, const fb_keyed*, const double*, Py_ssize_t, Py_ssize_t, double*
         ) noexcept nogil
+        double (*dot_planes)(const uint8_t*, const int8_t*, Py_ssize_t, Py_ssize_t) noexcept nogil
 
     bint unlikely(bint)  # Cython's own macro; it keeps rare code out of a loop's way
     uint64_t fb_mix(uint64_t)

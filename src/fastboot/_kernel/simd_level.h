@@ -394,7 +394,7 @@ TARGET static void NAMED(add_by_key)(const uint8_t *const *counts, const fb_keye
 static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
-    NAMED(square_errors), NAMED(tally), NAMED(add_by_key),
+    NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
 };
 
 #undef words

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dtrtri
+import scipy
 
 from fastboot._keys import FIXED_KEY
 from fastboot._typing import Floats, Indices
@@ -56,7 +55,7 @@ class Fit:
                 f"The design is singular: {', '.join(names[j] for j in dependent)} "
                 f"{'are linearly dependent' if dependent[1:] else 'is constant'}. Drop one."
             )
-        self.inverse: Floats = dtrtri(self.triangle)[0]
+        self.inverse: Floats = scipy.linalg.lapack.dtrtri(self.triangle)[0]
         projection = np.einsum("ij,j->i", self.basis, self.response)
         self.inner: Floats = self.inverse @ projection
         self.residuals: Floats = self.response - np.einsum("ij,i->j", self.basis, projection)
@@ -94,7 +93,9 @@ class Fit:
         reduced: Any = np.linalg.qr(np.pad(both.T, ((0, p), FIXED_KEY)), mode="r")
         triangle, right = reduced[:p, :p], reduced[:p, p]
         if not self._dependent(triangle, counts.sum(dtype=np.float64)):
-            return solve_triangular(triangle, right, check_finite=False), np.empty((p, 0))
+            return scipy.linalg.solve_triangular(triangle, right, check_finite=False), np.empty(
+                (p, 0)
+            )
         sizes = np.linalg.norm(triangle, axis=0)
         sizes[sizes == 0] = 1
         left, values, lines = np.linalg.svd(triangle / sizes)

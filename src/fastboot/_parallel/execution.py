@@ -1,5 +1,6 @@
 """Where a task runs, and the progress bar."""
 
+import contextlib
 import functools
 import math
 import numbers
@@ -13,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
-from fastboot._parallel import remote
+from fastboot._parallel import processes, remote
 from fastboot._parallel.task import SHORTEST_RANGE, Consumer, Task, spans, stop_if_abandoned
 from fastboot._parallel.threads import run_preparing_ahead, run_together
 from fastboot._typing import Floats
 
 _QUIET_SECONDS = 2.0
+_LONG_RUN = 100e6  # nanoseconds; a shorter one would not repay other processes
 _LARGE_BLOCK = 1 << 24
 
 
@@ -37,7 +39,7 @@ def _usable_cores(process: int) -> int:
 
 @dataclass(frozen=True)
 class Execution:
-    """Where tasks run: on up to `workers` threads, or else on the user's `executor`."""
+    """Where tasks run: on up to `workers` threads or processes, or on the user's `executor`."""
 
     workers: int | None = None
     executor: Any = None
@@ -90,6 +92,9 @@ class Execution:
             if self.executor is not None:
                 remote.run(self.executor, task, start, stop, deliver)
                 return
+            if payload := self._for_processes(task, stop - start):
+                processes.run(payload, task, start, stop, deliver, self.workers or 1)
+                return
             worthwhile = max(1, int((stop - start) * task.cost / SHORTEST_RANGE))
             n_threads = 1 if worthwhile == 1 else min(worthwhile, self.workers or default_threads())
             if n_threads == 1 or (task.in_order and not (task.thread_safe or self.workers)):
@@ -100,6 +105,13 @@ class Execution:
                 run_together(task, spans(task, start, stop, n_threads), deliver, n_threads)
             else:
                 run_preparing_ahead(task, spans(task, start, stop, 1), deliver)
+
+    def _for_processes(self, task: Task, count: int) -> bytes | None:
+        """A long task of Python code, packed, unless it cannot leave this process."""
+        if (self.workers or 1) > 1 and not task.thread_safe and count * task.cost > _LONG_RUN:
+            with contextlib.suppress(Exception):  # objects refuse to be pickled in many ways
+                return remote.packed(task)
+        return None
 
 
 _AUTOMATIC = Execution()

@@ -22,7 +22,7 @@ _RANGES_IN_A_MESSAGE = 32  # of those that fit in memory
 _held: list[tuple[str, Callable[..., Floats]] | None] = [None]
 
 
-def _compute(token: str, payload: bytes | None, arguments: bytes) -> Floats | None:
+def compute(token: str, payload: Any, arguments: bytes) -> Floats | None:
     """None asks for the payload."""
     held = _held[0]
     if held is None or held[0] != token:
@@ -32,14 +32,22 @@ def _compute(token: str, payload: bytes | None, arguments: bytes) -> Floats | No
     return held[1](*cloudpickle.loads(arguments))
 
 
+def packed(task: Task) -> bytes:
+    """What draws in order stays here, and only what it has drawn travels."""
+    return cloudpickle.dumps(task.finish if task.in_order else partial(in_pieces, task))
+
+
+def message(task: Task, span: tuple[int, int]) -> bytes:
+    return cloudpickle.dumps([task.prepare(*span)] if task.in_order else span)
+
+
 def _is_dask(executor: Any) -> bool:
     return hasattr(executor, "scatter")
 
 
 def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> None:
     token = f"fastboot-{uuid.uuid4().hex}"
-    # What draws in order stays here, and only what it has drawn travels.
-    payload = cloudpickle.dumps(task.finish if task.in_order else partial(in_pieces, task))
+    payload = packed(task)
     if _is_dask(executor):
         import dask
 
@@ -47,24 +55,24 @@ def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> 
         # As the result of a task, it can be made again if the worker that holds it dies.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             payload = executor.submit(bytes, payload, key=token)
-        submit, n_unsent = partial(executor.submit, _compute, token, pure=False), stop - start
+        submit, n_unsent = partial(executor.submit, compute, token, pure=False), stop - start
     else:
         n_workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
-        submit, n_unsent = partial(executor.submit, _compute, token), n_workers
+        submit, n_unsent = partial(executor.submit, compute, token), n_workers
 
-    spans = _spans(task, start, stop, n_workers)
+    ranges = spans(task, start, stop, n_workers)
     finished: SimpleQueue[Any] = SimpleQueue()
     pending: dict[Any, tuple[tuple[int, int], Any]] = {}
 
     def send(span: tuple[int, int], arguments: Any, with_payload: bool) -> None:
-        future = submit(payload if with_payload else None, cloudpickle.dumps(arguments))
+        future = submit(payload if with_payload else None, arguments)
         pending[future] = span, arguments
         future.add_done_callback(finished.put)
 
     try:
         while True:
-            while len(pending) < 2 * n_workers and (span := next(spans, None)):
-                send(span, [task.prepare(*span)] if task.in_order else span, n_unsent > 0)
+            while len(pending) < 2 * n_workers and (span := next(ranges, None)):
+                send(span, message(task, span), n_unsent > 0)
                 n_unsent -= 1
             if not pending:
                 return
@@ -81,7 +89,7 @@ def run(executor: Any, task: Task, start: int, stop: int, deliver: Consumer) -> 
         _held[0] = None  # a pool of threads has kept it in this process
 
 
-def _spans(task: Task, start: int, stop: int, n_workers: int) -> Iterator[tuple[int, int]]:
+def spans(task: Task, start: int, stop: int, n_workers: int) -> Iterator[tuple[int, int]]:
     length = max((stop - start) / (8 * n_workers), _SHORTEST_RANGE / task.cost)
     length = min(length, (stop - start) / n_workers, _LONGEST_RANGE / task.cost)
     length = min(length, task.longest * (1 if task.in_order else _RANGES_IN_A_MESSAGE))

@@ -1,6 +1,7 @@
 """The result of a bootstrap."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -282,7 +283,7 @@ class BootstrapResult(Labelled):
         notes = [*scheme_note(self.scheme), engine_note(self.engine, self._run.reason)]
         return Table(title, self._run.labels, columns, notes)
 
-    def plot(self, ax: Any = None, *, x: Any = None) -> Any:
+    def plot(self, ax: Any = None, *, x: Any = None, simultaneous: bool = False) -> Any:
         """Draw the result. This needs matplotlib, which is the extra ``plot``.
 
         One statistic is shown with its distribution, and several as a forest plot, in which those
@@ -293,7 +294,9 @@ class BootstrapResult(Labelled):
         ax : matplotlib.axes.Axes, optional
             By default, that of a new figure.
         x : array, optional
-            The grid along the statistic's last axis. It is then drawn as a curve with its band.
+            A grid along one of the statistic's axes. It is then drawn as a curve with its band.
+        simultaneous : bool, default False
+            Draw a band that holds at every point at once.
 
         Returns
         -------
@@ -301,20 +304,27 @@ class BootstrapResult(Labelled):
         """
         if x is None:
             return super().plot(ax)
-        labels, shape = self._labels, np.shape(self.statistic)
-        if not shape or np.shape(x) != shape[-1:]:
+        table, shape = self._table(), np.shape(self.statistic)
+        limits = self.interval(simultaneous=True) if simultaneous else self.confidence_interval
+        axes = [i for i, n in enumerate(shape) if np.shape(x) == (n,)]
+        if not axes:
             raise ValueError(
                 f"`x` needs a value for each point of the curve, but has shape {np.shape(x)} "
                 f"where the statistic has {shape}."
             )
-        keys = labels.columns(shape[:-1]).values() if shape[1:] else [[labels.name]]
-        names = [as_text(each) for each in zip(*keys, strict=True)]
+        along: list[Any] = [self._labels.groups] * bool(self._labels.by)
+        along += self._labels.axes(shape[len(along) :])
+        others = [labels or range(n) for labels, n in zip(along, shape, strict=True)]
+        del others[axes[-1]]
+        order = np.argsort(np.asarray(x), kind="stable")
         lines = (
-            np.reshape(e, (-1, shape[-1])) for e in (self.statistic, *self.confidence_interval)
+            np.moveaxis(each, axes[-1], -1).reshape(-1, len(order))[:, order]
+            for each in (self.statistic, *limits)
         )
         ax = ax or plots.new_axes()
-        plots.curves(ax, x, names, *lines)
-        plots.titled(ax, self._table().title, str(getattr(x, "name", None) or ""), "estimate")
+        plots.curves(ax, np.asarray(x)[order], list(map(as_text, product(*others))), *lines)
+        title = table.title + ", simultaneous" * bool(simultaneous)
+        plots.titled(ax, title, str(getattr(x, "name", None) or ""), "estimate")
         return ax
 
     def _plot(self, ax: Any, table: Table) -> None:

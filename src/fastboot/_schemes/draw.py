@@ -62,6 +62,12 @@ class Draw:
         """Whether a row can be drawn more than once."""
         return not isinstance(self.sampler, _core.Whole | _core.Relabelling | _core.Flips)
 
+    @property
+    def draws_each_once(self) -> bool:
+        """Whether every unit's count has the mean 1, as in the bootstrap of rows or clusters."""
+        sampler = self.sampler
+        return type(sampler) is _core.Multinomial and sampler.n_draws == self.n_units
+
     def by_unit(self, terms: Array) -> Array:
         return terms if self.row_of_unit is None else terms[..., self.row_of_unit]
 

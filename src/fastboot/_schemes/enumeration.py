@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import factorial
+import scipy
 
 from fastboot import _core
 from fastboot._schemes.draw import Draw
@@ -41,7 +41,7 @@ def _digits(draws: Sequence[Draw]) -> float:
 
 
 def probabilities(draws: Sequence[Draw], count: int) -> Floats:
-    factorials = factorial(np.arange(_MOST_UNITS + 1))
+    factorials = scipy.special.factorial(np.arange(_MOST_UNITS + 1))
     chances = np.ones(count)
     for draw in draws:
         step = max(1, _CHUNK_CELLS // draw.n_units)

@@ -5,7 +5,7 @@ import numbers
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import pdtr
+import scipy
 
 from fastboot import _core
 from fastboot._keys import generator, substream
@@ -93,4 +93,4 @@ class _Little(Subsets):
 
 def _poisson(n_units: int, draws: int) -> _core.Law:
     rate = max(draws - _SHORTFALL * math.sqrt(draws), 0) / n_units
-    return _core.Law(pdtr(np.arange(rate + 10 * math.sqrt(rate) + 30), rate))
+    return _core.Law(scipy.special.pdtr(np.arange(rate + 10 * math.sqrt(rate) + 30), rate))

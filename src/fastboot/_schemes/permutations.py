@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from fastboot import _core
 from fastboot._data.samples import Data, Sample, Variable
@@ -132,7 +131,7 @@ TYPES = {"independent": independent, "samples": within_rows, "pairings": pairing
 
 
 def _log_orders(sizes: Array) -> float:
-    return float(gammaln(sizes + 1).sum())
+    return sum(map(math.lgamma, (sizes + 1).ravel().tolist()))
 
 
 def _with_negatives(variable: Variable) -> Variable:

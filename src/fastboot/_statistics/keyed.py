@@ -21,6 +21,8 @@ class Step(Apply):
     `size` is about how many values it makes for a replicate.
     """
 
+    magnitude: Any = None  # of the terms of a sum, if they may cancel
+
     def __init__(
         self, rule: str, size: float, function: Callable[..., Any], *arguments: Any
     ) -> None:
@@ -64,6 +66,13 @@ def _line(values: Floats, line: int) -> Floats:
     return values[line]
 
 
+def _column(sums: Step, line: int, terms: Floats, keys: Array, n_keys: int) -> Step:
+    step = Step("pick" if is_whole(terms) else "mix", 0, _line, sums, line)
+    if step.rule == "mix" and terms.min() < 0:
+        step.magnitude = 4 * np.bincount(keys, np.abs(terms), n_keys)[:n_keys, None]
+    return step
+
+
 def sums_by_key(counts: Scalar, keys: Indices, n_keys: int, *columns: Any) -> list[Scalar]:
     """For each column of finite terms, its sums of shape (keys, replicates), all in one pass.
 
@@ -73,9 +82,7 @@ def sums_by_key(counts: Scalar, keys: Indices, n_keys: int, *columns: Any) -> li
     terms = np.column_stack([np.where(keys < 0, 0.0, each)[own[:, 0]] for each in columns])
     both = Step("pick", n_keys * len(columns), _by_key, counts, own, terms, n_keys)
     both.cost += len(keys) * (0.3 + 0.1 * len(columns))
-    return [
-        Step("pick" if is_whole(e) else "mix", 0, _line, both, i) for i, e in enumerate(terms.T)
-    ]
+    return [_column(both, i, each, own[:, 1], n_keys) for i, each in enumerate(terms.T)]
 
 
 def regrouped(sums: Scalar, keys: Indices, n_keys: int) -> Scalar:
@@ -98,7 +105,9 @@ def _inside(counts: Array, packed: Array, values: Floats) -> Floats:
 def sums_inside(counts: Scalar, inside: Array, values: Floats) -> tuple[Scalar, Scalar]:
     """The number and the sum of the finite values inside a mask, which is kept at a bit a row."""
     both = Step("pick", len(values) / 8, _inside, counts, np.packbits(inside), values)
-    return Step("pick", 0, _line, both, 0), Step("mix", 0, _line, both, 1)
+    total = Step("mix", 0, _line, both, 1)
+    total.magnitude = 4 * np.abs(values[inside]).sum()
+    return Step("pick", 0, _line, both, 0), total
 
 
 def _discordant(counts: Array, rows: Array, ranks: Array) -> Floats:

@@ -21,7 +21,7 @@ from fastboot._compiler.tables import Outside, Table, drawn
 from fastboot._compiler.twins.reductions import as_rows, column_of
 from fastboot._compiler.vectors import Vector, along, joined, moved, vector
 from fastboot._statistics import moments
-from fastboot._statistics.expression import where
+from fastboot._statistics.expression import Apply, where
 
 _MOST_BINS = 1 << 22
 
@@ -68,6 +68,7 @@ def arange(*bounds: Any, dtype: Any = None) -> Line:
 
 def linspace(start: Any, stop: Any, num: Any) -> Any:
     if isinstance(num, Number):
+        trace().hazard(num._node < 2, "a resample has too few values for a grid")
         return start + arange(num) * ((stop - start) / (num - 1))
     return start + np.linspace(0, 1, num) * (stop - start)
 
@@ -213,6 +214,15 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Rows:
     return as_rows(x)._with(np.digitize(as_rows(x)._values, real(bins), right))
 
 
+def _needs_no_nan(line: Line, *numbers: Any) -> None:
+    """NumPy's searches take NaN for the largest value."""
+    for test in (
+        line._anywhere(np.isnan(line._node)),
+        *(Apply(np.isnan, node_of(e)) for e in numbers),
+    ):
+        trace().hazard(test, "a resample searches among undefined values")
+
+
 def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     if is_constant(a) and isinstance(v, Rows):
         return as_rows(v)._with(np.searchsorted(real(a), as_rows(v)._values, side))
@@ -224,6 +234,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     trace().hazard(
         sequences.reduced("sum", line[1:] < line[:-1])._node > 0, "a resample is out of order"
     )
+    _needs_no_nan(line, v)
     return sequences.reduced("sum", line < v if side == "left" else line <= v)
 
 
@@ -250,6 +261,7 @@ def argmax(a: Any, axis: Any = None) -> Any:
         return as_rows(a)._derived(lambda values: values.argmax(axis=1), "argmax")
     line = as_line(as_rows(a))
     if line._kind is not np.bool_:  # rounding error could decide it
+        _needs_no_nan(line)
         line = line >= line.max() if axis in (None, 0) else refuse("takes an argmax along an axis")
     return each_replicate(np.argmax, (), line, kind=np.int64)
 

@@ -41,7 +41,9 @@ def least_squares(X: Any, y: Any) -> Vector:
     inverse = np.linalg.inv(triangle)
     basis, start = drawn(matrix @ inverse, X), np.linalg.lstsq(matrix[inside], y._values[inside])[0]
     residuals = y._with(y._values - matrix @ start)
-    return start + vector(inverse) @ solve(basis.T @ basis, basis.T @ residuals)
+    products = basis.T @ basis  # on the data, the identity
+    trace().hazard(products.diagonal().min()._node < 1e-7, "a resample's design is singular")
+    return start + vector(inverse) @ solve(products, basis.T @ residuals)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Outcome:

@@ -150,14 +150,18 @@ def groupby(
         raise TypeError
     keys = [_as_series(each, source) for each in given]
     # Without `observed=True`, some versions of pandas list the absent categories too.
-    return Grouped(source, keys, sort, not observed and any(hasattr(e, "cat") for e in keys))
+    categorical = [] if observed else [each for each in keys if hasattr(each, "cat")]
+    if observed is False and any(e.nunique() < len(e.cat.categories) for e in categorical):
+        refuse("lists a category that the data lacks")
+    return Grouped(source, keys, sort, bool(categorical))
 
 
 def value_counts(rows: Rows, normalize: bool = False, sort: bool = True) -> Labelled:
-    grouped = groupby(rows, rows)
+    grouped = groupby(rows, rows, observed=False)
     sizes = grouped._groups.shared_by_copies().sizes()
     values = sizes / along(np.sum, sizes) if normalize else sizes
-    return Labelled(values, grouped._like, grouped._groups.absent(), 0.0, is_ranked=True)
+    fill = None if grouped._lists_all else 0.0
+    return Labelled(values, grouped._like, grouped._groups.absent(), fill, is_ranked=True)
 
 
 def _table_of(cells: Labelled, fill: float) -> Labelled:

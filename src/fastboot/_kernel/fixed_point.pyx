@@ -1,0 +1,133 @@
+"""Sums of a column in integers, which spares turning each count into a double.
+
+The column becomes whole multiples of one unit, each held as up to seven signed bytes. A *plane* is
+the same byte of every row. The few rows that are far larger than the rest stay doubles.
+"""
+
+import numpy as np
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, ldexp
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from fastboot._kernel.reducer cimport Reducer, Tile
+from fastboot._kernel.simd cimport FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, simd
+
+HAS_FIXED_POINT = simd.dot_planes != NULL
+
+cdef enum:
+    MOST_PLANES = 7
+    BITS = 55  # of a magnitude
+    LARGE_SHARE = 256  # up to one row in this many stays a double
+    SURELY_DRAWN = 40  # no resample misses this many given rows
+    N_EXPONENTS = 2048
+    BIAS = 1022
+
+cdef double FULLEST = 0.99  # of their power of two, the most that signed digits can reach
+
+
+cdef inline int exponent_of(double value) noexcept nogil:
+    """Of the power of two above it, plus the bias."""
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits >> 52 & (N_EXPONENTS - 1)
+
+
+cdef inline int64_t nearest(double value) noexcept nogil:
+    cdef int64_t whole = <int64_t>value
+    return whole + <int64_t>(2 * (value - whole))
+
+
+cdef class FixedPointSum(Reducer):
+    """Of a finite column, under byte counts that draw each row once on average.
+
+    It may be used only if it `is_accurate`: as much so as a sum of doubles, in every resample.
+    """
+
+    cdef readonly bint is_accurate
+    cdef readonly Py_ssize_t n_planes
+    cdef double unit
+    cdef int8_t[::1] memory
+    cdef int8_t* planes  # for each step of rows, one plane after another
+    cdef Py_ssize_t[::1] large_rows, large_before  # and how many precede each stretch
+    cdef double[::1] large_values
+
+    def __init__(self, const double[::1] column):
+        cdef Py_ssize_t n = column.shape[0], n_large = 0, i
+        cdef Py_ssize_t tally[N_EXPONENTS]
+        self.n_outputs, self.n_units, self.by_block = 1, n, True
+        memset(tally, 0, sizeof(tally))
+        with nogil:
+            for i in range(n):
+                tally[exponent_of(column[i] * (1 / FULLEST))] += 1
+        cdef int top = N_EXPONENTS - 1
+        while n_large + tally[top] <= n // LARGE_SHARE:
+            n_large, top = n_large + tally[top], top - 1
+        top = top or BIAS  # all the others are 0
+        if 2 * BITS < top < N_EXPONENTS - 2 * BITS:
+            self.large_rows, self.large_values = np.empty(n_large, np.intp), np.empty(n_large)
+            self.large_before = np.empty((n - 1) // FB_PLANE_ROWS + 2, np.intp)
+            self.measure(&column[0], top)
+        if self.is_accurate:
+            self.memory = np.zeros((n + FB_PLANE_STEP) * self.n_planes + FB_STEP_BYTES, np.int8)
+            self.planes = &self.memory[-<uintptr_t>&self.memory[0] % FB_STEP_BYTES]
+            with nogil:
+                self.lay_out(&column[0], top)
+
+    cdef void measure(self, const double* column, int top) noexcept:
+        """Find the unit and the planes, and whether rounding to that unit matters."""
+        cdef double scale = ldexp(1, BITS - (top - BIAS)), error = 0, total = 0, scaled
+        cdef uint64_t any_bits = 0
+        cdef int64_t whole, largest = 0
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(self.n_units):
+                if exponent_of(column[i] * (1 / FULLEST)) <= top:
+                    scaled = fabs(column[i]) * scale
+                    whole = nearest(scaled)
+                    error += fabs(scaled - whole) + (scaled == 0 and column[i] != 0)
+                    total, largest = total + scaled, max(largest, whole)
+                    any_bits |= whole
+        self.is_accurate = error <= 2 * DBL_EPSILON * max(total - SURELY_DRAWN * largest, 0.0)
+        self.unit, self.n_planes = 1 / scale, 1
+        while any_bits and any_bits % 2 == 0 and error == 0:
+            any_bits, largest, self.unit = any_bits // 2, largest // 2, 2 * self.unit
+        while self.n_planes < MOST_PLANES and largest > ldexp(127, 8 * self.n_planes - 8):
+            self.n_planes += 1
+
+    cdef void lay_out(self, const double* column, int top) noexcept nogil:
+        cdef Py_ssize_t n_planes = self.n_planes, n_large = 0, i, p
+        cdef double scale = 1 / self.unit
+        cdef int8_t* digits
+        cdef uint64_t whole, halves = 0x0080808080808080
+        for i in range(self.n_units):
+            if i % FB_PLANE_ROWS == 0:
+                self.large_before[i // FB_PLANE_ROWS] = n_large
+            if exponent_of(column[i] * (1 / FULLEST)) > top:
+                self.large_rows[n_large], self.large_values[n_large] = i, column[i]
+                n_large += 1
+                continue
+            # Adding 128 to every byte settles the carries between signed digits.
+            whole = (<uint64_t>nearest(column[i] * scale) + halves) ^ halves
+            digits = self.planes + (i & -FB_PLANE_STEP) * n_planes + i % FB_PLANE_STEP
+            for p in range(n_planes):
+                digits[p * FB_PLANE_STEP] = <int8_t>(whole >> 8 * p)
+        self.large_before[self.large_before.shape[0] - 1] = n_large
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        cdef Py_ssize_t begin = tile.begin, end = min(tile.end, self.n_units), stretch, n, r, k
+        cdef const uint8_t* counts
+        cdef double large
+        if begin == 0:
+            memset(out, 0, tile.n_replicates * sizeof(double))
+        while begin < end:
+            n, stretch = min(<Py_ssize_t>FB_PLANE_ROWS, end - begin), begin // FB_PLANE_ROWS
+            for r in range(tile.n_replicates):
+                counts, large = <uint8_t*>tile.counts + r * tile.stride + begin - tile.begin, 0
+                for k in range(self.large_before[stretch], self.large_before[stretch + 1]):
+                    large += counts[self.large_rows[k] - begin] * self.large_values[k]
+                out[r] += large + self.unit * simd.dot_planes(
+                    counts, self.planes + begin * self.n_planes, self.n_planes, n
+                )
+            begin += n
