@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNEL = Path("src/fastboot/_kernel")
-OPTIONS = [] if os.name == "nt" else ["-O3", "-g0"]
+OPTIONS = [] if os.name == "nt" else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
 
 extensions = [
     Extension(

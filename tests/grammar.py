@@ -252,7 +252,7 @@ def columns(rng, n=24):
     x, y = rng.normal(size=(2, n))
     flaw = rng.integers(7)
     if flaw in (0, 1):
-        x, y = np.round(x, flaw), np.round(y)
+        x, y = np.round(x, flaw) + 0.0, np.round(y) + 0.0  # libraries order -0.0 in any way
     if flaw in (2, 3):
         x[rng.integers(n)] = (np.nan, np.inf)[flaw - 2]
     k, t = (

@@ -49,7 +49,8 @@ def compared(seed):
         try:
             called, theirs = outcome(seed, OneAtATime(function), arguments)
         except Exception as error:
-            if "always return one shape" not in str(error):  # a compiled one may keep its entries
+            # Only a black box needs these refusals.
+            if not any(each in str(error) for each in ("return one shape", "merge the copies")):
                 with pytest.raises(type(error)):
                     outcome(seed, function, arguments)
             return False

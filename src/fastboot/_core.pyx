@@ -23,6 +23,7 @@ from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested
 from fastboot._kernel.draws import Blocks, Crowded, Dirichlet, Even, Law, Picks
 from fastboot._kernel.fixed_point import HAS_FIXED_POINT, FixedPointSum
+from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
 from fastboot._kernel.linear import ScoreProducts, explained_by_each, solve
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
 from fastboot._kernel.multinomial import Multinomial
@@ -50,7 +51,7 @@ __all__ = [
     "first_words", "nearest_zero", "reduce", "solve", "sums_without_each", "tally_losses",
     "tally_squared_errors", "totals_of", "units", "zero_columns", "discordant_pairs", "kept",
     "keyed_rows", "laid_out", "running_totals", "sums_by_key", "totals_of_first",
-    "FixedPointSum", "HAS_FIXED_POINT",
+    "FixedPointSum", "HAS_FIXED_POINT", "OPERATIONS", "remainders", "run_fused",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import LowLevelCallable
 
 from fastboot import _checks
 from fastboot._callables.low_level import LowLevel
@@ -32,8 +31,10 @@ class Member(NamedTuple):
         if isinstance(function, str):
             function = BY_NAME[_checks.choice("statistic", function, BY_NAME)]
         if type(function).__name__ == "CFunc":  # Numba's
+            from scipy import LowLevelCallable
+
             function = LowLevelCallable(function.ctypes)
-        if isinstance(function, LowLevelCallable):
+        if type(function).__name__ == "LowLevelCallable":
             return cls(LowLevel(function), "statistic", None, True)
         if not callable(function):
             raise TypeError(f"`statistic` must be a callable, such as np.mean, not {function!r}.")

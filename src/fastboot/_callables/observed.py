@@ -156,7 +156,7 @@ class Observed:
         doubles, once = self._totals[key], diluted(1)
         with np.errstate(all="ignore"):
             stays = _close(once, value)
-            counts = _close(once, value, _SINGLE) & doubles
+            counts = _close(once, value, _SINGLE) & doubles & np.isfinite(value)
             counts &= (value != 0) | (doubles.all() and value.any())
             if stays.all() or doubles.all():
                 return counts

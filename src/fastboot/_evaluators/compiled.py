@@ -16,7 +16,9 @@ from fastboot._data.samples import Data
 from fastboot._evaluators import delta
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._evaluators.far_quantiles import chances_by_trial, on_its_side
+from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
+from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
 from fastboot._parallel.task import Task, whole_tiles
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
 from fastboot._schemes.draw import Draw
@@ -35,6 +37,10 @@ from fastboot._typing import Array, Floats, Indices, Key
 # Values that a range holds for each node of the expression, so that the finish stays in cache.
 _RANGE_VALUES = 1 << 15
 _SHAPED_VALUES = 1 << 17  # the same, for a node that has many values for each replicate
+_MANY_LANES = 16  # from here, the finish may cost more than the reductions
+_BLOCK_LANES = 1024
+_BLOCK_REPLICATES = 128
+_WIDE_VALUES = 1 << 22  # that a range holds of all its blocks
 _NEGLIGIBLE = 1e-5
 _ONE_AT_A_TIME = threading.RLock()  # the kernel's threads take turns at the real function
 
@@ -139,11 +145,14 @@ class Compiled(Evaluator):
         finish: Callable[[Reduced, int, int], Floats] | None = None,
         stacked: bool = False,
         real: Callable[[Evaluator], Task] | None = None,
+        fused: Fused | None = None,
     ) -> Task:
         """`real` gives the real function's task for the same replicates, if it can have one."""
         redo = _Redo(partial(real, self.called)) if real and self.called else None
 
         def values(reduced: Reduced, start: int, stop: int) -> Floats:
+            if fused and (found := fused(reduced, (*lanes, stop - start))) is not None:
+                return found
             try:
                 found = self.expression.evaluate(reduced, row_counts_from(start))
             except Hazard as hazard:
@@ -172,6 +181,10 @@ class Compiled(Evaluator):
         )
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
+        lanes = self.data.lanes or ()
+        is_wide = math.prod(lanes) >= _MANY_LANES and max(self.data.sizes) <= SHORTCUT_ROWS
+        if is_wide and lanes[-1] > 2 * _BLOCK_LANES and not draws[0].stack:
+            return self._in_blocks_of_lanes(draws, lanes[-1])
         real = operator.methodcaller("replicates", draws)
         if draws[0].only_reorders:
             if self.of_pairs and self.expression.stages[1:]:
@@ -188,7 +201,24 @@ class Compiled(Evaluator):
             *(passes, passes.cost, passes.row_counts_from),
             stacked=bool(draws[0].stack),
             real=real if are_rows and not passes.has_shortcut else None,
+            fused=Fused.of(self.expression, passes.sizes(), lanes) if is_wide else None,
         )
+
+    def _in_blocks_of_lanes(self, draws: Sequence[Draw], n_lanes: int) -> Task:
+        """Each block's columns and steps stay in cache. All of them draw the same counts."""
+        firsts = range(0, n_lanes, _BLOCK_LANES)
+        blocks = (self.on(self.data.lanes_between(i, i + _BLOCK_LANES)) for i in firsts)
+        tasks, shape = [each.replicates(draws) for each in blocks], self.estimate.shape
+
+        def finish(span: range) -> Floats:
+            values = np.empty((*shape, len(span)))
+            for first, task in zip(firsts, tasks, strict=True):
+                values[..., first : first + _BLOCK_LANES, :] = task(span.start, span.stop)
+            return values
+
+        tile = _core.TILE_REPLICATES
+        longest = min(_BLOCK_REPLICATES, _WIDE_VALUES // self.estimate.size) // tile * tile or tile
+        return Task(range, finish, sum(each.cost for each in tasks), longest, longest)
 
     def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
         """The estimate's slopes in its sums, and its standard error."""

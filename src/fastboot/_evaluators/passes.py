@@ -137,7 +137,7 @@ class Pass:
         first, self.rest = plans[0], None
         for plan, other in (plans, plans[::-1]) if len(plans) == 2 else ():
             if _follows(plan, other):
-                self.rest, self.totals, plans = plan, plan.matrix.sum(1, keepdims=True), [other]
+                self.rest, self.totals, plans = plan, plan.matrix.sum(1), [other]
         self.plans, samplers = plans, first.draw.stack or [first.sampler]
         self.calls: list[tuple[Any, Any, Any]] = []  # the arguments of `reduce`, for each data set
         for i, sampler in enumerate(samplers):
@@ -170,7 +170,7 @@ class Pass:
             parts.append(_core.reduce(*call, start, stop, own))
         outputs = np.concatenate(parts)[self.order] if parts[1:] else parts[0]
         if self.rest:
-            self.rest.read(self.totals - outputs, reduced)
+            self.rest.read(_core.remainders(self.totals, outputs), reduced)
         for plan in self.plans:
             outputs = plan.read(outputs, reduced)
 
@@ -217,6 +217,10 @@ class Passes:
         for step in self.steps:
             step(start, stop, reduced, self.row_counts_from(start))
         return reduced
+
+    def sizes(self) -> Reduced:
+        """Those that every resample shares."""
+        return {key: size for plan in self.plans for key, size in plan.fixed.items()}
 
     def row_counts_from(self, start: int) -> RowCounts:
         def row_counts(sample: int, cells: Any) -> Any:

@@ -1,6 +1,8 @@
 """Checks a compiled function against the real one before it is trusted."""
 
+from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +19,59 @@ from fastboot._typing import Array, Floats
 
 _RESAMPLES = 2
 _PILOT = 64
+_MOST_REMEMBERED = 256
+
+_passed: set[Hashable] = set()  # the forms that have been tried on resamples
 
 
 def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
-    """On the data, two resamples and a jackknife sample. It then has `called` for its hazards."""
+    """On the data, and if its form is new, on resamples. It then has `called` for its hazards.
+
+    The call on the data is always made, since that is where a library checks its input.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            estimate = called.estimate
+    except Exception as error:
+        raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+    has_labels = compiled.expression.paths is not None
+    if has_labels != (called.layout is not None) and not called.observed.caller.keys:
+        raise NotCompiled("its compiled form has other labels")
+    compiled = compiled.with_real_function(called, called.layout if has_labels else None)
+    form, ours = _form(compiled, called), compiled.estimate
+    if form in _passed and _is_same(ours, estimate):
+        return compiled
+    _try_on_resamples(compiled, called, scheme)
+    if len(_passed) >= _MOST_REMEMBERED:
+        _passed.clear()
+    if not compiled.expression.by_cluster:  # that rests on the labels themselves
+        _passed.add(form)
+    return compiled
+
+
+def _is_same(ours: Floats, theirs: Floats) -> bool:
+    with np.errstate(all="ignore"):
+        return ours.shape == theirs.shape and bool((abs(ours - theirs) <= 1e-10 * abs(ours)).all())
+
+
+def _form(compiled: Compiled, called: Called) -> Any:
+    """The code, the steps that it was traced to, and the kind of data.
+
+    Each call traces anew, so whatever the function reads is current. Missing values, infinities
+    and empty selections add steps of their own.
+    """
+    expression, members = compiled.expression, called.observed.caller.members
+    return (
+        tuple([getattr(each.function, "__code__", type(each.function)) for each in members]),
+        tuple([getattr(each.function, "__name__", type(each)) for each in expression.nodes]),
+        tuple(map(tuple, expression.inputs)),
+        tuple([each.dtype for each in compiled.data.arrays()]),
+        (compiled.data.library, compiled.data.lanes, len(compiled.data.samples)),
+    )
+
+
+def _try_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) -> None:
+    """The data, two resamples and a jackknife sample."""
     data, by_cluster = compiled.data, compiled.expression.by_cluster
     sizes = list(enumerate(data.sizes))
     if compiled.of_pairs:
@@ -30,22 +81,13 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
     else:
         draws = [replace(with_replacement(FIXED_KEY, i, n), shortcuts=False) for i, n in sizes]
     trial = replace(called, on_trial=not by_cluster)
-    try:
-        with np.errstate(all="ignore"):
-            estimate = trial.estimate
-    except Exception as error:
-        raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
-    has_labels = compiled.expression.paths is not None
-    if has_labels != (called.layout is not None) and not called.observed.caller.keys:
-        raise NotCompiled("its compiled form has other labels")
-    compiled = compiled.with_real_function(called, called.layout if has_labels else None)
 
     def probes(evaluator: Evaluator) -> list[Task]:
         if compiled.of_pairs or draws[0].n_units < 3:
             return [evaluator.replicates(draws)]
         return [evaluator.replicates(draws), evaluator.jackknife(0, draws[0])[0]]
 
-    ours, theirs = [compiled.estimate[..., None]], [estimate[..., None]]
+    ours, theirs = [compiled.estimate[..., None]], [called.estimate[..., None]]
     for own, real, count in zip(probes(compiled), probes(trial), (_RESAMPLES, 1), strict=False):
         try:
             with np.errstate(all="ignore"):
@@ -61,7 +103,7 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
     if [each.shape for each in ours] == [each.shape for each in theirs]:
         both = [np.concatenate(each, axis=-1) for each in (ours, theirs)]
         if _close(both[0], both[1], []) or _close(both[0], both[1], data.numbers()):
-            return compiled
+            return
     raise NotCompiled("its compiled form gave other values in a trial")
 
 

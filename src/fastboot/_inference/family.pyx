@@ -8,7 +8,10 @@ import numpy as np
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
 
+from fastboot._kernel.simd cimport fb_prefetch, simd
+
 cdef enum:
+    AHEAD = 6  # lanes come in an order that the processor cannot foresee
     STEPS = 2048  # to one rough unit
     REACH = 16 * STEPS  # beyond this, a replicate does not stretch the scale
 
@@ -53,16 +56,15 @@ def step_down(
     counts, maxima = np.zeros(values.shape[0], np.int64), np.full(values.shape[1], -INFINITY)
     cdef int64_t[::1] reached = counts
     cdef double[::1] largest = maxima
-    cdef Py_ssize_t i, r, lane, count
-    cdef double score, centre, slope, threshold, mirror = -1 if two_sided else 1
+    cdef Py_ssize_t n = values.shape[1], i, r, lane
     with nogil:
         for i in range(lanes.shape[0]):
-            lane, count = lanes[i], 0
-            centre, slope, threshold = centres[lane], slopes[lane], thresholds[lane]
-            for r in range(values.shape[1]):
-                score = (values[lane, r] - centre) * slope
-                score = score if score < INFINITY else INFINITY
-                largest[r] = max(largest[r], score, mirror * score)
-                count += largest[r] >= threshold
-            reached[lane] = count
+            lane = lanes[min(i + AHEAD, lanes.shape[0] - 1)]
+            for r in range(min(n, 64) // 8):
+                fb_prefetch(&values[lane, 8 * r])
+            lane = lanes[i]
+            reached[lane] = simd.raise_maxima(
+                &values[lane, 0], n, centres[lane], slopes[lane], -1 if two_sided else 1,
+                thresholds[lane], &largest[0],
+            )
     return counts, maxima

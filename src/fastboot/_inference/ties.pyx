@@ -10,8 +10,10 @@ import numpy as np
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, floor, fmax, fmin, fmod, frexp, isfinite, ldexp, sqrt
+from libc.stdint cimport int64_t
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length
+from fastboot._kernel.simd cimport simd
 
 cdef enum:
     PILOT = 63  # values enough to judge a scale
@@ -39,20 +41,19 @@ cdef struct Scale:
 def tally(replicates, estimate, tolerance):
     """How many replicates are below the estimate, above it, and undefined; the rest are ties."""
     cdef const double[:] estimates = estimate.reshape(-1), tolerances = tolerance.reshape(-1)
-    cdef Py_ssize_t n_lanes = estimates.shape[0], lane, r, below, above, undefined
-    cdef const double[:, :] draws = replicates.reshape(n_lanes, replicates.shape[estimate.ndim])
+    cdef Py_ssize_t n_lanes = estimates.shape[0], n = replicates.shape[estimate.ndim], lane
+    lines = replicates.reshape(n_lanes, n)
+    cdef const double[:, :] draws = lines if lines.strides[1] == 8 else lines.copy()
     result = np.empty((3, n_lanes), dtype=np.intp)
     cdef Py_ssize_t[:, ::1] out = result
-    cdef double low, high
+    cdef int64_t counts[3]
     with nogil:
         for lane in range(n_lanes):
-            low, high = estimates[lane] - tolerances[lane], estimates[lane] + tolerances[lane]
-            below = above = undefined = 0
-            for r in range(draws.shape[1]):
-                below += draws[lane, r] < low
-                above += draws[lane, r] > high
-                undefined += draws[lane, r] != draws[lane, r]
-            out[0, lane], out[1, lane], out[2, lane] = below, above, undefined
+            simd.count_outside(
+                &draws[lane, 0], n, estimates[lane] - tolerances[lane],
+                estimates[lane] + tolerances[lane], counts,
+            )
+            out[0, lane], out[1, lane], out[2, lane] = counts[0], counts[1], counts[2]
     return result.reshape(3, *estimate.shape)
 
 
@@ -68,7 +69,7 @@ def tolerance(estimate, replicates, data):
     cdef bytearray memory = bytearray(n_lanes * sizeof(Scale))
     cdef Scale* scales = <Scale*><char*>memory
     cdef Scale scale
-    for array in data:
+    for array in {id(each): each for each in data}.values():
         values, shape = contiguous(array), array.shape
         n, lanes = last_length(values), shape[:values.ndim - 1]
         n_lines = values.size // n

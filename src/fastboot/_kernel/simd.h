@@ -6,6 +6,7 @@
 #ifndef FASTBOOT_SIMD_H
 #define FASTBOOT_SIMD_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -19,6 +20,12 @@ enum {
     FB_PLANE_ROWS = 2048, /* whose bytes stay in the first-level cache; divides a block */
     FB_KEYED_ROWS = 1024, /* whose counts for a tile stay in the first-level cache */
     FB_TILE = 16 /* replicates that pass over the data together */
+};
+
+enum {
+    FB_ADD, FB_SUBTRACT, FB_MULTIPLY, FB_DIVIDE, FB_SQRT, FB_MINIMUM, FB_MAXIMUM, FB_AT_LEAST,
+    FB_FILL, /* with x[0] */
+    FB_ALL   /* writes nothing, and returns 0 if any x is 0 */
 };
 
 typedef struct {
@@ -69,6 +76,15 @@ typedef struct {
      * It reads whole steps. NULL at a level where doubles are quicker. */
     double (*dot_planes)(const uint8_t *counts, const int8_t *planes, ptrdiff_t n_planes,
                          ptrdiff_t n);
+    /* Applies one of the operations above, value by value. */
+    int (*operate)(int operation, const double *x, const double *y, double *out, ptrdiff_t n);
+    /* How many values are below `low`, above `high`, and NaN. */
+    void (*count_outside)(const double *values, ptrdiff_t n, double low, double high,
+                          int64_t *counts);
+    /* Raises each of `maxima` to its score, or to that times `mirror`; NaN is infinite. Returns how
+     * many then reach the threshold. */
+    int64_t (*raise_maxima)(const double *values, ptrdiff_t n, double centre, double slope,
+                            double mirror, double threshold, double *maxima);
 } fb_primitives;
 
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
@@ -79,6 +95,14 @@ typedef struct {
      (z) = ((z) ^ ((z) >> 27)) * UINT64_C(0x94d049bb133111eb), (z) ^= (z) >> 31)
 
 static inline uint64_t fb_mix(uint64_t z) { return FB_MIX(z); }
+
+static inline void fb_prefetch(const void *address) {
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#else
+    (void)address;
+#endif
+}
 
 static inline int32_t fb_four_bytes(const uint8_t *at) {
     int32_t bytes;

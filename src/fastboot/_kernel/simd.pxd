@@ -15,6 +15,18 @@ cdef extern from "simd.h" nogil:
         FB_KEYED_ROWS
         FB_MAX_LEVELS
 
+    enum:
+        FB_ADD
+        FB_SUBTRACT
+        FB_MULTIPLY
+        FB_DIVIDE
+        FB_SQRT
+        FB_MINIMUM
+        FB_MAXIMUM
+        FB_AT_LEAST
+        FB_FILL
+        FB_ALL
+
     ctypedef struct fb_keyed:
         int32_t row
         int32_t key
@@ -47,7 +59,13 @@ cdef extern from "simd.h" nogil:
             const uint8_t**, const fb_keyed*, const double*, Py_ssize_t, Py_ssize_t, double*
         ) noexcept nogil
         double (*dot_planes)(const uint8_t*, const int8_t*, Py_ssize_t, Py_ssize_t) noexcept nogil
+        bint (*operate)(int, const double*, const double*, double*, Py_ssize_t) noexcept nogil
+        void (*count_outside)(const double*, Py_ssize_t, double, double, int64_t*) noexcept nogil
+        int64_t (*raise_maxima)(
+            const double*, Py_ssize_t, double, double, double, double, double*
+        ) noexcept nogil
 
+    void fb_prefetch(const void*)
     bint unlikely(bint)  # Cython's own macro; it keeps rare code out of a loop's way
     uint64_t fb_mix(uint64_t)
     int fb_supported(const fb_primitives**)

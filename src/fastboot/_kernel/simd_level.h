@@ -15,11 +15,9 @@
 #ifdef __GNUC__
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
-#define PREFETCH(address) __builtin_prefetch((const void *)(address))
 #else
 #define INLINE static inline
 #define UNROLLED
-#define PREFETCH(address) (void)0
 #endif
 
 #if WIDTH > 1
@@ -274,7 +272,7 @@ TARGET static void NAMED(dot_across)(const void *weights, ptrdiff_t weight_strid
         for (ptrdiff_t i = 0; i < n; i++)
             UNROLLED for (int v = 0; v < FB_TILE / WIDTH; v++) {
                 /* The processor does not foresee columns this short. */
-                if (v == 0) PREFETCH((uintptr_t)column[0] + sizeof(double) * COLUMNS * (2 * column_stride + i));
+                if (v == 0) fb_prefetch((const void *)((uintptr_t)column[0] + sizeof(double) * COLUMNS * (2 * column_stride + i)));
                 memcpy(&weight, (const double *)weights + i * weight_stride + v * WIDTH, sizeof weight);
                 UNROLLED for (int c = 0; c < COLUMNS; c++) sums[c][v] += weight * column[c][i];
             }
@@ -391,10 +389,13 @@ TARGET static void NAMED(add_by_key)(const uint8_t *const *counts, const fb_keye
     }
 }
 
+#include "simd_lines.h"
+
 static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
     NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
+    NAMED(operate), NAMED(count_outside), NAMED(raise_maxima),
 };
 
 #undef words

@@ -1,7 +1,5 @@
 """What this installation runs on."""
 
-from importlib.metadata import version
-
 from fastboot import _core
 from fastboot._parallel.execution import default_threads
 
@@ -17,6 +15,8 @@ def show_config() -> None:
     instruction set: ...
     threads: ...
     """
+    from importlib.metadata import version  # slow to import
+
     print(f"fastboot {version('fastboot')} (NumPy {version('numpy')}, SciPy {version('scipy')})")
     print(f"instruction set: {_core.SIMD_LEVEL} (available: {', '.join(_core.SIMD_LEVELS)})")
     print(f"threads: {default_threads()}")

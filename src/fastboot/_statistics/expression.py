@@ -189,7 +189,7 @@ class Expression:
         self.stages: list[list[Any]] = [[]]
         self.cost = 0.0  # rough nanoseconds a value
         self.size = 1.0  # of its largest node
-        self._constants: list[Any] = []
+        self.constants: list[Any] = []
         self._last_users: dict[int, int] = {}
         self.last = self._place(result, {}, {})
 
@@ -199,8 +199,8 @@ class Expression:
         if not isinstance(item, Scalar):
             meaning: Hashable = repr(item) if type(item) in (int, float) else id(item)
             if meaning not in by_meaning:
-                self._constants.insert(0, item)
-                by_meaning[meaning] = -len(self._constants)
+                self.constants.insert(0, item)
+                by_meaning[meaning] = -len(self.constants)
             return by_meaning[meaning]
         inputs = []
         for argument in item.arguments:
@@ -226,7 +226,7 @@ class Expression:
     @np.errstate(all="ignore")
     def trace(self, reduced: Reduced, row_counts: RowCounts | None, keep: bool = True) -> list[Any]:
         """The list of values, given those of the reductions. Any that are lacking are observed."""
-        values: list[Any] = [None] * len(self.nodes) + self._constants
+        values: list[Any] = [None] * len(self.nodes) + self.constants
         for place, node in enumerate(self.nodes):
             inputs = self.inputs[place]
             if node.function is not None:
