@@ -6,7 +6,6 @@ from unittest import mock
 import pytest
 
 import fastboot as fb
-from fastboot import _core
 
 FIGURES = []
 
@@ -33,7 +32,6 @@ def pytest_terminal_summary(terminalreporter, config):
     for timing in config._benchmarksession.benchmarks:
         if timing and not timing.has_error:
             jobs.setdefault(timing.group, {})[timing.extra_info["side"]] = timing
-    share = 1 if _core.SIMD_LEVEL == "avx512" else 0.6  # the targets assume AVX-512
     write = terminalreporter.write_line
     fb.show_config()
     write("\n| job | fastboot | against | its time | ratio | target |")
@@ -42,7 +40,7 @@ def pytest_terminal_summary(terminalreporter, config):
         if len(sides) == 2:
             ours, theirs = sides["ours"].stats.min, sides["theirs"].stats.min
             peer, target = (sides["ours"].extra_info[key] for key in ("peer", "target"))
-            goal = f"{target:g}x" + " (missed)" * (theirs / ours < share * target) if target else ""
+            goal = f"{target:g}x" + " (missed)" * (theirs / ours < target) if target else ""
             cells = [
                 job,
                 readable(ours),

@@ -43,12 +43,20 @@ def scipy(statistic, n, **options):
     return build
 
 
+def small_race(statistic, target):
+    job, count = f"{statistic.__name__}, n = 50, 1,000 resamples", {"n_resamples": 1000}
+    theirs = partial(stats.bootstrap, (lognormal(50),), statistic, **count)
+    return Race(job, "SciPy", target, ours(statistic, 50, **count), lambda: theirs)
+
+
 test_race = as_tests(
     [
-        mean_race("10,000", 10_000, 20),
-        mean_race("1,000", 1000, 10),
+        small_race(np.mean, 4),
+        small_race(np.median, 5),
+        mean_race("10,000", 10_000, 16),
+        mean_race("1,000", 1000, 7),
         mean_race("30, a million resamples", 30, 4, 10**6),
-        mean_race("1,000,000, 1,000 resamples", 10**6, 30, 1000),
+        mean_race("1,000,000, 1,000 resamples", 10**6, 25, 1000),
         Race(
             "median, n = 10,000",
             "foostrap",
@@ -59,7 +67,7 @@ test_race = as_tests(
         Race(
             "Pearson, n = 10,000",
             "foostrap",
-            12,
+            8.5,
             ours(fb.stat.pearson, 2, 10_000, paired=True),
             foostrap("pearson", 2, 10_000),
         ),

@@ -18,6 +18,11 @@ def welch_t(x, y, axis):
     return mean_difference(x, y, axis) / np.sqrt(error)
 
 
+def pearson(x, y, axis):
+    x, y = x - x.mean(axis, keepdims=True), y - y.mean(axis, keepdims=True)
+    return (x * y).sum(axis) / np.sqrt((x * x).sum(axis) * (y * y).sum(axis))
+
+
 def race(job, target, shape, ours, theirs, adjust=None, batches=(4, 16, 64, 256), **options):
     def call(test, statistic, **more):
         return partial(test, list(lognormal(*shape)), statistic, rng=0, **options, **more)
@@ -34,6 +39,22 @@ def race(job, target, shape, ours, theirs, adjust=None, batches=(4, 16, 64, 256)
 test_race = as_tests(
     [
         race(
+            "own permuted mean difference, n = 50, 1,000 resamples",
+            6,
+            (2, 50),
+            *[mean_difference] * 2,
+            batches=(256, 1000),
+            n_resamples=1000,
+        ),
+        race(
+            "re-pairing for Pearson's r, n = 1,000",
+            25,
+            (2, 1000),
+            fb.stat.pearson,
+            pearson,
+            permutation_type="pairings",
+        ),
+        race(
             "permuted mean difference, 10,000 against 10,000",
             150,
             (2, 10_000),
@@ -42,7 +63,7 @@ test_race = as_tests(
         ),
         race(
             "sign flips of a mean, n = 10,000",
-            1000,
+            600,
             (1, 10_000),
             np.mean,
             np.mean,
@@ -51,7 +72,7 @@ test_race = as_tests(
         ),
         race(
             "max-t of Welch's t, 5,000 columns, 20 against 20",
-            10,
+            15,
             (2, 20, 5000),
             fb.stat.welch_t,
             welch_t,

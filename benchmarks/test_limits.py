@@ -20,7 +20,17 @@ HERE = Path(__file__).parent
 def floor(tmp_path_factory):
     library = tmp_path_factory.mktemp("floor") / "floor.so"
     headers = HERE.parent / "src" / "fastboot" / "_kernel"
-    command = ["cc", "-O3", "-shared", "-fPIC", f"-I{headers}", HERE / "floor.c", "-o", library]
+    command = [
+        "cc",
+        "-O3",
+        "-shared",
+        "-fPIC",
+        f"-I{headers}",
+        HERE / "floor.c",
+        "-o",
+        library,
+        "-lm",
+    ]
     subprocess.run(command, check=True)
     run = ctypes.CDLL(str(library)).run_floor
     run.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_ssize_t]
@@ -30,11 +40,14 @@ def floor(tmp_path_factory):
 def test_cost_of_a_row(floor, report):
     """The kernel alone, on one thread. Rounds alternate, so that all see the same machine."""
     calls = {}
-    for n in (10**3, 10**4, 10**5, 10**6, 10**7, 10**8):
+    for n in (10**3, 10**4, 10**5, 10**6, 10**7):
         column = _core.zero_columns(1, n)
-        column += 1.5
+        column[0, :n] = lognormal(n)
+        sums = (
+            _core.FixedPointSum(column[0, :n]) if _core.HAS_FIXED_POINT else _core.Sums(column, n)
+        )
         count = max(16, 10**8 // n // 16 * 16)
-        job = _core.Multinomial((1, 2), 0, [n], [n]), [_core.Sums(column, n)], [0], 0, count
+        job = _core.Multinomial((1, 2), 0, [n], [n]), [sums], [0], 0, count
         calls[n, "kernel"] = partial(_core.reduce, *job), n * count
         calls[n, "floor"] = partial(floor, column.ctypes.data, n, count), n * count
     rounds = [{key: seconds(call) / rows for key, (call, rows) in calls.items()} for _ in range(15)]
@@ -44,18 +57,18 @@ def test_cost_of_a_row(floor, report):
         ours, least = best[n, "kernel"], best[n, "floor"]
         report(f"| {n:,} | {ours:.3f} | {least:.3f} | {ours / least:.2f} |")
     ratio = best[10**7, "kernel"] / best[10**4, "kernel"]
-    report(f"\nA row at n = 10^7 costs {ratio:.2f} times one at 10^4 (target: 2).")
+    report(f"\nA row at n = 10^7 costs {ratio:.2f} times one at 10^4.")
 
 
 def test_memory_of_a_million_rows(report):
     peak = peak_megabytes("fb.bootstrap(np.random.default_rng(0).lognormal(size=10**6), np.mean)")
-    report(f"BCa interval of a million rows: the process peaks at {peak:.0f} MB (target: 250).")
+    report(f"BCa interval of a million rows: the process peaks at {peak:.0f} MB.")
 
 
 def test_small_call(report):
     call = partial(fb.bootstrap, lognormal(20), np.mean, n_resamples=999)
     best = min(seconds(call) for _ in range(10_000))
-    report(f"Whole call, n = 20, 999 resamples: {1e6 * best:.0f} microseconds (aim: 150).")
+    report(f"Whole call, n = 20, 999 resamples: {1e6 * best:.0f} microseconds.")
 
 
 def test_a_group_beside_a_simulated_data_set(report):
@@ -65,5 +78,5 @@ def test_a_group_beside_a_simulated_data_set(report):
     group, data_set = (min(seconds(call) for _ in range(10)) for call in (grouped, study))
     report(
         f"One of 1,000 groups, n = 20, 999 resamples: {1e3 * group:.0f} microseconds, "
-        f"{group / data_set:.2f} times a data set of `coverage` (limit: 2)."
+        f"{group / data_set:.2f} times a data set of `coverage`."
     )

@@ -1,8 +1,6 @@
 """A user's function, given unchanged to fastboot and to SciPy."""
 
-import multiprocessing
 import statistics
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -49,6 +47,11 @@ def group_means(d):
     return d.groupby("group")["x"].mean()
 
 
+def mean_gap(x):
+    values = x.tolist()
+    return statistics.fmean(abs(a - b) for a in values[:10] for b in values)
+
+
 CLASSES = tuple(
     np.digitize(each, [0.5, 1, 2, 4]) for each in (PAIRS[0], PAIRS[0] * PAIRS[1] ** 0.3)
 )
@@ -75,13 +78,8 @@ def race(job, function, data, paired, target):
     return Race(f"own {job}, n = 10,000", "SciPy", target, ours, theirs)
 
 
-def pure_python(n_processes):
-    def build():
-        context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(n_processes, mp_context=context) if n_processes else None
-        return partial(fb.bootstrap, lognormal(200), statistics.geometric_mean, workers=pool)
-
-    return build
+def pure_python(workers):
+    return lambda: partial(fb.bootstrap, lognormal(200), mean_gap, workers=workers)
 
 
 def grouped(by_loop):
@@ -96,7 +94,7 @@ def grouped(by_loop):
 GROUPS = Race(
     "own group means, n = 100,000", "a pandas loop", 100, *(partial(grouped, e) for e in (0, 1))
 )
-POOL = Race("pure Python, two processes", "one thread", None, pure_python(2), pure_python(0))
+POOL = Race("pure Python, two workers", "one worker", 1.6, pure_python(2), pure_python(1))
 test_race = as_tests([*(race(*job) for job in JOBS), GROUPS, POOL])
 
 
@@ -108,4 +106,4 @@ def test_cost_of_compiling(report):
             1e3 * np.min([seconds(partial(step, read)) for _ in range(50)])
             for step in (subject.express, subject.bind)
         )
-        report(f"Compiling {job}: {alone:.2f} ms (target: 2); {checked:.2f} ms with its trial.")
+        report(f"Compiling {job}: {alone:.2f} ms; {checked:.2f} ms with its one call.")

@@ -46,6 +46,18 @@ int main(void) {
             simd->dot_bytes(counts, ROOM, 3, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
             simd->dot_doubles(weights, ROOM, 4, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
             simd->square_errors(weights[0], columns[0], ROOM, COLUMNS, counts[0], 1000, weights[1], weights[2], sums[1]);
+            static fb_keyed rows[N];
+            const uint8_t *lines[FB_TILE];
+            for (int r = 0; r < FB_TILE; r++) lines[r] = counts[r % 3];
+            for (int i = 0; i < N; i++) rows[i] = (fb_keyed){i, (int32_t)(words[i] % 2)};
+            simd->add_by_key(lines, rows, columns[0], 3, N, sums[0]);
+            for (int operation = FB_ADD; operation <= FB_FILL; operation++) {
+                simd->operate(operation, columns[0], columns[1], weights[3], N);
+                simd->count_outside(weights[3], N, 1, 100, facts);
+                facts[2] += simd->raise_maxima(weights[3], N, 2, 0.5, -1, 30, weights[4]);
+                absorb(facts, sizeof facts);
+            }
+            memset(weights[3], 0, sizeof weights[3]);
             absorb(weights, sizeof weights);
             absorb(sums, sizeof sums);
         }

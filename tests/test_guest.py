@@ -73,7 +73,7 @@ INTERRUPTED = [
     "fb.monte_carlo_test(x, np.random.default_rng().random, np.mean)",
     "fb.jackknife(x, lambda x: x[0])",
     "fb.bootstrap(x[:13], np.median, n_resamples=np.inf)",
-    "fb.bootstrap(x, np.median, scheme=fb.Cluster(np.arange(len(x)) % 40))",
+    "fb.bootstrap(x, np.median, scheme=fb.Cluster(np.arange(len(x)) % 40), n_resamples=10**6)",
     "fb.bootstrap(x, np.mean, scheme=fb.Stationary(9), method='studentized')",
     "fb.bootstrap(x, np.mean, scheme=fb.Bayesian())",
     "fb.bootstrap(x, np.mean, scheme=fb.Parametric(stats.norm))",
@@ -102,10 +102,11 @@ for call in {INTERRUPTED}:
     try:
         eval("lambda: " + call)()
     except KeyboardInterrupt:
-        print(time.monotonic() - began - 0.3, threading.active_count())
+        ours = [each for each in threading.enumerate() if each.name == 'fastboot']
+        print(time.monotonic() - began - 0.3, len(ours))
 """
     delays, threads = np.loadtxt(run_python(script).stdout.splitlines(), unpack=True)
-    assert threads.tolist() == [1] * len(INTERRUPTED)
+    assert threads.tolist() == [0] * len(INTERRUPTED)
     assert [call for call, delay in zip(INTERRUPTED, delays, strict=True) if delay > 0.5] == []
 
 

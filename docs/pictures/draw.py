@@ -8,17 +8,6 @@ from matplotlib import pyplot
 import fastboot as fb
 
 HERE = Path(__file__).parent
-SHOWN = (
-    "mean, n = 10,000",
-    "median",
-    "Pearson",
-    "own ",
-    "permuted",
-    "sign flips",
-    "stationary",
-    "regression",
-    "coverage",
-)
 
 
 def interval():
@@ -26,26 +15,38 @@ def interval():
     return fb.bootstrap(hours, np.mean, rng=1).plot().figure
 
 
+def table(page, header):
+    """The cells of the table that starts so."""
+    lines = (HERE.parent / page).read_text().split(header)[1].split("\n\n")[0].splitlines()[2:]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
 def speed():
-    lines = (HERE.parent / "benchmarks.md").read_text().splitlines()
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    rows = [row for row in rows if len(row) == 6 and row[0].startswith(SHOWN)]
-    ratios = [float(row[4].rstrip("x").replace(",", "")) for row in rows]
-    names = [f"{row[0].removesuffix(', against SciPy')} ({row[2]})" for row in rows]
-    figure, ax = pyplot.subplots(figsize=(9.5, 4), layout="constrained")
-    bars = ax.barh(names, ratios, color="#7ba7cc", log=True)
-    ax.bar_label(bars, [row[4] for row in rows], padding=3)
-    ax.set(xlim=(1, 3 * max(ratios)), xlabel="times as fast as the peer in brackets")
-    ax.invert_yaxis()
+    rows = table("benchmarks.md", "| rows | fastboot |")
+    sizes = [int(row[0].replace(",", "")) for row in rows]
+    figure, ax = pyplot.subplots(figsize=(9.5, 3.6), layout="constrained")
+    for column, peer, colour in (2, "SciPy", "#3b75a8"), (3, "foostrap", "#c8553d"):
+        gains = [float(row[column]) for row in rows]
+        ax.loglog(sizes, gains, "o-", color=colour, label=f"against {peer}")
+        for place in zip(sizes, gains, strict=True):
+            shift = {"xytext": (0, 7 if column == 2 else -14), "textcoords": "offset points"}
+            ax.annotate(
+                f"{place[1]:.2g}x" if place[1] < 100 else f"{place[1]:.0f}x",
+                place,
+                color=colour,
+                ha="center",
+                **shift,
+            )
+    ax.axhline(1, color="#222222", linewidth=0.8)
+    ax.margins(y=0.15)
+    ax.set(xlabel="rows", ylabel="times as fast", title="The interval of a mean, 1,000 resamples")
+    ax.legend(loc="upper left", edgecolor="white")
     ax.spines[["top", "right"]].set_visible(False)
     return figure
 
 
 def coverage():
-    text = (
-        (HERE.parent / "coverage.md").read_text().split("| case | fastboot |")[1].split("\n\n")[0]
-    )
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[2:]]
+    rows = table("coverage.md", "| case | fastboot |")
     rows.sort(key=lambda row: float(row[2]))
     figure, ax = pyplot.subplots(figsize=(9.5, 3.6), layout="constrained")
     ours, theirs = ([float(row[i]) for row in rows] for i in (1, 2))

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Member(NamedTuple):
         builtin = recognise(function)
         if vectorized is None:
             is_method = str(getattr(function, "__module__", "")).startswith("pandas")
-            vectorized = builtin is not None or ("axis" in parameters(function) and not is_method)
+            vectorized = builtin is not None or (_takes_axis(function) and not is_method)
         named = function.func if isinstance(function, partial) else function
         name = builtin.name if builtin else getattr(named, "__name__", "")
         return cls(
@@ -134,6 +135,14 @@ def agree(
     if first is None or values is None:
         return False
     return bool(np.allclose(values, first.values, rtol=tolerance, atol=slack, equal_nan=True))
+
+
+def _takes_axis(function: Any) -> bool:
+    """A plain function's code tells at once, where `inspect` takes a tenth of a small call."""
+    if type(function) is not FunctionType or vars(function):
+        return "axis" in parameters(function)
+    code = function.__code__
+    return "axis" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
 def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

@@ -52,6 +52,11 @@ class Compiler:
         self.trace.vectorized = member.vectorized
         return self.trace.explore(run)
 
+    @staticmethod
+    def given(node: Scalar, shape: tuple[int, ...]) -> Output:
+        """For a built-in statistic among the functions."""
+        return Output(node, shape)
+
     def expression(
         self, keys: Sequence[Any] | None, outputs: Sequence[Output], layout: Layout | None
     ) -> Expression:
@@ -142,7 +147,8 @@ def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
     n_rows = variable.n_rows
     if isinstance(variable, FrameVariable):
         return Table(unwrapped(variable.frame), sample, None, n_rows)
-    values = np.broadcast_to(variable.values, variable.values.shape)  # read-only
+    values = variable.values.view()
+    values.setflags(write=False)
     place = [id(each) for each in data.variables].index(id(variable))
     if as_series := data.as_series and data.as_series[place]:
         if data.lanes:

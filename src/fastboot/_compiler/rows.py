@@ -136,9 +136,10 @@ class Rows(Drawn):
 
     def _column(self) -> Column:
         def make() -> Column:
-            if str(self._values.dtype).lower() == "float32":
+            is_numpy, dtype = self._library == "numpy", self._values.dtype
+            if dtype == np.float32 if is_numpy else str(dtype).lower() == "float32":
                 refuse("computes in float32")
-            values = self._values if self._library == "numpy" else as_array(self._values)
+            values = self._values if is_numpy else as_array(self._values)
             if not is_real(values) or values.dtype.char in "eg":
                 refuse(f"reduces values of dtype {values.dtype}")
             return Column(self._sample, values, self._where)

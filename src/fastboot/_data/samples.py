@@ -1,7 +1,7 @@
 """Data as samples: sets of variables whose rows are drawn together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from fastboot._data.arrays import is_missing
 from fastboot._data.columns import Values, columns_of, numbers_in, pooled_frames, with_columns
 from fastboot._data.containers import unwrapped, wrapped
-from fastboot._typing import Array, Indices, Mask
+from fastboot._typing import Array, Indices, Mask, immutable
 
 MAX_ROWS = 2**31 - 1024
 HAS_MISSING = "`data` has missing values; pass `nan_policy='omit'` to leave them out."
@@ -28,7 +28,7 @@ class TooFewClusters(TooFewRows):
     note = "too few clusters"
 
 
-@dataclass(frozen=True)
+@immutable
 class Variable:
     """One argument of the statistic: an array with its rows along `axis`."""
 
@@ -60,7 +60,7 @@ class Variable:
         return range(len(self.columns()))
 
 
-@dataclass(frozen=True)
+@immutable
 class FrameVariable(Variable):
     """A frame that the statistic receives whole. `values` only numbers its rows."""
 
@@ -90,7 +90,7 @@ class FrameVariable(Variable):
         return self.frame.columns
 
 
-@dataclass(frozen=True)
+@immutable
 class Sample:
     """Variables whose rows are drawn together, and what labels need in order to find those rows."""
 
@@ -116,7 +116,7 @@ class Sample:
         )
 
 
-@dataclass(frozen=True)
+@immutable
 class Data:
     """With `lanes`, every variable has shape (*lanes, rows), and lanes are independent problems.
 
@@ -172,7 +172,9 @@ class Data:
         return [values for values in found if values is not None]
 
     def of(self, samples: Sequence[Sample]) -> "Data":
-        return replace(self, samples=tuple(samples))
+        return Data(
+            tuple(samples), self.lanes, self.lane_names, self.library, self.reads, self.as_series
+        )
 
     def copy(self) -> "Data":
         return self.of([sample.copy() for sample in self.samples])
@@ -262,7 +264,7 @@ def pooled(
     frames = [each.frame for each in (first, *variables) if isinstance(each, FrameVariable)]
     if len(frames) > len(variables):
         return FrameVariable.of(pooled_frames(frames[1:], frames[0], read))
-    shapes = {np.moveaxis(each.values, each.axis, -1).shape[:-1] for each in (first, *variables)}
+    shapes = {each.values.swapaxes(each.axis, -1).shape[:-1] for each in (first, *variables)}
     if len(shapes) > 1 or frames:
         raise ValueError("This test exchanges rows between samples, so `data` needs them alike.")
     return Variable(np.concatenate([each.values for each in variables], first.axis), first.axis)

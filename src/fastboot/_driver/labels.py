@@ -2,19 +2,19 @@
 
 import itertools
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastboot._data.coding import canonical
-from fastboot._typing import Array
+from fastboot._typing import Array, immutable
 
 Axis = tuple[Any, ...] | None  # its labels, if it has any
 Index = tuple[Any, ...]  # into the first axes of an array of the statistic's shape
 
 
-@dataclass(frozen=True)
+@immutable
 class Labels:
     """What the axes of a statistic are called: groups first, then outputs, then lanes."""
 

@@ -15,13 +15,13 @@ from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import MAX_VALUES, Task
 from fastboot._schemes import permutations
 from fastboot._schemes.draw import with_replacement
-from fastboot._typing import Key
+from fastboot._typing import Key, immutable
 from fastboot._warn import warn
 
 SOURCES = {"pooled": slice(None), "first": slice(1), "second": slice(1, 2)}
 
 
-@dataclass(frozen=True)
+@immutable
 class Permuted:
     """Rearranging the data changes nothing. Up to `most` arrangements are all used."""
 

@@ -24,7 +24,7 @@ def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
         with on_trial():
             for place, values in scaled.items():
                 changed = changed.with_column(place, factor * values)
-            return evaluator.tried_on(changed).estimate
+            return evaluator.estimate_on(changed)
         return np.nan * estimate
 
     least, most = np.fmin.reduce(replicates, -1), np.fmax.reduce(replicates, -1)
@@ -32,7 +32,7 @@ def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
         is_share = np.zeros(estimate.shape, dtype=bool)
         with on_trial():
             none, full = (
-                evaluator.tried_on(data.mapped(e)).estimate for e in (np.zeros_like, np.ones_like)
+                evaluator.estimate_on(data.mapped(e)) for e in (np.zeros_like, np.ones_like)
             )
             is_share = (none == 0) & (full == 1)
         return np.stack([2 * is_share, is_share], axis=-1)

@@ -1,7 +1,6 @@
 """What a bootstrap is asked for, and what it drew."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastboot._inference.summaries import Intervals
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import Rules, Scheme, as_scheme
-from fastboot._typing import Key
+from fastboot._typing import Key, immutable
 
 
 class Options(NamedTuple):
@@ -64,7 +63,7 @@ class Deferred:
 NOTHING_DEFERRED = Deferred()
 
 
-@dataclass(frozen=True)
+@immutable
 class Run:
     """What a bootstrap drew, apart from how it is summarised, in the result's shape."""
 

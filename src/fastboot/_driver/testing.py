@@ -1,7 +1,6 @@
 """The one hypothesis test: a null gives replicates, and a tally turns them into p-values."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,11 +18,11 @@ from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, allocate
 from fastboot._statistics.builtin import has_no_sign
-from fastboot._typing import Array, Floats, Mask
+from fastboot._typing import Array, Floats, Mask, immutable
 from fastboot._warn import warn
 
 
-@dataclass(frozen=True)
+@immutable
 class UnderNull:
     """A statistic, and the task for `count` replicates of it under the null hypothesis."""
 
@@ -36,7 +35,7 @@ class UnderNull:
     shape: tuple[int, ...] | None = None  # of a replicate, if several lanes share it
 
 
-@dataclass(frozen=True)
+@immutable
 class Outcome:
     """What a test found. Its arrays have the estimate's shape, and `null` the replicates last."""
 
@@ -56,7 +55,7 @@ class Outcome:
         )
 
 
-@dataclass(frozen=True)
+@immutable
 class Tally:
     """Keeps every replicate, and counts those that are as extreme as the estimate."""
 
@@ -73,7 +72,8 @@ class Tally:
     def compared(
         self, estimate: Floats, null: Floats, data: Data | Sequence[Array], exact: bool = False
     ) -> Outcome:
-        full = np.broadcast_to(null, (*estimate.shape, null.shape[-1]))
+        shape = (*estimate.shape, null.shape[-1])
+        full = null if null.shape == shape else np.broadcast_to(null, shape)
         tally = ties.tally(full, estimate, tie_tolerance(estimate, full, data))
         pvalue = pvalues.from_tally(tally, estimate, null.shape[-1], self.alternative, exact)
         return Outcome(estimate, null, pvalue, tally[2], exact)
@@ -99,9 +99,11 @@ def test(
     )
     for message in warnings_of(done, *cure):
         warn(message)
-    if most_undefined := np.max(outcome.n_undefined * ~np.isnan(outcome.estimate)):
+    if any(outcome.n_undefined.flat) and (
+        most := np.max(outcome.n_undefined * ~np.isnan(outcome.estimate))
+    ):
         warn(
-            f"{most_undefined:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
+            f"{most:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
             "against rejection; see `n_undefined`."
         )
     return outcome, done.shown, labels_of(done, outcome.estimate.ndim)

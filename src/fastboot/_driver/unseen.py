@@ -114,9 +114,7 @@ class _Search:
 
     def _change(self, data: Data) -> Floats:
         with on_trial():
-            change = (
-                self.evaluator.tried_on(data).estimate.reshape(self.estimate.shape) - self.estimate
-            )
+            change = self.evaluator.estimate_on(data).reshape(self.estimate.shape) - self.estimate
             return np.where(np.isfinite(change) & (np.abs(change) > self.ties), change, 0.0)
         return np.zeros(self.estimate.shape)
 

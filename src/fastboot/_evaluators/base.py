@@ -89,6 +89,9 @@ class Evaluator:
         """The same, for altered data, which may not suit the same engine."""
         return self.on(data)
 
+    def estimate_on(self, data: Data) -> Floats:
+        return self.on(data).estimate
+
     def drawing_from(self, source: Data) -> "Evaluator":
         """The same, for data that is only to be resampled, such as a test's pooled rows."""
         return self.on(source)

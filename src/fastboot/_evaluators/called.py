@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,14 +20,14 @@ from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_setting
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._statistics.builtin import is_extreme
-from fastboot._typing import Floats, Indices, Key
+from fastboot._typing import Floats, Indices, Key, immutable
 
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
 _SIMULATED_CELLS = 1 << 22
 
 
-@dataclass(frozen=True)
+@immutable
 class Called(Evaluator):
     """A callable that is given each resample, or each batch of them, as real arrays or frames."""
 
@@ -131,6 +131,9 @@ class Called(Evaluator):
         batched = rectangular and self._caller.vectorized and data.lanes is not None
         batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if batched else 1
 
+        if rectangular and not batched and self._gives_one_number():
+            return self._one_by_one(drawn, n_cells)
+
         def arguments(own: list[Any]) -> list[Any]:
             if not self._caller.weighted:
                 return data.arguments(own)
@@ -154,6 +157,31 @@ class Called(Evaluator):
         longest = max(1, RANGE_CELLS // n_cells)
         finish = with_this_threads_settings(finish)
         return Task(prepare, finish, cost, longest, batch, thread_safe=self.engine == "native")
+
+    def _gives_one_number(self) -> bool:
+        """Of plain arrays, which is the commonest case."""
+        caller, data = self._caller, self.data
+        is_wrapped = caller.keys or caller.weighted or data.as_series or self.apart or self.layout
+        return data.lanes == () == self.observed.estimate.shape and not is_wrapped
+
+    def _one_by_one(self, drawn: Callable[[int, int], Sequence[Any]], n_cells: int) -> Task:
+        function = self._caller.members[0].function
+
+        def number(value: Any) -> Any:
+            values = self.observed.aligned(self.observed.read(value, None))
+            return _given_up(values, (), {values.shape})
+
+        def finish(arrays: list[Any]) -> Floats:
+            values = map(function, *arrays)
+            return np.array([each if isinstance(each, float) else number(each) for each in values])
+
+        return Task(
+            lambda start, stop: self.data.arguments(drawn(start, stop)),
+            with_this_threads_settings(finish),
+            3.0 * n_cells + self.observed.nanoseconds,
+            max(1, RANGE_CELLS // n_cells),
+            thread_safe=self.engine == "native",
+        )
 
     def _seeing_copies(self, draws: Sequence[Draw | None], example: Sequence[Indices]) -> "Called":
         """`example` is the rows of a typical resample."""

@@ -79,6 +79,10 @@ class Compiled(Evaluator):
                 raise
             return self.called.on(data)
 
+    def estimate_on(self, data: Data) -> Floats:
+        """One call of the real function costs less than tracing it again."""
+        return (self.called or self).on(data).estimate
+
     def drawing_from(self, source: Data) -> "Compiled":
         return Compiled(
             self.express, source, self.called and self.called.drawing_from(source), self.layout

@@ -32,7 +32,7 @@ def _at_one_end(evaluator: Evaluator, place: Place, values: Floats, sign: int) -
 
     def effect(k: int) -> Floats:
         moved = evaluator.data.with_column(place, values + step * (depths < k))
-        return evaluator.tried_on(moved).estimate - evaluator.estimate
+        return evaluator.estimate_on(moved) - evaluator.estimate
 
     full = effect(deepest)
     size = np.abs(full) - 1e-9 * np.abs(evaluator.estimate)

@@ -63,5 +63,7 @@ class Fused(NamedTuple):
         varying = [reduced[key] for key in self.keys]
         if any(each.shape != shape for each in varying):
             return None
-        values = _core.run_fused(self.steps, [e.reshape(-1, shape[-1]) for e in varying], self.fixed, self.n_even)
+        values = _core.run_fused(
+            self.steps, [e.reshape(-1, shape[-1]) for e in varying], self.fixed, self.n_even
+        )
         return None if values is None else values.reshape(shape)

@@ -16,6 +16,7 @@ from fastboot._typing import Floats
 
 # A sum is found by subtraction only if it is this share of the total (squared, for products).
 _LEAST_SHARE = 2.0**-8
+_FEWEST_FOLLOWING = 256  # terms; with fewer, finding that out costs more than it saves
 _FEWEST_FIXED_POINT_UNITS = 256
 _MOST_FIXED_POINT_LINES = 6  # with more, they share the cost of turning counts into doubles
 
@@ -59,7 +60,7 @@ class Plan:
                 self.cost += each.row_cost * len(reducers) * draw.n_rows * cache_misses
         if not self.others and not self.crossed and (summed := draw.summed([*self.terms.values()])):
             self.sampler = summed.sampler
-            self.bases = dict(zip(self.terms, summed.bases, strict=True))
+            self.bases = dict(zip(self.terms, summed.bases, strict=False))
             self.terms = dict(zip(self.terms, summed.columns, strict=True))
         self.n_summed = self._lay_out_terms()
         self.cost += 0.02 * len(self.matrix) * min(n_units, self.sampler.n_units)
@@ -117,7 +118,7 @@ def _follows(plan: Plan, other: Plan) -> bool:
     """Whether its sums are the totals less the other sample's, without losing too many digits."""
     if not plan.draw.is_rest or plan.others or other.others or not plan.terms:
         return False
-    if not np.array_equal(plan.matrix, other.matrix):
+    if plan.matrix.size < _FEWEST_FOLLOWING or not np.array_equal(plan.matrix, other.matrix):
         return False
     sizes, size = np.abs(plan.matrix[:, : plan.draw.n_units]), plan.draw.size or 1
     totals, least = sizes.sum(axis=1), np.partition(sizes, size - 1)[:, :size].sum(axis=1)
@@ -134,7 +135,7 @@ class Pass:
     """One pass of a sampler over a range of replicates, feeding the plans of its samples."""
 
     def __init__(self, plans: list[Plan]) -> None:
-        first, self.rest = plans[0], None
+        first, self.rest, self.has_inputs = plans[0], None, False
         for plan, other in (plans, plans[::-1]) if len(plans) == 2 else ():
             if _follows(plan, other):
                 self.rest, self.totals, plans = plan, plan.matrix.sum(1), [other]
@@ -150,20 +151,24 @@ class Pass:
         self.cost = len(samplers) * (20 + n_units * first.sampler.cost + min(100, n_units / 2))
         for plan in plans:
             self.cost += plan.cost
+            self.has_inputs |= any(each.arguments for each, _ in plan.others)
         if first.draw.stack:
             # The kernel returns one data set after another; `order` restores that of the lanes.
             heights = [1] * len(first.matrix) + [r.n_outputs for _, e in first.others for r in e]
             owners = np.repeat(np.arange(len(heights)) % len(samplers), heights)
             self.order = np.argsort(np.argsort(owners, kind="stable"))
 
-    def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
-        """Add its reductions to `reduced`, which holds those of earlier stages."""
-        inputs = [
-            np.broadcast_to(value, (*each.lanes, stop - start)).reshape(-1, stop - start)
+    def _inputs(self, count: int, reduced: Reduced, row_counts: RowCounts) -> list[Floats]:
+        return [
+            np.broadcast_to(value, (*each.lanes, count)).reshape(-1, count)
             for plan in self.plans
             for each, _ in plan.others
             for value in each.inputs(reduced, row_counts)
         ]
+
+    def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
+        """Add its reductions to `reduced`, which holds those of earlier stages."""
+        inputs = self._inputs(stop - start, reduced, row_counts) if self.has_inputs else ()
         parts = []
         for i, call in enumerate(self.calls):
             own = np.vstack([each[i :: len(self.calls)] for each in inputs]) if inputs else None

@@ -191,11 +191,12 @@ class Statistic(NamedTuple):
 
     def _traced(self, data: Data, nodes: list[Any], layout: Layout | None) -> Expression:
         from fastboot._compiler.compile import Compiler  # slow to import
-        from fastboot._compiler.paths import Output
 
         compiler = Compiler(data, self.scheme, self.reorders)
         pairs = zip(self.caller.members, nodes, strict=True)
-        outputs = [compiler(e) if node is None else Output(node, _shape(node)) for e, node in pairs]
+        outputs = [
+            compiler(e) if node is None else compiler.given(node, _shape(node)) for e, node in pairs
+        ]
         return compiler.expression(self.keys, outputs, layout)
 
 

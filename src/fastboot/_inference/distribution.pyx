@@ -10,9 +10,11 @@ from libc.math cimport (
     INFINITY, NAN, ceil, erfc, exp, fabs, floor, fmax, frexp, isfinite, isinf, isnan, ldexp, log,
     sqrt,
 )
+from libc.stdint cimport int64_t
 
 from fastboot._inference.quantiles cimport normal_quantile, t_quantile
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
+from fastboot._kernel.simd cimport simd
 
 
 cdef double FARTHEST = 25  # an expanded level stays within this fraction of its tail
@@ -28,7 +30,7 @@ cdef inline double unit_above(double size) noexcept nogil:
 cdef Py_ssize_t sort_tails(values, Py_ssize_t n) except -1:
     """Most limits lie in the tails, so of many replicates only those are sorted. NaN goes last."""
     cdef Py_ssize_t tail = n // 12
-    if n >= 1 << 16:
+    if n >= 1 << 12:
         values.partition(tail)
         values[..., tail:].partition(n - 2 * tail)
         values[..., :tail].sort()
@@ -127,14 +129,14 @@ cdef class Distribution:
         cdef cnp.ndarray centres = contiguous(estimate), widths = contiguous(tolerance)
         cdef cnp.ndarray shares = with_last(self.ordered, 1)
         cdef const double* values = doubles(self.ordered)
-        cdef Py_ssize_t lane, i, surplus
-        cdef double low, high
+        cdef Py_ssize_t lane
+        cdef int64_t counts[3]
+        cdef double centre, width
         for lane in range(self.n_lanes):
-            low = doubles(centres)[lane] - doubles(widths)[lane]
-            high, surplus = doubles(centres)[lane] + doubles(widths)[lane], 0
-            for i in range(lane * self.n, (lane + 1) * self.n):
-                surplus += <int>(values[i] < low) - <int>(values[i] > high)
-            doubles(shares)[lane] = 0.5 + surplus / (2 * doubles(self.count)[lane])
+            centre, width = doubles(centres)[lane], doubles(widths)[lane]
+            simd.count_outside(values, self.n, centre - width, centre + width, counts)
+            values += self.n
+            doubles(shares)[lane] = 0.5 + (counts[0] - counts[1]) / (2 * doubles(self.count)[lane])
         return shares
 
 
@@ -221,10 +223,9 @@ def count_undefined(values):
     """The NaNs along the last axis."""
     cdef cnp.ndarray array = contiguous(values)
     cdef cnp.ndarray counts = cnp.PyArray_ZEROS(array.ndim - 1, array.shape, cnp.NPY_INTP, 0)
-    cdef Py_ssize_t n = last_length(array), lane, i, count
+    cdef Py_ssize_t n = last_length(array), lane
+    cdef int64_t found[3]
     for lane in range(<Py_ssize_t>counts.size):
-        count = 0
-        for i in range(lane * n, (lane + 1) * n):
-            count += doubles(array)[i] != doubles(array)[i]
-        (<Py_ssize_t*>cnp.PyArray_DATA(counts))[lane] = count
+        simd.count_outside(doubles(array) + lane * n, n, 0, 0, found)
+        (<Py_ssize_t*>cnp.PyArray_DATA(counts))[lane] = found[2]
     return counts

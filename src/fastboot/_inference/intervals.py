@@ -1,7 +1,6 @@
 """Replicates as the interval methods take them, and what a method makes of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from fastboot._inference.averaged import AveragedDistribution
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.exact import ExactDistribution
-from fastboot._typing import Array, Floats, Mask
+from fastboot._typing import Array, Floats, Mask, immutable
 
 Law = Distribution | ExactDistribution
 
@@ -17,7 +16,7 @@ _ATOM = 0.05  # the share of replicates on the estimate that marks a discrete st
 _WITH_AN_AXIS = ("values", "errors", "probabilities", "expansion", "safeguards", "under_null")
 
 
-@dataclass(frozen=True)
+@immutable
 class Replicates:
     """All that an interval needs. Every field starts with the axes of `estimate`.
 
@@ -62,8 +61,10 @@ class Replicates:
         return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
 
     def having(self, **fields: Any) -> "Replicates":
-        """As `dataclasses.replace`, in less than half the time."""
-        return Replicates(**vars(self) | fields)
+        """As `dataclasses.replace`, in a fraction of the time."""
+        changed = object.__new__(Replicates)
+        vars(changed).update(vars(self), **fields)
+        return changed
 
     def law(self, values: Floats) -> Law:
         if self.period:

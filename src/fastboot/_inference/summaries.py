@@ -72,7 +72,8 @@ class Intervals:
         """
         replicates, law = self.replicates, self.law
         limits, errors = self.method.limits(replicates, law, tails)
-        if not self.regular:
+        has_points = not self.regular and any(self.degenerate.flat)
+        if has_points:
             limits = np.where(self.degenerate[..., None] & np.isnan(limits), law.first, limits)
             errors[self.degenerate] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
         if self.promised and not self.method.needs_null:
@@ -84,7 +85,7 @@ class Intervals:
                 limits = safeguards.near_zero(limits, tails, replicates, law)
             if self.pole is not None:
                 limits = safeguards.unbounded(limits, tails, self.pole)
-            if not self.regular:  # a ratio to no events at all says nothing of the other side
+            if has_points:  # a ratio to no events at all says nothing of the other side
                 is_open = self.degenerate & np.isinf(replicates.estimate)
                 limits = safeguards.unbounded(limits, tails, 1.0 * is_open[..., None])
             if limits is not plain:

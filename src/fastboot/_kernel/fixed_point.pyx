@@ -15,11 +15,11 @@ from fastboot._kernel.reducer cimport Reducer, Tile
 from fastboot._kernel.simd cimport FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, simd
 
 HAS_FIXED_POINT = simd.dot_planes != NULL
+LARGE_SHARES = 256, 48  # up to one row in this many stays a double; a heavy tail needs more
 
 cdef enum:
     MOST_PLANES = 7
     BITS = 55  # of a magnitude
-    LARGE_SHARE = 256  # up to one row in this many stays a double
     SURELY_DRAWN = 40  # no resample misses this many given rows
     N_EXPONENTS = 2048
     BIAS = 1022
@@ -62,22 +62,25 @@ cdef class FixedPointSum(Reducer):
             for i in range(n):
                 tally[exponent_of(column[i] * (1 / FULLEST))] += 1
         cdef int top = N_EXPONENTS - 1
-        while n_large + tally[top] <= n // LARGE_SHARE:
-            n_large, top = n_large + tally[top], top - 1
-        top = top or BIAS  # all the others are 0
-        if 2 * BITS < top < N_EXPONENTS - 2 * BITS:
+        for share in LARGE_SHARES:
+            while top and n_large + tally[top] <= n // share:
+                n_large, top = n_large + tally[top], top - 1
+            if (top == 0 or top > 2 * BITS) and top < N_EXPONENTS - 2 * BITS:
+                self.measure(&column[0], top, n_large)
+            if self.is_accurate:
+                break
+        if self.is_accurate:
             self.large_rows, self.large_values = np.empty(n_large, np.intp), np.empty(n_large)
             self.large_before = np.empty((n - 1) // FB_PLANE_ROWS + 2, np.intp)
-            self.measure(&column[0], top)
-        if self.is_accurate:
             self.memory = np.zeros((n + FB_PLANE_STEP) * self.n_planes + FB_STEP_BYTES, np.int8)
             self.planes = &self.memory[-<uintptr_t>&self.memory[0] % FB_STEP_BYTES]
             with nogil:
                 self.lay_out(&column[0], top)
 
-    cdef void measure(self, const double* column, int top) noexcept:
+    cdef void measure(self, const double* column, int top, Py_ssize_t n_large) noexcept:
         """Find the unit and the planes, and whether rounding to that unit matters."""
-        cdef double scale = ldexp(1, BITS - (top - BIAS)), error = 0, total = 0, scaled
+        cdef double scale = ldexp(1, BITS - (top - BIAS if top else 0))
+        cdef double error = 0, total = 0, scaled
         cdef uint64_t any_bits = 0
         cdef int64_t whole, largest = 0
         cdef Py_ssize_t i
@@ -89,7 +92,8 @@ cdef class FixedPointSum(Reducer):
                     error += fabs(scaled - whole) + (scaled == 0 and column[i] != 0)
                     total, largest = total + scaled, max(largest, whole)
                     any_bits |= whole
-        self.is_accurate = error <= 2 * DBL_EPSILON * max(total - SURELY_DRAWN * largest, 0.0)
+        total += <double>(n_large - SURELY_DRAWN) * largest
+        self.is_accurate = error <= 2 * DBL_EPSILON * max(total, 0.0)
         self.unit, self.n_planes = 1 / scale, 1
         while any_bits and any_bits % 2 == 0 and error == 0:
             any_bits, largest, self.unit = any_bits // 2, largest // 2, 2 * self.unit
@@ -97,22 +101,26 @@ cdef class FixedPointSum(Reducer):
             self.n_planes += 1
 
     cdef void lay_out(self, const double* column, int top) noexcept nogil:
-        cdef Py_ssize_t n_planes = self.n_planes, n_large = 0, i, p
-        cdef double scale = 1 / self.unit
-        cdef int8_t* digits
-        cdef uint64_t whole, halves = 0x0080808080808080
-        for i in range(self.n_units):
-            if i % FB_PLANE_ROWS == 0:
-                self.large_before[i // FB_PLANE_ROWS] = n_large
-            if exponent_of(column[i] * (1 / FULLEST)) > top:
-                self.large_rows[n_large], self.large_values[n_large] = i, column[i]
-                n_large += 1
-                continue
-            # Adding 128 to every byte settles the carries between signed digits.
-            whole = (<uint64_t>nearest(column[i] * scale) + halves) ^ halves
-            digits = self.planes + (i & -FB_PLANE_STEP) * n_planes + i % FB_PLANE_STEP
+        cdef Py_ssize_t n_planes = self.n_planes, n_large = 0, step, first, i, p
+        cdef double scale = 1 / self.unit, value
+        cdef int8_t* digits = self.planes
+        cdef uint64_t wholes[FB_PLANE_STEP]
+        cdef uint64_t halves = 0x0080808080808080
+        for step in range((self.n_units + FB_PLANE_STEP - 1) // FB_PLANE_STEP):
+            first = step * FB_PLANE_STEP
+            if first % FB_PLANE_ROWS == 0:
+                self.large_before[first // FB_PLANE_ROWS] = n_large
+            for i in range(FB_PLANE_STEP):
+                value = column[first + i] if first + i < self.n_units else 0
+                if exponent_of(value * (1 / FULLEST)) > top:
+                    self.large_rows[n_large], self.large_values[n_large] = first + i, value
+                    n_large, value = n_large + 1, 0
+                # Adding 128 to every byte settles the carries between signed digits.
+                wholes[i] = (<uint64_t>nearest(value * scale) + halves) ^ halves
             for p in range(n_planes):
-                digits[p * FB_PLANE_STEP] = <int8_t>(whole >> 8 * p)
+                for i in range(FB_PLANE_STEP):
+                    digits[i] = <int8_t>(wholes[i] >> 8 * p)
+                digits += FB_PLANE_STEP
         self.large_before[self.large_before.shape[0] - 1] = n_large
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:

@@ -10,11 +10,11 @@ import numpy as np
 
 from libc.math cimport INFINITY, exp, ldexp, log, sqrt
 from libc.stdint cimport UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 
-from fastboot._kernel.sampler cimport BLOCK, SHARED_SHIFT, Cursor, Sampler
+from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler
 from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
 from fastboot._kernel.stream cimport (
     BATCH, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_below, draw_binomial, seed_stream,
@@ -157,10 +157,10 @@ cdef class Multinomial(Sampler):
     """Draws with replacement within each segment, every unit equally likely."""
 
     cdef Py_ssize_t ahead  # integers worth drawing early, since the next replicate can use them
-    cdef bint tiny  # so small that walking the segments would cost as much as the draws
+    cdef readonly bint tiny  # so small that walking the segments would cost as much as the draws
     cdef const int64_t[::1] totals  # of a single segment, if its draws vary by replicate
 
-    def __init__(self, key, sample, sizes, draws, totals=None):
+    def __init__(self, key, sample, sizes, draws, totals=None, listed=False):
         super().__init__(key, sample, sizes, draws)
         self.totals = totals
         for i in range(self.n_segments):
@@ -170,13 +170,24 @@ cdef class Multinomial(Sampler):
         self.ahead = BATCH if self.shift and min(sizes) == max(sizes) else 0
         self.tiny = len(sizes) == 1 and self.n_units <= FB_STEP_BYTES and not self.wide
         self.tiny &= totals is None and self.n_draws <= BATCH
+        if listed:
+            self.form, self.wide = LISTED, True
+
+    def as_list(self):
+        """The same draws, if it is `tiny`: adding up so few rows is quicker than counting them."""
+        return Multinomial(*self.arguments, None, True)
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef Py_ssize_t unit = begin, edge, piece
         cdef int64_t draws
+        cdef const uint32_t* units
         if self.tiny:
             draws = self.n_draws
-            simd.tally(draw_below(&at.stream, end, draws, BATCH), draws, end, <uint8_t*>out)
+            units = draw_below(&at.stream, end, draws, BATCH)
+            if self.form == LISTED:
+                memcpy(out, units, draws * sizeof(uint32_t))
+            else:
+                simd.tally(units, draws, end, <uint8_t*>out)
             return
         if begin == 0:
             at.segment = -1

@@ -12,6 +12,18 @@ from fastboot._kernel.simd cimport TILE
 from fastboot._kernel.reducer import zero_columns
 
 
+cdef double BYTES[256]
+BYTES[:] = range(256)
+
+
+cdef inline double as_double(weight_t count) noexcept nogil:
+    """Looking a byte up is quicker than converting it."""
+    if weight_t is double:
+        return count
+    else:
+        return BYTES[count]
+
+
 cdef struct Place:
     Py_ssize_t position  # among the sorted rows
     double before  # the count of the rows ahead of it
@@ -41,12 +53,15 @@ cdef class Anchored(Reducer):
     def __init__(self, n_units, units, values, fractions):
         anchors = [int(fraction * max(len(units) - 1, 0)) for fraction in fractions] + [len(units)]
         ahead = zero_columns(len(anchors), n_units)
-        for row, anchor in zip(ahead, anchors):
-            row[:n_units] = np.bincount(units[:anchor], minlength=n_units)
         self.units = as_units(units)
         self.values = values
         self.anchors = np.array(anchors, dtype=np.intp)
-        self.ahead = ahead
+        cdef double[:, ::1] lines = ahead
+        cdef Py_ssize_t line, j
+        for line in range(lines.shape[0]):
+            for j in range(self.anchors[line]):
+                lines[line, self.units[j]] += 1
+        self.ahead = lines
         self.n_units = n_units
         self.n_scratch = len(anchors) * TILE
 
@@ -101,14 +116,15 @@ cdef class Neighbours(Anchored):
 cdef double sum_between(
     const weight_t* counts, const int32_t* units, const double* values, Py_ssize_t n, double origin
 ) noexcept nogil:
-    cdef double even = 0, odd = 0  # two chains hide the latency of addition
-    cdef Py_ssize_t j
-    for j in range(0, n - 1, 2):
-        even += counts[units[j]] * (values[j] - origin)
-        odd += counts[units[j + 1]] * (values[j + 1] - origin)
-    if n % 2:
-        even += counts[units[n - 1]] * (values[n - 1] - origin)
-    return even + odd
+    cdef double sums[4]  # several chains hide the latency of addition
+    cdef Py_ssize_t j, k
+    sums[0] = sums[1] = sums[2] = sums[3] = 0
+    for j in range(0, n - 3, 4):
+        for k in range(4):
+            sums[k] += as_double(counts[units[j + k]]) * (values[j + k] - origin)
+    for j in range(max(n, 0) & -4, n):
+        sums[0] += counts[units[j]] * (values[j] - origin)
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
 cdef class TrimmedMean(Anchored):
@@ -153,17 +169,25 @@ cdef class TrimmedMean(Anchored):
 
 cdef as_units(indices):
     """Indices as the loops read them, with one more so that the first always exists."""
-    return np.append(indices, 0).astype(np.int32)
+    units = np.zeros(len(indices) + 1, np.int32)
+    units[:len(indices)] = indices
+    return units
 
 
-cdef inline double running_counts(
-    const weight_t* counts, const int32_t[::1] units, double* before
+ctypedef fused total_t:  # whole counts add up faster as integers
+    int64_t
+    double
+
+
+cdef inline total_t running_counts(
+    const weight_t* counts, const int32_t[::1] units, total_t* before
 ) noexcept nogil:
     cdef Py_ssize_t j, n = units.shape[0] - 1
-    cdef double total = 0
+    cdef const int32_t* own = &units[0]
+    cdef total_t total = 0
     for j in range(n):
         before[j] = total
-        total += counts[units[j]]
+        total += <total_t>counts[own[j]]
     before[n] = total
     return total
 
@@ -190,15 +214,15 @@ cdef class AreaUnderCurve(Reducer):
             if tile.wide:
                 out[r] = area(self, <double*>tile.counts + r * tile.stride, tile.scratch)
             else:
-                out[r] = area(self, <uint8_t*>tile.counts + r * tile.stride, tile.scratch)
+                out[r] = area(self, <uint8_t*>tile.counts + r * tile.stride, <int64_t*>tile.scratch)
 
 
-cdef double area(AreaUnderCurve curve, const weight_t* counts, double* before) noexcept nogil:
+cdef double area(AreaUnderCurve curve, const weight_t* counts, total_t* before) noexcept nogil:
     cdef double n_negative = running_counts(counts, curve.negatives, before)
-    cdef double n_positive = 0, wins = 0, count
+    cdef total_t n_positive = 0, wins = 0, count
     cdef Py_ssize_t j
     for j in range(curve.positives.shape[0] - 1):
-        count = counts[curve.positives[j]]
+        count = <total_t>counts[curve.positives[j]]
         n_positive += count
         wins += count * (before[curve.lower[j]] + before[curve.upper[j]])
     return wins / (2 * n_positive * n_negative)
@@ -227,19 +251,21 @@ cdef class RankCorrelation(Reducer):
             if tile.wide:
                 out[r] = correlate(self, <double*>tile.counts + r * tile.stride, tile.scratch)
             else:
-                out[r] = correlate(self, <uint8_t*>tile.counts + r * tile.stride, tile.scratch)
+                out[r] = correlate(
+                    self, <uint8_t*>tile.counts + r * tile.stride, <int64_t*>tile.scratch
+                )
 
 
 cdef double correlate(
-    RankCorrelation ranks, const weight_t* counts, double* before_x
+    RankCorrelation ranks, const weight_t* counts, total_t* before_x
 ) noexcept nogil:
-    cdef double* before_y = before_x + ranks.by_x.shape[0]
-    cdef double size = running_counts(counts, ranks.by_x, before_x)
+    cdef total_t* before_y = before_x + ranks.by_x.shape[0]
+    cdef total_t size = running_counts(counts, ranks.by_x, before_x)
     cdef double xx = 0, xy = 0, yy = 0, x, y, count
     cdef Py_ssize_t j
     running_counts(counts, ranks.by_y, before_y)
     for j in range(ranks.ties.shape[0]):
-        count = counts[ranks.by_x[j]]
+        count = as_double(counts[ranks.by_x[j]])
         x = before_x[ranks.ties[j, 0]] + before_x[ranks.ties[j, 1]] - size
         y = before_y[ranks.ties[j, 2]] + before_y[ranks.ties[j, 3]] - size
         xx += count * x * x

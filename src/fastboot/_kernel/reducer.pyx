@@ -4,11 +4,11 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, isfinite
-from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdint cimport uint8_t, uint32_t, uintptr_t
 from libc.string cimport memset
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
-from fastboot._kernel.sampler cimport BITS, SPANS, Remade, Span
+from fastboot._kernel.sampler cimport BITS, LISTED, SPANS, Remade, Span
 from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, TILE, fb_dot, simd
 
 
@@ -61,6 +61,26 @@ cdef void add_changes(
                 odd += column[span[1].end] - column[span[1].first]
                 span += 2
             out[c * out_stride + r] = even + odd + (column[span.end] - column[span.first])
+
+
+cdef void add_listed(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef const uint32_t* units
+    cdef const double* column
+    cdef double s0, s1, s2, s3
+    cdef Py_ssize_t n = tile.end, c, r, i
+    for c in range(columns.shape[0]):
+        column = &columns[c, 0]
+        for r in range(tile.n_replicates):
+            units = <uint32_t*>(<double*>tile.counts + r * tile.stride)
+            s0 = s1 = s2 = s3 = 0
+            for i in range(0, n - 3, 4):
+                s0, s1 = s0 + column[units[i]], s1 + column[units[i + 1]]
+                s2, s3 = s2 + column[units[i + 2]], s3 + column[units[i + 3]]
+            for i in range(n & -4, n):
+                s0 += column[units[i]]
+            out[c * out_stride + r] = (s0 + s1) + (s2 + s3)
 
 
 cdef inline void tabulate_subsets(const double* terms, double* table) noexcept nogil:
@@ -147,6 +167,8 @@ cdef class Sums(Reducer):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         if tile.form == SPANS:
             add_changes(tile, self.columns, out, tile.out_stride)
+        elif tile.form == LISTED:
+            add_listed(tile, self.columns, out, tile.out_stride)
         elif tile.form == BITS:
             add_subsets(tile, self.columns, out, tile.out_stride)
         else:

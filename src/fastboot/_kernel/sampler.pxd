@@ -24,10 +24,11 @@ cdef struct Cursor:  # a thread's place in one replicate; the sampler itself nev
     int64_t draws_left  # in that segment
 
 
-cdef enum Form:  # what a sampler writes in a row; only `Sums` reads the last two
+cdef enum Form:  # what a sampler writes in a row; only `Sums` reads any but the first
     COUNTS  # one for each unit
     SPANS  # a list of them, up to an empty one
     BITS  # eight units to a byte
+    LISTED  # the drawn units, which are as many as the units
 
 
 cdef struct Span:  # the rows [first, end), each drawn once

@@ -20,12 +20,12 @@ from fastboot._data.containers import (
 )
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, FrameVariable, Sample, Variable
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Array, Floats, Indices, immutable
 
 _MOST_LEVELS = 1000
 
 
-@dataclass(frozen=True)
+@immutable
 class _Sparse(Variable):
     """A sparse matrix, for an estimator. `values` only numbers its rows."""
 

@@ -96,8 +96,8 @@ def bootstrap(
     nan_policy : {"propagate", "omit", "raise"}
         Omitting drops whole pairs and rows, for gaps in the columns that the statistic reads.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
-        Threads, or processes to use instead. By default a compiled statistic uses every core,
-        and any other callable is called from this thread alone.
+        By default a compiled statistic uses every core, and any other callable is called from
+        this thread alone. Given a number, a long run of such a callable uses that many processes.
     progress : bool, optional
         By default a bar appears after two seconds, on a terminal or in a notebook.
 

@@ -350,7 +350,12 @@ class BootstrapResult(Labelled):
 
 def _summary(intervals: Intervals, tail: float, alternative: str) -> Summary:
     summary = intervals.summary(tail, alternative)
-    if not intervals.regular or any(summary.n_undefined.flat):
+    signs = (
+        ()
+        if intervals.regular
+        else (summary.degenerate, intervals.lopsided, np.isnan(summary.limits))
+    )
+    if any(summary.n_undefined.flat) or any(map(np.count_nonzero, signs)):
         _warn_of_trouble(summary, intervals)
     return summary
 

@@ -78,7 +78,7 @@ class HypothesisTestResult(Labelled):
             statistic=frozen(outcome.estimate),
             pvalue=frozen(outcome.pvalue.value),
             unadjusted_pvalue=frozen(unadjusted),
-            null_distribution=frozen(np.moveaxis(outcome.null, -1, 0)),
+            null_distribution=frozen(np.rollaxis(outcome.null, outcome.null.ndim - 1)),
             exact=outcome.exact,
             monte_carlo_error=frozen(outcome.pvalue.error),
             n_undefined=frozen(outcome.n_undefined),

@@ -16,7 +16,7 @@ from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.draw import Draw, Summed, drawn_rows, with_replacement
 from fastboot._schemes.groups import Clusters
 from fastboot._schemes.scheme import EVERY_METHOD, Design, Rules, Scheme
-from fastboot._typing import Array, Floats, Indices, Key
+from fastboot._typing import Array, Floats, Indices, Key, immutable
 
 # Running totals pay while blocks have this many rows for each column. They are accurate when
 # there are many blocks, and no term is far above the usual one.
@@ -25,7 +25,7 @@ _FEWEST_BLOCKS = 64
 _WIDEST_RANGE = 1e5
 
 
-@dataclass(frozen=True)
+@immutable
 class Blocks(Draw):
     sampler: _core.Blocks
     length: float = 1.0

@@ -1,14 +1,14 @@
 """What a scheme hands to the engine for one sample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._schemes.deletions import Deletions
-from fastboot._typing import Array, Floats, Indices, Key
+from fastboot._typing import Array, Floats, Indices, Key, immutable
 
 _NUMBER_BITS = 48
 
@@ -18,10 +18,10 @@ class Summed(NamedTuple):
 
     sampler: _core.Sampler
     columns: list[Array]
-    bases: list[Floats]
+    bases: list[Floats]  # empty if they are 0
 
 
-@dataclass(frozen=True)
+@immutable
 class Draw:
     """How the rows of one sample are drawn: a kernel sampler, and the way from its units to rows.
 
@@ -82,6 +82,10 @@ class Draw:
 
     def summed(self, terms: list[Array]) -> Summed | None:
         """A quicker way to sums of these terms by unit, if there is one and it is as accurate."""
+        sampler: Any = self.sampler
+        if self.draws_each_once and sampler.tiny and not self.stack:
+            is_one_line = len(terms) == 1 == terms[0].ndim
+            return Summed(sampler.as_list(), terms, []) if is_one_line else None
         return None
 
     def rows(self, units: Indices) -> Any:
@@ -129,7 +133,7 @@ class Draw:
         return replace(self, sampler=deletions.sampler(), size=size, shortcuts=False)
 
 
-@dataclass(frozen=True)
+@immutable
 class StackedDraw(Draw):
     """The ordinary draws of a stack. A replicate's number holds its data set in the upper bits."""
 

@@ -11,7 +11,7 @@ from fastboot._data.labels import label_codes, renumbered
 from fastboot._data.samples import Data, TooFewClusters
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
 from fastboot._schemes.scheme import Design, Rules, Scheme
-from fastboot._typing import Array, Indices, Key
+from fastboot._typing import Array, Indices, Key, immutable
 from fastboot._warn import warn
 
 _ONE_LEVEL = (
@@ -74,7 +74,7 @@ def _without_singles(codes: Indices) -> Indices:
     return renumbered(np.where(np.isin(codes, pooled), pooled[0], codes))
 
 
-@dataclass(frozen=True)
+@immutable
 class Clusters(Draw):
     """Each unit is all the rows of one cluster."""
 

@@ -1,8 +1,8 @@
 """The three kinds of rearrangement that a permutation test can make."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from fastboot import _core
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import FIXED_KEY
 from fastboot._schemes.draw import Draw, Summed, in_own_positions
-from fastboot._typing import Array, Indices, Key
+from fastboot._typing import Array, Indices, Key, immutable
 
 _COUNTABLE = math.log(1e18)
 _TABULATED_ROWS = range(512, 1 << 17)  # beyond these, too few replicates would share a table
 
 
-@dataclass(frozen=True)
+@immutable
 class Arrangements:
     source: Data  # the rows that the draws refer to
     log_count: float
@@ -28,7 +28,7 @@ class Arrangements:
         return self.count() if self.log_count < _COUNTABLE else math.inf
 
 
-@dataclass(frozen=True)
+@immutable
 class _Flipped(Draw):
     sampler: _core.Flips
 
@@ -49,34 +49,36 @@ class _Flipped(Draw):
 
 def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
     """Deal the pooled rows among the samples, within strata."""
-    strata = strata or [np.zeros(n_rows, dtype=np.intp) for n_rows in data.sizes]
-    codes = np.concatenate(strata)
-    sizes = np.array([np.bincount(each, minlength=codes.max() + 1) for each in strata])
-    sizes = sizes[:, sizes.any(axis=0)]
-    source = data.of([Sample((pool,)) for pool in data.pools()])
-    if sizes.shape[1] > 1:
+    source, n_rows = data.of([Sample((pool,)) for pool in data.pools()]), sum(data.sizes)
+    sizes = [[n] for n in data.sizes]  # of each group, in each stratum
+    if strata:
+        codes = np.concatenate(strata)
+        table = np.array([np.bincount(each, minlength=codes.max() + 1) for each in strata])
+        sizes = table[:, table.any(axis=0)].tolist()
         source = source.subset([np.argsort(codes, kind="stable")] * len(strata))
-    starts = np.cumsum([0, *data.sizes])
+    by_stratum = list(zip(*sizes, strict=True))
+    largest = data.sizes.index(max(data.sizes))
 
     def draws(key: Key | None) -> list[Draw]:
         sampler = _core.AllRelabellings(sizes) if key is None else _core.Relabelling(key, sizes)
         return [
             Draw(
                 sampler,
-                len(codes),
-                len(own),
-                first_unit=group * len(codes),
-                first_draw=int(starts[group]),
-                positions=in_own_positions(own),
-                is_rest=len(strata) == 2 and group == sizes.sum(axis=1).argmax(),
+                n_rows,
+                size,
+                first_unit=group * n_rows,
+                first_draw=sum(data.sizes[:group]),
+                positions=in_own_positions(strata[group]) if strata else None,
+                is_rest=len(sizes) == 2 and group == largest,
             )
-            for group, own in enumerate(strata)
+            for group, size in enumerate(data.sizes)
         ]
 
     def count() -> int:
-        return math.prod(map(math.comb, np.cumsum(sizes, axis=0).flat, sizes.flat))
+        return math.prod(math.prod(map(math.comb, accumulate(e), e)) for e in by_stratum)
 
-    return Arrangements(source, _log_orders(sizes.sum(axis=0)) - _log_orders(sizes), count, draws)
+    log_count = sum(_log_orders([sum(each)]) - _log_orders(each) for each in by_stratum)
+    return Arrangements(source, log_count, count, draws)
 
 
 def within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
@@ -130,8 +132,8 @@ def pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
 TYPES = {"independent": independent, "samples": within_rows, "pairings": pairings}
 
 
-def _log_orders(sizes: Array) -> float:
-    return sum(map(math.lgamma, (sizes + 1).ravel().tolist()))
+def _log_orders(sizes: Iterable[int]) -> float:
+    return sum([math.lgamma(n + 1) for n in sizes])
 
 
 def _with_negatives(variable: Variable) -> Variable:

@@ -51,7 +51,8 @@ def kurtosis(x: Column, *, fisher: bool = True, bias: bool = True) -> Scalar:
 def _ranked(reduction: ranks.Ranked) -> Scalar:
     result: Scalar = reduction
     for x in reduction.columns:
-        result = if_drawn(x, np.isnan(x.values), np.nan, result)
+        if x.summable is not None:
+            result = if_drawn(x, np.isnan(x.values), np.nan, result)
     return result
 
 
@@ -77,7 +78,9 @@ QUANTILE_RULES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
 def order_statistic(x: Column, q: float, rule: Callable[..., Floats]) -> Scalar:
     """`rule` picks from the two values around the quantile's position."""
     neighbours = _ranked(ranks.Neighbours(x, parameter=q))
-    return Apply(lambda pair, position: rule(*pair, position), neighbours, (count(x) - 1) * q)
+    return Apply(
+        lambda pair, position: rule(pair[0], pair[1], position), neighbours, (count(x) - 1) * q
+    )
 
 
 def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
@@ -102,6 +105,8 @@ def median(x: Column) -> Scalar:
 
 
 def middle(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    if position.size == 1:
+        return (lower + upper) / 2 if position.item() % 1 > 0 else lower
     return np.where(position % 1 > 0, (lower + upper) / 2, lower)
 
 

@@ -19,12 +19,12 @@ def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]
     (count,) = np.broadcast_shapes(
         (values.shape[-1],), *(np.shape(e)[-1:] for e in (lengths, *others))
     )
-    whole = np.broadcast_to(np.nan_to_num(lengths), count).astype(np.intp)
+    whole = np.broadcast_to(np.fmax(lengths, 0), count).astype(np.intp)
     return np.broadcast_to(values, (len(values), count)).T, whole
 
 
 def _longest(lengths: Any) -> int:
-    longest = np.max(np.nan_to_num(lengths))
+    longest = np.max(np.fmax(lengths, 0))
     if longest > _LONGEST:
         raise NotCompiled("it lays out more rows than memory would hold")
     return max(int(longest), 1)
@@ -69,7 +69,7 @@ def in_order(values: Floats, lengths: Any) -> Floats:
 
 
 def quantile(values: Floats, lengths: Any, q: float, rule: Callable[..., Floats]) -> Floats:
-    position = (lengths - 1) * q
+    position = np.multiply(lengths - 1, q)
     lower, upper = (
         value_at(values, np.minimum(np.floor(position) + k, lengths - 1)) for k in (0, 1)
     )

@@ -27,7 +27,11 @@ class Ranked(Reduction):
         self.key = (type(self), parameter, *map(id, columns))
         self.columns = columns
         self.parameter = parameter
-        self.lanes = np.broadcast_shapes(*(x.values.shape[:-1] for x in columns))
+        shapes = [x.values.shape[:-1] for x in columns]
+        self.lanes = np.broadcast_shapes(*shapes) if shapes[1:] else shapes[0]
+        self.is_plain = not self.lanes and all(
+            x.summable is None for x in columns
+        )  # one whole lane
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         raise NotImplementedError
@@ -50,6 +54,8 @@ class Ranked(Reduction):
     def each_lane(self) -> list[tuple[Indices, list[Floats]]]:
         """The rows that take part in each lane, and the columns' values there."""
         shape = (*self.lanes, self.columns[0].values.shape[-1])
+        if self.is_plain:
+            return [(np.arange(shape[0]), [x.values for x in self.columns])]
         inside = np.ones(shape, dtype=bool)
         for x in self.columns:
             inside &= x.restricted(x.values == x.values)
@@ -66,7 +72,10 @@ class Ranked(Reduction):
         ]
 
     def shaped(self, outputs: Floats) -> Floats:
-        return np.moveaxis(outputs.reshape(*self.lanes, self.n_outputs, -1), -2, 0)
+        by_lane = outputs.reshape(
+            -1, self.n_outputs, outputs.size // self.n_outputs // math.prod(self.lanes)
+        )
+        return by_lane.swapaxes(0, 1).reshape(self.n_outputs, *self.lanes, -1)
 
     def observed(self, *inputs: Floats) -> Floats:
         n_rows = self.columns[0].values.shape[-1]
@@ -76,11 +85,13 @@ class Ranked(Reduction):
             _core.reduce(_core.Whole([n_rows]), reducers, [0] * len(reducers), 0, 1, own)
         )
 
+    @np.errstate(all="ignore")
     def leave_one_out(self, observed: Floats) -> Floats:
+        if self.is_plain and len(self.columns[0].values) > 1:
+            return self.without_each(*[x.values for x in self.columns]).reshape(self.n_outputs, -1)
         values = np.repeat(observed, self.columns[0].values.shape[-1], axis=-1)
         for lane, (rows, columns) in zip(np.ndindex(self.lanes), self.each_lane(), strict=True):
-            with np.errstate(all="ignore"):
-                values[:, *lane][:, rows] = self.without_each(*columns) if len(rows) > 1 else np.nan
+            values[:, *lane][:, rows] = self.without_each(*columns) if len(rows) > 1 else np.nan
         return values
 
 
@@ -110,15 +121,14 @@ class Neighbours(Ranked):
         return [lower, min(lower + 1, size - 1)]
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
-        order = np.argsort(values[0])
+        order = values[0].argsort()
         return _core.Neighbours(n_units, units[order], values[0][order], self.parameter)
 
     def observed(self, *inputs: Floats) -> Floats:
         # Sorting values is several times quicker than the argsort that a reducer needs.
         column = self.columns[0]
         if column.summable is None:
-            pair = np.sort(column.values)[..., self.ranks(column.values.shape[-1]), None]
-            return np.moveaxis(pair, -2, 0)
+            return self.shaped(np.sort(column.values).take(self.ranks(column.values.shape[-1]), -1))
         pairs = [
             np.sort(x)[self.ranks(len(x))] if len(x) else np.full(2, np.nan)
             for _, (x,) in self.each_lane()
@@ -127,10 +137,8 @@ class Neighbours(Ranked):
 
     def without_each(self, *values: Floats) -> Floats:
         (x,) = values
-        ordered = np.sort(x)
-        return np.array(
-            [np.where(x <= ordered[k], ordered[k + 1], ordered[k]) for k in self.ranks(len(x) - 1)]
-        )
+        ordered, places = np.sort(x), np.array(self.ranks(len(x) - 1))[:, None]
+        return ordered[places + (x <= ordered[places])]
 
 
 class TrimmedMean(Ranked):
@@ -140,7 +148,7 @@ class TrimmedMean(Ranked):
         return abs(self) + np.abs(self.columns[0].finite).max()
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
-        order = np.argsort(values[0])
+        order = values[0].argsort()
         return _core.TrimmedMean(n_units, units[order], values[0][order], self.parameter)
 
     def without_each(self, *values: Floats) -> Floats:
@@ -201,7 +209,7 @@ class LargestGap(Ranked):
     allows_shortcuts = has_quick_jackknife = False
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
-        order = np.argsort(values[0])
+        order = values[0].argsort()
         ordered = values[0][order]
         return _core.LargestGap(n_units, units[order], np.append(ordered[1:] > ordered[:-1], True))
 

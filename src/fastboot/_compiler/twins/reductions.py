@@ -137,7 +137,7 @@ def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: An
     ):
         refuse(f"interpolates between values of dtype {dtype}")  # their difference may wrap
     node = NUMPY_FORMULAS[name](x, **options)
-    if name == "sum" or np.abs(x.finite).max() > 2**53:
+    if kind is not np.float64 and (name == "sum" or np.abs(x.finite).max() > 2**53):
         must_fit(node, kind)
     return Number(node, kind, kept, mean_of=x if name == "mean" else None)
 

@@ -1,0 +1,151 @@
+"""Integer sums, the fused finish, blocks of lanes and listed rows, each against plain NumPy."""
+
+import math
+import os
+import pickle
+import statistics
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from support import Plain, normal, quietly, run_python, welch_t
+
+import fastboot as fb
+from fastboot import _core
+from fastboot._evaluators import compiled
+
+in_integers = pytest.mark.skipif(not _core.HAS_FIXED_POINT, reason="not at this level")
+COLUMNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "heavy": lambda rng, n: rng.lognormal(size=n) ** 2,
+    "outliers": lambda rng, n: np.r_[1e30, rng.normal(size=n - 1)],
+    "tiny": lambda rng, n: 1e-200 * rng.random(n),
+    "shares": lambda rng, n: 1.0 * (rng.random(n) < 0.3),
+    "whole": lambda rng, n: 1.0 * rng.integers(-(m := 2 ** rng.integers(1, 40)), m, n),
+    "edges": lambda rng, n: rng.choice([127.0, 128, -128, -129, 32767, 32768, -32768], n),
+    "sparse": lambda rng, n: np.r_[3.3, np.zeros(n - 1)],
+    "two scales": lambda rng, n: np.r_[rng.random(n // 30), 1e-18 * rng.random(n - n // 30)],
+}
+
+
+@in_integers
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(sorted(COLUMNS)),
+    st.sampled_from([256, 257, 287, 2047, 2049, 5000, 16385]),
+    st.sampled_from([1, 1, 4, 30]),
+    st.integers(0, 1000),
+)
+def test_integer_sums_are_as_accurate_as_doubles(kind, n, crowding, seed):
+    """Crowded counts take the way around an overflow."""
+    column = COLUMNS[kind](np.random.default_rng(seed), n)
+    sums = pickle.loads(pickle.dumps(_core.FixedPointSum(column)))
+    assert sums.is_accurate or kind in ("heavy", "two scales")
+    if sums.is_accurate:
+        sampler = _core.Multinomial((seed, 1), 0, [n], [crowding * n])
+        terms = _core.counts(sampler, np.arange(3)) * column
+        errors = _core.reduce(sampler, [sums], [0], 0, 3)[0] - list(map(math.fsum, terms))
+        slack = 0 if kind in ("shares", "edges") else 4 * np.finfo(float).eps
+        assert np.all(np.abs(errors) <= slack * np.abs(terms).sum(axis=1))
+
+
+@in_integers
+def test_small_whole_numbers_take_one_byte():
+    planes = [_core.FixedPointSum(np.arange(1000.0) % top).n_planes for top in (2, 6, 100, 1000)]
+    assert planes == [1, 1, 1, 2]
+
+
+@in_integers
+def test_rows_that_rounding_would_lose_stay_doubles():
+    assert not _core.FixedPointSum(np.r_[np.ones(20), np.full(480, 1e-20)]).is_accurate
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 5, 31, 64, 65])
+def test_a_few_rows_are_summed_as_they_are_drawn(n):
+    x = normal(n)
+    found = fb.bootstrap(x, np.sum, n_resamples=40, method="basic", rng=2).bootstrap_distribution
+    assert_allclose(found, [x[rows].sum() for rows in fb.indices(n, 40, rng=2)], atol=1e-13)
+
+
+@pytest.mark.parametrize("n_lanes", [16, 131, 2500])
+@pytest.mark.parametrize("has_constants", [False, True])
+def test_a_fused_finish_changes_no_bit(n_lanes, has_constants, monkeypatch):
+    data = normal(2, 6, n_lanes)
+    data[:, :4, 0] *= not has_constants  # a variance that must be redone
+
+    def null(statistic):
+        return fb.permutation_test(data, statistic, n_resamples=45, rng=0).null_distribution
+
+    fused = null(fb.stat.welch_t)
+    monkeypatch.setattr(compiled, "_MANY_LANES", math.inf)
+    if n_lanes < 2000:  # a block of lanes may find one sample's sums from the other's
+        assert_array_equal(fused, null(fb.stat.welch_t))
+    assert_allclose(fused, null(Plain(welch_t)), 1e-9, 1e-12)
+
+
+def test_a_checked_function_is_called_once_and_read_afresh():
+    calls, settings = [], {"cut": 0.0}
+
+    def share(x):
+        return (x > settings["cut"]).mean()
+
+    def count_calls(frame, event, _):
+        calls.extend([1] * (event == "call" and frame.f_code is share.__code__))
+
+    x = normal(30)
+    fb.bootstrap(x, share, method="basic")
+    settings["cut"] = 0.5
+    sys.setprofile(count_calls)
+    try:
+        result = fb.bootstrap(x, share, method="basic")
+    finally:
+        sys.setprofile(None)
+    assert result.statistic == (x > 0.5).mean()
+    assert len(calls) == 1
+
+
+def slow_process_id(x):
+    time.sleep(0.004)
+    return [statistics.geometric_mean(x), os.getpid()]
+
+
+@pytest.mark.processes
+def test_a_long_python_statistic_runs_in_other_processes():
+    options = {"n_resamples": 60, "method": "basic", "rng": 0}
+    with quietly():
+        alone = fb.bootstrap(np.exp(normal(20)), slow_process_id, **options)
+        shared = fb.bootstrap(np.exp(normal(20)), slow_process_id, workers=2, **options)
+    assert_array_equal(shared.bootstrap_distribution[0], alone.bootstrap_distribution[0])
+    assert os.getpid() not in shared.bootstrap_distribution[1]
+
+
+def test_what_cannot_be_pickled_runs_on_threads():
+    lock, threads = threading.Lock(), set()
+
+    def guarded(x):
+        time.sleep(0.004)
+        with lock:
+            threads.add(threading.get_ident())
+        return x.mean()
+
+    fb.bootstrap(normal(20), guarded, n_resamples=60, method="basic", workers=2)
+    assert len(threads) == 2
+
+
+@pytest.mark.processes
+def test_importing_loads_nothing_heavy():
+    script = "import sys, fastboot; print(*sys.modules)"
+    heavy = {
+        "scipy.special",
+        "scipy.linalg",
+        "scipy.stats",
+        "pandas",
+        "joblib",
+        "fastboot._compiler",
+    }
+    assert heavy.isdisjoint(run_python(script).stdout.split())
