@@ -39,6 +39,11 @@ def case(name):
     return next(each for each in cases if each["id"] == name)
 
 
+def design_case(name):
+    cases = json.loads(reference_file("designs.json").read_text())
+    return next(each["values"] for each in cases if each["id"] == name)
+
+
 def assert_near_simulated(value, simulated, key, n_resamples, step=0.0):
     """Within four standard errors of a reference simulation, and a step of the lattice."""
     error = np.asarray(simulated["mc_se"][key]) * np.sqrt(1 + simulated["B"] / n_resamples)

@@ -149,3 +149,31 @@ def test_importing_loads_nothing_heavy():
         "fastboot._compiler",
     }
     assert heavy.isdisjoint(run_python(script).stdout.split())
+
+
+def test_a_statistic_that_stops_an_iteration_is_heard():
+    def first_large(x):
+        return float(next(each for each in x if each > 8.5))
+
+    with pytest.raises(StopIteration):
+        fb.bootstrap(np.arange(10.0), first_large, n_resamples=40, method="percentile", rng=2)
+
+
+SETTINGS = {"factor": 1.0}
+
+
+def slow_and_scaled(x):
+    time.sleep(0.003)
+    return np.log(SETTINGS["factor"] * x.mean())
+
+
+@pytest.mark.processes
+def test_workers_follow_the_callers_modules_and_warnings(monkeypatch):
+    def replicates(x, workers):
+        options = {"n_resamples": 80, "method": "basic", "rng": 0, "workers": workers}
+        return fb.bootstrap(x, slow_and_scaled, **options).bootstrap_distribution
+
+    with pytest.raises(RuntimeWarning, match="invalid value"):
+        replicates(np.r_[-9.0, np.ones(19)], 2)
+    monkeypatch.setitem(SETTINGS, "factor", 3.0)
+    assert_array_equal(replicates(np.exp(normal(20)), 2), replicates(np.exp(normal(20)), 1))

@@ -1,7 +1,7 @@
 """Resampling inference on a vectorised, multithreaded kernel."""
 
 from fastboot import stat
-from fastboot._models.estimators import LeastSquares
+from fastboot._models.estimators import LeastSquares, Logistic
 from fastboot._procedures.bootstrap import bootstrap
 from fastboot._procedures.bootstrap_test import bootstrap_test
 from fastboot._procedures.compare_models import compare_models
@@ -23,14 +23,16 @@ from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.jackknife import JackknifeResult
 from fastboot._results.regression import RegressionResult
 from fastboot._results.stored import restore
-from fastboot._results.validation import ModelComparison, PredictionErrorResult
+from fastboot._results.validation import ModelComparison, PredictionErrorResult, PredictionErrors
 from fastboot._schemes.bayesian import Bayesian
 from fastboot._schemes.blocks import CircularBlock, MovingBlock, Stationary
 from fastboot._schemes.groups import Cluster, Stratified
 from fastboot._schemes.little import BagOfLittleBootstraps
 from fastboot._schemes.parametric import Parametric
 from fastboot._schemes.residuals import Residual, Wild
+from fastboot._schemes.sieve import Sieve
 from fastboot._schemes.subsample import Subsample
+from fastboot._schemes.survey import Survey
 
 _provide_old_names()
 
@@ -48,15 +50,19 @@ __all__ = [
     "HypothesisTestResult",
     "JackknifeResult",
     "LeastSquares",
+    "Logistic",
     "ModelComparison",
     "MovingBlock",
     "Parametric",
     "PredictionErrorResult",
+    "PredictionErrors",
     "RegressionResult",
     "Residual",
+    "Sieve",
     "Stationary",
     "Stratified",
     "Subsample",
+    "Survey",
     "Wild",
     "bootstrap",
     "bootstrap_test",

@@ -54,6 +54,19 @@ class Multinomial(Sampler):
     def over(self, multiplicities: Array) -> Sampler: ...
     def order_statistics(self, ranks: Array, start: int, stop: int) -> Indices: ...
 
+class Categorical(Sampler):
+    def __init__(self, key: Key, sample: int, multiplicities: Array, draws: int) -> None: ...
+
+class Spread(Sampler):
+    def __init__(
+        self,
+        inner: Sampler,
+        sources: Indices,
+        bases: Floats | float,
+        slopes: Floats | float,
+        real: bool = ...,
+    ) -> None: ...
+
 class Law:
     def __init__(self, cumulative: Floats) -> None: ...
 
@@ -95,6 +108,11 @@ class FixedPointSum(Reducer):
     def __init__(self, column: Floats) -> None: ...
     @property
     def is_accurate(self) -> bool: ...
+
+class Newton(Reducer):
+    def __init__(
+        self, lines: Floats, start: Floats, response: Floats, weights: Floats, is_poisson: bool
+    ) -> None: ...
 
 class Sums(Reducer):
     def __init__(self, columns: Floats, n_units: int) -> None: ...

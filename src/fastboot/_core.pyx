@@ -20,13 +20,14 @@ from fastboot._kernel.sampler cimport (
 from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, TILE, simd
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
-from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested
+from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested, Spread
 from fastboot._kernel.draws import Blocks, Crowded, Dirichlet, Even, Law, Picks
 from fastboot._kernel.fixed_point import HAS_FIXED_POINT, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
 from fastboot._kernel.linear import ScoreProducts, explained_by_each, solve
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
-from fastboot._kernel.multinomial import Multinomial
+from fastboot._kernel.multinomial import Categorical, Multinomial
+from fastboot._kernel.newton import Newton
 from fastboot._kernel.orders import AllOrders, AllRelabellings, Flips, Relabelling, cross_sums
 from fastboot._kernel.ranks import (
     AreaUnderCurve, Beyond, LargestGap, Neighbours, RankCorrelation, TrimmedMean,
@@ -43,15 +44,15 @@ from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
 
 __all__ = [
-    "AllMultisets", "AllOrders", "AllRelabellings", "AreaUnderCurve", "Beyond", "Blocks", "Crowded",
-    "Dirichlet", "Even", "Flips", "LargestGap", "Law", "LeaveOut", "Multinomial", "Neighbours",
-    "Nested", "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
-    "Sampler", "ScoreProducts", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "all_finite",
-    "call_on_rows", "concordance_with_earlier", "counts", "cross_sums", "explained_by_each",
-    "first_words", "nearest_zero", "reduce", "solve", "sums_without_each", "tally_losses",
-    "tally_squared_errors", "totals_of", "units", "zero_columns", "discordant_pairs", "kept",
-    "keyed_rows", "laid_out", "running_totals", "sums_by_key", "totals_of_first",
-    "FixedPointSum", "HAS_FIXED_POINT", "OPERATIONS", "remainders", "run_fused",
+    "AllMultisets", "AllOrders", "AllRelabellings", "AreaUnderCurve", "Beyond", "Blocks",
+    "Categorical", "Crowded", "Dirichlet", "Even", "FixedPointSum", "Flips", "HAS_FIXED_POINT",
+    "LargestGap", "Law", "LeaveOut", "Multinomial", "Neighbours", "Nested", "Newton", "OPERATIONS",
+    "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS", "Sampler",
+    "ScoreProducts", "Spread", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "all_finite",
+    "call_on_rows", "concordance_with_earlier", "counts", "cross_sums", "discordant_pairs",
+    "explained_by_each", "first_words", "kept", "keyed_rows", "laid_out", "nearest_zero", "reduce",
+    "remainders", "run_fused", "running_totals", "solve", "sums_by_key", "sums_without_each",
+    "tally_losses", "tally_squared_errors", "totals_of", "totals_of_first", "units", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -99,10 +99,11 @@ class Caller(NamedTuple):
         """A function without an `axis` parameter is called for each lane."""
         return () if self.vectorized else data.lanes or ()
 
-    def with_even_weights(self, data: Data, arguments: list[Any]) -> list[Any]:
+    def with_given_weights(self, data: Data, arguments: list[Any]) -> list[Any]:
         if not self.weighted:
             return arguments
-        return arguments + [np.ones((*(data.lanes or ()), n_rows)) for n_rows in data.sizes]
+        given = (np.ones(s.n_rows) if s.weights is None else s.weights for s in data.samples)
+        return arguments + [np.tile(each, (*(data.lanes or ()), 1)) for each in given]
 
     def n_batch_axes(self, data: Data, arguments: Sequence[Any]) -> int | None:
         return arguments[0].ndim - 1 if self.vectorized and data.lanes is not None else None
@@ -117,7 +118,7 @@ class Trial:
     def __call__(self, arguments: list[Any], changes: Sequence[Change] = ()) -> Entries | None:
         """None if it raises. Lanes that are taken singly become the first step of each path."""
         caller, data = self.caller, self.data
-        arguments = caller.with_even_weights(data, arguments)
+        arguments = caller.with_given_weights(data, arguments)
         with on_trial():
             if lanes := caller.lanes_taken_singly(data):
                 values = {i: caller(data, [a[i] for a in arguments]) for i in np.ndindex(lanes)}

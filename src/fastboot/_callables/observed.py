@@ -41,7 +41,7 @@ class Observed:
     def _entries(self) -> list[Entries]:
         """Of each lane that is taken singly."""
         caller, data = self.caller, self.data
-        arguments, began = caller.with_even_weights(data, data.arguments()), time.perf_counter_ns()
+        arguments, began = caller.with_given_weights(data, data.arguments()), time.perf_counter_ns()
         entries = []
         for own in each_lane(arguments, caller.lanes_taken_singly(data)):
             n_batch_axes, value = caller.n_batch_axes(data, own), caller(data, own)
@@ -63,7 +63,7 @@ class Observed:
                 [rng.integers(n, size=1 if turn % 2 else n) for n in data.sizes]
             )
             with on_trial():
-                values.append(caller(data, caller.with_even_weights(data, arguments)))
+                values.append(caller(data, caller.with_given_weights(data, arguments)))
         return values
 
     @cached_property

@@ -10,6 +10,7 @@ from fastboot._compiler.rows import Drawn, Rows, same_rows
 from fastboot._compiler.symbolic import refuse
 from fastboot._compiler.vectors import Vector, along, anywhere, vector
 from fastboot._data.coding import as_labels, coded
+from fastboot._data.labels import lies_within
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Scalar, where
@@ -44,9 +45,7 @@ class Groups:
         if units is None:
             is_frame = trace().data.lanes is None
             return is_frame and np.bincount(self.codes[inside], minlength=1).max() <= 1
-        of_group = np.empty(self.count, dtype=np.intp)
-        of_group[self.codes[inside]] = units[inside]
-        return bool(np.all(of_group[self.codes[inside]] == units[inside]))
+        return not inside.any() or lies_within(self.codes[inside], units[inside])
 
     def shared_by_copies(self) -> "Groups":
         if self.lie_within_units():

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._data.arrays import as_array
 from fastboot._data.coding import Coded, as_labels, coded, in_order_of_appearance, joined
 from fastboot._data.columns import Values
 from fastboot._data.containers import as_frame, check_indexes, index_of
 from fastboot._data.samples import Data, Sample
-from fastboot._typing import Indices
+from fastboot._typing import Floats, Indices
 
 ZIP_THEM = "To combine several columns, pass a list of tuples, as `list(zip(a, b))` gives."
+_MOST_FACTORS = 6
 
 
 def label_codes(name: str, labels: Any, data: Data, if_several: str = ZIP_THEM) -> list[Indices]:
@@ -24,14 +26,31 @@ def label_codes(name: str, labels: Any, data: Data, if_several: str = ZIP_THEM) 
     return _by_sample(_coded(name, labels, data, if_several).codes, data)
 
 
+def numbers_by_row(name: str, given: Any, data: Data) -> list[Floats]:
+    """Of each sample's rows in use. They are given as labels are; a missing one is NaN."""
+    try:
+        return [np.array(as_array(each), np.float64) for each in _in_use(name, given, data, "")]
+    except (TypeError, ValueError) as error:
+        if name in str(error):
+            raise
+        raise TypeError(f"`{name}` must hold numbers.") from None
+
+
 def snapshot(labels: Any) -> Any:
     """A copy that the user's later changes do not reach."""
-    return list(map(copy.copy, labels)) if _is_several(labels) else copy.copy(labels)
+    return list(map(copy.copy, labels)) if is_several(labels) else copy.copy(labels)
 
 
 def column_names(*labels: Any) -> list[Any]:
     """Those of the labels that name columns."""
     return [each for each in labels if _is_name(each)]
+
+
+def is_list_of_factors(labels: Any) -> bool:
+    """Whether it is a few arrays or distinct names, and so not the labels of rows."""
+    if not isinstance(labels, list | tuple) or is_several(labels):
+        return is_several(labels)
+    return {*map(type, labels)} == {str} and len(set(labels)) == len(labels) <= _MOST_FACTORS
 
 
 def renumbered(codes: Indices) -> Indices:
@@ -65,7 +84,7 @@ def groups(by: Any, data: Data) -> Groups:
     if isinstance(by, list | tuple):
         n_rows = sum(sample.n_given for sample in data.samples)
         names = [] if first.frame is None else first.frame.columns
-        if len(by) != n_rows or _is_several(by) or all(each in names for each in by):
+        if len(by) != n_rows or is_several(by) or all(each in names for each in by):
             given = list(by)
     if not given:
         raise ValueError("`by` must be a column's name, an array of labels, or a list of those.")
@@ -104,17 +123,24 @@ def _is_name(labels: Any) -> bool:
     return isinstance(labels, str) or not (labels is None or isinstance(labels, Sized))
 
 
-def _is_several(labels: Any) -> bool:
+def is_several(labels: Any) -> bool:
     first = labels[0] if isinstance(labels, list | tuple) and labels else None
     return isinstance(first, Sized) and not isinstance(first, str | bytes | tuple)
 
 
 def _coded(name: str, labels: Any, data: Data, if_several: str) -> Coded:
+    found = joined(list(map(coded, _in_use(name, labels, data, if_several))))
+    if n_missing := np.count_nonzero(found.codes < 0):
+        raise ValueError(f"`{name}` has {n_missing:,} missing label(s); drop or label those rows.")
+    return found
+
+
+def _in_use(name: str, labels: Any, data: Data, if_several: str) -> list[Values]:
     """`labels` is a column's name, an array for each sample, or one array for all of their rows."""
     samples = data.samples
     if _is_name(labels):
         given = [_column(name, labels, sample) for sample in samples]
-    elif _is_several(labels):
+    elif is_several(labels):
         if len(labels) != len(samples):
             raise ValueError(
                 f"`{name}` must be one array of labels, or one for each unpaired sample. "
@@ -125,11 +151,7 @@ def _coded(name: str, labels: Any, data: Data, if_several: str) -> Coded:
         whole = _aligned(name, labels, samples, if_several)
         ends = np.cumsum([sample.n_given for sample in samples]).tolist()
         given = [whole[end - s.n_given : end] for end, s in zip(ends, samples, strict=True)]
-    in_use = (a if s.rows is None else a[s.rows] for a, s in zip(given, samples, strict=True))
-    found = joined(list(map(coded, in_use)))
-    if n_missing := np.count_nonzero(found.codes < 0):
-        raise ValueError(f"`{name}` has {n_missing:,} missing label(s); drop or label those rows.")
-    return found
+    return [a if s.rows is None else a[s.rows] for a, s in zip(given, samples, strict=True)]
 
 
 def _column(name: str, column: Any, sample: Sample) -> Values:
@@ -147,9 +169,15 @@ def _aligned(name: str, labels: Any, samples: Sequence[Sample], if_several: str)
     n_rows, values = sum(sample.n_given for sample in samples), as_labels(labels)
     if values.shape != (n_rows,):
         raise ValueError(
-            f"`{name}` needs one label for each of {n_rows:,} rows, not {values.shape}. "
+            f"`{name}` needs one value for each of {n_rows:,} rows, not {values.shape}. "
             + if_several
         )
     if len(samples) == 1:
         check_indexes(f"`{name}` and `data`", index_of(labels), samples[0].index)
     return values
+
+
+def lies_within(inner: Indices, outer: Indices) -> bool:
+    of_inner = np.empty(inner.max() + 1, dtype=np.intp)
+    of_inner[inner] = outer
+    return bool(np.all(of_inner[inner] == outer))

@@ -10,7 +10,7 @@ import numpy as np
 from fastboot._data.arrays import is_missing
 from fastboot._data.columns import Values, columns_of, numbers_in, pooled_frames, with_columns
 from fastboot._data.containers import unwrapped, wrapped
-from fastboot._typing import Array, Indices, Mask, immutable
+from fastboot._typing import Array, Floats, Indices, Mask, immutable
 
 MAX_ROWS = 2**31 - 1024
 HAS_MISSING = "`data` has missing values; pass `nan_policy='omit'` to leave them out."
@@ -99,6 +99,8 @@ class Sample:
     rows: Indices | None = None  # those in use, of the rows given
     frame: Any = None
     index: Any = None
+    weights: Floats | None = None  # the counts of the rows in the data as given, if not ones
+    has_frequencies: bool = False  # those are numbers of observations
 
     @property
     def n_rows(self) -> int:
@@ -111,9 +113,9 @@ class Sample:
 
     def subset(self, rows: Indices) -> "Sample":
         variables = tuple(variable.subset(rows) for variable in self.variables)
-        return replace(
-            self, variables=variables, rows=rows if self.rows is None else self.rows[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        rows = rows if self.rows is None else self.rows[rows]
+        return replace(self, variables=variables, rows=rows, weights=weights)
 
 
 @immutable
@@ -179,6 +181,27 @@ class Data:
     def copy(self) -> "Data":
         return self.of([sample.copy() for sample in self.samples])
 
+    @property
+    def is_weighted(self) -> bool:
+        return self.samples[0].weights is not None
+
+    def weighted(self, weights: Sequence[Floats | None], are_frequencies: bool = False) -> "Data":
+        pairs = zip(self.samples, weights, strict=True)
+        return self.of([replace(s, weights=w, has_frequencies=are_frequencies) for s, w in pairs])
+
+    def unweighted(self) -> "Data":
+        return self.weighted([None] * len(self.samples))
+
+    def as_given(self) -> "Data":
+        """With every row that the user gave, as its number: enough to look up labels."""
+        numbered = ((s, Variable(np.arange(s.n_given))) for s in self.samples)
+        return self.of([replace(s, variables=(v,), rows=None, weights=None) for s, v in numbered])
+
+    def of_lanes(self, chosen: Indices | slice) -> "Data":
+        """Some of the last axis of lanes, with the rows' labels."""
+        own = self.mapped(lambda values: values[..., chosen, :])
+        return replace(own, lanes=own.variables[0].values.shape[:-1], lane_names=None)
+
     def unpaired(self) -> "Data":
         return self.of([replace(s, variables=(v,)) for s in self.samples for v in s.variables])
 
@@ -220,10 +243,6 @@ class Data:
             reads=self.reads,
             as_series=self.as_series,
         )
-
-    def lanes_between(self, start: int, stop: int) -> "Data":
-        """A stretch of the last axis of lanes."""
-        return self.gathered([np.s_[..., start:stop, :]] * len(self.samples))
 
     def gaps(self) -> dict[Place, Mask]:
         """Where values are missing, in each column that has such gaps and is read."""

@@ -195,7 +195,7 @@ def _simulating(evaluator: Evaluator, source: Simulated, design: Design, student
 
 def _enumerated(stack: Stack, options: Options, studentize: bool) -> Replicates:
     scheme = stack.design.rules.scheme
-    if not scheme.enumerable:
+    if not scheme.enumerable or scheme.crossed(stack.evaluator.data):
         raise ValueError(f"The resamples of {scheme!r} cannot be listed; give `n_resamples`.")
     draws, count = enumeration.enumerated(stack.design.draws)
     listed = stack._replace(design=stack.design._replace(draws=draws))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,23 +38,32 @@ def influence_of(stack: Stack, execution: Execution, tolerance: Floats) -> Influ
             with on_trial() if stack.design.rules.scheme.in_order else nullcontext():
                 values = leave_out_each(part, draws, quiet, stack.key)
         values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
-        parts.append(influence(values, units, estimate, tolerance[where]))
+        parts.append(influence(values, units, estimate, tolerance[where], _multiplicities(draws)))
+        if stack.design.rules.is_unbiased:
+            parts[-1][1][..., 0] = 1
     if not parts[1:]:
         return Influence(*parts[0], values or [])
     skews, expansions, _ = zip(*parts, strict=True)
     return Influence(np.concatenate(skews), np.concatenate(expansions), False, [])
 
 
+def _multiplicities(draws: Sequence[Draw]) -> list[Any] | None:
+    return None if draws[0].multiplicities() is None else [e.multiplicities() for e in draws]
+
+
 def jackknifed(execution: Execution, level: float, stack: Stack) -> tuple[JackknifeSummary, Floats]:
     """The summary, and the values behind it."""
     evaluator, design, draws = stack.evaluator, stack.design, stack.design.jackknifed
-    if draws is None or not design.source.draws_rows:
+    if draws is None or not design.source.draws_rows or design.rules.scheme.crossed(evaluator.data):
         raise ValueError(f"{design.rules.scheme!r} has no jackknife; leave `scheme` out.")
     jackknives = leave_out_each(evaluator, draws, execution)
     shifts = _resolved_shifts(evaluator, jackknives, draws, execution)
-    summary = summarise(evaluator.estimate, shifts, level)
-    if len(jackknives) > len(draws):  # centring within strata removes the evidence
-        summary = summary._replace(bias=summary.bias * np.nan)
+    step = draws[0].step
+    summary = summarise(
+        evaluator.estimate, [e / step for e in shifts], level, _multiplicities(draws)
+    )
+    has_strata = any(draw.strata for draw in draws)  # centring within them removes the evidence
+    summary = summary._replace(bias=summary.bias / (np.nan if has_strata else step))
     return summary, np.concatenate(jackknives, axis=-1)
 
 

@@ -21,6 +21,8 @@ _PILOT = 512  # replicates that tell whether the columns already share a scale
 class MaxT(Tally):
     """Westfall and Young's step-down p-values."""
 
+    keeps_all = False
+
     def __call__(self, under: UnderNull) -> Outcome:
         execution, alternative = self.execution, self.alternative
         n_replicates, exact, observed = under.count, under.exact, under.observed.estimate

@@ -7,7 +7,10 @@ import numpy as np
 from fastboot import _checks
 from fastboot._data.labels import Groups, groups
 from fastboot._data.samples import HAS_MISSING, Data
+from fastboot._data.weights import with_frequencies
 from fastboot._evaluators.base import Unbound
+from fastboot._evaluators.tabulated import Tabulated
+from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Array, Indices, Mask
 
 
@@ -36,13 +39,14 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, statistic: Unbound, data: Data, nan_policy: Any, by: Any = None) -> "Problem":
         """From the user's arguments."""
+        fewest = 1 if data.is_weighted else 2  # a row then stands for many, or is part of a design
         missing = _rows_to_omit(data, nan_policy)
         if by is None:
-            return cls(statistic, data, _complete(Part(), missing))
+            return cls(statistic, data, _complete(Part(), missing), None, fewest)
         found = groups(by, data)
         pairs = enumerate(zip(found.rows, found.streams, strict=True))
         parts = (_complete(Part(rows, None, i, stream), missing) for i, (rows, stream) in pairs)
-        return cls(statistic, data, tuple(part for some in parts for part in some), found)
+        return cls(statistic, data, tuple(part for some in parts for part in some), found, fewest)
 
     def sizes_of(self, part: Part) -> tuple[int, ...]:
         return self.data.sizes if part.rows is None else tuple(map(len, part.rows))
@@ -57,6 +61,17 @@ class Problem(NamedTuple):
         rows = map(np.array, zip(*[part.rows or every for part in parts], strict=True))
         lanes = np.array([part.lane or () for part in parts], dtype=np.intp).T[..., None]
         return data.gathered([(..., *lanes, each) for each in rows])
+
+
+def weighed(
+    statistic: Unbound, data: Data, scheme: Scheme, frequencies: Any, **settings: Any
+) -> tuple[Unbound, Data]:
+    """With the rows' frequencies, or the weights of the scheme. `settings` are `Tabulated`'s."""
+    if frequencies is None:
+        return statistic, scheme.weighing(data)
+    if scheme.has_domains:
+        raise ValueError("Under a survey, multiply the `frequencies` into its weights.")
+    return Tabulated(statistic, scheme, **settings), with_frequencies(data, frequencies)
 
 
 def complete_rows(data: Data, nan_policy: Any) -> Data:

@@ -1,40 +1,67 @@
-"""Bootstraps a least-squares fit: its coefficients at once, and its fitted values later."""
+"""Bootstraps a regression: its coefficients at once, and whatever is asked of it later."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fastboot._data.arrays import as_array
+from fastboot._data.containers import as_frame
+from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
-from fastboot._driver.problem import Problem
-from fastboot._driver.run import Options, Run
+from fastboot._driver.problem import Problem, rows_used, weighed
+from fastboot._driver.run import NOTHING_DEFERRED, Options, Run
+from fastboot._driver.testing import Outcome, Tally
 from fastboot._evaluators.base import Ready
+from fastboot._inference.intervals import Replicates
 from fastboot._inference.pvalues import from_intervals
-from fastboot._models.least_squares import Coefficients
+from fastboot._keys import generator
+from fastboot._models.coefficients import MOST_INVERTED, Estimates
+from fastboot._models.formula import Formula
+from fastboot._models.model import Model
 from fastboot._models.predictors import Predictors, as_table
-from fastboot._schemes.scheme import Scheme
-from fastboot._typing import Floats
+from fastboot._models.wald import Wald
+from fastboot._parallel.task import allocate
+from fastboot._schemes.residuals import leverage_correction, wild_picks
+from fastboot._schemes.scheme import Rules, Scheme
+from fastboot._typing import Array, Floats, Indices
 
 
 def regress(
-    data: Data, predictors: Predictors, options: Options
+    data: Data, model: Model, options: Options, frequencies: Any
 ) -> tuple[Run, Floats, Floats | None]:
     """The coefficients' run and classical errors, and their p-values if the scheme has its own."""
-    model = Coefficients(data, predictors, np.eye(len(predictors.names)), predictors.names)
-    if imposes_null := options.scheme.imposes_null:
+    names = model.names
+    if imposes_null := options.scheme.imposes_null and len(names) <= MOST_INVERTED:
         options = options._replace(methods=(*options.methods, "inverted"))
-    run = resample(Problem(Ready(model, "row", predictors.names), data), options)
-    p, n = model.fit.basis.shape
-    classical = np.linalg.norm(model.fit.residuals) / np.sqrt(n - p) * model.sizes_of_errors
+    run, fitted = _resampled(
+        Estimates(model, np.eye(len(names)), names), data, options, frequencies
+    )
     if not imposes_null:
-        return run, classical, None
-    return run, classical, from_intervals(run.intervals("inverted"), np.zeros(p), "two-sided")
+        return run, fitted.classical_errors, None
+    pvalues = from_intervals(run.intervals("inverted"), np.zeros(len(names)), "two-sided")
+    return run, fitted.classical_errors, pvalues
+
+
+def _bound(wanted: Estimates, data: Data, options: Options, frequencies: Any) -> Any:
+    unbound, data = weighed(wanted, data, options.scheme, frequencies, obstacle=options.needs_rows)
+    return unbound.bind(data)
+
+
+def _resampled(
+    wanted: Estimates, data: Data, options: Options, frequencies: Any
+) -> tuple[Run, Any]:
+    """The run, and its `Coefficients`."""
+    fitted = _bound(wanted, data, options, frequencies)
+    run = resample(Problem(Ready(fitted, "row", wanted.keys), fitted.data), options)
+    return replace(run, labels=replace(run.labels, rows=rows_used(data))), fitted
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """All that `.predict` needs, as plain arrays that no change to the user's data can reach.
+    """All that a later question needs, as plain arrays that no change to the user's data can reach.
 
     `table` has a row for each row in use and a column for each term, with factors as codes. The
     labels of the options' scheme are codes too.
@@ -46,30 +73,139 @@ class Fitted:
     library: str | None
     predictors: Predictors
     options: Options
+    family: str = "gaussian"
+    extras: tuple[tuple[str, Array], ...] = ()  # as in `Model`, with their values
+    frequencies: Floats | None = None
+    rows: Indices | None = None  # those in use, if the scheme describes the others too
+    formula: Formula | None = None
+    offset_name: Any = None
 
     @classmethod
-    def of(cls, data: Data, predictors: Predictors, options: Options, scheme: Scheme) -> "Fitted":
+    def of(
+        cls, data: Data, model: Model, options: Options, scheme: Scheme, **more: Any
+    ) -> "Fitted":
         """`scheme` has what was estimated filled in."""
-        (table, y), execution = data.variables, options.execution.local()
-        options = options._replace(scheme=scheme.coded_for(data), execution=execution)
-        given = data.samples[0].n_given
+        (sample,), (table, y, *extras) = data.samples, data.variables
+        options = options._replace(
+            scheme=scheme.coded_for(data), execution=options.execution.local()
+        )
         return cls(
-            predictors.coded(table),
+            model.predictors.coded(table),
             y.values.astype(np.float64),
-            given,
+            sample.n_given,
             data.library,
-            predictors,
+            model.predictors,
             options,
+            model.family,
+            tuple(zip(model.extras, (each.values for each in extras), strict=True)),
+            rows=sample.rows if scheme.has_domains else None,
+            **more,
         )
 
-    def predict(self, X: Any, method: str | None) -> Run:
-        """From the same resamples as the coefficients."""
+    @property
+    def model(self) -> Model:
+        kinds = tuple(kind for kind, _ in self.extras)
+        return Model(self.predictors, self.family, kinds, self.options.scheme)
+
+    def _data(self) -> Data:
+        arrays = self.table, self.y, *(values for _, values in self.extras)
+        n_given = len(self.y) if self.rows is None else self.n_given
+        sample = Sample(tuple(Variable(each, 0) for each in arrays), n_given, self.rows)
+        return Data((sample,), None, library=self.library)
+
+    def _estimates(self, contrasts: Floats, *more: Any) -> Estimates:
+        return Estimates(
+            replace(self.model, predictors=self.predictors.of_codes()), contrasts, *more
+        )
+
+    def combined(
+        self, contrasts: Floats, names: Sequence[Any] | None, method: str | None, offsets: Any = 0.0
+    ) -> tuple[Run, Any]:
+        """From the same resamples as the coefficients; with the `Coefficients`."""
+        wanted = self._estimates(contrasts, None if names is None else tuple(names), offsets)
+        options = self.options._replace(methods=(method,))
+        run, fitted = _resampled(wanted, self._data(), options, self.frequencies)
+        counts = np.array([[len(self.y)], [self.n_given - len(self.y)]])
+        return replace(run, labels=replace(run.labels, rows=counts)), fitted
+
+    def rows_of(self, X: Any) -> Floats:
+        """The contrasts that give the fitted values of new rows."""
+        if "absorb" in self.model.extras:
+            raise ValueError("The absorbed effects are not kept, so this fit cannot predict.")
+        X = self.formula.applied(X, self.table) if self.formula else X
         rows = self.predictors.matrix(as_table(X)).T
         if not len(rows):
             raise ValueError("`X` has no rows.")
-        sample = Sample((Variable(self.table, 0), Variable(self.y, 0)), len(self.y))
-        data = Data((sample,), None, library=self.library)
-        model = Coefficients(data, self.predictors.of_codes(), rows)
-        run = resample(Problem(Ready(model, "row"), data), self.options._replace(methods=(method,)))
-        counts = np.array([[len(self.y)], [self.n_given - len(self.y)]])
-        return replace(run, labels=replace(run.labels, rows=counts))
+        return rows
+
+    def offsets_of(self, X: Any, given: Any) -> Any:
+        given, frame = self.offset_name if given is None else given, as_frame(X)
+        if column_names(given):
+            given = (
+                as_array(frame.get_column(given))
+                if frame is not None and given in frame.columns
+                else None
+            )
+        if (given is None) == ("offset" in self.model.extras):
+            raise ValueError("`predict` needs an `offset` if, and only if, the fit had one.")
+        return 0.0 if given is None else given
+
+    def observations(self, contrasts: Floats, offsets: Any) -> Run:
+        """The fit, less its error, plus a residual (Davison and Hinkley 1997, section 6.3.3)."""
+        if self.family != "gaussian" or "weights" in self.model.extras:
+            raise ValueError("`observation=True` needs least squares without `weights`.")
+        scheme = self.options.scheme
+        run, fitted = self.combined(contrasts, None, "percentile", offsets)
+        fit, replicates = fitted.fit, run.replicates.adjusted(recentre=False)[0]
+        if replicates.period or replicates.probabilities is not None:
+            raise ValueError(
+                f"`observation=True` needs random resamples of full size, not {scheme!r}."
+            )
+        shares = fit.roots**2 / (fit.roots**2).sum()  # of the rows, in the population
+        leverage = fit.leverage / (fit.roots**2 if fitted.data.samples[0].has_frequencies else 1)
+        errors = (
+            fit.unit * fit.residuals * leverage_correction(leverage) / (fit.roots + (shares == 0))
+        )
+        noise = generator(self.options.key).choice(
+            errors - errors @ shares, replicates.values.shape, p=shares
+        )
+        values = 2 * replicates.estimate[:, None] - replicates.values + noise
+        own = Replicates(replicates.estimate, values, replicates.tolerance)
+        return replace(
+            run,
+            replicates=own,
+            rules=Rules(scheme, ("percentile",), form="linear"),
+            method="percentile",
+            is_default=False,
+            late_acceleration=NOTHING_DEFERRED,
+            late_widening=NOTHING_DEFERRED,
+        )
+
+    def wald_test(self, contrasts: Floats, values: Floats) -> Outcome:
+        options = self.options
+        fitted = _bound(
+            self._estimates(contrasts, tuple(range(len(values)))),
+            self._data(),
+            options,
+            self.frequencies,
+        )
+        design, (sample,) = fitted.design(options.scheme, options.key, False), fitted.data.samples
+        if not (design.jackknifed or options.scheme.imposes_null) or not options.n_resamples:
+            raise ValueError(
+                f"`joint_test` needs random resamples of full size, not {options.scheme!r}."
+            )
+        units, own = (
+            fitted.relative(design.draws[0]),
+            (fitted.estimate - values) / fitted.sizes_of_errors,
+        )
+        sizes = sample.weights if sample.has_frequencies and units.unit_of_row is None else None
+        wald = Wald(fitted.fit, fitted.loadings, own, units, sizes)
+        if np.isnan(observed := wald.observed()):
+            raise ValueError(
+                "These coefficients cannot be tested together: they depend on one another, or "
+                "there are too few clusters for so many."
+            )
+        is_wild = options.scheme.imposes_null
+        task = wald.imposed(wild_picks(options.key, units.n_units)) if is_wild else wald.resampled()
+        null = options.execution.fill(allocate((), options.n_resamples), task)
+        return Tally("greater", options.execution).compared(observed, null, [])

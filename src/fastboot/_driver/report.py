@@ -19,7 +19,8 @@ def labels_of(done: Stacks[Any], n_axes: int) -> Labels:
     if groups:
         given = [list(map(len, rows)) for rows in groups.rows]
     if done.is_whole:
-        rows = np.array([shown.sizes, [*map(operator.sub, given[0], shown.sizes)]])
+        sizes = problem.sizes_of(problem.parts[0]) if data.is_weighted else shown.sizes
+        rows = np.array([sizes, [*map(operator.sub, given[0], sizes)]])
     else:
         lanes = lanes if any(part.lane for part in problem.parts) else ()
         rows = np.zeros((len(given), *lanes, 2, len(data.samples)), dtype=np.intp)

@@ -47,6 +47,13 @@ class Options(NamedTuple):
             Execution.of(workers, progress),
         )
 
+    @property
+    def needs_rows(self) -> str | None:
+        """Why the observations behind a table must be written out."""
+        if self.n_resamples is None:
+            return "every resample is to be listed"
+        return "it is studentized" if "studentized" in self.methods else None
+
 
 class Deferred:
     """A value that costs calls of the user's function, and so waits until it is needed."""

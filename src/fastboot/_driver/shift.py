@@ -22,7 +22,7 @@ from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate, in_pieces
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.draw import drawn_rows
-from fastboot._schemes.scheme import ORDINARY, ordinary_draws
+from fastboot._schemes.scheme import ORDINARY, Scheme, ordinary_draws
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin
 from fastboot._typing import Floats, Key, Mask
@@ -41,10 +41,15 @@ class Shifted:
 
     function: Any  # the user's statistic
     value: float
-    count: int
-    key: Key
+    scheme: Scheme = ORDINARY
+    count: int = 0
+    key: Key = FIXED_KEY
 
-    def __call__(self, observed: Evaluator, tally: Tally) -> Outcome:
+    def __call__(self, observed: Evaluator, tally: Tally, count: Any, key: Key) -> Outcome:
+        own = replace(self, count=count, key=key)
+        return (own._of_rows if self.scheme is ORDINARY else own._inverted)(observed, tally)
+
+    def _of_rows(self, observed: Evaluator, tally: Tally) -> Outcome:
         data = observed.data
         if match := self._as_builtin(observed):
             statistic, order = match
@@ -128,9 +133,10 @@ class Shifted:
 
     def _inverted(self, observed: Evaluator, tally: Tally) -> Outcome:
         """Each tail is the level at which the one-sided default interval reaches the null value."""
-        options = Options(ORDINARY, (None,), self.count, self.key, tally.execution)
+        options = Options(self.scheme, (None,), self.count, self.key, tally.execution)
         run = resample(Problem(Ready(observed), observed.data), options)
-        self._refuse_distance(observed, tally, run.replicates.values)
+        if not observed.data.is_weighted:
+            self._refuse_distance(observed, tally, run.replicates.values)
         pvalue, limits, undefined = pvalues.by_inversion(
             run.intervals(None), self.value, tally.alternative
         )
@@ -145,7 +151,7 @@ class Shifted:
         alike = data.lanes is not None or len({frozenset(v.names()) for v in data.variables}) == 1
         if self.value != 0 or len(data.samples) < 2 or not alike or not never_below.any():
             return
-        null = Pooled("pooled", _PROBES, self.key)(observed, tally).null
+        null = Pooled("pooled")(observed, tally, _PROBES, self.key).null
         if np.any(never_below & ~(null < 0).any(axis=-1) & ((null > 0).mean(axis=-1) > 0.5)):
             raise ValueError(
                 "The `statistic` is never below 0, even for samples from one distribution, so "

@@ -59,6 +59,7 @@ class Stacks(NamedTuple, Generic[T]):
         if len(problem.parts) == 1:
             return cls(problem, scheme, key, [], [], {})._each([problem.parts], lambda _: None)
         joins = n_resamples and scheme.stackable and problem.data.lanes is not None
+        joins = joins and not problem.data.is_weighted
         alike: dict[Any, list[Part]] = {}
         for i, part in enumerate(problem.parts):
             sizes = problem.sizes_of(part)
@@ -116,7 +117,7 @@ class Stacks(NamedTuple, Generic[T]):
             raise _too_few_rows(problem, item[0])
         evaluator = statistic.bind(problem.data_of(item[:1]), obstacle or None)
         extreme = statistic.is_extreme or not evaluator.quantile_levels.isdisjoint((0, 1))
-        key = substream(self.key, item[0].stream)
+        key = substream(self.key, 0 if self.scheme.has_domains else item[0].stream)
         if item[1:]:
             if not evaluator.stackable:
                 raise NotCompiled("it cannot be stacked")

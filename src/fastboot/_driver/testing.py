@@ -1,15 +1,12 @@
-"""The one hypothesis test: a null gives replicates, and a tally turns them into p-values."""
+"""What every hypothesis test has: a null gives replicates, and a tally turns them into p-values."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._data.samples import Data
-from fastboot._driver.labels import Labels
-from fastboot._driver.problem import Problem
-from fastboot._driver.report import labels_of, warnings_of
-from fastboot._driver.stack import Stacks
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference import pvalues, ties
@@ -18,8 +15,7 @@ from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, allocate
 from fastboot._statistics.builtin import has_no_sign
-from fastboot._typing import Array, Floats, Mask, immutable
-from fastboot._warn import warn
+from fastboot._typing import Array, Floats, Key, Mask, immutable
 
 
 @immutable
@@ -46,6 +42,8 @@ class Outcome:
     exact: bool = False
     unadjusted: Floats | None = None
     has_maxima: bool = False  # `null` holds only each replicate's largest score
+    probabilities: Floats | None = None  # of each value in `null`, if those are not equally likely
+    most_resamples: int | None = None  # that any entry had, if some had more than `null` holds
 
     def where(self, chosen: Mask, other: "Outcome") -> "Outcome":
         pvalue = PValue(*np.where(chosen, self.pvalue, other.pvalue))
@@ -61,6 +59,7 @@ class Tally:
 
     alternative: str
     execution: Execution
+    keeps_all: ClassVar[bool] = True  # so each entry has a null distribution of its own
 
     def __call__(self, under: UnderNull) -> Outcome:
         estimate = under.observed.estimate
@@ -79,34 +78,10 @@ class Tally:
         return Outcome(estimate, null, pvalue, tally[2], exact)
 
 
-Null = Callable[[Evaluator, Tally], Outcome]  # tests one part of a problem
+class Null(Protocol):
+    """Tests one part of a problem, with up to `count` replicates from the stream of a key."""
 
-
-def test(
-    problem: Problem, null: Null, tally: Tally, *cure: str
-) -> tuple[Outcome, Evaluator, Labels]:
-    """The outcome of all parts, with what to show beside it. `cure` is for missing values."""
-    done = Stacks.of(problem).each(lambda stack: null(stack.evaluator, tally))
-    parts = done.values
-    outcome = Outcome(
-        done.joined([each.estimate for each in parts]),
-        done.joined([each.null for each in parts], trailing=1),
-        PValue(*map(done.joined, zip(*(each.pvalue for each in parts), strict=True))),
-        done.joined([each.n_undefined for each in parts]),
-        all(each.exact for each in parts),
-        parts[0].unadjusted,
-        parts[0].has_maxima,
-    )
-    for message in warnings_of(done, *cure):
-        warn(message)
-    if any(outcome.n_undefined.flat) and (
-        most := np.max(outcome.n_undefined * ~np.isnan(outcome.estimate))
-    ):
-        warn(
-            f"{most:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
-            "against rejection; see `n_undefined`."
-        )
-    return outcome, done.shown, labels_of(done, outcome.estimate.ndim)
+    def __call__(self, observed: Evaluator, tally: Tally, count: Any, key: Key) -> Outcome: ...
 
 
 def alternative_for(value: object, statistic: Statistic) -> str:

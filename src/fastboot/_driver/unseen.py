@@ -104,7 +104,10 @@ class _Search:
             if has_text and all(numbers_in(each) is None for each in self.columns.values()):
                 # The label that it counts is nowhere in the data.
                 spans = (self.estimate == 0) * 1.0 - (self.estimate == 1)
-                self._note(spans * (constant & ~self.found.any(axis=1)), self.draw.n_units)
+                self._note(
+                    spans * (constant & ~self.found.any(axis=1)),
+                    float(np.sum(self.draw.freedom(), axis=0)[0]),
+                )
         varying = ~constant & (silent.sum(axis=-1) > 1)
         if varying.sum() > _FEW_OUTPUTS:
             varying &= self._screened(silent)
@@ -166,13 +169,17 @@ class _Search:
         second = self._change(self._with_events(trial, rows & ~half))
         effects, own = self._effects(changed), np.unique(self.units[rows])
         effects = effects[:, own] if effects.shape[1] == self.draw.n_units else effects
+        times = self.draw.multiplicities()
+        times = np.ones(effects.shape[1]) if times is None else times[own]
         with np.errstate(all="ignore"):
-            effects = effects - effects.mean(axis=1, keepdims=True)
-            ratio = first * second / (effects**2).sum(axis=1)  # for m units, (m - 1) ** 2 / m
-            counts = np.fmin((ratio + 2 + np.sqrt(ratio * (ratio + 4))) / 2, len(own))
+            effects = (effects - np.average(effects, 1, times, keepdims=True)) / self.draw.step
+            ratio = first * second / (effects**2 @ times)  # for m units, (m - 1) ** 2 / m
+            counts = np.fmin(
+                (ratio + 2 + np.sqrt(ratio * (ratio + 4))) / 2, max(len(own), times.sum())
+            )
         self._note((first + second) * (ratio > 0), counts)
 
-    def _note(self, spans: Floats, counts: Floats | int) -> None:
+    def _note(self, spans: Floats, counts: Floats | float) -> None:
         for side, own in enumerate((-spans, spans)):
             is_wider = own / (counts + 2) > self.found[:, side] / (self.found[:, 2 + side] + 2)
             self.found[is_wider, side::2] = np.column_stack([own, counts + 0 * own])[is_wider]

@@ -1,7 +1,7 @@
 """What `prediction_error` and `compare_models` share: refitting on common resamples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,17 @@ from fastboot._data.labels import label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate, Losses, estimates
-from fastboot._models.estimators import LeastSquares, columns_used, tunes_itself
-from fastboot._models.learners import CalledLearner, Learner, LinearLearner, batches_of_losses
+from fastboot._models.estimators import LeastSquares, NativeModel, columns_used, tunes_itself
+from fastboot._models.formula import Encoded, Formula
+from fastboot._models.learners import (
+    CalledLearner,
+    Learner,
+    LinearLearner,
+    LogisticLearner,
+    batches_of_losses,
+)
 from fastboot._models.losses import LOSSES, Loss
-from fastboot._models.predictors import Predictors, read_model, with_columns
+from fastboot._models.predictors import Predictors, of_columns, read_model_or_formula, with_columns
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate
 from fastboot._schemes import folds
@@ -38,6 +45,8 @@ class Splits:
     count: int
     key: Key
     execution: Execution
+    models: Sequence[Any]  # with any formula made into its columns
+    response: str
 
     @classmethod
     def read(
@@ -55,9 +64,15 @@ class Splits:
         """Gaps matter only in the columns that some model uses."""
         scheme = as_scheme(scheme)
         labels = [*scheme.columns, *[folds] * isinstance(folds, str)]
-        data = read_model(
-            X, y, labels, keep_text=not any(isinstance(m, LeastSquares) for m in models)
-        )
+        if any(isinstance(model, str) for model in models):
+            data, response, models = _of_formulas(models, X, y, labels)
+        elif y is None:
+            raise TypeError("`y` is needed, unless the models are formulas.")
+        else:
+            keep_text = not any(isinstance(model, NativeModel) for model in models)
+            data, response, _, encoded = read_model_or_formula(X, y, labels, keep_text)
+            if encoded:
+                X, models = encoded.predictors, [_under(encoded, model) for model in models]
         used = [columns_used(model, X) for model in models]
         checked = (
             data
@@ -67,12 +82,19 @@ class Splits:
         rows = complete_rows(checked, nan_policy).samples[0].rows
         count = _checks.integer("n_resamples", count, least=1)
         return cls(
-            data if rows is None else data.subset([rows]), scheme, folds, count, key, execution
+            data if rows is None else data.subset([rows]),
+            scheme,
+            folds,
+            count,
+            key,
+            execution,
+            models,
+            response,
         )
 
     @cached_property
     def draw(self) -> Draw:
-        if not self.scheme.enumerable:
+        if not self.scheme.enumerable or self.scheme.crossed(self.data):
             raise ValueError(
                 f"{self.scheme!r} cannot hold rows out; use `Cluster`, `Stratified` or None."
             )
@@ -99,12 +121,37 @@ class Splits:
         return folds.leaving_out(draw, partitions), k * len(partitions), k * (k < draw.n_units)
 
 
+def _under(encoded: Encoded, model: Any) -> Any:
+    """A native model's `columns` may name terms of the formula."""
+    if not isinstance(model, NativeModel):
+        return model
+    named = model.columns and [c for e in model.columns for c in encoded.terms.get(e, [e])]
+    return replace(model, columns=named, intercept=model.intercept and encoded.intercept)
+
+
+def _of_formulas(
+    texts: Sequence[Any], source: Any, y: Any, labels: Sequence[Any]
+) -> tuple[Data, str, list[LeastSquares]]:
+    """One table with the columns of them all, and a least-squares model for each."""
+    if y is not None or not all(isinstance(each, str) for each in texts):
+        raise TypeError(
+            "If one model is a formula, all must be; pass their data as `X`, and no `y`."
+        )
+    every = [Formula.of(text, source, labels).encoded() for text in texts]
+    if len({each.response.name for each in every}) > 1:
+        raise ValueError("The formulas have different responses, whose errors cannot be compared.")
+    columns = {name: each.predictors[name] for each in every for name in each.predictors}
+    data = of_columns(every[0].predictors.assign(**columns), every[0].response, source)
+    models = [LeastSquares(columns=list(e.predictors), intercept=e.intercept) for e in every]
+    return data, str(every[0].response.name), models
+
+
 class Validation:
     """One model on shared splits."""
 
     def __init__(self, model: Any, loss: Loss, splits: Splits) -> None:
         self.loss, self.splits = loss, splits
-        self.learner = _learner(model, loss, splits.data, splits.key)
+        self.learner = _learner(model, loss, splits)
         self.predicted = self.learner.predicted()
         self.apparent = np.asarray(loss.of(self.learner.y, self.predicted), dtype=np.float64)
         if self.apparent.shape not in ((), self.learner.y.shape):
@@ -166,15 +213,18 @@ def chosen_method(method: Any, validations: Sequence[Validation]) -> str:
     return "k-fold" if any(each.tunes_itself for each in validations) else ".632+"
 
 
-def _learner(model: Any, loss: Loss, data: Data, key: Key) -> Learner:
+def _learner(model: Any, loss: Loss, splits: Splits) -> Learner:
     """An estimator may have its own way with missing predictors."""
+    data = splits.data
     table, y = data.variables[0], data.variables[1].values
     if loss.formula and loss.needs == "values" and not is_real(y):
         raise ValueError(f"The {loss.name} loss needs `y` to hold numbers.")
     if not is_missing(y).any():
-        if not isinstance(model, LeastSquares):
-            return CalledLearner(data, loss.needs, model, key)
+        if not isinstance(model, NativeModel):
+            return CalledLearner(data, loss.needs, model, splits.key)
         predictors = Predictors.of(table, model.intercept, model.columns)
+        if model.family == "binomial":
+            return LogisticLearner(data, loss.needs, predictors, splits.response)
         learner = LinearLearner(data, loss.needs, predictors)
         if not np.isnan(learner.fit.inner).any():
             return learner

@@ -18,7 +18,7 @@ from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.far_quantiles import chances_by_trial
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
-from fastboot._schemes.draw import Draw, drawn_rows
+from fastboot._schemes.draw import Draw, as_given, drawn_rows
 from fastboot._statistics.builtin import is_extreme
 from fastboot._typing import Floats, Indices, Key, immutable
 
@@ -85,7 +85,7 @@ class Called(Evaluator):
         if self.only_drawn_from or self.data is self.observed.data:
             return self._widen(self.observed.estimate)
         rows = list(map(np.arange, self.data.sizes))
-        arguments = self._caller.with_even_weights(self.data, self.data.arguments())
+        arguments = self._caller.with_given_weights(self.data, self.data.arguments())
         return self._widen(self._call(rows, arguments))
 
     def _widen(self, values: Floats) -> Floats:
@@ -172,7 +172,7 @@ class Called(Evaluator):
             return _given_up(values, (), {values.shape})
 
         def finish(arrays: list[Any]) -> Floats:
-            values = map(function, *arrays)
+            values = [function(*each) for each in zip(*arrays, strict=True)]
             return np.array([each if isinstance(each, float) else number(each) for each in values])
 
         return Task(
@@ -239,6 +239,10 @@ class Called(Evaluator):
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         deletions = draw.deletions(key)
+        if self._caller.weighted:
+            each = list(map(as_given, self.data.samples))
+            each[sample] = draw.leaving_out(deletions)
+            return self.replicates(each), deletions
 
         def rows(start: int, stop: int) -> list[Any]:
             drawn = [np.broadcast_to(np.arange(n), (stop - start, n)) for n in self.data.sizes]

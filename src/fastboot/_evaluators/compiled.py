@@ -21,7 +21,7 @@ from fastboot._evaluators.passes import Passes, Reordering, unit_terms
 from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
 from fastboot._parallel.task import Task, whole_tiles
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import Draw, as_given
 from fastboot._statistics.expression import (
     Expression,
     Hazard,
@@ -57,7 +57,13 @@ class Compiled(Evaluator):
         self.expression = express(data, self.layout)
         self.reductions: list[Reduction] = [*self.expression.reductions.values()]
         self._observed: Reduced = {}
-        self._estimate = self.expression.evaluate(self._observed, each_row_once)[..., 0]
+        self._given: RowCounts = each_row_once  # the counts of the data itself
+        if data.is_weighted:
+            if self.expression.lays_out_rows or any(e.pairs_samples for e in self.reductions):
+                raise NotCompiled("it needs the drawn rows one by one")
+            passes = Passes(self.expression, list(map(as_given, data.samples)))
+            self._observed, self._given = passes(0, 1), passes.row_counts_from(0)
+        self._estimate = self.expression.evaluate(self._observed, self._given)[..., 0]
         for each in self.reductions:
             self.of_pairs |= each.pairs_samples
             self.has_quick_jackknife &= each.has_quick_jackknife
@@ -95,6 +101,8 @@ class Compiled(Evaluator):
         return self
 
     def as_called(self, reason: str) -> Evaluator:
+        if self.called is None:
+            raise ValueError(f"The `statistic` cannot run under weights, since {reason}.")
         return replace(self.called, reason=reason, engine="python")
 
     @property
@@ -127,12 +135,14 @@ class Compiled(Evaluator):
         quantiles: list[Any] = [each for each in self.reductions if each.level is not None]
         for each in quantiles:
             pair, n = self._observed[each.key], each.n_rows_inside()
+            if (sample := self.data.samples[each.sample]).has_frequencies:
+                n = each.n_rows_inside(sample.weights)
             for sign, share in ((-1, 1 - each.level), (1, each.level)):
                 if share ** (n if isinstance(n, int) else n.min()) > _NEGLIGIBLE:
                     moved = {
                         each.key: pair + sign * 1e-6 * (np.abs(pair).max(axis=0) + (pair[0] == 0))
                     }
-                    effect = self.expression.evaluate(self._observed | moved, each_row_once)[..., 0]
+                    effect = self.expression.evaluate(self._observed | moved, self._given)[..., 0]
                     with np.errstate(all="ignore"):
                         own = on_its_side(np.asarray(share**n), effect - self.estimate)
                     chances = own if chances is None else np.maximum(chances, own)
@@ -211,7 +221,7 @@ class Compiled(Evaluator):
     def _in_blocks_of_lanes(self, draws: Sequence[Draw], n_lanes: int) -> Task:
         """Each block's columns and steps stay in cache. All of them draw the same counts."""
         firsts = range(0, n_lanes, _BLOCK_LANES)
-        blocks = (self.on(self.data.lanes_between(i, i + _BLOCK_LANES)) for i in firsts)
+        blocks = (self.on(self.data.of_lanes(slice(i, i + _BLOCK_LANES))) for i in firsts)
         tasks, shape = [each.replicates(draws) for each in blocks], self.estimate.shape
 
         def finish(span: range) -> Floats:
@@ -275,8 +285,8 @@ class Compiled(Evaluator):
             deletions = draw.deletions(key)
             # A later stage of another sample may use this one's values.
             draws: list[Draw | None] = [
-                Draw(_core.Whole([n]), n, n) if self.expression.stages[1:] else None
-                for n in self.data.sizes
+                as_given(each) if self.expression.stages[1:] or self.data.is_weighted else None
+                for each in self.data.samples
             ]
             draws[sample] = draw.leaving_out(deletions)
             passes = Passes(self.expression, draws)
@@ -287,13 +297,13 @@ class Compiled(Evaluator):
 
         deletions, fixed, without = draw.deletions(None), observed.copy(), {}
         for name, terms in unit_terms(reductions, draw).items():
-            without[name] = _core.sums_without_each(terms)
+            without[name] = draw.sums_without_each(terms)
             if deletions.stand_ins is not None:
                 without[name] += terms[..., deletions.stand_ins]
         for each in reductions:
             if not each.is_sum:
                 without[each.key] = each.leave_one_out(observed[each.key])
-            elif each.is_size and not draw.strata:
+            elif each.is_size and draw.size and not draw.strata:
                 fixed[each.key] = np.array([draw.n_rows - 1.0])
 
         def reduce(start: int, stop: int) -> Reduced:
@@ -302,7 +312,7 @@ class Compiled(Evaluator):
         def row_counts_from(start: int) -> RowCounts:
             def row_counts(of: int, cells: tuple[Indices, ...]) -> Array:
                 if of != sample:
-                    return each_row_once(of, cells)
+                    return self._given(of, cells)
                 return draw.leaving_out(deletions).row_counts(start + cells[-1])
 
             return row_counts

@@ -14,6 +14,8 @@ _DEEPEST = 8  # rows from the end; a deeper quantile lies beyond the data with a
 def chances_by_trial(evaluator: Evaluator) -> Floats:
     """As `Evaluator.chances_beyond_data`."""
     data, chances = evaluator.data, np.zeros((*evaluator.estimate.shape, 2))
+    if data.samples[0].has_frequencies:  # a few rows are then many observations
+        return chances
     columns = {place: numbers_in(column) for place, column in data.columns().items()}
     for place in data.read([k for k, v in columns.items() if v is not None and v.dtype != bool]):
         for sign in (-1, 1):

@@ -40,6 +40,8 @@ class Plan:
     def __init__(
         self, reductions: Sequence[Reduction], draw: Draw, crossed: Collection[Hashable] = ()
     ) -> None:
+        if draw.row_weights is not None and not all(each.is_sum for each in reductions):
+            draw = draw.by_row()
         self.draw, self.sampler, self.terms = draw, draw.sampler, unit_terms(reductions, draw)
         self.reductions = reductions
         self.fixed: Reduced = {}  # sizes that every resample shares
@@ -208,7 +210,7 @@ class Passes:
                 if isinstance(route, Draw):
                     self.draws[sample] = route
                     self.plans.append(Plan(own, route, crossed))
-                    by_sampler.setdefault(route.sampler, []).append(self.plans[-1])
+                    by_sampler.setdefault(self.plans[-1].draw.sampler, []).append(self.plans[-1])
                 else:
                     self.steps.append(route)
             self.steps += map(Pass, by_sampler.values())

@@ -19,16 +19,23 @@ def simulated(evaluator: Evaluator, simulation: Simulated, inner: Sequence[Draw]
     def prepare(start: int, stop: int) -> list[Data]:
         parts = []
         for number in range(start // batch, -(-stop // batch)):
-            data, first = simulation.make(number), number * batch
-            end = min(stop - first, batch)
-            step = evaluator.batch or batch
-            parts += [
-                data.lanes_between(i, min(i + step, end))
-                for i in range(max(start - first, 0), end, step)
-            ]
+            made, first = simulation.make(number), number * batch
+            begin, end, step = (
+                max(start - first, 0),
+                min(stop - first, batch),
+                evaluator.batch or batch,
+            )
+            if made[0].lanes == evaluator.data.lanes:
+                parts += made[begin:end]
+            else:
+                parts += [
+                    made[0].of_lanes(slice(i, min(i + step, end))) for i in range(begin, end, step)
+                ]
         return parts
 
     def values(data: Data) -> Floats:
+        if data.lanes == evaluator.data.lanes:
+            return evaluator.estimate_on(data)[..., None]
         own = evaluator.on(data)
         return (
             own.estimate if inner is None else np.stack([own.estimate, own.standard_error(inner)])
@@ -38,8 +45,9 @@ def simulated(evaluator: Evaluator, simulation: Simulated, inner: Sequence[Draw]
     return Task(
         prepare,
         lambda parts: np.concatenate(list(map(values, parts)), axis=-1),
-        cost=20.0 * n_cells * (1 if inner is None else INNER_RESAMPLES / 10),
+        cost=20.0 * n_cells * (1 if inner is None else INNER_RESAMPLES / 10)
+        + 1e5 * simulation.calls_python,
         longest=batch,
         multiple=batch,
-        thread_safe=evaluator.engine == "native",
+        thread_safe=evaluator.engine == "native" and not simulation.calls_python,
     )

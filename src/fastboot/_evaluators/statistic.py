@@ -5,9 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastboot import _checks
 from fastboot._callables.caller import Caller, Member
+from fastboot._callables.copies import find_copies
 from fastboot._callables.low_level import LowLevel
+from fastboot._callables.mentions import groups_rows
 from fastboot._callables.observed import Observed
 from fastboot._callables.outputs import Layout
 from fastboot._callables.reads import Reads
@@ -19,6 +23,7 @@ from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
+from fastboot._evaluators.tabulated import NeedsRows
 from fastboot._evaluators.verify import verified
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics.builtin import is_extreme, is_of_pairs
@@ -48,6 +53,7 @@ class Statistic(NamedTuple):
         batch: Any = None,
         whole_rows: Any = None,
         scheme: Scheme = ORDINARY,
+        has_frequencies: bool = False,
         **settings: Any,
     ) -> "Statistic":
         """From the user's arguments."""
@@ -57,7 +63,9 @@ class Statistic(NamedTuple):
             raise ValueError("`statistic` is an empty dict.")
         functions = statistic.values() if keys else [statistic]
         members = tuple([Member.of(function, vectorized) for function in functions])
-        weighted = scheme.weighted and all(member.takes_weights for member in members)
+        weighted = (scheme.weighted or has_frequencies) and all(
+            member.takes_weights for member in members
+        )
         return cls(
             Caller(members, keys, weighted),
             "statistic" if keys else members[0].name,
@@ -133,12 +141,15 @@ class Statistic(NamedTuple):
             if member.builtin:
                 member.builtin.check_arguments(len(data.variables))
             self._refuse_unpaired(len(data.samples) > 1 and is_of_pairs(member.function))
+        self._refuse_grouping_by_factors(data)
         reason = "it takes weights" if self.caller.weighted else obstacle or self.obstacle
         compiled = None
         try:
             compiled = None if reason else self._compiled(data)
         except NotCompiled as error:
             reason = str(error)
+        if reason and data.samples[0].has_frequencies and not self.caller.weighted:
+            raise NeedsRows(reason)
         lacks_weights = self.scheme.weighted and not self.caller.weighted
         if lacks_weights and (reason or any(each.takes_weights for each in members)):
             raise ValueError(
@@ -167,10 +178,24 @@ class Statistic(NamedTuple):
         own = [member for member in self.caller.members if not member.builtin]
         if any(isinstance(member.function, LowLevel) for member in own):
             raise NotCompiled("it has a LowLevelCallable among its entries")
-        compiled = Compiled(self.express, data)
         if not own:
-            return compiled
-        return verified(compiled, Called(Observed(self.caller, data), data), self.scheme)
+            return Compiled(self.express, data)
+        if data.is_weighted:  # the real function can only be tried without the weights
+            return Compiled(self.express, data, None, self._compiled(data.unweighted()).layout)
+        called = Called(Observed(self.caller, data), data)
+        return verified(Compiled(self.express, data), called, self.scheme)
+
+    def _refuse_grouping_by_factors(self, data: Data) -> None:
+        own = [e for e in self.caller.members if not e.builtin and groups_rows(e.function)]
+        for levels in self.scheme.crossed(data) if own else ():
+            rows = [np.arange(len(levels)).repeat(1 + levels % 2)]
+            if any(
+                find_copies(self.caller.alone(e), data, data, [levels], rows).labels for e in own
+            ):
+                raise ValueError(
+                    "The `statistic` groups or counts by one of the crossed kinds of cluster, "
+                    "which would merge the copies of one that is drawn twice. Average the rows."
+                )
 
     def express(self, data: Data, layout: Layout | None = None) -> Expression:
         """If its outputs have labels, they are arranged by the `layout`, or else in a line."""

@@ -7,5 +7,6 @@ def influence(
     units: Sequence[tuple[float, float]],
     estimate: Floats,
     tolerance: Floats,
+    multiplicities: Sequence[Floats] | None = ...,
 ) -> tuple[Floats, Floats, bool]: ...
 def few_units(expansions: Floats) -> Mask | None: ...

@@ -14,12 +14,13 @@ cdef struct Totals:  # over samples and strata
     double by_size  # and as if they were normal
 
 
-def influence(jackknives, units, estimate, tolerance):
+def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     """BCa's acceleration, the expansion, and whether any units leave an estimate as it is.
 
     `jackknives` has the values of each sample or stratum, and `units` for each its number of units
     and the degrees of freedom that one of them is worth. The expansion has a last axis of three:
     the factor that the standard error lacks, its degrees of freedom, and those for normal data.
+    `multiplicities` may say, for each sample, how many units each value stands for.
     """
     cdef cnp.ndarray widths = contiguous(tolerance), centres = contiguous(estimate), values
     cdef cnp.ndarray skews = widths.copy(), expansions = with_last(widths[..., None], 3)
@@ -28,6 +29,7 @@ def influence(jackknives, units, estimate, tolerance):
     cdef double tie, reach, n_units, worth, centre
     cdef double* out
     cdef const double* own
+    cdef const double* times
     cdef int exponent
     cdef bint any_silent = False
     cdef Totals totals, even
@@ -43,10 +45,13 @@ def influence(jackknives, units, estimate, tolerance):
             any_silent |= n_same > 1
         frexp(reach, &exponent)  # in units of this power of two, fourth powers are safe
         totals = even = Totals(0, 0, 0, 0, 0)
-        for values, (n_units, worth) in zip(arrays, units):
+        for i, (values, (n_units, worth)) in enumerate(zip(arrays, units)):
+            times = NULL if multiplicities is None else doubles(multiplicities[i])
             n = last_length(values)
             own = doubles(values) + lane * n
-            add_effects(own, n, tie, ldexp(1, -max(exponent, -1000)), n_units, worth, &totals)
+            add_effects(
+                own, times, n, tie, ldexp(1, -max(exponent, -1000)), n_units, worth, &totals
+            )
             add_part(&even, 1, 1, n_units, worth)
         doubles(skews)[lane] = totals.cubes / (6 * pow(totals.variance, 1.5)) if totals.cubes else 0
         if not totals.variance > 0:  # the jackknife is blind to it, as to a tied median
@@ -70,19 +75,20 @@ cdef void add_part(
 
 
 cdef void add_effects(
-    const double* values, Py_ssize_t n, double tie, double scale, double n_units, double worth,
-    Totals* totals,
+    const double* values, const double* times, Py_ssize_t n, double tie, double scale,
+    double n_units, double worth, Totals* totals,
 ) noexcept nogil:
     """Values that are not finite are left out. If the rest are all tied, they add nothing."""
     cdef double origin = NAN, count = 0, total = 0, reach = 0, effect
-    cdef double squares = 0, cubes = 0, fourths = 0, kurtosis
+    cdef double squares = 0, cubes = 0, fourths = 0, kurtosis, weight
     cdef Py_ssize_t i
     for i in range(n):
         if isfinite(values[i]):
             if count == 0:
                 origin = values[i]
-            count += 1
-            total += values[i] - origin
+            weight = times[i] if times else 1
+            count += weight
+            total += weight * (values[i] - origin)
             reach = max(reach, fabs(values[i] - origin))
     if reach <= tie:
         return
@@ -91,13 +97,14 @@ cdef void add_effects(
     for i in range(n):
         if isfinite(values[i]):
             effect = (total - (values[i] - origin)) * scale
-            squares += effect * effect
-            cubes += effect * effect * effect
-            fourths += effect * effect * effect * effect
+            weight = (times[i] if times else 1) * effect * effect
+            squares += weight
+            cubes += weight * effect
+            fourths += weight * effect * effect
     if squares * squares > 0:
         totals.cubes += cubes
         # Where groups of units were left out, their excess kurtosis is the units' over their size.
-        kurtosis = 3 + (count * fourths / (squares * squares) - 3) * n_units / n
+        kurtosis = 3 + (count * fourths / (squares * squares) - 3) * (1 if times else n_units / n)
         add_part(totals, squares, kurtosis, n_units, worth)
 
 

@@ -16,19 +16,31 @@ class JackknifeSummary(NamedTuple):
     limits: Floats
 
 
-def summarise(estimate: Floats, jackknives: Sequence[Floats], level: float) -> JackknifeSummary:
-    """From each sample's jackknife values less the estimate.
+def summarise(
+    estimate: Floats,
+    jackknives: Sequence[Floats],
+    level: float,
+    multiplicities: Sequence[Floats] | None = None,
+) -> JackknifeSummary:
+    """From each sample's jackknife values less the estimate, each of which may stand for several.
 
     Biases and variances add over independent samples. An undefined value makes them NaN.
     """
     with np.errstate(all="ignore"):
-        jackknives = [values for values in jackknives if values.shape[-1] > 1]
-        sizes = [values.shape[-1] for values in jackknives]
-        bias = np.zeros(estimate.shape)
-        errors = []
-        for shifts, n in zip(jackknives, sizes, strict=True):
-            bias = bias + (n - 1) * shifts.mean(axis=-1)
-            errors.append(Distribution(shifts).deviation[..., 0] * (n - 1) / np.sqrt(n))
+        bias, errors, sizes = np.zeros(estimate.shape), [], []
+        for i, shifts in enumerate(jackknives):
+            times = multiplicities[i] if multiplicities else None
+            n = shifts.shape[-1] if times is None else times.sum()
+            if n < 2:
+                continue
+            mean = np.average(shifts, -1, times, keepdims=True)
+            if times is None:
+                deviation = Distribution(shifts).deviation[..., 0]
+            else:
+                deviation = np.sqrt((shifts - mean) ** 2 @ times / (n - 1))
+            bias = bias + (n - 1) * mean[..., 0]
+            errors.append(deviation * (n - 1) / np.sqrt(n))
+            sizes.append(n)
         error = np.where(np.isnan(bias), np.nan, np.hypot.reduce([0 * bias, *errors]))
         # Welch and Satterthwaite's degrees of freedom.
         shares = sum((part / error) ** 4 / (n - 1) for part, n in zip(errors, sizes, strict=True))

@@ -1,4 +1,4 @@
-"""Samplers that go with a bootstrap: its enumeration, its jackknife and its inner bootstrap."""
+"""Samplers that go with a bootstrap: its enumeration, jackknife, inner bootstrap and weights."""
 
 from math import comb
 
@@ -110,3 +110,52 @@ cdef class Nested(Sampler):
         self.inner.arrange(replicate, <char*>counts + self.room, scratch, out)
         for i in range(self.n_draws):
             out[i] = resample[out[i]]
+
+
+cdef class Spread(Sampler):
+    """Unit i has `bases[i]`, plus `slopes[i]` times the product of its `sources`' counts.
+
+    `sources` has a line for each factor, which names a unit of the inner sampler for each unit.
+    Past its counts, a row keeps the inner sampler's.
+    """
+
+    cdef Sampler inner
+    cdef const Py_ssize_t[:, ::1] sources
+    cdef const double[::1] bases, slopes
+
+    def __init__(self, Sampler inner, sources, bases, slopes, real=False):
+        n_units = sources.shape[1]
+        super().__init__((0, 0), 0, [n_units], [inner.n_draws])
+        self.inner, self.sources = inner, np.ascontiguousarray(sources, dtype=np.intp)
+        self.bases, self.slopes = np.zeros(n_units) + bases, np.zeros(n_units) + slopes
+        self.key, self.shift = inner.key, inner.shift
+        self.wide, self.real = True, real or inner.real
+        self.cost = 1 + inner.cost * inner.n_units / n_units
+        self.n_spare = padded(inner.n_units) + inner.n_spare
+
+    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+        cdef double* drawn = <double*>out + padded(end)
+        fill_blocks(self.inner, at, <char*>drawn)
+        if self.inner.wide:
+            spread(self, drawn, <double*>out)
+        else:
+            spread(self, <uint8_t*>drawn, <double*>out)
+
+    cdef void arrange(
+        self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
+    ) noexcept nogil:
+        """It lists the inner sampler's units."""
+        self.inner.arrange(replicate, <double*>counts + padded(self.n_units), scratch, out)
+
+
+cdef void spread(Spread sampler, const weight_t* drawn, double* out) noexcept nogil:
+    cdef const Py_ssize_t* sources = &sampler.sources[0, 0]
+    cdef const double* bases = &sampler.bases[0]
+    cdef const double* slopes = &sampler.slopes[0]
+    cdef Py_ssize_t n = sampler.n_units, n_factors = sampler.sources.shape[0], i, factor
+    cdef double product
+    for i in range(n):
+        product = slopes[i] * drawn[sources[i]]
+        for factor in range(1, n_factors):
+            product *= drawn[sources[factor * n + i]]
+        out[i] = bases[i] + product

@@ -52,7 +52,7 @@ cdef class Sampler(Remade):
     cdef readonly bint real  # and need not be whole
     cdef Form form
     cdef readonly double cost  # rough nanoseconds a unit
-    cdef Py_ssize_t n_spare  # bytes of its own that it needs after each row
+    cdef Py_ssize_t n_spare  # room of its own that it needs after each row, in counts
     cdef Py_ssize_t block  # units that one call of `fill` covers
     # With few units, seeding would cost as much as drawing, so 2**shift consecutive replicates
     # read one stream in turn.

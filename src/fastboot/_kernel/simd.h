@@ -85,6 +85,10 @@ typedef struct {
      * many then reach the threshold. */
     int64_t (*raise_maxima)(const double *values, ptrdiff_t n, double centre, double slope,
                             double mirror, double threshold, double *maxima);
+    /* For a logistic or Poisson `fit` on p lines, which a start, a response and weights follow:
+     * each row's weighted residual and variance. */
+    void (*score_rows)(const double *lines, ptrdiff_t stride, ptrdiff_t p, const double *fit,
+                       int is_poisson, ptrdiff_t n, double *scores, double *variances);
 } fb_primitives;
 
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)

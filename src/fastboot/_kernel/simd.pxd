@@ -64,6 +64,9 @@ cdef extern from "simd.h" nogil:
         int64_t (*raise_maxima)(
             const double*, Py_ssize_t, double, double, double, double, double*
         ) noexcept nogil
+        void (*score_rows)(
+            const double*, Py_ssize_t, Py_ssize_t, const double*, bint, Py_ssize_t, double*, double*
+        ) noexcept nogil
 
     void fb_prefetch(const void*)
     bint unlikely(bint)  # Cython's own macro; it keeps rare code out of a loop's way

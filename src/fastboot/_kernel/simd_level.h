@@ -15,9 +15,11 @@
 #ifdef __GNUC__
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED_FULLY _Pragma("GCC unroll 16")
 #else
 #define INLINE static inline
 #define UNROLLED
+#define UNROLLED_FULLY
 #endif
 
 #if WIDTH > 1
@@ -395,7 +397,7 @@ static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
     NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
-    NAMED(operate), NAMED(count_outside), NAMED(raise_maxima),
+    NAMED(operate), NAMED(count_outside), NAMED(raise_maxima), NAMED(score_rows),
 };
 
 #undef words

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +21,21 @@ _PASS_COLUMNS_ON = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeastSquares:
+class NativeModel:
+    """One that the kernel refits."""
+
+    columns: Sequence[Any] | None = None
+    intercept: bool = True
+    family: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        _checks.flag("intercept", self.intercept)
+        if self.columns is not None:
+            columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
+            object.__setattr__(self, "columns", tuple(columns))
+
+
+class LeastSquares(NativeModel):
     """A linear model for `prediction_error` and `compare_models`, refitted in the kernel.
 
     Parameters
@@ -37,23 +51,37 @@ class LeastSquares:
     LeastSquares(columns=('dose',), intercept=False)
     """
 
-    columns: Sequence[Any] | None = None
-    intercept: bool = True
+    family = "gaussian"
 
-    def __post_init__(self) -> None:
-        _checks.flag("intercept", self.intercept)
-        if self.columns is not None:
-            columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
-            object.__setattr__(self, "columns", tuple(columns))
+
+class Logistic(NativeModel):
+    """A logistic regression of two classes, without a penalty, refitted in the kernel.
+
+    Parameters
+    ----------
+    columns, intercept
+        As in `LeastSquares`.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> x, noise = np.random.default_rng(0).logistic(size=(2, 300))
+    >>> result = fb.prediction_error(fb.Logistic(), x, x > noise, loss="auc", rng=1)
+    >>> round(result.error, 1)
+    0.8
+    """
+
+    family = "binomial"
 
 
 def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
     for model in models:
         if isinstance(model, type) or not (
-            isinstance(model, LeastSquares) or hasattr(model, "get_params")
+            isinstance(model, NativeModel) or hasattr(model, "get_params")
         ):
             raise TypeError(
-                f"Pass `fb.LeastSquares()` or a scikit-learn estimator, not {model!r:.80}."
+                f"Pass `fb.LeastSquares()`, `fb.Logistic()` or a scikit-learn estimator, "
+                f"not {model!r:.80}."
             )
     if given is not None:
         return loss_for(given)
@@ -65,7 +93,7 @@ def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
 
 def tunes_itself(model: Any, n_rows: int) -> bool:
     """Whether any step of it chooses a setting by how well it predicts some of its own rows."""
-    if isinstance(model, LeastSquares):
+    if isinstance(model, NativeModel):
         return False
     steps = (each for each in model.get_params().values() if hasattr(each, "get_params"))
     for step in [model, *(each for each in steps if not isinstance(each, type))]:
@@ -83,7 +111,7 @@ def tunes_itself(model: Any, n_rows: int) -> bool:
 
 def columns_used(model: Any, X: Any) -> Sequence[Any] | None:
     """Names or positions; None if it may use them all. A pipeline's first step may pick some."""
-    if isinstance(model, LeastSquares):
+    if isinstance(model, NativeModel):
         return model.columns
     if hasattr(model, "steps"):
         return columns_used(model.steps[0][1], X)
@@ -108,8 +136,8 @@ def _varies_columns(search: Any) -> bool:
 
 
 def _classifies(model: Any) -> bool:
-    if isinstance(model, LeastSquares):
-        return False
+    if isinstance(model, NativeModel):
+        return model.family == "binomial"
     from sklearn.base import is_classifier
 
     return bool(is_classifier(model))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fastboot._keys import FIXED_KEY
 from fastboot._typing import Floats, Indices
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -24,15 +23,36 @@ class Fit:
     *inner* apply to `columns` and `response`.
     """
 
-    def __init__(self, matrix: Floats, y: Floats, names: Sequence[str], intercept: bool) -> None:
+    def __init__(
+        self,
+        matrix: Floats,
+        y: Floats,
+        names: Sequence[str],
+        intercept: bool,
+        weights: Floats | None = None,
+        groups: Indices | None = None,
+    ) -> None:
+        """Each row is multiplied by the root of its weight. `groups` have their means taken out."""
         p, n = matrix.shape
-        if n <= p:
-            raise ValueError(f"{p} coefficient(s) need more than {n} row(s).")
+        self.groups, self.n_parameters = (
+            groups,
+            p + (0 if groups is None else int(groups.max()) + 1),
+        )
+        if n <= self.n_parameters:
+            raise ValueError(f"{self.n_parameters} coefficient(s) need more than {n} row(s).")
+        self.roots = np.ones(n) if weights is None else np.sqrt(weights)
         step = n // _PILOT + 1
         self.centres = np.sort(matrix[:, ::step])[:, n // step // 2] * intercept
         self.centres[:intercept] = 0
         self.origin = float(np.sort(y[::step])[n // step // 2]) if intercept else 0.0
         self.columns, self.response = matrix - self.centres[:, None], y - self.origin
+        if groups is not None:
+            self.columns, self.response = (
+                within(matrix, groups, weights),
+                within(y[None], groups, weights)[0],
+            )
+        if weights is not None:
+            self.columns, self.response = self.columns * self.roots, self.response * self.roots
         self.units = np.ldexp(1.0, np.frexp(np.abs(self.columns).max(axis=1))[1])
         self.columns /= self.units[:, None]
         self.unit = float(np.ldexp(1.0, np.frexp(np.abs(self.response).max())[1]))
@@ -41,19 +61,17 @@ class Fit:
         with np.errstate(over="ignore"):
             single = (pilot == pilot.astype(np.float32)).all(axis=1) & (pilot % 1 != 0).any(axis=1)
         # The rounding error of a value in each column.
-        self._grain = (
-            np.where(
-                single,
-                _SINGLE_EPSILON * np.abs(pilot).mean(axis=1),
-                16 * _EPSILON * np.abs(self.centres),
-            )
-            / self.units
-        )
+        self._grain = np.where(
+            single,
+            _SINGLE_EPSILON * np.abs(pilot).mean(axis=1),
+            16 * _EPSILON * np.abs(self.centres),
+        ) * (self.roots.mean() / self.units)
         self.basis, self.triangle = _orthonormalised(self.columns)
         if dependent := self._dependent(self.triangle, n):
             raise ValueError(
-                f"The design is singular: {', '.join(names[j] for j in dependent)} "
-                f"{'are linearly dependent' if dependent[1:] else 'is constant'}. Drop one."
+                f"The design is singular: {', '.join(dict.fromkeys(names[j] for j in dependent))} "
+                f"{'are linearly dependent' if dependent[1:] else 'is constant'}"
+                f"{'' if groups is None else ' within the absorbed groups'}. Drop one."
             )
         self.inverse: Floats = scipy.linalg.lapack.dtrtri(self.triangle)[0]
         projection = np.einsum("ij,j->i", self.basis, self.response)
@@ -74,6 +92,10 @@ class Fit:
     def leverage(self) -> Floats:
         return np.einsum("ij,ij->j", self.basis, self.basis)
 
+    def unweighted(self, matrix: Floats) -> Floats:
+        """The lines to which the inner coefficients apply."""
+        return (matrix - self.centres[:, None]) / self.units[:, None]
+
     def for_inner(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """`contrasts @ coefficients`, as weights on the inner coefficients and a constant."""
         ones = contrasts[:, 0] * self.intercept
@@ -87,10 +109,13 @@ class Fit:
         Along those it takes the shortest slopes, as scikit-learn does.
         """
         rows, p = np.flatnonzero(counts), len(self.columns)
-        both = np.vstack([self.columns[:, rows], self.response[rows]]) * np.sqrt(
-            counts[rows], dtype=np.float64
-        )
-        reduced: Any = np.linalg.qr(np.pad(both.T, ((0, p), FIXED_KEY)), mode="r")
+        both = np.vstack([self.columns[:, rows], self.response[rows]])
+        if self.groups is not None:
+            roots = self.roots[rows] + (self.roots[rows] == 0)
+            both = within(both / roots, self.groups[rows], counts[rows] * self.roots[rows] ** 2)
+            both *= self.roots[rows]
+        both *= np.sqrt(counts[rows], dtype=np.float64)
+        reduced: Any = np.linalg.qr(np.pad(both.T, ((0, p + 1), (0, 0))), mode="r")
         triangle, right = reduced[:p, :p], reduced[:p, p]
         if not self._dependent(triangle, counts.sum(dtype=np.float64)):
             return scipy.linalg.solve_triangular(triangle, right, check_finite=False), np.empty(
@@ -120,6 +145,18 @@ class Fit:
             if through.size and (not left_out or self.refit(1.0 * (units != unit))[1].size):
                 share += ((loadings @ through) ** 2).sum(axis=1)
         return share
+
+
+def within(lines: Floats, groups: Indices, weights: Floats | None) -> Floats:
+    """Each line less its mean in each group: exactly 0 if that is all that there is to it."""
+    weights = np.ones(len(groups)) if weights is None else weights
+    sizes, firsts = np.bincount(groups, weights), np.empty(groups.max() + 1, dtype=np.intp)
+    firsts[groups] = np.arange(len(groups))
+    left = lines - lines[:, firsts[groups]]
+    left[np.abs(left) <= 8 * _EPSILON * np.abs(lines)] = 0
+    for line in left:
+        line -= (np.bincount(groups, weights * line) / (sizes + (sizes == 0)))[groups]
+    return left
 
 
 def _orthonormalised(columns: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Models that are refitted under counts, and the losses of their predictions."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from fastboot import _core
 from fastboot._data.arrays import as_array, is_real
 from fastboot._data.coding import coded
 from fastboot._data.containers import as_frame
-from fastboot._data.samples import Data
+from fastboot._data.samples import Data, Variable
 from fastboot._keys import generator
-from fastboot._models.least_squares import Refits, fit_of
+from fastboot._models.likelihood import Iterated, fit_by_likelihood
+from fastboot._models.model import Model
 from fastboot._models.predictors import Predictors
+from fastboot._models.refits import Refits
 from fastboot._parallel.task import Task, stop_if_abandoned, with_this_threads_settings
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Key
@@ -86,7 +89,7 @@ class LinearLearner(Learner):
 
     def __init__(self, data: Data, needs: str, predictors: Predictors) -> None:
         super().__init__(data, needs)
-        self.fit = fit_of(data, predictors)
+        self.fit = Model(predictors).fit(data)
         self.cost = self.fit.basis.size * 0.5 + 5e3
 
     def predicted(self) -> Array:
@@ -106,9 +109,7 @@ class LinearLearner(Learner):
         with np.errstate(all="ignore"):
             variance = np.mean(fit.residuals**2)
             deviance = n * (np.log(2 * np.pi * variance) + 2 * np.log(fit.unit) + 1)
-            correction = 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf
-            aic, bic = deviance + 2 * k, deviance + k * np.log(n)
-            return [aic, aic + correction, bic, 1 - variance / fit.response.var()]
+            return [*_information_criteria(deviance, k, n), 1 - variance / fit.response.var()]
 
     def _factors(self, draw: Draw) -> Callable[[range], Iterator[tuple[Array, Floats]]]:
         """A few fits at a time: their counts, and their inner coefficients in the units of `y`."""
@@ -140,6 +141,62 @@ class LinearLearner(Learner):
                 done += len(some)
 
         return score
+
+
+class LogisticLearner(Learner):
+    """A fit that separates predicts from where its steps stopped: all but 0 and 1."""
+
+    engine = "native"
+
+    def __init__(self, data: Data, needs: str, predictors: Predictors, response: str) -> None:
+        super().__init__(data, needs)
+        self.classes, codes = np.unique(self.given, return_inverse=True)
+        if len(self.classes) != 2:
+            raise ValueError(
+                f"`Logistic` needs two classes in {response}, not {len(self.classes):,}."
+            )
+        self.is_second = codes == 1
+        numbered = data.of([replace(data.samples[0], variables=(self.table, Variable(codes, 0)))])
+        model = Model(predictors, "binomial", response=response)
+        self.fit, self.likelihood = fit_by_likelihood(model, numbered)
+        self.cost = 5.0 * self.fit.basis.size + 5e4
+
+    def _from_log_odds(self, values: Floats) -> Array:
+        if self.needs in ("scores", "margins"):
+            return values
+        if self.needs in ("classes", "values"):
+            codes = (values > 0).astype(np.intp)
+            return codes if self.needs == "classes" else self.classes[codes]
+        chances = self.likelihood.mean(np.column_stack([-values, values]))
+        return chances if self.needs == "probabilities" else chances[:, 1]
+
+    def predicted(self) -> Array:
+        return self._from_log_odds(self.likelihood.start)
+
+    def criteria(self) -> list[float]:
+        (k, n), log_odds = self.fit.basis.shape, self.likelihood.start
+        deviance = 2 * np.logaddexp(0, np.where(self.is_second, -log_odds, log_odds)).sum()
+        return [*_information_criteria(deviance, k, n), np.nan]
+
+    def refitter(self, draw: Draw) -> Callable[[range], Iterator[tuple[Array, Array | None]]]:
+        refits = Iterated(self.fit, self.likelihood, draw)
+
+        def one(counts: Array, shift: Floats) -> tuple[Array, Array | None]:
+            has_both = 0 < counts @ (1.0 * self.is_second) < counts.sum()
+            return counts, self._from_log_odds(
+                self.likelihood.predictor(shift)
+            ) if has_both else None
+
+        return lambda span: (
+            each
+            for part, counts in _counts(draw, span)
+            for each in map(one, counts, refits.shifts(part.start, part.stop)[:-1].T)
+        )
+
+
+def _information_criteria(deviance: float, k: int, n: int) -> list[float]:
+    correction = 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf
+    return [deviance + 2 * k, deviance + 2 * k + correction, deviance + k * np.log(n)]
 
 
 class CalledLearner(Learner):

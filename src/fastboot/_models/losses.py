@@ -11,6 +11,7 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._callables.mentions import metrics_used, names_used
+from fastboot._models.likelihood import Likelihood
 from fastboot._typing import Array, Floats
 from fastboot._warn import silenced
 
@@ -35,6 +36,7 @@ class Loss:
     of: Callable[[Array, Array], Any]
     needs: str = "values"
     formula: Callable[[Array, Array], float] | None = None
+    sign: int = 1  # -1 for a score, in which higher is better; `of` then gives its negative
 
     def no_information(self, y: Array, predicted: Array) -> float:
         """The mean loss over all pairs of an outcome and a prediction, without forming them."""
@@ -85,6 +87,16 @@ def _misordered(y: Array, scores: Floats) -> float:
     return float(1 - wins / (2 * pairs)) if pairs else np.nan
 
 
+def _calibration_slope(y: Array, probabilities: Floats) -> float:
+    """That of a logistic regression of the outcomes on the predicted log odds."""
+    if probabilities.shape[1] != 2:
+        raise ValueError("The calibration slope needs two classes in `y`.")
+    no, yes = np.log(np.maximum(probabilities, _LEAST_PROBABILITY)).T
+    lines, ones = np.array([np.ones(len(y)), yes - no]), np.ones(len(y))
+    (_, slope), is_regular = Likelihood(lines, 0 * ones, 1.0 * y, ones, False).best()
+    return slope if is_regular else np.nan
+
+
 LOSSES = {
     loss.name: loss
     for loss in (
@@ -98,6 +110,10 @@ LOSSES = {
         Loss("brier", _brier, "probabilities"),
         Loss("log", _log, "probabilities"),
         Loss("1-auc", _misordered, "scores", lambda y, scores: 0.5),
+        Loss("auc", lambda y, s: _misordered(y, s) - 1, "scores", lambda y, s: -0.5, -1),
+        Loss(
+            "slope", lambda y, p: -_calibration_slope(y, p), "probabilities", lambda y, p: 0.0, -1
+        ),
     )
 }
 

@@ -1,6 +1,7 @@
 """Runs the residual and wild bootstraps."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -24,14 +25,27 @@ def perturbed(
     perturbation = source.scheme.perturb(fit, source.units)
     values, law, columns = perturbation.values, perturbation.law, perturbation.columns
     sums = _summer(key, values, law, columns)
-    squares = _summer(key, values**2, law, perturbation.for_squares)
+    if perturbation.needs_picks:
+        squares: Callable[[range], Floats] = partial(
+            _picks, _core.Picks(key, columns.shape[1], values, law)
+        )
+    else:
+        squares = _summer(key, values**2, law, perturbation.for_squares)
 
     def finish(span: range) -> Floats:
         shift, variances = perturbation.finish(sums(span), squares(span))
         changes, errors = combined(fit.loadings, shift), np.sqrt(variances)
         return np.stack([changes * sizes[:, None] + estimate, errors * sizes[:, None]])
 
-    return _task(finish, columns), perturbation.observed_error
+    task = _task(finish, columns)
+    if perturbation.needs_picks:  # BLAS rounds alike only in ranges that are alike
+        length = max(1, min(64, 8 * RANGE_CELLS // columns.shape[1]))
+        task = task._replace(cost=3 * task.cost, longest=length, multiple=length)
+    return task, perturbation.observed_error
+
+
+def _picks(sampler: _core.Sampler, span: range) -> Floats:
+    return _core.counts(sampler, np.array(span))
 
 
 def under_null(source: Perturbed, fit: Linear, key: Key, error: float) -> Task:

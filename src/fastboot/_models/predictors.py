@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -20,9 +20,10 @@ from fastboot._data.containers import (
 )
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, FrameVariable, Sample, Variable
+from fastboot._models.formula import Encoded, Formula, frame_of
 from fastboot._typing import Array, Floats, Indices, immutable
 
-_MOST_LEVELS = 1000
+MOST_LEVELS = 1000
 
 
 @immutable
@@ -88,6 +89,35 @@ def read_model(X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = F
     return Data((sample,), None, None, library_of(X, y))
 
 
+class Read(NamedTuple):
+    """A model's data, and what its formula says if it has one."""
+
+    data: Data
+    response: str  # what to call it
+    formula: Formula | None = None
+    encoded: Encoded | None = None
+
+
+def read_model_or_formula(
+    X: Any, y: Any, label_columns: Sequence[Any], keep_text: bool = False
+) -> Read:
+    """A formula comes first, and its data second."""
+    if not isinstance(X, str):
+        name = y if isinstance(y, str) else getattr(y, "name", None)
+        return Read(read_model(X, y, label_columns, keep_text), f"`y` ({name})" if name else "`y`")
+    formula = Formula.of(X, y, label_columns)
+    encoded = formula.encoded()
+    data = of_columns(encoded.predictors, encoded.response, y)
+    return Read(data, str(encoded.response.name), formula, encoded)
+
+
+def of_columns(predictors: Any, response: Any, source: Any) -> Data:
+    """Labels are looked up in the `source` from which the predictors were made."""
+    data = read_model(predictors, response.to_numpy(), ())
+    sample = replace(data.samples[0], frame=frame_of(source), index=index_of(source))
+    return Data((sample,), None, None, library_of(source))
+
+
 def _columns(table: Variable) -> dict[Any, Any]:
     if isinstance(table, FrameVariable):
         if len(set(names := names_of(table.frame))) < len(names):
@@ -127,10 +157,10 @@ class Term:
                 return cls(column, name)
         found = coded(values)
         levels = tuple(found.labels[code] for code in found.order())
-        if not 2 <= len(levels) <= _MOST_LEVELS:
+        if not 2 <= len(levels) <= MOST_LEVELS:
             raise ValueError(
                 f"The predictor {name} is a factor with {len(levels):,} level(s), but needs 2 to "
-                f"{_MOST_LEVELS:,}. Drop it, or convert it to numbers."
+                f"{MOST_LEVELS:,}. Drop it, or convert it to numbers."
             )
         return cls(column, name, levels)
 
@@ -190,11 +220,6 @@ class Predictors:
     @property
     def names(self) -> tuple[str, ...]:
         return *["intercept"] * self.intercept, *(n for term in self.terms for n in term.names)
-
-    @property
-    def edges(self) -> Indices:
-        """Where each term's columns start, and the last one's end."""
-        return np.cumsum([self.intercept, *(len(term.names) for term in self.terms)], dtype=np.intp)
 
     def matrix(self, table: Variable) -> Floats:
         """With a line for each coefficient."""

@@ -32,9 +32,13 @@ def compute(token: str, payload: Any, arguments: bytes) -> Floats | None:
     return held[1](*cloudpickle.loads(arguments))
 
 
-def packed(task: Task) -> bytes:
+def function_of(task: Task) -> Callable[..., Floats]:
     """What draws in order stays here, and only what it has drawn travels."""
-    return cloudpickle.dumps(task.finish if task.in_order else partial(in_pieces, task))
+    return task.finish if task.in_order else partial(in_pieces, task)
+
+
+def packed(task: Task) -> bytes:
+    return cloudpickle.dumps(function_of(task))
 
 
 def message(task: Task, span: tuple[int, int]) -> bytes:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
-from fastboot._data.labels import by_columns
+from fastboot._data.labels import by_columns, column_names
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.labels import Labels
-from fastboot._driver.problem import Problem
+from fastboot._driver.problem import Problem, weighed
 from fastboot._driver.run import Deferred, Options, Run
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.intervals import Replicates
@@ -39,6 +39,7 @@ def bootstrap(
     whole_rows: bool | None = None,
     scheme: Any = None,
     by: Any = None,
+    frequencies: Any = None,
     nan_policy: str = "propagate",
     workers: Any = None,
     progress: bool | None = None,
@@ -88,11 +89,13 @@ def bootstrap(
         anything else goes by column. A function that could mean either must be told.
     scheme : optional
         How to resample, if the rows are not independent or the statistic is an extreme:
-        `Stratified`, `Cluster`, `MovingBlock`, `CircularBlock`, `Stationary`, `Subsample`,
-        `Bayesian`, `Parametric` or `BagOfLittleBootstraps`.
+        `Stratified`, `Cluster`, `Survey`, `MovingBlock`, `CircularBlock`, `Stationary`, `Sieve`,
+        `Subsample`, `Bayesian`, `Parametric` or `BagOfLittleBootstraps`.
     by : column name, array of labels, or a list of them, optional
         Bootstrap each group of rows by itself. The groups, in sorted order or a Categorical's
         own, are the first axis of the result.
+    frequencies : array, list of arrays, or column name, optional
+        How many observations each row stands for. The result is that of the data written out.
     nan_policy : {"propagate", "omit", "raise"}
         Omitting drops whole pairs and rows, for gaps in the columns that the statistic reads.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
@@ -117,7 +120,9 @@ def bootstrap(
     marks = () if bootstrap_result is None else generator_mark(rng, random_state)
     fewest = int(bootstrap_result is None)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress, fewest)
-    subject = Statistic.of(statistic, vectorized, batch, whole_rows, options.scheme)
+    subject = Statistic.of(
+        statistic, vectorized, batch, whole_rows, options.scheme, frequencies is not None
+    )
     if method is None and scheme is None:
         subject.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
     earlier, resumed_by = None, generator_mark(rng, random_state)
@@ -130,10 +135,12 @@ def bootstrap(
     run = None
     if partitions := Partitions.of(data, paired, axis, whole_rows):
         try:
-            if by is not None or options.n_resamples is None or not options.scheme.by_size:
+            is_plain = by is None and frequencies is None and options.n_resamples is not None
+            if not is_plain or not options.scheme.by_size:
                 raise NeedsMemory(
-                    "`by`, `n_resamples=np.inf` and any `scheme` but `BagOfLittleBootstraps` need "
-                    "the data in memory: `.compute()` or `np.asarray` it."
+                    "`by`, `frequencies`, `n_resamples=np.inf` and any `scheme` but "
+                    "`BagOfLittleBootstraps` need the data in memory: `.compute()` or "
+                    "`np.asarray` it."
                 )
             source = Partitioned(partitions, subject, nan_policy, options.key, options.execution)
             local = options._replace(execution=options.execution.local())
@@ -142,11 +149,12 @@ def bootstrap(
             if not partitions.loadable:
                 raise
     if run is None:
-        labels = options.scheme.columns + ([] if by is None else by_columns(by, data))
+        labels = [*options.scheme.columns, *column_names(frequencies), *by_columns(by, data)]
         read = subject.read(
             data, paired=paired, axis=axis, label_columns=labels, nan_policy=nan_policy
         )
-        run = resample(Problem.of(subject, read, nan_policy, by), options, earlier)
+        both = weighed(subject, read, options.scheme, frequencies, obstacle=options.needs_rows)
+        run = resample(Problem.of(*both, nan_policy, by), options, earlier)
     run = replace(run, resumed_by=resumed_by) if resumed_by else run
     return BootstrapResult(run, run.method, level, alternative)
 

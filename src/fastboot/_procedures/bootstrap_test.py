@@ -2,29 +2,35 @@
 
 import math
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 from fastboot import _checks
+from fastboot._data.labels import by_columns
+from fastboot._driver.bootstrap import resample
+from fastboot._driver.hypothesis import hypothesis_test
 from fastboot._driver.nulls import SOURCES, Pooled
 from fastboot._driver.problem import Problem
+from fastboot._driver.run import Options
 from fastboot._driver.shift import Shifted
-from fastboot._driver.testing import Tally, alternative_for, test
+from fastboot._driver.testing import Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
+from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
+from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._schemes.scheme import as_scheme
 from fastboot._typing import Seed
 
 
 def bootstrap_test(
     data: Any,
-    statistic: Callable[..., Any],
+    statistic: Any,
     *,
     null: str = "shift",
     value: float = 0,
     alternative: str | None = None,
-    n_resamples: float = 9999,
+    n_resamples: float | None = None,
     paired: bool = False,
     axis: int = 0,
     vectorized: bool | None = None,
@@ -32,6 +38,9 @@ def bootstrap_test(
     rng: Seed = None,
     random_state: Any = None,
     whole_rows: bool | None = None,
+    scheme: Any = None,
+    by: Any = None,
+    adjust: str | None = None,
     nan_policy: str = "propagate",
     workers: Any = None,
     progress: bool | None = None,
@@ -41,7 +50,7 @@ def bootstrap_test(
     Parameters
     ----------
     data : sample or sequence of samples
-    statistic : callable
+    statistic : callable, or dict of callables
     null : {"shift", "pooled", "first", "second"}
         ``"shift"`` tests that the statistic equals `value`, and assumes nothing else. A mean or a
         difference of means is studentized, with each sample moved to the null (Efron and
@@ -53,7 +62,11 @@ def bootstrap_test(
     alternative : {"two-sided", "less", "greater"}, optional
         By default two-sided, which is twice the smaller tail, but ``"greater"`` for
         `fastboot.stat.f_oneway`, which has no sign.
-    n_resamples, paired, axis, vectorized, batch, rng, random_state, whole_rows, nan_policy
+    scheme : optional
+        As in `bootstrap`, for ``"shift"``. The default interval under it is inverted.
+    n_resamples, adjust
+        As in `permutation_test`.
+    paired, axis, vectorized, batch, rng, random_state, whole_rows, by, nan_policy
         As in `bootstrap`.
     workers, progress
         As in `bootstrap`.
@@ -73,23 +86,37 @@ def bootstrap_test(
     null = _checks.choice("null", null, ("shift", *SOURCES))
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"`value` must be one finite number, not {value!r}.")
-    count, key = _checks.integer("n_resamples", n_resamples, least=1), draw_key(rng, random_state)
-    subject = Statistic.of(statistic, vectorized, batch, whole_rows)
+    count, key = _checks.optional_count("n_resamples", n_resamples), draw_key(rng, random_state)
+    adjust = None if adjust is None else _checks.choice("adjust", adjust, ADJUSTMENTS)
+    chosen = as_scheme(scheme)
+    subject = Statistic.of(statistic, vectorized, batch, whole_rows, chosen)
     tally = Tally(alternative_for(alternative, subject), Execution.of(workers, progress))
     read = subject.read(
-        data, paired=paired, axis=axis, exchanged=null != "shift", nan_policy=nan_policy
+        data,
+        paired=paired,
+        axis=axis,
+        label_columns=[*chosen.columns, *by_columns(by, data)],
+        exchanged=null != "shift",
+        nan_policy=nan_policy,
     )
+    problem = Problem.of(subject, chosen.weighing(read), nan_policy, by)
     if null == "shift":
         subject.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
+    elif scheme is not None:
+        raise ValueError(
+            f"`null={null!r}` draws single rows, and takes no `scheme`. Use `null='shift'`, or "
+            "`permutation_test` with `clusters` or `strata`."
+        )
     elif len(read.samples) < 2 or value != 0:
         raise ValueError(
             f"`null={null!r}` tests that two or more unpaired samples share one distribution, "
             "and takes no `value`; use `null='shift'` for one sample, pairs or a `value`."
         )
-    imposed = (
-        Shifted(statistic, float(value), count, key)
-        if null == "shift"
-        else Pooled(null, count, key)
-    )
-    found = test(Problem.of(subject, read, nan_policy), imposed, tally)
+    if adjust == "max-t" and null == "shift":
+        run = resample(problem, Options(chosen, (None,), count or 9999, key, tally.execution))
+        return BootstrapResult(run, run.method, 0.95, tally.alternative).test(value, adjust=adjust)
+    if adjust == "max-t":
+        raise ValueError("For `adjust='max-t'` among pooled samples, use `permutation_test`.")
+    imposed = Shifted(statistic, float(value), chosen) if null == "shift" else Pooled(null)
+    found = hypothesis_test(problem, imposed, tally, count, key, adjust=adjust, scheme=chosen)
     return HypothesisTestResult.of(f"Bootstrap test ({null})", tally.alternative, *found)

@@ -33,7 +33,7 @@ _FULL_FITS = 1 / 5  # the variance of fits to all the rows, as a share of that o
 def compare_models(
     models: Mapping[Any, Any],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     method: str | None = None,
     loss: Any = None,
@@ -52,7 +52,7 @@ def compare_models(
     Parameters
     ----------
     models : dict
-        Names, and for each a `LeastSquares` or a scikit-learn estimator.
+        Names, and for each a model as in `prediction_error`.
     method : str, optional
         The estimate that picks the best model, and that the differences refer to. By default
         ``".632+"``, or ``"k-fold"`` if a model tunes itself; its bootstrap errors are then NaN.
@@ -84,8 +84,10 @@ def compare_models(
     splits = Splits.read(
         [*models.values()], X, y, scheme, folds, n_resamples, nan_policy, key, execution
     )
-    shared = chosen_loss(loss, list(models.values()))
-    validations = [Validation(model, shared, splits) for model in models.values()]
+    shared = chosen_loss(loss, splits.models)
+    if shared.sign < 0:
+        raise ValueError(f"Models are compared by a loss, such as '1-auc', not by {shared.name!r}.")
+    validations = [Validation(model, shared, splits) for model in splits.models]
     learners, by_row = [each.learner for each in validations], validations[0].by_row
     quick = all(each.engine == "native" for each in learners) or splits.draw.n_units <= splits.count
     method = chosen_method(method, validations)

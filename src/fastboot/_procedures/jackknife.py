@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
+from fastboot._data.labels import column_names
 from fastboot._driver.jackknife import jackknifed
-from fastboot._driver.problem import Problem
+from fastboot._driver.problem import Problem, weighed
 from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.stack import Stacks
 from fastboot._evaluators.statistic import Statistic
@@ -27,6 +28,7 @@ def jackknife(
     axis: int = 0,
     vectorized: bool | None = None,
     scheme: Any = None,
+    frequencies: Any = None,
     confidence_level: float = 0.95,
     whole_rows: bool | None = None,
     nan_policy: str = "propagate",
@@ -45,7 +47,9 @@ def jackknife(
         As in `bootstrap`.
     workers, progress
         As in `bootstrap`.
-    scheme : Stratified, Cluster or a block scheme, optional
+    frequencies : array, list of arrays, or column name, optional
+        As in `bootstrap`. The `values` then leave out one observation of each row that has any.
+    scheme : Stratified, Cluster, Survey or a block scheme, optional
         Leave out whole clusters or disjoint blocks, or work within strata.
 
     Returns
@@ -63,11 +67,16 @@ def jackknife(
     """
     level = _checks.confidence(confidence_level)
     execution, chosen = Execution.of(workers, progress), as_scheme(scheme)
-    subject = Statistic.of(statistic, vectorized, None, whole_rows, chosen)
+    subject = Statistic.of(statistic, vectorized, None, whole_rows, chosen, frequencies is not None)
     read = subject.read(
-        data, paired=paired, axis=axis, label_columns=chosen.columns, nan_policy=nan_policy
+        data,
+        paired=paired,
+        axis=axis,
+        label_columns=[*chosen.columns, *column_names(frequencies)],
+        nan_policy=nan_policy,
     )
-    bound = Stacks.of(Problem.of(subject, read, nan_policy), chosen)
+    both = weighed(subject, read, chosen, frequencies, keeps_rows=True)
+    bound = Stacks.of(Problem.of(*both, nan_policy), chosen)
     done = bound.each(partial(jackknifed, execution, level))
     summaries, values = zip(*done.values, strict=True)
     estimate = done.joined([stack.evaluator.estimate for stack in done.stacks])

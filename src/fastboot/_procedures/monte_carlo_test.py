@@ -7,9 +7,10 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from fastboot import _checks
+from fastboot._driver.hypothesis import hypothesis_test
 from fastboot._driver.nulls import FromDistribution
 from fastboot._driver.problem import Problem
-from fastboot._driver.testing import Tally, alternative_for, test
+from fastboot._driver.testing import Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
@@ -52,7 +53,7 @@ def monte_carlo_test(
     Parameters
     ----------
     data : sample, or sequence of samples if `rvs` is a sequence
-        A frame is tested column by column.
+        A frame is hypothesis_test column by column.
     rvs : callable or sequence of callables
         ``rvs(size=(batch, n))`` draws under the null hypothesis. It owns the generator, so seed
         it to repeat a result. It is called in order, one call at a time.
@@ -83,10 +84,16 @@ def monte_carlo_test(
         raise TypeError("`rvs` must be a callable that takes `size`, or a sequence of them.")
     if not hasattr(samples, "__len__") or len(samples) != len(samplers):
         raise ValueError("When `rvs` is a sequence, `data` must hold one sample for each of them.")
-    settings = {"batch_first": True, "to_pair": None, "obstacle": "`rvs` draws the data in Python"}
+    settings: dict[str, Any] = {
+        "batch_first": True,
+        "to_pair": None,
+        "obstacle": "`rvs` draws the data in Python",
+    }
     subject = Statistic.of(statistic, vectorized, batch, False, ORDINARY, **settings)
     given = [[e] if np.isscalar(e) or getattr(e, "ndim", 1) == 0 else e for e in samples]
     problem = Problem(subject, subject.read(given, paired=False, axis=axis), fewest_rows=1)
     tally = Tally(alternative_for(alternative, subject), execution)
-    found = test(problem, FromDistribution(samplers, count), tally, "Drop them first.")
+    found = hypothesis_test(
+        problem, FromDistribution(samplers), tally, count, cure="Drop them first."
+    )
     return HypothesisTestResult.of("Monte Carlo test", tally.alternative, *found)

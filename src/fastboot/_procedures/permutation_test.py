@@ -1,16 +1,17 @@
 """Permutation tests."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from fastboot import _checks
-from fastboot._data.labels import column_names
+from fastboot._data.labels import by_columns, column_names
+from fastboot._driver.hypothesis import hypothesis_test
 from fastboot._driver.max_t import MaxT
 from fastboot._driver.nulls import Permuted
 from fastboot._driver.problem import Problem
-from fastboot._driver.testing import Tally, alternative_for, test
+from fastboot._driver.testing import Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
+from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
@@ -20,17 +21,19 @@ from fastboot._typing import Seed
 
 def permutation_test(
     data: Any,
-    statistic: Callable[..., Any],
+    statistic: Any,
     *,
     permutation_type: str = "independent",
     vectorized: bool | None = None,
-    n_resamples: float = 9999,
+    n_resamples: float | None = None,
     batch: int | None = None,
     alternative: str | None = None,
     axis: int = 0,
     rng: Seed = None,
     random_state: Any = None,
     strata: Any = None,
+    clusters: Any = None,
+    by: Any = None,
     adjust: str | None = None,
     whole_rows: bool | None = None,
     nan_policy: str = "propagate",
@@ -44,23 +47,28 @@ def permutation_test(
     Parameters
     ----------
     data : sequence of samples
-    statistic : callable
+    statistic : callable, or dict of callables
     permutation_type : {"independent", "samples", "pairings"}
         ``"independent"``: the samples come from one distribution; rows are dealt among them.
         ``"samples"``: paired values are exchangeable, and are swapped within each row; a single
         sample is symmetric about 0, and its signs are flipped. ``"pairings"``: paired samples are
         independent, and each is reordered.
-    n_resamples : int or np.inf, default 9999
-        If there are no more arrangements than this, all are used and the test is exact.
+    n_resamples : int or np.inf, optional
+        By default 9,999, or under ``"holm"`` and ``"fdr"`` as many as each entry needs. If there
+        are no more arrangements than this, all are used and the test is exact. With ``np.inf``,
+        a sum or a difference of means of decimal values is exact far beyond what can be listed.
     alternative : {"two-sided", "less", "greater"}, optional
         By default two-sided, which is twice the smaller tail, but ``"greater"`` for
         `fastboot.stat.f_oneway`, which has no sign.
     strata : labels, optional
         Permute only among rows with the same label. An array for each sample, one array for all
         of their rows in order, or a column's name.
-    adjust : {"max-t"}, optional
-        Control the chance of any false rejection among the columns.
-    vectorized, batch, axis, rng, random_state, whole_rows, nan_policy, workers, progress
+    clusters : labels, optional
+        Move the rows with one label together, as when users and not their visits were assigned.
+    adjust : {"max-t", "holm", "fdr"}, optional
+        Allow for testing all of the entries. ``"fdr"`` limits the share of false rejections, and
+        the others the chance of any.
+    vectorized, batch, axis, rng, random_state, whole_rows, by, nan_policy, workers, progress
         As in `bootstrap`.
 
     Returns
@@ -76,8 +84,10 @@ def permutation_test(
     0.0625
     """
     kind = _checks.choice("permutation_type", permutation_type, permutations.TYPES)
-    adjusted = adjust is not None and _checks.choice("adjust", adjust, ["max-t"])
-    most = math.inf if n_resamples == math.inf else _checks.integer("n_resamples", n_resamples, 1)
+    adjust = None if adjust is None else _checks.choice("adjust", adjust, ADJUSTMENTS)
+    most = (
+        math.inf if n_resamples == math.inf else _checks.optional_count("n_resamples", n_resamples)
+    )
     execution = Execution.of(workers, progress)
     key = draw_key(rng, random_state)
     if not hasattr(data, "__len__") and not getattr(data, "shape", ()):
@@ -97,7 +107,7 @@ def permutation_test(
         data,
         paired=kind != "independent",
         axis=axis,
-        label_columns=column_names(strata),
+        label_columns=[*column_names(strata, clusters), *by_columns(by, data)],
         exchanged=kind != "pairings",
         nan_policy=nan_policy,
     )
@@ -106,12 +116,15 @@ def permutation_test(
             "`data` must hold at least two samples to compare. To test one against 0 by flipping "
             "signs, pass `permutation_type='samples'`."
         )
-    problem = Problem.of(subject, read, nan_policy)
-    if adjusted and len(problem.parts) > 1:
-        raise ValueError(
-            "`adjust='max-t'` rearranges all columns together, so they cannot omit different "
-            "rows. Drop the incomplete rows, or use a statistic that skips NaN."
-        )
-    tally = (MaxT if adjusted else Tally)(side, execution)
-    found = test(problem, Permuted(kind, strata, most, key), tally)
+    problem, tally = Problem.of(subject, read, nan_policy, by), Tally(side, execution)
+    if adjust == "max-t":
+        if len(problem.parts) > 1 or by is not None:
+            raise ValueError(
+                "`adjust='max-t'` rearranges all entries together, so they cannot omit different "
+                "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
+            )
+        tally, adjust = MaxT(side, execution), None
+    found = hypothesis_test(
+        problem, Permuted(kind, strata, clusters), tally, most, key, adjust=adjust
+    )
     return HypothesisTestResult.of("Permutation test", side, *found)

@@ -11,14 +11,14 @@ from fastboot._inference.validation import FROM_BOOTSTRAP
 from fastboot._keys import draw_key
 from fastboot._models.estimators import chosen_loss
 from fastboot._parallel.execution import Execution
-from fastboot._results.validation import PredictionErrorResult
+from fastboot._results.validation import PredictionErrorResult, PredictionErrors
 from fastboot._typing import Seed
 
 
 def prediction_error(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     method: str | None = None,
     loss: Any = None,
@@ -30,20 +30,23 @@ def prediction_error(
     random_state: Any = None,
     workers: Any = None,
     progress: bool | None = None,
-) -> PredictionErrorResult:
+) -> PredictionErrorResult | PredictionErrors:
     """Estimate a model's loss on new data, by refitting it on resamples or folds.
 
     Parameters
     ----------
-    model : LeastSquares, or a scikit-learn estimator or pipeline
-        An estimator is cloned for each fit, and is left as it is.
+    model : LeastSquares, Logistic, formula, or a scikit-learn estimator or pipeline
+        An estimator is cloned for each fit, and is left as it is. A formula is fitted by least
+        squares to the data `X`.
     X, y
         As in `regression`. An estimator receives `X` as it was given.
     method : {".632+", ".632", "out-of-bag", "optimism", "k-fold", "leave-one-out", "split-half"}
         The default, ``".632+"``, is steady, and holds up when the model overfits, where ``".632"``
         and ``"optimism"`` are too low. The rest hold rows out, and so are a little too high. A
         model that tunes itself, such as a grid search, gets ``"k-fold"``, and no bootstrap.
-    loss : {"squared", "absolute", "0/1", "brier", "log", "1-auc"} or callable, optional
+    loss : name, callable, or a list of them, optional
+        ``"squared"``, ``"absolute"``, ``"0/1"``, ``"brier"``, ``"log"`` or ``"1-auc"``; or a score,
+        ``"auc"`` or the calibration ``"slope"``, which overfitting lowers.
         By default ``"0/1"`` for a classifier, and else ``"squared"``. A callable takes
         ``(y, predicted)``, and returns a loss for each row or one for them all. It gets a
         classifier's probabilities if it uses a metric of scores, such as ``log_loss``, or if its
@@ -62,6 +65,7 @@ def prediction_error(
     Returns
     -------
     PredictionErrorResult
+        Or for a list of losses, `PredictionErrors`.
 
     Examples
     --------
@@ -73,22 +77,30 @@ def prediction_error(
     """
     key, execution = draw_key(rng, random_state), Execution.of(workers, progress)
     splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
-    validation = Validation(model, chosen_loss(loss, [model]), splits)
-    method = chosen_method(method, [validation])
+    losses = list(loss) if isinstance(loss, list | tuple) and loss else [loss]
+    validations = [
+        Validation(splits.models[0], chosen_loss(e, splits.models), splits) for e in losses
+    ]
+    method = chosen_method(method, validations)
     if method != "k-fold" and not (isinstance(folds, int) and folds == 10):
         raise ValueError(
             "`folds` needs `method='k-fold'`. To keep groups whole, pass `fb.Cluster`."
         )
-    found = validation.estimates(method)
+    results = tuple(_result(each, method) for each in validations)
+    return PredictionErrors(results) if isinstance(loss, list | tuple) else results[0]
+
+
+def _result(validation: Validation, method: str) -> PredictionErrorResult:
+    found, sign, splits = validation.estimates(method), validation.loss.sign, validation.splits
     return PredictionErrorResult(
         method=method,
         loss=validation.loss.name,
-        apparent=float(np.mean(validation.apparent)),
-        no_information=validation.no_information if method in FROM_BOOTSTRAP else None,
+        apparent=sign * float(np.mean(validation.apparent)),
+        no_information=sign * validation.no_information if method in FROM_BOOTSTRAP else None,
         n_undefined=validation.n_undefined,
         engine=validation.learner.engine,
         _estimates={
-            name: (float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
+            name: (sign * float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
         },
         _labels=Labels("", tuple(found), library=splits.data.library, rows=rows_used(splits.data)),
     )

@@ -1,12 +1,19 @@
-"""Least-squares regression, with bootstrap intervals and p-values."""
+"""Linear, logistic and Poisson regression, with bootstrap intervals and p-values."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fastboot import _checks
+from fastboot._data.labels import column_names, is_list_of_factors, label_codes, numbers_by_row
+from fastboot._data.samples import Data, Variable
+from fastboot._data.weights import checked_weights
 from fastboot._driver.problem import complete_rows
 from fastboot._driver.regression import Fitted, regress
 from fastboot._driver.run import Options
-from fastboot._models.predictors import Predictors, read_model
+from fastboot._models.model import FAMILIES, Model
+from fastboot._models.predictors import Predictors, read_model_or_formula
 from fastboot._results.regression import RegressionResult
 from fastboot._typing import Seed
 
@@ -16,6 +23,11 @@ def regression(
     y: Any,
     *,
     intercept: bool = True,
+    family: str = "gaussian",
+    weights: Any = None,
+    frequencies: Any = None,
+    offset: Any = None,
+    absorb: Any = None,
     scheme: Any = None,
     method: str | None = None,
     n_resamples: float = 9999,
@@ -26,22 +38,33 @@ def regression(
     workers: Any = None,
     progress: bool | None = None,
 ) -> RegressionResult:
-    """Fit a linear model by least squares, and bootstrap its coefficients.
+    """Fit a linear, logistic or Poisson model, and bootstrap its coefficients.
 
     Parameters
     ----------
-    X : array, Series or DataFrame
+    X : array, Series, DataFrame or formula
         A column for each predictor. A column of text or categories is a factor, with a
         coefficient for each level after the first, in a Categorical's order or else sorted.
+        A formula, such as ``"y ~ x * C(g)"``, needs the extra ``formula``.
     y : array, Series or column name
+        After a formula, its data.
     intercept : bool, default True
+    family : {"gaussian", "binomial", "poisson"}
+        With the identity, logit and log link. A binomial `y` is 0 and 1, or shares of `weights`.
+    weights : array or column name, optional
+        Of each row in the fit, such as the inverse of its variance. For sampling weights use
+        `Survey`, and for counts of equal rows `frequencies`.
+    offset : array or column name, optional
+        A term whose coefficient is 1, such as the logarithm of an exposure.
+    absorb : labels, column name, or a list of them, optional
+        Factors whose fixed effects are fitted but not shown, in least squares.
     scheme : optional
         By default rows are resampled (pairs), which assumes only that they are independent. Any
         scheme for rows may be given, such as `Cluster`. `Residual` and `Wild` keep `X` fixed.
     method : str, optional
         As in `bootstrap`. The default for `Residual` is ``"studentized"``. That for `Wild` is
         ``"inverted"``: the null values that its test does not reject.
-    n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
+    frequencies, n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
         As in `bootstrap`.
 
     Returns
@@ -58,10 +81,36 @@ def regression(
     """
     level = _checks.confidence(confidence_level)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
-    data = complete_rows(read_model(X, y, options.scheme.columns), nan_policy)
-    predictors = Predictors.of(data.variables[0], _checks.flag("intercept", intercept))
-    run, classical, pvalue = regress(data, predictors, options)
-    fitted = Fitted.of(data, predictors, options, run.rules.scheme)
+    family = _checks.choice("family", family, FAMILIES)
+    factors = [] if absorb is None else list(absorb) if is_list_of_factors(absorb) else [absorb]
+    if factors and family != "gaussian":
+        raise ValueError("`absorb` is for least squares. Give the factor as a predictor instead.")
+    labels = [*options.scheme.columns, *column_names(weights, frequencies, offset, *factors)]
+    read = read_model_or_formula(X, y, labels)
+    data, extras = _with_extras(complete_rows(read.data, nan_policy), weights, offset, factors)
+    intercept = _checks.flag("intercept", intercept) and (
+        not read.encoded or read.encoded.intercept
+    )
+    predictors = Predictors.of(data.variables[0], intercept or bool(factors))
+    model = Model(predictors, family, extras, options.scheme, read.response)
+    if not model.names:
+        raise ValueError("The model has no predictor beside the absorbed effects.")
+    run, classical, pvalue = regress(data, model, options, frequencies)
+    if not read.formula:  # there, the user has said which are predictors
+        named = [
+            each
+            for each in dict.fromkeys(options.scheme.columns)
+            if each not in column_names(*factors)
+        ]
+        run = replace(run, labels=replace(run.labels, left_out=tuple(named)))
+    fitted = Fitted.of(
+        *(data, model, options, run.rules.scheme),
+        frequencies=None
+        if frequencies is None
+        else numbers_by_row("frequencies", frequencies, data)[0],
+        formula=read.formula,
+        offset_name=next(iter(column_names(offset)), None),
+    )
     return RegressionResult(
         classical,
         pvalue,
@@ -71,3 +120,21 @@ def regression(
         confidence_level=level,
         alternative="two-sided",
     )
+
+
+def _with_extras(
+    data: Data, weights: Any, offset: Any, factors: list[Any]
+) -> tuple[Data, tuple[str, ...]]:
+    """With a variable for each, and without the rows whose weight is 0."""
+    extras: list[tuple[str, Any]] = [("absorb", label_codes("absorb", e, data)[0]) for e in factors]
+    if offset is not None:
+        extras.append(("offset", numbers_by_row("offset", offset, data)[0]))
+        if n_odd := np.count_nonzero(~np.isfinite(extras[-1][1])):
+            raise ValueError(f"`offset` has {n_odd:,} missing or infinite value(s).")
+    if weights is not None:
+        extras.append(("weights", checked_weights("weights", weights, data)[0]))
+    (sample,), more = data.samples, tuple(Variable(values, 0) for _, values in extras)
+    data = data.of([replace(sample, variables=sample.variables + more)])
+    if weights is not None and not extras[-1][1].all():
+        data = data.subset([np.flatnonzero(extras[-1][1])])
+    return data, tuple(kind for kind, _ in extras)

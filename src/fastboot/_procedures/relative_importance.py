@@ -12,8 +12,8 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.problem import Problem, complete_rows
 from fastboot._driver.run import Options
 from fastboot._evaluators.statistic import Statistic
-from fastboot._models.least_squares import fit_of
-from fastboot._models.predictors import Predictors, read_model
+from fastboot._models.model import Model
+from fastboot._models.predictors import Predictors, read_model_or_formula
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin
@@ -68,15 +68,17 @@ def relative_importance(
     """
     level = _checks.confidence(confidence_level)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
-    data = complete_rows(read_model(X, y, options.scheme.columns), nan_policy)
+    read = read_model_or_formula(X, y, options.scheme.columns)
+    data = options.scheme.weighing(complete_rows(read.data, nan_policy))
     predictors = Predictors.of(data.variables[0], intercept=True)
-    edges = predictors.edges - 1
-    if not 1 <= len(predictors.terms) <= MOST_PREDICTORS or edges[-1] > MOST_COLUMNS:
+    terms = read.encoded.terms if read.encoded else {e.name: e.names for e in predictors.terms}
+    edges = np.cumsum([0, *map(len, terms.values())], dtype=np.intp)
+    if not 1 <= len(terms) <= MOST_PREDICTORS or edges[-1] > MOST_COLUMNS:
         raise ValueError(
-            f"`X` has {len(predictors.terms)} predictors in {edges[-1]} columns, but needs 1 to "
+            f"`X` has {len(terms)} predictors in {edges[-1]} columns, but needs 1 to "
             f"{MOST_PREDICTORS} in at most {MOST_COLUMNS}."
         )
-    fit = fit_of(data, predictors)
+    fit = Model(predictors, response=read.response).fit(data.unweighted())
     own = np.abs(np.diag(fit.triangle)) / np.linalg.norm(fit.triangle, axis=0)
     if own.min() < _LEAST_OWN:
         raise ValueError(
@@ -90,6 +92,6 @@ def relative_importance(
     )
     subject = Statistic.of(Builtin("share", formula, None, of_pairs=True), scheme=options.scheme)
     run = resample(Problem(subject, data), options)
-    labels = replace(run.labels, outputs=tuple(term.name for term in predictors.terms))
+    labels = replace(run.labels, outputs=tuple(terms))
     run = replace(run, labels=labels, rules=replace(run.rules, form="squares"))
     return BootstrapResult(run, run.method, level, "two-sided")

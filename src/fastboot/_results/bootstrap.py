@@ -380,10 +380,15 @@ def _warn_of_trouble(summary: Summary, intervals: Intervals) -> None:
         )
         warn(message, DegenerateDataWarning)
     if (summary.n_undefined * regular).any():
-        share = f"{np.max(summary.n_undefined * regular):,} of {n_resamples:,}"
+        share = (
+            "Up to " * (regular.size > 1)
+            + f"{np.max(summary.n_undefined * regular):,} of {n_resamples:,}"
+        )
+        n_affected = int(np.count_nonzero(summary.n_undefined * regular))
+        where = f" in {n_affected:,} of the {regular.size:,} entries" * (regular.size > 1)
         warn(
-            f"{share if replicates.probabilities is None else 'Some'} replicates are undefined, "
-            "and are left out of the interval; see `n_undefined`."
+            f"{share if replicates.probabilities is None else 'Some'} replicates are undefined"
+            f"{where}, and are left out of the interval; see `n_undefined`."
         )
     if intervals.lopsided is not None and (intervals.lopsided & regular).any():
         outcome = "it has no limits" if intervals.promised else "its interval cannot be trusted"

@@ -8,6 +8,7 @@ from fastboot._data.samples import Data
 from fastboot._driver.labels import Labels
 from fastboot._driver.regression import Fitted
 from fastboot._driver.run import Deferred, Options, Run
+from fastboot._models.model import Model
 from fastboot._models.predictors import Predictors, Term
 from fastboot._parallel.execution import Execution
 from fastboot._results import stored
@@ -46,7 +47,9 @@ def migrated(kind: type, state: dict[str, Any]) -> Any:
     if model := state.pop("_predict", None):
         asked, scheme = model.request, state["run"].rules.scheme
         options = Options(scheme, (asked.method,), asked.n_new, asked.key, asked.execution)
-        state["fitted"] = Fitted.of(Data(**vars(model.data)), model.predictors, options, scheme)
+        state["fitted"] = Fitted.of(
+            Data(**vars(model.data)), Model(model.predictors), options, scheme
+        )
         state["classical"] = state.pop("classical_standard_error")
         state["imposed_pvalue"] = state.pop("_imposed_pvalue")
     return stored.restore(stored.FORMAT, stored.plain(kind(**state)))

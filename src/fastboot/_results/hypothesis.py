@@ -30,6 +30,8 @@ class HypothesisTestResult(Labelled):
     null_distribution : ndarray
         The statistic under the null hypothesis, with replicates along the first axis. With
         ``adjust="max-t"``, each replicate's largest standardized value.
+    probabilities : ndarray or None
+        If an exact distribution was found without listing it, those of its distinct values.
     exact : bool
         Whether every arrangement was used.
     monte_carlo_error : float or ndarray
@@ -62,6 +64,8 @@ class HypothesisTestResult(Labelled):
     _reason: str | None
     _labels: Labels
     _adjustment: str | None = None  # one under which `null_distribution` keeps every entry
+    probabilities: Floats | None = None
+    _most_resamples: int | None = None
 
     @classmethod
     def of(
@@ -74,6 +78,7 @@ class HypothesisTestResult(Labelled):
         adjustment: str | None = None,
     ) -> Self:
         unadjusted = outcome.pvalue.value if outcome.unadjusted is None else outcome.unadjusted
+        chances = outcome.probabilities
         return cls(
             statistic=frozen(outcome.estimate),
             pvalue=frozen(outcome.pvalue.value),
@@ -89,6 +94,8 @@ class HypothesisTestResult(Labelled):
             _adjustment=adjustment,
             _reason=shown.reason,
             _labels=labels,
+            probabilities=None if chances is None else frozen(np.moveaxis(chances, -1, 0)),
+            _most_resamples=outcome.most_resamples,
         )
 
     def _picked(self, index: Index, labels: Labels) -> Self:
@@ -98,11 +105,19 @@ class HypothesisTestResult(Labelled):
         if not self._adjusted:  # whose largest scores belong to no one entry
             full = np.broadcast_to(np.moveaxis(null, 0, -1), (*self.statistic.shape, len(null)))
             null = frozen(np.moveaxis(full[index], -1, 0))
+        if self.probabilities is not None:
+            own["probabilities"] = frozen(
+                np.moveaxis(np.moveaxis(self.probabilities, 0, -1)[index], -1, 0)
+            )
         return replace(self, **own, null_distribution=null, _labels=labels)
 
     def _table(self) -> Table:
         count = len(self.null_distribution)
         source = f"exact over {count:,} arrangements" if self.exact else f"{count:,} resamples"
+        if self.probabilities is not None:
+            source = "exact over all arrangements"
+        elif not self.exact and (self._most_resamples or 0) > count:
+            source = f"{count:,} to {self._most_resamples:,} resamples"
         columns = {"statistic": self.statistic, "pvalue": self.pvalue}
         adjustment = "max-t" if self._adjusted else self._adjustment
         if adjustment:
@@ -134,13 +149,15 @@ class HypothesisTestResult(Labelled):
         tie = 1e-9 * np.ptp(null[np.isfinite(null)]) if np.isfinite(null).any() else 0
         tails = {"less": null <= observed + tie, "greater": null >= observed - tie}
         marked = tails.get(self.alternative)
+        chances = np.ones(len(null)) if self.probabilities is None else self.probabilities.ravel()
         if marked is None:  # the smaller tail, and as much again at the other end
-            count, ordered = (
-                min(map(np.count_nonzero, tails.values())),
-                np.sort(null[~np.isnan(null)]),
-            )
-            marked = np.isin(null, np.r_[ordered[:count], ordered[len(ordered) - count :]])
-        plots.distribution(ax, null, None, marked, f"as extreme: p = {pvalue:.3g}")
+            order = np.argsort(null)[: np.count_nonzero(~np.isnan(null))]
+            share = min(chances[each].sum() for each in tails.values()) * (1 + 1e-9)
+            ends = [each[np.cumsum(chances[each]) <= share] for each in (order, order[::-1])]
+            marked = np.isin(null, null[np.concatenate(ends)])
+        plots.distribution(
+            ax, null, chances / chances.sum(), marked, f"as extreme: p = {pvalue:.3g}"
+        )
         plots.line(ax, observed, f"observed {observed:.4g}")
         plots.titled(
             ax,

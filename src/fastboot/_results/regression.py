@@ -1,15 +1,20 @@
 """The result of a regression."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fastboot import _checks
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.regression import Fitted
+from fastboot._driver.run import Run
 from fastboot._inference import pvalues
 from fastboot._results.base import frozen, picked
 from fastboot._results.bootstrap import BootstrapResult
+from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
@@ -25,6 +30,8 @@ class RegressionResult(BootstrapResult):
         Two-sided, for each coefficient being 0.
     classical_standard_error, classical_t : ndarray
         The textbook values, which assume independent errors of one variance.
+    n_infinite : ndarray
+        The resamples that separate, so that this coefficient is infinite.
 
     Examples
     --------
@@ -80,20 +87,105 @@ class RegressionResult(BootstrapResult):
             values = pvalues.by_inversion(intervals, 0.0, "two-sided")[0].value
         return frozen(np.where(np.isnan(replicates.values).all(axis=-1), np.nan, values))
 
-    def predict(self, X: Any) -> BootstrapResult:
-        """Compute the fitted value of each new row, with an interval, from the same resamples.
+    @property
+    def n_infinite(self) -> Any:
+        return frozen(np.isinf(self.bootstrap_distribution).sum(axis=-1))
 
-        The interval is for the mean response there, not for one new observation.
+    def _rows(self, contrasts: Any) -> Floats:
+        """From names, or from dicts of a weight for each name."""
+        names = self._fitted.model.names
+        rows = np.zeros((len(contrasts), len(names)))
+        for row, given in zip(rows, contrasts, strict=True):
+            for name, weight in (given if isinstance(given, Mapping) else {given: 1}).items():
+                if name not in names:
+                    raise KeyError(f"The fit has no coefficient {name!r}; it has {names!r:.300}.")
+                row[names.index(name)] = weight
+        if not len(rows) or not np.isfinite(rows).all() or not rows.any(axis=1).all():
+            raise ValueError("A contrast needs finite weights, at least one of which is not 0.")
+        return rows
+
+    def _result_of(self, run: Run) -> BootstrapResult:
+        run = replace(run, rules=replace(run.rules, scheme=self._run.rules.scheme))
+        return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
+
+    def contrast(self, weights: Any) -> BootstrapResult:
+        """Estimate a weighted sum of the coefficients, from the same resamples.
+
+        Parameters
+        ----------
+        weights : dict, or list of dicts
+            A weight for some of the `names`.
+
+        Returns
+        -------
+        BootstrapResult
+            Its ``test`` gives a p-value.
+
+        Examples
+        --------
+        >>> import fastboot as fb
+        >>> result = fb.regression(range(20), [2 * x + x % 3 for x in range(20)], rng=1)
+        >>> float(result.contrast({"x0": 10, "intercept": -1}).statistic.round(1))
+        19.2
+        """
+        listed = [weights] if isinstance(weights, Mapping) else list(weights)
+        rows, method = self._rows(listed), None if self._run.is_default else self.method
+        names = [_spelled(row, self._fitted.model.names) for row in rows]
+        result = self._result_of(self._fitted.combined(rows, names, method)[0])
+        return result[names[0]] if isinstance(weights, Mapping) else result
+
+    def joint_test(self, names: Any, value: Any = 0) -> HypothesisTestResult:
+        """Test that several coefficients all equal a value, by a robust Wald statistic.
+
+        Its null distribution comes from the same resamples. Under `Wild` and `Residual` it comes
+        from a wild bootstrap of the fit in which the null holds.
+
+        Parameters
+        ----------
+        names : list
+            Names of coefficients, or contrasts as in `contrast`. The name of a factor, or of a
+            term of a formula such as ``"C(g)"``, stands for all of its levels.
+        value : float or array, default 0
+
+        Returns
+        -------
+        HypothesisTestResult
+
+        Examples
+        --------
+        >>> import fastboot as fb
+        >>> result = fb.regression(range(20), [2 * x + x % 3 for x in range(20)], rng=1)
+        >>> bool(result.joint_test(["intercept", "x0"], [1, 2]).pvalue > 0.5)
+        True
+        """
+        known = self._fitted.model.names
+        listed: list[Any] = []
+        for each in [names] if isinstance(names, str | Mapping) else names:
+            levels = [name for name in known if re.sub(r"\[.*?\]", "", name) == each]
+            listed += [each] if each in known else levels or [each]
+        rows = self._rows(listed)
+        outcome = self._fitted.wald_test(rows, _checks.finite_numbers("value", value, (len(rows),)))
+        labels = Labels("Wald", library=self._labels.library)
+        title = f"Joint test of {len(rows)} coefficient(s)"
+        return HypothesisTestResult.of(title, "greater", outcome, self._run, labels)
+
+    def predict(self, X: Any, *, observation: bool = False, offset: Any = None) -> BootstrapResult:
+        """Compute the fitted value of each new row, with an interval, from the same resamples.
 
         Parameters
         ----------
         X : array or DataFrame
             A frame's columns are matched by name.
+        observation : bool, default False
+            Give the interval for one new response, and not for the mean. It assumes that the errors
+            have one distribution.
+        offset : array or column name, optional
+            Of the new rows, if the model has one. By default the column that the fit named.
 
         Returns
         -------
         BootstrapResult
-            Its ``statistic`` holds the fitted values.
+            Its ``statistic`` holds the fitted values: chances or means, under a `family`.
 
         Examples
         --------
@@ -102,9 +194,13 @@ class RegressionResult(BootstrapResult):
         >>> result.predict([0, 100]).statistic.round(1)
         array([  0.9, 201.4])
         """
-        run = self._fitted.predict(X, None if self._run.is_default else self.method)
-        run = replace(run, rules=replace(run.rules, scheme=self._run.rules.scheme))
-        return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
+        fitted = self._fitted
+        rows, offsets = fitted.rows_of(X), fitted.offsets_of(X, offset)
+        offsets = _checks.finite_numbers("offset", offsets, (len(rows),))
+        if _checks.flag("observation", observation):
+            return self._result_of(fitted.observations(rows, offsets))
+        method = None if self._run.is_default else self.method
+        return self._result_of(fitted.combined(rows, None, method, offsets)[0])
 
     def _table(self) -> Table:
         table = super()._table()
@@ -114,4 +210,13 @@ class RegressionResult(BootstrapResult):
             "classical_se": self.classical_standard_error,
             "classical_t": self.classical_t,
         }
+        if np.any(self.n_infinite):
+            columns["n_infinite"] = self.n_infinite
         return replace(table, title=table.title.replace("Bootstrap", "Regression"), columns=columns)
+
+
+def _spelled(row: Floats, names: Sequence[str]) -> str:
+    """As in "a - 2 b"."""
+    pairs = [(weight, name) for weight, name in zip(row, names, strict=True) if weight]
+    terms = (f"{'+-'[int(w < 0)]} {f'{abs(w):g} ' * int(abs(w) != 1)}{name}" for w, name in pairs)
+    return " ".join(terms).removeprefix("+ ")

@@ -17,17 +17,19 @@ from fastboot._driver.labels import Labels
 from fastboot._driver.regression import Fitted
 from fastboot._driver.run import Deferred, Options, Run
 from fastboot._inference.intervals import Replicates, Summary
+from fastboot._models.formula import Formula
 from fastboot._models.predictors import Predictors, Term
 from fastboot._parallel.execution import Execution
 from fastboot._results.base import Tabular, frozen
 from fastboot._results.bootstrap import ConfidenceInterval
+from fastboot._schemes.parametric import UNSTORED
 from fastboot._schemes.scheme import Rules, Scheme
 
 FORMAT = 1
 
 _KIND = "fastboot kind"
 _PARTS: list[type] = [ConfidenceInterval, Deferred, Execution, Fitted, Labels, Options, Predictors]
-_PARTS += [Replicates, Rules, Run, Summary, Term]
+_PARTS += [Formula, Replicates, Rules, Run, Summary, Term]
 
 
 def restore(format: int, values: dict[str, Any]) -> Any:
@@ -77,6 +79,8 @@ def plain(value: Any, kinds: frozenset[type] = frozenset()) -> Any:
         return {key: plain(each, kinds) for key, each in value.items()}
     if kind.__module__.startswith("scipy.stats"):
         return _plain_distribution(value)
+    if callable(value):  # a simulation of the user's, which may not pickle
+        return UNSTORED
     if kind.__module__ != "builtins" and (series := as_series(value)) is not None:  # of labels
         found = coded(series)
         return as_labels([*found.labels, None])[found.codes]

@@ -1,11 +1,12 @@
 """The results of estimating prediction error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastboot._driver.labels import Labels
+from fastboot._models.losses import LOSSES
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
 from fastboot._results.bootstrap import ConfidenceInterval
@@ -66,6 +67,8 @@ class PredictionErrorResult(Tabular):
     def _table(self) -> Table:
         errors, noise = np.transpose(list(self._estimates.values()))
         title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
+        if self.loss in LOSSES and LOSSES[self.loss].sign < 0:
+            title = f"Validated {self.loss}: {self.error:.4g} by {self.method}"
         columns = {"error": errors, "apparent": np.array(self.apparent), "mc_error": noise}
         return Table(title, self._labels, columns, [engine_note(self.engine, None)])
 
@@ -74,6 +77,55 @@ class PredictionErrorResult(Tabular):
         plots.line(ax, self.apparent, "apparent")
         plots.forest(ax, table.row_names(), errors, errors - reach, errors + reach)
         plots.titled(ax, table.title, "error, with two Monte Carlo errors")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictionErrors(Tabular):
+    """What `prediction_error` returns for several losses. ``result["auc"]`` is one's own result.
+
+    Attributes
+    ----------
+    error, apparent : dict
+        By loss.
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> mean_only, losses = fb.LeastSquares(columns=[]), ["squared", "absolute"]
+    >>> result = fb.prediction_error(mean_only, [0, 0, 0], [1, 2, 6], loss=losses, rng=1)
+    >>> round(result["absolute"].apparent, 6)
+    2.0
+    """
+
+    results: tuple[PredictionErrorResult, ...]
+    __iter__ = None
+
+    def __getitem__(self, loss: str) -> PredictionErrorResult:
+        return {each.loss: each for each in self.results}[loss]
+
+    @property
+    def error(self) -> dict[str, float]:
+        return {each.loss: each.error for each in self.results}
+
+    @property
+    def apparent(self) -> dict[str, float]:
+        return {each.loss: each.apparent for each in self.results}
+
+    def _table(self) -> Table:
+        first = self.results[0]
+        found = np.transpose([(e.error, e.apparent, e.monte_carlo_error) for e in self.results])
+        labels = replace(first._labels, outputs=tuple(each.loss for each in self.results))
+        columns = dict(zip(("error", "apparent", "mc_error"), found, strict=True))
+        return Table(
+            f"Prediction errors by {first.method}",
+            labels,
+            columns,
+            [engine_note(first.engine, None)],
+        )
+
+    def _plot(self, ax: Any, table: Table) -> None:
+        errors, reach = table.columns["error"], 2 * table.columns["mc_error"]
+        plots.forests(ax, table, errors, errors - reach, errors + reach)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -85,7 +85,7 @@ class _BlockScheme(Scheme):
         influences = []
         for sample, n in enumerate(data.sizes):
             width = -(-n // JACKKNIFE_GROUPS)  # a long series is left out a stretch at a time
-            units = _stretches(n, n // width)
+            units = stretches(n, n // width)
             values = jackknife(sample, units if width > 1 else with_replacement(FIXED_KEY, 0, n))
             influences.append((values, width))
         length = covering_length(data.numbers(), influences, min(data.sizes), self._geometric)
@@ -111,7 +111,7 @@ class _BlockScheme(Scheme):
             law = _geometric_law(length, n) if self._geometric else None
             sampler = _core.Blocks(key, sample, n, n_starts, int(length), law)
             draws.append(Blocks(sampler, n, n, length=length))
-            jackknifed.append(_stretches(n, max(2, round(n / length)), self._geometric))
+            jackknifed.append(stretches(n, max(2, round(n / length)), self._geometric))
         # The joins weaken any statistic of lags. Also, moving blocks hold the end rows less often.
         recentred = ("expanded",) if self._wraps else EVERY_METHOD
         rules = Rules(replace(self, length=length), EVERY_METHOD, recentred)
@@ -132,7 +132,7 @@ class _GeometricStretches(Clusters):
         return [(self.n_units / 2, 2.0)]
 
 
-def _stretches(n_rows: int, count: int, geometric: bool = False) -> Draw:
+def stretches(n_rows: int, count: int, geometric: bool = False) -> Draw:
     kind = _GeometricStretches if geometric else _Stretches
     return kind.of(np.arange(n_rows) * count // n_rows, FIXED_KEY, 0, np.array([count]))
 

@@ -25,9 +25,10 @@ class Deletions(NamedTuple):
     per_stratum: Any = None  # how many values, if there are strata
     stand_ins: Indices | None = None  # for each value
     groups: tuple[Indices, Indices] | None = None  # as `members_and_ends`
+    scales: Floats | None = None  # by which each value's distance from the estimate is multiplied
 
     @classmethod
-    def of(cls, strata: tuple[int, ...], key: Key | None) -> "Deletions":
+    def of(cls, strata: tuple[int, ...], key: Key | None, has_strata: bool = False) -> "Deletions":
         """Each unit in turn, or given a key and many units, random groups of them."""
         n_units, firsts = sum(strata), [0, *accumulate(strata[:-1])]
         counts, groups = strata, None
@@ -38,7 +39,7 @@ class Deletions(NamedTuple):
             parts = zip(firsts, sizes, counts * widths, strict=True)
             members = np.concatenate([a + np.resize(rng.permutation(n), m) for a, n, m in parts])
             groups = members, np.concatenate([[0], np.cumsum(np.repeat(widths, counts))])
-        if not strata[1:]:
+        if not has_strata:
             return cls(n_units, counts[0], None, None, groups)
         return cls(n_units, sum(counts), np.array(counts), np.repeat(firsts, counts), groups)
 
@@ -62,6 +63,9 @@ class Deletions(NamedTuple):
 
     def by_stratum(self, values: Floats, estimate: Floats) -> list[Floats]:
         """To first order, the values if the rest of the stratum had made up the weight."""
+        if self.scales is not None:
+            with np.errstate(all="ignore"):
+                values = estimate[..., None] + (values - estimate[..., None]) * self.scales
         if self.stand_ins is None:
             return [values]
         counts = self.per_stratum

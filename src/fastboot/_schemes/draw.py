@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions
 from fastboot._typing import Array, Floats, Indices, Key, immutable
 
@@ -41,6 +42,8 @@ class Draw:
     shortcuts: bool = False  # the rows are independent, and any way to that distribution will do
     is_rest: bool = False  # in a two-group permutation, it gets the rows that the other does not
     stack: Sequence[_core.Sampler] = ()  # in a stack, the sampler of each data set
+    row_weights: Floats | None = None  # a row's count is its unit's times this
+    step: float = 1.0  # the observations that a value of the jackknife leaves out of a table's row
 
     has_independent_units: ClassVar[bool] = True  # within their strata
 
@@ -69,7 +72,30 @@ class Draw:
         return type(sampler) is _core.Multinomial and sampler.n_draws == self.n_units
 
     def by_unit(self, terms: Array) -> Array:
+        terms = terms if self.row_weights is None else terms * self.row_weights
         return terms if self.row_of_unit is None else terms[..., self.row_of_unit]
+
+    def by_row(self) -> "Draw":
+        """The same counts, from a sampler whose units are the rows, with their weights."""
+        weights = np.ones(1) if self.row_weights is None else self.row_weights
+        units = self.first_unit + self.units_of_rows()[None]
+        sampler = _core.Spread(self.sampler, units, 0, weights, bool((weights % 1).any()))
+        return Draw(sampler, self.n_rows, None)
+
+    def relative_to(self, weights: Floats | None) -> "Draw":
+        """For a fit whose rows hold their `weights` already."""
+        if weights is None:
+            return self
+        own = np.ones(self.n_rows) if self.row_weights is None else self.row_weights
+        ratios = np.divide(own, weights, np.ones(self.n_rows), where=weights > 0)
+        return replace(self, size=None, row_weights=None if np.all(ratios == 1) else ratios)
+
+    def multiplicities(self) -> Floats | None:
+        """How many of the jackknife's units each of its values stands for, if not one."""
+        return None
+
+    def sums_without_each(self, terms: Floats) -> Floats:
+        return _core.sums_without_each(terms)
 
     def freedom(self) -> list[tuple[float, float]]:
         """For each stratum, its independent units and the degrees of freedom that each is worth."""
@@ -104,6 +130,8 @@ class Draw:
         return counts[:, self.first_unit : self.first_unit + self.n_units]
 
     def row_counts(self, replicates: Indices) -> Array:
+        if self.row_weights is not None:
+            return self.by_row().row_counts(replicates)
         drawn = self.unit_counts(replicates)
         if self.row_of_unit is None:
             return drawn if self.unit_of_row is None else drawn[:, self.unit_of_row]
@@ -125,7 +153,7 @@ class Draw:
         return replace(self, sampler=sampler, shortcuts=False)
 
     def deletions(self, key: Key | None) -> Deletions:
-        return Deletions.of(self.strata or (self.n_units,), key)
+        return Deletions.of(self.strata or (self.n_units,), key, bool(self.strata))
 
     def leaving_out(self, deletions: Deletions) -> "Draw":
         """Replicate b of this is the b-th jackknife sample."""
@@ -161,6 +189,15 @@ class StackedDraw(Draw):
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         return Draw(deletions.sampler(), self.n_rows, None)
+
+
+def as_given(sample: Sample) -> Draw:
+    """Its one replicate is the data itself."""
+    n = sample.n_rows
+    if sample.weights is None:
+        return Draw(_core.Whole([n]), n, n)
+    sampler = _core.Whole([n]) if sample.has_frequencies else _core.Even(n, n)
+    return Draw(sampler, n, None, row_weights=sample.weights)
 
 
 def drawn_rows(draws: Sequence[Draw], start: int, stop: int) -> list[Any]:

@@ -1,23 +1,25 @@
 """Schemes for rows that come in groups: strata and clusters."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import label_codes, renumbered
+from fastboot._data.labels import (
+    column_names,
+    is_list_of_factors,
+    is_several,
+    label_codes,
+    lies_within,
+    renumbered,
+)
 from fastboot._data.samples import Data, TooFewClusters
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
-from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Rules, Scheme
 from fastboot._typing import Array, Indices, Key, immutable
 from fastboot._warn import warn
-
-_ONE_LEVEL = (
-    "`Cluster` takes one kind of cluster. If one kind lies within another, as classes do in "
-    "schools, pass only the outer. Crossed kinds, such as firms and years, are not supported."
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,6 +81,7 @@ class Clusters(Draw):
     """Each unit is all the rows of one cluster."""
 
     unit_of_row: Indices = field(kw_only=True)
+    n_taken: int | None = None  # of the sampler's draws, if it serves other samples too
 
     @classmethod
     def of(cls, unit_of_row: Indices, key: Key, sample: int, strata: Indices) -> "Clusters":
@@ -94,7 +97,7 @@ class Clusters(Draw):
 
     @cached_property
     def _sizes(self) -> Indices:
-        return np.bincount(self.unit_of_row)
+        return np.bincount(self.unit_of_row, minlength=sum(self.strata))
 
     @cached_property
     def _order(self) -> Indices:
@@ -106,15 +109,33 @@ class Clusters(Draw):
 
     @np.errstate(all="ignore")
     def by_unit(self, terms: Array) -> Array:
-        firsts = np.cumsum(self._sizes) - self._sizes
-        return np.add.reduceat(terms.take(self._order, axis=-1), firsts, axis=-1, dtype=np.float64)
+        terms = terms if self.row_weights is None else terms * self.row_weights
+        firsts, present = np.cumsum(self._sizes) - self._sizes, self._sizes > 0
+        sums = np.zeros((*terms.shape[:-1], self.n_units))  # a domain may lack some units
+        ordered = terms.take(self._order, axis=-1)
+        sums[..., present] = np.add.reduceat(ordered, firsts[present], axis=-1, dtype=np.float64)
+        return sums
 
     def rows(self, units: Indices) -> list[Indices]:
+        units = units[:, self.first_draw :][:, : self.n_taken] - self.first_unit
         sizes = self._sizes[units]
         ends = np.cumsum(sizes)
         places = np.repeat(np.cumsum(self._sizes)[units.ravel()] - ends, sizes.ravel())
         rows = self._order[places + np.arange(len(places))]
         return np.split(rows, ends.reshape(units.shape)[:-1, -1])
+
+
+@immutable
+class _Crossed(Draw):
+    """Owen's (2007) pigeonhole bootstrap: a row's count is the product of its levels' counts."""
+
+    levels: Indices = field(kw_only=True)  # (factors, rows), numbered one factor after another
+
+    def rows(self, units: Indices) -> list[Indices]:
+        counts = (
+            np.bincount(each, minlength=len(each))[self.levels].prod(axis=0) for each in units
+        )
+        return [np.arange(self.n_rows).repeat(each) for each in counts]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,8 +146,12 @@ class Cluster(Scheme):
     ----------
     labels : array, list of arrays, or column name
         As in `Stratified`. Clusters may differ in size. Each must lie in one sample and stratum.
+        A list of names, or for one sample of arrays, gives several kinds. If they are nested, the
+        outermost is resampled. If they are crossed, as firms and years are, each is.
     strata : array, list of arrays, or column name, optional
         Draw the clusters within these.
+    kinds : str, optional
+        In a result's ``scheme``, what several kinds were found to be. It is ignored here.
 
     Examples
     --------
@@ -138,14 +163,77 @@ class Cluster(Scheme):
 
     labels: Any
     strata: Any = None
-    enumerable = True
+    kinds: str | None = field(default=None, kw_only=True)
+    enumerable = takes_tables = True
     label_fields = ("labels", "strata")
 
-    def units(self, data: Data, sample: int) -> Indices:
-        return label_codes("labels", self.labels, data, _ONE_LEVEL)[sample]
+    @property
+    def columns(self) -> list[Any]:
+        return [*super().columns, *self._names]
+
+    @property
+    def _names(self) -> list[str]:
+        """Of columns, if `labels` could be a list of those."""
+        return column_names(*self.labels) if is_list_of_factors(self.labels) else []
+
+    def _outermost(self, data: Data) -> tuple[dict[int, list[Indices]], int]:
+        """The codes of the kinds that lie within no other, and how many kinds were given."""
+        names = self._names if data.samples[0].frame is not None else []
+        given = names or (
+            self.labels if is_several(self.labels) and not data.samples[1:] else [self.labels]
+        )
+        kinds = {i: label_codes("labels", each, data) for i, each in enumerate(given)}
+        for i in range(len(given)):
+            own = np.concatenate(kinds[i])
+            if any(lies_within(own, np.concatenate(kinds[j])) for j in kinds if j != i):
+                del kinds[i]
+        return kinds, len(given)
+
+    def units(self, data: Data, sample: int) -> Indices | None:
+        first, *others = self._outermost(data)[0].values()
+        return None if others else first[sample]
+
+    def crossed(self, data: Data) -> list[Indices]:
+        kinds = [each[0] for each in self._outermost(data)[0].values()]
+        return kinds if kinds[1:] else []
+
+    def coded_for(self, data: Data) -> "Cluster":
+        kinds = [each[0] for each in self._outermost(data)[0].values()]
+        strata = None if self.strata is None else label_codes("strata", self.strata, data)[0]
+        return replace(self, labels=kinds if kinds[1:] else kinds[0], strata=strata)
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        labels = label_codes("labels", self.labels, data, _ONE_LEVEL)
+        kinds, n_given = self._outermost(data)
+        if len(kinds) > 1:
+            design = self._of_crossed(data, [each[0] for each in kinds.values()], key)
+        else:
+            ((place, labels),) = kinds.items()
+            name = self._names[place] if self._names else f"number {place + 1}"
+            found = replace(self, kinds=f"nested in {name}") if n_given > 1 else self
+            design = found._of_one_kind(data, labels, key)
+        if not data.is_weighted:
+            return design
+        draws, jackknifed = (
+            [
+                replace(e, row_weights=s.weights)
+                for e, s in zip(some or (), data.samples, strict=True)
+            ]
+            for some in (design.draws, design.jackknifed)
+        )
+        return Design(replace(design.rules, methods=WITHOUT_ERRORS), draws, jackknifed)
+
+    def _of_crossed(self, data: Data, factors: list[Indices], key: Key) -> Design:
+        if data.samples[1:] or self.strata is not None:
+            raise ValueError("Crossed clusters need one sample, and no `strata`.")
+        sizes = [int(each.max()) + 1 for each in factors]
+        levels = np.array(factors) + np.cumsum([0, *sizes[:-1]])[:, None]
+        sampler = _core.Spread(_core.Multinomial(key, 0, sizes, sizes), levels, 0, 1)
+        # The factor with the fewest levels says how well the variance is known.
+        fewest = Clusters.of(factors[int(np.argmin(sizes))], key, 0, np.array([min(sizes)]))
+        rules = Rules(replace(self, kinds="crossed"), WITHOUT_ERRORS)
+        return Design(rules, [_Crossed(sampler, data.sizes[0], None, levels=levels)], [fewest])
+
+    def _of_one_kind(self, data: Data, labels: list[Indices], key: Key) -> Design:
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
         draws = []
         for sample, clusters in enumerate(map(renumbered, labels) if labels[1:] else labels):

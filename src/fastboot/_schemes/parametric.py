@@ -9,8 +9,10 @@ import numpy as np
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import generator
+from fastboot._schemes.own_model import simulations
 from fastboot._schemes.scheme import (
     EVERY_METHOD,
+    WITHOUT_ERRORS,
     Design,
     Rules,
     Scheme,
@@ -21,6 +23,7 @@ from fastboot._schemes.sources import Simulated
 from fastboot._typing import Array, Floats, Key
 from fastboot._warn import on_trial, silenced
 
+UNSTORED = "<simulate>"  # stands for the user's function in a stored result
 _BATCH_CELLS = 1 << 15
 # SciPy's discrete families have no `fit`. These have one parameter, which the mean gives.
 _FROM_MEAN: dict[str, Any] = {"poisson": float, "bernoulli": float, "geom": lambda mean: 1 / mean}
@@ -28,13 +31,14 @@ _FROM_MEAN: dict[str, Any] = {"poisson": float, "bernoulli": float, "geom": lamb
 
 @dataclass(frozen=True, repr=False)
 class Parametric(Scheme):
-    """Draw new samples from a distribution.
+    """Draw new samples from a distribution, or from a model of your own.
 
     Parameters
     ----------
-    distribution : scipy.stats family or frozen distribution
+    distribution : scipy.stats family, frozen distribution, or callable
         A family, such as ``scipy.stats.gamma``, is fitted to each sample and column by maximum
         likelihood. A frozen one, such as ``scipy.stats.norm(0, 2)``, is used as it is.
+        ``simulate(*samples, rng=rng)`` is given the data, and returns as many new samples.
     fixed : dict, optional
         Parameters to hold while fitting, as ``fit`` takes them: ``{"floc": 0}``.
 
@@ -52,10 +56,12 @@ class Parametric(Scheme):
 
     def __post_init__(self) -> None:
         family = self.distribution
-        if not hasattr(getattr(family, "dist", family), "numargs"):
+        if self._is_own and (callable(family) or family == UNSTORED) and not self.fixed:
+            return
+        if self._is_own:
             raise TypeError(
-                "`distribution` must be a family of `scipy.stats` such as `stats.norm`, or a "
-                f"frozen one such as `stats.norm(0, 2)`, not {family!r}."
+                "`distribution` must be a family of `scipy.stats` such as `stats.norm`, a frozen "
+                f"one such as `stats.norm(0, 2)`, or without `fixed` a callable, not {family!r}."
             )
         if not self._is_frozen and not hasattr(family, "fit") and family.name not in _FROM_MEAN:
             raise ValueError(f"SciPy cannot fit {family.name} by itself; pass it frozen.")
@@ -65,11 +71,17 @@ class Parametric(Scheme):
             raise ValueError("`fixed` is for a continuous family that is still to be fitted.")
 
     @property
+    def _is_own(self) -> bool:
+        return not hasattr(getattr(self.distribution, "dist", self.distribution), "numargs")
+
+    @property
     def _is_frozen(self) -> bool:
         return hasattr(self.distribution, "dist")
 
     def __repr__(self) -> str:
         law = self.distribution
+        if self._is_own:
+            return "Parametric(simulate)"
         if not self._is_frozen:
             return f"Parametric({law.name})"
         named = (f"{name}={_shown(value)}" for name, value in law.kwds.items())
@@ -98,11 +110,17 @@ class Parametric(Scheme):
         return law
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        if self._is_own:
+            recentred = tuple(method for method in WITHOUT_ERRORS if method != "percentile")
+            rules = Rules(self, ("basic",)) if extreme else Rules(self, WITHOUT_ERRORS, recentred)
+            return Design(
+                rules, [], ordinary_draws(data, key), simulations(self.distribution, data, key)
+            )
         arrays, lanes = data.arrays(), data.lanes
         if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
             raise ValueError(
                 "`Parametric` draws single numbers, so it cannot keep pairs or the rows of a frame "
-                "together. For a regression, see `fb.Residual`."
+                "together. Pass it a function that simulates them."
             )
         laws = [[self._fitted(array[lane]) for lane in np.ndindex(lanes)] for array in arrays]
         batch = max(1, _BATCH_CELLS // sum(array.size for array in arrays))
@@ -171,10 +189,10 @@ def _simulate(
     key: Key,
     batch: int,
     number: int,
-) -> Data:
+) -> list[Data]:
     samples = []
     for sample, (of_lanes, n_rows) in enumerate(zip(laws, sizes, strict=True)):
         rng = generator(key, sample, number)
         values = np.array([law.rvs(size=(batch, n_rows), random_state=rng) for law in of_lanes])
         samples.append(Sample((Variable(values.reshape(*lanes, batch, n_rows)),), n_rows))
-    return Data(tuple(samples), (*lanes, batch))
+    return [Data(tuple(samples), (*lanes, batch))]

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.labels import lies_within
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import FIXED_KEY
 from fastboot._schemes.draw import Draw, Summed, in_own_positions
+from fastboot._schemes.groups import Clusters
 from fastboot._typing import Array, Indices, Key, immutable
 
 _COUNTABLE = math.log(1e18)
@@ -143,3 +146,46 @@ def _with_negatives(variable: Variable) -> Variable:
     if values.dtype.kind in "biu":  # a narrow or unsigned integer may have no negative
         values = values.astype(np.int64 if np.abs(values, dtype=float).max() < 2**62 else float)
     return Variable(np.concatenate([values, -values], axis=variable.axis), variable.axis)
+
+
+def of_clusters(
+    kind: str, data: Data, strata: Sequence[Indices] | None, clusters: Sequence[Indices]
+) -> Arrangements:
+    """The arrangements of one row for each cluster, which its other rows follow."""
+    if kind == "pairings" or (kind == "samples" and len(data.variables) > 2):
+        raise ValueError(
+            "`clusters` can be dealt among independent samples, or swapped between a pair. "
+            "To test a cluster's arm, pass the rows of each arm as a sample."
+        )
+    codes, firsts = np.concatenate(clusters), [np.unique(e, return_index=True)[1] for e in clusters]
+    if sum(map(len, firsts)) > codes.max() + 1:
+        raise ValueError(
+            "Some of the `clusters` have rows in more than one sample, so cannot move whole. If "
+            "each sample numbers its own, give them different labels. If each cluster was split "
+            "between the samples, pass the labels as `strata`."
+        )
+    if strata is not None and not lies_within(codes, np.concatenate(strata)):
+        raise ValueError("Some of the `clusters` lie in more than one of the `strata`.")
+    labels = np.concatenate([each[rows] for each, rows in zip(clusters, firsts, strict=True)])
+    own = strata and [each[rows] for each, rows in zip(strata, firsts, strict=True)]
+    inner = TYPES[kind](data.subset(firsts), own)
+    # Its units are these clusters in order of stratum; under "samples", then their mirror images.
+    labels = labels[np.argsort(np.concatenate(own), kind="stable")] if own else labels
+    units = np.argsort(labels)[codes]
+    units = units if kind == "independent" else np.concatenate([units, units + len(labels)])
+
+    def draws(key: Key | None) -> list[Draw]:
+        return [
+            Clusters(
+                e.sampler,
+                len(units),
+                None,
+                e.first_unit,
+                e.first_draw,
+                unit_of_row=units,
+                n_taken=e.size,
+            )
+            for e in inner.draws(key)
+        ]
+
+    return replace(inner, source=TYPES[kind](data, None).source, draws=draws)

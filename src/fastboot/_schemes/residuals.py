@@ -6,6 +6,7 @@ A new response moves the coefficients by a sum over rows, so no replicate is ref
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.groups import Cluster
 from fastboot._schemes.scheme import ORDINARY, Design, Rules, Scheme, preferring
 from fastboot._schemes.sources import Perturbed
-from fastboot._typing import Floats, Key
+from fastboot._typing import Floats, Indices, Key
 
 _METHODS = preferring("studentized", [k for k, v in METHODS.items() if not v.needs_jackknife])
 _FEW_UNITS = 12  # two-point weights would give only 2 ** 12 distinct resamples
+_NARROW = 12
 _CANCELLED = 1e-12
 _GOLDEN = (1 + math.sqrt(5)) / 2
 # Values with mean 0 and variance 1, and their cumulative probabilities unless those are equal.
@@ -54,6 +56,7 @@ class Perturbation:
     for_squares: Floats
     finish: Callable[[Floats, Floats], tuple[Floats, Floats]]
     observed_error: Floats
+    needs_picks: bool = False  # `finish` gets the picks themselves, in place of the squares' sums
 
 
 class Imposed(NamedTuple):
@@ -76,6 +79,10 @@ class ResidualScheme(Scheme):
         units = with_replacement(key, 0, data.sizes[0])
         return Design(Rules(self, _METHODS), [units], None, Perturbed(self, units))
 
+    def is_dense(self, n_coefficients: int) -> bool:
+        """Whether it makes each replicate's residuals, as is quicker with many coefficients."""
+        return False
+
     def perturb(self, fit: Linear, units: Draw) -> Perturbation:
         raise NotImplementedError
 
@@ -87,6 +94,21 @@ class ResidualScheme(Scheme):
 def _products(a: Floats, b: Floats) -> Floats:
     """The terms of (a[0] + d a[1]) . (b[0] + d b[1]), for arrays of shape (2, lines, ...)."""
     return np.array([sum(a[0] * b[0]), sum(a[0] * b[1] + a[1] * b[0]), sum(a[1] * b[1])])
+
+
+def _from_residuals(
+    basis: Floats, drawn: Floats, squares: Floats, shift: Floats, picks: Floats
+) -> tuple[Floats, Floats]:
+    return shift, squares @ ((picks * drawn - shift.T @ basis) ** 2).T
+
+
+def wild_picks(key: Key, n_units: int) -> _core.Sampler:
+    """With the default weights."""
+    return _core.Picks(key, n_units, _WEIGHTS[_default_weights(n_units)][0], None)
+
+
+def _default_weights(n_units: int) -> str:
+    return "webb" if n_units <= _FEW_UNITS else "rademacher"
 
 
 def leverage_correction(leverage: Floats) -> Floats:
@@ -170,13 +192,22 @@ class Wild(ResidualScheme):
             raise ValueError(f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}.")
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        rows = ORDINARY if self.clusters is None else Cluster(self.clusters)
+        rows: Scheme = ORDINARY if self.clusters is None else Cluster(self.clusters)
+        if rows.crossed(data):
+            raise ValueError(
+                "`Wild` takes one kind of cluster. For crossed ones, use `fb.Cluster`."
+            )
         units = rows.design(data, key, extreme).draws[0]
-        default = "webb" if units.n_units <= _FEW_UNITS else "rademacher"
-        scheme = replace(self, weights=(self.weights or default).lower())
+        scheme = replace(self, weights=(self.weights or _default_weights(units.n_units)).lower())
         return Design(
             Rules(scheme, preferring("inverted", _METHODS)), [units], None, Perturbed(scheme, units)
         )
+
+    def units(self, data: Data, sample: int) -> Indices | None:
+        return None if self.clusters is None else Cluster(self.clusters).units(data, sample)
+
+    def is_dense(self, n_coefficients: int) -> bool:
+        return self.clusters is None and n_coefficients > _NARROW
 
     def perturb(self, fit: Linear, units: Draw) -> Perturbation:
         """A unit's part in an estimate's error is its weight times `own`, less `pulls @ shift`."""
@@ -184,6 +215,12 @@ class Wild(ResidualScheme):
         if self.clusters is None:
             drawn, influence = (
                 each * leverage_correction(fit.leverage) for each in (drawn, influence)
+            )
+        error = np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1)
+        if self.is_dense(p):
+            finish_densely = partial(_from_residuals, fit.basis, drawn, influence**2)
+            return Perturbation(
+                *self._weights(), fit.basis * drawn, drawn, finish_densely, error, True
             )
         own = units.by_unit(influence * drawn)
         pulls = np.array([units.by_unit(line * fit.basis) for line in influence])
@@ -201,7 +238,7 @@ class Wild(ResidualScheme):
             np.concatenate([units.by_unit(fit.basis * drawn), crossed]),
             own**2,
             finish,
-            np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1),
+            error,
         )
 
     def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:

@@ -8,10 +8,12 @@ from fastboot._data.labels import column_names, label_codes, snapshot
 from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
+from fastboot._schemes.frequencies import table_draws
 from fastboot._schemes.sources import Source
 from fastboot._typing import Floats, Indices, Key
 
 EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
+WITHOUT_ERRORS = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_errors)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Rules:
     has_strata: bool = False  # small ones shrink the replicates' deviation
     # What is known of the statistic: "linear" if it has no poles, a sum of "squares", or "any".
     form: str = "any"
+    is_unbiased: bool = False  # the replicates' variance allows for the sample's size already
 
     @property
     def fits_extremes(self) -> bool:
@@ -59,6 +62,8 @@ class Scheme:
     in_order: ClassVar[bool] = False  # the rows are a series
     imposes_null: ClassVar[bool] = False  # in regression, it tests a coefficient without that one
     pools_residuals: ClassVar[bool] = False  # in regression, any row may receive any residual
+    takes_tables: ClassVar[bool] = False  # its `design` heeds the rows' frequencies
+    has_domains: ClassVar[bool] = False  # the groups of `by` share its resamples
     label_fields: ClassVar[tuple[str, ...]] = ()  # those that hold labels, or a column's name
 
     def __post_init__(self) -> None:
@@ -72,6 +77,14 @@ class Scheme:
     def units(self, data: Data, sample: int) -> Indices | None:
         """The cluster of each row, if it draws clusters."""
         return None
+
+    def crossed(self, data: Data) -> list[Indices]:
+        """Each row's level of each factor, if it draws several."""
+        return []
+
+    def weighing(self, data: Data) -> Data:
+        """With the weights that the design gives the rows."""
+        return data
 
     def informed(self, data: Data, jackknife: Callable[[int, Draw], Floats]) -> Self:
         """With the settings that follow the statistic. `jackknife` takes a sample and its units."""
@@ -109,7 +122,8 @@ class Scheme:
         def shown(value: Any) -> str:
             if isinstance(value, float):
                 return f"{value:.4g}"
-            return repr(value) if column_names(value) else "..."
+            is_names = isinstance(value, list) and len(value) < 4 and {*map(type, value)} == {str}
+            return repr(value) if column_names(value) or is_names else "..."
 
         given = {f.name: getattr(self, f.name) for f in fields(self)}
         listed = (f"{name}={shown(value)}" for name, value in given.items() if value is not None)
@@ -120,7 +134,13 @@ class Scheme:
 class Ordinary(Scheme):
     """Rows, independently and with replacement: what `scheme=None` means."""
 
-    enumerable = by_size = stackable = True
+    enumerable = by_size = stackable = takes_tables = True
+
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        if not data.is_weighted:
+            return self.of_sizes(data.sizes, key, extreme)
+        tables: list[Any] = [sample.weights for sample in data.samples]
+        return Design(Rules(self, WITHOUT_ERRORS), *table_draws(tables, key))
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         draws = [with_replacement(key, i, n_rows) for i, n_rows in enumerate(sizes)]

@@ -21,10 +21,11 @@ class Source:
 
 @dataclass(frozen=True)
 class Simulated(Source):
-    """Makes new values. Batch i is `make(i)`, with its `batch` data sets as one more lane axis."""
+    """Makes new values. `make(i)` gives `batch` data sets, or one with a lane axis for them."""
 
-    make: Callable[[int], Data]
+    make: Callable[[int], list[Data]]
     batch: int
+    calls_python: bool = False  # `make` runs a function of the user's
     draws_rows = False
 
 

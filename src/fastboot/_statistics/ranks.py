@@ -112,8 +112,10 @@ class Neighbours(Ranked):
         (x,) = self.columns
         return x.values if x.where is None else np.where(x.where, x.values, np.nan)
 
-    def n_rows_inside(self) -> int | Array:
+    def n_rows_inside(self, frequencies: Floats | None = None) -> int | Array:
         (x,) = self.columns
+        if frequencies is not None:
+            return np.sum(frequencies * (1 if x.where is None else x.where), axis=-1)
         return x.values.shape[-1] if x.where is None else x.where.sum(axis=-1)
 
     def ranks(self, size: int) -> list[int]:

@@ -1,133 +1,70 @@
-"""A least-squares fit under counts: sums of cross products, and a small solve for each."""
+"""The evaluator of a regression's coefficients, or of any linear combinations of them."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastboot import _core
-from fastboot._data.arrays import is_missing, is_real
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
-from fastboot._evaluators.passes import Pass, Plan
 from fastboot._inference.methods import METHODS
 from fastboot._models.few_rows import bias_reduced_errors
-from fastboot._models.fit import Fit, combined
+from fastboot._models.fit import combined
+from fastboot._models.likelihood import Iterated, fit_by_likelihood
+from fastboot._models.model import Model
 from fastboot._models.perturbed import perturbed, under_null
-from fastboot._models.predictors import Predictors
+from fastboot._models.refits import LEAST_PIVOT, Refits, Solved
 from fastboot._models.sandwich import Sandwich
-from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, whole_tiles
+from fastboot._parallel.task import RANGE_CELLS, Task, whole_tiles
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import Linear
-from fastboot._schemes.scheme import Design, Scheme
+from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Scheme
 from fastboot._schemes.sources import Perturbed
-from fastboot._statistics.expression import Reduced, each_row_once
-from fastboot._statistics.reductions import Sum
-from fastboot._typing import Array, Floats, Key, Mask
+from fastboot._typing import Floats, Key, Mask, immutable
 from fastboot._warn import warn
 
-# In the orthonormal basis a pivot is near 1. Below this, a replicate is refitted from its rows.
-_LEAST_PIVOT = 1e-5
+MOST_INVERTED = 50
 _BLIND = 0.05  # the share of a variance that may go unseen
 _PERTURBED_CELLS = 1 << 23  # bounds how many estimates take one pass
 _JACKKNIFE_CELLS = 1 << 19
-# With more coefficients, and past this many cells, products are not kept for every row.
-_NARROW = 12
-_PRODUCT_CELLS = 1 << 23
 
 
-def fit_of(data: Data, predictors: Predictors) -> Fit:
-    table, response = data.variables
-    y = response.values
-    if not is_real(y):
-        raise ValueError(f"Least squares needs `y` to hold numbers, but it holds {_odd_cell(y)}.")
-    if np.isinf(y).any():
-        raise ValueError("Least squares needs `y` to hold finite numbers.")
-    return Fit(
-        predictors.matrix(table), y.astype(np.float64), predictors.names, predictors.intercept
-    )
+@immutable
+class Estimates:
+    """An `Unbound`: `contrasts @ coefficients + offsets`, with a row for each output.
 
+    Without `keys` to name them they are fitted values, on the scale of the response.
+    """
 
-def _odd_cell(values: Array) -> str:
-    """What keeps a column from being numbers."""
-    if values.dtype.kind not in "OU":
-        return str(values.dtype)
-    for cell in values[~is_missing(values)].tolist():
-        try:
-            float(cell)
-        except (TypeError, ValueError):
-            return f"text or other objects, such as {cell!r:.40}"
-    return "them as text"
+    model: Model
+    contrasts: Floats
+    keys: tuple[Any, ...] | None = None
+    offsets: Floats | float = 0.0
+    name, is_extreme = "row", False
 
-
-class Solved(NamedTuple):
-    """The fits of a range: `products` is (pairs, replicates), and `inner` (p, replicates)."""
-
-    products: Floats
-    inner: Floats
-    singular: dict[int, Floats]  # for such replicates of the range, the directions left open
-
-
-class Refits:
-    """The inner coefficients of a fit, for a range of a draw's replicates."""
-
-    def __init__(self, fit: Fit, draw: Draw) -> None:
-        self.fit, self.draw = fit, draw
-        p, n = fit.basis.shape
-        self.lines = [*fit.basis, fit.residuals]
-        self.pairs = [(a, b) for a in range(p + 1) for b in range(min(a + 1, p))]
-        self.kernel = None
-        self.cost = n * (20 + 0.1 * len(self.pairs)) + 2e4
-        if p <= _NARROW or n * len(self.pairs) <= _PRODUCT_CELLS:
-            sums = [Sum(0, self.lines[a], self.lines[b]) for a, b in self.pairs]
-            self.kernel = Pass([Plan(sums, draw)])
-            self.cost = self.kernel.cost + p**3
-        self.longest = max(1, RANGE_CELLS // len(self.pairs))
-
-    def _products(self, start: int, stop: int) -> Floats:
-        """The packed Gram matrix of the basis, and then its products with the residuals."""
-        if self.kernel:
-            reduced: Reduced = {}
-            self.kernel(start, stop, reduced, each_row_once)
-            return np.array(list(reduced.values()))
-        lines, places = np.array(self.lines), tuple(np.transpose(self.pairs))
-        counts = (self.draw.row_counts(np.array([number]))[0] for number in range(start, stop))
-        weighted = (lines[:, each > 0] * np.sqrt(each[each > 0], dtype=float) for each in counts)
-        return np.stack([(each @ each.T)[places] for each in weighted], axis=-1)
-
-    def __call__(self, start: int, stop: int) -> Solved:
-        fit, draw = self.fit, self.draw
-        p, products = len(fit.inner), self._products(start, stop)
-        least = _LEAST_PIVOT * (draw.size or draw.n_rows) / draw.n_rows
-        shifts = _core.solve(products[:-p], products[-p:], least)
-        inner, singular = fit.inner[:, None] + combined(fit.inverse, shifts), {}
-        for r in (
-            np.flatnonzero(np.isnan(inner[0])).tolist() if np.isfinite(fit.inner).all() else ()
-        ):
-            stop_if_abandoned()
-            inner[:, r], singular[r] = fit.refit(draw.row_counts(np.array([start + r]))[0])
-        return Solved(products, inner, singular)
-
-    def task(self, finish: Callable[[Solved], Floats]) -> Task:
-        return Task(self, finish, self.cost, self.longest, whole_tiles(self.cost))
+    def bind(self, data: Data, obstacle: str | None = None) -> "Coefficients":
+        return Coefficients(data, self)
 
 
 class Coefficients(Evaluator):
-    """Linear combinations of the coefficients: themselves, or the fitted values of new rows."""
+    """Under a family that is not Gaussian, its `fit` is the least squares of Newton's last step."""
 
     has_rows = False
 
-    def __init__(
-        self, data: Data, predictors: Predictors, contrasts: Floats, names: Sequence[str] = ()
-    ) -> None:
-        """`contrasts` has a row for each output, and a column for each coefficient."""
-        self.names = names
-        self.data, self.predictors, self.contrasts = data, predictors, contrasts
-        self.fit = fit_of(data, predictors)
-        self.weights, self.constants = self.fit.for_inner(contrasts)
+    def __init__(self, data: Data, wanted: Estimates) -> None:
+        self.data, self.wanted, self.names = data, wanted, wanted.keys or ()
+        self.likelihood = None
+        if wanted.model.family == "gaussian":
+            self.fit = wanted.model.fit(data)
+        else:
+            self.fit, self.likelihood = fit_by_likelihood(wanted.model, data)
+        n_hidden = len(self.fit.inner) - wanted.contrasts.shape[1]
+        self.contrasts = np.pad(wanted.contrasts, ((0, 0), (n_hidden, 0)))
+        self.weights, constants = self.fit.for_inner(self.contrasts)
+        self.constants = constants + wanted.offsets
         # Each estimate is its size times its loadings on the basis, whose squares are then safe.
         loadings = self.weights @ self.fit.inverse
         self.sizes_of_errors = np.hypot.reduce(np.abs(loadings), axis=1)
@@ -136,7 +73,7 @@ class Coefficients(Evaluator):
         )
 
     def on(self, data: Data) -> "Coefficients":
-        return Coefficients(data, self.predictors, self.contrasts)
+        return Coefficients(data, self.wanted)
 
     def in_slices(self) -> Iterator[tuple[slice, "Coefficients"]]:
         step = max(len(self.fit.inner), _JACKKNIFE_CELLS // len(self.fit.residuals))
@@ -149,24 +86,52 @@ class Coefficients(Evaluator):
     def _of(self, solved: Solved) -> Floats:
         """In a singular resample, only the estimates that it leaves open are undefined."""
         values = combined(self.weights, solved.inner) + self.constants[:, None]
+        for r, (directions, taken) in solved.infinite.items():
+            moved = self._moved_by(directions)
+            values[moved, r] = np.copysign(np.inf, self.weights[moved] @ taken)
         for r, directions in solved.singular.items():
-            moved = np.abs(self.weights @ directions) > 1e-7 * np.abs(self.weights) @ np.abs(
-                directions
-            )
-            values[moved.any(axis=1), r] = np.nan
-        return values
+            values[self._moved_by(directions), r] = np.nan
+        return self.likelihood.mean(values) if self.likelihood and not self.names else values
+
+    def _moved_by(self, directions: Floats) -> Mask:
+        sizes = np.abs(directions) + (np.abs(directions).max(initial=0) if self.likelihood else 0)
+        return np.any(
+            np.abs(self.weights @ directions) > 1e-7 * np.abs(self.weights) @ sizes, axis=1
+        )
 
     @property
     def estimate(self) -> Floats:
-        return combined(self.weights, self.fit.inner[:, None])[:, 0] + self.constants
+        return self._of(Solved(np.empty(0), self.fit.inner[:, None], {}, {}))[:, 0]
+
+    @property
+    def classical_errors(self) -> Floats:
+        """The textbook ones, for independent rows that have the family's variance."""
+        fit, sample = self.fit, self.data.samples[0]
+        n = (
+            sample.weights.sum()
+            if sample.has_frequencies and sample.weights is not None
+            else sample.n_rows
+        )
+        if not self.likelihood:
+            return (
+                np.linalg.norm(fit.residuals) / np.sqrt(n - fit.n_parameters) * self.sizes_of_errors
+            )
+        each = 1 if sample.weights is None else sample.weights.sum() / n  # a survey's mean weight
+        return self.sizes_of_errors / fit.unit * np.sqrt(each)
+
+    def relative(self, draw: Draw) -> Draw:
+        return draw.relative_to(self.data.samples[0].weights)
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        task = Refits(self.fit, draws[0]).task(self._of)
+        fit, draw = self.fit, self.relative(draws[0])
+        refits = Iterated(fit, self.likelihood, draw) if self.likelihood else Refits(fit, draw)
+        task = refits.task(self._of)
         return task._replace(longest=min(task.longest, max(1, RANGE_CELLS // len(self.weights))))
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         fit = self.fit
-        if draw.strata or draw.size is None or not fit.leverage.max() < 1 - _LEAST_PIVOT:
+        has_formula = not (draw.strata or self.likelihood) and fit.groups is None
+        if not has_formula or draw.size is None or not fit.leverage.max() < 1 - LEAST_PIVOT:
             deletions = draw.deletions(key)
             return self.replicates([draw.leaving_out(deletions)]), deletions
 
@@ -200,6 +165,8 @@ class Coefficients(Evaluator):
         step = max(
             1, _PERTURBED_CELLS // (len(fit.basis) * source.units.n_units + len(fit.residuals))
         )
+        if source.scheme.is_dense(len(fit.basis)):
+            step = max(step, _PERTURBED_CELLS // len(fit.residuals))
         for part in (slice(i, i + step) for i in range(0, len(estimate), step)):
             sizes = self.sizes_of_errors[part]
             task, error = perturbed(
@@ -212,16 +179,26 @@ class Coefficients(Evaluator):
             yield under_null(source, self._linear(loading[None]), key, error / (size or 1))
 
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
-        """Fitted values can be very many, and inverting a test for each would take too long."""
+        """Inverting a test for each of very many estimates would take too long."""
+        if self.likelihood and scheme.imposes_null:
+            raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
         design = super().design(scheme, key, extreme)
         methods = design.rules.methods
-        if not self.names and METHODS[methods[0]].needs_null:
+        if not 0 < len(self.names) <= MOST_INVERTED and METHODS[methods[0]].needs_null:
             methods = (*methods[1:], methods[0])
+        if not scheme.imposes_null and (self.likelihood or self.fit.groups is not None):
+            methods = tuple(each for each in methods if each in WITHOUT_ERRORS)
         return design._replace(rules=replace(design.rules, methods=methods, form="linear"))
 
     def least_errors(self, design: Design) -> Floats | None:
         scheme = design.rules.scheme
         if scheme.pools_residuals or scheme.in_order or not design.draws:
+            return None
+        is_curved, is_table = (
+            self.likelihood and not self.names,
+            self.data.samples[0].has_frequencies,
+        )
+        if is_curved or is_table or design.rules.is_unbiased:
             return None
         found = bias_reduced_errors(self.fit, self.loadings, design.draws[0])
         return None if found is None else found * self.sizes_of_errors[:, None] ** [1, 0]
@@ -231,15 +208,15 @@ class Coefficients(Evaluator):
 
     def unseen_errors(self, design: Design) -> Mask | None:
         scheme, units = design.rules.scheme, design.draws[0].unit_of_row if design.draws else None
-        if scheme.pools_residuals:
+        if scheme.pools_residuals or self.data.samples[0].has_frequencies:
             return None
-        left_out = design.source.draws_rows and not scheme.weighted
+        left_out = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)
         blind = self.fit.blind_share(self.loadings, units, left_out) > _BLIND
         if not blind.any():
             return None
         names = [self.names[i] if self.names else f"row[{i}]" for i in np.flatnonzero(blind)[:10]]
         warn(
             f"The fit passes through a single {'row' if units is None else 'cluster'}, so "
-            f"resampling cannot show the error of {', '.join(names)}, which is NaN."
+            f"resampling cannot show the error of {', '.join(map(str, names))}, which is NaN."
         )
         return blind

@@ -1,0 +1,163 @@
+"""Models written as "y ~ x + C(g)", which formulaic turns into columns."""
+
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastboot._data.arrays import as_array
+from fastboot._data.coding import coded
+from fastboot._data.containers import as_frame, names_of
+from fastboot._typing import Array
+
+
+class Encoded(NamedTuple):
+    """A formula's columns for every row of some data. A row with a missing value is NaN."""
+
+    predictors: Any  # a pandas frame, without the intercept
+    response: Any
+    intercept: bool
+    terms: dict[str, list[str]]  # the columns of each
+
+
+@dataclass(frozen=True)
+class Formula:
+    """With the `columns` that it was fitted to, from which its encodings can be made again.
+
+    Those are plain arrays, beside a Categorical's `categories`, so that any release can read them.
+    """
+
+    text: str
+    columns: dict[str, Array]
+    categories: dict[str, tuple[Any, ...]]
+
+    @classmethod
+    def of(cls, text: str, data: Any, without: Sequence[Any] = ()) -> "Formula":
+        """A dot stands for all other columns, except those `without` which it must do."""
+        try:
+            import formulaic
+        except ImportError as error:
+            raise ImportError(
+                "Formulas need formulaic: install fastboot's extra `formula`."
+            ) from error
+        frame = frame_of(data)
+        known = [name for name in names_of(frame) if isinstance(name, str) and name not in without]
+        with _explained(text):
+            parsed = formulaic.Formula.from_spec(
+                text, context={"__formulaic_variables_available__": known}
+            )
+        if not hasattr(parsed, "lhs"):
+            raise ValueError(f"The formula {text!r} needs a response, as in 'y ~ x'.")
+        named = {str(each) for each in parsed.required_variables} & set(known)
+        used = [
+            e for e in names_of(frame) if isinstance(e, str) and (e in named or _is_in(e, text))
+        ]
+        return cls(text, *_plain(frame, used))
+
+    def encoded(self) -> Encoded:
+        table, complete = self._table(self.columns)
+        left, right = self._matrices(table[complete])
+        if left.shape[1] != 1:
+            raise ValueError(f"The response of {self.text!r} must be one column of numbers.")
+        terms = {
+            str(k): [right.columns[i] for i in v] for k, v in right.model_spec.term_indices.items()
+        }
+        own = _without_intercept(right).reindex(table.index)
+        return Encoded(
+            own, left.iloc[:, 0].reindex(table.index), terms.pop("1", None) is not None, terms
+        )
+
+    def applied(self, data: Any, fitted: Array) -> Any:
+        """The predictors of new rows. `fitted` holds those that the model was fitted to."""
+        table, complete = self._table(self.columns)
+        right, frame = self._matrices(table[complete])[1], frame_of(data)
+        again = _without_intercept(right).dropna().to_numpy(float)
+        if again.shape == fitted.shape and not np.allclose(again, fitted, 1e-9, 0):
+            raise ValueError(f"A function or variable in {self.text!r} has changed since the fit.")
+        needed = [e for e in self.columns if any(_is_in(e, str(t)) for t in right.model_spec.terms)]
+        if lacking := [name for name in needed if name not in frame.columns]:
+            raise ValueError(f"`X` lacks the column(s) {lacking}.")
+        columns, _ = _plain(frame, needed)
+        new, complete = Formula(self.text, columns, {})._table(columns, len(frame))
+        with _explained(self.text):
+            found = right.model_spec.get_model_matrix(new[complete], context=_callers_names())
+        return _without_intercept(found).reindex(new.index)
+
+    def _table(self, columns: dict[str, Array], n_rows: int | None = None) -> tuple[Any, Any]:
+        import pandas
+
+        table = pandas.DataFrame(columns, None if columns else range(n_rows or 0)).infer_objects()
+        complete = table.notna().all(axis=1)
+        for name, categories in self.categories.items():
+            present = set(table[name][complete])
+            table[name] = pandas.Categorical(table[name], [e for e in categories if e in present])
+        return table, complete
+
+    def _matrices(self, table: Any) -> tuple[Any, Any]:
+        import formulaic
+
+        with _explained(self.text), np.errstate(all="ignore"):
+            return formulaic.model_matrix(
+                self.text, table, context=_callers_names(), na_action="ignore"
+            )
+
+
+def frame_of(data: Any) -> Any:
+    if isinstance(data, Mapping):
+        import pandas
+
+        data = pandas.DataFrame(data)
+    if (frame := as_frame(data)) is None:
+        raise TypeError(
+            f"A formula needs its data as a frame or a dict, not {type(data).__name__}."
+        )
+    return frame
+
+
+def _is_in(name: str, text: str) -> bool:
+    return re.search(rf"(?<![\w.]){re.escape(name)}(?![\w(]|\.\w+(?![\w(]))", text) is not None
+
+
+def _plain(frame: Any, names: Sequence[str]) -> tuple[dict[str, Array], dict[str, tuple[Any, ...]]]:
+    columns = {name: frame.get_column(name) for name in names}
+    declared = {
+        name: coded(each).categories
+        for name, each in columns.items()
+        if not each.dtype.is_numeric()
+    }
+    arrays = {name: np.array(as_array(each)) for name, each in columns.items()}
+    return arrays, {name: order for name, order in declared.items() if order}
+
+
+def _without_intercept(matrix: Any) -> Any:
+    import pandas
+
+    return pandas.DataFrame(matrix).drop(columns="Intercept", errors="ignore").astype(float)
+
+
+def _callers_names() -> dict[str, Any]:
+    """NumPy, and whatever the user's own code can see, such as a function in the formula."""
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastboot."):
+        frame = frame.f_back
+    return {"np": np, **frame.f_globals, **frame.f_locals}
+
+
+@contextmanager
+def _explained(text: str) -> Iterator[None]:
+    import formulaic.errors
+
+    try:
+        with warnings.catch_warnings(action="error", category=formulaic.errors.DataMismatchWarning):
+            yield
+    except formulaic.errors.DataMismatchWarning as error:
+        raise ValueError(
+            f"`X` has a level that the fit of {text!r} lacks. {str(error).split('. ')[0]}."
+        ) from None
+    except formulaic.errors.FormulaicError as error:
+        raise ValueError(f"In the formula {text!r}: {str(error).splitlines()[0]}") from None

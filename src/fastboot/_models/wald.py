@@ -1,0 +1,77 @@
+"""The Wald test of several coefficients at once, with its null distribution from resamples."""
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._models.fit import Fit
+from fastboot._models.refits import Refits
+from fastboot._parallel.task import RANGE_CELLS, Task
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.residuals import leverage_correction
+from fastboot._typing import Floats
+
+
+class Wald:
+    """Of the estimates `loadings @ shift`, with the HC2 covariance, or for clusters the plain one.
+
+    `own` is the shift that the data makes from the null values.
+    """
+
+    def __init__(self, fit: Fit, loadings: Floats, own: Floats, units: Draw, sizes: Floats | None):
+        """`sizes` says how many observations each row stands for, if they are resampled singly."""
+        self.fit, self.loadings, self.own, self.units = fit, loadings, own, units
+        self.of_rows, sizes = units.unit_of_row is None, np.ones(1) if sizes is None else sizes
+        self.factors = leverage_correction(fit.leverage / sizes) ** self.of_rows / np.sqrt(sizes)
+        self.length = max(1, 2 * RANGE_CELLS // (len(loadings) * len(fit.residuals)))
+        self.cost = len(fit.residuals) * (4 + len(loadings) * (3 + len(fit.basis))) + 1e4
+
+    def _of(self, changes: Floats, loadings: Floats, residuals: Floats, counts: Floats) -> Floats:
+        """Every argument has a first axis for the replicates."""
+        scores = (loadings @ self.fit.basis) * (residuals * self.factors)[:, None]
+        scores = scores if self.of_rows else self.units.by_unit(scores)
+        covariance = (scores * counts[:, None]) @ scores.swapaxes(1, 2)
+        values, lines = np.linalg.eigh(np.nan_to_num(covariance))
+        with np.errstate(all="ignore"):
+            parts = (changes[:, None] @ lines)[:, 0] ** 2 / values
+        return np.where(values[:, 0] > 1e-12 * values[:, -1], parts.sum(axis=1), np.nan)
+
+    def observed(self) -> Floats:
+        one = self.own[None], self.loadings[None], self.fit.residuals[None], np.ones((1, 1))
+        return self._of(*one).reshape(())
+
+    def resampled(self) -> Task:
+        """Each resample's statistic, with the data's own estimates as its null values."""
+        fit, refits = self.fit, Refits(self.fit, self.units)
+        p = len(fit.basis)
+
+        def finish(span: range) -> Floats:
+            solved, numbers = refits(span.start, span.stop), np.array(span)
+            shifts = (fit.triangle @ (solved.inner - fit.inner[:, None])).T
+            gram, (below, beside) = np.empty((len(span), p, p)), np.tril_indices(p)
+            gram[:, below, beside] = gram[:, beside, below] = solved.products[:-p].T
+            loadings = self.loadings @ np.linalg.pinv(gram, 1e-10, hermitian=True)
+            counts = (self.units.row_counts if self.of_rows else self.units.unit_counts)(numbers)
+            return self._of(
+                shifts @ self.loadings.T, loadings, fit.residuals - shifts @ fit.basis, counts
+            )
+
+        return Task(range, finish, self.cost + refits.cost, self.length, self.length)
+
+    def imposed(self, picks: _core.Sampler) -> Task:
+        """By the wild bootstrap of the fit in which the null values hold."""
+        fit, unit_of_row = self.fit, self.units.units_of_rows()
+        tested = np.linalg.qr(self.loadings.T)[0].T @ fit.basis
+        errors = fit.residuals + np.linalg.lstsq(self.loadings, self.own)[0] @ fit.basis
+        errors *= leverage_correction(fit.leverage - (tested**2).sum(axis=0)) ** self.of_rows
+
+        def finish(span: range) -> Floats:
+            drawn = _core.counts(picks, np.array(span))[:, unit_of_row] * errors
+            shifts = drawn @ fit.basis.T
+            return self._of(
+                shifts @ self.loadings.T,
+                self.loadings[None],
+                drawn - shifts @ fit.basis,
+                np.ones((1, 1)),
+            )
+
+        return Task(range, finish, self.cost, self.length, self.length)

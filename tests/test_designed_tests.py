@@ -1,0 +1,128 @@
+"""Tests of clusters and groups, many tests at once, and exact p-values beyond enumeration."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import OneAtATime, design_case, engines, mean_difference, normal, table
+
+import fastboot as fb
+from fastboot._driver import nulls
+
+LABELS = np.repeat(np.arange(7), [1, 3, 2, 4, 1, 2, 3])
+Y = normal(16) + LABELS / 3
+
+
+@engines
+@pytest.mark.parametrize("statistic", [mean_difference, lambda x, y: np.median(x) - np.median(y)])
+@pytest.mark.parametrize("strata", [None, LABELS % 2])
+def test_clusters_move_whole(engine, statistic, strata):
+    chosen = [
+        e
+        for e in itertools.combinations(range(7), 3)
+        if strata is None or sum(k % 2 for k in e) == 1
+    ]
+    expected = [statistic(Y[np.isin(LABELS, e)], Y[~np.isin(LABELS, e)]) for e in chosen]
+    result = fb.permutation_test((Y[:6], Y[6:]), engine(statistic), clusters=LABELS, strata=strata)
+    assert_allclose(np.sort(result.null_distribution), np.sort(expected))
+
+
+@engines
+def test_clusters_flip_whole(engine):
+    expected = [
+        np.mean(Y * np.array(signs)[LABELS]) for signs in itertools.product([1, -1], repeat=7)
+    ]
+    result = fb.permutation_test(Y, engine(np.mean), permutation_type="samples", clusters=LABELS)
+    assert_allclose(np.sort(result.null_distribution), np.sort(expected))
+
+
+def test_a_cluster_in_two_arms_is_refused():
+    with pytest.raises(ValueError, match="more than one sample"):
+        fb.permutation_test((Y[:5], Y[5:]), mean_difference, clusters=LABELS)
+
+
+@pytest.mark.parametrize("test", [fb.permutation_test, fb.bootstrap_test])
+def test_groups_and_dicts(test):
+    x, y = normal(2, 60)
+    x[:30] += 2
+    statistics = {"mean": fb.stat.mean_difference, "median": fb.stat.median_difference}
+    result = test(
+        (x, y), statistics, by=np.tile(np.repeat(["hit", "miss"], 30), 2), adjust="holm", rng=0
+    )
+    assert result["hit"].pvalue.max() < 0.01 < result["miss"].pvalue.min()
+    assert result["hit", "mean"].statistic == pytest.approx(x[:30].mean() - y[:30].mean())
+
+
+@pytest.mark.parametrize("scheme", [fb.Cluster(np.arange(90) // 3), fb.Survey(np.arange(1, 91))])
+def test_a_test_under_a_scheme_agrees_with_its_interval(scheme):
+    x = normal(90)
+    low = fb.bootstrap(x, np.mean, scheme=scheme, rng=0).confidence_interval.low
+    assert fb.bootstrap_test(x, np.mean, value=low, scheme=scheme, rng=0).pvalue == pytest.approx(
+        0.05, abs=1e-3
+    )
+
+
+def test_adjustments_of_a_fixed_number_of_resamples():
+    data = normal(2, 12, 30) + np.linspace(0, 1.5, 30) * [[[1]], [[0]]]
+    options = {"n_resamples": 999, "rng": 0}
+    plain = fb.permutation_test(data, fb.stat.welch_t, **options).pvalue
+    result = fb.permutation_test(data, fb.stat.welch_t, adjust="fdr", **options)
+    assert_allclose(result.unadjusted_pvalue, plain)
+    assert_allclose(result.pvalue, stats.false_discovery_control(plain))
+
+
+@pytest.mark.parametrize("adjust", ["fdr", "holm"])
+def test_a_few_effects_stand_out_among_thousands(adjust):
+    data = normal(2, 20, 5000)
+    data[0, :, :10] += 2.5
+    found = fb.permutation_test(data, fb.stat.welch_t, adjust=adjust, rng=0).pvalue < 0.05
+    assert found[:10].sum() >= 9
+    assert found[10:].sum() <= 3
+
+
+def test_tooth_growth_as_in_r():
+    teeth = table("toothgrowth")
+    doses = [teeth["len"][teeth.dose == dose] for dose in (0.5, 1)]
+    result = fb.permutation_test(doses, mean_difference, n_resamples=np.inf)
+    assert result.pvalue == pytest.approx(design_case("tooth_dose_exact_p")["pvalue"], rel=1e-7)
+    assert result.probabilities @ result.null_distribution == pytest.approx(0, abs=1e-9)
+    assert "exact over all arrangements" in str(result)
+    result.plot().figure.clear()
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(["independent", "strata", "pairs", "signs"]),
+    st.sampled_from(["less", "greater", "two-sided"]),
+    st.integers(2, 8),
+)
+def test_convolution_equals_enumeration(seed, kind, alternative, n):
+    x, y = np.round(normal(2, 9, 2, seed=seed) + 0.3, seed % 3)
+    data, options = (x[:n], y[:6]), {"alternative": alternative, "n_resamples": np.inf}
+    if kind == "strata":
+        options["strata"] = np.arange(n + 6) % 2
+    elif kind != "independent":
+        data, options["permutation_type"] = (x, y) if kind == "pairs" else (x,), "samples"
+    statistic = OneAtATime(lambda a, b=0: np.mean(b) - 3 * a.mean())
+    if kind == "pairs":
+        statistic = mean_difference
+    listed = fb.permutation_test(data, statistic, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nulls, "_MOST_LISTED", 0)
+        summed = fb.permutation_test(data, statistic, **options)
+    assert summed.probabilities is not None
+    assert_allclose(summed.pvalue, listed.pvalue)
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic"),
+    [(normal(2, 30), mean_difference), (np.round(normal(2, 30), 1), fb.stat.welch_t)],
+)
+def test_what_is_no_sum_of_decimals_is_refused(data, statistic):
+    with pytest.raises(MemoryError, match="difference of means"):
+        fb.permutation_test(data, statistic, n_resamples=np.inf)

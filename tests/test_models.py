@@ -1,0 +1,286 @@
+"""Formulas, families, weights and fixed effects, against statsmodels and R."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import optimize, special
+from sklearn.linear_model import LogisticRegression
+from support import design_case, libraries, normal, quietly, table
+
+import fastboot as fb
+
+N = 120
+RNG = np.random.default_rng(0)
+X = normal(N, 2)
+SCALED = X * [1e-6, 1e5] + [0, 1e8]
+WEIGHTS, EXPOSURE = 0.5 + RNG.random((2, N))
+FIRM, YEAR = np.arange(N) // 6, np.arange(N) % 6
+RESPONSES = {
+    "gaussian": X[:, 0] + normal(N, seed=1) + FIRM / 5,
+    "binomial": RNG.random(N) < special.expit(X[:, 0]),
+    "poisson": RNG.poisson(20 * EXPOSURE * np.exp(X[:, 0])),
+}
+COLUMNS = {
+    "y": RESPONSES["gaussian"],
+    "x": X[:, 0],
+    "z": EXPOSURE,
+    "g": np.array(list("abc"))[YEAR % 3],
+}
+FRAME = pd.DataFrame(COLUMNS)
+K = {"n_resamples": 12, "method": "percentile", "rng": 0}
+
+
+@pytest.mark.parametrize("family", RESPONSES)
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        None,
+        fb.Cluster(FIRM),
+        fb.Stratified(YEAR),
+        fb.Stationary(4),
+        fb.Bayesian(),
+        fb.Cluster([FIRM, YEAR]),
+        fb.Survey(1 + YEAR, clusters=FIRM),
+    ],
+)
+def test_each_replicate_as_in_statsmodels(family, scheme):
+    y, offset = RESPONSES[family], np.log(EXPOSURE)
+    result = fb.regression(
+        SCALED, y, family=family, weights=WEIGHTS, offset=offset, scheme=scheme, **K
+    )
+    law = getattr(sm.families, family.title())()
+    for counts, ours in zip(
+        fb.counts(N, 12, scheme=scheme, rng=0), result.bootstrap_distribution.T, strict=True
+    ):
+        drawn = counts > 0
+        model = sm.GLM(
+            1.0 * y[drawn],
+            sm.add_constant(X)[drawn],
+            law,
+            offset[drawn],
+            var_weights=(WEIGHTS * counts)[drawn],
+        )
+        a, b, c = model.fit(tol=1e-13).params
+        assert_allclose(ours, [a - 1e3 * c, 1e6 * b, 1e-5 * c], 1e-7)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_familys_classical_errors_and_predictions(family):
+    y, law = RESPONSES[family], getattr(sm.families, family.title())()
+    ours = pickle.loads(pickle.dumps(fb.regression(X, y, family=family, rng=0, n_resamples=999)))
+    theirs = sm.GLM(1.0 * y, sm.add_constant(X), law).fit(tol=1e-13)
+    assert_allclose(ours.classical_standard_error, theirs.bse, 1e-6)
+    predicted = ours.predict(X[:3])
+    assert_allclose(predicted.statistic, theirs.fittedvalues[:3])
+    assert np.all(predicted.confidence_interval.low > 0)
+
+
+def can_run_away(design, y, column, sign):
+    """By a linear program: whether some direction that harms no row moves this coefficient."""
+    margins = design * (2 * y - 1)[:, None]
+    best = optimize.linprog(
+        -sign * np.eye(design.shape[1])[column], -margins, 0 * y, bounds=(-1, 1)
+    )
+    return best.fun < -1e-9
+
+
+def test_separated_resamples_are_infinite_and_counted():
+    nodal, truth = table("nodal"), design_case("nodal_logit_xray")
+    result = fb.regression(
+        "r ~ stage + xray + acid", nodal, family="binomial", method="percentile", rng=0
+    )
+    xray = result["xray"]
+    assert xray.statistic == pytest.approx(truth["estimate"])
+    assert xray.confidence_interval.low == pytest.approx(truth["percentile_low"], abs=0.2)
+    assert xray.confidence_interval.high == np.inf
+    assert xray.n_infinite == np.isinf(xray.bootstrap_distribution).sum() > 250
+    design, y = sm.add_constant(nodal[["stage", "xray", "acid"]].to_numpy()), nodal.r.to_numpy()
+    for rows, value in zip(
+        fb.indices(len(y), 150, rng=0), xray.bootstrap_distribution, strict=False
+    ):
+        ways = [sign for sign in (-1, 1) if can_run_away(design[rows], y[rows], 2, sign)]
+        assert np.sign(value) in ways if np.isinf(value) else not ways
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fb.regression("y ~ x", FRAME, family="binomial"), "needs y to hold 0 and 1"),
+        (lambda: fb.regression(FRAME, "y", family="poisson"), r"\(y\) to hold counts"),
+        (lambda: fb.regression("I(x > 0) ~ z + x", FRAME, family="binomial"), "separates: .*x"),
+        (lambda: fb.regression("y ~ x + wage", FRAME), "wage"),
+        (lambda: fb.regression("x + z", FRAME), "needs a response"),
+        (lambda: fb.regression(X, X[:, 0], weights=-WEIGHTS), "negative"),
+        (lambda: fb.regression(np.c_[X, FIRM / 7], X[:, 0], absorb=FIRM), "x2 is constant within"),
+        (lambda: fb.regression("y ~ C(g)", FRAME, **K).predict({"g": ["d"]}), "level"),
+        (lambda: fb.regression("y ~ x + z", FRAME, **K).predict({"x": [1]}), "lacks.*z"),
+        (lambda: fb.regression(X, YEAR, offset=WEIGHTS, **K).predict(X), "offset"),
+    ],
+)
+def test_mistakes_name_their_column(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [None, fb.Cluster(FIRM), fb.Cluster(FIRM // 2), fb.Cluster(YEAR), fb.Wild(), fb.Residual()],
+)
+@pytest.mark.parametrize("absorb", [[FIRM], [FIRM, YEAR], [FIRM // 2, FIRM]])
+def test_absorbed_effects_equal_their_dummies(scheme, absorb):
+    y, options = RESPONSES["gaussian"], K | {"weights": WEIGHTS, "scheme": scheme}
+    dummies = pd.DataFrame(X).assign(firm=pd.Categorical(FIRM))
+    if any(each is YEAR for each in absorb):
+        dummies["year"] = pd.Categorical(YEAR)
+    with quietly():
+        ours, theirs = (
+            fb.regression(X, y, absorb=absorb, **options),
+            fb.regression(dummies, y, **options),
+        )
+    assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution[1:3])
+    assert_allclose(ours.classical_standard_error, theirs.classical_standard_error[1:3])
+
+
+def test_grunfeld_with_absorbed_firms_as_in_r():
+    options = {"absorb": "firm", "scheme": fb.Wild("webb", "firm"), "method": "inverted", "rng": 0}
+    capital = fb.regression("invest ~ value + capital", table("grunfeld"), **options)["capital"]
+    truth = design_case("grunfeld_fe_wcr_capital")
+    assert capital.statistic == pytest.approx(truth["estimate"])
+    assert capital.pvalue == pytest.approx(truth["pvalue"], abs=0.012)
+    assert_allclose(capital.confidence_interval, [truth["low"], truth["high"]], atol=0.05)
+
+
+def test_public_schools_as_in_r():
+    schools, truth = table("publicschools").dropna(), design_case("publicschools_wls")
+    fit = fb.regression(
+        "Expenditure ~ Income", schools, weights=schools.Income**-2, method="percentile", rng=0
+    )
+    slope = fit["Income"]
+    assert slope.statistic == pytest.approx(truth["estimate"])
+    assert slope.standard_error == pytest.approx(truth["se"], abs=4.3)
+    assert_allclose(
+        slope.confidence_interval, [truth["percentile_low"], truth["percentile_high"]], atol=20
+    )
+    for scheme in (None, fb.Wild()):
+        curve = fb.regression("Expenditure ~ Income + I(Income**2)", schools, scheme=scheme, rng=0)
+        joint = curve.joint_test(curve.names[1:])
+        assert joint.statistic == pytest.approx(design_case("publicschools_wald_hc2")["wald"])
+        assert joint.pvalue < 0.05
+
+
+def test_a_new_reactor_as_in_r():
+    formula = "np.log(cost) ~ date + np.log(cap) + ne + ct + np.log(`cum.n`) + pt"
+    fit = fb.regression(formula, table("nuclear"), scheme=fb.Residual(), rng=0)
+    new = {"date": [73], "cap": [886], "ne": [0], "ct": [0], "cum.n": [11], "pt": [1]}
+    limits = np.ravel(fit.predict(new, observation=True).confidence_interval)
+    assert_allclose(
+        limits, list(design_case("nuclear_prediction_interval_log").values()), atol=0.024
+    )
+
+
+def test_warpbreaks_as_in_r():
+    breaks = table("warpbreaks").assign(tension=lambda d: pd.Categorical(d.tension, list("LMH")))
+    fit = fb.regression("breaks ~ wool + tension", breaks, rng=0)
+    assert_allclose(fit.statistic, list(design_case("warpbreaks_coef").values()))
+    assert fit.joint_test("tension").statistic == fit.joint_test(fit.names[2:]).statistic
+    gap = fit.contrast({"tension[T.M]": 1, "tension[T.H]": -1})
+    assert_allclose(
+        gap.bootstrap_distribution, [0, 0, 1, -1] @ fit.bootstrap_distribution, atol=1e-9
+    )
+
+
+def test_birth_weights_as_in_r():
+    formula, truth = (
+        "low ~ age + lwt + black + other + smoke + ptl + ht + ui + ftv",
+        design_case("birthwt_validate"),
+    )
+    options = {
+        "method": "optimism",
+        "loss": ["auc", "brier", "slope"],
+        "n_resamples": 1000,
+        "rng": 0,
+    }
+    result = pickle.loads(
+        pickle.dumps(fb.prediction_error(fb.Logistic(), formula, table("birthwt"), **options))
+    )
+    assert result.apparent["auc"] == pytest.approx(truth["apparent_auc"])
+    assert result.apparent["slope"] == pytest.approx(1)
+    assert result.error["auc"] == pytest.approx(truth["corrected_auc"], abs=0.006)
+    assert result.error["slope"] == pytest.approx(truth["corrected_slope"], abs=0.03)
+
+
+@pytest.mark.parametrize("method", [".632+", "k-fold", "split-half"])
+@pytest.mark.parametrize("loss", [None, "log", "1-auc"])
+def test_logistic_validates_as_scikit_learn_does(method, loss):
+    y, options = np.where(RESPONSES["binomial"], "yes", "no"), {"n_resamples": 10, "rng": 0}
+    with quietly():
+        ours, theirs = (
+            fb.prediction_error(model, X, y, method=method, loss=loss, **options).error
+            for model in (
+                fb.Logistic(),
+                LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10),
+            )
+        )
+    assert ours == pytest.approx(theirs, rel=1e-6)
+
+
+@libraries
+def test_a_formula_predicts_with_its_fitted_encodings_after_pickling(make):
+    formula = "y ~ center(x) * C(g) + np.log(z)"
+    fit = pickle.loads(pickle.dumps(fb.regression(formula, make(COLUMNS), **K)))
+    theirs = sm.OLS.from_formula(formula, FRAME).fit()
+    new = {"x": [0.5, 3.0], "z": [1.0, 2.0], "g": ["c", "c"]}
+    assert_allclose(fit.predict(make(new)).statistic, theirs.predict(pd.DataFrame(new)))
+
+
+def test_a_formula_omits_only_rows_that_it_lacks():
+    frame = FRAME.assign(z=np.nan, g=FRAME.g.mask(FRAME.index < 4), firm=FIRM)
+    ours = fb.regression("y ~ x + g", frame, scheme=fb.Cluster("firm"), nan_policy="omit", **K)
+    theirs = fb.regression(frame.drop(columns="z")[4:], "y", scheme=fb.Cluster("firm"), **K)
+    assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution)
+    assert "116 used, 4 omitted" in str(ours)
+    assert "Not among the predictors: firm." in str(theirs)
+
+
+def test_a_columns_name_is_never_code(tmp_path):
+    witness = tmp_path / "ran"
+    names = [f"open({str(witness)!r}, 'w')", "a`b", "x + z"]
+    frame = pd.DataFrame(np.c_[X, EXPOSURE], columns=names).assign(y=FRAME.y)
+    assert_allclose(
+        fb.regression("y ~ .", frame, **K).statistic, fb.regression(frame, "y", **K).statistic
+    )
+    assert not witness.exists()
+
+
+def test_formulas_in_validation_and_importance():
+    both = fb.compare_models({"x": "y ~ x", "all": "y ~ x + g"}, FRAME, n_resamples=20, rng=0)
+    models = {"x": fb.LeastSquares(columns=["x"]), "all": fb.LeastSquares(columns=["x", "g"])}
+    assert_allclose(
+        both.difference, fb.compare_models(models, FRAME, "y", n_resamples=20, rng=0).difference
+    )
+    shares = fb.relative_importance("y ~ x + g", FRAME, **K)
+    assert_allclose(
+        shares.statistic, fb.relative_importance(FRAME[["y", "x", "g"]], "y", **K).statistic
+    )
+
+
+def test_a_wide_wild_bootstrap_equals_the_narrow_one(monkeypatch):
+    wide, options = (
+        np.c_[X, normal(N, 14, seed=3)],
+        K | {"scheme": fb.Wild(), "method": "studentized"},
+    )
+    dense = fb.regression(wide, RESPONSES["gaussian"], **options)
+    monkeypatch.setattr(fb.Wild, "is_dense", lambda *_: False)
+    assert_allclose(
+        dense.confidence_interval,
+        fb.regression(wide, RESPONSES["gaussian"], **options).confidence_interval,
+    )
+
+
+def test_one_undefined_dummy_is_not_all_of_them():
+    with pytest.warns(RuntimeWarning, match="in 1 of the 3 entries"):
+        fb.regression(np.c_[X[:, 0], np.arange(N) < 2], RESPONSES["gaussian"], rng=0)
