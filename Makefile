@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 
-.PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures
+.PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures reference
 
 quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
@@ -32,6 +32,9 @@ simulations: $(VENV)/built
 
 pictures: $(VENV)/with-benchmark
 	$(BIN)/python docs/pictures/draw.py
+
+reference: $(VENV)/with-docs
+	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory build/reference fastboot fastboot.stat
 
 installs:
 	PYTHON=$(PYTHON) tests/installs.sh

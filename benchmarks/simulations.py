@@ -34,12 +34,13 @@ def defaults():
     header("case", "fastboot", "SciPy", "width / plain BCa's")
     for case in coverage_cases.CASES:
         ours, width = coverage_cases.study(case.limits, case.truth, 4000)
-        theirs, _ = coverage_cases.study(case.scipy_limits, case.truth, 1000)
-        ratio = ""
-        if "scheme" not in case.options or "clusters of" in case.name:
+        theirs = ratio = ""
+        if case.suits_scipy:
+            theirs = f"{coverage_cases.study(case.scipy_limits, case.truth, 1000)[0]:.1f}"
+        if case.options.keys() <= {"paired"} or "clusters of" in case.name:
             plain = coverage_cases.study(partial(case.limits, method="BCa"), case.truth, 1000)[1]
             ratio = f"{width / plain:.2f}" if plain else ""
-        line(case.name, f"{ours:.1f}", f"{theirs:.1f}", ratio)
+        line(case.name, f"{ours:.1f}", theirs, ratio)
 
 
 def levels():

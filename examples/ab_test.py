@@ -29,3 +29,16 @@ print("The relative lift in the click rate. The simulation's true value is 0.05.
 print(fb.bootstrap(arms, lift, rng=1), end="\n\n")
 print("How often would assigning the arms afresh give a lift this far from 0?")
 print(fb.permutation_test(arms, lift, rng=1))
+
+views = users.loc[users.index.repeat(users["views"]), ["arm"]].rename_axis("user").reset_index()
+pace = rng.lognormal(3, 0.5, len(users))
+views["seconds"] = rng.exponential(pace[views["user"]])
+new, control = (views[views["arm"] == arm] for arm in ("new", "control"))
+
+
+def longer(new, control):
+    return new["seconds"].mean() - control["seconds"].mean()
+
+
+print("\nWith a row for each view, users must move whole. The arms do not differ in seconds.")
+print(fb.permutation_test((new, control), longer, clusters="user", rng=1))

@@ -29,14 +29,20 @@ class Case:
         options = {k: v(samples) if callable(v) else v for k, v in self.options.items()}
         options |= {"n_resamples": n_resamples, "rng": rng, "workers": 1, **more}
         if self.statistic is None:
-            return np.array(fb.regression(*samples[:2], **options).confidence_interval)[:, 1]
+            fit = fb.regression(*samples[:2], **options)
+            return np.array(fit.confidence_interval)[:, int("absorb" not in options)]
         return fb.bootstrap(
             samples[: self.n_samples], self.statistic, **options
         ).confidence_interval
 
     @property
     def n_samples(self):
-        return 1 if callable(self.options.get("scheme")) else None
+        """Further ones describe the design."""
+        return 1 if any(map(callable, self.options.values())) else None
+
+    @property
+    def suits_scipy(self):
+        return self.options.keys() <= {"paired", "scheme"}
 
     def scipy_limits(self, rng, n_resamples=999):
         """SciPy has no schemes, so it resamples rows."""
@@ -155,12 +161,68 @@ def scored(rng):
     return np.repeat([0, 1], [45, 15]), rng.normal(size=60) + np.repeat([0, 1.5], [45, 15])
 
 
+def surveyed(n_strata, per_stratum):
+    """Clusters of 10 rows, whose weights vary widely."""
+    clusters = np.arange(10 * n_strata * per_stratum) // 10
+
+    def make(rng):
+        effects, weights = rng.normal(size=(2, n_strata * per_stratum))[:, clusters]
+        weights = np.exp(weights / 2 + rng.normal(size=len(clusters)) / 2)
+        return effects + rng.normal(size=len(clusters)), weights, clusters // per_stratum, clusters
+
+    return make
+
+
+FINITE = stats.expon.ppf(np.arange(0.5, 100) / 100)
+
+
+def crossed(n_seeds, n_examples, spread):
+    seeds, examples = np.indices((n_seeds, n_examples)).reshape(2, -1)
+
+    def make(rng):
+        effects = rng.normal(size=n_seeds)[seeds] + rng.normal(size=n_examples)[examples]
+        return spread * effects + rng.normal(size=len(seeds)), seeds, examples
+
+    return make
+
+
+def censored(rng, mean=1.0):
+    lives = rng.exponential(mean, 40)
+    return np.minimum(lives, 1.5), lives < 1.5
+
+
+def mean_life(time, died, axis=-1):
+    return time.sum(axis) / died.sum(axis)
+
+
+def binary_response(n, coefficient):
+    def make(rng):
+        X = rng.normal(size=(n, 2))
+        return X, rng.logistic(size=n) < coefficient * X[:, 0] - 0.5
+
+    return make
+
+
+def counted_response(rng):
+    """Twice as variable as Poisson's law has it."""
+    return (x := rng.normal(size=100)), 2 * rng.poisson(np.exp(0.5 * x))
+
+
+def short_panel(rng):
+    firms = np.arange(120) // 3
+    x = rng.normal(size=120) + (effects := rng.normal(size=40)[firms])
+    return x, x + effects + rng.normal(size=120), firms
+
+
 normal, exponential, lognormal = stats.norm(), stats.expon(), stats.lognorm(1)
 difference, paired = fb.stat.mean_difference, {"paired": True}
 by_cluster = {"scheme": lambda samples: fb.Cluster(samples[-1])}
 by_stratum = {"scheme": lambda samples: fb.Stratified(samples[-1])}
 wild_clusters = {"scheme": lambda samples: fb.Wild(clusters=samples[-1])}
 stationary = {"scheme": fb.Stationary()}
+by_design = {"scheme": lambda s: fb.Survey(s[1], strata=s[2], clusters=s[3])}
+two_way = {"scheme": lambda samples: fb.Cluster(list(samples[1:]))}
+absorbed = {"absorb": lambda samples: samples[-1]}
 MEAN = np.exp(0.5)  # of the lognormal
 
 
@@ -242,6 +304,30 @@ CASES = [
          {"scheme": fb.Parametric(stats.norm)}),
     Case("normal mean, n = 10, Bayesian", drawn(normal, 10), np.mean, 0, None,
          {"scheme": fb.Bayesian()}),
+    Case("survey mean, 15 strata of 2 clusters", surveyed(15, 2), np.mean, 0, 92.5, by_design),
+    Case("survey mean, 3 strata of 4 clusters", surveyed(3, 4), np.mean, 0, 92.5, by_design),
+    Case("survey mean, 40 of 100 skewed values", lambda rng: [rng.permutation(FINITE)[:40]],
+         np.mean, FINITE.mean(), 92.5, {"scheme": fb.Survey(np.ones(40), population=100)}),
+    Case("5 seeds by 100 examples", crossed(5, 100, 1), np.mean, 0, 92.5, two_way),
+    Case("20 firms by 20 years", crossed(20, 20, 1), np.mean, 0, 92.5, two_way),
+    Case("the same, with no effects of either", crossed(20, 20, 0), np.mean, 0, 92.5, two_way),
+    Case("AR(1) mean, 0.5, n = 200, sieve", series(200, 0.5), np.mean, 0, 92.5,
+         {"scheme": fb.Sieve()}),
+    Case("AR(1) mean, 0.8, n = 500, sieve", series(500, 0.8), np.mean, 0, 92.5,
+         {"scheme": fb.Sieve()}),
+    Case("censored lives, n = 40, simulated", censored, mean_life, 1, 92.5,
+         {"scheme": fb.Parametric(lambda *data, rng: censored(rng, mean_life(*data))), **paired}),
+    Case("Poisson mean, a table of 500 counts",
+         lambda rng: np.unique(rng.poisson(2, 500), return_counts=True), np.mean, 2, 92.5,
+         {"frequencies": lambda samples: samples[1]}),
+    Case("logistic slope of 1, n = 100", binary_response(100, 1), None, 1, 92.5,
+         {"family": "binomial"}),
+    Case("logistic slope of 1, n = 50", binary_response(50, 1), None, 1, 92.5,
+         {"family": "binomial"}),
+    Case("Poisson slope, overdispersed, n = 100", counted_response, None, 0.5, 92.5,
+         {"family": "poisson"}),
+    Case("40 absorbed firms of 3 rows", short_panel, None, 1, 92.5, absorbed),
+    Case("the same, wild clusters", short_panel, None, 1, 92.5, absorbed | wild_clusters),
 ]
 # fmt: on
 
@@ -263,6 +349,31 @@ def coefficient(make, scheme=lambda samples: None):
         return fb.regression(*samples[:2], scheme=scheme(samples), n_resamples=999, rng=rng).pvalue[
             1
         ]
+
+    return pvalue
+
+
+def two_arms(test):
+    """Each has 30 clusters of lognormal sizes."""
+
+    def pvalue(rng):
+        y, labels = clustered(unequal_sizes)(rng)
+        own = (
+            {"clusters": labels} if test is fb.permutation_test else {"scheme": fb.Cluster(labels)}
+        )
+        arms = y[labels < 30], y[labels >= 30]
+        return test(arms, difference, n_resamples=999, rng=rng, **own).pvalue
+
+    return pvalue
+
+
+def two_coefficients(scheme):
+    def pvalue(rng):
+        X = rng.normal(size=(40, 3))
+        fit = fb.regression(
+            X, X[:, 0] * rng.normal(size=40), scheme=scheme, n_resamples=999, rng=rng
+        )
+        return fit.joint_test(["x0", "x1"]).pvalue
 
     return pvalue
 
@@ -304,4 +415,8 @@ NULLS = [
         coefficient(treated(20, 2), wild_clusters["scheme"]),
         None,
     ),
+    ("permutation: 30 unequal clusters an arm", two_arms(fb.permutation_test), None),
+    ("bootstrap: 30 unequal clusters an arm", two_arms(fb.bootstrap_test), None),
+    ("joint: two coefficients, unequal errors, n = 40", two_coefficients(None), None),
+    ("joint: the same, wild", two_coefficients(fb.Wild()), None),
 ]

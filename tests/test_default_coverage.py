@@ -5,7 +5,7 @@ import pytest
 from coverage_cases import CASES, study
 
 PROMISED = [case for case in CASES if case.least]
-SLOW_TO_RUN = ("lag-1", "3 rows in 60", "treated, pairs", "panel")
+SLOW_TO_RUN = ("lag-1", "3 rows in 60", "treated, pairs", "panel", "sieve", "simulated", "logistic")
 
 
 def assert_covers(case, n_datasets, n_resamples):

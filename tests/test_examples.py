@@ -25,7 +25,7 @@ def test_mouse(capsys):
         assert figure in text
 
 
-@pytest.mark.parametrize(("name", "n_tables"), [("ab_test", 3), ("classifiers", 1)])
+@pytest.mark.parametrize(("name", "n_tables"), [("ab_test", 4), ("classifiers", 1), ("survey", 3)])
 def test_own_statistics_compile(name, n_tables, capsys):
     assert printed(name, capsys).count("Engine: native.") == n_tables
 

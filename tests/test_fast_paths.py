@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Plain, normal, quietly, run_python, welch_t
+from support import Plain, normal, run_python, welch_t
 
 import fastboot as fb
 from fastboot import _core
@@ -109,19 +109,18 @@ def test_a_checked_function_is_called_once_and_read_afresh():
     assert len(calls) == 1
 
 
-def slow_process_id(x):
-    time.sleep(0.004)
-    return [statistics.geometric_mean(x), os.getpid()]
-
-
 @pytest.mark.processes
-def test_a_long_python_statistic_runs_in_other_processes():
+def test_a_long_python_statistic_runs_in_other_processes(tmp_path):
+    def signed(x):
+        time.sleep(0.004)
+        (tmp_path / str(os.getpid())).touch()
+        return statistics.geometric_mean(x)
+
     options = {"n_resamples": 60, "method": "basic", "rng": 0}
-    with quietly():
-        alone = fb.bootstrap(np.exp(normal(20)), slow_process_id, **options)
-        shared = fb.bootstrap(np.exp(normal(20)), slow_process_id, workers=2, **options)
-    assert_array_equal(shared.bootstrap_distribution[0], alone.bootstrap_distribution[0])
-    assert os.getpid() not in shared.bootstrap_distribution[1]
+    alone = fb.bootstrap(np.exp(normal(20)), signed, **options)
+    shared = fb.bootstrap(np.exp(normal(20)), signed, workers=2, **options)
+    assert_array_equal(shared.bootstrap_distribution, alone.bootstrap_distribution)
+    assert len(list(tmp_path.iterdir())) > 1
 
 
 def test_what_cannot_be_pickled_runs_on_threads():
@@ -173,7 +172,7 @@ def test_workers_follow_the_callers_modules_and_warnings(monkeypatch):
         options = {"n_resamples": 80, "method": "basic", "rng": 0, "workers": workers}
         return fb.bootstrap(x, slow_and_scaled, **options).bootstrap_distribution
 
-    with pytest.raises(RuntimeWarning, match="invalid value"):
+    with pytest.raises(RuntimeWarning, match="encountered in log"):
         replicates(np.r_[-9.0, np.ones(19)], 2)
     monkeypatch.setitem(SETTINGS, "factor", 3.0)
     assert_array_equal(replicates(np.exp(normal(20)), 2), replicates(np.exp(normal(20)), 1))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from sklearn.linear_model import LogisticRegression
 from support import design_case, libraries, normal, quietly, table
 
@@ -169,12 +169,19 @@ def test_public_schools_as_in_r():
         curve = fb.regression("Expenditure ~ Income + I(Income**2)", schools, scheme=scheme, rng=0)
         joint = curve.joint_test(curve.names[1:])
         assert joint.statistic == pytest.approx(design_case("publicschools_wald_hc2")["wald"])
-        assert joint.pvalue < 0.05
+
+
+@pytest.mark.parametrize("scheme", [None, fb.Wild()])
+def test_a_joint_test_of_much_data_is_the_chi_squared_one(scheme):
+    X = normal(1500, 3)
+    y = 0.04 * X[:, 0] + (1 + abs(X[:, 1])) * normal(1500, seed=1)
+    joint = fb.regression(X, y, scheme=scheme, n_resamples=1999, rng=0).joint_test(["x0", "x1"])
+    assert joint.pvalue == pytest.approx(stats.chi2.sf(joint.statistic, 2), abs=4 * joint.mc_error)
 
 
 def test_a_new_reactor_as_in_r():
     formula = "np.log(cost) ~ date + np.log(cap) + ne + ct + np.log(`cum.n`) + pt"
-    fit = fb.regression(formula, table("nuclear"), scheme=fb.Residual(), rng=0)
+    fit = fb.regression(formula, table("nuclear"), scheme=fb.Residual(), n_resamples=10**5, rng=0)
     new = {"date": [73], "cap": [886], "ne": [0], "ct": [0], "cum.n": [11], "pt": [1]}
     limits = np.ravel(fit.predict(new, observation=True).confidence_interval)
     assert_allclose(

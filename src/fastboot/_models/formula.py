@@ -75,7 +75,7 @@ class Formula:
     def applied(self, data: Any, fitted: Array) -> Any:
         """The predictors of new rows. `fitted` holds those that the model was fitted to."""
         table, complete = self._table(self.columns)
-        right, frame = self._matrices(table[complete])[1], frame_of(data)
+        right, frame = self._matrices(table[complete]).rhs, frame_of(data)
         again = _without_intercept(right).dropna().to_numpy(float)
         if again.shape == fitted.shape and not np.allclose(again, fitted, 1e-9, 0):
             raise ValueError(f"A function or variable in {self.text!r} has changed since the fit.")
@@ -98,7 +98,7 @@ class Formula:
             table[name] = pandas.Categorical(table[name], [e for e in categories if e in present])
         return table, complete
 
-    def _matrices(self, table: Any) -> tuple[Any, Any]:
+    def _matrices(self, table: Any) -> Any:
         import formulaic
 
         with _explained(self.text), np.errstate(all="ignore"):
