@@ -10,7 +10,7 @@ quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
 test-processes: $(VENV)/with-test
 	$(BIN)/python -m pytest -m processes
@@ -34,7 +34,7 @@ pictures: $(VENV)/with-benchmark
 	$(BIN)/python docs/pictures/draw.py
 
 reference: $(VENV)/with-docs
-	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory build/reference fastboot fastboot.stat
+	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory build/reference fastboot
 
 installs:
 	PYTHON=$(PYTHON) tests/installs.sh

@@ -66,7 +66,7 @@ def methods():
             count = 1000 if statistic is np.median else 4000
             found = study(rvs, statistic, truth, n=n, methods=METHODS, n_datasets=count)
             ratio = found.width["studentized"] / found.width["expanded"]
-            line(name, n, *percentages(found.coverage), f"{ratio:.2f}")
+            line(name, n, *percentages(found.coverage), f"{ratio:.2f}" if ratio else "")
 
 
 def rates():

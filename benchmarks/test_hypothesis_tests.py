@@ -36,6 +36,17 @@ def race(job, target, shape, ours, theirs, adjust=None, batches=(4, 16, 64, 256)
     )
 
 
+def many_columns(adjust):
+    data = np.random.default_rng(0).normal(size=(2, 20, 5000))
+    data[0, :, :10] += 2.5
+    return lambda: partial(fb.permutation_test, data, fb.stat.welch_t, adjust=adjust, rng=0)
+
+
+def decimals(count):
+    data = np.random.default_rng(0).normal([[10], [20]], 4.5, (2, 20)).round(1)
+    return lambda: partial(fb.permutation_test, data, fb.stat.mean_difference, n_resamples=count)
+
+
 test_race = as_tests(
     [
         race(
@@ -78,6 +89,16 @@ test_race = as_tests(
             welch_t,
             adjust="max-t",
             batches=(1, 4, 16, 64),
+        ),
+        Race(
+            "fdr, ten of those columns shifted", "max-t", 0.2, *map(many_columns, ("fdr", "max-t"))
+        ),
+        Race(
+            "exact p-value, 20 against 20 values of one decimal",
+            "9,999 resamples",
+            0.1,
+            decimals(np.inf),
+            decimals(9999),
         ),
     ]
 )

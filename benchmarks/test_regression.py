@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import statsmodels.api as sm
 from race import Race, as_tests
 from sklearn.linear_model import LinearRegression
 
@@ -29,6 +30,36 @@ def wild_cluster(n):
     return lambda: partial(fb.regression, *model_data(n), scheme=scheme, n_resamples=10**6)
 
 
+def binary_data():
+    X, y = model_data(2000)
+    return X, 1.0 * (y + np.random.default_rng(1).logistic(0, 2, 2000) > 0)
+
+
+def loop_over_logit():
+    """Each fit starts from the one to all the data."""
+    (X, y), rng = binary_data(), np.random.default_rng(0)
+    X = sm.add_constant(X)
+    start = sm.Logit(y, X).fit(disp=0).params
+    resamples = (rng.integers(len(y), size=len(y)) for _ in range(9999))
+    fits = [sm.Logit(y[i], X[i], check_rank=False).fit(start, disp=0).params for i in resamples]
+    return np.percentile(fits, [2.5, 97.5], 0)
+
+
+def panel(absorbed):
+    (X, y), firms = model_data(5000), np.arange(5000) // 10
+    scheme = fb.Wild(clusters=firms)
+    if absorbed:
+        return partial(fb.regression, X, y, absorb=firms, scheme=scheme)
+    X, y = (e - e.reshape(500, 10, *e.shape[1:]).mean(axis=1)[firms] for e in (X, y))
+    return partial(fb.regression, X, y, intercept=False, scheme=scheme)
+
+
+def many_levels(scheme):
+    X, y = model_data(3000)
+    X = np.column_stack([X[:, 0], np.eye(300)[np.arange(3000) % 300, 1:]])
+    return lambda: partial(fb.regression, X, y, scheme=scheme)
+
+
 test_race = as_tests(
     [
         Race(
@@ -51,6 +82,27 @@ test_race = as_tests(
             100,
             lambda: partial(fb.prediction_error, fb.LeastSquares(), X, Y),
             lambda: partial(fb.prediction_error, LinearRegression(), X, Y),
+        ),
+        Race(
+            "logistic regression, n = 2,000, four predictors",
+            "statsmodels' Logit",
+            30,
+            lambda: partial(fb.regression, *binary_data(), family="binomial"),
+            lambda: loop_over_logit,
+        ),
+        Race(
+            "wild clusters, 5,000 rows of 500 absorbed firms",
+            "demeaned by hand",
+            1 / 3,
+            partial(panel, absorbed=True),
+            partial(panel, absorbed=False),
+        ),
+        Race(
+            "wild, 3,000 rows with a factor of 300 levels",
+            "pairs",
+            1 / 3,
+            many_levels(fb.Wild()),
+            many_levels(None),
         ),
         Race(
             "wild, 50 clusters, a million resamples, n = 100,000",

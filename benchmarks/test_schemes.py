@@ -29,6 +29,10 @@ def strata_race(n):
     return Race(f"mean in ten strata, n = {n:,}", "no strata", 0.5, ours(n, scheme), ours(n))
 
 
+# The shape of a national health survey: 15 strata of 2 clusters.
+UNITS = labels(8591, 30)
+SURVEY = fb.Survey(1e4 * lognormal(8591), strata=UNITS // 2, clusters=UNITS)
+
 test_race = as_tests(
     [
         Race(
@@ -44,6 +48,13 @@ test_race = as_tests(
             5,
             ours(10**5, fb.Cluster(labels(10**5, 5000))),
             ours(10**5),
+        ),
+        Race(
+            "survey mean, 8,591 rows in 15 strata of 2 clusters",
+            "`Cluster`",
+            0.5,
+            ours(8591, SURVEY),
+            ours(8591, fb.Cluster(UNITS, strata=UNITS // 2)),
         ),
         strata_race(10**4),
         strata_race(10**5),

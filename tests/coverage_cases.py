@@ -302,6 +302,8 @@ CASES = [
     Case("a panel that one firm dominates, wild", dominated_panel, None, 0, 93, wild_clusters),
     Case("normal mean, n = 10, fitted normal", drawn(normal, 10), np.mean, 0, 93.5,
          {"scheme": fb.Parametric(stats.norm)}),
+    Case("Poisson mean of 3, n = 5, fitted Poisson", drawn(stats.poisson(3), 5), np.mean, 3, 93.5,
+         {"scheme": fb.Parametric(stats.poisson)}),
     Case("normal mean, n = 10, Bayesian", drawn(normal, 10), np.mean, 0, None,
          {"scheme": fb.Bayesian()}),
     Case("survey mean, 15 strata of 2 clusters", surveyed(15, 2), np.mean, 0, 92.5, by_design),
@@ -367,15 +369,18 @@ def two_arms(test):
     return pvalue
 
 
-def two_coefficients(scheme):
+def two_coefficients(**options):
     def pvalue(rng):
         X = rng.normal(size=(40, 3))
-        fit = fb.regression(
-            X, X[:, 0] * rng.normal(size=40), scheme=scheme, n_resamples=999, rng=rng
-        )
+        fit = fb.regression(X, X[:, 0] * rng.normal(size=40), n_resamples=999, rng=rng, **options)
         return fit.joint_test(["x0", "x1"]).pvalue
 
     return pvalue
+
+
+def two_logistic_slopes(rng):
+    fit = fb.regression(*binary_response(100, 0)(rng), family="binomial", n_resamples=999, rng=rng)
+    return fit.joint_test(["x0", "x1"]).pvalue
 
 
 def in_both(make, statistic, **options):
@@ -417,6 +422,7 @@ NULLS = [
     ),
     ("permutation: 30 unequal clusters an arm", two_arms(fb.permutation_test), None),
     ("bootstrap: 30 unequal clusters an arm", two_arms(fb.bootstrap_test), None),
-    ("joint: two coefficients, unequal errors, n = 40", two_coefficients(None), None),
-    ("joint: the same, wild", two_coefficients(fb.Wild()), None),
+    ("joint: two coefficients, unequal errors, n = 40", two_coefficients(), None),
+    ("joint: the same, 20 absorbed pairs", two_coefficients(absorb=np.arange(40) // 2), None),
+    ("joint: two logistic slopes, n = 100", two_logistic_slopes, None),
 ]

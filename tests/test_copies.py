@@ -184,8 +184,7 @@ def test_distinct_values_of_an_array_are_those_of_the_resample():
     assert found.tolist() == [len(set(i)) for i in DRAWN]
 
 
-@pytest.mark.parametrize("labels", [["user", "arm"], [USER, USER % 2], np.c_[USER, USER % 2]])
-def test_two_kinds_of_cluster_are_not_to_be_zipped(labels):
-    with pytest.raises(ValueError, match="only the outer") as caught:
-        replicates(FRAME, per_user, labels)
+def test_two_kinds_of_cluster_are_not_to_be_zipped():
+    with pytest.raises(ValueError, match="a list of arrays") as caught:
+        replicates(FRAME, per_user, np.c_[USER, USER % 2])
     assert "zip" not in str(caught.value)

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -126,3 +127,44 @@ def test_convolution_equals_enumeration(seed, kind, alternative, n):
 def test_what_is_no_sum_of_decimals_is_refused(data, statistic):
     with pytest.raises(MemoryError, match="difference of means"):
         fb.permutation_test(data, statistic, n_resamples=np.inf)
+
+
+@pytest.mark.parametrize("name", ["strata", "by"])
+def test_labels_in_another_order_than_the_samples_are_refused(name):
+    whole = pd.DataFrame({"g": list("aabb") * 4, "y": Y})
+    a, b = whole[::2], whole[1::2]
+    with pytest.raises(ValueError, match="one for each sample"):
+        fb.permutation_test((a.y, b.y), mean_difference, **{name: whole.g})
+    found = fb.permutation_test((a.y, b.y), mean_difference, **{name: (a.g, b.g)})
+    assert_allclose(
+        found.pvalue,
+        fb.permutation_test((a.y, b.y), mean_difference, **{name: [*a.g, *b.g]}).pvalue,
+    )
+
+
+def test_under_a_scheme_a_t_still_tests_the_difference():
+    options = {"value": 1, "scheme": fb.Cluster(np.arange(60) // 3), "rng": 0}
+    t, gap = (
+        fb.bootstrap_test(normal(2, 30), e, **options) for e in (fb.stat.welch_t, mean_difference)
+    )
+    assert t.pvalue == pytest.approx(gap.pvalue)
+
+
+def test_exact_pvalues_of_a_dict_and_of_float32():
+    x, y = np.round(normal(2, 50) + 20, 1)
+    expected = fb.permutation_test((x, y), mean_difference, n_resamples=np.inf).pvalue
+    narrow = x.astype(np.float32), y.astype(np.float32)
+    found = fb.permutation_test(narrow, {"gap": fb.stat.mean_difference}, n_resamples=np.inf)
+    assert found["gap"].pvalue == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("statistic", [lambda a, b: a.max(), lambda a, b: np.minimum(a, 5).mean()])
+def test_what_is_a_sum_only_near_the_middle_is_refused(statistic):
+    a, b = np.r_[np.zeros(8), 1, 1], np.r_[np.zeros(3000), np.ones(10), 200]
+    with pytest.raises(MemoryError, match="difference of means"):
+        fb.permutation_test((a, b), statistic, n_resamples=np.inf)
+
+
+def test_a_distance_is_refused_under_max_t_too():
+    with pytest.raises(ValueError, match="never below 0"):
+        fb.bootstrap_test(normal(2, 20), lambda a, b: abs(a.mean() - b.mean()), adjust="max-t")

@@ -246,3 +246,67 @@ def test_a_simulated_frame_of_any_length_is_stored_without_its_function():
         )
     assert result.standard_error == pytest.approx(200**-0.5, rel=0.15)
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
+
+
+WEIGHED = pd.DataFrame({"y": np.arange(1.0, 9), "w": np.repeat([1, 9], 4)})
+
+
+@pytest.mark.parametrize("options", [{"scheme": fb.Survey("w")}, {"frequencies": "w"}])
+def test_weights_are_not_applied_twice(options):
+    with pytest.raises(ValueError, match="applied to the rows already"):
+        fb.bootstrap(WEIGHED, lambda d: np.average(d.y, weights=d.w), **options)
+
+
+def test_small_weights_are_not_counted_as_rows():
+    design = fb.Survey(WEIGHED.w / 20)
+    with pytest.raises(ValueError, match="add up to 2"):
+        fb.bootstrap(WEIGHED, lambda d: d.y.std(), scheme=design)
+    found = fb.bootstrap(WEIGHED.y, {"total": np.sum, "variance": np.var}, scheme=design, rng=0)
+    assert_allclose(found.statistic, [12.2, np.var(WEIGHED.y.repeat(WEIGHED.w))])
+
+
+def test_the_sieve_refuses_counts():
+    with pytest.raises(ValueError, match="as counts do"):
+        fb.bootstrap(np.random.default_rng(0).poisson(0.6, 300), np.mean, scheme=fb.Sieve())
+
+
+def test_a_fitted_poisson_mean_has_no_spread_to_allow_for():
+    found = fb.bootstrap([1, 2, 3, 4, 5], np.mean, scheme=fb.Parametric(stats.poisson), rng=0)
+    assert found.confidence_interval == found.interval(method="BCa")
+
+
+def test_a_simulation_is_given_the_frame():
+    scheme = fb.Parametric(lambda d, rng: d.assign(y=rng.normal(d["y"].mean(), 1, len(d))))
+    with quietly():
+        found = fb.bootstrap(WEIGHED, np.mean, scheme=scheme, n_resamples=200, rng=0)
+    assert found["y"].standard_error == pytest.approx(8**-0.5, rel=0.2)
+
+
+def test_weighted_rows_are_not_grouped_by_their_clusters_without_the_weights():
+    def per_user(d):
+        return d.groupby("u").x.sum().mean()
+
+    d = pd.DataFrame({"u": np.arange(80) // 2, "x": normal(80) + 10, "f": 200})
+    found = fb.bootstrap(
+        d, per_user, scheme=fb.Cluster("u"), frequencies="f", n_resamples=50, method="basic"
+    )
+    assert found.statistic == pytest.approx(200 * per_user(d))
+    with pytest.raises(ValueError, match="by their clusters"):
+        fb.bootstrap(d, per_user, scheme=fb.Survey("f", clusters="u"))
+
+
+def test_a_surveys_quantile_does_not_depend_on_the_scale_of_its_weights():
+    designs = (fb.Survey(np.full(44, c), clusters=np.arange(44) // 4) for c in (1, 0.125, 1.5))
+    with quietly():
+        found = [fb.jackknife(normal(44), fb.stat.quantile(0.9), scheme=e).values for e in designs]
+    assert_allclose(found[1:], [found[0]] * 2)
+
+
+def test_a_simulation_may_reuse_its_output_and_reorder_its_columns():
+    out = np.empty(20)
+    reusing = fb.Parametric(lambda x, rng: rng.standard_normal(out=out))
+    found = fb.bootstrap(normal(20), np.mean, scheme=reusing, n_resamples=99, method="basic", rng=0)
+    assert len(set(found.bootstrap_distribution)) == 99
+    turned = fb.Parametric(lambda d, rng: (d + rng.normal(size=d.shape))[["w", "y"]])
+    found = fb.bootstrap(WEIGHED, np.mean, scheme=turned, n_resamples=400, method="basic", rng=0)
+    assert_allclose(found.bootstrap_distribution.mean(axis=1), [4.5, 5], atol=0.1)

@@ -95,7 +95,7 @@ def test_groups_continue():
     [
         (pd.DataFrame(COLUMNS), "site", "does not have"),
         (X, "arm", "does not have"),
-        (pd.DataFrame(COLUMNS), COLUMNS["arm"][1:], "one label for each"),
+        (pd.DataFrame(COLUMNS), COLUMNS["arm"][1:], "one value for each"),
         (pd.DataFrame({"g": ["a", None, "a"], "x": [1, 2, 3]}), "g", "missing label"),
     ],
 )

@@ -176,7 +176,8 @@ def test_a_joint_test_of_much_data_is_the_chi_squared_one(scheme):
     X = normal(1500, 3)
     y = 0.04 * X[:, 0] + (1 + abs(X[:, 1])) * normal(1500, seed=1)
     joint = fb.regression(X, y, scheme=scheme, n_resamples=1999, rng=0).joint_test(["x0", "x1"])
-    assert joint.pvalue == pytest.approx(stats.chi2.sf(joint.statistic, 2), abs=4 * joint.mc_error)
+    expected = stats.chi2.sf(joint.statistic, 2)
+    assert joint.pvalue == pytest.approx(expected, abs=4 * joint.monte_carlo_error)
 
 
 def test_a_new_reactor_as_in_r():
@@ -291,3 +292,112 @@ def test_a_wide_wild_bootstrap_equals_the_narrow_one(monkeypatch):
 def test_one_undefined_dummy_is_not_all_of_them():
     with pytest.warns(RuntimeWarning, match="in 1 of the 3 entries"):
         fb.regression(np.c_[X[:, 0], np.arange(N) < 2], RESPONSES["gaussian"], rng=0)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_rare_level_does_not_hide_a_joint_effect(family):
+    g = np.repeat(list("abcd"), [65, 65, 66, 4])
+    y = np.where(g == "d", np.arange(200) % 2, normal(200) < np.where(g == "a", 1, -1))
+    with quietly():
+        fit = fb.regression("y ~ C(g)", data={"y": y, "g": g}, family=family, rng=0)
+    assert fit.joint_test("g").pvalue < 0.005
+
+
+@pytest.mark.parametrize(("dtype", "most"), [("i1", 100), ("u2", 1000), ("i4", 1e5), ("i8", 1e10)])
+def test_products_of_integers_do_not_overflow(dtype, most):
+    q, s = np.random.default_rng(0).integers(most, size=(2, N), dtype=dtype)
+    fit = fb.regression("y ~ q:s", {"y": X[:, 0], "q": q, "s": s}, n_resamples=99)
+    assert_allclose(fit.statistic[::-1], np.polyfit(1.0 * q * s, X[:, 0], 1))
+
+
+SMALL = pd.DataFrame({"y": normal(30), "x": normal(30, seed=1), "g": list("abc") * 10})
+SMALL = SMALL.assign(b=SMALL.x > 0, t=pd.date_range("2020", periods=30), nothing=0)
+
+
+def test_a_formula_without_an_intercept_keeps_every_level():
+    fit = fb.regression("y ~ g", SMALL, intercept=False, n_resamples=99, method="basic", rng=0)
+    assert_allclose(fit.statistic, SMALL.groupby("g").y.mean())
+
+
+def test_a_fit_says_what_it_is():
+    fit = fb.regression(SMALL[["y", "x", "g"]], "y", absorb="g", weights=np.arange(30) > 2, rng=0)
+    assert "least squares, with absorbed effects and weights" in str(fit)
+    assert "missing" not in str(fit) + str(fit.contrast({"x": 2}))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fb.regression("y ~ I(x - x.mean())", SMALL).predict(SMALL[:1]), "other rows"),
+        (lambda: fb.regression("y ~ x | g", SMALL), "absorb"),
+        (lambda: fb.regression("y ~ t", SMALL), "t holds times"),
+        (lambda: fb.regression("y ~ x", SMALL).contrast("x"), "a dict"),
+        (lambda: fb.regression("b ~ y + x", SMALL, family="binomial"), "separates: x can"),
+        (lambda: fb.regression("nothing ~ x", SMALL, family="binomial"), "0 in every row"),
+        (
+            lambda: fb.prediction_error(
+                fb.Logistic(), "I(g == 'a') ~ x", SMALL, loss="slope", method="k-fold"
+            ),
+            "too steep",
+        ),
+    ],
+)
+def test_slips_are_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    "factor", [pd.Categorical(np.arange(30) % 3), pd.qcut(SMALL.x, 2), pd.Categorical(SMALL.b)]
+)
+def test_new_rows_keep_the_fitted_categories(factor):
+    data = SMALL.assign(f=factor)
+    fit = fb.regression("y ~ f", data, n_resamples=99, method="basic", rng=0)
+    means = data.groupby("f", observed=True).y.transform("mean")
+    assert_allclose(fit.predict(data[1:3]).statistic, means[1:3])
+    assert fit.joint_test("f").pvalue > 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "n_used"),
+    [
+        ("y ~ C(g, contr.treatment('a'))", 30),
+        ("y ~ `x a`", 30),
+        ("y ~ poly(x, degree=2)", 30),
+        ("y ~ . - a - degree - `x a`", 30),
+        ("y ~ np.abs(Q('a'))", 15),
+        ("y ~ C(g.map({'a': 'A', 'b': 'B'}))", 20),
+    ],
+)
+def test_only_the_gaps_that_a_formula_meets_drop_rows(formula, n_used):
+    gappy = SMALL.x.where(np.arange(30) % 2 == 0)
+    data = SMALL[["y", "x", "g"]].assign(a=gappy, degree=gappy, **{"x a": SMALL.x})
+    with quietly():
+        fit = fb.regression(formula, data, nan_policy="omit", n_resamples=99, rng=0)
+    assert f"Rows: {n_used} used" in str(fit)
+
+
+def test_a_far_offset_only_moves_the_intercept():
+    y, options = X[:, 1] > 0, {"family": "binomial", "n_resamples": 99, "method": "basic"}
+    plain, moved = (fb.regression(X[:, 0], y, offset=np.full(N, e), **options) for e in (0, -30))
+    assert_allclose(moved.statistic, np.add(plain.statistic, [30, 0]))
+
+
+def test_a_resample_without_events_has_no_slope():
+    y = np.isin(np.arange(30), [22, 25, 27])
+    with quietly():
+        fit = fb.regression(np.linspace(-1, 1, 30), y, family="binomial", n_resamples=999, rng=0)
+    assert fit.n_undefined[1] == sum(not y[rows].any() for rows in fb.indices(30, 999, rng=0))
+    assert fit.confidence_interval.low[1] > -np.inf
+
+
+def test_a_joint_test_is_the_same_with_absorbed_effects_as_with_dummies():
+    data = SMALL.assign(f=np.arange(30) // 3)
+    with quietly():
+        fits = (
+            fb.regression("y ~ x", data, absorb="f", rng=0),
+            fb.regression("y ~ x + C(f)", data, rng=0),
+        )
+    absorbed, dummies = (each.joint_test("x") for each in fits)
+    assert_allclose(absorbed.null_distribution, dummies.null_distribution, 1e-6)
+    assert absorbed.statistic == pytest.approx(dummies.statistic)

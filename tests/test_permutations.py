@@ -342,10 +342,10 @@ X = np.arange(40.0)
     [
         ((X, X), {"statistic": fb.stat.pearson}, ValueError, "permutation_type='pairings'"),
         (X, {"statistic": np.mean}, ValueError, "permutation_type='samples'"),
-        ((X, X), {"n_resamples": np.inf}, MemoryError, r"10\^23 arrangements"),
+        ((X / 7**0.5, X), {"n_resamples": np.inf}, MemoryError, r"10\^23 arrangements"),
         ((np.ones(10**6), np.ones(10**6)), {"n_resamples": np.inf}, MemoryError, "limit"),
-        ((X, X), {"adjust": "holm"}, ValueError, "`adjust`"),
-        ((X, X), {"strata": X}, ValueError, "`strata` needs one label for each of 80"),
+        ((X, X), {"adjust": "sidak"}, ValueError, "`adjust`"),
+        ((X, X), {"strata": X}, ValueError, "`strata` needs one value for each of 80"),
         ((X, X), {"strata": [None] + [1] * 79}, ValueError, "1 missing label"),
         ((X, X), {"strata": "site"}, ValueError, "names a column"),
         ((X, X), {"strata": X, "permutation_type": "samples"}, ValueError, "no meaning"),

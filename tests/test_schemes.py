@@ -412,7 +412,7 @@ def test_a_discrete_family_is_fitted():
 
 REFUSALS = [
     (lambda: replicates(np.mean, (X,), "cluster"), "`scheme` must be"),
-    (lambda: replicates(np.mean, (X,), fb.Cluster(CLUSTERS[1:])), "one label for each of 300"),
+    (lambda: replicates(np.mean, (X,), fb.Cluster(CLUSTERS[1:])), "one value for each of 300"),
     (lambda: replicates(np.mean, (X,), fb.Stratified([None, *STRATA[1:]])), "1 missing label"),
     (lambda: replicates(np.mean, (X,), fb.Cluster("user")), "does not have"),
     (lambda: replicates(np.mean, (X,), fb.Cluster([0] * N)), "at least two clusters"),

@@ -19,6 +19,7 @@ from fastboot._callables.outputs import Entries
 from fastboot._data.coding import as_labels, coded, joined
 from fastboot._data.columns import Values, numbers_in, with_columns, without_columns
 from fastboot._data.containers import is_pandas
+from fastboot._data.labels import lies_within
 from fastboot._data.samples import Data, FrameVariable, Place
 from fastboot._typing import Floats, Indices
 
@@ -242,9 +243,7 @@ def _labels(data: Data, named: Named) -> list[_Label]:
 def _lies_within(ranks: Indices, unit_of_row: Indices | None) -> bool:
     rows = np.flatnonzero(ranks >= 0)
     units = rows if unit_of_row is None else unit_of_row[rows]
-    unit_of_label = np.empty(ranks.max() + 1, dtype=np.intp)
-    unit_of_label[ranks[rows]] = units
-    return len(rows) > 1 and bool(np.all(unit_of_label[ranks[rows]] == units))
+    return len(rows) > 1 and lies_within(ranks[rows], units)
 
 
 def _is_seen(trial: Trial, label: _Label) -> bool:

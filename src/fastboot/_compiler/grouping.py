@@ -137,6 +137,8 @@ class Groups:
         units = trace().scheme.units(trace().data, self.rows._sample)
         if units is None:
             refuse("groups by the labels of rows")
+        if trace().data.is_weighted:
+            refuse("groups weighted rows by their clusters")
         # Only a trial that draws some cluster twice can show that a call keeps the copies apart.
         n_inside, n_units = len(np.unique(units[mask])), len(np.unique(units))
         if n_inside < (10 if n_inside == n_units else 30):

@@ -14,8 +14,8 @@ import numpy as np
 from fastboot._compiler.constants import is_constant, real
 from fastboot._compiler.numbers import REAL_TYPES, Number
 from fastboot._compiler.paths import trace
-from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
-from fastboot._compiler.tables import Indexer, Outside
+from fastboot._compiler.symbolic import COMPARISONS, Indexer, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.tables import Outside
 from fastboot._compiler.vectors import Vector, along, anywhere, gathered, positions_of, vector
 from fastboot._statistics.expression import Scalar, signature, where
 

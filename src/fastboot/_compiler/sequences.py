@@ -16,7 +16,7 @@ import numpy as np
 from fastboot._compiler.constants import is_constant
 from fastboot._compiler.numbers import REAL_TYPES, Number, elementwise, node_of
 from fastboot._compiler.paths import trace
-from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import METHODS, Indexer, Symbol, as_ufunc, operate, refuse
 from fastboot._compiler.vectors import Vector, shaped, vector
 from fastboot._statistics import lines
 from fastboot._statistics.expression import Apply, Scalar, signature
@@ -152,7 +152,7 @@ class Line(Symbol):
             plain = self._like(self._node, library="numpy")
             return plain if name == "values" else lambda: plain
         if self._library == "pandas" and name in ("iloc", "loc"):
-            return _Indexer(self._at if name == "iloc" else self._where)
+            return Indexer(self._at if name == "iloc" else self._where)
         if name not in LINE_METHODS or name not in METHODS[self._library]:
             return super()._attribute(name)
         return functools.partial(METHODS[self._library][name], self)
@@ -161,14 +161,6 @@ class Line(Symbol):
 LINE_METHODS = {"mean", "sum", "var", "std", "sem", "median", "quantile", "min", "max", "count"}
 LINE_METHODS |= {"any", "all", "dot", "cov", "cumsum", "argmax", "searchsorted"}
 LINE_METHODS |= {"abs", "astype", "clip", "pow"}
-
-
-class _Indexer(Symbol):
-    def __init__(self, pick: Callable[[Any], Any]) -> None:
-        self._pick = pick
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._pick(key)
 
 
 def as_line(value: Any) -> Line:

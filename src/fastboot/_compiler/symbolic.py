@@ -91,6 +91,16 @@ class Symbol:
         return self._attribute(name)
 
 
+class Indexer(Symbol):
+    _noun = "an indexer"
+
+    def __init__(self, pick: Callable[[Any], Any]) -> None:
+        self._pick = pick
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._pick(key)
+
+
 def refuse(what_it_does: str) -> NoReturn:
     raise NotCompiled(f"it {what_it_does}")
 

@@ -13,7 +13,7 @@ from fastboot._compiler.numbers import REAL_TYPES, Number
 from fastboot._compiler.paths import trace
 from fastboot._compiler.rows import Drawn, Rows, Shape, beside, library_of, same_rows
 from fastboot._compiler.sequences import Line
-from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import METHODS, Indexer, Symbol, as_ufunc, operate, refuse
 from fastboot._compiler.vectors import Vector, vector
 from fastboot._statistics.expression import signature
 
@@ -277,16 +277,6 @@ class Columns(Symbol):
 
 def _is_everything(key: Any) -> bool:
     return key is Ellipsis or (isinstance(key, slice) and key == _EVERYTHING)
-
-
-class Indexer(Symbol):
-    _noun = "an indexer"
-
-    def __init__(self, pick: Callable[[Any], Any]) -> None:
-        self._pick = pick
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._pick(key)
 
 
 class Transposed(Symbol):

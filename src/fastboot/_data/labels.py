@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,11 @@ def groups(by: Any, data: Data) -> Groups:
     """`by` is a name, an array or list of labels, or a list of names and arrays."""
     first, given = data.samples[0], [by]
     if isinstance(by, list | tuple):
-        n_rows = sum(sample.n_given for sample in data.samples)
         names = [] if first.frame is None else first.frame.columns
-        if len(by) != n_rows or is_several(by) or all(each in names for each in by):
+        sizes = [sample.n_given for sample in data.samples]
+        is_by_sample = sizes[1:] and is_several(by) and list(map(length_hint, by)) == sizes
+        is_listing = len(by) != sum(sizes) or is_several(by) or all(e in names for e in by)
+        if is_listing and not is_by_sample:
             given = list(by)
     if not given:
         raise ValueError("`by` must be a column's name, an array of labels, or a list of those.")
@@ -174,6 +177,13 @@ def _aligned(name: str, labels: Any, samples: Sequence[Sample], if_several: str)
         )
     if len(samples) == 1:
         check_indexes(f"`{name}` and `data`", index_of(labels), samples[0].index)
+    elif (own := index_of(labels)) is not None and all(s.index is not None for s in samples):
+        joint = samples[0].index.append([each.index for each in samples[1:]])
+        if joint.is_unique and not joint.equals(own) and joint.isin(own).all():
+            raise ValueError(
+                f"`{name}` lists the rows in another order than the samples do. Pass one for each "
+                "sample, as in `(a['g'], b['g'])`."
+            )
     return values
 
 

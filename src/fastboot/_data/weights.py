@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._data.columns import numbers_in
 from fastboot._data.labels import numbers_by_row
 from fastboot._data.samples import Data
 from fastboot._typing import Floats
@@ -33,3 +34,22 @@ def with_frequencies(data: Data, given: Any) -> Data:
     if max(each.sum() for each in frequencies) >= _MOST_OBSERVATIONS:
         raise ValueError("`frequencies` add up to more than the limit of 2**53.")
     return data.weighted(frequencies, are_frequencies=True)
+
+
+def weighted_once(data: Data) -> Data:
+    """A statistic that applies the weights by itself would have them applied twice."""
+    if not data.is_weighted or data.reads is None:
+        return data
+    weights: list[Any] = [sample.weights for sample in data.samples]
+    copies = [
+        place
+        for place, column in data.columns().items()
+        if np.ptp(own := weights[data.sample_of(place[0])]) > 0
+        and np.array_equal(numbers_in(column), own)  # type: ignore[arg-type]
+    ]
+    if data.read(copies):
+        raise ValueError(
+            "The `statistic` reads the column of weights or frequencies, which are applied to the "
+            "rows already. Write it as if there were none, as in `d['y'].mean()`."
+        )
+    return data

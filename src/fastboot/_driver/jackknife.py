@@ -55,7 +55,7 @@ def jackknifed(execution: Execution, level: float, stack: Stack) -> tuple[Jackkn
     """The summary, and the values behind it."""
     evaluator, design, draws = stack.evaluator, stack.design, stack.design.jackknifed
     if draws is None or not design.source.draws_rows or design.rules.scheme.crossed(evaluator.data):
-        raise ValueError(f"{design.rules.scheme!r} has no jackknife; leave `scheme` out.")
+        raise ValueError(f"{design.rules.scheme!r} has no jackknife; use `bootstrap`.")
     jackknives = leave_out_each(evaluator, draws, execution)
     shifts = _resolved_shifts(evaluator, jackknives, draws, execution)
     step = draws[0].step

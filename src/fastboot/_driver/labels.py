@@ -30,7 +30,7 @@ class Labels:
     # The rows used and omitted. It broadcasts to (*statistic's shape, 2, samples).
     rows: Array | None = None
     in_seconds: bool = False  # the statistic returns durations
-    left_out: tuple[Any, ...] = ()  # columns that hold labels or weights, and so are no predictors
+    about: tuple[str, ...] = ()  # sentences on the model
 
     @property
     def usable(self) -> Any:
@@ -65,9 +65,7 @@ class Labels:
 
     def remarks(self) -> list[str]:
         """Lines to print below the table."""
-        remarks = ["Durations are in seconds."] * self.in_seconds
-        if self.left_out:
-            remarks.append(f"Not among the predictors: {as_text(self.left_out)}.")
+        remarks = [*self.about] + ["Durations are in seconds."] * self.in_seconds
         if self.rows is None:
             return remarks
         rows = self.rows.sum(axis=0) if self.by else self.rows

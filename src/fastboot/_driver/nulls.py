@@ -56,8 +56,8 @@ class Permuted:
             raise MemoryError(
                 f"There are about 10^{arrangements.log_count / math.log(10):,.0f} arrangements, "
                 f"and the limit is {MAX_VALUES:,}. Only a sum or a difference of means can do "
-                f"without listing them, if its values have up to {MOST_DECIMALS} decimals and few "
-                "enough possible totals. Pass a smaller `n_resamples`."
+                f"without listing them, for arrays or Series with up to {MOST_DECIMALS} decimals "
+                "and few enough possible totals. Pass a smaller `n_resamples`."
             )
         task = source.replicates(arrangements.draws(None if exact else key))
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._data.labels import Groups, groups
 from fastboot._data.samples import HAS_MISSING, Data
-from fastboot._data.weights import with_frequencies
+from fastboot._data.weights import weighted_once, with_frequencies
 from fastboot._evaluators.base import Unbound
 from fastboot._evaluators.tabulated import Tabulated
 from fastboot._schemes.scheme import Scheme
@@ -68,10 +68,12 @@ def weighed(
 ) -> tuple[Unbound, Data]:
     """With the rows' frequencies, or the weights of the scheme. `settings` are `Tabulated`'s."""
     if frequencies is None:
-        return statistic, scheme.weighing(data)
+        return statistic, weighted_once(scheme.weighing(data))
     if scheme.has_domains:
         raise ValueError("Under a survey, multiply the `frequencies` into its weights.")
-    return Tabulated(statistic, scheme, **settings), with_frequencies(data, frequencies)
+    return Tabulated(statistic, scheme, **settings), weighted_once(
+        with_frequencies(data, frequencies)
+    )
 
 
 def complete_rows(data: Data, nan_policy: Any) -> Data:

@@ -11,7 +11,7 @@ from fastboot._data.containers import as_frame
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
-from fastboot._driver.problem import Problem, rows_used, weighed
+from fastboot._driver.problem import Problem, weighed
 from fastboot._driver.run import NOTHING_DEFERRED, Options, Run
 from fastboot._driver.testing import Outcome, Tally
 from fastboot._evaluators.base import Ready
@@ -19,14 +19,16 @@ from fastboot._inference.intervals import Replicates
 from fastboot._inference.pvalues import from_intervals
 from fastboot._keys import generator
 from fastboot._models.coefficients import MOST_INVERTED, Estimates
-from fastboot._models.formula import Formula
+from fastboot._models.formula import Formula, frame_of
 from fastboot._models.model import Model
 from fastboot._models.predictors import Predictors, as_table
+from fastboot._models.refits import means_vary
 from fastboot._models.wald import Wald
 from fastboot._parallel.task import allocate
 from fastboot._schemes.residuals import leverage_correction, wild_picks
 from fastboot._schemes.scheme import Rules, Scheme
 from fastboot._typing import Array, Floats, Indices
+from fastboot._warn import silenced
 
 
 def regress(
@@ -55,8 +57,7 @@ def _resampled(
 ) -> tuple[Run, Any]:
     """The run, and its `Coefficients`."""
     fitted = _bound(wanted, data, options, frequencies)
-    run = resample(Problem(Ready(fitted, "row", wanted.keys), fitted.data), options)
-    return replace(run, labels=replace(run.labels, rows=rows_used(data))), fitted
+    return resample(Problem(Ready(fitted, "row", wanted.keys), fitted.data), options), fitted
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,7 @@ class Fitted:
         """From the same resamples as the coefficients; with the `Coefficients`."""
         wanted = self._estimates(contrasts, None if names is None else tuple(names), offsets)
         options = self.options._replace(methods=(method,))
-        run, fitted = _resampled(wanted, self._data(), options, self.frequencies)
-        counts = np.array([[len(self.y)], [self.n_given - len(self.y)]])
-        return replace(run, labels=replace(run.labels, rows=counts)), fitted
+        return _resampled(wanted, self._data(), options, self.frequencies)
 
     def rows_of(self, X: Any) -> Floats:
         """The contrasts that give the fitted values of new rows."""
@@ -139,7 +138,8 @@ class Fitted:
         return rows
 
     def offsets_of(self, X: Any, given: Any) -> Any:
-        given, frame = self.offset_name if given is None else given, as_frame(X)
+        given = self.offset_name if given is None else given
+        frame = frame_of(X) if self.formula else as_frame(X)
         if column_names(given):
             given = (
                 as_array(frame.get_column(given))
@@ -194,18 +194,28 @@ class Fitted:
             raise ValueError(
                 f"`joint_test` needs random resamples of full size, not {options.scheme!r}."
             )
-        units, own = (
-            fitted.relative(design.draws[0]),
-            (fitted.estimate - values) / fitted.sizes_of_errors,
-        )
+        units = fitted.relative(design.draws[0])
+        own = (fitted.estimate - values) / fitted.sizes_of_errors
         sizes = sample.weights if sample.has_frequencies and units.unit_of_row is None else None
         wald = Wald(fitted.fit, fitted.loadings, own, units, sizes)
+        with silenced():
+            is_blind = fitted.unseen_errors(design) is not None
+        if is_blind:
+            raise ValueError("One of these coefficients rests on one row or cluster; leave it out.")
         if np.isnan(observed := wald.observed()):
             raise ValueError(
                 "These coefficients cannot be tested together: they depend on one another, or "
                 "there are too few clusters for so many."
             )
-        is_wild = options.scheme.imposes_null
-        task = wald.imposed(wild_picks(options.key, units.n_units)) if is_wild else wald.resampled()
+        # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
+        is_plain = options.scheme.enumerable and not options.scheme.crossed(fitted.data)
+        if options.scheme.imposes_null or (is_plain and not fitted.data.is_weighted):
+            task = wald.imposed(wild_picks(options.key, units.n_units, options.scheme))
+        elif means_vary(fitted.fit, units):
+            raise ValueError("Here `joint_test` needs each absorbed level to lie in one cluster.")
+        else:
+            task = wald.resampled()
         null = options.execution.fill(allocate((), options.n_resamples), task)
-        return Tally("greater", options.execution).compared(observed, null, [])
+        defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
+        outcome = Tally("greater", options.execution).compared(observed, defined, [])
+        return replace(outcome, n_undefined=np.isnan(null).sum())

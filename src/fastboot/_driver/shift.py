@@ -135,8 +135,7 @@ class Shifted:
         """Each tail is the level at which the one-sided default interval reaches the null value."""
         options = Options(self.scheme, (None,), self.count, self.key, tally.execution)
         run = resample(Problem(Ready(observed), observed.data), options)
-        if not observed.data.is_weighted:
-            self._refuse_distance(observed, tally, run.replicates.values)
+        self.refuse_distance(observed, tally)
         pvalue, limits, undefined = pvalues.by_inversion(
             run.intervals(None), self.value, tally.alternative
         )
@@ -144,13 +143,14 @@ class Shifted:
         with np.errstate(all="ignore"):
             return Outcome(estimate, self.value + (estimate[..., None] - limits), pvalue, undefined)
 
-    def _refuse_distance(self, observed: Evaluator, tally: Tally, replicates: Floats) -> None:
+    def refuse_distance(self, observed: Evaluator, tally: Tally) -> None:
         """No interval of a statistic such as F reaches 0, even when the samples are alike."""
         data = observed.data
-        never_below = ~(replicates < 0).any(axis=-1)
+        never_below = ~(observed.estimate < 0)
         alike = data.lanes is not None or len({frozenset(v.names()) for v in data.variables}) == 1
         if self.value != 0 or len(data.samples) < 2 or not alike or not never_below.any():
             return
+        never_below &= ~(_probed(observed) < 0).any(axis=-1)
         null = Pooled("pooled")(observed, tally, _PROBES, self.key).null
         if np.any(never_below & ~(null < 0).any(axis=-1) & ((null > 0).mean(axis=-1) > 0.5)):
             raise ValueError(

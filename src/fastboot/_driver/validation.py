@@ -23,6 +23,7 @@ from fastboot._models.learners import (
     batches_of_losses,
 )
 from fastboot._models.losses import LOSSES, Loss
+from fastboot._models.model import HAS_GAPS
 from fastboot._models.predictors import Predictors, of_columns, read_model_or_formula, with_columns
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate
@@ -176,6 +177,10 @@ class Validation:
                 terms = np.asarray(self.loss.of(learner.y, predicted), dtype=np.float64)
                 return {method: Estimate(terms.mean(), 0.0, terms)}
 
+        if method == "k-fold" and self.loss is LOSSES["slope"]:
+            raise ValueError(
+                "A small fold's calibration slope is too steep; use 'optimism' or 'split-half'."
+            )
         if method in FROM_BOOTSTRAP and self.tunes_itself:
             raise ValueError(
                 f"This model holds rows out to tune itself, and under {method!r} the copies of a "
@@ -184,10 +189,8 @@ class Validation:
         draw, count, repeat = splits.of(method)
         step = max(repeat, 1)
         length = step * -(-count // (step * min(64, max(8, _BATCH_CELLS // n))))
-        width, scorer = (
-            n * self.by_row,
-            learner.scorer(draw, self.loss.of, self.loss is LOSSES["squared"]),
-        )
+        width = n * self.by_row
+        scorer = learner.scorer(draw, self.loss.of, self.loss is LOSSES["squared"])
         task = batches_of_losses(learner, scorer, width, count, length)
         batches = allocate((-(-count // length),), 2 * width + 2 * length)
         splits.execution.fill(batches.T, task)
@@ -228,4 +231,4 @@ def _learner(model: Any, loss: Loss, splits: Splits) -> Learner:
         learner = LinearLearner(data, loss.needs, predictors)
         if not np.isnan(learner.fit.inner).any():
             return learner
-    raise ValueError("`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out.")
+    raise ValueError(HAS_GAPS)

@@ -20,11 +20,8 @@ def simulated(evaluator: Evaluator, simulation: Simulated, inner: Sequence[Draw]
         parts = []
         for number in range(start // batch, -(-stop // batch)):
             made, first = simulation.make(number), number * batch
-            begin, end, step = (
-                max(start - first, 0),
-                min(stop - first, batch),
-                evaluator.batch or batch,
-            )
+            begin, end = max(start - first, 0), min(stop - first, batch)
+            step = evaluator.batch or batch
             if made[0].lanes == evaluator.data.lanes:
                 parts += made[begin:end]
             else:

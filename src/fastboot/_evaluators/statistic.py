@@ -63,9 +63,12 @@ class Statistic(NamedTuple):
             raise ValueError("`statistic` is an empty dict.")
         functions = statistic.values() if keys else [statistic]
         members = tuple([Member.of(function, vectorized) for function in functions])
-        weighted = (scheme.weighted or has_frequencies) and all(
-            member.takes_weights for member in members
-        )
+        taking = {(scheme.weighted or has_frequencies) and e.takes_weights for e in members}
+        if len(taking) > 1:
+            raise ValueError(
+                "A dict's statistics must be all alike: compiled, or with a `weights` parameter."
+            )
+        weighted = taking.pop()
         return cls(
             Caller(members, keys, weighted),
             "statistic" if keys else members[0].name,
@@ -150,16 +153,15 @@ class Statistic(NamedTuple):
             reason = str(error)
         if reason and data.samples[0].has_frequencies and not self.caller.weighted:
             raise NeedsRows(reason)
-        lacks_weights = self.scheme.weighted and not self.caller.weighted
-        if lacks_weights and (reason or any(each.takes_weights for each in members)):
+        if reason and self.scheme.weighted and not self.caller.weighted:
             raise ValueError(
                 f"{self.scheme!r} weights the rows, so `statistic` must be compiled or have a "
-                "`weights` parameter (in a dict, all alike)."
-                + f" This one is not compiled, since {reason}."
-                * bool(reason)
+                f"`weights` parameter. This one is not compiled, since {reason}."
             )
         if compiled:
             self._refuse_unpaired(compiled.of_pairs and not self.reorders)
+            if self.scheme.has_domains:
+                _refuse_counting_small_weights(compiled)
             return compiled
         observed = Observed(self.caller, data)
         observed.refuse_order_of_rows()
@@ -223,6 +225,20 @@ class Statistic(NamedTuple):
             compiler(e) if node is None else compiler.given(node, _shape(node)) for e, node in pairs
         ]
         return compiler.expression(self.keys, outputs, layout)
+
+
+def _refuse_counting_small_weights(compiled: Compiled) -> None:
+    """A variance divides by the weights' total less `ddof`, which small weights would distort."""
+    data, weights = compiled.data, compiled.data.samples[0].weights
+    if weights is None or not 0 < weights.sum() < min(len(weights) / 2, 100):
+        return
+    large, larger = (compiled.on(data.weighted([weights * 2.0**k])).estimate for k in (40, 41))
+    has_no_scale = np.isclose(large, larger, 1e-6, 0)
+    if np.any(has_no_scale & ~np.isclose(large, compiled.estimate, 1e-4, 1e-12)):
+        raise ValueError(
+            f"The `statistic` counts rows, as `ddof=1` does, but the weights of {len(weights):,} "
+            f"add up to {weights.sum():.3g}. Scale them up to the population, or use `ddof=0`."
+        )
 
 
 def _shape(node: Any) -> tuple[int, ...]:

@@ -70,11 +70,8 @@ def chance_of_pole(law: Law) -> Floats:
     levels = np.concatenate([[0.25], _POLE_LEVELS, _POLE_LEVELS / 5])
     middle = law.quantile(np.array([0.5]))
     below, above = middle - law.quantile(levels), law.quantile(1 - levels) - middle
-    (quartiles, near, far), count = (
-        np.split(below + above, [1, -len(_POLE_LEVELS)], -1),
-        len(levels),
-    )
-    both = np.minimum(below, above)[..., 1 : (count + 1) // 2]
+    quartiles, near, far = np.split(below + above, [1, -len(_POLE_LEVELS)], -1)
+    both = np.minimum(below, above)[..., 1 : 1 + len(_POLE_LEVELS)]
     is_pole = (quartiles > 0) & (both > 6 * quartiles) & (far >= 1.8 * near)
     return 4 * np.max(is_pole * _POLE_LEVELS, axis=-1, keepdims=True)
 

@@ -77,6 +77,8 @@ class Intervals:
             limits = np.where(self.degenerate[..., None] & np.isnan(limits), law.first, limits)
             errors[self.degenerate] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
         if self.promised and not self.method.needs_null:
+            if not self.method.needs_expansion:  # the spread was not estimated
+                replicates = replicates.having(expansion=None)
             plain, expansion = limits, replicates.expansion
             few = None if expansion is None else few_units(expansion)
             if few is not None or replicates.safeguards is not None or not is_central:

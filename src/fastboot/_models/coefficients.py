@@ -137,9 +137,8 @@ class Coefficients(Evaluator):
 
         def downdated(rows: slice) -> Floats:
             moved = fit.basis[:, rows] * (fit.residuals[rows] / (1 - fit.leverage[rows]))
-            return self.estimate[:, None] - self.sizes_of_errors[:, None] * combined(
-                self.loadings, moved
-            )
+            changes = self.sizes_of_errors[:, None] * combined(self.loadings, moved)
+            return self.estimate[:, None] - changes
 
         longest = max(1, RANGE_CELLS // len(self.weights))
         return Task(slice, downdated, self.loadings.size, longest), draw.deletions(None)
@@ -194,11 +193,8 @@ class Coefficients(Evaluator):
         scheme = design.rules.scheme
         if scheme.pools_residuals or scheme.in_order or not design.draws:
             return None
-        is_curved, is_table = (
-            self.likelihood and not self.names,
-            self.data.samples[0].has_frequencies,
-        )
-        if is_curved or is_table or design.rules.is_unbiased:
+        is_curved = self.likelihood and not self.names
+        if is_curved or self.data.samples[0].has_frequencies or design.rules.is_unbiased:
             return None
         found = bias_reduced_errors(self.fit, self.loadings, design.draws[0])
         return None if found is None else found * self.sizes_of_errors[:, None] ** [1, 0]

@@ -68,7 +68,7 @@ class Logistic(NativeModel):
     >>> x, noise = np.random.default_rng(0).logistic(size=(2, 300))
     >>> result = fb.prediction_error(fb.Logistic(), x, x > noise, loss="auc", rng=1)
     >>> round(result.error, 1)
-    0.8
+    0.9
     """
 
     family = "binomial"

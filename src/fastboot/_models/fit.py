@@ -34,10 +34,8 @@ class Fit:
     ) -> None:
         """Each row is multiplied by the root of its weight. `groups` have their means taken out."""
         p, n = matrix.shape
-        self.groups, self.n_parameters = (
-            groups,
-            p + (0 if groups is None else int(groups.max()) + 1),
-        )
+        self.groups = groups
+        self.n_parameters = p + (0 if groups is None else int(groups.max()) + 1)
         if n <= self.n_parameters:
             raise ValueError(f"{self.n_parameters} coefficient(s) need more than {n} row(s).")
         self.roots = np.ones(n) if weights is None else np.sqrt(weights)
@@ -47,10 +45,8 @@ class Fit:
         self.origin = float(np.sort(y[::step])[n // step // 2]) if intercept else 0.0
         self.columns, self.response = matrix - self.centres[:, None], y - self.origin
         if groups is not None:
-            self.columns, self.response = (
-                within(matrix, groups, weights),
-                within(y[None], groups, weights)[0],
-            )
+            self.columns = within(matrix, groups, weights)
+            self.response = within(y[None], groups, weights)[0]
         if weights is not None:
             self.columns, self.response = self.columns * self.roots, self.response * self.roots
         self.units = np.ldexp(1.0, np.frexp(np.abs(self.columns).max(axis=1))[1])
@@ -99,9 +95,8 @@ class Fit:
     def for_inner(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """`contrasts @ coefficients`, as weights on the inner coefficients and a constant."""
         ones = contrasts[:, 0] * self.intercept
-        return (contrasts - ones[:, None] * self.centres) * (
-            self.unit / self.units
-        ), ones * self.origin
+        weights = (contrasts - ones[:, None] * self.centres) * (self.unit / self.units)
+        return weights, ones * self.origin
 
     def refit(self, counts: Floats) -> tuple[Floats, Floats]:
         """The inner coefficients under counts, from scratch, and the directions left open.
@@ -118,9 +113,8 @@ class Fit:
         reduced: Any = np.linalg.qr(np.pad(both.T, ((0, p + 1), (0, 0))), mode="r")
         triangle, right = reduced[:p, :p], reduced[:p, p]
         if not self._dependent(triangle, counts.sum(dtype=np.float64)):
-            return scipy.linalg.solve_triangular(triangle, right, check_finite=False), np.empty(
-                (p, 0)
-            )
+            inner = scipy.linalg.solve_triangular(triangle, right, check_finite=False)
+            return inner, np.empty((p, 0))
         sizes = np.linalg.norm(triangle, axis=0)
         sizes[sizes == 0] = 1
         left, values, lines = np.linalg.svd(triangle / sizes)

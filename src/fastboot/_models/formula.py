@@ -15,6 +15,9 @@ from fastboot._data.coding import coded
 from fastboot._data.containers import as_frame, names_of
 from fastboot._typing import Array
 
+_QUOTED_NAME = r"""`(.*?)`|Q\(['"](.*?)['"]\)"""
+_NO_VARIABLE = r"""`.*?`|'.*?'|".*?"|\w+\s*=(?!=)"""  # text in quotes, and keywords
+
 
 class Encoded(NamedTuple):
     """A formula's columns for every row of some data. A row with a missing value is NaN."""
@@ -53,17 +56,21 @@ class Formula:
             )
         if not hasattr(parsed, "lhs"):
             raise ValueError(f"The formula {text!r} needs a response, as in 'y ~ x'.")
-        named = {str(each) for each in parsed.required_variables} & set(known)
-        used = [
-            e for e in names_of(frame) if isinstance(e, str) and (e in named or _is_in(e, text))
-        ]
+        if isinstance(parsed.rhs, tuple):
+            raise ValueError(f"The formula {text!r} has a `|`. Pass fixed effects as `absorb`.")
+        used = _used([*parsed.lhs, *parsed.rhs], names_of(frame))
+        if "Intercept" in used:
+            raise ValueError("A formula keeps the name Intercept for itself; rename that column.")
         return cls(text, *_plain(frame, used))
 
     def encoded(self) -> Encoded:
         table, complete = self._table(self.columns)
         left, right = self._matrices(table[complete])
         if left.shape[1] != 1:
-            raise ValueError(f"The response of {self.text!r} must be one column of numbers.")
+            raise ValueError(
+                f"The response of {self.text!r} must be one column of numbers, "
+                "as `I(answer == 'yes')` is."
+            )
         terms = {
             str(k): [right.columns[i] for i in v] for k, v in right.model_spec.term_indices.items()
         }
@@ -76,23 +83,45 @@ class Formula:
         """The predictors of new rows. `fitted` holds those that the model was fitted to."""
         table, complete = self._table(self.columns)
         right, frame = self._matrices(table[complete]).rhs, frame_of(data)
-        again = _without_intercept(right).dropna().to_numpy(float)
-        if again.shape == fitted.shape and not np.allclose(again, fitted, 1e-9, 0):
+        if not _are_among(fitted, _without_intercept(right).to_numpy(float)):
             raise ValueError(f"A function or variable in {self.text!r} has changed since the fit.")
-        needed = [e for e in self.columns if any(_is_in(e, str(t)) for t in right.model_spec.terms)]
+        self._refuse_pooling(right, table[complete])
+        needed = _used(right.model_spec.terms, list(self.columns))
         if lacking := [name for name in needed if name not in frame.columns]:
             raise ValueError(f"`X` lacks the column(s) {lacking}.")
         columns, _ = _plain(frame, needed)
         new, complete = Formula(self.text, columns, {})._table(columns, len(frame))
+        for name in table[needed].select_dtypes(exclude=["number", "bool", "datetime"]):
+            if name in self.categories or isinstance(table[name].dropna().iloc[0], str):
+                if unknown := set(new[name].dropna()) - set(table[name]):
+                    raise ValueError(f"{name} has a level that the fit lacks, {unknown.pop()!r}.")
+                new[name] = new[name].astype(table[name].dtype)
         with _explained(self.text):
             found = right.model_spec.get_model_matrix(new[complete], context=_callers_names())
         return _without_intercept(found).reindex(new.index)
+
+    def _refuse_pooling(self, whole: Any, table: Any) -> None:
+        """A term such as I(x - x.mean()) would take its mean from the new rows."""
+        for rows in slice(1), slice(-1, None), slice(len(table) // 2):
+            with _explained(self.text), np.errstate(all="ignore"):
+                part = whole.model_spec.get_model_matrix(table[rows], context=_callers_names())
+            pair = (each.reindex(table.index[rows]).to_numpy(float) for each in (part, whole))
+            same = np.isclose(next(pair), next(pair), 1e-9, 1e-12, equal_nan=True)
+            if not same.all():
+                raise ValueError(
+                    f"The term {whole.columns[same.all(axis=0).argmin()]} depends on other rows, "
+                    "and so cannot be applied to new ones. Use `center` or `scale`, or a column."
+                )
 
     def _table(self, columns: dict[str, Array], n_rows: int | None = None) -> tuple[Any, Any]:
         import pandas
 
         table = pandas.DataFrame(columns, None if columns else range(n_rows or 0)).infer_objects()
         complete = table.notna().all(axis=1)
+        factors = " ".join(re.findall(r"\bC\((.*?)\)", self.text))
+        for name in table.select_dtypes("integer", "timedelta"):  # their products could overflow
+            is_small = _is_in(name, factors) or table[name].astype(float).abs().max() < 2**12
+            table[name] = table[name].astype(np.int64 if is_small else np.float64)
         for name, categories in self.categories.items():
             present = set(table[name][complete])
             table[name] = pandas.Categorical(table[name], [e for e in categories if e in present])
@@ -101,10 +130,13 @@ class Formula:
     def _matrices(self, table: Any) -> Any:
         import formulaic
 
-        with _explained(self.text), np.errstate(all="ignore"):
-            return formulaic.model_matrix(
-                self.text, table, context=_callers_names(), na_action="ignore"
-            )
+        try:
+            with _explained(self.text), np.errstate(all="ignore"):
+                return formulaic.model_matrix(self.text, table, context=_callers_names())
+        except TypeError as error:
+            if times := [name for name, each in self.columns.items() if each.dtype.kind in "mM"]:
+                raise TypeError(f"{times[0]} holds times; convert it to numbers.") from error
+            raise
 
 
 def frame_of(data: Any) -> Any:
@@ -117,6 +149,25 @@ def frame_of(data: Any) -> Any:
             f"A formula needs its data as a frame or a dict, not {type(data).__name__}."
         )
     return frame
+
+
+def _used(terms: Sequence[Any], names: Sequence[Any]) -> list[str]:
+    """Those of the names that are factors, or variables in a factor's code."""
+    quoted, code = set(), ""
+    for factor in (each for term in terms for each in term.factors):
+        if factor.eval_method.value == "lookup":
+            quoted.add(factor.expr)
+        else:
+            quoted.update(map("".join, re.findall(_QUOTED_NAME, factor.expr)))
+            code += " " + re.sub(_NO_VARIABLE, " ", factor.expr)
+    return [e for e in names if isinstance(e, str) and (e in quoted or _is_in(e, code))]
+
+
+def _are_among(rows: Array, others: Array) -> bool:
+    """Judged by each row's total size."""
+    wanted, known = np.abs(rows).sum(axis=1), np.sort(np.abs(others).sum(axis=1))
+    low, high = (np.searchsorted(known, wanted * (1 + e) + e * 1e-200) for e in (-1e-9, 1e-9))
+    return bool(np.all(low < high))
 
 
 def _is_in(name: str, text: str) -> bool:

@@ -183,9 +183,8 @@ class LogisticLearner(Learner):
 
         def one(counts: Array, shift: Floats) -> tuple[Array, Array | None]:
             has_both = 0 < counts @ (1.0 * self.is_second) < counts.sum()
-            return counts, self._from_log_odds(
-                self.likelihood.predictor(shift)
-            ) if has_both else None
+            log_odds = self.likelihood.predictor(shift)
+            return counts, self._from_log_odds(log_odds) if has_both else None
 
         return lambda span: (
             each

@@ -8,7 +8,7 @@ import scipy
 from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._models.fit import Fit, combined
-from fastboot._models.model import Model
+from fastboot._models.model import HAS_GAPS, Model
 from fastboot._models.refits import Finish, Solved
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
 from fastboot._schemes.draw import Draw
@@ -57,25 +57,21 @@ def _null_space(lines: Floats) -> Floats:
 
 def fit_by_likelihood(model: Model, data: Data) -> tuple[Fit, Likelihood]:
     """The weighted least squares of the last step, and the likelihood about it in that basis."""
-    matrix, y, offset = (
-        model.predictors.matrix(data.variables[0]),
-        model.y(data),
-        model.offset(data),
-    )
+    matrix = model.predictors.matrix(data.variables[0])
+    y, offset = model.y(data), model.offset(data)
     weights, is_poisson = model.weights(data), model.family == "poisson"
     weights = np.ones(len(y)) if weights is None else weights
     if np.isnan(matrix).any() or np.isnan(y).any():
-        raise ValueError(
-            "`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out."
-        )
-    rough = np.log(y + (y.mean() or 1) / 10) if is_poisson else offset
+        raise ValueError(HAS_GAPS)
+    rough = np.log(y + (y.mean() or 1) / 10) if is_poisson else 2 * y - 1
     fit = Fit(matrix, rough - offset, model.names, model.predictors.intercept, weights)
     fitted = np.einsum("i,ij->j", fit.inner * fit.unit, fit.unweighted(matrix)) + fit.origin
     lines = combined(fit.inverse.T, fit.unweighted(matrix))
     first = Likelihood(lines, offset + fitted, y, weights, is_poisson)
     coefficients, is_regular = first.best()
     if not is_regular:
-        _refuse_separation(model, fit, first.open_directions(coefficients, weights > 0)[1])
+        directions = first.open_directions(coefficients, weights > 0)[1]
+        _refuse_separation(model, matrix, y, np.abs(fit.inverse @ directions).max(1, initial=0))
     predictor = first.predictor(coefficients)
     variances = np.maximum(first.variance(predictor), 1e-30)
     working = predictor - offset + (y - first.mean(predictor)) / variances
@@ -85,8 +81,14 @@ def fit_by_likelihood(model: Model, data: Data) -> tuple[Fit, Likelihood]:
     )
 
 
-def _refuse_separation(model: Model, fit: Fit, directions: Floats) -> None:
-    moved = np.abs(fit.inverse @ directions).max(axis=1, initial=0)
+def _refuse_separation(model: Model, matrix: Floats, y: Floats, moved: Floats) -> None:
+    """`moved` says how far each coefficient is free to go."""
+    if y.min() == y.max():
+        raise ValueError(f"{model.response} is {y[0]:g} in every row, so there is nothing to fit.")
+    if model.family == "binomial":  # if one predictor does it alone, the others are not to blame
+        no, yes = matrix[:, y < 1], matrix[:, y > 0]
+        alone = (no.max(axis=1) < yes.min(axis=1)) | (yes.max(axis=1) < no.min(axis=1))
+        moved = 1.0 * alone if alone.any() else moved
     if not moved.any():
         raise ValueError(f"The {model.family} fit of {model.response} does not converge.")
     names = [
@@ -120,6 +122,8 @@ class Iterated:
             drawn = self.draw.row_counts(np.array([start + r]))[0] > 0
             unseen, free = self.likelihood.open_directions(found[:-1, r], drawn)
             singular[r] = fit.inverse @ unseen
+            if np.ptp(self.likelihood.y[drawn]) == 0:  # then no slope is better than another
+                singular[r] = np.eye(len(fit.inner))[:, int(fit.intercept) :]
             if free.shape[1] > unseen.shape[1]:
                 infinite[r] = fit.inverse @ free, fit.inverse @ free @ (found[:-1, r] @ free)
         inner = fit.inner[:, None] + combined(fit.inverse, found[:-1]) / fit.unit

@@ -14,6 +14,7 @@ from fastboot._models.predictors import MOST_LEVELS, Predictors
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Array, Floats, Indices, immutable
 
+HAS_GAPS = "`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out."
 FAMILIES = ("gaussian", "binomial", "poisson")
 
 

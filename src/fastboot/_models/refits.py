@@ -36,6 +36,19 @@ class Solved(NamedTuple):
 Finish = Callable[[Solved], Floats]
 
 
+def means_vary(fit: Fit, draw: Draw) -> bool:
+    """Whether each resample has its own means of the absorbed groups."""
+    units = draw.unit_of_row
+    return fit.groups is not None and (units is None or not lies_within(fit.groups, units))
+
+
+def gram_matrices(products: Floats, p: int) -> Floats:
+    """Of shape (replicates, p, p), from `Solved.products`."""
+    gram, (below, beside) = np.empty((products.shape[1], p, p)), np.tril_indices(p)
+    gram[:, below, beside] = gram[:, beside, below] = products[:-p].T
+    return gram
+
+
 class Refits:
     """The inner coefficients of a fit, for a range of a draw's replicates."""
 
@@ -51,9 +64,8 @@ class Refits:
             self.kernel = Pass([Plan(sums, draw)])
             self.cost = self.kernel.cost + p**3
         self.longest = max(1, RANGE_CELLS // len(self.pairs))
-        self.by_group = None  # for groups whose means each resample changes
-        units = draw.unit_of_row
-        if fit.groups is not None and (units is None or not lies_within(fit.groups, units)):
+        self.by_group = None
+        if fit.groups is not None and means_vary(fit, draw):
             keyed, n_groups = _core.keyed_rows(fit.groups), int(fit.groups.max()) + 1
             terms = np.column_stack([*self.lines, fit.roots]) * fit.roots[:, None]
             self.by_group = keyed, terms[keyed[:, 0]], n_groups
@@ -87,9 +99,7 @@ class Refits:
         least = LEAST_PIVOT * (draw.size or draw.n_rows) / draw.n_rows
         shifts = _core.solve(products[:-p], products[-p:], least)
         inner, singular = fit.inner[:, None] + combined(fit.inverse, shifts), {}
-        for r in (
-            np.flatnonzero(np.isnan(inner[0])).tolist() if np.isfinite(fit.inner).all() else ()
-        ):
+        for r in np.flatnonzero(np.isnan(inner[0]) & np.isfinite(fit.inner).all()).tolist():
             stop_if_abandoned()
             inner[:, r], singular[r] = fit.refit(draw.row_counts(np.array([start + r]))[0])
         return Solved(products, inner, singular, {})

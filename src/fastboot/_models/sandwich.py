@@ -6,6 +6,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._models.fit import Fit, combined
+from fastboot._models.refits import gram_matrices
 from fastboot._parallel.task import RANGE_CELLS, stop_if_abandoned
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats
@@ -49,8 +50,7 @@ class Sandwich:
         """Of shape (estimates, replicates), given what `Refits` found for this range."""
         fit, draw, p = self.fit, self.draw, len(self.fit.basis)
         shifts = combined(fit.triangle, inner - fit.inner[:, None])
-        gram, (below, beside) = np.empty((len(span), p, p)), np.tril_indices(p)
-        gram[:, below, beside] = gram[:, beside, below] = products[:-p].T
+        gram = gram_matrices(products, p)
         gram[np.isnan(inner[0])] = np.eye(p)  # the data has missing values
         pseudo, gram[singular] = np.linalg.pinv(gram[singular], 1e-13, hermitian=True), np.eye(p)
         inverse = np.linalg.inv(gram)

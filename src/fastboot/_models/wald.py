@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastboot import _core
-from fastboot._models.fit import Fit
-from fastboot._models.refits import Refits
+from fastboot._models.fit import Fit, within
+from fastboot._models.refits import Refits, gram_matrices, means_vary
 from fastboot._parallel.task import RANGE_CELLS, Task
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import leverage_correction
@@ -21,7 +21,11 @@ class Wald:
         """`sizes` says how many observations each row stands for, if they are resampled singly."""
         self.fit, self.loadings, self.own, self.units = fit, loadings, own, units
         self.of_rows, sizes = units.unit_of_row is None, np.ones(1) if sizes is None else sizes
-        self.factors = leverage_correction(fit.leverage / sizes) ** self.of_rows / np.sqrt(sizes)
+        self.leverage = fit.leverage
+        if fit.groups is not None:
+            totals = np.bincount(fit.groups, fit.roots**2)
+            self.leverage = fit.leverage + fit.roots**2 / totals[fit.groups]
+        self.factors = leverage_correction(self.leverage / sizes) ** self.of_rows / np.sqrt(sizes)
         self.length = max(1, 2 * RANGE_CELLS // (len(loadings) * len(fit.residuals)))
         self.cost = len(fit.residuals) * (4 + len(loadings) * (3 + len(fit.basis))) + 1e4
 
@@ -42,13 +46,11 @@ class Wald:
     def resampled(self) -> Task:
         """Each resample's statistic, with the data's own estimates as its null values."""
         fit, refits = self.fit, Refits(self.fit, self.units)
-        p = len(fit.basis)
 
         def finish(span: range) -> Floats:
             solved, numbers = refits(span.start, span.stop), np.array(span)
             shifts = (fit.triangle @ (solved.inner - fit.inner[:, None])).T
-            gram, (below, beside) = np.empty((len(span), p, p)), np.tril_indices(p)
-            gram[:, below, beside] = gram[:, beside, below] = solved.products[:-p].T
+            gram = gram_matrices(solved.products, len(fit.basis))
             loadings = self.loadings @ np.linalg.pinv(gram, 1e-10, hermitian=True)
             counts = (self.units.row_counts if self.of_rows else self.units.unit_counts)(numbers)
             return self._of(
@@ -62,10 +64,12 @@ class Wald:
         fit, unit_of_row = self.fit, self.units.units_of_rows()
         tested = np.linalg.qr(self.loadings.T)[0].T @ fit.basis
         errors = fit.residuals + np.linalg.lstsq(self.loadings, self.own)[0] @ fit.basis
-        errors *= leverage_correction(fit.leverage - (tested**2).sum(axis=0)) ** self.of_rows
+        errors *= leverage_correction(self.leverage - (tested**2).sum(axis=0)) ** self.of_rows
 
         def finish(span: range) -> Floats:
             drawn = _core.counts(picks, np.array(span))[:, unit_of_row] * errors
+            if fit.groups is not None and means_vary(fit, self.units):
+                drawn = within(drawn / fit.roots, fit.groups, fit.roots**2) * fit.roots
             shifts = drawn @ fit.basis.T
             return self._of(
                 shifts @ self.loadings.T,

@@ -50,7 +50,7 @@ def spaced(part: Data, count: int) -> Data:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Census:
     """What a first pass finds in one partition."""
 
     sizes: list[int]  # of its blocks
@@ -98,11 +98,11 @@ class Worker:
             if data.sizes[0]:
                 yield data, int(np.count_nonzero(missing))
 
-    def survey(self, *parts: Any) -> list[Survey]:
+    def census(self, *parts: Any) -> list[Census]:
         found = [(d.sizes[0], missing, spaced(d, PILOT_ROWS)) for d, missing in self._read(parts)]
         sizes, missing, rows = zip(*found, strict=True) if found else ((), (), ())
         pilot = spaced(joined(rows), PILOT_ROWS) if rows else None
-        return [Survey(list(sizes), sum(missing), len(parts[0]), pilot)]
+        return [Census(list(sizes), sum(missing), len(parts[0]), pilot)]
 
     def take(self, wanted: list[Indices], *parts: Any) -> list[list[Data]]:
         """Several sets of this partition's rows."""

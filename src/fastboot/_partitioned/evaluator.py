@@ -18,7 +18,7 @@ from fastboot._parallel.task import Task
 from fastboot._partitioned.blockwise import (
     PILOT_ROWS,
     SKETCH_STEP,
-    Survey,
+    Census,
     Totals,
     Worker,
     joined,
@@ -62,24 +62,24 @@ class Partitioned(Evaluator):
         policy = _checks.nan_policy(nan_policy)
         self.worker = Worker(subject, policy == "omit", key)
         jobs = [[((), parts) for parts in sample] for sample in partitions.samples]
-        self.surveys: list[list[Survey]] = (
-            self._pass(self.worker.survey, jobs) if all(jobs) else [[]]
+        self.censuses: list[list[Census]] = (
+            self._pass(self.worker.census, jobs) if all(jobs) else [[]]
         )
-        self.n_missing = sum(each.n_missing for sample in self.surveys for each in sample)
+        self.n_missing = sum(each.n_missing for sample in self.censuses for each in sample)
         if policy == "raise" and self.n_missing:
             raise ValueError(HAS_MISSING)
-        self.block_sizes = [[n for each in sample for n in each.sizes] for sample in self.surveys]
+        self.block_sizes = [[n for each in sample for n in each.sizes] for sample in self.censuses]
         if min(self.sizes) < 2:
             raise TooFewRows(f"Each sample in `data` needs at least 2 rows, not {min(self.sizes)}.")
         pilots = [
             joined(
                 [spaced(e.rows, math.ceil(PILOT_ROWS * sum(e.sizes) / n)) for e in sample if e.rows]
             )
-            for sample, n in zip(self.surveys, self.sizes, strict=True)
+            for sample, n in zip(self.censuses, self.sizes, strict=True)
         ]
         if len({pilot.lanes for pilot in pilots}) > 1:
             raise ValueError("Partitioned samples in `data` need the same shape outside `axis`.")
-        given = [sum(each.n_given for each in sample) for sample in self.surveys]
+        given = [sum(each.n_given for each in sample) for sample in self.censuses]
         pairs = zip(pilots, given, strict=True)
         self.data = pilots[0].of([replace(pilot.samples[0], n_given=n) for pilot, n in pairs])
         subject.refuse_other_reading(self.data)
@@ -122,12 +122,12 @@ class Partitioned(Evaluator):
     def _filled(self, sample: int) -> Iterator[tuple[int, int, int, tuple[Any, ...]]]:
         """Each partition that has rows: its first block, first row, number of rows and parts."""
         block = row = 0
-        for survey, parts in zip(
-            self.surveys[sample], self.partitions.samples[sample], strict=True
+        for census, parts in zip(
+            self.censuses[sample], self.partitions.samples[sample], strict=True
         ):
-            if survey.sizes:
-                yield block, row, sum(survey.sizes), parts
-            block, row = block + len(survey.sizes), row + sum(survey.sizes)
+            if census.sizes:
+                yield block, row, sum(census.sizes), parts
+            block, row = block + len(census.sizes), row + sum(census.sizes)
 
     def on(self, data: Data) -> Evaluator:
         return self.local.on(data)
@@ -216,7 +216,7 @@ class Partitioned(Evaluator):
         assert self._totals
 
         def finish(span: range) -> Floats:
-            most = max(sum(each.sizes) for sample in self.surveys for each in sample)
+            most = max(sum(each.sizes) for sample in self.censuses for each in sample)
             step = max(64, _DRAWS_IN_A_JOB // most)
             spans = [span[i : i + step] for i in range(0, len(span), step)]
             rounds = [

@@ -72,9 +72,8 @@ def _partitioned(variables: Sequence[Any]) -> list[tuple[Any, ...]]:
         return list(blocks(variables))
     chunks = next((each.chunks[0] for each in variables if _has_chunks(each)), None)
     parts = [_delayed_parts(each, chunks) for each in variables]
-    if (
-        len(set(map(len, parts))) > 1
-    ):  # Dask merges small files, the more the fewer columns it reads
+    # Dask merges small files, the more the fewer columns it reads.
+    if len(set(map(len, parts))) > 1:
         parts = [_delayed_parts(each, chunks, optimize=False) for each in variables]
     if len(set(map(len, parts))) > 1:
         raise ValueError("Paired samples need the same partitions; put them in one Dask frame.")

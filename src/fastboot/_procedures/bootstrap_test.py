@@ -9,9 +9,10 @@ from fastboot._data.labels import by_columns
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.hypothesis import hypothesis_test
 from fastboot._driver.nulls import SOURCES, Pooled
-from fastboot._driver.problem import Problem
+from fastboot._driver.problem import Problem, weighed
 from fastboot._driver.run import Options
 from fastboot._driver.shift import Shifted
+from fastboot._driver.stack import Stacks
 from fastboot._driver.testing import Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.joint import ADJUSTMENTS
@@ -21,6 +22,7 @@ from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes.scheme import as_scheme
 from fastboot._typing import Seed
+from fastboot.stat import mean_difference, student_t, welch_t
 
 
 def bootstrap_test(
@@ -89,6 +91,8 @@ def bootstrap_test(
     count, key = _checks.optional_count("n_resamples", n_resamples), draw_key(rng, random_state)
     adjust = None if adjust is None else _checks.choice("adjust", adjust, ADJUSTMENTS)
     chosen = as_scheme(scheme)
+    if scheme is not None and any(statistic is each for each in (student_t, welch_t)):
+        statistic = mean_difference  # the scheme gives its error, and `value` is in its units
     subject = Statistic.of(statistic, vectorized, batch, whole_rows, chosen)
     tally = Tally(alternative_for(alternative, subject), Execution.of(workers, progress))
     read = subject.read(
@@ -99,7 +103,7 @@ def bootstrap_test(
         exchanged=null != "shift",
         nan_policy=nan_policy,
     )
-    problem = Problem.of(subject, chosen.weighing(read), nan_policy, by)
+    problem = Problem.of(*weighed(subject, read, chosen, None), nan_policy, by)
     if null == "shift":
         subject.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
     elif scheme is not None:
@@ -113,6 +117,8 @@ def bootstrap_test(
             "and takes no `value`; use `null='shift'` for one sample, pairs or a `value`."
         )
     if adjust == "max-t" and null == "shift":
+        for stack in Stacks.of(problem, chosen, key).stacks:
+            Shifted(statistic, float(value), chosen).refuse_distance(stack.evaluator, tally)
         run = resample(problem, Options(chosen, (None,), count or 9999, key, tally.execution))
         return BootstrapResult(run, run.method, 0.95, tally.alternative).test(value, adjust=adjust)
     if adjust == "max-t":

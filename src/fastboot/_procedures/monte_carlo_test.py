@@ -53,7 +53,7 @@ def monte_carlo_test(
     Parameters
     ----------
     data : sample, or sequence of samples if `rvs` is a sequence
-        A frame is hypothesis_test column by column.
+        A frame is tested column by column.
     rvs : callable or sequence of callables
         ``rvs(size=(batch, n))`` draws under the null hypothesis. It owns the generator, so seed
         it to repeat a result. It is called in order, one call at a time.

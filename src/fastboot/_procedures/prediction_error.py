@@ -86,15 +86,17 @@ def prediction_error(
         raise ValueError(
             "`folds` needs `method='k-fold'`. To keep groups whole, pass `fb.Cluster`."
         )
-    results = tuple(_result(each, method) for each in validations)
+    names = [each.loss.name for each in validations]
+    names = [f"{e} {i + 1}" if names.count(e) > 1 else e for i, e in enumerate(names)]
+    results = tuple(_result(e, method, name) for e, name in zip(validations, names, strict=True))
     return PredictionErrors(results) if isinstance(loss, list | tuple) else results[0]
 
 
-def _result(validation: Validation, method: str) -> PredictionErrorResult:
+def _result(validation: Validation, method: str, name: str) -> PredictionErrorResult:
     found, sign, splits = validation.estimates(method), validation.loss.sign, validation.splits
     return PredictionErrorResult(
         method=method,
-        loss=validation.loss.name,
+        loss=name,
         apparent=sign * float(np.mean(validation.apparent)),
         no_information=sign * validation.no_information if method in FROM_BOOTSTRAP else None,
         n_undefined=validation.n_undefined,

@@ -9,7 +9,8 @@ from fastboot import _checks
 from fastboot._data.labels import column_names, is_list_of_factors, label_codes, numbers_by_row
 from fastboot._data.samples import Data, Variable
 from fastboot._data.weights import checked_weights
-from fastboot._driver.problem import complete_rows
+from fastboot._driver.labels import as_text
+from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.regression import Fitted, regress
 from fastboot._driver.run import Options
 from fastboot._models.model import FAMILIES, Model
@@ -20,8 +21,9 @@ from fastboot._typing import Seed
 
 def regression(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     intercept: bool = True,
     family: str = "gaussian",
     weights: Any = None,
@@ -47,7 +49,8 @@ def regression(
         coefficient for each level after the first, in a Categorical's order or else sorted.
         A formula, such as ``"y ~ x * C(g)"``, needs the extra ``formula``.
     y : array, Series or column name
-        After a formula, its data.
+    data : DataFrame or dict, optional
+        That of a formula. It may also come second, in the place of `y`.
     intercept : bool, default True
     family : {"gaussian", "binomial", "poisson"}
         With the identity, logit and log link. A binomial `y` is 0 and 1, or shares of `weights`.
@@ -86,28 +89,25 @@ def regression(
     if factors and family != "gaussian":
         raise ValueError("`absorb` is for least squares. Give the factor as a predictor instead.")
     labels = [*options.scheme.columns, *column_names(weights, frequencies, offset, *factors)]
-    read = read_model_or_formula(X, y, labels)
-    data, extras = _with_extras(complete_rows(read.data, nan_policy), weights, offset, factors)
-    intercept = _checks.flag("intercept", intercept) and (
-        not read.encoded or read.encoded.intercept
-    )
+    if (y is None) == (data is None) or not (data is None or isinstance(X, str)):
+        raise TypeError("`regression` takes `X` and `y`, or a formula and its `data`.")
+    intercept = _checks.flag("intercept", intercept)
+    X = f"{X} - 1" if isinstance(X, str) and not intercept else X
+    read = read_model_or_formula(X, data if y is None else y, labels)
+    complete = complete_rows(read.data, nan_policy)
+    data, extras = _with_extras(complete, weights, offset, factors)
+    intercept = read.encoded.intercept if read.encoded else intercept
     predictors = Predictors.of(data.variables[0], intercept or bool(factors))
     model = Model(predictors, family, extras, options.scheme, read.response)
     if not model.names:
         raise ValueError("The model has no predictor beside the absorbed effects.")
     run, classical, pvalue = regress(data, model, options, frequencies)
-    if not read.formula:  # there, the user has said which are predictors
-        named = [
-            each
-            for each in dict.fromkeys(options.scheme.columns)
-            if each not in column_names(*factors)
-        ]
-        run = replace(run, labels=replace(run.labels, left_out=tuple(named)))
+    about = _about(model, [] if read.formula else labels)  # a formula lists its own predictors
+    run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
+    table = None if frequencies is None else numbers_by_row("frequencies", frequencies, data)[0]
     fitted = Fitted.of(
         *(data, model, options, run.rules.scheme),
-        frequencies=None
-        if frequencies is None
-        else numbers_by_row("frequencies", frequencies, data)[0],
+        frequencies=table,
         formula=read.formula,
         offset_name=next(iter(column_names(offset)), None),
     )
@@ -122,11 +122,24 @@ def regression(
     )
 
 
+def _about(model: Model, left_out: list[Any]) -> tuple[str, ...]:
+    kinds = {"gaussian": "least squares", "binomial": "logistic", "poisson": "Poisson"}
+    words = {"weights": "weights", "offset": "an offset", "absorb": "absorbed effects"}
+    extras = " and ".join(words[each] for each in dict.fromkeys(model.extras))
+    about = []
+    if extras or model.family != "gaussian":
+        about.append(f"Model: {kinds[model.family]}{f', with {extras}' * bool(extras)}.")
+    if left_out:
+        about.append(f"Not among the predictors: {as_text(tuple(dict.fromkeys(left_out)))}.")
+    return tuple(about)
+
+
 def _with_extras(
     data: Data, weights: Any, offset: Any, factors: list[Any]
 ) -> tuple[Data, tuple[str, ...]]:
     """With a variable for each, and without the rows whose weight is 0."""
-    extras: list[tuple[str, Any]] = [("absorb", label_codes("absorb", e, data)[0]) for e in factors]
+    advice = "For several factors, pass a list of names or of arrays."
+    extras: list[Any] = [("absorb", label_codes("absorb", e, data, advice)[0]) for e in factors]
     if offset is not None:
         extras.append(("offset", numbers_by_row("offset", offset, data)[0]))
         if n_odd := np.count_nonzero(~np.isfinite(extras[-1][1])):

@@ -105,7 +105,8 @@ class RegressionResult(BootstrapResult):
         return rows
 
     def _result_of(self, run: Run) -> BootstrapResult:
-        run = replace(run, rules=replace(run.rules, scheme=self._run.rules.scheme))
+        rules = replace(run.rules, scheme=self._run.rules.scheme)
+        run = replace(run, rules=rules, labels=replace(run.labels, rows=self._labels.rows))
         return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
 
     def contrast(self, weights: Any) -> BootstrapResult:
@@ -129,6 +130,8 @@ class RegressionResult(BootstrapResult):
         19.2
         """
         listed = [weights] if isinstance(weights, Mapping) else list(weights)
+        if not all(isinstance(each, Mapping) for each in listed):
+            raise TypeError("A contrast is a dict of names and weights, as `{'a': 1, 'b': -1}` is.")
         rows, method = self._rows(listed), None if self._run.is_default else self.method
         names = [_spelled(row, self._fitted.model.names) for row in rows]
         result = self._result_of(self._fitted.combined(rows, names, method)[0])
@@ -137,8 +140,8 @@ class RegressionResult(BootstrapResult):
     def joint_test(self, names: Any, value: Any = 0) -> HypothesisTestResult:
         """Test that several coefficients all equal a value, by a robust Wald statistic.
 
-        Its null distribution comes from the same resamples. Under `Wild` and `Residual` it comes
-        from a wild bootstrap of the fit in which the null holds.
+        Its null distribution comes from a wild bootstrap, of the scheme's rows or clusters, in
+        which the null holds. Other designs, such as surveys and series, use their own resamples.
 
         Parameters
         ----------
@@ -161,8 +164,8 @@ class RegressionResult(BootstrapResult):
         known = self._fitted.model.names
         listed: list[Any] = []
         for each in [names] if isinstance(names, str | Mapping) else names:
-            levels = [name for name in known if re.sub(r"\[.*?\]", "", name) == each]
-            listed += [each] if each in known else levels or [each]
+            levels = [name for name in known if _term(name) == _term(str(each))]
+            listed += [each] if each in known or "[" in str(each) else levels or [each]
         rows = self._rows(listed)
         outcome = self._fitted.wald_test(rows, _checks.finite_numbers("value", value, (len(rows),)))
         labels = Labels("Wald", library=self._labels.library)
@@ -213,6 +216,11 @@ class RegressionResult(BootstrapResult):
         if np.any(self.n_infinite):
             columns["n_infinite"] = self.n_infinite
         return replace(table, title=table.title.replace("Bootstrap", "Regression"), columns=columns)
+
+
+def _term(name: str) -> str:
+    """That of a coefficient, however the user spaces it and whether or not inside C()."""
+    return re.sub(r"\bC\((\w+)\)", r"\1", re.sub(r"\[.*?\](?=:|$)|\s", "", name))
 
 
 def _spelled(row: Floats, names: Sequence[str]) -> str:

@@ -26,8 +26,8 @@ def covering_length(
     series = [x for array in arrays for x in _finite_lanes(array) if not _is_ramp(x)]
     if arrays and not series:
         raise ValueError(
-            "The block length is estimated from the values of a series, but `data` has none, "
-            "or only row numbers; pass `length`."
+            "The dependence is estimated from the values of a series, but `data` has none, "
+            "or only row numbers. For blocks, pass `length`."
         )
     squares = (((x - x.mean()) / (np.ptp(x) or 1)) ** 2 for x in series)
     lengths = [_length(x, stationary) for x in (*series, *squares)]

@@ -35,9 +35,8 @@ def enumerated(draws: Sequence[Draw]) -> tuple[list[Draw], int]:
 
 def _digits(draws: Sequence[Draw]) -> float:
     sizes = [n for draw in draws for n in draw.strata or [draw.n_units]]
-    return sum(math.lgamma(2 * n) - math.lgamma(n + 1) - math.lgamma(n) for n in sizes) / math.log(
-        10
-    )
+    logs = (math.lgamma(2 * n) - math.lgamma(n + 1) - math.lgamma(n) for n in sizes)
+    return sum(logs) / math.log(10)
 
 
 def probabilities(draws: Sequence[Draw], count: int) -> Floats:

@@ -21,6 +21,8 @@ from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Rules, Scheme
 from fastboot._typing import Array, Indices, Key, immutable
 from fastboot._warn import warn
 
+_LIST_THEM = "For several kinds of cluster, pass one sample and a list of arrays or of names."
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Stratified(Scheme):
@@ -182,7 +184,7 @@ class Cluster(Scheme):
         given = names or (
             self.labels if is_several(self.labels) and not data.samples[1:] else [self.labels]
         )
-        kinds = {i: label_codes("labels", each, data) for i, each in enumerate(given)}
+        kinds = {i: label_codes("labels", each, data, _LIST_THEM) for i, each in enumerate(given)}
         for i in range(len(given)):
             own = np.concatenate(kinds[i])
             if any(lies_within(own, np.concatenate(kinds[j])) for j in kinds if j != i):
@@ -224,7 +226,10 @@ class Cluster(Scheme):
 
     def _of_crossed(self, data: Data, factors: list[Indices], key: Key) -> Design:
         if data.samples[1:] or self.strata is not None:
-            raise ValueError("Crossed clusters need one sample, and no `strata`.")
+            raise ValueError(
+                "Crossed clusters need one sample, and no `strata`. To compare groups, let the "
+                "statistic tell them apart, as in `y[model == 1].mean()`."
+            )
         sizes = [int(each.max()) + 1 for each in factors]
         levels = np.array(factors) + np.cumsum([0, *sizes[:-1]])[:, None]
         sampler = _core.Spread(_core.Multinomial(key, 0, sizes, sizes), levels, 0, 1)
@@ -257,11 +262,11 @@ class Cluster(Scheme):
 
 def _within(clusters: Indices, strata: Indices) -> tuple[Indices, Indices]:
     """The clusters numbered stratum by stratum, and how many each stratum has."""
-    of_cluster = np.empty(clusters.max() + 1, dtype=np.intp)
-    of_cluster[clusters] = strata
-    if np.any(of_cluster[clusters] != strata):
+    if not lies_within(clusters, strata):
         raise ValueError(
             "Some of `Cluster`'s `labels` are in more than one of its `strata`. If each stratum "
-            "numbers its own clusters, pass `list(zip(strata, labels))` as the labels."
+            "numbers its own clusters, pass `list(zip(strata, labels))` as the labels. For two "
+            "kinds of cluster, write `fb.Cluster([a, b])`."
         )
+    of_cluster = strata[np.unique(clusters, return_index=True)[1]]
     return np.argsort(order_of(of_cluster))[clusters], np.bincount(of_cluster)

@@ -1,10 +1,12 @@
 """Data sets from a model of the user's own, for `Parametric`."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from fastboot._data.reading import read_data
@@ -14,6 +16,14 @@ from fastboot._schemes.sources import Simulated
 from fastboot._typing import Key
 
 _BATCH_CELLS = 1 << 13
+
+
+def takes_rng(simulate: Any) -> bool:
+    try:
+        inspect.signature(simulate).bind_partial(rng=None)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def simulations(simulate: Callable[..., Any], data: Data, key: Key) -> Simulated:
@@ -38,7 +48,11 @@ def _make(
 
 def _one(simulate: Callable[..., Any], data: Data, rng: np.random.Generator) -> Data:
     arguments = data.arguments()
-    if data.lanes:  # the user's rows come first
+    if data.lane_names and data.library:  # it came as frames
+        columns = (dict(zip(data.lane_names, each, strict=True)) for each in arguments)
+        backend: Any = data.library
+        arguments = [nw.from_dict(each, backend=backend).to_native() for each in columns]
+    elif data.lanes:  # the user's rows come first
         arguments = [np.moveaxis(each, -1, 0) for each in arguments]
     elif data.as_series:
         arguments = [
@@ -52,6 +66,9 @@ def _one(simulate: Callable[..., Any], data: Data, rng: np.random.Generator) -> 
             f"`simulate` must return {len(arguments)} sample(s), as many as it is given."
         )
     new = read_data(list(given), len(data.samples) == 1, 0, whole=data.lanes is None)
+    new = new.copy()  # the function may reuse its output
+    if data.lane_names and new.lane_names and set(new.lane_names) == set(data.lane_names):
+        new = new.of_lanes(np.array([new.lane_names.index(each) for each in data.lane_names]))
     if data.lanes is not None and new.lanes != data.lanes:
         raise ValueError("`simulate` must return samples with the same columns as it is given.")
     return replace(new, lanes=data.lanes, as_series=data.as_series)

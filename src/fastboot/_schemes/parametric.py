@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastboot._data.arrays import is_real
-from fastboot._data.samples import Data, Sample, Variable
-from fastboot._keys import generator
-from fastboot._schemes.own_model import simulations
+from fastboot._data.samples import Data
+from fastboot._schemes.own_model import simulations, takes_rng
 from fastboot._schemes.scheme import (
-    EVERY_METHOD,
+    ABOUT_A_MODEL,
     WITHOUT_ERRORS,
     Design,
     Rules,
@@ -24,7 +23,7 @@ from fastboot._typing import Array, Floats, Key
 from fastboot._warn import on_trial, silenced
 
 UNSTORED = "<simulate>"  # stands for the user's function in a stored result
-_BATCH_CELLS = 1 << 15
+
 # SciPy's discrete families have no `fit`. These have one parameter, which the mean gives.
 _FROM_MEAN: dict[str, Any] = {"poisson": float, "bernoulli": float, "geom": lambda mean: 1 / mean}
 
@@ -56,12 +55,13 @@ class Parametric(Scheme):
 
     def __post_init__(self) -> None:
         family = self.distribution
-        if self._is_own and (callable(family) or family == UNSTORED) and not self.fixed:
+        if self._is_own and (takes_rng(family) or family == UNSTORED) and not self.fixed:
             return
         if self._is_own:
             raise TypeError(
                 "`distribution` must be a family of `scipy.stats` such as `stats.norm`, a frozen "
-                f"one such as `stats.norm(0, 2)`, or without `fixed` a callable, not {family!r}."
+                f"one such as `stats.norm(0, 2)`, or without `fixed` a function with an `rng` "
+                f"parameter, not {family!r}."
             )
         if not self._is_frozen and not hasattr(family, "fit") and family.name not in _FROM_MEAN:
             raise ValueError(f"SciPy cannot fit {family.name} by itself; pass it frozen.")
@@ -110,9 +110,12 @@ class Parametric(Scheme):
         return law
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        if isinstance(self.distribution, str):
+            raise ValueError("A stored result lacks its `simulate`; pass a new `fb.Parametric`.")
         if self._is_own:
-            recentred = tuple(method for method in WITHOUT_ERRORS if method != "percentile")
-            rules = Rules(self, ("basic",)) if extreme else Rules(self, WITHOUT_ERRORS, recentred)
+            rules = (
+                Rules(self, ("basic",)) if extreme else Rules(self, WITHOUT_ERRORS, ABOUT_A_MODEL)
+            )
             return Design(
                 rules, [], ordinary_draws(data, key), simulations(self.distribution, data, key)
             )
@@ -123,12 +126,8 @@ class Parametric(Scheme):
                 "together. Pass it a function that simulates them."
             )
         laws = [[self._fitted(array[lane]) for lane in np.ndindex(lanes)] for array in arrays]
-        batch = max(1, _BATCH_CELLS // sum(array.size for array in arrays))
         only = laws[0][0] if len(laws) == len(laws[0]) == 1 else None
         scheme = self if only is None else replace(self, distribution=only, fixed=None)
-        # The model's value of the statistic need not be the estimate, as with a median. A fitted
-        # edge is the estimate, and every replicate falls short of it.
-        recentred = tuple(method for method in EVERY_METHOD if method != "percentile")
         # Unless the spread is fitted as well as the centre, there is nothing to expand for.
         n_fitted = (
             self.distribution.numargs + 2 - len(self.fixed or ())
@@ -136,10 +135,10 @@ class Parametric(Scheme):
             else 0
         )
         methods = preferring("expanded" if n_fitted > 1 else "BCa")
-        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, methods, recentred)
+        # A fitted edge is the estimate, and every replicate falls short of it.
+        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, methods, ABOUT_A_MODEL)
         draws = ordinary_draws(data, key)
-        make = partial(_simulate, laws, data.sizes, lanes, key, batch)
-        return Design(rules, draws, draws, Simulated(make, batch))
+        return Design(rules, draws, draws, Simulated.by_lane(partial(_simulate, laws), data, key))
 
 
 def _fitted_soundly(family: Any, x: Floats, fixed: dict[str, float]) -> Any:
@@ -183,16 +182,6 @@ def _shown(parameter: Any) -> str:
 
 
 def _simulate(
-    laws: list[list[Any]],
-    sizes: tuple[int, ...],
-    lanes: tuple[int, ...],
-    key: Key,
-    batch: int,
-    number: int,
-) -> list[Data]:
-    samples = []
-    for sample, (of_lanes, n_rows) in enumerate(zip(laws, sizes, strict=True)):
-        rng = generator(key, sample, number)
-        values = np.array([law.rvs(size=(batch, n_rows), random_state=rng) for law in of_lanes])
-        samples.append(Sample((Variable(values.reshape(*lanes, batch, n_rows)),), n_rows))
-    return [Data(tuple(samples), (*lanes, batch))]
+    laws: list[list[Any]], sample: int, shape: tuple[int, int], rng: np.random.Generator
+) -> list[Floats]:
+    return [law.rvs(size=shape, random_state=rng) for law in laws[sample]]

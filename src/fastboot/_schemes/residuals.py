@@ -102,9 +102,10 @@ def _from_residuals(
     return shift, squares @ ((picks * drawn - shift.T @ basis) ** 2).T
 
 
-def wild_picks(key: Key, n_units: int) -> _core.Sampler:
-    """With the default weights."""
-    return _core.Picks(key, n_units, _WEIGHTS[_default_weights(n_units)][0], None)
+def wild_picks(key: Key, n_units: int, scheme: Scheme) -> _core.Sampler:
+    """With the scheme's weights, or else the default ones."""
+    wild = scheme if isinstance(scheme, Wild) else Wild(_default_weights(n_units))
+    return _core.Picks(key, n_units, *wild._weights())
 
 
 def _default_weights(n_units: int) -> str:

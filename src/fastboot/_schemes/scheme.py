@@ -13,6 +13,8 @@ from fastboot._schemes.sources import Source
 from fastboot._typing import Floats, Indices, Key
 
 EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
+# These measure from the replicates' mean, since a model's own value need not be the estimate.
+ABOUT_A_MODEL = tuple(name for name in EVERY_METHOD if name != "percentile")
 WITHOUT_ERRORS = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_errors)
 
 
@@ -34,8 +36,11 @@ class Rules:
 
     def check(self, method: str) -> None:
         if method not in self.methods:
+            where = (
+                "for this model or table" if self.scheme is ORDINARY else f"under {self.scheme!r}"
+            )
             raise ValueError(
-                f"`method={method!r}` is not valid under {self.scheme!r}; choose from "
+                f"`method={method!r}` is not valid {where}; choose from "
                 f"{', '.join(map(repr, self.methods))}."
             )
 

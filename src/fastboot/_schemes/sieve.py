@@ -9,15 +9,13 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._data.arrays import is_real
-from fastboot._data.samples import Data, Sample, TooFewRows, Variable
-from fastboot._keys import generator
+from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.block_length import covering_length
 from fastboot._schemes.blocks import stretches
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Rules, Scheme
+from fastboot._schemes.scheme import ABOUT_A_MODEL, WITHOUT_ERRORS, Design, Rules, Scheme
 from fastboot._schemes.sources import Simulated
 from fastboot._typing import Array, Floats, Key
 
-_BATCH_CELLS = 1 << 15
 _ROWS_PER_LAG = 4
 _FORGOTTEN = 1e-4  # what may be left of the start, once the series is kept
 
@@ -88,6 +86,12 @@ class Sieve(Scheme):
             )
         if not all(np.isfinite(each).all() for each in arrays):
             raise ValueError("`Sieve` cannot fit a series with missing or infinite values.")
+        lines = (line for each in arrays for line in each.reshape(-1, each.shape[-1]))
+        if any(np.unique(e, return_counts=True)[1].max() > max(10, len(e) / 10) for e in lines):
+            raise ValueError(
+                "`Sieve` makes continuous values, but this series repeats a few, as counts do. "
+                "Use `fb.Stationary`."
+            )
         if min(data.sizes) < (fewest := _ROWS_PER_LAG * max(self.order or 0, 2)):
             raise TooFewRows(f"{self!r} needs a series of at least {fewest:,} rows.")
         fits = [
@@ -102,27 +106,17 @@ class Sieve(Scheme):
         # How well the dependence is known is judged as under blocks.
         length = covering_length(arrays, [], min(data.sizes), stationary=False)
         jackknifed = [stretches(n, max(2, round(n / length))) for n in data.sizes]
-        batch = max(1, _BATCH_CELLS // sum(array.size for array in arrays))
-        source = Simulated(partial(_simulate, fits, data.sizes, lanes, key, batch), batch)
-        recentred = tuple(method for method in WITHOUT_ERRORS if method != "percentile")
-        return Design(Rules(scheme, WITHOUT_ERRORS, recentred), [], jackknifed, source)
+        source = Simulated.by_lane(partial(_simulate, fits), data, key)
+        return Design(Rules(scheme, WITHOUT_ERRORS, ABOUT_A_MODEL), [], jackknifed, source)
 
 
 def _simulate(
-    fits: list[list[_Autoregression]],
-    sizes: tuple[int, ...],
-    lanes: tuple[int, ...],
-    key: Key,
-    batch: int,
-    number: int,
-) -> list[Data]:
+    fits: list[list[_Autoregression]], sample: int, shape: tuple[int, int], rng: np.random.Generator
+) -> list[Floats]:
+    """Columns take the residuals of the same times, and so keep what they share at each."""
     from scipy.signal import lfilter
 
-    samples = []
-    for sample, (own, n_rows) in enumerate(zip(fits, sizes, strict=True)):
-        # Columns take the residuals of the same times, and so keep what they share at each.
-        count, run_in = min(len(e.residuals) for e in own), max(e.run_in for e in own)
-        times = -1 - generator(key, sample, number).integers(count, size=(batch, run_in + n_rows))
-        series = [e.mean + lfilter([1], e.polynomial, e.residuals[times])[:, run_in:] for e in own]
-        samples.append(Sample((Variable(np.reshape(series, (*lanes, batch, n_rows))),), n_rows))
-    return [Data(tuple(samples), (*lanes, batch))]
+    own, (batch, n_rows) = fits[sample], shape
+    count, run_in = min(len(e.residuals) for e in own), max(e.run_in for e in own)
+    times = -1 - rng.integers(count, size=(batch, run_in + n_rows))
+    return [e.mean + lfilter([1], e.polynomial, e.residuals[times])[:, run_in:] for e in own]

@@ -4,9 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from fastboot._data.samples import Data
+import numpy as np
+
+from fastboot._data.samples import Data, Sample, Variable
+from fastboot._keys import generator
 from fastboot._schemes.draw import Draw
-from fastboot._typing import Indices
+from fastboot._typing import Floats, Indices, Key
+
+_BATCH_CELLS = 1 << 15
 
 
 class Source:
@@ -27,6 +32,21 @@ class Simulated(Source):
     batch: int
     calls_python: bool = False  # `make` runs a function of the user's
     draws_rows = False
+
+    @classmethod
+    def by_lane(cls, simulate: Callable[..., list[Floats]], data: Data, key: Key) -> "Simulated":
+        """`simulate(sample, (batch, rows), rng)` gives an array of that shape for each lane."""
+        lanes, sizes = data.lanes or (), data.sizes
+        batch = max(1, _BATCH_CELLS // sum(each.n_cells for each in data.variables))
+
+        def make(number: int) -> list[Data]:
+            samples = []
+            for sample, n_rows in enumerate(sizes):
+                values = simulate(sample, (batch, n_rows), generator(key, sample, number))
+                samples.append(Sample((Variable(np.reshape(values, (*lanes, batch, -1))),), n_rows))
+            return [Data(tuple(samples), (*lanes, batch))]
+
+        return cls(make, batch)
 
 
 @dataclass(frozen=True)

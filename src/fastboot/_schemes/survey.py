@@ -1,5 +1,6 @@
 """The bootstrap of a survey's design (Rao and Wu 1988; Rao, Wu and Yue 1992)."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from fastboot._data.labels import label_codes, numbers_by_row, renumbered
 from fastboot._data.samples import Data
 from fastboot._data.weights import checked_weights
 from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import Clusters
 from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Rules, Scheme
 from fastboot._typing import Floats, Indices, Key, immutable
@@ -24,6 +26,11 @@ class _Rescaled(Clusters):
     def deletions(self, key: Key | None) -> Deletions:
         found = super().deletions(key)
         return found._replace(scales=np.repeat(self.shrinkage, found.per_stratum))
+
+    def leaving_out(self, deletions: Deletions) -> Draw:
+        """As real weights, which sets what a quantile means, even if they happen to be whole."""
+        every = np.arange(self.n_units)[None]
+        return replace(self, sampler=_core.Spread(deletions.sampler(), every, 0, 1, True))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,6 +73,12 @@ class Survey(Scheme):
                 "or a mask for its domains."
             )
         return data.weighted(checked_weights("weights", self.weights, data))
+
+    def units(self, data: Data, sample: int) -> Indices | None:
+        if self.clusters is None:
+            return None
+        units, rows = self._units(data.as_given())[0], data.samples[0].rows
+        return units if rows is None else units[rows]
 
     def coded_for(self, data: Data) -> Self:
         whole, given = data.as_given(), {name: vars(self)[name] for name in self.label_fields}
@@ -116,6 +129,8 @@ class Survey(Scheme):
 
     def _populations(self, whole: Data, strata: Indices, sizes: Indices) -> Floats:
         given = np.inf if self.population is None else self.population
+        if isinstance(given, Mapping):
+            raise TypeError("`population` needs a value for each row, as `strata.map(sizes)` has.")
         if np.ndim(given) or isinstance(given, str):
             (given,) = numbers_by_row("population", given, whole)
         populations = np.empty(len(sizes))

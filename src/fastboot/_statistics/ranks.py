@@ -29,9 +29,7 @@ class Ranked(Reduction):
         self.parameter = parameter
         shapes = [x.values.shape[:-1] for x in columns]
         self.lanes = np.broadcast_shapes(*shapes) if shapes[1:] else shapes[0]
-        self.is_plain = not self.lanes and all(
-            x.summable is None for x in columns
-        )  # one whole lane
+        self.is_plain = not self.lanes and all(x.summable is None for x in columns)
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         raise NotImplementedError

@@ -39,12 +39,8 @@ class Grouped(Symbol):
     _noun = "the groups"
 
     def __init__(self, source: Any, keys: list[Any], is_sorted: bool, lists_all: bool) -> None:
-        self._source, self._keys, self._is_sorted, self._lists_all = (
-            source,
-            keys,
-            is_sorted,
-            lists_all,
-        )
+        self._source, self._keys = source, keys
+        self._is_sorted, self._lists_all = is_sorted, lists_all
 
         def make() -> tuple[Groups, Any]:
             inside = np.ones(source._n_rows, bool) if source._where is None else source._where
