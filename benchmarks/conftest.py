@@ -22,6 +22,10 @@ def environment():
         yield
 
 
+def shortest(timing):
+    return timing.extra_info.get("seconds", timing.stats.min)
+
+
 def readable(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
 
@@ -38,9 +42,9 @@ def pytest_terminal_summary(terminalreporter, config):
     write("| --- | --- | --- | --- | --- | --- |")
     for job, sides in jobs.items():
         if len(sides) == 2:
-            ours, theirs = sides["ours"].stats.min, sides["theirs"].stats.min
+            ours, theirs = (shortest(sides[each]) for each in ("ours", "theirs"))
             peer, target = (sides["ours"].extra_info[key] for key in ("peer", "target"))
-            goal = f"{target:g}x" + " (missed)" * (theirs / ours < target) if target else ""
+            goal = f"{target:.3g}x" + " (missed)" * (theirs / ours < target) if target else ""
             cells = [
                 job,
                 readable(ours),

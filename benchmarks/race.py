@@ -61,6 +61,8 @@ def as_tests(races):
         once = seconds(call)
         if once < 2:
             once = seconds(call)
-        benchmark.pedantic(call, rounds=1 if once > 10 else min(2000, max(3, int(3 / once))))
+        if once > 10:  # too long to repeat
+            benchmark.extra_info["seconds"], call = once, int
+        benchmark.pedantic(call, rounds=min(2000, max(3, int(3 / once))))
 
     return test

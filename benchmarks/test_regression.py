@@ -57,7 +57,7 @@ def panel(absorbed):
 def many_levels(scheme):
     X, y = model_data(3000)
     X = np.column_stack([X[:, 0], np.eye(300)[np.arange(3000) % 300, 1:]])
-    return lambda: partial(fb.regression, X, y, scheme=scheme)
+    return lambda: partial(fb.regression, X, y, scheme=scheme, n_resamples=999)
 
 
 test_race = as_tests(
@@ -98,7 +98,7 @@ test_race = as_tests(
             partial(panel, absorbed=False),
         ),
         Race(
-            "wild, 3,000 rows with a factor of 300 levels",
+            "wild, 3,000 rows with a factor of 300 levels, 999 resamples",
             "pairs",
             1 / 3,
             many_levels(fb.Wild()),

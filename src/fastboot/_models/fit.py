@@ -14,6 +14,7 @@ _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 _DEPENDENT = 1e-11  # the share of a column that must be its own
 _THROUGH = 1e-8  # how near 1 a leverage must be
 _PILOT = 101
+_MANY_LINES = 100  # a range then has so few replicates that a loop over them is the shorter
 
 
 class Fit:
@@ -171,4 +172,6 @@ def _orthonormalised(columns: Floats) -> tuple[Floats, Floats]:
 
 def combined(weights: Floats, lines: Floats) -> Floats:
     """`weights @ lines`, added in one order however many replicates the lines hold."""
+    if len(lines) > _MANY_LINES:
+        return np.array([np.einsum("ij,j->i", weights, each) for each in lines.T.copy()]).T
     return sum((w[:, None] * line for w, line in zip(weights.T, lines, strict=True)), np.zeros(1))

@@ -1,6 +1,7 @@
 """A least-squares fit under counts: sums of cross products, and a small solve for each."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Reduced, each_row_once
 from fastboot._statistics.keyed import as_counts
 from fastboot._statistics.reductions import Sum
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Indices
 
 # In the orthonormal basis a pivot is near 1. Below this, a replicate is refitted from its rows.
 LEAST_PIVOT = 1e-5
@@ -80,16 +81,21 @@ class Refits:
         means = [each / (sizes + (sizes == 0)) for each in sums]
         return np.array([np.einsum("rg,rg->r", sums[a], means[b]) for a, b in self.pairs])
 
+    @cached_property
+    def _dense(self) -> tuple[Floats, Indices]:
+        """The lines side by side, and the place of each pair in their square of products."""
+        return np.column_stack(self.lines), np.array(self.pairs) @ [len(self.lines), 1]
+
     def _products(self, start: int, stop: int) -> Floats:
         """The packed Gram matrix of the basis, and then its products with the residuals."""
         if self.kernel:
             reduced: Reduced = {}
             self.kernel(start, stop, reduced, each_row_once)
             return np.array(list(reduced.values()))
-        lines, places = np.array(self.lines), tuple(np.transpose(self.pairs))
+        rows, places = self._dense
         counts = (self.draw.row_counts(np.array([number]))[0] for number in range(start, stop))
-        weighted = (lines[:, each > 0] * np.sqrt(each[each > 0], dtype=float) for each in counts)
-        return np.stack([(each @ each.T)[places] for each in weighted], axis=-1)
+        weighted = (rows[e > 0] * np.sqrt(e[e > 0, None], dtype=float) for e in counts)
+        return np.array([(each.T @ each).take(places) for each in weighted]).T
 
     def __call__(self, start: int, stop: int) -> Solved:
         fit, draw = self.fit, self.draw
