@@ -25,6 +25,7 @@ from fastboot._models.predictors import Predictors, as_table
 from fastboot._models.refits import means_vary
 from fastboot._models.wald import Wald
 from fastboot._parallel.task import allocate
+from fastboot._schemes.groups import Clusters
 from fastboot._schemes.residuals import leverage_correction, wild_picks
 from fastboot._schemes.scheme import Rules, Scheme
 from fastboot._typing import Array, Floats, Indices
@@ -45,6 +46,11 @@ def regress(
         return run, fitted.classical_errors, None
     pvalues = from_intervals(run.intervals("inverted"), np.zeros(len(names)), "two-sided")
     return run, fitted.classical_errors, pvalues
+
+
+def _are_many_and_small(groups: Indices | None) -> bool:
+    """The rows of such absorbed groups share their residuals, and so must be flipped together."""
+    return groups is not None and groups.max() + 1 >= max(12, len(groups) / 5)
 
 
 def _bound(wanted: Estimates, data: Data, options: Options, frequencies: Any) -> Any:
@@ -196,6 +202,12 @@ class Fitted:
             )
         units = fitted.relative(design.draws[0])
         own = (fitted.estimate - values) / fitted.sizes_of_errors
+        # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
+        is_plain = options.scheme.enumerable and not options.scheme.crossed(fitted.data)
+        is_wild = options.scheme.imposes_null or (is_plain and not fitted.data.is_weighted)
+        if is_wild and units.unit_of_row is None and _are_many_and_small(fitted.fit.groups):
+            groups = fitted.fit.groups
+            units = Clusters.of(groups, options.key, 0, np.array([groups.max() + 1]))
         sizes = sample.weights if sample.has_frequencies and units.unit_of_row is None else None
         wald = Wald(fitted.fit, fitted.loadings, own, units, sizes)
         with silenced():
@@ -207,10 +219,9 @@ class Fitted:
                 "These coefficients cannot be tested together: they depend on one another, or "
                 "there are too few clusters for so many."
             )
-        # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
-        is_plain = options.scheme.enumerable and not options.scheme.crossed(fitted.data)
-        if options.scheme.imposes_null or (is_plain and not fitted.data.is_weighted):
-            task = wald.imposed(wild_picks(options.key, units.n_units, options.scheme))
+        if is_wild:
+            law = vars(options.scheme).get("weights")
+            task = wald.imposed(wild_picks(options.key, units.n_units, law))
         elif means_vary(fitted.fit, units):
             raise ValueError("Here `joint_test` needs each absorbed level to lie in one cluster.")
         else:

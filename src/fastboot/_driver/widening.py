@@ -13,9 +13,11 @@ from fastboot._inference import safeguards
 from fastboot._inference.influence import few_units
 from fastboot._inference.intervals import Replicates
 from fastboot._parallel.execution import Execution
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.scheme import ordinary_draws
 from fastboot._typing import Floats, Mask
 
+_LEAST_GAIN, _MOST_GAIN = 1.02, 1.3
 _FEW_VALUES = 12  # a far quantile's jackknife has no more
 
 
@@ -25,6 +27,8 @@ def widening(
     """Fields of `Replicates`. If it needs trials and may not make them, only the acceleration."""
     evaluator, design = stack.evaluator, stack.design
     found = influence_of(stack, execution, drawn.tolerance) if design.jackknifed else None
+    if found and evaluator.has_rows and _has_plain_clusters(stack):
+        found = found._replace(expansion=_up_to_the_jackknife(found, drawn))
     trials: list[tuple[Any, Callable[[], Floats | None]]] = []
     if evaluator.has_rows:
         if (found is None or found.any_silent) and not evaluator.is_of_quantiles:
@@ -50,6 +54,26 @@ def widening(
     if found is None:
         return {"safeguards": known}
     return {"acceleration": found.acceleration, "expansion": found.expansion, "safeguards": known}
+
+
+def _has_plain_clusters(stack: Stack) -> bool:
+    scheme, draws = stack.design.rules.scheme, stack.design.draws
+    return scheme.enumerable and all(
+        e.unit_of_row is not None and not e.strata and e.n_units <= JACKKNIFE_GROUPS for e in draws
+    )
+
+
+@np.errstate(all="ignore")
+def _up_to_the_jackknife(found: Influence, drawn: Replicates) -> Floats:
+    """A large cluster pulls the estimate towards itself, so that resamples vary too little.
+
+    Leaving it out shows that. The gain is capped, since a quantile's jackknife is erratic.
+    """
+    variance = sum(each.var(axis=-1) * (each.shape[-1] - 1) for each in found.values)
+    expansion = found.expansion.copy()
+    gain = np.sqrt(variance) / drawn.law(drawn.values).deviation[..., 0] / expansion[..., 0]
+    expansion[..., 0] *= np.where(gain > _LEAST_GAIN, np.minimum(gain, _MOST_GAIN), 1)
+    return expansion
 
 
 def _has_few_values(found: Influence | None) -> bool:

@@ -102,9 +102,8 @@ def _from_residuals(
     return shift, squares @ ((picks * drawn - shift.T @ basis) ** 2).T
 
 
-def wild_picks(key: Key, n_units: int, scheme: Scheme) -> _core.Sampler:
-    """With the scheme's weights, or else the default ones."""
-    wild = scheme if isinstance(scheme, Wild) else Wild(_default_weights(n_units))
+def wild_picks(key: Key, n_units: int, weights: str | None) -> _core.Sampler:
+    wild = Wild(weights or _default_weights(n_units))
     return _core.Picks(key, n_units, *wild._weights())
 
 
