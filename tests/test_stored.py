@@ -83,3 +83,9 @@ def test_predicts_from_a_frame(format):
 def test_a_later_format_is_refused():
     with pytest.raises(ValueError, match="Upgrade fastboot"):
         fb.restore(2, {})
+
+
+def test_a_formula_predicts():
+    fit = opened("1", "formula")
+    found = fit.predict({"x": [2.0], "f": ["b"]}).statistic
+    assert_allclose(np.log(found / (1 - found)), [fit.statistic @ [1, 2 - X.mean(), 1, 0]])
