@@ -18,6 +18,7 @@ def foostrap(statistic, *shape, n_resamples=9999):
     def build():
         peer = pytest.importorskip("foostrap").foostrap
         data = np.ascontiguousarray(lognormal(*shape).T)
+        peer(data[:20], statistic=statistic, boot_samples=10)  # Numba compiles it
         return partial(peer, data, statistic=statistic, boot_samples=n_resamples)
 
     return build

@@ -176,3 +176,19 @@ def test_workers_follow_the_callers_modules_and_warnings(monkeypatch):
         replicates(np.r_[-9.0, np.ones(19)], 2)
     monkeypatch.setitem(SETTINGS, "factor", 3.0)
     assert_array_equal(replicates(np.exp(normal(20)), 2), replicates(np.exp(normal(20)), 1))
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(st.sampled_from([1, 2, 7, 63, 64, 65]), st.floats(0, 1), st.sampled_from([1, 3, 30]))
+def test_quantiles_of_few_rows(n, level, crowding):
+    """Only some units take part, so a resample may have none of them."""
+    units = np.random.default_rng(n).permutation(n + 3)[:n]
+    values = np.sort(normal(n).round(1))
+    sampler = _core.Multinomial((n, 1), 0, [n + 3], [crowding * (n + 3)])
+    found = _core.reduce(sampler, [_core.Neighbours(n + 3, units, values, level)], [0], 0, 37)
+    for counts, pair in zip(_core.counts(sampler, np.arange(37)), found.T, strict=True):
+        drawn = values.repeat(counts[units])
+        lower = math.floor((len(drawn) - 1) * level)
+        assert_array_equal(
+            pair, drawn.take([lower, lower + 1], mode="clip") if len(drawn) else np.nan
+        )

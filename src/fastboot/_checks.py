@@ -31,7 +31,7 @@ def confidence(value: Any) -> float:
 
 def integer(name: str, value: Any, least: int | None = None) -> int:
     """A whole number, which may be written as a float such as 1e6."""
-    if not _is_number(value) or abs(value) == np.inf or value % 1 != 0 or isinstance(value, bool):
+    if type(value) is not int and not _is_whole(value):
         raise ValueError(f"`{name}` must be an integer, not {value!r}.")
     if least is not None and value < least:
         raise ValueError(f"`{name}` must be at least {least}, not {value!r}.")
@@ -66,6 +66,11 @@ def optional_flag(name: str, value: Any) -> bool | None:
 
 def nan_policy(value: Any) -> str:
     return choice("nan_policy", value, ("propagate", "omit", "raise"))
+
+
+def _is_whole(value: Any) -> bool:
+    is_finite = _is_number(value) and abs(value) != np.inf
+    return is_finite and value % 1 == 0 and not isinstance(value, bool)
 
 
 def _is_number(value: Any) -> bool:

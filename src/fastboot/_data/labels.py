@@ -44,7 +44,7 @@ def snapshot(labels: Any) -> Any:
 
 def column_names(*labels: Any) -> list[Any]:
     """Those of the labels that name columns."""
-    return [each for each in labels if _is_name(each)]
+    return list(filter(_is_name, labels))
 
 
 def is_list_of_factors(labels: Any) -> bool:

@@ -83,9 +83,10 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
             "The statistic uses a minimum or maximum, which the data bounds on one side only. With "
             "its rate, `fb.Subsample` gives both limits."
         )
-    if done.shown.has_no_poles:
+    shown = done.shown
+    if shown.has_no_poles:
         rules = replace(rules, form="linear")
-    method, shown = methods[options.methods.index(None) if is_default else 0], done.shown
+    method = methods[options.methods.index(None) if is_default else 0]
     return Run(
         *(replicates, late[0], rules, method, options.key),
         *(shown.engine, labels_of(done, replicates.estimate.ndim), shown.reason, n_foreign),
@@ -101,8 +102,8 @@ def _joined(done: Stacks[Replicates], parts: list[Replicates]) -> Replicates:
 
 def _rules_and_methods(stacks: Sequence[Stack], options: Options) -> tuple[Rules, list[str]]:
     rules = stacks[0].design.rules
-    for other in (stack.design.rules for stack in stacks[1:]):
-        if other != rules:  # they estimated other settings
+    for stack in stacks[1:]:
+        if (other := stack.design.rules) != rules:  # they estimated other settings
             rules = replace(
                 rules, scheme=options.scheme, has_strata=rules.has_strata or other.has_strata
             )

@@ -54,7 +54,7 @@ def warnings_of(
 ) -> list[str]:
     """Of groups that failed, and of estimates that are NaN."""
     found = []
-    if errors := [note for note in done.notes.values() if not note.startswith("too few")]:
+    if errors := done.notes and [e for e in done.notes.values() if not e.startswith("too few")]:
         found.append(f"{len(errors):,} small group(s) have no result; the first raised {errors[0]}")
     if not any(stack.evaluator.is_undefined() for stack in done.stacks):
         return found

@@ -209,8 +209,10 @@ class Stacks(NamedTuple, Generic[T]):
     @property
     def shown(self) -> Evaluator:
         """The evaluator whose engine the result names: one that is called, if any is."""
-        called = [stack for stack in self.stacks if stack.evaluator.reason]
-        return (called or self.stacks)[0].evaluator
+        for stack in self.stacks:
+            if stack.evaluator.reason:
+                return stack.evaluator
+        return self.stacks[0].evaluator
 
 
 def _refuse_closing_gaps(evaluator: Evaluator) -> None:

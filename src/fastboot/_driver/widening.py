@@ -57,10 +57,10 @@ def widening(
 
 
 def _has_plain_clusters(stack: Stack) -> bool:
-    scheme, draws = stack.design.rules.scheme, stack.design.draws
-    return scheme.enumerable and all(
-        e.unit_of_row is not None and not e.strata and e.n_units <= JACKKNIFE_GROUPS for e in draws
-    )
+    for draw in stack.design.draws:
+        if draw.unit_of_row is None or draw.strata or draw.n_units > JACKKNIFE_GROUPS:
+            return False
+    return stack.design.rules.scheme.enumerable
 
 
 @np.errstate(all="ignore")

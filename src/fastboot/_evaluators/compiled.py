@@ -64,7 +64,10 @@ class Compiled(Evaluator):
             passes = Passes(self.expression, list(map(as_given, data.samples)))
             self._observed, self._given = passes(0, 1), passes.row_counts_from(0)
         self._estimate = self.expression.evaluate(self._observed, self._given)[..., 0]
+        self._has_sums = has_lanes = False
         for each in self.reductions:
+            has_lanes |= not each.is_size
+            self._has_sums |= each.is_sum and not each.is_size
             self.of_pairs |= each.pairs_samples
             self.has_quick_jackknife &= each.has_quick_jackknife
             if each.level is not None:
@@ -72,7 +75,7 @@ class Compiled(Evaluator):
         self.may_rank = self.expression.lays_out_rows
         # Of many rows, a slow jackknife drops random groups, and each data set needs its own.
         self.stackable = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
-        self.stackable &= not all(each.is_size for each in self.reductions)  # it has no lanes
+        self.stackable &= has_lanes
 
     def on(self, data: Data) -> "Compiled":
         return Compiled(self.express, data, self.called and self.called.on(data), self.layout)
@@ -123,9 +126,8 @@ class Compiled(Evaluator):
 
     @property
     def has_no_poles(self) -> bool:  # type: ignore[override]
-        if any(each.is_sum and not each.is_size for each in self.reductions):
-            return False
-        return all(node.function not in (np.divide, np.power) for node in self.expression.nodes)
+        nodes = self.expression.nodes
+        return not self._has_sums and {np.divide, np.power}.isdisjoint([e.function for e in nodes])
 
     def chances_beyond_data(self) -> Floats | None:
         """All n rows lie below the quantile q with the chance q ** n."""
@@ -207,14 +209,14 @@ class Compiled(Evaluator):
             return self._task(reordering, reordering.cost, lambda start: each_row_once, real=real)
         if self.of_pairs:
             raise NotCompiled("it matches up rows of different samples")
-        if any(draw.sampler.real for draw in draws) and self.expression.lays_out_rows:
+        if self.expression.lays_out_rows and any(draw.sampler.real for draw in draws):
             raise NotCompiled("it needs the drawn rows one by one")
         passes = Passes(self.expression, draws)
-        are_rows = not any(e.sampler.real or e.sampler.n_draws > 8 * e.n_rows for e in draws)
+        can_call = self.called and not passes.has_shortcut and all(map(_can_be_listed, draws))
         return self._task(
             *(passes, passes.cost, passes.row_counts_from),
             stacked=bool(draws[0].stack),
-            real=real if are_rows and not passes.has_shortcut else None,
+            real=real if can_call else None,
             fused=Fused.of(self.expression, passes.sizes(), lanes) if is_wide else None,
         )
 
@@ -274,9 +276,10 @@ class Compiled(Evaluator):
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         reductions, observed = self._of_sample(sample), self._observed
-        ranked = [each for each in reductions if not each.is_sum]
         # Sums are downdated, and ranks have formulas for a missing row, but not for other changes.
-        is_slow = not self.has_quick_jackknife or (ranked and (draw.strata or draw.size is None))
+        is_slow = not self.has_quick_jackknife or (
+            (draw.strata or draw.size is None) and not all(each.is_sum for each in reductions)
+        )
 
         def real(called: Evaluator) -> Task:
             return called.jackknife(sample, draw, key if is_slow else None)[0]
@@ -331,6 +334,10 @@ class _Redo:
         with _ONE_AT_A_TIME:
             self.task = self.task or self.make()
             return self.task(replicate, replicate + 1)[..., 0]
+
+
+def _can_be_listed(draw: Draw) -> bool:
+    return not draw.sampler.real and draw.sampler.n_draws <= 8 * draw.n_rows
 
 
 def _across(values: Floats, n_replicates: int) -> Floats:

@@ -153,7 +153,8 @@ class Pass:
         self.cost = len(samplers) * (20 + n_units * first.sampler.cost + min(100, n_units / 2))
         for plan in plans:
             self.cost += plan.cost
-            self.has_inputs |= any(each.arguments for each, _ in plan.others)
+            for each, _ in plan.others:
+                self.has_inputs |= bool(each.arguments)
         if first.draw.stack:
             # The kernel returns one data set after another; `order` restores that of the lanes.
             heights = [1] * len(first.matrix) + [r.n_outputs for _, e in first.others for r in e]
@@ -195,7 +196,7 @@ class Passes:
         crossed: Collection[Hashable] = (),
     ) -> None:
         self.draws = list(draws)
-        self.counted = [each for each in expression.stages[0] if each.is_counts]
+        counted = [each for each in expression.stages[0] if each.is_counts]
         self.has_shortcut = False  # some replicates are then of no resample that could be listed
         self.plans: list[Plan] = []
         self.steps: list[Pass | OrderStatistics] = []
@@ -205,7 +206,7 @@ class Passes:
                 own = [each for each in stage if each.sample == sample and not each.is_counts]
                 if draw is None or not own:
                     continue
-                route = draw if expression.stages[1:] or self.counted else shortened(own, draw)
+                route = draw if expression.stages[1:] or counted else shortened(own, draw)
                 self.has_shortcut |= route is not draw
                 if isinstance(route, Draw):
                     self.draws[sample] = route
@@ -215,7 +216,7 @@ class Passes:
                     self.steps.append(route)
             self.steps += map(Pass, by_sampler.values())
         self.cost = sum([step.cost for step in self.steps])
-        self.counted = [each for each in self.counted if draws[each.sample] is not None]
+        self.counted = counted and [each for each in counted if draws[each.sample] is not None]
 
     def __call__(self, start: int, stop: int) -> Reduced:
         reduced: Reduced = {}

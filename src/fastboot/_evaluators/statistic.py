@@ -29,6 +29,7 @@ from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics.builtin import is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Expression, NotCompiled, stacked
+from fastboot._typing import Indices
 
 
 class Statistic(NamedTuple):
@@ -144,7 +145,8 @@ class Statistic(NamedTuple):
             if member.builtin:
                 member.builtin.check_arguments(len(data.variables))
             self._refuse_unpaired(len(data.samples) > 1 and is_of_pairs(member.function))
-        self._refuse_grouping_by_factors(data)
+        for levels in self.scheme.crossed(data):
+            self._refuse_grouping_by(levels, data)
         reason = "it takes weights" if self.caller.weighted else obstacle or self.obstacle
         compiled = None
         try:
@@ -178,26 +180,23 @@ class Statistic(NamedTuple):
 
     def _compiled(self, data: Data) -> Compiled:
         own = [member for member in self.caller.members if not member.builtin]
-        if any(isinstance(member.function, LowLevel) for member in own):
-            raise NotCompiled("it has a LowLevelCallable among its entries")
         if not own:
             return Compiled(self.express, data)
+        if any(isinstance(member.function, LowLevel) for member in own):
+            raise NotCompiled("it has a LowLevelCallable among its entries")
         if data.is_weighted:  # the real function can only be tried without the weights
             return Compiled(self.express, data, None, self._compiled(data.unweighted()).layout)
         called = Called(Observed(self.caller, data), data)
         return verified(Compiled(self.express, data), called, self.scheme)
 
-    def _refuse_grouping_by_factors(self, data: Data) -> None:
+    def _refuse_grouping_by(self, levels: Indices, data: Data) -> None:
         own = [e for e in self.caller.members if not e.builtin and groups_rows(e.function)]
-        for levels in self.scheme.crossed(data) if own else ():
-            rows = [np.arange(len(levels)).repeat(1 + levels % 2)]
-            if any(
-                find_copies(self.caller.alone(e), data, data, [levels], rows).labels for e in own
-            ):
-                raise ValueError(
-                    "The `statistic` groups or counts by one of the crossed kinds of cluster, "
-                    "which would merge the copies of one that is drawn twice. Average the rows."
-                )
+        rows = [np.arange(len(levels)).repeat(1 + levels % 2)]
+        if any(find_copies(self.caller.alone(e), data, data, [levels], rows).labels for e in own):
+            raise ValueError(
+                "The `statistic` groups or counts by one of the crossed kinds of cluster, "
+                "which would merge the copies of one that is drawn twice. Average the rows."
+            )
 
     def express(self, data: Data, layout: Layout | None = None) -> Expression:
         """If its outputs have labels, they are arranged by the `layout`, or else in a line."""

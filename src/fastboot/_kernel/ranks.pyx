@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY, NAN, fabs, floor, isfinite, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT16_MAX, int16_t, int32_t, int64_t, uint8_t
 
 from fastboot._kernel.reducer cimport Reducer, Tile, add_sums
 from fastboot._kernel.sampler cimport weight_t
@@ -11,6 +11,9 @@ from fastboot._kernel.simd cimport TILE
 
 from fastboot._kernel.reducer import zero_columns
 
+
+cdef enum:
+    FEW_ROWS = 64  # passing over so few costs less than mispredicting where a walk ends
 
 cdef double BYTES[256]
 BYTES[:] = range(256)
@@ -40,6 +43,15 @@ cdef inline void walk_to(
     while place.before + counts[units[place.position]] <= rank and place.position < last:
         place.before += counts[units[place.position]]
         place.position += 1
+
+
+cdef inline int16_t place_of(int16_t rank, const int16_t* through) noexcept nogil:
+    """The same row, from the running totals of the counts."""
+    cdef int16_t position = 0
+    cdef Py_ssize_t j
+    for j in range(FEW_ROWS):
+        position += through[j] <= rank
+    return position
 
 
 cdef class Anchored(Reducer):
@@ -103,6 +115,30 @@ cdef class Neighbours(Anchored):
         super().__init__(n_units, units, values, [fraction])
         self.fraction = fraction
         self.n_outputs = 2
+
+    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
+        cdef Py_ssize_t n = self.values.shape[0], r, j
+        if tile.wide or not 0 < n <= FEW_ROWS:
+            Anchored.reduce(self, tile, out)
+            return
+        cdef int16_t through[TILE][FEW_ROWS]
+        cdef int16_t size, rank
+        cdef const int32_t* units = &self.units[0]
+        cdef const uint8_t* counts
+        for r in range(tile.n_replicates):
+            counts, size = <uint8_t*>tile.counts + r * tile.stride, 0
+            for j in range(n):
+                size += counts[units[j]]
+                through[r][j] = size
+            for j in range(n, FEW_ROWS):
+                through[r][j] = INT16_MAX
+        for r in range(tile.n_replicates):
+            size = through[r][n - 1]
+            rank = <int16_t>((size - 1) * self.fraction)
+            for j in range(2):
+                out[j * tile.out_stride + r] = (
+                    self.values[place_of(min(rank + j, size - 1), through[r])] if size else NAN
+                )
 
     cdef void finish(self, const Tile* tile, Py_ssize_t r, double size, double* out) noexcept nogil:
         cdef Place place = self.anchor(tile, r, 0)

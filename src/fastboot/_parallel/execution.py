@@ -20,6 +20,7 @@ from fastboot._parallel.threads import run_preparing_ahead, run_together
 from fastboot._typing import Floats
 
 _QUIET_SECONDS = 2.0
+_WORTH_A_THREAD = 1e6  # nanoseconds; with less, waking a core costs as much as it saves
 _LONG_RUN = 100e6  # nanoseconds; a shorter one would not repay other processes
 _LARGE_BLOCK = 1 << 24
 
@@ -95,7 +96,7 @@ class Execution:
             if payload := self._for_processes(task, stop - start):
                 processes.run(payload, task, start, stop, deliver, self.workers or 1)
                 return
-            worthwhile = max(1, int((stop - start) * task.cost / SHORTEST_RANGE))
+            worthwhile = max(1, int((stop - start) * task.cost / _WORTH_A_THREAD))
             n_threads = 1 if worthwhile == 1 else min(worthwhile, self.workers or default_threads())
             if n_threads == 1 or (task.in_order and not (task.thread_safe or self.workers)):
                 for span in spans(task, start, stop, 1):

@@ -196,6 +196,8 @@ class Cluster(Scheme):
         return None if others else first[sample]
 
     def crossed(self, data: Data) -> list[Indices]:
+        if not is_list_of_factors(self.labels):
+            return []
         kinds = [each[0] for each in self._outermost(data)[0].values()]
         return kinds if kinds[1:] else []
 

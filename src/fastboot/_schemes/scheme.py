@@ -109,7 +109,7 @@ class Scheme:
     @property
     def columns(self) -> list[Any]:
         """The names of the columns that hold its labels."""
-        return column_names(*[getattr(self, name) for name in self.label_fields])
+        return column_names(*map(self.__getattribute__, self.label_fields))
 
     def coded_for(self, data: Data) -> Self:
         """With its labels as plain codes, one for each row in use of this one sample."""

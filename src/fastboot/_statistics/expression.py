@@ -212,7 +212,8 @@ class Expression:
         return by_id.setdefault(id(item), by_meaning[meaning])
 
     def _add(self, node: Any, inputs: list[int]) -> None:
-        self._last_users |= dict.fromkeys(inputs, len(self.nodes))
+        for used in inputs:
+            self._last_users[used] = len(self.nodes)
         self.nodes.append(node)
         self.inputs.append(inputs)
         self.cost += node.cost
