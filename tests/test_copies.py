@@ -188,3 +188,19 @@ def test_two_kinds_of_cluster_are_not_to_be_zipped():
     with pytest.raises(ValueError, match="a list of arrays") as caught:
         replicates(FRAME, per_user, np.c_[USER, USER % 2])
     assert "zip" not in str(caught.value)
+
+
+def test_users_totals_by_arm_compile():
+    users = np.arange(200) // 4
+    frame = pd.DataFrame({"user": users, "arm": users % 2, "spend": np.cos(np.arange(200.0))})
+
+    def per_arm(d):
+        return d.groupby(["arm", "user"]).spend.sum().groupby("arm").mean()
+
+    def by_hand(d):
+        return 4 * d.groupby("arm").spend.mean()
+
+    options = {"scheme": fb.Cluster("user", strata="arm"), "n_resamples": 99, "rng": 0}
+    found, expected = (fb.bootstrap(frame, each, **options) for each in (per_arm, by_hand))
+    assert found.engine == "native"
+    np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution)

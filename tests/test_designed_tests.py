@@ -168,3 +168,18 @@ def test_what_is_a_sum_only_near_the_middle_is_refused(statistic):
 def test_a_distance_is_refused_under_max_t_too():
     with pytest.raises(ValueError, match="never below 0"):
         fb.bootstrap_test(normal(2, 20), lambda a, b: abs(a.mean() - b.mean()), adjust="max-t")
+
+
+def test_a_statistic_that_ignores_the_arrangement_warns():
+    frame = pd.DataFrame({"y": Y, "arm": np.arange(16) // 8})
+
+    def lift(a, b):
+        return pd.concat([a, b]).groupby("arm").y.mean().diff().iloc[1]
+
+    with pytest.warns(RuntimeWarning, match="moves with the rows"):
+        fb.permutation_test((frame[:8], frame[8:]), lift, n_resamples=30, rng=0)
+
+
+def test_a_value_for_t_in_a_dict_is_refused():
+    with pytest.raises(ValueError, match="data's units"):
+        fb.bootstrap_test((Y, Y), {"t": fb.stat.welch_t}, value=1)

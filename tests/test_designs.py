@@ -310,3 +310,17 @@ def test_a_simulation_may_reuse_its_output_and_reorder_its_columns():
     turned = fb.Parametric(lambda d, rng: (d + rng.normal(size=d.shape))[["w", "y"]])
     found = fb.bootstrap(WEIGHED, np.mean, scheme=turned, n_resamples=400, method="basic", rng=0)
     assert_allclose(found.bootstrap_distribution.mean(axis=1), [4.5, 5], atol=0.1)
+
+
+def test_rescaled_weights_are_not_applied_twice():
+    frame = pd.DataFrame({"y": np.arange(1.0, 9), "w": np.repeat([1, 9], 4)})
+    with pytest.raises(ValueError, match="applied to the rows already"):
+        fb.bootstrap(frame, lambda d: np.average(d.y, weights=d.w), scheme=fb.Survey(frame.w / 5))
+
+
+def test_clusters_of_one_row_change_nothing():
+    x = np.random.default_rng(2).normal(size=100)
+    rows, clusters = (
+        fb.bootstrap(x, np.median, scheme=each, rng=0) for each in (None, fb.Cluster(range(100)))
+    )
+    assert rows.confidence_interval == clusters.confidence_interval

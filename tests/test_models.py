@@ -401,3 +401,94 @@ def test_a_joint_test_is_the_same_with_absorbed_effects_as_with_dummies():
     absorbed, dummies = (each.joint_test("x") for each in fits)
     assert_allclose(absorbed.null_distribution, dummies.null_distribution, 1e-6)
     assert absorbed.statistic == pytest.approx(dummies.statistic)
+
+
+def test_a_fit_keeps_the_variables_of_its_formula():
+    data, new = pd.DataFrame(COLUMNS), {"x": 0.2}
+
+    def fitted(cuts):
+        return fb.regression("y ~ I(x > cuts[0])", data, n_resamples=99, rng=0)
+
+    cuts = [0.0]
+    fit = fitted(cuts)
+    cuts[0] = 0.5
+    for each in fit, pickle.loads(pickle.dumps(fit)):
+        assert_allclose(each.predict(new).statistic, data.y[data.x > 0].mean())
+
+
+def test_a_function_that_has_changed_is_refused():
+    def high(x):
+        return 1.0 * (x > cut)
+
+    cut, data = 0.0, pd.DataFrame(COLUMNS)
+    fit = fb.regression("y ~ high(x)", data, n_resamples=99, rng=0)
+    assert_allclose(fit.predict({"x": [0.2]}).statistic, data.y[data.x > 0].mean())
+    cut = data.x[data.x > 0].min()  # one row changes sides
+    with pytest.raises(ValueError, match="changed since the fit"):
+        fit.predict({"x": [0.2]})
+
+
+def test_tests_say_what_they_tested():
+    scheme = fb.Cluster(FIRM)
+    fit = fb.regression(X, RESPONSES["gaussian"], scheme=scheme, n_resamples=99, rng=0)
+    shift = fb.bootstrap_test(X[:, 0], np.mean, value=1.3, scheme=scheme, n_resamples=99, rng=0)
+    shown = {"0": fit.test(), "1, 2": fit.joint_test(["x0", "x1"], [1, 2]), "1.3": shift}
+    for value, result in shown.items():
+        assert f"Null value: {value}.\nScheme: Cluster(" in repr(result)
+
+
+def test_columns_reached_through_an_accessor():
+    g = pd.Series(list("ab") * 60)  # a stranger, with the column's name
+    times = pd.to_datetime((2000 + YEAR % 2).astype(str), format="%Y")
+    data = pd.DataFrame({"y": X[:, 0], "g": list("aAbB") * 30, "t": times})
+    fit = fb.regression("y ~ C(g.str.upper()) + C(t.dt.year)", data, n_resamples=99, rng=0)
+    design = np.column_stack([np.ones(len(g)), np.arange(N) % 4 > 1, YEAR % 2])
+    assert_allclose(fit.statistic, np.linalg.lstsq(design, data.y)[0])
+
+
+def test_powers_of_integers_do_not_overflow():
+    data = {"y": X[:, 0], "year": 1990 + FIRM}
+    fit = fb.regression("y ~ I(year**6)", data, n_resamples=99, rng=0)
+    assert_allclose(fit.statistic[1], stats.linregress((1990.0 + FIRM) ** 6, X[:, 0]).slope)
+
+
+def test_prediction_after_the_response_lost_a_row():
+    data = {"y": np.r_[-1, EXPOSURE[1:]], "x": X[:, 0]}
+    fit = fb.regression("np.log(y) ~ x", data, nan_policy="omit", n_resamples=99, rng=0)
+    line = np.polyfit(X[1:, 0], np.log(EXPOSURE[1:]), 1)
+    assert_allclose(fit.predict({"x": [1.0]}).statistic, line.sum())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_median_split_cannot_predict(seed):
+    data = {"y": X[:, 0], "x": np.random.default_rng(seed).integers(1, 6, N)}
+    fit = fb.regression("y ~ I(x > x.median())", data, n_resamples=99, rng=0)
+    with pytest.raises(ValueError, match="depends on other rows"):
+        fit.predict({"x": [5]})
+
+
+def test_absorbed_effects_replace_the_intercept():
+    data = {"y": X[:, 0], "g": list("abc") * 40}
+    fits = [
+        fb.regression("y ~ g", data, absorb=FIRM, intercept=each, n_resamples=99, rng=0)
+        for each in (True, False)
+    ]
+    assert_allclose(fits[0].statistic, fits[1].statistic)
+
+
+def test_a_wide_fit_is_studentized():
+    wide, y = normal(400, 100), normal(400, seed=1)
+    fit = fb.regression(wide, y, method="studentized", n_resamples=20, rng=0)
+    assert np.isfinite(fit.confidence_interval).all()
+
+
+def test_joint_test_keeps_its_power():
+    """Beside a few large absorbed groups, and strata whose means differ."""
+    groups = np.r_[np.repeat([0, 1, 2], 100), 3 + np.arange(160) // 2]
+    x, noise = normal(2, len(groups))
+    fit = fb.regression(x, x / 2 + noise, absorb=groups, n_resamples=999, rng=0)
+    assert fit.joint_test("x0").pvalue < 0.01
+    strata = np.arange(200) // 50
+    y, scheme = 10 * (strata // 2) + strata % 2 + normal(200), fb.Stratified(strata)
+    fit = fb.regression(strata % 2, y, scheme=scheme, n_resamples=999, rng=0)
+    assert fit.joint_test("x0").pvalue < 0.01

@@ -365,3 +365,25 @@ def test_scikit_learns_configuration_reaches_the_threads():
             fb.prediction_error(model, frame, Y, n_resamples=16, rng=1, workers=n) for n in (1, 2)
         )
     assert one.error == two.error
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        metrics.roc_auc_score,
+        lambda y, p: 1.0 * (y == p),
+        lambda y, p: metrics.f1_score(y, p, pos_label="yes"),
+    ],
+)
+def test_a_score_is_not_taken_for_a_loss(score):
+    """Only .632+ can tell, with a model that overfits."""
+    model, noise = KNeighborsClassifier(1), X[:, 1:]
+    run = partial(fb.prediction_error, model, noise, LABELS, n_resamples=5, rng=0)
+    assert run(loss=score).error == pytest.approx(1 - run(loss=lambda y, p: 1 - score(y, p)).error)
+    with pytest.raises(ValueError, match="higher is better"):
+        fb.compare_models({"a": model, "b": LogisticRegression()}, noise, LABELS, loss=score)
+
+
+def test_r_squared_does_not_rank_models_backwards():
+    with pytest.raises(ValueError, match="higher is better"):
+        fb.compare_models({"a": LINE, "b": Ridge()}, X, Y, loss=metrics.r2_score)

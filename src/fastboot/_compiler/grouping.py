@@ -78,6 +78,8 @@ class Groups:
 
     def aggregated(self, name: str, rows: Rows, **options: Any) -> Vector:
         """As in pandas and polars, which skip missing values. An absent group is NaN or 0."""
+        if name == "nunique":
+            refuse("counts the distinct values in groups")
         values = self.finite(rows, skips_nan=True)
         is_known = (self.codes >= 0) & ~np.isnan(values)
         if name in ("median", "quantile", "min", "max"):

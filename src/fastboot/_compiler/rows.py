@@ -81,6 +81,7 @@ class Rows(Drawn):
     """Any axes before the last are lanes, which the function does not see."""
 
     _noun = "the rows"
+    _levels: tuple[Any, ...] = ()  # of the index, if these are the aggregates of groups
     _rank = 4
 
     @classmethod

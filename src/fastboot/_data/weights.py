@@ -36,6 +36,14 @@ def with_frequencies(data: Data, given: Any) -> Data:
     return data.weighted(frequencies, are_frequencies=True)
 
 
+@np.errstate(all="ignore")
+def _is_multiple(column: Any, weights: Any) -> bool:
+    if np.shape(column) != weights.shape or not np.ptp(weights) > 0:
+        return False
+    factor = column[weights.argmax()] / weights.max()
+    return bool(factor > 0) and np.allclose(column, factor * weights, rtol=1e-6, atol=0)
+
+
 def weighted_once(data: Data) -> Data:
     """A statistic that applies the weights by itself would have them applied twice."""
     if not data.is_weighted or data.reads is None:
@@ -44,8 +52,7 @@ def weighted_once(data: Data) -> Data:
     copies = [
         place
         for place, column in data.columns().items()
-        if np.ptp(own := weights[data.sample_of(place[0])]) > 0
-        and np.array_equal(numbers_in(column), own)  # type: ignore[arg-type]
+        if _is_multiple(numbers_in(column), weights[data.sample_of(place[0])])
     ]
     if data.read(copies):
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboot._data.arrays import as_array
 from fastboot._data.containers import as_frame
-from fastboot._data.labels import column_names
+from fastboot._data.labels import column_names, renumbered
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.problem import Problem, weighed
@@ -25,11 +25,14 @@ from fastboot._models.predictors import Predictors, as_table
 from fastboot._models.refits import means_vary
 from fastboot._models.wald import Wald
 from fastboot._parallel.task import allocate
+from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import Clusters
 from fastboot._schemes.residuals import leverage_correction, wild_picks
 from fastboot._schemes.scheme import Rules, Scheme
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Array, Floats, Indices, Key
 from fastboot._warn import silenced
+
+_SMALL_GROUP, _MANY_GROUPS = 5, 12
 
 
 def regress(
@@ -48,9 +51,14 @@ def regress(
     return run, fitted.classical_errors, pvalues
 
 
-def _are_many_and_small(groups: Indices | None) -> bool:
-    """The rows of such absorbed groups share their residuals, and so must be flipped together."""
-    return groups is not None and groups.max() + 1 >= max(12, len(groups) / 5)
+def _small_groups_whole(groups: Indices, units: Draw, key: Key) -> Draw:
+    """The rows of a small absorbed group share their residuals, and so are flipped together."""
+    sizes = np.bincount(groups)
+    is_small = (sizes > 1) & (sizes <= _SMALL_GROUP)
+    if is_small.sum() < _MANY_GROUPS:
+        return units
+    labels = renumbered(np.where(is_small[groups], groups, len(sizes) + np.arange(len(groups))))
+    return Clusters.of(labels, key, 0, np.array([labels.max() + 1]))
 
 
 def _bound(wanted: Estimates, data: Data, options: Options, frequencies: Any) -> Any:
@@ -137,7 +145,7 @@ class Fitted:
         """The contrasts that give the fitted values of new rows."""
         if "absorb" in self.model.extras:
             raise ValueError("The absorbed effects are not kept, so this fit cannot predict.")
-        X = self.formula.applied(X, self.table) if self.formula else X
+        X = self.formula.applied(X) if self.formula else X
         rows = self.predictors.matrix(as_table(X)).T
         if not len(rows):
             raise ValueError("`X` has no rows.")
@@ -204,10 +212,10 @@ class Fitted:
         own = (fitted.estimate - values) / fitted.sizes_of_errors
         # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
         is_plain = options.scheme.enumerable and not options.scheme.crossed(fitted.data)
+        is_plain &= not units.strata or means_vary(fitted.fit, units)  # strata's means are no noise
         is_wild = options.scheme.imposes_null or (is_plain and not fitted.data.is_weighted)
-        if is_wild and units.unit_of_row is None and _are_many_and_small(fitted.fit.groups):
-            groups = fitted.fit.groups
-            units = Clusters.of(groups, options.key, 0, np.array([groups.max() + 1]))
+        if is_wild and units.unit_of_row is None and fitted.fit.groups is not None:
+            units = _small_groups_whole(fitted.fit.groups, units, options.key)
         sizes = sample.weights if sample.has_frequencies and units.unit_of_row is None else None
         wald = Wald(fitted.fit, fitted.loadings, own, units, sizes)
         with silenced():
@@ -220,13 +228,15 @@ class Fitted:
                 "there are too few clusters for so many."
             )
         if is_wild:
-            law = vars(options.scheme).get("weights")
+            law = getattr(options.scheme, "weights", None) if options.scheme.imposes_null else None
             task = wald.imposed(wild_picks(options.key, units.n_units, law))
         elif means_vary(fitted.fit, units):
             raise ValueError("Here `joint_test` needs each absorbed level to lie in one cluster.")
         else:
             task = wald.resampled()
         null = options.execution.fill(allocate((), options.n_resamples), task)
+        if not (is_wild or design.rules.is_unbiased):  # resamples within strata vary too little
+            null *= units.n_units / (units.n_units - len(units.strata))
         defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
         outcome = Tally("greater", options.execution).compared(observed, defined, [])
         return replace(outcome, n_undefined=np.isnan(null).sum())

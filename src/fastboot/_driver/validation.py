@@ -13,7 +13,13 @@ from fastboot._data.labels import label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate, Losses, estimates
-from fastboot._models.estimators import LeastSquares, NativeModel, columns_used, tunes_itself
+from fastboot._models.estimators import (
+    LeastSquares,
+    NativeModel,
+    chosen_loss,
+    columns_used,
+    tunes_itself,
+)
 from fastboot._models.formula import Encoded, Formula
 from fastboot._models.learners import (
     CalledLearner,
@@ -48,6 +54,9 @@ class Splits:
     execution: Execution
     models: Sequence[Any]  # with any formula made into its columns
     response: str
+
+    def loss(self, given: Any) -> Loss:
+        return chosen_loss(given, self.models, self.data.variables[1].values)
 
     @classmethod
     def read(

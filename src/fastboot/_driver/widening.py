@@ -17,7 +17,8 @@ from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.scheme import ordinary_draws
 from fastboot._typing import Floats, Mask
 
-_LEAST_GAIN, _MOST_GAIN = 1.02, 1.3
+_LEAST_GAIN, _MOST_GAIN = 1.02, 1.3  # a smaller one is mostly Monte Carlo error
+_DOMINANT = 2  # a cluster of this many times the mean size
 _FEW_VALUES = 12  # a far quantile's jackknife has no more
 
 
@@ -27,7 +28,7 @@ def widening(
     """Fields of `Replicates`. If it needs trials and may not make them, only the acceleration."""
     evaluator, design = stack.evaluator, stack.design
     found = influence_of(stack, execution, drawn.tolerance) if design.jackknifed else None
-    if found and evaluator.has_rows and _has_plain_clusters(stack):
+    if found and evaluator.has_rows and _has_dominant_clusters(stack):
         found = found._replace(expansion=_up_to_the_jackknife(found, drawn))
     trials: list[tuple[Any, Callable[[], Floats | None]]] = []
     if evaluator.has_rows:
@@ -56,11 +57,15 @@ def widening(
     return {"acceleration": found.acceleration, "expansion": found.expansion, "safeguards": known}
 
 
-def _has_plain_clusters(stack: Stack) -> bool:
+def _has_dominant_clusters(stack: Stack) -> bool:
+    """And a jackknife that leaves out each of them in turn."""
+    excess = 0.0
     for draw in stack.design.draws:
         if draw.unit_of_row is None or draw.strata or draw.n_units > JACKKNIFE_GROUPS:
             return False
-    return stack.design.rules.scheme.enumerable
+        sizes = np.bincount(draw.unit_of_row)
+        excess = max(excess, sizes.max() / sizes.mean())
+    return excess >= _DOMINANT and stack.design.rules.scheme.enumerable
 
 
 @np.errstate(all="ignore")

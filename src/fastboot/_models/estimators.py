@@ -9,6 +9,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._data.containers import as_frame, names_of
 from fastboot._models.losses import Loss, loss_for
+from fastboot._typing import Array
 
 # The ends of the names of wrappers that hand `X` to their `estimator` as it is.
 _PASS_COLUMNS_ON = (
@@ -74,21 +75,21 @@ class Logistic(NativeModel):
     family = "binomial"
 
 
-def chosen_loss(given: Any, models: Sequence[Any]) -> Loss:
+def chosen_loss(given: Any, models: Sequence[Any], y: Array) -> Loss:
     for model in models:
         if isinstance(model, type) or not (
             isinstance(model, NativeModel) or hasattr(model, "get_params")
         ):
             raise TypeError(
                 f"Pass `fb.LeastSquares()`, `fb.Logistic()` or a scikit-learn estimator, "
-                f"not {model!r:.80}."
+                f"not {repr(model).partition(chr(10))[0]:.80}."
             )
     if given is not None:
-        return loss_for(given)
+        return loss_for(given, y)
     kinds = set(map(_classifies, models))
     if len(kinds) > 1:
         raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
-    return loss_for("0/1" if kinds.pop() else "squared")
+    return loss_for("0/1" if kinds.pop() else "squared", y)
 
 
 def tunes_itself(model: Any, n_rows: int) -> bool:

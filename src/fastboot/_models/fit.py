@@ -173,5 +173,5 @@ def _orthonormalised(columns: Floats) -> tuple[Floats, Floats]:
 def combined(weights: Floats, lines: Floats) -> Floats:
     """`weights @ lines`, added in one order however many replicates the lines hold."""
     if len(lines) > _MANY_LINES:
-        return np.array([np.einsum("ij,j->i", weights, each) for each in lines.T.copy()]).T
+        return np.column_stack([np.einsum("ij,j->i", weights, each) for each in lines.T.copy()])
     return sum((w[:, None] * line for w, line in zip(weights.T, lines, strict=True)), np.zeros(1))

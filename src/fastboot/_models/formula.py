@@ -1,11 +1,13 @@
 """Models written as "y ~ x + C(g)", which formulaic turns into columns."""
 
+import copy
+import numbers
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,11 +35,15 @@ class Formula:
     """With the `columns` that it was fitted to, from which its encodings can be made again.
 
     Those are plain arrays, beside a Categorical's `categories`, so that any release can read them.
+    The user's variables are kept as `constants`. Functions and other objects are looked up each
+    time, and the `fingerprint` shows whether they still give the predictors of the fit.
     """
 
     text: str
     columns: dict[str, Array]
     categories: dict[str, tuple[Any, ...]]
+    constants: dict[str, Any] = field(default_factory=dict)
+    fingerprint: Array | None = None
 
     @classmethod
     def of(cls, text: str, data: Any, without: Sequence[Any] = ()) -> "Formula":
@@ -58,10 +64,21 @@ class Formula:
             raise ValueError(f"The formula {text!r} needs a response, as in 'y ~ x'.")
         if isinstance(parsed.rhs, tuple):
             raise ValueError(f"The formula {text!r} has a `|`. Pass fixed effects as `absorb`.")
-        used = _used([*parsed.lhs, *parsed.rhs], names_of(frame))
+        terms = [*parsed.lhs, *parsed.rhs]
+        used = _used(terms, names_of(frame))
         if "Intercept" in used:
             raise ValueError("A formula keeps the name Intercept for itself; rename that column.")
-        return cls(text, *_plain(frame, used))
+        outside = {k: v for k, v in _callers_names().items() if k in text and k not in used}
+        kept = {
+            k: copy.deepcopy(outside[k]) for k in _used(terms, [*outside]) if _is_data(outside[k])
+        }
+        return cls(text, *_plain(frame, used), kept)
+
+    def fitted_as(self, encoded: Encoded) -> "Formula":
+        return replace(self, fingerprint=_fingerprint(encoded.predictors))
+
+    def _names(self) -> dict[str, Any]:
+        return _callers_names() | self.constants
 
     def encoded(self) -> Encoded:
         table, complete = self._table(self.columns)
@@ -79,13 +96,16 @@ class Formula:
             own, left.iloc[:, 0].reindex(table.index), terms.pop("1", None) is not None, terms
         )
 
-    def applied(self, data: Any, fitted: Array) -> Any:
-        """The predictors of new rows. `fitted` holds those that the model was fitted to."""
+    def applied(self, data: Any) -> Any:
+        """The predictors of new rows."""
         table, complete = self._table(self.columns)
         right, frame = self._matrices(table[complete]).rhs, frame_of(data)
-        if not _are_among(fitted, _without_intercept(right).to_numpy(float)):
-            raise ValueError(f"A function or variable in {self.text!r} has changed since the fit.")
-        self._refuse_pooling(right, table[complete])
+        then, now = self.fingerprint, _fingerprint(_without_intercept(right).reindex(table.index))
+        if then is not None and (
+            then.shape != now.shape or np.any(abs(then - now) > 1e-11 * now[0])
+        ):
+            raise ValueError(f"A function or object in {self.text!r} has changed since the fit.")
+        self._refuse_pooling(right, table.loc[right.index])
         needed = _used(right.model_spec.terms, list(self.columns))
         if lacking := [name for name in needed if name not in frame.columns]:
             raise ValueError(f"`X` lacks the column(s) {lacking}.")
@@ -97,16 +117,18 @@ class Formula:
                     raise ValueError(f"{name} has a level that the fit lacks, {unknown.pop()!r}.")
                 new[name] = new[name].astype(table[name].dtype)
         with _explained(self.text):
-            found = right.model_spec.get_model_matrix(new[complete], context=_callers_names())
+            found = right.model_spec.get_model_matrix(new[complete], context=self._names())
         return _without_intercept(found).reindex(new.index)
 
     def _refuse_pooling(self, whole: Any, table: Any) -> None:
         """A term such as I(x - x.mean()) would take its mean from the new rows."""
-        for rows in slice(1), slice(-1, None), slice(len(table) // 2):
+        numeric = table.select_dtypes("number").to_numpy(float)
+        ends = {0, len(table) - 1, *numeric.argmin(axis=0), *numeric.argmax(axis=0)}
+        for rows in [slice(len(table) // 2), *(slice(i, i + 1) for i in sorted(ends))]:
             with _explained(self.text), np.errstate(all="ignore"):
-                part = whole.model_spec.get_model_matrix(table[rows], context=_callers_names())
-            pair = (each.reindex(table.index[rows]).to_numpy(float) for each in (part, whole))
-            same = np.isclose(next(pair), next(pair), 1e-9, 1e-12, equal_nan=True)
+                part = whole.model_spec.get_model_matrix(table[rows], context=self._names())
+            alone, among = (e.reindex(table.index[rows]).to_numpy(float) for e in (part, whole))
+            same = np.isclose(alone, among, 1e-9, 1e-12, equal_nan=True)
             if not same.all():
                 raise ValueError(
                     f"The term {whole.columns[same.all(axis=0).argmin()]} depends on other rows, "
@@ -119,8 +141,9 @@ class Formula:
         table = pandas.DataFrame(columns, None if columns else range(n_rows or 0)).infer_objects()
         complete = table.notna().all(axis=1)
         factors = " ".join(re.findall(r"\bC\((.*?)\)", self.text))
+        safe = 2**5 if re.search(r"\*\*|pow", self.text) else 2**12
         for name in table.select_dtypes("integer", "timedelta"):  # their products could overflow
-            is_small = _is_in(name, factors) or table[name].astype(float).abs().max() < 2**12
+            is_small = _is_in(name, factors) or table[name].astype(float).abs().max() < safe
             table[name] = table[name].astype(np.int64 if is_small else np.float64)
         for name, categories in self.categories.items():
             present = set(table[name][complete])
@@ -132,7 +155,7 @@ class Formula:
 
         try:
             with _explained(self.text), np.errstate(all="ignore"):
-                return formulaic.model_matrix(self.text, table, context=_callers_names())
+                return formulaic.model_matrix(self.text, table, context=self._names())
         except TypeError as error:
             if times := [name for name, each in self.columns.items() if each.dtype.kind in "mM"]:
                 raise TypeError(f"{times[0]} holds times; convert it to numbers.") from error
@@ -143,7 +166,7 @@ def frame_of(data: Any) -> Any:
     if isinstance(data, Mapping):
         import pandas
 
-        data = pandas.DataFrame(data)
+        data = pandas.DataFrame([data] if all(map(np.isscalar, data.values())) else data)
     if (frame := as_frame(data)) is None:
         raise TypeError(
             f"A formula needs its data as a frame or a dict, not {type(data).__name__}."
@@ -160,18 +183,27 @@ def _used(terms: Sequence[Any], names: Sequence[Any]) -> list[str]:
         else:
             quoted.update(map("".join, re.findall(_QUOTED_NAME, factor.expr)))
             code += " " + re.sub(_NO_VARIABLE, " ", factor.expr)
-    return [e for e in names if isinstance(e, str) and (e in quoted or _is_in(e, code))]
+    known = [each for each in names if isinstance(each, str)]
+    for name in sorted((e for e in known if "." in e), key=len, reverse=True):
+        if _is_in(name, code):  # it is then no attribute of a shorter name
+            quoted, code = quoted | {name}, code.replace(name, " ")
+    return [each for each in known if each in quoted or _is_in(each, code)]
 
 
-def _are_among(rows: Array, others: Array) -> bool:
-    """Judged by each row's total size."""
-    wanted, known = np.abs(rows).sum(axis=1), np.sort(np.abs(others).sum(axis=1))
-    low, high = (np.searchsorted(known, wanted * (1 + e) + e * 1e-200) for e in (-1e-9, 1e-9))
-    return bool(np.all(low < high))
+def _fingerprint(predictors: Any) -> Array:
+    """Each column's total size, and its sum under weights that differ from row to row."""
+    values = np.nan_to_num(predictors.to_numpy(float), posinf=0, neginf=0)
+    return np.array([np.abs(values).sum(axis=0), np.cos(np.arange(len(values))) @ values])
+
+
+def _is_data(value: Any) -> bool:
+    if type(value) in (list, tuple, set, dict):
+        return all(map(_is_data, value.items() if type(value) is dict else value))
+    return value is None or isinstance(value, numbers.Number | str | np.generic | np.ndarray)
 
 
 def _is_in(name: str, text: str) -> bool:
-    return re.search(rf"(?<![\w.]){re.escape(name)}(?![\w(]|\.\w+(?![\w(]))", text) is not None
+    return re.search(rf"(?<![\w.]){re.escape(name)}(?![\w(])", text) is not None
 
 
 def _plain(frame: Any, names: Sequence[str]) -> tuple[dict[str, Array], dict[str, tuple[Any, ...]]]:

@@ -118,15 +118,20 @@ LOSSES = {
 }
 
 
-def loss_for(given: Any) -> Loss:
+def loss_for(given: Any, y: Array) -> Loss:
     if not callable(given):
         name = given.replace(" ", "") if isinstance(given, str) else given
         return LOSSES[_checks.choice("loss", name, LOSSES)]
     name = getattr(given, "__name__", "")
     name = name if name.isidentifier() else "custom"
 
+    needs = "chances" if _takes_scores(given) else "values"
+    needs = "margins" if "hinge_loss" in metrics_used(given) else needs
+    sign = -1 if _rewards_accuracy(given, y, needs == "values") else 1
+
     def of_copies(y: Array, predicted: Array) -> Any:  # which it may change
-        return given(y.copy(), predicted.copy())
+        value = given(y.copy(), predicted.copy())
+        return value if sign > 0 else np.negative(value, dtype=np.float64)
 
     def of_chances(y: Array, chances: Array) -> Any:
         try:
@@ -136,9 +141,19 @@ def loss_for(given: Any) -> Loss:
                 return np.nan  # these rows lack a class
             raise
 
-    if "hinge_loss" in metrics_used(given):
-        return Loss(name, of_chances, "margins")
-    return Loss(name, of_chances, "chances") if _takes_scores(given) else Loss(name, of_copies)
+    return Loss(name, of_copies if needs == "values" else of_chances, needs, sign=sign)
+
+
+def _rewards_accuracy(loss: Callable[..., Any], y: Array, of_values: bool) -> bool:
+    """Whether it is a score, as R² is: higher for right predictions than for wrong ones."""
+    with contextlib.suppress(Exception), silenced():
+        outcomes = np.unique(y)
+        outcomes = outcomes[:: 1 + len(outcomes) // _PAIRINGS]
+        table = np.eye(len(outcomes))
+        right = outcomes if of_values else table[:, 1] if len(table) == 2 else table
+        best, worst = (np.mean(loss(outcomes.copy(), np.roll(right, k, axis=0))) for k in (0, 1))
+        return bool(best > worst)
+    return False
 
 
 def _grades(loss: Callable[..., Any]) -> bool:

@@ -108,7 +108,7 @@ def read_model_or_formula(
     formula = Formula.of(X, y, label_columns)
     encoded = formula.encoded()
     data = of_columns(encoded.predictors, encoded.response, y)
-    return Read(data, str(encoded.response.name), formula, encoded)
+    return Read(data, str(encoded.response.name), formula.fitted_as(encoded), encoded)
 
 
 def of_columns(predictors: Any, response: Any, source: Any) -> Data:

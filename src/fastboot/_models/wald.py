@@ -21,10 +21,11 @@ class Wald:
         """`sizes` says how many observations each row stands for, if they are resampled singly."""
         self.fit, self.loadings, self.own, self.units = fit, loadings, own, units
         self.of_rows, sizes = units.unit_of_row is None, np.ones(1) if sizes is None else sizes
-        self.leverage = fit.leverage
+        of_groups = np.zeros(1)
         if fit.groups is not None:
             totals = np.bincount(fit.groups, fit.roots**2)
-            self.leverage = fit.leverage + fit.roots**2 / totals[fit.groups]
+            of_groups = fit.roots**2 / totals[fit.groups]
+        self.leverage = fit.leverage + of_groups
         self.factors = leverage_correction(self.leverage / sizes) ** self.of_rows / np.sqrt(sizes)
         self.length = max(1, 2 * RANGE_CELLS // (len(loadings) * len(fit.residuals)))
         self.cost = len(fit.residuals) * (4 + len(loadings) * (3 + len(fit.basis))) + 1e4

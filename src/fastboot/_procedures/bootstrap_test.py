@@ -19,7 +19,7 @@ from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._results.hypothesis import HypothesisTestResult, under_null
 from fastboot._schemes.scheme import as_scheme
 from fastboot._typing import Seed
 from fastboot.stat import mean_difference, student_t, welch_t
@@ -94,6 +94,9 @@ def bootstrap_test(
     if scheme is not None and any(statistic is each for each in (student_t, welch_t)):
         statistic = mean_difference  # the scheme gives its error, and `value` is in its units
     subject = Statistic.of(statistic, vectorized, batch, whole_rows, chosen)
+    entries = [each.function for each in subject.caller.members] if subject.keys else []
+    if value and any(each is student_t or each is welch_t for each in entries):
+        raise ValueError("A `value` is in the data's units, so in a dict use `mean_difference`.")
     tally = Tally(alternative_for(alternative, subject), Execution.of(workers, progress))
     read = subject.read(
         data,
@@ -124,5 +127,9 @@ def bootstrap_test(
     if adjust == "max-t":
         raise ValueError("For `adjust='max-t'` among pooled samples, use `permutation_test`.")
     imposed = Shifted(statistic, float(value), chosen) if null == "shift" else Pooled(null)
-    found = hypothesis_test(problem, imposed, tally, count, key, adjust=adjust, scheme=chosen)
-    return HypothesisTestResult.of(f"Bootstrap test ({null})", tally.alternative, *found)
+    outcome, shown, labels, _ = hypothesis_test(
+        problem, imposed, tally, count, key, adjust=adjust, scheme=chosen
+    )
+    labels = under_null(labels, value, chosen) if null == "shift" else labels
+    title = f"Bootstrap test ({null})"
+    return HypothesisTestResult.of(title, tally.alternative, outcome, shown, labels, adjust)

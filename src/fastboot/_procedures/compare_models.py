@@ -19,7 +19,6 @@ from fastboot._inference.quantiles import student_quantiles
 from fastboot._inference.summaries import tail_of
 from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate
 from fastboot._keys import draw_key
-from fastboot._models.estimators import chosen_loss
 from fastboot._parallel.execution import Execution
 from fastboot._results.base import frozen
 from fastboot._results.bootstrap import as_interval
@@ -84,9 +83,12 @@ def compare_models(
     splits = Splits.read(
         [*models.values()], X, y, scheme, folds, n_resamples, nan_policy, key, execution
     )
-    shared = chosen_loss(loss, splits.models)
+    shared = splits.loss(loss)
     if shared.sign < 0:
-        raise ValueError(f"Models are compared by a loss, such as '1-auc', not by {shared.name!r}.")
+        raise ValueError(
+            f"Models are compared by a loss, such as '1-auc', but {shared.name!r} is a score, in "
+            "which higher is better. Pass one less it."
+        )
     validations = [Validation(model, shared, splits) for model in splits.models]
     learners, by_row = [each.learner for each in validations], validations[0].by_row
     quick = all(each.engine == "native" for each in learners) or splits.draw.n_units <= splits.count

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fastboot import _checks
 from fastboot._data.labels import by_columns, column_names
 from fastboot._driver.hypothesis import hypothesis_test
@@ -16,7 +18,8 @@ from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes import permutations
-from fastboot._typing import Seed
+from fastboot._typing import Floats, Seed
+from fastboot._warn import warn
 
 
 def permutation_test(
@@ -127,4 +130,13 @@ def permutation_test(
     found = hypothesis_test(
         problem, Permuted(kind, strata, clusters), tally, most, key, adjust=adjust
     )
+    if read.lanes is None and kind == "independent" and _never_varies(found[0].null):
+        warn(
+            "No rearrangement changes the statistic. If it tells the samples apart by a column, "
+            "that column moves with the rows: compare its arguments instead."
+        )
     return HypothesisTestResult.of("Permutation test", side, *found)
+
+
+def _never_varies(null: Floats) -> bool:
+    return null.shape[-1] > 20 and np.allclose(null, null[..., :1], rtol=1e-12, atol=0)

@@ -9,7 +9,6 @@ from fastboot._driver.problem import rows_used
 from fastboot._driver.validation import Splits, Validation, chosen_method
 from fastboot._inference.validation import FROM_BOOTSTRAP
 from fastboot._keys import draw_key
-from fastboot._models.estimators import chosen_loss
 from fastboot._parallel.execution import Execution
 from fastboot._results.validation import PredictionErrorResult, PredictionErrors
 from fastboot._typing import Seed
@@ -78,9 +77,7 @@ def prediction_error(
     key, execution = draw_key(rng, random_state), Execution.of(workers, progress)
     splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
     losses = list(loss) if isinstance(loss, list | tuple) and loss else [loss]
-    validations = [
-        Validation(splits.models[0], chosen_loss(e, splits.models), splits) for e in losses
-    ]
+    validations = [Validation(splits.models[0], splits.loss(e), splits) for e in losses]
     method = chosen_method(method, validations)
     if method != "k-fold" and not (isinstance(folds, int) and folds == 10):
         raise ValueError(

@@ -92,7 +92,7 @@ def regression(
     if (y is None) == (data is None) or not (data is None or isinstance(X, str)):
         raise TypeError("`regression` takes `X` and `y`, or a formula and its `data`.")
     intercept = _checks.flag("intercept", intercept)
-    X = f"{X} - 1" if isinstance(X, str) and not intercept else X
+    X = f"{X} - 1" if isinstance(X, str) and not (intercept or factors) else X
     read = read_model_or_formula(X, data if y is None else y, labels)
     complete = complete_rows(read.data, nan_policy)
     data, extras = _with_extras(complete, weights, offset, factors)

@@ -17,7 +17,7 @@ from fastboot._inference.pvalues import PValue, from_intervals
 from fastboot._inference.summaries import Intervals, tail_of
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen
-from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._results.hypothesis import HypothesisTestResult, under_null
 from fastboot._results.table import Table, digits_for, engine_note, scheme_note
 from fastboot._schemes.scheme import ORDINARY
 from fastboot._typing import Floats
@@ -236,7 +236,8 @@ class BootstrapResult(Labelled):
             self.statistic, moved, PValue(adjusted, error), self.n_undefined, False, own
         )
         title = f"Test by the {self._method_title} interval"
-        return HypothesisTestResult.of(title, side, outcome, run, run.labels, adjust)
+        labels = under_null(run.labels, null, run.rules.scheme)
+        return HypothesisTestResult.of(title, side, outcome, run, labels, adjust)
 
     @property
     def _method_title(self) -> str:

@@ -11,8 +11,21 @@ from fastboot._driver.testing import Outcome
 from fastboot._evaluators.base import Evaluator
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen, picked
-from fastboot._results.table import Table, engine_note
+from fastboot._results.table import Table, engine_note, scheme_note
+from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Floats
+
+_MOST_LISTED = 10
+
+
+def under_null(labels: Labels, value: Any, scheme: Scheme) -> Labels:
+    """With sentences that say what was tested, and how the data was resampled."""
+    values = np.ravel(value).tolist()
+    values = values[:1] if len(set(values)) == 1 else values
+    listed = ", ".join(f"{each:g}" for each in values[:_MOST_LISTED])
+    null = f"Null value: {listed}{' and so on' * (len(values) > _MOST_LISTED)}."
+    design = scheme_note(None if scheme == ORDINARY else scheme)
+    return replace(labels, about=(*labels.about, null, *design))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

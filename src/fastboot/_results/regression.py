@@ -14,7 +14,7 @@ from fastboot._driver.run import Run
 from fastboot._inference import pvalues
 from fastboot._results.base import frozen, picked
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._results.hypothesis import HypothesisTestResult, under_null
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
@@ -169,6 +169,7 @@ class RegressionResult(BootstrapResult):
         rows = self._rows(listed)
         outcome = self._fitted.wald_test(rows, _checks.finite_numbers("value", value, (len(rows),)))
         labels = Labels("Wald", library=self._labels.library)
+        labels = under_null(labels, value, self._run.rules.scheme)
         title = f"Joint test of {len(rows)} coefficient(s)"
         return HypothesisTestResult.of(title, "greater", outcome, self._run, labels)
 
@@ -226,5 +227,6 @@ def _term(name: str) -> str:
 def _spelled(row: Floats, names: Sequence[str]) -> str:
     """As in "a - 2 b"."""
     pairs = [(weight, name) for weight, name in zip(row, names, strict=True) if weight]
+    pairs.sort(key=lambda pair: pair[0] < 0)
     terms = (f"{'+-'[int(w < 0)]} {f'{abs(w):g} ' * int(abs(w) != 1)}{name}" for w, name in pairs)
     return " ".join(terms).removeprefix("+ ")

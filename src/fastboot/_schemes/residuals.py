@@ -189,7 +189,10 @@ class Wild(ResidualScheme):
         super().__post_init__()
         weights = self.weights
         if weights is not None and not (isinstance(weights, str) and weights.lower() in _WEIGHTS):
-            raise ValueError(f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}.")
+            raise ValueError(
+                f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}. Pass labels as "
+                "`clusters=`."
+            )
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         rows: Scheme = ORDINARY if self.clusters is None else Cluster(self.clusters)

@@ -75,7 +75,9 @@ class Grouped(Symbol):
             refuse(f"takes the {name} of groups")
         groups, values = self._groups, self._keys[0] if name == "size" else rows._values
         spread = values.groupby(groups.codes).transform(name, **options)
-        return Rows(spread, rows._sample, groups.first_rows(), rows._n_rows)
+        copies = Rows(spread, rows._sample, groups.first_rows(), rows._n_rows)
+        copies._levels = tuple(self._keys)
+        return copies
 
     def _aggregate(self, name: Any, *arguments: Any, **options: Any) -> Any:
         options |= dict(zip(["q" if name == "quantile" else "ddof"], arguments, strict=False))
@@ -138,10 +140,21 @@ def _as_series(rows: Any, like: Drawn, name: Any = None) -> Any:
     return trace().remember(make, _as_series, rows, name)
 
 
+def _key(source: Any, name: Any) -> Any:
+    if not isinstance(name, str):
+        return name
+    if not isinstance(source, Rows):
+        return source[name]
+    levels = [each for each in source._levels if each.name == name]
+    if len(levels) != 1:
+        refuse("groups by a level of the index")
+    return Rows(levels[0], source._sample, None, source._n_rows)
+
+
 def groupby(
     source: Any, by: Any, *, observed: bool | None = None, sort: bool = True, dropna: bool = True
 ) -> Grouped:
-    given = [source[e] if isinstance(e, str) else e for e in (by if isinstance(by, list) else [by])]
+    given = [_key(source, each) for each in (by if isinstance(by, list) else [by])]
     if not dropna:
         raise TypeError
     keys = [_as_series(each, source) for each in given]
