@@ -183,3 +183,9 @@ def test_a_statistic_that_ignores_the_arrangement_warns():
 def test_a_value_for_t_in_a_dict_is_refused():
     with pytest.raises(ValueError, match="data's units"):
         fb.bootstrap_test((Y, Y), {"t": fb.stat.welch_t}, value=1)
+
+
+def test_tied_medians_of_frames_do_not_warn():
+    a, b = (pd.DataFrame({"y": np.r_[np.zeros(20), np.ones(k)]}) for k in (2, 3))
+    found = fb.permutation_test((a, b), lambda a, b: a.y.median() - b.y.median(), n_resamples=30)
+    assert found.pvalue == 1

@@ -312,9 +312,9 @@ def test_a_simulation_may_reuse_its_output_and_reorder_its_columns():
     assert_allclose(found.bootstrap_distribution.mean(axis=1), [4.5, 5], atol=0.1)
 
 
-def test_rescaled_weights_are_not_applied_twice():
+def test_rescaled_weights_warn():
     frame = pd.DataFrame({"y": np.arange(1.0, 9), "w": np.repeat([1, 9], 4)})
-    with pytest.raises(ValueError, match="applied to the rows already"):
+    with pytest.warns(RuntimeWarning, match="weighted twice"):
         fb.bootstrap(frame, lambda d: np.average(d.y, weights=d.w), scheme=fb.Survey(frame.w / 5))
 
 

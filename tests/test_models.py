@@ -492,3 +492,19 @@ def test_joint_test_keeps_its_power():
     y, scheme = 10 * (strata // 2) + strata % 2 + normal(200), fb.Stratified(strata)
     fit = fb.regression(strata % 2, y, scheme=scheme, n_resamples=999, rng=0)
     assert fit.joint_test("x0").pvalue < 0.01
+
+
+def test_joint_test_of_rare_levels_within_strata():
+    data = {"g": np.repeat(list("abcd"), [57, 57, 3, 3])}
+    data["y"] = X[:, 0] + 1.5 * (data["g"] == "b")
+    with pytest.warns(RuntimeWarning, match="undefined"):
+        fit = fb.regression("y ~ g", data, scheme=fb.Stratified(YEAR % 2), n_resamples=999, rng=0)
+    assert fit.joint_test("g").pvalue < 0.05
+
+
+def test_only_integers_under_a_power_become_floats():
+    data = {"y": X[:, 0], "power": 100 + FIRM, "flags": 64 + YEAR}
+    fit = fb.regression("y ~ I(power**8) + I(flags & 1)", data, n_resamples=99, rng=0)
+    design = np.column_stack([np.ones(N), (1 + FIRM / 100) ** 8, YEAR % 2])
+    expected = design @ np.linalg.lstsq(design, X[:, 0])[0]
+    assert_allclose(fit.predict(data).statistic, expected)

@@ -29,7 +29,7 @@ from support import assert_near_simulated, case, quietly, table
 
 import fastboot as fb
 from fastboot._inference.validation import METHODS
-from fastboot._models.losses import LOSSES
+from fastboot._models.losses import LOSSES, loss_for
 
 N = 48
 _rng = np.random.default_rng(0)
@@ -387,3 +387,11 @@ def test_a_score_is_not_taken_for_a_loss(score):
 def test_r_squared_does_not_rank_models_backwards():
     with pytest.raises(ValueError, match="higher is better"):
         fb.compare_models({"a": LINE, "b": Ridge()}, X, Y, loss=metrics.r2_score)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_logarithmic_and_signed_errors_stay_losses(seed):
+    y = np.random.default_rng(seed).lognormal(size=60)
+    errors = [lambda y, p: np.log(y / p) ** 2, lambda y, p: p - y, lambda y, p: (y - p) / y]
+    assert [loss_for(each, y, classifies=False).sign for each in errors] == [1, 1, 1]
+    assert loss_for(lambda y, y_score: -abs(y - y_score), y, classifies=False).sign == -1

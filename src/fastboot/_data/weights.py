@@ -8,6 +8,7 @@ from fastboot._data.columns import numbers_in
 from fastboot._data.labels import numbers_by_row
 from fastboot._data.samples import Data
 from fastboot._typing import Floats
+from fastboot._warn import warn
 
 _MOST_OBSERVATIONS = 2**53
 
@@ -49,14 +50,19 @@ def weighted_once(data: Data) -> Data:
     if not data.is_weighted or data.reads is None:
         return data
     weights: list[Any] = [sample.weights for sample in data.samples]
-    copies = [
-        place
+    pairs: dict[Any, tuple[Any, Any]] = {
+        place: (numbers_in(column), weights[data.sample_of(place[0])])
         for place, column in data.columns().items()
-        if _is_multiple(numbers_in(column), weights[data.sample_of(place[0])])
-    ]
-    if data.read(copies):
+    }
+    multiples = data.read([place for place, pair in pairs.items() if _is_multiple(*pair)])
+    if any(np.array_equal(*pairs[place]) for place in multiples):
         raise ValueError(
             "The `statistic` reads the column of weights or frequencies, which are applied to the "
             "rows already. Write it as if there were none, as in `d['y'].mean()`."
+        )
+    if multiples:  # which may be a real variable, such as the size of a household
+        warn(
+            "The `statistic` reads a column in proportion to the weights or frequencies. If it "
+            "weights the rows by that column, they are weighted twice."
         )
     return data

@@ -212,12 +212,11 @@ class Fitted:
         own = (fitted.estimate - values) / fitted.sizes_of_errors
         # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
         is_plain = options.scheme.enumerable and not options.scheme.crossed(fitted.data)
-        is_plain &= not units.strata or means_vary(fitted.fit, units)  # strata's means are no noise
         is_wild = options.scheme.imposes_null or (is_plain and not fitted.data.is_weighted)
         if is_wild and units.unit_of_row is None and fitted.fit.groups is not None:
             units = _small_groups_whole(fitted.fit.groups, units, options.key)
         sizes = sample.weights if sample.has_frequencies and units.unit_of_row is None else None
-        wald = Wald(fitted.fit, fitted.loadings, own, units, sizes)
+        wald = Wald(fitted.fit, fitted.loadings, own, units, sizes, units.strata if is_wild else ())
         with silenced():
             is_blind = fitted.unseen_errors(design) is not None
         if is_blind:
@@ -235,8 +234,6 @@ class Fitted:
         else:
             task = wald.resampled()
         null = options.execution.fill(allocate((), options.n_resamples), task)
-        if not (is_wild or design.rules.is_unbiased):  # resamples within strata vary too little
-            null *= units.n_units / (units.n_units - len(units.strata))
         defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
         outcome = Tally("greater", options.execution).compared(observed, defined, [])
         return replace(outcome, n_undefined=np.isnan(null).sum())

@@ -84,12 +84,11 @@ def chosen_loss(given: Any, models: Sequence[Any], y: Array) -> Loss:
                 f"Pass `fb.LeastSquares()`, `fb.Logistic()` or a scikit-learn estimator, "
                 f"not {repr(model).partition(chr(10))[0]:.80}."
             )
-    if given is not None:
-        return loss_for(given, y)
     kinds = set(map(_classifies, models))
-    if len(kinds) > 1:
+    if given is None and len(kinds) > 1:
         raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
-    return loss_for("0/1" if kinds.pop() else "squared", y)
+    default = "0/1" if any(kinds) else "squared"
+    return loss_for(default if given is None else given, y, any(kinds))
 
 
 def tunes_itself(model: Any, n_rows: int) -> bool:

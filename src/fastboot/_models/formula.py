@@ -18,6 +18,7 @@ from fastboot._data.containers import as_frame, names_of
 from fastboot._typing import Array
 
 _QUOTED_NAME = r"""`(.*?)`|Q\(['"](.*?)['"]\)"""
+_POWER = r"\*\*|\bpow(er)?\("
 _NO_VARIABLE = r"""`.*?`|'.*?'|".*?"|\w+\s*=(?!=)"""  # text in quotes, and keywords
 
 
@@ -72,7 +73,11 @@ class Formula:
         kept = {
             k: copy.deepcopy(outside[k]) for k in _used(terms, [*outside]) if _is_data(outside[k])
         }
-        return cls(text, *_plain(frame, used), kept)
+        columns, categories = _plain(frame, used)
+        for name in _used([e for e in terms if re.search(_POWER, str(e))], used):
+            if columns[name].dtype.kind in "iu" and not _is_factor(name, text):
+                columns[name] = columns[name].astype(np.float64)  # or it could overflow
+        return cls(text, columns, categories, kept)
 
     def fitted_as(self, encoded: Encoded) -> "Formula":
         return replace(self, fingerprint=_fingerprint(encoded.predictors))
@@ -111,6 +116,8 @@ class Formula:
             raise ValueError(f"`X` lacks the column(s) {lacking}.")
         columns, _ = _plain(frame, needed)
         new, complete = Formula(self.text, columns, {})._table(columns, len(frame))
+        for name in set(new.select_dtypes("integer")) & set(table.select_dtypes("float")):
+            new[name] = new[name].astype(np.float64)
         for name in table[needed].select_dtypes(exclude=["number", "bool", "datetime"]):
             if name in self.categories or isinstance(table[name].dropna().iloc[0], str):
                 if unknown := set(new[name].dropna()) - set(table[name]):
@@ -140,10 +147,8 @@ class Formula:
 
         table = pandas.DataFrame(columns, None if columns else range(n_rows or 0)).infer_objects()
         complete = table.notna().all(axis=1)
-        factors = " ".join(re.findall(r"\bC\((.*?)\)", self.text))
-        safe = 2**5 if re.search(r"\*\*|pow", self.text) else 2**12
         for name in table.select_dtypes("integer", "timedelta"):  # their products could overflow
-            is_small = _is_in(name, factors) or table[name].astype(float).abs().max() < safe
+            is_small = _is_factor(name, self.text) or table[name].astype(float).abs().max() < 2**12
             table[name] = table[name].astype(np.int64 if is_small else np.float64)
         for name, categories in self.categories.items():
             present = set(table[name][complete])
@@ -200,6 +205,10 @@ def _is_data(value: Any) -> bool:
     if type(value) in (list, tuple, set, dict):
         return all(map(_is_data, value.items() if type(value) is dict else value))
     return value is None or isinstance(value, numbers.Number | str | np.generic | np.ndarray)
+
+
+def _is_factor(name: str, text: str) -> bool:
+    return _is_in(name, " ".join(re.findall(r"\bC\((.*?)\)", text)))
 
 
 def _is_in(name: str, text: str) -> bool:

@@ -118,7 +118,7 @@ LOSSES = {
 }
 
 
-def loss_for(given: Any, y: Array) -> Loss:
+def loss_for(given: Any, y: Array, classifies: bool) -> Loss:
     if not callable(given):
         name = given.replace(" ", "") if isinstance(given, str) else given
         return LOSSES[_checks.choice("loss", name, LOSSES)]
@@ -127,7 +127,7 @@ def loss_for(given: Any, y: Array) -> Loss:
 
     needs = "chances" if _takes_scores(given) else "values"
     needs = "margins" if "hinge_loss" in metrics_used(given) else needs
-    sign = -1 if _rewards_accuracy(given, y, needs == "values") else 1
+    sign = -1 if _rewards_accuracy(given, y, needs, classifies) else 1
 
     def of_copies(y: Array, predicted: Array) -> Any:  # which it may change
         value = given(y.copy(), predicted.copy())
@@ -144,15 +144,22 @@ def loss_for(given: Any, y: Array) -> Loss:
     return Loss(name, of_copies if needs == "values" else of_chances, needs, sign=sign)
 
 
-def _rewards_accuracy(loss: Callable[..., Any], y: Array, of_values: bool) -> bool:
+def _rewards_accuracy(loss: Callable[..., Any], y: Array, needs: str, classifies: bool) -> bool:
     """Whether it is a score, as R² is: higher for right predictions than for wrong ones."""
     with contextlib.suppress(Exception), silenced():
-        outcomes = np.unique(y)
-        outcomes = outcomes[:: 1 + len(outcomes) // _PAIRINGS]
-        table = np.eye(len(outcomes))
-        right = outcomes if of_values else table[:, 1] if len(table) == 2 else table
-        best, worst = (np.mean(loss(outcomes.copy(), np.roll(right, k, axis=0))) for k in (0, 1))
-        return bool(best > worst)
+        distinct = np.unique(y)
+        right = outcomes = distinct[:: 1 + len(distinct) // _PAIRINGS]
+        if classifies and needs != "values":
+            table = 0.9 * np.eye(len(outcomes)) + 0.1 / len(outcomes)
+            right = table[:, 1] if len(table) == 2 else table
+        # A signed error is higher on one side of the truth.
+        near = [] if classifies else [right * 0.999, right * 1.001]
+        best, worst, *others = (
+            np.mean(loss(outcomes.copy(), each.copy()))
+            for each in (right, np.roll(right, 1, axis=0), *near)
+        )
+        margin = 1e-9 * (abs(best) + abs(worst))
+        return bool(best > worst + margin) and not any(each > best + margin for each in others)
     return False
 
 

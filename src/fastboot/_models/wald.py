@@ -17,8 +17,21 @@ class Wald:
     `own` is the shift that the data makes from the null values.
     """
 
-    def __init__(self, fit: Fit, loadings: Floats, own: Floats, units: Draw, sizes: Floats | None):
-        """`sizes` says how many observations each row stands for, if they are resampled singly."""
+    def __init__(
+        self,
+        fit: Fit,
+        loadings: Floats,
+        own: Floats,
+        units: Draw,
+        sizes: Floats | None,
+        strata: tuple[int, ...],
+    ) -> None:
+        """`sizes` says how many observations each row stands for, if they are resampled singly.
+
+        Scores are centred within the `strata`, if any are given. That is only for `imposed`, since
+        a survey's resample may hold a single cluster of a stratum.
+        """
+        self.strata = np.array(strata, dtype=np.intp)
         self.fit, self.loadings, self.own, self.units = fit, loadings, own, units
         self.of_rows, sizes = units.unit_of_row is None, np.ones(1) if sizes is None else sizes
         of_groups = np.zeros(1)
@@ -33,7 +46,13 @@ class Wald:
     def _of(self, changes: Floats, loadings: Floats, residuals: Floats, counts: Floats) -> Floats:
         """Every argument has a first axis for the replicates."""
         scores = (loadings @ self.fit.basis) * (residuals * self.factors)[:, None]
-        scores = scores if self.of_rows else self.units.by_unit(scores)
+        if len(sizes := self.strata):
+            scores = self.units.by_unit(scores)
+            means = np.add.reduceat(scores, np.cumsum(sizes) - sizes, axis=-1) / sizes
+            factors = np.sqrt(sizes / np.maximum(sizes - 1, 1)).repeat(sizes)
+            scores = (scores - means.repeat(sizes, axis=-1)) * factors
+        elif not self.of_rows:
+            scores = self.units.by_unit(scores)
         covariance = (scores * counts[:, None]) @ scores.swapaxes(1, 2)
         values, lines = np.linalg.eigh(np.nan_to_num(covariance))
         with np.errstate(all="ignore"):

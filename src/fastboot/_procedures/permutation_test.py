@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
+from fastboot._data.coding import coded
 from fastboot._data.labels import by_columns, column_names
+from fastboot._data.samples import Data
 from fastboot._driver.hypothesis import hypothesis_test
 from fastboot._driver.max_t import MaxT
 from fastboot._driver.nulls import Permuted
 from fastboot._driver.problem import Problem
-from fastboot._driver.testing import Tally, alternative_for
+from fastboot._driver.testing import Outcome, Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes import permutations
-from fastboot._typing import Floats, Seed
+from fastboot._typing import Seed
 from fastboot._warn import warn
 
 
@@ -130,7 +132,7 @@ def permutation_test(
     found = hypothesis_test(
         problem, Permuted(kind, strata, clusters), tally, most, key, adjust=adjust
     )
-    if read.lanes is None and kind == "independent" and _never_varies(found[0].null):
+    if kind == "independent" and read.lanes is None and _goes_by_a_column(read, found[0]):
         warn(
             "No rearrangement changes the statistic. If it tells the samples apart by a column, "
             "that column moves with the rows: compare its arguments instead."
@@ -138,5 +140,9 @@ def permutation_test(
     return HypothesisTestResult.of("Permutation test", side, *found)
 
 
-def _never_varies(null: Floats) -> bool:
-    return null.shape[-1] > 20 and np.allclose(null, null[..., :1], rtol=1e-12, atol=0)
+def _goes_by_a_column(data: Data, outcome: Outcome) -> bool:
+    """Whether the statistic never changes, and some column names the sample."""
+    if not np.allclose(outcome.null, outcome.estimate[..., None], rtol=1e-12, atol=0):
+        return False
+    first, second = ([[*coded(e).labels] for e in v.columns()] for v in data.variables[:2])
+    return any(len(a) == 1 == len(b) and a != b for a, b in zip(first, second, strict=False))

@@ -94,6 +94,7 @@ def _result(validation: Validation, method: str, name: str) -> PredictionErrorRe
     return PredictionErrorResult(
         method=method,
         loss=name,
+        _is_score=sign < 0,
         apparent=sign * float(np.mean(validation.apparent)),
         no_information=sign * validation.no_information if method in FROM_BOOTSTRAP else None,
         n_undefined=validation.n_undefined,

@@ -22,7 +22,7 @@ def under_null(labels: Labels, value: Any, scheme: Scheme) -> Labels:
     """With sentences that say what was tested, and how the data was resampled."""
     values = np.ravel(value).tolist()
     values = values[:1] if len(set(values)) == 1 else values
-    listed = ", ".join(f"{each:g}" for each in values[:_MOST_LISTED])
+    listed = ", ".join(f"{each:.12g}" for each in values[:_MOST_LISTED])
     null = f"Null value: {listed}{' and so on' * (len(values) > _MOST_LISTED)}."
     design = scheme_note(None if scheme == ORDINARY else scheme)
     return replace(labels, about=(*labels.about, null, *design))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastboot._driver.labels import Labels
-from fastboot._models.losses import LOSSES
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
 from fastboot._results.bootstrap import ConfidenceInterval
@@ -51,6 +50,7 @@ class PredictionErrorResult(Tabular):
     engine: str
     _estimates: dict[str, tuple[float, float]]
     _labels: Labels
+    _is_score: bool = False
 
     @property
     def error(self) -> float:
@@ -67,7 +67,7 @@ class PredictionErrorResult(Tabular):
     def _table(self) -> Table:
         errors, noise = np.transpose(list(self._estimates.values()))
         title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
-        if self.loss in LOSSES and LOSSES[self.loss].sign < 0:
+        if self._is_score:
             title = f"Validated {self.loss}: {self.error:.4g} by {self.method}"
         columns = {"error": errors, "apparent": np.array(self.apparent), "mc_error": noise}
         return Table(title, self._labels, columns, [engine_note(self.engine, None)])
