@@ -11,6 +11,7 @@ from support import LEAST_PVALUE, fit_pvalue
 
 import fastboot as fb
 from fastboot import _core
+from fastboot._keys import FIXED_KEY, substream
 
 # Around each size at which the sampler changes its method: one step of the generator, Poisson
 # counts, a batch of integers, a stream of one's own, and blocks.
@@ -60,9 +61,9 @@ def test_any_number_of_draws(n, draws):
 @pytest.mark.slow
 @pytest.mark.parametrize("n", [300, 1000, 10_000, 100_000])
 def test_far_tail_of_the_counts(n):
-    tally = sum(
-        np.bincount(drawn(n, n, 10**8 // n, (k, 0)).ravel(), minlength=30) for k in range(20)
-    )
+    """Keys that differ only in their first word's low bits would share their replicates."""
+    keys = [substream(FIXED_KEY, k) for k in range(20)]
+    tally = sum(np.bincount(drawn(n, n, 10**8 // n, key).ravel(), minlength=30) for key in keys)
     assert fit_pvalue(tally, stats.binom.pmf(np.arange(30), n, 1 / n)) > LEAST_PVALUE
 
 

@@ -17,6 +17,8 @@ SCHEMES = [
 ]
 SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16, rate=0.5)]
 K = {"n_resamples": 12, "rng": 0}
+# The last is pandas', which cannot align a filtered resample with the whole one.
+ONLY_IF_CALLED = ("return one shape", "merge the copies", "an axis with duplicate labels")
 
 
 def halves(data):
@@ -49,8 +51,7 @@ def compared(seed):
         try:
             called, theirs = outcome(seed, OneAtATime(function), arguments)
         except Exception as error:
-            # Only a black box needs these refusals.
-            if not any(each in str(error) for each in ("return one shape", "merge the copies")):
+            if not any(each in str(error) for each in ONLY_IF_CALLED):
                 with pytest.raises(type(error)):
                     outcome(seed, function, arguments)
             return False
@@ -72,6 +73,11 @@ def compared(seed):
 @pytest.mark.parametrize("first", range(0, 240, 60))
 def test_a_few(first):
     assert np.mean([compared(seed) for seed in range(first, first + 60)]) > 0.5
+
+
+@pytest.mark.parametrize("seed", [2792, 6291, 6441, 6470, 6703, 7984])
+def test_infinite_values_and_means_over_a_count(seed):
+    compared(seed)
 
 
 @pytest.mark.slow

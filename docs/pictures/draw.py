@@ -46,7 +46,7 @@ def speed():
 
 
 def coverage():
-    rows = table("coverage.md", "| case | fastboot |")
+    rows = [row for row in table("coverage.md", "| case | fastboot |") if row[2]]
     rows.sort(key=lambda row: float(row[2]))
     figure, ax = pyplot.subplots(figsize=(9.5, 3.6), layout="constrained")
     ours, theirs = ([float(row[i]) for row in rows] for i in (1, 2))

@@ -35,7 +35,7 @@ class Observed:
         self.caller, self.data = caller, data
         self.read = OutputReader(data, lambda: self._regrouped)
         self.nanoseconds = 0
-        self._totals: dict[tuple[tuple[int, ...], bool], Mask] = {}
+        self._totals: dict[tuple[tuple[int, ...], bool], tuple[Mask, Mask]] = {}
 
     @cached_property
     def _entries(self) -> list[Entries]:
@@ -153,7 +153,7 @@ class Observed:
             pairs = zip(whole, rows, strict=True)
             return self._tried(both, [np.concatenate([a, *[b] * times]) for a, b in pairs], apart)
 
-        doubles, once = self._totals[key], diluted(1)
+        (doubles, shrinks), once = self._totals[key], diluted(1)
         with np.errstate(all="ignore"):
             stays = _close(once, value)
             counts = _close(once, value, _SINGLE) & doubles & np.isfinite(value)
@@ -163,7 +163,7 @@ class Observed:
             twice, step = diluted(2), _rounding_step(value)
             shares = _close(1 / twice - 1 / once, 1 / once - 1 / value, 1e-6)
             shares |= (np.abs(twice - 1 / (2 / once - 1 / value)) <= step) & (twice / value < 0.6)
-            shares &= ~stays
+            shares &= ~stays & ~shrinks & np.isfinite(value)
             # In a table of nothing but shares, an empty cell is one too.
             all_shares = (
                 shares.any()
@@ -172,8 +172,11 @@ class Observed:
             )
             return counts | shares | ((value == 0) & stays & all_shares)
 
-    def _find_totals(self, data: Data, value: Floats, apart: Sequence[Apart]) -> Mask:
-        """Entries that double with the data, and that add up over its rows or over its clusters."""
+    def _find_totals(self, data: Data, value: Floats, apart: Sequence[Apart]) -> tuple[Mask, Mask]:
+        """Entries that double with the data, and that add up over its rows or over its clusters.
+
+        Also those that shrink as the data doubles, which no share does.
+        """
         caller = self.caller
         if not any(each.labels for each in apart):
             apart = [every_label_apart(caller.alone(member), data) for member in caller.members]
@@ -190,7 +193,7 @@ class Observed:
                 error = np.abs(np.nansum(found, axis=0) - value)
                 slack = _SINGLE * np.nansum(np.abs(found), axis=0) + n_pieces * step
                 totals &= of_clusters | (error <= slack)
-        return totals
+        return totals, np.abs(doubled) < 0.75 * np.abs(value)
 
     def _tried(self, data: Data, rows: Sequence[Indices], apart: Sequence[Apart]) -> Floats:
         assert self.layout is not None

@@ -16,11 +16,11 @@ _AS_OBJECTS = (nw.Int128, nw.UInt128, nw.Struct, nw.List, nw.Unknown)
 
 
 def as_array(data: Any) -> Array:
-    """Keep the dtype, but widen float32, and numbers with gaps, to float64."""
+    """Keep the dtype, but widen short floats, and numbers with gaps, to float64."""
     array = data if type(data) is np.ndarray else _unpacked(data)
     if array.dtype.kind == "O":
         array = _from_objects(array)
-    if array.dtype.char == "f":
+    if array.dtype.char in "ef":
         return array.astype(np.float64)
     return array if array.flags.aligned else array.copy()
 

@@ -211,6 +211,8 @@ def median_abs_deviation(x: Any, axis: Any = 0, *, scale: Any = 1.0) -> Number:
 def winsorize(a: Any, limits: Any) -> Any:
     low, high = real(limits) if isinstance(limits, list | tuple) else (limits, limits)
     ordered, n = arrays.sort(rows := _complete(a)), rows._count()
+    if np.isinf(rows._column().values).any():  # a masked array hides an infinite mean
+        refuse("winsorises infinite values")
     n_low, n_high = (whole(operate(np.trunc, n * float(each or 0))) for each in (low, high))
     return arrays.clip(rows, ordered[n_low], ordered[n - n_high - 1])
 
