@@ -17,6 +17,7 @@ def tsbootstrap():
     peer = pytest.importorskip("tsbootstrap")
     options = {"statistic": "mean", "n_bootstraps": 9999, "backend": "compiled"}
     method = peer.StationaryBlock(avg_block_length=10)
+    peer.bootstrap_reduce(lognormal(100), method=method, **options)  # Numba compiles it
     return partial(peer.bootstrap_reduce, lognormal(10_000), method=method, **options)
 
 

@@ -17,6 +17,7 @@ from sklearn.metrics import accuracy_score, recall_score
 from support import OneAtATime, both_engines, engines, normal, quietly
 
 import fastboot as fb
+from fastboot._inference.influence import influence
 from fastboot._inference.quantiles import student_quantiles
 
 run = partial(fb.bootstrap, n_resamples=1999, rng=0)
@@ -349,3 +350,14 @@ def test_simultaneous_limits_cover():
 def test_a_bad_null_value(value):
     with pytest.raises(ValueError, match="`value`"):
         run((COLUMNS,), np.mean).test(value)
+
+
+def test_units_that_tie_by_chance_are_not_silent():
+    spread = np.linspace(-1, 1, 1000)
+
+    def any_silent(values):
+        return influence([values], [(len(values), 1.0)], np.zeros(()), np.array(0.005))[2]
+
+    assert not any_silent(spread)
+    assert any_silent(np.r_[spread, 0, 0])
+    assert any_silent(np.r_[spread, np.full(30, 1e-3)])

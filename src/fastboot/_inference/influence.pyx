@@ -25,7 +25,7 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     cdef cnp.ndarray widths = contiguous(tolerance), centres = contiguous(estimate), values
     cdef cnp.ndarray skews = widths.copy(), expansions = with_last(widths[..., None], 3)
     cdef list arrays = [contiguous(each) for each in jackknives]
-    cdef Py_ssize_t lane, n, i, n_same
+    cdef Py_ssize_t lane, n, i, n_equal, n_same, n_near
     cdef double tie, reach, n_units, worth, centre
     cdef double* out
     cdef const double* own
@@ -36,13 +36,16 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     for lane in range(<Py_ssize_t>skews.size):
         tie, centre, reach = doubles(widths)[lane], doubles(centres)[lane], 0
         for values in arrays:
-            n, n_same = last_length(values), 0
+            n, n_equal, n_same, n_near = last_length(values), 0, 0, 0
             own = doubles(values) + lane * n
             for i in range(n):
                 if isfinite(own[i] - centre):
                     reach = max(reach, fabs(own[i] - centre))
                     n_same += fabs(own[i] - centre) <= tie
-            any_silent |= n_same > 1
+                    n_near += fabs(own[i] - centre) <= 32 * tie
+                    n_equal += own[i] == centre
+            # Among millions of units, a few tie by chance. Many more then come near.
+            any_silent |= n_equal > 1 or n_same > 1 + (n_near - n_same) // 8
         frexp(reach, &exponent)  # in units of this power of two, fourth powers are safe
         totals = even = Totals(0, 0, 0, 0, 0)
         for i, (values, (n_units, worth)) in enumerate(zip(arrays, units)):

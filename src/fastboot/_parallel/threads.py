@@ -1,7 +1,9 @@
 """Runs ranges on threads that live for one call."""
 
 import functools
+import itertools
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from queue import SimpleQueue
@@ -80,11 +82,19 @@ def run_together(
 
 
 def run_preparing_ahead(task: Task, spans: Iterator[tuple[int, int]], deliver: Consumer) -> None:
+    """This thread finishes every range, in order. If that is quick, it prepares half, too."""
     with _Helper() as helper:
-        span = next(spans)
-        prepared = task.prepare(*span)
-        for following in spans:
-            helper.calls.put(functools.partial(task.prepare, *following))
-            deliver(*span, task.finish(prepared))
-            span, prepared = following, helper.result()
-        deliver(*span, task.finish(prepared))
+        ready: list[tuple[tuple[int, int], Any]] = []
+        preparing = 0.0  # seconds, for the first range
+        for span in spans:
+            helper.calls.put(functools.partial(task.prepare, *span))
+            began = time.perf_counter()
+            for earlier, prepared in ready:
+                deliver(*earlier, task.finish(prepared))
+            finishing = (time.perf_counter() - began) / max(len(ready), 1)
+            shared = itertools.islice(spans, int(preparing > 2 * finishing))
+            own = [(each, task.prepare(*each)) for each in shared]
+            ready = [(span, helper.result()), *own]
+            preparing = preparing or time.perf_counter() - began
+        for earlier, prepared in ready:
+            deliver(*earlier, task.finish(prepared))
