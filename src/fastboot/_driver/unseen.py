@@ -8,6 +8,7 @@ units that rests on, as the variance of a share does.
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 
 from fastboot._data.coding import coded
@@ -218,7 +219,7 @@ class _Search:
 
 
 def _numbers(column: Any) -> Any:
-    is_boolean = not isinstance(column, np.ndarray) and column.dtype.is_boolean()
+    is_boolean = not isinstance(column, np.ndarray) and column.dtype == nw.Boolean
     return np.asarray(column) if is_boolean and not column.null_count() else numbers_in(column)
 
 
