@@ -31,12 +31,24 @@ class _Helper:
                 self.outcomes.put((None, error))
 
     def __enter__(self) -> "_Helper":
-        self.thread.start()
+        try:
+            self.thread.start()
+        except KeyboardInterrupt:
+            time.sleep(0.02)  # it may be about to run, and cannot be joined until it does
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.calls.put(None)
-        self.thread.join()
+        try:
+            self._wait()
+        finally:  # again, if Ctrl-C cut that short
+            self._wait()
+
+    def _wait(self) -> None:
+        if self.thread.is_alive():
+            self.thread.join()
 
     def result(self) -> Any:
         value, error = self.outcomes.get()
