@@ -15,9 +15,11 @@ from libc.string cimport memcpy
 from fastboot._kernel.arrays cimport doubles
 from fastboot._kernel.reducer cimport Reducer, Tile
 from fastboot._kernel.sampler cimport (
-    BITS, SLACK, Cursor, Sampler, fill_whole, padded, seek, weight_bytes,
+    BITS, MEMBERS, SLACK, Cursor, Sampler, fill_whole, padded, seek, weight_bytes,
 )
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, TILE, simd
+from fastboot._kernel.simd cimport (
+    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, simd,
+)
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
 from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested, Spread
@@ -60,7 +62,7 @@ TILE_REPLICATES = TILE
 
 cdef enum:
     TILE_BYTES = 5 << 16  # the counts of a tile stay in the second-level cache
-    TALL_TILE = 768  # replicates of bits
+    TILE_OF_BITS = 768
     WHOLE_TILE_BYTES = 1 << 23  # failing that, sums still want four replicates at once
 
 
@@ -109,7 +111,7 @@ def reduce(
     cdef Py_ssize_t n_jobs = len(reducers), n_inputs = 0, n_outputs = 0, n_scratch = 1, j
     cdef bytearray job_memory = bytearray((n_jobs + 1) * sizeof(Job))
     cdef Job* jobs = <Job*><char*>job_memory
-    cdef bint by_block = sampler.block < sampler.n_units
+    cdef bint by_block = sampler.block < sampler.n_units, tabulates = sampler.form == MEMBERS
     cdef Reducer reducer
     for j, reducer in enumerate(reducers):
         jobs[j] = Job(<PyObject*>reducer, first_units[j], n_inputs, n_outputs)
@@ -118,6 +120,7 @@ def reduce(
         n_inputs += reducer.n_inputs
         n_outputs += reducer.n_outputs
         n_scratch = max(n_scratch, reducer.n_scratch)
+        tabulates &= reducer.tabulates
         by_block = by_block and reducer.by_block and jobs[j].first_unit == 0
     if n_inputs and np.shape(inputs) != (n_inputs, stop - start):
         raise ValueError("The reducers lack their inputs.")
@@ -131,7 +134,9 @@ def reduce(
     cdef Py_ssize_t height = min(TILE, TILE_BYTES // row_bytes & -FB_DOT_REPLICATES)
     height = height or max(1, min(FB_DOT_REPLICATES, WHOLE_TILE_BYTES // row_bytes))
     if sampler.form == BITS:
-        height = max(1, min(TALL_TILE, WHOLE_TILE_BYTES // row_bytes))
+        height = max(1, min(TILE_OF_BITS, WHOLE_TILE_BYTES // row_bytes))
+    if tabulates:
+        height = max(1, min(FB_TALL_TILE, WHOLE_TILE_BYTES // row_bytes))
     height = min(height, stop - start)
     cdef cnp.ndarray memory = np.zeros(height * row_bytes // sizeof(double) + FB_SLOTS + n_scratch)
     cdef char* rows = <char*>((<uintptr_t>doubles(memory) + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)

@@ -38,7 +38,7 @@ from fastboot._typing import Array, Floats, Indices, Key
 _RANGE_VALUES = 1 << 15
 _SHAPED_VALUES = 1 << 17  # the same, for a node that has many values for each replicate
 _MANY_LANES = 16  # from here, the finish may cost more than the reductions
-_BLOCK_LANES = 1024
+_BLOCK_LANES = 512
 _BLOCK_REPLICATES = 128
 _WIDE_VALUES = 1 << 22  # that a range holds of all its blocks
 _NEGLIGIBLE = 1e-5

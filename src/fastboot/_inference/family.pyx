@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from fastboot._kernel.simd cimport fb_prefetch, simd
 
 cdef enum:
-    AHEAD = 6  # lanes come in an order that the processor cannot foresee
+    AHEAD = 4  # lanes come in an order that the processor cannot foresee
     STEPS = 2048  # to one rough unit
     REACH = 16 * STEPS  # beyond this, a replicate does not stretch the scale
 
@@ -60,7 +60,7 @@ def step_down(
     with nogil:
         for i in range(lanes.shape[0]):
             lane = lanes[min(i + AHEAD, lanes.shape[0] - 1)]
-            for r in range(min(n, 64) // 8):
+            for r in range(min(n, 256) // 8):
                 fb_prefetch(&values[lane, 8 * r])
             lane = lanes[i]
             reached[lane] = simd.raise_maxima(

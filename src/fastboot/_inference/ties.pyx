@@ -197,22 +197,23 @@ cdef double typical_distance(
     return median(pilot, n)
 
 
-cdef double median(double* values, Py_ssize_t n) noexcept nogil:
-    """The lower median, by Hoare's selection, which reorders the values; 0 if there are none."""
-    cdef Py_ssize_t middle = (n - 1) // 2, first = 0, last = n - 1, i, j
-    cdef double pivot
-    while first < last:
-        pivot, i, j = values[middle], first, last
-        while i <= j:
-            while values[i] < pivot:
-                i += 1
-            while pivot < values[j]:
-                j -= 1
-            if i <= j:
-                values[i], values[j] = values[j], values[i]
-                i, j = i + 1, j - 1
-        if j < middle:
-            first = i
-        if middle < i:
-            last = j
-    return values[middle] if n else 0
+cdef double median(const double* values, Py_ssize_t n) noexcept nogil:
+    """The lower median of up to PILOT values, by a selection with few branches; 0 of none."""
+    cdef double sides[2][2][PILOT]
+    cdef Py_ssize_t rank = (n - 1) // 2, turn = 0, i, n_below, n_above
+    cdef double pivot = 0, value
+    while n:
+        pivot, n_below, n_above = values[rank], 0, 0
+        for i in range(n):
+            value = values[i]
+            sides[turn][0][n_below] = sides[turn][1][n_above] = value
+            n_below += value < pivot
+            n_above += value > pivot
+        if rank < n_below:
+            values, n = sides[turn][0], n_below
+        elif rank >= n - n_above:
+            values, n, rank = sides[turn][1], n_above, rank - (n - n_above)
+        else:
+            break
+        turn = 1 - turn
+    return pivot

@@ -12,7 +12,7 @@ from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.reducer cimport Reducer, Tile
-from fastboot._kernel.simd cimport FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, simd
+from fastboot._kernel.simd cimport FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, TILE, simd
 
 HAS_FIXED_POINT = simd.dot_planes != NULL
 LARGE_SHARES = 256, 48  # up to one row in this many stays a double; a heavy tail needs more
@@ -25,6 +25,7 @@ cdef enum:
     BIAS = 1022
 
 cdef double FULLEST = 0.99  # of their power of two, the most that signed digits can reach
+cdef double[256] AS_DOUBLE = list(range(256))  # looking a count up is quicker than converting it
 
 
 cdef inline int exponent_of(double value) noexcept nogil:
@@ -126,16 +127,23 @@ cdef class FixedPointSum(Reducer):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t begin = tile.begin, end = min(tile.end, self.n_units), stretch, n, r, k
         cdef const uint8_t* counts
+        cdef double wholes[TILE]
         cdef double large
+        cdef Py_ssize_t first, last
         if begin == 0:
             memset(out, 0, tile.n_replicates * sizeof(double))
         while begin < end:
             n, stretch = min(<Py_ssize_t>FB_PLANE_ROWS, end - begin), begin // FB_PLANE_ROWS
+            counts = <uint8_t*>tile.counts + begin - tile.begin
+            simd.dot_planes(
+                counts, tile.stride, tile.n_replicates, self.planes + begin * self.n_planes,
+                self.n_planes, n, wholes,
+            )
+            first, last = self.large_before[stretch], self.large_before[stretch + 1]
             for r in range(tile.n_replicates):
-                counts, large = <uint8_t*>tile.counts + r * tile.stride + begin - tile.begin, 0
-                for k in range(self.large_before[stretch], self.large_before[stretch + 1]):
-                    large += counts[self.large_rows[k] - begin] * self.large_values[k]
-                out[r] += large + self.unit * simd.dot_planes(
-                    counts, self.planes + begin * self.n_planes, self.n_planes, n
-                )
+                large = 0
+                for k in range(first, last):
+                    large += AS_DOUBLE[counts[self.large_rows[k] - begin]] * self.large_values[k]
+                out[r] += large + self.unit * wholes[r]
+                counts += tile.stride
             begin += n

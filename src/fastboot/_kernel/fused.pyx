@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t, uintptr_t
 
 from fastboot._kernel.arrays cimport doubles
 from fastboot._kernel.simd cimport (
-    FB_ADD, FB_ALL, FB_AT_LEAST, FB_DIVIDE, FB_FILL, FB_MAXIMUM, FB_MINIMUM, FB_MULTIPLY, FB_SQRT,
-    FB_SUBTRACT, simd,
+    FB_ADD, FB_ALL, FB_AT_LEAST, FB_DIVIDE, FB_FILL, FB_MAXIMUM, FB_MINIMUM, FB_MULTIPLY, FB_SLOTS,
+    FB_SQRT, FB_SUBTRACT, fb_prefetch, simd,
 )
 
 from fastboot._kernel.reducer import zero_columns
@@ -39,6 +39,7 @@ def run_fused(
     cdef uintptr_t[::1] addresses = np.empty(n_slots, np.uintp)
     cdef double** slots = <double**>&addresses[0]
     cdef Py_ssize_t size = result.size, width = size // n_lanes, first = 0, n, i, k, end
+    cdef Py_ssize_t per_step = CHUNK // steps.shape[0] + 1, ahead, last, lane
     cdef bint passed = True
     if any(each.shape != (n_lanes, width) for each in arrays):
         raise ValueError("The arrays differ in shape.")
@@ -47,17 +48,22 @@ def run_fused(
     with nogil:
         while first < size and passed:
             n = min(<Py_ssize_t>CHUNK, size - first)
-            for k in range(fixed.shape[0]):
-                i = 0
-                while i < n and (k >= n_even or first == 0):
-                    end = min(n, i + width - (first + i) % width)
-                    simd.operate(
-                        FB_FILL, &fixed[k, (first + i) // width], NULL, slots[n_varying + k] + i,
-                        end - i,
-                    )
-                    i = end
+            i, lane = 0, first // width
+            while i < n:
+                end = min(n, (lane + 1) * width - first)
+                for k in range(n_even if first else 0, fixed.shape[0]):
+                    simd.operate(FB_FILL, &fixed[k, lane], NULL, slots[n_varying + k] + i, end - i)
+                i, lane = end, lane + 1
             slots[n_slots - 1] = doubles(result) + first
+            ahead, last = first + n, min(first + 2 * n, size)
             for k in range(steps.shape[0]):
+                # The next chunk arrives a little at each step, while the arithmetic goes on.
+                end = min(ahead + per_step, last)
+                while ahead < end:
+                    fb_prefetch(doubles(result) + ahead)
+                    for i in range(n_varying):
+                        fb_prefetch(slots[i] + ahead - first)
+                    ahead += FB_SLOTS
                 passed &= simd.operate(
                     steps[k, 0], slots[steps[k, 1]], slots[steps[k, 2]], slots[n_given + k], n
                 )

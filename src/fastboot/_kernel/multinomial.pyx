@@ -17,7 +17,8 @@ from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler
 from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
 from fastboot._kernel.stream cimport (
-    BATCH, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_below, draw_binomial, seed_stream,
+    BATCH, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_below, draw_binomial, next_fraction,
+    seed_stream,
 )
 
 
@@ -95,13 +96,26 @@ cdef void tabulate_splits() noexcept:
 tabulate_splits()
 
 
+cdef inline int64_t draw_poisson(Stream* stream, double mean) noexcept nogil:
+    """NumPy's draw. Its product of fractions for a small mean is repeated here, to be inlined."""
+    cdef bitgen_t generator
+    if mean >= 10:
+        generator = as_bit_generator(stream)
+        return random_poisson(&generator, mean)
+    cdef double least = exp(-mean), product = next_fraction(stream)
+    cdef int64_t count = 0
+    while product > least:
+        product *= next_fraction(stream)
+        count += 1
+    return count
+
+
 cdef int64_t draw_poisson_counts(
     Stream* stream, const PoissonSplit* split, uint8_t* counts, Py_ssize_t n, Py_ssize_t ahead
 ) noexcept nogil:
     cdef const uint32_t* units
     cdef uint64_t random[BATCH]
-    cdef bitgen_t generator = as_bit_generator(stream)
-    cdef int64_t left = random_poisson(&generator, n * split.overwrites)
+    cdef int64_t left = draw_poisson(stream, n * split.overwrites)
     cdef int64_t total = simd.grade(&stream.slots, split.cuts, counts, n)
     cdef Py_ssize_t i, batch, count
     while left > 0:

@@ -11,7 +11,7 @@ import numpy as np
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastboot._kernel.sampler cimport BITS, COUNTS, Cursor, Sampler, Whole, expand
+from fastboot._kernel.sampler cimport BITS, MEMBERS, Cursor, Sampler, Whole, expand
 from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
 from fastboot._kernel.stream cimport BATCH, Stream, draw_below
 
@@ -63,7 +63,7 @@ cdef class Relabelling(Sampler):
         super().__init__(key, sample, strata * len(sizes), sizes.ravel().tolist())
         self.sizes = sizes
         self.largest = sizes.argmax(axis=0).astype(np.int64)
-        self.n_rows = self.n_draws
+        self.n_rows, self.form = self.n_draws, MEMBERS
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef Py_ssize_t stratum, group, n
@@ -161,7 +161,7 @@ cdef class Flips(Sampler):
     def __init__(self, key, n_rows, in_turn, halves=2):
         super().__init__(key, 0, [2 * n_rows], [n_rows])
         self.in_turn = in_turn
-        self.form = COUNTS if halves else BITS
+        self.form = MEMBERS if halves else BITS
         self.n_units = self.block = halves * n_rows or (n_rows + 511) // 512 * FB_STEP_BYTES
         self.cost = 0.1 if halves else 0.2
 

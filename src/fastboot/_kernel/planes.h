@@ -1,10 +1,11 @@
-/* Counts times a column of whole numbers, which are held as signed bytes, in AVX2. */
+/* Counts times a column of whole numbers, which are held as signed bytes. For each x86 level. */
 
-#define PLANES_INLINE __attribute__((target("avx2"), always_inline)) static inline
+#define shorts NAMED(shorts)
+typedef uint16_t shorts __attribute__((vector_size(8 * WIDTH)));
 
 /* The same sum, for counts so large that 16 bits would overflow. */
-static double fb_planes_slowly(const uint8_t *counts, const int8_t *planes, ptrdiff_t n_planes,
-                               ptrdiff_t n) {
+static double NAMED(planes_slowly)(const uint8_t *counts, const int8_t *planes, ptrdiff_t n_planes,
+                                   ptrdiff_t n) {
     double total = 0, scale = 1;
     for (ptrdiff_t p = 0; p < n_planes; p++, scale *= 256) {
         int32_t sum = 0;
@@ -16,24 +17,29 @@ static double fb_planes_slowly(const uint8_t *counts, const int8_t *planes, ptrd
     return total;
 }
 
-PLANES_INLINE double fb_planes_of(const int n_planes, const uint8_t *counts, const int8_t *planes,
-                                  ptrdiff_t n) {
-    __m256i sums[8] = {{0}}, pairs[4], drawn = {0};
+INLINE double NAMED(planes_of)(const int n_planes, const uint8_t *counts, const int8_t *planes,
+                               ptrdiff_t n) {
+    const shorts zero = {0};
+    shorts sums[8] = {{0}};
+    words drawn = {0};
+    __m256i pairs[4];
     const int8_t *digits = planes;
-    _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i < n; i += FB_PLANE_STEP) {
-        const __m256i weights = _mm256_loadu_si256((const __m256i *)(counts + i));
-        drawn = _mm256_adds_epu8(drawn, weights);
-        _Pragma("GCC unroll 8") for (int p = 0; p < n_planes; p++, digits += FB_PLANE_STEP) {
-            const __m256i own = _mm256_loadu_si256((const __m256i *)digits);
-            sums[p] = _mm256_add_epi16(sums[p], _mm256_maddubs_epi16(weights, own));
+    for (ptrdiff_t i = 0; i < n; i += FB_PLANE_STEP, digits += n_planes * FB_PLANE_STEP)
+        UNROLLED for (int at = 0; at < FB_PLANE_STEP; at += 8 * WIDTH) {
+            const words weights = NAMED(load_words)(counts + i + at);
+            drawn = X86(adds_epu8, drawn, weights);
+            UNROLLED for (int p = 0; p < 7; p++) {
+                if (p >= n_planes) continue;
+                const words own = NAMED(load_words)(digits + p * FB_PLANE_STEP + at);
+                sums[p] += (shorts)X86(maddubs_epi16, weights, own);
+                __asm__("" : "+v"(sums[p])); /* or GCC copies it between registers at each step */
+            }
         }
-    }
     /* Each 16-bit sum serves two bytes of `drawn`. While those stay below 128, it cannot overflow. */
-    if (__builtin_expect(_mm256_movemask_epi8(drawn), 0))
-        return fb_planes_slowly(counts, planes, n_planes, n);
-    _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++)
-        pairs[k] = _mm256_add_epi32(_mm256_madd_epi16(sums[2 * k], _mm256_set1_epi16(1)),
-                                    _mm256_madd_epi16(sums[2 * k + 1], _mm256_set1_epi16(256)));
+    if (RARELY(ANY_NEGATIVE(drawn))) return NAMED(planes_slowly)(counts, planes, n_planes, n);
+    UNROLLED for (int k = 0; k < 4; k++)
+        pairs[k] = FOLDED(X86(add_epi32, X86(madd_epi16, sums[2 * k], zero + 1),
+                              X86(madd_epi16, sums[2 * k + 1], zero + 256)));
     const __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(pairs[0], pairs[1]),
                                              _mm256_hadd_epi32(pairs[2], pairs[3]));
     const __m256d parts = _mm256_set_pd(0x1p48, 0x1p32, 0x1p16, 1) * _mm256_cvtepi32_pd(
@@ -41,16 +47,15 @@ PLANES_INLINE double fb_planes_of(const int n_planes, const uint8_t *counts, con
     return parts[0] + parts[1] + parts[2] + parts[3];
 }
 
-__attribute__((target("avx2"))) static double fb_dot_planes(const uint8_t *counts,
-                                                            const int8_t *planes,
-                                                            ptrdiff_t n_planes, ptrdiff_t n) {
-    switch (n_planes) {
-    case 1: return fb_planes_of(1, counts, planes, n);
-    case 2: return fb_planes_of(2, counts, planes, n);
-    case 3: return fb_planes_of(3, counts, planes, n);
-    case 4: return fb_planes_of(4, counts, planes, n);
-    case 5: return fb_planes_of(5, counts, planes, n);
-    case 6: return fb_planes_of(6, counts, planes, n);
-    default: return fb_planes_of(7, counts, planes, n);
-    }
+#define PLANES_OF(k)                                                       \
+    for (ptrdiff_t r = 0; n_planes == k && r < n_replicates; r++)          \
+        out[r] = NAMED(planes_of)(k, counts + r * stride, planes, n);
+
+TARGET static void NAMED(dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
+                                     const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n,
+                                     double *out) {
+    PLANES_OF(1) PLANES_OF(2) PLANES_OF(3) PLANES_OF(4) PLANES_OF(5) PLANES_OF(6) PLANES_OF(7)
 }
+
+#undef shorts
+#undef PLANES_OF

@@ -23,6 +23,7 @@ cdef class Reducer(Remade):
     cdef Py_ssize_t n_units  # that it reads
     cdef Py_ssize_t n_scratch
     cdef bint by_block  # it can take the units a block at a time
+    cdef bint tabulates  # it is quicker with a tall tile of MEMBERS
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil
 

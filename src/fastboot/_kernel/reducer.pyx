@@ -4,17 +4,20 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, isfinite
-from libc.stdint cimport uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uintptr_t
 from libc.string cimport memset
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
-from fastboot._kernel.sampler cimport BITS, LISTED, SPANS, Remade, Span
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, TILE, fb_dot, simd
+from fastboot._kernel.sampler cimport BITS, LISTED, MEMBERS, SPANS, Remade, Span
+from fastboot._kernel.simd cimport (
+    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, fb_dot, simd,
+)
 
 
 cdef enum:
     SHORT_COLUMN = 256  # up to this length, and from this many, columns are summed across a tile
     MANY_COLUMNS = 12
+    MOST_FOURS = SHORT_COLUMN >> 2
     STRIP = 2048  # units of a column that stay in cache for a tile; divides BLOCK
 
 
@@ -41,6 +44,25 @@ cdef void add_short_sums(
     simd.dot_across(
         weights, TILE, tile.n_replicates, &columns[0, 0], width, columns.shape[0], width,
         out, out_stride,
+    )
+
+
+cdef void add_members(
+    const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
+) noexcept nogil:
+    cdef uint16_t picks[MOST_FOURS * FB_TALL_TILE]
+    cdef double* tables = <double*>((<uintptr_t>tile.scratch + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
+    cdef Py_ssize_t width = columns.shape[1], four, r, subset
+    cdef const uint8_t* drawn
+    memset(picks, 0, width // 4 * FB_TALL_TILE * sizeof(uint16_t))
+    for four in range(width // 4):
+        for r in range(tile.n_replicates):
+            drawn = <uint8_t*>tile.counts + r * tile.stride + 4 * four
+            # Past the last unit the terms are 0, and the bytes may be anything.
+            subset = (drawn[0] | drawn[1] << 1 | drawn[2] << 2 | drawn[3] << 3) & 15
+            picks[four * FB_TALL_TILE + r] = (16 * four + subset) * FB_SLOTS
+    simd.dot_subsets(
+        picks, tile.n_replicates, &columns[0, 0], columns.shape[0], width, tables, out, out_stride
     )
 
 
@@ -163,6 +185,8 @@ cdef class Sums(Reducer):
         self.n_outputs = len(columns)
         self.n_units = n_units
         self.by_block = True
+        self.tabulates = self.columns.shape[1] <= SHORT_COLUMN and len(columns) >= MANY_COLUMNS
+        self.n_scratch = self.tabulates * (4 * self.columns.shape[1] + 1) * FB_SLOTS
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         if tile.form == SPANS:
@@ -171,6 +195,8 @@ cdef class Sums(Reducer):
             add_listed(tile, self.columns, out, tile.out_stride)
         elif tile.form == BITS:
             add_subsets(tile, self.columns, out, tile.out_stride)
+        elif tile.form == MEMBERS and self.tabulates:
+            add_members(tile, self.columns, out, tile.out_stride)
         else:
             add_sums(tile, self.columns, out, tile.out_stride)
 

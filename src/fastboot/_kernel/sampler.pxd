@@ -24,8 +24,9 @@ cdef struct Cursor:  # a thread's place in one replicate; the sampler itself nev
     int64_t draws_left  # in that segment
 
 
-cdef enum Form:  # what a sampler writes in a row; only `Sums` reads any but the first
+cdef enum Form:  # what a sampler writes in a row; only `Sums` reads any but the first two
     COUNTS  # one for each unit
+    MEMBERS  # the same, and each is 0 or 1
     SPANS  # a list of them, up to an empty one
     BITS  # eight units to a byte
     LISTED  # the drawn units, which are as many as the units

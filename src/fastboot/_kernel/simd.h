@@ -16,9 +16,10 @@ enum {
     FB_STEP_BYTES = 8 * FB_SLOTS, /* what one step of the generator yields */
     FB_CUTS = 4,
     FB_DOT_REPLICATES = 4,
-    FB_PLANE_STEP = 32,
+    FB_PLANE_STEP = 64,
     FB_PLANE_ROWS = 2048, /* whose bytes stay in the first-level cache; divides a block */
     FB_KEYED_ROWS = 1024, /* whose counts for a tile stay in the first-level cache */
+    FB_TALL_TILE = 128, /* replicates that share a table of sums */
     FB_TILE = 16 /* replicates that pass over the data together */
 };
 
@@ -46,10 +47,15 @@ typedef struct {
     const char *name;
     /* Expands 128 well-mixed bits into the state of every slot. */
     void (*seed)(fb_slots *, uint64_t low, uint64_t high);
-    /* The next four write whole steps, so `out` needs FB_STEP_BYTES of slack. */
+    /* The next five write whole steps, so `out` needs FB_STEP_BYTES of slack. */
     void (*words)(fb_slots *, uint64_t *out, ptrdiff_t n);
     /* Uniform integers below `bound`. Returns 0 if the batch is biased and must be redrawn. */
     int (*below)(fb_slots *, uint32_t bound, uint32_t *out, ptrdiff_t n);
+    /* Continues a shuffle with items [begin, end), drawing a word for each while it places earlier
+     * ones. Writes to `products` the upper half of each word times the item's number of places.
+     * Returns the first item that it has not placed: one near the end, or one that may be biased. */
+    ptrdiff_t (*shuffle)(fb_slots *, const int32_t *source, ptrdiff_t begin, ptrdiff_t end,
+                         uint64_t *products, ptrdiff_t *out);
     /* For each of n random signed bytes, how many cuts it exceeds. Returns their total. */
     int64_t (*grade)(fb_slots *, const int8_t *cuts, uint8_t *out, ptrdiff_t n);
     /* n fair bits, one to a byte. Returns their total. */
@@ -60,6 +66,12 @@ typedef struct {
     /* For many short columns: weights are doubles, with FB_TILE replicates side by side for each
      * unit, so that no sum is added across a register. It overwrites `out`. */
     fb_dot *dot_across;
+    /* For many short columns under counts of 0 or 1. Each four rows have 16 sums, which it tabulates
+     * in `tables` for FB_SLOTS columns at a time. `picks[k * FB_TALL_TILE + r]` says where in
+     * them replicate r finds its sum of the k-th four. n is a multiple of FB_SLOTS. It overwrites `out`. */
+    void (*dot_subsets)(const uint16_t *picks, ptrdiff_t n_replicates, const double *columns,
+                        ptrdiff_t n_columns, ptrdiff_t n, double *tables, double *out,
+                        ptrdiff_t out_stride);
     /* Squares the errors factors . lines[:, i] of n rows, a multiple of FB_SLOTS. Those whose count
      * is 0 are added to `totals` and tallied in `times`. Adds to `sums` the sum of all, that under
      * the counts, that of the counts, and the sum and number of those held out. */
@@ -72,10 +84,10 @@ typedef struct {
      * Each stretch of FB_KEYED_ROWS entries lists that same stretch of the rows, best by key. */
     void (*add_by_key)(const uint8_t *const *counts, const fb_keyed *rows, const double *terms,
                        ptrdiff_t n_columns, ptrdiff_t n, double *totals);
-    /* The sum under the counts of up to FB_PLANE_ROWS whole numbers, laid out as in fixed_point.pyx.
+    /* Each replicate's sum of up to FB_PLANE_ROWS whole numbers, laid out as in fixed_point.pyx.
      * It reads whole steps. NULL at a level where doubles are quicker. */
-    double (*dot_planes)(const uint8_t *counts, const int8_t *planes, ptrdiff_t n_planes,
-                         ptrdiff_t n);
+    void (*dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
+                       const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n, double *out);
     /* Applies one of the operations above, value by value. */
     int (*operate)(int operation, const double *x, const double *y, double *out, ptrdiff_t n);
     /* How many values are below `low`, above `high`, and NaN. */
@@ -117,13 +129,10 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 /* Each level names its width, the columns that its registers can sum at once, and the few
  * operations for which compilers do not find the right instruction by themselves. */
 
-#define DOT_PLANES NULL
-
 #define LEVEL plain
 #define TARGET
 #define WIDTH 1
 #define COLUMNS 2
-#define MULTIPLY_LOW(a, b) (((a) & 0xffffffffu) * (b))
 #define WIDEN(at) ((double)*(at))
 #define ADD_ACROSS(v) (v)
 #include "simd_level.h"
@@ -133,7 +142,6 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define TARGET
 #define WIDTH 2
 #define COLUMNS 2
-#define MULTIPLY_LOW(a, b) (((a) & 0xffffffffu) * (b))
 #define WIDEN(at) ((reals){(at)[0], (at)[1]})
 #define ADD_ACROSS(v) ((v)[0] + (v)[1])
 #include "simd_level.h"
@@ -143,15 +151,14 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define FB_X86
 #include <immintrin.h>
 
-#include "planes.h"
-#undef DOT_PLANES
-#define DOT_PLANES fb_dot_planes
-
 #define LEVEL avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define WIDTH 4
 #define COLUMNS 3
-#define MULTIPLY_LOW(a, b) ((words)_mm256_mul_epu32((__m256i)(a), (__m256i)(b)))
+#define X86(name, a, b) ((words)_mm256_##name((__m256i)(a), (__m256i)(b)))
+#define HIGH_HALVES(a, b) ((words)_mm256_blend_epi32(_mm256_shuffle_epi32((__m256i)(a), 0xf5), (__m256i)(b), 0xaa))
+#define FOLDED(v) ((__m256i)(v))
+#define ANY_NEGATIVE(v) _mm256_movemask_epi8((__m256i)(v))
 #define WIDEN(at) ((reals)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(fb_four_bytes(at)))))
 #define ADD_ACROSS(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
 #include "simd_level.h"
@@ -160,7 +167,10 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
 #define WIDTH 8
 #define COLUMNS 6
-#define MULTIPLY_LOW(a, b) ((words)_mm512_mul_epu32((__m512i)(a), (__m512i)(b)))
+#define X86(name, a, b) ((words)_mm512_##name((__m512i)(a), (__m512i)(b)))
+#define HIGH_HALVES(a, b) ((words)_mm512_mask_shuffle_epi32((__m512i)(b), 0x5555, (__m512i)(a), 0xf5))
+#define FOLDED(v) _mm256_add_epi32(_mm512_castsi512_si256((__m512i)(v)), _mm512_extracti64x4_epi64((__m512i)(v), 1))
+#define ANY_NEGATIVE(v) (_mm512_movepi8_mask((__m512i)(v)) != 0)
 #define WIDEN(at) ((reals)_mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const void *)(at)))))
 #define COUNT_IF_ABOVE(n, v, cut) ((bytes)_mm512_mask_sub_epi8((__m512i)(n), _mm512_cmpgt_epi8_mask((__m512i)(v), _mm512_set1_epi8(cut)), (__m512i)(n), _mm512_set1_epi8(-1)))
 #define ADD_ACROSS(v) _mm512_reduce_add_pd((__m512d)(v))

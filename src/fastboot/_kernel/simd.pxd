@@ -1,6 +1,6 @@
 # The vector primitives of `simd.h`, at the best level that this processor runs.
 
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -10,6 +10,7 @@ cdef extern from "simd.h" nogil:
         FB_CUTS
         FB_DOT_REPLICATES
         TILE "FB_TILE"
+        FB_TALL_TILE
         FB_PLANE_STEP
         FB_PLANE_ROWS
         FB_KEYED_ROWS
@@ -44,12 +45,19 @@ cdef extern from "simd.h" nogil:
         void (*seed)(fb_slots*, uint64_t, uint64_t) noexcept nogil
         void (*words)(fb_slots*, uint64_t*, Py_ssize_t) noexcept nogil
         bint (*below)(fb_slots*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
+        Py_ssize_t (*shuffle)(
+            fb_slots*, const int32_t*, Py_ssize_t, Py_ssize_t, uint64_t*, Py_ssize_t*
+        ) noexcept nogil
         int64_t (*grade)(fb_slots*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
         int64_t (*coins)(fb_slots*, uint8_t*, Py_ssize_t) noexcept nogil
         void (*complement)(const uint8_t*, uint8_t*, Py_ssize_t) noexcept nogil
         fb_dot* dot_bytes
         fb_dot* dot_doubles
         fb_dot* dot_across
+        void (*dot_subsets)(
+            const uint16_t*, Py_ssize_t, const double*, Py_ssize_t, Py_ssize_t, double*, double*,
+            Py_ssize_t
+        ) noexcept nogil
         void (*square_errors)(
             const double*, const double*, Py_ssize_t, Py_ssize_t, const uint8_t*, Py_ssize_t,
             double*, double*, double*
@@ -58,7 +66,9 @@ cdef extern from "simd.h" nogil:
         void (*add_by_key)(
             const uint8_t**, const fb_keyed*, const double*, Py_ssize_t, Py_ssize_t, double*
         ) noexcept nogil
-        double (*dot_planes)(const uint8_t*, const int8_t*, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*dot_planes)(
+            const uint8_t*, Py_ssize_t, Py_ssize_t, const int8_t*, Py_ssize_t, Py_ssize_t, double*
+        ) noexcept nogil
         bint (*operate)(int, const double*, const double*, double*, Py_ssize_t) noexcept nogil
         void (*count_outside)(const double*, Py_ssize_t, double, double, int64_t*) noexcept nogil
         int64_t (*raise_maxima)(

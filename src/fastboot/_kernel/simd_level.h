@@ -16,10 +16,22 @@
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #define UNROLLED_FULLY _Pragma("GCC unroll 16")
+#define RARELY(test) __builtin_expect(test, 0)
 #else
 #define INLINE static inline
 #define UNROLLED
 #define UNROLLED_FULLY
+#define RARELY(test) (test)
+#endif
+
+/* Words as two halves of 32 bits. Only the low half of LEAST_LOW means anything. */
+#ifdef X86
+#define MULTIPLY_LOW(a, b) X86(mul_epu32, a, b)
+#define LEAST_LOW(a, b) X86(min_epu32, a, b)
+#else
+#define MULTIPLY_LOW(a, b) (((a) & 0xffffffffu) * (b))
+#define LEAST_LOW(a, b) ((a) ^ (((a) ^ (b)) & (((b) & 0xffffffffu) - ((a) & 0xffffffffu)) >> 32))
+#define HIGH_HALVES(a, b) ((a) >> 32 | (b) >> 32 << 32)
 #endif
 
 #if WIDTH > 1
@@ -117,35 +129,82 @@ TARGET static void NAMED(fill_words)(fb_slots *slots, uint64_t *out, ptrdiff_t n
 /* Lemire's multiply-and-reject on both halves of each word. Rejecting the whole batch keeps
  * the loop free of branches, and what is accepted is still independent and uniform. */
 TARGET static int NAMED(below)(fb_slots *slots, uint32_t bound, uint32_t *out, ptrdiff_t n) {
-    const uint64_t low_half = 0xffffffffu, threshold = (uint32_t)(0u - bound) % bound;
-    words borrows = {0};
-    const words bounds = borrows + (uint64_t)bound;
+    const uint64_t threshold = (uint32_t)(0u - bound) % bound;
+    const words zero = {0}, bounds = zero + (uint64_t)bound;
+    words least = ~zero;
     generator g;
     NAMED(load)(&g, slots);
     for (ptrdiff_t i = 0; i < n; i += 2 * FB_SLOTS)
         UNROLLED for (int p = 0; p < PARTS; p++) {
             words random = NAMED(next)(&g, p);
             words even = MULTIPLY_LOW(random, bounds), odd = MULTIPLY_LOW(random >> 32, bounds);
-            words pair = (even >> 32) | (odd & ~low_half);
-            borrows |= ((even & low_half) - threshold) | ((odd & low_half) - threshold);
+            words pair = HIGH_HALVES(even, odd);
+            least = LEAST_LOW(least, LEAST_LOW(even, odd));
             memcpy(out + i + 2 * p * WIDTH, &pair, sizeof pair);
         }
     NAMED(store)(&g, slots);
-    return NAMED(add_words)(borrows >> 63) == 0;
+    return NAMED(add_words)(((least & 0xffffffffu) - threshold) >> 63) == 0;
 }
 
-INLINE int64_t NAMED(add_bytes)(words v) {
-    const uint64_t even = UINT64_C(0x00ff00ff00ff00ff);
-    return (NAMED(add_words)((v & even) + ((v >> 8) & even)) * UINT64_C(0x0001000100010001)) >> 48;
+/* The generator keeps the vector units busy and the swaps the scalar ones, so they run together. */
+TARGET static ptrdiff_t NAMED(shuffle)(fb_slots *slots, const int32_t *source, ptrdiff_t begin,
+                                       ptrdiff_t end, uint64_t *products, ptrdiff_t *out) {
+    static const uint64_t position[FB_SLOTS] = {1, 2, 3, 4, 5, 6, 7, 8};
+    const ptrdiff_t lag = 4 * FB_SLOTS;
+    words places = NAMED(load_words)(position) + (uint64_t)begin;
+    ptrdiff_t first_left = end;
+    generator g;
+    NAMED(load)(&g, slots);
+    for (ptrdiff_t i = begin; i < end; i += FB_SLOTS, products += FB_SLOTS) {
+        UNROLLED for (int p = 0; p < PARTS; p++, places += WIDTH) {
+            words product = MULTIPLY_LOW(NAMED(next)(&g, p) >> 32, places);
+            memcpy(products + p * WIDTH, &product, sizeof product);
+        }
+        if (i < begin + lag || first_left < end) continue;
+        UNROLLED for (int k = 0; k < FB_SLOTS; k++) {
+            const uint64_t product = products[k - lag];
+            if (RARELY((uint32_t)product < (uint32_t)end)) {
+                first_left = i - lag + k;
+                break;
+            }
+            out[i - lag + k] = out[product >> 32];
+            out[product >> 32] = source[i - lag + k];
+        }
+    }
+    NAMED(store)(&g, slots);
+    const ptrdiff_t placed = (end - begin + FB_SLOTS - 1) / FB_SLOTS * FB_SLOTS - lag;
+    return first_left < end ? first_left : begin + (placed > 0 ? placed : 0);
+}
+
+/* The bytes of each word, added up. */
+INLINE words NAMED(add_bytes)(words v) {
+#ifdef X86
+    return X86(sad_epu8, v, v ^ v);
+#else
+    v = (v & UINT64_C(0x00ff00ff00ff00ff)) + ((v >> 8) & UINT64_C(0x00ff00ff00ff00ff));
+    v += v >> 16;
+    return (v + (v >> 32)) & 0xffff;
+#endif
+}
+
+/* The total of the bytes that the last step wrote past the end. */
+INLINE words NAMED(surplus)(const uint8_t *out, ptrdiff_t n) {
+    static const uint64_t past[2 * FB_SLOTS] = {0, 0, 0, 0, 0, 0, 0, 0, ~0ull, ~0ull, ~0ull, ~0ull,
+                                                ~0ull, ~0ull, ~0ull, ~0ull};
+    const ptrdiff_t used = n % FB_STEP_BYTES;
+    words tally = {0};
+    UNROLLED for (int at = 0; used && at < FB_STEP_BYTES; at += 8 * WIDTH)
+        tally += NAMED(load_words)(out + n - used + at) &
+                 NAMED(load_words)((const uint8_t *)past + FB_STEP_BYTES - used + at);
+    return NAMED(add_bytes)(tally);
 }
 
 /* Fills bytes with grades, or with no cuts, with one bit each of a word used eight times. */
 INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const int8_t *cuts, uint8_t *out, ptrdiff_t n) {
     /* Totals gather in bytes, and are widened before a byte can overflow. */
     const ptrdiff_t stretch = 255 / (FB_CUTS * PARTS) * FB_STEP_BYTES;
-    int64_t total = 0;
     ptrdiff_t i = 0;
-    words random[PARTS];
+    words random[PARTS], total = {0};
     generator g;
     memset(random, 0, sizeof random);
     NAMED(load)(&g, slots);
@@ -163,8 +222,7 @@ INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const int8_t *cuts, uint8_t *o
         total += NAMED(add_bytes)(tally);
     }
     NAMED(store)(&g, slots);
-    while (i > n) total -= out[--i];
-    return total;
+    return NAMED(add_words)(total - NAMED(surplus)(out, n));
 }
 
 TARGET static int64_t NAMED(grade)(fb_slots *slots, const int8_t *given, uint8_t *out, ptrdiff_t n) {
@@ -392,11 +450,19 @@ TARGET static void NAMED(add_by_key)(const uint8_t *const *counts, const fb_keye
 }
 
 #include "simd_lines.h"
+#include "simd_subsets.h"
+
+#ifdef X86
+#include "planes.h"
+#define DOT_PLANES NAMED(dot_planes)
+#else
+#define DOT_PLANES NULL
+#endif
 
 static const fb_primitives NAMED(primitives) = {
-    QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(grade),
-    NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
-    NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
+    QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(shuffle),
+    NAMED(grade), NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
+    NAMED(dot_subsets), NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
     NAMED(operate), NAMED(count_outside), NAMED(raise_maxima), NAMED(score_rows),
 };
 
@@ -410,6 +476,12 @@ static const fb_primitives NAMED(primitives) = {
 #undef TARGET
 #undef WIDTH
 #undef COLUMNS
+#undef X86
 #undef MULTIPLY_LOW
+#undef LEAST_LOW
+#undef HIGH_HALVES
+#undef FOLDED
+#undef ANY_NEGATIVE
+#undef DOT_PLANES
 #undef WIDEN
 #undef ADD_ACROSS

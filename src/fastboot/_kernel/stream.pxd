@@ -83,9 +83,8 @@ cdef inline int64_t draw_binomial(Stream* stream, int64_t n, double p) noexcept 
     return random_binomial(&generator, p, n, &cache)
 
 
-cdef inline uint32_t scale_below(Stream* stream, uint32_t random, uint32_t bound) noexcept nogil:
-    """Turn 32 random bits into an unbiased integer below `bound` (Lemire, 2019)."""
-    cdef uint64_t product = <uint64_t>random * bound
+cdef inline uint32_t unbiased(Stream* stream, uint64_t product, uint32_t bound) noexcept nogil:
+    """An integer below `bound`, from 32 random bits times that bound (Lemire, 2019)."""
     if unlikely(<uint32_t>product < bound):
         while <uint32_t>product < (<uint32_t>0 - bound) % bound:
             product = <uint64_t>next_half_word(stream) * bound
@@ -108,7 +107,9 @@ cdef inline const uint32_t* draw_below(
                 pass
         else:
             for i in range(stream.n_integers):
-                stream.integers[i] = scale_below(stream, next_half_word(stream), bound)
+                stream.integers[i] = unbiased(
+                    stream, <uint64_t>next_half_word(stream) * bound, bound
+                )
     stream.n_integers -= n
     return stream.integers + stream.n_integers
 
@@ -117,13 +118,12 @@ cdef inline void shuffle_into(
     Stream* stream, const int32_t* source, Py_ssize_t n, Py_ssize_t* out
 ) noexcept nogil:
     """Fisher and Yates's shuffle, inside out."""
-    cdef uint64_t random[BATCH]
-    cdef Py_ssize_t i, j, done = 0, batch
-    while done < n:
-        batch = min(<Py_ssize_t>BATCH, n - done)
-        simd.words(&stream.slots, random, batch)
-        for i in range(done, done + batch):
-            j = scale_below(stream, random[i - done] >> 32, i + 1)
+    cdef uint64_t products[BATCH]
+    cdef Py_ssize_t i, j, begin = 0, end
+    while begin < n:
+        end = min(begin + <Py_ssize_t>BATCH, n)
+        for i in range(simd.shuffle(&stream.slots, source, begin, end, products, out), end):
+            j = unbiased(stream, products[i - begin], i + 1)
             out[i] = out[j]
             out[j] = source[i]
-        done += batch
+        begin = end
