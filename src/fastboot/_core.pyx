@@ -84,11 +84,10 @@ cdef void run_tile(
     while tile.end < sampler.n_units:
         tile.begin = tile.end
         tile.end = min(tile.begin + sampler.block, sampler.n_units) if by_block else sampler.n_units
-        for r in range(tile.n_replicates):
+        if not by_block:
+            sampler.fill_tile(cursors, first, tile.n_replicates, tile.counts, tile.stride * item)
+        for r in range(tile.n_replicates if by_block else 0):
             row = tile.counts + r * tile.stride * item
-            if not by_block:
-                fill_whole(sampler, cursors, first + r, row)
-                continue
             if tile.begin == 0:
                 seek(sampler, cursors + r, first + r, row)
             sampler.fill(cursors + r, tile.begin, tile.end, row)

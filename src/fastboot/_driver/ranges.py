@@ -17,17 +17,7 @@ def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
     data, estimate = evaluator.data, evaluator.estimate
     every = {place: numbers_in(column) for place, column in data.columns().items()}
     read = [(place, every[place]) for place in data.read([*every])]
-    scaled = {k: v for k, v in read if v is not None and not np.isin(v[v == v], (0, 1)).all()}
-
-    def times(factor: float) -> Floats:
-        changed = data
-        with on_trial():
-            for place, values in scaled.items():
-                changed = changed.with_column(place, factor * values)
-            return evaluator.estimate_on(changed)
-        return np.nan * estimate
-
-    least, most = np.fmin.reduce(replicates, -1), np.fmax.reduce(replicates, -1)
+    scaled = {k: v for k, v in read if v is not None and ((v != 0) & (v != 1) & (v == v)).any()}
     if not scaled:
         is_share = np.zeros(estimate.shape, dtype=bool)
         with on_trial():
@@ -36,8 +26,13 @@ def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
             )
             is_share = (none == 0) & (full == 1)
         return np.stack([2 * is_share, is_share], axis=-1)
-    doubled, mirrored = times(2.0), times(-1.0)
-    is_free, is_even = (np.isclose(each, estimate, 1e-9, 0) for each in (doubled, mirrored))
-    is_unit = is_free & (np.maximum(-least, most) <= 1 + 1e-12) & (most > least)
-    is_spread = is_even & (doubled > 1.5 * estimate) & (least >= 0)
+    least, most = np.fmin.reduce(replicates, -1), np.fmax.reduce(replicates, -1)
+    is_unit, is_spread = (np.maximum(-least, most) <= 1 + 1e-12) & (most > least), least >= 0
+    if (is_unit | is_spread).any():
+        with np.errstate(all="ignore"):
+            changes = ({k: factor * v for k, v in scaled.items()} for factor in (2.0, -1.0))
+            doubled, mirrored = evaluator.trials(changes)
+            is_unit &= abs(doubled - estimate) <= 1e-9 * abs(estimate)
+            is_spread &= abs(mirrored - estimate) <= 1e-9 * abs(estimate)
+            is_spread &= doubled > 1.5 * estimate
     return np.stack([np.where(is_spread, 2, is_unit), is_unit], axis=-1)

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.samples import Data
+from fastboot._data.samples import Data, Place
 from fastboot._parallel.task import Task, in_pieces
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
 from fastboot._statistics.expression import NotCompiled
-from fastboot._typing import Floats, Indices, Key, Mask
+from fastboot._typing import Array, Floats, Indices, Key, Mask
 from fastboot._warn import on_trial
+
+Columns = dict[Place, Array]
 
 INNER_RESAMPLES = 100
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -91,6 +93,18 @@ class Evaluator:
 
     def estimate_on(self, data: Data) -> Floats:
         return self.on(data).estimate
+
+    def trials(self, changes: Iterable[Columns]) -> list[Floats]:
+        """The estimate with each of these sets of columns replaced; NaN where that fails."""
+        return list(map(self._trial, changes))
+
+    def _trial(self, columns: Columns) -> Floats:
+        data = self.data
+        with on_trial():
+            for place, values in columns.items():
+                data = data.with_column(place, values)
+            return self.estimate_on(data).reshape(self.estimate.shape)
+        return np.full(self.estimate.shape, np.nan)
 
     def drawing_from(self, source: Data) -> "Evaluator":
         """The same, for data that is only to be resampled, such as a test's pooled rows."""

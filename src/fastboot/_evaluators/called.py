@@ -1,7 +1,7 @@
 """Runs any Python callable on real resamples, a bounded batch at a time."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,15 +14,17 @@ from fastboot._callables.observed import ONE_SHAPE, Observed, each_lane, side_by
 from fastboot._callables.outputs import Layout
 from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
-from fastboot._evaluators.base import Evaluator
+from fastboot._evaluators.base import Columns, Evaluator
 from fastboot._evaluators.far_quantiles import chances_by_trial
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
 from fastboot._statistics.builtin import is_extreme
 from fastboot._typing import Floats, Indices, Key, immutable
+from fastboot._warn import on_trial
 
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
+_TRIAL_CELLS = 1 << 13  # of data whose trials make one batch
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
 _SIMULATED_CELLS = 1 << 22
 
@@ -55,6 +57,22 @@ class Called(Evaluator):
 
     def chances_beyond_data(self) -> Floats:
         return chances_by_trial(self)
+
+    def trials(self, changes: Iterable[Columns]) -> list[Floats]:
+        """A vectorized function takes a few small ones as a batch."""
+        data, caller = self.data, self._caller
+        is_plain = caller.vectorized and not (caller.weighted or self.batch or self.layout)
+        is_small = sum(each.n_cells for each in data.variables) <= _TRIAL_CELLS
+        if is_plain and is_small and data.lanes is not None:
+            changes = list(changes)
+            with on_trial():
+                batch = [
+                    np.concatenate([e.get((i, 0), own)[..., None, :] for e in changes], axis=-2)
+                    for i, own in enumerate(data.arrays())
+                ]
+                values = self._call_batch(batch, self.estimate.shape)
+                return [values[..., i] for i in range(len(changes))]
+        return super().trials(changes)
 
     def drawing_from(self, source: Data) -> "Called":
         return replace(self, data=source, only_drawn_from=True)
@@ -117,7 +135,7 @@ class Called(Evaluator):
 
     def _call_batch(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> Floats:
         count = arguments[0].shape[-2]
-        if not self.batch_first or self.observed.layout:
+        if not self.batch_first or self.observed.layout or (arguments[0].ndim == 2 and not shape):
             return _checked(self._call((), arguments), (*shape, count))
         values = self._call((), [np.moveaxis(each, -2, 0) for each in arguments])
         return np.moveaxis(_checked(values, (count, *shape)), 0, -1)

@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._evaluators import delta
-from fastboot._evaluators.base import Evaluator, Studentized
+from fastboot._evaluators.base import Columns, Evaluator, Studentized
 from fastboot._evaluators.far_quantiles import chances_by_trial, on_its_side
 from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
@@ -38,8 +38,8 @@ from fastboot._typing import Array, Floats, Indices, Key
 _RANGE_VALUES = 1 << 15
 _SHAPED_VALUES = 1 << 17  # the same, for a node that has many values for each replicate
 _MANY_LANES = 16  # from here, the finish may cost more than the reductions
-_BLOCK_LANES = 512
-_BLOCK_REPLICATES = 128
+_BLOCK_LANES = 1024
+_BLOCK_REPLICATES = 64
 _WIDE_VALUES = 1 << 22  # that a range holds of all its blocks
 _NEGLIGIBLE = 1e-5
 _ONE_AT_A_TIME = threading.RLock()  # the kernel's threads take turns at the real function
@@ -91,6 +91,9 @@ class Compiled(Evaluator):
     def estimate_on(self, data: Data) -> Floats:
         """One call of the real function costs less than tracing it again."""
         return (self.called or self).on(data).estimate
+
+    def trials(self, changes: Iterable[Columns]) -> list[Floats]:
+        return self.called.trials(changes) if self.called else super().trials(changes)
 
     def drawing_from(self, source: Data) -> "Compiled":
         return Compiled(

@@ -101,7 +101,18 @@ cdef class Distribution:
 
     def quantile(self, levels):
         """At levels of shape (*lanes, k) or (k,)."""
-        return self.limits(levels)[0]
+        cdef cnp.ndarray given = self.matching(levels)
+        cdef Py_ssize_t k = last_length(given), n_given = given.size, i
+        cdef cnp.ndarray found = with_last(self.ordered, k)
+        for i in range(k * self.n_lanes):
+            doubles(found)[i] = self.at(i // k, doubles(given)[i % n_given])
+        return found
+
+    cdef cnp.ndarray matching(self, levels):
+        cdef cnp.ndarray given = contiguous(levels)
+        if given.size not in (last_length(given), last_length(given) * self.n_lanes):
+            raise ValueError("The levels do not match the lanes.")
+        return given
 
     def limits(self, levels, variances=None):
         """Quantiles, and their Monte Carlo errors.
@@ -109,11 +120,11 @@ cdef class Distribution:
         A level's own error, whose variance is by default binomial, becomes one in the limit through
         the slope of the quantiles there.
         """
-        cdef cnp.ndarray given = contiguous(levels)
+        cdef cnp.ndarray given = self.matching(levels)
         cdef cnp.ndarray spread = given if variances is None else contiguous(variances)
         cdef Py_ssize_t k = last_length(given), n_given = given.size, lane, i
-        if n_given not in (k, k * self.n_lanes) or spread.size != n_given:
-            raise ValueError("The levels do not match the lanes.")
+        if spread.size != n_given:
+            raise ValueError("The variances do not match the levels.")
         cdef cnp.ndarray limits = with_last(self.ordered, k), errors = with_last(self.ordered, k)
         cdef double level, reach
         for i in range(k * self.n_lanes):

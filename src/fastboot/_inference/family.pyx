@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from fastboot._kernel.simd cimport fb_prefetch, simd
 
 cdef enum:
-    AHEAD = 4  # lanes come in an order that the processor cannot foresee
+    AHEAD = 12  # lanes come in an order that the processor cannot foresee
     STEPS = 2048  # to one rough unit
     REACH = 16 * STEPS  # beyond this, a replicate does not stretch the scale
 
@@ -62,6 +62,10 @@ def step_down(
             lane = lanes[min(i + AHEAD, lanes.shape[0] - 1)]
             for r in range(min(n, 256) // 8):
                 fb_prefetch(&values[lane, 8 * r])
+            fb_prefetch(&centres[lane])
+            fb_prefetch(&slopes[lane])
+            fb_prefetch(&thresholds[lane])
+            fb_prefetch(&reached[lane])
             lane = lanes[i]
             reached[lane] = simd.raise_maxima(
                 &values[lane, 0], n, centres[lane], slopes[lane], -1 if two_sided else 1,

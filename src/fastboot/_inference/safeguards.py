@@ -1,7 +1,7 @@
 """What a default interval adds to its formula where resamples cannot show the doubt.
 
-`Replicates.safeguards` holds what was learnt from the data itself, in the places named below.
-Zeros change nothing. Each pair is for the lower limit and then the upper.
+`Replicates.safeguards` holds what was learnt from the data itself, in the places named below,
+and `widened.pyx` applies it. Zeros change nothing. Each pair is for the lower limit and then the upper.
 """
 
 import numpy as np
@@ -21,39 +21,8 @@ RANGE = np.s_[..., 8:10]  # 1 if it cannot pass -1 or 1; for the lower limit, 2 
 _LOPSIDED = 0.005  # the least share of replicates on each side of an estimate
 _FEWEST_TO_TELL = 30
 _POLE_LEVELS = np.geomspace(0.0063 / 16, 0.0063 * 4, 13)
-
-
-def safeguarded(
-    limits: Floats, tails: Floats, replicates: Replicates, law: Law, few: Mask | None
-) -> Floats:
-    """`few` marks the lanes that have very few units."""
-    estimate, is_upper = replicates.estimate[..., None], tails > 0.5
-    tail, sign = np.minimum(tails, 1 - tails), np.where(is_upper, 1.0, -1.0)
-
-    def at_least(reach: Floats) -> Floats:
-        wider = estimate + sign * reach
-        return np.where((reach > 0) & (sign * wider > sign * limits), wider, limits)
-
-    if replicates.expansion is not None:
-        z = replicates.expansion[..., :1] * student_quantiles(
-            1 - tail, replicates.expansion[..., 2:]
-        )
-        is_short = z > student_quantiles(1 - 1 / law.count, np.inf)  # of even the last replicate
-        limits = at_least(np.where(is_short | (few is not None and few), z * law.deviation, 0))
-    if (known := replicates.safeguards) is None:
-        return limits
-
-    def own(pair: Floats) -> Floats:
-        return np.where(is_upper, pair[..., 1:], pair[..., :1])
-
-    error, freedom = np.split(known[LEAST_ERROR], 2, axis=-1)
-    limits = at_least(error * student_quantiles(1 - tail, np.maximum(freedom, 1)))
-    # Clopper and Pearson's limit, added in quadrature to the other samples' doubt (Newcombe 1998).
-    unseen = own(known[UNSEEN_SPAN]) * -np.expm1(np.log(tail) / own(known[UNSEEN_UNITS]))
-    limits = np.where(unseen > 0, estimate + sign * np.hypot(limits - estimate, unseen), limits)
-    limits, ends = unbounded(limits, tails, own(known[UNBOUNDED])), own(known[RANGE])
-    end = sign * (ends == 1)
-    return np.where((ends > 0) & (sign * limits > sign * end), end, limits)
+_LOWER = np.concatenate([[0.25], _POLE_LEVELS, _POLE_LEVELS / 5])
+_PROBED = np.concatenate([_LOWER, 1 - _LOWER, [0.5]])
 
 
 def unbounded(limits: Floats, tails: Floats, chance: Floats) -> Floats:
@@ -67,13 +36,13 @@ def chance_of_pole(law: Law) -> Floats:
     Those lie many quartile ranges out on both sides, and grow like 1 / level. The factor of four
     makes a 95% interval infinite a little sooner than Fieller's.
     """
-    levels = np.concatenate([[0.25], _POLE_LEVELS, _POLE_LEVELS / 5])
-    middle = law.quantile(np.array([0.5]))
-    below, above = middle - law.quantile(levels), law.quantile(1 - levels) - middle
-    quartiles, near, far = np.split(below + above, [1, -len(_POLE_LEVELS)], -1)
-    both = np.minimum(below, above)[..., 1 : 1 + len(_POLE_LEVELS)]
-    is_pole = (quartiles > 0) & (both > 6 * quartiles) & (far >= 1.8 * near)
-    return 4 * np.max(is_pole * _POLE_LEVELS, axis=-1, keepdims=True)
+    found, n = law.quantile(_PROBED), len(_LOWER)
+    below, above = found[..., -1:] - found[..., :n], found[..., n:-1] - found[..., -1:]
+    widths, near, far = below + above, np.s_[..., 1 : n // 2 + 1], np.s_[..., n // 2 + 1 :]
+    quartiles = widths[..., :1]
+    is_pole = (quartiles > 0) & (np.minimum(below, above)[near] > 6 * quartiles)
+    is_pole &= widths[far] >= 1.8 * widths[near]
+    return 4 * (is_pole * _POLE_LEVELS).max(axis=-1, keepdims=True)
 
 
 def is_lopsided(replicates: Replicates, law: Law) -> Mask:

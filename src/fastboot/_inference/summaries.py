@@ -9,6 +9,7 @@ from fastboot._inference.distribution import centre_and_spread, count_undefined
 from fastboot._inference.influence import few_units
 from fastboot._inference.intervals import Replicates, Summary
 from fastboot._inference.methods import METHODS, Limits, pivots
+from fastboot._inference.widened import safeguarded
 from fastboot._typing import Floats
 
 # Below this tail, or this many replicates in it, a limit may lie beyond the last replicate.
@@ -61,8 +62,9 @@ class Intervals:
             if rules.form != "squares" or not self.promised:
                 self.lopsided = safeguards.is_lopsided(self.replicates, self.law) & ~self.degenerate
             if rules.form == "any" and self.promised:
-                self.pole = safeguards.chance_of_pole(self.law)
-                self.lopsided &= self.pole[..., 0] == 0
+                if np.count_nonzero(pole := safeguards.chance_of_pole(self.law)):
+                    self.pole = pole
+                    self.lopsided &= pole[..., 0] == 0
 
     @np.errstate(all="ignore")
     def limits(self, tails: Floats, is_central: bool = False) -> Limits:
@@ -82,7 +84,7 @@ class Intervals:
             plain, expansion = limits, replicates.expansion
             few = None if expansion is None else few_units(expansion)
             if few is not None or replicates.safeguards is not None or not is_central:
-                limits = safeguards.safeguarded(limits, tails, replicates, law, few)
+                limits = safeguarded(limits, tails, replicates, law, few)
             if self.rules.form == "squares":
                 limits = safeguards.near_zero(limits, tails, replicates, law)
             if self.pole is not None:

@@ -7,7 +7,7 @@ the same byte of every row. The few rows that are far larger than the rest stay 
 import numpy as np
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs, ldexp
+from libc.math cimport fabs, ldexp, llrint
 from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
@@ -33,11 +33,6 @@ cdef inline int exponent_of(double value) noexcept nogil:
     cdef uint64_t bits
     memcpy(&bits, &value, sizeof(bits))
     return bits >> 52 & (N_EXPONENTS - 1)
-
-
-cdef inline int64_t nearest(double value) noexcept nogil:
-    cdef int64_t whole = <int64_t>value
-    return whole + <int64_t>(2 * (value - whole))
 
 
 cdef class FixedPointSum(Reducer):
@@ -89,7 +84,7 @@ cdef class FixedPointSum(Reducer):
             for i in range(self.n_units):
                 if exponent_of(column[i] * (1 / FULLEST)) <= top:
                     scaled = fabs(column[i]) * scale
-                    whole = nearest(scaled)
+                    whole = llrint(scaled)
                     error += fabs(scaled - whole) + (scaled == 0 and column[i] != 0)
                     total, largest = total + scaled, max(largest, whole)
                     any_bits |= whole
@@ -117,7 +112,7 @@ cdef class FixedPointSum(Reducer):
                     self.large_rows[n_large], self.large_values[n_large] = first + i, value
                     n_large, value = n_large + 1, 0
                 # Adding 128 to every byte settles the carries between signed digits.
-                wholes[i] = (<uint64_t>nearest(value * scale) + halves) ^ halves
+                wholes[i] = (<uint64_t>llrint(value * scale) + halves) ^ halves
             for p in range(n_planes):
                 for i in range(FB_PLANE_STEP):
                     digits[i] = <int8_t>(wholes[i] >> 8 * p)

@@ -8,17 +8,18 @@ chosen by a Poisson process. The rate is set so that the total falls just short.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, exp, ldexp, log, sqrt
 from libc.stdint cimport UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 
-from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler
+from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler, seek
 from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
 from fastboot._kernel.stream cimport (
-    BATCH, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_below, draw_binomial, next_fraction,
-    seed_stream,
+    BATCH, FOR_ORDER_STATISTICS, LISTED_STEP, Stream, as_bit_generator, draw_below, draw_binomial,
+    next_fraction, seed_stream,
 )
 
 
@@ -191,17 +192,34 @@ cdef class Multinomial(Sampler):
         """The same draws, if it is `tiny`: adding up so few rows is quicker than counting them."""
         return Multinomial(*self.arguments, None, True)
 
+    @cython.final
+    cdef inline void fill_tiny(self, Stream* stream, void* out) noexcept nogil:
+        cdef const uint32_t* units = draw_below(stream, self.n_units, self.n_draws, BATCH)
+        cdef Py_ssize_t i = 0
+        if self.form != LISTED:
+            simd.tally(units, self.n_draws, self.n_units, <uint8_t*>out)
+            return
+        while i < self.n_draws:  # a fixed size needs no call
+            memcpy(<uint32_t*>out + i, units + i, LISTED_STEP * sizeof(uint32_t))
+            i += LISTED_STEP
+
+    cdef void fill_tile(
+        self, Cursor* at, int64_t first, Py_ssize_t n_replicates, char* rows, Py_ssize_t row_bytes
+    ) noexcept nogil:
+        cdef Py_ssize_t r
+        if not self.tiny:
+            Sampler.fill_tile(self, at, first, n_replicates, rows, row_bytes)
+            return
+        for r in range(n_replicates):
+            seek(self, at, first + r, rows)
+            self.fill_tiny(&at.stream, rows)
+            rows += row_bytes
+
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef Py_ssize_t unit = begin, edge, piece
         cdef int64_t draws
-        cdef const uint32_t* units
         if self.tiny:
-            draws = self.n_draws
-            units = draw_below(&at.stream, end, draws, BATCH)
-            if self.form == LISTED:
-                memcpy(out, units, draws * sizeof(uint32_t))
-            else:
-                simd.tally(units, draws, end, <uint8_t*>out)
+            self.fill_tiny(&at.stream, out)
             return
         if begin == 0:
             at.segment = -1

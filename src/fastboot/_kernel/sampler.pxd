@@ -60,6 +60,9 @@ cdef class Sampler(Remade):
     cdef int shift
 
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil
+    cdef void fill_tile(
+        self, Cursor* at, int64_t first, Py_ssize_t n_replicates, char* rows, Py_ssize_t row_bytes
+    ) noexcept nogil
     cdef void arrange(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil

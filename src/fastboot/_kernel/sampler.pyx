@@ -54,6 +54,14 @@ cdef class Sampler(Remade):
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         """Write the counts of units [begin, end), the next block of the cursor's replicate."""
 
+    cdef void fill_tile(
+        self, Cursor* at, int64_t first, Py_ssize_t n_replicates, char* rows, Py_ssize_t row_bytes
+    ) noexcept nogil:
+        """Write a whole row for each replicate from `first` on."""
+        cdef Py_ssize_t r
+        for r in range(n_replicates):
+            fill_whole(self, at, first + r, rows + r * row_bytes)
+
     cdef void arrange(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:

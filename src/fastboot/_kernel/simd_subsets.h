@@ -43,15 +43,19 @@ INLINE void NAMED(transposed)(double (*found)[FB_SLOTS], ptrdiff_t n_columns, pt
 TARGET static void NAMED(dot_subsets)(const uint16_t *picks, ptrdiff_t n_replicates,
                                       const double *columns, ptrdiff_t n_columns, ptrdiff_t n,
                                       double *tables, double *out, ptrdiff_t out_stride) {
-    const ptrdiff_t n_fours = n / 4;
+    const ptrdiff_t n_fours = n / 4, share = 4 * FB_SLOTS * n / n_replicates;
     double found[FB_TALL_TILE][FB_SLOTS];
     for (ptrdiff_t first = 0; first < n_columns; first += FB_SLOTS) {
         const ptrdiff_t n_own = n_columns - first < FB_SLOTS ? n_columns - first : FB_SLOTS;
         const double *own[FB_SLOTS];
+        ptrdiff_t ahead = (first + FB_SLOTS) * n;
         for (int c = 0; c < FB_SLOTS; c++) own[c] = columns + (first + (c < n_own ? c : 0)) * n;
         for (ptrdiff_t k = 0; k < n_fours; k++) NAMED(tabulate)(own, 4 * k, tables + 16 * FB_SLOTS * k);
         for (ptrdiff_t r = 0; r < n_replicates; r += 4) {
             reals sums[4][PARTS] = {0};
+            /* The next columns arrive meanwhile, a share of them with each four replicates. */
+            for (ptrdiff_t until = ahead + share; ahead < until && ahead < n_columns * n; ahead += FB_SLOTS)
+                fb_prefetch(columns + ahead);
             for (ptrdiff_t k = 0; k < n_fours; k++)
                 UNROLLED for (int j = 0; j < 4; j++)
                     UNROLLED for (int p = 0; p < PARTS; p++)

@@ -10,6 +10,7 @@ from fastboot._kernel.simd cimport fb_slots, fb_mix, simd, unlikely
 cdef enum:
     SPARE_WORDS = 16
     BATCH = 512  # integers drawn at a time; a whole number of steps
+    LISTED_STEP = 16  # integers copied at a time, which may pass the end of a batch
     LARGEST_BATCH_BOUND = 1 << 17  # above it, too many batches would be rejected
 
 
@@ -28,7 +29,7 @@ cdef struct Key:
 cdef struct Stream:
     fb_slots slots
     uint64_t spare[SPARE_WORDS]  # for those who draw one word at a time
-    uint32_t integers[BATCH]  # unused ones, all below `bound`
+    uint32_t integers[BATCH + LISTED_STEP]  # unused ones, all below `bound`
     uint32_t bound
     Py_ssize_t n_spare
     Py_ssize_t n_integers

@@ -38,6 +38,12 @@ def _usable_cores(process: int) -> int:
     return joblib.cpu_count()
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Once a large block is freed, malloc stops returning each range's memory to the system."""
+    np.empty(_LARGE_BLOCK, np.uint8)
+
+
 @dataclass(frozen=True)
 class Execution:
     """Where tasks run: on up to `workers` threads or processes, or on the user's `executor`."""
@@ -81,9 +87,7 @@ class Execution:
 
     def run(self, task: Task, start: int, stop: int, consume: Consumer) -> None:
         """Hand each range's values to `consume`, in any order and from any thread."""
-        if (stop - start) * task.cost > 10 * SHORTEST_RANGE:
-            # Once a large block is freed, malloc stops returning each range's memory to the system.
-            np.empty(_LARGE_BLOCK, np.uint8)
+        _keep_freed_memory()
         with _Progress(stop - start, self.progress) as progress:
 
             def deliver(start: int, stop: int, values: Floats) -> None:

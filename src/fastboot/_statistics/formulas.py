@@ -62,6 +62,8 @@ def _only_output(reduction: ranks.Ranked) -> Scalar:
 
 def _interpolated(lower: Floats, upper: Floats, position: Floats) -> Floats:
     gap, part = upper - lower, position % 1
+    if np.size(part) == 1:  # as when every resample has the same size
+        return lower + gap * part if part < 0.5 else upper - gap * (1 - part)
     return np.where(part < 0.5, lower + gap * part, upper - gap * (1 - part))
 
 

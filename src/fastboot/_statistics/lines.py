@@ -16,15 +16,16 @@ _LONGEST = 1 << 28
 
 def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]:
     """A line for each replicate."""
-    (count,) = np.broadcast_shapes(
-        (values.shape[-1],), *(np.shape(e)[-1:] for e in (lengths, *others))
-    )
-    whole = np.broadcast_to(np.fmax(lengths, 0), count).astype(np.intp)
-    return np.broadcast_to(values, (len(values), count)).T, whole
+    count = max(np.shape(each)[-1] for each in (values, lengths, *others) if np.ndim(each))
+    whole = np.empty(count, np.intp)
+    whole[:] = np.fmax(lengths, 0)
+    if values.shape[1:] != (count,):
+        values = np.broadcast_to(values, (len(values), count))
+    return values.T, whole
 
 
 def _longest(lengths: Any) -> int:
-    longest = np.max(np.fmax(lengths, 0))
+    longest = np.fmax.reduce(lengths, None, initial=0)
     if longest > _LONGEST:
         raise NotCompiled("it lays out more rows than memory would hold")
     return max(int(longest), 1)
