@@ -35,7 +35,8 @@ def pytest_terminal_summary(terminalreporter, config):
     jobs = {}
     for timing in config._benchmarksession.benchmarks:
         if timing and not timing.has_error:
-            jobs.setdefault(timing.group, {})[timing.extra_info["side"]] = timing
+            sides, side = jobs.setdefault(timing.group, {}), timing.extra_info["side"]
+            sides[side] = min(timing, sides.get(side, timing), key=shortest)
     write = terminalreporter.write_line
     fb.show_config()
     write("\n| job | fastboot | against | its time | ratio | target |")

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
@@ -50,19 +50,26 @@ def at_best_batch(call, batches=(4, 16, 64, 256), trial=512):
 
 
 def as_tests(races):
-    """A test that times both sides of each race, after a call that warms them up."""
+    """A test that times each side of a race, after a call that warms it up.
+
+    The sides take three turns each, so that both meet the machine's quiet spells.
+    """
+
+    @lru_cache(maxsize=2)
+    def warmed(race, side):
+        call = getattr(race, side)()
+        once = seconds(call)
+        return call, seconds(call) if once < 2 else once
 
     @pytest.mark.parametrize("side", ["ours", "theirs"])
+    @pytest.mark.parametrize("turn", [1, 2, 3])
     @pytest.mark.parametrize("race", races, ids=lambda race: race.job)
-    def test(benchmark, race, side):
-        call = getattr(race, side)()
+    def test(benchmark, race, turn, side):
+        call, once = warmed(race, side)
         benchmark.group = race.job
         benchmark.extra_info.update(side=side, peer=race.peer, target=race.target)
-        once = seconds(call)
-        if once < 2:
-            once = seconds(call)
         if once > 10:  # too long to repeat
             benchmark.extra_info["seconds"], call = once, int
-        benchmark.pedantic(call, rounds=min(2000, max(3, int(3 / once))))
+        benchmark.pedantic(call, rounds=min(2000, max(1, int(1 / once))))
 
     return test

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,10 @@ def chosen_reading(
 ) -> Data:
     """`read(whole)` gives the data in either way. The rows are its first axis."""
     frames = list(map(as_frame, given))
-    if all(frame is None for frame in frames):
+    by_column = {member.by_column for member in caller.members}
+    if {*map(type, frames)} == {NoneType}:
         columns = read(False)
-        if all(member.by_column for member in caller.members):
+        if False not in by_column:
             return columns
         if not columns.lanes:
             return _as_given(caller, columns, given)
@@ -40,7 +42,7 @@ def chosen_reading(
             return columns if works or _value(caller, read(True)) is None else read(True)
         whole = read(True)
         return columns if _value(caller, whole) is None and _value(caller, columns) else whole
-    if len(by_column := {member.by_column for member in caller.members}) > 1:
+    if len(by_column) > 1:
         raise ValueError(
             "Some entries of `statistic` work column by column and others take the whole "
             "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."

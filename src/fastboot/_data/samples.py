@@ -135,6 +135,7 @@ class Data:
     as_series: tuple[Callable[[Array], Any] | None, ...] = ()
     variables: list[Variable] = field(init=False)  # of all samples
     sizes: tuple[int, ...] = field(init=False)  # the rows of each sample
+    is_weighted: bool = field(init=False)
 
     def __post_init__(self) -> None:
         variables: list[Variable] = []
@@ -142,7 +143,8 @@ class Data:
         for sample in self.samples:
             variables += sample.variables
             sizes.append(sample.variables[0].n_rows)
-        vars(self).update(variables=variables, sizes=tuple(sizes))
+        is_weighted = self.samples[0].weights is not None
+        vars(self).update(variables=variables, sizes=tuple(sizes), is_weighted=is_weighted)
 
     def sample_of(self, variable: int) -> int:
         return [i for i, sample in enumerate(self.samples) for _ in sample.variables][variable]
@@ -180,10 +182,6 @@ class Data:
 
     def copy(self) -> "Data":
         return self.of([sample.copy() for sample in self.samples])
-
-    @property
-    def is_weighted(self) -> bool:
-        return self.samples[0].weights is not None
 
     def weighted(self, weights: Sequence[Floats | None], are_frequencies: bool = False) -> "Data":
         pairs = zip(self.samples, weights, strict=True)

@@ -46,9 +46,11 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
     height = 0 if options.n_resamples is None else max(options.n_resamples, 1)
     bound = Stacks.of(problem, options.scheme, options.key, height)
     rules, methods = _rules_and_methods(bound.stacks, options)
-    needs = [METHODS[method] for method in methods]
-    studentize = any(each.needs_errors for each in needs)
-    is_promised = None in options.methods or any(each.needs_expansion for each in needs)
+    needs = [*map(METHODS.__getitem__, methods)]
+    studentize, is_promised = False, None in options.methods
+    for each in needs:
+        studentize |= each.needs_errors
+        is_promised |= each.needs_expansion
     before = None if earlier is None else _in_order_of_groups(earlier, problem)
     if before and studentize and n_foreign and before.errors is None:
         raise ValueError("`method='studentized'` can only continue one stream of fastboot's.")

@@ -1,7 +1,6 @@
 """The values of a statistic with each unit left out, for BCa and for the jackknife itself."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -31,12 +30,11 @@ def influence_of(stack: Stack, execution: Execution, tolerance: Floats) -> Influ
     draws, parts = stack.design.jackknifed or (), []
     units = [each for draw in draws for each in draw.freedom()]
     quiet = replace(execution, progress=None) if execution.progress else execution
+    leave_out = _if_possible if stack.design.rules.scheme.in_order else leave_out_each
     for where, part in stack.evaluator.in_slices():
         estimate, values = part.estimate, None
         if _core.all_finite(estimate) or np.isfinite(estimate).any():
-            # A statistic of a series may need all of its rows, and can do without the jackknife.
-            with on_trial() if stack.design.rules.scheme.in_order else nullcontext():
-                values = leave_out_each(part, draws, quiet, stack.key)
+            values = leave_out(part, draws, quiet, stack.key)
         values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
         parts.append(influence(values, units, estimate, tolerance[where], _multiplicities(draws)))
         if stack.design.rules.is_unbiased:
@@ -45,6 +43,13 @@ def influence_of(stack: Stack, execution: Execution, tolerance: Floats) -> Influ
         return Influence(*parts[0], values or [])
     skews, expansions, _ = zip(*parts, strict=True)
     return Influence(np.concatenate(skews), np.concatenate(expansions), False, [])
+
+
+def _if_possible(*arguments: Any) -> list[Floats]:
+    """A statistic of a series may need all of its rows, and can do without the jackknife."""
+    with on_trial():
+        return leave_out_each(*arguments)
+    return []
 
 
 def _multiplicities(draws: Sequence[Draw]) -> list[Any] | None:

@@ -62,8 +62,10 @@ class Plan:
                 self.cost += each.row_cost * len(reducers) * draw.n_rows * cache_misses
         if not self.others and not self.crossed and (summed := draw.summed([*self.terms.values()])):
             self.sampler = summed.sampler
-            self.bases = dict(zip(self.terms, summed.bases, strict=False))
-            self.terms = dict(zip(self.terms, summed.columns, strict=True))
+            if summed.bases:
+                self.bases = dict(zip(self.terms, summed.bases, strict=True))
+            if summed.columns:
+                self.terms = dict(zip(self.terms, summed.columns, strict=True))
         self.n_summed = self._lay_out_terms()
         self.cost += 0.02 * len(self.matrix) * min(n_units, self.sampler.n_units)
 
@@ -76,8 +78,8 @@ class Plan:
         self.matrix, line = _core.zero_columns(n_lines, n_units), 0
         for key, terms in self.terms.items():
             height = terms.size // n_units
-            self.terms[key] = self.matrix[line : line + height, :n_units].reshape(terms.shape)
-            self.terms[key][...] = terms
+            own = self.terms[key] = self.matrix[line : line + height, :n_units].reshape(terms.shape)
+            own[...] = terms
             line += height
         return min(n_units, self.sampler.n_units)
 

@@ -36,18 +36,18 @@ cdef class Sampler(Remade):
     """
 
     def __init__(self, key, sample, sizes, draws):
+        cdef Py_ssize_t i, n = len(sizes)
         if min(sizes) < 1:
             raise ValueError("There are no rows to draw from.")
-        cdef Py_ssize_t i, n = len(sizes)
         self.n_segments, self.segments = n, bytearray((2 * n + 1) * sizeof(int64_t))
         self.edges = <int64_t*><char*>self.segments
         self.draws = self.edges + n + 1
         for i in range(n):
             self.edges[i + 1], self.draws[i] = self.edges[i] + sizes[i], draws[i]
+            self.n_draws += self.draws[i]
         self.key.low, self.key.high = key
         self.key.sample = sample
         self.n_units = self.block = self.edges[n]
-        self.n_draws = sum(draws)
         self.cost = 0.1
         self.shift = SHARED_SHIFT if self.n_units < FEW_UNITS else 0
 

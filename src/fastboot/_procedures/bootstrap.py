@@ -149,7 +149,9 @@ def bootstrap(
             if not partitions.loadable:
                 raise
     if run is None:
-        labels = [*options.scheme.columns, *column_names(frequencies), *by_columns(by, data)]
+        labels = []
+        if not (scheme is frequencies is by is None):
+            labels = [*options.scheme.columns, *column_names(frequencies), *by_columns(by, data)]
         read = subject.read(
             data, paired=paired, axis=axis, label_columns=labels, nan_policy=nan_policy
         )

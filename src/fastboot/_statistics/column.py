@@ -73,11 +73,13 @@ class Column:
         ranks = np.unique(self._integers, return_inverse=True)[1]
         return Column(self.sample, ranks.reshape(self.values.shape), self.where)
 
-    @cached_property
+    @property
     def finite(self) -> Floats:
-        return (
-            np.where(self.summable, self.values, 0.0) if self.summable is not None else self.values
-        )
+        return self.values if self.summable is None else self._with_zeros
+
+    @cached_property
+    def _with_zeros(self) -> Floats:
+        return np.where(self.summable, self.values, 0.0)  # type: ignore[arg-type]
 
     @cached_property
     def from_origin(self) -> tuple[Floats | None, Floats]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from fastboot._statistics import graph
 from fastboot._typing import Array, Floats, Indices, Mask
 
 # How often each row of a sample is drawn, in some (*lane, replicate) cells being evaluated.
@@ -183,68 +184,30 @@ class Expression:
     by_cluster = False  # it is right only for resamples of whole clusters
 
     def __init__(self, result: Scalar) -> None:
-        self.nodes: list[Any] = []
-        self.inputs: list[list[int]] = []  # the places of each node's arguments
+        # `inputs` has the places of each node's arguments.
+        self.nodes, self.inputs, self.constants, self.last = graph.in_order(result, Scalar)
         self.reductions: dict[Hashable, Any] = {}
         self.stages: list[list[Any]] = [[]]
         self.cost = 0.0  # rough nanoseconds a value
         self.size = 1.0  # of its largest node
-        self.constants: list[Any] = []
-        self._last_users: dict[int, int] = {}
-        self.last = self._place(result, {}, {})
-
-    def _place(self, item: Any, by_id: dict[int, int], by_meaning: dict[Hashable, int]) -> int:
-        if id(item) in by_id:
-            return by_id[id(item)]
-        if not isinstance(item, Scalar):
-            meaning: Hashable = repr(item) if type(item) in (int, float) else id(item)
-            if meaning not in by_meaning:
-                self.constants.insert(0, item)
-                by_meaning[meaning] = -len(self.constants)
-            return by_meaning[meaning]
-        inputs = []
-        for argument in item.arguments:
-            inputs.append(self._place(argument, by_id, by_meaning))
-        meaning = item.meaning(inputs)
-        if meaning not in by_meaning:
-            by_meaning[meaning] = len(self.nodes)
-            self._add(item, inputs)
-        return by_id.setdefault(id(item), by_meaning[meaning])
-
-    def _add(self, node: Any, inputs: list[int]) -> None:
-        for used in inputs:
-            self._last_users[used] = len(self.nodes)
-        self.nodes.append(node)
-        self.inputs.append(inputs)
-        self.cost += node.cost
-        self.lays_out_rows |= node.lays_out_rows
-        self.size = max(self.size, node.size)
-        if node.key is not None:
-            self.reductions[node.key], stage = node, node.stage if inputs else 0
-            self.stages += [[]] * (stage == len(self.stages))
-            self.stages[stage].append(node)
+        for node in self.nodes:
+            self.cost += node.cost
+            self.lays_out_rows |= node.lays_out_rows
+            if node.size > self.size:
+                self.size = node.size
+            if node.key is not None:
+                self.reductions[node.key], stage = node, node.stage if node.arguments else 0
+                self.stages += [[]] * (stage == len(self.stages))
+                self.stages[stage].append(node)
 
     @np.errstate(all="ignore")
-    def trace(self, reduced: Reduced, row_counts: RowCounts | None, keep: bool = True) -> list[Any]:
+    def trace(self, reduced: Reduced, row_counts: RowCounts | None) -> list[Any]:
         """The list of values, given those of the reductions. Any that are lacking are observed."""
-        values: list[Any] = [None] * len(self.nodes) + self.constants
-        for place, node in enumerate(self.nodes):
-            inputs = self.inputs[place]
-            if node.function is not None:
-                values[place] = node.function(*map(values.__getitem__, inputs))
-            elif node.key is None:
-                values[place] = node.mended(row_counts, *map(values.__getitem__, inputs))
-            elif node.key in reduced:
-                values[place] = reduced[node.key]
-            else:
-                values[place] = reduced[node.key] = node.observed(*map(values.__getitem__, inputs))
-            for used in () if keep else inputs:
-                if self._last_users[used] == place:
-                    values[used] = None  # so that its memory is reused while it is in cache
-        return values
+        return graph.values(self, reduced, row_counts, True)
 
+    @np.errstate(all="ignore")
     def evaluate(self, reduced: Reduced, row_counts: RowCounts | None) -> Floats:
-        return self.trace(reduced, row_counts, False)[self.last]
+        return graph.values(self, reduced, row_counts, False)[self.last]
 
 
 def each_row_once(sample: int, cells: tuple[Indices, ...]) -> Array:
