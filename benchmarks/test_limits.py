@@ -44,7 +44,9 @@ def test_cost_of_a_row(floor, report):
         column = _core.zero_columns(1, n)
         column[0, :n] = lognormal(n)
         sums = (
-            _core.FixedPointSum(column[0, :n]) if _core.HAS_FIXED_POINT else _core.Sums(column, n)
+            _core.FixedPointSum(column[0, :n])
+            if _core.MOST_FIXED_POINT_COLUMNS
+            else _core.Sums(column, n)
         )
         count = max(16, 10**8 // n // 16 * 16)
         job = _core.Multinomial((1, 2), 0, [n], [n]), [sums], [0], 0, count

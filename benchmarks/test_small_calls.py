@@ -91,6 +91,10 @@ def test_gain_of_small_calls(report):
                 both = (partial(side, *arguments, n_resamples=count, **options) for side in sides)
                 gains.setdefault(job, []).append(f"{gain(*both):.2f}")
     titles = [f"{n} rows, {count:,}" for count in RESAMPLES for n in SIZES]
-    for cells in (["job", *titles], ["---"] * (1 + len(titles)), *([k, *v] for k, v in gains.items())):
+    for cells in (
+        ["job", *titles],
+        ["---"] * (1 + len(titles)),
+        *([k, *v] for k, v in gains.items()),
+    ):
         report(f"| {' | '.join(cells)} |")
     report("")

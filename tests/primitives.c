@@ -3,7 +3,7 @@
 
 #include "simd.h"
 
-enum { N = 1003, ROOM = 1152, COLUMNS = 7 };
+enum { N = 1003, ROOM = 1152, COLUMNS = 7, FAR = 1 << 20 };
 
 static uint64_t digest;
 
@@ -37,11 +37,27 @@ int main(void) {
             absorb(facts, sizeof facts);
             for (int r = 0; r < 3; r++) absorb(counts[r], N);
 
+            /* With this many places, some words may be biased, and stop it early. */
+            static int32_t items[FAR + N];
+            static ptrdiff_t placed[FAR + N];
+            for (int i = FAR; i < FAR + N; i++) items[i] = i;
+            facts[0] = simd->shuffle(&slots, 0, items, FAR, FAR + N, words, placed);
+            absorb(facts, sizeof facts);
+            absorb(words, N * sizeof *words);
+            for (int i = FAR; i < facts[0]; i++) absorb(&placed[words[i - FAR] >> 32], sizeof *placed);
+            memset(placed, 0, sizeof placed);
+
             /* Small whole numbers add up exactly in any order. */
             for (int i = 0; i < ROOM; i++) {
                 for (int c = 0; c < COLUMNS; c++) columns[c][i] = words[i % N] >> 8 * c & 255;
                 for (int r = 0; r < FB_TILE; r++) weights[r][i] = words[i % N] >> 4 * r & 15;
             }
+            static uint16_t picks[10 * FB_TALL_TILE];
+            static double tables[10 * 16 * FB_SLOTS];
+            for (int i = 0; i < 10 * FB_TALL_TILE; i++)
+                picks[i] = (i / FB_TALL_TILE * 16 + words[i % N] % 16) * FB_SLOTS;
+            simd->dot_subsets(picks, FB_TILE - 1, columns[0], COLUMNS, 40, tables, sums[0], FB_TILE);
+            absorb(sums[COLUMNS - 1], (FB_TILE - 1) * sizeof **sums);
             simd->dot_across(weights, FB_TILE, FB_TILE, columns[0], ROOM, COLUMNS, 40, sums[0], FB_TILE);
             simd->dot_bytes(counts, ROOM, 3, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);
             simd->dot_doubles(weights, ROOM, 4, columns[0], ROOM, COLUMNS, 1000, sums[0], FB_TILE);

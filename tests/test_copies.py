@@ -201,6 +201,8 @@ def test_users_totals_by_arm_compile():
         return 4 * d.groupby("arm").spend.mean()
 
     options = {"scheme": fb.Cluster("user", strata="arm"), "n_resamples": 99, "rng": 0}
-    found, expected = (fb.bootstrap(frame, each, **options) for each in (per_arm, by_hand))
+    found = fb.bootstrap(frame, per_arm, **options)
     assert found.engine == "native"
-    np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution)
+    for other in (OneAtATime(per_arm), by_hand):
+        expected = fb.bootstrap(frame, other, **options)
+        np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution)

@@ -18,8 +18,10 @@ from support import Plain, normal, run_python, welch_t
 import fastboot as fb
 from fastboot import _core
 from fastboot._evaluators import compiled
+from fastboot._parallel.task import Task
+from fastboot._parallel.threads import run_preparing_ahead
 
-in_integers = pytest.mark.skipif(not _core.HAS_FIXED_POINT, reason="not at this level")
+in_integers = pytest.mark.skipif(not _core.MOST_FIXED_POINT_COLUMNS, reason="not at this level")
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
     "heavy": lambda rng, n: rng.lognormal(size=n) ** 2,
@@ -192,3 +194,76 @@ def test_quantiles_of_few_rows(n, level, crowding):
         assert_array_equal(
             pair, drawn.take([lower, lower + 1], mode="clip") if len(drawn) else np.nan
         )
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.sampled_from([1, 3, 4, 17, 125, 128]),
+    st.sampled_from([12, 15, 16, 41]),
+    st.integers(0, 20),
+    st.sampled_from([1, 3, 64, 127, 131, 300]),
+    st.booleans(),
+)
+def test_sums_of_many_columns_from_tables(size, n_columns, start, count, flips):
+    """The first group's units are followed by the second's, which must add nothing."""
+    key, n = (size, start), 2 * size - 1 + flips
+    sampler = _core.Flips(key, size, False) if flips else _core.Relabelling(key, [[size], [size]])
+    columns = _core.zero_columns(n_columns, n)
+    columns[:, :n] = normal(n_columns, n)
+    sums, stop = [_core.Sums(columns, n)], start + count
+    found = _core.reduce(sampler, sums, [0], start, stop)
+    counts = _core.counts(sampler, np.arange(start, stop))[:, :n]
+    assert_allclose(found, columns[:, :n] @ counts.T, atol=1e-12)
+    assert_array_equal(found[:, -1:], _core.reduce(sampler, sums, [0], stop - 1, stop))
+
+
+@pytest.mark.parametrize("sizes", [[2], [9, 1, 40], [1001]], ids=str)
+@pytest.mark.parametrize("n_lanes", [1, 3])
+@pytest.mark.parametrize("both", [False, True])
+def test_cross_sums_follow_the_listed_orders(sizes, n_lanes, both):
+    x, y = normal(2, n_lanes, sum(sizes))
+    first, second = (_core.Whole(sizes, (3, 4), sample) for sample in (0, 1))
+    found = _core.cross_sums(x, y, first, second if both else None, 5, 12)
+    other = y[:, _core.units(second, 5, 12)] if both else y[:, None]
+    assert_allclose(found, (x[:, _core.units(first, 5, 12)] * other).sum(axis=-1), atol=1e-11)
+
+
+def far_quantile(x, axis=-1):
+    return np.quantile(x, 0.9, axis=axis)
+
+
+def spread_of_positives(x, axis=-1):
+    if np.any(x < 0):
+        raise ValueError("One trial fails, and the others must not.")
+    return np.stack([x.std(axis=axis), far_quantile(x, axis)])
+
+
+@pytest.mark.parametrize("statistic", [far_quantile, np.std, spread_of_positives])
+@pytest.mark.parametrize("shape", [(5,), (12,), (5, 3)], ids=str)
+def test_trials_in_a_batch_find_what_single_ones_do(statistic, shape):
+    x, options = np.exp(normal(*shape)), {"n_resamples": 300, "rng": 0}
+    together, singly = (
+        fb.bootstrap((x,), Plain(statistic), batch=batch, **options).confidence_interval
+        for batch in (None, 1)
+    )
+    assert_allclose(together, singly, 1e-12)
+    assert np.isinf(together.high).any() == (statistic is not np.std)
+
+
+@pytest.mark.parametrize("delay", [0, 0.01], ids=["shared", "ahead"])
+def test_ranges_are_finished_in_order_whoever_prepares_them(delay):
+    preparers, finished = set(), []
+
+    def prepare(start, stop):
+        time.sleep(0.01 - delay)
+        preparers.add(threading.get_ident())
+        return start
+
+    def finish(start):
+        time.sleep(delay)
+        return start, threading.get_ident()
+
+    spans = ((i, i + 1) for i in range(9))
+    run_preparing_ahead(Task(prepare, finish, 1, 1), spans, lambda *each: finished.append(each))
+    assert finished == [(i, i + 1, (i, threading.get_ident())) for i in range(9)]
+    assert delay or len(preparers) == 2

@@ -50,6 +50,7 @@ from fastboot import _core
 for n_columns in range(1, 15):
     test_statistics.test_every_width_of_panel(n_columns, np.random.default_rng(0))
 test_statistics.test_around_vector_and_block_edges(16385, np.random.default_rng(0))
+test_stream.test_long_shuffles_are_the_released_ones()
 print(_core.SIMD_LEVEL, test_stream.fingerprint())
 """
     done = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=str(ROOT / "tests"))
@@ -142,3 +143,15 @@ def test_ways_to_seed(rng):
     assert run(random_state=7) == run(random_state=np.random.RandomState(7)) != run(rng=7)
     assert run(rng=rng) != run(rng=rng)
     assert run() != run()
+
+
+def long_shuffles():
+    """So long that some of their random words are biased, and are drawn again."""
+    digest = hashlib.sha256()
+    for n in (31, 32, 33, 40, 511, 513, 545, 300_000):
+        digest.update(_core.units(_core.Whole([n, 70], (5, 6), 1), 0, 4).astype("<i8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def test_long_shuffles_are_the_released_ones():
+    assert long_shuffles() == "508ffa0efa043941"

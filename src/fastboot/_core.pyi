@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from fastboot._typing import Array, Floats, Indices, Key
 
 TILE_REPLICATES: int
-HAS_FIXED_POINT: bool
+MOST_FIXED_POINT_COLUMNS: int
 OPERATIONS: dict[object, int]
 SIMD_LEVEL: str
 SIMD_LEVELS: tuple[str, ...]

@@ -24,7 +24,7 @@ from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
 from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested, Spread
 from fastboot._kernel.draws import Blocks, Crowded, Dirichlet, Even, Law, Picks
-from fastboot._kernel.fixed_point import HAS_FIXED_POINT, FixedPointSum
+from fastboot._kernel.fixed_point import MOST_FIXED_POINT_COLUMNS, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
 from fastboot._kernel.linear import ScoreProducts, explained_by_each, solve
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
@@ -47,14 +47,15 @@ from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
 __all__ = [
     "AllMultisets", "AllOrders", "AllRelabellings", "AreaUnderCurve", "Beyond", "Blocks",
-    "Categorical", "Crowded", "Dirichlet", "Even", "FixedPointSum", "Flips", "HAS_FIXED_POINT",
-    "LargestGap", "Law", "LeaveOut", "Multinomial", "Neighbours", "Nested", "Newton", "OPERATIONS",
-    "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS", "Sampler",
-    "ScoreProducts", "Spread", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole", "all_finite",
-    "call_on_rows", "concordance_with_earlier", "counts", "cross_sums", "discordant_pairs",
-    "explained_by_each", "first_words", "kept", "keyed_rows", "laid_out", "nearest_zero", "reduce",
-    "remainders", "run_fused", "running_totals", "solve", "sums_by_key", "sums_without_each",
-    "tally_losses", "tally_squared_errors", "totals_of", "totals_of_first", "units", "zero_columns",
+    "Categorical", "Crowded", "Dirichlet", "Even", "FixedPointSum", "Flips", "LargestGap", "Law",
+    "LeaveOut", "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Neighbours", "Nested", "Newton",
+    "OPERATIONS", "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
+    "Sampler", "ScoreProducts", "Spread", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole",
+    "all_finite", "call_on_rows", "concordance_with_earlier", "counts", "cross_sums",
+    "discordant_pairs", "explained_by_each", "first_words", "kept", "keyed_rows", "laid_out",
+    "nearest_zero", "reduce", "remainders", "run_fused", "running_totals", "solve", "sums_by_key",
+    "sums_without_each", "tally_losses", "tally_squared_errors", "totals_of", "totals_of_first",
+    "units", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

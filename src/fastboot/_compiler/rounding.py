@@ -80,9 +80,10 @@ def _error_of_step(node: Any, known: dict[int, Any]) -> Any:
 def _carried(function: Any, value: Floats, *arguments_and_errors: Any) -> Floats:
     n = len(arguments_and_errors) // 2
     slopes = PARTIALS[function](value, *arguments_and_errors[:n])
-    parts = zip(slopes, arguments_and_errors[n:], strict=True)
-    errors = arguments_and_errors[n:]
-    carried = np.abs(value) + sum(np.where(error > 0, np.abs(s) * error, 0.0) for s, error in parts)
+    errors, carried = arguments_and_errors[n:], np.abs(value)
+    for slope, error in zip(slopes, errors, strict=True):
+        if isinstance(error, np.ndarray) or error > 0:
+            carried = carried + np.where(error > 0, np.abs(slope) * error, 0.0)
     if function in (np.square, np.power, np.multiply):  # their slopes vanish at 0
         carried = carried + _ULPS * _EPSILON * errors[0] * errors[-(function is np.multiply)]
     return carried

@@ -18,7 +18,6 @@ from fastboot._typing import Floats
 _LEAST_SHARE = 2.0**-8
 _FEWEST_FOLLOWING = 256  # terms; with fewer, finding that out costs more than it saves
 _FEWEST_FIXED_POINT_UNITS = 256
-_MOST_FIXED_POINT_LINES = 6  # with more, they share the cost of turning counts into doubles
 
 
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
@@ -94,8 +93,8 @@ class Plan:
         return reducers
 
     def _summing(self, lines: Floats) -> list[_core.Reducer]:
-        is_long = self.n_summed >= _FEWEST_FIXED_POINT_UNITS and _core.HAS_FIXED_POINT
-        if is_long and len(lines) <= _MOST_FIXED_POINT_LINES and self.draw.draws_each_once:
+        is_long = self.n_summed >= _FEWEST_FIXED_POINT_UNITS
+        if is_long and len(lines) <= _core.MOST_FIXED_POINT_COLUMNS and self.draw.draws_each_once:
             sums = [_core.FixedPointSum(line[: self.n_summed]) for line in lines]
             if all(each.is_accurate for each in sums):
                 return [*sums]

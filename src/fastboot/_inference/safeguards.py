@@ -1,7 +1,8 @@
 """What a default interval adds to its formula where resamples cannot show the doubt.
 
 `Replicates.safeguards` holds what was learnt from the data itself, in the places named below,
-and `widened.pyx` applies it. Zeros change nothing. Each pair is for the lower limit and then the upper.
+and `widened.pyx` applies it. Zeros change nothing. Each pair is for the lower limit and then
+the upper.
 """
 
 import numpy as np

@@ -28,7 +28,8 @@ def safeguarded(limits, tails, replicates, law, few):
     cdef const double* expansion
     for i in range(<Py_ssize_t>result.size):
         lane, limit, tail = i // k, doubles(result)[i], doubles(levels)[i % n_levels]
-        estimate, sign, tail = doubles(estimates)[lane], 1 if tail > 0.5 else -1, min(tail, 1 - tail)
+        estimate, sign = doubles(estimates)[lane], 1 if tail > 0.5 else -1
+        tail = min(tail, 1 - tail)
         if expansions is not None:
             expansion = doubles(expansions) + 3 * lane
             z = expansion[0] * t_quantile(1 - tail, expansion[2])

@@ -28,6 +28,7 @@ cdef enum:
     N_RATES = RATE_STEPS // 2
     N_TERMS = 24  # beyond these, the remainder's mass is below 2**-64
     FEWEST_POISSON_UNITS = 256
+    SMALL_MEAN = 10  # from here, NumPy has a quicker way to a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
 
 cdef double SHORTFALL = 1.6  # standard deviations by which the total aims below the draws
@@ -97,26 +98,48 @@ cdef void tabulate_splits() noexcept:
 tabulate_splits()
 
 
-cdef inline int64_t draw_poisson(Stream* stream, double mean) noexcept nogil:
-    """NumPy's draw. Its product of fractions for a small mean is repeated here, to be inlined."""
+cdef struct Recipe:  # for `draws` among `n` units
+    Py_ssize_t n
+    int64_t draws
+    const PoissonSplit* split  # NULL if they are all drawn one by one
+    double overwrites  # their expected number
+    double chance_of_none
+
+
+cdef Recipe recipe_for(Py_ssize_t n, int64_t draws) noexcept nogil:
+    cdef Recipe recipe = Recipe(n, draws, NULL, 0, 1)
+    cdef int64_t step = -1
+    if n >= FEWEST_POISSON_UNITS:
+        step = <int64_t>(RATE_STEPS * (draws - SHORTFALL * sqrt(draws)) / n) - N_RATES
+    if step >= 0:
+        recipe.split = cheapest_split[min(step, N_RATES - 1)]
+        recipe.overwrites = n * recipe.split.overwrites
+        recipe.chance_of_none = exp(-recipe.overwrites) if recipe.overwrites < SMALL_MEAN else 0
+    return recipe
+
+
+cdef inline int64_t count_overwrites(Stream* stream, const Recipe* recipe) noexcept nogil:
+    """A Poisson number. For a small mean it multiplies fractions (Knuth), as NumPy would."""
     cdef bitgen_t generator
-    if mean >= 10:
+    if recipe.overwrites >= SMALL_MEAN:
         generator = as_bit_generator(stream)
-        return random_poisson(&generator, mean)
-    cdef double least = exp(-mean), product = next_fraction(stream)
+        return random_poisson(&generator, recipe.overwrites)
+    cdef double product = next_fraction(stream)
     cdef int64_t count = 0
-    while product > least:
+    while product > recipe.chance_of_none:
         product *= next_fraction(stream)
         count += 1
     return count
 
 
 cdef int64_t draw_poisson_counts(
-    Stream* stream, const PoissonSplit* split, uint8_t* counts, Py_ssize_t n, Py_ssize_t ahead
+    Stream* stream, const Recipe* recipe, uint8_t* counts, Py_ssize_t ahead
 ) noexcept nogil:
+    cdef const PoissonSplit* split = recipe.split
+    cdef Py_ssize_t n = recipe.n
     cdef const uint32_t* units
     cdef uint64_t random[BATCH]
-    cdef int64_t left = draw_poisson(stream, n * split.overwrites)
+    cdef int64_t left = count_overwrites(stream, recipe)
     cdef int64_t total = simd.grade(&stream.slots, split.cuts, counts, n)
     cdef Py_ssize_t i, batch, count
     while left > 0:
@@ -125,6 +148,7 @@ cdef int64_t draw_poisson_counts(
         simd.words(&stream.slots, random, batch)
         for i in range(batch):
             count = split.guide[random[i] >> 56]
+            count += random[i] < split.tail[count]  # as a branch, it would often be guessed wrong
             while random[i] < split.tail[count]:
                 count += 1
             total += count - counts[units[i]]
@@ -146,26 +170,20 @@ cdef inline void add_draws(
             counts[units[i + 1]] += 1
             counts[units[i + 2]] += 1
             counts[units[i + 3]] += 1
-        for i in range(batch & -4, batch):
-            counts[units[i]] += 1
+        for i in range(1, 4):  # the rest, without a branch to guess wrong
+            counts[units[max(batch - i, 0)]] += i <= (batch & 3)
         draws -= batch
 
 
 cdef void draw_multinomial(
-    Stream* stream, uint8_t* counts, Py_ssize_t n, int64_t draws, Py_ssize_t ahead
+    Stream* stream, const Recipe* recipe, uint8_t* counts, Py_ssize_t ahead
 ) noexcept nogil:
-    cdef int64_t total = 0, step = -1
-    if n >= FEWEST_POISSON_UNITS:
-        step = <int64_t>(RATE_STEPS * (draws - SHORTFALL * sqrt(draws)) / n) - N_RATES
-    if step < 0:
-        memset(counts, 0, n)
-    else:
-        total = draws + 1
-        while total > draws:
-            total = draw_poisson_counts(
-                stream, cheapest_split[min(step, N_RATES - 1)], counts, n, ahead
-            )
-    add_draws(stream, counts, n, draws - total, ahead)
+    cdef int64_t total = recipe.draws + 1 if recipe.split else 0
+    if recipe.split == NULL:
+        memset(counts, 0, recipe.n)
+    while total > recipe.draws:
+        total = draw_poisson_counts(stream, recipe, counts, ahead)
+    add_draws(stream, counts, recipe.n, recipe.draws - total, ahead)
 
 
 cdef class Multinomial(Sampler):
@@ -173,6 +191,7 @@ cdef class Multinomial(Sampler):
 
     cdef Py_ssize_t ahead  # integers worth drawing early, since the next replicate can use them
     cdef readonly bint tiny  # so small that walking the segments would cost as much as the draws
+    cdef Recipe first_recipe  # of the first segment, which is often the only one
     cdef const int64_t[::1] totals  # of a single segment, if its draws vary by replicate
 
     def __init__(self, key, sample, sizes, draws, totals=None, listed=False):
@@ -180,7 +199,7 @@ cdef class Multinomial(Sampler):
         self.totals = totals
         for i in range(self.n_segments):
             self.wide |= self.draws[i] > max(255, LARGEST_BYTE_MEAN * <int64_t>sizes[i])
-        self.block = BLOCK
+        self.block, self.first_recipe = BLOCK, recipe_for(self.edges[1], self.draws[0])
         self.cost = 50 if self.wide else 0.1 + min(1, 100.0 * (self.n_segments - 1) / self.n_units)
         self.ahead = BATCH if self.shift and min(sizes) == max(sizes) else 0
         self.tiny = len(sizes) == 1 and self.n_units <= FB_STEP_BYTES and not self.wide
@@ -218,6 +237,7 @@ cdef class Multinomial(Sampler):
     cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
         cdef Py_ssize_t unit = begin, edge, piece
         cdef int64_t draws
+        cdef Recipe recipe = self.first_recipe
         if self.tiny:
             self.fill_tiny(&at.stream, out)
             return
@@ -237,9 +257,9 @@ cdef class Multinomial(Sampler):
             if self.wide:
                 (<double*>out)[unit - begin] = draws
             else:
-                draw_multinomial(
-                    &at.stream, <uint8_t*>out + unit - begin, piece, draws, self.ahead
-                )
+                if piece != recipe.n or draws != recipe.draws:
+                    recipe = recipe_for(piece, draws)
+                draw_multinomial(&at.stream, &recipe, <uint8_t*>out + unit - begin, self.ahead)
             at.draws_left -= draws
             unit += piece
 

@@ -221,25 +221,46 @@ def cross_sums(
     int64_t stop,
 ):
     """For each lane and replicate, the sum of x * y in the samplers' orders. y may have none."""
-    cdef Py_ssize_t n = first.n_units, lane, i, k
+    cdef Py_ssize_t n = first.n_units, lane
     if not x.shape[1] == y.shape[1] == n:
         raise ValueError("The columns do not match the sampler.")
     result = np.empty((x.shape[0], stop - start))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t[::1] x_rows = np.empty(n, np.intp), y_rows = np.arange(n)
-    cdef double sums[4]
+    cdef double[::1] x_values = np.empty(n), y_values = np.array(y[0])
+    cdef bint moves_values = x.shape[0] == 1 and not isinstance(first, AllOrders)
     cdef int64_t replicate
     with nogil:
         for replicate in range(start, stop):
+            if moves_values:  # which spares looking each one up
+                first.reorder(replicate, &x[0, 0], &x_values[0])
+                if second is not None:
+                    second.reorder(replicate, &y[0, 0], &y_values[0])
+                out[0, replicate - start] = products(&x_values[0], &y_values[0], NULL, NULL, n)
+                continue
             first.arrange(replicate, NULL, NULL, &x_rows[0])
             if second is not None:
                 second.arrange(replicate, NULL, NULL, &y_rows[0])
             for lane in range(x.shape[0]):
-                sums[0] = sums[1] = sums[2] = sums[3] = 0
-                for i in range(n // 4):
-                    for k in range(4):
-                        sums[k] += x[lane, x_rows[4 * i + k]] * y[lane, y_rows[4 * i + k]]
-                for i in range(n & -4, n):
-                    sums[0] += x[lane, x_rows[i]] * y[lane, y_rows[i]]
-                out[lane, replicate - start] = (sums[0] + sums[1]) + (sums[2] + sums[3])
+                out[lane, replicate - start] = products(
+                    &x[lane, 0], &y[lane, 0], &x_rows[0], &y_rows[0], n
+                )
     return result
+
+
+cdef inline double products(
+    const double* x, const double* y, const Py_ssize_t* x_rows, const Py_ssize_t* y_rows,
+    Py_ssize_t n,
+) noexcept nogil:
+    """Their sum over these pairs of rows, or without any, over the values as they lie."""
+    cdef double sums[8]
+    cdef Py_ssize_t i, k
+    memset(sums, 0, sizeof(sums))
+    for i in range(0, n - 7, 8):
+        for k in range(8):
+            sums[k] += x[x_rows[i + k]] * y[y_rows[i + k]] if x_rows else x[i + k] * y[i + k]
+    for k in range(1, 8):
+        sums[0] += sums[k]
+    for i in range(n & -8, n):
+        sums[0] += x[x_rows[i]] * y[y_rows[i]] if x_rows else x[i] * y[i]
+    return sums[0]

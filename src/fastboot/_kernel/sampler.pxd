@@ -71,6 +71,8 @@ cdef class Sampler(Remade):
 cdef class Whole(Sampler):
     cdef const int32_t[::1] in_order  # 0, 1, 2 and so on
 
+    cdef void reorder(self, int64_t replicate, const double* values, double* out) noexcept nogil
+
 
 cdef inline Py_ssize_t padded(Py_ssize_t n_units) noexcept nogil:
     # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.

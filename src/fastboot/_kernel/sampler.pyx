@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.string cimport memset
 
-from fastboot._kernel.stream cimport FOR_ORDER, shuffle_into
+from fastboot._kernel.stream cimport FOR_ORDER, item_t, placed_t, shuffle_into
 
 
 cdef class Remade:
@@ -18,7 +18,7 @@ cdef class Remade:
 
 
 cdef void shuffle_segments(
-    Sampler sampler, int64_t replicate, const int32_t* units, Py_ssize_t* out
+    Sampler sampler, int64_t replicate, const item_t* units, placed_t* out
 ) noexcept nogil:
     cdef Stream stream
     cdef Py_ssize_t segment
@@ -89,3 +89,7 @@ cdef class Whole(Sampler):
     ) noexcept nogil:
         """It needs neither counts nor scratch."""
         shuffle_segments(self, replicate, &self.in_order[0], out)
+
+    cdef void reorder(self, int64_t replicate, const double* values, double* out) noexcept nogil:
+        """The values of the units that `arrange` would list, if that is at random."""
+        shuffle_segments(self, replicate, values, out)

@@ -53,9 +53,10 @@ typedef struct {
     int (*below)(fb_slots *, uint32_t bound, uint32_t *out, ptrdiff_t n);
     /* Continues a shuffle with items [begin, end), drawing a word for each while it places earlier
      * ones. Writes to `products` the upper half of each word times the item's number of places.
-     * Returns the first item that it has not placed: one near the end, or one that may be biased. */
-    ptrdiff_t (*shuffle)(fb_slots *, const int32_t *source, ptrdiff_t begin, ptrdiff_t end,
-                         uint64_t *products, ptrdiff_t *out);
+     * Returns the first item that it has not placed: one near the end, or one that may be biased.
+     * It moves doubles, or else int32_t to ptrdiff_t. */
+    ptrdiff_t (*shuffle)(fb_slots *, int of_doubles, const void *source, ptrdiff_t begin,
+                         ptrdiff_t end, uint64_t *products, void *out);
     /* For each of n random signed bytes, how many cuts it exceeds. Returns their total. */
     int64_t (*grade)(fb_slots *, const int8_t *cuts, uint8_t *out, ptrdiff_t n);
     /* n fair bits, one to a byte. Returns their total. */

@@ -46,7 +46,7 @@ cdef extern from "simd.h" nogil:
         void (*words)(fb_slots*, uint64_t*, Py_ssize_t) noexcept nogil
         bint (*below)(fb_slots*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
         Py_ssize_t (*shuffle)(
-            fb_slots*, const int32_t*, Py_ssize_t, Py_ssize_t, uint64_t*, Py_ssize_t*
+            fb_slots*, bint, const void*, Py_ssize_t, Py_ssize_t, uint64_t*, void*
         ) noexcept nogil
         int64_t (*grade)(fb_slots*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
         int64_t (*coins)(fb_slots*, uint8_t*, Py_ssize_t) noexcept nogil

@@ -146,9 +146,20 @@ TARGET static int NAMED(below)(fb_slots *slots, uint32_t bound, uint32_t *out, p
     return NAMED(add_words)(((least & 0xffffffffu) - threshold) >> 63) == 0;
 }
 
+/* Inside out: item i takes place j, whose holder moves to place i. */
+INLINE void NAMED(place)(const int of_doubles, const void *source, ptrdiff_t i, ptrdiff_t j, void *out) {
+    if (of_doubles) { /* as bits, which stay clear of the vector units */
+        memmove((double *)out + i, (double *)out + j, sizeof(double));
+        memcpy((double *)out + j, (const double *)source + i, sizeof(double));
+    } else {
+        ((ptrdiff_t *)out)[i] = ((ptrdiff_t *)out)[j];
+        ((ptrdiff_t *)out)[j] = ((const int32_t *)source)[i];
+    }
+}
+
 /* The generator keeps the vector units busy and the swaps the scalar ones, so they run together. */
-TARGET static ptrdiff_t NAMED(shuffle)(fb_slots *slots, const int32_t *source, ptrdiff_t begin,
-                                       ptrdiff_t end, uint64_t *products, ptrdiff_t *out) {
+INLINE ptrdiff_t NAMED(shuffle_as)(fb_slots *slots, const int of_doubles, const void *source,
+                                   ptrdiff_t begin, ptrdiff_t end, uint64_t *products, void *out) {
     static const uint64_t position[FB_SLOTS] = {1, 2, 3, 4, 5, 6, 7, 8};
     const ptrdiff_t lag = 4 * FB_SLOTS;
     words places = NAMED(load_words)(position) + (uint64_t)begin;
@@ -167,13 +178,18 @@ TARGET static ptrdiff_t NAMED(shuffle)(fb_slots *slots, const int32_t *source, p
                 first_left = i - lag + k;
                 break;
             }
-            out[i - lag + k] = out[product >> 32];
-            out[product >> 32] = source[i - lag + k];
+            NAMED(place)(of_doubles, source, i - lag + k, product >> 32, out);
         }
     }
     NAMED(store)(&g, slots);
     const ptrdiff_t placed = (end - begin + FB_SLOTS - 1) / FB_SLOTS * FB_SLOTS - lag;
     return first_left < end ? first_left : begin + (placed > 0 ? placed : 0);
+}
+
+TARGET static ptrdiff_t NAMED(shuffle)(fb_slots *slots, int of_doubles, const void *source,
+                                       ptrdiff_t begin, ptrdiff_t end, uint64_t *products, void *out) {
+    return of_doubles ? NAMED(shuffle_as)(slots, 1, source, begin, end, products, out)
+                      : NAMED(shuffle_as)(slots, 0, source, begin, end, products, out);
 }
 
 /* The bytes of each word, added up. */

@@ -16,8 +16,8 @@ TARGET static int NAMED(operate)(int operation, const double *x, const double *y
     case FB_MULTIPLY: EACH(a * b);
     case FB_DIVIDE: EACH(a / b);
     case FB_SQRT: EACH(sqrt(a));
-    case FB_MINIMUM: EACH((a <= b) | (a != a) ? a : b);
-    case FB_MAXIMUM: EACH((a >= b) | (a != a) ? a : b);
+    case FB_MINIMUM: EACH(((a <= b) | (a != a)) ? a : b);
+    case FB_MAXIMUM: EACH(((a >= b) | (a != a)) ? a : b);
     case FB_AT_LEAST: EACH(a >= b ? 1.0 : 0.0);
     case FB_FILL:
         UNROLLED for (ptrdiff_t i = 0; i < n; i++) out[i] = *x;

@@ -6,6 +6,14 @@ from numpy.random.c_distributions cimport binomial_t, random_binomial
 
 from fastboot._kernel.simd cimport fb_slots, fb_mix, simd, unlikely
 
+ctypedef fused item_t:
+    int32_t
+    double
+
+ctypedef fused placed_t:
+    Py_ssize_t
+    double
+
 
 cdef enum:
     SPARE_WORDS = 16
@@ -116,15 +124,16 @@ cdef inline const uint32_t* draw_below(
 
 
 cdef inline void shuffle_into(
-    Stream* stream, const int32_t* source, Py_ssize_t n, Py_ssize_t* out
+    Stream* stream, const item_t* source, Py_ssize_t n, placed_t* out
 ) noexcept nogil:
-    """Fisher and Yates's shuffle, inside out."""
+    """Fisher and Yates's shuffle, inside out: of doubles, or of units into indices."""
     cdef uint64_t products[BATCH]
-    cdef Py_ssize_t i, j, begin = 0, end
+    cdef Py_ssize_t i, j, begin = 0, first, end
     while begin < n:
         end = min(begin + <Py_ssize_t>BATCH, n)
-        for i in range(simd.shuffle(&stream.slots, source, begin, end, products, out), end):
+        first = simd.shuffle(&stream.slots, item_t is double, source, begin, end, products, out)
+        for i in range(first, end):
             j = unbiased(stream, products[i - begin], i + 1)
             out[i] = out[j]
-            out[j] = source[i]
+            out[j] = <placed_t>source[i]
         begin = end

@@ -153,7 +153,7 @@ def unless(value: Floats, reasons: list[tuple[str, bool]], *hazards: Mask) -> Fl
 
     Each hazard has a reason, and says whether a call for that replicate alone would do.
     """
-    met = [i for i, hazard in enumerate(hazards) if np.any(hazard)]
+    met = [i for i, hazard in enumerate(hazards) if np.count_nonzero(hazard)]
     if not met:
         return value
     if fatal := [reasons[i][0] for i in met if not reasons[i][1]]:

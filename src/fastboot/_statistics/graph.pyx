@@ -11,13 +11,13 @@ cdef class _Order:
 
     cdef place(self, item, int depth):
         cdef list inputs
+        address = <size_t><void*>item
         if not isinstance(item, self.node_type):
-            meaning = repr(item) if type(item) is int or type(item) is float else <size_t><void*>item
+            meaning = repr(item) if type(item) is int or type(item) is float else address
             if (found := self.by_meaning.get(meaning)) is None:
                 self.constants.append(item)
                 found = self.by_meaning[meaning] = -len(self.constants)
             return found
-        address = <size_t><void*>item
         if (found := self.by_id.get(address)) is not None:
             return found
         if depth > DEEPEST:

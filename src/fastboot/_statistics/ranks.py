@@ -233,6 +233,10 @@ class Beyond(Ranked):
         """On the data as given, near which those of the resamples will lie."""
         return self.inputs({}, each_row_once)[0]
 
+    def observed(self, *inputs: Floats) -> Floats:
+        vars(self).setdefault("_thresholds", inputs[0])
+        return super().observed(*inputs)
+
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         reducers: list[_core.Reducer] = []
         thresholds = np.broadcast_to(self._thresholds, (*self.lanes, 1)).ravel()
