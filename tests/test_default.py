@@ -361,3 +361,11 @@ def test_units_that_tie_by_chance_are_not_silent():
     assert not any_silent(spread)
     assert any_silent(np.r_[spread, 0, 0])
     assert any_silent(np.r_[spread, np.full(30, 1e-3)])
+
+
+def test_an_infinite_limit_has_no_monte_carlo_error():
+    costs, events = np.exp(support.normal(100)), np.arange(100) < 3
+    data, options = (costs, events), {"paired": True, "n_resamples": 999, "rng": 1}
+    with support.quietly():
+        result = fb.bootstrap(data, lambda y, x: y.sum() / x.sum(), **options)
+    assert (result.confidence_interval.high, result.monte_carlo_error.high) == (np.inf, 0)

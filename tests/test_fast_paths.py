@@ -19,7 +19,7 @@ import fastboot as fb
 from fastboot import _core
 from fastboot._evaluators import compiled
 from fastboot._parallel.task import Task
-from fastboot._parallel.threads import run_preparing_ahead
+from fastboot._parallel.threads import run_preparing_ahead, run_together
 
 in_integers = pytest.mark.skipif(not _core.MOST_FIXED_POINT_COLUMNS, reason="not at this level")
 COLUMNS = {
@@ -217,7 +217,7 @@ def test_sums_of_many_columns_from_tables(size, n_columns, start, count, flips):
     assert_array_equal(found[:, -1:], _core.reduce(sampler, sums, [0], stop - 1, stop))
 
 
-@pytest.mark.parametrize("sizes", [[2], [9, 1, 40], [1001]], ids=str)
+@pytest.mark.parametrize("sizes", [[2], [9, 1, 40], [1001], [200_000]], ids=str)
 @pytest.mark.parametrize("n_lanes", [1, 3])
 @pytest.mark.parametrize("both", [False, True])
 def test_cross_sums_follow_the_listed_orders(sizes, n_lanes, both):
@@ -225,7 +225,7 @@ def test_cross_sums_follow_the_listed_orders(sizes, n_lanes, both):
     first, second = (_core.Whole(sizes, (3, 4), sample) for sample in (0, 1))
     found = _core.cross_sums(x, y, first, second if both else None, 5, 12)
     other = y[:, _core.units(second, 5, 12)] if both else y[:, None]
-    assert_allclose(found, (x[:, _core.units(first, 5, 12)] * other).sum(axis=-1), atol=1e-11)
+    assert_allclose(found, (x[:, _core.units(first, 5, 12)] * other).sum(axis=-1), atol=1e-10)
 
 
 def far_quantile(x, axis=-1):
@@ -238,7 +238,13 @@ def spread_of_positives(x, axis=-1):
     return np.stack([x.std(axis=axis), far_quantile(x, axis)])
 
 
-@pytest.mark.parametrize("statistic", [far_quantile, np.std, spread_of_positives])
+def quantile_of_positives(x, axis=-1):
+    return far_quantile(x, axis) * (1 if np.all(x > 0) else np.nan)
+
+
+@pytest.mark.parametrize(
+    "statistic", [far_quantile, np.std, spread_of_positives, quantile_of_positives]
+)
 @pytest.mark.parametrize("shape", [(5,), (12,), (5, 3)], ids=str)
 def test_trials_in_a_batch_find_what_single_ones_do(statistic, shape):
     x, options = np.exp(normal(*shape)), {"n_resamples": 300, "rng": 0}
@@ -248,6 +254,19 @@ def test_trials_in_a_batch_find_what_single_ones_do(statistic, shape):
     )
     assert_allclose(together, singly, 1e-12)
     assert np.isinf(together.high).any() == (statistic is not np.std)
+
+
+def test_ctrl_c_as_a_thread_starts_leaves_it_no_work(monkeypatch):
+    start, done = threading.Thread.start, []
+
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run_together(Task(range, len, 1, 1), iter([(0, 1)]), lambda *each: done.append(each), 2)
+    assert done == []
 
 
 @pytest.mark.parametrize("delay", [0, 0.01], ids=["shared", "ahead"])

@@ -6,6 +6,7 @@ from scipy import stats
 from support import LEAST_PVALUE, Plain, fit_pvalue, quietly
 
 import fastboot as fb
+from fastboot._inference.averaged import AveragedDistribution
 
 BAG = fb.BagOfLittleBootstraps()
 
@@ -87,3 +88,11 @@ def test_subsets_that_miss_an_outlier_are_widened(rng):
     assert result.standard_error == pytest.approx(stats.sem(x), rel=1e-3)
     with pytest.raises(ValueError, match="none of the rows"):
         fb.bootstrap(x > 100, np.mean, scheme=fb.BagOfLittleBootstraps(100, 10), rng=0)
+
+
+def test_quantiles_are_those_of_the_subsets_averaged():
+    """Subsets lie about their own estimates, so pooling them would stretch the tails."""
+    values = np.r_[np.arange(100.0), 1000 + np.arange(100.0)]
+    found = AveragedDistribution(values, 100).quantile(np.array([0.25, 0.75]))
+    expected = 500 + np.quantile(np.arange(100), [0.25, 0.75], method="normal_unbiased")
+    np.testing.assert_allclose(found, expected)

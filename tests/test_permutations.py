@@ -490,3 +490,37 @@ def test_f_of_many_groups(rng):
         "native",
         pytest.approx(stats.f_oneway(*groups)[0]),
     )
+
+
+def variance_difference(x, y, axis):
+    return x.var(axis) - y.var(axis)
+
+
+@pytest.mark.parametrize("scale", [1, 0.1, 0.7])
+@pytest.mark.parametrize("size", [10, 13])
+@pytest.mark.parametrize(
+    "statistic",
+    [fb.stat.f_oneway, variance_difference, lambda x, y: (x.mean() - y.mean()) ** 2],
+    ids=["F", "variances", "square"],
+)
+def test_ties_of_sparse_counts(statistic, size, scale):
+    """Most replicates are one value but for rounding. Real steps are above 1e-6."""
+    x = scale * np.random.default_rng(size).poisson(np.linspace(0.15, 0.7, 600), (20, 600))
+    options = {"n_resamples": 499, "alternative": "greater", "rng": 0}
+    with quietly():
+        result = fb.permutation_test((x[:size], x[size:]), statistic, **options)
+    below = np.sum(result.null_distribution < result.statistic - 1e-9, axis=0)
+    defined = ~np.isnan(result.statistic)
+    np.testing.assert_allclose(result.pvalue[defined], (500 - below[defined]) / 500)
+
+
+def test_the_least_possible_f_has_a_pvalue_of_one():
+    groups = [1, 0, 0, 1, 1, 0, 0, 1, 0, 0, 1, 0, 1], [1, 0, 1, 0, 1, 0, 1]
+    assert fb.permutation_test(groups, fb.stat.f_oneway, n_resamples=np.inf).pvalue == 1
+
+
+def test_a_column_with_no_values_at_all_is_named():
+    data = support.normal(2, 6, 3)
+    data[..., 0] = np.nan
+    with pytest.raises(ValueError, match="omitted from column"):
+        fb.permutation_test(data, fb.stat.welch_t, nan_policy="omit")

@@ -28,7 +28,7 @@ _TINY_GROUP = 5  # up to this many rows, a statistic that raises only marks its 
 
 def stack_height(n_rows: int, n_resamples: int) -> int:
     """How many data sets to take at a time, so that their replicates stay in cache."""
-    return max(1, min(_MOST_IN_A_STACK, _STACK_VALUES // max(n_resamples, 64 * n_rows)))
+    return max(1, min(_MOST_IN_A_STACK, _STACK_VALUES // max(n_resamples, 64 * n_rows, 1)))
 
 
 class Stack(NamedTuple):

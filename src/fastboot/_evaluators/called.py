@@ -59,7 +59,11 @@ class Called(Evaluator):
         return chances_by_trial(self)
 
     def trials(self, changes: Iterable[Columns]) -> list[Floats]:
-        """A vectorized function takes a few small ones as a batch."""
+        """A vectorized function takes a few small ones as a batch.
+
+        The data itself goes with them. If its value changes, one trial has spoilt the others, as
+        under a guard against any negative value.
+        """
         data, caller = self.data, self._caller
         is_plain = caller.vectorized and not (caller.weighted or self.batch or self.layout)
         is_small = sum(each.n_cells for each in data.variables) <= _TRIAL_CELLS
@@ -67,11 +71,12 @@ class Called(Evaluator):
             changes = list(changes)
             with on_trial():
                 batch = [
-                    np.concatenate([e.get((i, 0), own)[..., None, :] for e in changes], axis=-2)
+                    np.concatenate([e.get((i, 0), own)[..., None, :] for e in (*changes, {})], -2)
                     for i, own in enumerate(data.arrays())
                 ]
                 values = self._call_batch(batch, self.estimate.shape)
-                return [values[..., i] for i in range(len(changes))]
+                if (abs(values[..., -1] - self.estimate) <= 1e-12 * abs(self.estimate)).all():
+                    return [values[..., i] for i in range(len(changes))]
         return super().trials(changes)
 
     def drawing_from(self, source: Data) -> "Called":

@@ -13,6 +13,9 @@ class AveragedDistribution(Distribution):
         self.period = period
         self.deviation = _mean_and_error(self.subsets.deviation)[0]
 
+    def quantile(self, levels: Floats) -> Floats:
+        return self.limits(levels)[0]
+
     def limits(self, levels: Floats, variances: Floats | None = None) -> tuple[Floats, Floats]:
         """Quantiles and their Monte Carlo errors. One beyond a subset's reach comes from all."""
         # At Blom's positions a quantile of few replicates is not biased inwards.

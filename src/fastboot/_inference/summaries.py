@@ -92,7 +92,7 @@ class Intervals:
             if has_points:  # a ratio to no events at all says nothing of the other side
                 is_open = self.degenerate & np.isinf(replicates.estimate)
                 limits = safeguards.unbounded(limits, tails, 1.0 * is_open[..., None])
-            if limits is not plain:
+            if limits is not plain or not self.regular:
                 errors[np.isinf(limits)] = 0.0
         if not self.regular:
             unknown = np.isnan(replicates.estimate) | (law.count[..., 0] == 0)

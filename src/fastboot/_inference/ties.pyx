@@ -28,10 +28,13 @@ cdef double WIDEST_SHARE_OF_SPREAD = 1e-3
 # null is a tie too; unless an outlier this far out sets that distance and dwarfs the real steps.
 cdef double MAGNIFIED = 1e-10
 cdef double OUTLIER = 1e4
+# Replicates within this share of their centre, and this many times nearer than any others, are one.
+cdef double BLUR = 1e-12, GAP = 1e6
 
 
 cdef struct Scale:
     double size  # the median magnitude
+    double mean_size  # which sparse data has too
     double by_moments  # sqrt(n) * mean magnitude / standard deviation
     double by_medians  # the same with medians, which an outlier does not hide
     bint has_outlier
@@ -92,6 +95,7 @@ def tolerance(estimate, replicates, data):
 
 cdef inline void widen(Scale* scale, Scale other) noexcept nogil:
     scale.size = fmax(scale.size, other.size)
+    scale.mean_size = fmax(scale.mean_size, other.mean_size)
     scale.by_moments = fmax(scale.by_moments, other.by_moments)
     scale.by_medians = fmax(scale.by_medians, other.by_medians)
     scale.has_outlier |= other.has_outlier
@@ -102,7 +106,7 @@ cdef double lane_tolerance(
     double estimate, const double* draws, Py_ssize_t count, Scale data
 ) noexcept nogil:
     cdef double size = fabs(estimate) if isfinite(estimate) else 0
-    cdef double noise = NOISE_ULPS * DBL_EPSILON * fmax(data.size, size)
+    cdef double noise = NOISE_ULPS * DBL_EPSILON * fmax(data.size or data.mean_size, size)
     if noise > LARGEST_NOISE:
         noise = NOISE_ULPS * DBL_EPSILON * size
     cdef double pilot[PILOT]
@@ -111,6 +115,9 @@ cdef double lane_tolerance(
     cdef double spread = typical_distance(draws, count, centre, noise)
     if spread == 0:
         return 2 * noise
+    cdef double blur = BLUR * fmax(fabs(centre), fmin(data.mean_size, 1e3))
+    cdef bint may_be_blurred = spread <= blur and not data.has_outlier
+    blur = width_of_atom(draws, count, centre, blur) if may_be_blurred else 0
     spread *= MAD_TO_SD
     cdef double carried = fmin(2 * DBL_EPSILON * data.by_moments, WIDEST_SHARE_OF_SPREAD) * spread
     cdef double level = fmin(spread * data.by_medians, data.size)
@@ -121,7 +128,25 @@ cdef double lane_tolerance(
         carried += fmin(64 * DBL_EPSILON * reach, 1e-6 * data.size)
     else:
         carried += MAGNIFIED * reach
-    return carried + 2 * DBL_EPSILON * (size + level)
+    return blur + carried + 2 * DBL_EPSILON * (size + level)
+
+
+cdef double width_of_atom(
+    const double* draws, Py_ssize_t count, double centre, double blur
+) noexcept nogil:
+    """If most replicates are one value but for rounding, their spread says nothing of its steps.
+
+    A wide gap before the others shows that. Without one, the width is 0.
+    """
+    cdef double widest = 0, step = INFINITY, distance
+    cdef Py_ssize_t n_others = 0, i
+    for i in range(count):
+        distance = fabs(draws[i] - centre)
+        if distance <= blur:
+            widest = max(widest, distance)
+        elif distance < INFINITY:
+            step, n_others = min(step, distance), n_others + 1
+    return fmin(blur, step / GAP) if 50 * n_others > count and step > GAP * widest else 0
 
 
 cdef Scale scale_of(const double* values, Py_ssize_t length) noexcept nogil:
@@ -132,7 +157,7 @@ cdef Scale scale_of(const double* values, Py_ssize_t length) noexcept nogil:
     cdef Scale scale
     for i in range(n):
         pilot[i] = fabs(pilot[i])
-    scale = Scale(median(pilot, n), 0, 0, False, rounded_to_single(pilot, n))
+    scale = Scale(median(pilot, n), 0, 0, 0, False, rounded_to_single(pilot, n))
     if distance > 0:
         for i in range(length):
             if isfinite(values[i]):
@@ -141,6 +166,7 @@ cdef Scale scale_of(const double* values, Py_ssize_t length) noexcept nogil:
                 magnitude += fabs(values[i])
                 total += scaled
                 squares += scaled * scaled
+        scale.mean_size = magnitude / count
         scale.by_moments = magnitude / distance / sqrt(squares - total * total / count)
         scale.by_medians = sqrt(count) * scale.size / distance
         scale.has_outlier = not squares < count * OUTLIER * OUTLIER

@@ -26,6 +26,10 @@ def safeguarded(limits, tails, replicates, law, few):
     cdef Py_ssize_t k = last_length(result), n_levels = levels.size, i, lane
     cdef double limit, tail, sign, estimate, z
     cdef const double* expansion
+    cdef Py_ssize_t n_safeguards = sizeof(Safeguards) // sizeof(double)
+    for array, size in (estimates, 1), (expansions, 3), (are_few, 1), (known, n_safeguards):
+        if array is not None and array.size * k != size * result.size:
+            raise ValueError("The safeguards do not match the limits.")
     for i in range(<Py_ssize_t>result.size):
         lane, limit, tail = i // k, doubles(result)[i], doubles(levels)[i % n_levels]
         estimate, sign = doubles(estimates)[lane], 1 if tail > 0.5 else -1

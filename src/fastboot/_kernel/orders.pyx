@@ -228,7 +228,7 @@ def cross_sums(
     cdef double[:, ::1] out = result
     cdef Py_ssize_t[::1] x_rows = np.empty(n, np.intp), y_rows = np.arange(n)
     cdef double[::1] x_values = np.empty(n), y_values = np.array(y[0])
-    cdef bint moves_values = x.shape[0] == 1 and not isinstance(first, AllOrders)
+    cdef bint moves_values = x.shape[0] == 1 and AllOrders not in (type(first), type(second))
     cdef int64_t replicate
     with nogil:
         for replicate in range(start, stop):

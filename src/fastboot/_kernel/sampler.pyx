@@ -91,5 +91,5 @@ cdef class Whole(Sampler):
         shuffle_segments(self, replicate, &self.in_order[0], out)
 
     cdef void reorder(self, int64_t replicate, const double* values, double* out) noexcept nogil:
-        """The values of the units that `arrange` would list, if that is at random."""
+        """Shuffle values as this class's `arrange` shuffles the units."""
         shuffle_segments(self, replicate, values, out)

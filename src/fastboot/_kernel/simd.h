@@ -47,7 +47,7 @@ typedef struct {
     const char *name;
     /* Expands 128 well-mixed bits into the state of every slot. */
     void (*seed)(fb_slots *, uint64_t low, uint64_t high);
-    /* The next five write whole steps, so `out` needs FB_STEP_BYTES of slack. */
+    /* The next five write whole steps, so what they fill needs FB_STEP_BYTES of slack. */
     void (*words)(fb_slots *, uint64_t *out, ptrdiff_t n);
     /* Uniform integers below `bound`. Returns 0 if the batch is biased and must be redrawn. */
     int (*below)(fb_slots *, uint32_t bound, uint32_t *out, ptrdiff_t n);

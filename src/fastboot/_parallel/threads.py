@@ -18,11 +18,8 @@ class _Helper:
     Not a ThreadPoolExecutor: Ctrl-C while waiting on a Future can break its lock.
     """
 
-    def __init__(self, *calls: Callable[[], Any] | None) -> None:
-        """None ends it."""
+    def __init__(self) -> None:
         self.calls: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
-        for call in calls:
-            self.calls.put(call)
         self.outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         self.thread = threading.Thread(target=self._serve, name="fastboot", daemon=True)
 
@@ -85,8 +82,11 @@ def run_together(
             this_thread.failed = None
 
     with ExitStack() as stack:
+        helpers = [stack.enter_context(_Helper()) for _ in range(n_threads - 1)]
         try:
-            helpers = [stack.enter_context(_Helper(work, None)) for _ in range(n_threads - 1)]
+            for helper in helpers:
+                helper.calls.put(work)
+                helper.calls.put(None)  # so that it need not be woken only to end
             work()
             for helper in helpers:
                 helper.result()

@@ -1,7 +1,7 @@
 """The two walks over an expression's nodes, compiled because every small call makes several."""
 
 cdef enum:
-    DEEPEST = 900
+    DEEPEST = 1000  # as Python's default limit on recursion, which the other walks have
 
 
 cdef class _Order:
