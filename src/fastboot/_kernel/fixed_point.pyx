@@ -17,7 +17,7 @@ from fastboot._kernel.simd cimport FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, 
 from fastboot._kernel.simd import SIMD_LEVEL
 
 # More columns than this share the cost of turning counts into doubles, and are quicker so.
-MOST_FIXED_POINT_COLUMNS = 0 if simd.dot_planes == NULL else 2 if SIMD_LEVEL == "avx512" else 6
+MOST_FIXED_POINT_COLUMNS = 0 if simd.dot_planes == NULL else 2 if SIMD_LEVEL == "avx512" else 4
 LARGE_SHARES = 256, 128, 48  # up to one row in this many stays a double; a heavy tail needs more
 
 cdef enum:

@@ -32,7 +32,7 @@ INLINE double NAMED(planes_of)(const int n_planes, const uint8_t *counts, const 
                 if (p >= n_planes) continue;
                 const words own = NAMED(load_words)(digits + p * FB_PLANE_STEP + at);
                 sums[p] += (shorts)X86(maddubs_epi16, weights, own);
-                __asm__("" : "+v"(sums[p])); /* or GCC copies it between registers at each step */
+                IN_REGISTER(sums[p]);
             }
         }
     /* Each 16-bit sum serves two bytes of `drawn`. While those stay below 128, it cannot overflow. */

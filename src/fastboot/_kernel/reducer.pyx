@@ -10,7 +10,7 @@ from libc.string cimport memset
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 from fastboot._kernel.sampler cimport BITS, LISTED, MEMBERS, SPANS, Remade, Span
 from fastboot._kernel.simd cimport (
-    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, fb_dot, simd,
+    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, fb_dot, simd, unlikely,
 )
 
 
@@ -255,22 +255,22 @@ def totals_of(terms):
 
 def sums_without_each(terms):
     """The sum along the last axis with each term left out in turn."""
-    cdef cnp.ndarray result = contiguous(terms).copy(), totals = totals_of(result)
-    cdef Py_ssize_t n = last_length(result), n_lanes = totals.size, lane, i, largest
+    cdef cnp.ndarray array = contiguous(terms), totals = totals_of(array)
+    cdef Py_ssize_t n = last_length(array), n_lanes = totals.size, lane, i, largest
+    cdef cnp.ndarray result = with_last(array, n)
+    cdef const double* own
     cdef double* out
-    cdef double others
+    cdef double total, size
     with nogil:
         for lane in range(n_lanes):
-            out, largest, others = doubles(result) + lane * n, 0, 0
-            for i in range(1, n):
-                if fabs(out[i]) > fabs(out[largest]):
-                    others += out[largest]
-                    largest = i
-                else:
-                    others += out[i]
-            # Subtracting an outlier would leave only its rounding error.
-            if fabs(out[largest]) < fabs(others):
-                largest = -1
+            own, out = doubles(array) + lane * n, doubles(result) + lane * n
+            total, largest, size = doubles(totals)[lane], 0, 0
             for i in range(n):
-                out[i] = others if i == largest else doubles(totals)[lane] - out[i]
+                out[i] = total - own[i]
+                if unlikely(fabs(own[i]) > size):
+                    largest, size = i, fabs(own[i])
+            # Subtracting an outlier would leave only its rounding error.
+            if n and not size < fabs(out[largest]):
+                out[largest] = pairwise_sum(own, largest)
+                out[largest] += pairwise_sum(own + largest + 1, n - largest - 1)
     return result

@@ -15,13 +15,23 @@
 #ifdef __GNUC__
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
-#define UNROLLED_FULLY _Pragma("GCC unroll 16")
+#ifdef __clang__ /* given a number, it unrolls by that before it knows the loop's length */
+#define UNROLLED_FULLY _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED_FULLY _Pragma("GCC unroll 24")
+#endif
 #define RARELY(test) __builtin_expect(test, 0)
 #else
 #define INLINE static inline
 #define UNROLLED
 #define UNROLLED_FULLY
 #define RARELY(test) (test)
+#endif
+
+#ifdef X86 /* GCC would otherwise load a value again for each use, or copy a sum at each step */
+#define IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define IN_REGISTER(v) (void)0
 #endif
 
 /* Words as two halves of 32 bits. Only the low half of LEAST_LOW means anything. */
@@ -70,6 +80,12 @@ typedef struct {
 
 INLINE words NAMED(load_words)(const void *at) {
     words v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+INLINE reals NAMED(load_reals)(const double *at) {
+    reals v;
     memcpy(&v, at, sizeof v);
     return v;
 }
@@ -283,39 +299,46 @@ TARGET static void NAMED(tally)(const uint32_t *units, ptrdiff_t n, uint32_t bou
         NAMED(tally_parts)(PARTS, units, n, out);
 }
 
-/* Four replicates against `n_columns` columns, all held in registers. Each sum is added in the
+/* `height` replicates against `n_columns` columns, all held in registers. Each sum is added in the
  * same order whatever its neighbours, so the split into ranges changes no bit. */
-INLINE void NAMED(dot_panel)(const int in_bytes, const int n_columns, const void *const *weights,
-                             ptrdiff_t n_replicates, const double *columns,
-                             ptrdiff_t column_stride, ptrdiff_t n, double *out,
-                             ptrdiff_t out_stride) {
+INLINE void NAMED(dot_panel)(const int in_bytes, const int height, const int n_columns,
+                             const void *const *weights, ptrdiff_t n_replicates,
+                             const double *columns, ptrdiff_t column_stride, ptrdiff_t n,
+                             double *out, ptrdiff_t out_stride) {
     const reals zero = {0};
-    reals sums[FB_DOT_REPLICATES][COLUMNS];
-    UNROLLED for (int r = 0; r < FB_DOT_REPLICATES; r++)
-        UNROLLED for (int c = 0; c < n_columns; c++) sums[r][c] = zero;
-    for (ptrdiff_t i = 0; i < n; i += WIDTH)
-        UNROLLED for (int r = 0; r < FB_DOT_REPLICATES; r++) {
-            reals weight, value;
-            if (in_bytes)
-                weight = WIDEN((const uint8_t *)weights[r] + i);
-            else
-                memcpy(&weight, (const double *)weights[r] + i, sizeof weight);
-            UNROLLED for (int c = 0; c < n_columns; c++) {
-                memcpy(&value, columns + c * column_stride + i, sizeof value);
-                sums[r][c] += weight * value;
+    reals sums[FB_DOT_REPLICATES][6];
+    UNROLLED_FULLY for (int r = 0; r < height; r++)
+        UNROLLED_FULLY for (int c = 0; c < n_columns; c++) sums[r][c] = zero;
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
+        reals weight[FB_DOT_REPLICATES], value[6];
+        /* Whichever side is the shorter stays in registers while the other passes. */
+        UNROLLED_FULLY for (int k = 0; k < height * n_columns; k++) {
+            const int r = height < n_columns ? k % height : k / n_columns;
+            const int c = height < n_columns ? k / height : k % n_columns;
+            if (c == 0)
+                weight[r] = in_bytes ? WIDEN((const uint8_t *)weights[r] + i)
+                                     : NAMED(load_reals)((const double *)weights[r] + i);
+            if (r == 0) {
+                value[c] = NAMED(load_reals)(columns + c * column_stride + i);
+                IN_REGISTER(value[c]);
             }
+            sums[r][c] += weight[r] * value[c];
         }
-    UNROLLED for (int r = 0; r < FB_DOT_REPLICATES; r++)
+    }
+    UNROLLED_FULLY for (int r = 0; r < height; r++)
         if (r < n_replicates)
-            UNROLLED for (int c = 0; c < n_columns; c++)
+            UNROLLED_FULLY for (int c = 0; c < n_columns; c++)
                 out[c * out_stride + r] += ADD_ACROSS(sums[r][c]);
 }
 
-#define PANELS_OF(width)                                                                   \
-    for (; width <= COLUMNS && n_columns - c >= width; c += width)                         \
-        NAMED(dot_panel)(in_bytes, width <= COLUMNS ? width : 1, rows, n_replicates,       \
-                         columns + c * column_stride, column_stride, n, out + c * out_stride, \
-                         out_stride);
+/* Turning bytes into doubles costs more than loading a column, so where registers are few, bytes
+ * take half as many replicates against twice as many columns. */
+#define PANELS_OF(width)                                                                          \
+    for (; width <= COLUMNS << in_bytes && n_columns - c >= width; c += width)                    \
+        for (int r = 0; r < n_replicates; r += FB_DOT_REPLICATES >> (width > COLUMNS))            \
+            NAMED(dot_panel)(in_bytes, FB_DOT_REPLICATES >> (width > COLUMNS), width, rows + r,   \
+                             n_replicates - r, columns + c * column_stride, column_stride, n,     \
+                             out + c * out_stride + r, out_stride);
 
 #define DEFINE_DOT(name, type)                                                                \
     TARGET static void NAMED(name)(const void *weights, ptrdiff_t weight_stride,              \
@@ -362,12 +385,6 @@ TARGET static void NAMED(dot_across)(const void *weights, ptrdiff_t weight_strid
             if (wanted && !whole) memcpy(row, spare, n_replicates * sizeof(double));
         }
     }
-}
-
-INLINE reals NAMED(load_reals)(const double *at) {
-    reals v;
-    memcpy(&v, at, sizeof v);
-    return v;
 }
 
 INLINE void NAMED(add_to)(double *at, reals v) {
@@ -476,8 +493,8 @@ TARGET static void NAMED(add_by_key)(const uint8_t *const *counts, const fb_keye
 #endif
 
 static const fb_primitives NAMED(primitives) = {
-    QUOTE(LEVEL), NAMED(seed),       NAMED(fill_words), NAMED(below),       NAMED(shuffle),
-    NAMED(grade), NAMED(coins), NAMED(complement), NAMED(dot_bytes),  NAMED(dot_doubles), NAMED(dot_across),
+    QUOTE(LEVEL), NAMED(seed), NAMED(fill_words), NAMED(below), NAMED(shuffle), NAMED(grade),
+    NAMED(coins), NAMED(complement), NAMED(dot_bytes), NAMED(dot_doubles), NAMED(dot_across),
     NAMED(dot_subsets), NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
     NAMED(operate), NAMED(count_outside), NAMED(raise_maxima), NAMED(score_rows),
 };
@@ -493,6 +510,7 @@ static const fb_primitives NAMED(primitives) = {
 #undef WIDTH
 #undef COLUMNS
 #undef X86
+#undef IN_REGISTER
 #undef MULTIPLY_LOW
 #undef LEAST_LOW
 #undef HIGH_HALVES

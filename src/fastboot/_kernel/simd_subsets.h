@@ -14,11 +14,12 @@
 
 /* The 16 sums of four rows of each column. A column's sums lie FB_SLOTS apart. */
 INLINE void NAMED(tabulate)(const double *const *columns, ptrdiff_t first_row, double *table) {
-    UNROLLED for (int p = 0; p < PARTS; p++) {
+    UNROLLED_FULLY for (int p = 0; p < PARTS; p++) {
         reals sums[16] = {0};
-        UNROLLED for (int bit = 0; bit < 4; bit++) {
+        UNROLLED_FULLY for (int bit = 0; bit < 4; bit++) {
             const reals term = ONE_OF_EACH(columns + p * WIDTH, first_row + bit);
-            UNROLLED for (int i = 0; i < 1 << bit; i++) sums[(1 << bit) + i] = i ? sums[i] + term : term;
+            UNROLLED_FULLY for (int i = 0; i < 1 << bit; i++)
+                sums[(1 << bit) + i] = i ? sums[i] + term : term;
         }
         UNROLLED_FULLY for (int i = 0; i < 16; i++) {
             const reals sum = sums[i];
@@ -54,14 +55,16 @@ TARGET static void NAMED(dot_subsets)(const uint16_t *picks, ptrdiff_t n_replica
         for (ptrdiff_t r = 0; r < n_replicates; r += 4) {
             reals sums[4][PARTS] = {0};
             /* The next columns arrive meanwhile, a share of them with each four replicates. */
-            for (ptrdiff_t until = ahead + share; ahead < until && ahead < n_columns * n; ahead += FB_SLOTS)
-                fb_prefetch(columns + ahead);
+            const ptrdiff_t until = ahead + share < n_columns * n ? ahead + share : n_columns * n;
+            for (; ahead < until; ahead += FB_SLOTS) fb_prefetch(columns + ahead);
             for (ptrdiff_t k = 0; k < n_fours; k++)
-                UNROLLED for (int j = 0; j < 4; j++)
-                    UNROLLED for (int p = 0; p < PARTS; p++)
-                        sums[j][p] += NAMED(load_reals)(tables + picks[k * FB_TALL_TILE + r + j] + p * WIDTH);
-            UNROLLED for (int j = 0; j < 4; j++)
-                UNROLLED for (int p = 0; p < PARTS; p++) {
+                UNROLLED_FULLY for (int j = 0; j < 4; j++) {
+                    const double *picked = tables + picks[k * FB_TALL_TILE + r + j];
+                    UNROLLED_FULLY for (int p = 0; p < PARTS; p++)
+                        sums[j][p] += NAMED(load_reals)(picked + p * WIDTH);
+                }
+            UNROLLED_FULLY for (int j = 0; j < 4; j++)
+                UNROLLED_FULLY for (int p = 0; p < PARTS; p++) {
                     const reals sum = sums[j][p];
                     memcpy(found[r + j] + p * WIDTH, &sum, sizeof sum);
                 }
