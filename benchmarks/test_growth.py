@@ -10,7 +10,7 @@ n = {size}
 rng = np.random.default_rng(0)
 call = eval("lambda: " + {call!r}, globals() | dict(zip("xy", {data})))
 times = []
-while sum(times) < 1:
+while sum(times) < 1 or (len(times) < 4 and sum(times) < 10):
     began = time.perf_counter()
     call()
     times.append(time.perf_counter() - began)

@@ -47,9 +47,19 @@ INLINE double NAMED(planes_of)(const int n_planes, const uint8_t *counts, const 
     return parts[0] + parts[1] + parts[2] + parts[3];
 }
 
-#define PLANES_OF(k)                                                       \
-    for (ptrdiff_t r = 0; n_planes == k && r < n_replicates; r++)          \
-        out[r] = NAMED(planes_of)(k, counts + r * stride, planes, n);
+/* Each replicate of a tile fetches a share of the next stretch, which may be far from the cache. */
+INLINE void NAMED(fetch_share)(const int n_planes, const int8_t *planes, ptrdiff_t replicate) {
+    const ptrdiff_t share = n_planes * FB_PLANE_ROWS / FB_TILE;
+    const uintptr_t first = (uintptr_t)planes + (FB_TILE + replicate) * share;
+    UNROLLED_FULLY for (int at = 0; at < share; at += FB_STEP_BYTES)
+        _mm_prefetch((const char *)(first + at), _MM_HINT_T1);
+}
+
+#define PLANES_OF(k)                                                  \
+    for (ptrdiff_t r = 0; n_planes == k && r < n_replicates; r++) {   \
+        if (n == FB_PLANE_ROWS) NAMED(fetch_share)(k, planes, r);     \
+        out[r] = NAMED(planes_of)(k, counts + r * stride, planes, n); \
+    }
 
 TARGET static void NAMED(dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
                                      const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n,
