@@ -28,8 +28,9 @@ def speed():
     for column, peer, colour in (2, "SciPy", "#3b75a8"), (3, "foostrap", "#c8553d"):
         gains = [float(row[column]) for row in rows]
         ax.loglog(sizes, gains, "o-", color=colour, label=f"against {peer}")
-        for place in zip(sizes, gains, strict=True):
-            shift = {"xytext": (0, 7 if column == 2 else -14), "textcoords": "offset points"}
+        for row, *place in zip(rows, sizes, gains, strict=True):
+            is_upper = place[1] == max(map(float, row[2:]))
+            shift = {"xytext": (0, 7 if is_upper else -14), "textcoords": "offset points"}
             ax.annotate(
                 f"{place[1]:.2g}x" if place[1] < 100 else f"{place[1]:.0f}x",
                 place,

@@ -46,7 +46,7 @@ def resample(problem: Problem, options: Options, earlier: Run | None = None) -> 
     height = 0 if options.n_resamples is None else max(options.n_resamples, 1)
     bound = Stacks.of(problem, options.scheme, options.key, height)
     rules, methods = _rules_and_methods(bound.stacks, options)
-    needs = [*map(METHODS.__getitem__, methods)]
+    needs = [METHODS[method] for method in methods]
     studentize, is_promised = False, None in options.methods
     for each in needs:
         studentize |= each.needs_errors

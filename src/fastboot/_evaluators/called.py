@@ -140,7 +140,8 @@ class Called(Evaluator):
 
     def _call_batch(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> Floats:
         count = arguments[0].shape[-2]
-        if not self.batch_first or self.observed.layout or (arguments[0].ndim == 2 and not shape):
+        is_only_axis = arguments[0].ndim == 2 and not shape  # so it is first already
+        if not self.batch_first or self.observed.layout or is_only_axis:
             return _checked(self._call((), arguments), (*shape, count))
         values = self._call((), [np.moveaxis(each, -2, 0) for each in arguments])
         return np.moveaxis(_checked(values, (count, *shape)), 0, -1)
