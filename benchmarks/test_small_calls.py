@@ -5,20 +5,13 @@ from functools import partial
 import numpy as np
 from race import lognormal, seconds
 from scipy import stats
+from test_bootstrap import half_mean
+from test_own_statistics import difference_of_means, gini, ratio_of_sums
 
 import fastboot as fb
 
 SIZES = (10, 20, 50, 200)
 RESAMPLES = (1000, 9999)
-
-
-def every_other(x, axis):
-    return x[..., ::2].mean(axis)
-
-
-def gini(x, axis):
-    ordered, n = np.sort(x, axis), x.shape[axis]
-    return 2 * (ordered * np.arange(1, n + 1)).sum(axis) / (n * ordered.sum(axis)) - (n + 1) / n
 
 
 def winsorised(x, axis):
@@ -38,16 +31,9 @@ def median_distance(x, axis):
     return np.median(np.abs(x - np.median(x, axis, keepdims=True)), axis)
 
 
-def ratio(x, y, axis):
-    return x.sum(axis) / y.sum(axis)
-
-
-def difference(x, y, axis):
-    return x.mean(axis) - y.mean(axis)
-
-
 def effect_size(x, y, axis):
-    return difference(x, y, axis) / np.sqrt((x.var(axis, ddof=1) + y.var(axis, ddof=1)) / 2)
+    pooled = (x.var(axis, ddof=1) + y.var(axis, ddof=1)) / 2
+    return difference_of_means(x, y, axis) / np.sqrt(pooled)
 
 
 def correlation(x, y, axis):
@@ -58,16 +44,16 @@ def calls(n):
     """Each job's name, function, arguments and options."""
     x, y = lognormal(2, n)
     of_one = np.mean, np.std, np.median, stats.iqr, stats.skew, stats.gmean, variation
-    for statistic in (*of_one, above_the_mean, median_distance, gini, winsorised, every_other):
+    for statistic in (*of_one, above_the_mean, median_distance, gini, winsorised, half_mean):
         yield statistic.__name__, "bootstrap", ((x,), statistic), {}
     yield "not vectorized", "bootstrap", ((x,), lambda x: x[0] + x.mean()), {}
-    yield "every_other, percentile", "bootstrap", ((x,), every_other), {"method": "percentile"}
+    yield "half_mean, percentile", "bootstrap", ((x,), half_mean), {"method": "percentile"}
     yield "effect_size", "bootstrap", ((x, y), effect_size), {}
-    for statistic in (ratio, correlation):
+    for statistic in (ratio_of_sums, correlation):
         yield f"{statistic.__name__}, paired", "bootstrap", ((x, y), statistic), {"paired": True}
     for kind in ("independent", "samples"):
         options = {"permutation_type": kind}
-        yield f"difference, {kind}", "permutation_test", ((x, y), difference), options
+        yield f"difference, {kind}", "permutation_test", ((x, y), difference_of_means), options
     options = {"permutation_type": "pairings"}
     yield "correlation, pairings", "permutation_test", ((x, y), correlation), options
     yield "mean, simulated", "monte_carlo_test", (x, np.random.default_rng(0).normal, np.mean), {}

@@ -50,7 +50,7 @@ from fastboot import _core
 for n_columns in range(1, 15):
     test_statistics.test_every_width_of_panel(n_columns, np.random.default_rng(0))
 test_statistics.test_around_vector_and_block_edges(16385, np.random.default_rng(0))
-test_stream.test_long_shuffles_are_the_released_ones()
+test_stream.test_long_shuffles_stay_as_they_are()
 print(_core.SIMD_LEVEL, test_stream.fingerprint())
 """
     done = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=str(ROOT / "tests"))
@@ -153,5 +153,5 @@ def long_shuffles():
     return digest.hexdigest()[:16]
 
 
-def test_long_shuffles_are_the_released_ones():
+def test_long_shuffles_stay_as_they_are():
     assert long_shuffles() == "508ffa0efa043941"

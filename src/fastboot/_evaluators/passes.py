@@ -61,10 +61,8 @@ class Plan:
                 self.cost += each.row_cost * len(reducers) * draw.n_rows * cache_misses
         if not self.others and not self.crossed and (summed := draw.summed([*self.terms.values()])):
             self.sampler = summed.sampler
-            if summed.bases:
-                self.bases = dict(zip(self.terms, summed.bases, strict=True))
-            if summed.columns:
-                self.terms = dict(zip(self.terms, summed.columns, strict=True))
+            self.bases = dict(zip(self.terms, summed.bases, strict=False))
+            self.terms = dict(zip(self.terms, summed.columns, strict=True))
         self.n_summed = self._lay_out_terms()
         self.cost += 0.02 * len(self.matrix) * min(n_units, self.sampler.n_units)
 

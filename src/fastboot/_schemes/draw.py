@@ -18,7 +18,7 @@ class Summed(NamedTuple):
     """Another way to the same sums: each is its base plus its column under the sampler."""
 
     sampler: _core.Sampler
-    columns: list[Array]  # empty if they are the terms
+    columns: list[Array]
     bases: list[Floats]  # empty if they are 0
 
 
@@ -111,7 +111,7 @@ class Draw:
         sampler: Any = self.sampler
         if self.draws_each_once and sampler.tiny and not self.stack:
             is_one_line = len(terms) == 1 == terms[0].ndim
-            return Summed(sampler.as_list(), [], []) if is_one_line else None
+            return Summed(sampler.as_list(), terms, []) if is_one_line else None
         return None
 
     def rows(self, units: Indices) -> Any:
