@@ -14,7 +14,7 @@ from libc.stdint cimport int64_t
 
 from fastboot._inference.quantiles cimport normal_quantile, t_quantile
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
-from fastboot._kernel.simd cimport simd
+from fastboot._kernel.simd cimport fb_moments, simd
 
 
 cdef double FARTHEST = 25  # an expanded level stays within this fraction of its tail
@@ -67,19 +67,17 @@ cdef class Distribution:
     cdef void describe(self, Py_ssize_t lane) noexcept nogil:
         """Count, ends, mean and standard deviation: exact for a constant, and safe at any scale."""
         cdef const double* ordered = doubles(self.ordered) + lane * self.n
-        cdef Py_ssize_t n = self.n, i
+        cdef Py_ssize_t n = self.n
         while n > 0 and isnan(ordered[n - 1]):
             n -= 1
         cdef double first = ordered[0], last = ordered[max(n - 1, 0)], origin = ordered[n // 2]
-        cdef double unit = unit_above(last - first), scale = 1 / unit, total = 0, squares = 0
-        cdef double mean = first + last, deviation = INFINITY if n else NAN, scaled
+        cdef double unit = unit_above(last - first)
+        cdef double mean = first + last, deviation = INFINITY if n else NAN
+        cdef fb_moments sums
         if isfinite(first) and isfinite(last):
-            for i in range(n):
-                scaled = (ordered[i] - origin) * scale
-                total += scaled
-                squares += scaled * scaled
-            mean = origin + unit * (total / n)
-            deviation = unit * sqrt((squares - total * total / n) / (n - 1))
+            sums = simd.moments(ordered, NULL, n, origin, 1 / unit, 0)
+            mean = origin + unit * (sums.total / n)
+            deviation = unit * sqrt((sums.squares - sums.total * sums.total / n) / (n - 1))
         doubles(self.count)[lane], doubles(self.first)[lane] = n, first
         doubles(self.last)[lane], doubles(self.mean)[lane] = last, mean
         doubles(self.deviation)[lane] = deviation

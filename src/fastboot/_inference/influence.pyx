@@ -1,9 +1,12 @@
 """What the jackknife says of a statistic's linear part: its skewness, and how well it is known."""
 
 cimport numpy as cnp
-from libc.math cimport NAN, fabs, fmax, fmin, frexp, isfinite, ldexp, pow, sqrt
+from libc.float cimport DBL_MAX
+from libc.math cimport fmax, fmin, frexp, isfinite, ldexp, pow, sqrt
+from libc.stdint cimport int64_t
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
+from fastboot._kernel.simd cimport fb_extent, fb_moments, simd
 
 
 cdef struct Totals:  # over samples and strata
@@ -25,7 +28,7 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     cdef cnp.ndarray widths = contiguous(tolerance), centres = contiguous(estimate), values
     cdef cnp.ndarray skews = widths.copy(), expansions = with_last(widths[..., None], 3)
     cdef list arrays = [contiguous(each) for each in jackknives]
-    cdef Py_ssize_t lane, n, i, n_equal, n_same, n_near
+    cdef Py_ssize_t lane, n, i
     cdef double tie, reach, n_units, worth, centre
     cdef double* out
     cdef const double* own
@@ -33,19 +36,16 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     cdef int exponent
     cdef bint any_silent = False
     cdef Totals totals, even
+    cdef fb_extent ends
     for lane in range(<Py_ssize_t>skews.size):
         tie, centre, reach = doubles(widths)[lane], doubles(centres)[lane], 0
         for values in arrays:
-            n, n_equal, n_same, n_near = last_length(values), 0, 0, 0
+            n = last_length(values)
             own = doubles(values) + lane * n
-            for i in range(n):
-                if isfinite(own[i] - centre):
-                    reach = max(reach, fabs(own[i] - centre))
-                    n_same += fabs(own[i] - centre) <= tie
-                    n_near += fabs(own[i] - centre) <= 32 * tie
-                    n_equal += own[i] == centre
-            # Among millions of units, a few tie by chance. Many more then come near.
-            any_silent |= n_equal > 1 or n_same > 1 + (n_near - n_same) // 8
+            ends = simd.extent(own, n)
+            if ends.count and isfinite(centre):
+                reach = max(reach, fmin(max(ends.high - centre, centre - ends.low), DBL_MAX))
+                any_silent = any_silent or has_silent(own, n, centre, tie)
         frexp(reach, &exponent)  # in units of this power of two, fourth powers are safe
         totals = even = Totals(0, 0, 0, 0, 0)
         for i, (values, (n_units, worth)) in enumerate(zip(arrays, units)):
@@ -66,6 +66,23 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     return skews, expansions, any_silent
 
 
+cdef Py_ssize_t count_within(
+    const double* values, Py_ssize_t n, double centre, double width
+) noexcept nogil:
+    cdef int64_t others[3]
+    simd.count_outside(values, n, centre - width, centre + width, others)
+    return n - others[0] - others[1] - others[2]
+
+
+cdef bint has_silent(const double* values, Py_ssize_t n, double centre, double tie) noexcept nogil:
+    """Among millions of units, a few tie by chance. Many more then come near."""
+    cdef Py_ssize_t n_same = count_within(values, n, centre, tie)
+    return n_same > 1 and (
+        n_same > 1 + (count_within(values, n, centre, 32 * tie) - n_same) // 8
+        or count_within(values, n, centre, 0) > 1
+    )
+
+
 cdef void add_part(
     Totals* totals, double variance, double kurtosis, double n_units, double worth
 ) noexcept nogil:
@@ -82,33 +99,22 @@ cdef void add_effects(
     double n_units, double worth, Totals* totals,
 ) noexcept nogil:
     """Values that are not finite are left out. If the rest are all tied, they add nothing."""
-    cdef double origin = NAN, count = 0, total = 0, reach = 0, effect
-    cdef double squares = 0, cubes = 0, fourths = 0, kurtosis, weight
-    cdef Py_ssize_t i
-    for i in range(n):
-        if isfinite(values[i]):
-            if count == 0:
-                origin = values[i]
-            weight = times[i] if times else 1
-            count += weight
-            total += weight * (values[i] - origin)
-            reach = max(reach, fabs(values[i] - origin))
-    if reach <= tie:
+    cdef fb_extent ends = simd.extent(values, n)
+    cdef Py_ssize_t first = 0
+    while first < n - 1 and not isfinite(values[first]):
+        first += 1
+    cdef double origin = values[first], kurtosis
+    if not max(ends.high - origin, origin - ends.low) > tie:
         return
-    scale *= (count - 1) / count
-    total /= count
-    for i in range(n):
-        if isfinite(values[i]):
-            effect = (total - (values[i] - origin)) * scale
-            weight = (times[i] if times else 1) * effect * effect
-            squares += weight
-            cubes += weight * effect
-            fourths += weight * effect * effect
-    if squares * squares > 0:
-        totals.cubes += cubes
+    cdef fb_moments sums = simd.moments(values, times, n, origin, 1, 0)
+    scale *= (1 - sums.count) / sums.count
+    sums = simd.moments(values, times, n, origin, scale, sums.total / sums.count * scale)
+    if sums.squares * sums.squares > 0:
+        totals.cubes += sums.cubes
+        kurtosis = sums.count * sums.fourths / (sums.squares * sums.squares)
         # Where groups of units were left out, their excess kurtosis is the units' over their size.
-        kurtosis = 3 + (count * fourths / (squares * squares) - 3) * (1 if times else n_units / n)
-        add_part(totals, squares, kurtosis, n_units, worth)
+        kurtosis = 3 + (kurtosis - 3) * (1 if times else n_units / n)
+        add_part(totals, sums.squares, kurtosis, n_units, worth)
 
 
 def few_units(expansions):

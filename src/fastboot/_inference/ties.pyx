@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, fabs, floor, fmax, fmin, fmod, frexp, isfinite,
 from libc.stdint cimport int64_t
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length
-from fastboot._kernel.simd cimport simd
+from fastboot._kernel.simd cimport fb_moments, simd
 
 cdef enum:
     PILOT = 63  # values enough to judge a scale
@@ -153,23 +153,19 @@ cdef Scale scale_of(const double* values, Py_ssize_t length) noexcept nogil:
     cdef double pilot[PILOT]
     cdef Py_ssize_t n = gather(values, length, pilot), i
     cdef double centre = median(pilot, n), distance = typical_distance(values, length, centre, 0)
-    cdef double count = 0, magnitude = 0, total = 0, squares = 0, scaled
+    cdef fb_moments sums
     cdef Scale scale
     for i in range(n):
         pilot[i] = fabs(pilot[i])
     scale = Scale(median(pilot, n), 0, 0, 0, False, rounded_to_single(pilot, n))
     if distance > 0:
-        for i in range(length):
-            if isfinite(values[i]):
-                scaled = (values[i] - centre) * (1 / distance)
-                count += 1
-                magnitude += fabs(values[i])
-                total += scaled
-                squares += scaled * scaled
-        scale.mean_size = magnitude / count
-        scale.by_moments = magnitude / distance / sqrt(squares - total * total / count)
-        scale.by_medians = sqrt(count) * scale.size / distance
-        scale.has_outlier = not squares < count * OUTLIER * OUTLIER
+        sums = simd.moments(values, NULL, length, centre, 1 / distance, 0)
+        scale.mean_size = sums.magnitude / sums.count
+        scale.by_moments = (
+            sums.magnitude / distance / sqrt(sums.squares - sums.total * sums.total / sums.count)
+        )
+        scale.by_medians = sqrt(sums.count) * scale.size / distance
+        scale.has_outlier = not sums.squares < sums.count * OUTLIER * OUTLIER
     return scale
 
 

@@ -7,12 +7,14 @@ the same byte of every row. The few rows that are far larger than the rest stay 
 import numpy as np
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs, ldexp, llrint
-from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.math cimport fabs, ldexp
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.reducer cimport Reducer, Tile
-from fastboot._kernel.simd cimport FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, TILE, simd
+from fastboot._kernel.simd cimport (
+    FB_PLANE_ROWS, FB_PLANE_STEP, FB_STEP_BYTES, TILE, fb_rounding, simd,
+)
 
 from fastboot._kernel.simd import SIMD_LEVEL
 
@@ -24,6 +26,7 @@ cdef enum:
     MOST_PLANES = 7
     BITS = 55  # of a magnitude
     SURELY_DRAWN = 40  # no resample misses this many given rows
+    PILOT = 8192  # rows enough to say what is large
     N_EXPONENTS = 2048
     BIAS = 1022
 
@@ -36,6 +39,11 @@ cdef inline int exponent_of(double value) noexcept nogil:
     cdef uint64_t bits
     memcpy(&bits, &value, sizeof(bits))
     return bits >> 52 & (N_EXPONENTS - 1)
+
+
+cdef inline double limit_of(int top) noexcept nogil:
+    """The least magnitude that stays a double, if the others have up to this exponent."""
+    return ldexp(FULLEST, top - BIAS)
 
 
 cdef class FixedPointSum(Reducer):
@@ -53,73 +61,70 @@ cdef class FixedPointSum(Reducer):
     cdef double[::1] large_values
 
     def __init__(self, const double[::1] column):
-        cdef Py_ssize_t n = column.shape[0], n_large = 0, i
-        cdef Py_ssize_t tally[N_EXPONENTS]
+        cdef Py_ssize_t n = column.shape[0], stride = n // PILOT | 1, n_above = 0, i
+        cdef int32_t tally[N_EXPONENTS]
+        cdef int top = 0, exponent
+        cdef Py_ssize_t n_large = 0
         self.n_outputs, self.n_units, self.by_block = 1, n, True
         memset(tally, 0, sizeof(tally))
-        with nogil:
-            for i in range(n):
-                tally[exponent_of(column[i] * (1 / FULLEST))] += 1
-        cdef int top = N_EXPONENTS - 1
+        for i in range((n - 1) // stride + 1):
+            exponent = exponent_of(column[i * stride] * (1 / FULLEST))
+            tally[exponent] += 1
+            top = max(top, exponent)
         for share in LARGE_SHARES:
-            while top and n_large + tally[top] <= n // share:
-                n_large, top = n_large + tally[top], top - 1
+            while top and n_above + tally[top] <= n // stride // share:
+                n_above, top = n_above + tally[top], top - 1
             if (top == 0 or top > 2 * BITS) and top < N_EXPONENTS - 2 * BITS:
-                self.measure(&column[0], top, n_large)
+                n_large = self.measure(&column[0], top)
             if self.is_accurate:
                 break
         if self.is_accurate:
             self.large_rows, self.large_values = np.empty(n_large, np.intp), np.empty(n_large)
             self.large_before = np.empty((n - 1) // FB_PLANE_ROWS + 2, np.intp)
-            self.memory = np.zeros((n + FB_PLANE_STEP) * self.n_planes + FB_STEP_BYTES, np.int8)
+            self.memory = np.empty((n + FB_PLANE_STEP) * self.n_planes + FB_STEP_BYTES, np.int8)
             self.planes = &self.memory[-<uintptr_t>&self.memory[0] % FB_STEP_BYTES]
             with nogil:
-                self.lay_out(&column[0], top)
+                self.lay_out(&column[0], limit_of(top))
 
-    cdef void measure(self, const double* column, int top, Py_ssize_t n_large) noexcept:
-        """Find the unit and the planes, and whether rounding to that unit matters."""
-        cdef double scale = ldexp(1, BITS - (top - BIAS if top else 0))
-        cdef double error = 0, total = 0, scaled
+    cdef Py_ssize_t measure(self, const double* column, int top) noexcept nogil:
+        """Find the unit, the planes, and whether that rounding matters. Count the large rows."""
+        cdef double scale = ldexp(1, BITS - (top - BIAS if top else 0)), limit = limit_of(top)
+        cdef fb_rounding found = simd.rounding(column, self.n_units, limit, scale)
+        cdef double total = found.total + (found.n_large - SURELY_DRAWN) * found.largest
         cdef uint64_t any_bits = 0
-        cdef int64_t whole, largest = 0
         cdef Py_ssize_t i
-        with nogil:
-            for i in range(self.n_units):
-                if exponent_of(column[i] * (1 / FULLEST)) <= top:
-                    scaled = fabs(column[i]) * scale
-                    whole = llrint(scaled)
-                    error += fabs(scaled - whole) + (scaled == 0 and column[i] != 0)
-                    total, largest = total + scaled, max(largest, whole)
-                    any_bits |= whole
-        total += <double>(n_large - SURELY_DRAWN) * largest
-        self.is_accurate = error <= 2 * DBL_EPSILON * max(total, 0.0)
+        self.is_accurate = found.error <= 2 * DBL_EPSILON * max(total, 0.0)
+        self.is_accurate &= found.n_large <= self.n_units // 16  # or the pilot has misled
         self.unit, self.n_planes = 1 / scale, 1
-        while any_bits and any_bits % 2 == 0 and error == 0:
-            any_bits, largest, self.unit = any_bits // 2, largest // 2, 2 * self.unit
-        while self.n_planes < MOST_PLANES and largest > ldexp(127, 8 * self.n_planes - 8):
+        for i in range(self.n_units if found.error == 0 else 0):
+            any_bits |= <int64_t>(column[i] * scale if fabs(column[i]) < limit else 0)
+        while any_bits and any_bits % 2 == 0:
+            any_bits, found.largest, self.unit = any_bits // 2, found.largest / 2, 2 * self.unit
+        while self.n_planes < MOST_PLANES and found.largest > ldexp(127, 8 * self.n_planes - 8):
             self.n_planes += 1
+        return found.n_large
 
-    cdef void lay_out(self, const double* column, int top) noexcept nogil:
-        cdef Py_ssize_t n_planes = self.n_planes, n_large = 0, step, first, i, p
-        cdef double scale = 1 / self.unit, value
-        cdef int8_t* digits = self.planes
-        cdef uint64_t wholes[FB_PLANE_STEP]
-        cdef uint64_t halves = 0x0080808080808080
-        for step in range((self.n_units + FB_PLANE_STEP - 1) // FB_PLANE_STEP):
-            first = step * FB_PLANE_STEP
+    cdef void lay_out(self, const double* column, double limit) noexcept nogil:
+        cdef Py_ssize_t n_large = 0, first = 0, row
+        cdef double last_step[FB_PLANE_STEP]
+        cdef const double* values
+        cdef uint64_t large
+        while first < self.n_units:
+            values = column + first
             if first % FB_PLANE_ROWS == 0:
                 self.large_before[first // FB_PLANE_ROWS] = n_large
-            for i in range(FB_PLANE_STEP):
-                value = column[first + i] if first + i < self.n_units else 0
-                if exponent_of(value * (1 / FULLEST)) > top:
-                    self.large_rows[n_large], self.large_values[n_large] = first + i, value
-                    n_large, value = n_large + 1, 0
-                # Adding 128 to every byte settles the carries between signed digits.
-                wholes[i] = (<uint64_t>llrint(value * scale) + halves) ^ halves
-            for p in range(n_planes):
-                for i in range(FB_PLANE_STEP):
-                    digits[i] = <int8_t>(wholes[i] >> 8 * p)
-                digits += FB_PLANE_STEP
+            if first + FB_PLANE_STEP > self.n_units:
+                memset(last_step, 0, sizeof(last_step))
+                memcpy(last_step, values, (self.n_units - first) * sizeof(double))
+                values = last_step
+            large = simd.split_planes(
+                values, limit, 1 / self.unit, self.n_planes, self.planes + first * self.n_planes
+            )
+            while large:
+                row = first + exponent_of(large & -large) - BIAS - 1  # its lowest bit
+                self.large_rows[n_large], self.large_values[n_large] = row, column[row]
+                n_large, large = n_large + 1, large & (large - 1)
+            first += FB_PLANE_STEP
         self.large_before[self.large_before.shape[0] - 1] = n_large
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:

@@ -2,7 +2,7 @@
 
 Independent Poisson counts are multinomial given their total, and further uniform draws keep
 them so. A Poisson law is split into a coarse part, with probabilities in 256ths on 0 to 4,
-which a byte and four comparisons draw, and a remainder of about 1%, which overwrites units
+which a single byte draws, and a remainder of about 1%, which overwrites units
 chosen by a Poisson process. The rate is set so that the total falls just short.
 """
 
@@ -16,7 +16,7 @@ from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 
 from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler, seek
-from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
+from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, fb_grades, simd
 from fastboot._kernel.stream cimport (
     BATCH, FOR_ORDER_STATISTICS, LISTED_STEP, Stream, as_bit_generator, draw_below, draw_binomial,
     next_fraction, seed_stream,
@@ -36,10 +36,24 @@ cdef double OVERWRITE_COST = 3  # in units of one uniform draw
 
 
 cdef struct PoissonSplit:
-    int8_t cuts[FB_CUTS]
+    fb_grades grades
     double overwrites  # expected number a unit
     uint64_t tail[N_TERMS]  # of the remainder: P(count > j) * 2**64
     uint8_t guide[256]  # the least count for each top byte of a word
+
+
+cdef void tabulate_grades(fb_grades* grades) noexcept:
+    cdef int half, first, cut, j
+    grades.is_tabulated = True
+    for half in range(16):
+        first = <int8_t>(16 * half)
+        grades.least[half], grades.within[half] = 0, 127
+        for j in range(FB_CUTS):
+            cut = grades.cuts[j]
+            grades.least[half] += cut < first
+            if first <= cut < first + 15:
+                grades.is_tabulated &= grades.within[half] == 127
+                grades.within[half] = cut
 
 
 cdef void split_poisson(double rate, PoissonSplit* split) noexcept:
@@ -67,7 +81,8 @@ cdef void split_poisson(double rate, PoissonSplit* split) noexcept:
         mass[j] = max(mass[j] - kept * coarse[j] / 256, 0.0)
         used += coarse[j]
         if j < FB_CUTS:
-            split.cuts[j] = used - 129
+            split.grades.cuts[j] = used - 129
+    tabulate_grades(&split.grades)
     split.overwrites = -log(kept)
     for j in reversed(range(N_TERMS)):
         split.tail[j] = UINT64_MAX if tail >= 1 else <uint64_t>ldexp(tail, 64)
@@ -140,7 +155,7 @@ cdef int64_t draw_poisson_counts(
     cdef const uint32_t* units
     cdef uint64_t random[BATCH]
     cdef int64_t left = count_overwrites(stream, recipe)
-    cdef int64_t total = simd.grade(&stream.slots, split.cuts, counts, n)
+    cdef int64_t total = simd.grade(&stream.slots, &split.grades, counts, n)
     cdef Py_ssize_t i, batch, count
     while left > 0:
         batch = min(<int64_t>BATCH, left)

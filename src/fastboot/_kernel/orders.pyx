@@ -12,7 +12,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.sampler cimport BITS, MEMBERS, Cursor, Sampler, Whole, expand
-from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, simd
+from fastboot._kernel.simd cimport fb_grades, FB_STEP_BYTES, simd
 from fastboot._kernel.stream cimport BATCH, Stream, draw_below
 
 
@@ -22,12 +22,12 @@ cdef enum:
 
 cdef int64_t draw_bits(Stream* stream, uint8_t* out, Py_ssize_t n, int in_256) noexcept nogil:
     """Set each unit with a chance of 1 to 255 in 256, and return how many are set."""
-    cdef int8_t cuts[FB_CUTS]
+    cdef fb_grades grades
     if in_256 == 128:
         return simd.coins(&stream.slots, out, n)
-    memset(cuts, 127, FB_CUTS)
-    cuts[0] = 127 - in_256
-    return simd.grade(&stream.slots, cuts, out, n)
+    memset(&grades, 127, sizeof(grades))
+    grades.cuts[0], grades.is_tabulated = 127 - in_256, False
+    return simd.grade(&stream.slots, &grades, out, n)
 
 
 cdef void move_units(

@@ -3,7 +3,56 @@
 #define shorts NAMED(shorts)
 typedef uint16_t shorts __attribute__((vector_size(8 * WIDTH)));
 
-/* The same sum, for counts so large that 16 bits would overflow. */
+TARGET static fb_rounding NAMED(rounding)(const double *column, ptrdiff_t n, double limit,
+                                          double scale) {
+    const reals zero = {0};
+    reals error = zero, total = zero, largest = zero, n_kept = zero;
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
+        const reals v = LOADED(column, i), size = GREATER(-v, v);
+        const reals kept = CHOSEN(size < limit, size, zero), scaled = kept * scale;
+        const reals whole = ROUNDED(scaled), gap = scaled - whole;
+        error += GREATER(-gap, gap) + WHERE_ZERO(scaled, CHOSEN(kept > 0, zero + 1, zero));
+        total += scaled, largest = GREATER(whole, largest);
+        n_kept += CHOSEN(size < limit, zero + 1, zero);
+    }
+    fb_rounding found = {ADD_ACROSS(error), ADD_ACROSS(total), 0, n - (ptrdiff_t)ADD_ACROSS(n_kept)};
+    UNROLLED for (int k = 0; k < WIDTH; k++)
+        found.largest = largest[k] > found.largest ? largest[k] : found.largest;
+    return found;
+}
+
+/* The nearest whole number, in two parts, since AVX2 cannot convert it at once. */
+INLINE words NAMED(as_integers)(reals v) {
+    const reals rounder = (reals){0} + 0x1.8p52; /* adding it leaves a whole number in the lowest bits */
+    const reals upper = v * 0x1p-32 + rounder, lower = (v - (upper - rounder) * 0x1p32) + rounder;
+    return ((words)upper << 32) + ((words)lower - (words)rounder);
+}
+
+TARGET static uint64_t NAMED(split_planes)(const double *step, double limit, double scale,
+                                           ptrdiff_t n_planes, int8_t *planes) {
+    const uint64_t halves = ONE_IN_EACH_BYTE << 7;
+    const reals zero = {0};
+    uint64_t kept = 0, wholes[FB_PLANE_STEP], across[8][8];
+    UNROLLED for (int i = 0; i < FB_PLANE_STEP; i += WIDTH) {
+        const reals v = NAMED(load_reals)(step + i), size = GREATER(-v, v);
+        /* Adding 128 to every byte settles the carries between signed digits. */
+        const words digits = (NAMED(as_integers)(CHOSEN(size < limit, v, zero) * scale) + halves) ^ halves;
+        kept |= (uint64_t)BITS_BELOW(size, zero + limit) << i;
+        memcpy(wholes + i, &digits, sizeof digits);
+    }
+    UNROLLED for (int i = 0; i < 8; i++)
+        UNROLLED for (int k = 0; k < 8; k++) across[i][k] = wholes[8 * k + i];
+    UNROLLED for (int k = 0; k < 8; k += WIDTH) {
+        words lines[8];
+        UNROLLED for (int i = 0; i < 8; i++) lines[i] = NAMED(load_words)(&across[i][k]);
+        NAMED(transpose_bytes)(lines);
+        UNROLLED for (int p = 0; p < 7; p++)
+            if (p < n_planes) memcpy(planes + p * FB_PLANE_STEP + 8 * k, &lines[p], sizeof(words));
+    }
+    return ~kept;
+}
+
+/* A replicate's sum, for counts so large that 16 bits would overflow. */
 static double NAMED(planes_slowly)(const uint8_t *counts, const int8_t *planes, ptrdiff_t n_planes,
                                    ptrdiff_t n) {
     double total = 0, scale = 1;

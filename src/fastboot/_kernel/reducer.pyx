@@ -3,14 +3,14 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport fabs
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uintptr_t
 from libc.string cimport memset
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 from fastboot._kernel.sampler cimport BITS, LISTED, MEMBERS, SPANS, Remade, Span
 from fastboot._kernel.simd cimport (
-    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, fb_dot, simd, unlikely,
+    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, fb_dot, fb_extent, simd,
 )
 
 
@@ -203,25 +203,22 @@ cdef class Sums(Reducer):
 
 def all_finite(values):
     cdef cnp.ndarray array = contiguous(values)
-    cdef Py_ssize_t i, n_finite = 0, n = array.size
+    cdef Py_ssize_t n_finite, n = array.size
     with nogil:
-        for i in range(n):
-            n_finite += isfinite(doubles(array)[i]) != 0
+        n_finite = simd.extent(doubles(array), n).count
     return n_finite == n
 
 
 def nearest_zero(values):
     """For each lane, its value nearest 0 if that dwarfs their range, or else 0; None for all 0."""
     cdef cnp.ndarray array = contiguous(values), origins = with_last(array, 1)
-    cdef Py_ssize_t n = last_length(array), lane, i
-    cdef double low, high
+    cdef Py_ssize_t n = last_length(array), lane
+    cdef fb_extent own
     cdef bint moved = False
     for lane in range(<Py_ssize_t>origins.size):
-        low, high = INFINITY, -INFINITY
-        for i in range(lane * n, (lane + 1) * n):
-            low, high = min(low, doubles(array)[i]), max(high, doubles(array)[i])
-        doubles(origins)[lane] = min(max(low, 0.0), high)
-        doubles(origins)[lane] *= fabs(doubles(origins)[lane]) > high - low
+        own = simd.extent(doubles(array) + lane * n, n)
+        doubles(origins)[lane] = min(max(own.low, 0.0), own.high)
+        doubles(origins)[lane] *= fabs(doubles(origins)[lane]) > own.high - own.low
         moved |= doubles(origins)[lane] != 0
     return origins if moved else None
 
@@ -260,17 +257,20 @@ def sums_without_each(terms):
     cdef cnp.ndarray result = with_last(array, n)
     cdef const double* own
     cdef double* out
-    cdef double total, size
+    cdef double total, farthest
+    cdef fb_extent ends
     with nogil:
         for lane in range(n_lanes):
             own, out = doubles(array) + lane * n, doubles(result) + lane * n
-            total, largest, size = doubles(totals)[lane], 0, 0
+            total, ends = doubles(totals)[lane], simd.extent(own, n)
+            farthest = ends.high if ends.high >= -ends.low else ends.low
             for i in range(n):
                 out[i] = total - own[i]
-                if unlikely(fabs(own[i]) > size):
-                    largest, size = i, fabs(own[i])
             # Subtracting an outlier would leave only its rounding error.
-            if n and not size < fabs(out[largest]):
+            if n and (ends.count < n or not fabs(farthest) < fabs(total - farthest)):
+                largest = 0
+                for i in range(n):
+                    largest = i if fabs(own[i]) > fabs(own[largest]) else largest
                 out[largest] = pairwise_sum(own, largest)
                 out[largest] += pairwise_sum(own + largest + 1, n - largest - 1)
     return result

@@ -37,6 +37,28 @@ typedef struct {
     int32_t row, key;
 } fb_keyed;
 
+/* A signed byte's grade is the number of cuts that it exceeds. */
+typedef struct {
+    int8_t cuts[FB_CUTS];
+    /* If no two cuts divide the bytes that share an upper half, that half can look up their least
+     * grade and their cut. That is a quarter less work. */
+    int8_t is_tabulated, least[16], within[16];
+} fb_grades;
+
+typedef struct {
+    double low, high;
+    ptrdiff_t count;
+} fb_extent;
+
+typedef struct {
+    double count, magnitude, total, squares, cubes, fourths;
+} fb_moments;
+
+typedef struct {
+    double error, total, largest; /* of the magnitudes that are kept, once scaled and rounded */
+    ptrdiff_t n_large;            /* that are not kept */
+} fb_rounding;
+
 /* Adds weights[r] . column[c] to out[c * out_stride + r], for r < n_replicates, which is at most
  * FB_DOT_REPLICATES. Strides count elements, and n is a multiple of FB_SLOTS. */
 typedef void fb_dot(const void *weights, ptrdiff_t weight_stride, ptrdiff_t n_replicates,
@@ -57,8 +79,8 @@ typedef struct {
      * It moves doubles, or else int32_t to ptrdiff_t. */
     ptrdiff_t (*shuffle)(fb_slots *, int of_doubles, const void *source, ptrdiff_t begin,
                          ptrdiff_t end, uint64_t *products, void *out);
-    /* For each of n random signed bytes, how many cuts it exceeds. Returns their total. */
-    int64_t (*grade)(fb_slots *, const int8_t *cuts, uint8_t *out, ptrdiff_t n);
+    /* The grades of n random bytes. Returns their total. */
+    int64_t (*grade)(fb_slots *, const fb_grades *, uint8_t *out, ptrdiff_t n);
     /* n fair bits, one to a byte. Returns their total. */
     int64_t (*coins)(fb_slots *, uint8_t *out, ptrdiff_t n);
     void (*complement)(const uint8_t *bits, uint8_t *out, ptrdiff_t n);
@@ -89,6 +111,18 @@ typedef struct {
      * It reads whole steps. NULL at a level where doubles are quicker. */
     void (*dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
                        const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n, double *out);
+    /* What comes of rounding each value times `scale`, apart from those that reach `limit`. */
+    fb_rounding (*rounding)(const double *column, ptrdiff_t n, double limit, double scale);
+    /* Writes the planes of one step of those whole numbers, with 0 for a value that reaches
+     * `limit`. Returns a bit for each such row. These two are NULL if `dot_planes` is. */
+    uint64_t (*split_planes)(const double *step, double limit, double scale, ptrdiff_t n_planes,
+                             int8_t *planes);
+    /* The least and the greatest of the finite values, and their number. */
+    fb_extent (*extent)(const double *values, ptrdiff_t n);
+    /* Over the finite values v, the sum of |v|, and those of the powers of
+     * (v - origin) * scale - shift, under the weights unless they are NULL. */
+    fb_moments (*moments)(const double *values, const double *weights, ptrdiff_t n, double origin,
+                          double scale, double shift);
     /* Applies one of the operations above, value by value. */
     int (*operate)(int operation, const double *x, const double *y, double *out, ptrdiff_t n);
     /* How many values are below `low`, above `high`, and NaN. */
@@ -157,6 +191,10 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define WIDTH 4
 #define COLUMNS 3
 #define X86(name, a, b) ((words)_mm256_##name((__m256i)(a), (__m256i)(b)))
+#define X86_REALS(name, ...) _mm256_##name(__VA_ARGS__)
+#define ROUNDED(v) _mm256_round_pd(v, _MM_FROUND_NO_EXC)
+#define BITS_BELOW(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ))
+#define IN_EACH_LANE(table) _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table)))
 #define HIGH_HALVES(a, b) ((words)_mm256_blend_epi32(_mm256_shuffle_epi32((__m256i)(a), 0xf5), (__m256i)(b), 0xaa))
 #define FOLDED(v) ((__m256i)(v))
 #define ANY_NEGATIVE(v) _mm256_movemask_epi8((__m256i)(v))
@@ -169,11 +207,15 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define WIDTH 8
 #define COLUMNS 6
 #define X86(name, a, b) ((words)_mm512_##name((__m512i)(a), (__m512i)(b)))
+#define X86_REALS(name, ...) _mm512_##name(__VA_ARGS__)
+#define ROUNDED(v) _mm512_roundscale_pd(v, _MM_FROUND_NO_EXC)
+#define BITS_BELOW(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
+#define IN_EACH_LANE(table) _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(table)))
 #define HIGH_HALVES(a, b) ((words)_mm512_mask_shuffle_epi32((__m512i)(b), 0x5555, (__m512i)(a), 0xf5))
 #define FOLDED(v) _mm256_add_epi32(_mm512_castsi512_si256((__m512i)(v)), _mm512_extracti64x4_epi64((__m512i)(v), 1))
 #define ANY_NEGATIVE(v) (_mm512_movepi8_mask((__m512i)(v)) != 0)
 #define WIDEN(at) ((reals)_mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const void *)(at)))))
-#define COUNT_IF_ABOVE(n, v, cut) ((bytes)_mm512_mask_sub_epi8((__m512i)(n), _mm512_cmpgt_epi8_mask((__m512i)(v), _mm512_set1_epi8(cut)), (__m512i)(n), _mm512_set1_epi8(-1)))
+#define COUNT_IF_ABOVE(n, v, cut) ((bytes)_mm512_mask_sub_epi8((__m512i)(n), _mm512_cmpgt_epi8_mask((__m512i)(v), (__m512i)(cut)), (__m512i)(n), _mm512_set1_epi8(-1)))
 #define ADD_ACROSS(v) _mm512_reduce_add_pd((__m512d)(v))
 #include "simd_level.h"
 #endif

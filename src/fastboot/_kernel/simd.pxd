@@ -32,6 +32,23 @@ cdef extern from "simd.h" nogil:
         int32_t row
         int32_t key
 
+    ctypedef struct fb_grades:
+        int8_t cuts[FB_CUTS]
+        int8_t is_tabulated
+        int8_t least[16]
+        int8_t within[16]
+
+    ctypedef struct fb_extent:
+        double low, high
+        Py_ssize_t count
+
+    ctypedef struct fb_moments:
+        double count, magnitude, total, squares, cubes, fourths
+
+    ctypedef struct fb_rounding:
+        double error, total, largest
+        Py_ssize_t n_large
+
     ctypedef struct fb_slots:
         pass
 
@@ -48,7 +65,7 @@ cdef extern from "simd.h" nogil:
         Py_ssize_t (*shuffle)(
             fb_slots*, bint, const void*, Py_ssize_t, Py_ssize_t, uint64_t*, void*
         ) noexcept nogil
-        int64_t (*grade)(fb_slots*, const int8_t*, uint8_t*, Py_ssize_t) noexcept nogil
+        int64_t (*grade)(fb_slots*, const fb_grades*, uint8_t*, Py_ssize_t) noexcept nogil
         int64_t (*coins)(fb_slots*, uint8_t*, Py_ssize_t) noexcept nogil
         void (*complement)(const uint8_t*, uint8_t*, Py_ssize_t) noexcept nogil
         fb_dot* dot_bytes
@@ -68,6 +85,12 @@ cdef extern from "simd.h" nogil:
         ) noexcept nogil
         void (*dot_planes)(
             const uint8_t*, Py_ssize_t, Py_ssize_t, const int8_t*, Py_ssize_t, Py_ssize_t, double*
+        ) noexcept nogil
+        fb_rounding (*rounding)(const double*, Py_ssize_t, double, double) noexcept nogil
+        uint64_t (*split_planes)(const double*, double, double, Py_ssize_t, int8_t*) noexcept nogil
+        fb_extent (*extent)(const double*, Py_ssize_t) noexcept nogil
+        fb_moments (*moments)(
+            const double*, const double*, Py_ssize_t, double, double, double
         ) noexcept nogil
         bint (*operate)(int, const double*, const double*, double*, Py_ssize_t) noexcept nogil
         void (*count_outside)(const double*, Py_ssize_t, double, double, int64_t*) noexcept nogil

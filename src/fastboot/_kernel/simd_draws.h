@@ -6,8 +6,10 @@
 #endif
 
 INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
-    bytes grade = {0};
-    UNROLLED for (int c = 0; c < FB_CUTS; c++) grade = COUNT_IF_ABOVE(grade, (bytes)random, cuts[c]);
+    const bytes zero = {0};
+    bytes grade = zero;
+    UNROLLED for (int c = 0; c < FB_CUTS; c++)
+        grade = COUNT_IF_ABOVE(grade, (bytes)random, zero + cuts[c]);
     return (words)grade;
 }
 #else
@@ -19,6 +21,19 @@ INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
     return grade;
 }
 #endif
+
+INLINE words NAMED(graded)(words random, const fb_grades *grades, const int by_table) {
+#ifdef X86
+    if (by_table) {
+        const words half = (random >> 4) & 15 * ONE_IN_EACH_BYTE;
+        const bytes least = (bytes)X86(shuffle_epi8, IN_EACH_LANE(grades->least), half);
+        const bytes cut = (bytes)X86(shuffle_epi8, IN_EACH_LANE(grades->within), half);
+        return (words)COUNT_IF_ABOVE(least, (bytes)random, cut);
+    }
+#endif
+    (void)by_table;
+    return NAMED(cuts_exceeded)(random, grades->cuts);
+}
 
 typedef struct {
     words s[4][PARTS];
@@ -165,8 +180,9 @@ INLINE words NAMED(surplus)(const uint8_t *out, ptrdiff_t n) {
     return NAMED(add_bytes)(tally);
 }
 
-/* Fills bytes with grades, or with no cuts, with one bit each of a word used eight times. */
-INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const int8_t *cuts, uint8_t *out, ptrdiff_t n) {
+/* Fills bytes with grades, or given none, with one bit each of a word used eight times. */
+INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const fb_grades *grades, const int by_table,
+                                 uint8_t *out, ptrdiff_t n) {
     /* Totals gather in bytes, and are widened before a byte can overflow. */
     const ptrdiff_t stretch = 255 / (FB_CUTS * PARTS) * FB_STEP_BYTES;
     ptrdiff_t i = 0;
@@ -179,9 +195,9 @@ INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const int8_t *cuts, uint8_t *o
         words tally = {0};
         for (; i < end; i += FB_STEP_BYTES)
             UNROLLED for (int p = 0; p < PARTS; p++) {
-                random[p] = cuts || i % (8 * FB_STEP_BYTES) == 0 ? NAMED(next)(&g, p) : random[p] >> 1;
-                words filled = cuts ? NAMED(cuts_exceeded)(random[p], cuts)
-                                    : random[p] & ONE_IN_EACH_BYTE;
+                random[p] = grades || i % (8 * FB_STEP_BYTES) == 0 ? NAMED(next)(&g, p) : random[p] >> 1;
+                words filled = grades ? NAMED(graded)(random[p], grades, by_table)
+                                      : random[p] & ONE_IN_EACH_BYTE;
                 memcpy(out + i + 8 * p * WIDTH, &filled, sizeof filled);
                 tally += filled;
             }
@@ -191,14 +207,14 @@ INLINE int64_t NAMED(fill_bytes)(fb_slots *slots, const int8_t *cuts, uint8_t *o
     return NAMED(add_words)(total - NAMED(surplus)(out, n));
 }
 
-TARGET static int64_t NAMED(grade)(fb_slots *slots, const int8_t *given, uint8_t *out, ptrdiff_t n) {
-    int8_t cuts[FB_CUTS]; /* a local copy cannot alias `out`, so it stays in registers */
-    memcpy(cuts, given, sizeof cuts);
-    return NAMED(fill_bytes)(slots, cuts, out, n);
+TARGET static int64_t NAMED(grade)(fb_slots *slots, const fb_grades *given, uint8_t *out, ptrdiff_t n) {
+    const fb_grades own = *given; /* a local copy cannot alias `out`, so it stays in registers */
+    return own.is_tabulated ? NAMED(fill_bytes)(slots, &own, 1, out, n)
+                            : NAMED(fill_bytes)(slots, &own, 0, out, n);
 }
 
 TARGET static int64_t NAMED(coins)(fb_slots *slots, uint8_t *out, ptrdiff_t n) {
-    return NAMED(fill_bytes)(slots, NULL, out, n);
+    return NAMED(fill_bytes)(slots, NULL, 0, out, n);
 }
 
 TARGET static void NAMED(complement)(const uint8_t *bits, uint8_t *out, ptrdiff_t n) {

@@ -72,20 +72,22 @@ INLINE reals NAMED(load_reals)(const double *at) {
 #include "simd_draws.h"
 #include "simd_sums.h"
 #include "simd_lines.h"
+#include "simd_scans.h"
 #include "simd_subsets.h"
 
 #ifdef X86
 #include "planes.h"
-#define DOT_PLANES NAMED(dot_planes)
+#define PLANES NAMED(dot_planes), NAMED(rounding), NAMED(split_planes)
 #else
-#define DOT_PLANES NULL
+#define PLANES NULL, NULL, NULL
 #endif
 
 static const fb_primitives NAMED(primitives) = {
     QUOTE(LEVEL), NAMED(seed), NAMED(fill_words), NAMED(below), NAMED(shuffle), NAMED(grade),
     NAMED(coins), NAMED(complement), NAMED(dot_bytes), NAMED(dot_doubles), NAMED(dot_across),
-    NAMED(dot_subsets), NAMED(square_errors), NAMED(tally), NAMED(add_by_key), DOT_PLANES,
-    NAMED(operate), NAMED(count_outside), NAMED(raise_maxima), NAMED(score_rows),
+    NAMED(dot_subsets), NAMED(square_errors), NAMED(tally), NAMED(add_by_key), PLANES,
+    NAMED(extent), NAMED(moments), NAMED(operate), NAMED(count_outside), NAMED(raise_maxima),
+    NAMED(score_rows),
 };
 
 #undef words
@@ -105,6 +107,14 @@ static const fb_primitives NAMED(primitives) = {
 #undef HIGH_HALVES
 #undef FOLDED
 #undef ANY_NEGATIVE
-#undef DOT_PLANES
+#undef PLANES
+#undef X86_REALS
+#undef ROUNDED
+#undef BITS_BELOW
+#undef IN_EACH_LANE
+#undef CHOSEN
+#undef LESSER
+#undef GREATER
+#undef LOADED
 #undef WIDEN
 #undef ADD_ACROSS
