@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._compiler.derived import Derived, on_lines
 from fastboot._compiler.numbers import Number, must_fit, node_of
 from fastboot._compiler.paths import trace
@@ -30,7 +31,7 @@ def _plain_column(rows: Any) -> Column:
     x = rows._column()
     if not isinstance(rows._values.dtype, np.dtype) or x.ordinal is not x:
         refuse(f"compares rows of {rows._values.dtype} with a statistic")
-    if not np.isfinite(x.values).all():
+    if not _core.all_finite(x.values):
         refuse("compares rows with a statistic beside missing or infinite values")
     return x
 

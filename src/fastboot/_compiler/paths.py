@@ -105,7 +105,7 @@ class Trace:
         values = np.ravel(
             Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
         )
-        return values[0] if np.all(values == values[0]) else refuse("treats its columns unalike")
+        return refuse("treats its columns unalike") if np.count_nonzero(values != values[0]) else values[0]
 
     def remember(self, make: Callable[[], T], *key: Any) -> T:
         """Make a thing once, so that equal columns are one column on every path."""

@@ -114,10 +114,11 @@ class Rows(Drawn):
             same_rows([self, by])
             keys = by._column().ordinal.values[rows]
             order = np.argsort(keys if is_rising else -keys)
-            rows, steps = rows[order], np.diff(keys[order])
-            is_tied = (steps == 0) & (np.diff(x.values[rows]) != 0)
-            if by is not self and np.any(is_tied | np.isnan(steps)):
-                refuse("depends on the order of tied rows")
+            rows = rows[order]
+            if by is not self:
+                steps = np.diff(keys[order])
+                if np.any((steps == 0) & (np.diff(x.values[rows]) != 0) | np.isnan(steps)):
+                    refuse("depends on the order of tied rows")
         mark = self._sample, None if self._where is None else hash(self._where.tobytes())
         own = (*mark, id(by._column()), is_rising) if by is not None else mark
         return drawn_line(
@@ -400,7 +401,9 @@ def _sources_of(operand: Any) -> Sequence[Rows]:
 
 def _kind_of(operand: Any) -> type:
     if isinstance(operand, Rows):
-        return float if "float" in str(operand._values.dtype).lower() else int
+        dtype = operand._values.dtype
+        is_float = dtype.kind == "f" if isinstance(dtype, np.dtype) else "float" in str(dtype).lower()
+        return float if is_float else int
     return float if isinstance(operand, Polynomial) else type(operand)
 
 

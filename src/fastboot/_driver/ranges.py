@@ -4,7 +4,7 @@ import numpy as np
 
 from fastboot._data.columns import numbers_in
 from fastboot._evaluators.base import Evaluator
-from fastboot._typing import Floats
+from fastboot._typing import Array, Floats
 from fastboot._warn import on_trial
 
 
@@ -16,8 +16,9 @@ def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
     """
     data, estimate = evaluator.data, evaluator.estimate
     every = {place: numbers_in(column) for place, column in data.columns().items()}
-    read = [(place, every[place]) for place in data.read([*every])]
-    scaled = {k: v for k, v in read if v is not None and ((v != 0) & (v != 1) & (v == v)).any()}
+    scaled = {k: v for k, v in every.items() if v is not None and _has_scale(v)}
+    if len(scaled) < len(every):  # it may read only the others; finding out takes calls of it
+        scaled = {place: scaled[place] for place in data.read([*scaled])}
     if not scaled:
         is_share = np.zeros(estimate.shape, dtype=bool)
         with on_trial():
@@ -36,3 +37,7 @@ def evident_range(evaluator: Evaluator, replicates: Floats) -> Floats:
             is_spread &= abs(mirrored - estimate) <= 1e-9 * abs(estimate)
             is_spread &= doubled > 1.5 * estimate
     return np.stack([np.where(is_spread, 2, is_unit), is_unit], axis=-1)
+
+
+def _has_scale(values: Array) -> bool:
+    return bool(np.count_nonzero((values != 0) & (values != 1) & (values == values)))

@@ -16,6 +16,7 @@ from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._evaluators.base import Columns, Evaluator
 from fastboot._evaluators.far_quantiles import chances_by_trial
+from fastboot._inference.ties import all_near
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
@@ -75,7 +76,7 @@ class Called(Evaluator):
                     for i, own in enumerate(data.arrays())
                 ]
                 values = self._call_batch(batch, self.estimate.shape)
-                if (abs(values[..., -1] - self.estimate) <= 1e-12 * abs(self.estimate)).all():
+                if all_near(values[..., -1], self.estimate, 1e-12):
                     return [values[..., i] for i in range(len(changes))]
         return super().trials(changes)
 
@@ -269,9 +270,11 @@ class Called(Evaluator):
             return self.replicates(each), deletions
 
         def rows(start: int, stop: int) -> list[Any]:
-            drawn = [np.broadcast_to(np.arange(n), (stop - start, n)) for n in self.data.sizes]
-            drawn[sample] = draw.rows(deletions.units(start, stop))
-            return drawn
+            own = draw.rows(deletions.units(start, stop))
+            return [
+                own if i == sample else np.broadcast_to(np.arange(n), (stop - start, n))
+                for i, n in enumerate(self.data.sizes)
+            ]
 
         own = self
         # Within strata, a copy of one unit stands in for the unit that is left out.

@@ -11,7 +11,7 @@ from fastboot import _core
 from fastboot._evaluators.shortcuts import OrderStatistics, shortened
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
-from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction
+from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction, in_lines
 from fastboot._typing import Floats
 
 # A sum is found by subtraction only if it is this share of the total (squared, for products).
@@ -162,7 +162,7 @@ class Pass:
 
     def _inputs(self, count: int, reduced: Reduced, row_counts: RowCounts) -> list[Floats]:
         return [
-            np.broadcast_to(value, (*each.lanes, count)).reshape(-1, count)
+            in_lines(value, each.lanes, count)
             for plan in self.plans
             for each, _ in plan.others
             for value in each.inputs(reduced, row_counts)
@@ -173,7 +173,7 @@ class Pass:
         inputs = self._inputs(stop - start, reduced, row_counts) if self.has_inputs else ()
         parts = []
         for i, call in enumerate(self.calls):
-            own = np.vstack([each[i :: len(self.calls)] for each in inputs]) if inputs else None
+            own = np.concatenate([each[i :: len(self.calls)] for each in inputs]) if inputs else None
             parts.append(_core.reduce(*call, start, stop, own))
         outputs = np.concatenate(parts)[self.order] if parts[1:] else parts[0]
         if self.rest:

@@ -10,6 +10,7 @@ from fastboot import _core
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
+from fastboot._inference.ties import all_near
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import Task
 from fastboot._schemes.draw import Draw, with_replacement
@@ -39,7 +40,7 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
         raise NotCompiled("its compiled form has other labels")
     compiled = compiled.with_real_function(called, called.layout if has_labels else None)
     form, ours = _form(compiled, called), compiled.estimate
-    if form in _passed and _is_same(ours, estimate):
+    if form in _passed and all_near(estimate, ours, 1e-10):
         return compiled
     _try_on_resamples(compiled, called, scheme)
     if len(_passed) >= _MOST_REMEMBERED:
@@ -47,11 +48,6 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
     if not compiled.expression.by_cluster:  # that rests on the labels themselves
         _passed.add(form)
     return compiled
-
-
-def _is_same(ours: Floats, theirs: Floats) -> bool:
-    with np.errstate(all="ignore"):
-        return ours.shape == theirs.shape and bool((abs(ours - theirs) <= 1e-10 * abs(ours)).all())
 
 
 def _form(compiled: Compiled, called: Called) -> Any:

@@ -41,6 +41,18 @@ cdef struct Scale:
     bint single  # its values were rounded to float32
 
 
+def all_near(values, references, double share):
+    """Whether each is within this share of its reference, which is finite and of the same shape."""
+    cdef cnp.ndarray own = contiguous(values), other = contiguous(references)
+    cdef bint is_near = cnp.PyArray_SAMESHAPE(own, other)
+    cdef double reference
+    cdef Py_ssize_t i
+    for i in range(<Py_ssize_t>own.size if is_near else 0):
+        reference = doubles(other)[i]
+        is_near &= fabs(doubles(own)[i] - reference) <= share * fabs(reference) < INFINITY
+    return is_near
+
+
 def tally(replicates, estimate, tolerance):
     """How many replicates are below the estimate, above it, and undefined; the rest are ties."""
     cdef const double[:] estimates = estimate.reshape(-1), tolerances = tolerance.reshape(-1)

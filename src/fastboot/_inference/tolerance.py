@@ -18,7 +18,7 @@ def tie_tolerance(estimate: Floats, replicates: Floats, data: Data | Sequence[Ar
         return by_all
     # Finding what is read costs calls of the statistic, and most columns change nothing here.
     by_none = ties.tolerance(estimate, replicates, [])
-    if np.allclose(by_all, by_none, rtol=0.5, atol=0):
+    if ties.all_near(by_all, by_none, 0.5):
         return by_all
     if np.all(replicates == estimate[..., None]):
         return by_none

@@ -52,6 +52,9 @@ class Deletions(NamedTuple):
 
     def units(self, start: int, stop: int) -> Indices:
         """The units behind each of these values, in their places."""
+        if self.groups is None and self.stand_ins is None:
+            places = np.arange(self.n_units - 1)
+            return places + (places >= np.arange(start, stop)[:, None])
         members, ends = self.members_and_ends()
         kept = np.ones((stop - start, self.n_units), dtype=bool)
         values = np.repeat(np.arange(stop - start), np.diff(ends[start : stop + 1]))

@@ -158,6 +158,8 @@ class Draw:
     def leaving_out(self, deletions: Deletions) -> "Draw":
         """Replicate b of this is the b-th jackknife sample."""
         size = self.size if self.strata else None
+        if not self.strata and self.size == self.n_rows == deletions.n_values and not deletions.groups:
+            size = self.n_rows - 1
         return replace(self, sampler=deletions.sampler(), size=size, shortcuts=False)
 
 

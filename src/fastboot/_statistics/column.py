@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Column:
 
     Reductions skip the rows outside `where`.
     """
+
+    variance: tuple[Any, Any] | None = None  # its node and that of its check, once they are made
 
     def __init__(self, sample: int, values: Array, where: Mask | None = None) -> None:
         self.sample = sample

@@ -38,6 +38,10 @@ def _operator(ufunc: np.ufunc) -> Any:
     return lambda a, b: Apply(ufunc, a, b)
 
 
+def _reflected(ufunc: np.ufunc) -> Any:
+    return lambda a, b: Apply(ufunc, b, a)
+
+
 class Scalar(NDArrayOperatorsMixin):
     """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
 
@@ -54,6 +58,7 @@ class Scalar(NDArrayOperatorsMixin):
     # The commonest operators, without the detour through NumPy's dispatch.
     __add__, __sub__ = _operator(np.add), _operator(np.subtract)
     __mul__, __truediv__ = _operator(np.multiply), _operator(np.divide)
+    __rmul__, __rtruediv__ = _reflected(np.multiply), _reflected(np.divide)
 
     def meaning(self, inputs: list[Any]) -> Hashable:
         """Equal for nodes that must have the same value, given their arguments' places."""
@@ -122,7 +127,7 @@ class Guarded(Scalar):
 
 
 def is_whole(values: Array) -> bool:
-    return values.dtype.kind == "b" or bool(np.all(values == np.rint(values)))
+    return values.dtype.kind == "b" or not np.count_nonzero(values != np.rint(values))
 
 
 def in_chunks(cells: Mask, n_rows: int) -> Iterator[tuple[Indices, ...]]:

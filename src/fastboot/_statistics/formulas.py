@@ -61,9 +61,11 @@ def _only_output(reduction: ranks.Ranked) -> Scalar:
 
 
 def _interpolated(lower: Floats, upper: Floats, position: Floats) -> Floats:
-    gap, part = upper - lower, position % 1
-    if np.size(part) == 1:  # as when every resample has the same size
+    gap = upper - lower
+    if np.size(position) == 1:  # as when every resample has the same size
+        part = position.item() % 1
         return lower + gap * part if part < 0.5 else upper - gap * (1 - part)
+    part = position % 1
     return np.where(part < 0.5, lower + gap * part, upper - gap * (1 - part))
 
 
@@ -91,7 +93,7 @@ def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
     if method == "linear" and np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
         raise NotCompiled("versions of NumPy differ on a whole quantile level beside infinity")
     q = np.asarray(q, dtype=np.float64)
-    if q.size == 0 or not np.all((q >= 0) & (q <= 1)):
+    if q.size == 0 or not all(0 <= each <= 1 for each in q.flat):
         raise ValueError("A quantile's `q` must be from 0 to 1, and a percentile's from 0 to 100.")
     if q.ndim:
         return Apply(stacked, *(quantile(x, q=each, method=method) for each in q))

@@ -16,7 +16,7 @@ _LONGEST = 1 << 28
 
 def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]:
     """A line for each replicate."""
-    count = max(np.shape(each)[-1] for each in (values, lengths, *others) if np.ndim(each))
+    count = max([e.shape[-1] for e in (values, lengths, *others) if getattr(e, "ndim", 0)])
     whole = np.empty(count, np.intp)
     whole[:] = np.fmax(lengths, 0)
     if values.shape[1:] != (count,):
@@ -24,8 +24,14 @@ def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]
     return values.T, whole
 
 
+def _shared(lengths: Any) -> float | None:
+    """The one value that all replicates have, as lengths and places mostly are."""
+    own = np.asarray(lengths)
+    return own.item() if own.size == 1 and own.item() >= 0 else None
+
+
 def _longest(lengths: Any) -> int:
-    longest = np.fmax.reduce(lengths, None, initial=0)
+    longest = _shared(lengths) or np.fmax.reduce(lengths, None, initial=0)
     if longest > _LONGEST:
         raise NotCompiled("it lays out more rows than memory would hold")
     return max(int(longest), 1)
@@ -37,9 +43,8 @@ def _is_own(n_values: int, lengths: Indices) -> Array:
 
 def _padded(values: Floats, lengths: Any, fill: float) -> tuple[Floats, Indices]:
     lines, own = _lines(values, lengths)
-    return (
-        lines if own.min() == len(values) else np.where(_is_own(len(values), own), lines, fill)
-    ), own
+    is_full = (_shared(lengths) or own.min()) == len(values)
+    return lines if is_full else np.where(_is_own(len(values), own), lines, fill), own
 
 
 def laid_out(counts: Array, rows: Array, values: Floats, lengths: Floats) -> Floats:
@@ -70,11 +75,11 @@ def in_order(values: Floats, lengths: Any) -> Floats:
 
 
 def quantile(values: Floats, lengths: Any, q: float, rule: Callable[..., Floats]) -> Floats:
-    position = np.multiply(lengths - 1, q)
-    lower, upper = (
-        value_at(values, np.minimum(np.floor(position) + k, lengths - 1)) for k in (0, 1)
-    )
-    return np.where(np.isnan(value_at(values, lengths - 1)), np.nan, rule(lower, upper, position))
+    last = lengths - 1
+    position = np.multiply(last, q)
+    place = np.floor(position)
+    lower, upper = value_at(values, place), value_at(values, np.minimum(place + 1, last))
+    return np.where(np.isnan(value_at(values, last)), np.nan, rule(lower, upper, position))
 
 
 def accumulated(values: Floats, ufunc: np.ufunc) -> Floats:
@@ -98,11 +103,15 @@ def is_outside(place: Floats, length: Any) -> Array:
 
 
 def value_at(values: Floats, place: Any) -> Floats:
+    if (shared := _shared(place)) is not None:
+        return values[int(min(shared, len(values) - 1))].copy()
     lines, own = _lines(values, place)
     return lines[np.arange(len(own)), own.clip(0, len(values) - 1)]
 
 
 def stretch(values: Floats, start: Any, lengths: Any) -> Floats:
+    if _shared(start) == 0 and _shared(lengths) == len(values):
+        return values
     (lines, own), longest = _lines(values, start, lengths), _longest(lengths)
     if own.min() == own.max() and 0 <= own[0] <= len(values) - longest:
         return values[own[0] : own[0] + longest]

@@ -4,13 +4,12 @@ import functools
 import itertools
 import math
 import operator
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Guarded, Scalar, where
+from fastboot._statistics.expression import Apply, Guarded, Scalar, where
 from fastboot._statistics.reductions import CrossSum, Size, Sum
 from fastboot._typing import Array, Floats, Mask
 
@@ -54,7 +53,7 @@ def _raw_moment(*factors: Column) -> Scalar:
     x, y = factors[0], factors[-1]
     if x.sample != y.sample:
         return CrossSum((x.sample, y.sample), x.centred, y.centred) * (1 / count(x))
-    return Sum(x.sample, *(each.centred for each in factors)) * (1 / count(x))
+    return Sum(x.sample, *[each.centred for each in factors]) * (1 / count(x))
 
 
 def gap_between_means(x: Column, y: Column) -> Scalar:
@@ -62,23 +61,38 @@ def gap_between_means(x: Column, y: Column) -> Scalar:
     return (_raw_moment(x) - _raw_moment(y)) + (x.centre - y.centre)
 
 
-def _expanded(*columns: Column) -> Scalar:
-    """Multiply out the product of (centred column - its mean) ** power."""
-    powers = Counter(columns)
-    raw = functools.cache(_raw_moment)
-    result = raw(*powers.elements())
-    for kept in itertools.product(*(range(power + 1) for power in powers.values())):
-        factors = Counter(dict(zip(powers, kept, strict=True)))
-        degree, means = sum(kept), [raw(x) for x in (powers - factors).elements()]
-        if degree == 1 or not means:  # the terms of degree 1 are multiples of that of degree 0
-            continue
-        term = functools.reduce(
-            operator.mul, [raw(*factors.elements()), *means] if degree else means
-        )
-        times = math.prod(map(math.comb, powers.values(), kept)) if degree else 1 - len(columns)
+@functools.cache
+def _binomial_terms(powers: tuple[int, ...]) -> list[tuple[int, list[int], list[int]]]:
+    """Each term's factor, the columns in its product, and those that give it their means."""
+    terms = []
+    for kept in itertools.product(*(range(power + 1) for power in powers)):
+        own = [i for i, k in enumerate(kept) for _ in range(k)]
+        means = [i for i, k in enumerate(kept) for _ in range(powers[i] - k)]
+        if len(own) != 1 and means:  # the terms of degree 1 are multiples of that of degree 0
+            times = math.prod(map(math.comb, powers, kept)) if own else 1 - sum(powers)
+            terms.append((times * (-1) ** len(means), own, means))
+    return terms
+
+
+def _expanded(*columns: Column) -> tuple[Scalar, Scalar]:
+    """The product of (centred column - its mean) ** power, multiplied out; and its first term."""
+    distinct = list(dict.fromkeys(columns))
+    result = raw = _raw_moment(*sorted(columns, key=distinct.index))
+    mean_of = list(map(_raw_moment, distinct))
+    for times, own, means in _binomial_terms(tuple(map(columns.count, distinct))):
+        factors = [_raw_moment(*[distinct[i] for i in own])] if own else []
+        term = functools.reduce(operator.mul, factors + [mean_of[i] for i in means])
         term = term if abs(times) == 1 else term * abs(times)
-        result = result + term if times * (-1) ** len(means) > 0 else result - term
-    return result
+        result = result + term if times > 0 else result - term
+    return result, raw
+
+
+def _checked_variance(x: Column) -> tuple[Scalar, Scalar]:
+    """The check also fails on NaN, which an overflow leaves even where its row is not drawn."""
+    if x.variance is None:
+        variance, raw = _expanded(x, x)
+        x.variance = variance, Apply(np.greater_equal, variance, raw * _CANCELLED)
+    return x.variance
 
 
 def central_moment(*columns: Column) -> Scalar:
@@ -87,13 +101,9 @@ def central_moment(*columns: Column) -> Scalar:
     The columns come from one sample and share one `where`, or are two of reordered samples.
     """
     first, distinct = columns[0], list(dict.fromkeys(columns))
-    moment = _expanded(*columns)
+    moment, _ = _checked_variance(first) if columns == (first, first) else _expanded(*columns)
     if all(x.sample == first.sample for x in distinct):
-        # These also fail on NaN, which a power that overflowed leaves even where it is not drawn.
-        variances = [moment] if columns == (first, first) else [_expanded(x, x) for x in distinct]
-        checks = [
-            v >= _raw_moment(x, x) * _CANCELLED for v, x in zip(variances, distinct, strict=True)
-        ]
+        checks = [_checked_variance(x)[1] for x in distinct]
         if len(columns) > 2:
             checks.append(moment == moment)
         trusted = functools.reduce(operator.and_, checks)

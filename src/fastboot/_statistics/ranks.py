@@ -10,7 +10,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Scalar, each_row_once, is_whole
-from fastboot._statistics.reductions import Reduction
+from fastboot._statistics.reductions import Reduction, in_lines
 from fastboot._typing import Array, Floats, Indices
 
 
@@ -30,6 +30,7 @@ class Ranked(Reduction):
         shapes = [x.values.shape[:-1] for x in columns]
         self.lanes = np.broadcast_shapes(*shapes) if shapes[1:] else shapes[0]
         self.is_plain = not self.lanes and all(x.summable is None for x in columns)
+        self._by_row: dict[int, list[_core.Reducer]] = {}  # by the number of units
 
     def reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         raise NotImplementedError
@@ -46,7 +47,7 @@ class Ranked(Reduction):
 
     def take(self, rows: Indices) -> Self:
         taken = copy.copy(self)
-        taken.columns = tuple(x.take(rows) for x in self.columns)
+        taken.columns, taken._by_row = tuple(x.take(rows) for x in self.columns), {}
         return taken
 
     def each_lane(self) -> list[tuple[Indices, list[Floats]]]:
@@ -64,12 +65,22 @@ class Ranked(Reduction):
         ]
 
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
+        """The estimate, the replicates and the jackknife mostly share them, and so one sort."""
+        if unit_of_row is not None:
+            return self._of_lanes(n_units, unit_of_row)
+        if n_units not in self._by_row:
+            self._by_row[n_units] = self._of_lanes(n_units, None)
+        return self._by_row[n_units]
+
+    def _of_lanes(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         return [
             self.reducer(n_units, rows if unit_of_row is None else unit_of_row[rows], *values)
             for rows, values in self.each_lane()
         ]
 
     def shaped(self, outputs: Floats) -> Floats:
+        if not self.lanes:
+            return outputs.reshape(self.n_outputs, -1)
         by_lane = outputs.reshape(
             -1, self.n_outputs, outputs.size // self.n_outputs // math.prod(self.lanes)
         )
@@ -78,7 +89,7 @@ class Ranked(Reduction):
     def observed(self, *inputs: Floats) -> Floats:
         n_rows = self.columns[0].values.shape[-1]
         reducers = self.reducers(n_rows, None)
-        own = np.array([np.broadcast_to(each, (*self.lanes, 1)) for each in inputs]).reshape(-1, 1)
+        own = np.array([in_lines(each, self.lanes, 1) for each in inputs]).reshape(-1, 1)
         return self.shaped(
             _core.reduce(_core.Whole([n_rows]), reducers, [0] * len(reducers), 0, 1, own)
         )
@@ -237,9 +248,9 @@ class Beyond(Ranked):
         vars(self).setdefault("_thresholds", inputs[0])
         return super().observed(*inputs)
 
-    def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
+    def _of_lanes(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         reducers: list[_core.Reducer] = []
-        thresholds = np.broadcast_to(self._thresholds, (*self.lanes, 1)).ravel()
+        thresholds = in_lines(self._thresholds, self.lanes, 1).ravel()
         for (rows, (keys, values)), threshold in zip(self.each_lane(), thresholds, strict=True):
             order = np.argsort(keys)
             units = (rows if unit_of_row is None else unit_of_row[rows])[order]

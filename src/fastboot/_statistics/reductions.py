@@ -13,6 +13,13 @@ from fastboot._typing import Array, Floats, Indices
 FIXED_SAMPLE = -2  # an outside array, beside samples that are only reordered
 
 
+def in_lines(value: Floats, lanes: tuple[int, ...], n_replicates: int) -> Floats:
+    """An argument of a reduction as the kernel takes it, with a line for each lane."""
+    shape = (*lanes, n_replicates)
+    whole = value if np.shape(value) == shape else np.broadcast_to(value, shape)
+    return whole.reshape(-1, n_replicates)
+
+
 class Reduction(Scalar):
     """Reduces one sample's rows under a resample's counts, to shape (*lanes, replicates).
 
