@@ -27,6 +27,7 @@ cdef enum:
     BITS = 55  # of a magnitude
     SURELY_DRAWN = 40  # no resample misses this many given rows
     PILOT = 8192  # rows enough to say what is large
+    NEAR_BYTES = 1 << 17  # of planes that stay in the second-level cache beside the counts
     N_EXPONENTS = 2048
     BIAS = 1022
 
@@ -140,7 +141,7 @@ cdef class FixedPointSum(Reducer):
             counts = <uint8_t*>tile.counts + begin - tile.begin
             simd.dot_planes(
                 counts, tile.stride, tile.n_replicates, self.planes + begin * self.n_planes,
-                self.n_planes, n, wholes,
+                self.n_planes, n, self.n_units * self.n_planes > NEAR_BYTES, wholes,
             )
             first, last = self.large_before[stretch], self.large_before[stretch + 1]
             for r in range(tile.n_replicates):

@@ -16,7 +16,7 @@ from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 
 from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler, seek
-from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, fb_grades, simd
+from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, fb_grades, simd, unlikely
 from fastboot._kernel.stream cimport (
     BATCH, FOR_ORDER_STATISTICS, LISTED_STEP, Stream, as_bit_generator, draw_below, draw_binomial,
     next_fraction, seed_stream,
@@ -27,6 +27,8 @@ cdef enum:
     RATE_STEPS = 512  # rates are tabulated in these parts of 1, from a half upwards
     N_RATES = RATE_STEPS // 2
     N_TERMS = 24  # beyond these, the remainder's mass is below 2**-64
+    GUIDE_BITS = 11
+    IN_DOUBT = 128  # marks a part that leaves the count to the other bits
     FEWEST_POISSON_UNITS = 256
     SMALL_MEAN = 10  # from here, NumPy has a quicker way to a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
@@ -39,7 +41,7 @@ cdef struct PoissonSplit:
     fb_grades grades
     double overwrites  # expected number a unit
     uint64_t tail[N_TERMS]  # of the remainder: P(count > j) * 2**64
-    uint8_t guide[256]  # the least count for each top byte of a word
+    uint8_t guide[1 << GUIDE_BITS]  # the least count for each top part of a word, plus IN_DOUBT
 
 
 cdef void tabulate_grades(fb_grades* grades) noexcept:
@@ -87,11 +89,16 @@ cdef void split_poisson(double rate, PoissonSplit* split) noexcept:
     for j in reversed(range(N_TERMS)):
         split.tail[j] = UINT64_MAX if tail >= 1 else <uint64_t>ldexp(tail, 64)
         tail += mass[j] / (1 - kept)
-    best = 0
-    for j in reversed(range(256)):
-        while (<uint64_t>j << 56 | UINT64_MAX >> 8) < split.tail[best]:
-            best += 1
-        split.guide[j] = best
+
+
+cdef void tabulate_guide(PoissonSplit* split) noexcept:
+    cdef Py_ssize_t count, part, end = 1 << GUIDE_BITS
+    for count in range(N_TERMS):
+        part = split.tail[count] >> (64 - GUIDE_BITS)
+        if part < end:
+            memset(split.guide + part, count, end - part)
+            split.guide[part] |= IN_DOUBT
+            end = part
 
 
 cdef PoissonSplit splits[N_RATES]
@@ -107,6 +114,7 @@ cdef void tabulate_splits() noexcept:
         cost = 1 - rate + OVERWRITE_COST * splits[i].overwrites
         if cost < least:
             least, cheapest = cost, i
+            tabulate_guide(&splits[i])
         cheapest_split[i] = &splits[cheapest]
 
 
@@ -162,10 +170,11 @@ cdef int64_t draw_poisson_counts(
         units = draw_below(stream, n, batch, ahead)
         simd.words(&stream.slots, random, batch)
         for i in range(batch):
-            count = split.guide[random[i] >> 56]
-            count += random[i] < split.tail[count]  # as a branch, it would often be guessed wrong
-            while random[i] < split.tail[count]:
-                count += 1
+            count = split.guide[random[i] >> (64 - GUIDE_BITS)]
+            if unlikely(count >= IN_DOUBT):
+                count -= IN_DOUBT
+                while random[i] < split.tail[count]:
+                    count += 1
             total += count - counts[units[i]]
             counts[units[i]] = count
         left -= batch

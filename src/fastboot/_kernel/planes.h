@@ -66,17 +66,17 @@ static double NAMED(planes_slowly)(const uint8_t *counts, const int8_t *planes, 
     return total;
 }
 
-INLINE double NAMED(planes_of)(const int n_planes, const uint8_t *counts, const int8_t *planes,
-                               ptrdiff_t n) {
+/* Leaves sums of 32 bits in `pairs`, one register for each two planes. Returns 0 on an overflow. */
+INLINE int NAMED(planes_of)(const int n_planes, const uint8_t *counts, const int8_t *digits,
+                            ptrdiff_t n, __m256i *pairs) {
     const shorts zero = {0};
     shorts sums[8] = {{0}};
     words drawn = {0};
-    __m256i pairs[4];
-    const int8_t *digits = planes;
     for (ptrdiff_t i = 0; i < n; i += FB_PLANE_STEP, digits += n_planes * FB_PLANE_STEP)
         UNROLLED for (int at = 0; at < FB_PLANE_STEP; at += 8 * WIDTH) {
             const words weights = NAMED(load_words)(counts + i + at);
             drawn = X86(adds_epu8, drawn, weights);
+            IN_REGISTER(drawn);
             UNROLLED for (int p = 0; p < 7; p++) {
                 if (p >= n_planes) continue;
                 const words own = NAMED(load_words)(digits + p * FB_PLANE_STEP + at);
@@ -84,11 +84,14 @@ INLINE double NAMED(planes_of)(const int n_planes, const uint8_t *counts, const 
                 IN_REGISTER(sums[p]);
             }
         }
-    /* Each 16-bit sum serves two bytes of `drawn`. While those stay below 128, it cannot overflow. */
-    if (RARELY(ANY_NEGATIVE(drawn))) return NAMED(planes_slowly)(counts, planes, n_planes, n);
     UNROLLED for (int k = 0; k < 4; k++)
         pairs[k] = FOLDED(X86(add_epi32, X86(madd_epi16, sums[2 * k], zero + 1),
                               X86(madd_epi16, sums[2 * k + 1], zero + 256)));
+    /* Each 16-bit sum serves two bytes of `drawn`. While those stay below 128, it cannot overflow. */
+    return !ANY_NEGATIVE(drawn);
+}
+
+INLINE double NAMED(add_pairs)(const __m256i *pairs) {
     const __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(pairs[0], pairs[1]),
                                              _mm256_hadd_epi32(pairs[2], pairs[3]));
     const __m256d parts = _mm256_set_pd(0x1p48, 0x1p32, 0x1p16, 1) * _mm256_cvtepi32_pd(
@@ -104,16 +107,22 @@ INLINE void NAMED(fetch_share)(const int n_planes, const int8_t *planes, ptrdiff
         _mm_prefetch((const char *)(first + at), _MM_HINT_T1);
 }
 
-#define PLANES_OF(k)                                                  \
-    for (ptrdiff_t r = 0; n_planes == k && r < n_replicates; r++) {   \
-        if (n == FB_PLANE_ROWS) NAMED(fetch_share)(k, planes, r);     \
-        out[r] = NAMED(planes_of)(k, counts + r * stride, planes, n); \
+#define PLANES_OF(k)                                                             \
+    for (ptrdiff_t r = 0; n_planes == k && r < n_replicates; r++) {              \
+        if (is_far) NAMED(fetch_share)(k, planes, r);                            \
+        fits[r] = NAMED(planes_of)(k, counts + r * stride, planes, n, pairs[r]); \
     }
 
 TARGET static void NAMED(dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
                                      const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n,
-                                     double *out) {
+                                     int is_far, double *out) {
+    __m256i pairs[FB_TILE][4];
+    int fits[FB_TILE] = {0};
     PLANES_OF(1) PLANES_OF(2) PLANES_OF(3) PLANES_OF(4) PLANES_OF(5) PLANES_OF(6) PLANES_OF(7)
+    /* Together at the end, the replicates hide one another's long waits. */
+    for (ptrdiff_t r = 0; r < n_replicates; r++)
+        out[r] = RARELY(!fits[r]) ? NAMED(planes_slowly)(counts + r * stride, planes, n_planes, n)
+                                  : NAMED(add_pairs)(pairs[r]);
 }
 
 #undef shorts

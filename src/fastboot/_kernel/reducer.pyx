@@ -223,21 +223,24 @@ def nearest_zero(values):
     return origins if moved else None
 
 
+cdef inline double short_sum(const double* terms, Py_ssize_t n) noexcept nogil:
+    cdef double a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0, h = 0
+    for _ in range(n >> 3):
+        a, b, c, d = a + terms[0], b + terms[1], c + terms[2], d + terms[3]
+        e, f, g, h = e + terms[4], f + terms[5], g + terms[6], h + terms[7]
+        terms += 8
+    a = ((a + b) + (c + d)) + ((e + f) + (g + h))
+    for i in range(n & 7):
+        a += terms[i]
+    return a
+
+
 cdef double pairwise_sum(const double* terms, Py_ssize_t n) noexcept nogil:
     """By halves, so that rounding errors grow with the logarithm of n. NumPy adds in this order."""
-    cdef double s[8]
-    cdef Py_ssize_t i, j, whole = n - n % 8
+    cdef Py_ssize_t half = n >> 4 << 3
     if n > 128:
-        i = n // 2 - n // 2 % 8
-        return pairwise_sum(terms, i) + pairwise_sum(terms + i, n - i)
-    memset(s, 0, sizeof(s))
-    for i in range(0, whole, 8):
-        for j in range(8):
-            s[j] += terms[i + j]
-    s[0] = ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]))
-    for i in range(whole, n):
-        s[0] += terms[i]
-    return s[0]
+        return pairwise_sum(terms, half) + pairwise_sum(terms + half, n - half)
+    return short_sum(terms, n)
 
 
 def totals_of(terms):

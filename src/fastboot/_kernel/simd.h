@@ -108,9 +108,11 @@ typedef struct {
     void (*add_by_key)(const uint8_t *const *counts, const fb_keyed *rows, const double *terms,
                        ptrdiff_t n_columns, ptrdiff_t n, double *totals);
     /* Each replicate's sum of up to FB_PLANE_ROWS whole numbers, laid out as in fixed_point.pyx.
-     * It reads whole steps. NULL at a level where doubles are quicker. */
+     * It reads whole steps, and if the column `is_far` from the cache, fetches the next stretch.
+     * NULL at a level where doubles are quicker. */
     void (*dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
-                       const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n, double *out);
+                       const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n, int is_far,
+                       double *out);
     /* What comes of rounding each value times `scale`, apart from those that reach `limit`. */
     fb_rounding (*rounding)(const double *column, ptrdiff_t n, double limit, double scale);
     /* Writes the planes of one step of those whole numbers, with 0 for a value that reaches

@@ -84,7 +84,8 @@ cdef extern from "simd.h" nogil:
             const uint8_t**, const fb_keyed*, const double*, Py_ssize_t, Py_ssize_t, double*
         ) noexcept nogil
         void (*dot_planes)(
-            const uint8_t*, Py_ssize_t, Py_ssize_t, const int8_t*, Py_ssize_t, Py_ssize_t, double*
+            const uint8_t*, Py_ssize_t, Py_ssize_t, const int8_t*, Py_ssize_t, Py_ssize_t, bint,
+            double*
         ) noexcept nogil
         fb_rounding (*rounding)(const double*, Py_ssize_t, double, double) noexcept nogil
         uint64_t (*split_planes)(const double*, double, double, Py_ssize_t, int8_t*) noexcept nogil
