@@ -12,7 +12,9 @@ static void absorb(const void *memory, size_t n_bytes) {
 }
 
 int main(void) {
-    static const int8_t cuts[FB_CUTS] = {-35, 59, 106, 122};
+    fb_grades grades = {{-35, 59, 106, 122}, 0,
+                        {1, 1, 1, 1, 2, 2, 2, 3, 0, 0, 0, 0, 0, 0, 1, 1},
+                        {127, 127, 127, 59, 127, 127, 106, 122, 127, 127, 127, 127, 127, -35, 127, 127}};
     static uint64_t words[ROOM];
     static uint32_t integers[ROOM];
     static uint8_t counts[FB_DOT_REPLICATES][ROOM];
@@ -29,7 +31,8 @@ int main(void) {
             simd->seed(&slots, fb_mix(seed + 1), fb_mix(~seed));
             simd->words(&slots, words, N);
             facts[0] = simd->below(&slots, 1 + 2601 * seed, integers, N);
-            facts[1] = simd->grade(&slots, cuts, counts[0], N);
+            grades.is_tabulated = seed % 2; /* only some levels use the tables */
+            facts[1] = simd->grade(&slots, &grades, counts[0], N);
             facts[2] = simd->coins(&slots, counts[1], N);
             simd->complement(counts[1], counts[2], N);
             absorb(words, N * sizeof *words);
@@ -73,6 +76,11 @@ int main(void) {
                 facts[2] += simd->raise_maxima(weights[3], N, 2, 0.5, -1, 30, weights[4]);
                 absorb(facts, sizeof facts);
             }
+            columns[2][seed] = NAN, columns[2][N - 1 - seed] = seed % 2 ? INFINITY : -INFINITY;
+            const fb_extent extent = simd->extent(columns[2], N - seed % 9);
+            const fb_moments moments = simd->moments(columns[2], seed % 3 ? columns[3] : NULL, N - seed % 9, 100, 0.5, 3);
+            absorb(&extent, sizeof extent);
+            absorb(&moments, sizeof moments);
             memset(weights[3], 0, sizeof weights[3]);
             absorb(weights, sizeof weights);
             absorb(sums, sizeof sums);

@@ -18,6 +18,7 @@ from support import Plain, normal, run_python, welch_t
 import fastboot as fb
 from fastboot import _core
 from fastboot._evaluators import compiled
+from fastboot._inference.influence import influence
 from fastboot._parallel.task import Task
 from fastboot._parallel.threads import run_preparing_ahead, run_together
 
@@ -65,6 +66,50 @@ def test_small_whole_numbers_take_one_byte():
 @in_integers
 def test_rows_that_rounding_would_lose_stay_doubles():
     assert not _core.FixedPointSum(np.r_[np.ones(20), np.full(480, 1e-20)]).is_accurate
+
+
+@in_integers
+@pytest.mark.parametrize("period", [3, 5, 7, 21])
+@pytest.mark.parametrize("factor", [1e-30, 1e30])
+def test_a_period_that_misleads_the_pilot_costs_no_accuracy(period, factor):
+    x = np.abs(normal(8192 * period))
+    x[::period] *= factor
+    assert not _core.FixedPointSum(x).is_accurate or factor > 1
+    found = fb.bootstrap(x, np.sum, n_resamples=4, method="basic", rng=2).bootstrap_distribution
+    assert_allclose(found, [math.fsum(x[rows]) for rows in fb.indices(len(x), 4, rng=2)], 2e-15)
+
+
+@in_integers
+@pytest.mark.parametrize("row", [0, 63, 64, 998, 1000])
+def test_an_undefined_term_is_not_lost_among_the_integers(row):
+    x = normal(1001)
+    x[row] = np.nan
+    sums = _core.FixedPointSum(x)
+    assert np.isnan(_core.reduce(_core.Whole([1001]), [sums], [0], 0, 1))
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.integers(4, 40), st.sampled_from([0, np.nan, np.inf, -np.inf]), st.integers(0, 1000))
+def test_passes_over_a_line_skip_what_is_not_finite(n, odd, seed):
+    rng = np.random.default_rng(seed)
+    x, times = 5 + rng.lognormal(size=n), rng.integers(1, 4, n).astype(float)
+    assert _core.nearest_zero(x + 1e3) == x.min() + 1e3
+    x[rng.integers(n)] += odd
+    assert _core.all_finite(x) == (odd == 0)
+    kept = np.isfinite(x)
+    for weights in (None, [times]):
+        own = np.repeat(x[kept], 1 if weights is None else times[kept].astype(int))
+        effects = own.mean() - own
+        found = influence([x], [(n, 1.0)], np.array(6.0), np.array(0.0), weights)[0]
+        assert_allclose(found, np.sum(effects**3) / 6 / np.sum(effects**2) ** 1.5, atol=1e-13)
+
+
+@pytest.mark.parametrize("outlier", [1e30, -1e30, np.inf])
+@pytest.mark.parametrize("row", [0, 5, 10])
+def test_leaving_out_an_outlier_leaves_the_others_whole(outlier, row):
+    x = normal(11)
+    x[row] = outlier
+    assert_allclose(_core.sums_without_each(x), [np.delete(x, i).sum() for i in range(11)], 1e-14)
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 5, 31, 64, 65])

@@ -14,9 +14,8 @@ def digests(folder, compiler, *runner):
         pytest.skip(f"needs {' and '.join([compiler, *runner])}")
     headers, program = ROOT / "src" / "fastboot" / "_kernel", folder / compiler
     source, static = ROOT / "tests" / "primitives.c", ["-static"] * bool(runner)
-    subprocess.run(
-        [compiler, "-O2", *static, f"-I{headers}", source, "-o", program, "-lm"], check=True
-    )
+    options = ["-O2", "-Werror=incompatible-pointer-types", *static, f"-I{headers}"]
+    subprocess.run([compiler, *options, source, "-o", program, "-lm"], check=True)
     return dict(map(str.split, subprocess.check_output([*runner, program], text=True).splitlines()))
 
 

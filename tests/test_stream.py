@@ -41,6 +41,15 @@ def test_the_stream_is_the_released_one():
     assert fingerprint() == "52f57e887c3e413f"
 
 
+def test_counts_at_every_rate_stay_as_they_are():
+    """Each rate has its own tables."""
+    digest = hashlib.sha256()
+    for draws in range(2000, 4300, 4):
+        sampler = _core.Multinomial((7, draws), 0, [4096], [draws])
+        digest.update(_core.counts(sampler, np.arange(20)).tobytes())
+    assert digest.hexdigest()[:16] == "1e6c93040741510f"
+
+
 @pytest.mark.parametrize("level", _core.SIMD_LEVELS)
 @pytest.mark.processes
 def test_every_instruction_set_draws_and_sums_alike(level):
@@ -51,6 +60,7 @@ for n_columns in range(1, 15):
     test_statistics.test_every_width_of_panel(n_columns, np.random.default_rng(0))
 test_statistics.test_around_vector_and_block_edges(16385, np.random.default_rng(0))
 test_stream.test_long_shuffles_stay_as_they_are()
+test_stream.test_counts_at_every_rate_stay_as_they_are()
 print(_core.SIMD_LEVEL, test_stream.fingerprint())
 """
     done = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=str(ROOT / "tests"))

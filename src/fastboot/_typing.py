@@ -1,4 +1,4 @@
-"""Names for the array types that every floor uses."""
+"""Names for the array types that every floor uses, and the making of plain values."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, dataclass_transform
@@ -20,3 +20,10 @@ T = TypeVar("T")
 def immutable(cls: type[T]) -> type[T]:
     """A dataclass that mypy holds frozen. Freezing it at run time would slow every small call."""
     return dataclass(unsafe_hash=True)(cls)
+
+
+def having(value: T, **fields: Any) -> T:
+    """As `dataclasses.replace`, in a fraction of the time, but keeping whatever is cached."""
+    changed = object.__new__(type(value))
+    vars(changed).update(vars(value), **fields)
+    return changed

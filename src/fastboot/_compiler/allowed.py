@@ -237,6 +237,9 @@ FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
 
+_twins: dict[int, Twin] = {}  # of the libraries' functions, which they keep alive, by their ids
+
+
 def _imported(module: str, name: str) -> Any:
     return vars(sys.modules[module]).get(name) if module in sys.modules else None
 
@@ -274,6 +277,8 @@ def _ufunc(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
 
 def twin_of(value: Any) -> Any:
     """The twin of something on the allow-list, or None."""
+    if id(value) in _twins:
+        return _twins[id(value)]
     if any(value is each for each in _CONTAINERS):
         return value
     if isinstance(value, type) and issubclass(value, Exception):
@@ -308,4 +313,5 @@ def twin_of(value: Any) -> Any:
         found = twin_of(getattr(value, name))
         return refuse(f"uses `.{name}` of {value.__name__}") if found is None else found
 
-    return Twin(value, call, member)
+    found = Twin(value, call, member)
+    return found if isinstance(value, Builtin) else _twins.setdefault(id(value), found)

@@ -36,15 +36,15 @@ class Twin(Constant):
 
 
 def is_constant(value: Any) -> bool:
+    if isinstance(value, Symbol):
+        return isinstance(value, Constant)
     if isinstance(value, dict):
         return is_constant(value.values())
-    if isinstance(value, list | tuple | set | ValuesView):
+    if isinstance(value, (list, tuple, set, ValuesView)):
         return all(map(is_constant, value))
     if isinstance(value, slice):
         return is_constant([value.start, value.stop, value.step])
-    return isinstance(value, Constant) or not (
-        isinstance(value, Symbol | Iterator) or (callable(value) and not isinstance(value, type))
-    )
+    return not (isinstance(value, Iterator) or (callable(value) and not isinstance(value, type)))
 
 
 def real(value: Any) -> Any:

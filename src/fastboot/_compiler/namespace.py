@@ -17,6 +17,7 @@ from fastboot._compiler.tables import Outside
 from fastboot._statistics.expression import NotCompiled
 
 _CONSTANTS = (bool, int, float, str, type(None), types.EllipsisType, range)
+_NUMPY_CONSTANTS = (np.number, np.bool_, np.str_, np.datetime64)
 _LIBRARIES = {"numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "fastboot"}
 _LIBRARIES |= sys.stdlib_module_names
 _PLAIN_MEMBERS = (types.FunctionType, staticmethod, types.MemberDescriptorType)
@@ -145,9 +146,7 @@ class Seal:
         self._made: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, value: Any, name: str) -> Any:
-        if type(value) in _CONSTANTS or isinstance(
-            value, np.number | np.bool_ | np.str_ | np.datetime64
-        ):
+        if type(value) in _CONSTANTS or isinstance(value, _NUMPY_CONSTANTS):
             return value
         if id(value) not in self._made:
             self._made[id(value)] = value, self._make(value, name)

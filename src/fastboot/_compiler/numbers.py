@@ -79,10 +79,10 @@ def elementwise(
     anywhere: Callable[[Any], Any] = lambda test: test,
 ) -> tuple[Scalar, type]:
     """The node and type of a function's value. `anywhere` makes one hazard of an array's."""
-    ufunc, nodes = as_ufunc(function), [node_of(each) for each in operands]
+    ufunc, nodes = as_ufunc(function), list(map(node_of, operands))
     if ufunc not in _CONTINUOUS and ufunc not in _TESTS and ufunc not in _STEPS:
         refuse(f"applies {function.__name__} to {Number._noun}")
-    kind = type(function(*(e._kind(1) if isinstance(e, Symbol) else e for e in operands)))
+    kind = type(function(*[e._kind(1) if isinstance(e, Symbol) else e for e in operands]))
     if (ufunc in _TESTS) != (kind in (bool, np.bool_)) or not issubclass(kind, REAL_TYPES):
         refuse(f"applies {function.__name__} to unexpected types")
     node: Scalar = Apply(ufunc, *nodes)

@@ -24,6 +24,7 @@ from fastboot._statistics.keyed import Counts
 
 T = TypeVar("T")
 
+_BY_VALUE = {bool, int, float, str, type(None)}
 _MOST_PATHS = 32
 _DEEPEST = 8
 _MOST_BRANCHES = 100
@@ -105,7 +106,8 @@ class Trace:
         values = np.ravel(
             Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
         )
-        return refuse("treats its columns unalike") if np.count_nonzero(values != values[0]) else values[0]
+        is_alike = not np.count_nonzero(values != values[0])
+        return values[0] if is_alike else refuse("treats its columns unalike")
 
     def remember(self, make: Callable[[], T], *key: Any) -> T:
         """Make a thing once, so that equal columns are one column on every path."""
@@ -204,15 +206,15 @@ class Trace:
 
 def _signature(value: Any, alive: list[Any]) -> Hashable:
     """A container may change, so it goes by its contents. What goes by id is kept alive."""
-    if isinstance(value, list | tuple | set):
-        return type(value), *(_signature(each, alive) for each in value)
-    if isinstance(value, dict | slice):
+    if isinstance(value, (list, tuple, set)):
+        return type(value), *[_signature(each, alive) for each in value]
+    if isinstance(value, (dict, slice)):
         return _signature(
             [*value.items()] if isinstance(value, dict) else [value.start, value.stop, value.step],
             alive,
         )
     alive.append(value)
-    return repr(value) if type(value) in (bool, int, float, str, type(None)) else id(value)
+    return repr(value) if type(value) in _BY_VALUE else id(value)
 
 
 _current: ContextVar[Trace] = ContextVar("trace")

@@ -59,6 +59,8 @@ def _own_error(node: Any, known: dict[int, Any]) -> Any:
         return where(node.arguments[0], *errors[1:])
     if isinstance(node.function, operator.itemgetter):
         return Apply(node.function, *errors)
+    if node.function is np.divide and getattr(node.arguments[1], "is_size", False):  # a mean
+        return abs(node) + errors[0] / node.arguments[1]
     if node.function in PARTIALS and node.function not in (np.absolute, np.minimum, np.maximum):
         return Apply(_carried, node.function, node, *node.arguments, *errors)
     return abs(node) + sum(errors)

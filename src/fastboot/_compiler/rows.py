@@ -402,8 +402,8 @@ def _sources_of(operand: Any) -> Sequence[Rows]:
 def _kind_of(operand: Any) -> type:
     if isinstance(operand, Rows):
         dtype = operand._values.dtype
-        is_float = dtype.kind == "f" if isinstance(dtype, np.dtype) else "float" in str(dtype).lower()
-        return float if is_float else int
+        name = dtype.type.__name__ if isinstance(dtype, np.dtype) else str(dtype)  # str is slow
+        return float if "float" in name.lower() else int
     return float if isinstance(operand, Polynomial) else type(operand)
 
 

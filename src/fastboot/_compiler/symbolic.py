@@ -112,10 +112,11 @@ def as_ufunc(function: Callable[..., Any]) -> Any:
 
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """Apply an operator, or a function that works value by value."""
-    symbols = [each for each in operands if isinstance(each, Symbol)]
-    if not symbols:
-        return function(*operands)
-    return max(symbols, key=lambda symbol: symbol._rank)._operate(function, operands)
+    first = None
+    for each in operands:
+        if isinstance(each, Symbol) and (first is None or each._rank > first._rank):
+            first = each
+    return function(*operands) if first is None else first._operate(function, operands)
 
 
 def _define_operators() -> None:

@@ -82,7 +82,8 @@ def _up_to_the_jackknife(found: Influence, drawn: Replicates) -> Floats:
 
 
 def _has_few_values(found: Influence | None) -> bool:
-    steps = (np.diff(np.sort(each)) > 0 for each in (found.values if found else ()))
+    ordered = map(np.sort, found.values if found else ())
+    steps = (each[..., 1:] > each[..., :-1] for each in ordered)
     return found is None or any(each.sum(axis=-1).min() < _FEW_VALUES for each in steps)
 
 

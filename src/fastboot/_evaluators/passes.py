@@ -171,9 +171,9 @@ class Pass:
     def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
         """Add its reductions to `reduced`, which holds those of earlier stages."""
         inputs = self._inputs(stop - start, reduced, row_counts) if self.has_inputs else ()
-        parts = []
+        parts, step = [], len(self.calls)
         for i, call in enumerate(self.calls):
-            own = np.concatenate([each[i :: len(self.calls)] for each in inputs]) if inputs else None
+            own = np.concatenate([each[i::step] for each in inputs]) if inputs else None
             parts.append(_core.reduce(*call, start, stop, own))
         outputs = np.concatenate(parts)[self.order] if parts[1:] else parts[0]
         if self.rest:

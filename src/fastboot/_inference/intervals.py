@@ -1,14 +1,14 @@
 """Replicates as the interval methods take them, and what a method makes of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot._inference.averaged import AveragedDistribution
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.exact import ExactDistribution
-from fastboot._typing import Array, Floats, Mask, immutable
+from fastboot._typing import Array, Floats, Mask, having, immutable
 
 Law = Distribution | ExactDistribution
 
@@ -60,11 +60,7 @@ class Replicates:
     def each(self, change: Callable[[Floats, int], Floats]) -> "Replicates":
         return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
 
-    def having(self, **fields: Any) -> "Replicates":
-        """As `dataclasses.replace`, in a fraction of the time."""
-        changed = object.__new__(Replicates)
-        vars(changed).update(vars(self), **fields)
-        return changed
+    having = having
 
     def law(self, values: Floats) -> Law:
         if self.period:

@@ -31,11 +31,11 @@ def unbounded(limits: Floats, tails: Floats, chance: Floats) -> Floats:
     return np.where(is_open, np.copysign(np.inf, tails - 0.5), limits)
 
 
-def chance_of_pole(law: Law) -> Floats:
+def chance_of_pole(law: Law) -> Floats | None:
     """About the chance that a denominator has the other sign, which gives Cauchy's tails.
 
     Those lie many quartile ranges out on both sides, and grow like 1 / level. The factor of four
-    makes a 95% interval infinite a little sooner than Fieller's.
+    makes a 95% interval infinite a little sooner than Fieller's. None if no lane has any.
     """
     found, n = law.quantile(_PROBED), len(_LOWER)
     below, above = found[..., -1:] - found[..., :n], found[..., n:-1] - found[..., -1:]
@@ -43,6 +43,8 @@ def chance_of_pole(law: Law) -> Floats:
     quartiles = widths[..., :1]
     is_pole = (quartiles > 0) & (np.minimum(below, above)[near] > 6 * quartiles)
     is_pole &= widths[far] >= 1.8 * widths[near]
+    if not np.count_nonzero(is_pole):
+        return None
     return 4 * (is_pole * _POLE_LEVELS).max(axis=-1, keepdims=True)
 
 

@@ -62,9 +62,9 @@ class Intervals:
             if rules.form != "squares" or not self.promised:
                 self.lopsided = safeguards.is_lopsided(self.replicates, self.law) & ~self.degenerate
             if rules.form == "any" and self.promised:
-                pole = safeguards.chance_of_pole(self.law)
-                self.pole = pole if np.count_nonzero(pole) else None
-                self.lopsided &= pole[..., 0] == 0
+                self.pole = safeguards.chance_of_pole(self.law)
+            if self.pole is not None:
+                self.lopsided &= self.pole[..., 0] == 0
 
     @np.errstate(all="ignore")
     def limits(self, tails: Floats, is_central: bool = False) -> Limits:

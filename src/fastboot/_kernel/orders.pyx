@@ -8,7 +8,7 @@ from math import comb
 
 import numpy as np
 
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.sampler cimport BITS, MEMBERS, Cursor, Sampler, Whole, expand

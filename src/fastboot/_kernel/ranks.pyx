@@ -376,14 +376,12 @@ cdef class Beyond(Reducer):
 cdef void cut(
     Beyond rows, const weight_t* counts, double threshold, double* out, Py_ssize_t step
 ) noexcept nogil:
-    cdef Py_ssize_t n = rows.keys.shape[0], first = 0, last = n, j
-    cdef double count = 0, total = 0, gap = INFINITY
-    while first < last:  # find the first row beyond; there is none beyond NaN
-        j = (first + last) // 2
-        if rows.keys[j] > threshold or (rows.inclusive and rows.keys[j] == threshold):
-            last = j
-        else:
-            first = j + 1
+    cdef Py_ssize_t n = rows.keys.shape[0], first = 0, left = n + 1, j
+    cdef double count = 0, total = 0, gap = INFINITY, key
+    while left > 1:  # find the first row beyond, with no branch to guess; there is none beyond NaN
+        key = rows.keys[first + (left >> 1) - 1]
+        first += (left >> 1) * (1 - (key >= threshold if rows.inclusive else key > threshold))
+        left -= left >> 1
     for j in range(min(first, rows.anchor), max(first, rows.anchor)):
         count += counts[rows.units[j]]
         total += counts[rows.units[j]] * rows.values[j]

@@ -74,7 +74,8 @@ class Execution:
     def fill(self, out: Floats, task: Task, start: int = 0) -> Floats:
         """Write the replicates from `start` onwards into their places in `out`."""
         count = out.shape[-1] - start
-        is_one_range = 0 < count <= task.longest and count * task.cost < SHORTEST_RANGE
+        longest = max(task.longest, task.multiple)
+        is_one_range = 0 < count <= longest and count * task.cost < SHORTEST_RANGE
         if is_one_range and self.executor is None and not self.progress:
             out[..., start:] = task.finish(task.prepare(start, start + count))
             return out

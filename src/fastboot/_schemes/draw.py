@@ -9,7 +9,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions
-from fastboot._typing import Array, Floats, Indices, Key, immutable
+from fastboot._typing import Array, Floats, Indices, Key, having, immutable
 
 _NUMBER_BITS = 48
 
@@ -157,10 +157,9 @@ class Draw:
 
     def leaving_out(self, deletions: Deletions) -> "Draw":
         """Replicate b of this is the b-th jackknife sample."""
-        size = self.size if self.strata else None
-        if not self.strata and self.size == self.n_rows == deletions.n_values and not deletions.groups:
-            size = self.n_rows - 1
-        return replace(self, sampler=deletions.sampler(), size=size, shortcuts=False)
+        drops_one_row = self.size == self.n_rows == deletions.n_values and not deletions.groups
+        size = self.size if self.strata else self.n_rows - 1 if drops_one_row else None
+        return having(self, sampler=deletions.sampler(), size=size, shortcuts=False)
 
 
 @immutable

@@ -170,11 +170,7 @@ def unless(value: Floats, reasons: list[tuple[str, bool]], *hazards: Mask) -> Fl
 
 def signature(item: Any) -> Hashable:
     """Equal for nodes that are built alike, and so have the same value."""
-    if not isinstance(item, Scalar):
-        return repr(item) if type(item) in (int, float, bool) else id(item)
-    if item.signature is None:
-        item.signature = hash(item.meaning(list(map(signature, item.arguments))))
-    return item.signature
+    return graph.signature(item, Scalar)
 
 
 class Expression:
@@ -185,25 +181,19 @@ class Expression:
     """
 
     paths: list[Any] | None = None  # the labels of its outputs, if it has any
-    lays_out_rows = False
     by_cluster = False  # it is right only for resamples of whole clusters
 
     def __init__(self, result: Scalar) -> None:
         # `inputs` has the places of each node's arguments.
         self.nodes, self.inputs, self.constants, self.last = graph.in_order(result, Scalar)
+        # The cost is in rough nanoseconds a value, and the size is that of the largest node.
+        self.cost, self.size, self.lays_out_rows, keyed = graph.totals(self.nodes)
         self.reductions: dict[Hashable, Any] = {}
         self.stages: list[list[Any]] = [[]]
-        self.cost = 0.0  # rough nanoseconds a value
-        self.size = 1.0  # of its largest node
-        for node in self.nodes:
-            self.cost += node.cost
-            self.lays_out_rows |= node.lays_out_rows
-            if node.size > self.size:
-                self.size = node.size
-            if node.key is not None:
-                self.reductions[node.key], stage = node, node.stage if node.arguments else 0
-                self.stages += [[]] * (stage == len(self.stages))
-                self.stages[stage].append(node)
+        for node in keyed:
+            self.reductions[node.key], stage = node, node.stage if node.arguments else 0
+            self.stages += [[]] * (stage == len(self.stages))
+            self.stages[stage].append(node)
 
     @np.errstate(all="ignore")
     def trace(self, reduced: Reduced, row_counts: RowCounts | None) -> list[Any]:

@@ -63,8 +63,8 @@ def _only_output(reduction: ranks.Ranked) -> Scalar:
 def _interpolated(lower: Floats, upper: Floats, position: Floats) -> Floats:
     gap = upper - lower
     if np.size(position) == 1:  # as when every resample has the same size
-        part = position.item() % 1
-        return lower + gap * part if part < 0.5 else upper - gap * (1 - part)
+        share = position.item() % 1
+        return lower + gap * share if share < 0.5 else upper - gap * (1 - share)
     part = position % 1
     return np.where(part < 0.5, lower + gap * part, upper - gap * (1 - part))
 

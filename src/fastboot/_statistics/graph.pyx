@@ -1,4 +1,4 @@
-"""The two walks over an expression's nodes, compiled because every small call makes several."""
+"""The walks over an expression's nodes, compiled because every small call makes several."""
 
 cdef enum:
     DEEPEST = 1000  # as Python's default limit on recursion, which the other walks have
@@ -38,6 +38,27 @@ def in_order(result, type node_type):
     order.by_id, order.by_meaning = {}, {}
     last = order.place(result, 0)
     return order.nodes, order.inputs, order.constants[::-1], last
+
+
+def totals(list nodes):
+    """Their cost, their largest size, whether any lays out rows, and the reductions among them."""
+    cdef double cost = 0, size = 1
+    cdef bint lays_out_rows = False
+    for node in nodes:
+        cost, size = cost + <double>node.cost, max(size, <double>node.size)
+        lays_out_rows |= node.lays_out_rows
+    return cost, size, lays_out_rows, [node for node in nodes if node.key is not None]
+
+
+cpdef signature(item, type node_type, int depth=0):
+    if not isinstance(item, node_type):
+        return repr(item) if type(item) in (int, float, bool) else <size_t><void*>item
+    if depth > DEEPEST:
+        raise RecursionError
+    if item.signature is None:
+        inputs = [signature(each, node_type, depth + 1) for each in item.arguments]
+        item.signature = hash(item.meaning(inputs))
+    return item.signature
 
 
 def values(expression, dict reduced, row_counts, bint keep):
