@@ -76,6 +76,43 @@ def test_a_tiny_sample_stays_within_a_visible_range():
     assert run(([4, 5, 7], [1, 2, 4]), fb.stat.mean_difference).confidence_interval.low < 0
 
 
+@engines
+@pytest.mark.parametrize("cent", [0, 0.01])
+def test_an_estimate_of_zero_hides_no_range_and_makes_up_none(engine, cent):
+    x, y = np.array([[10, 5, 10, 5, 5, 15], [15, 15, 15, 15, 5, 10]]) - cent
+    correlation = engine(lambda a, b: np.corrcoef(a, b)[0, 1])
+    with quietly():
+        assert run((x, y), correlation, paired=True).confidence_interval == (-1, 1)
+    small, large = (run(np.array([-0.9, 0, 0.9]) * k, engine(np.mean)) for k in (1, 10))
+    assert_allclose(np.multiply(small.confidence_interval, 10), large.confidence_interval)
+
+
+@engines
+def test_the_share_beyond_a_threshold_stays_within_its_range(engine):
+    x = np.array([1.2, 3.4, 2.2, 0.7, 0.5])
+    assert run(x, engine(lambda x: (x > 3).mean())).confidence_interval.low == 0
+    assert run(x, engine(lambda x: (x < 3).mean())).confidence_interval.high == 1
+    assert run(x**3 / 40, engine(np.mean)).confidence_interval.low < 0
+
+
+def test_a_range_rests_on_no_other_group_or_column():
+    events, amounts = [1, 0, 0, 0, 1], [3, 1, 4, 1, 15]
+    for result in (
+        run(np.r_[events, amounts], np.mean, by=np.arange(10) // 5),
+        run((np.c_[events, amounts],), np.mean),
+    ):
+        low, high = result.confidence_interval
+        assert (low[0], high[0]) == (0, 1)
+        assert low[1] < 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_error_among_ties_is_no_sign_of_a_pole(seed):
+    prices = np.repeat([4.99, 9.99, 14.99, 19.99], [8, 10, 10, 8])
+    distance = OneAtATime(lambda x: np.median(np.abs(x - np.median(x))))
+    assert np.isfinite(run(prices, distance, n_resamples=199, rng=seed).confidence_interval).all()
+
+
 @both_engines
 def test_small_strata_have_the_survey_error(engine):
     x = normal(30, 2)

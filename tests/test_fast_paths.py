@@ -74,7 +74,7 @@ def test_rows_that_rounding_would_lose_stay_doubles():
 def test_a_period_that_misleads_the_pilot_costs_no_accuracy(period, factor):
     x = np.abs(normal(8192 * period))
     x[::period] *= factor
-    assert not _core.FixedPointSum(x).is_accurate or factor > 1
+    assert _core.FixedPointSum(x).is_accurate == (factor > 1)
     found = fb.bootstrap(x, np.sum, n_resamples=4, method="basic", rng=2).bootstrap_distribution
     assert_allclose(found, [math.fsum(x[rows]) for rows in fb.indices(len(x), 4, rng=2)], 2e-15)
 
@@ -85,6 +85,7 @@ def test_an_undefined_term_is_not_lost_among_the_integers(row):
     x = normal(1001)
     x[row] = np.nan
     sums = _core.FixedPointSum(x)
+    assert sums.is_accurate
     assert np.isnan(_core.reduce(_core.Whole([1001]), [sums], [0], 0, 1))
 
 

@@ -237,7 +237,7 @@ FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
 
-_twins: dict[int, Twin] = {}  # of the libraries' functions, which they keep alive, by their ids
+_twins: dict[tuple[str, str], Twin] = {}  # of the libraries' functions, by module and name
 
 
 def _imported(module: str, name: str) -> Any:
@@ -277,15 +277,16 @@ def _ufunc(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
 
 def twin_of(value: Any) -> Any:
     """The twin of something on the allow-list, or None."""
-    if id(value) in _twins:
-        return _twins[id(value)]
+    home = str(getattr(value, "__module__", "")), str(getattr(value, "__name__", ""))
+    if home in _twins and _twins[home]._value is value is _imported(*home):
+        return _twins[home]
     if any(value is each for each in _CONTAINERS):
         return value
     if isinstance(value, type) and issubclass(value, Exception):
         return Raised
     if value is np.r_ or value is np.c_:
         return arrays.Joiner(arrays.concatenate if value is np.r_ else arrays.column_stack)
-    if str(getattr(value, "__module__", "")).startswith("polars."):
+    if home[0].startswith("polars."):
         if type(value).__name__ == "DataTypeClass":
             return Twin(value, lambda: refuse("makes a polars dtype"))
         if any(value is _imported("polars", name) for name in ("DataFrame", "Series")):
@@ -294,7 +295,7 @@ def twin_of(value: Any) -> Any:
         return next((twin for name, twin in listed if _imported("polars", name) is value), None)
     twin = _listed(value)
     is_statistic = value is stat.quantile or value is stat.trimmed_mean
-    if twin is None or is_statistic or getattr(value, "__name__", "") in _NEVER_REAL:
+    if twin is None or is_statistic or home[1] in _NEVER_REAL:
         return twin
 
     def call(*arguments: Any, **options: Any) -> Any:
@@ -314,4 +315,6 @@ def twin_of(value: Any) -> Any:
         return refuse(f"uses `.{name}` of {value.__name__}") if found is None else found
 
     found = Twin(value, call, member)
-    return found if isinstance(value, Builtin) else _twins.setdefault(id(value), found)
+    if value is _imported(*home):
+        _twins[home] = found
+    return found

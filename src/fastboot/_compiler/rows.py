@@ -402,8 +402,9 @@ def _sources_of(operand: Any) -> Sequence[Rows]:
 def _kind_of(operand: Any) -> type:
     if isinstance(operand, Rows):
         dtype = operand._values.dtype
-        name = dtype.type.__name__ if isinstance(dtype, np.dtype) else str(dtype)  # str is slow
-        return float if "float" in name.lower() else int
+        if isinstance(dtype, np.dtype):
+            return float if dtype.kind == "f" else int
+        return float if "float" in str(dtype).lower() else int
     return float if isinstance(operand, Polynomial) else type(operand)
 
 

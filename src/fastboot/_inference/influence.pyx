@@ -101,10 +101,12 @@ cdef void add_effects(
     """Values that are not finite are left out. If the rest are all tied, they add nothing."""
     cdef fb_extent ends = simd.extent(values, n)
     cdef Py_ssize_t first = 0
-    while first < n - 1 and not isfinite(values[first]):
+    if ends.count == 0:
+        return
+    while not isfinite(values[first]):
         first += 1
     cdef double origin = values[first], kurtosis
-    if not max(ends.high - origin, origin - ends.low) > tie:
+    if max(ends.high - origin, origin - ends.low) <= tie:
         return
     cdef fb_moments sums = simd.moments(values, times, n, origin, 1, 0)
     scale *= (1 - sums.count) / sums.count

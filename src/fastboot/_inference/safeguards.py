@@ -21,6 +21,7 @@ RANGE = np.s_[..., 8:10]  # 1 if it cannot pass -1 or 1; for the lower limit, 2 
 
 _LOPSIDED = 0.005  # the least share of replicates on each side of an estimate
 _FEWEST_TO_TELL = 30
+_ROUNDING = 1e-9  # quartiles so much nearer than the tails are one value, as among ties
 _POLE_LEVELS = np.geomspace(0.0063 / 16, 0.0063 * 4, 13)
 _LOWER = np.concatenate([[0.25], _POLE_LEVELS, _POLE_LEVELS / 5])
 _PROBED = np.concatenate([_LOWER, 1 - _LOWER, [0.5]])
@@ -41,7 +42,8 @@ def chance_of_pole(law: Law) -> Floats | None:
     below, above = found[..., -1:] - found[..., :n], found[..., n:-1] - found[..., -1:]
     widths, near, far = below + above, np.s_[..., 1 : n // 2 + 1], np.s_[..., n // 2 + 1 :]
     quartiles = widths[..., :1]
-    is_pole = (quartiles > 0) & (np.minimum(below, above)[near] > 6 * quartiles)
+    shorter = np.minimum(below, above)[near]
+    is_pole = (shorter > 6 * quartiles) & (quartiles > _ROUNDING * shorter)
     is_pole &= widths[far] >= 1.8 * widths[near]
     if not np.count_nonzero(is_pole):
         return None

@@ -48,7 +48,7 @@ cdef inline double limit_of(int top) noexcept nogil:
 
 
 cdef class FixedPointSum(Reducer):
-    """Of a finite column, under byte counts that draw each row once on average.
+    """Of a column, under byte counts that draw each row once on average.
 
     It may be used only if it `is_accurate`: as much so as a sum of doubles, in every resample.
     """

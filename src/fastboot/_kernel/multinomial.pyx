@@ -45,17 +45,17 @@ cdef struct PoissonSplit:
 
 
 cdef void tabulate_grades(fb_grades* grades) noexcept:
-    cdef int half, first, cut, j
+    cdef int upper, first, cut, j
     grades.is_tabulated = True
-    for half in range(16):
-        first = <int8_t>(16 * half)
-        grades.least[half], grades.within[half] = 0, 127
+    for upper in range(16):
+        first = <int8_t>(16 * upper)
+        grades.least[upper], grades.within[upper] = 0, 127
         for j in range(FB_CUTS):
             cut = grades.cuts[j]
-            grades.least[half] += cut < first
+            grades.least[upper] += cut < first
             if first <= cut < first + 15:
-                grades.is_tabulated &= grades.within[half] == 127
-                grades.within[half] = cut
+                grades.is_tabulated &= grades.within[upper] == 127
+                grades.within[upper] = cut
 
 
 cdef void split_poisson(double rate, PoissonSplit* split) noexcept:

@@ -25,8 +25,9 @@ cdef int64_t draw_bits(Stream* stream, uint8_t* out, Py_ssize_t n, int in_256) n
     cdef fb_grades grades
     if in_256 == 128:
         return simd.coins(&stream.slots, out, n)
-    memset(&grades, 127, sizeof(grades))
-    grades.cuts[0], grades.is_tabulated = 127 - in_256, False
+    memset(&grades, 0, sizeof(grades))
+    memset(grades.cuts, 127, sizeof(grades.cuts))
+    grades.cuts[0] = 127 - in_256
     return simd.grade(&stream.slots, &grades, out, n)
 
 

@@ -8,7 +8,7 @@ TARGET static fb_rounding NAMED(rounding)(const double *column, ptrdiff_t n, dou
     const reals zero = {0};
     reals error = zero, total = zero, largest = zero, n_kept = zero;
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
-        const reals v = LOADED(column, i), size = GREATER(-v, v);
+        const reals v = NAMED(load_next)(column + i, n - i), size = GREATER(-v, v);
         const reals kept = CHOSEN(size < limit, size, zero), scaled = kept * scale;
         const reals whole = ROUNDED(scaled), gap = scaled - whole;
         error += GREATER(-gap, gap) + WHERE_ZERO(scaled, CHOSEN(kept > 0, zero + 1, zero));

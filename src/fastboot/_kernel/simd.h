@@ -40,8 +40,8 @@ typedef struct {
 /* A signed byte's grade is the number of cuts that it exceeds. */
 typedef struct {
     int8_t cuts[FB_CUTS];
-    /* If no two cuts divide the bytes that share an upper half, that half can look up their least
-     * grade and their cut. That is a quarter less work. */
+    /* If no two cuts divide the bytes that share their upper four bits, those bits can look up
+     * the least grade among them and their cut. That is a quarter less work. */
     int8_t is_tabulated, least[16], within[16];
 } fb_grades;
 

@@ -25,9 +25,9 @@ INLINE words NAMED(cuts_exceeded)(words random, const int8_t *cuts) {
 INLINE words NAMED(graded)(words random, const fb_grades *grades, const int by_table) {
 #ifdef X86
     if (by_table) {
-        const words half = (random >> 4) & 15 * ONE_IN_EACH_BYTE;
-        const bytes least = (bytes)X86(shuffle_epi8, IN_EACH_LANE(grades->least), half);
-        const bytes cut = (bytes)X86(shuffle_epi8, IN_EACH_LANE(grades->within), half);
+        const words upper = (random >> 4) & 15 * ONE_IN_EACH_BYTE;
+        const bytes least = (bytes)X86(shuffle_epi8, IN_EACH_LANE(grades->least), upper);
+        const bytes cut = (bytes)X86(shuffle_epi8, IN_EACH_LANE(grades->within), upper);
         return (words)COUNT_IF_ABOVE(least, (bytes)random, cut);
     }
 #endif

@@ -115,6 +115,5 @@ static const fb_primitives NAMED(primitives) = {
 #undef CHOSEN
 #undef LESSER
 #undef GREATER
-#undef LOADED
 #undef WIDEN
 #undef ADD_ACROSS

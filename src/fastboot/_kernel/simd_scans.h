@@ -14,21 +14,19 @@
 #define GREATER(a, b) CHOSEN((a) > (b), a, b)
 #endif
 
-/* The last few values, padded with NaN. */
-INLINE reals NAMED(load_rest)(const double *values, ptrdiff_t n) {
+/* The next values of the n that are left, padded with NaN. */
+INLINE reals NAMED(load_next)(const double *values, ptrdiff_t n) {
     double own[WIDTH];
+    if (!RARELY(n < WIDTH)) return NAMED(load_reals)(values);
     UNROLLED for (int k = 0; k < WIDTH; k++) own[k] = k < n ? values[k] : NAN;
     return NAMED(load_reals)(own);
 }
-
-#define LOADED(values, i) \
-    (RARELY(i + WIDTH > n) ? NAMED(load_rest)(values + i, n - i) : NAMED(load_reals)(values + i))
 
 TARGET static fb_extent NAMED(extent)(const double *values, ptrdiff_t n) {
     const reals zero = {0};
     reals low = zero + INFINITY, high = zero - INFINITY, count = zero;
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
-        const reals v = LOADED(values, i), doubt = v - v; /* NaN unless it is finite */
+        const reals v = NAMED(load_next)(values + i, n - i), doubt = v - v; /* NaN unless it is finite */
         low = LESSER(v + doubt, low), high = GREATER(v + doubt, high);
         count += WHERE_ZERO(doubt, zero + 1);
     }
@@ -47,8 +45,8 @@ TARGET static fb_moments NAMED(moments)(const double *values, const double *weig
     const reals zero = {0};
     reals count = zero, magnitude = zero, total = zero, squares = zero, cubes = zero, fourths = zero;
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
-        const reals v = LOADED(values, i), doubt = v - v;
-        const reals weight = WHERE_ZERO(doubt, weights ? LOADED(weights, i) : zero + 1);
+        const reals v = NAMED(load_next)(values + i, n - i), doubt = v - v;
+        const reals weight = WHERE_ZERO(doubt, weights ? NAMED(load_next)(weights + i, n - i) : zero + 1);
         const reals gap = WHERE_ZERO(doubt, (v - origin) * scale - shift);
         const reals first = weight * gap, second = first * gap, third = second * gap;
         count += weight, magnitude += WHERE_ZERO(doubt, GREATER(-v, v));

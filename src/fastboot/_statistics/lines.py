@@ -25,7 +25,7 @@ def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]
 
 
 def _shared(lengths: Any) -> float | None:
-    """The one value that all replicates have, as lengths and places mostly are."""
+    """The one length or place that all replicates have, if they do and it is valid."""
     own = np.asarray(lengths)
     return own.item() if own.size == 1 and own.item() >= 0 else None
 

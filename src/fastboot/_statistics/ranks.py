@@ -13,6 +13,8 @@ from fastboot._statistics.expression import Scalar, each_row_once, is_whole
 from fastboot._statistics.reductions import Reduction, in_lines
 from fastboot._typing import Array, Floats, Indices
 
+_MOST_KEPT_UNITS = 1024
+
 
 class Ranked(Reduction):
     """Its value has shape (n_outputs, *lanes, replicates). Rows with a NaN are skipped.
@@ -65,8 +67,8 @@ class Ranked(Reduction):
         ]
 
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
-        """The estimate, the replicates and the jackknife mostly share them, and so one sort."""
-        if unit_of_row is not None:
+        """Small ones are kept, for the estimate, the replicates and the jackknife to share."""
+        if unit_of_row is not None or n_units * math.prod(self.lanes) > _MOST_KEPT_UNITS:
             return self._of_lanes(n_units, unit_of_row)
         if n_units not in self._by_row:
             self._by_row[n_units] = self._of_lanes(n_units, None)
