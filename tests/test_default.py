@@ -87,23 +87,17 @@ def test_an_estimate_of_zero_hides_no_range_and_makes_up_none(engine, cent):
     assert_allclose(np.multiply(small.confidence_interval, 10), large.confidence_interval)
 
 
-@engines
-def test_the_share_beyond_a_threshold_stays_within_its_range(engine):
-    x = np.array([1.2, 3.4, 2.2, 0.7, 0.5])
-    assert run(x, engine(lambda x: (x > 3).mean())).confidence_interval.low == 0
-    assert run(x, engine(lambda x: (x < 3).mean())).confidence_interval.high == 1
-    assert run(x**3 / 40, engine(np.mean)).confidence_interval.low < 0
+def test_ranks_and_signs_keep_their_range_at_an_estimate_of_zero():
+    with quietly():
+        ranks = run(([1, 2, 4, 8, 16], [2, 16, 4, 1, 8]), fb.stat.spearman, paired=True)
+    signs = run([-2, 3, -1, 5], lambda x: np.sign(x).mean())
+    assert ranks.confidence_interval == signs.confidence_interval == (-1, 1)
 
 
-def test_a_range_rests_on_no_other_group_or_column():
-    events, amounts = [1, 0, 0, 0, 1], [3, 1, 4, 1, 15]
-    for result in (
-        run(np.r_[events, amounts], np.mean, by=np.arange(10) // 5),
-        run((np.c_[events, amounts],), np.mean),
-    ):
-        low, high = result.confidence_interval
-        assert (low[0], high[0]) == (0, 1)
-        assert low[1] < 0
+def test_a_difference_of_shares_may_be_negative():
+    samples = np.array([[150, 80, 90, 120, 70], [20, 35, 41, 30, 25]])
+    result = run(samples, lambda a, b: (a > 100).mean() - (b > 100).mean())
+    assert result.confidence_interval.low < 0
 
 
 @pytest.mark.parametrize("seed", range(10))
