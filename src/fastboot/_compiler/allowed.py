@@ -236,7 +236,6 @@ FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS
 FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
-
 _twins: dict[tuple[str, str], Twin] = {}  # of the libraries' functions, by module and name
 
 

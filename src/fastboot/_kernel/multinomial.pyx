@@ -2,8 +2,8 @@
 
 Independent Poisson counts are multinomial given their total, and further uniform draws keep
 them so. A Poisson law is split into a coarse part, with probabilities in 256ths on 0 to 4,
-which a single byte draws, and a remainder of about 1%, which overwrites units
-chosen by a Poisson process. The rate is set so that the total falls just short.
+which a single byte draws, and a remainder of about 1%, which overwrites units chosen by a
+Poisson process. The rate is set so that the total falls just short.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ cdef enum:
     N_RATES = RATE_STEPS // 2
     N_TERMS = 24  # beyond these, the remainder's mass is below 2**-64
     GUIDE_BITS = 11
-    IN_DOUBT = 128  # marks a part that leaves the count to the other bits
+    IN_DOUBT = 128  # added to an entry of a guide, if the lower bits may raise the count
     FEWEST_POISSON_UNITS = 256
     SMALL_MEAN = 10  # from here, NumPy has a quicker way to a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
@@ -41,7 +41,7 @@ cdef struct PoissonSplit:
     fb_grades grades
     double overwrites  # expected number a unit
     uint64_t tail[N_TERMS]  # of the remainder: P(count > j) * 2**64
-    uint8_t guide[1 << GUIDE_BITS]  # the least count for each top part of a word, plus IN_DOUBT
+    uint8_t guide[1 << GUIDE_BITS]  # the least count for each value of a word's top bits
 
 
 cdef void tabulate_grades(fb_grades* grades) noexcept:

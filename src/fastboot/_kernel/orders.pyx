@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.sampler cimport BITS, MEMBERS, Cursor, Sampler, Whole, expand
-from fastboot._kernel.simd cimport fb_grades, FB_STEP_BYTES, simd
+from fastboot._kernel.simd cimport FB_STEP_BYTES, fb_grades, simd
 from fastboot._kernel.stream cimport BATCH, Stream, draw_below
 
 
