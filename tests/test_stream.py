@@ -41,7 +41,7 @@ def test_the_stream_is_the_released_one():
     assert fingerprint() == "52f57e887c3e413f"
 
 
-def test_counts_at_every_rate_stay_as_they_are():
+def test_counts_at_every_rate_are_the_released_ones():
     """Each rate has its own tables."""
     digest = hashlib.sha256()
     for draws in range(2000, 4300, 4):
@@ -59,8 +59,8 @@ from fastboot import _core
 for n_columns in range(1, 15):
     test_statistics.test_every_width_of_panel(n_columns, np.random.default_rng(0))
 test_statistics.test_around_vector_and_block_edges(16385, np.random.default_rng(0))
-test_stream.test_long_shuffles_stay_as_they_are()
-test_stream.test_counts_at_every_rate_stay_as_they_are()
+test_stream.test_long_shuffles_are_the_released_ones()
+test_stream.test_counts_at_every_rate_are_the_released_ones()
 print(_core.SIMD_LEVEL, test_stream.fingerprint())
 """
     done = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=str(ROOT / "tests"))
@@ -163,5 +163,5 @@ def long_shuffles():
     return digest.hexdigest()[:16]
 
 
-def test_long_shuffles_stay_as_they_are():
+def test_long_shuffles_are_the_released_ones():
     assert long_shuffles() == "508ffa0efa043941"

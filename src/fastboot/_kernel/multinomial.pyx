@@ -84,7 +84,6 @@ cdef void split_poisson(double rate, PoissonSplit* split) noexcept:
         used += coarse[j]
         if j < FB_CUTS:
             split.grades.cuts[j] = used - 129
-    tabulate_grades(&split.grades)
     split.overwrites = -log(kept)
     for j in reversed(range(N_TERMS)):
         split.tail[j] = UINT64_MAX if tail >= 1 else <uint64_t>ldexp(tail, 64)
@@ -114,6 +113,7 @@ cdef void tabulate_splits() noexcept:
         cost = 1 - rate + OVERWRITE_COST * splits[i].overwrites
         if cost < least:
             least, cheapest = cost, i
+            tabulate_grades(&splits[i].grades)  # no other split is ever used
             tabulate_guide(&splits[i])
         cheapest_split[i] = &splits[cheapest]
 
