@@ -194,6 +194,88 @@ for method in (".632+", "k-fold", "split-half", "leave-one-out"):
         )
 
 
+def default(procedure, *arguments, **options):
+    return partial(procedure, *arguments, **{"n_resamples": 499, "rng": 7} | options)
+
+
+def then_tested(make, value):
+    """The p-value that goes with the interval."""
+    return lambda: make().test(value)
+
+
+NO_EVENTS, FEW_EVENTS = np.zeros(20), 1.0 * (np.arange(200) < 6)
+NOISE = np.sin(np.arange(200) * 2.4) + np.cos(np.arange(200) * 0.9) ** 3
+LARGE_CLUSTER = np.minimum(ROW // 2, 9)
+RARE_LEVEL = 1.0 * (ROW < 3)
+
+# For each rule of the default interval: its data, statistic and options, and a null value to test.
+RULE_CASES = {
+    "no rule": (NOISE, np.mean, {}, 0.1),
+    "few rows": (X[:4], np.mean, {}, 1),
+    "few rows, heavy tail": (np.r_[X[:6], 30], np.mean, {"confidence_level": 0.999}, -20),
+    "range of a spread": ([1, 2, 3, 4, 12], np.var, {}, 1),
+    "range of a correlation": ((X[:5], Y[:5]), fb.stat.pearson, PAIRED, 0),
+    "range of a proportion": ([0, 1, 1, 1, 1], np.mean, {}, 0.5),
+    "no events": (NO_EVENTS, np.mean, {}, 0.1),
+    "no events past a threshold": (X, lambda x: (x > 100).mean(), {}, 0.1),
+    "no events in one arm": ((NO_EVENTS, FEW_EVENTS), fb.stat.mean_difference, {}, 0),
+    "no events in any cluster": (0 * X, np.mean, {"scheme": SCHEMES["clusters"]}, 0.1),
+    "ratio to no events": ((FEW_EVENTS, NO_EVENTS), fb.stat.mean_ratio, {}, 1),
+    "quantile beyond the data": (X, lambda x: np.quantile(x, 0.97), {}, 9),
+    "denominator near zero": ((X, NOISE[:30]), lambda a, b: a.mean() / b.mean(), {}, 0),
+    "replicates on one side": (X, lambda x: len(set(x)), {}, 30),
+    "a large cluster": (X, np.mean, {"scheme": fb.Cluster(LARGE_CLUSTER)}, 1),
+    "small strata": (X, np.mean, {"scheme": fb.Stratified(ROW // 2)}, 1.5),
+}
+for name, (data, statistic, options, value) in RULE_CASES.items():
+    for engine, function in ("compiled", statistic), ("called", OneAtATime(statistic)):
+        interval = default(fb.bootstrap, data, function, **options)
+        CALLS[f"default: {name}, {engine}"] = interval
+        CALLS[f"default: {name}, {engine}, tested"] = then_tested(interval, value)
+for name, scheme in SCHEMES.items():
+    CALLS[f"default: {name}: mean"] = default(fb.bootstrap, X, np.mean, scheme=scheme)
+    CALLS[f"default: {name}: median"] = default(fb.bootstrap, X, np.median, scheme=scheme)
+    CALLS[f"default: {name}: regression"] = default(fb.regression, FRAME[["x"]], Y, scheme=scheme)
+for scheme in (fb.Residual(), fb.Wild(), fb.Wild(clusters=CLUSTERS)):
+    CALLS[f"default: {scheme!r}"] = default(fb.regression, FRAME[["x"]], Y, scheme=scheme)
+    CALLS[f"default: {scheme!r}, joint test"] = lambda scheme=scheme: default(
+        fb.regression, FRAME[["x", "g"]], Y, scheme=scheme
+    )().joint_test(["x", "g"], [1, 0])
+CALLS |= {
+    "default: a rare level": default(fb.regression, RARE_LEVEL, Y),
+    "default: a level of one row": default(fb.regression, 1.0 * (ROW == 0), Y),
+    "default: logistic": default(fb.regression, X, 1 * (NOISE[:N] > 0), family="binomial"),
+    "default: Poisson": default(fb.regression, X, ROW % 5, family="poisson"),
+    "default: absorbed": default(fb.regression, X, Y, absorb=STRATA),
+    "default: importance near zero": default(fb.relative_importance, np.c_[X, NOISE[:N]], Y),
+    "default: survey": default(fb.bootstrap, X, np.mean, scheme=fb.Survey(1 + STRATA)),
+    "default: crossed": default(fb.bootstrap, X, np.mean, scheme=fb.Cluster([NESTED, ROW // 6])),
+    "default: sieve": default(fb.bootstrap, X, np.mean, scheme=fb.Sieve()),
+    "default: frequencies": default(fb.bootstrap, [0, 1], np.mean, frequencies=[40_000, 0]),
+    "default: groups": default(fb.bootstrap, np.r_[NO_EVENTS, X], np.mean, by=np.arange(56) // 20),
+    "default: shift of a mean": default(fb.bootstrap_test, X, np.mean, value=1.3),
+    "default: shift of a spread": default(fb.bootstrap_test, X[:8], np.std, value=1),
+    "default: shift, no events": default(
+        fb.bootstrap_test, NO_EVENTS, np.mean, value=0.1, scheme=fb.Cluster(np.arange(20) // 2)
+    ),
+    "default: exact by convolution": default(
+        fb.permutation_test, (X.round(1), Y.round(1)), fb.stat.mean_difference, n_resamples=np.inf
+    ),
+}
+for adjust in ("holm", "fdr", "max-t"):
+    columns = np.c_[X, Y, NOISE[:N] + 0.5]
+    CALLS[f"default: {adjust}"] = default(
+        fb.bootstrap_test, (columns,), np.mean, value=1, adjust=adjust, n_resamples=None
+    )
+    CALLS[f"default: {adjust}, permuted"] = default(
+        fb.permutation_test,
+        (columns[:18], columns[18:] + 1),
+        fb.stat.welch_t,
+        adjust=adjust,
+        n_resamples=None,
+    )
+
+
 def numbers(name):
     """The result's table, and a weighted sum that any change in a replicate would move."""
     with quietly():

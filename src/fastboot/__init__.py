@@ -1,7 +1,6 @@
 """Resampling inference on a vectorised, multithreaded kernel."""
 
 from fastboot import stat
-from fastboot._models.estimators import LeastSquares, Logistic
 from fastboot._procedures.bootstrap import bootstrap
 from fastboot._procedures.bootstrap_test import bootstrap_test
 from fastboot._procedures.compare_models import compare_models
@@ -33,6 +32,7 @@ from fastboot._schemes.residuals import Residual, Wild
 from fastboot._schemes.sieve import Sieve
 from fastboot._schemes.subsample import Subsample
 from fastboot._schemes.survey import Survey
+from fastboot._validation.estimators import LeastSquares, Logistic
 
 _provide_old_names()
 

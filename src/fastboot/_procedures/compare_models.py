@@ -12,18 +12,18 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.labels import Labels
 from fastboot._driver.problem import Problem, rows_used
 from fastboot._driver.run import Options
-from fastboot._driver.validation import Splits, Validation, chosen_method
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.distribution import Distribution
 from fastboot._inference.quantiles import student_quantiles
 from fastboot._inference.summaries import tail_of
-from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.base import frozen
 from fastboot._results.bootstrap import as_interval
 from fastboot._results.validation import ModelComparison
 from fastboot._typing import Floats, Seed
+from fastboot._validation.estimates import FROM_BOOTSTRAP, METHODS, Estimate
+from fastboot._validation.problem import Splits, Validation, chosen_method
 
 _INTERVAL_RESAMPLES = 9999
 _FULL_FITS = 1 / 5  # the variance of fits to all the rows, as a share of that of fits to half

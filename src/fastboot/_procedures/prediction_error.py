@@ -6,12 +6,12 @@ import numpy as np
 
 from fastboot._driver.labels import Labels
 from fastboot._driver.problem import rows_used
-from fastboot._driver.validation import Splits, Validation, chosen_method
-from fastboot._inference.validation import FROM_BOOTSTRAP
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.validation import PredictionErrorResult, PredictionErrors
 from fastboot._typing import Seed
+from fastboot._validation.estimates import FROM_BOOTSTRAP
+from fastboot._validation.problem import Splits, Validation, chosen_method
 
 
 def prediction_error(

@@ -11,10 +11,10 @@ from fastboot._data.samples import Data, Variable
 from fastboot._data.weights import checked_weights
 from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
-from fastboot._driver.regression import Fitted, regress
 from fastboot._driver.run import Options
-from fastboot._models.model import FAMILIES, Model
-from fastboot._models.predictors import Predictors, read_model_or_formula
+from fastboot._regression.fitted import Fitted, regress
+from fastboot._regression.model import FAMILIES, Model
+from fastboot._regression.predictors import Predictors, read_model_or_formula
 from fastboot._results.regression import RegressionResult
 from fastboot._typing import Seed
 

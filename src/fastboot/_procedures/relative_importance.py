@@ -12,8 +12,8 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.problem import Problem, complete_rows
 from fastboot._driver.run import Options
 from fastboot._evaluators.statistic import Statistic
-from fastboot._models.model import Model
-from fastboot._models.predictors import Predictors, read_model_or_formula
+from fastboot._regression.model import Model
+from fastboot._regression.predictors import Predictors, read_model_or_formula
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin

@@ -6,11 +6,11 @@ from typing import Any
 
 from fastboot._data.samples import Data
 from fastboot._driver.labels import Labels
-from fastboot._driver.regression import Fitted
 from fastboot._driver.run import Deferred, Options, Run
-from fastboot._models.model import Model
-from fastboot._models.predictors import Predictors, Term
 from fastboot._parallel.execution import Execution
+from fastboot._regression.fitted import Fitted
+from fastboot._regression.model import Model
+from fastboot._regression.predictors import Predictors, Term
 from fastboot._results import stored
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._driver.labels import Index, Labels
-from fastboot._driver.regression import Fitted
 from fastboot._driver.run import Run
 from fastboot._inference import pvalues
+from fastboot._regression.fitted import Fitted
 from fastboot._results.base import frozen, picked
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null

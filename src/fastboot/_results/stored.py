@@ -14,12 +14,12 @@ import numpy as np
 from fastboot._data.coding import as_labels, coded
 from fastboot._data.containers import as_series
 from fastboot._driver.labels import Labels
-from fastboot._driver.regression import Fitted
 from fastboot._driver.run import Deferred, Options, Run
 from fastboot._inference.intervals import Replicates, Summary
-from fastboot._models.formula import Formula
-from fastboot._models.predictors import Predictors, Term
 from fastboot._parallel.execution import Execution
+from fastboot._regression.fitted import Fitted
+from fastboot._regression.formula import Formula
+from fastboot._regression.predictors import Predictors, Term
 from fastboot._results.base import Tabular, frozen
 from fastboot._results.bootstrap import ConfidenceInterval
 from fastboot._schemes.parametric import UNSTORED

@@ -7,10 +7,10 @@ import scipy
 
 from fastboot import _core
 from fastboot._data.samples import Data
-from fastboot._models.fit import Fit, combined
-from fastboot._models.model import HAS_GAPS, Model
-from fastboot._models.refits import Finish, Solved
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
+from fastboot._regression.fit import Fit, combined
+from fastboot._regression.model import HAS_GAPS, Model
+from fastboot._regression.refits import Finish, Solved
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Mask
 

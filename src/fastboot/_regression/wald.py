@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastboot import _core
-from fastboot._models.fit import Fit, within
-from fastboot._models.refits import Refits, gram_matrices, means_vary
 from fastboot._parallel.task import RANGE_CELLS, Task
+from fastboot._regression.fit import Fit, within
+from fastboot._regression.refits import Refits, gram_matrices, means_vary
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats

@@ -18,13 +18,13 @@ from fastboot._evaluators.base import Ready
 from fastboot._inference.intervals import Replicates
 from fastboot._inference.pvalues import from_intervals
 from fastboot._keys import generator
-from fastboot._models.coefficients import MOST_INVERTED, Estimates
-from fastboot._models.formula import Formula, frame_of
-from fastboot._models.model import Model
-from fastboot._models.predictors import Predictors, as_table
-from fastboot._models.refits import means_vary
-from fastboot._models.wald import Wald
 from fastboot._parallel.task import allocate
+from fastboot._regression.coefficients import MOST_INVERTED, Estimates
+from fastboot._regression.formula import Formula, frame_of
+from fastboot._regression.model import Model
+from fastboot._regression.predictors import Predictors, as_table
+from fastboot._regression.refits import means_vary
+from fastboot._regression.wald import Wald
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import Clusters
 from fastboot._schemes.residuals import leverage_correction, wild_picks

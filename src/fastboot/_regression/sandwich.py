@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from fastboot import _core
-from fastboot._models.fit import Fit, combined
-from fastboot._models.refits import gram_matrices
 from fastboot._parallel.task import RANGE_CELLS, stop_if_abandoned
+from fastboot._regression.fit import Fit, combined
+from fastboot._regression.refits import gram_matrices
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats
 

@@ -12,11 +12,11 @@ from fastboot._data.coding import coded
 from fastboot._data.containers import as_frame
 from fastboot._data.samples import Data, Variable
 from fastboot._keys import generator
-from fastboot._models.likelihood import Iterated, fit_by_likelihood
-from fastboot._models.model import Model
-from fastboot._models.predictors import Predictors
-from fastboot._models.refits import Refits
 from fastboot._parallel.task import Task, stop_if_abandoned, with_this_threads_settings
+from fastboot._regression.likelihood import Iterated, fit_by_likelihood
+from fastboot._regression.model import Model
+from fastboot._regression.predictors import Predictors
+from fastboot._regression.refits import Refits
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Key
 

@@ -9,8 +9,8 @@ import numpy as np
 from fastboot import _core
 from fastboot._data.labels import lies_within
 from fastboot._evaluators.passes import Pass, Plan
-from fastboot._models.fit import Fit, combined
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, whole_tiles
+from fastboot._regression.fit import Fit, combined
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Reduced, each_row_once
 from fastboot._statistics.keyed import as_counts

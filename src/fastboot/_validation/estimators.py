@@ -8,8 +8,8 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._data.containers import as_frame, names_of
-from fastboot._models.losses import Loss, loss_for
 from fastboot._typing import Array
+from fastboot._validation.losses import Loss, loss_for
 
 # The ends of the names of wrappers that hand `X` to their `estimator` as it is.
 _PASS_COLUMNS_ON = (

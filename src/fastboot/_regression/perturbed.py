@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from fastboot import _core
-from fastboot._models.fit import combined
 from fastboot._parallel.task import RANGE_CELLS, Task, whole_tiles
+from fastboot._regression.fit import combined
 from fastboot._schemes.residuals import Linear
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key

@@ -20,7 +20,7 @@ from fastboot._data.containers import (
 )
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, FrameVariable, Sample, Variable
-from fastboot._models.formula import Encoded, Formula, frame_of
+from fastboot._regression.formula import Encoded, Formula, frame_of
 from fastboot._typing import Array, Floats, Indices, immutable
 
 MOST_LEVELS = 1000

@@ -13,7 +13,7 @@ def digests(folder, compiler, *runner):
     if not all(map(shutil.which, [compiler, *runner])):
         pytest.skip(f"needs {' and '.join([compiler, *runner])}")
     headers, program = ROOT / "src" / "fastboot" / "_kernel", folder / compiler
-    source, static = ROOT / "tests" / "primitives.c", ["-static"] * bool(runner)
+    source, static = ROOT / "tests" / "kernel" / "primitives.c", ["-static"] * bool(runner)
     options = ["-O2", "-Werror=incompatible-pointer-types", *static, f"-I{headers}"]
     subprocess.run([compiler, *options, source, "-o", program, "-lm"], check=True)
     return dict(map(str.split, subprocess.check_output([*runner, program], text=True).splitlines()))

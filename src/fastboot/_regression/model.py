@@ -9,8 +9,8 @@ import scipy
 from fastboot._data.arrays import is_missing, is_real
 from fastboot._data.labels import lies_within, renumbered
 from fastboot._data.samples import Data
-from fastboot._models.fit import Fit, within
-from fastboot._models.predictors import MOST_LEVELS, Predictors
+from fastboot._regression.fit import Fit, within
+from fastboot._regression.predictors import MOST_LEVELS, Predictors
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Array, Floats, Indices, immutable
 

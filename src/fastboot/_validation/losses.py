@@ -11,7 +11,7 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._callables.mentions import metrics_used, names_used
-from fastboot._models.likelihood import Likelihood
+from fastboot._regression.likelihood import Likelihood
 from fastboot._typing import Array, Floats
 from fastboot._warn import silenced
 

@@ -12,31 +12,36 @@ from fastboot._data.arrays import is_missing, is_real
 from fastboot._data.labels import label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
-from fastboot._inference.validation import FROM_BOOTSTRAP, METHODS, Estimate, Losses, estimates
-from fastboot._models.estimators import (
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import allocate
+from fastboot._regression.formula import Encoded, Formula
+from fastboot._regression.model import HAS_GAPS
+from fastboot._regression.predictors import (
+    Predictors,
+    of_columns,
+    read_model_or_formula,
+    with_columns,
+)
+from fastboot._schemes import folds
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.scheme import Scheme, as_scheme
+from fastboot._typing import Key
+from fastboot._validation.estimates import FROM_BOOTSTRAP, METHODS, Estimate, Losses, estimates
+from fastboot._validation.estimators import (
     LeastSquares,
     NativeModel,
     chosen_loss,
     columns_used,
     tunes_itself,
 )
-from fastboot._models.formula import Encoded, Formula
-from fastboot._models.learners import (
+from fastboot._validation.learners import (
     CalledLearner,
     Learner,
     LinearLearner,
     LogisticLearner,
     batches_of_losses,
 )
-from fastboot._models.losses import LOSSES, Loss
-from fastboot._models.model import HAS_GAPS
-from fastboot._models.predictors import Predictors, of_columns, read_model_or_formula, with_columns
-from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import allocate
-from fastboot._schemes import folds
-from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import Scheme, as_scheme
-from fastboot._typing import Key
+from fastboot._validation.losses import LOSSES, Loss
 from fastboot._warn import warn
 
 _BATCH_CELLS = 1 << 16

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastboot._models.fit import Fit
+from fastboot._regression.fit import Fit
 from fastboot._schemes.draw import Draw, order_of
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats

@@ -28,8 +28,8 @@ from sklearn.pipeline import make_pipeline
 from support import assert_near_simulated, case, quietly, table
 
 import fastboot as fb
-from fastboot._inference.validation import METHODS
-from fastboot._models.losses import LOSSES, loss_for
+from fastboot._validation.estimates import METHODS
+from fastboot._validation.losses import LOSSES, loss_for
 
 N = 48
 _rng = np.random.default_rng(0)

@@ -10,14 +10,14 @@ import numpy as np
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._inference.methods import METHODS
-from fastboot._models.few_rows import bias_reduced_errors
-from fastboot._models.fit import combined
-from fastboot._models.likelihood import Iterated, fit_by_likelihood
-from fastboot._models.model import Model
-from fastboot._models.perturbed import perturbed, under_null
-from fastboot._models.refits import LEAST_PIVOT, Refits, Solved
-from fastboot._models.sandwich import Sandwich
 from fastboot._parallel.task import RANGE_CELLS, Task, whole_tiles
+from fastboot._regression.few_rows import bias_reduced_errors
+from fastboot._regression.fit import combined
+from fastboot._regression.likelihood import Iterated, fit_by_likelihood
+from fastboot._regression.model import Model
+from fastboot._regression.perturbed import perturbed, under_null
+from fastboot._regression.refits import LEAST_PIVOT, Refits, Solved
+from fastboot._regression.sandwich import Sandwich
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import Linear

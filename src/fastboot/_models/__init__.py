@@ -1,1 +1,0 @@
-"""Regression models: their predictors, fits, refits and losses."""

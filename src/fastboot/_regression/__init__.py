@@ -1,0 +1,1 @@
+"""Regression models: their predictors, fits and refits, and the questions asked of a fit."""
