@@ -15,7 +15,7 @@ PACKAGE = ROOT / "src" / "fastboot"
 # From the bottom up. Names on one floor may not know each other.
 FLOORS = [
     {"_kernel"},
-    {"_core", "_typing", "_warn"},
+    {"_core", "_errors", "_typing", "_warn"},
     {"_checks", "_keys"},
     {"_data", "_parallel"},
     {"_inference", "_statistics"},
@@ -23,7 +23,8 @@ FLOORS = [
     {"_callables"},
     {"_compiler"},
     {"_evaluators"},
-    {"_driver", "_partitioned"},
+    {"_traits", "_partitioned"},
+    {"_driver"},
     {"_regression"},
     {"_validation"},
     {"_results"},

@@ -17,11 +17,11 @@ from fastboot._procedures.resamples import counts, indices
 from fastboot._results.band import DistributionBand
 from fastboot._results.bootstrap import BootstrapResult, ConfidenceInterval
 from fastboot._results.coverage import CoverageResult
-from fastboot._results.format_0 import provide_old_names as _provide_old_names
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._results.jackknife import JackknifeResult
 from fastboot._results.regression import RegressionResult
-from fastboot._results.stored import restore
+from fastboot._results.storage.format_0 import provide_old_names as _provide_old_names
+from fastboot._results.storage.stored import restore
 from fastboot._results.validation import ModelComparison, PredictionErrorResult, PredictionErrors
 from fastboot._schemes.bayesian import Bayesian
 from fastboot._schemes.blocks import CircularBlock, MovingBlock, Stationary

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
-
 _PACKAGE = (os.path.dirname(__file__) + os.sep, "<string>")
 _is_silenced = ContextVar("is_silenced", default=False)
 
@@ -42,10 +40,3 @@ def silenced() -> Iterator[None]:
         _is_silenced.reset(token)
         with contextlib.suppress(ValueError):  # the user's function may have reset the filters
             filters.remove(own)
-
-
-@contextlib.contextmanager
-def on_trial() -> Iterator[None]:
-    """Neither warnings nor errors reach the user."""
-    with silenced(), np.errstate(all="ignore"), contextlib.suppress(Exception):
-        yield

@@ -12,7 +12,7 @@ from scipy import stats
 from support import OneAtATime, design_case, engines, mean_difference, normal, table
 
 import fastboot as fb
-from fastboot._driver import nulls
+from fastboot._driver import permutation
 
 LABELS = np.repeat(np.arange(7), [1, 3, 2, 4, 1, 2, 3])
 Y = normal(16) + LABELS / 3
@@ -114,7 +114,7 @@ def test_convolution_equals_enumeration(seed, kind, alternative, n):
         statistic = mean_difference
     listed = fb.permutation_test(data, statistic, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nulls, "_MOST_LISTED", 0)
+        patch.setattr(permutation, "_MOST_LISTED", 0)
         summed = fb.permutation_test(data, statistic, **options)
     assert summed.probabilities is not None
     assert_allclose(summed.pvalue, listed.pvalue)

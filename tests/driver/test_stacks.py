@@ -174,8 +174,8 @@ def test_errors_of_a_regression_are_sandwiches(clustered, p, intercept):
     coefficients, errors = np.moveaxis(expected, 0, -1)
     replicates = result._run.replicates
     assert_allclose(result.bootstrap_distribution, coefficients, **CLOSE)
-    assert_allclose(replicates.errors, errors, **CLOSE)
-    assert_allclose(replicates.observed_error, sandwich(design, y, units)[1], **CLOSE)
+    assert_allclose(replicates.standard_errors, errors, **CLOSE)
+    assert_allclose(replicates.observed_se, sandwich(design, y, units)[1], **CLOSE)
 
 
 def test_each_group_keeps_its_own_rescaling():

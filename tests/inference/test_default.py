@@ -222,7 +222,7 @@ def test_no_events_in_any_cluster():
 def test_rows_outside_a_mask_are_no_missing_events():
     x, inside = normal(60), np.arange(60) % 2
     result = run((x, inside), lambda x, g: x[g == 1].mean(), paired=True)
-    assert result._run.replicates.safeguards is None
+    assert result._run.replicates.facts.missing_events is None
 
 
 def test_a_named_method_keeps_its_formula():
@@ -387,7 +387,7 @@ def test_units_that_tie_by_chance_are_not_silent():
     spread = np.linspace(-1, 1, 1000)
 
     def any_silent(values):
-        return influence([values], [(len(values), 1.0)], np.zeros(()), np.array(0.005))[2]
+        return influence([values], [(len(values), 1.0)], np.zeros(()), np.array(0.005))[-1]
 
     assert not any_silent(spread)
     assert any_silent(np.r_[spread, 0, 0])

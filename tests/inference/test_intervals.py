@@ -77,7 +77,7 @@ def test_delta_method_error_of_each_replicate(statistic, n_samples, rng):
     data, copies = rng.exponential(size=(n_samples, 12)), 3000
     options = {"method": "studentized", "n_resamples": 5, "rng": 0, "paired": True}
     with quietly():
-        errors = fb.bootstrap(data, statistic, **options)._run.replicates.errors
+        errors = fb.bootstrap(data, statistic, **options)._run.replicates.standard_errors
     for rows, error in zip(fb.indices(12, 5, rng=0), errors, strict=True):
         jackknife = fb.jackknife(np.tile(data[:, rows], copies), statistic, paired=True)
         assert jackknife.standard_error * np.sqrt(copies) == pytest.approx(error, rel=0.01)
@@ -86,7 +86,7 @@ def test_delta_method_error_of_each_replicate(statistic, n_samples, rng):
 def test_inner_bootstrap_agrees_with_the_delta_method(rng):
     x, options = rng.exponential(size=30), {"method": "studentized", "n_resamples": 1000, "rng": 0}
     inner, delta = (fb.bootstrap(x, f, **options) for f in (Plain(np.mean), np.mean))
-    ratios = inner._run.replicates.errors / delta._run.replicates.errors
+    ratios = inner._run.replicates.standard_errors / delta._run.replicates.standard_errors
     assert ratios.mean() == pytest.approx(1, abs=0.015)
     assert inner.confidence_interval == pytest.approx(delta.confidence_interval, rel=0.05)
     native, called = (fb.bootstrap(x, f, **options) for f in (np.median, Plain(np.median)))
@@ -96,7 +96,7 @@ def test_inner_bootstrap_agrees_with_the_delta_method(rng):
 def test_grouped_jackknife_gives_the_acceleration(rng):
     x = rng.lognormal(sigma=1.5, size=3000)
     exact, grouped = (
-        fb.bootstrap(x, f, n_resamples=99, rng=0)._run.replicates.acceleration
+        fb.bootstrap(x, f, n_resamples=99, rng=0)._run.replicates.facts.acceleration
         for f in (np.mean, Plain(np.mean))
     )
     assert exact > 0.02
@@ -152,7 +152,7 @@ def test_unequal_samples(engine):
     # The lower limit is at level 0.004, where the next step but one is 0.0003 away.
     data = [1, 2, 4], [2, 3, 5, 8, 30]
     result = fb.bootstrap(data, engine(fb.stat.mean_difference), n_resamples=3e6, rng=0)
-    assert result._run.replicates.acceleration == pytest.approx(-0.097755, abs=1e-6)
+    assert result._run.replicates.facts.acceleration == pytest.approx(-0.097755, abs=1e-6)
     assert result.interval(method="BCa") == pytest.approx((-22.333, -1.133), abs=0.068)
 
 

@@ -56,7 +56,7 @@ def test_point_values(study, engine):
     drawn = fb.bootstrap(data, engine(statistic), paired=paired, rng=0)._run.replicates
     assert jackknife.statistic == pytest.approx(expected["estimate"], rel=1e-10)
     assert jackknife.standard_error == pytest.approx(expected["se_jack"], rel=1e-10)
-    assert drawn.acceleration == pytest.approx(expected["a_jack"], rel=1e-8)
+    assert drawn.facts.acceleration == pytest.approx(expected["a_jack"], rel=1e-8)
 
 
 @pytest.mark.parametrize("study", list(STUDIES)[:3])
@@ -79,7 +79,7 @@ def test_bootstrap(study):
         data, statistic, paired=paired, method="studentized", n_resamples=n, rng=0
     )
     assert result.statistic == pytest.approx(exact["estimate"], rel=1e-10)
-    assert result._run.replicates.observed_error == pytest.approx(exact["se_delta"], rel=1e-6)
+    assert result._run.replicates.observed_se == pytest.approx(exact["se_delta"], rel=1e-6)
     assert_near_simulated(result.standard_error, simulated, "se", n)
     assert_near_simulated(result.bias, simulated, "bias", n)
     strictly_below = np.mean(result.bootstrap_distribution < result.statistic - 1e-12)

@@ -78,8 +78,10 @@ def test_pairs_are_studentized_by_the_sandwich(groups):
     drawn = fb.regression(
         X, Y, scheme=scheme, method="studentized", n_resamples=9, rng=1
     )._run.replicates
-    np.testing.assert_allclose(drawn.observed_error, sandwich(DESIGN, Y, groups))
-    for errors, rows in zip(drawn.errors.T, fb.indices(N, 9, scheme=scheme, rng=1), strict=True):
+    np.testing.assert_allclose(drawn.observed_se, sandwich(DESIGN, Y, groups))
+    for errors, rows in zip(
+        drawn.standard_errors.T, fb.indices(N, 9, scheme=scheme, rng=1), strict=True
+    ):
         copies = np.cumsum(np.isin(rows, np.unique(groups, return_index=True)[1]))
         np.testing.assert_allclose(errors, sandwich(DESIGN[rows], Y[rows], copies))
 
@@ -168,7 +170,7 @@ def test_the_cluster_sandwich_agrees_with_r():
     chicks, expected = table("chickweight"), case("chickweight_by_chick.cr1")["values"]
     result = fb.regression(chicks.drop(columns="diet"), "weight", scheme=fb.Wild(clusters="chick"))
     factor = np.sqrt(50 / 49 * (len(chicks) - 1) / (len(chicks) - 2))
-    found = [*result.statistic, *result._run.replicates.observed_error * factor]
+    found = [*result.statistic, *result._run.replicates.observed_se * factor]
     np.testing.assert_allclose(found, list(expected.values()))
 
 

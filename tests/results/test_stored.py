@@ -82,7 +82,7 @@ def test_predicts_from_a_frame(format):
 
 def test_a_later_format_is_refused():
     with pytest.raises(ValueError, match="Upgrade fastboot"):
-        fb.restore(2, {})
+        fb.restore(3, {})
 
 
 def test_a_formula_predicts():

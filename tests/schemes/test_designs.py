@@ -62,8 +62,8 @@ def test_a_tables_jackknife_and_acceleration_are_those_of_its_observations():
         fb.bootstrap(VALUES, np.var, frequencies=COUNTS),
         fb.bootstrap(VALUES.repeat(COUNTS), np.var),
     )
-    assert_allclose(*(each._run.replicates.acceleration for each in runs), 1e-6)
-    assert_allclose(*(each._run.replicates.expansion for each in runs), 1e-6)
+    assert_allclose(*(each._run.replicates.facts.acceleration for each in runs), 1e-6)
+    assert_allclose(*(each._run.replicates.facts.expansion for each in runs), 1e-6)
 
 
 @pytest.mark.parametrize("total", [50, 10**6, 10**12])

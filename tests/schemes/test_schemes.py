@@ -244,8 +244,8 @@ def test_many_stratified_rows_leave_out_groups(rng):
         for each in (np.mean, Plain(np.mean))
     )
     deviations = x - np.array([x[strata == h].mean() for h in range(4)])[strata]
-    assert ours.acceleration == pytest.approx(stats.skew(deviations) / (6 * np.sqrt(3000)))
-    assert theirs.acceleration == pytest.approx(ours.acceleration, rel=0.25)
+    assert ours.facts.acceleration == pytest.approx(stats.skew(deviations) / (6 * np.sqrt(3000)))
+    assert theirs.facts.acceleration == pytest.approx(ours.facts.acceleration, rel=0.25)
 
 
 @pytest.mark.parametrize("score", ["score", "glu"])
@@ -277,9 +277,9 @@ def test_studentizing_uses_the_design_variance(scheme):
 
     drawn = replicates(np.mean, (X,), scheme, 10, method="studentized")._run.replicates
     np.testing.assert_allclose(
-        drawn.errors, list(map(error, fb.counts(N, 10, scheme=scheme, rng=3)))
+        drawn.standard_errors, list(map(error, fb.counts(N, 10, scheme=scheme, rng=3)))
     )
-    assert drawn.observed_error == pytest.approx(error(np.ones(N)))
+    assert drawn.observed_se == pytest.approx(error(np.ones(N)))
 
 
 def test_few_clusters_and_many_have_one_default():

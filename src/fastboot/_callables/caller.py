@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastboot import _checks
+from fastboot._callables.attempt import UNKNOWN, attempt, call_user
 from fastboot._callables.low_level import LowLevel
 from fastboot._callables.outputs import Entries, OutputReader
 from fastboot._data.samples import Data
 from fastboot._statistics.builtin import BY_NAME, Builtin, recognise
-from fastboot._warn import on_trial
 
 Change = Callable[[Sequence[Any]], Sequence[Any]]  # of the arguments, for one member
 
@@ -89,7 +89,7 @@ class Caller(NamedTuple):
             own = changes[i](own) if changes else own
             if data.as_series and not member.by_column:
                 own = [make(e) if make else e for make, e in zip(data.as_series, own, strict=True)]
-            values.append(member.function(*own, **options))
+            values.append(call_user(member.function, *own, **options))
         return dict(zip(self.keys, values, strict=True)) if self.keys else values[0]
 
     def alone(self, member: Member) -> "Caller":
@@ -119,13 +119,17 @@ class Trial:
         """None if it raises. Lanes that are taken singly become the first step of each path."""
         caller, data = self.caller, self.data
         arguments = caller.with_given_weights(data, arguments)
-        with on_trial():
-            if lanes := caller.lanes_taken_singly(data):
+        lanes = caller.lanes_taken_singly(data)
+
+        def call() -> Entries:
+            if lanes:
                 values = {i: caller(data, [a[i] for a in arguments]) for i in np.ndindex(lanes)}
                 return self.read(values)
             n_batch_axes = caller.n_batch_axes(data, arguments)
             return self.read(caller(data, arguments, changes), n_batch_axes)
-        return None
+
+        entries = attempt(call)
+        return None if entries is UNKNOWN else entries
 
 
 def agree(

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._callables.caller import Caller, Trial
 from fastboot._callables.copies import Apart, every_label_apart
 from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.coding import coded
 from fastboot._data.samples import Data, Sample, pooled
+from fastboot._errors import NotNumbers, ShapeChanged, UnsuitableOutput
 from fastboot._typing import Floats, Indices, Mask
-from fastboot._warn import on_trial
 
 _SHUFFLES = 3
 _PIECES = 8
@@ -46,7 +47,7 @@ class Observed:
         for own in each_lane(arguments, caller.lanes_taken_singly(data)):
             n_batch_axes, value = caller.n_batch_axes(data, own), caller(data, own)
             if value is None and data.library != "polars":
-                raise TypeError("`statistic` must return real numbers, but it returned None.")
+                raise NotNumbers("`statistic` must return real numbers, but it returned None.")
             entries.append(self.read(value, n_batch_axes))
         self.nanoseconds = time.perf_counter_ns() - began
         return entries
@@ -62,8 +63,9 @@ class Observed:
             arguments = data.arguments(
                 [rng.integers(n, size=1 if turn % 2 else n) for n in data.sizes]
             )
-            with on_trial():
-                values.append(caller(data, caller.with_given_weights(data, arguments)))
+            value = attempt(caller.__call__, data, caller.with_given_weights(data, arguments))
+            if value is not UNKNOWN:
+                values.append(value)
         return values
 
     @cached_property
@@ -89,7 +91,7 @@ class Observed:
         if layout is not None and paths is None and np.isnan(values).all():  # a guard gave up
             return np.full(layout.shape + values.shape * self.caller.vectorized, np.nan)
         if layout is None or paths is None:
-            raise ValueError(ONE_SHAPE.format("values with labels and values without"))
+            raise ShapeChanged(ONE_SHAPE.format("values with labels and values without"))
         if paths != layout.paths:
             values = self._scattered(layout, paths, values, vanishing, strict)
         return values.reshape(layout.shape + values.shape[1:])
@@ -103,7 +105,7 @@ class Observed:
         strict: bool,
     ) -> Floats:
         if len(set(paths)) < len(paths) or len(layout.places) < len(layout.paths):
-            raise ValueError(
+            raise UnsuitableOutput(
                 "`statistic` returned one label twice, so its values cannot be matched by label. "
                 "If they are ranked, as the three largest are, return `.to_numpy()`."
             )
@@ -118,7 +120,7 @@ class Observed:
             absent &= ~zero
         if strict and np.any(places < 0) and absent.mean() > 0.5:
             odd = paths[places.argmin()]
-            raise ValueError(
+            raise UnsuitableOutput(
                 f"The labels that `statistic` returns change with the resample, as those of "
                 f"`pd.qcut` or `nlargest` do; one is {odd if odd[1:] else odd[0]!r}. If the values "
                 "are ranked, return `.to_numpy()` to match them by position."
@@ -224,7 +226,7 @@ class Observed:
                 return  # it depends on the order of the rows in earnest
             moved |= not np.allclose(values, first.values, 0, slack, equal_nan=True)
         if moved:
-            raise ValueError(
+            raise UnsuitableOutput(
                 "`statistic` returns values without labels, in an order that follows the rows', so "
                 "resamples would mix them up. Return them with their labels (in polars, the whole "
                 "frame that `group_by(...).agg(...)` gives), or sort by the labels first."
@@ -242,7 +244,7 @@ def side_by_side(values: list[Floats], shape: tuple[int, ...]) -> Floats:
     if not shape:
         return values[0]
     if len(shapes := {value.shape for value in values}) > 1:
-        raise ValueError(ONE_SHAPE.format(shapes))
+        raise ShapeChanged(ONE_SHAPE.format(shapes))
     return np.moveaxis(np.array(values), 0, -1).reshape(values[0].shape + shape)
 
 
@@ -269,7 +271,7 @@ def _check_lengths(expected: list[Path], found: list[Path]) -> None:
     ours, theirs = lengths(expected), lengths(found)
     for start in ours.keys() & theirs.keys():
         if ours[start] != theirs[start]:
-            raise ValueError(ONE_SHAPE.format(f"{ours[start]} values and {theirs[start]}"))
+            raise ShapeChanged(ONE_SHAPE.format(f"{ours[start]} values and {theirs[start]}"))
 
 
 def _reorderings(data: Data, n_values: int) -> Iterator[list[Indices]]:

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from fastboot._callables.attempt import call_user
 from fastboot._data.arrays import as_array, is_missing_value, is_real
 from fastboot._data.coding import canonical, coded, sorting
 from fastboot._data.containers import is_pandas, names_of, wrapped
 from fastboot._data.samples import Data, FrameVariable
+from fastboot._errors import NotNumbers, UnsuitableOutput
 from fastboot._typing import Floats
 
 Path = tuple[Any, ...]
@@ -122,7 +124,9 @@ class OutputReader:
             return Entries(None, self._numbers(value))
         parts = list(self._parts(value, (), n_batch_axes))
         if len({values.shape[1:] for _, values in parts}) > 1:
-            raise ValueError("Each entry that `statistic` returns must be reduced along `axis`.")
+            raise UnsuitableOutput(
+                "Each entry that `statistic` returns must be reduced along `axis`."
+            )
         paths = [path for some, _ in parts for path in some]
         return Entries(paths, np.concatenate([v for _, v in parts]) if parts else np.empty(0))
 
@@ -208,14 +212,18 @@ class OutputReader:
         )
 
     def _numbers(self, value: Any) -> Floats:
-        array = as_array(value)  # None, which is what polars makes of no rows, becomes NaN
+        # None, which is what polars makes of no rows, becomes NaN. Converting an object of the
+        # user's runs its own methods, and fails if it is ragged.
+        array = call_user(as_array, value)
         if array.dtype == object and any(isinstance(e, datetime.timedelta) for e in array.flat):
             seconds = [np.nan if is_missing_value(e) else e.total_seconds() for e in array.flat]
             self.met_durations, array = True, np.reshape(seconds, array.shape)
         elif array.dtype.kind == "m":
             self.met_durations, array = True, np.asarray(array / _SECOND)
         if not is_real(array):
-            raise TypeError(f"`statistic` must return real numbers, but it returned {value!r:.80}.")
+            raise NotNumbers(
+                f"`statistic` must return real numbers, but it returned {value!r:.80}."
+            )
         return array.astype(np.float64)  # a copy, since the function may reuse its output
 
 

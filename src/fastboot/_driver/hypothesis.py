@@ -1,75 +1,120 @@
 """The one hypothesis test, behind every procedure that gives p-values."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from fastboot import _checks
 from fastboot._driver.labels import Labels
-from fastboot._driver.many_tests import adjusted
+from fastboot._driver.many_tests import Test, adjusted
+from fastboot._driver.max_t import MaxT
+from fastboot._driver.nulls import Null
 from fastboot._driver.problem import Problem
-from fastboot._driver.report import labels_of, warnings_of
-from fastboot._driver.stack import Stack, Stacks
-from fastboot._driver.testing import Null, Outcome, Tally
-from fastboot._evaluators.base import Evaluator
+from fastboot._driver.report import OMIT_THEM, labels_of, warnings_of
+from fastboot._driver.stack import Stacks
+from fastboot._driver.tallies import EachEntry, Outcome, Tally
+from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.pvalues import PValue
 from fastboot._keys import FIXED_KEY
+from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import ORDINARY, Scheme
-from fastboot._typing import Key
+from fastboot._statistics.builtin import has_no_sign
+from fastboot._traits.traits import Traits
+from fastboot._typing import Key, immutable
 from fastboot._warn import warn
 
-_MANY_TESTS = 200
+_MANY_TESTS = 200  # more than these start with a short round of resamples
+
+
+@immutable
+class ResamplingTest:
+    """A `Test` in which a null draws the replicates and a tally counts them."""
+
+    null: Null
+    alternative: str
+    execution: Execution
+    max_t: bool = False
+
+    def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
+        null = self.null.bind(traits.evaluator, n_resamples, key)
+        tally: Tally
+        if self.max_t:
+            tally = MaxT(null, self.alternative, self.execution, traits)
+        else:
+            tally = EachEntry(null, self.alternative)
+        self.execution.run(null.task, 0, null.count, tally.add)
+        return tally.outcome()
+
+
+class TestReport(NamedTuple):
+    """The outcome of all parts, with what a result shows beside it."""
+
+    outcome: Outcome
+    labels: Labels
+    engine: str
+    reason: str | None  # why the statistic is not compiled
+    adjustment: str | None = None  # for many tests
 
 
 def hypothesis_test(
     problem: Problem,
-    null: Null,
-    tally: Tally,
-    count: float | None,
+    test: Test,
+    n_resamples: float | None,
     key: Key = FIXED_KEY,
     *,
     adjust: str | None = None,
     scheme: Scheme = ORDINARY,
-    cure: str | None = None,
-) -> tuple[Outcome, Evaluator, Labels, str | None]:
-    """The outcome of all parts, with what to show beside it. `cure` is for missing values.
+    advice_on_missing: str = OMIT_THEM,
+) -> TestReport:
+    """Run a test on each part of a problem, and join the outcomes.
 
-    Without a `count` it draws 9,999 replicates, or under `adjust` as many as each entry needs.
+    By default it draws 9,999 replicates, or under `adjust` as many as each entry needs.
     """
-
-    def run(evaluator: Evaluator, stack: Stack, count: float) -> Outcome:
-        return null(evaluator, tally, count, stack.key)
-
     bound = Stacks.of(problem, scheme, key)
-    is_many = adjust and sum(each.evaluator.estimate.size for each in bound.stacks) > _MANY_TESTS
-    first = count or (999 if is_many else 9999)
-    done = bound.each(lambda stack: run(stack.evaluator, stack, first))
+    is_many = adjust and sum(stack.evaluator.estimate.size for stack in bound.stacks) > _MANY_TESTS
+    count = n_resamples or (999 if is_many else 9999)
+    done = bound.map(lambda stack: test(stack.traits, count, stack.key))
     outcome = done.values[0] if done.is_whole else _joined(done)
     if adjust:
-        outcome = adjusted(outcome, done, adjust, first, None if count else run)
-    for message in warnings_of(done, *[cure] if cure else []):
+        outcome = adjusted(outcome, done, adjust, count, None if n_resamples else test)
+    for message in warnings_of(done, advice_on_missing):
         warn(message)
-    if any(outcome.n_undefined.flat) and (
-        most := np.max(outcome.n_undefined * ~np.isnan(outcome.estimate))
-    ):
-        warn(
-            f"{most:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
-            "against rejection; see `n_undefined`."
-        )
-    return outcome, done.shown, labels_of(done, outcome.estimate.ndim), adjust
+    if any(outcome.n_undefined.flat):
+        most = np.max(np.where(np.isnan(outcome.estimate), 0, outcome.n_undefined))
+        if most:
+            warn(
+                f"{most:,} of {outcome.null.shape[-1]:,} replicates are undefined, and count "
+                "against rejection; see `n_undefined`."
+            )
+    labels, shown = labels_of(done, outcome.estimate.ndim), done.shown.evaluator
+    return TestReport(outcome, labels, shown.engine, shown.reason, adjust)
 
 
 def _joined(done: Stacks[Outcome]) -> Outcome:
-    parts, chances = done.values, None
-    if any(each.probabilities is not None for each in parts):
-        even = (np.full(each.null.shape, 1 / each.null.shape[-1]) for each in parts)
-        own = [
-            e if p.probabilities is None else p.probabilities
-            for p, e in zip(parts, even, strict=True)
+    parts, probabilities = done.values, None
+    if any(part.probabilities is not None for part in parts):
+        by_part = [
+            np.full(part.null.shape, 1 / part.null.shape[-1])
+            if part.probabilities is None
+            else part.probabilities
+            for part in parts
         ]
-        chances = np.nan_to_num(done.joined(own, trailing=1))
+        probabilities = np.nan_to_num(done.joined(by_part, n_last_axes=1))
     return Outcome(
-        done.joined([each.estimate for each in parts]),
-        done.joined([each.null for each in parts], trailing=1),
-        PValue(*map(done.joined, zip(*(each.pvalue for each in parts), strict=True))),
-        done.joined([each.n_undefined for each in parts]),
-        all(each.exact for each in parts),
-        probabilities=chances,
+        estimate=done.joined([part.estimate for part in parts]),
+        null=done.joined([part.null for part in parts], n_last_axes=1),
+        pvalue=PValue(*map(done.joined, zip(*(part.pvalue for part in parts), strict=True))),
+        n_undefined=done.joined([part.n_undefined for part in parts]),
+        exact=all(part.exact for part in parts),
+        probabilities=probabilities,
     )
+
+
+def alternative_for(given: str | None, statistic: Statistic) -> str:
+    """Check the user's `alternative`. By default it is two-sided, or "greater" for F."""
+    if given is not None:
+        return _checks.choice("alternative", given, _checks.ALTERNATIVES)
+    is_unsigned = {has_no_sign(member.function) for member in statistic.caller.members}
+    if len(is_unsigned) > 1:
+        raise ValueError("`fb.stat.f_oneway` has one tail, so give it a test of its own.")
+    return "greater" if is_unsigned.pop() else "two-sided"

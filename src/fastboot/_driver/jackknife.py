@@ -1,117 +1,85 @@
-"""The values of a statistic with each unit left out, for BCa and for the jackknife itself."""
+"""Runs the jackknife of a stack: for the influence values of an interval, or for its own sake."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._driver.stack import Stack
 from fastboot._evaluators.base import Evaluator
+from fastboot._inference.facts import Expansion, Facts
 from fastboot._inference.influence import influence
-from fastboot._inference.jackknife import JackknifeSummary, summarise
+from fastboot._inference.jackknife import JackknifeSummary, summarise, values_to_keep
+from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.draw import Draw
-from fastboot._typing import Floats, Key
-from fastboot._warn import on_trial
+from fastboot._typing import Floats
 
 
 class Influence(NamedTuple):
-    """What `influence` finds, and the values of each sample or stratum if they were kept."""
+    """What the jackknife says about each output."""
 
-    acceleration: Floats
-    expansion: Floats
-    any_silent: bool
-    values: list[Floats]
-
-
-def influence_of(stack: Stack, execution: Execution, tolerance: Floats) -> Influence:
-    draws, parts = stack.design.jackknifed or (), []
-    units = [each for draw in draws for each in draw.freedom()]
-    quiet = replace(execution, progress=None) if execution.progress else execution
-    leave_out = _if_possible if stack.design.rules.scheme.in_order else leave_out_each
-    for where, part in stack.evaluator.in_slices():
-        estimate, values = part.estimate, None
-        if _core.all_finite(estimate) or np.isfinite(estimate).any():
-            values = leave_out(part, draws, quiet, stack.key)
-        values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
-        parts.append(influence(values, units, estimate, tolerance[where], _multiplicities(draws)))
-        if stack.design.rules.is_unbiased:
-            parts[-1][1][..., 0] = 1
-    if not parts[1:]:
-        return Influence(*parts[0], values or [])
-    skews, expansions, _ = zip(*parts, strict=True)
-    return Influence(np.concatenate(skews), np.concatenate(expansions), False, [])
+    facts: Facts  # with `jackknife`, `acceleration` and `expansion`
+    any_inactive: bool  # some units can be left out without changing some output
+    values: list[Floats]  # of each sample or stratum; empty if the outputs were taken in slices
 
 
-def _if_possible(*arguments: Any) -> list[Floats]:
-    """A statistic of a series may need all of its rows, and can do without the jackknife."""
-    with on_trial():
-        return leave_out_each(*arguments)
-    return []
+def influence_of(stack: Stack, execution: Execution, replicates: Replicates) -> Influence:
+    if execution.progress:  # a bar that was asked for is for the resamples
+        execution = replace(execution, progress=None)
+    slices, estimates, n_replicates = [], [], replicates.values.shape[-1]
+    for outputs, evaluator in stack.evaluator.in_slices():
+        tolerance = replicates.tolerance[outputs]
+        latest = _influence_of_slice(stack, evaluator, execution, tolerance, n_replicates)
+        slices.append(latest.facts)
+        estimates.append(evaluator.estimate)
+    if len(slices) == 1:
+        return latest
+    facts = Facts.merged(slices, estimates, lambda arrays, _: np.concatenate(arrays))
+    return Influence(facts, False, [])
 
 
-def _multiplicities(draws: Sequence[Draw]) -> list[Any] | None:
-    return None if draws[0].multiplicities() is None else [e.multiplicities() for e in draws]
+def _influence_of_slice(
+    stack: Stack, evaluator: Evaluator, execution: Execution, tolerance: Floats, n_replicates: int
+) -> Influence:
+    draws, conventions = stack.design.jackknifed or (), stack.design.conventions
+    estimate, units = evaluator.estimate, [pair for draw in draws for pair in draw.freedom()]
+    values = None
+    if _core.all_finite(estimate) or np.isfinite(estimate).any():
+        if conventions.scheme.in_order:  # a statistic of a series can do without its jackknife
+            values = stack.traits.of(evaluator).jackknife_if_possible(draws, execution, stack.key)
+        else:
+            values = evaluator.jackknife_values(draws, execution, stack.key)
+    multiplicities = _multiplicities(draws) if values else None
+    values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
+    acceleration, se_factor, df, df_if_normal, any_inactive = influence(
+        values, units, estimate, tolerance, multiplicities
+    )
+    if conventions.is_unbiased:
+        se_factor[...] = 1
+    kept = values_to_keep(values, units, estimate, multiplicities, n_replicates)
+    facts = Facts(kept, acceleration, Expansion(se_factor, df, df_if_normal))
+    return Influence(facts, any_inactive, values)
+
+
+def _multiplicities(draws: Sequence[Draw]) -> list[Floats] | None:
+    """For a table of frequencies: in each sample, the observations behind each jackknife value."""
+    counts = [draw.multiplicities() for draw in draws]
+    return [sample for sample in counts if sample is not None] or None
 
 
 def jackknifed(execution: Execution, level: float, stack: Stack) -> tuple[JackknifeSummary, Floats]:
-    """The summary, and the values behind it."""
+    """For `fb.jackknife`: the summary, and the values behind it."""
     evaluator, design, draws = stack.evaluator, stack.design, stack.design.jackknifed
-    if draws is None or not design.source.draws_rows or design.rules.scheme.crossed(evaluator.data):
-        raise ValueError(f"{design.rules.scheme!r} has no jackknife; use `bootstrap`.")
-    jackknives = leave_out_each(evaluator, draws, execution)
-    shifts = _resolved_shifts(evaluator, jackknives, draws, execution)
-    step = draws[0].step
-    summary = summarise(
-        evaluator.estimate, [e / step for e in shifts], level, _multiplicities(draws)
-    )
-    has_strata = any(draw.strata for draw in draws)  # centring within them removes the evidence
+    is_crossed = design.clustering is not None and design.clustering.is_crossed
+    if draws is None or not design.source.draws_rows or is_crossed:
+        raise ValueError(f"{design.conventions.scheme!r} has no jackknife; use `bootstrap`.")
+    jackknives = evaluator.jackknife_values(draws, execution)
+    step = draws[0].step  # the observations that each value leaves out
+    shifts = [shift / step for shift in stack.traits.precise_shifts(jackknives, draws, execution)]
+    summary = summarise(evaluator.estimate, shifts, level, _multiplicities(draws))
+    has_strata = any(draw.strata for draw in draws)  # centring within them hides the bias
     summary = summary._replace(bias=summary.bias / (np.nan if has_strata else step))
     return summary, np.concatenate(jackknives, axis=-1)
-
-
-def _resolved_shifts(
-    evaluator: Evaluator, jackknives: list[Floats], draws: Sequence[Draw], execution: Execution
-) -> list[Floats]:
-    """The jackknife values less the estimate.
-
-    One row of many moves a statistic near 1e9 by less than its rounding error, which the bias then
-    multiplies by n. So data far from zero is tried again about its own origin, and that is kept
-    if the statistic turns out to move with the data, or not at all.
-    """
-    data, estimate = evaluator.data, evaluator.estimate[..., None]
-    with np.errstate(all="ignore"):
-        shifts = [values - estimate for values in jackknives]
-        arrays = data.arrays()
-        if data.lanes is None or any(array.dtype.kind not in "iuf" for array in arrays):
-            return shifts
-        origin = np.nan_to_num(arrays[0][..., :1].astype(np.float64), posinf=0, neginf=0)
-        rounding = np.spacing(np.abs(origin))
-        spread = np.nan_to_num(np.abs(arrays[0] - origin)).mean(axis=-1, keepdims=True)
-        blurred = rounding * max(data.sizes) ** 1.5 > 1e-4 * spread
-        if not np.any(blurred & (np.abs(origin) > 100 * spread) & (spread > 0)):
-            return shifts
-        try:
-            moved = evaluator.on(data.mapped(lambda values: values - origin))
-            again = [v - moved.estimate[..., None] for v in leave_out_each(moved, draws, execution)]
-        except Exception:  # it cannot take such data, so it does not move with the data
-            return shifts
-        gap = estimate - moved.estimate[..., None]
-        agrees = np.minimum(np.abs(gap), np.abs(gap - origin)) <= 64 * rounding
-        for old, new in zip(shifts, again, strict=True):
-            agrees &= np.all(np.abs(old - new) <= 64 * rounding, axis=-1, keepdims=True)
-        return [np.where(agrees, new, old) for old, new in zip(shifts, again, strict=True)]
-
-
-def leave_out_each(
-    evaluator: Evaluator, draws: Sequence[Draw], execution: Execution, key: Key | None = None
-) -> list[Floats]:
-    """The jackknife values of each sample, or of each stratum."""
-    jackknives = []
-    for sample, draw in enumerate(draws):
-        task, deletions = evaluator.jackknife(sample, draw, key)
-        values = execution.fill(np.empty((*evaluator.estimate.shape, deletions.n_values)), task)
-        jackknives += deletions.by_stratum(values, evaluator.estimate)
-    return jackknives

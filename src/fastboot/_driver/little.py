@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from fastboot import _core
-from fastboot._driver.jackknife import leave_out_each
+from fastboot._driver.stack import Stack
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference import jackknife
 from fastboot._inference.distribution import Distribution
-from fastboot._inference.intervals import Replicates
+from fastboot._inference.replicates import Replicates
 from fastboot._inference.tolerance import tie_tolerance
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
@@ -30,9 +30,10 @@ _MISSED_BY_FEW = 1.4  # four times the noise of so few
 
 
 def little_bootstraps(
-    evaluator: Evaluator, subsets: Subsets, n_resamples: int, execution: Execution
+    stack: Stack, subsets: Subsets, n_resamples: int, execution: Execution
 ) -> Replicates:
     """Each replicate is the estimate plus a resample's distance from its own subset's estimate."""
+    evaluator = stack.evaluator
     estimate, period = evaluator.estimate, subsets.period(n_resamples)
     most = subsets.count or max(_ROUND, math.ceil(n_resamples / period))
     shifts = allocate((*estimate.shape, most), period)
@@ -64,26 +65,24 @@ def little_bootstraps(
         shifts = shifts[..., :count, :] - centres[..., :count, None]
         values = estimate[..., None] + shifts.reshape(*estimate.shape, -1)
     tolerance = tie_tolerance(estimate, values, evaluator.data)
-    if scale is None and not evaluator.quantile_levels:
-        scale = _correction(evaluator, shifts, tolerance, execution)
-    return Replicates(estimate, values, tolerance, scale=scale, period=period)
+    if scale is None and not stack.traits.quantile_levels:
+        scale = _correction(stack, shifts, tolerance, execution)
+    return Replicates(estimate, values, tolerance, scale=scale, resamples_per_subset=period)
 
 
-def _correction(
-    evaluator: Evaluator, shifts: Floats, tolerance: Floats, execution: Execution
-) -> Floats:
+def _correction(stack: Stack, shifts: Floats, tolerance: Floats, execution: Execution) -> Floats:
     """Subsets can all miss a few rows that matter, and agree. The jackknife sees every row."""
-    estimate = evaluator.estimate
+    evaluator, estimate = stack.evaluator, stack.evaluator.estimate
     draws, most = ordinary_draws(evaluator.data, FIXED_KEY), _MISSED
-    if evaluator.is_opaque:
+    if stack.traits.is_opaque:
         values, most = _without_few_groups(evaluator), _MISSED_BY_FEW
     else:
-        values = leave_out_each(evaluator, draws, execution, FIXED_KEY)
+        values = evaluator.jackknife_values(draws, execution, FIXED_KEY)
     with np.errstate(all="ignore"):
         full = jackknife.summarise(
             estimate, [each - estimate[..., None] for each in values], 0.95
         ).standard_error
-        own = Distribution(shifts).deviation[..., 0].mean(axis=-1)
+        own = Distribution(shifts).sd[..., 0].mean(axis=-1)
         missed = (full > most * own) & (full > 10 * tolerance)
         if np.any(missed & (own <= tolerance)):
             raise ValueError(
@@ -111,7 +110,7 @@ def _without_few_groups(evaluator: Evaluator) -> list[Floats]:
 
 def _doubt(replicates: Floats) -> float:
     """The largest relative standard error of a mean of the subsets' standard errors."""
-    errors = Distribution(replicates).deviation[..., 0]
+    errors = Distribution(replicates).sd[..., 0]
     with np.errstate(all="ignore"):
         relative = (
             errors.std(axis=-1) / errors.mean(axis=-1) / math.sqrt(max(errors.shape[-1] - 1, 1))

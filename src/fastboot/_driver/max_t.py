@@ -1,132 +1,140 @@
-"""Family-wise p-values, streamed so that no replicate is kept."""
+"""Westfall and Young's step-down p-values, counted so that no entry's replicates are kept."""
 
 import math
 import threading
-from collections.abc import Callable
 
 import numpy as np
 
-from fastboot._driver.testing import Outcome, Tally, UnderNull
-from fastboot._evaluators.base import Evaluator
+from fastboot._driver.nulls import BoundNull
+from fastboot._driver.tallies import Outcome
 from fastboot._inference import family, pvalues, ties
+from fastboot._inference.pvalues import PValue
 from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate
+from fastboot._traits.traits import Traits
 from fastboot._typing import Array, Floats
 
-_ROUGH = 64  # replicates that give a column's tolerance and rough unit
-_PILOT = 512  # replicates that tell whether the columns already share a scale
+_ROUGH = 64  # replicates that give an entry's tolerance and rough scale
+_PILOT = 512  # replicates that tell whether the entries already share a scale
 
 
-class MaxT(Tally):
-    """Westfall and Young's step-down p-values."""
+class MaxT:
+    """A `Tally`. Each entry becomes a standard score, by its mean and deviation under the null.
 
-    keeps_all = False
-
-    def __call__(self, under: UnderNull) -> Outcome:
-        execution, alternative = self.execution, self.alternative
-        n_replicates, exact, observed = under.count, under.exact, under.observed.estimate
-        maxima = allocate((), n_replicates)
-        shape, estimate = observed.shape, observed.reshape(-1)
-        first = execution.fill(
-            allocate(shape, _ROUGH), under.pilot() if under.pilot else under.task
-        )
-        tolerance = tie_tolerance(observed, first, under.numbers).reshape(-1)
-        first = np.column_stack([estimate, first.reshape(len(estimate), -1)])
-
-        with np.errstate(all="ignore"):
-            centres, deviations = _scales(under, execution, first, tolerance)
-            slopes = (-1 if alternative == "less" else 1) / deviations
-            scores = (estimate - centres) * slopes
-            two_sided = alternative == "two-sided"
-            thresholds = (np.abs(scores) if two_sided else scores) - tolerance / deviations
-        members = np.flatnonzero(~np.isnan(thresholds))
-        members = members[np.argsort(thresholds[members], kind="stable")]
-
-        def counted(span: slice, values: Floats) -> Array:
-            reached, maxima[span] = family.step_down(
-                values, centres, slopes, two_sided, members, thresholds
-            )
-            return np.vstack([reached, ties.tally(values, estimate, tolerance)])
-
-        reached, *tally = _total(under, execution, n_replicates, counted)
-        own = pvalues.from_tally(np.array(tally), estimate, n_replicates, alternative, exact)
-        counts = np.full(len(estimate), n_replicates)
-        counts[members] = np.maximum.accumulate(reached[members][::-1])[::-1]
-        joint = pvalues.from_count(counts, n_replicates, exact)
-        # With a skewed null, a doubled tail can exceed the share of absolute scores.
-        adjusted = (
-            np.where(joint.value >= own.value, *pair) for pair in zip(joint, own, strict=True)
-        )
-        pvalue = pvalues.PValue(*(each.reshape(shape) for each in adjusted))
-        return Outcome(
-            observed, maxima, pvalue, tally[2].reshape(shape), exact, own.value.reshape(shape), True
-        )
-
-
-def _total(
-    under: UnderNull, execution: Execution, stop: int, counted: Callable[[slice, Floats], Array]
-) -> Array:
-    """Add up what `counted` makes of each range of the first replicates."""
-    total: list[Array] = []
-    lock = threading.Lock()
-
-    def consume(start: int, stop: int, values: Floats) -> None:
-        counts = counted(slice(start, stop), np.ascontiguousarray(values).reshape(-1, stop - start))
-        with lock:
-            total[:] = [sum(total, counts)]
-
-    execution.run(under.task, 0, stop, consume)
-    return total[0]
-
-
-def _scales(
-    under: UnderNull, execution: Execution, first: Floats, tolerance: Floats
-) -> tuple[Floats, Floats]:
-    """Each column's null mean and deviation; NaN if it is undefined or nothing changes it.
-
-    `first` holds the estimate and then the first replicates.
+    Finding those takes a pass over the replicates before the one that is counted.
     """
-    finite = np.isfinite(first)
-    origins = first.sum(axis=1, where=finite) / finite.sum(axis=1)
-    units = np.abs(first - origins[:, None]).sum(axis=1, where=finite) / finite.sum(axis=1)
 
-    def measured(stop: int) -> tuple[Floats, Floats]:
-        sums = _total(
-            under, execution, stop, lambda _, values: family.moment_sums(values, origins, units)
+    def __init__(
+        self, null: BoundNull, alternative: str, execution: Execution, traits: Traits
+    ) -> None:
+        self.null, self.alternative = null, alternative
+        self.estimate = null.estimate.reshape(-1)
+        self.maxima = allocate((), null.count)  # each replicate's largest score
+        self.counts = _RunningTotal()
+        # The first arrangements of a listing are all much like the data, so these are random.
+        rough_task = null.random_task() if null.random_task else null.task
+        rough = execution.fill(allocate(null.estimate.shape, _ROUGH), rough_task)
+        self.tolerance = tie_tolerance(null.estimate, rough, null.tie_data).reshape(-1)
+        rough = np.column_stack([self.estimate, rough.reshape(len(self.estimate), -1)])
+        with np.errstate(all="ignore"):
+            self.means, sds = _null_moments(null, execution, traits, rough, self.tolerance)
+            self.slopes = (-1 if alternative == "less" else 1) / sds
+            scores = (self.estimate - self.means) * self.slopes
+            if alternative == "two-sided":
+                scores = np.abs(scores)
+            self.thresholds = scores - self.tolerance / sds
+        defined = np.flatnonzero(~np.isnan(self.thresholds))
+        # The entries that take part, from the least extreme to the most.
+        self.order = defined[np.argsort(self.thresholds[defined], kind="stable")]
+
+    def add(self, start: int, stop: int, values: Floats) -> None:
+        values, two_sided = _by_entry(values, stop - start), self.alternative == "two-sided"
+        n_reached, self.maxima[start:stop] = family.step_down(
+            values, self.means, self.slopes, two_sided, self.order, self.thresholds
         )
-        if not under.exact:  # the data is one more arrangement
-            sums += family.moment_sums(first[:, :1], origins, units)
-        centres, deviations = family.moments(sums, origins, units)
+        self.counts.add(np.vstack([n_reached, ties.tally(values, self.estimate, self.tolerance)]))
+
+    def outcome(self) -> Outcome:
+        count, exact, shape = self.null.count, self.null.exact, self.null.estimate.shape
+        n_reached, tally = self.counts.total[0], self.counts.total[1:]
+        unadjusted = pvalues.from_tally(tally, self.estimate, count, self.alternative, exact)
+        # No entry may have a smaller p-value than a more extreme one.
+        monotone = np.full(len(self.estimate), count)
+        monotone[self.order] = np.maximum.accumulate(n_reached[self.order][::-1])[::-1]
+        joint = pvalues.from_count(monotone, count, exact)
+        # With a skewed null, a doubled tail can exceed the proportion of absolute scores.
+        value, error = np.where(joint.value >= unadjusted.value, joint, unadjusted)
+        return Outcome(
+            self.null.estimate,
+            self.maxima,
+            PValue(value.reshape(shape), error.reshape(shape)),
+            n_undefined=tally[2].reshape(shape),
+            exact=exact,
+            unadjusted=unadjusted.value.reshape(shape),
+            has_maxima=True,
+        )
+
+
+class _RunningTotal:
+    """A sum of arrays that several threads add to."""
+
+    def __init__(self) -> None:
+        self.total: Array = np.zeros((), dtype=np.int8)
+        self._lock = threading.Lock()
+
+    def add(self, values: Array) -> None:
+        with self._lock:
+            self.total = self.total + values
+
+
+def _by_entry(values: Floats, n_replicates: int) -> Floats:
+    return np.ascontiguousarray(values).reshape(-1, n_replicates)
+
+
+def _null_moments(
+    null: BoundNull, execution: Execution, traits: Traits, rough: Floats, tolerance: Floats
+) -> tuple[Floats, Floats]:
+    """Each entry's null mean and standard deviation; NaN if it is undefined or constant.
+
+    `rough` has a row for each entry: its estimate, and then a few replicates.
+    """
+    is_finite = np.isfinite(rough)
+    origins = rough.sum(axis=1, where=is_finite) / is_finite.sum(axis=1)
+    scales = np.abs(rough - origins[:, None]).sum(axis=1, where=is_finite) / is_finite.sum(axis=1)
+
+    def of_first(n_replicates: int) -> tuple[Floats, Floats]:
+        sums = _RunningTotal()
+
+        def add(start: int, stop: int, values: Floats) -> None:
+            sums.add(family.moment_sums(_by_entry(values, stop - start), origins, scales))
+
+        execution.run(null.task, 0, n_replicates, add)
+        if not null.exact:  # the data is one more arrangement
+            sums.add(family.moment_sums(rough[:, :1], origins, scales))
+        means, sds = family.moments(sums.total, origins, scales)
         # A null that is symmetric about 0 must tie with its mirror image.
-        centres *= np.abs(centres) > 1e-3 * deviations * under.exact
-        return centres, np.where(deviations > tolerance, deviations, np.nan)
+        means *= np.abs(means) > (1e-3 if null.exact else 0) * sds
+        return means, np.where(sds > tolerance, sds, np.nan)
 
-    if under.exact or under.count <= _PILOT or _has_units(under.observed):
-        return measured(under.count)
-    return _shared_scale(*measured(_PILOT)) or measured(under.count)
-
-
-def _has_units(evaluator: Evaluator) -> bool:
-    data = evaluator.data
-    if data.lanes is None or any(array.dtype.kind not in "iuf" for array in data.arrays()):
-        return True
-    try:
-        again = evaluator.on(data.mapped(lambda values: 2.0 * values)).estimate
-    except Exception:  # it cannot take such data
-        return True
-    return not np.allclose(again, evaluator.estimate, rtol=1e-9, atol=0, equal_nan=True)
+    if null.exact or null.count <= _PILOT or traits.may_have_units():
+        return of_first(null.count)
+    return _common_moments(*of_first(_PILOT)) or of_first(null.count)
 
 
-def _shared_scale(centres: Floats, deviations: Floats) -> tuple[Floats, Floats] | None:
-    """One scale for all, if theirs differ only by chance; their own would only add noise."""
-    usable = ~np.isnan(deviations)
-    if not usable.any():
+def _common_moments(means: Floats, sds: Floats) -> tuple[Floats, Floats] | None:
+    """One mean and deviation for all entries, if theirs differ by no more than Monte Carlo error.
+
+    That is so for t statistics, whose own moments would only add noise.
+    """
+    is_usable = ~np.isnan(sds)
+    if not is_usable.any():
         return None
-    by_chance = (2 + math.sqrt(2 * math.log(usable.sum()))) / math.sqrt(_PILOT)
-    centre, deviation = np.median(centres[usable]), np.median(deviations[usable])
-    gaps = (centres - centre) / deviation, np.log(deviations / deviation)
-    if np.max(np.abs(gaps)[:, usable]) > by_chance:
+    noise = (2 + math.sqrt(2 * math.log(is_usable.sum()))) / math.sqrt(_PILOT)
+    mean, sd = np.median(means[is_usable]), np.median(sds[is_usable])
+    differences = (means - mean) / sd, np.log(sds / sd)
+    if np.max(np.abs(differences)[:, is_usable]) > noise:
         return None
-    centre *= abs(centre) > by_chance * deviation
-    return np.full(len(usable), centre), np.where(usable, deviation, np.nan)
+    if abs(mean) <= noise * sd:
+        mean = np.float64(0)
+    return np.full(len(is_usable), mean), np.where(is_usable, sd, np.nan)

@@ -1,6 +1,5 @@
 """What a result says beside its numbers: the labels of its entries, and warnings."""
 
-import operator
 from dataclasses import replace
 from typing import Any
 
@@ -8,60 +7,75 @@ import numpy as np
 
 from fastboot._driver.labels import Labels
 from fastboot._driver.stack import Stacks
+from fastboot._typing import Array
+
+OMIT_THEM = "Pass `nan_policy='omit'` to leave them out."
 
 
 def labels_of(done: Stacks[Any], n_axes: int) -> Labels:
-    """For a result with this many axes."""
-    problem, shown, data = done.problem, done.shown, done.problem.data
-    outputs, *further = shown.layout.labels if shown.layout else [problem.statistic.keys]
-    groups, lanes = problem.groups, data.lanes or ()
-    given: Any = [[sample.n_given for sample in data.samples]]
-    if groups:
-        given = [list(map(len, rows)) for rows in groups.rows]
-    if done.is_whole:
-        sizes = problem.sizes_of(problem.parts[0]) if data.is_weighted else shown.sizes
-        rows = np.array([sizes, [*map(operator.sub, given[0], sizes)]])
-    else:
-        lanes = lanes if any(part.lane for part in problem.parts) else ()
-        rows = np.zeros((len(given), *lanes, 2, len(data.samples)), dtype=np.intp)
-        for part in (each for stack in done.stacks for each in stack.parts):
-            used, own = problem.sizes_of(part), given[part.group or 0]
-            rows[part.group or 0, *(part.lane or ())] = used, np.subtract(own, used)
-        rows = (
-            rows.reshape(-1, *[1] * (n_axes - 1 - len(lanes)), *rows.shape[1:])
-            if groups
-            else rows[0]
-        )
+    """The labels of a result whose statistic has this many axes."""
+    problem, shown, data = done.problem, done.shown.evaluator, done.problem.data
+    layout, groups = shown.layout, problem.groups
+    outputs, *further = layout.labels if layout else [problem.statistic.keys]
     labels = Labels(
         problem.statistic.name,
         outputs,
         data.lane_names,
         data.library,
         further=tuple(further),
-        rows=rows,
+        rows=_row_counts(done, n_axes),
         in_seconds=shown.in_seconds,
     )
     if groups is None:
         return labels
-    notes = tuple(done.notes.get(i, "") for i in range(len(groups.keys)))
+    failures = map(done.failures.get, range(len(groups.keys)))
+    notes = tuple(failure.note if failure else "" for failure in failures)
     return replace(
         labels, by=groups.titles, groups=groups.keys, notes=notes, categories=groups.categories
     )
 
 
-def warnings_of(
-    done: Stacks[Any], cure: str = "Pass `nan_policy='omit'` to leave them out."
-) -> list[str]:
-    """Of groups that failed, and of estimates that are NaN."""
-    found = []
-    if errors := done.notes and [e for e in done.notes.values() if not e.startswith("too few")]:
-        found.append(f"{len(errors):,} small group(s) have no result; the first raised {errors[0]}")
-    if not any(stack.evaluator.is_undefined() for stack in done.stacks):
-        return found
-    message = "The statistic is undefined (NaN) on the data as given, and so is its result."
-    if count := sum(stack.evaluator.count_missing() for stack in done.stacks):
-        message = (
-            f"`data` has {count:,} missing value(s), which make the statistic and its "
-            f"result NaN. {cure}"
+def _row_counts(done: Stacks[Any], n_axes: int) -> Array:
+    """The numbers of rows that were used and omitted, as in `Labels.rows`."""
+    problem, data, groups = done.problem, done.problem.data, done.problem.groups
+    given = [[sample.n_given for sample in data.samples]]
+    if done.is_whole:
+        used = (
+            problem.sizes_of(problem.parts[0]) if data.is_weighted else done.shown.evaluator.sizes
         )
-    return [*found, message]
+        return np.array([used, [n - n_used for n, n_used in zip(given[0], used, strict=True)]])
+    if groups:
+        given = [list(map(len, rows)) for rows in groups.rows]
+    lanes = (data.lanes or ()) if any(part.lane for part in problem.parts) else ()
+    counts = np.zeros((len(given), *lanes, 2, len(data.samples)), dtype=np.intp)
+    for stack in done.stacks:
+        for part in stack.parts:
+            group, used = part.group or 0, problem.sizes_of(part)
+            counts[group, *(part.lane or ())] = used, np.subtract(given[group], used)
+    if not groups:
+        return counts[0]
+    other_axes = [1] * (n_axes - 1 - len(lanes))
+    return counts.reshape(-1, *other_axes, *counts.shape[1:])
+
+
+def warnings_of(done: Stacks[Any], advice_on_missing: str = OMIT_THEM) -> list[str]:
+    """The warnings for groups that failed, and for estimates that are NaN."""
+    messages = []
+    errors = [failure.note for failure in done.failures.values() if failure.is_error]
+    if errors:
+        messages.append(
+            f"{len(errors):,} small group(s) have no result; the first raised {errors[0]}"
+        )
+    if not any(stack.evaluator.is_undefined() for stack in done.stacks):
+        return messages
+    n_missing = sum(stack.evaluator.count_missing() for stack in done.stacks)
+    if n_missing:
+        messages.append(
+            f"`data` has {n_missing:,} missing value(s), which make the statistic and its "
+            f"result NaN. {advice_on_missing}"
+        )
+    else:
+        messages.append(
+            "The statistic is undefined (NaN) on the data as given, and so is its result."
+        )
+    return messages

@@ -1,23 +1,25 @@
 """What a bootstrap is asked for, and what it drew."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._driver.labels import Labels
-from fastboot._inference.intervals import Replicates
+from fastboot._inference.default import Form
+from fastboot._inference.facts import NO_FACTS, Facts
+from fastboot._inference.intervals import Intervals, SortCache
 from fastboot._inference.methods import METHODS
-from fastboot._inference.summaries import Intervals
+from fastboot._inference.replicates import Replicates
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
-from fastboot._schemes.scheme import Rules, Scheme, as_scheme
-from fastboot._typing import Key, immutable
+from fastboot._schemes.scheme import Conventions, Scheme, as_scheme
+from fastboot._typing import Key, RandomStateLike, Seed, Workers, immutable
 
 
 class Options(NamedTuple):
-    """How to bootstrap. The run has what all of its `methods` need; None is the default one."""
+    """How to bootstrap. The run has what all of its `methods` need; None is the default method."""
 
     scheme: Scheme
     methods: tuple[str | None, ...]
@@ -28,83 +30,86 @@ class Options(NamedTuple):
     @classmethod
     def of(
         cls,
-        scheme: Any,
-        method: Any,
-        n_resamples: Any,
-        rng: Any,
-        random_state: Any,
-        workers: Any,
-        progress: Any,
-        fewest: int = 1,
+        scheme: Scheme | None,
+        method: str | None,
+        n_resamples: float,
+        rng: Seed,
+        random_state: RandomStateLike,
+        workers: Workers,
+        progress: bool | None,
+        fewest_resamples: int = 1,
     ) -> "Options":
-        """From the user's arguments."""
-        every = isinstance(n_resamples, float) and n_resamples == np.inf
+        """Check the user's arguments, and draw the key."""
+        lists_all = isinstance(n_resamples, float) and n_resamples == np.inf
         return cls(
             as_scheme(scheme),
             (None if method is None else _checks.choice("method", method, METHODS),),
-            None if every else _checks.integer("n_resamples", n_resamples, fewest),
+            None if lists_all else _checks.integer("n_resamples", n_resamples, fewest_resamples),
             draw_key(rng, random_state),
             Execution.of(workers, progress),
         )
 
     @property
     def needs_rows(self) -> str | None:
-        """Why the observations behind a table must be written out."""
+        """Why the observations behind a table of frequencies must be written out, if they must."""
         if self.n_resamples is None:
             return "every resample is to be listed"
         return "it is studentized" if "studentized" in self.methods else None
 
 
-class Deferred:
-    """A value that costs calls of the user's function, and so waits until it is needed."""
+class PendingFacts:
+    """Facts that cost calls of the user's function, and so wait until an interval needs them.
 
-    def __init__(self, compute: Callable[[], Any] | None = None, value: Any = None):
-        self.compute, self.value = compute, value
+    `compute(True)` gives all that the expanded interval needs, and `compute(False)` only BCa's.
+    """
 
-    def get(self) -> Any:
-        if (compute := self.compute) is not None:
-            self.value, self.compute = compute(), None
-        return self.value
+    def __init__(self, compute: Callable[[bool], Facts]) -> None:
+        self._compute = compute
+        self.known = NO_FACTS
 
-
-NOTHING_DEFERRED = Deferred()
+    def get(self, for_expanded: bool) -> Facts:
+        needed = self.known.expansion if for_expanded else self.known.acceleration
+        if needed is None:
+            self.known = self._compute(for_expanded)
+        return self.known
 
 
 @immutable
 class Run:
-    """What a bootstrap drew, apart from how it is summarised, in the result's shape."""
+    """What a bootstrap drew, in the result's shape, apart from how it is summarised."""
 
     replicates: Replicates
-    late_acceleration: Deferred
-    rules: Rules
+    conventions: Conventions
     method: str  # the default, if that was asked for, and otherwise the first that was
     key: Key
     engine: str
     labels: Labels
     reason: str | None = None  # why the statistic is not compiled
+    form: Form = "any"
+    is_default: bool = False  # no method was named, so the default interval's rules apply
     n_foreign: int = 0  # leading replicates that came from another stream or library
     resumed_by: tuple[Key, ...] = ()  # marks of the generators that go on with its stream
     warnings: tuple[str, ...] = ()  # for whoever shows it to the user
-    is_default: bool = False  # no method was named, so its interval is promised to cover
-    late_widening: Deferred = NOTHING_DEFERRED  # gives fields of `Replicates`
+    pending: PendingFacts | None = None
 
-    def intervals(self, method: str | None, sorts: dict[bool, Any] | None = None) -> Intervals:
-        """None stands for the run's own method, as it was asked for."""
+    def intervals(self, method: str | None, cache: SortCache | None = None) -> Intervals:
+        """The intervals of a method. None stands for the run's own, as it was asked for."""
         replicates, name = self.replicates, method or self.method
-        self.rules.check(name)
-        needs = METHODS[name]
-        if needs.needs_expansion and replicates.expansion is None:
-            replicates = replicates.having(**self.late_widening.get() or {})
-        if needs.needs_jackknife and replicates.acceleration is None:
-            replicates = replicates.having(acceleration=self.late_acceleration.get())
-        if (
-            (needs.needs_jackknife and replicates.acceleration is None)
-            or (needs.needs_expansion and replicates.expansion is None)
-            or (needs.needs_errors and replicates.errors is None)
-            or (needs.needs_null and replicates.under_null is None)
+        self.conventions.check(name)
+        needs, facts = METHODS[name], replicates.facts
+        lacks_facts = (needs.needs_jackknife and facts.acceleration is None) or (
+            needs.needs_expansion and facts.expansion is None
+        )
+        if lacks_facts and self.pending:
+            replicates = replicates.having(facts=self.pending.get(needs.needs_expansion))
+        elif (
+            lacks_facts
+            or (needs.needs_errors and replicates.standard_errors is None)
+            or (needs.needs_null and replicates.null_coefficients is None)
         ):
             raise ValueError(
                 f"This result lacks what `method={name!r}` needs. Call `bootstrap` again with "
                 f"`method={name!r}, bootstrap_result=result, n_resamples=0`."
             )
-        return Intervals(replicates, name, self.rules, self.is_default and not method, sorts)
+        is_default = self.is_default and not method
+        return Intervals(replicates, name, self.conventions, self.form, is_default, cache)

@@ -1,26 +1,29 @@
 """Runs a problem's parts, many at a time where they are alike, and joins what they give."""
 
-import math
 from collections import deque
-from collections.abc import Callable, Sequence
-from itertools import repeat
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from types import EllipsisType
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastboot._callables.attempt import is_failure_of_statistic
 from fastboot._data.samples import TooFewRows
 from fastboot._driver.problem import Part, Problem
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import on_common_labels
-from fastboot._keys import FIXED_KEY, generator, substream
+from fastboot._keys import FIXED_KEY, substream
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
+from fastboot._traits.invariance import needs_more_rows
+from fastboot._traits.traits import Traits
 from fastboot._typing import Array, Key
 
 T = TypeVar("T")
 U = TypeVar("U")
+Parts = tuple[Part, ...]
 
-_STACK_VALUES = 1 << 17
+_STACK_VALUES = 1 << 17  # replicates of a whole stack, which should stay in cache
 _MOST_IN_A_STACK = 64
 _MOST_STACKED_ROWS = 2000  # beyond this, a part's own overhead no longer matters
 _TINY_GROUP = 5  # up to this many rows, a statistic that raises only marks its group
@@ -34,11 +37,24 @@ def stack_height(n_rows: int, n_resamples: int) -> int:
 class Stack(NamedTuple):
     """Parts that run together. If there are several, its arrays have a last lane axis for them."""
 
-    parts: tuple[Part, ...]
-    evaluator: Evaluator
+    parts: Parts
+    traits: Traits  # of the statistic on these parts' data
     design: Design
     key: Key  # of the first part
-    extreme: bool  # the statistic is known to use a minimum or maximum
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.traits.evaluator
+
+    def with_evaluator(self, evaluator: Evaluator) -> "Stack":
+        return self._replace(traits=self.traits.of(evaluator))
+
+
+class GroupFailure(NamedTuple):
+    """Why a small group of `by` has no result."""
+
+    note: str
+    is_error: bool  # the cause is something other than too few rows or clusters
 
 
 class Stacks(NamedTuple, Generic[T]):
@@ -49,198 +65,184 @@ class Stacks(NamedTuple, Generic[T]):
     key: Key
     stacks: list[Stack]
     values: list[T]
-    notes: dict[int, str]  # for each group that has no result, why
+    failures: dict[int, GroupFailure]  # by the number of the group
 
     @classmethod
     def of(
         cls, problem: Problem, scheme: Scheme = ORDINARY, key: Key = FIXED_KEY, n_resamples: int = 0
     ) -> "Stacks[None]":
-        """Parts are stacked only if `n_resamples` says how many replicates each will have."""
+        """Bind every part. They are stacked only if `n_resamples` says how many each will have."""
+        empty = cls(problem, scheme, key, [], [], {})
         if len(problem.parts) == 1:
-            return cls(problem, scheme, key, [], [], {})._each([problem.parts], lambda _: None)
-        joins = n_resamples and scheme.stackable and problem.data.lanes is not None
-        joins = joins and not problem.data.is_weighted
-        alike: dict[Any, list[Part]] = {}
-        for i, part in enumerate(problem.parts):
-            sizes = problem.sizes_of(part)
-            is_small = joins and max(sizes) <= _MOST_STACKED_ROWS
-            alike.setdefault((sizes, part.lane is None, is_small or -i), []).append(part)
-        piles = [
-            tuple(parts[i : i + height])
-            for (sizes, *_), parts in alike.items()
-            for height in [stack_height(sum(sizes), n_resamples)]
-            for i in range(0, len(parts), height)
-        ]
-        bound = cls(problem, scheme, key, [], [], {})._each(piles, lambda _: None)
+            return empty._run([problem.parts], lambda _: None)
+        bound = empty._run(_parts_by_stack(problem, scheme, n_resamples), lambda _: None)
         evaluators = on_common_labels([stack.evaluator for stack in bound.stacks])
-        bound.stacks[:] = (
-            s._replace(evaluator=e) for s, e in zip(bound.stacks, evaluators, strict=True)
-        )
-        return bound
+        return bound._replace(stacks=list(map(Stack.with_evaluator, bound.stacks, evaluators)))
 
-    def each(self, work: Callable[[Stack], U]) -> "Stacks[U]":
-        """The same stacks, with what `work` makes of each."""
-        return self._each(self.stacks, work)
+    def map(self, work: Callable[[Stack], U]) -> "Stacks[U]":
+        """The same stacks, with what `work` makes of each as their `values`."""
+        return self._run(self.stacks, work)
 
-    def _each(self, todo: Sequence[Any], work: Callable[[Stack], U]) -> "Stacks[U]":
-        """`todo` holds stacks, and tuples of parts that are still to be bound.
+    def _run(self, items: Sequence[Stack | Parts], work: Callable[[Stack], U]) -> "Stacks[U]":
+        """Do the `work` on each stack, after binding any that is still only a tuple of parts.
 
-        This is the one place that tries again. A stack that fails is taken part by part, and a
-        part that is beyond its compiled statistic is called.
+        This is the one place that tries again. If the statistic fails on a stack, its parts are
+        taken one by one. If a part's compiled statistic has to be given up, it is called instead.
         """
-        problem, notes, failure = self.problem, self.notes.copy(), None
-        queue, stacks, values = deque(zip(todo, repeat(""))), [], []
+        failures, last_error = self.failures.copy(), None
+        queue: deque[tuple[Stack | Parts, str | None]] = deque([(item, None) for item in items])
+        stacks, values = [], []
         while queue:
             item, obstacle = queue.popleft()
             parts = item.parts if isinstance(item, Stack) else item
             try:
-                stack = item if parts is not item and not obstacle else self._bind(item, obstacle)
+                stack = self._bound(item, obstacle)
                 values.append(work(stack))
                 stacks.append(stack)
             except Exception as error:
                 if len(parts) > 1:
-                    queue.extendleft(((part,), "") for part in reversed(parts))
+                    if not is_failure_of_statistic(error) and not isinstance(error, TooFewRows):
+                        raise
+                    queue.extendleft(((part,), None) for part in reversed(parts))
                 elif isinstance(error, NotCompiled) and not obstacle:
                     queue.appendleft((item, str(error)))
                 else:
-                    failure = error
-                    notes |= self._note(parts[0], error)
+                    last_error = error
+                    failures |= self._failure_of_group(parts[0], error)
         if not stacks:
-            raise failure or TooFewRows("`data` has no rows.")
-        return Stacks(problem, self.scheme, self.key, stacks, values, notes)
+            raise last_error or TooFewRows("`data` has no rows.")
+        return Stacks(self.problem, self.scheme, self.key, stacks, values, failures)
 
-    def _bind(self, item: Stack | tuple[Part, ...], obstacle: str) -> Stack:
-        problem, statistic = self.problem, self.problem.statistic
+    def _bound(self, item: Stack | Parts, obstacle: str | None) -> Stack:
+        """The item as a stack. An `obstacle` says why its statistic must be called."""
+        problem, statistic, scheme = self.problem, self.problem.statistic, self.scheme
         if isinstance(item, Stack):
-            return item._replace(evaluator=statistic.bind(item.evaluator.data, obstacle))
-        if min(sizes := problem.sizes_of(item[0])) < problem.fewest_rows:
-            raise _too_few_rows(problem, item[0])
-        evaluator = statistic.bind(problem.data_of(item[:1]), obstacle or None)
-        extreme = statistic.is_extreme or not evaluator.quantile_levels.isdisjoint((0, 1))
-        key = substream(self.key, 0 if self.scheme.has_domains else item[0].stream)
-        if item[1:]:
+            if not obstacle:
+                return item
+            return item.with_evaluator(statistic.bind(item.evaluator.data, obstacle))
+        first, sizes = item[0], problem.sizes_of(item[0])
+        if min(sizes) < problem.fewest_rows:
+            raise _too_few_rows(problem, first)
+        evaluator = statistic.bind(problem.data_of((first,)), obstacle)
+        traits = Traits(evaluator, statistic.is_extreme)
+        key = substream(self.key, 0 if scheme.has_domains else first.stream)
+        if len(item) > 1:
             if not evaluator.stackable:
                 raise NotCompiled("it cannot be stacked")
-            design = self.scheme.stacked(sizes, [substream(self.key, part.stream) for part in item])
-            evaluator = evaluator.on(problem.data_of(item))
-        else:
-            if self.scheme.in_order and item[0].has_gaps and evaluator.is_opaque:
-                _refuse_closing_gaps(evaluator)
-            design = evaluator.design(self.scheme, key, extreme)
-        if extreme and design.rules.fits_extremes and _is_mixed(evaluator):
+            design = scheme.stacked(sizes, [substream(self.key, part.stream) for part in item])
+            return Stack(item, traits.of(evaluator.on(problem.data_of(item))), design, key)
+        if scheme.in_order and first.has_gaps and traits.may_depend_on_order():
             raise ValueError(
-                f"{self.scheme!r} treats a minimum or maximum unlike other statistics, so give "
+                "The `statistic` depends on the order of the rows, and `nan_policy='omit'` would "
+                "join rows that are not neighbours. Leave the missing values in, and let the "
+                "statistic skip them, as `Series.autocorr` does."
+            )
+        informed = scheme.informed(evaluator.data, traits.without_each_unit)
+        design = evaluator.design(informed, key, traits.is_extreme)
+        fits_extreme = traits.is_extreme and design.conventions.fits_extremes
+        if fits_extreme and traits.mixes_extremes_with_others:
+            raise ValueError(
+                f"{scheme!r} treats a minimum or maximum unlike other statistics, so give "
                 "those a call of their own."
             )
-        return Stack(item, evaluator, design, key, extreme)
+        return Stack(item, traits, design, key)
 
-    def _note(self, part: Part, error: Exception) -> dict[int, str]:
-        """Why a small group has no result. Any other error ends the call."""
+    def _failure_of_group(self, part: Part, error: Exception) -> dict[int, GroupFailure]:
+        """Record why a small group has no result. Any other error is raised, and ends the call."""
         problem = self.problem
         if part.group is None or problem.groups is None:
             raise error
         error.add_note(f"In the group {problem.groups.keys[part.group]} of `by`.")
         if isinstance(error, TooFewRows):
-            return {part.group: error.note + " in a column" * bool(part.lane)}
+            note = f"{error.note} in a column" if part.lane else error.note
+            return {part.group: GroupFailure(note, is_error=False)}
         if min(problem.sizes_of(part)) > _TINY_GROUP:
             raise error
-
-        def works(chosen: Callable[[Array], Array]) -> bool:
-            rows = list(map(chosen, part.rows or ()))
-            try:
-                problem.statistic.bind(problem.data_of((part._replace(rows=rows),)), "on trial")
-            except Exception:
-                return False
-            return True
-
-        # Rows are too few if the statistic fails on them, or on one fewer, but not on many copies.
-        if works(lambda rows: rows.repeat(8)) and not (works(np.copy) and works(lambda e: e[1:])):
-            return {part.group: TooFewRows.note}
-        return {part.group: f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.100}"}
+        if needs_more_rows(problem.statistic, problem.data_of((part,))):
+            return {part.group: GroupFailure(TooFewRows.note, is_error=False)}
+        first_line = str(error).partition("\n")[0]
+        note = f"{type(error).__name__}: {first_line:.100}"
+        return {part.group: GroupFailure(note, is_error=True)}
 
     @property
     def is_whole(self) -> bool:
         """Whether there is a single part, whose arrays are already the result's."""
         return len(self.problem.parts) == 1 and self.problem.groups is None
 
-    def _index(self, part: Part, trailing: int) -> tuple[Any, ...]:
-        group = () if part.group is None else (part.group,)
-        return *group, ..., *(part.lane or ()), *[slice(None)] * trailing
-
-    def joined(self, arrays: Sequence[Array], trailing: int = 0) -> Array:
-        """An array for each stack, as one of the result's shape and `trailing` more axes.
+    def joined(self, arrays: Sequence[Array], n_last_axes: int = 0) -> Array:
+        """Join an array for each stack into one of the result's shape, with some more last axes.
 
         What no part fills is NaN, as are the last values of a part that has fewer than the others.
         """
-        problem = self.problem
         if self.is_whole:
             return arrays[0]
-        pieces = [
-            (part, own)
-            for stack, array in zip(self.stacks, arrays, strict=True)
-            for part, own in zip(
-                stack.parts,
-                np.moveaxis(array, -1 - trailing, 0) if stack.parts[1:] else [array],
-                strict=True,
-            )
-        ]
-        lanes = problem.data.lanes or ()
+        pieces: list[tuple[Part, Array]] = []
+        for stack, array in zip(self.stacks, arrays, strict=True):
+            by_part = np.moveaxis(array, -1 - n_last_axes, 0) if len(stack.parts) > 1 else [array]
+            pieces += zip(stack.parts, by_part, strict=True)
+        lanes, groups = self.problem.data.lanes or (), self.problem.groups
         shapes = {
-            own.shape[: own.ndim - trailing] + lanes * (part.lane is not None)
-            for part, own in pieces
+            piece.shape[: piece.ndim - n_last_axes] + (() if part.lane is None else lanes)
+            for part, piece in pieces
         }
         if len(shapes) > 1:
             raise ValueError("`statistic` must return one shape for every group and column.")
-        groups = () if problem.groups is None else (len(problem.groups.keys),)
-        longest = max(array.shape[array.ndim - trailing :] for array in arrays)
-        whole = np.full((*groups, *shapes.pop(), *longest), np.nan)
-        for part, own in pieces:
-            place = whole[self._index(part, trailing)]
-            place[..., *map(slice, own.shape[own.ndim - trailing :])] = own
-        return (
-            whole if arrays[0].dtype.kind == "f" else np.nan_to_num(whole).astype(arrays[0].dtype)
-        )
+        group_axis = () if groups is None else (len(groups.keys),)
+        last_axes = max(array.shape[array.ndim - n_last_axes :] for array in arrays)
+        whole = np.full((*group_axis, *shapes.pop(), *last_axes), np.nan)
+        for part, piece in pieces:
+            filled = [slice(length) for length in piece.shape[piece.ndim - n_last_axes :]]
+            whole[(*_index_of(part, 0), *filled)] = piece
+        dtype = arrays[0].dtype
+        return whole if dtype.kind == "f" else np.nan_to_num(whole).astype(dtype)
 
-    def share(self, stack: Stack, whole: Array, trailing: int = 0) -> Array:
-        """The inverse of `joined`, for one stack."""
-        own = [whole[self._index(part, trailing)] for part in stack.parts]
-        return np.stack(own, axis=-1 - trailing) if own[1:] else own[0]
+    def piece_of(self, stack: Stack, whole: Array, n_last_axes: int = 0) -> Array:
+        """One stack's piece of an array that `joined` made."""
+        pieces = [whole[_index_of(part, n_last_axes)] for part in stack.parts]
+        return np.stack(pieces, axis=-1 - n_last_axes) if len(pieces) > 1 else pieces[0]
 
     @property
-    def shown(self) -> Evaluator:
-        """The evaluator whose engine the result names: one that is called, if any is."""
+    def shown(self) -> Stack:
+        """The stack whose engine the result names: one whose statistic is called, if any is."""
         for stack in self.stacks:
             if stack.evaluator.reason:
-                return stack.evaluator
-        return self.stacks[0].evaluator
+                return stack
+        return self.stacks[0]
 
 
-def _refuse_closing_gaps(evaluator: Evaluator) -> None:
-    rows = [generator(FIXED_KEY).permutation(n_rows) for n_rows in evaluator.sizes]
-    sizes = [np.nanmax(np.abs(each, dtype=float)) for each in evaluator.data.numbers()]
-    slack = 1e-14 * min([1, *sizes]) ** 2  # for a statistic that is 0 but for rounding
-    shuffled = evaluator.on(evaluator.data.subset(rows)).estimate
-    if not np.allclose(shuffled, evaluator.estimate, rtol=1e-6, atol=slack, equal_nan=True):
-        raise ValueError(
-            "The `statistic` depends on the order of the rows, and `nan_policy='omit'` would join "
-            "rows that are not neighbours. Leave the missing values in, and let the statistic skip "
-            "them, as `Series.autocorr` does."
-        )
+def _parts_by_stack(problem: Problem, scheme: Scheme, n_resamples: int) -> list[Parts]:
+    """Put small parts of equal sizes together, as many at a time as fit in the cache."""
+    data = problem.data
+    can_stack = n_resamples and scheme.stackable and data.lanes is not None and not data.is_weighted
+    alike: dict[Hashable, list[Part]] = {}
+    for i, part in enumerate(problem.parts):
+        sizes = problem.sizes_of(part)
+        is_stacked = can_stack and max(sizes) <= _MOST_STACKED_ROWS
+        alike.setdefault((sizes, part.lane is None) if is_stacked else i, []).append(part)
+    stacks = []
+    for parts in alike.values():
+        height = stack_height(sum(problem.sizes_of(parts[0])), n_resamples)
+        stacks += [tuple(parts[i : i + height]) for i in range(0, len(parts), height)]
+    return stacks
 
 
-def _is_mixed(evaluator: Evaluator) -> bool:
-    is_vector = evaluator.estimate.size > math.prod(evaluator.data.lanes or ())
-    return is_vector and evaluator.has_regular_output()
+def _index_of(part: Part, n_last_axes: int) -> tuple[int | slice | EllipsisType, ...]:
+    """Where a part's values lie in an array of the result's shape."""
+    group = () if part.group is None else (part.group,)
+    return *group, ..., *(part.lane or ()), *[slice(None)] * n_last_axes
 
 
 def _too_few_rows(problem: Problem, part: Part) -> TooFewRows:
-    data = problem.data
-    why = "; to pass one 2-d array as one sample, write `(array,)`" * (len(data.samples) > 2)
+    data, detail = problem.data, ""
     if part.rows is not None and part.group is None:
-        why = " once missing values are omitted"
+        detail = " once missing values are omitted"
+    elif len(data.samples) > 2:
+        detail = "; to pass one 2-d array as one sample, write `(array,)`"
     if part.lane:
-        why += f" from column {data.lane_names[part.lane[0]] if data.lane_names else part.lane!r}"
+        detail += (
+            f" from column {data.lane_names[part.lane[0]] if data.lane_names else part.lane!r}"
+        )
     return TooFewRows(
         f"Each sample in `data` needs at least {problem.fewest_rows} row(s) along `axis`, "
-        f"but one has {min(problem.sizes_of(part))}{why}."
+        f"but one has {min(problem.sizes_of(part))}{detail}."
     )

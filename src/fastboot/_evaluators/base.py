@@ -1,23 +1,24 @@
 """What the driver asks of a statistic on some data, whichever engine runs it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.samples import Data, Place
+from fastboot._callables.outputs import Layout
+from fastboot._data.samples import Data
+from fastboot._inference.default import Form
+from fastboot._inference.facts import StudentInterval
+from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, in_pieces
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
-from fastboot._statistics.expression import NotCompiled
+from fastboot._statistics.expression import Expression, NotCompiled, Reduced, RowCounts
 from fastboot._typing import Array, Floats, Indices, Key, Mask
-from fastboot._warn import on_trial
-
-Columns = dict[Place, Array]
 
 INNER_RESAMPLES = 100
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -27,14 +28,26 @@ class Studentized(NamedTuple):
     """A task of shape (2, *estimate's shape, replicates): each replicate, and its error."""
 
     task: Task
-    observed_error: Floats | None  # the estimate's own; None if the bootstrap's is to be used
+    observed_se: Floats | None  # the estimate's own; None if the bootstrap's is to be used
+
+
+class Traced(NamedTuple):
+    """A compiled statistic's expression, with the values of its reductions on the data."""
+
+    expression: Expression
+    observed: Reduced
+    row_counts: RowCounts  # of the data as given
+
+    def estimate_with(self, changes: Reduced) -> Floats:
+        """The estimate if some reductions had other values."""
+        return self.expression.evaluate(self.observed | changes, self.row_counts)[..., 0]
 
 
 class Evaluator:
     """A statistic bound to data. Its `estimate` has shape (*outputs, *lanes).
 
-    It makes tasks, each of which computes any range of replicates along one more axis. The
-    attributes below are all that the driver knows about it.
+    It makes tasks, each of which computes any range of replicates along one more axis. What the
+    statistic is like, as opposed to how it runs, is for `Traits` to say.
     """
 
     data: Data
@@ -43,17 +56,9 @@ class Evaluator:
     batch: int | None = None  # the resamples that a callable must receive at a time
     stackable = False  # `on` takes many data sets at once, each with its own draws
     has_quick_jackknife = True  # so it is made even if the method does not need it
-    is_smooth = False  # it has standard errors without an inner bootstrap
-    is_opaque = False  # nothing is known of how it uses the rows
-    may_rank = False  # it may pick values by their order, in ways that only trials can tell
-    of_pairs = False  # it is known to match up the rows of separate samples
-    quantile_levels: frozenset[float] = frozenset()  # of those that it is known to use
     estimate_is_known = True  # if not, `estimate` is only that of some of the rows
-    is_of_quantiles = False  # it is known to use nothing else
-    has_no_poles = False  # it is made of ranks, whose long tails are no sign of a denominator
-    has_rows = True  # its `data` is all that it reads, and may be changed on trial
-    layout: Any = None  # of the outputs, if they have labels
-    in_seconds = False  # it returns durations
+    can_be_tried = True  # its `data` is all that it reads, and a trial may alter that
+    declared_form: Form = "any"
 
     @property
     def estimate(self) -> Floats:
@@ -61,53 +66,64 @@ class Evaluator:
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The rows of each sample."""
+        """The number of rows in each sample."""
         return self.data.sizes
 
+    @property
+    def layout(self) -> Layout | None:
+        """The labels of the outputs, if the statistic returns any."""
+        return None
+
+    @property
+    def in_seconds(self) -> bool:
+        """Whether the statistic returns durations."""
+        return False
+
+    @property
+    def traced(self) -> Traced | None:
+        """The statistic's expression, if it is compiled."""
+        return None
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """The user's functions, if they are called and not compiled."""
+        return []
+
+    @property
+    def called(self) -> "Evaluator | None":
+        """An evaluator that calls the user's function on the same data, if there can be one."""
+        return None
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether it has `estimates_on_batch`."""
+        return False
+
     def is_undefined(self) -> bool:
+        """Whether some output is NaN on the data as given."""
         return not _core.all_finite(self.estimate) and bool(np.isnan(self.estimate).any())
 
     def count_missing(self) -> int:
         return int(sum(map(np.count_nonzero, self.data.missing())))
 
-    def has_regular_output(self) -> bool:
-        """Whether any output is known to be more than a minimum or maximum."""
-        return True
-
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
-        return scheme.informed(self.data, self._without_each).design(self.data, key, extreme)
-
-    def _without_each(self, sample: int, draw: Draw) -> Floats:
-        with on_trial():
-            task, deletions = self.jackknife(sample, draw)
-            return in_pieces(task, 0, deletions.n_values)
-        return np.zeros(1)
+        """Apply a scheme to the data. A model may rule out some schemes and methods."""
+        return scheme.design(self.data, key, extreme)
 
     def on(self, data: Data) -> "Evaluator":
         """The same statistic on other data."""
         raise NotImplementedError
 
-    def tried_on(self, data: Data) -> "Evaluator":
-        """The same, for altered data, which may not suit the same engine."""
-        return self.on(data)
-
     def estimate_on(self, data: Data) -> Floats:
-        return self.on(data).estimate
+        """The statistic of other data. One call of a function costs less than tracing it again."""
+        return (self.called or self).on(data).estimate
 
-    def trials(self, changes: Iterable[Columns]) -> list[Floats]:
-        """The estimate with each of these sets of columns replaced; NaN where that fails."""
-        return list(map(self._trial, changes))
-
-    def _trial(self, columns: Columns) -> Floats:
-        data = self.data
-        with on_trial():
-            for place, values in columns.items():
-                data = data.with_column(place, values)
-            return self.estimate_on(data).reshape(self.estimate.shape)
-        return np.full(self.estimate.shape, np.nan)
+    def estimates_on_batch(self, arrays: Sequence[Array]) -> Floats:
+        """The statistic of several data sets, which lie along the arrays' last axis but one."""
+        raise NotImplementedError
 
     def drawing_from(self, source: Data) -> "Evaluator":
-        """The same, for data that is only to be resampled, such as a test's pooled rows."""
+        """The same statistic on data that is only to be resampled, such as a test's pooled rows."""
         return self.on(source)
 
     def as_called(self, reason: str) -> "Evaluator":
@@ -136,24 +152,35 @@ class Evaluator:
         """
         raise NotImplementedError
 
+    def jackknife_values(
+        self, draws: Sequence[Draw], execution: Execution, key: Key | None = None
+    ) -> list[Floats]:
+        """Run the jackknife. Returns the values of each sample, or of each stratum."""
+        jackknives = []
+        for sample, draw in enumerate(draws):
+            task, deletions = self.jackknife(sample, draw, key)
+            values = execution.fill(np.empty((*self.estimate.shape, deletions.n_values)), task)
+            jackknives += deletions.by_stratum(values, self.estimate)
+        return jackknives
+
+    def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
+        """For a called statistic: its values, of this `shape`, on data that the samplers draw."""
+        raise NotImplementedError
+
     def perturbed(self, source: Perturbed, key: Key) -> Iterable[tuple[slice, Studentized]]:
         """For a model: its replicates under new responses, a few outputs at a time."""
         raise ValueError(source.refusal)
 
-    def under_null(self, source: Perturbed, key: Key, errors: Floats) -> Iterable[Task]:
-        """For a model: for each output, a task of the five numbers that `inverted` takes."""
+    def null_coefficients(self, source: Perturbed, key: Key, se: Floats) -> Iterable[Task]:
+        """For a model: for each output, a task for the coefficients in `inverted.pyx`."""
         raise ValueError(source.refusal)
 
-    def least_errors(self, design: Design) -> Floats | None:
-        """The safeguard `LEAST_ERROR`, for the outputs that rest on a few units."""
+    def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
+        """For a model: Bell and McCaffrey's interval, for the outputs that rest on a few units."""
         return None
 
-    def chances_beyond_data(self) -> Floats | None:
-        """The safeguard `UNBOUNDED`: that a quantile, and so an output, lies past every row."""
-        return None
-
-    def unseen_errors(self, design: Design) -> Mask | None:
-        """The outputs whose error the design's resamples cannot show, if there are any."""
+    def unidentified_outputs(self, design: Design) -> Mask | None:
+        """For a model: the outputs whose error no resample can show, if there are any."""
         return None
 
     def standard_error(self, draws: Sequence[Draw]) -> Floats:

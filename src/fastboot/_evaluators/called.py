@@ -1,31 +1,28 @@
 """Runs any Python callable on real resamples, a bounded batch at a time."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from fastboot._callables.attempt import call_user
 from fastboot._callables.caller import Caller
 from fastboot._callables.copies import Apart, find_copies
 from fastboot._callables.observed import ONE_SHAPE, Observed, each_lane, side_by_side
 from fastboot._callables.outputs import Layout
 from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
-from fastboot._evaluators.base import Columns, Evaluator
-from fastboot._evaluators.far_quantiles import chances_by_trial
-from fastboot._inference.ties import all_near
+from fastboot._errors import ShapeChanged
+from fastboot._evaluators.base import Evaluator
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
-from fastboot._statistics.builtin import is_extreme
-from fastboot._typing import Floats, Indices, Key, immutable
-from fastboot._warn import on_trial
+from fastboot._typing import Array, Floats, Indices, Key, immutable
 
 _BATCH_CELLS = 1 << 16  # a default batch stays in cache
-_TRIAL_CELLS = 1 << 13  # of data whose trials make one batch
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
 _SIMULATED_CELLS = 1 << 22
 
@@ -42,43 +39,33 @@ class Called(Evaluator):
     reason: str | None = None
     engine: str = "native"  # as a function in C is; anything else is "python"
     only_drawn_from: bool = False  # the estimate is not that of `data`, but the observed one
-    on_trial: bool = False  # it only checks a compiled form, and needs no checks of its own
+    is_check: bool = False  # it only checks a compiled form, and needs no checks of its own
     apart: tuple[Apart, ...] = ()  # for each member, how it is to see the copies of a unit
     # If other groups have further labels: the layout of them all, and what those others are here.
     widened: tuple[Layout, Floats] | None = None
 
-    has_quick_jackknife, is_opaque, may_rank = False, True, True
+    has_quick_jackknife = False
 
     def is_undefined(self) -> bool:
         """A label that only other groups have does not count."""
         return bool(np.isnan(self.observed.estimate).any())
 
-    def has_regular_output(self) -> bool:
-        return not all(is_extreme(member.function) for member in self._caller.members)
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        return [member.function for member in self._caller.members]
 
-    def chances_beyond_data(self) -> Floats:
-        return chances_by_trial(self)
+    @property
+    def called(self) -> "Called":
+        return self
 
-    def trials(self, changes: Iterable[Columns]) -> list[Floats]:
-        """A vectorized function takes a few small ones as a batch.
-
-        The data itself goes with them. If its value changes, one trial has spoilt the others, as
-        under a guard against any negative value.
-        """
-        data, caller = self.data, self._caller
+    @property
+    def takes_batches(self) -> bool:
+        caller = self._caller
         is_plain = caller.vectorized and not (caller.weighted or self.batch or self.layout)
-        is_small = sum(each.n_cells for each in data.variables) <= _TRIAL_CELLS
-        if is_plain and is_small and data.lanes is not None:
-            changes = list(changes)
-            with on_trial():
-                batch = [
-                    np.concatenate([e.get((i, 0), own)[..., None, :] for e in (*changes, {})], -2)
-                    for i, own in enumerate(data.arrays())
-                ]
-                values = self._call_batch(batch, self.estimate.shape)
-                if all_near(values[..., -1], self.estimate, 1e-12):
-                    return [values[..., i] for i in range(len(changes))]
-        return super().trials(changes)
+        return is_plain and self.data.lanes is not None
+
+    def estimates_on_batch(self, arrays: Sequence[Array]) -> Floats:
+        return self._call_batch(arrays, self.estimate.shape)
 
     def drawing_from(self, source: Data) -> "Called":
         return replace(self, data=source, only_drawn_from=True)
@@ -101,7 +88,7 @@ class Called(Evaluator):
         return self.widened[0] if self.widened else self.observed.layout
 
     @property
-    def in_seconds(self) -> bool:  # type: ignore[override]
+    def in_seconds(self) -> bool:
         return self.observed.read.met_durations
 
     @cached_property
@@ -197,7 +184,7 @@ class Called(Evaluator):
             return _given_up(values, (), {values.shape})
 
         def finish(arrays: list[Any]) -> Floats:
-            values = [function(*each) for each in zip(*arrays, strict=True)]
+            values = call_user(lambda: [function(*rows) for rows in zip(*arrays, strict=True)])
             return np.array([each if isinstance(each, float) else number(each) for each in values])
 
         return Task(
@@ -220,7 +207,7 @@ class Called(Evaluator):
 
     def _may_hold_labels(self, draws: Sequence[Draw]) -> bool:
         clustered = any(draw.unit_of_row is not None for draw in draws)
-        return not self.on_trial and (
+        return not self.is_check and (
             self.data.lanes is None or (clustered and not self.data.lanes)
         )
 
@@ -313,13 +300,13 @@ def on_common_labels(evaluators: Sequence[Evaluator]) -> list[Evaluator]:
 def _given_up(values: Floats, shape: tuple[int, ...], shapes: set[tuple[int, ...]]) -> Floats:
     """A guard may return a single NaN in place of a vector."""
     if values.shape != shape and (values.ndim or not np.isnan(values)):
-        raise ValueError(ONE_SHAPE.format({shape, *shapes}))
+        raise ShapeChanged(ONE_SHAPE.format({shape, *shapes}))
     return np.broadcast_to(values, shape)
 
 
 def _checked(values: Floats, shape: tuple[int, ...]) -> Floats:
     if values.shape != shape:
-        raise ValueError(
+        raise ShapeChanged(
             f"`statistic` returned shape {values.shape} for a batch of resamples, not {shape}. "
             "It must always return one shape; if it has an `axis` parameter it must reduce along "
             "that axis, or else pass `vectorized=False`."

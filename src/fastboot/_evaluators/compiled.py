@@ -4,18 +4,18 @@ import itertools
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._callables.outputs import Layout
 from fastboot._data.samples import Data
 from fastboot._evaluators import delta
-from fastboot._evaluators.base import Columns, Evaluator, Studentized
-from fastboot._evaluators.far_quantiles import chances_by_trial, on_its_side
+from fastboot._evaluators.base import Evaluator, Studentized, Traced
+from fastboot._evaluators.called import Called
 from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
 from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
@@ -41,7 +41,6 @@ _MANY_LANES = 16  # from here, the finish may cost more than the reductions
 _BLOCK_LANES = 1024
 _BLOCK_REPLICATES = 64
 _WIDE_VALUES = 1 << 22  # that a range holds of all its blocks
-_NEGLIGIBLE = 1e-5
 _ONE_AT_A_TIME = threading.RLock()  # the kernel's threads take turns at the real function
 
 
@@ -49,12 +48,15 @@ class Compiled(Evaluator):
     """A statistic that the kernel evaluates. `express` gives its expression on any such data."""
 
     def __init__(
-        self, express: Callable[..., Expression], data: Data, called: Any = None, layout: Any = None
+        self,
+        express: Callable[[Data, Layout | None], Expression],
+        data: Data,
+        called: Called | None = None,
+        layout: Layout | None = None,
     ) -> None:
         """`called` is the real function's evaluator, for the replicates that meet a hazard."""
-        self.express, self.data, self.called = express, data, called
-        self.layout = layout
-        self.expression = express(data, self.layout)
+        self.express, self.data, self._called, self._layout = express, data, called, layout
+        self.expression = express(data, layout)
         self.reductions: list[Reduction] = [*self.expression.reductions.values()]
         self._observed: Reduced = {}
         self._given: RowCounts = each_row_once  # the counts of the data itself
@@ -64,94 +66,50 @@ class Compiled(Evaluator):
             passes = Passes(self.expression, list(map(as_given, data.samples)))
             self._observed, self._given = passes(0, 1), passes.row_counts_from(0)
         self._estimate = self.expression.evaluate(self._observed, self._given)[..., 0]
-        self._has_sums = has_lanes = False
-        for each in self.reductions:
-            has_lanes |= not each.is_size
-            self._has_sums |= each.is_sum and not each.is_size
-            self.of_pairs |= each.pairs_samples
-            self.has_quick_jackknife &= each.has_quick_jackknife
-            if each.level is not None:
-                self.quantile_levels |= {each.level}
-        self.may_rank = self.expression.lays_out_rows
+        self.of_pairs = False  # it matches up the rows of separate samples
+        has_lanes = False
+        for reduction in self.reductions:
+            has_lanes |= not reduction.is_size
+            self.of_pairs |= reduction.pairs_samples
+            self.has_quick_jackknife &= reduction.has_quick_jackknife
         # Of many rows, a slow jackknife drops random groups, and each data set needs its own.
         self.stackable = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
         self.stackable &= has_lanes
-
-    def on(self, data: Data) -> "Compiled":
-        return Compiled(self.express, data, self.called and self.called.on(data), self.layout)
-
-    def tried_on(self, data: Data) -> Evaluator:
-        try:
-            return self.on(data)
-        except NotCompiled:
-            if self.called is None:
-                raise
-            return self.called.on(data)
-
-    def estimate_on(self, data: Data) -> Floats:
-        """One call of the real function costs less than tracing it again."""
-        return (self.called or self).on(data).estimate
-
-    def trials(self, changes: Iterable[Columns]) -> list[Floats]:
-        return self.called.trials(changes) if self.called else super().trials(changes)
-
-    def drawing_from(self, source: Data) -> "Compiled":
-        return Compiled(
-            self.express, source, self.called and self.called.drawing_from(source), self.layout
-        )
-
-    def with_real_function(self, called: Any, layout: Any) -> "Compiled":
-        if layout:
-            return Compiled(self.express, self.data, called, layout)
-        self.called = called
-        return self
-
-    def as_called(self, reason: str) -> Evaluator:
-        if self.called is None:
-            raise ValueError(f"The `statistic` cannot run under weights, since {reason}.")
-        return replace(self.called, reason=reason, engine="python")
 
     @property
     def estimate(self) -> Floats:
         return self._estimate
 
     @property
-    def is_smooth(self) -> bool:  # type: ignore[override]
-        return smooth_part(self.expression) is not None
-
-    def has_regular_output(self) -> bool:
-        sums = (each for each in self.reductions if each.is_sum and not each.is_size)
-        return bool(self.quantile_levels - {0, 1}) or any(e.terms().dtype != bool for e in sums)
+    def layout(self) -> Layout | None:
+        return self._layout
 
     @property
-    def is_of_quantiles(self) -> bool:  # type: ignore[override]
-        return all(each.is_size or each.level is not None for each in self.reductions)
+    def traced(self) -> Traced:
+        return Traced(self.expression, self._observed, self._given)
 
     @property
-    def has_no_poles(self) -> bool:  # type: ignore[override]
-        nodes = self.expression.nodes
-        return not self._has_sums and {np.divide, np.power}.isdisjoint([e.function for e in nodes])
+    def called(self) -> Called | None:
+        return self._called
 
-    def chances_beyond_data(self) -> Floats | None:
-        """All n rows lie below the quantile q with the chance q ** n."""
-        if self.expression.stages[1:] or self.may_rank:
-            return chances_by_trial(self)
-        chances = None
-        quantiles: list[Any] = [each for each in self.reductions if each.level is not None]
-        for each in quantiles:
-            pair, n = self._observed[each.key], each.n_rows_inside()
-            if (sample := self.data.samples[each.sample]).has_frequencies:
-                n = each.n_rows_inside(sample.weights)
-            for sign, share in ((-1, 1 - each.level), (1, each.level)):
-                if share ** (n if isinstance(n, int) else n.min()) > _NEGLIGIBLE:
-                    moved = {
-                        each.key: pair + sign * 1e-6 * (np.abs(pair).max(axis=0) + (pair[0] == 0))
-                    }
-                    effect = self.expression.evaluate(self._observed | moved, self._given)[..., 0]
-                    with np.errstate(all="ignore"):
-                        own = on_its_side(np.asarray(share**n), effect - self.estimate)
-                    chances = own if chances is None else np.maximum(chances, own)
-        return chances
+    def on(self, data: Data) -> "Compiled":
+        return Compiled(self.express, data, self.called and self.called.on(data), self.layout)
+
+    def drawing_from(self, source: Data) -> "Compiled":
+        called = self.called and self.called.drawing_from(source)
+        return Compiled(self.express, source, called, self.layout)
+
+    def with_real_function(self, called: Called, layout: Layout | None) -> "Compiled":
+        """Attach the evaluator of the user's function, and arrange the outputs by its labels."""
+        if layout:
+            return Compiled(self.express, self.data, called, layout)
+        self._called = called
+        return self
+
+    def as_called(self, reason: str) -> Evaluator:
+        if self.called is None:
+            raise ValueError(f"The `statistic` cannot run under weights, since {reason}.")
+        return replace(self.called, reason=reason, engine="python")
 
     def _of_sample(self, sample: int) -> list[Reduction]:
         return [each for each in self.reductions if each.sample == sample]

@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._callables.attempt import is_failure_of_statistic
+from fastboot._errors import ShapeChanged
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
@@ -34,7 +36,7 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
         with np.errstate(all="ignore"):
             estimate = called.estimate
     except Exception as error:
-        raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+        _give_up(error)
     has_labels = compiled.expression.paths is not None
     if has_labels != (called.layout is not None) and not called.observed.caller.keys:
         raise NotCompiled("its compiled form has other labels")
@@ -48,6 +50,13 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
     if not compiled.expression.by_cluster:  # that rests on the labels themselves
         _passed.add(form)
     return compiled
+
+
+def _give_up(error: Exception) -> NoReturn:
+    """Do without the compiled form if the user's function failed. Any other error goes on up."""
+    if isinstance(error, NotCompiled) or not is_failure_of_statistic(error):
+        raise error
+    raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
 
 
 def _form(compiled: Compiled, called: Called) -> Any:
@@ -76,7 +85,7 @@ def _try_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) -> Non
         draws = list(scheme.design(data, FIXED_KEY, extreme=False).draws)
     else:
         draws = [replace(with_replacement(FIXED_KEY, i, n), shortcuts=False) for i, n in sizes]
-    trial = replace(called, on_trial=not by_cluster)
+    trial = replace(called, is_check=not by_cluster)
 
     def probes(evaluator: Evaluator) -> list[Task]:
         if compiled.of_pairs or draws[0].n_units < 3:
@@ -89,12 +98,10 @@ def _try_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) -> Non
             with np.errstate(all="ignore"):
                 expected = real(0, count)
             ours.append(own(0, count))
-        except NotCompiled:
-            raise
+        except ShapeChanged:  # the compiled form keeps absent entries
+            continue
         except Exception as error:
-            if "always return one shape" in str(error):  # the compiled form keeps absent entries
-                continue
-            raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+            _give_up(error)
         theirs.append(expected)
     if [each.shape for each in ours] == [each.shape for each in theirs]:
         both = [np.concatenate(each, axis=-1) for each in (ours, theirs)]

@@ -11,7 +11,7 @@ class AveragedDistribution(Distribution):
         super().__init__(values)
         self.subsets = Distribution(values.reshape(*values.shape[:-1], -1, period))
         self.period = period
-        self.deviation = _mean_and_error(self.subsets.deviation)[0]
+        self.sd = _mean_and_error(self.subsets.sd)[0]
 
     def quantile(self, levels: Floats) -> Floats:
         return self.limits(levels)[0]
@@ -31,4 +31,4 @@ def _mean_and_error(values: Floats) -> tuple[Floats, Floats]:
     """Over the subsets, which are the last axis but one."""
     over = Distribution(values.swapaxes(-1, -2))
     with np.errstate(all="ignore"):
-        return over.mean[..., 0], (over.deviation / np.sqrt(over.count))[..., 0]
+        return over.mean[..., 0], (over.sd / np.sqrt(over.count))[..., 0]

@@ -24,7 +24,7 @@ def as_whole(values: Floats) -> Array | None:
     return None
 
 
-def law_of_subsets(strata: Sequence[Indices], sizes: Sequence[int]) -> Floats | None:
+def pmf_of_subset_sums(strata: Sequence[Indices], sizes: Sequence[int]) -> Floats | None:
     """The chance of each total from 0 up, when so many of each stratum's scores are picked.
 
     The scores are whole, and at least 0. None if that is beyond the limit.
@@ -53,7 +53,7 @@ def _law_of_subset(scores: Indices, size: int) -> Floats:
     return law[size] / law[size].sum()
 
 
-def law_of_signs(scores: Indices) -> Floats | None:
+def pmf_under_sign_flips(scores: Indices) -> Floats | None:
     """The same, when each score is picked with the chance of a half."""
     total = scores.sum(dtype=float)
     if total > _MOST_CELLS or total * len(scores) > MOST_STEPS:

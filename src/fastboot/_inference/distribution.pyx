@@ -17,7 +17,7 @@ from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 from fastboot._kernel.simd cimport fb_moments, simd
 
 
-cdef double FARTHEST = 25  # an expanded level stays within this fraction of its tail
+cdef double MOST_SHRINKAGE = 25  # the expansion divides a tail by at most this
 
 
 cdef inline double unit_above(double size) noexcept nogil:
@@ -46,8 +46,8 @@ cdef class Distribution:
 
     cdef Py_ssize_t n, n_lanes
     cdef Py_ssize_t tail  # if not 0, only so many values at each end of `ordered` are in order
-    cdef readonly cnp.ndarray ordered, count, first, last, mean
-    cdef public cnp.ndarray deviation
+    cdef readonly cnp.ndarray ordered, count, minimum, maximum, mean
+    cdef public cnp.ndarray sd
 
     def __init__(self, cnp.ndarray replicates):
         self.ordered = cnp.PyArray_FROM_OTF(
@@ -55,7 +55,7 @@ cdef class Distribution:
         )
         self.n = last_length(self.ordered)
         self.tail = sort_tails(self.ordered, self.n)
-        self.count, self.first, self.last, self.mean, self.deviation = [
+        self.count, self.minimum, self.maximum, self.mean, self.sd = [
             with_last(self.ordered, 1) for _ in range(5)
         ]
         self.n_lanes = self.count.size
@@ -72,15 +72,15 @@ cdef class Distribution:
             n -= 1
         cdef double first = ordered[0], last = ordered[max(n - 1, 0)], origin = ordered[n // 2]
         cdef double unit = unit_above(last - first)
-        cdef double mean = first + last, deviation = INFINITY if n else NAN
+        cdef double mean = first + last, sd = INFINITY if n else NAN
         cdef fb_moments sums
         if isfinite(first) and isfinite(last):
             sums = simd.moments(ordered, NULL, n, origin, 1 / unit, 0)
             mean = origin + unit * (sums.total / n)
-            deviation = unit * sqrt((sums.squares - sums.total * sums.total / n) / (n - 1))
-        doubles(self.count)[lane], doubles(self.first)[lane] = n, first
-        doubles(self.last)[lane], doubles(self.mean)[lane] = last, mean
-        doubles(self.deviation)[lane] = deviation
+            sd = unit * sqrt((sums.squares - sums.total * sums.total / n) / (n - 1))
+        doubles(self.count)[lane], doubles(self.minimum)[lane] = n, first
+        doubles(self.maximum)[lane], doubles(self.mean)[lane] = last, mean
+        doubles(self.sd)[lane] = sd
 
     cdef double at(self, Py_ssize_t lane, double level) except? -1:
         """The quantile, linear between order statistics."""
@@ -133,10 +133,10 @@ cdef class Distribution:
             doubles(errors)[i] = (self.at(lane, level + reach) - self.at(lane, level - reach)) / 4
         return limits, errors
 
-    def share_below(self, estimate, tolerance):
+    def proportion_below(self, estimate, tolerance):
         """Ties count as half."""
         cdef cnp.ndarray centres = contiguous(estimate), widths = contiguous(tolerance)
-        cdef cnp.ndarray shares = with_last(self.ordered, 1)
+        cdef cnp.ndarray proportions = with_last(self.ordered, 1)
         cdef const double* values = doubles(self.ordered)
         cdef Py_ssize_t lane
         cdef int64_t counts[3]
@@ -145,96 +145,97 @@ cdef class Distribution:
             centre, width = doubles(centres)[lane], doubles(widths)[lane]
             simd.count_outside(values, self.n, centre - width, centre + width, counts)
             values += self.n
-            doubles(shares)[lane] = 0.5 + (counts[0] - counts[1]) / (2 * doubles(self.count)[lane])
-        return shares
+            doubles(proportions)[lane] = (
+                0.5 + (counts[0] - counts[1]) / (2 * doubles(self.count)[lane])
+            )
+        return proportions
 
 
-cdef inline double corrected(double bias, double z, double a, double* stretch) noexcept nogil:
-    """The level to which BCa moves the normal quantile `z`."""
+cdef inline double bca_level(double z0, double z, double a, double* stretch) noexcept nogil:
+    """The level to which BCa moves the normal quantile `z`. It also sets `stretch`."""
     # Past the pole of the transformation, the limit is the end of the distribution.
-    stretch[0] = 1 / fmax(1 - a * (bias + z), 1e-3)
-    # With every replicate on one side of the estimate, there is no level.
-    return erfc(-(bias + (bias + z) * stretch[0]) / sqrt(2)) / 2 + 0 * bias * a
+    stretch[0] = 1 / fmax(1 - a * (z0 + z), 1e-3)
+    # The last term makes it NaN if every replicate is on one side of the estimate.
+    return erfc(-(z0 + (z0 + z) * stretch[0]) / sqrt(2)) / 2 + 0 * z0 * a
 
 
-def corrected_levels(shares, tails, accelerations, expansions=None):
+def bca_levels(proportions_below, tails, acceleration, expansion=None):
     """BCa's levels for these tail probabilities, and their variances times the replicates' number.
 
-    `shares` of the replicates are below the estimate. With `expansions`, as `influence` gives them,
-    Student's quantile takes the place of the normal one.
+    `proportions_below` are those of the replicates that lie below the estimate. With an
+    `Expansion`, Student's quantile times its `se_factor` takes the place of the normal quantile.
     """
-    cdef cnp.ndarray below = contiguous(shares), wanted = contiguous(tails)
-    cdef cnp.ndarray skews = contiguous(accelerations)
-    cdef cnp.ndarray wider = below if expansions is None else contiguous(expansions)
-    cdef Py_ssize_t k = last_length(wanted), n_wanted = wanted.size, i
-    cdef cnp.ndarray levels = with_last(below, k), variances = with_last(below, k)
-    cdef double share, bias, a, tail, z, stretch, shift, level, pull, wide, farthest
-    cdef const double* own
+    cdef cnp.ndarray proportions = contiguous(proportions_below), wanted = contiguous(tails)
+    cdef cnp.ndarray accelerations = contiguous(acceleration)
+    cdef cnp.ndarray se_factors = None if expansion is None else contiguous(expansion.se_factor)
+    cdef cnp.ndarray dfs = None if expansion is None else contiguous(expansion.df)
+    cdef Py_ssize_t k = last_length(wanted), n_wanted = wanted.size, i, lane
+    cdef cnp.ndarray levels = with_last(proportions, k), variances = with_last(proportions, k)
+    cdef double below, z0, a, tail, z, stretch, shift, level, slope, expanded
     for i in range(<Py_ssize_t>levels.size):
-        share, a = doubles(below)[i // k], doubles(skews)[i // k]
-        tail = doubles(wanted)[i % n_wanted]
-        bias, z = normal_quantile(share), normal_quantile(tail)
-        level = corrected(bias, z, a, &stretch)
-        if expansions is not None and not isnan(level):
-            own = doubles(wider) + 3 * (i // k)
-            z = own[0] * t_quantile(tail, own[1])
-            wide = corrected(bias, z, a, &stretch)
+        lane, tail = i // k, doubles(wanted)[i % n_wanted]
+        below, a = doubles(proportions)[lane], doubles(accelerations)[lane]
+        z0, z = normal_quantile(below), normal_quantile(tail)
+        level = bca_level(z0, z, a, &stretch)
+        if expansion is not None and not isnan(level):
+            z = doubles(se_factors)[lane] * t_quantile(tail, doubles(dfs)[lane])
+            expanded = bca_level(z0, z, a, &stretch)
             # Any farther out, a limit would be the last replicate, and would never settle.
-            farthest = tail / FARTHEST if tail < 0.5 else 1 - (1 - tail) / FARTHEST
             if tail < 0.5:
-                level = max(wide, min(level, farthest))
+                level = max(expanded, min(level, tail / MOST_SHRINKAGE))
             else:
-                level = min(wide, max(level, farthest))
-            stretch = stretch if level == wide else 0
-        # The bias is estimated from the same replicates; `pull` is the level's slope in the share.
-        shift = (bias + z) * stretch
-        pull = exp(-shift * (bias + shift / 2)) * (1 + stretch * stretch) if stretch else 0
+                level = min(expanded, max(level, 1 - (1 - tail) / MOST_SHRINKAGE))
+            stretch = stretch if level == expanded else 0
+        # z0 comes from the same replicates, so its error counts too, by the level's slope in it.
+        shift = (z0 + z) * stretch
+        slope = exp(-shift * (z0 + shift / 2)) * (1 + stretch * stretch) if stretch else 0
         doubles(levels)[i] = level
         doubles(variances)[i] = fabs(
             level * (1 - level)
-            + pull * (pull * share * (1 - share) - 2 * (min(level, share) - level * share))
+            + slope * (slope * below * (1 - below) - 2 * (min(level, below) - level * below))
         )
     return levels, variances
 
 
-def centre_and_spread(law, estimate, tolerance):
+def bias_and_se(distribution, estimate, tolerance):
     """The bias and standard error, which lanes are a single point, and whether all is regular.
 
-    It is regular if no lane is such a point, no estimate is NaN, and no lane's replicates lie far
+    All is regular if no lane is such a point, no estimate is NaN, and no lane's replicates lie far
     from their estimate or have very long tails.
     """
-    cdef cnp.ndarray first = contiguous(law.first), last = contiguous(law.last)
-    cdef cnp.ndarray mean = contiguous(law.mean), deviation = contiguous(law.deviation)
-    cdef cnp.ndarray centres = contiguous(estimate), widths = contiguous(tolerance)
-    cdef cnp.ndarray bias = with_last(mean, -1), error = with_last(mean, -1)
-    cdef cnp.ndarray points = cnp.PyArray_ZEROS(bias.ndim, bias.shape, cnp.NPY_BOOL, 0)
-    cdef bint regular = True, unknown, point
-    cdef double long_range = 2 + 2 * sqrt(2 * log(last_length(law.ordered)))  # in deviations
+    cdef cnp.ndarray minima = contiguous(distribution.minimum)
+    cdef cnp.ndarray maxima = contiguous(distribution.maximum)
+    cdef cnp.ndarray means = contiguous(distribution.mean), sds = contiguous(distribution.sd)
+    cdef cnp.ndarray estimates = contiguous(estimate), tolerances = contiguous(tolerance)
+    cdef cnp.ndarray biases = with_last(means, -1), ses = with_last(means, -1)
+    cdef cnp.ndarray points = cnp.PyArray_ZEROS(biases.ndim, biases.shape, cnp.NPY_BOOL, 0)
+    cdef bint is_regular = True, is_undefined, is_point
+    # A little more than the range of as many normal variates, in standard deviations.
+    cdef double long_range = 2 + 2 * sqrt(2 * log(last_length(distribution.ordered)))
+    cdef double low, high, tie, bias, se
     cdef Py_ssize_t i
-    for i in range(<Py_ssize_t>bias.size):
-        unknown = isnan(doubles(centres)[i])
-        point = doubles(last)[i] <= doubles(first)[i] + doubles(widths)[i] and not unknown
-        doubles(bias)[i] = doubles(mean)[i] - doubles(centres)[i]
+    for i in range(<Py_ssize_t>biases.size):
+        low, high, tie = doubles(minima)[i], doubles(maxima)[i], doubles(tolerances)[i]
+        is_undefined = isnan(doubles(estimates)[i])
+        bias = doubles(biases)[i] = doubles(means)[i] - doubles(estimates)[i]
+        se = doubles(ses)[i] = NAN if is_undefined else doubles(sds)[i]
+        is_point = high <= low + tie and not is_undefined
         # An estimate that is all but infinite has a tolerance that would make anything a point.
-        point &= not fabs(doubles(bias)[i]) > 2 * doubles(widths)[i] or (
-            doubles(last)[i] - doubles(first)[i] <= 1e-6 * fabs(doubles(mean)[i])
+        is_point &= not fabs(bias) > 2 * tie or high - low <= 1e-6 * fabs(doubles(means)[i])
+        (<cnp.npy_bool*>cnp.PyArray_DATA(points))[i] = is_point
+        is_regular &= not (is_undefined or is_point) and (
+            fabs(bias) < 0.3 * se and high - low < long_range * se
         )
-        doubles(error)[i] = NAN if unknown else doubles(deviation)[i]
-        (<cnp.npy_bool*>cnp.PyArray_DATA(points))[i] = point
-        regular &= not (unknown or point) and (
-            fabs(doubles(bias)[i]) < 0.3 * doubles(error)[i]
-            and doubles(last)[i] - doubles(first)[i] < long_range * doubles(error)[i]
-        )
-    return bias, error, points, regular
+    return biases, ses, points, is_regular
 
 
 def count_undefined(values):
-    """The NaNs along the last axis."""
+    """Count the NaNs along the last axis."""
     cdef cnp.ndarray array = contiguous(values)
     cdef cnp.ndarray counts = cnp.PyArray_ZEROS(array.ndim - 1, array.shape, cnp.NPY_INTP, 0)
     cdef Py_ssize_t n = last_length(array), lane
-    cdef int64_t found[3]
+    cdef int64_t outside[3]  # below, above and NaN
     for lane in range(<Py_ssize_t>counts.size):
-        simd.count_outside(doubles(array) + lane * n, n, 0, 0, found)
-        (<Py_ssize_t*>cnp.PyArray_DATA(counts))[lane] = found[2]
+        simd.count_outside(doubles(array) + lane * n, n, 0, 0, outside)
+        (<Py_ssize_t*>cnp.PyArray_DATA(counts))[lane] = outside[2]
     return counts

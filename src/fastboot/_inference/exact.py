@@ -36,14 +36,14 @@ class ExactDistribution:
             self.weights = weights / weights.sum(axis=-1, keepdims=True)
             self.cumulative = np.cumsum(self.weights, axis=-1)
             self.count = np.full((*values.shape[:-1], 1), np.inf)
-            self.first = self.ordered[..., :1]
-            self.last = np.fmax.reduce(self.ordered, axis=-1, keepdims=True)
+            self.minimum = self.ordered[..., :1]
+            self.maximum = np.fmax.reduce(self.ordered, axis=-1, keepdims=True)
             origin = np.nan_to_num(self.quantile(np.array([0.5])), posinf=0, neginf=0)
             shifts = np.where(defined, self.ordered - origin, 0)
             shift = (self.weights * shifts).sum(axis=-1, keepdims=True)
             self.mean = origin + shift
             weighted = np.sqrt(self.weights) * (shifts - shift)
-            self.deviation = np.hypot.reduce(np.abs(weighted), axis=-1, keepdims=True)
+            self.sd = np.hypot.reduce(np.abs(weighted), axis=-1, keepdims=True)
 
     def quantile(self, levels: Floats) -> Floats:
         """The least value whose cumulative probability reaches the level."""
@@ -56,7 +56,7 @@ class ExactDistribution:
         limits = self.quantile(levels)
         return limits, 0 * limits
 
-    def share_below(self, estimate: Floats, tolerance: Floats) -> Floats:
+    def proportion_below(self, estimate: Floats, tolerance: Floats) -> Floats:
         gaps = estimate[..., None] - self.ordered
         signs = np.where(np.abs(gaps) > tolerance[..., None], np.sign(gaps), 0)
         return 0.5 + (self.weights * signs).sum(axis=-1, keepdims=True) / 2

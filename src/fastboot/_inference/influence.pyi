@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastboot._typing import Floats, Mask
+from fastboot._typing import Floats
 
 def influence(
     jackknives: Sequence[Floats],
@@ -8,5 +8,7 @@ def influence(
     estimate: Floats,
     tolerance: Floats,
     multiplicities: Sequence[Floats] | None = ...,
-) -> tuple[Floats, Floats, bool]: ...
-def few_units(expansions: Floats) -> Mask | None: ...
+) -> tuple[Floats, Floats, Floats, Floats, bool]: ...
+def add_to_groups(
+    sums: Floats, jackknife: Floats, multiplicities: Floats | None, first_number: int
+) -> Floats: ...

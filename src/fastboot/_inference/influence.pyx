@@ -1,9 +1,12 @@
-"""What the jackknife says of a statistic's linear part: its skewness, and how well it is known."""
+"""Moments of the jackknife's influence values, which give BCa's acceleration and the expansion.
+
+This is compiled because a small call would otherwise spend much of its time here.
+"""
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
-from libc.math cimport fmax, fmin, frexp, isfinite, ldexp, pow, sqrt
-from libc.stdint cimport int64_t
+from libc.math cimport NAN, fmax, fmin, frexp, isfinite, ldexp, pow, sqrt
+from libc.stdint cimport int64_t, uint64_t
 
 from fastboot._kernel.arrays cimport contiguous, doubles, last_length, with_last
 from fastboot._kernel.simd cimport fb_extent, fb_moments, simd
@@ -11,120 +14,154 @@ from fastboot._kernel.simd cimport fb_extent, fb_moments, simd
 
 cdef struct Totals:  # over samples and strata
     double variance  # the plug-in one, which the bootstrap has
-    double unbiased
-    double cubes
-    double by_tails  # Satterthwaite's denominator, with each part's own kurtosis
-    double by_size  # and as if they were normal
+    double unbiased_variance
+    double cubes  # of the influence values
+    double satterthwaite  # the denominator of the df, with each stratum's own kurtosis
+    double satterthwaite_if_normal
 
 
 def influence(jackknives, units, estimate, tolerance, multiplicities=None):
-    """BCa's acceleration, the expansion, and whether any units leave an estimate as it is.
+    """Return the acceleration, the three fields of `Expansion`, and whether any unit is inactive.
 
-    `jackknives` has the values of each sample or stratum, and `units` for each its number of units
-    and the degrees of freedom that one of them is worth. The expansion has a last axis of three:
-    the factor that the standard error lacks, its degrees of freedom, and those for normal data.
-    `multiplicities` may say, for each sample, how many units each value stands for.
+    `jackknives` has the jackknife values of each sample or stratum. `units` has, for each of those,
+    its number of units and the degrees of freedom that one of them is worth. `multiplicities` may
+    say, for each sample, how many units each value stands for. A unit is inactive if leaving it
+    out does not change the estimate.
     """
-    cdef cnp.ndarray widths = contiguous(tolerance), centres = contiguous(estimate), values
-    cdef cnp.ndarray skews = widths.copy(), expansions = with_last(widths[..., None], 3)
-    cdef list arrays = [contiguous(each) for each in jackknives]
+    cdef cnp.ndarray tolerances = contiguous(tolerance), estimates = contiguous(estimate), values
+    cdef cnp.ndarray accelerations = tolerances.copy(), se_factors = tolerances.copy()
+    cdef cnp.ndarray dfs = tolerances.copy(), dfs_if_normal = tolerances.copy()
+    cdef list arrays = [contiguous(stratum) for stratum in jackknives]
     cdef Py_ssize_t lane, n, i
-    cdef double tie, reach, n_units, worth, centre
-    cdef double* out
-    cdef const double* own
-    cdef const double* times
+    cdef double tie, farthest, n_units, df_per_unit, centre, scale, squared_variance
+    cdef const double* lane_values
+    cdef const double* counts
     cdef int exponent
-    cdef bint any_silent = False
-    cdef Totals totals, even
-    cdef fb_extent ends
-    for lane in range(<Py_ssize_t>skews.size):
-        tie, centre, reach = doubles(widths)[lane], doubles(centres)[lane], 0
+    cdef bint any_inactive = False
+    cdef Totals totals, equal_strata
+    cdef fb_extent extent
+    for lane in range(<Py_ssize_t>accelerations.size):
+        tie, centre, farthest = doubles(tolerances)[lane], doubles(estimates)[lane], 0
         for values in arrays:
             n = last_length(values)
-            own = doubles(values) + lane * n
-            ends = simd.extent(own, n)
-            if ends.count and isfinite(centre):
-                reach = max(reach, fmin(max(ends.high - centre, centre - ends.low), DBL_MAX))
-                any_silent = any_silent or has_silent(own, n, centre, tie)
-        frexp(reach, &exponent)  # in units of this power of two, fourth powers are safe
-        totals = even = Totals(0, 0, 0, 0, 0)
-        for i, (values, (n_units, worth)) in enumerate(zip(arrays, units)):
-            times = NULL if multiplicities is None else doubles(multiplicities[i])
+            lane_values = doubles(values) + lane * n
+            extent = simd.extent(lane_values, n)
+            if extent.count and isfinite(centre):
+                farthest = max(
+                    farthest, fmin(max(extent.high - centre, centre - extent.low), DBL_MAX)
+                )
+                any_inactive = any_inactive or has_inactive(lane_values, n, centre, tie)
+        frexp(farthest, &exponent)
+        scale = ldexp(1, -max(exponent, -1000))  # after this, fourth powers cannot overflow
+        totals = equal_strata = Totals(0, 0, 0, 0, 0)
+        for i, (values, (n_units, df_per_unit)) in enumerate(zip(arrays, units)):
+            counts = NULL if multiplicities is None else doubles(multiplicities[i])
             n = last_length(values)
-            own = doubles(values) + lane * n
-            add_effects(
-                own, times, n, tie, ldexp(1, -max(exponent, -1000)), n_units, worth, &totals
-            )
-            add_part(&even, 1, 1, n_units, worth)
-        doubles(skews)[lane] = totals.cubes / (6 * pow(totals.variance, 1.5)) if totals.cubes else 0
-        if not totals.variance > 0:  # the jackknife is blind to it, as to a tied median
-            totals = even
-        out = doubles(expansions) + 3 * lane
-        out[0] = sqrt(totals.unbiased / totals.variance)
-        out[1] = totals.unbiased * totals.unbiased / totals.by_tails
-        out[2] = totals.unbiased * totals.unbiased / totals.by_size
-    return skews, expansions, any_silent
+            lane_values = doubles(values) + lane * n
+            add_influence(lane_values, counts, n, tie, scale, n_units, df_per_unit, &totals)
+            add_stratum(&equal_strata, 1, 1, n_units, df_per_unit)
+        doubles(accelerations)[lane] = (
+            totals.cubes / (6 * pow(totals.variance, 1.5)) if totals.cubes else 0
+        )
+        if not totals.variance > 0:  # no unit has any influence, as with a tied median
+            totals = equal_strata
+        squared_variance = totals.unbiased_variance * totals.unbiased_variance
+        doubles(se_factors)[lane] = sqrt(totals.unbiased_variance / totals.variance)
+        doubles(dfs)[lane] = squared_variance / totals.satterthwaite
+        doubles(dfs_if_normal)[lane] = squared_variance / totals.satterthwaite_if_normal
+    return accelerations, se_factors, dfs, dfs_if_normal, any_inactive
 
 
 cdef Py_ssize_t count_within(
-    const double* values, Py_ssize_t n, double centre, double width
+    const double* values, Py_ssize_t n, double centre, double distance
 ) noexcept nogil:
-    cdef int64_t others[3]
-    simd.count_outside(values, n, centre - width, centre + width, others)
-    return n - others[0] - others[1] - others[2]
+    cdef int64_t outside[3]  # below, above and NaN
+    simd.count_outside(values, n, centre - distance, centre + distance, outside)
+    return n - outside[0] - outside[1] - outside[2]
 
 
-cdef bint has_silent(const double* values, Py_ssize_t n, double centre, double tie) noexcept nogil:
-    """Among millions of units, a few tie by chance. Many more then come near."""
-    cdef Py_ssize_t n_same = count_within(values, n, centre, tie)
-    return n_same > 1 and (
-        n_same > 1 + (count_within(values, n, centre, 32 * tie) - n_same) // 8
-        or count_within(values, n, centre, 0) > 1
+cdef bint has_inactive(
+    const double* values, Py_ssize_t n, double estimate, double tie
+) noexcept nogil:
+    """Whether two or more jackknife values tie the estimate, other than by chance.
+
+    Among millions of units a few tie by chance, but then many more come near.
+    """
+    cdef Py_ssize_t n_tied = count_within(values, n, estimate, tie)
+    return n_tied > 1 and (
+        n_tied > 1 + (count_within(values, n, estimate, 32 * tie) - n_tied) // 8
+        or count_within(values, n, estimate, 0) > 1
     )
 
 
-cdef void add_part(
-    Totals* totals, double variance, double kurtosis, double n_units, double worth
+cdef void add_stratum(
+    Totals* totals, double variance, double kurtosis, double n_units, double df_per_unit
 ) noexcept nogil:
-    cdef double spare = fmax(n_units - 1, 1), unbiased = variance * (spare + 1) / spare
+    """Add one stratum's variance to the totals, with its term of Satterthwaite's formula."""
+    cdef double df = fmax(n_units - 1, 1), unbiased = variance * (df + 1) / df
     totals.variance += variance
-    totals.unbiased += unbiased
-    totals.by_size += unbiased * unbiased / (worth * spare)
-    spare = fmin(spare, 2 * n_units / fmax(kurtosis - 1, 1e-9))
-    totals.by_tails += unbiased * unbiased / (worth * spare)
+    totals.unbiased_variance += unbiased
+    totals.satterthwaite_if_normal += unbiased * unbiased / (df_per_unit * df)
+    df = fmin(df, 2 * n_units / fmax(kurtosis - 1, 1e-9))  # heavy tails make a variance less sure
+    totals.satterthwaite += unbiased * unbiased / (df_per_unit * df)
 
 
-cdef void add_effects(
-    const double* values, const double* times, Py_ssize_t n, double tie, double scale,
-    double n_units, double worth, Totals* totals,
+cdef void add_influence(
+    const double* values, const double* counts, Py_ssize_t n, double tie, double scale,
+    double n_units, double df_per_unit, Totals* totals,
 ) noexcept nogil:
-    """Values that are not finite are left out. If the rest are all tied, they add nothing."""
-    cdef fb_extent ends = simd.extent(values, n)
+    """Add the moments of one stratum's influence values, from its `n` jackknife values.
+
+    Values that are not finite are left out. If the rest are all tied, they add nothing.
+    """
+    cdef fb_extent extent = simd.extent(values, n)
     cdef Py_ssize_t first = 0
-    if ends.count == 0:
+    if extent.count == 0:
         return
     while not isfinite(values[first]):
         first += 1
     cdef double origin = values[first], kurtosis
-    if max(ends.high - origin, origin - ends.low) <= tie:
+    if max(extent.high - origin, origin - extent.low) <= tie:
         return
-    cdef fb_moments sums = simd.moments(values, times, n, origin, 1, 0)
+    cdef fb_moments sums = simd.moments(values, counts, n, origin, 1, 0)
     scale *= (1 - sums.count) / sums.count
-    sums = simd.moments(values, times, n, origin, scale, sums.total / sums.count * scale)
+    sums = simd.moments(values, counts, n, origin, scale, sums.total / sums.count * scale)
     if sums.squares * sums.squares > 0:
         totals.cubes += sums.cubes
         kurtosis = sums.count * sums.fourths / (sums.squares * sums.squares)
         # Where groups of units were left out, their excess kurtosis is the units' over their size.
-        kurtosis = 3 + (kurtosis - 3) * (1 if times else n_units / n)
-        add_part(totals, sums.squares, kurtosis, n_units, worth)
+        kurtosis = 3 + (kurtosis - 3) * (1 if counts else n_units / n)
+        add_stratum(totals, sums.squares, kurtosis, n_units, df_per_unit)
 
 
-def few_units(expansions):
-    """Which lanes have too few units for their resamples to reach Student's limits; or None."""
-    cdef cnp.ndarray given = contiguous(expansions), few = with_last(given, 1)
-    cdef Py_ssize_t lane
-    cdef bint found = False
-    for lane in range(<Py_ssize_t>few.size):
-        doubles(few)[lane] = doubles(given)[3 * lane] > 1.2 or doubles(given)[3 * lane + 2] < 5.5
-        found |= doubles(few)[lane] > 0
-    return few > 0 if found else None
+def add_to_groups(cnp.ndarray sums, jackknife, multiplicities, uint64_t first_number):
+    """Add each unit's jackknife value, less their mean, to the sum of a pseudo-random group.
+
+    `sums` has a last axis for the groups, and must be contiguous. A unit's group depends only on
+    its number, counted from `first_number`. A value that stands for m units adds as much variance
+    as they would. Returns the mean of each lane, which leaves out the values that are not finite.
+    """
+    cdef cnp.ndarray values = contiguous(jackknife), means = with_last(values, 1)
+    cdef Py_ssize_t n = last_length(values), lane, i
+    cdef uint64_t n_groups = last_length(sums), mixed
+    cdef const double* counts = NULL if multiplicities is None else doubles(multiplicities)
+    cdef const double* lane_values
+    cdef double* lane_sums
+    cdef double mean, origin
+    cdef fb_extent extent
+    cdef fb_moments moments
+    for lane in range(<Py_ssize_t>means.size):
+        lane_values, lane_sums = doubles(values) + lane * n, doubles(sums) + lane * n_groups
+        extent = simd.extent(lane_values, n)
+        origin = extent.low if extent.count else NAN
+        moments = simd.moments(lane_values, counts, n, origin, 1, 0)
+        mean = doubles(means)[lane] = origin + moments.total / moments.count
+        for i in range(n):
+            # Two rounds of multiplying and folding scatter neighbours, even in sorted data.
+            mixed = (first_number + i) * 0x9E3779B97F4A7C15ULL
+            mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
+            if isfinite(lane_values[i]):
+                lane_sums[(mixed >> 32) * n_groups >> 32] += (lane_values[i] - mean) * (
+                    sqrt(counts[i]) if counts else 1
+                )
+    return means

@@ -1,100 +1,194 @@
-"""Replicates as the interval methods take them, and what a method makes of them."""
+"""Applies an interval method to replicates, and handles the cases that all methods share."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastboot._inference.averaged import AveragedDistribution
-from fastboot._inference.distribution import Distribution
-from fastboot._inference.exact import ExactDistribution
-from fastboot._typing import Array, Floats, Mask, having, immutable
+from fastboot._inference import default
+from fastboot._inference.default import Form, Irregularities, Rule
+from fastboot._inference.distribution import bias_and_se, count_undefined
+from fastboot._inference.methods import METHODS, Limits, pivots
+from fastboot._inference.replicates import BootstrapDistribution, Replicates
+from fastboot._typing import Array, Floats, Mask
 
-Law = Distribution | ExactDistribution
+# Below this tail, or this many replicates in it, a limit may lie beyond the last replicate.
+_FAR_TAIL = 0.02
+_FEW_IN_TAIL = 20
+_REGULAR = Irregularities()
+_SIDES = {"two-sided": slice(None), "less": slice(1, 2), "greater": slice(0, 1)}
 
-_ATOM = 0.05  # the share of replicates on the estimate that marks a discrete statistic
-_WITH_AN_AXIS = ("values", "errors", "probabilities", "expansion", "safeguards", "under_null")
-
-
-@immutable
-class Replicates:
-    """All that an interval needs. Every field starts with the axes of `estimate`.
-
-    `values`, `errors` and `probabilities` have one more axis, for the replicates. So have the last
-    three fields, for their parts.
-    """
-
-    estimate: Floats
-    values: Floats
-    tolerance: Floats  # the largest difference that is a tie
-    acceleration: Floats | None = None
-    errors: Floats | None = None  # of each replicate
-    observed_error: Floats | None = None
-    scale: Floats | None = None  # turns a replicate's error into the estimate's
-    probabilities: Floats | None = None  # of each replicate, if they were enumerated
-    period: int | None = None  # the replicates of each subset, in a bag of little bootstraps
-    expansion: Floats | None = None  # from `influence`
-    safeguards: Floats | None = None  # see that module
-    under_null: Floats | None = None  # the five numbers of `inverted`, for each replicate
-
-    @classmethod
-    def combined(
-        cls, combine: Callable[[list[Floats], int], Floats], parts: Sequence["Replicates"]
-    ) -> "Replicates":
-        """Field by field. `combine` is also told how many axes follow those of the estimate."""
-        fields = {
-            name: [vars(part)[name] for part in parts]
-            for name in vars(parts[0])
-            if name != "period"
-        }
-        if known := [each for each in fields["safeguards"] if each is not None]:
-            blanks = (np.zeros(each.estimate.shape + known[0].shape[-1:]) for each in parts)
-            pairs = zip(fields["safeguards"], blanks, strict=True)
-            fields["safeguards"] = [blank if own is None else own for own, blank in pairs]
-        present = {k: v for k, v in fields.items() if all(each is not None for each in v)}
-        return cls(
-            **{k: combine(v, int(k in _WITH_AN_AXIS)) for k, v in present.items()},
-            period=parts[0].period,
-        )
-
-    def each(self, change: Callable[[Floats, int], Floats]) -> "Replicates":
-        return self.combined(lambda arrays, trailing: change(arrays[0], trailing), [self])
-
-    having = having
-
-    def law(self, values: Floats) -> Law:
-        if self.period:
-            return AveragedDistribution(values, self.period)
-        if self.probabilities is None:
-            return Distribution(values)
-        return ExactDistribution(values, np.nan_to_num(self.probabilities))
-
-    def adjusted(self, recentre: bool) -> tuple["Replicates", Floats | None]:
-        """As errors of the estimate's own size, and how far recentring moved them back."""
-        if self.scale is None and not recentre:
-            return self, None
-        estimate = self.estimate[..., None]
-        with np.errstate(all="ignore"):
-            shifts = self.values - estimate
-            drift = self._drift(shifts) if recentre else np.zeros(estimate.shape)
-            shifts = (shifts - drift) * (1 if self.scale is None else self.scale[..., None])
-            return self.having(values=estimate + shifts), drift[..., 0]
-
-    def _drift(self, shifts: Floats) -> Floats:
-        """Their mean, unless that is chance, or would move a discrete statistic off its values."""
-        law = self.law(shifts)
-        tied = np.mean(np.abs(shifts) <= self.tolerance[..., None], axis=-1, keepdims=True)
-        by_chance = np.abs(law.mean) < 4 * law.deviation / np.sqrt(law.count)
-        unmoved = (tied > _ATOM) | (by_chance & (tied > 0)) | ~np.isfinite(law.mean)
-        return np.where(unmoved, 0.0, law.mean)
+# Sorted replicates that several methods share: with recentring and without.
+SortCache = dict[bool, tuple[Replicates, Floats | None, BootstrapDistribution]]
 
 
-class Summary(NamedTuple):
-    """One method's outcome. The limits and their errors end with an axis of low and high."""
+class SchemeConventions(Protocol):
+    """What a scheme says about its intervals; see `Conventions` in `_schemes/scheme.py`."""
 
-    limits: Floats
-    limit_errors: Floats
+    @property
+    def recentred(self) -> tuple[str, ...]: ...
+    @property
+    def fits_extremes(self) -> bool: ...
+    @property
+    def has_strata(self) -> bool: ...
+
+
+class IntervalSummary(NamedTuple):
+    """One interval, and what is printed with it. Every array starts with the estimate's axes."""
+
+    limits: Floats  # with a last axis of low and high
+    monte_carlo_errors: Floats  # of the limits
     bias: Floats
     standard_error: Floats
     n_undefined: Array
-    degenerate: Mask
+    is_point: Mask  # every replicate has the same value
+    rules: dict[str, Mask]  # for each rule that moved a limit, the entries in which it did
+
+    def mapped(self, change: Callable[[Array], Array]) -> "IntervalSummary":
+        """Change every array."""
+        return IntervalSummary(
+            limits=change(self.limits),
+            monte_carlo_errors=change(self.monte_carlo_errors),
+            bias=change(self.bias),
+            standard_error=change(self.standard_error),
+            n_undefined=change(self.n_undefined),
+            is_point=change(self.is_point),
+            rules={name: change(is_moved) for name, is_moved in self.rules.items()},
+        )
+
+
+class Intervals:
+    """The limits that one method gives from some replicates, at any level.
+
+    If `is_default`, or if the method is "expanded", the rules of `default.py` then act on them.
+    """
+
+    def __init__(
+        self,
+        replicates: Replicates,
+        method: str,
+        conventions: SchemeConventions,
+        form: Form = "any",
+        is_default: bool = False,
+        cache: SortCache | None = None,
+    ) -> None:
+        self.method, self.conventions, self.form = METHODS[method], conventions, form
+        self.has_rules = is_default or self.method.needs_expansion
+        cache = {} if cache is None else cache
+        recentre = method in conventions.recentred
+        if recentre not in cache:
+            rescaled, removed_bias = replicates.rescaled(recentre)
+            cache[recentre] = rescaled, removed_bias, rescaled.distribution(rescaled.values)
+        self.replicates, self.removed_bias, self.distribution = cache[recentre]
+        self.bias, self.standard_error, self.is_point, self.is_regular = bias_and_se(
+            self.distribution, replicates.estimate, replicates.tolerance
+        )
+        self.irregular = _REGULAR if self.is_regular else self._irregularities()
+
+    @np.errstate(all="ignore")
+    def _irregularities(self) -> Irregularities:
+        is_point = self.is_point if np.count_nonzero(self.is_point) else None
+        if self.conventions.fits_extremes or (self.has_rules and self.form == "sum of squares"):
+            return Irregularities(is_point)  # such replicates are meant to lie on one side
+        is_one_sided = default.is_one_sided(self.replicates, self.distribution) & ~self.is_point
+        pole_probability = None
+        if self.has_rules and self.form == "any":
+            pole_probability = default.probability_of_pole(self.distribution)
+        if pole_probability is not None:
+            is_one_sided &= pole_probability[..., 0] == 0
+        if not np.count_nonzero(is_one_sided):
+            return Irregularities(is_point, pole_probability)
+        return Irregularities(is_point, pole_probability, is_one_sided)
+
+    def _rules(self, is_central: bool) -> list[Rule]:
+        if not self.has_rules:
+            return []
+        if self.method.needs_null:
+            return default.rules_for_any_method(self.irregular)
+        return default.rules_for(
+            self.replicates,
+            self.distribution,
+            self.irregular,
+            self.form,
+            self.method.needs_expansion,
+            is_central,
+        )
+
+    @np.errstate(all="ignore")
+    def limits(
+        self, tails: Floats, is_central: bool = False, moved: dict[str, Mask] | None = None
+    ) -> Limits:
+        """The limits below which the truth lies with each probability in `tails`.
+
+        `tails` has shape (k,) or (*estimate's shape, k). `is_central` says that many replicates lie
+        beyond each limit. If `moved` is given, it receives the limits that each rule changed.
+        """
+        replicates, distribution = self.replicates, self.distribution
+        limits, mc_errors = self.method.limits(replicates, distribution, tails)
+        if self.irregular.is_point is not None:
+            is_lost = self.is_point[..., None] & np.isnan(limits)
+            limits = np.where(is_lost, distribution.minimum, limits)
+            mc_errors[self.is_point] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
+        rules = self._rules(is_central)
+        for rule in rules:
+            before, limits = limits, rule.apply(limits, tails)
+            if moved is not None:
+                moved[rule.name] = (limits != before) & ~(np.isnan(limits) & np.isnan(before))
+        if self.has_rules and not self.method.needs_null and (rules or not self.is_regular):
+            mc_errors[np.isinf(limits)] = 0.0
+        if not self.is_regular:
+            is_undefined = np.isnan(replicates.estimate) | (distribution.count[..., 0] == 0)
+            if self.has_rules and self.irregular.is_one_sided is not None:
+                is_undefined = is_undefined | self.irregular.is_one_sided
+            limits[is_undefined] = mc_errors[is_undefined] = np.nan
+        return limits, mc_errors
+
+    def summary(self, tail: float, alternative: str) -> IntervalSummary:
+        """The interval in which each limit of the `alternative` misses with probability `tail`."""
+        replicates, expansion = self.replicates, self.replicates.facts.expansion
+        counted = pivots(replicates) if self.method.needs_errors else replicates.values
+        is_central = tail >= _FAR_TAIL and tail * counted.shape[-1] >= _FEW_IN_TAIL
+        moved: dict[str, Mask] = {}
+        limits, mc_errors = self.limits(np.array([tail, 1 - tail]), is_central, moved)
+        rules = self._reasons(limits, moved, _SIDES[alternative])
+        if replicates.probabilities is not None:  # those of probability 0 only pad a shorter lane
+            counted = np.where(replicates.probabilities > 0, counted, 0.0)
+        if alternative != "two-sided":
+            open_side, infinity = (0, -np.inf) if alternative == "less" else (1, np.inf)
+            is_defined = ~np.isnan(replicates.estimate)
+            limits[is_defined, open_side], mc_errors[is_defined, open_side] = infinity, 0.0
+        standard_error = self.standard_error
+        if self.conventions.has_strata and self.method.needs_expansion and expansion:
+            standard_error = standard_error * expansion.se_factor
+        bias = self.bias if self.removed_bias is None else self.bias + self.removed_bias
+        n_undefined = count_undefined(counted)
+        return IntervalSummary(
+            limits, mc_errors, bias, standard_error, n_undefined, self.is_point, rules
+        )
+
+    def _reasons(self, limits: Floats, moved: dict[str, Mask], sides: slice) -> dict[str, Mask]:
+        """The entries to which each of `default.NOTES` applies, on the `sides` that are shown."""
+        inflation = self.replicates.facts.cluster_inflation
+        if inflation is not None and self.method.needs_expansion:
+            moved = {"large clusters": np.stack([inflation > 1] * 2, axis=-1)} | moved
+        if self.method.needs_null:
+            moved["nothing rejected"] = np.isinf(limits)
+        elif not self.is_regular:
+            has_infinite = np.isinf(self.distribution.minimum) | np.isinf(self.distribution.maximum)
+            is_unexplained = np.isinf(limits) & has_infinite
+            for is_moved in moved.values():
+                is_unexplained &= ~is_moved
+            moved["infinite replicates"] = is_unexplained
+        if not moved:
+            return moved
+        is_defined = ~np.isnan(self.replicates.estimate)
+        return {
+            name: is_moved[..., sides].any(axis=-1) & is_defined
+            for name, is_moved in moved.items()
+            if np.count_nonzero(is_moved[..., sides])
+        }
+
+
+def tail_of(level: float, alternative: str) -> float:
+    """The probability with which each limit of an interval at this level may miss."""
+    return (1 - level) / 2 if alternative == "two-sided" else 1 - level

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from fastboot._inference.intervals import Intervals
 from fastboot._inference.quantiles import student_quantiles
-from fastboot._inference.summaries import Intervals
 from fastboot._typing import Floats
 
 ADJUSTMENTS = ("holm", "fdr", "max-t")
@@ -20,13 +20,13 @@ class Family:
     """
 
     def __init__(self, intervals: Intervals, alternative: str) -> None:
-        replicates, law = intervals.replicates, intervals.law
+        replicates, distribution = intervals.replicates, intervals.distribution
         self.sides = 2 if alternative == "two-sided" else 1
         low, high = np.moveaxis(intervals.limits(np.array([0.025, 0.975]))[0], -1, 0)
         members = np.flatnonzero(low < high)
         self.size, self.maxima = max(len(members), 1), None
         values = replicates.values.reshape(-1, replicates.values.shape[-1])
-        centres, scales = law.mean.reshape(-1, 1), law.deviation.reshape(-1, 1)
+        centres, scales = distribution.mean.reshape(-1, 1), distribution.sd.reshape(-1, 1)
         has_scales = np.all((scales[members] > 0) & np.isfinite(scales[members]))
         if replicates.probabilities is not None or not has_scales or self.size == 1:
             return

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot._inference import ties
-from fastboot._inference.intervals import Replicates
-from fastboot._inference.inverted import tail_counts
+from fastboot._inference.intervals import Intervals
+from fastboot._inference.inverted import N_COEFFICIENTS, tail_counts
 from fastboot._inference.methods import pivots
-from fastboot._inference.summaries import Intervals
+from fastboot._inference.replicates import Replicates
 from fastboot._typing import Array, Floats
 
 _EXACT_LEVELS = 9999
@@ -90,15 +90,15 @@ def _bisected(intervals: Intervals, value: Floats) -> Floats:
 
 
 def _of_imposed_null(replicates: Replicates, value: Floats) -> Floats:
-    assert replicates.under_null is not None
-    assert replicates.observed_error is not None
+    assert replicates.null_coefficients is not None
+    assert replicates.observed_se is not None
     with np.errstate(all="ignore"):
-        ts = np.nan_to_num((replicates.estimate - value) / replicates.observed_error).clip(
-            -1e9, 1e9
-        )
+        ts = np.nan_to_num((replicates.estimate - value) / replicates.observed_se).clip(-1e9, 1e9)
     tails = np.full((*value.shape, 2), np.nan)
     for lane, t in np.ndenumerate(ts):
-        five = replicates.under_null[lane].reshape(5, -1)
-        if not np.isnan(five[0, 0]):
-            tails[lane] = (np.array(tail_counts(five, t))[::-1] + 1) / (five.shape[1] + 1)
+        coefficients = replicates.null_coefficients[lane].reshape(N_COEFFICIENTS, -1)
+        if not np.isnan(coefficients[0, 0]):
+            tails[lane] = (np.array(tail_counts(coefficients, t))[::-1] + 1) / (
+                coefficients.shape[1] + 1
+            )
     return tails

@@ -36,21 +36,21 @@ cdef double beta_fraction(double x, double a, double b) noexcept nogil:
     return 1 / value
 
 
-cdef double t_quantile(double level, double freedom) noexcept nogil:
-    """The series in 1 / freedom, which Newton's method on logarithms refines if it must."""
-    cdef double z = normal_quantile(level), s = z * z, a = freedom / 2
+cdef double t_quantile(double level, double df) noexcept nogil:
+    """The series in 1 / df, which Newton's method on logarithms refines if it must."""
+    cdef double z = normal_quantile(level), s = z * z, a = df / 2
     cdef double t = fabs(z) * (1 + (
         (s + 1) / 4 + (((5 * s + 16) * s + 3) / 96 + (((3 * s + 19) * s + 17) * s - 15)
-                       / (384 * freedom)) / freedom
-    ) / freedom)
-    if not 2e-3 * freedom < s + 1 < INFINITY or z == 0:
+                       / (384 * df)) / df
+    ) / df)
+    if not 2e-3 * df < s + 1 < INFINITY or z == 0:
         return copysign(t, z) if s < INFINITY else z
     cdef double constant = lgamma(a + 0.5) - lgamma(a) - log(M_PI) / 2, odds, front, tail, step
     for _ in range(50):
-        odds = t * t / freedom
+        odds = t * t / df
         front = exp(constant + log(odds) / 2 - (a + 0.5) * log1p(odds))  # t times its density
         if t * t > 3:
-            tail = front / freedom * beta_fraction(1 / (1 + odds), a, 0.5)
+            tail = front / df * beta_fraction(1 / (1 + odds), a, 0.5)
         else:
             tail = 0.5 - front * beta_fraction(odds / (1 + odds), 0.5, a)
         step = log(tail / min(level, 1 - level)) * tail / front
@@ -60,11 +60,15 @@ cdef double t_quantile(double level, double freedom) noexcept nogil:
     return copysign(t, z)
 
 
-def student_quantiles(levels, freedom):
-    """For arrays that broadcast. With infinite `freedom`, they are the normal distribution's."""
-    levels, freedom = np.broadcast_arrays(levels, freedom)
-    cdef cnp.ndarray result = contiguous(levels).copy(), degrees = contiguous(freedom)
+def student_quantiles(levels, df):
+    """For arrays that broadcast. With infinite `df`, they are the normal distribution's."""
+    cdef cnp.broadcast pairs = cnp.PyArray_MultiIterNew2(contiguous(levels), contiguous(df))
+    cdef cnp.ndarray result = np.empty(pairs.shape)
     cdef Py_ssize_t i
     for i in range(<Py_ssize_t>result.size):
-        doubles(result)[i] = t_quantile(doubles(result)[i], doubles(degrees)[i])
+        doubles(result)[i] = t_quantile(
+            (<double*>cnp.PyArray_MultiIter_DATA(pairs, 0))[0],
+            (<double*>cnp.PyArray_MultiIter_DATA(pairs, 1))[0],
+        )
+        cnp.PyArray_MultiIter_NEXT(pairs)
     return result

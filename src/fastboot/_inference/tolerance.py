@@ -8,8 +8,10 @@ from fastboot._data.samples import Data
 from fastboot._inference import ties
 from fastboot._typing import Array, Floats
 
+TieData = Data | Sequence[Array]  # the numbers whose rounding errors decide the ties
 
-def tie_tolerance(estimate: Floats, replicates: Floats, data: Data | Sequence[Array]) -> Floats:
+
+def tie_tolerance(estimate: Floats, replicates: Floats, data: TieData) -> Floats:
     if not isinstance(data, Data):
         return ties.tolerance(estimate, replicates, data)
     columns = data.numbers(unread_too=True)

@@ -73,12 +73,6 @@ class Execution:
 
     def fill(self, out: Floats, task: Task, start: int = 0) -> Floats:
         """Write the replicates from `start` onwards into their places in `out`."""
-        count = out.shape[-1] - start
-        longest = max(task.longest, task.multiple)
-        is_one_range = 0 < count <= longest and count * task.cost < SHORTEST_RANGE
-        if is_one_range and self.executor is None and not self.progress:
-            out[..., start:] = task.finish(task.prepare(start, start + count))
-            return out
 
         def store(start: int, stop: int, values: Floats) -> None:
             out[..., start:stop] = values
@@ -88,6 +82,11 @@ class Execution:
 
     def run(self, task: Task, start: int, stop: int, consume: Consumer) -> None:
         """Hand each range's values to `consume`, in any order and from any thread."""
+        count = stop - start
+        is_short = count <= max(task.longest, task.multiple) and count * task.cost < SHORTEST_RANGE
+        if count and is_short and self.executor is None and not self.progress:
+            consume(start, stop, task.finish(task.prepare(start, stop)))
+            return
         _keep_freed_memory()
         with _Progress(stop - start, self.progress) as progress:
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
+from fastboot._callables.outputs import Layout
 from fastboot._data.samples import HAS_MISSING, Data, TooFewRows
-from fastboot._evaluators.base import Evaluator, Studentized
+from fastboot._evaluators.base import Evaluator, Studentized, Traced
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task
@@ -47,7 +48,7 @@ class Partitioned(Evaluator):
     It is its own `Unbound`, since the data cannot be handed to it.
     """
 
-    has_rows = False
+    can_be_tried = False
 
     def __init__(
         self,
@@ -84,14 +85,26 @@ class Partitioned(Evaluator):
         self.data = pilots[0].of([replace(pilot.samples[0], n_given=n) for pilot, n in pairs])
         subject.refuse_other_reading(self.data)
         with silenced():  # they would be about the pilot alone
-            self.local: Any = subject.bind(subject.knowing_reads(self.data))
-        for fact in ("engine", "reason", "is_opaque", "of_pairs", "quantile_levels", "layout"):
-            setattr(self, fact, getattr(self.local, fact))
-        reductions = getattr(self.local, "reductions", [])
-        self.is_of_sums = not self.is_opaque and all(each.is_sum for each in reductions)
-        self.estimate_is_known = not self.is_opaque and all(
-            each.is_sum or each.level is not None for each in reductions
-        )
+            self.local = subject.bind(subject.knowing_reads(self.data))
+        self.engine, self.reason = self.local.engine, self.local.reason
+        self.is_of_sums = self.estimate_is_known = False
+        if self.traced:
+            reductions = self.traced.expression.reductions.values()
+            self.is_of_sums = all(r.is_sum for r in reductions)
+            self.estimate_is_known = all(r.is_sum or r.level is not None for r in reductions)
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.local.layout
+
+    @property
+    def traced(self) -> Traced | None:
+        """On the pilot, whose expression has the same steps as any partition's."""
+        return self.local.traced
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        return self.local.functions
 
     def bind(self, data: Data, obstacle: str | None = None) -> Evaluator:
         if obstacle:

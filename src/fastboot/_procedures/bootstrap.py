@@ -10,14 +10,14 @@ from fastboot._data.labels import by_columns, column_names
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.labels import Labels
 from fastboot._driver.problem import Problem, weighed
-from fastboot._driver.run import Deferred, Options, Run
+from fastboot._driver.run import Options, Run
 from fastboot._evaluators.statistic import Statistic
-from fastboot._inference.intervals import Replicates
+from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator_mark
 from fastboot._partitioned.evaluator import Partitioned
 from fastboot._partitioned.partitions import NeedsMemory, Partitions
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._schemes.scheme import ORDINARY, Rules
+from fastboot._schemes.scheme import ORDINARY, Conventions
 from fastboot._typing import Seed
 
 
@@ -173,5 +173,11 @@ def _earlier_run(result: Any, options: Options) -> Run:
     unknown = np.zeros(values.shape[:-1])
     replicates, count = Replicates(unknown, values, unknown), values.shape[-1]
     return Run(
-        replicates, Deferred(), Rules(ORDINARY), "", options.key, "", Labels(None), None, count
+        replicates,
+        Conventions(ORDINARY),
+        method="",
+        key=options.key,
+        engine="",
+        labels=Labels(None),
+        n_foreign=count,
     )

@@ -7,16 +7,15 @@ from typing import Any
 from fastboot import _checks
 from fastboot._data.labels import by_columns
 from fastboot._driver.bootstrap import resample
-from fastboot._driver.hypothesis import hypothesis_test
+from fastboot._driver.hypothesis import ResamplingTest, alternative_for, hypothesis_test
 from fastboot._driver.nulls import SOURCES, Pooled
 from fastboot._driver.problem import Problem, weighed
 from fastboot._driver.run import Options
-from fastboot._driver.shift import Shifted
+from fastboot._driver.shift import ShiftTest
 from fastboot._driver.stack import Stacks
-from fastboot._driver.testing import Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.joint import ADJUSTMENTS
-from fastboot._keys import draw_key
+from fastboot._keys import FIXED_KEY, draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
@@ -97,7 +96,7 @@ def bootstrap_test(
     entries = [each.function for each in subject.caller.members] if subject.keys else []
     if value and any(each is student_t or each is welch_t for each in entries):
         raise ValueError("A `value` is in the data's units, so in a dict use `mean_difference`.")
-    tally = Tally(alternative_for(alternative, subject), Execution.of(workers, progress))
+    alternative, execution = alternative_for(alternative, subject), Execution.of(workers, progress)
     read = subject.read(
         data,
         paired=paired,
@@ -119,17 +118,18 @@ def bootstrap_test(
             f"`null={null!r}` tests that two or more unpaired samples share one distribution, "
             "and takes no `value`; use `null='shift'` for one sample, pairs or a `value`."
         )
-    if adjust == "max-t" and null == "shift":
+    if null != "shift":
+        if adjust == "max-t":
+            raise ValueError("For `adjust='max-t'` among pooled samples, use `permutation_test`.")
+        pooled = ResamplingTest(Pooled(null), alternative, execution)
+        report = hypothesis_test(problem, pooled, count, key, adjust=adjust)
+        return HypothesisTestResult.of(f"Bootstrap test ({null})", alternative, report)
+    shift = ShiftTest(statistic, float(value), chosen, alternative, execution)
+    if adjust == "max-t":  # it inverts the simultaneous interval
         for stack in Stacks.of(problem, chosen, key).stacks:
-            Shifted(statistic, float(value), chosen).refuse_distance(stack.evaluator, tally)
-        run = resample(problem, Options(chosen, (None,), count or 9999, key, tally.execution))
-        return BootstrapResult(run, run.method, 0.95, tally.alternative).test(value, adjust=adjust)
-    if adjust == "max-t":
-        raise ValueError("For `adjust='max-t'` among pooled samples, use `permutation_test`.")
-    imposed = Shifted(statistic, float(value), chosen) if null == "shift" else Pooled(null)
-    outcome, shown, labels, _ = hypothesis_test(
-        problem, imposed, tally, count, key, adjust=adjust, scheme=chosen
-    )
-    labels = under_null(labels, value, chosen) if null == "shift" else labels
-    title = f"Bootstrap test ({null})"
-    return HypothesisTestResult.of(title, tally.alternative, outcome, shown, labels, adjust)
+            shift.refuse_distance(stack.traits, FIXED_KEY)
+        run = resample(problem, Options(chosen, (None,), count or 9999, key, execution))
+        return BootstrapResult(run, run.method, 0.95, alternative).test(value, adjust=adjust)
+    report = hypothesis_test(problem, shift, count, key, adjust=adjust, scheme=chosen)
+    report = report._replace(labels=under_null(report.labels, value, chosen))
+    return HypothesisTestResult.of("Bootstrap test (shift)", alternative, report)

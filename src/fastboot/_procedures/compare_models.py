@@ -14,8 +14,8 @@ from fastboot._driver.problem import Problem, rows_used
 from fastboot._driver.run import Options
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.distribution import Distribution
+from fastboot._inference.intervals import tail_of
 from fastboot._inference.quantiles import student_quantiles
-from fastboot._inference.summaries import tail_of
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.base import frozen

@@ -17,8 +17,8 @@ from fastboot._driver.run import Options
 from fastboot._driver.stack import Stack, Stacks, stack_height
 from fastboot._evaluators.base import Ready
 from fastboot._evaluators.statistic import Statistic
+from fastboot._inference.intervals import SortCache, tail_of
 from fastboot._inference.methods import METHODS
-from fastboot._inference.summaries import tail_of
 from fastboot._keys import draw_key, generator
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, allocate, stop_if_abandoned
@@ -99,7 +99,8 @@ def coverage(
     to_pair = "rvs` with a last axis for the pairs, such as `multivariate_normal"
     subject = Statistic.of(statistic, vectorized, scheme=scheme, to_pair=to_pair)
     bound = Stacks.of(Problem(subject, first.lane((0,))), scheme, key)
-    (example,), shape = bound.stacks, bound.shown.estimate.shape
+    (example,) = bound.stacks
+    shape = example.evaluator.estimate.shape
     labels = labels_of(bound, len(shape))
     names = labels.outputs or ()
     if hasattr(truth, "keys") and set(truth.keys()) == set(names):
@@ -109,16 +110,16 @@ def coverage(
         raise ValueError(f"`truth` must be numbers of the statistic's shape, {shape}.")
     chosen = _methods(methods, example, subject)
     named = tuple(None if method == _DEFAULT else method for method in chosen)
-    ready = Ready(example.evaluator, is_extreme=example.extreme, fallback=subject)
+    ready = Ready(example.evaluator, is_extreme=example.traits.is_extreme, fallback=subject)
     study = partial(_limits, ready, Options(scheme, named, n_resamples, key, _ALONE), level)
 
     def prepare(start: int, stop: int) -> tuple[int, Data]:
         return start, first if start == 0 else draw(stop - start)
 
     cost = n_resamples * (20 + 0.3 * sum(sizes))
-    task = Task(prepare, study, cost, 1, batch, bound.shown.engine == "native", in_order=True)
+    task = Task(prepare, study, cost, 1, batch, example.evaluator.engine == "native", in_order=True)
     limits = execution.fill(allocate((2, len(chosen), *shape), count), task)
-    return CoverageResult.of(limits, truths, chosen, level, bound.shown.engine, labels)
+    return CoverageResult.of(limits, truths, chosen, level, example.evaluator.engine, labels)
 
 
 def _seeded(rvs: Any, source: np.random.Generator) -> Callable[..., Any]:
@@ -154,11 +155,13 @@ def _datasets(samplers: Sequence[Callable[..., Any]], sizes: Sequence[int], coun
 
 
 def _methods(given: Any, example: Stack, statistic: Statistic) -> tuple[str, ...]:
-    rules, quick = example.design.rules, example.evaluator.is_smooth
-    has_default = not statistic.is_extreme or rules.scheme != ORDINARY
+    conventions, quick = example.design.conventions, example.traits.is_smooth
+    has_default = not statistic.is_extreme or conventions.scheme != ORDINARY
     if given is None:
-        cheap = (each for each in rules.methods[1:] if quick or not METHODS[each].needs_errors)
-        return rules.methods[0], *cheap, *[_DEFAULT] * has_default
+        cheap = (
+            each for each in conventions.methods[1:] if quick or not METHODS[each].needs_errors
+        )
+        return conventions.methods[0], *cheap, *[_DEFAULT] * has_default
     listed = [given] if isinstance(given, str) else list(given) or [None]
     methods = tuple(
         dict.fromkeys(_checks.choice("methods", e, [*METHODS, _DEFAULT]) for e in listed)
@@ -176,7 +179,7 @@ def _limits(statistic: Ready, options: Options, level: float, batch: tuple[int, 
     def limits(own: Sequence[Part]) -> Floats:
         stop_if_abandoned()
         run = resample(Problem(statistic, data, tuple(own)), options)
-        sorts: dict[bool, Any] = {}
+        sorts: SortCache = {}
         tail = tail_of(level, "two-sided")
         found = [run.intervals(each, sorts).summary(tail, "two-sided") for each in options.methods]
         ties = run.replicates.tolerance[..., None] * [-1, 1]  # a limit on the truth covers it

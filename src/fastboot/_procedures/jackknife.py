@@ -77,7 +77,7 @@ def jackknife(
     )
     both = weighed(subject, read, chosen, frequencies, keeps_rows=True)
     bound = Stacks.of(Problem.of(*both, nan_policy), chosen)
-    done = bound.each(partial(jackknifed, execution, level))
+    done = bound.map(partial(jackknifed, execution, level))
     summaries, values = zip(*done.values, strict=True)
     estimate = done.joined([stack.evaluator.estimate for stack in done.stacks])
     error = done.joined([summary.standard_error for summary in summaries])
@@ -85,17 +85,17 @@ def jackknife(
         warn(message)
     if (np.isnan(error) & ~np.isnan(estimate)).any():
         warn("The statistic is undefined or infinite without some row, so the jackknife is NaN.")
-    elif done.shown.quantile_levels:
+    elif done.shown.traits.quantile_levels:
         warn("The jackknife's standard error is inconsistent for a quantile; use `bootstrap`.")
     return JackknifeResult(
         statistic=frozen(estimate),
-        values=frozen(done.joined(values, trailing=1)),
+        values=frozen(done.joined(values, n_last_axes=1)),
         bias=frozen(done.joined([summary.bias for summary in summaries])),
         standard_error=frozen(error),
-        confidence_interval=as_interval(done.joined([s.limits for s in summaries], trailing=1)),
+        confidence_interval=as_interval(done.joined([s.limits for s in summaries], n_last_axes=1)),
         confidence_level=level,
-        scheme=scheme and done.stacks[0].design.rules.scheme,
-        engine=done.shown.engine,
-        _reason=done.shown.reason,
+        scheme=scheme and done.stacks[0].design.conventions.scheme,
+        engine=done.shown.evaluator.engine,
+        _reason=done.shown.evaluator.reason,
         _labels=labels_of(done, estimate.ndim),
     )

@@ -7,10 +7,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from fastboot import _checks
-from fastboot._driver.hypothesis import hypothesis_test
+from fastboot._driver.hypothesis import ResamplingTest, alternative_for, hypothesis_test
 from fastboot._driver.nulls import FromDistribution
 from fastboot._driver.problem import Problem
-from fastboot._driver.testing import Tally, alternative_for
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
@@ -92,8 +91,7 @@ def monte_carlo_test(
     subject = Statistic.of(statistic, vectorized, batch, False, ORDINARY, **settings)
     given = [[e] if np.isscalar(e) or getattr(e, "ndim", 1) == 0 else e for e in samples]
     problem = Problem(subject, subject.read(given, paired=False, axis=axis), fewest_rows=1)
-    tally = Tally(alternative_for(alternative, subject), execution)
-    found = hypothesis_test(
-        problem, FromDistribution(samplers), tally, count, cure="Drop them first."
-    )
-    return HypothesisTestResult.of("Monte Carlo test", tally.alternative, *found)
+    alternative = alternative_for(alternative, subject)
+    test = ResamplingTest(FromDistribution(samplers), alternative, execution)
+    report = hypothesis_test(problem, test, count, advice_on_missing="Drop them first.")
+    return HypothesisTestResult.of("Monte Carlo test", alternative, report)

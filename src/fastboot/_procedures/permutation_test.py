@@ -9,11 +9,10 @@ from fastboot import _checks
 from fastboot._data.coding import coded
 from fastboot._data.labels import by_columns, column_names
 from fastboot._data.samples import Data
-from fastboot._driver.hypothesis import hypothesis_test
-from fastboot._driver.max_t import MaxT
-from fastboot._driver.nulls import Permuted
+from fastboot._driver.hypothesis import alternative_for, hypothesis_test
+from fastboot._driver.permutation import PermutationTest
 from fastboot._driver.problem import Problem
-from fastboot._driver.testing import Outcome, Tally, alternative_for
+from fastboot._driver.tallies import Outcome
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import draw_key
@@ -121,23 +120,22 @@ def permutation_test(
             "`data` must hold at least two samples to compare. To test one against 0 by flipping "
             "signs, pass `permutation_type='samples'`."
         )
-    problem, tally = Problem.of(subject, read, nan_policy, by), Tally(side, execution)
+    problem = Problem.of(subject, read, nan_policy, by)
+    test = PermutationTest(kind, strata, clusters, side, execution, max_t=adjust == "max-t")
     if adjust == "max-t":
         if len(problem.parts) > 1 or by is not None:
             raise ValueError(
                 "`adjust='max-t'` rearranges all entries together, so they cannot omit different "
                 "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
             )
-        tally, adjust = MaxT(side, execution), None
-    found = hypothesis_test(
-        problem, Permuted(kind, strata, clusters), tally, most, key, adjust=adjust
-    )
-    if kind == "independent" and read.lanes is None and _goes_by_a_column(read, found[0]):
+        adjust = None  # the test's own p-values are adjusted already
+    report = hypothesis_test(problem, test, most, key, adjust=adjust)
+    if kind == "independent" and read.lanes is None and _goes_by_a_column(read, report.outcome):
         warn(
             "No rearrangement changes the statistic. If it tells the samples apart by a column, "
             "that column moves with the rows: compare its arguments instead."
         )
-    return HypothesisTestResult.of("Permutation test", side, *found)
+    return HypothesisTestResult.of("Permutation test", side, report)
 
 
 def _goes_by_a_column(data: Data, outcome: Outcome) -> bool:

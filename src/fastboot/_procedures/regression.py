@@ -106,7 +106,7 @@ def regression(
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
     table = None if frequencies is None else numbers_by_row("frequencies", frequencies, data)[0]
     fitted = Fitted.of(
-        *(data, model, options, run.rules.scheme),
+        *(data, model, options, run.conventions.scheme),
         frequencies=table,
         formula=read.formula,
         offset_name=next(iter(column_names(offset)), None),

@@ -93,5 +93,5 @@ def relative_importance(
     subject = Statistic.of(Builtin("share", formula, None, of_pairs=True), scheme=options.scheme)
     run = resample(Problem(subject, data), options)
     labels = replace(run.labels, outputs=tuple(terms))
-    run = replace(run, labels=labels, rules=replace(run.rules, form="squares"))
+    run = replace(run, labels=labels, form="sum of squares")
     return BootstrapResult(run, run.method, level, "two-sided")

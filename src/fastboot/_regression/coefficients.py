@@ -9,6 +9,7 @@ import numpy as np
 
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
+from fastboot._inference.facts import StudentInterval
 from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import RANGE_CELLS, Task, whole_tiles
 from fastboot._regression.few_rows import bias_reduced_errors
@@ -52,7 +53,8 @@ class Estimates:
 class Coefficients(Evaluator):
     """Under a family that is not Gaussian, its `fit` is the least squares of Newton's last step."""
 
-    has_rows = False
+    can_be_tried = False
+    declared_form = "no poles"
 
     def __init__(self, data: Data, wanted: Estimates) -> None:
         self.data, self.wanted, self.names = data, wanted, wanted.keys or ()
@@ -173,7 +175,7 @@ class Coefficients(Evaluator):
             )
             yield part, Studentized(task, error * sizes)
 
-    def under_null(self, source: Perturbed, key: Key, errors: Floats) -> Iterator[Task]:
+    def null_coefficients(self, source: Perturbed, key: Key, errors: Floats) -> Iterator[Task]:
         for loading, error, size in zip(self.loadings, errors, self.sizes_of_errors, strict=True):
             yield under_null(source, self._linear(loading[None]), key, error / (size or 1))
 
@@ -182,28 +184,33 @@ class Coefficients(Evaluator):
         if self.likelihood and scheme.imposes_null:
             raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
         design = super().design(scheme, key, extreme)
-        methods = design.rules.methods
+        methods = design.conventions.methods
         if not 0 < len(self.names) <= MOST_INVERTED and METHODS[methods[0]].needs_null:
             methods = (*methods[1:], methods[0])
         if not scheme.imposes_null and (self.likelihood or self.fit.groups is not None):
             methods = tuple(each for each in methods if each in WITHOUT_ERRORS)
-        return design._replace(rules=replace(design.rules, methods=methods, form="linear"))
+        return design._replace(conventions=replace(design.conventions, methods=methods))
 
-    def least_errors(self, design: Design) -> Floats | None:
-        scheme = design.rules.scheme
+    def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
+        scheme = design.conventions.scheme
         if scheme.pools_residuals or scheme.in_order or not design.draws:
             return None
         is_curved = self.likelihood and not self.names
-        if is_curved or self.data.samples[0].has_frequencies or design.rules.is_unbiased:
+        if is_curved or self.data.samples[0].has_frequencies or design.conventions.is_unbiased:
             return None
         found = bias_reduced_errors(self.fit, self.loadings, design.draws[0])
-        return None if found is None else found * self.sizes_of_errors[:, None] ** [1, 0]
+        if found is None or not found.any():
+            return None
+        return StudentInterval(found[:, 0] * self.sizes_of_errors, found[:, 1])
 
     def _linear(self, loadings: Floats) -> Linear:
         return Linear(self.fit.basis, loadings, self.fit.leverage, self.fit.residuals)
 
-    def unseen_errors(self, design: Design) -> Mask | None:
-        scheme, units = design.rules.scheme, design.draws[0].unit_of_row if design.draws else None
+    def unidentified_outputs(self, design: Design) -> Mask | None:
+        scheme, units = (
+            design.conventions.scheme,
+            design.draws[0].unit_of_row if design.draws else None,
+        )
         if scheme.pools_residuals or self.data.samples[0].has_frequencies:
             return None
         left_out = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)

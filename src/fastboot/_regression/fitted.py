@@ -12,11 +12,11 @@ from fastboot._data.labels import column_names, renumbered
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.problem import Problem, weighed
-from fastboot._driver.run import NOTHING_DEFERRED, Options, Run
-from fastboot._driver.testing import Outcome, Tally
+from fastboot._driver.run import Options, Run
+from fastboot._driver.tallies import Outcome, compare
 from fastboot._evaluators.base import Ready
-from fastboot._inference.intervals import Replicates
 from fastboot._inference.pvalues import from_intervals
+from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator
 from fastboot._parallel.task import allocate
 from fastboot._regression.coefficients import MOST_INVERTED, Estimates
@@ -28,7 +28,7 @@ from fastboot._regression.wald import Wald
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import Clusters
 from fastboot._schemes.residuals import leverage_correction, wild_picks
-from fastboot._schemes.scheme import Rules, Scheme
+from fastboot._schemes.scheme import Conventions, Scheme
 from fastboot._typing import Array, Floats, Indices, Key
 from fastboot._warn import silenced
 
@@ -170,8 +170,8 @@ class Fitted:
             raise ValueError("`observation=True` needs least squares without `weights`.")
         scheme = self.options.scheme
         run, fitted = self.combined(contrasts, None, "percentile", offsets)
-        fit, replicates = fitted.fit, run.replicates.adjusted(recentre=False)[0]
-        if replicates.period or replicates.probabilities is not None:
+        fit, replicates = fitted.fit, run.replicates.rescaled(recentre=False)[0]
+        if replicates.resamples_per_subset or replicates.probabilities is not None:
             raise ValueError(
                 f"`observation=True` needs random resamples of full size, not {scheme!r}."
             )
@@ -188,11 +188,10 @@ class Fitted:
         return replace(
             run,
             replicates=own,
-            rules=Rules(scheme, ("percentile",), form="linear"),
+            conventions=Conventions(scheme, ("percentile",)),
             method="percentile",
             is_default=False,
-            late_acceleration=NOTHING_DEFERRED,
-            late_widening=NOTHING_DEFERRED,
+            pending=None,
         )
 
     def wald_test(self, contrasts: Floats, values: Floats) -> Outcome:
@@ -211,14 +210,14 @@ class Fitted:
         units = fitted.relative(design.draws[0])
         own = (fitted.estimate - values) / fitted.sizes_of_errors
         # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
-        is_plain = options.scheme.enumerable and not options.scheme.crossed(fitted.data)
+        is_plain = options.scheme.has_independent_units(fitted.data)
         is_wild = options.scheme.imposes_null or (is_plain and not fitted.data.is_weighted)
         if is_wild and units.unit_of_row is None and fitted.fit.groups is not None:
             units = _small_groups_whole(fitted.fit.groups, units, options.key)
         sizes = sample.weights if sample.has_frequencies and units.unit_of_row is None else None
         wald = Wald(fitted.fit, fitted.loadings, own, units, sizes, units.strata if is_wild else ())
         with silenced():
-            is_blind = fitted.unseen_errors(design) is not None
+            is_blind = fitted.unidentified_outputs(design) is not None
         if is_blind:
             raise ValueError("One of these coefficients rests on one row or cluster; leave it out.")
         if np.isnan(observed := wald.observed()):
@@ -235,5 +234,5 @@ class Fitted:
             task = wald.resampled()
         null = options.execution.fill(allocate((), options.n_resamples), task)
         defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
-        outcome = Tally("greater", options.execution).compared(observed, defined, [])
+        outcome = compare(observed, defined, [], "greater")
         return replace(outcome, n_undefined=np.isnan(null).sum())

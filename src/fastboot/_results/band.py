@@ -1,19 +1,21 @@
 """A confidence band for a distribution function."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastboot._driver.labels import Labels
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
+from fastboot._results.storage.labels import labels_from_record, labels_to_record
+from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DistributionBand(Tabular):
+class DistributionBand(Tabular, kind="band"):
     """What `ecdf_band` returns.
 
     Attributes
@@ -49,6 +51,28 @@ class DistributionBand(Tabular):
     @property
     def high(self) -> Floats:
         return frozen(np.minimum(self.ecdf + self.half_width, 1))
+
+    def _to_record(self) -> Plain:
+        return {
+            "x": self.x,
+            "ecdf": self.ecdf,
+            "half_width": self.half_width,
+            "bootstrap_distribution": self.bootstrap_distribution,
+            "confidence_level": self.confidence_level,
+            "labels": labels_to_record(self._labels),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        x = record.array("x", (None,))
+        return cls(
+            x=frozen(x),
+            ecdf=frozen(record.array("ecdf", x.shape)),
+            half_width=frozen(record.array("half_width", ())),
+            bootstrap_distribution=frozen(record.array("bootstrap_distribution", (None,))),
+            confidence_level=record.get("confidence_level", float),
+            _labels=labels_from_record(record.part("labels")),
+        )
 
     def _table(self) -> Table:
         title = (

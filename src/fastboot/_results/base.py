@@ -6,10 +6,11 @@ import numpy as np
 
 from fastboot._driver.labels import Index, Labels
 from fastboot._results import plots
+from fastboot._results.storage.stored import Stored
 from fastboot._results.table import Table
 
 
-class Tabular:
+class Tabular(Stored):
     """A result that shows itself as a table or a picture."""
 
     def _table(self) -> Table:
@@ -17,21 +18,6 @@ class Tabular:
 
     def _plot(self, ax: Any, table: Table) -> None:
         raise NotImplementedError
-
-    def _arguments(self) -> dict[str, Any]:
-        """Those that would make it again."""
-        return vars(self).copy()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from fastboot._results import stored  # which needs every kind of result
-
-        return stored.restore, (stored.FORMAT, stored.plain(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Only a pickle of format 0 has a state."""
-        from fastboot._results.format_0 import migrated
-
-        vars(self).update(vars(migrated(type(self), state)))
 
     def __copy__(self) -> Self:
         return self

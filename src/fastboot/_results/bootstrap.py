@@ -7,20 +7,29 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from fastboot import _checks
+from fastboot._driver.hypothesis import TestReport
 from fastboot._driver.labels import Index, Labels, as_text
-from fastboot._driver.run import Deferred, Run
-from fastboot._driver.testing import Outcome
-from fastboot._inference.intervals import Summary
+from fastboot._driver.run import PendingFacts, Run
+from fastboot._driver.tallies import Outcome
+from fastboot._inference.facts import Facts
+from fastboot._inference.intervals import IntervalSummary, tail_of
 from fastboot._inference.joint import ADJUSTMENTS, Family, stepwise
 from fastboot._inference.methods import METHODS
 from fastboot._inference.pvalues import PValue, from_intervals
-from fastboot._inference.summaries import Intervals, tail_of
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
+from fastboot._results.storage.record import Plain, Record
+from fastboot._results.storage.runs import (
+    interval_from_record,
+    interval_to_record,
+    run_from_record,
+    run_to_record,
+)
 from fastboot._results.table import Table, digits_for, engine_note, scheme_note
+from fastboot._results.trouble import rule_notes, summary_with_warnings
 from fastboot._schemes.scheme import ORDINARY
-from fastboot._typing import Floats
+from fastboot._typing import Array, Floats
 from fastboot._warn import warn
 
 _FINEST_EXACT = 10**12  # stands in for the number of resamples, if all were listed
@@ -45,12 +54,20 @@ class ConfidenceInterval(NamedTuple):
     high: Any
 
 
+def interval_of_record(record: Record, shape: tuple[int, ...]) -> ConfidenceInterval:
+    """From the keys "low" and "high"."""
+    return ConfidenceInterval(
+        frozen(record.array("low", shape)), frozen(record.array("high", shape))
+    )
+
+
 def as_interval(limits: Floats) -> ConfidenceInterval:
+    """From an array with a last axis of low and high."""
     return ConfidenceInterval(frozen(limits[..., 0]), frozen(limits[..., 1]))
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class BootstrapResult(Labelled):
+class BootstrapResult(Labelled, kind="bootstrap"):
     """What `bootstrap` returns.
 
     Attributes
@@ -95,7 +112,7 @@ class BootstrapResult(Labelled):
     alternative: str
     if TYPE_CHECKING:
         _run: Run
-        _summary: Summary
+        _summary: IntervalSummary
 
     def __init__(
         self,
@@ -103,22 +120,21 @@ class BootstrapResult(Labelled):
         method: str,
         confidence_level: float,
         alternative: str,
-        summary: Summary | None = None,
+        summary: IntervalSummary | None = None,
     ) -> None:
         """Without a `summary`, the run is new, and the user is yet to hear of any trouble."""
-        own = vars(self)
-        own.update(
-            _run=run, method=method, confidence_level=confidence_level, alternative=alternative
-        )
         if summary is None:
             for message in run.warnings:
                 warn(message)
-            summary = _summary(
-                run.intervals(None), tail_of(confidence_level, alternative), alternative
-            )
-        own.update(
+            tail = tail_of(confidence_level, alternative)
+            summary = summary_with_warnings(run.intervals(None), tail, alternative)
+        vars(self).update(
+            _run=run,
             _summary=summary,
             _labels=run.labels,
+            method=method,
+            confidence_level=confidence_level,
+            alternative=alternative,
             confidence_interval=as_interval(summary.limits),
             bootstrap_distribution=frozen(run.replicates.values),
             standard_error=frozen(summary.standard_error),
@@ -126,27 +142,50 @@ class BootstrapResult(Labelled):
             bias=frozen(summary.bias),
         )
 
-    def _arguments(self) -> dict[str, Any]:
-        settings = {
-            name: vars(self)[name] for name in ("method", "confidence_level", "alternative")
+    def _to_record(self) -> Plain:
+        return {
+            "run": run_to_record(self._run),
+            "interval": interval_to_record(self._summary),
+            "method": self.method,
+            "confidence_level": self.confidence_level,
+            "alternative": self.alternative,
         }
-        return {"run": self._run, "summary": self._summary, **settings}
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        """The result has the limits that it was stored with, whatever today's rules would give."""
+        run, level = run_from_record(record.part("run")), record.get("confidence_level", float)
+        alternative = record.choice("alternative", _checks.ALTERNATIVES)
+        summary = interval_from_record(record.part("interval"), run.replicates.estimate.shape)
+        if record.part("interval")["rules"] is None:  # an older format does not name them
+            again = run.intervals(None).summary(tail_of(level, alternative), alternative)
+            if np.allclose(again.limits, summary.limits, rtol=1e-9, atol=0, equal_nan=True):
+                summary = summary._replace(rules=again.rules)
+        result = object.__new__(cls)
+        method = record.choice("method", METHODS)
+        BootstrapResult.__init__(result, run, method, level, alternative, summary)
+        return result
 
     def _picked(self, index: Index, labels: Labels) -> Self:
-        def own(values: Any, trailing: int = 0) -> Any:
-            return None if values is None else np.array(np.asarray(values)[index])
+        def pick(values: Array, n_last_axes: int = 0) -> Array:
+            return np.array(np.asarray(values)[index])
 
-        run, late, wider = self._run, self._run.late_acceleration, self._run.late_widening
-        run = replace(
+        run, pending = self._run, self._run.pending
+
+        def pick_pending(for_expanded: bool) -> Facts:
+            assert pending is not None
+            return run.replicates.having(facts=pending.get(for_expanded)).mapped(pick).facts
+
+        entry_run = replace(
             run,
-            replicates=run.replicates.each(own),
-            late_acceleration=Deferred(lambda: own(late.get())),
-            late_widening=Deferred(lambda: {k: own(v) for k, v in (wider.get() or {}).items()}),
+            replicates=run.replicates.mapped(pick),
             labels=labels,
+            pending=pending and PendingFacts(pick_pending),
         )
-        summary = Summary(*map(own, self._summary))
-        arguments: dict[str, Any] = self._arguments() | {"run": run, "summary": summary}
-        return type(self)(**arguments)
+        entry = object.__new__(type(self))
+        settings = self.method, self.confidence_level, self.alternative
+        BootstrapResult.__init__(entry, entry_run, *settings, self._summary.mapped(pick))
+        return entry
 
     def interval(
         self,
@@ -182,7 +221,7 @@ class BootstrapResult(Labelled):
         intervals = self._run.intervals(method and _checks.choice("method", method, METHODS))
         is_joint = _checks.flag("simultaneous", simultaneous)
         tail = Family(intervals, side).tail(level) if is_joint else tail_of(level, side)
-        return as_interval(_summary(intervals, tail, side).limits)
+        return as_interval(summary_with_warnings(intervals, tail, side).limits)
 
     def _alternative(self, given: Any) -> str:
         return _checks.choice("alternative", given or self.alternative, _checks.ALTERNATIVES)
@@ -236,8 +275,10 @@ class BootstrapResult(Labelled):
             self.statistic, moved, PValue(adjusted, error), self.n_undefined, False, own
         )
         title = f"Test by the {self._method_title} interval"
-        labels = under_null(run.labels, null, run.rules.scheme)
-        return HypothesisTestResult.of(title, side, outcome, run, labels, adjust)
+        labels = under_null(run.labels, null, run.conventions.scheme)
+        return HypothesisTestResult.of(
+            title, side, TestReport(outcome, labels, run.engine, run.reason, adjust)
+        )
 
     @property
     def _method_title(self) -> str:
@@ -250,12 +291,12 @@ class BootstrapResult(Labelled):
 
     @property
     def scheme(self) -> Any:
-        scheme = self._run.rules.scheme
+        scheme = self._run.conventions.scheme
         return None if scheme == ORDINARY else scheme
 
     @property
     def monte_carlo_error(self) -> ConfidenceInterval:
-        return as_interval(self._summary.limit_errors)
+        return as_interval(self._summary.monte_carlo_errors)
 
     @property
     def n_undefined(self) -> Any:
@@ -277,12 +318,13 @@ class BootstrapResult(Labelled):
             **self.confidence_interval._asdict(),
             "standard_error": self.standard_error,
             "bias": self.bias,
-            "mc_error": self._summary.limit_errors.max(axis=-1),
+            "mc_error": self._summary.monte_carlo_errors.max(axis=-1),
         }
         if np.any(self._summary.n_undefined[self._run.labels.usable]):
             columns["n_undefined"] = self.n_undefined
         notes = [*scheme_note(self.scheme), engine_note(self.engine, self._run.reason)]
-        return Table(title, self._run.labels, columns, notes)
+        table = Table(title, self._run.labels, columns)
+        return replace(table, notes=[*rule_notes(self._summary.rules, table), *notes])
 
     def plot(self, ax: Any = None, *, x: Any = None, simultaneous: bool = False) -> Any:
         """Draw the result. This needs matplotlib, which is the extra ``plot``.
@@ -333,7 +375,7 @@ class BootstrapResult(Labelled):
         if np.size(low) > 1:
             plots.forests(ax, table, self.statistic, low, high)
             return
-        drawn = self._run.replicates.adjusted(self.method in self._run.rules.recentred)[0]
+        drawn = self._run.replicates.rescaled(self.method in self._run.conventions.recentred)[0]
         weights = None if drawn.probabilities is None else drawn.probabilities.ravel()
         low, high, estimate = (np.ravel(each)[0] for each in (low, high, self.statistic))
         values, tie = drawn.values.ravel(), drawn.tolerance.ravel()
@@ -347,59 +389,3 @@ class BootstrapResult(Labelled):
         for limit in filter(np.isfinite, (low, high)):
             ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
         plots.titled(ax, table.title, table.row_names()[0], "share of resamples")
-
-
-def _summary(intervals: Intervals, tail: float, alternative: str) -> Summary:
-    summary = intervals.summary(tail, alternative)
-    signs = (
-        ()
-        if intervals.regular
-        else (summary.degenerate, intervals.lopsided, np.isnan(summary.limits))
-    )
-    if any(summary.n_undefined.flat) or any(map(np.count_nonzero, signs)):
-        _warn_of_trouble(summary, intervals)
-    return summary
-
-
-def _warn_of_trouble(summary: Summary, intervals: Intervals) -> None:
-    replicates, limits = intervals.replicates, summary.limits
-    n_resamples = replicates.values.shape[-1]
-    # An undefined estimate has its own warning, and a single point has no pivots to lose.
-    regular = ~np.isnan(replicates.estimate) & ~summary.degenerate
-    is_point = summary.degenerate
-    if intervals.promised:  # a safeguard may have found a real limit
-        with np.errstate(invalid="ignore"):
-            moved = np.abs(limits - intervals.law.first) > replicates.tolerance[..., None]
-        is_point = is_point & ~np.any(moved & np.isfinite(limits), axis=-1)
-        is_point &= np.isfinite(replicates.estimate)
-    if (n_resamples > 1 or replicates.probabilities is not None) and is_point.any():
-        from scipy.stats import DegenerateDataWarning
-
-        message = (
-            "Every replicate has the same value, so the interval is a single point. "
-            "The data cannot show how this statistic varies."
-        )
-        warn(message, DegenerateDataWarning)
-    if (summary.n_undefined * regular).any():
-        share = (
-            "Up to " * (regular.size > 1)
-            + f"{np.max(summary.n_undefined * regular):,} of {n_resamples:,}"
-        )
-        n_affected = int(np.count_nonzero(summary.n_undefined * regular))
-        where = f" in {n_affected:,} of the {regular.size:,} entries" * (regular.size > 1)
-        warn(
-            f"{share if replicates.probabilities is None else 'Some'} replicates are undefined"
-            f"{where}, and are left out of the interval; see `n_undefined`."
-        )
-    if intervals.lopsided is not None and (intervals.lopsided & regular).any():
-        outcome = "it has no limits" if intervals.promised else "its interval cannot be trusted"
-        warn(
-            f"The replicates do not surround the estimate, so {outcome}. Most likely the statistic "
-            "means something else on a resample, in which rows repeat, as a count of distinct "
-            "values or a nearest neighbour does. Or the estimate lies at the edge of its range."
-        )
-    elif (np.isnan(limits).any(axis=-1) & regular & (summary.n_undefined == 0)).any():
-        warn(
-            "The interval is undefined, since the replicates are infinite, or are so few that all "
-            "lie on one side of the estimate."
-        )

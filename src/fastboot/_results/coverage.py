@@ -1,7 +1,7 @@
 """The result of a coverage study."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,8 +9,13 @@ from fastboot._driver.labels import Labels
 from fastboot._inference.distribution import Distribution
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
+from fastboot._results.storage.labels import labels_from_record, labels_to_record
+from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table, engine_note
 from fastboot._typing import Array, Floats
+
+_COLUMNS = ["coverage", "mc_error", "too_high", "too_high_error", "too_low", "too_low_error"]
+_COLUMNS += ["width", "width_error", "n_undefined"]
 
 
 def _by_method(column: str) -> property:
@@ -21,7 +26,7 @@ def _by_method(column: str) -> property:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoverageResult(Tabular):
+class CoverageResult(Tabular, kind="coverage"):
     """What `coverage` returns. The dicts have an entry for each method.
 
     Attributes
@@ -84,12 +89,35 @@ class CoverageResult(Tabular):
         with np.errstate(all="ignore"):
             widths = Distribution(high - low)
             columns["width"] = widths.mean[..., 0]
-            columns["width_error"] = (widths.deviation / np.sqrt(widths.count))[..., 0]
+            columns["width_error"] = (widths.sd / np.sqrt(widths.count))[..., 0]
         columns["n_undefined"] = np.isnan(limits).any(axis=0).sum(axis=-1)
         labels = replace(
             labels, rows=None, by=("method",), groups=tuple((each,) for each in methods)
         )
         return cls(methods, level, count, engine, columns, labels)
+
+    def _to_record(self) -> Plain:
+        return {
+            "methods": self.methods,
+            "confidence_level": self.confidence_level,
+            "n_datasets": self.n_datasets,
+            "engine": self.engine,
+            "columns": self._columns,
+            "labels": labels_to_record(self._labels),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        methods, columns = record.get("methods", tuple), record.part("columns")
+        shape = (len(methods), *columns.array("coverage").shape[1:])
+        return cls(
+            methods=methods,
+            confidence_level=record.get("confidence_level", float),
+            n_datasets=record.get("n_datasets", int),
+            engine=record.get("engine", str),
+            _columns={name: columns.array(name, shape) for name in _COLUMNS},
+            _labels=labels_from_record(record.part("labels"), shape),
+        )
 
     def _table(self) -> Table:
         title = (

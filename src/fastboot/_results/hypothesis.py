@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastboot import _checks
+from fastboot._driver.hypothesis import TestReport
 from fastboot._driver.labels import Index, Labels
-from fastboot._driver.run import Run
-from fastboot._driver.testing import Outcome
-from fastboot._evaluators.base import Evaluator
 from fastboot._results import plots
 from fastboot._results.base import Labelled, frozen, picked
+from fastboot._results.storage.labels import labels_from_record, labels_to_record
+from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table, engine_note, scheme_note
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Floats
@@ -29,7 +30,7 @@ def under_null(labels: Labels, value: Any, scheme: Scheme) -> Labels:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HypothesisTestResult(Labelled):
+class HypothesisTestResult(Labelled, kind="test"):
     """What `permutation_test`, `bootstrap_test` and `monte_carlo_test` return.
 
     Attributes
@@ -72,8 +73,8 @@ class HypothesisTestResult(Labelled):
     n_undefined: Any
     alternative: str
     engine: str
-    _kind: str
-    _adjusted: bool
+    _title: str
+    _has_maxima: bool
     _reason: str | None
     _labels: Labels
     _adjustment: str | None = None  # one under which `null_distribution` keeps every entry
@@ -81,15 +82,8 @@ class HypothesisTestResult(Labelled):
     _most_resamples: int | None = None
 
     @classmethod
-    def of(
-        cls,
-        kind: str,
-        alternative: str,
-        outcome: Outcome,
-        shown: Evaluator | Run,
-        labels: Labels,
-        adjustment: str | None = None,
-    ) -> Self:
+    def of(cls, title: str, alternative: str, report: TestReport) -> Self:
+        outcome = report.outcome
         unadjusted = outcome.pvalue.value if outcome.unadjusted is None else outcome.unadjusted
         chances = outcome.probabilities
         return cls(
@@ -101,21 +95,67 @@ class HypothesisTestResult(Labelled):
             monte_carlo_error=frozen(outcome.pvalue.error),
             n_undefined=frozen(outcome.n_undefined),
             alternative=alternative,
-            engine=shown.engine,
-            _kind=kind,
-            _adjusted=outcome.has_maxima,
-            _adjustment=adjustment,
-            _reason=shown.reason,
-            _labels=labels,
+            engine=report.engine,
+            _title=title,
+            _has_maxima=outcome.has_maxima,
+            _adjustment=report.adjustment,
+            _reason=report.reason,
+            _labels=report.labels,
             probabilities=None if chances is None else frozen(np.moveaxis(chances, -1, 0)),
             _most_resamples=outcome.most_resamples,
+        )
+
+    def _to_record(self) -> Plain:
+        return {
+            "statistic": self.statistic,
+            "pvalue": self.pvalue,
+            "unadjusted_pvalue": self.unadjusted_pvalue,
+            "null_distribution": self.null_distribution,
+            "probabilities": self.probabilities,
+            "exact": self.exact,
+            "monte_carlo_error": self.monte_carlo_error,
+            "n_undefined": self.n_undefined,
+            "alternative": self.alternative,
+            "engine": self.engine,
+            "why_not_compiled": self._reason,
+            "title": self._title,
+            "has_maxima": self._has_maxima,
+            "adjustment": self._adjustment,
+            "most_resamples": self._most_resamples,
+            "labels": labels_to_record(self._labels),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        statistic, has_maxima = record.array("statistic"), record.get("has_maxima", bool)
+        shape = statistic.shape
+        # Entries may share their replicates, so only the number of axes is known.
+        null = record.array("null_distribution", (None,) * (1 if has_maxima else 1 + len(shape)))
+        probabilities = record.optional_array("probabilities", null.shape)
+        return cls(
+            statistic=frozen(statistic),
+            pvalue=frozen(record.array("pvalue", shape)),
+            unadjusted_pvalue=frozen(record.array("unadjusted_pvalue", shape)),
+            null_distribution=frozen(null),
+            probabilities=None if probabilities is None else frozen(probabilities),
+            exact=record.get("exact", bool),
+            monte_carlo_error=frozen(record.array("monte_carlo_error", shape)),
+            n_undefined=frozen(record.array("n_undefined", shape)),
+            alternative=record.choice("alternative", _checks.ALTERNATIVES),
+            engine=record.get("engine", str),
+            _reason=record.optional("why_not_compiled", str),
+            _title=record.get("title", str),
+            _has_maxima=has_maxima,
+            _adjustment=record.optional("adjustment", str),
+            _most_resamples=record.optional("most_resamples", int),
+            _labels=labels_from_record(record.part("labels"), shape),
         )
 
     def _picked(self, index: Index, labels: Labels) -> Self:
         names = ("statistic", "pvalue", "unadjusted_pvalue", "monte_carlo_error", "n_undefined")
         own = {name: picked(getattr(self, name), index) for name in names}
         null = self.null_distribution
-        if not self._adjusted:  # whose largest scores belong to no one entry
+        if not self._has_maxima:  # whose largest scores belong to no one entry
             full = np.broadcast_to(np.moveaxis(null, 0, -1), (*self.statistic.shape, len(null)))
             null = frozen(np.moveaxis(full[index], -1, 0))
         if self.probabilities is not None:
@@ -132,7 +172,7 @@ class HypothesisTestResult(Labelled):
         elif not self.exact and (self._most_resamples or 0) > count:
             source = f"{count:,} to {self._most_resamples:,} resamples"
         columns = {"statistic": self.statistic, "pvalue": self.pvalue}
-        adjustment = "max-t" if self._adjusted else self._adjustment
+        adjustment = "max-t" if self._has_maxima else self._adjustment
         if adjustment:
             columns["unadjusted_pvalue"] = self.unadjusted_pvalue
         if not self.exact:
@@ -140,11 +180,11 @@ class HypothesisTestResult(Labelled):
         if np.any(self.n_undefined):
             columns["n_undefined"] = self.n_undefined
         adjusted = f", {adjustment} adjusted" if adjustment else ""
-        title = f"{self._kind}: {self.alternative}{adjusted}, {source}"
+        title = f"{self._title}: {self.alternative}{adjusted}, {source}"
         return Table(title, self._labels, columns, [engine_note(self.engine, self._reason)])
 
     def _plot(self, ax: Any, table: Table) -> None:
-        if np.size(self.pvalue) > 1 or self._adjusted:
+        if np.size(self.pvalue) > 1 or self._has_maxima:
             ax.set_xscale("log")
             reach = np.exp(2 * self.monte_carlo_error / self.pvalue)
             plots.forest(

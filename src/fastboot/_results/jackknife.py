@@ -7,14 +7,17 @@ import numpy as np
 
 from fastboot._driver.labels import Index, Labels
 from fastboot._results import plots
-from fastboot._results.base import Labelled, picked
-from fastboot._results.bootstrap import ConfidenceInterval
+from fastboot._results.base import Labelled, frozen, picked
+from fastboot._results.bootstrap import ConfidenceInterval, interval_of_record
+from fastboot._results.storage.labels import labels_from_record, labels_to_record
+from fastboot._results.storage.record import Plain, Record
+from fastboot._results.storage.schemes import scheme_from_record, scheme_to_record
 from fastboot._results.table import Table, engine_note, scheme_note
 from fastboot._typing import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JackknifeResult(Labelled):
+class JackknifeResult(Labelled, kind="jackknife"):
     """What `jackknife` returns.
 
     Attributes
@@ -50,6 +53,38 @@ class JackknifeResult(Labelled):
     engine: str
     _reason: str | None
     _labels: Labels
+
+    def _to_record(self) -> Plain:
+        return {
+            "statistic": self.statistic,
+            "values": self.values,
+            "bias": self.bias,
+            "standard_error": self.standard_error,
+            "low": self.confidence_interval.low,
+            "high": self.confidence_interval.high,
+            "confidence_level": self.confidence_level,
+            "scheme": scheme_to_record(self.scheme),
+            "engine": self.engine,
+            "why_not_compiled": self._reason,
+            "labels": labels_to_record(self._labels),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        statistic, scheme = record.array("statistic"), record.optional_part("scheme")
+        shape = statistic.shape
+        return cls(
+            statistic=frozen(statistic),
+            values=frozen(record.array("values", (*shape, None))),
+            bias=frozen(record.array("bias", shape)),
+            standard_error=frozen(record.array("standard_error", shape)),
+            confidence_interval=interval_of_record(record, shape),
+            confidence_level=record.get("confidence_level", float),
+            scheme=None if scheme is None else scheme_from_record(scheme),
+            engine=record.get("engine", str),
+            _reason=record.optional("why_not_compiled", str),
+            _labels=labels_from_record(record.part("labels"), shape),
+        )
 
     def _picked(self, index: Index, labels: Labels) -> Self:
         names = ("statistic", "values", "bias", "standard_error")

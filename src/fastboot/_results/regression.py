@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fastboot import _checks
+from fastboot._driver.hypothesis import TestReport
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.run import Run
 from fastboot._inference import pvalues
@@ -15,12 +16,14 @@ from fastboot._regression.fitted import Fitted
 from fastboot._results.base import frozen, picked
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
+from fastboot._results.storage.fits import fit_from_record, fit_to_record
+from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class RegressionResult(BootstrapResult):
+class RegressionResult(BootstrapResult, kind="regression"):
     """What `regression` returns: a `BootstrapResult` over the coefficients, intercept first.
 
     Attributes
@@ -56,15 +59,30 @@ class RegressionResult(BootstrapResult):
             _fitted=fitted,
         )
 
-    def _arguments(self) -> dict[str, Any]:
-        own = {"classical": self.classical_standard_error, "imposed_pvalue": self._imposed_pvalue}
-        return super()._arguments() | own | {"fitted": self._fitted}
+    def _to_record(self) -> Plain:
+        return super()._to_record() | {
+            "classical_standard_error": self.classical_standard_error,
+            "imposed_pvalue": self._imposed_pvalue,
+            "fit": fit_to_record(self._fitted),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        result = super()._from_record(record)
+        shape = np.shape(result.statistic)
+        vars(result).update(
+            classical_standard_error=frozen(record.array("classical_standard_error", shape)),
+            _imposed_pvalue=record.optional_array("imposed_pvalue", shape),
+            _fitted=fit_from_record(record.part("fit")),
+        )
+        return result
 
     def _picked(self, index: Index, labels: Labels) -> Self:
         entry, imposed = super()._picked(index, labels), self._imposed_pvalue
         vars(entry).update(
             classical_standard_error=picked(self.classical_standard_error, index),
             _imposed_pvalue=None if imposed is None else picked(imposed, index),
+            _fitted=self._fitted,
         )
         return entry
 
@@ -82,7 +100,7 @@ class RegressionResult(BootstrapResult):
         values, replicates = self._imposed_pvalue, self._run.replicates
         if values is None:
             intervals = self._run.intervals(None)
-            if intervals.promised:
+            if intervals.has_rules:
                 return self.test(0, alternative="two-sided").pvalue
             values = pvalues.by_inversion(intervals, 0.0, "two-sided")[0].value
         return frozen(np.where(np.isnan(replicates.values).all(axis=-1), np.nan, values))
@@ -105,8 +123,10 @@ class RegressionResult(BootstrapResult):
         return rows
 
     def _result_of(self, run: Run) -> BootstrapResult:
-        rules = replace(run.rules, scheme=self._run.rules.scheme)
-        run = replace(run, rules=rules, labels=replace(run.labels, rows=self._labels.rows))
+        conventions = replace(run.conventions, scheme=self._run.conventions.scheme)
+        run = replace(
+            run, conventions=conventions, labels=replace(run.labels, rows=self._labels.rows)
+        )
         return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
 
     def contrast(self, weights: Any) -> BootstrapResult:
@@ -169,9 +189,11 @@ class RegressionResult(BootstrapResult):
         rows = self._rows(listed)
         outcome = self._fitted.wald_test(rows, _checks.finite_numbers("value", value, (len(rows),)))
         labels = Labels("Wald", library=self._labels.library)
-        labels = under_null(labels, value, self._run.rules.scheme)
+        labels = under_null(labels, value, self._run.conventions.scheme)
         title = f"Joint test of {len(rows)} coefficient(s)"
-        return HypothesisTestResult.of(title, "greater", outcome, self._run, labels)
+        return HypothesisTestResult.of(
+            title, "greater", TestReport(outcome, labels, self.engine, self._run.reason)
+        )
 
     def predict(self, X: Any, *, observation: bool = False, offset: Any = None) -> BootstrapResult:
         """Compute the fitted value of each new row, with an interval, from the same resamples.

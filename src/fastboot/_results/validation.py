@@ -1,20 +1,22 @@
 """The results of estimating prediction error."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastboot._driver.labels import Labels
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
-from fastboot._results.bootstrap import ConfidenceInterval
+from fastboot._results.bootstrap import ConfidenceInterval, interval_of_record
+from fastboot._results.storage.labels import labels_from_record, labels_to_record
+from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table, engine_note
 from fastboot._typing import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictionErrorResult(Tabular):
+class PredictionErrorResult(Tabular, kind="prediction error"):
     """What `prediction_error` returns.
 
     Attributes
@@ -64,6 +66,34 @@ class PredictionErrorResult(Tabular):
     def errors(self) -> dict[str, float]:
         return {method: error for method, (error, _) in self._estimates.items()}
 
+    def _to_record(self) -> Plain:
+        return {
+            "method": self.method,
+            "loss": self.loss,
+            "apparent": self.apparent,
+            "no_information": self.no_information,
+            "n_undefined": self.n_undefined,
+            "engine": self.engine,
+            "estimates": {method: np.array(pair) for method, pair in self._estimates.items()},
+            "is_score": self._is_score,
+            "labels": labels_to_record(self._labels),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        estimates = record.arrays("estimates", (2,))
+        return cls(
+            method=record.choice("method", estimates),
+            loss=record.get("loss", str),
+            apparent=record.get("apparent", float),
+            no_information=record.optional("no_information", float),
+            n_undefined=record.get("n_undefined", int),
+            engine=record.get("engine", str),
+            _estimates={method: tuple(pair.tolist()) for method, pair in estimates.items()},
+            _is_score=record.get("is_score", bool),
+            _labels=labels_from_record(record.part("labels"), (len(estimates),)),
+        )
+
     def _table(self) -> Table:
         errors, noise = np.transpose(list(self._estimates.values()))
         title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
@@ -80,7 +110,7 @@ class PredictionErrorResult(Tabular):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictionErrors(Tabular):
+class PredictionErrors(Tabular, kind="prediction errors"):
     """What `prediction_error` returns for several losses. ``result["auc"]`` is one's own result.
 
     Attributes
@@ -111,6 +141,13 @@ class PredictionErrors(Tabular):
     def apparent(self) -> dict[str, float]:
         return {each.loss: each.apparent for each in self.results}
 
+    def _to_record(self) -> Plain:
+        return {"results": [result._to_record() for result in self.results]}
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        return cls(tuple(map(PredictionErrorResult._from_record, record.parts("results"))))
+
     def _table(self) -> Table:
         first = self.results[0]
         found = np.transpose([(e.error, e.apparent, e.monte_carlo_error) for e in self.results])
@@ -129,7 +166,7 @@ class PredictionErrors(Tabular):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ModelComparison(Tabular):
+class ModelComparison(Tabular, kind="comparison"):
     """What `compare_models` returns. Each array has a value for each model.
 
     Attributes
@@ -181,6 +218,49 @@ class ModelComparison(Tabular):
     @property
     def error(self) -> Floats:
         return self.errors[self.method]
+
+    def _to_record(self) -> Plain:
+        return {
+            "names": self.names,
+            "best": self.best,
+            "method": self.method,
+            "loss": self.loss,
+            "apparent": self.apparent,
+            "errors": self._errors,
+            "monte_carlo_error": self.monte_carlo_error,
+            "difference": self.difference,
+            "low": self.confidence_interval.low,
+            "high": self.confidence_interval.high,
+            "confidence_level": self.confidence_level,
+            "aic": self.aic,
+            "aicc": self.aicc,
+            "bic": self.bic,
+            "r_squared": self.r_squared,
+            "labels": labels_to_record(self._labels),
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        names = record.get("names", tuple)
+        shape = (len(names),)
+        errors = record.arrays("errors", shape)
+        return cls(
+            names=names,
+            best=record["best"],
+            method=record.choice("method", errors),
+            loss=record.get("loss", str),
+            apparent=frozen(record.array("apparent", shape)),
+            monte_carlo_error=frozen(record.array("monte_carlo_error", shape)),
+            difference=frozen(record.array("difference", shape)),
+            confidence_interval=interval_of_record(record, shape),
+            confidence_level=record.get("confidence_level", float),
+            aic=frozen(record.array("aic", shape)),
+            aicc=frozen(record.array("aicc", shape)),
+            bic=frozen(record.array("bic", shape)),
+            r_squared=frozen(record.array("r_squared", shape)),
+            _errors=errors,
+            _labels=labels_from_record(record.part("labels"), shape),
+        )
 
     def _table(self) -> Table:
         title = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastboot import _core
 from fastboot._data.samples import Data
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._schemes.scheme import Conventions, Design, Scheme
 from fastboot._typing import Key
 
 
@@ -30,4 +30,4 @@ class Bayesian(Scheme):
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
         draws = [Draw(_core.Dirichlet(key, i, n), n, n) for i, n in enumerate(data.sizes)]
-        return Design(Rules(self, ("percentile",)), draws, None)
+        return Design(Conventions(self, ("percentile",)), draws, None)

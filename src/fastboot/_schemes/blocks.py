@@ -15,7 +15,7 @@ from fastboot._schemes.block_length import covering_length
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.draw import Draw, Summed, drawn_rows, with_replacement
 from fastboot._schemes.groups import Clusters
-from fastboot._schemes.scheme import EVERY_METHOD, Design, Rules, Scheme
+from fastboot._schemes.scheme import EVERY_METHOD, Conventions, Design, Scheme
 from fastboot._typing import Array, Floats, Indices, Key, immutable
 
 # Running totals pay while blocks have this many rows for each column. They are accurate when
@@ -114,8 +114,8 @@ class _BlockScheme(Scheme):
             jackknifed.append(stretches(n, max(2, round(n / length)), self._geometric))
         # The joins weaken any statistic of lags. Also, moving blocks hold the end rows less often.
         recentred = ("expanded",) if self._wraps else EVERY_METHOD
-        rules = Rules(replace(self, length=length), EVERY_METHOD, recentred)
-        return Design(rules, draws, jackknifed)
+        conventions = Conventions(replace(self, length=length), EVERY_METHOD, recentred)
+        return Design(conventions, draws, jackknifed)
 
 
 class _Stretches(Clusters):

@@ -1,5 +1,6 @@
 """Schemes for rows that come in groups: strata and clusters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from fastboot._data.labels import (
 )
 from fastboot._data.samples import Data, TooFewClusters
 from fastboot._schemes.draw import Draw, in_own_positions, order_of
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Rules, Scheme
+from fastboot._schemes.scheme import WITHOUT_ERRORS, Clustering, Conventions, Design, Scheme
 from fastboot._typing import Array, Indices, Key, immutable
 from fastboot._warn import warn
 
@@ -44,8 +45,10 @@ class Stratified(Scheme):
     """
 
     labels: Any
-    enumerable = True
     label_fields = ("labels",)
+
+    def has_independent_units(self, data: Data) -> bool:
+        return True
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         draws = []
@@ -62,7 +65,9 @@ class Stratified(Scheme):
                     strata=tuple(sizes) if sizes[1:] else (),
                 )
             )
-        return Design(Rules(self, has_strata=any(draw.strata for draw in draws)), draws, draws)
+        return Design(
+            Conventions(self, has_strata=any(draw.strata for draw in draws)), draws, draws
+        )
 
 
 def _without_singles(codes: Indices) -> Indices:
@@ -166,7 +171,7 @@ class Cluster(Scheme):
     labels: Any
     strata: Any = None
     kinds: str | None = field(default=None, kw_only=True)
-    enumerable = takes_tables = True
+    takes_tables = True
     label_fields = ("labels", "strata")
 
     @property
@@ -178,53 +183,54 @@ class Cluster(Scheme):
         """Of columns, if `labels` could be a list of those."""
         return column_names(*self.labels) if is_list_of_factors(self.labels) else []
 
-    def _outermost(self, data: Data) -> tuple[dict[int, list[Indices]], int]:
-        """The codes of the kinds that lie within no other, and how many kinds were given."""
-        names = self._names if data.samples[0].frame is not None else []
-        given = names or (
-            self.labels if is_several(self.labels) and not data.samples[1:] else [self.labels]
-        )
-        kinds = {i: label_codes("labels", each, data, _LIST_THEM) for i, each in enumerate(given)}
-        for i in range(len(given)):
-            own = np.concatenate(kinds[i])
-            if any(lies_within(own, np.concatenate(kinds[j])) for j in kinds if j != i):
-                del kinds[i]
-        return kinds, len(given)
+    def _clustering(self, data: Data) -> Clustering:
+        if self._names and data.samples[0].frame is not None:
+            kinds = self._names
+        else:
+            is_list_of_kinds = is_several(self.labels) and len(data.samples) == 1
+            kinds = self.labels if is_list_of_kinds else [self.labels]
+        codes = [label_codes("labels", kind, data, _LIST_THEM) for kind in kinds]
+        pooled, outermost = list(map(np.concatenate, codes)), list(range(len(codes)))
+        for i in range(len(codes)):
+            if any(lies_within(pooled[i], pooled[j]) for j in outermost if j != i):
+                outermost.remove(i)
+        return Clustering(codes, outermost)
+
+    def has_independent_units(self, data: Data) -> bool:
+        return not self.crossed(data)
 
     def units(self, data: Data, sample: int) -> Indices | None:
-        first, *others = self._outermost(data)[0].values()
-        return None if others else first[sample]
+        clustering = self._clustering(data)
+        return None if clustering.is_crossed else clustering.codes[clustering.outermost[0]][sample]
 
     def crossed(self, data: Data) -> list[Indices]:
         if not is_list_of_factors(self.labels):
             return []
-        kinds = [each[0] for each in self._outermost(data)[0].values()]
-        return kinds if kinds[1:] else []
+        clustering = self._clustering(data)
+        return _outermost_codes(clustering) if clustering.is_crossed else []
 
     def coded_for(self, data: Data) -> "Cluster":
-        kinds = [each[0] for each in self._outermost(data)[0].values()]
+        kinds = _outermost_codes(self._clustering(data))
         strata = None if self.strata is None else label_codes("strata", self.strata, data)[0]
-        return replace(self, labels=kinds if kinds[1:] else kinds[0], strata=strata)
+        return replace(self, labels=kinds if len(kinds) > 1 else kinds[0], strata=strata)
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        kinds, n_given = self._outermost(data)
-        if len(kinds) > 1:
-            design = self._of_crossed(data, [each[0] for each in kinds.values()], key)
+        clustering = self._clustering(data)
+        if clustering.is_crossed:
+            design = self._of_crossed(data, _outermost_codes(clustering), key)
         else:
-            ((place, labels),) = kinds.items()
-            name = self._names[place] if self._names else f"number {place + 1}"
-            found = replace(self, kinds=f"nested in {name}") if n_given > 1 else self
-            design = found._of_one_kind(data, labels, key)
-        if not data.is_weighted:
-            return design
-        draws, jackknifed = (
-            [
-                replace(e, row_weights=s.weights)
-                for e, s in zip(some or (), data.samples, strict=True)
-            ]
-            for some in (design.draws, design.jackknifed)
-        )
-        return Design(replace(design.rules, methods=WITHOUT_ERRORS), draws, jackknifed)
+            (kind,), scheme = clustering.outermost, self
+            if len(clustering.codes) > 1:
+                name = self._names[kind] if self._names else f"number {kind + 1}"
+                scheme = replace(self, kinds=f"nested in {name}")
+            design = scheme._of_one_kind(data, clustering.codes[kind], key)
+        if data.is_weighted:
+            design = Design(
+                replace(design.conventions, methods=WITHOUT_ERRORS),
+                _with_row_weights(design.draws, data),
+                _with_row_weights(design.jackknifed or (), data),
+            )
+        return design._replace(clustering=clustering)
 
     def _of_crossed(self, data: Data, factors: list[Indices], key: Key) -> Design:
         if data.samples[1:] or self.strata is not None:
@@ -237,8 +243,10 @@ class Cluster(Scheme):
         sampler = _core.Spread(_core.Multinomial(key, 0, sizes, sizes), levels, 0, 1)
         # The factor with the fewest levels says how well the variance is known.
         fewest = Clusters.of(factors[int(np.argmin(sizes))], key, 0, np.array([min(sizes)]))
-        rules = Rules(replace(self, kinds="crossed"), WITHOUT_ERRORS)
-        return Design(rules, [_Crossed(sampler, data.sizes[0], None, levels=levels)], [fewest])
+        conventions = Conventions(replace(self, kinds="crossed"), WITHOUT_ERRORS)
+        return Design(
+            conventions, [_Crossed(sampler, data.sizes[0], None, levels=levels)], [fewest]
+        )
 
     def _of_one_kind(self, data: Data, labels: list[Indices], key: Key) -> Design:
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
@@ -259,7 +267,19 @@ class Cluster(Scheme):
                 "clusters, give them different labels. If not, pass the rows as one sample and "
                 "let the statistic tell the groups apart, as in `y[arm == 1].mean()`."
             )
-        return Design(Rules(self, has_strata=any(draw.strata for draw in draws)), draws, draws)
+        return Design(
+            Conventions(self, has_strata=any(draw.strata for draw in draws)), draws, draws
+        )
+
+
+def _outermost_codes(clustering: Clustering) -> list[Indices]:
+    """The clusters of the first sample's rows, for each kind that is resampled."""
+    return [clustering.codes[kind][0] for kind in clustering.outermost]
+
+
+def _with_row_weights(draws: Sequence[Draw], data: Data) -> list[Draw]:
+    pairs = zip(draws, data.samples, strict=True)
+    return [replace(draw, row_weights=sample.weights) for draw, sample in pairs]
 
 
 def _within(clusters: Indices, strata: Indices) -> tuple[Indices, Indices]:

@@ -10,7 +10,7 @@ import scipy
 from fastboot import _core
 from fastboot._keys import generator, substream
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._schemes.scheme import Conventions, Design, Scheme
 from fastboot._schemes.sources import Subsets
 from fastboot._typing import Indices, Key
 
@@ -64,7 +64,7 @@ class BagOfLittleBootstraps(Scheme):
         )
         subsets = _Little(sizes, own, int(self.n_subsets or 0), key)
         return Design(
-            Rules(replace(self, subset_size=max(own)), ("percentile",)), [], None, subsets
+            Conventions(replace(self, subset_size=max(own)), ("percentile",)), [], None, subsets
         )
 
 

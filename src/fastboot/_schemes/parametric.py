@@ -1,5 +1,6 @@
 """The parametric bootstrap, which draws new values from a distribution."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,15 +13,15 @@ from fastboot._schemes.own_model import simulations, takes_rng
 from fastboot._schemes.scheme import (
     ABOUT_A_MODEL,
     WITHOUT_ERRORS,
+    Conventions,
     Design,
-    Rules,
     Scheme,
     ordinary_draws,
     preferring,
 )
 from fastboot._schemes.sources import Simulated
 from fastboot._typing import Array, Floats, Key
-from fastboot._warn import on_trial, silenced
+from fastboot._warn import silenced
 
 UNSTORED = "<simulate>"  # stands for the user's function in a stored result
 
@@ -113,11 +114,16 @@ class Parametric(Scheme):
         if isinstance(self.distribution, str):
             raise ValueError("A stored result lacks its `simulate`; pass a new `fb.Parametric`.")
         if self._is_own:
-            rules = (
-                Rules(self, ("basic",)) if extreme else Rules(self, WITHOUT_ERRORS, ABOUT_A_MODEL)
+            conventions = (
+                Conventions(self, ("basic",))
+                if extreme
+                else Conventions(self, WITHOUT_ERRORS, ABOUT_A_MODEL)
             )
             return Design(
-                rules, [], ordinary_draws(data, key), simulations(self.distribution, data, key)
+                conventions,
+                [],
+                ordinary_draws(data, key),
+                simulations(self.distribution, data, key),
             )
         arrays, lanes = data.arrays(), data.lanes
         if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
@@ -136,9 +142,15 @@ class Parametric(Scheme):
         )
         methods = preferring("expanded" if n_fitted > 1 else "BCa")
         # A fitted edge is the estimate, and every replicate falls short of it.
-        rules = Rules(scheme, ("basic",)) if extreme else Rules(scheme, methods, ABOUT_A_MODEL)
+        conventions = (
+            Conventions(scheme, ("basic",))
+            if extreme
+            else Conventions(scheme, methods, ABOUT_A_MODEL)
+        )
         draws = ordinary_draws(data, key)
-        return Design(rules, draws, draws, Simulated.by_lane(partial(_simulate, laws), data, key))
+        return Design(
+            conventions, draws, draws, Simulated.by_lane(partial(_simulate, laws), data, key)
+        )
 
 
 def _fitted_soundly(family: Any, x: Floats, fixed: dict[str, float]) -> Any:
@@ -158,7 +170,8 @@ def _fitted_soundly(family: Any, x: Floats, fixed: dict[str, float]) -> Any:
         for edge in (
             distinct[0] - np.ptp(x) * np.geomspace(1e-4, 10, 16) if "floc" not in fixed else ()
         ):
-            with on_trial():
+            # SciPy refuses an edge that the family cannot have, or fails to converge from it.
+            with contextlib.suppress(ValueError, RuntimeError, ArithmeticError):
                 laws.append(family(*family.fit(x, floc=edge, **fixed)))
         laws = [each for each in laws if not _has_run_away(each, distinct, len(x), True)]
         spacings = [np.log(np.diff(np.r_[0, each.cdf(distinct), 1])).sum() for each in laws]

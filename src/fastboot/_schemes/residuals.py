@@ -16,7 +16,7 @@ from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.groups import Cluster
-from fastboot._schemes.scheme import ORDINARY, Design, Rules, Scheme, preferring
+from fastboot._schemes.scheme import ORDINARY, Conventions, Design, Scheme, preferring
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Indices, Key
 
@@ -77,7 +77,7 @@ class ResidualScheme(Scheme):
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         units = with_replacement(key, 0, data.sizes[0])
-        return Design(Rules(self, _METHODS), [units], None, Perturbed(self, units))
+        return Design(Conventions(self, _METHODS), [units], None, Perturbed(self, units))
 
     def is_dense(self, n_coefficients: int) -> bool:
         """Whether it makes each replicate's residuals, as is quicker with many coefficients."""
@@ -203,7 +203,10 @@ class Wild(ResidualScheme):
         units = rows.design(data, key, extreme).draws[0]
         scheme = replace(self, weights=(self.weights or _default_weights(units.n_units)).lower())
         return Design(
-            Rules(scheme, preferring("inverted", _METHODS)), [units], None, Perturbed(scheme, units)
+            Conventions(scheme, preferring("inverted", _METHODS)),
+            [units],
+            None,
+            Perturbed(scheme, units),
         )
 
     def units(self, data: Data, sample: int) -> Indices | None:

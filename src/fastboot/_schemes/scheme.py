@@ -19,15 +19,13 @@ WITHOUT_ERRORS = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_
 
 
 @dataclass(frozen=True)
-class Rules:
+class Conventions:
     """How a scheme's replicates become an interval."""
 
     scheme: "Scheme"  # with whatever was left out filled in
     methods: tuple[str, ...] = EVERY_METHOD  # the valid ones, the default first
     recentred: tuple[str, ...] = ()  # those that measure from the replicates' mean
     has_strata: bool = False  # small ones shrink the replicates' deviation
-    # What is known of the statistic: "linear" if it has no poles, a sum of "squares", or "any".
-    form: str = "any"
     is_unbiased: bool = False  # the replicates' variance allows for the sample's size already
 
     @property
@@ -45,15 +43,27 @@ class Rules:
             )
 
 
+class Clustering(NamedTuple):
+    """Every kind of cluster that was given, such as schools and the classes within them."""
+
+    codes: list[list[Indices]]  # for each kind and each sample, the cluster of each row
+    outermost: list[int]  # the kinds that lie within no other, which are the ones resampled
+
+    @property
+    def is_crossed(self) -> bool:
+        return len(self.outermost) > 1
+
+
 class Design(NamedTuple):
     """A scheme applied to some data. `draws` and `jackknifed` have an entry for each sample."""
 
-    rules: Rules
+    conventions: Conventions
     draws: Sequence[Draw]  # for a source that makes new values, those of an inner bootstrap
     jackknifed: Sequence[Draw] | None  # whose units the jackknife leaves out
     source: Source = Source()
     # If resamples are smaller than the data: what turns a replicate's error into the estimate's.
     scale: float | None = None
+    clustering: Clustering | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,7 +71,6 @@ class Scheme:
     """A small immutable value that says how data is resampled. A subclass writes `design`."""
 
     weighted: ClassVar[bool] = False  # its resamples are weights, which cannot be listed as rows
-    enumerable: ClassVar[bool] = False  # it draws its units independently, within strata
     by_size: ClassVar[bool] = False  # it has `of_sizes`, and so needs no rows in memory
     stackable: ClassVar[bool] = False  # it has `stacked`
     in_order: ClassVar[bool] = False  # the rows are a series
@@ -78,6 +87,13 @@ class Scheme:
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """`extreme` says that the statistic is known to use a minimum or maximum."""
         return self.of_sizes(data.sizes, key, extreme)
+
+    def has_independent_units(self, data: Data) -> bool:
+        """Whether it draws rows or clusters of one kind, independently within any strata.
+
+        Its resamples can then be listed, and its units can be held out or given random signs.
+        """
+        return False
 
     def units(self, data: Data, sample: int) -> Indices | None:
         """The cluster of each row, if it draws clusters."""
@@ -139,25 +155,28 @@ class Scheme:
 class Ordinary(Scheme):
     """Rows, independently and with replacement: what `scheme=None` means."""
 
-    enumerable = by_size = stackable = takes_tables = True
+    by_size = stackable = takes_tables = True
+
+    def has_independent_units(self, data: Data) -> bool:
+        return True
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         if not data.is_weighted:
             return self.of_sizes(data.sizes, key, extreme)
         tables: list[Any] = [sample.weights for sample in data.samples]
-        return Design(Rules(self, WITHOUT_ERRORS), *table_draws(tables, key))
+        return Design(Conventions(self, WITHOUT_ERRORS), *table_draws(tables, key))
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         draws = [with_replacement(key, i, n_rows) for i, n_rows in enumerate(sizes)]
-        return Design(_ORDINARY_RULES, draws, draws)
+        return Design(_ORDINARY_CONVENTIONS, draws, draws)
 
     def stacked(self, sizes: tuple[int, ...], keys: Sequence[Key]) -> Design:
         draws = [StackedDraw.of(keys, i, n_rows) for i, n_rows in enumerate(sizes)]
-        return Design(_ORDINARY_RULES, draws, draws)
+        return Design(_ORDINARY_CONVENTIONS, draws, draws)
 
 
 ORDINARY = Ordinary()
-_ORDINARY_RULES = Rules(ORDINARY)
+_ORDINARY_CONVENTIONS = Conventions(ORDINARY)
 
 
 def as_scheme(value: Any) -> Scheme:

@@ -12,7 +12,7 @@ from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.block_length import covering_length
 from fastboot._schemes.blocks import stretches
-from fastboot._schemes.scheme import ABOUT_A_MODEL, WITHOUT_ERRORS, Design, Rules, Scheme
+from fastboot._schemes.scheme import ABOUT_A_MODEL, WITHOUT_ERRORS, Conventions, Design, Scheme
 from fastboot._schemes.sources import Simulated
 from fastboot._typing import Array, Floats, Key
 
@@ -107,7 +107,7 @@ class Sieve(Scheme):
         length = covering_length(arrays, [], min(data.sizes), stationary=False)
         jackknifed = [stretches(n, max(2, round(n / length))) for n in data.sizes]
         source = Simulated.by_lane(partial(_simulate, fits), data, key)
-        return Design(Rules(scheme, WITHOUT_ERRORS, ABOUT_A_MODEL), [], jackknifed, source)
+        return Design(Conventions(scheme, WITHOUT_ERRORS, ABOUT_A_MODEL), [], jackknifed, source)
 
 
 def _simulate(

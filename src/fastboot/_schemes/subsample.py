@@ -9,7 +9,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.draw import Draw, with_replacement
-from fastboot._schemes.scheme import Design, Rules, Scheme
+from fastboot._schemes.scheme import Conventions, Design, Scheme
 from fastboot._typing import Key
 
 
@@ -73,8 +73,8 @@ class Subsample(Scheme):
         draws = [draw(key, sample, n, m) for sample, (m, n) in enumerate(pairs)]
         # Without replacement, a subsample shares rows with the data, and so strays less from it.
         scale = (sum(sizes) / (n_rows if self.replace else n_rows - sum(sizes))) ** rate
-        rules = Rules(replace(self, size=sum(sizes), rate=rate), ("basic",))
-        return Design(rules, draws, None, scale=scale)
+        conventions = Conventions(replace(self, size=sum(sizes), rate=rate), ("basic",))
+        return Design(conventions, draws, None, scale=scale)
 
 
 def _without_replacement(key: Key, sample: int, n_rows: int, size: int) -> Draw:

@@ -13,7 +13,7 @@ from fastboot._data.weights import checked_weights
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import Clusters
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Rules, Scheme
+from fastboot._schemes.scheme import WITHOUT_ERRORS, Conventions, Design, Scheme
 from fastboot._typing import Floats, Indices, Key, immutable
 
 
@@ -115,7 +115,7 @@ class Survey(Scheme):
             row_weights=sample.weights,
             shrinkage=shrinkage,
         )
-        return Design(Rules(self, WITHOUT_ERRORS, is_unbiased=True), [draw], [draw])
+        return Design(Conventions(self, WITHOUT_ERRORS, is_unbiased=True), [draw], [draw])
 
     def _units(self, whole: Data) -> tuple[Indices, Indices]:
         """Each row's unit, numbered stratum by stratum, and its stratum."""

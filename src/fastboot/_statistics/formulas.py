@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboot import _core
+from fastboot._errors import UnsuitableData
 from fastboot._statistics import ranks
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, NotCompiled, Scalar, stacked, where
@@ -209,7 +210,7 @@ def auc(labels: Column, scores: Column) -> Scalar:
     negative = values == np.fmin.reduce(values, axis=-1, keepdims=True)
     missing = np.isnan(values)
     if not np.all(positive | negative | missing):
-        raise ValueError(
+        raise UnsuitableData(
             "The AUC needs labels of two classes, but these have more; "
             "pass the labels first and the scores second."
         )

@@ -1,8 +1,5 @@
 """Losses of predictions, each with its value when predictions and outcomes are unrelated."""
 
-import contextlib
-import inspect
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastboot import _checks
-from fastboot._callables.mentions import metrics_used, names_used
 from fastboot._regression.likelihood import Likelihood
+from fastboot._traits.losses import is_score, takes_margins, takes_probabilities
 from fastboot._typing import Array, Floats
-from fastboot._warn import silenced
 
 _PAIRINGS = 200  # of outcomes with other rows' predictions, where there is no formula
 _LEAST_PROBABILITY = 1e-15
-_OF_SCORES = {"auc", "roc_auc_score", "roc_curve", "average_precision_score", "det_curve"}
-_OF_SCORES |= {"precision_recall_curve", "top_k_accuracy_score", "log_loss", "brier_score_loss"}
-_OF_SCORES |= {"d2_log_loss_score", "d2_brier_score"}
-_LOGARITHMS = {"log", "log2", "log1p", "xlogy"}
 
 
 @dataclass(frozen=True)
@@ -125,9 +117,9 @@ def loss_for(given: Any, y: Array, classifies: bool) -> Loss:
     name = getattr(given, "__name__", "")
     name = name if name.isidentifier() else "custom"
 
-    needs = "chances" if _takes_scores(given) else "values"
-    needs = "margins" if "hinge_loss" in metrics_used(given) else needs
-    sign = -1 if _rewards_accuracy(given, y, needs, classifies) else 1
+    needs = "chances" if takes_probabilities(given) else "values"
+    needs = "margins" if takes_margins(given) else needs
+    sign = -1 if is_score(given, y, classifies, needs != "values") else 1
 
     def of_copies(y: Array, predicted: Array) -> Any:  # which it may change
         value = given(y.copy(), predicted.copy())
@@ -142,44 +134,3 @@ def loss_for(given: Any, y: Array, classifies: bool) -> Loss:
             raise
 
     return Loss(name, of_copies if needs == "values" else of_chances, needs, sign=sign)
-
-
-def _rewards_accuracy(loss: Callable[..., Any], y: Array, needs: str, classifies: bool) -> bool:
-    """Whether it is a score, as R² is: higher for right predictions than for wrong ones."""
-    with contextlib.suppress(Exception), silenced():
-        distinct = np.unique(y)
-        right = outcomes = distinct[:: 1 + len(distinct) // _PAIRINGS]
-        if classifies and needs != "values":
-            table = 0.9 * np.eye(len(outcomes)) + 0.1 / len(outcomes)
-            right = table[:, 1] if len(table) == 2 else table
-        # A signed error is higher on one side of the truth.
-        near = [] if classifies else [right * 0.999, right * 1.001]
-        best, worst, *others = (
-            np.mean(loss(outcomes.copy(), each.copy()))
-            for each in (right, np.roll(right, 1, axis=0), *near)
-        )
-        margin = 1e-9 * (abs(best) + abs(worst))
-        return bool(best > worst + margin) and not any(each > best + margin for each in others)
-    return False
-
-
-def _grades(loss: Callable[..., Any]) -> bool:
-    """Whether it changes as wrong probabilities grow surer, in either shape that they may have."""
-    y = np.array([0, 1])
-    for as_table in (False, True):
-        wrong = [
-            np.array([[1 - p, p], [p, 1 - p]] if as_table else [p, 1 - p]) for p in (0.6, 0.9, 0.99)
-        ]
-        with contextlib.suppress(Exception), silenced():
-            return bool(np.ptp([np.mean(loss(y.copy(), each)) for each in wrong]) > 0)
-    return True  # it may need more classes than two
-
-
-def _takes_scores(loss: Callable[..., Any]) -> bool:
-    """Going by the metrics and logarithms that it uses, or by the name of its second parameter."""
-    try:
-        second = [*inspect.signature(loss).parameters][1:2]
-    except ValueError:  # some built-in functions have no signature
-        second = []
-    uses = metrics_used(loss) & _OF_SCORES or (names_used(loss) & _LOGARITHMS and _grades(loss))
-    return bool(uses or re.search("prob|score|chance", "".join(second)))

@@ -109,7 +109,7 @@ class Splits:
 
     @cached_property
     def draw(self) -> Draw:
-        if not self.scheme.enumerable or self.scheme.crossed(self.data):
+        if not self.scheme.has_independent_units(self.data):
             raise ValueError(
                 f"{self.scheme!r} cannot hold rows out; use `Cluster`, `Stratified` or None."
             )

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._data.coding import coded
 from fastboot._data.columns import Values, gathered, numbers_in
 from fastboot._data.samples import Data, Place
 from fastboot._evaluators.base import Evaluator
+from fastboot._inference.facts import MissingEvents
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import in_pieces
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Indices, Mask
-from fastboot._warn import on_trial
 
 _MOST_ARMS = 4
 _MOST_CLASSES = 50
@@ -37,31 +38,35 @@ class Trial(NamedTuple):
     like: Indices | None = None
 
 
-def unseen_events(
-    evaluator: Evaluator, draws: Sequence[Draw], silent: list[Mask], constant: Mask, ties: Floats
-) -> Floats:
-    """`UNSEEN_SPAN` and `UNSEEN_UNITS`, side by side.
+def missing_events(
+    evaluator: Evaluator,
+    draws: Sequence[Draw],
+    is_inactive: list[Mask],
+    is_constant: Mask,
+    tolerance: Floats,
+) -> MissingEvents | None:
+    """Search each sample of each lane. Returns None if no event is found.
 
-    `silent` marks, for each sample, the units whose removal leaves an output as it is. An output
-    is `constant` if no resample changes it.
+    `is_inactive` marks, for each sample, the units whose removal leaves an output as it is. An
+    output `is_constant` if no resample changes it.
     """
     estimate, lanes = evaluator.estimate, evaluator.data.lanes or ()
-    found = np.zeros((*estimate.shape, 4))
     if estimate.shape[max(estimate.ndim - len(lanes), 0) :] != lanes:
-        return found
+        return None
+    events = np.zeros((*estimate.shape, 4))  # the spans of the two sides, and then their units
     for lane in np.ndindex(lanes):
         at = (..., *lane)
         data = evaluator.data.lane(lane) if lane else evaluator.data
-        for sample, (draw, each) in enumerate(zip(draws, silent, strict=True)):
-            own = each[*at, :].reshape(-1, each.shape[-1])
-            if own.sum(axis=-1).max() > 1:
+        for sample, (draw, in_sample) in enumerate(zip(draws, is_inactive, strict=True)):
+            inactive = in_sample[*at, :].reshape(-1, in_sample.shape[-1])
+            if inactive.sum(axis=-1).max() > 1:
                 search = _Search(
-                    evaluator, data, sample, draw, estimate[at].ravel(), ties[at].ravel()
+                    evaluator, data, sample, draw, estimate[at].ravel(), tolerance[at].ravel()
                 )
-                search.found = found[*at, :].reshape(-1, 4)
-                search.run(own, constant[at].ravel())
-                found[*at, :] = search.found.reshape(*estimate[at].shape, 4)
-    return found
+                search.found = events[*at, :].reshape(-1, 4)
+                search.run(inactive, is_constant[at].ravel())
+                events[*at, :] = search.found.reshape(*estimate[at].shape, 4)
+    return MissingEvents(events[..., :2], events[..., 2:]) if events.any() else None
 
 
 class _Search:
@@ -90,7 +95,7 @@ class _Search:
         sizes = np.bincount(self.units)[self.units]
         self.order = np.lexsort([sizes, *(each for each in keys[::-1] if each is not None)])
 
-    def run(self, silent: Mask, constant: Mask) -> None:
+    def run(self, inactive: Mask, constant: Mask) -> None:
         if constant.any():
             everywhere = np.ones(len(self.units), dtype=bool)
             for trial in self._trials(everywhere, any_labels=True):
@@ -109,18 +114,21 @@ class _Search:
                     spans * (constant & ~self.found.any(axis=1)),
                     float(np.sum(self.draw.freedom(), axis=0)[0]),
                 )
-        varying = ~constant & (silent.sum(axis=-1) > 1)
+        varying = ~constant & (inactive.sum(axis=-1) > 1)
         if varying.sum() > _FEW_OUTPUTS:
-            varying &= self._screened(silent)
+            varying &= self._screened(inactive)
         for output in np.flatnonzero(varying):
-            for trial in self._trials(silent[output][self.units], any_labels=False):
+            for trial in self._trials(inactive[output][self.units], any_labels=False):
                 self._measure(trial, np.arange(len(varying)) == output, is_certain=False)
 
     def _change(self, data: Data) -> Floats:
-        with on_trial():
-            change = self.evaluator.estimate_on(data).reshape(self.estimate.shape) - self.estimate
-            return np.where(np.isfinite(change) & (np.abs(change) > self.ties), change, 0.0)
-        return np.zeros(self.estimate.shape)
+        """How far each output is from its estimate on this data; 0 if that is unknown."""
+        values = attempt(self.evaluator.estimate_on, data)
+        if values is UNKNOWN or values.size != self.estimate.size:
+            return np.zeros(self.estimate.shape)
+        with np.errstate(all="ignore"):
+            change = values.reshape(self.estimate.shape) - self.estimate
+        return np.where(np.isfinite(change) & (np.abs(change) > self.ties), change, 0.0)
 
     def _with_events(self, trial: Trial, rows: Mask) -> Data:
         old = self.columns[trial.place]
@@ -137,22 +145,30 @@ class _Search:
         )
 
     def _effects(self, data: Data) -> Floats:
-        """Of leaving out each unit, or each group of many."""
-        with on_trial():
-            own = self.evaluator.tried_on(data)
-            task, deletions = own.jackknife(self.sample, self.draw, FIXED_KEY)
-            values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), own.estimate)
-            shifts = np.concatenate(values, axis=-1) - own.estimate[..., None]
-            return np.nan_to_num(shifts, posinf=0, neginf=0).reshape(len(self.estimate), -1)
-        return np.zeros((len(self.estimate), 1))
+        """The effect on each output of leaving out each unit, or each group of many."""
 
-    def _screened(self, silent: Mask) -> Mask:
-        """The outputs whose silent units start to count once some 0 or 1 is changed."""
-        gains = np.zeros(len(silent), dtype=bool)
+        def effects(evaluator: Evaluator) -> Floats:
+            bound = evaluator.on(data)
+            task, deletions = bound.jackknife(self.sample, self.draw, FIXED_KEY)
+            values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), bound.estimate)
+            shifts = np.concatenate(values, axis=-1) - bound.estimate[..., None]
+            return np.nan_to_num(shifts, posinf=0, neginf=0).reshape(len(self.estimate), -1)
+
+        evaluator = self.evaluator
+        values = attempt(effects, evaluator)
+        if values is UNKNOWN and evaluator.traced and evaluator.called:
+            values = attempt(effects, evaluator.called)  # the altered data may not compile
+        return np.zeros((len(self.estimate), 1)) if values is UNKNOWN else values
+
+    def _screened(self, inactive: Mask) -> Mask:
+        """The outputs whose inactive units start to count once some 0 or 1 is changed."""
+        gains = np.zeros(len(inactive), dtype=bool)
         for trial in self._trials(np.ones(len(self.units), dtype=bool), False, far=False):
             effects = np.abs(self._effects(self._with_events(trial, self._half(trial.rows))))
             is_felt = effects > self.ties[:, None]
-            gains |= (silent & is_felt if is_felt.shape == silent.shape else silent).any(axis=1)
+            gains |= (inactive & is_felt if is_felt.shape == inactive.shape else inactive).any(
+                axis=1
+            )
         return gains
 
     def _measure(self, trial: Trial, outputs: Mask, is_certain: bool) -> None:
@@ -226,12 +242,14 @@ def _numbers(column: Any) -> Any:
 def _codes(column: Values) -> Indices | None:
     """Of labels, or of a few whole numbers."""
     numbers = numbers_in(column)
-    with on_trial():  # some values cannot be hashed
-        if numbers is None or (
-            not np.any(numbers % 1 > 0) and len(np.unique(numbers)) <= _MOST_CLASSES
-        ):
-            return coded(column).codes
-    return None
+    if numbers is not None:
+        with np.errstate(invalid="ignore"):  # of infinity
+            if np.any(numbers % 1 > 0) or len(np.unique(numbers)) > _MOST_CLASSES:
+                return None
+    try:
+        return coded(column).codes
+    except TypeError:  # its values cannot be hashed
+        return None
 
 
 def _is_fixed_by_strata(codes: Indices, draw: Draw) -> bool:

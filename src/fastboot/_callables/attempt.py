@@ -1,0 +1,55 @@
+"""Trials: calls of the user's function that are made only to learn about it.
+
+A trial may fail, since it is given data that the function was not written for. That failure means
+"unknown". An error in fastboot's own code is a bug, and must end the call as it would anywhere.
+"""
+
+import enum
+from collections.abc import Callable
+from typing import Final, ParamSpec, TypeVar
+
+import numpy as np
+
+from fastboot._errors import Unsuitable
+from fastboot._statistics.expression import NotCompiled
+from fastboot._warn import silenced
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# An attribute of an exception, which stays with it when it is sent back from another process.
+_FROM_USER = "raised_by_user_function"
+
+
+class Unknown(enum.Enum):
+    """The type of `UNKNOWN`, which is the outcome of a trial that failed."""
+
+    UNKNOWN = enum.auto()
+
+
+UNKNOWN: Final = Unknown.UNKNOWN
+
+
+def call_user(function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T:
+    """Call a function of the user's, and mark any exception as theirs on its way out."""
+    try:
+        return function(*arguments, **options)
+    except Exception as error:
+        vars(error)[_FROM_USER] = True
+        raise
+
+
+def is_failure_of_statistic(error: Exception) -> bool:
+    """Whether the user's function raised this error, or the statistic cannot take the data."""
+    return isinstance(error, Unsuitable | NotCompiled) or _FROM_USER in vars(error)
+
+
+def attempt(trial: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T | Unknown:
+    """Run a trial without showing its warnings. Returns `UNKNOWN` if the statistic fails in it."""
+    with silenced(), np.errstate(all="ignore"):
+        try:
+            return trial(*arguments, **options)
+        except Exception as error:
+            if is_failure_of_statistic(error):
+                return UNKNOWN
+            raise

@@ -1,0 +1,73 @@
+"""The permutation test: by drawing or listing arrangements, or for a sum by convolution."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastboot._data.labels import label_codes
+from fastboot._driver.exact_sums import by_convolution
+from fastboot._driver.hypothesis import ResamplingTest
+from fastboot._driver.nulls import Permuted
+from fastboot._driver.tallies import Outcome
+from fastboot._inference.convolution import MOST_DECIMALS
+from fastboot._keys import FIXED_KEY
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import MAX_VALUES
+from fastboot._schemes import permutations
+from fastboot._schemes.permutations import Arrangements
+from fastboot._traits.traits import Traits
+from fastboot._typing import Indices, Key, RowLabels, immutable
+from fastboot._warn import warn
+
+_MOST_LISTED = 10**7  # arrangements, if there is another way to their distribution
+
+
+@immutable
+class PermutationTest:
+    """A `Test`. `kind` is the user's `permutation_type`."""
+
+    kind: str
+    strata: RowLabels | None
+    clusters: RowLabels | None
+    alternative: str
+    execution: Execution
+    max_t: bool
+
+    def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
+        data = traits.evaluator.data
+        strata = None if self.strata is None else label_codes("strata", self.strata, data)
+        if self.clusters is None:
+            arrangements = permutations.TYPES[self.kind](data, strata)
+        else:
+            clusters = label_codes("clusters", self.clusters, data)
+            arrangements = permutations.of_clusters(self.kind, data, strata, clusters)
+        if n_resamples == math.inf and arrangements.total() > _MOST_LISTED:
+            outcome = self._by_convolution(traits, arrangements, strata)
+            if outcome:
+                return outcome
+        if n_resamples > MAX_VALUES and MAX_VALUES < arrangements.total() <= n_resamples:
+            raise MemoryError(
+                f"There are about 10^{arrangements.log_count / math.log(10):,.0f} arrangements, "
+                f"and the limit is {MAX_VALUES:,}. Only a sum or a difference of means can do "
+                f"without listing them, for arrays or Series with up to {MOST_DECIMALS} decimals "
+                "and few enough possible totals. Pass a smaller `n_resamples`."
+            )
+        test = ResamplingTest(Permuted(arrangements), self.alternative, self.execution, self.max_t)
+        outcome = test(traits, n_resamples, key)
+        moves_rows = self.kind == "pairings" and data.lanes is None and len(data.variables) == 1
+        if moves_rows and np.allclose(outcome.null, outcome.null[..., :1], 1e-9, 0):
+            warn(
+                "Reordering a single sample moves whole rows, and this statistic does not depend "
+                "on their order. To test two columns for independence, pass them as two samples."
+            )
+        return outcome
+
+    def _by_convolution(
+        self, traits: Traits, arrangements: Arrangements, strata: Sequence[Indices] | None
+    ) -> Outcome | None:
+        if self.kind == "pairings" or self.clusters is not None or self.max_t:
+            return None
+        source = traits.evaluator.drawing_from(arrangements.source)
+        sums = traits.as_sums(source, arrangements.draws(FIXED_KEY), strata)
+        return by_convolution(traits.evaluator.estimate, sums, self.alternative) if sums else None

@@ -1,0 +1,158 @@
+"""Draws the replicates of one stack."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from types import EllipsisType
+
+import numpy as np
+
+from fastboot._driver.continuation import Earlier
+from fastboot._driver.stack import Stack
+from fastboot._evaluators.base import Studentized
+from fastboot._evaluators.simulated import simulated
+from fastboot._inference import exact
+from fastboot._inference.inverted import N_COEFFICIENTS
+from fastboot._inference.replicates import Replicates
+from fastboot._inference.tolerance import tie_tolerance
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import allocate, in_pieces
+from fastboot._schemes import enumeration
+from fastboot._schemes.sources import Perturbed, Simulated
+from fastboot._typing import Floats
+
+_RECHECKED = 8  # of an earlier run's replicates
+
+
+class Sampling:
+    """The replicates that a stack has so far. `extend` draws the next ones from its stream."""
+
+    def __init__(self, stack: Stack, execution: Execution, studentize: bool) -> None:
+        self.stack, self.execution = stack, execution
+        self.evaluator, self.design = stack.evaluator, stack.design
+        # New responses for a model always come with their standard errors.
+        self.is_studentized = studentize or isinstance(self.design.source, Perturbed)
+        self._count = 0
+        # The replicates, stacked on their standard errors if those are wanted.
+        self._drawn: Floats | None = None
+        self._observed_se: Floats | None = None
+
+    def resume(self, earlier: Earlier) -> None:
+        """Start from an earlier run's replicates, once they are seen to be of this problem."""
+        replicates = earlier.replicates
+        self._count = replicates.values.shape[-1]
+        if not earlier.n_foreign and np.isnan(replicates.estimate).all():
+            return  # it had no result, so there is nothing to keep
+        self._check_is_same_stream(earlier)
+        if not self.is_studentized:
+            self._drawn = replicates.values[None]
+        elif replicates.standard_errors is not None:
+            self._drawn = np.stack([replicates.values, replicates.standard_errors])
+        # Otherwise `extend` draws them again, with the standard errors that they lack.
+
+    def extend(self, n_resamples: int) -> None:
+        self._count += n_resamples
+        n_layers = 2 if self.is_studentized else 1
+        drawn, start = allocate((n_layers, *self.evaluator.estimate.shape), self._count), 0
+        if self._drawn is not None:
+            start = self._drawn.shape[-1]
+            drawn[..., :start] = self._drawn
+        observed_ses = []
+        for outputs, (task, observed_se) in self._tasks(self.is_studentized):
+            self.execution.fill(drawn[:, outputs] if self.is_studentized else drawn[0], task, start)
+            if observed_se is not None:
+                observed_ses.append(observed_se)
+        self._drawn = drawn
+        if observed_ses:
+            is_sliced = len(observed_ses) > 1
+            self._observed_se = np.concatenate(observed_ses) if is_sliced else observed_ses[0]
+
+    def replicates(self, with_null_coefficients: bool = False) -> Replicates:
+        """All that `extend` has drawn. An output whose error no resample can show is NaN."""
+        assert self._drawn is not None
+        estimate, values, scale = self.evaluator.estimate, self._drawn[0], self.design.scale
+        tolerance = tie_tolerance(estimate, values, self.evaluator.data)
+        null_coefficients = self._null_coefficients() if with_null_coefficients else None
+        unidentified = self.evaluator.unidentified_outputs(self.design)
+        if unidentified is not None:
+            values[unidentified] = np.nan
+            if null_coefficients is not None:
+                null_coefficients[unidentified] = np.nan
+        return Replicates(
+            estimate,
+            values,
+            tolerance,
+            standard_errors=self._drawn[1] if self.is_studentized else None,
+            observed_se=self._observed_se,
+            scale=None if scale is None else np.full(estimate.shape, scale),
+            null_coefficients=null_coefficients,
+        )
+
+    def _tasks(self, studentize: bool) -> Iterable[tuple[slice | EllipsisType, Studentized]]:
+        """A task for each slice of the outputs. Only a model of very many has more than one."""
+        evaluator, draws, source = self.evaluator, self.design.draws, self.design.source
+        if isinstance(source, Perturbed):
+            return evaluator.perturbed(source, self.stack.key)
+        if isinstance(source, Simulated):
+            task = simulated(evaluator, source, draws if studentize else None)
+            observed_se = evaluator.standard_error(draws) if studentize else None
+            return [(..., Studentized(task, observed_se))]
+        if studentize:
+            return [(..., evaluator.studentized(draws, self.stack.key))]
+        return [(..., Studentized(evaluator.replicates(draws), None))]
+
+    def _null_coefficients(self) -> Floats | None:
+        """For each output, what a test needs to impose any null value on the same resamples."""
+        source, n_outputs = self.design.source, len(self.evaluator.estimate)
+        if not isinstance(source, Perturbed) or self._observed_se is None:
+            return None
+        coefficients = allocate((n_outputs, N_COEFFICIENTS), self._count)
+        tasks = self.evaluator.null_coefficients(source, self.stack.key, self._observed_se)
+        for of_output, task in zip(coefficients, tasks, strict=True):
+            self.execution.fill(of_output, task)
+        return coefficients.reshape(n_outputs, -1)
+
+    def _check_is_same_stream(self, earlier: Earlier) -> None:
+        """The last few of the earlier replicates must come out again."""
+        replicates = earlier.replicates
+        stop, was_studentized = replicates.values.shape[-1], replicates.standard_errors is not None
+        start = max(stop - _RECHECKED, earlier.n_foreign)
+        if start == stop:
+            return
+
+        def draw_again() -> Floats:
+            ((_, (task, _)),) = self._tasks(was_studentized)
+            drawn = in_pieces(task, start, stop)
+            return drawn[0] if was_studentized else drawn
+
+        again, tolerance = draw_again(), 1e3 * replicates.tolerance[..., None]
+        if np.allclose(replicates.values[..., start:], again, 1e-9, tolerance, equal_nan=True):
+            return
+        is_random = not np.array_equal(again, draw_again(), equal_nan=True)
+        if not is_random:  # a statistic with randomness of its own cannot be checked
+            raise ValueError(earlier.NOT_THE_SAME)
+
+
+def every_resample(stack: Stack, execution: Execution, studentize: bool) -> Replicates:
+    """The exact bootstrap distribution: each distinct replicate, with its probability."""
+    scheme = stack.design.conventions.scheme
+    if not scheme.has_independent_units(stack.evaluator.data):
+        raise ValueError(f"The resamples of {scheme!r} cannot be listed; give `n_resamples`.")
+    draws, count = enumeration.enumerated(stack.design.draws)
+    sampling = Sampling(
+        stack._replace(design=stack.design._replace(draws=draws)), execution, studentize
+    )
+    sampling.extend(count)
+    listed = sampling.replicates()
+    layers = [listed.values]
+    if listed.standard_errors is not None:
+        layers.append(listed.standard_errors)
+    tolerance = np.broadcast_to(listed.tolerance, (len(layers), *listed.estimate.shape))
+    distinct, probabilities = exact.distinct(
+        np.stack(layers), tolerance, enumeration.probabilities(draws, count)
+    )
+    return replace(
+        listed,
+        values=distinct[0],
+        standard_errors=distinct[1] if studentize else None,
+        probabilities=np.broadcast_to(probabilities, distinct.shape[1:]),
+    )

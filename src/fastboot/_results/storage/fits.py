@@ -1,0 +1,118 @@
+"""The record of a regression's data and model, from which contrasts and predictions are made."""
+
+from fastboot._driver.run import Options
+from fastboot._parallel.execution import Execution
+from fastboot._regression.fitted import Fitted
+from fastboot._regression.formula import Formula
+from fastboot._regression.model import FAMILIES
+from fastboot._regression.predictors import Predictors, Term
+from fastboot._results.storage.record import Plain, Record
+from fastboot._results.storage.runs import key_from_record
+from fastboot._results.storage.schemes import scheme_from_record, scheme_to_record
+
+
+def fit_to_record(fitted: Fitted) -> Plain:
+    options, formula = fitted.options, fitted.formula
+    return {
+        "table": fitted.table,
+        "response": fitted.y,
+        "extras": [{"role": role, "values": values} for role, values in fitted.extras],
+        "frequencies": fitted.frequencies,
+        "n_rows_given": fitted.n_given,
+        "rows_in_use": fitted.rows,
+        "library": fitted.library,
+        "family": fitted.family,
+        "offset_name": fitted.offset_name,
+        "predictors": _predictors_to_record(fitted.predictors),
+        "formula": None if formula is None else _formula_to_record(formula),
+        "scheme": scheme_to_record(options.scheme),
+        "methods": options.methods,
+        "n_resamples": options.n_resamples,
+        "key": options.key,
+        "workers": options.execution.workers,
+        "progress": options.execution.progress,
+    }
+
+
+def fit_from_record(record: Record) -> Fitted:
+    predictors = predictors_from_record(record.part("predictors"))
+    table = record.array("table", (None, len(predictors.terms)))
+    by_row, formula = (len(table),), record.optional_part("formula")
+    options = Options(
+        scheme_from_record(record.optional_part("scheme")),
+        record.get("methods", tuple),
+        record.optional("n_resamples", int),
+        key_from_record(record),
+        Execution(
+            workers=record.optional("workers", int), progress=record.optional("progress", bool)
+        ),
+    )
+    extras = [
+        (extra.choice("role", ("weights", "offset", "absorb")), extra.array("values", by_row))
+        for extra in record.parts("extras")
+    ]
+    return Fitted(
+        table=table,
+        y=record.array("response", by_row),
+        extras=tuple(extras),
+        frequencies=record.optional_array("frequencies", by_row),
+        n_given=record.get("n_rows_given", int),
+        rows=record.optional_array("rows_in_use", by_row),
+        library=record.optional("library", str),
+        family=record.choice("family", FAMILIES),
+        offset_name=record["offset_name"],
+        predictors=predictors,
+        formula=None if formula is None else _formula_from_record(formula),
+        options=options,
+    )
+
+
+def _predictors_to_record(predictors: Predictors) -> Plain:
+    terms = [
+        {"column": term.column, "name": term.name, "levels": term.levels, "first": term.first}
+        for term in predictors.terms
+    ]
+    return {
+        "terms": terms,
+        "intercept": predictors.intercept,
+        "columns": predictors.columns,
+        "by_name": predictors.by_name,
+    }
+
+
+def predictors_from_record(record: Record) -> Predictors:
+    terms = [
+        Term(
+            column=term["column"],
+            name=term.get("name", str),
+            levels=term.optional("levels", tuple),
+            first=term.get("first", int),
+        )
+        for term in record.parts("terms")
+    ]
+    return Predictors(
+        terms=tuple(terms),
+        intercept=record.get("intercept", bool),
+        columns=record.get("columns", tuple),
+        by_name=record.get("by_name", bool),
+    )
+
+
+def _formula_to_record(formula: Formula) -> Plain:
+    return {
+        "text": formula.text,
+        "columns": formula.columns,
+        "categories": formula.categories,
+        "constants": formula.constants,
+        "fingerprint": formula.fingerprint,
+    }
+
+
+def _formula_from_record(record: Record) -> Formula:
+    return Formula(
+        text=record.get("text", str),
+        columns=record.get("columns", dict),
+        categories=record.get("categories", dict),
+        constants=record.get("constants", dict),
+        fingerprint=record.optional_array("fingerprint", (2, None)),
+    )

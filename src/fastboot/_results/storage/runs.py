@@ -1,0 +1,202 @@
+"""The records of what a bootstrap drew, and of the interval that was made of it."""
+
+from typing import cast, get_args
+
+from fastboot._driver.run import Run
+from fastboot._inference.default import NOTES, Form
+from fastboot._inference.facts import (
+    Expansion,
+    Facts,
+    JackknifeValues,
+    MissingEvents,
+    StudentInterval,
+)
+from fastboot._inference.intervals import IntervalSummary
+from fastboot._inference.inverted import N_COEFFICIENTS
+from fastboot._inference.methods import METHODS
+from fastboot._inference.replicates import Replicates
+from fastboot._results.storage.labels import labels_from_record, labels_to_record
+from fastboot._results.storage.record import DamagedRecord, Plain, Record
+from fastboot._results.storage.schemes import scheme_from_record, scheme_to_record
+from fastboot._schemes.scheme import Conventions
+from fastboot._typing import Key
+
+
+def run_to_record(run: Run) -> Plain:
+    """Facts that are still pending are left out, since the user's function may not pickle."""
+    replicates, conventions = run.replicates, run.conventions
+    facts = replicates.facts
+    if run.pending and run.pending.known.acceleration is not None:
+        facts = run.pending.known
+    return {
+        "estimate": replicates.estimate,
+        "replicates": replicates.values,
+        "tie_tolerance": replicates.tolerance,
+        "replicate_standard_errors": replicates.standard_errors,
+        "observed_standard_error": replicates.observed_se,
+        "scale": replicates.scale,
+        "probabilities": replicates.probabilities,
+        "null_coefficients": replicates.null_coefficients,
+        "resamples_per_subset": replicates.resamples_per_subset,
+        "facts": _facts_to_record(facts),
+        "scheme": scheme_to_record(conventions.scheme),
+        "valid_methods": conventions.methods,
+        "recentred_methods": conventions.recentred,
+        "has_strata": conventions.has_strata,
+        "variance_is_unbiased": conventions.is_unbiased,
+        "method": run.method,
+        "is_default": run.is_default,
+        "form": run.form,
+        "key": run.key,
+        "resumed_by": run.resumed_by,
+        "n_foreign": run.n_foreign,
+        "engine": run.engine,
+        "why_not_compiled": run.reason,
+        "warnings": run.warnings,
+        "labels": labels_to_record(run.labels),
+    }
+
+
+def run_from_record(record: Record) -> Run:
+    estimate = record.array("estimate")
+    shape = estimate.shape
+    values = record.array("replicates", (*shape, None))
+    replicates = Replicates(
+        estimate,
+        values,
+        tolerance=record.array("tie_tolerance", shape),
+        standard_errors=record.optional_array("replicate_standard_errors", values.shape),
+        observed_se=record.optional_array("observed_standard_error", shape),
+        scale=record.optional_array("scale", shape),
+        probabilities=record.optional_array("probabilities", values.shape),
+        null_coefficients=record.optional_array(
+            "null_coefficients", (*shape, N_COEFFICIENTS * values.shape[-1])
+        ),
+        resamples_per_subset=record.optional("resamples_per_subset", int),
+        facts=_facts_from_record(record.part("facts"), shape),
+    )
+    if not values.shape[-1]:
+        raise DamagedRecord("it has no replicates")
+    conventions = Conventions(
+        scheme_from_record(record.optional_part("scheme")),
+        methods=record.get("valid_methods", tuple),
+        recentred=record.get("recentred_methods", tuple),
+        has_strata=record.get("has_strata", bool),
+        is_unbiased=record.get("variance_is_unbiased", bool),
+    )
+    return Run(
+        replicates=replicates,
+        conventions=conventions,
+        method=record.choice("method", METHODS),
+        is_default=record.get("is_default", bool),
+        form=cast(Form, record.choice("form", get_args(Form))),
+        key=key_from_record(record),
+        resumed_by=record.get("resumed_by", tuple),
+        n_foreign=record.get("n_foreign", int),
+        engine=record.get("engine", str),
+        reason=record.optional("why_not_compiled", str),
+        warnings=record.get("warnings", tuple),
+        labels=labels_from_record(record.part("labels"), shape),
+    )
+
+
+def key_from_record(record: Record) -> Key:
+    key = record.get("key", tuple)
+    if len(key) != 2 or not all(type(half) is int and 0 <= half < 2**64 for half in key):
+        raise DamagedRecord(f"`{record.path}key` is not two 64-bit integers")
+    return key[0], key[1]
+
+
+def _facts_to_record(facts: Facts) -> Plain:
+    jackknife, expansion = facts.jackknife, facts.expansion
+    reduced, missing = facts.bias_reduced, facts.missing_events
+    record: Plain = dict.fromkeys(["jackknife", "expansion", "bias_reduced", "missing_events"])
+    if jackknife:
+        record["jackknife"] = {
+            "values": jackknife.values,
+            "n_values": jackknife.n_values,
+            "n_units": jackknife.n_units,
+            "df_per_unit": jackknife.df_per_unit,
+            "multiplicities": jackknife.multiplicities,
+        }
+    if expansion:
+        record["expansion"] = {
+            "se_factor": expansion.se_factor,
+            "df": expansion.df,
+            "df_if_normal": expansion.df_if_normal,
+        }
+    if reduced:
+        record["bias_reduced"] = {"se": reduced.se, "df": reduced.df}
+    if missing:
+        record["missing_events"] = {"span": missing.span, "n_units": missing.n_units}
+    return record | {
+        "acceleration": facts.acceleration,
+        "cluster_inflation": facts.cluster_inflation,
+        "beyond_data": facts.beyond_data,
+        "bounds": facts.bounds,
+    }
+
+
+def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
+    by_side = (*shape, 2)
+    jackknife = expansion = reduced = missing = None
+    if part := record.optional_part("jackknife"):
+        values, n_values = (
+            part.array("values", (*shape, None)),
+            part.array("n_values", (*shape, None)),
+        )
+        jackknife = JackknifeValues(
+            values,
+            n_values,
+            n_units=part.array("n_units", n_values.shape),
+            df_per_unit=part.array("df_per_unit", n_values.shape),
+            multiplicities=part.optional_array("multiplicities", values.shape),
+        )
+    if part := record.optional_part("expansion"):
+        expansion = Expansion(
+            part.array("se_factor", shape),
+            part.array("df", shape),
+            part.array("df_if_normal", shape),
+        )
+    if part := record.optional_part("bias_reduced"):
+        reduced = StudentInterval(part.array("se", shape), part.array("df", shape))
+    if part := record.optional_part("missing_events"):
+        missing = MissingEvents(part.array("span", by_side), part.array("n_units", by_side))
+    return Facts(
+        jackknife=jackknife,
+        acceleration=record.optional_array("acceleration", shape),
+        expansion=expansion,
+        cluster_inflation=record.optional_array("cluster_inflation", shape),
+        bias_reduced=reduced,
+        missing_events=missing,
+        beyond_data=record.optional_array("beyond_data", by_side),
+        bounds=record.optional_array("bounds", by_side),
+    )
+
+
+def interval_to_record(summary: IntervalSummary) -> Plain:
+    return {
+        "limits": summary.limits,
+        "monte_carlo_errors": summary.monte_carlo_errors,
+        "bias": summary.bias,
+        "standard_error": summary.standard_error,
+        "n_undefined": summary.n_undefined,
+        "is_point": summary.is_point,
+        "rules": summary.rules,
+    }
+
+
+def interval_from_record(record: Record, shape: tuple[int, ...]) -> IntervalSummary:
+    """An older format does not say which rules acted, so its `rules` are None."""
+    rules = {} if record["rules"] is None else record.arrays("rules", shape)
+    if unknown := rules.keys() - NOTES.keys():
+        raise DamagedRecord(f"it names the rule {unknown.pop()!r:.40}, which is unknown")
+    return IntervalSummary(
+        limits=record.array("limits", (*shape, 2)),
+        monte_carlo_errors=record.array("monte_carlo_errors", (*shape, 2)),
+        bias=record.array("bias", shape),
+        standard_error=record.array("standard_error", shape),
+        n_undefined=record.array("n_undefined", shape),
+        is_point=record.array("is_point", shape),
+        rules=rules,
+    )

@@ -1,0 +1,1 @@
+"""What is known about a statistic: what it declares, what its expression shows, and then trials."""

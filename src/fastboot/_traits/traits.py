@@ -1,0 +1,163 @@
+"""The one place to ask what a statistic is like.
+
+Each answer comes from what the statistic declares, then from its compiled expression, and only then
+from trials. The attributes are free. The methods may call the user's function, and say what they
+return if that fails.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboot._callables.attempt import UNKNOWN, attempt
+from fastboot._evaluators.base import Evaluator
+from fastboot._inference.default import Form
+from fastboot._inference.facts import MissingEvents
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import in_pieces
+from fastboot._schemes.draw import Draw
+from fastboot._statistics.builtin import is_extreme
+from fastboot._statistics.gradient import smooth_part
+from fastboot._statistics.reductions import Reduction
+from fastboot._traits import far_quantiles, invariance, means, ranges, sums, unseen
+from fastboot._typing import Floats, Indices, Key, Mask
+
+
+class Traits:
+    """What is known about a statistic on some data.
+
+    `is_declared_extreme` says that it is a minimum or maximum by name, as `np.max` is.
+    """
+
+    def __init__(self, evaluator: Evaluator, is_declared_extreme: bool = False) -> None:
+        self.evaluator, self._traced = evaluator, evaluator.traced
+        self._reductions: list[Reduction] = []
+        if self._traced:
+            self._reductions += self._traced.expression.reductions.values()
+        # Of the quantiles that it is known to use.
+        self.quantile_levels = {r.level for r in self._reductions if r.level is not None}
+        # It is known to use a minimum or maximum.
+        self.is_extreme = is_declared_extreme or not self.quantile_levels.isdisjoint((0, 1))
+        # It is only called, so nothing is known of how it uses the rows.
+        self.is_opaque = bool(evaluator.functions)
+
+    def of(self, evaluator: Evaluator) -> "Traits":
+        """The traits of the same statistic, on other data or under another engine."""
+        return Traits(evaluator, self.is_extreme)
+
+    @property
+    def form(self) -> Form:
+        """A statistic of ranks that divides by nothing has no poles, however long its tails."""
+        if not self._traced or self._sums():
+            return self.evaluator.declared_form
+        functions = [node.function for node in self._traced.expression.nodes]
+        return "no poles" if {np.divide, np.power}.isdisjoint(functions) else "any"
+
+    def _sums(self) -> list[Reduction]:
+        return [r for r in self._reductions if r.is_sum and not r.is_size]
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it is a smooth function of sums, so that the delta method gives its errors."""
+        return self._traced is not None and smooth_part(self._traced.expression) is not None
+
+    @property
+    def uses_only_quantiles(self) -> bool:
+        return bool(self._traced) and all(
+            r.is_size or r.level is not None for r in self._reductions
+        )
+
+    @property
+    def may_rank(self) -> bool:
+        """Whether it may pick values by their order, in ways that only trials can tell."""
+        return self.is_opaque or bool(self._traced and self._traced.expression.lays_out_rows)
+
+    @property
+    def mixes_extremes_with_others(self) -> bool:
+        """For an extreme: whether some output is known to be more than a minimum or maximum."""
+        evaluator = self.evaluator
+        if evaluator.estimate.size <= math.prod(evaluator.data.lanes or ()):
+            return False
+        if self.is_opaque:
+            return not all(map(is_extreme, evaluator.functions))
+        has_amounts = any(total.terms().dtype != bool for total in self._sums())
+        return has_amounts or bool(self.quantile_levels - {0, 1})
+
+    # For the default interval
+
+    def bounds(self, replicates: Floats) -> Floats:
+        """The ends of its range, as `Facts.bounds`; NaN where none is known."""
+        return ranges.evident_bounds(self.evaluator, replicates)
+
+    def missing_events(
+        self, draws: Sequence[Draw], is_inactive: list[Mask], is_constant: Mask, tolerance: Floats
+    ) -> MissingEvents | None:
+        """The events that the data lacks, or None if none is known. See `unseen.py`."""
+        return unseen.missing_events(self.evaluator, draws, is_inactive, is_constant, tolerance)
+
+    def beyond_data(self) -> Floats | None:
+        """The probability that the truth is past every row, as `Facts.beyond_data`; or None."""
+        if not self.evaluator.can_be_tried:
+            return None
+        if self._traced and len(self._traced.expression.stages) == 1 and not self.may_rank:
+            return far_quantiles.from_expression(self.evaluator, self._traced)
+        return far_quantiles.by_trial(self.evaluator)
+
+    # For schemes
+
+    def jackknife_if_possible(
+        self, draws: Sequence[Draw], execution: Execution, key: Key
+    ) -> list[Floats] | None:
+        """The jackknife values, or None if it needs all of its rows, as one of a series may."""
+        values = attempt(self.evaluator.jackknife_values, draws, execution, key)
+        return None if values is UNKNOWN else values
+
+    def without_each_unit(self, sample: int, draw: Draw) -> Floats:
+        """One sample's jackknife values, for choosing a block length; a single 0 if unknown."""
+
+        def jackknife() -> Floats:
+            task, deletions = self.evaluator.jackknife(sample, draw)
+            return in_pieces(task, 0, deletions.n_values)
+
+        values = attempt(jackknife)
+        return np.zeros(1) if values is UNKNOWN else values
+
+    def grows_with_rows(self) -> bool:
+        """Whether it is known to depend on the number of rows, as a sum or a t statistic does."""
+        return invariance.grows_with_rows(self.evaluator)
+
+    def may_depend_on_order(self) -> bool:
+        """Whether the order of the rows may matter. No compiled statistic depends on it."""
+        return self.is_opaque and not invariance.ignores_order(self.evaluator)
+
+    # For the jackknife and tests
+
+    def precise_shifts(
+        self, jackknives: list[Floats], draws: Sequence[Draw], execution: Execution
+    ) -> list[Floats]:
+        """The jackknife values less the estimate, without the rounding error of a large offset."""
+        return invariance.precise_shifts(self.evaluator, jackknives, draws, execution)
+
+    def may_have_units(self) -> bool:
+        """False only if it is known not to change with the data's scale, as a t statistic is."""
+        return not invariance.ignores_scale(self.evaluator)
+
+    def as_builtin_of_means(self, function: Any) -> means.BuiltinOfMeans | None:
+        """The mean, difference of means or t statistic that the user's `function` equals."""
+        return means.as_builtin(self.evaluator, function)
+
+    def as_means(self, execution: Execution) -> means.Means | None:
+        """The outputs that are a mean of some value of each row, or a difference of two such."""
+        return means.as_means(self.evaluator, execution)
+
+    def is_never_negative(self) -> Mask:
+        """The outputs that are not negative on the data, nor on a few resamples."""
+        return means.is_never_negative(self.evaluator)
+
+    def as_sums(
+        self, source: Evaluator, draws: Sequence[Draw], strata: Sequence[Indices] | None
+    ) -> list[sums.LinearInSum] | None:
+        """For a permutation test: each output as a linear function of a sum of whole scores."""
+        return sums.as_sums(self.evaluator, source, draws, strata)
