@@ -224,7 +224,12 @@ RULE_CASES = {
     "quantile beyond the data": (X, lambda x: np.quantile(x, 0.97), {}, 9),
     "denominator near zero": ((X, NOISE[:30]), lambda a, b: a.mean() / b.mean(), {}, 0),
     "replicates on one side": (X, lambda x: len(set(x)), {}, 30),
-    "a large cluster": (X, np.mean, {"scheme": fb.Cluster(LARGE_CLUSTER)}, 1),
+    "a large cluster": (
+        X + 3 * (LARGE_CLUSTER == 9),
+        np.mean,
+        {"scheme": fb.Cluster(LARGE_CLUSTER)},
+        1,
+    ),
     "small strata": (X, np.mean, {"scheme": fb.Stratified(ROW // 2)}, 1.5),
 }
 for name, (data, statistic, options, value) in RULE_CASES.items():

@@ -171,13 +171,16 @@ class Intervals:
         inflation = self.replicates.facts.cluster_inflation
         if inflation is not None and self.method.needs_expansion:
             moved = {"large clusters": np.stack([inflation > 1] * 2, axis=-1)} | moved
+        if "replicates on one side" in moved and self.irregular.is_one_sided is not None:
+            # The formula may have had no limits even before this rule.
+            moved["replicates on one side"] |= self.irregular.is_one_sided[..., None]
         if self.method.needs_null:
             moved["nothing rejected"] = np.isinf(limits)
         elif not self.is_regular:
             has_infinite = np.isinf(self.distribution.minimum) | np.isinf(self.distribution.maximum)
             is_unexplained = np.isinf(limits) & has_infinite
             for is_moved in moved.values():
-                is_unexplained &= ~is_moved
+                is_unexplained &= ~(is_moved & np.isinf(limits)).any(axis=-1, keepdims=True)
             moved["infinite replicates"] = is_unexplained
         if not moved:
             return moved
