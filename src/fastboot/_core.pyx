@@ -1,7 +1,8 @@
-"""The kernel's one door: fills replicates [start, stop) without the GIL.
+"""Python's only entry to the kernel, which computes the replicates [start, stop) without the GIL.
 
-It is fast because a resample is never built. A sampler writes one byte of count a row into a
-tile that stays in cache, and reducers pass over the data once for the whole tile.
+It is fast because a resample is never built. A *sampler* writes how often each unit is drawn, as
+one byte for each unit. The counts of a few replicates make a *tile*, which stays in cache, and
+*reducers* pass over the data once for the whole tile.
 """
 
 import numpy as np
@@ -9,16 +10,16 @@ import numpy as np
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
 from cpython.ref cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastboot._kernel.arrays cimport doubles
 from fastboot._kernel.reducer cimport Reducer, Tile
 from fastboot._kernel.sampler cimport (
-    BITS, MEMBERS, SLACK, Cursor, Sampler, fill_whole, padded, seek, weight_bytes,
+    BITS, INDICATORS, SLACK, Cursor, Sampler, bytes_per_count, fill_replicate, padded_length, seek,
 )
 from fastboot._kernel.simd cimport (
-    FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, FB_TALL_TILE, TILE, simd,
+    FB_DOT_REPLICATES, FB_SLOTS, FB_TALL_TILE, FB_VECTOR_DOUBLES, TILE, fb_aligned, simd,
 )
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
@@ -62,12 +63,12 @@ globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them
 TILE_REPLICATES = TILE
 
 cdef enum:
-    TILE_BYTES = 5 << 16  # the counts of a tile stay in the second-level cache
-    TILE_OF_BITS = 768
-    WHOLE_TILE_BYTES = 1 << 23  # failing that, sums still want four replicates at once
+    CACHED_TILE_BYTES = 320 * 1024  # a tile of up to this size stays in the second-level cache
+    MAX_TILE_BYTES = 8 * 1024 * 1024  # the limit for a tile that gains more by its height
+    BITS_TILE_REPLICATES = 768  # the height of a tile whose counts are packed as bits
 
 
-cdef struct Job:
+cdef struct Job:  # a reducer, and where its units, inputs and outputs start
     PyObject* reducer
     Py_ssize_t first_unit
     Py_ssize_t first_input
@@ -76,164 +77,213 @@ cdef struct Job:
 
 cdef void run_tile(
     Sampler sampler, const Job* jobs, Py_ssize_t n_jobs, Tile* tile, bint by_block,
-    Cursor* cursors, int64_t first, double* out,
+    Cursor* cursors, int64_t first_replicate, double* out,
 ) noexcept nogil:
-    cdef Py_ssize_t item = weight_bytes(sampler), r, j
-    cdef char* row
-    cdef Tile part
+    """Draw the counts of one tile of replicates, and run every reducer on them.
+
+    If `by_block`, that is done for one block of units at a time, and each replicate keeps its
+    position in a separate cursor. Otherwise the first cursor serves all the replicates in turn.
+    """
+    cdef Py_ssize_t count_bytes = bytes_per_count(sampler), r, j
+    cdef char* buffer
+    cdef Tile job_tile
     tile.end = 0
     while tile.end < sampler.n_units:
         tile.begin = tile.end
-        tile.end = min(tile.begin + sampler.block, sampler.n_units) if by_block else sampler.n_units
-        if not by_block:
-            sampler.fill_tile(cursors, first, tile.n_replicates, tile.counts, tile.stride * item)
-        for r in range(tile.n_replicates if by_block else 0):
-            row = tile.counts + r * tile.stride * item
-            if tile.begin == 0:
-                seek(sampler, cursors + r, first + r, row)
-            sampler.fill(cursors + r, tile.begin, tile.end, row)
+        if by_block:
+            tile.end = min(tile.begin + sampler.block_size, sampler.n_units)
+            for r in range(tile.n_replicates):
+                buffer = tile.counts + r * tile.stride * count_bytes
+                if tile.begin == 0:
+                    seek(sampler, cursors + r, first_replicate + r, buffer)
+                sampler.fill(cursors + r, tile.begin, tile.end, buffer)
+        else:
+            tile.end = sampler.n_units
+            sampler.fill_tile(
+                cursors, first_replicate, tile.n_replicates, tile.counts, tile.stride * count_bytes
+            )
         for j in range(n_jobs):
-            part = tile[0]
-            part.counts += jobs[j].first_unit * item
-            part.inputs += jobs[j].first_input * tile.out_stride
-            (<Reducer>jobs[j].reducer).reduce(&part, out + jobs[j].first_output * tile.out_stride)
+            job_tile = tile[0]
+            job_tile.counts += jobs[j].first_unit * count_bytes
+            job_tile.inputs += jobs[j].first_input * tile.out_stride
+            (<Reducer>jobs[j].reducer).reduce(
+                &job_tile, out + jobs[j].first_output * tile.out_stride
+            )
+
+
+cdef inline Py_ssize_t tile_height(
+    Sampler sampler, Py_ssize_t buffer_bytes, bint wants_tall_tile
+) noexcept:
+    """Return how many replicates a tile should hold, if each takes `buffer_bytes`."""
+    cdef Py_ssize_t n_in_cache = CACHED_TILE_BYTES // buffer_bytes, wanted
+    if wants_tall_tile:
+        wanted = FB_TALL_TILE
+    elif sampler.form == BITS:
+        wanted = BITS_TILE_REPLICATES
+    elif n_in_cache >= FB_DOT_REPLICATES:
+        return min(<Py_ssize_t>TILE, n_in_cache - n_in_cache % FB_DOT_REPLICATES)
+    else:  # even out of the cache, sums are quicker for several replicates at once
+        wanted = FB_DOT_REPLICATES
+    return max(1, min(wanted, MAX_TILE_BYTES // buffer_bytes))
 
 
 def reduce(
     Sampler sampler, list reducers, list first_units, int64_t start, int64_t stop,
     const double[:, ::1] inputs=None,
 ):
-    """The reducers' outputs, stacked, with a column for each replicate.
+    """Run the reducers on the replicates [start, stop), and return all their outputs.
 
-    Each reducer reads the sampler's units from its entry in `first_units` onwards. `inputs`
-    stacks what the reducers take from an earlier stage, also with a column for each replicate.
+    The result has the shape (outputs, replicates), with one reducer's outputs after another's.
+    Each reducer reads the sampler's units from its entry in `first_units` onwards. `inputs` holds
+    what the reducers take from an earlier stage, laid out in the same way.
     """
     cdef Py_ssize_t n_jobs = len(reducers), n_inputs = 0, n_outputs = 0, n_scratch = 1, j
     cdef bytearray job_memory = bytearray((n_jobs + 1) * sizeof(Job))
     cdef Job* jobs = <Job*><char*>job_memory
-    cdef bint by_block = sampler.block < sampler.n_units, tabulates = sampler.form == MEMBERS
+    cdef bint by_block = sampler.block_size < sampler.n_units
+    cdef bint wants_tall_tile = sampler.form == INDICATORS
     cdef Reducer reducer
     for j, reducer in enumerate(reducers):
-        jobs[j] = Job(<PyObject*>reducer, first_units[j], n_inputs, n_outputs)
+        jobs[j] = Job(
+            reducer=<PyObject*>reducer, first_unit=first_units[j], first_input=n_inputs,
+            first_output=n_outputs,
+        )
         if not 0 <= jobs[j].first_unit <= sampler.n_units - reducer.n_units:
             raise ValueError("A reducer reads units that the sampler does not draw.")
         n_inputs += reducer.n_inputs
         n_outputs += reducer.n_outputs
         n_scratch = max(n_scratch, reducer.n_scratch)
-        tabulates &= reducer.tabulates
-        by_block = by_block and reducer.by_block and jobs[j].first_unit == 0
+        wants_tall_tile = wants_tall_tile and reducer.wants_tall_tile
+        by_block = by_block and reducer.accepts_blocks and jobs[j].first_unit == 0
     if n_inputs and np.shape(inputs) != (n_inputs, stop - start):
         raise ValueError("The reducers lack their inputs.")
 
     cdef cnp.ndarray result = np.empty((n_outputs, stop - start))
     if result.size == 0:
         return result
-    cdef Py_ssize_t stride = padded(sampler.block if by_block else sampler.n_units)
-    stride += sampler.n_spare
-    cdef Py_ssize_t row_bytes = stride * weight_bytes(sampler)
-    cdef Py_ssize_t height = min(TILE, TILE_BYTES // row_bytes & -FB_DOT_REPLICATES)
-    height = height or max(1, min(FB_DOT_REPLICATES, WHOLE_TILE_BYTES // row_bytes))
-    if sampler.form == BITS:
-        height = max(1, min(TILE_OF_BITS, WHOLE_TILE_BYTES // row_bytes))
-    if tabulates:
-        height = max(1, min(FB_TALL_TILE, WHOLE_TILE_BYTES // row_bytes))
-    height = min(height, stop - start)
-    cdef cnp.ndarray memory = np.zeros(height * row_bytes // sizeof(double) + FB_SLOTS + n_scratch)
-    cdef char* rows = <char*>((<uintptr_t>doubles(memory) + FB_STEP_BYTES - 1) & -FB_STEP_BYTES)
-    cdef Cursor cursors[TILE]
-    cdef Tile tile = Tile(
-        rows, sampler.wide, sampler.real, sampler.form, stride, 0, 0, 0,
-        <double*>(rows + height * row_bytes), NULL, stop - start,
+
+    # One allocation holds a buffer of counts for each replicate of a tile, and then the scratch.
+    cdef Py_ssize_t n_at_once = sampler.block_size if by_block else sampler.n_units
+    cdef Py_ssize_t stride = padded_length(n_at_once) + sampler.n_workspace
+    cdef Py_ssize_t buffer_bytes = stride * bytes_per_count(sampler)
+    cdef Py_ssize_t height = min(tile_height(sampler, buffer_bytes, wants_tall_tile), stop - start)
+    cdef cnp.ndarray memory = np.zeros(
+        height * buffer_bytes // sizeof(double) + FB_VECTOR_DOUBLES + n_scratch
     )
-    cdef int64_t first = start
+    cdef char* buffers = <char*>fb_aligned(doubles(memory))
+    cdef Tile tile = Tile(
+        counts=buffers, wide=sampler.wide, real=sampler.real, form=sampler.form, stride=stride,
+        n_replicates=0, begin=0, end=0, scratch=<double*>(buffers + height * buffer_bytes),
+        inputs=NULL, out_stride=stop - start,
+    )
+
+    cdef Cursor cursors[TILE]
+    cdef int64_t first_replicate = start
     cdef double* out
     with nogil:
         for j in range(TILE):
             cursors[j].replicate = -1
-        while first < stop:
-            tile.n_replicates = min(height, stop - first)
-            tile.inputs = &inputs[0, first - start] if n_inputs else NULL
-            out = doubles(result) + (first - start)
-            run_tile(sampler, jobs, n_jobs, &tile, by_block, cursors, first, out)
-            first += height
+        while first_replicate < stop:
+            tile.n_replicates = min(height, stop - first_replicate)
+            tile.inputs = &inputs[0, first_replicate - start] if n_inputs else NULL
+            out = doubles(result) + (first_replicate - start)
+            run_tile(sampler, jobs, n_jobs, &tile, by_block, cursors, first_replicate, out)
+            first_replicate += height
     return result
 
 
 def counts(Sampler sampler, const int64_t[::1] replicates):
-    """How often each unit is drawn, a row for each of these replicates."""
-    cdef Py_ssize_t width = padded(sampler.n_units), r
-    result = np.empty((len(replicates), width), np.float64 if sampler.wide else np.uint8)
+    """Return how often each unit is drawn in the given replicates, of shape (replicates, units).
+
+    The counts are float64 if the sampler is `wide`, and otherwise uint8.
+    """
+    cdef Py_ssize_t length = padded_length(sampler.n_units), r
+    result = np.empty((len(replicates), length), np.float64 if sampler.wide else np.uint8)
     cdef uint8_t[:, ::1] out = result.view(np.uint8)
-    cdef double[::1] spare = row_memory(sampler) if sampler.n_spare else None
+    # A sampler that needs workspace after its counts cannot write straight into the result.
+    cdef double[::1] buffer = new_buffer(sampler) if sampler.n_workspace else None
     cdef Cursor cursor
     cursor.replicate = -1
     with nogil:
         for r in range(replicates.shape[0]):
-            if spare is None:
-                fill_whole(sampler, &cursor, replicates[r], <char*>&out[r, 0])
+            if buffer is None:
+                fill_replicate(sampler, &cursor, replicates[r], <char*>&out[r, 0])
             else:
-                fill_whole(sampler, &cursor, replicates[r], <char*>&spare[0])
-                memcpy(&out[r, 0], &spare[0], out.shape[1])
+                fill_replicate(sampler, &cursor, replicates[r], <char*>&buffer[0])
+                memcpy(&out[r, 0], &buffer[0], out.shape[1])
     return result[:, :sampler.n_units]
 
 
 def units(Sampler sampler, int64_t start, int64_t stop):
-    """The drawn units in the order that a callable sees, a row for each replicate."""
+    """Return the drawn units in the order that a callable sees, of shape (replicates, draws)."""
     result = np.empty((stop - start, sampler.n_draws), dtype=np.intp)
     cdef Py_ssize_t[:, ::1] out = result
-    cdef double[::1] row = row_memory(sampler)
+    cdef double[::1] buffer = new_buffer(sampler)
     cdef int32_t[::1] scratch = np.empty(sampler.n_draws + SLACK, dtype=np.int32)
     cdef Cursor cursor
     cdef int64_t replicate
     cursor.replicate = -1
     with nogil:
         for replicate in range(start, stop):
-            fill_whole(sampler, &cursor, replicate, <char*>&row[0])
-            sampler.arrange(replicate, &row[0], &scratch[0], &out[replicate - start, 0])
+            fill_replicate(sampler, &cursor, replicate, <char*>&buffer[0])
+            sampler.list_units(replicate, &buffer[0], &scratch[0], &out[replicate - start, 0])
     return result
 
 
 def first_words(const uint64_t[:, ::1] streams, Py_ssize_t n_steps):
-    """The generator's raw output, for test batteries. A stream is (key, key, sample, number)."""
+    """Return the first 8 * n_steps raw words of each stream, for batteries of randomness tests.
+
+    `streams` has the shape (streams, 4). Its columns are the two words of a key, the number of a
+    sample, and the number of a stream.
+    """
     result = np.empty((streams.shape[0], n_steps * FB_SLOTS), dtype=np.uint64)
     cdef uint64_t[:, ::1] out = result
     cdef Stream stream
     cdef Key key
     cdef Py_ssize_t i
     for i in range(streams.shape[0]):
-        key = Key(streams[i, 0], streams[i, 1], streams[i, 2])
+        key = Key(low=streams[i, 0], high=streams[i, 1], sample=streams[i, 2])
         seed_stream(&stream, &key, FOR_COUNTS, streams[i, 3])
         simd.words(&stream.slots, &out[i, 0], out.shape[1])
     return result
 
 
-cdef row_memory(Sampler sampler):
-    cdef Py_ssize_t n_units = padded(sampler.n_units) + sampler.n_spare
-    return np.zeros(n_units * weight_bytes(sampler) // sizeof(double))
+cdef new_buffer(Sampler sampler):
+    """Return zeroed memory for the counts of one replicate and the sampler's workspace."""
+    cdef Py_ssize_t length = padded_length(sampler.n_units) + sampler.n_workspace
+    return np.zeros(length * bytes_per_count(sampler) // sizeof(double))
 
 
-# A statistic that the user compiled is called on each resample without the GIL.
-ctypedef double (*OfOne)(double*, Py_ssize_t) noexcept nogil
-ctypedef double (*OfOneWithData)(double*, Py_ssize_t, void*) noexcept nogil
-ctypedef double (*OfTwo)(double*, Py_ssize_t, double*, Py_ssize_t) noexcept nogil
-ctypedef double (*OfTwoWithData)(double*, Py_ssize_t, double*, Py_ssize_t, void*) noexcept nogil
+# The signatures that a statistic may have if the user has compiled it. Each array comes with its
+# length, and a last pointer is the user's data.
+ctypedef double (*OfOneArray)(double*, Py_ssize_t) noexcept nogil
+ctypedef double (*OfOneArrayWithData)(double*, Py_ssize_t, void*) noexcept nogil
+ctypedef double (*OfTwoArrays)(double*, Py_ssize_t, double*, Py_ssize_t) noexcept nogil
+ctypedef double (*OfTwoArraysWithData)(
+    double*, Py_ssize_t, double*, Py_ssize_t, void*
+) noexcept nogil
 
 
 def call_on_rows(capsule, bint with_data, double[:, ::1] x, double[:, ::1] y=None):
+    """Call a user's compiled statistic on each resample without the GIL, and return its values.
+
+    `x` and `y` have the shape (resamples, observations). The capsule holds the function. If
+    `with_data`, the capsule's context is passed as the function's last argument.
+    """
     cdef void* function = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
     cdef void* data = PyCapsule_GetContext(capsule)
-    cdef bint two = y is not None
-    cdef Py_ssize_t r, m = x.shape[1], n = y.shape[1] if two else 0
+    cdef bint has_y = y is not None
+    cdef Py_ssize_t r, n_x = x.shape[1], n_y = y.shape[1] if has_y else 0
     result = np.empty(x.shape[0])
     cdef double[::1] out = result
     with nogil:
         for r in range(x.shape[0]):
-            if two and with_data:
-                out[r] = (<OfTwoWithData>function)(&x[r, 0], m, &y[r, 0], n, data)
-            elif two:
-                out[r] = (<OfTwo>function)(&x[r, 0], m, &y[r, 0], n)
+            if has_y and with_data:
+                out[r] = (<OfTwoArraysWithData>function)(&x[r, 0], n_x, &y[r, 0], n_y, data)
+            elif has_y:
+                out[r] = (<OfTwoArrays>function)(&x[r, 0], n_x, &y[r, 0], n_y)
             elif with_data:
-                out[r] = (<OfOneWithData>function)(&x[r, 0], m, data)
+                out[r] = (<OfOneArrayWithData>function)(&x[r, 0], n_x, data)
             else:
-                out[r] = (<OfOne>function)(&x[r, 0], m)
+                out[r] = (<OfOneArray>function)(&x[r, 0], n_x)
     return result

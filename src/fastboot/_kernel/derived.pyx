@@ -1,4 +1,9 @@
-"""Samplers that go with a bootstrap: its enumeration, jackknife, inner bootstrap and weights."""
+"""Samplers that go with a bootstrap: its enumeration, its jackknife, its inner resamples, and the
+weights that its counts give to rows.
+
+They are fast because they too only write counts, so every reducer serves them and no data is
+copied.
+"""
 
 from math import comb
 
@@ -7,57 +12,83 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from fastboot._kernel.sampler cimport Cursor, Sampler, fill_blocks, fill_whole, padded, weight_t
+from fastboot._kernel.sampler cimport (
+    Cursor, Sampler, count_t, fill_all_blocks, fill_replicate, padded_length,
+)
+
+
+cdef count_multisets(n_draws, n_units):
+    """Return the number of ways to draw with replacement from some units, ignoring order."""
+    if n_units == 0:
+        return 1 if n_draws == 0 else 0
+    return comb(n_draws + n_units - 1, n_draws)
 
 
 cdef class AllMultisets(Sampler):
-    """Replicate b is the (b // period)-th way to draw each segment's size from it."""
+    """Enumerates the distinct bootstrap resamples, in which each segment keeps its size.
 
-    cdef const int64_t[:, ::1] ways  # to make [d] draws from [u] units
+    Replicate b is resample number b // period, so that several samples can be crossed.
+    """
+
+    cdef const int64_t[:, ::1] n_ways  # at [d, u], the ways to make d draws from u units
     cdef int64_t period
 
     def __init__(self, sizes, period):
         super().__init__((0, 0), 0, sizes, sizes)
         numbers = range(max(sizes) + 1)
-        ways = [[comb(d + u - 1, d) if u else int(d == 0) for u in numbers] for d in numbers]
-        self.ways = np.array(ways, dtype=np.int64)
+        n_ways = []
+        for n_draws in numbers:
+            n_ways.append([count_multisets(n_draws, n_units) for n_units in numbers])
+        self.n_ways = np.array(n_ways, dtype=np.int64)
         self.period = period
-        self.shift = 0
+        self.stream_shift = 0
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef int64_t number = at.replicate // self.period, rank, left
-        cdef Py_ssize_t segment, unit, later
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef int64_t number = cursor.replicate // self.period, rank, draws_left, n_multisets
+        cdef Py_ssize_t segment, unit, n_later_units
         memset(out, 0, end)
         for segment in range(self.n_segments):
-            left = self.draws[segment]
-            number, rank = number // self.ways[left, left], number % self.ways[left, left]
-            for unit in range(self.edges[segment], self.edges[segment + 1]):
-                later = self.edges[segment + 1] - unit - 1
-                while rank >= self.ways[left, later]:
-                    rank -= self.ways[left, later]
-                    left -= 1
+            # The resample's number has one digit for each segment: the rank of its multiset.
+            draws_left = self.segment_draws[segment]
+            n_multisets = self.n_ways[draws_left, draws_left]
+            number, rank = number // n_multisets, number % n_multisets
+            for unit in range(self.segment_edges[segment], self.segment_edges[segment + 1]):
+                n_later_units = self.segment_edges[segment + 1] - unit - 1
+                # The multisets that give this unit no further draw come first.
+                while rank >= self.n_ways[draws_left, n_later_units]:
+                    rank -= self.n_ways[draws_left, n_later_units]
+                    draws_left -= 1
                     (<uint8_t*>out)[unit] += 1
 
 
 cdef class LeaveOut(Sampler):
-    """Replicate b lacks `members[ends[b]:ends[b + 1]]`; `stand_ins[b]` may take their places."""
+    """The jackknife: replicate b leaves out the units `members[ends[b]:ends[b + 1]]`.
+
+    If there are `stand_ins`, unit `stand_ins[b]` is counted once more for each unit left out.
+    """
 
     cdef const Py_ssize_t[::1] members, ends, stand_ins
 
     def __init__(self, n_units, members, ends, stand_ins):
         super().__init__((0, 0), 0, [n_units], [n_units])
         self.members, self.ends, self.stand_ins = members, ends, stand_ins
+        # A stand-in's count is 1 plus the size of the group, which may not fit in a byte.
         self.wide = stand_ins is not None and np.diff(ends).max() > 254
-        self.shift = 0
+        self.stream_shift = 0
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
         if self.wide:
-            leave_out(self, at.replicate, <double*>out)
+            leave_out(self, cursor.replicate, <double*>out)
         else:
-            leave_out(self, at.replicate, <uint8_t*>out)
+            leave_out(self, cursor.replicate, <uint8_t*>out)
 
 
-cdef void leave_out(LeaveOut sampler, int64_t group, weight_t* counts) noexcept nogil:
+cdef void leave_out(LeaveOut sampler, int64_t group, count_t* counts) noexcept nogil:
+    """Write the counts of the jackknife sample that leaves out this group."""
     cdef Py_ssize_t i, first = sampler.ends[group], end = sampler.ends[group + 1]
     for i in range(sampler.n_units):
         counts[i] = 1
@@ -68,55 +99,68 @@ cdef void leave_out(LeaveOut sampler, int64_t group, weight_t* counts) noexcept 
 
 
 cdef class Nested(Sampler):
-    """Replicate r is what `inner` draws from resample r // period of `outer`.
+    """The inner bootstrap: replicate r is what `inner` draws from resample r // period of `outer`.
 
-    Both draw as many units as they have, in bytes. Past its counts, a row keeps the inner counts
-    and the outer resample that it last used.
+    Both must make as many draws as they have units, and count in bytes. A buffer holds four arrays,
+    each of `array_length` elements:
+
+    1. the counts of the original units;
+    2. the inner sampler's counts, which are of positions in the outer resample;
+    3. the units of the outer resample that was last used, followed by its number plus 1;
+    4. scratch for listing those units.
     """
 
     cdef Sampler outer, inner
     cdef int64_t period
-    cdef Py_ssize_t room  # bytes for one set of counts
+    cdef Py_ssize_t array_length
 
     def __init__(self, Sampler outer, Sampler inner, period):
         super().__init__((0, 0), 0, [outer.n_units], [outer.n_draws])
         self.outer, self.inner, self.period = outer, inner, period
-        self.key, self.shift = inner.key, inner.shift
+        self.key, self.stream_shift = inner.key, inner.stream_shift
         self.cost = 2
-        self.room = padded(self.n_units)
-        self.n_spare = self.room * (2 + sizeof(Py_ssize_t) + sizeof(int32_t))
+        self.array_length = padded_length(self.n_units)
+        self.n_workspace = self.array_length * (2 + sizeof(Py_ssize_t) + sizeof(int32_t))
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
         cdef uint8_t* counts = <uint8_t*>out
-        cdef uint8_t* inner_counts = counts + self.room
-        cdef Py_ssize_t* resample = <Py_ssize_t*>(counts + 2 * self.room)
-        cdef Py_ssize_t number = at.replicate // self.period, i
-        cdef Cursor cursor
-        if resample[end] != number + 1:  # a row starts as zeros
-            cursor.replicate = -1
-            fill_whole(self.outer, &cursor, number, <char*>counts)
-            self.outer.arrange(number, counts, <int32_t*>(resample + self.room), resample)
-            resample[end] = number + 1
-        fill_blocks(self.inner, at, <char*>inner_counts)
+        cdef uint8_t* inner_counts = counts + self.array_length
+        cdef Py_ssize_t* outer_units = <Py_ssize_t*>(counts + 2 * self.array_length)
+        cdef Py_ssize_t outer_replicate = cursor.replicate // self.period, i
+        cdef Cursor outer_cursor
+        # Draw the outer resample unless the buffer holds it. A new buffer is all zeros, which is
+        # why 1 is added to the number.
+        if outer_units[end] != outer_replicate + 1:
+            outer_cursor.replicate = -1
+            fill_replicate(self.outer, &outer_cursor, outer_replicate, <char*>counts)
+            self.outer.list_units(
+                outer_replicate, counts, <int32_t*>(outer_units + self.array_length), outer_units
+            )
+            outer_units[end] = outer_replicate + 1
+        fill_all_blocks(self.inner, cursor, <char*>inner_counts)
         memset(counts, 0, end)
         for i in range(end):
-            counts[resample[i]] += inner_counts[i]
+            counts[outer_units[i]] += inner_counts[i]
 
-    cdef void arrange(
+    cdef void list_units(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
-        cdef Py_ssize_t* resample = <Py_ssize_t*>(<char*>counts + 2 * self.room)
+        """List the inner sampler's draws, and translate them through the outer resample."""
+        cdef Py_ssize_t* outer_units = <Py_ssize_t*>(<char*>counts + 2 * self.array_length)
         cdef Py_ssize_t i
-        self.inner.arrange(replicate, <char*>counts + self.room, scratch, out)
+        self.inner.list_units(replicate, <char*>counts + self.array_length, scratch, out)
         for i in range(self.n_draws):
-            out[i] = resample[out[i]]
+            out[i] = outer_units[out[i]]
 
 
 cdef class Spread(Sampler):
-    """Unit i has `bases[i]`, plus `slopes[i]` times the product of its `sources`' counts.
+    """Turns the counts of an `inner` sampler into weights, as surveys and crossed clusters need.
 
-    `sources` has a line for each factor, which names a unit of the inner sampler for each unit.
-    Past its counts, a row keeps the inner sampler's.
+    Unit i's weight is `bases[i]`, plus `slopes[i]` times the product of the counts of the inner
+    units `sources[:, i]`. So `sources` has the shape (factors, units). `real` says that a weight
+    may be fractional. In a buffer, the inner sampler's counts follow the weights.
     """
 
     cdef Sampler inner
@@ -126,36 +170,43 @@ cdef class Spread(Sampler):
     def __init__(self, Sampler inner, sources, bases, slopes, real=False):
         n_units = sources.shape[1]
         super().__init__((0, 0), 0, [n_units], [inner.n_draws])
-        self.inner, self.sources = inner, np.ascontiguousarray(sources, dtype=np.intp)
-        self.bases, self.slopes = np.zeros(n_units) + bases, np.zeros(n_units) + slopes
-        self.key, self.shift = inner.key, inner.shift
-        self.wide, self.real = True, real or inner.real
+        self.inner = inner
+        self.sources = np.ascontiguousarray(sources, dtype=np.intp)
+        self.bases = np.zeros(n_units) + bases  # either may be given as a single number
+        self.slopes = np.zeros(n_units) + slopes
+        self.key, self.stream_shift = inner.key, inner.stream_shift
+        self.wide = True
+        self.real = real or inner.real
         self.cost = 1 + inner.cost * inner.n_units / n_units
-        self.n_spare = padded(inner.n_units) + inner.n_spare
+        self.n_workspace = padded_length(inner.n_units) + inner.n_workspace
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef double* drawn = <double*>out + padded(end)
-        fill_blocks(self.inner, at, <char*>drawn)
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef double* inner_counts = <double*>out + padded_length(end)
+        fill_all_blocks(self.inner, cursor, <char*>inner_counts)
         if self.inner.wide:
-            spread(self, drawn, <double*>out)
+            write_weights(self, inner_counts, <double*>out)
         else:
-            spread(self, <uint8_t*>drawn, <double*>out)
+            write_weights(self, <uint8_t*>inner_counts, <double*>out)
 
-    cdef void arrange(
+    cdef void list_units(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
-        """It lists the inner sampler's units."""
-        self.inner.arrange(replicate, <double*>counts + padded(self.n_units), scratch, out)
+        """List the units that the inner sampler draws, in that sampler's numbering."""
+        cdef double* inner_counts = <double*>counts + padded_length(self.n_units)
+        self.inner.list_units(replicate, inner_counts, scratch, out)
 
 
-cdef void spread(Spread sampler, const weight_t* drawn, double* out) noexcept nogil:
+cdef void write_weights(Spread sampler, const count_t* inner_counts, double* out) noexcept nogil:
+    """Write each unit's weight, given the inner sampler's counts."""
     cdef const Py_ssize_t* sources = &sampler.sources[0, 0]
     cdef const double* bases = &sampler.bases[0]
     cdef const double* slopes = &sampler.slopes[0]
-    cdef Py_ssize_t n = sampler.n_units, n_factors = sampler.sources.shape[0], i, factor
+    cdef Py_ssize_t n_units = sampler.n_units, n_factors = sampler.sources.shape[0], i, factor
     cdef double product
-    for i in range(n):
-        product = slopes[i] * drawn[sources[i]]
+    for i in range(n_units):
+        product = slopes[i] * inner_counts[sources[i]]
         for factor in range(1, n_factors):
-            product *= drawn[sources[factor * n + i]]
+            product *= inner_counts[sources[factor * n_units + i]]
         out[i] = bases[i] + product

@@ -1,4 +1,8 @@
-"""Samplers of blocks for time series, and of counts that do not fit a byte."""
+"""Samplers of blocks for time series, and samplers whose counts do not fit in a byte.
+
+They are fast because they draw their random numbers in batches, look most discrete outcomes up in a
+table, and handle a block by its two ends instead of row by row.
+"""
 
 import numpy as np
 
@@ -8,187 +12,218 @@ from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_standard_exponential
 
-from fastboot._kernel.sampler cimport BLOCK, COUNTS, SPANS, Cursor, Remade, Sampler, Span
+from fastboot._kernel.sampler cimport (
+    BLOCK, COUNTS, SPANS, Cursor, PickledAsArguments, Sampler, Span,
+)
 from fastboot._kernel.simd cimport simd
 from fastboot._kernel.stream cimport (
-    BATCH, FOR_COUNTS, Stream, as_bit_generator, draw_below, next_fraction, seed_stream,
+    BATCH, FOR_COUNTS, Stream, as_bit_generator, draw_integers, next_uniform, seed_stream,
 )
 
 
 cdef enum:
-    CELLS = 4096
-    UNSETTLED = 65535
+    N_CELLS = 4096  # equal pieces of the interval from 0 to 1, of which 12 random bits choose one
+    UNSETTLED = 65535  # marks a cell that holds several outcomes, or one too large for the table
 
 
-cdef class Law(Remade):
-    """Any distribution on 0, 1, 2, ..., by inverting its cumulative probabilities.
+cdef class Law(PickledAsArguments):
+    """A distribution on 0, 1, 2, ..., drawn by inverting its `cumulative` probabilities.
 
-    Twelve random bits settle all but a few draws through a table. The rest take 53 more.
+    The last outcome takes whatever probability is left. Twelve random bits settle all but a few
+    draws through a table. The rest take 53 more bits.
     """
 
-    cdef const double[::1] cumulative  # in cells; the last outcome takes whatever is left
-    cdef uint16_t outcomes[CELLS]
+    cdef const double[::1] cumulative  # times N_CELLS
+    cdef uint16_t cell_outcomes[N_CELLS]
 
     def __init__(self, cumulative):
-        scaled = np.append(cumulative[:len(cumulative) - 1] * CELLS, INFINITY)
-        first = np.searchsorted(scaled, np.arange(CELLS), "right")
-        last = np.searchsorted(scaled, np.arange(1, CELLS + 1), "left")
-        settled = np.where(first == last, np.minimum(first, UNSETTLED), UNSETTLED)
-        cdef const uint16_t[::1] outcomes = settled.astype(np.uint16)
-        memcpy(self.outcomes, &outcomes[0], sizeof(self.outcomes))
+        scaled = np.append(cumulative[:len(cumulative) - 1] * N_CELLS, INFINITY)
+        first_in_cell = np.searchsorted(scaled, np.arange(N_CELLS), "right")
+        last_in_cell = np.searchsorted(scaled, np.arange(1, N_CELLS + 1), "left")
+        is_settled = first_in_cell == last_in_cell
+        table = np.where(is_settled, np.minimum(first_in_cell, UNSETTLED), UNSETTLED)
+        cdef const uint16_t[::1] cell_outcomes = table.astype(np.uint16)
+        memcpy(self.cell_outcomes, &cell_outcomes[0], sizeof(self.cell_outcomes))
         self.cumulative = scaled
 
 
-cdef uint32_t settle(Law law, double position) noexcept nogil:
-    cdef Py_ssize_t low = 0, high = law.cumulative.shape[0] - 1, middle
+cdef uint32_t search_outcome(Law distribution, double position) noexcept nogil:
+    """Return the outcome at a position between 0 and N_CELLS, by binary search."""
+    cdef Py_ssize_t low = 0, high = distribution.cumulative.shape[0] - 1, middle
     while low < high:
         middle = (low + high) // 2
-        if law.cumulative[middle] <= position:
+        if distribution.cumulative[middle] <= position:
             low = middle + 1
         else:
             high = middle
     return low
 
 
-cdef inline void draw_from(Law law, Stream* stream, uint32_t* out, Py_ssize_t n) noexcept nogil:
-    """n <= BATCH outcomes."""
-    cdef uint64_t random[BATCH >> 2]
-    cdef uint16_t cells[BATCH]
+cdef inline void draw_outcomes(
+    Law distribution, Stream* stream, uint32_t* out, Py_ssize_t n
+) noexcept nogil:
+    """Write n <= BATCH independent draws from the distribution."""
+    cdef uint64_t words[BATCH >> 2]  # each word serves four draws
+    cdef uint16_t random[BATCH]
     cdef Py_ssize_t i
-    simd.words(&stream.slots, random, (n + 3) // 4)
-    memcpy(cells, random, n * sizeof(uint16_t))
+    simd.words(&stream.slots, words, (n + 3) // 4)
+    memcpy(random, words, n * sizeof(uint16_t))
     for i in range(n):
-        out[i] = law.outcomes[cells[i] % CELLS]
+        out[i] = distribution.cell_outcomes[random[i] % N_CELLS]
         if out[i] == UNSETTLED:
-            out[i] = settle(law, cells[i] % CELLS + next_fraction(stream))
+            out[i] = search_outcome(distribution, random[i] % N_CELLS + next_uniform(stream))
 
 
 cdef class Blocks(Sampler):
-    """Joins blocks that start anywhere among the first `n_starts` rows, and cuts them to length.
+    """The block bootstrap: joins blocks of consecutive rows, and cuts the series to `n_rows`.
 
-    Each has `length` rows, or given a law, one more than a draw from it. With `spans`, the sampler
-    lists each span's first row and end, over units that are the n + 1 gaps around the rows.
-    A block that wraps around is two spans.
+    A block starts at any of the first `n_starts` rows, and has `length` rows. Given a distribution
+    of `extra_rows`, it has one row more than a draw from that, and `length` is only a rough mean.
+
+    With `write_spans`, the sampler lists each span's first row and end instead of counts. Its units
+    are then the n_rows + 1 boundaries around the rows. A block that wraps around is two spans.
     """
 
     cdef Py_ssize_t n_starts, length
-    cdef Law extra
+    cdef Law extra_rows
 
-    def __init__(self, key, sample, n_rows, n_starts, length, extra, spans=False):
-        super().__init__(key, sample, [n_rows + spans], [n_rows])
-        self.n_starts, self.length, self.extra = n_starts, length, extra
-        self.form, self.wide = SPANS if spans else COUNTS, spans
-        self.shift = 0
-        self.cost = 2.0 / length + (0 if spans else 0.4)
+    def __init__(self, key, sample, n_rows, n_starts, length, extra_rows, write_spans=False):
+        n_units = n_rows + 1 if write_spans else n_rows
+        super().__init__(key, sample, [n_units], [n_rows])
+        self.n_starts, self.length, self.extra_rows = n_starts, length, extra_rows
+        self.form = SPANS if write_spans else COUNTS
+        self.wide = write_spans  # a span is as large as a double
+        self.stream_shift = 0
+        self.cost = 2.0 / length + (0 if write_spans else 0.4)
 
     def as_spans(self):
+        """Return a sampler that writes the same blocks as a list of spans."""
         return Blocks(*self.arguments, True)
 
     def with_stream(self, key, sample):
+        """Return the same kind of sampler with other random streams."""
         return Blocks(key, sample, *self.arguments[2:])
 
-    cdef Py_ssize_t next_spans(self, Stream* stream, Py_ssize_t* left, Span* out) noexcept nogil:
-        """Write up to 2 * BATCH spans towards the rows `left`, and return how many."""
-        cdef uint32_t extra[BATCH]
-        cdef Py_ssize_t n = self.n_draws, rows = left[0], count = 0, i, end, length
-        cdef Py_ssize_t batch = min(<Py_ssize_t>BATCH, rows // self.length + 4)
-        cdef const uint32_t* starts = draw_below(stream, self.n_starts, batch, 0)
-        if self.extra is None:
+    cdef Py_ssize_t draw_spans(
+        self, Stream* stream, Py_ssize_t* rows_left, Span* out
+    ) noexcept nogil:
+        """Draw a batch of blocks, write their spans (at most 2 * BATCH), and return how many.
+
+        `rows_left` holds the rows that the resample still lacks, and is reduced by those drawn.
+        """
+        cdef uint32_t extra_rows[BATCH]
+        cdef Py_ssize_t n_rows = self.n_draws, n_lacking = rows_left[0], n_spans = 0, i, end, length
+        cdef Py_ssize_t batch = min(<Py_ssize_t>BATCH, n_lacking // self.length + 4)
+        cdef const uint32_t* starts = draw_integers(stream, self.n_starts, batch, 0)
+        if self.extra_rows is None:
             for i in range(batch):
-                extra[i] = self.length - 1
+                extra_rows[i] = self.length - 1
         else:
-            draw_from(self.extra, stream, extra, batch)
+            draw_outcomes(self.extra_rows, stream, extra_rows, batch)
         for i in range(batch):
-            length = <Py_ssize_t>extra[i] + 1
+            length = <Py_ssize_t>extra_rows[i] + 1
             end = starts[i] + length
-            if end > n or length >= rows:
-                length = min(length, rows)
+            if end > n_rows or length >= n_lacking:  # the block wraps around, or is the last
+                length = min(length, n_lacking)
                 end = starts[i] + length
-                if end > n:
-                    out[count], out[count + 1] = Span(starts[i], n), Span(0, end - n)
+                if end > n_rows:
+                    out[n_spans], out[n_spans + 1] = Span(starts[i], n_rows), Span(0, end - n_rows)
                 else:
-                    out[count] = Span(starts[i], end)
-                count += 1 + (end > n)
-                rows -= length
-                if rows == 0:
+                    out[n_spans] = Span(starts[i], end)
+                n_spans += 1 + (end > n_rows)  # two if it wraps
+                n_lacking -= length
+                if n_lacking == 0:
                     break
             else:
-                out[count] = Span(starts[i], end)
-                count += 1
-                rows -= length
-        left[0] = rows
-        return count
+                out[n_spans] = Span(starts[i], end)
+                n_spans += 1
+                n_lacking -= length
+        rows_left[0] = n_lacking
+        return n_spans
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
         cdef Span spans[2 * BATCH]
-        cdef Span* listed = <Span*>out
+        cdef Span* next_span = <Span*>out
         cdef uint8_t* counts = <uint8_t*>out
-        cdef uint8_t running = 0
-        cdef Py_ssize_t left = self.n_draws, i
+        cdef uint8_t cumulative = 0
+        cdef Py_ssize_t rows_left = self.n_draws, i
         if self.form == SPANS:
-            while left:
-                listed += self.next_spans(&at.stream, &left, listed)
-            listed[0] = Span(0, 0)
+            while rows_left:
+                next_span += self.draw_spans(&cursor.stream, &rows_left, next_span)
+            next_span[0] = Span(0, 0)
             return
+        # Mark +1 where each span starts and -1 where it ends. The cumulative sums of those marks
+        # are the counts, even though a negative mark wraps around in a byte.
         memset(counts, 0, end + 1)
-        while left:
-            for i in range(self.next_spans(&at.stream, &left, spans)):
+        while rows_left:
+            for i in range(self.draw_spans(&cursor.stream, &rows_left, spans)):
                 counts[spans[i].first] += 1
                 counts[spans[i].end] -= 1
         for i in range(end):
-            running += counts[i]
-            counts[i] = running
+            cumulative += counts[i]
+            counts[i] = cumulative
 
-    cdef void arrange(
+    cdef void list_units(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
+        """Write the rows block by block. The counts lack that order, so draw the blocks again."""
         cdef Span spans[2 * BATCH]
         cdef Stream stream
-        cdef Py_ssize_t left = self.n_draws, i, row
+        cdef Py_ssize_t rows_left = self.n_draws, i, row
         seed_stream(&stream, &self.key, FOR_COUNTS, replicate)
-        while left:
-            for i in range(self.next_spans(&stream, &left, spans)):
+        while rows_left:
+            for i in range(self.draw_spans(&stream, &rows_left, spans)):
                 for row in range(spans[i].first, spans[i].end):
                     out[0] = row
                     out += 1
 
 
 cdef class Dirichlet(Sampler):
-    """Rubin's (1981) weights, scaled to add up to the number of units."""
+    """The Bayesian bootstrap's weights (Rubin, 1981), scaled to add up to the number of units."""
 
     def __init__(self, key, sample, n_units):
         super().__init__(key, sample, [n_units], [n_units])
         self.wide = self.real = True
         self.cost = 4
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef bitgen_t generator = as_bit_generator(&at.stream)
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef bitgen_t generator = as_bit_generator(&cursor.stream)
         cdef double* weights = <double*>out
-        cdef double total = 0
+        cdef double total = 0, scale
         cdef Py_ssize_t unit
         for unit in range(end):
             weights[unit] = random_standard_exponential(&generator)
             total += weights[unit]
-        total = end / total
+        scale = end / total
         for unit in range(end):
-            weights[unit] *= total
+            weights[unit] *= scale
 
 
 cdef class Even(Sampler):
-    """Shares the draws equally among the units."""
+    """Gives every unit the same weight, draws / n_units, in every replicate."""
 
     def __init__(self, n_units, draws):
         super().__init__((0, 0), 0, [n_units], [draws])
         self.wide = self.real = True
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
         cdef Py_ssize_t unit
         for unit in range(end):
             (<double*>out)[unit] = <double>self.n_draws / end
 
 
 cdef class Crowded(Sampler):
-    """Multinomial counts of any size, from a Poisson law whose total falls just short."""
+    """Multinomial counts of any size, for when the draws far outnumber the units.
+
+    Each unit's count is drawn from `poisson`, whose rate should leave the total just short of
+    `draws`. Uniform draws make up the rest. `multinomial.pyx` says why that is exact.
+    """
 
     cdef Law poisson
 
@@ -198,55 +233,62 @@ cdef class Crowded(Sampler):
         self.wide = True
         self.cost = 1.5
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
         cdef double* counts = <double*>out
-        cdef uint32_t drawn[BATCH]
+        cdef uint32_t poisson_counts[BATCH]
         cdef const uint32_t* units
-        cdef int64_t left = -1
-        cdef Py_ssize_t first, batch, i
-        while left < 0:
-            left, first = self.n_draws, 0
-            while first < end:
-                batch = min(<Py_ssize_t>BATCH, end - first)
-                draw_from(self.poisson, &at.stream, drawn, batch)
+        cdef int64_t draws_left = -1
+        cdef Py_ssize_t first_unit, batch, i
+        while draws_left < 0:  # start again if the Poisson total is too large
+            draws_left, first_unit = self.n_draws, 0
+            while first_unit < end:
+                batch = min(<Py_ssize_t>BATCH, end - first_unit)
+                draw_outcomes(self.poisson, &cursor.stream, poisson_counts, batch)
                 for i in range(batch):
-                    counts[first + i] = drawn[i]
-                    left -= drawn[i]
-                first += batch
-        while left > 0:
-            batch = min(<int64_t>BATCH, left)
-            units = draw_below(&at.stream, end, batch, 0)
+                    counts[first_unit + i] = poisson_counts[i]
+                    draws_left -= poisson_counts[i]
+                first_unit += batch
+        while draws_left > 0:
+            batch = min(<int64_t>BATCH, draws_left)
+            units = draw_integers(&cursor.stream, end, batch, 0)
             for i in range(batch):
                 counts[units[i]] += 1
-            left -= batch
+            draws_left -= batch
 
 
 cdef class Picks(Sampler):
-    """Gives each unit one of `values`, with equal chances or else by a law."""
+    """Gives each unit an independent draw from `values` as its weight, as the wild bootstrap does.
+
+    The index of the value is drawn from `distribution`, or uniformly if that is None.
+    """
 
     cdef const double[::1] values
-    cdef Law law
+    cdef Law distribution
 
-    def __init__(self, key, n_units, values, law):
+    def __init__(self, key, n_units, values, distribution):
         super().__init__(key, 0, [n_units], [n_units])
-        self.values, self.law = values, law
+        self.values, self.distribution = values, distribution
         self.wide = self.real = True
-        self.block = BLOCK
+        self.block_size = BLOCK
         self.cost = 1
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
         cdef double* weights = <double*>out
         cdef const double* values = &self.values[0]
-        cdef uint32_t drawn[BATCH]
-        cdef const uint32_t* picked = drawn
+        cdef uint32_t outcomes[BATCH]
+        cdef const uint32_t* indices = outcomes
         cdef Py_ssize_t batch, i
         while begin < end:
             batch = min(<Py_ssize_t>BATCH, end - begin)
-            if self.law is None:
-                picked = draw_below(&at.stream, self.values.shape[0], batch, 0)
+            if self.distribution is None:
+                indices = draw_integers(&cursor.stream, self.values.shape[0], batch, 0)
             else:
-                draw_from(self.law, &at.stream, drawn, batch)
+                draw_outcomes(self.distribution, &cursor.stream, outcomes, batch)
             for i in range(batch):
-                weights[i] = values[picked[i]]
+                weights[i] = values[indices[i]]
             weights += batch
             begin += batch

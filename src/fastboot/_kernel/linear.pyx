@@ -1,6 +1,10 @@
-"""Small linear algebra, once for each replicate, on sums of cross products.
+"""Linear algebra for regression: normal equations, sandwich estimates, and Shapley's R^2.
 
-A symmetric matrix comes packed: the rows of its lower triangle, with a column a replicate.
+It is fast because one compiled loop solves the small problems of all the replicates, from their
+sums of cross products, with no call of a library for each.
+
+A symmetric matrix comes *packed*, in an array of shape (k (k + 1) / 2, replicates) that holds its
+lower triangle row by row.
 """
 
 from math import comb
@@ -8,27 +12,41 @@ from math import comb
 import numpy as np
 
 from libc.math cimport NAN
-from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
 from fastboot._kernel.reducer cimport Reducer, Tile
-from fastboot._kernel.simd cimport FB_DOT_REPLICATES, FB_SLOTS, FB_STEP_BYTES, simd
+from fastboot._kernel.simd cimport (
+    FB_DOT_REPLICATES, FB_VECTOR_DOUBLES, fb_aligned, fb_round_up_to_vector, simd,
+)
+
+
+cdef enum:
+    STRIP = 256  # units whose scores stay in the first-level cache
+
+cdef double COLLINEAR = 1e-12  # a variable with only this fraction of its variance left is singular
+cdef double SQUARE_ROOTS[256]  # of every count that fits in a byte
+SQUARE_ROOTS[:] = [count**0.5 for count in range(256)]
 
 
 cdef inline void unpack(
     const double[:, :] packed, Py_ssize_t r, Py_ssize_t k, double* matrix
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, at = 0
+    """Copy replicate r's packed matrix into the lower triangle of a k by k matrix."""
+    cdef Py_ssize_t i, j, index = 0
     for i in range(k):
         for j in range(i + 1):
-            matrix[i * k + j] = packed[at, r]
-            at += 1
+            matrix[i * k + j] = packed[index, r]
+            index += 1
 
 
 cdef inline void eliminate(
     const double* matrix, Py_ssize_t k, Py_ssize_t pivot, double* out
 ) noexcept nogil:
-    """What is left of the later variables once they are regressed on this one."""
+    """Write the cross products of the variables after `pivot`, once they are regressed on it.
+
+    This is one step of Gaussian elimination, on the lower triangle. `out` may be `matrix`.
+    """
     cdef Py_ssize_t i, j
     cdef double slope, inverse = 1 / matrix[pivot * k + pivot]
     for i in range(k - 1, pivot, -1):
@@ -38,162 +56,196 @@ cdef inline void eliminate(
 
 
 def solve(const double[:, :] gram, const double[:, :] right, double least_pivot):
-    """The solution for each replicate, or NaN if a pivot is not above `least_pivot`."""
+    """Solve gram @ x = right for each replicate, where `gram` is packed.
+
+    `right` and the result have the shape (k, replicates). A replicate's solution is NaN if any of
+    its pivots is not above `least_pivot`.
+    """
     cdef Py_ssize_t k = right.shape[0], r, i, j
     result = np.array(right, order="C")
     cdef double[:, ::1] x = result, matrix = np.empty((k, k))
     with nogil:
         for r in range(right.shape[1]):
             unpack(gram, r, k, &matrix[0, 0])
-            for j in range(k):
+            for j in range(k):  # forward elimination
                 if not matrix[j, j] > least_pivot:
                     matrix[j, j] = NAN
                 eliminate(&matrix[0, 0], k, j, &matrix[0, 0])
                 x[j, r] /= matrix[j, j]
                 for i in range(j + 1, k):
                     x[i, r] -= matrix[i, j] * x[j, r]
-            for j in reversed(range(k)):
+            for j in reversed(range(k)):  # back substitution
                 for i in range(j + 1, k):
                     x[j, r] -= matrix[i, j] * x[i, r] / matrix[j, j]
     return result
 
 
-cdef enum:
-    SCORE_STRIP = 256  # units whose scores stay in the first-level cache
-
-
 cdef class ScoreProducts(Reducer):
-    """The middle of a sandwich estimate: the products of the units' scores, summed under counts.
+    """The middle of a sandwich estimate: the outer products of the units' scores, under the counts.
 
-    The inputs are how far each replicate moves the k coefficients. A unit's scores are its lines of
-    `own`, less its k by k lines of `pulls` times that shift. If it is `of_rows`, `own` is just
-    their residuals and `pulls` their k predictors. Scores are centred within the strata between
-    `edges`. The outputs are a full k by k matrix.
+    Each replicate's inputs are its *shift*, which is how far it moves the k coefficients. A unit's
+    scores are its `base_scores` less its `score_slopes` times that shift. Those arrays have the
+    shapes (k, units) and (k * k, units).
+
+    If `units_are_rows`, a score is a residual times a predictor. `base_scores` is then just the
+    residuals, of shape (1, units), and `score_slopes` is the predictors, of shape (k, units).
+
+    The scores are centred within strata, whose boundaries are `stratum_edges`. The counts must be
+    bytes. The outputs are a full k by k matrix.
     """
 
-    cdef const double[:, ::1] own, pulls
-    cdef const Py_ssize_t[::1] edges
+    cdef const double[:, ::1] base_scores, score_slopes
+    cdef const Py_ssize_t[::1] stratum_edges
     cdef Py_ssize_t k
-    cdef bint of_rows
+    cdef bint units_are_rows
 
-    def __init__(self, k, of_rows, own, pulls, edges):
-        self.of_rows = of_rows
-        self.own, self.pulls, self.edges = own, pulls, edges
-        self.n_units, self.k, self.n_inputs, self.n_outputs = own.shape[1], k, k, k * k
-        self.n_scratch = (k + 2) * SCORE_STRIP + (k + 1) * (k + 1) + FB_SLOTS
+    def __init__(self, k, units_are_rows, base_scores, score_slopes, stratum_edges):
+        self.k = k
+        self.units_are_rows = units_are_rows
+        self.base_scores = base_scores
+        self.score_slopes = score_slopes
+        self.stratum_edges = stratum_edges
+        self.n_units = base_scores.shape[1]
+        self.n_inputs = k
+        self.n_outputs = k * k
+        # The columns of `write_scores`, their cross products, and room for alignment.
+        self.n_scratch = (k + 2) * STRIP + (k + 1) * (k + 1) + FB_VECTOR_DOUBLES
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
-        cdef Py_ssize_t k = self.k, step = tile.out_stride, r, stratum, first, end, n, a, b
-        cdef double* lines = <double*>(
-            (<uintptr_t>tile.scratch + FB_STEP_BYTES - 1) & -FB_STEP_BYTES
-        )
-        cdef double* sums = lines + (k + 2) * SCORE_STRIP
+        cdef Py_ssize_t k = self.k, out_stride = tile.out_stride, r, stratum, first, end, n, a, b
+        cdef double* columns = <double*>fb_aligned(tile.scratch)
+        # A stratum's cross products of the k scores and a constant, as a lower triangle. So its
+        # last row holds the total of each score, and then the total count.
+        cdef double* sums = columns + (k + 2) * STRIP
         for r in range(tile.n_replicates):
             for a in range(k * k):
-                out[a * step + r] = 0
-            for stratum in range(self.edges.shape[0] - 1):
+                out[a * out_stride + r] = 0
+            for stratum in range(self.stratum_edges.shape[0] - 1):
                 memset(sums, 0, (k + 1) * (k + 1) * sizeof(double))
-                first, end = self.edges[stratum], self.edges[stratum + 1]
+                first, end = self.stratum_edges[stratum], self.stratum_edges[stratum + 1]
                 while first < end:
-                    n = min(<Py_ssize_t>SCORE_STRIP, end - first)
-                    self.write_scores(tile, r, first, n, lines)
-                    add_products(lines, k + 1, n, sums)
+                    n = min(<Py_ssize_t>STRIP, end - first)
+                    self.write_scores(tile, r, first, n, columns)
+                    add_cross_products(columns, k + 1, n, sums)
                     first += n
+                # Centre: sum(a * b) - sum(a) * sum(b) / count.
                 for a in range(k):
                     for b in range(k):
-                        out[(a * k + b) * step + r] += (
+                        out[(a * k + b) * out_stride + r] += (
                             sums[max(a, b) * (k + 1) + min(a, b)]
                             - sums[k * (k + 1) + a] * sums[k * (k + 1) + b] / sums[k * (k + 2)]
                         )
 
     cdef void write_scores(
-        self, const Tile* tile, Py_ssize_t r, Py_ssize_t first, Py_ssize_t n, double* lines
+        self, const Tile* tile, Py_ssize_t r, Py_ssize_t first, Py_ssize_t n, double* columns
     ) noexcept nogil:
-        """k lines of scores and a line of ones, each times the root of the unit's count."""
+        """Write replicate r's k scores and a constant 1, for the n units from `first` on.
+
+        Each is multiplied by the square root of the unit's count, so that their cross products are
+        weighted by the count. `columns` has the shape (k + 2, STRIP), and the last is scratch.
+        """
         cdef Py_ssize_t k = self.k, i, a, j
-        cdef double* roots = lines + k * SCORE_STRIP
-        cdef double* left = roots + SCORE_STRIP
+        cdef double* root_counts = columns + k * STRIP
+        cdef double* shifted = root_counts + STRIP  # one score, or the residual, after the shift
         cdef const uint8_t* counts = <uint8_t*>tile.counts + r * tile.stride + first
-        cdef const double* source
+        cdef const double* slopes
+        cdef const double* predictor
         cdef double shift
         for i in range(n):
-            roots[i] = ROOTS[counts[i]]
-        for a in range(self.own.shape[0]):
-            memcpy(left, &self.own[a, first], n * sizeof(double))
+            root_counts[i] = SQUARE_ROOTS[counts[i]]
+        for a in range(self.base_scores.shape[0]):
+            memcpy(shifted, &self.base_scores[a, first], n * sizeof(double))
             for j in range(k):
-                source, shift = &self.pulls[a * k + j, first], tile.inputs[j * tile.out_stride + r]
+                slopes = &self.score_slopes[a * k + j, first]
+                shift = tile.inputs[j * tile.out_stride + r]
                 for i in range(n):
-                    left[i] -= shift * source[i]
+                    shifted[i] -= shift * slopes[i]
             for i in range(n):
-                left[i] *= roots[i]
-            if not self.of_rows:
-                memcpy(lines + a * SCORE_STRIP, left, n * sizeof(double))
+                shifted[i] *= root_counts[i]
+            if not self.units_are_rows:
+                memcpy(columns + a * STRIP, shifted, n * sizeof(double))
                 continue
             for j in range(k):
-                source = &self.pulls[j, first]
+                predictor = &self.score_slopes[j, first]
                 for i in range(n):
-                    lines[j * SCORE_STRIP + i] = left[i] * source[i]
+                    columns[j * STRIP + i] = shifted[i] * predictor[i]
 
 
-cdef double ROOTS[256]
-ROOTS[:] = [count**0.5 for count in range(256)]
+cdef void add_cross_products(
+    double* columns, Py_ssize_t k, Py_ssize_t n, double* sums
+) noexcept nogil:
+    """Add the cross products of k columns of n values to at least the lower triangle of `sums`.
 
-
-cdef void add_products(double* lines, Py_ssize_t k, Py_ssize_t n, double* sums) noexcept nogil:
-    """Add the products of k lines of n values to at least the lower triangle of `sums`."""
-    cdef Py_ssize_t whole = (n + FB_SLOTS - 1) // FB_SLOTS * FB_SLOTS, a
+    `columns` has the shape (k, STRIP). This first pads each with zeros to whole vectors.
+    """
+    cdef Py_ssize_t n_padded = fb_round_up_to_vector(n), a
     for a in range(k):
-        memset(lines + a * SCORE_STRIP + n, 0, (whole - n) * sizeof(double))
+        memset(columns + a * STRIP + n, 0, (n_padded - n) * sizeof(double))
     a = 0
-    while a < k:
+    while a < k:  # a few columns serve as weights for themselves and all later columns
         simd.dot_doubles(
-            lines + a * SCORE_STRIP, SCORE_STRIP, min(<Py_ssize_t>FB_DOT_REPLICATES, k - a),
-            lines + a * SCORE_STRIP, SCORE_STRIP, k - a, whole, sums + a * (k + 1), k,
+            columns + a * STRIP, STRIP, min(<Py_ssize_t>FB_DOT_REPLICATES, k - a),
+            columns + a * STRIP, STRIP, k - a, n_padded, sums + a * (k + 1), k,
         )
         a += FB_DOT_REPLICATES
 
 
-cdef struct Subsets:
-    const Py_ssize_t* edges  # of the groups of variables; the response comes after them
+cdef struct Shapley:  # the state of a walk over all subsets of the groups of predictors
+    const Py_ssize_t* group_edges  # the response comes after the last group
     Py_ssize_t n_groups
-    Py_ssize_t k
-    const double* chances  # that exactly a given set of this size comes just before a group
-    double* shares
-    const double* floors  # a pivot not above its floor is singular
+    Py_ssize_t k  # the number of variables, with the response
+    const double* weights  # at [s + 1], the probability that a given s groups are those before one
+    double* gains  # a term for each group, and then a term that is common to all
+    const double* least_pivots  # a variable whose pivot is not above its entry is singular
 
 
-cdef void visit(
-    Subsets* sets, double* matrix, Py_ssize_t first, Py_ssize_t size, double* within
+cdef void visit_subsets(
+    Shapley* shapley, double* matrix, Py_ssize_t first_group, Py_ssize_t size, double* member_total
 ) noexcept nogil:
-    """Credit a set of groups, and each that adds later groups to it.
+    """Add the terms of one subset of `size` groups, and of every subset that extends it.
 
-    `within` gathers, over all of those, the weight of a group that they contain.
+    Only groups from `first_group` on are added to it, so that each subset is visited once.
+    `matrix` holds the covariances that are left after regressing on the subset, and has room after
+    it for those of the larger subsets. If U is the response's variance that is left, a group's
+    Shapley value has the term U * weights[size + 1] if it is outside the subset, and the term
+    -U * weights[size] if it is inside. Every group is first counted as outside, through the common
+    term. `member_total` receives what must then be subtracted for a group that is inside all the
+    subsets visited.
     """
-    cdef Py_ssize_t k = sets.k, group, pivot
-    cdef double unexplained = matrix[k * k - 1], inside
-    cdef double* source
-    # Every group first counts as absent from this set; being present adds the difference.
-    sets.shares[sets.n_groups] += unexplained * sets.chances[size + 1]
-    within[0] = unexplained * (sets.chances[size] + sets.chances[size + 1])
-    for group in range(first, sets.n_groups):
-        source = matrix
-        for pivot in range(sets.edges[group], sets.edges[group + 1]):
-            if not source[pivot * k + pivot] > sets.floors[pivot]:
-                sets.shares[sets.n_groups] = NAN
-            eliminate(source, k, pivot, matrix + k * k)
-            source = matrix + k * k
-        visit(sets, source, group + 1, size + 1, &inside)
-        sets.shares[group] -= inside
-        within[0] += inside
+    cdef Py_ssize_t k = shapley.k, group, pivot
+    cdef double unexplained = matrix[k * k - 1], total_with_group
+    cdef double* reduced
+    shapley.gains[shapley.n_groups] += unexplained * shapley.weights[size + 1]
+    member_total[0] = unexplained * (shapley.weights[size] + shapley.weights[size + 1])
+    for group in range(first_group, shapley.n_groups):
+        reduced = matrix
+        for pivot in range(shapley.group_edges[group], shapley.group_edges[group + 1]):
+            if not reduced[pivot * k + pivot] > shapley.least_pivots[pivot]:
+                shapley.gains[shapley.n_groups] = NAN
+            eliminate(reduced, k, pivot, matrix + k * k)
+            reduced = matrix + k * k
+        visit_subsets(shapley, reduced, group + 1, size + 1, &total_with_group)
+        shapley.gains[group] -= total_with_group
+        member_total[0] += total_with_group
 
 
 def explained_by_each(const double[:, :] covariances, const Py_ssize_t[::1] edges):
-    """Each group's gain in R^2, averaged over every order of the groups (Shapley's value)."""
+    """Return each group's gain in R^2, averaged over every order of the groups (Shapley's value).
+
+    `covariances` is packed. Group g is the predictors [edges[g], edges[g + 1]), and the response
+    comes last. The result has the shape (groups, replicates), and is NaN for a replicate whose
+    predictors are collinear.
+    """
     cdef Py_ssize_t n_groups = edges.shape[0] - 1, k = edges[n_groups] + 1, r, i
-    chances = [1 / (n_groups * comb(n_groups - 1, size)) for size in range(n_groups)]
-    cdef double[::1] weights = np.array([0.0, *chances, 0.0]), shares = np.empty(n_groups + 1)
-    cdef double[::1] matrices = np.empty((n_groups + 1) * k * k), floors = np.empty(k)
-    cdef Subsets sets = Subsets(&edges[0], n_groups, k, &weights[0], &shares[0], &floors[0])
+    probabilities = [1 / (n_groups * comb(n_groups - 1, size)) for size in range(n_groups)]
+    cdef double[::1] weights = np.array([0.0, *probabilities, 0.0])
+    cdef double[::1] gains = np.empty(n_groups + 1)
+    cdef double[::1] matrices = np.empty((n_groups + 1) * k * k)  # one for each size of subset
+    cdef double[::1] least_pivots = np.empty(k)
+    cdef Shapley shapley = Shapley(
+        group_edges=&edges[0], n_groups=n_groups, k=k, weights=&weights[0], gains=&gains[0],
+        least_pivots=&least_pivots[0],
+    )
     result = np.empty((n_groups, covariances.shape[1]))
     cdef double[:, ::1] out = result
     cdef double unused
@@ -201,9 +253,9 @@ def explained_by_each(const double[:, :] covariances, const Py_ssize_t[::1] edge
         for r in range(covariances.shape[1]):
             unpack(covariances, r, k, &matrices[0])
             for i in range(k):
-                floors[i] = 1e-12 * matrices[i * k + i]
-            shares[:] = 0
-            visit(&sets, &matrices[0], 0, 0, &unused)
-            for i in range(n_groups):
-                out[i, r] = (shares[i] + shares[n_groups]) / matrices[k * k - 1]
+                least_pivots[i] = COLLINEAR * matrices[i * k + i]
+            gains[:] = 0
+            visit_subsets(&shapley, &matrices[0], 0, 0, &unused)
+            for i in range(n_groups):  # as a proportion of the response's variance
+                out[i, r] = (gains[i] + gains[n_groups]) / matrices[k * k - 1]
     return result

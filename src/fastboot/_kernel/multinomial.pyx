@@ -1,119 +1,148 @@
-"""Exact multinomial counts from one random byte a unit.
+"""Samplers that draw with replacement, as the ordinary bootstrap does.
 
-Independent Poisson counts are multinomial given their total, and further uniform draws keep
-them so. A Poisson law is split into a coarse part, with probabilities in 256ths on 0 to 4,
-which a single byte draws, and a remainder of about 1%, which overwrites units chosen by a
-Poisson process. The rate is set so that the total falls just short.
+They are fast because exact multinomial counts cost about one random byte for each unit:
+
+1. Independent Poisson counts are multinomial given their total, and further uniform draws keep them
+   so. The Poisson rate is set so that the total falls just short of the draws that are wanted, and
+   uniform draws make up the rest. A total that is too large is rejected.
+2. The Poisson distribution is split into a mixture. Its *coarse* component has probabilities in
+   256ths on the counts 0 to 4, so that a single byte draws it. Its *remainder* has a weight of
+   about 1%.
+3. Every unit is given a coarse count. A Poisson process then chooses the units whose counts are
+   *overwritten* by draws from the remainder.
 """
 
 import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, exp, ldexp, log, sqrt
-from libc.stdint cimport UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT8_MAX, UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 
-from fastboot._kernel.sampler cimport BLOCK, LISTED, SHARED_SHIFT, Cursor, Sampler, seek
-from fastboot._kernel.simd cimport FB_CUTS, FB_STEP_BYTES, fb_grades, simd, unlikely
+from fastboot._kernel.sampler cimport BLOCK, SHARED_STREAM_SHIFT, UNIT_LIST, Cursor, Sampler, seek
+from fastboot._kernel.simd cimport (
+    FB_N_THRESHOLDS, FB_VECTOR_BYTES, fb_byte_distribution, simd, unlikely,
+)
 from fastboot._kernel.stream cimport (
-    BATCH, FOR_ORDER_STATISTICS, LISTED_STEP, Stream, as_bit_generator, draw_below, draw_binomial,
-    next_fraction, seed_stream,
+    BATCH, COPY_STEP, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_binomial, draw_integers,
+    next_uniform, seed_stream,
 )
 
 
 cdef enum:
-    RATE_STEPS = 512  # rates are tabulated in these parts of 1, from a half upwards
+    RATE_STEPS = 512  # Poisson rates are tabulated in steps of 1 / RATE_STEPS, from 1/2 up to 1
     N_RATES = RATE_STEPS // 2
-    N_TERMS = 24  # beyond these, the remainder's mass is below 2**-64
-    GUIDE_BITS = 11
-    IN_DOUBT = 128  # added to an entry of a guide, if the lower bits may raise the count
-    FEWEST_POISSON_UNITS = 256
-    SMALL_MEAN = 10  # from here, NumPy has a quicker way to a Poisson number
+    N_COUNTS = 24  # the remainder's probability of a count of this or more is below 2**-64
+    GUIDE_BITS = 11  # the top bits of a random word, which look up a count from the remainder
+    UNSETTLED = 128  # added to an entry of that table if the lower bits may raise the count
+    MIN_POISSON_UNITS = 256  # with fewer units, each draw is made separately
+    SMALL_MEAN = 10  # from this mean up, NumPy has a quicker way to draw a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
 
-cdef double SHORTFALL = 1.6  # standard deviations by which the total aims below the draws
-cdef double OVERWRITE_COST = 3  # in units of one uniform draw
+cdef double SHORTFALL = 1.6  # standard deviations by which the Poisson total aims below the draws
+cdef double OVERWRITE_COST = 3  # the time of one overwrite, relative to that of one uniform draw
 
 
-cdef struct PoissonSplit:
-    fb_grades grades
-    double overwrites  # expected number a unit
-    uint64_t tail[N_TERMS]  # of the remainder: P(count > j) * 2**64
-    uint8_t guide[1 << GUIDE_BITS]  # the least count for each value of a word's top bits
+cdef struct PoissonSplit:  # a Poisson distribution, as a coarse component and a remainder
+    fb_byte_distribution coarse
+    double overwrite_rate  # the expected number of overwrites for each unit
+    uint64_t survival[N_COUNTS]  # of the remainder: P(count > j) * 2**64
+    uint8_t guide[1 << GUIDE_BITS]  # the remainder's least count for each value of the top bits
 
 
-cdef void tabulate_grades(fb_grades* grades) noexcept:
-    cdef int upper, first, cut, j
-    grades.is_tabulated = True
-    for upper in range(16):
-        first = <int8_t>(16 * upper)
-        grades.least[upper], grades.within[upper] = 0, 127
-        for j in range(FB_CUTS):
-            cut = grades.cuts[j]
-            grades.least[upper] += cut < first
-            if first <= cut < first + 15:
-                grades.is_tabulated &= grades.within[upper] == 127
-                grades.within[upper] = cut
+cdef void tabulate_byte_groups(fb_byte_distribution* distribution) noexcept:
+    """Fill in the tables of a distribution from its thresholds, and say whether they are usable.
+
+    There is an entry for each group of 16 signed bytes that share their upper four bits.
+    """
+    cdef int group, lowest_byte, threshold, j
+    distribution.is_tabulated = True
+    for group in range(16):
+        lowest_byte = <int8_t>(16 * group)
+        distribution.group_least_count[group] = 0
+        distribution.group_threshold[group] = INT8_MAX  # which no byte exceeds
+        for j in range(FB_N_THRESHOLDS):
+            threshold = distribution.thresholds[j]
+            if threshold < lowest_byte:
+                distribution.group_least_count[group] += 1
+            elif threshold < lowest_byte + 15:  # it divides the group
+                if distribution.group_threshold[group] != INT8_MAX:
+                    distribution.is_tabulated = False
+                distribution.group_threshold[group] = threshold
 
 
 cdef void split_poisson(double rate, PoissonSplit* split) noexcept:
-    cdef double mass[N_TERMS]
-    cdef int coarse[FB_CUTS + 1]
-    cdef double kept = 1, tail = 0
-    cdef int j, best, used = 0
+    """Split the Poisson distribution of this rate, giving the coarse component the most weight."""
+    cdef double mass[N_COUNTS]
+    cdef int coarse[FB_N_THRESHOLDS + 1]  # probabilities in 256ths
+    cdef double coarse_weight = 1, survival = 0
+    cdef int j, best, n_allotted = 0, cumulative = 0
 
     mass[0] = exp(-rate)
-    for j in range(1, N_TERMS):
+    for j in range(1, N_COUNTS):
         mass[j] = mass[j - 1] * rate / j
-    for j in range(FB_CUTS + 1):
+
+    # Round the probabilities down. The coarse weight can be at most the least ratio of a true
+    # probability to a coarse one, so give each 256th that is left over to the count where that
+    # ratio stays highest.
+    for j in range(FB_N_THRESHOLDS + 1):
         coarse[j] = <int>(256 * mass[j])
-        used += coarse[j]
-    for _ in range(256 - used):
+        n_allotted += coarse[j]
+    for _ in range(256 - n_allotted):
         best = 0
-        for j in range(1, FB_CUTS + 1):
+        for j in range(1, FB_N_THRESHOLDS + 1):
             if mass[j] / (coarse[j] + 1) > mass[best] / (coarse[best] + 1):
                 best = j
         coarse[best] += 1
-        kept = 256 * mass[best] / coarse[best]
+        coarse_weight = 256 * mass[best] / coarse[best]
 
-    used = 0
-    for j in range(FB_CUTS + 1):
-        mass[j] = max(mass[j] - kept * coarse[j] / 256, 0.0)
-        used += coarse[j]
-        if j < FB_CUTS:
-            split.grades.cuts[j] = used - 129
-    split.overwrites = -log(kept)
-    for j in reversed(range(N_TERMS)):
-        split.tail[j] = UINT64_MAX if tail >= 1 else <uint64_t>ldexp(tail, 64)
-        tail += mass[j] / (1 - kept)
+    # Take the coarse component out of `mass`, which leaves the remainder.
+    for j in range(FB_N_THRESHOLDS + 1):
+        mass[j] = max(mass[j] - coarse_weight * coarse[j] / 256, 0.0)
+        cumulative += coarse[j]
+        if j < FB_N_THRESHOLDS:
+            # Signed bytes start at -128, so exactly `cumulative` of them do not exceed this.
+            split.coarse.thresholds[j] = cumulative - 129
+    split.overwrite_rate = -log(coarse_weight)  # so that P(no overwrite) is the coarse weight
+    for j in reversed(range(N_COUNTS)):
+        split.survival[j] = UINT64_MAX if survival >= 1 else <uint64_t>ldexp(survival, 64)
+        survival += mass[j] / (1 - coarse_weight)
 
 
 cdef void tabulate_guide(PoissonSplit* split) noexcept:
-    cdef Py_ssize_t count, part, end = 1 << GUIDE_BITS
-    for count in range(N_TERMS):
-        part = split.tail[count] >> (64 - GUIDE_BITS)
-        if part < end:
-            memset(split.guide + part, count, end - part)
-            split.guide[part] |= IN_DOUBT
-            end = part
+    """Fill in the guide table, which speeds up inverting the remainder's survival function.
+
+    A random word gives the first count whose `survival` is not above it.
+    """
+    cdef Py_ssize_t count, cell, end = 1 << GUIDE_BITS
+    for count in range(N_COUNTS):
+        cell = split.survival[count] >> (64 - GUIDE_BITS)
+        if cell < end:
+            memset(split.guide + cell, count, end - cell)
+            split.guide[cell] |= UNSETTLED
+            end = cell
 
 
 cdef PoissonSplit splits[N_RATES]
-cdef PoissonSplit* cheapest_split[N_RATES]  # among those of this rate or below
+cdef PoissonSplit* cheapest_split[N_RATES]  # for each rate, among the splits of that rate or below
 
 
 cdef void tabulate_splits() noexcept:
-    cdef double rate, cost, least = INFINITY
+    """Fill in `splits` and `cheapest_split`.
+
+    A lower rate needs more uniform draws afterwards, but may need far fewer overwrites.
+    """
+    cdef double rate, cost, least_cost = INFINITY
     cdef int i, cheapest = 0
     for i in range(N_RATES):
         rate = <double>(N_RATES + i) / RATE_STEPS
         split_poisson(rate, &splits[i])
-        cost = 1 - rate + OVERWRITE_COST * splits[i].overwrites
-        if cost < least:
-            least, cheapest = cost, i
-            tabulate_grades(&splits[i].grades)  # no other split is ever used
+        cost = 1 - rate + OVERWRITE_COST * splits[i].overwrite_rate
+        if cost < least_cost:  # no other split is ever used, so only these need tables
+            least_cost, cheapest = cost, i
+            tabulate_byte_groups(&splits[i].coarse)
             tabulate_guide(&splits[i])
         cheapest_split[i] = &splits[cheapest]
 
@@ -121,208 +150,261 @@ cdef void tabulate_splits() noexcept:
 tabulate_splits()
 
 
-cdef struct Recipe:  # for `draws` among `n` units
-    Py_ssize_t n
-    int64_t draws
-    const PoissonSplit* split  # NULL if they are all drawn one by one
-    double overwrites  # their expected number
-    double chance_of_none
+cdef struct DrawPlan:  # how to make `n_draws` draws among `n_units` units
+    Py_ssize_t n_units
+    int64_t n_draws
+    const PoissonSplit* split  # NULL if every draw is made separately
+    double mean_overwrites
+    double p_no_overwrites  # set only if the mean is below SMALL_MEAN
 
 
-cdef Recipe recipe_for(Py_ssize_t n, int64_t draws) noexcept nogil:
-    cdef Recipe recipe = Recipe(n, draws, NULL, 0, 1)
-    cdef int64_t step = -1
-    if n >= FEWEST_POISSON_UNITS:
-        step = <int64_t>(RATE_STEPS * (draws - SHORTFALL * sqrt(draws)) / n) - N_RATES
-    if step >= 0:
-        recipe.split = cheapest_split[min(step, N_RATES - 1)]
-        recipe.overwrites = n * recipe.split.overwrites
-        recipe.chance_of_none = exp(-recipe.overwrites) if recipe.overwrites < SMALL_MEAN else 0
-    return recipe
+cdef DrawPlan plan_draws(Py_ssize_t n_units, int64_t n_draws) noexcept nogil:
+    """Choose the Poisson rate for these draws, or none if there are too few units or draws."""
+    cdef DrawPlan plan = DrawPlan(
+        n_units=n_units, n_draws=n_draws, split=NULL, mean_overwrites=0, p_no_overwrites=1
+    )
+    cdef int64_t rate_index = -1
+    if n_units >= MIN_POISSON_UNITS:
+        rate_index = (
+            <int64_t>(RATE_STEPS * (n_draws - SHORTFALL * sqrt(n_draws)) / n_units) - N_RATES
+        )
+    if rate_index >= 0:
+        plan.split = cheapest_split[min(rate_index, N_RATES - 1)]
+        plan.mean_overwrites = n_units * plan.split.overwrite_rate
+        plan.p_no_overwrites = (
+            exp(-plan.mean_overwrites) if plan.mean_overwrites < SMALL_MEAN else 0
+        )
+    return plan
 
 
-cdef inline int64_t count_overwrites(Stream* stream, const Recipe* recipe) noexcept nogil:
-    """A Poisson number. For a small mean it multiplies fractions (Knuth), as NumPy would."""
+cdef inline int64_t draw_n_overwrites(Stream* stream, const DrawPlan* plan) noexcept nogil:
+    """Draw the Poisson number of overwrites.
+
+    For a small mean this multiplies uniform numbers (Knuth's method), as NumPy would.
+    """
     cdef bitgen_t generator
-    if recipe.overwrites >= SMALL_MEAN:
+    if plan.mean_overwrites >= SMALL_MEAN:
         generator = as_bit_generator(stream)
-        return random_poisson(&generator, recipe.overwrites)
-    cdef double product = next_fraction(stream)
+        return random_poisson(&generator, plan.mean_overwrites)
+    cdef double product = next_uniform(stream)
     cdef int64_t count = 0
-    while product > recipe.chance_of_none:
-        product *= next_fraction(stream)
+    while product > plan.p_no_overwrites:
+        product *= next_uniform(stream)
         count += 1
     return count
 
 
 cdef int64_t draw_poisson_counts(
-    Stream* stream, const Recipe* recipe, uint8_t* counts, Py_ssize_t ahead
+    Stream* stream, const DrawPlan* plan, uint8_t* counts, Py_ssize_t n_extra
 ) noexcept nogil:
-    cdef const PoissonSplit* split = recipe.split
-    cdef Py_ssize_t n = recipe.n
+    """Write an independent Poisson count for each unit, and return their total.
+
+    Here and below, `n_extra` is passed on to `draw_integers`.
+    """
+    cdef const PoissonSplit* split = plan.split
+    cdef Py_ssize_t n_units = plan.n_units
     cdef const uint32_t* units
-    cdef uint64_t random[BATCH]
-    cdef int64_t left = count_overwrites(stream, recipe)
-    cdef int64_t total = simd.grade(&stream.slots, &split.grades, counts, n)
+    cdef uint64_t words[BATCH]
+    cdef int64_t overwrites_left = draw_n_overwrites(stream, plan)
+    cdef int64_t total = simd.byte_counts(&stream.slots, &split.coarse, counts, n_units)
     cdef Py_ssize_t i, batch, count
-    while left > 0:
-        batch = min(<int64_t>BATCH, left)
-        units = draw_below(stream, n, batch, ahead)
-        simd.words(&stream.slots, random, batch)
+    while overwrites_left > 0:
+        batch = min(<int64_t>BATCH, overwrites_left)
+        units = draw_integers(stream, n_units, batch, n_extra)
+        simd.words(&stream.slots, words, batch)
         for i in range(batch):
-            count = split.guide[random[i] >> (64 - GUIDE_BITS)]
-            if unlikely(count >= IN_DOUBT):
-                count -= IN_DOUBT
-                while random[i] < split.tail[count]:
+            count = split.guide[words[i] >> (64 - GUIDE_BITS)]
+            if unlikely(count >= UNSETTLED):
+                count -= UNSETTLED
+                while words[i] < split.survival[count]:
                     count += 1
             total += count - counts[units[i]]
             counts[units[i]] = count
-        left -= batch
+        overwrites_left -= batch
     return total
 
 
-cdef inline void add_draws(
-    Stream* stream, uint8_t* counts, Py_ssize_t n, int64_t draws, Py_ssize_t ahead
+cdef inline void add_uniform_draws(
+    Stream* stream, uint8_t* counts, Py_ssize_t n_units, int64_t n_draws, Py_ssize_t n_extra
 ) noexcept nogil:
+    """Add 1 to the count of a uniformly chosen unit, `n_draws` times."""
     cdef const uint32_t* units
     cdef Py_ssize_t i, batch
-    while draws > 0:
-        batch = min(<int64_t>BATCH, draws)
-        units = draw_below(stream, n, batch, ahead)
+    while n_draws > 0:
+        batch = min(<int64_t>BATCH, n_draws)
+        units = draw_integers(stream, n_units, batch, n_extra)
         for i in range(0, batch - 3, 4):  # unrolled, since the loop costs as much as its body
             counts[units[i]] += 1
             counts[units[i + 1]] += 1
             counts[units[i + 2]] += 1
             counts[units[i + 3]] += 1
-        for i in range(1, 4):  # the rest, without a branch to guess wrong
+        # That leaves the last batch % 4 draws. To avoid a mispredicted branch, visit the last three
+        # regardless, and add 0 for any that is already counted.
+        for i in range(1, 4):
             counts[units[max(batch - i, 0)]] += i <= (batch & 3)
-        draws -= batch
+        n_draws -= batch
 
 
 cdef void draw_multinomial(
-    Stream* stream, const Recipe* recipe, uint8_t* counts, Py_ssize_t ahead
+    Stream* stream, const DrawPlan* plan, uint8_t* counts, Py_ssize_t n_extra
 ) noexcept nogil:
-    cdef int64_t total = recipe.draws + 1 if recipe.split else 0
-    if recipe.split == NULL:
-        memset(counts, 0, recipe.n)
-    while total > recipe.draws:
-        total = draw_poisson_counts(stream, recipe, counts, ahead)
-    add_draws(stream, counts, recipe.n, recipe.draws - total, ahead)
+    """Write multinomial counts with equal probabilities: Poisson counts, and then uniform draws."""
+    # With a split, start from a total that is too large, so that Poisson counts are drawn.
+    cdef int64_t total = plan.n_draws + 1 if plan.split else 0
+    if plan.split == NULL:
+        memset(counts, 0, plan.n_units)
+    while total > plan.n_draws:
+        total = draw_poisson_counts(stream, plan, counts, n_extra)
+    add_uniform_draws(stream, counts, plan.n_units, plan.n_draws - total, n_extra)
 
 
 cdef class Multinomial(Sampler):
-    """Draws with replacement within each segment, every unit equally likely."""
+    """Draws with replacement within each segment, with every unit equally likely.
 
-    cdef Py_ssize_t ahead  # integers worth drawing early, since the next replicate can use them
-    cdef readonly bint tiny  # so small that walking the segments would cost as much as the draws
-    cdef Recipe first_recipe  # of the first segment, which is often the only one
-    cdef const int64_t[::1] totals  # of a single segment, if its draws vary by replicate
+    If the number of draws from a single segment varies, `totals[b]` gives it for replicate b.
+    `as_unit_list` is set by `as_list`.
+    """
 
-    def __init__(self, key, sample, sizes, draws, totals=None, listed=False):
+    cdef Py_ssize_t n_extra  # integers worth drawing early, since the next replicate can use them
+    cdef readonly bint tiny  # so small that looping over segments would cost as much as the draws
+    cdef DrawPlan first_plan  # for the first segment, which is often the only one
+    cdef const int64_t[::1] totals
+
+    def __init__(self, key, sample, sizes, draws, totals=None, as_unit_list=False):
         super().__init__(key, sample, sizes, draws)
         self.totals = totals
         for i in range(self.n_segments):
-            self.wide |= self.draws[i] > max(255, LARGEST_BYTE_MEAN * <int64_t>sizes[i])
-        self.block, self.first_recipe = BLOCK, recipe_for(self.edges[1], self.draws[0])
+            if self.segment_draws[i] > max(255, LARGEST_BYTE_MEAN * <int64_t>sizes[i]):
+                self.wide = True  # a count might not fit in a byte
+        self.block_size = BLOCK
+        self.first_plan = plan_draws(self.segment_edges[1], self.segment_draws[0])
         self.cost = 50 if self.wide else 0.1 + min(1, 100.0 * (self.n_segments - 1) / self.n_units)
-        self.ahead = BATCH if self.shift and min(sizes) == max(sizes) else 0
-        self.tiny = len(sizes) == 1 and self.n_units <= FB_STEP_BYTES and not self.wide
-        self.tiny &= totals is None and self.n_draws <= BATCH
-        if listed:
-            self.form, self.wide = LISTED, True
+        # Extra integers can be used only if the stream is shared and their bound stays the same.
+        self.n_extra = BATCH if self.stream_shift and min(sizes) == max(sizes) else 0
+        self.tiny = (
+            self.n_segments == 1
+            and self.n_units <= FB_VECTOR_BYTES
+            and self.n_draws <= BATCH
+            and not self.wide
+            and totals is None
+        )
+        if as_unit_list:
+            self.form = UNIT_LIST
+            self.wide = True  # to make the buffer large enough for the list
 
     def as_list(self):
-        """The same draws, if it is `tiny`: adding up so few rows is quicker than counting them."""
+        """Return a sampler that writes the same draws as a list of units. This must be `tiny`.
+
+        Adding up so few rows is quicker than counting them first.
+        """
         return Multinomial(*self.arguments, None, True)
 
     @cython.final
     cdef inline void fill_tiny(self, Stream* stream, void* out) noexcept nogil:
-        cdef const uint32_t* units = draw_below(stream, self.n_units, self.n_draws, BATCH)
+        """Write one replicate of a `tiny` sampler, from a single batch of uniform draws."""
+        cdef const uint32_t* units = draw_integers(stream, self.n_units, self.n_draws, BATCH)
         cdef Py_ssize_t i = 0
-        if self.form != LISTED:
-            simd.tally(units, self.n_draws, self.n_units, <uint8_t*>out)
+        if self.form != UNIT_LIST:
+            simd.count_units(units, self.n_draws, self.n_units, <uint8_t*>out)
             return
-        while i < self.n_draws:  # a fixed size needs no call
-            memcpy(<uint32_t*>out + i, units + i, LISTED_STEP * sizeof(uint32_t))
-            i += LISTED_STEP
+        while i < self.n_draws:  # a copy of a fixed size compiles to moves, with no call
+            memcpy(<uint32_t*>out + i, units + i, COPY_STEP * sizeof(uint32_t))
+            i += COPY_STEP
 
     cdef void fill_tile(
-        self, Cursor* at, int64_t first, Py_ssize_t n_replicates, char* rows, Py_ssize_t row_bytes
+        self, Cursor* cursor, int64_t first_replicate, Py_ssize_t n_replicates, char* buffers,
+        Py_ssize_t buffer_bytes,
     ) noexcept nogil:
+        """Write the counts of consecutive replicates. If `tiny`, skip the calls of `fill`."""
         cdef Py_ssize_t r
         if not self.tiny:
-            Sampler.fill_tile(self, at, first, n_replicates, rows, row_bytes)
+            Sampler.fill_tile(self, cursor, first_replicate, n_replicates, buffers, buffer_bytes)
             return
         for r in range(n_replicates):
-            seek(self, at, first + r, rows)
-            self.fill_tiny(&at.stream, rows)
-            rows += row_bytes
+            seek(self, cursor, first_replicate + r, buffers)
+            self.fill_tiny(&cursor.stream, buffers)
+            buffers += buffer_bytes
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef Py_ssize_t unit = begin, edge, piece
-        cdef int64_t draws
-        cdef Recipe recipe = self.first_recipe
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        """Write the counts of a block, one *piece* at a time.
+
+        A piece is the overlap of the block with a segment, or a single unit if the counts are wide.
+        The number of the segment's remaining draws that fall in it is binomial.
+        """
+        cdef Py_ssize_t unit = begin, segment_end, piece_size
+        cdef int64_t n_draws
+        cdef DrawPlan plan = self.first_plan
         if self.tiny:
-            self.fill_tiny(&at.stream, out)
+            self.fill_tiny(&cursor.stream, out)
             return
         if begin == 0:
-            at.segment = -1
+            cursor.segment = -1
         while unit < end:
-            if unit == self.edges[at.segment + 1]:
-                at.segment += 1
-                at.draws_left = (
-                    self.draws[at.segment] if self.totals is None else self.totals[at.replicate]
+            if unit == self.segment_edges[cursor.segment + 1]:
+                cursor.segment += 1
+                cursor.draws_left = (
+                    self.segment_draws[cursor.segment] if self.totals is None
+                    else self.totals[cursor.replicate]
                 )
-            edge = self.edges[at.segment + 1]
-            piece = 1 if self.wide else min(edge, end) - unit
-            draws = at.draws_left
-            if unit + piece < edge:
-                draws = draw_binomial(&at.stream, draws, <double>piece / (edge - unit))
+            segment_end = self.segment_edges[cursor.segment + 1]
+            piece_size = 1 if self.wide else min(segment_end, end) - unit
+            n_draws = cursor.draws_left
+            if unit + piece_size < segment_end:
+                n_draws = draw_binomial(
+                    &cursor.stream, n_draws, <double>piece_size / (segment_end - unit)
+                )
             if self.wide:
-                (<double*>out)[unit - begin] = draws
+                (<double*>out)[unit - begin] = n_draws
             else:
-                if piece != recipe.n or draws != recipe.draws:
-                    recipe = recipe_for(piece, draws)
-                draw_multinomial(&at.stream, &recipe, <uint8_t*>out + unit - begin, self.ahead)
-            at.draws_left -= draws
-            unit += piece
+                if piece_size != plan.n_units or n_draws != plan.n_draws:
+                    plan = plan_draws(piece_size, n_draws)
+                draw_multinomial(&cursor.stream, &plan, <uint8_t*>out + unit - begin, self.n_extra)
+            cursor.draws_left -= n_draws
+            unit += piece_size
 
     def over(self, multiplicities):
-        """The same law, over units that each stand for this many equal rows."""
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
         key = (self.key.low, self.key.high)
         return Categorical(key, self.key.sample, multiplicities, self.n_draws)
 
     def order_statistics(self, const int64_t[::1] ranks, int64_t start, int64_t stop):
-        """Where among the sorted units each resample's values of these rising ranks fall.
+        """Draw some order statistics of each resample, as positions among the sorted units.
 
-        Uniform order statistics are running sums of gamma spacings over their total, so a
+        `ranks` are increasing and count from 0. The result has the shape (ranks, replicates).
+        Uniform order statistics are cumulative sums of gamma spacings, divided by their total, so a
         replicate costs the same at any sample size.
         """
         cdef Py_ssize_t n_ranks = ranks.shape[0], j, position
         cdef Py_ssize_t[:, ::1] out = np.empty((n_ranks, stop - start), dtype=np.intp)
-        cdef double[::1] running = np.empty(n_ranks)
+        cdef double[::1] cumulative = np.empty(n_ranks)
         cdef Stream stream
         cdef bitgen_t generator = as_bit_generator(&stream)
-        cdef int64_t replicate, previous
+        cdef int64_t replicate, previous_rank
         cdef double total
         with nogil:
-            for replicate in range(start >> SHARED_SHIFT << SHARED_SHIFT, stop):
-                if replicate % (1 << SHARED_SHIFT) == 0:
+            # Consecutive replicates share a stream, so begin with the first that shares `start`'s.
+            for replicate in range(start >> SHARED_STREAM_SHIFT << SHARED_STREAM_SHIFT, stop):
+                if replicate % (1 << SHARED_STREAM_SHIFT) == 0:
                     seed_stream(&stream, &self.key, FOR_ORDER_STATISTICS, replicate)
-                total, previous = 0, -1
+                total, previous_rank = 0, -1
                 for j in range(n_ranks):
-                    total += random_standard_gamma(&generator, ranks[j] - previous)
-                    running[j], previous = total, ranks[j]
-                total += random_standard_gamma(&generator, self.n_draws - previous)
+                    total += random_standard_gamma(&generator, ranks[j] - previous_rank)
+                    cumulative[j], previous_rank = total, ranks[j]
+                total += random_standard_gamma(&generator, self.n_draws - previous_rank)
                 if replicate >= start:
                     for j in range(n_ranks):
-                        position = <Py_ssize_t>(running[j] / total * self.n_units)
+                        position = <Py_ssize_t>(cumulative[j] / total * self.n_units)
                         out[j, replicate - start] = min(position, self.n_units - 1)
         return np.asarray(out)
 
 
 cdef class Categorical(Sampler):
-    """Draws with replacement from units that each stand for a number of equal rows."""
+    """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows.
+
+    Each unit's count is binomial given the earlier ones, so the cost does not grow with the rows.
+    """
 
     cdef const int64_t[::1] multiplicities
     cdef int64_t n_rows
@@ -334,14 +416,16 @@ cdef class Categorical(Sampler):
         self.wide = True
         self.cost = 50
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef int64_t draws, draws_left = self.n_draws, rows_left = self.n_rows
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef int64_t count, draws_left = self.n_draws, rows_left = self.n_rows
         cdef Py_ssize_t unit
         for unit in range(end - 1):
-            draws = draw_binomial(
-                &at.stream, draws_left, <double>self.multiplicities[unit] / rows_left
+            count = draw_binomial(
+                &cursor.stream, draws_left, <double>self.multiplicities[unit] / rows_left
             )
-            (<double*>out)[unit] = draws
-            draws_left -= draws
+            (<double*>out)[unit] = count
+            draws_left -= count
             rows_left -= self.multiplicities[unit]
         (<double*>out)[end - 1] = draws_left

@@ -1,202 +1,253 @@
-"""Samplers without replacement: relabellings, flips and shuffles, at random or all in turn.
+"""Samplers for permutation tests: relabellings, sign flips and shuffles, random or enumerated.
 
-A random subset starts as one random byte a unit at about the right density. Uniformly chosen
-units then change sides until the size fits. No unit is favoured, so every subset is as likely.
+A random subset is fast because it needs no shuffle. It starts as one random byte for each unit,
+which includes the unit with about the right probability. Uniformly chosen units then change sides
+until the size is right. No unit is favoured, so every subset of that size is equally likely.
 """
 
 from math import comb
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT8_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastboot._kernel.sampler cimport BITS, MEMBERS, Cursor, Sampler, Whole, expand
-from fastboot._kernel.simd cimport FB_STEP_BYTES, fb_grades, simd
-from fastboot._kernel.stream cimport BATCH, Stream, draw_below
+from fastboot._kernel.sampler cimport BITS, INDICATORS, Cursor, Sampler, Whole, repeat_units
+from fastboot._kernel.simd cimport FB_STEP_BYTES, fb_byte_distribution, simd
+from fastboot._kernel.stream cimport BATCH, Stream, draw_integers
 
 
 cdef enum:
-    FEWEST_GRADED_UNITS = 32
+    MIN_BERNOULLI_UNITS = 32  # in a smaller stratum, every member is chosen separately
+    ONE_HALF = 128  # as a probability in 256ths
+    STEP_BITS = 8 * FB_STEP_BYTES  # random bits from one step of the generator
 
 
-cdef int64_t draw_bits(Stream* stream, uint8_t* out, Py_ssize_t n, int in_256) noexcept nogil:
-    """Set each unit with a chance of 1 to 255 in 256, and return how many are set."""
-    cdef fb_grades grades
-    if in_256 == 128:
-        return simd.coins(&stream.slots, out, n)
-    memset(&grades, 0, sizeof(grades))
-    memset(grades.cuts, 127, sizeof(grades.cuts))
-    grades.cuts[0] = 127 - in_256
-    return simd.grade(&stream.slots, &grades, out, n)
+cdef int64_t draw_bernoulli(
+    Stream* stream, uint8_t* out, Py_ssize_t n, int p_in_256ths
+) noexcept nogil:
+    """Write n independent indicators with a probability of 1 to 255 in 256, and return their sum.
+
+    It writes whole steps of the generator, and so may write past the end.
+    """
+    cdef fb_byte_distribution bernoulli
+    if p_in_256ths == ONE_HALF:
+        return simd.coin_flips(&stream.slots, out, n)
+    memset(&bernoulli, 0, sizeof(bernoulli))
+    memset(bernoulli.thresholds, INT8_MAX, sizeof(bernoulli.thresholds))  # no byte exceeds these
+    bernoulli.thresholds[0] = INT8_MAX - p_in_256ths
+    return simd.byte_counts(&stream.slots, &bernoulli, out, n)
 
 
 cdef void move_units(
-    Stream* stream, uint8_t* source, uint8_t* target, Py_ssize_t n, int64_t count
+    Stream* stream, uint8_t* source, uint8_t* target, Py_ssize_t n_units, int64_t n_to_move
 ) noexcept nogil:
-    """Move `count` uniformly chosen members of one set to another."""
+    """Move uniformly chosen members of one set to another, or none if `n_to_move` is negative.
+
+    Each set is an indicator for each unit. A chosen unit that is not in `source` changes nothing,
+    so the loop needs no branch.
+    """
     cdef const uint32_t* units
     cdef Py_ssize_t i, batch
-    cdef uint8_t member
-    while count > 0:
-        batch = min(<int64_t>BATCH, count)
-        units = draw_below(stream, n, batch, 2 * batch)
+    cdef uint8_t is_member
+    while n_to_move > 0:
+        batch = min(<int64_t>BATCH, n_to_move)
+        units = draw_integers(stream, n_units, batch, 2 * batch)
         for i in range(batch):
-            member = source[units[i]]
+            is_member = source[units[i]]
             source[units[i]] = 0
-            target[units[i]] |= member
-            count -= member
+            target[units[i]] |= is_member
+            n_to_move -= is_member
 
 
 cdef class Relabelling(Sampler):
-    """Deals the rows of each stratum among groups: `sizes[g, h]` to group g from stratum h.
+    """Assigns the rows of each stratum to groups at random: `sizes[g, h]` of stratum h to group g.
 
-    The units are one copy of the rows, in order of stratum, for each group.
+    The units are one copy of the rows, in order of stratum, for each group. A unit's count is 1 if
+    its row is in its group.
     """
 
     cdef const int64_t[:, ::1] sizes
-    cdef const int64_t[::1] largest  # the group of each stratum that takes what is left
+    cdef const int64_t[::1] largest_group  # of each stratum; it takes the rows that are left
     cdef Py_ssize_t n_rows
 
     def __init__(self, key, sizes, sample=0):
         sizes = np.ascontiguousarray(sizes, dtype=np.int64)
-        strata = sizes.sum(axis=0).tolist()
-        super().__init__(key, sample, strata * len(sizes), sizes.ravel().tolist())
+        stratum_sizes = sizes.sum(axis=0).tolist()
+        super().__init__(key, sample, stratum_sizes * len(sizes), sizes.ravel().tolist())
         self.sizes = sizes
-        self.largest = sizes.argmax(axis=0).astype(np.int64)
-        self.n_rows, self.form = self.n_draws, MEMBERS
+        self.largest_group = sizes.argmax(axis=0).astype(np.int64)
+        self.n_rows = self.n_draws
+        self.form = INDICATORS
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef Py_ssize_t stratum, group, n
-        cdef uint8_t* rows
-        cdef uint8_t* rest
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef Py_ssize_t stratum, group, n  # n is the size of the stratum
+        cdef uint8_t* stratum_start
+        cdef uint8_t* unassigned  # the indicators of the largest group
         cdef uint8_t* members
-        cdef uint8_t following[FB_STEP_BYTES]
-        cdef int64_t lacking
-        cdef bint untouched
+        cdef uint8_t saved[FB_STEP_BYTES]
+        cdef int64_t n_lacking
+        cdef bint is_first_group
         for stratum in range(self.sizes.shape[1]):
-            rows = <uint8_t*>out + self.edges[stratum]
-            n = self.edges[stratum + 1] - self.edges[stratum]
-            rest = rows + self.largest[stratum] * self.n_rows
-            untouched = True
+            stratum_start = <uint8_t*>out + self.segment_edges[stratum]
+            n = self.segment_edges[stratum + 1] - self.segment_edges[stratum]
+            unassigned = stratum_start + self.largest_group[stratum] * self.n_rows
+            is_first_group = True
             for group in range(self.sizes.shape[0]):
-                members, lacking = rows + group * self.n_rows, self.sizes[group, stratum]
-                if members == rest:
+                members, n_lacking = stratum_start + group * self.n_rows, self.sizes[group, stratum]
+                if members == unassigned:
                     continue
-                if untouched and n >= FEWEST_GRADED_UNITS and 256 * lacking >= n:
-                    # The bits are written in whole steps, past the end of the stratum.
-                    memcpy(following, members + n, FB_STEP_BYTES)
-                    lacking -= draw_bits(&at.stream, members, n, 256 * lacking // n)
-                    memcpy(members + n, following, FB_STEP_BYTES)
+                # Only the first group can start from random bytes, as all rows are then free.
+                if is_first_group and n >= MIN_BERNOULLI_UNITS and 256 * n_lacking >= n:
+                    # The draw writes past the end of the stratum, so restore what is there.
+                    memcpy(saved, members + n, FB_STEP_BYTES)
+                    n_lacking -= draw_bernoulli(&cursor.stream, members, n, 256 * n_lacking // n)
+                    memcpy(members + n, saved, FB_STEP_BYTES)
                 else:
                     memset(members, 0, n)
-                if untouched:
-                    simd.complement(members, rest, n)
-                    untouched = False
-                move_units(&at.stream, rest, members, n, lacking)
-                move_units(&at.stream, members, rest, n, -lacking)
-            if untouched:
-                memset(rest, 1, n)
+                if is_first_group:
+                    simd.complement(members, unassigned, n)
+                    is_first_group = False
+                # Add the members that are lacking, or return a surplus. At most one call acts.
+                move_units(&cursor.stream, unassigned, members, n, n_lacking)
+                move_units(&cursor.stream, members, unassigned, n, -n_lacking)
+            if is_first_group:  # there is only one group
+                memset(unassigned, 1, n)
 
 
 cdef class AllRelabellings(Relabelling):
-    """Replicate b is the b-th relabelling. There must be fewer than 2**33."""
+    """Enumerates the relabellings: replicate b is number b. There must be fewer than 2**33."""
 
-    cdef const uint64_t[:, ::1] ways  # to pick each group's share of what the earlier ones left
+    # At [g, h], the ways to choose group g's rows of stratum h from those that earlier groups left.
+    cdef const uint64_t[:, ::1] n_ways
 
     def __init__(self, sizes):
         super().__init__((0, 0), sizes)
-        left = np.cumsum(np.asarray(self.sizes)[::-1], axis=0)[::-1]
-        self.ways = np.frompyfunc(comb, 2, 1)(left, self.sizes).astype(np.uint64, order="C")
-        self.shift = 0
+        n_free = np.cumsum(np.asarray(self.sizes)[::-1], axis=0)[::-1]
+        self.n_ways = np.frompyfunc(comb, 2, 1)(n_free, self.sizes).astype(np.uint64, order="C")
+        self.stream_shift = 0
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef Py_ssize_t last = self.sizes.shape[0] - 1, stratum, group
-        cdef uint8_t* rest = <uint8_t*>out + last * self.n_rows
-        cdef uint64_t number = at.replicate, rank, ways, free, wanted
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef Py_ssize_t last_group = self.sizes.shape[0] - 1, stratum, group
+        cdef uint8_t* unassigned = <uint8_t*>out + last_group * self.n_rows
+        cdef uint64_t number = cursor.replicate, rank, n_ways, n_free, n_wanted
         memset(out, 0, end)
-        memset(rest, 1, self.n_rows)
+        memset(unassigned, 1, self.n_rows)
         for stratum in range(self.sizes.shape[1]):
-            free = self.edges[stratum + 1] - self.edges[stratum]
-            for group in range(last):
-                ways, wanted = self.ways[group, stratum], self.sizes[group, stratum]
-                number, rank = number // ways, number % ways
-                free = unrank_subset(
-                    rank, ways, wanted, free, rest + self.edges[stratum],
-                    <uint8_t*>out + group * self.n_rows + self.edges[stratum],
+            n_free = self.segment_edges[stratum + 1] - self.segment_edges[stratum]
+            for group in range(last_group):
+                # The replicate's number has a digit for each group in each stratum: the rank of
+                # its subset.
+                n_ways, n_wanted = self.n_ways[group, stratum], self.sizes[group, stratum]
+                number, rank = number // n_ways, number % n_ways
+                n_free = move_subset_of_rank(
+                    rank, n_ways, n_wanted, n_free, unassigned + self.segment_edges[stratum],
+                    <uint8_t*>out + group * self.n_rows + self.segment_edges[stratum],
                 )
 
-    cdef void arrange(
+    cdef void list_units(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
+        """List the drawn units in increasing order, with no shuffle."""
         cdef Py_ssize_t i
-        expand(<uint8_t*>counts, self.n_units, scratch)
+        repeat_units(<uint8_t*>counts, self.n_units, scratch)
         for i in range(self.n_draws):
             out[i] = scratch[i]
 
 
-cdef uint64_t unrank_subset(
-    uint64_t rank, uint64_t ways, uint64_t wanted, uint64_t free, uint8_t* source, uint8_t* target
+cdef uint64_t move_subset_of_rank(
+    uint64_t rank, uint64_t n_ways, uint64_t n_wanted, uint64_t n_free, uint8_t* source,
+    uint8_t* target,
 ) noexcept nogil:
-    """Move the subset of this lexicographic rank, and return how many members are left."""
-    cdef uint64_t left = free - wanted, with_row
+    """Move `n_wanted` of the `n_free` members of `source` to `target`, and return how many remain.
+
+    Of the `n_ways` such subsets, it moves the one with this rank in lexicographic order.
+    """
+    cdef uint64_t n_remaining = n_free - n_wanted, ways_with_row
     cdef Py_ssize_t row = 0
-    while wanted > 0:
+    while n_wanted > 0:
         if source[row]:
-            with_row = ways * wanted // free
-            if rank < with_row:
+            ways_with_row = n_ways * n_wanted // n_free  # these subsets come first
+            if rank < ways_with_row:
                 source[row], target[row] = 0, 1
-                ways, wanted = with_row, wanted - 1
+                n_ways, n_wanted = ways_with_row, n_wanted - 1
             else:
-                rank, ways = rank - with_row, ways - with_row
-            free -= 1
+                rank, n_ways = rank - ways_with_row, n_ways - ways_with_row
+            n_free -= 1
         row += 1
-    return left
+    return n_remaining
+
+
+cdef enum FlipLayout:  # what `Flips` writes
+    FIRST_HALF_AS_BITS
+    FIRST_HALF
+    BOTH_HALVES
 
 
 cdef class Flips(Sampler):
-    """Takes, at each position i, unit i or unit n + i: at random, or by the bits of b."""
+    """Flips signs, or swaps within pairs: for each of n rows, takes either unit i or unit n + i.
+
+    The choices are random, unless `in_turn`. Replicate b then takes unit n + i if bit i of b is
+    set, which enumerates them. `layout` is set by `first_half` and `as_bits`.
+    """
 
     cdef readonly bint in_turn
 
-    def __init__(self, key, n_rows, in_turn, halves=2):
+    def __init__(self, key, n_rows, in_turn, FlipLayout layout=BOTH_HALVES):
         super().__init__(key, 0, [2 * n_rows], [n_rows])
         self.in_turn = in_turn
-        self.form = MEMBERS if halves else BITS
-        self.n_units = self.block = halves * n_rows or (n_rows + 511) // 512 * FB_STEP_BYTES
-        self.cost = 0.1 if halves else 0.2
+        if layout == FIRST_HALF_AS_BITS:
+            self.form = BITS
+            self.n_units = (self.n_draws + STEP_BITS - 1) // STEP_BITS * FB_STEP_BYTES  # in bytes
+            self.cost = 0.2
+        else:
+            self.form = INDICATORS
+            self.n_units = n_rows if layout == FIRST_HALF else 2 * n_rows
+            self.cost = 0.1
+        self.block_size = self.n_units
 
     def first_half(self):
-        """The same draws, for reducers that read only the first n units."""
-        return Flips(*self.arguments, 1)
+        """Return a sampler that makes the same draws, but writes only the first n units."""
+        return Flips(*self.arguments, FIRST_HALF)
 
     def as_bits(self):
-        """The same again: bit k of byte j in each 64 is for row 64 k + j of each 512."""
-        return Flips(*self.arguments, 0)
+        """Return a sampler that makes the same random draws, and writes the first n units as bits.
 
-    cdef void fill(self, Cursor* at, Py_ssize_t begin, Py_ssize_t end, void* out) noexcept nogil:
-        cdef uint8_t* kept = <uint8_t*>out
+        Each 64 bytes cover 512 rows. Within those, bit k of byte j is for row 64 k + j.
+        """
+        return Flips(*self.arguments, FIRST_HALF_AS_BITS)
+
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef uint8_t* unflipped = <uint8_t*>out
         cdef Py_ssize_t row
         if self.form == BITS:
-            simd.words(&at.stream.slots, <uint64_t*>out, end // 8)
+            simd.words(&cursor.stream.slots, <uint64_t*>out, end // 8)
             return
         if self.in_turn:
             for row in range(self.n_draws):
-                kept[row] = ~(at.replicate >> row) & 1
+                unflipped[row] = ~(cursor.replicate >> row) & 1  # 1 if the row's bit is clear
         else:
-            draw_bits(&at.stream, kept, self.n_draws, 128)
-        simd.complement(kept, kept + self.n_draws, end - self.n_draws)
+            draw_bernoulli(&cursor.stream, unflipped, self.n_draws, ONE_HALF)
+        simd.complement(unflipped, unflipped + self.n_draws, end - self.n_draws)
 
-    cdef void arrange(
+    cdef void list_units(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
+        """List the chosen unit of each row, in the rows' order."""
         cdef Py_ssize_t row
         for row in range(self.n_draws):
+            # The count of unit n + row is 1 if the row is flipped, and otherwise 0.
             out[row] = row + self.n_draws * (<uint8_t*>counts)[self.n_draws + row]
 
 
 cdef class AllOrders(Whole):
-    """Replicate b is the (b // period)-th order of the units within their segments."""
+    """Enumerates the permutations within segments: replicate b is number b // period."""
 
     cdef int64_t period
 
@@ -204,57 +255,65 @@ cdef class AllOrders(Whole):
         super().__init__(sizes)
         self.period = period
 
-    cdef void arrange(
+    cdef void list_units(
         self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
     ) noexcept nogil:
+        """Write a Fisher-Yates shuffle whose choices are the digits of the permutation's number."""
         cdef int64_t number = replicate // self.period
-        cdef Py_ssize_t segment, unit, other
+        cdef Py_ssize_t segment, unit, position
         for segment in range(self.n_segments):
-            for unit in range(self.edges[segment], self.edges[segment + 1]):
-                other = unit - number % (unit - self.edges[segment] + 1)
-                number //= unit - self.edges[segment] + 1
-                out[unit] = out[other]
-                out[other] = unit
+            for unit in range(self.segment_edges[segment], self.segment_edges[segment + 1]):
+                position = unit - number % (unit - self.segment_edges[segment] + 1)
+                number //= unit - self.segment_edges[segment] + 1
+                out[unit] = out[position]
+                out[position] = unit
 
 
 def cross_sums(
-    const double[:, ::1] x, const double[:, ::1] y, Whole first, Whole second, int64_t start,
-    int64_t stop,
+    const double[:, ::1] x, const double[:, ::1] y, Whole x_sampler, Whole y_sampler,
+    int64_t start, int64_t stop,
 ):
-    """For each lane and replicate, the sum of x * y in the samplers' orders. y may have none."""
-    cdef Py_ssize_t n = first.n_units, lane
+    """Return the sum of x * y after each is permuted by its sampler, of shape (lanes, replicates).
+
+    `x` and `y` have the shape (lanes, rows). If `y_sampler` is None, y keeps its order.
+    """
+    cdef Py_ssize_t n = x_sampler.n_units, lane
     if not x.shape[1] == y.shape[1] == n:
         raise ValueError("The columns do not match the sampler.")
     result = np.empty((x.shape[0], stop - start))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t[::1] x_rows = np.empty(n, np.intp), y_rows = np.arange(n)
     cdef double[::1] x_values = np.empty(n), y_values = np.array(y[0])
-    cdef bint moves_values = x.shape[0] == 1 and AllOrders not in (type(first), type(second))
+    # With one lane, shuffling the values themselves spares looking each one up. Only random
+    # permutations can be made in that way.
+    cdef bint shuffles_values = (
+        x.shape[0] == 1 and AllOrders not in (type(x_sampler), type(y_sampler))
+    )
     cdef int64_t replicate
     with nogil:
         for replicate in range(start, stop):
-            if moves_values:  # which spares looking each one up
-                first.reorder(replicate, &x[0, 0], &x_values[0])
-                if second is not None:
-                    second.reorder(replicate, &y[0, 0], &y_values[0])
-                out[0, replicate - start] = products(&x_values[0], &y_values[0], NULL, NULL, n)
+            if shuffles_values:
+                x_sampler.shuffle_values(replicate, &x[0, 0], &x_values[0])
+                if y_sampler is not None:
+                    y_sampler.shuffle_values(replicate, &y[0, 0], &y_values[0])
+                out[0, replicate - start] = dot_product(&x_values[0], &y_values[0], NULL, NULL, n)
                 continue
-            first.arrange(replicate, NULL, NULL, &x_rows[0])
-            if second is not None:
-                second.arrange(replicate, NULL, NULL, &y_rows[0])
+            x_sampler.list_units(replicate, NULL, NULL, &x_rows[0])
+            if y_sampler is not None:
+                y_sampler.list_units(replicate, NULL, NULL, &y_rows[0])
             for lane in range(x.shape[0]):
-                out[lane, replicate - start] = products(
+                out[lane, replicate - start] = dot_product(
                     &x[lane, 0], &y[lane, 0], &x_rows[0], &y_rows[0], n
                 )
     return result
 
 
-cdef inline double products(
+cdef inline double dot_product(
     const double* x, const double* y, const Py_ssize_t* x_rows, const Py_ssize_t* y_rows,
     Py_ssize_t n,
 ) noexcept nogil:
-    """Their sum over these pairs of rows, or without any, over the values as they lie."""
-    cdef double sums[8]
+    """Return the sum of x[x_rows[i]] * y[y_rows[i]], or of x[i] * y[i] if `x_rows` is NULL."""
+    cdef double sums[8]  # with several sums, one addition need not wait for the last
     cdef Py_ssize_t i, k
     memset(sums, 0, sizeof(sums))
     for i in range(0, n - 7, 8):
@@ -262,6 +321,6 @@ cdef inline double products(
             sums[k] += x[x_rows[i + k]] * y[y_rows[i + k]] if x_rows else x[i + k] * y[i + k]
     for k in range(1, 8):
         sums[0] += sums[k]
-    for i in range(n & -8, n):
+    for i in range(n & -8, n):  # those after the last multiple of 8
         sums[0] += x[x_rows[i]] * y[y_rows[i]] if x_rows else x[i] * y[i]
     return sums[0]

@@ -1,7 +1,15 @@
-/* The vector primitives, built once for each instruction set, and their dispatcher.
+/* The kernel's vector (SIMD) primitives: their table, what each one does, and their dispatcher.
  *
- * The generator is always eight logical slots of xoshiro256++ (Blackman and Vigna), however
- * many of them a register holds, so every level draws the same bits.
+ * They are fast because each is written once and compiled for several *levels*, or instruction
+ * sets, and the best level that the processor runs is chosen at import.
+ *
+ * The random generator is always eight copies, called *slots*, of xoshiro256++ (Blackman and
+ * Vigna), however many of them a register holds, so every level draws the same bits. One *step* of
+ * the generator yields a 64-bit *word* from each slot.
+ *
+ * A *column* is one variable of the data, with its values adjacent in memory. A *tile* is the
+ * counts of the few replicates that pass over the data together. A *strip* is a run of consecutive
+ * rows that is short enough to stay in cache meanwhile.
  */
 #ifndef FASTBOOT_SIMD_H
 #define FASTBOOT_SIMD_H
@@ -12,143 +20,201 @@
 #include <string.h>
 
 enum {
-    FB_SLOTS = 8,
-    FB_STEP_BYTES = 8 * FB_SLOTS, /* what one step of the generator yields */
-    FB_CUTS = 4,
-    FB_DOT_REPLICATES = 4,
-    FB_PLANE_STEP = 64,
-    FB_PLANE_ROWS = 2048, /* whose bytes stay in the first-level cache; divides a block */
-    FB_KEYED_ROWS = 1024, /* whose counts for a tile stay in the first-level cache */
-    FB_TALL_TILE = 128, /* replicates that share a table of sums */
-    FB_TILE = 16 /* replicates that pass over the data together */
+    FB_SLOTS = 8,                 /* copies of the generator */
+    FB_STEP_BYTES = 8 * FB_SLOTS, /* random bytes from one step of the generator */
+    FB_VECTOR_DOUBLES = 8,        /* doubles in the widest vector; columns are padded to this */
+    FB_VECTOR_BYTES = 64,         /* bytes in the widest vector, and in a cache line */
+    FB_N_THRESHOLDS = 4,          /* also the largest count that one random byte can give */
+    FB_DOT_REPLICATES = 4,        /* the most replicates in one call of an `fb_dot` */
+    FB_MAX_PLANES = 7,            /* bytes in each integer of a fixed-point column */
+    FB_PLANE_STEP = 64,           /* rows whose byte planes are stored together */
+    FB_PLANE_ROWS = 2048, /* rows whose planes stay in the first-level cache; divides a block */
+    FB_KEYED_ROWS = 1024, /* rows whose counts for a tile stay in the first-level cache */
+    FB_TALL_TILE = 128,   /* replicates that share a table of subset sums */
+    FB_TILE = 16          /* replicates in an ordinary tile */
 };
 
+/* The operations of `elementwise`. */
 enum {
-    FB_ADD, FB_SUBTRACT, FB_MULTIPLY, FB_DIVIDE, FB_SQRT, FB_MINIMUM, FB_MAXIMUM, FB_AT_LEAST,
-    FB_FILL, /* with x[0] */
-    FB_ALL   /* writes nothing, and returns 0 if any x is 0 */
+    FB_ADD, FB_SUBTRACT, FB_MULTIPLY, FB_DIVIDE, FB_SQRT, FB_MINIMUM, FB_MAXIMUM, FB_GREATER_EQUAL,
+    FB_FILL,       /* fills the output with x[0] */
+    FB_ALL_NONZERO /* writes nothing, and returns 0 if any x is 0 */
 };
 
+/* Where `tally_squared_errors` keeps each of its sums. */
+enum {
+    FB_DATA_LOSS,     /* the total loss of all rows */
+    FB_RESAMPLE_LOSS, /* the total of the losses times the counts */
+    FB_RESAMPLE_SIZE, /* the total of the counts */
+    FB_HELD_OUT_LOSS, /* the total loss of the rows whose count is 0 */
+    FB_HELD_OUT_SIZE, /* the number of those rows */
+    FB_N_LOSS_SUMS
+};
+
+/* The state of the generator: four words for each slot. */
 typedef struct {
     uint64_t state[4][FB_SLOTS];
 } fb_slots;
 
+/* A row of the data, and the group whose total it adds to. */
 typedef struct {
     int32_t row, key;
-} fb_keyed;
+} fb_keyed_row;
 
-/* A signed byte's grade is the number of cuts that it exceeds. */
+/* A distribution on 0 to FB_N_THRESHOLDS with probabilities in 256ths. A random signed byte gives
+ * a count from it: the number of thresholds that the byte exceeds. */
 typedef struct {
-    int8_t cuts[FB_CUTS];
-    /* If no two cuts divide the bytes that share their upper four bits, those bits can look up
-     * the least grade among them and their cut. That is a quarter less work. */
-    int8_t is_tabulated, least[16], within[16];
-} fb_grades;
+    int8_t thresholds[FB_N_THRESHOLDS];
+    /* Group the bytes by their upper four bits. If no group is divided by two thresholds, those
+     * bits can look up the group's least count and its one threshold (127 for none), so that a
+     * single comparison is left. That is a quarter less work. */
+    int8_t is_tabulated, group_least_count[16], group_threshold[16];
+} fb_byte_distribution;
 
+/* The minimum, the maximum and the number of the finite values. */
 typedef struct {
     double low, high;
     ptrdiff_t count;
 } fb_extent;
 
+/* The sums that `moments` returns: of the weights, of the absolute values, and of the first to
+ * fourth powers. */
 typedef struct {
     double count, magnitude, total, squares, cubes, fourths;
 } fb_moments;
 
+/* The effect of scaling a column and rounding it to integers. The first three are in those
+ * integers' units, and leave out the large values. */
 typedef struct {
-    double error, total, largest; /* of the magnitudes that are kept, once scaled and rounded */
-    ptrdiff_t n_large;            /* that are not kept */
+    double error;      /* the sum of the absolute rounding errors */
+    double total;      /* the sum of the absolute values */
+    double largest;    /* the largest absolute value, once rounded */
+    ptrdiff_t n_large; /* values that are too large to be made integers */
 } fb_rounding;
 
-/* Adds weights[r] . column[c] to out[c * out_stride + r], for r < n_replicates, which is at most
- * FB_DOT_REPLICATES. Strides count elements, and n is a multiple of FB_SLOTS. */
+/* Adds the dot product of weights[r] and column c to out[c * out_stride + r], for each column and
+ * each r < n_replicates, which is at most FB_DOT_REPLICATES. Strides are in elements, and the
+ * length n is a multiple of FB_VECTOR_DOUBLES. */
 typedef void fb_dot(const void *weights, ptrdiff_t weight_stride, ptrdiff_t n_replicates,
                     const double *columns, ptrdiff_t column_stride, ptrdiff_t n_columns,
                     ptrdiff_t n, double *out, ptrdiff_t out_stride);
 
+/* The primitives of one level. */
 typedef struct {
     const char *name;
+
+    /* Random draws (simd_draws.h). */
+
     /* Expands 128 well-mixed bits into the state of every slot. */
     void (*seed)(fb_slots *, uint64_t low, uint64_t high);
-    /* The next five write whole steps, so what they fill needs FB_STEP_BYTES of slack. */
+    /* Writes n random words. This and the next four primitives write whole steps, so the arrays
+     * that they fill need FB_STEP_BYTES of slack at the end. */
     void (*words)(fb_slots *, uint64_t *out, ptrdiff_t n);
-    /* Uniform integers below `bound`. Returns 0 if the batch is biased and must be redrawn. */
-    int (*below)(fb_slots *, uint32_t bound, uint32_t *out, ptrdiff_t n);
-    /* Continues a shuffle with items [begin, end), drawing a word for each while it places earlier
-     * ones. Writes to `products` the upper half of each word times the item's number of places.
-     * Returns the first item that it has not placed: one near the end, or one that may be biased.
-     * It moves doubles, or else int32_t to ptrdiff_t. */
+    /* Writes n uniform integers below `bound`. Returns 0 if the batch is biased and must be
+     * redrawn. */
+    int (*integers_below)(fb_slots *, uint32_t bound, uint32_t *out, ptrdiff_t n);
+    /* Continues a Fisher-Yates shuffle with the items [begin, end) of `source`, which holds doubles
+     * or else int32_t; `out` holds doubles or else ptrdiff_t. It draws a word for each item while
+     * it places earlier ones, and writes to `products` the upper half of that word times the number
+     * of positions that the item can take. Returns the first item that it has not placed: one near
+     * the end, or one whose draw may be biased. The caller places the rest from `products`. */
     ptrdiff_t (*shuffle)(fb_slots *, int of_doubles, const void *source, ptrdiff_t begin,
                          ptrdiff_t end, uint64_t *products, void *out);
-    /* The grades of n random bytes. Returns their total. */
-    int64_t (*grade)(fb_slots *, const fb_grades *, uint8_t *out, ptrdiff_t n);
-    /* n fair bits, one to a byte. Returns their total. */
-    int64_t (*coins)(fb_slots *, uint8_t *out, ptrdiff_t n);
-    void (*complement)(const uint8_t *bits, uint8_t *out, ptrdiff_t n);
-    fb_dot *dot_bytes;
-    fb_dot *dot_doubles;
-    /* For many short columns: weights are doubles, with FB_TILE replicates side by side for each
-     * unit, so that no sum is added across a register. It overwrites `out`. */
-    fb_dot *dot_across;
-    /* For many short columns under counts of 0 or 1. Each four rows have 16 sums, which it tabulates
-     * in `tables` for FB_SLOTS columns at a time. `picks[k * FB_TALL_TILE + r]` says where in
-     * them replicate r finds its sum of the k-th four. n is a multiple of FB_SLOTS. It overwrites `out`. */
-    void (*dot_subsets)(const uint16_t *picks, ptrdiff_t n_replicates, const double *columns,
+    /* Writes n independent counts from the distribution, and returns their total. */
+    int64_t (*byte_counts)(fb_slots *, const fb_byte_distribution *, uint8_t *out, ptrdiff_t n);
+    /* Writes n fair coin flips as bytes of 0 or 1, and returns their total. */
+    int64_t (*coin_flips)(fb_slots *, uint8_t *out, ptrdiff_t n);
+    /* Writes 1 - x for n bytes of 0 or 1. */
+    void (*complement)(const uint8_t *indicators, uint8_t *out, ptrdiff_t n);
+
+    /* Sums under counts (simd_sums.h and simd_subsets.h). */
+
+    fb_dot *dot_bytes;   /* the weights are bytes */
+    fb_dot *dot_doubles; /* the weights are doubles */
+    /* Dot products for many short columns. The weights are doubles, transposed so that a unit's
+     * FB_TILE replicates are adjacent, and so no sum is added across a register. It takes a whole
+     * tile at once, and overwrites `out`. */
+    fb_dot *dot_transposed;
+    /* Dot products for many short columns under counts of 0 or 1. Each group of four rows has 16
+     * subset sums, which it tabulates in `tables` for FB_VECTOR_DOUBLES columns at a time.
+     * `offsets[k * FB_TALL_TILE + r]` says where in the tables replicate r finds its sum for group
+     * k. The length n is a multiple of FB_VECTOR_DOUBLES. It overwrites `out`. */
+    void (*dot_subsets)(const uint16_t *offsets, ptrdiff_t n_replicates, const double *columns,
                         ptrdiff_t n_columns, ptrdiff_t n, double *tables, double *out,
                         ptrdiff_t out_stride);
-    /* Squares the errors factors . lines[:, i] of n rows, a multiple of FB_SLOTS. Those whose count
-     * is 0 are added to `totals` and tallied in `times`. Adds to `sums` the sum of all, that under
-     * the counts, that of the counts, and the sum and number of those held out. */
-    void (*square_errors)(const double *factors, const double *lines, ptrdiff_t line_stride,
-                          ptrdiff_t n_lines, const uint8_t *counts, ptrdiff_t n, double *totals,
-                          double *times, double *sums);
-    /* Writes FB_STEP_BYTES counts, of n units that are below `bound`, which is at most that. */
-    void (*tally)(const uint32_t *units, ptrdiff_t n, uint32_t bound, uint8_t *out);
+    /* Tallies the squared errors of one linear fit on n rows, a multiple of FB_VECTOR_DOUBLES. Row
+     * i's error is the sum over j of coefficients[j] * columns[j][i]. A row whose count is 0 is
+     * held out: its loss is added to `held_out_totals`, and 1 to `times_held_out`. It also adds to
+     * each of the FB_N_LOSS_SUMS `sums`. */
+    void (*tally_squared_errors)(const double *coefficients, const double *columns,
+                                 ptrdiff_t column_stride, ptrdiff_t n_columns,
+                                 const uint8_t *counts, ptrdiff_t n, double *held_out_totals,
+                                 double *times_held_out, double *sums);
+    /* Counts how often each unit occurs in a list of n, and writes FB_VECTOR_BYTES counts. The
+     * units are below `bound`, which is at most FB_VECTOR_BYTES. It is in simd_draws.h. */
+    void (*count_units)(const uint32_t *units, ptrdiff_t n, uint32_t bound, uint8_t *out);
     /* Adds counts[r][rows[i].row] * terms[i][c] to totals[rows[i].key][c][r], for r < FB_TILE.
-     * Each stretch of FB_KEYED_ROWS entries lists that same stretch of the rows, best by key. */
-    void (*add_by_key)(const uint8_t *const *counts, const fb_keyed *rows, const double *terms,
+     * Each strip of FB_KEYED_ROWS entries of `rows` must list that same strip of the data's rows.
+     * It is quickest if they are sorted by key. */
+    void (*add_by_key)(const uint8_t *const *counts, const fb_keyed_row *rows, const double *terms,
                        ptrdiff_t n_columns, ptrdiff_t n, double *totals);
-    /* Each replicate's sum of up to FB_PLANE_ROWS whole numbers, laid out as in fixed_point.pyx.
-     * It reads whole steps, and if the column `is_far` from the cache, fetches the next stretch.
-     * NULL at a level where doubles are quicker. */
+
+    /* Sums in integers (simd_planes.h). All three are NULL at a level where doubles are quicker. */
+
+    /* Writes each replicate's sum of n <= FB_PLANE_ROWS integers under its counts. The integers are
+     * in byte planes, as fixed_point.pyx lays them out, and are read in whole groups of
+     * FB_PLANE_STEP rows. With `prefetch`, it also brings the next strip into the cache. */
     void (*dot_planes)(const uint8_t *counts, ptrdiff_t stride, ptrdiff_t n_replicates,
-                       const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n, int is_far,
+                       const int8_t *planes, ptrdiff_t n_planes, ptrdiff_t n, int prefetch,
                        double *out);
-    /* What comes of rounding each value times `scale`, apart from those that reach `limit`. */
-    fb_rounding (*rounding)(const double *column, ptrdiff_t n, double limit, double scale);
-    /* Writes the planes of one step of those whole numbers, with 0 for a value that reaches
-     * `limit`. Returns a bit for each such row. These two are NULL if `dot_planes` is. */
-    uint64_t (*split_planes)(const double *step, double limit, double scale, ptrdiff_t n_planes,
+    /* Measures the effect of rounding each value times `scale` to an integer. A value is *large*,
+     * and is left out, unless its absolute value is below `limit`. */
+    fb_rounding (*measure_rounding)(const double *column, ptrdiff_t n, double limit, double scale);
+    /* Rounds FB_PLANE_STEP values in that way and writes their byte planes, with 0 for a large
+     * value. Returns a mask with a bit set for each large value. */
+    uint64_t (*split_planes)(const double *values, double limit, double scale, ptrdiff_t n_planes,
                              int8_t *planes);
-    /* The least and the greatest of the finite values, and their number. */
+
+    /* Summaries of the finite values (simd_scans.h). */
+
+    /* Returns the minimum, the maximum and the number of the finite values. */
     fb_extent (*extent)(const double *values, ptrdiff_t n);
-    /* Over the finite values v, the sum of |v|, and those of the powers of
-     * (v - origin) * scale - shift, under the weights unless they are NULL. */
+    /* Over the finite values v, returns the plain sum of |v|, and the weighted sums of the powers 0
+     * to 4 of (v - origin) * scale - shift. If `weights` is NULL, every weight is 1. */
     fb_moments (*moments)(const double *values, const double *weights, ptrdiff_t n, double origin,
                           double scale, double shift);
-    /* Applies one of the operations above, value by value. */
-    int (*operate)(int operation, const double *x, const double *y, double *out, ptrdiff_t n);
-    /* How many values are below `low`, above `high`, and NaN. */
+
+    /* Loops over values (simd_elementwise.h). */
+
+    /* Applies one of the operations above to n values. Returns 0 only if FB_ALL_NONZERO fails. */
+    int (*elementwise)(int operation, const double *x, const double *y, double *out, ptrdiff_t n);
+    /* Writes three counts: of the values below `low`, of those above `high`, and of the NaNs. */
     void (*count_outside)(const double *values, ptrdiff_t n, double low, double high,
                           int64_t *counts);
-    /* Raises each of `maxima` to its score, or to that times `mirror`; NaN is infinite. Returns how
-     * many then reach the threshold. */
+    /* Updates running maxima, for max-t tests. A value's score is (value - centre) * slope, or that
+     * times `mirror` if it is larger so; NaN scores infinity. Each of `maxima` is raised to its
+     * score. Returns how many of them are then at least `threshold`. */
     int64_t (*raise_maxima)(const double *values, ptrdiff_t n, double centre, double slope,
                             double mirror, double threshold, double *maxima);
-    /* For a logistic or Poisson `fit` on p lines, which a start, a response and weights follow:
-     * each row's weighted residual and variance. */
-    void (*score_rows)(const double *lines, ptrdiff_t stride, ptrdiff_t p, const double *fit,
-                       int is_poisson, ptrdiff_t n, double *scores, double *variances);
+    /* Writes each row's weighted residual and weighted variance in a logistic or Poisson model.
+     * `columns` holds the p predictors, and then the offset, the response and the weights. */
+    void (*glm_residuals)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
+                          const double *coefficients, int is_poisson, ptrdiff_t n,
+                          double *residuals, double *variances);
 } fb_primitives;
 
+/* SplitMix64's increment: 2^64 over the golden ratio. */
 #define FB_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
-/* SplitMix64's finaliser (Steele, Lea and Flood), on a scalar or a vector. */
-#define FB_MIX(z)                                           \
+/* Scrambles the bits of z, a scalar or a vector, in place: SplitMix64's finaliser (Steele, Lea and
+ * Flood). */
+#define FB_MIX(z)                                              \
     ((z) = ((z) ^ ((z) >> 30)) * UINT64_C(0xbf58476d1ce4e5b9), \
      (z) = ((z) ^ ((z) >> 27)) * UINT64_C(0x94d049bb133111eb), (z) ^= (z) >> 31)
 
 static inline uint64_t fb_mix(uint64_t z) { return FB_MIX(z); }
 
+/* Asks the processor to bring an address into the cache. The address need not be valid. */
 static inline void fb_prefetch(const void *address) {
 #ifdef __GNUC__
     __builtin_prefetch(address);
@@ -157,20 +223,49 @@ static inline void fb_prefetch(const void *address) {
 #endif
 }
 
-static inline int32_t fb_four_bytes(const uint8_t *at) {
+/* Rounds an address up to the start of a vector. Allocate a spare vector to allow for it. */
+static inline void *fb_aligned(void *address) {
+    return (void *)(((uintptr_t)address + FB_VECTOR_BYTES - 1) & -FB_VECTOR_BYTES);
+}
+
+/* Rounds a number of doubles up to a whole number of vectors. */
+static inline ptrdiff_t fb_round_up_to_vector(ptrdiff_t n) {
+    return (n + FB_VECTOR_DOUBLES - 1) / FB_VECTOR_DOUBLES * FB_VECTOR_DOUBLES;
+}
+
+static inline int32_t fb_load_four_bytes(const uint8_t *address) {
     int32_t bytes;
-    memcpy(&bytes, at, sizeof bytes);
+    memcpy(&bytes, address, sizeof bytes);
     return bytes;
 }
 
-/* Each level names its width, the columns that its registers can sum at once, and the few
- * operations for which compilers do not find the right instruction by themselves. */
+/* Each level defines some macros and then includes simd_level.h, which builds its primitives.
+ *
+ *   LEVEL                 its name
+ *   TARGET                the attribute that lets a function use its instructions
+ *   WIDTH                 the doubles, or words, in one register
+ *   COLUMNS_AT_ONCE       the columns whose sums its registers can hold together
+ *   BYTES_TO_DOUBLES(at)  loads WIDTH bytes, and converts them to doubles
+ *   ADD_ACROSS(v)         the sum of a register's doubles
+ *
+ * The x86 levels add the operations for which compilers do not find the right instruction.
+ *
+ *   X86(name, a, b)       the integer instruction of that name, at this width
+ *   X86_DOUBLES(name, ..) the floating-point instruction of that name
+ *   ROUNDED(v)            each double rounded to the nearest integer
+ *   MASK_LESS_THAN(a, b)  an integer with a bit set for each element where a < b
+ *   REPEAT_TABLE(table)   a table of 16 bytes, repeated to fill a register
+ *   HIGH_HALVES(a, b)     words made of the upper 32 bits of a's (below) and of b's (above)
+ *   FOLD_TO_256_BITS(v)   a register of 32-bit integers, with its halves added if it is wider
+ *   ANY_HIGH_BIT(v)       whether any byte is 128 or more
+ *   COUNT_IF_ABOVE        as in simd_draws.h, which has the usual version
+ */
 
 #define LEVEL plain
 #define TARGET
 #define WIDTH 1
-#define COLUMNS 2
-#define WIDEN(at) ((double)*(at))
+#define COLUMNS_AT_ONCE 2
+#define BYTES_TO_DOUBLES(at) ((double)*(at))
 #define ADD_ACROSS(v) (v)
 #include "simd_level.h"
 
@@ -178,8 +273,8 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define LEVEL baseline
 #define TARGET
 #define WIDTH 2
-#define COLUMNS 2
-#define WIDEN(at) ((reals){(at)[0], (at)[1]})
+#define COLUMNS_AT_ONCE 2
+#define BYTES_TO_DOUBLES(at) ((double_vec){(at)[0], (at)[1]})
 #define ADD_ACROSS(v) ((v)[0] + (v)[1])
 #include "simd_level.h"
 #endif
@@ -191,34 +286,43 @@ static inline int32_t fb_four_bytes(const uint8_t *at) {
 #define LEVEL avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define WIDTH 4
-#define COLUMNS 3
-#define X86(name, a, b) ((words)_mm256_##name((__m256i)(a), (__m256i)(b)))
-#define X86_REALS(name, ...) _mm256_##name(__VA_ARGS__)
-#define ROUNDED(v) _mm256_round_pd(v, _MM_FROUND_NO_EXC)
-#define BITS_BELOW(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ))
-#define IN_EACH_LANE(table) _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table)))
-#define HIGH_HALVES(a, b) ((words)_mm256_blend_epi32(_mm256_shuffle_epi32((__m256i)(a), 0xf5), (__m256i)(b), 0xaa))
-#define FOLDED(v) ((__m256i)(v))
-#define ANY_NEGATIVE(v) _mm256_movemask_epi8((__m256i)(v))
-#define WIDEN(at) ((reals)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(fb_four_bytes(at)))))
+#define COLUMNS_AT_ONCE 3
+#define BYTES_TO_DOUBLES(at) \
+    ((double_vec)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(fb_load_four_bytes(at)))))
 #define ADD_ACROSS(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
+#define X86(name, a, b) ((word_vec)_mm256_##name((__m256i)(a), (__m256i)(b)))
+#define X86_DOUBLES(name, ...) _mm256_##name(__VA_ARGS__)
+#define ROUNDED(v) _mm256_round_pd(v, _MM_FROUND_NO_EXC)
+#define MASK_LESS_THAN(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ))
+#define REPEAT_TABLE(table) _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table)))
+#define HIGH_HALVES(a, b) \
+    ((word_vec)_mm256_blend_epi32(_mm256_shuffle_epi32((__m256i)(a), 0xf5), (__m256i)(b), 0xaa))
+#define FOLD_TO_256_BITS(v) ((__m256i)(v))
+#define ANY_HIGH_BIT(v) _mm256_movemask_epi8((__m256i)(v))
 #include "simd_level.h"
 
 #define LEVEL avx512
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
 #define WIDTH 8
-#define COLUMNS 6
-#define X86(name, a, b) ((words)_mm512_##name((__m512i)(a), (__m512i)(b)))
-#define X86_REALS(name, ...) _mm512_##name(__VA_ARGS__)
-#define ROUNDED(v) _mm512_roundscale_pd(v, _MM_FROUND_NO_EXC)
-#define BITS_BELOW(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
-#define IN_EACH_LANE(table) _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(table)))
-#define HIGH_HALVES(a, b) ((words)_mm512_mask_shuffle_epi32((__m512i)(b), 0x5555, (__m512i)(a), 0xf5))
-#define FOLDED(v) _mm256_add_epi32(_mm512_castsi512_si256((__m512i)(v)), _mm512_extracti64x4_epi64((__m512i)(v), 1))
-#define ANY_NEGATIVE(v) (_mm512_movepi8_mask((__m512i)(v)) != 0)
-#define WIDEN(at) ((reals)_mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const void *)(at)))))
-#define COUNT_IF_ABOVE(n, v, cut) ((bytes)_mm512_mask_sub_epi8((__m512i)(n), _mm512_cmpgt_epi8_mask((__m512i)(v), (__m512i)(cut)), (__m512i)(n), _mm512_set1_epi8(-1)))
+#define COLUMNS_AT_ONCE 6
+#define BYTES_TO_DOUBLES(at) \
+    ((double_vec)_mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const void *)(at)))))
 #define ADD_ACROSS(v) _mm512_reduce_add_pd((__m512d)(v))
+#define X86(name, a, b) ((word_vec)_mm512_##name((__m512i)(a), (__m512i)(b)))
+#define X86_DOUBLES(name, ...) _mm512_##name(__VA_ARGS__)
+#define ROUNDED(v) _mm512_roundscale_pd(v, _MM_FROUND_NO_EXC)
+#define MASK_LESS_THAN(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
+#define REPEAT_TABLE(table) _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(table)))
+#define HIGH_HALVES(a, b) \
+    ((word_vec)_mm512_mask_shuffle_epi32((__m512i)(b), 0x5555, (__m512i)(a), 0xf5))
+#define FOLD_TO_256_BITS(v)                                \
+    _mm256_add_epi32(_mm512_castsi512_si256((__m512i)(v)), \
+                     _mm512_extracti64x4_epi64((__m512i)(v), 1))
+#define ANY_HIGH_BIT(v) (_mm512_movepi8_mask((__m512i)(v)) != 0)
+#define COUNT_IF_ABOVE(counts, v, threshold)                                           \
+    ((byte_vec)_mm512_mask_sub_epi8(                                                   \
+        (__m512i)(counts), _mm512_cmpgt_epi8_mask((__m512i)(v), (__m512i)(threshold)), \
+        (__m512i)(counts), _mm512_set1_epi8(-1)))
 #include "simd_level.h"
 #endif
 

@@ -1,4 +1,5 @@
-# The vector primitives of `simd.h`, at the best level that this processor runs.
+# Cython's declarations of the vector primitives. `simd.h` says what each one does, and why it is
+# fast. Call them through `simd`, which points to the best level that this processor runs.
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
@@ -7,16 +8,19 @@ cdef extern from "simd.h" nogil:
     enum:
         FB_SLOTS
         FB_STEP_BYTES
-        FB_CUTS
+        FB_VECTOR_DOUBLES
+        FB_VECTOR_BYTES
+        FB_N_THRESHOLDS
         FB_DOT_REPLICATES
         TILE "FB_TILE"
         FB_TALL_TILE
+        FB_MAX_PLANES
         FB_PLANE_STEP
         FB_PLANE_ROWS
         FB_KEYED_ROWS
         FB_MAX_LEVELS
 
-    enum:
+    enum:  # the operations of `elementwise`
         FB_ADD
         FB_SUBTRACT
         FB_MULTIPLY
@@ -24,19 +28,27 @@ cdef extern from "simd.h" nogil:
         FB_SQRT
         FB_MINIMUM
         FB_MAXIMUM
-        FB_AT_LEAST
+        FB_GREATER_EQUAL
         FB_FILL
-        FB_ALL
+        FB_ALL_NONZERO
 
-    ctypedef struct fb_keyed:
+    enum:  # the sums of `tally_squared_errors`
+        FB_DATA_LOSS
+        FB_RESAMPLE_LOSS
+        FB_RESAMPLE_SIZE
+        FB_HELD_OUT_LOSS
+        FB_HELD_OUT_SIZE
+        FB_N_LOSS_SUMS
+
+    ctypedef struct fb_keyed_row:
         int32_t row
         int32_t key
 
-    ctypedef struct fb_grades:
-        int8_t cuts[FB_CUTS]
+    ctypedef struct fb_byte_distribution:
+        int8_t thresholds[FB_N_THRESHOLDS]
         int8_t is_tabulated
-        int8_t least[16]
-        int8_t within[16]
+        int8_t group_least_count[16]
+        int8_t group_threshold[16]
 
     ctypedef struct fb_extent:
         double low, high
@@ -53,59 +65,82 @@ cdef extern from "simd.h" nogil:
         pass
 
     ctypedef void fb_dot(
-        const void*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t, Py_ssize_t,
-        Py_ssize_t, double*, Py_ssize_t
+        const void* weights, Py_ssize_t weight_stride, Py_ssize_t n_replicates,
+        const double* columns, Py_ssize_t column_stride, Py_ssize_t n_columns, Py_ssize_t n,
+        double* out, Py_ssize_t out_stride
     ) noexcept nogil
 
     ctypedef struct fb_primitives:
         const char* name
-        void (*seed)(fb_slots*, uint64_t, uint64_t) noexcept nogil
-        void (*words)(fb_slots*, uint64_t*, Py_ssize_t) noexcept nogil
-        bint (*below)(fb_slots*, uint32_t, uint32_t*, Py_ssize_t) noexcept nogil
-        Py_ssize_t (*shuffle)(
-            fb_slots*, bint, const void*, Py_ssize_t, Py_ssize_t, uint64_t*, void*
+        void (*seed)(fb_slots* slots, uint64_t low, uint64_t high) noexcept nogil
+        void (*words)(fb_slots* slots, uint64_t* out, Py_ssize_t n) noexcept nogil
+        bint (*integers_below)(
+            fb_slots* slots, uint32_t bound, uint32_t* out, Py_ssize_t n
         ) noexcept nogil
-        int64_t (*grade)(fb_slots*, const fb_grades*, uint8_t*, Py_ssize_t) noexcept nogil
-        int64_t (*coins)(fb_slots*, uint8_t*, Py_ssize_t) noexcept nogil
-        void (*complement)(const uint8_t*, uint8_t*, Py_ssize_t) noexcept nogil
+        Py_ssize_t (*shuffle)(
+            fb_slots* slots, bint of_doubles, const void* source, Py_ssize_t begin, Py_ssize_t end,
+            uint64_t* products, void* out
+        ) noexcept nogil
+        int64_t (*byte_counts)(
+            fb_slots* slots, const fb_byte_distribution* distribution, uint8_t* out, Py_ssize_t n
+        ) noexcept nogil
+        int64_t (*coin_flips)(fb_slots* slots, uint8_t* out, Py_ssize_t n) noexcept nogil
+        void (*complement)(const uint8_t* indicators, uint8_t* out, Py_ssize_t n) noexcept nogil
         fb_dot* dot_bytes
         fb_dot* dot_doubles
-        fb_dot* dot_across
+        fb_dot* dot_transposed
         void (*dot_subsets)(
-            const uint16_t*, Py_ssize_t, const double*, Py_ssize_t, Py_ssize_t, double*, double*,
-            Py_ssize_t
+            const uint16_t* offsets, Py_ssize_t n_replicates, const double* columns,
+            Py_ssize_t n_columns, Py_ssize_t n, double* tables, double* out, Py_ssize_t out_stride
         ) noexcept nogil
-        void (*square_errors)(
-            const double*, const double*, Py_ssize_t, Py_ssize_t, const uint8_t*, Py_ssize_t,
-            double*, double*, double*
+        void (*tally_squared_errors)(
+            const double* coefficients, const double* columns, Py_ssize_t column_stride,
+            Py_ssize_t n_columns, const uint8_t* counts, Py_ssize_t n, double* held_out_totals,
+            double* times_held_out, double* sums
         ) noexcept nogil
-        void (*tally)(const uint32_t*, Py_ssize_t, uint32_t, uint8_t*) noexcept nogil
+        void (*count_units)(
+            const uint32_t* units, Py_ssize_t n, uint32_t bound, uint8_t* out
+        ) noexcept nogil
         void (*add_by_key)(
-            const uint8_t**, const fb_keyed*, const double*, Py_ssize_t, Py_ssize_t, double*
+            const uint8_t** counts, const fb_keyed_row* rows, const double* terms,
+            Py_ssize_t n_columns, Py_ssize_t n, double* totals
         ) noexcept nogil
         void (*dot_planes)(
-            const uint8_t*, Py_ssize_t, Py_ssize_t, const int8_t*, Py_ssize_t, Py_ssize_t, bint,
-            double*
+            const uint8_t* counts, Py_ssize_t stride, Py_ssize_t n_replicates, const int8_t* planes,
+            Py_ssize_t n_planes, Py_ssize_t n, bint prefetch, double* out
         ) noexcept nogil
-        fb_rounding (*rounding)(const double*, Py_ssize_t, double, double) noexcept nogil
-        uint64_t (*split_planes)(const double*, double, double, Py_ssize_t, int8_t*) noexcept nogil
-        fb_extent (*extent)(const double*, Py_ssize_t) noexcept nogil
+        fb_rounding (*measure_rounding)(
+            const double* column, Py_ssize_t n, double limit, double scale
+        ) noexcept nogil
+        uint64_t (*split_planes)(
+            const double* values, double limit, double scale, Py_ssize_t n_planes, int8_t* planes
+        ) noexcept nogil
+        fb_extent (*extent)(const double* values, Py_ssize_t n) noexcept nogil
         fb_moments (*moments)(
-            const double*, const double*, Py_ssize_t, double, double, double
+            const double* values, const double* weights, Py_ssize_t n, double origin, double scale,
+            double shift
         ) noexcept nogil
-        bint (*operate)(int, const double*, const double*, double*, Py_ssize_t) noexcept nogil
-        void (*count_outside)(const double*, Py_ssize_t, double, double, int64_t*) noexcept nogil
+        bint (*elementwise)(
+            int operation, const double* x, const double* y, double* out, Py_ssize_t n
+        ) noexcept nogil
+        void (*count_outside)(
+            const double* values, Py_ssize_t n, double low, double high, int64_t* counts
+        ) noexcept nogil
         int64_t (*raise_maxima)(
-            const double*, Py_ssize_t, double, double, double, double, double*
+            const double* values, Py_ssize_t n, double centre, double slope, double mirror,
+            double threshold, double* maxima
         ) noexcept nogil
-        void (*score_rows)(
-            const double*, Py_ssize_t, Py_ssize_t, const double*, bint, Py_ssize_t, double*, double*
+        void (*glm_residuals)(
+            const double* columns, Py_ssize_t stride, Py_ssize_t p, const double* coefficients,
+            bint is_poisson, Py_ssize_t n, double* residuals, double* variances
         ) noexcept nogil
 
-    void fb_prefetch(const void*)
-    bint unlikely(bint)  # Cython's own macro; it keeps rare code out of a loop's way
-    uint64_t fb_mix(uint64_t)
-    int fb_supported(const fb_primitives**)
+    void fb_prefetch(const void* address)
+    void* fb_aligned(void* address)
+    Py_ssize_t fb_round_up_to_vector(Py_ssize_t n)
+    bint unlikely(bint condition)  # Cython's own macro; it keeps rare code out of a loop's way
+    uint64_t fb_mix(uint64_t z)
+    int fb_supported(const fb_primitives** levels)
 
 
 cdef const fb_primitives* simd  # chosen once, at import

@@ -1,4 +1,8 @@
-"""Picks the instruction set when the package is imported."""
+"""Chooses the level, or instruction set, whose vector primitives the kernel calls.
+
+The choice is made once, at import, so that a call of a primitive tests nothing. It is the fastest
+level that the processor runs, unless the environment variable FASTBOOT_SIMD names another.
+"""
 
 import os
 

@@ -1,21 +1,32 @@
-/* One level's vector types, and the table of its primitives. simd.h includes it once for each level. */
+/* Builds the primitives for one level: its vector types, its functions, and their table.
+ *
+ * simd.h includes this once for each level, so that one source is compiled to each instruction
+ * set's widest registers. It ends by undefining the macros that differ between levels.
+ */
 
+/* NAMED(f) is f with the level's name appended, such as f_avx2. The inner macros make the
+ * preprocessor expand LEVEL before it joins or quotes it. */
 #define JOIN_(a, b) a##_##b
 #define JOIN(a, b) JOIN_(a, b)
 #define NAMED(name) JOIN(name, LEVEL)
 #define QUOTE_(a) #a
 #define QUOTE(a) QUOTE_(a)
-#define PARTS (FB_SLOTS / WIDTH) /* registers to a step */
+
+/* The registers that hold 64 bytes: one step of the generator, or one widest vector. */
+#define N_REGISTERS (FB_SLOTS / WIDTH)
 #define ONE_IN_EACH_BYTE UINT64_C(0x0101010101010101)
-#define words NAMED(words)
-#define reals NAMED(reals)
-#define bytes NAMED(bytes)
-#define generator NAMED(generator)
+/* Adding this to a double rounds it to an integer, which is left in the lowest bits of the sum. */
+#define ROUNDING_CONSTANT 0x1.8p52
+
+#define word_vec NAMED(word_vec)
+#define double_vec NAMED(double_vec)
+#define byte_vec NAMED(byte_vec)
+#define generator_registers NAMED(generator_registers)
 
 #ifdef __GNUC__
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
-#ifdef __clang__ /* given a number, it unrolls by that before it knows the loop's length */
+#ifdef __clang__ /* given a number, Clang unrolls by that before it knows the loop's length */
 #define UNROLLED_FULLY _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED_FULLY _Pragma("GCC unroll 24")
@@ -29,91 +40,115 @@
 #endif
 
 #ifdef X86 /* GCC would otherwise load a value again for each use, or copy a sum at each step */
-#define IN_REGISTER(v) __asm__("" : "+v"(v))
+#define KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
 #else
-#define IN_REGISTER(v) (void)0
+#define KEEP_IN_REGISTER(v) (void)0
 #endif
 
-/* Words as two halves of 32 bits. Only the low half of LEAST_LOW means anything. */
+/* Operations on the 32-bit halves of words. MULTIPLY_LOW is the 64-bit product of the low halves.
+ * MINIMUM_LOW is their minimum, and the upper half of its result means nothing. Its portable form
+ * uses the borrow of b - a as a mask that picks b. */
 #ifdef X86
 #define MULTIPLY_LOW(a, b) X86(mul_epu32, a, b)
-#define LEAST_LOW(a, b) X86(min_epu32, a, b)
+#define MINIMUM_LOW(a, b) X86(min_epu32, a, b)
 #else
 #define MULTIPLY_LOW(a, b) (((a) & 0xffffffffu) * (b))
-#define LEAST_LOW(a, b) ((a) ^ (((a) ^ (b)) & (((b) & 0xffffffffu) - ((a) & 0xffffffffu)) >> 32))
+#define MINIMUM_LOW(a, b) ((a) ^ (((a) ^ (b)) & (((b) & 0xffffffffu) - ((a) & 0xffffffffu)) >> 32))
 #define HIGH_HALVES(a, b) ((a) >> 32 | (b) >> 32 << 32)
 #endif
 
+/* One register of words, of doubles, and of signed bytes. WHERE_ZERO(test, v) is v where `test` is
+ * 0, and 0 elsewhere. */
 #if WIDTH > 1
-typedef uint64_t words __attribute__((vector_size(8 * WIDTH)));
-typedef double reals __attribute__((vector_size(8 * WIDTH)));
-typedef int8_t bytes __attribute__((vector_size(8 * WIDTH)));
+typedef uint64_t word_vec __attribute__((vector_size(8 * WIDTH)));
+typedef double double_vec __attribute__((vector_size(8 * WIDTH)));
+typedef int8_t byte_vec __attribute__((vector_size(8 * WIDTH)));
 
-#define WHERE_ZERO(test, v) ((reals)((words)(v) & (words)((test) == 0)))
+#define WHERE_ZERO(test, v) ((double_vec)((word_vec)(v) & (word_vec)((test) == 0)))
 #else
-typedef uint64_t words;
-typedef double reals;
+typedef uint64_t word_vec;
+typedef double double_vec;
 
 #define WHERE_ZERO(test, v) ((test) == 0 ? (v) : 0)
 #endif
 
-INLINE words NAMED(load_words)(const void *at) {
-    words v;
-    memcpy(&v, at, sizeof v);
+/* Loads and stores go through memcpy, which allows any alignment and compiles to one move. */
+INLINE word_vec NAMED(load_words)(const void *address) {
+    word_vec v;
+    memcpy(&v, address, sizeof v);
     return v;
 }
 
-INLINE reals NAMED(load_reals)(const double *at) {
-    reals v;
-    memcpy(&v, at, sizeof v);
+INLINE double_vec NAMED(load_doubles)(const double *address) {
+    double_vec v;
+    memcpy(&v, address, sizeof v);
     return v;
 }
 
 #include "simd_draws.h"
 #include "simd_sums.h"
-#include "simd_lines.h"
+#include "simd_elementwise.h"
 #include "simd_scans.h"
 #include "simd_subsets.h"
-
 #ifdef X86
-#include "planes.h"
-#define PLANES NAMED(dot_planes), NAMED(rounding), NAMED(split_planes)
-#else
-#define PLANES NULL, NULL, NULL
+#include "simd_planes.h"
 #endif
 
 static const fb_primitives NAMED(primitives) = {
-    QUOTE(LEVEL), NAMED(seed), NAMED(fill_words), NAMED(below), NAMED(shuffle), NAMED(grade),
-    NAMED(coins), NAMED(complement), NAMED(dot_bytes), NAMED(dot_doubles), NAMED(dot_across),
-    NAMED(dot_subsets), NAMED(square_errors), NAMED(tally), NAMED(add_by_key), PLANES,
-    NAMED(extent), NAMED(moments), NAMED(operate), NAMED(count_outside), NAMED(raise_maxima),
-    NAMED(score_rows),
+    .name = QUOTE(LEVEL),
+    .seed = NAMED(seed),
+    .words = NAMED(words),
+    .integers_below = NAMED(integers_below),
+    .shuffle = NAMED(shuffle),
+    .byte_counts = NAMED(byte_counts),
+    .coin_flips = NAMED(coin_flips),
+    .complement = NAMED(complement),
+    .dot_bytes = NAMED(dot_bytes),
+    .dot_doubles = NAMED(dot_doubles),
+    .dot_transposed = NAMED(dot_transposed),
+    .dot_subsets = NAMED(dot_subsets),
+    .tally_squared_errors = NAMED(tally_squared_errors),
+    .count_units = NAMED(count_units),
+    .add_by_key = NAMED(add_by_key),
+#ifdef X86
+    .dot_planes = NAMED(dot_planes),
+    .measure_rounding = NAMED(measure_rounding),
+    .split_planes = NAMED(split_planes),
+#endif
+    .extent = NAMED(extent),
+    .moments = NAMED(moments),
+    .elementwise = NAMED(elementwise),
+    .count_outside = NAMED(count_outside),
+    .raise_maxima = NAMED(raise_maxima),
+    .glm_residuals = NAMED(glm_residuals),
 };
 
-#undef words
-#undef reals
-#undef bytes
-#undef COUNT_IF_ABOVE
-#undef WHERE_ZERO
-#undef generator
+/* From simd.h. */
 #undef LEVEL
 #undef TARGET
 #undef WIDTH
-#undef COLUMNS
-#undef X86
-#undef IN_REGISTER
-#undef MULTIPLY_LOW
-#undef LEAST_LOW
-#undef HIGH_HALVES
-#undef FOLDED
-#undef ANY_NEGATIVE
-#undef PLANES
-#undef X86_REALS
-#undef ROUNDED
-#undef BITS_BELOW
-#undef IN_EACH_LANE
-#undef CHOSEN
-#undef LESSER
-#undef GREATER
-#undef WIDEN
+#undef COLUMNS_AT_ONCE
+#undef BYTES_TO_DOUBLES
 #undef ADD_ACROSS
+#undef X86
+#undef X86_DOUBLES
+#undef ROUNDED
+#undef MASK_LESS_THAN
+#undef REPEAT_TABLE
+#undef HIGH_HALVES
+#undef FOLD_TO_256_BITS
+#undef ANY_HIGH_BIT
+#undef COUNT_IF_ABOVE
+/* From this file. */
+#undef word_vec
+#undef double_vec
+#undef byte_vec
+#undef generator_registers
+#undef KEEP_IN_REGISTER
+#undef MULTIPLY_LOW
+#undef MINIMUM_LOW
+#undef WHERE_ZERO
+/* From simd_scans.h. */
+#undef SELECT
+#undef MINIMUM
+#undef MAXIMUM
