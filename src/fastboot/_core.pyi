@@ -1,45 +1,75 @@
+"""The types of the compiled kernel. Its `.pyx` files describe each name in full.
+
+Samplers and reducers pickle as their arguments, and so take them only by position.
+"""
+
 from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastboot._typing import Array, Floats, Indices, Key
 
-TILE_REPLICATES: int
-MOST_FIXED_POINT_COLUMNS: int
-OPERATIONS: dict[object, int]
-SIMD_LEVEL: str
-SIMD_LEVELS: tuple[str, ...]
+TILE_REPLICATES: int  # replicates that pass over the data together
+MOST_FIXED_POINT_COLUMNS: int  # more columns than this are quicker in `Sums`
+OPERATIONS: dict[object, int]  # the code of each NumPy function that `run_fused` can apply
+SIMD_LEVEL: str  # the instruction set in use
+SIMD_LEVELS: tuple[str, ...]  # those that this processor runs, the fastest first
+
+# Samplers.
 
 class Sampler:
+    """Says how often each unit is drawn, in any replicate that it is asked for."""
+
     @property
     def n_units(self) -> int: ...
     @property
     def n_draws(self) -> int: ...
     @property
-    def wide(self) -> bool: ...
+    def wide(self) -> bool:
+        """Whether the counts are stored as doubles, not bytes."""
     @property
-    def real(self) -> bool: ...
+    def real(self) -> bool:
+        """Whether the counts may be fractional weights."""
     @property
-    def cost(self) -> float: ...
+    def cost(self) -> float:
+        """The rough time to draw a replicate, in nanoseconds for each unit."""
 
 class Whole(Sampler):
-    def __init__(self, sizes: Sequence[int], key: Key = ..., sample: int = ...) -> None: ...
+    """Takes every unit once. A list of its units is a random permutation within segments."""
+
+    def __init__(self, sizes: Sequence[int], key: Key = ..., sample: int = ..., /) -> None: ...
 
 class AllOrders(Whole):
-    def __init__(self, sizes: Sequence[int], period: int) -> None: ...
+    """Enumerates the permutations within segments: replicate b is number b // period."""
+
+    def __init__(self, sizes: Sequence[int], period: int, /) -> None: ...
 
 class Relabelling(Sampler):
-    def __init__(self, key: Key, sizes: Array | list[list[int]], sample: int = ...) -> None: ...
+    """Assigns `sizes[g, h]` rows of stratum h to group g, at random."""
+
+    def __init__(self, key: Key, sizes: Array | list[list[int]], sample: int = ..., /) -> None: ...
 
 class AllRelabellings(Relabelling):
-    def __init__(self, sizes: Sequence[Sequence[int]]) -> None: ...
+    """Enumerates the relabellings."""
+
+    def __init__(self, sizes: Sequence[Sequence[int]], /) -> None: ...
 
 class Flips(Sampler):
-    def __init__(self, key: Key, n_rows: int, in_turn: bool) -> None: ...
+    """Flips signs, or swaps within pairs: for each of n rows, takes either unit i or unit n + i."""
+
+    def __init__(self, key: Key, n_rows: int, in_turn: bool, /) -> None: ...
     @property
-    def in_turn(self) -> bool: ...
-    def as_bits(self) -> Sampler: ...
-    def first_half(self) -> Sampler: ...
+    def in_turn(self) -> bool:
+        """Whether the flips are enumerated, not random."""
+    def as_bits(self) -> Sampler:
+        """Return a sampler of the same draws that writes the first n units as bits."""
+    def first_half(self) -> Sampler:
+        """Return a sampler of the same draws that writes only the first n units."""
 
 class Multinomial(Sampler):
+    """Draws with replacement within each segment, with every unit equally likely."""
+
     def __init__(
         self,
         key: Key,
@@ -47,17 +77,26 @@ class Multinomial(Sampler):
         sizes: Sequence[int],
         draws: Sequence[int],
         totals: Array | None = ...,
+        /,
     ) -> None: ...
     @property
-    def tiny(self) -> bool: ...
-    def as_list(self) -> Sampler: ...
-    def over(self, multiplicities: Array) -> Sampler: ...
-    def order_statistics(self, ranks: Array, start: int, stop: int) -> Indices: ...
+    def tiny(self) -> bool:
+        """Whether it is small enough for `as_list`."""
+    def as_list(self) -> Sampler:
+        """Return a sampler that writes the same draws as a list of units."""
+    def over(self, multiplicities: Array) -> Sampler:
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
+    def order_statistics(self, ranks: Array, start: int, stop: int) -> Indices:
+        """Draw order statistics as sorted positions, of shape (ranks, replicates)."""
 
 class Categorical(Sampler):
-    def __init__(self, key: Key, sample: int, multiplicities: Array, draws: int) -> None: ...
+    """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows."""
+
+    def __init__(self, key: Key, sample: int, multiplicities: Array, draws: int, /) -> None: ...
 
 class Spread(Sampler):
+    """Gives unit i the weight `bases[i] + slopes[i] * prod(inner_counts[sources[:, i]])`."""
+
     def __init__(
         self,
         inner: Sampler,
@@ -65,73 +104,141 @@ class Spread(Sampler):
         bases: Floats | float,
         slopes: Floats | float,
         real: bool = ...,
+        /,
     ) -> None: ...
 
 class Law:
-    def __init__(self, cumulative: Floats) -> None: ...
+    """A distribution on 0, 1, 2, ..., with these cumulative probabilities."""
+
+    def __init__(self, cumulative: Floats, /) -> None: ...
 
 class Blocks(Sampler):
+    """The block bootstrap. A block has `length` rows, or one more than a draw of `extra_rows`."""
+
     def __init__(
-        self, key: Key, sample: int, n_rows: int, n_starts: int, length: int, extra: Law | None
+        self,
+        key: Key,
+        sample: int,
+        n_rows: int,
+        n_starts: int,
+        length: int,
+        extra_rows: Law | None,
+        /,
     ) -> None: ...
-    def as_spans(self) -> Sampler: ...
-    def with_stream(self, key: Key, sample: int) -> Sampler: ...
+    def as_spans(self) -> Sampler:
+        """Return a sampler that writes the same blocks as a list of spans."""
+    def with_stream(self, key: Key, sample: int) -> Sampler:
+        """Return the same kind of sampler with other random streams."""
 
 class Dirichlet(Sampler):
-    def __init__(self, key: Key, sample: int, n_units: int) -> None: ...
+    """The Bayesian bootstrap's weights, scaled to add up to the number of units."""
+
+    def __init__(self, key: Key, sample: int, n_units: int, /) -> None: ...
 
 class Even(Sampler):
-    def __init__(self, n_units: int, draws: int) -> None: ...
+    """Gives every unit the same weight, draws / n_units."""
+
+    def __init__(self, n_units: int, draws: int, /) -> None: ...
 
 class Crowded(Sampler):
-    def __init__(self, key: Key, sample: int, n_units: int, draws: int, poisson: Law) -> None: ...
+    """Multinomial counts of any size, for when the draws far outnumber the units."""
+
+    def __init__(
+        self, key: Key, sample: int, n_units: int, draws: int, poisson: Law, /
+    ) -> None: ...
 
 class Picks(Sampler):
-    def __init__(self, key: Key, n_units: int, values: Floats, law: Law | None) -> None: ...
+    """Gives each unit an independent draw from `values` as its weight."""
+
+    def __init__(
+        self, key: Key, n_units: int, values: Floats, distribution: Law | None, /
+    ) -> None: ...
 
 class AllMultisets(Sampler):
-    def __init__(self, sizes: Sequence[int], period: int) -> None: ...
+    """Enumerates the distinct bootstrap resamples: replicate b is number b // period."""
+
+    def __init__(self, sizes: Sequence[int], period: int, /) -> None: ...
 
 class LeaveOut(Sampler):
+    """The jackknife: replicate b leaves out the units `members[ends[b]:ends[b + 1]]`."""
+
     def __init__(
-        self, n_units: int, members: Indices, ends: Indices, stand_ins: Indices | None
+        self, n_units: int, members: Indices, ends: Indices, stand_ins: Indices | None, /
     ) -> None: ...
 
 class Nested(Sampler):
-    def __init__(self, outer: Sampler, inner: Sampler, period: int) -> None: ...
+    """The inner bootstrap: replicate r is drawn from resample r // period of `outer`."""
+
+    def __init__(self, outer: Sampler, inner: Sampler, period: int, /) -> None: ...
+
+# Reducers.
 
 class Reducer:
+    """Turns the counts of each replicate into `n_outputs` numbers."""
+
     @property
     def n_outputs(self) -> int: ...
 
 class FixedPointSum(Reducer):
-    def __init__(self, column: Floats) -> None: ...
+    """The sum of one column, computed in integers. Use it only if it `is_accurate`."""
+
+    def __init__(self, column: Floats, /) -> None: ...
     @property
     def is_accurate(self) -> bool: ...
 
 class Newton(Reducer):
+    """The coefficients of a logistic or Poisson model, and a flag that the fit is regular."""
+
     def __init__(
-        self, lines: Floats, start: Floats, response: Floats, weights: Floats, is_poisson: bool
+        self,
+        predictors: Floats,
+        offset: Floats,
+        response: Floats,
+        weights: Floats,
+        is_poisson: bool,
+        /,
     ) -> None: ...
 
 class Sums(Reducer):
-    def __init__(self, columns: Floats, n_units: int) -> None: ...
+    """The sum of each column of data in a matrix from `zero_columns`."""
+
+    def __init__(self, columns: Floats, n_units: int, /) -> None: ...
 
 class Neighbours(Reducer):
-    def __init__(self, n_units: int, units: Indices, values: Floats, fraction: float) -> None: ...
+    """The two order statistics between which a quantile lies."""
+
+    def __init__(
+        self, n_units: int, units: Indices, values: Floats, fraction: float, /
+    ) -> None: ...
 
 class TrimmedMean(Reducer):
-    def __init__(self, n_units: int, units: Indices, values: Floats, proportion: float) -> None: ...
+    """The mean after cutting this proportion from each end."""
+
+    def __init__(
+        self, n_units: int, units: Indices, values: Floats, proportion: float, /
+    ) -> None: ...
 
 class AreaUnderCurve(Reducer):
+    """The area under the ROC curve."""
+
     def __init__(
-        self, n_units: int, negatives: Indices, positives: Indices, lower: Indices, upper: Indices
+        self,
+        n_units: int,
+        negatives: Indices,
+        positives: Indices,
+        n_below: Indices,
+        n_at_most: Indices,
+        /,
     ) -> None: ...
 
 class RankCorrelation(Reducer):
-    def __init__(self, n_units: int, by_x: Indices, by_y: Indices, ties: Indices) -> None: ...
+    """Spearman's correlation."""
+
+    def __init__(self, n_units: int, by_x: Indices, by_y: Indices, ties: Indices, /) -> None: ...
 
 class Beyond(Reducer):
+    """The count and the sum of the rows above a threshold, and its distance to the nearest key."""
+
     def __init__(
         self,
         n_units: int,
@@ -140,38 +247,29 @@ class Beyond(Reducer):
         values: Floats,
         anchor: int,
         inclusive: bool,
+        /,
     ) -> None: ...
 
 class ScoreProducts(Reducer):
+    """The middle of a sandwich estimate, as a k by k matrix."""
+
     def __init__(
-        self, k: int, of_rows: bool, own: Floats, pulls: Floats, edges: Indices
+        self,
+        k: int,
+        units_are_rows: bool,
+        base_scores: Floats,
+        score_slopes: Floats,
+        stratum_edges: Indices,
+        /,
     ) -> None: ...
 
 class LargestGap(Reducer):
-    def __init__(self, n_units: int, units: Indices, last_of_ties: Array) -> None: ...
+    """The Kolmogorov-Smirnov distance between the data and a resample of the same size."""
 
-def zero_columns(n_columns: int, n_units: int) -> Floats: ...
-def all_finite(values: Floats) -> bool: ...
-def nearest_zero(values: Floats) -> Floats | None: ...
-def sums_by_key(counts: Array, keys: Array, terms: Floats, n_keys: int) -> Floats: ...
-def laid_out(counts: Array, rows: Array, values: Floats, longest: int) -> Floats: ...
-def kept(values: Floats, keep: Array, longest: int) -> Floats: ...
-def running_totals(values: Floats) -> Floats: ...
-def keyed_rows(keys: Array) -> Array: ...
-def run_fused(steps: Array, varying: list[Floats], fixed: Floats, n_even: int) -> Floats | None: ...
-def remainders(totals: Floats, parts: Floats) -> Floats: ...
-def totals_of_first(values: Floats, lengths: Array) -> Floats: ...
-def discordant_pairs(counts: Array, rows: Array, ranks: Array) -> Floats: ...
-def totals_of(terms: Array) -> Floats: ...
-def sums_without_each(terms: Array) -> Floats: ...
-def cross_sums(
-    x: Floats, y: Floats, first: Sampler, second: Sampler | None, start: int, stop: int
-) -> Floats: ...
-def solve(gram: Floats, right: Floats, least_pivot: float) -> Floats: ...
-def explained_by_each(covariances: Floats, edges: Indices) -> Floats: ...
-def tally_losses(losses: Floats, counts: Array, rows: Floats) -> tuple[float, float]: ...
-def call_on_rows(capsule: object, with_data: bool, x: Floats, y: Floats = ...) -> Floats: ...
-def concordance_with_earlier(n_earlier: Indices, ranks: Indices) -> Array: ...
+    def __init__(self, n_units: int, units: Indices, is_last_of_ties: Array, /) -> None: ...
+
+# Running a sampler.
+
 def reduce(
     sampler: Sampler,
     reducers: list[Reducer],
@@ -179,8 +277,85 @@ def reduce(
     start: int,
     stop: int,
     inputs: Floats | None = ...,
-) -> Floats: ...
-def counts(sampler: Sampler, replicates: Array) -> Array: ...
-def units(sampler: Sampler, start: int, stop: int) -> Indices: ...
-def first_words(streams: Array, n_steps: int) -> Array: ...
-def tally_squared_errors(factors: Floats, lines: Floats, counts: Array, rows: Floats) -> Floats: ...
+) -> Floats:
+    """Return the reducers' outputs for [start, stop), of shape (outputs, replicates)."""
+
+def counts(sampler: Sampler, replicates: Array) -> Array:
+    """Return how often each unit is drawn, as uint8 or float64 of shape (replicates, units)."""
+
+def units(sampler: Sampler, start: int, stop: int) -> Indices:
+    """Return the drawn units in the order that a callable sees, of shape (replicates, draws)."""
+
+def cross_sums(
+    x: Floats, y: Floats, x_sampler: Sampler, y_sampler: Sampler | None, start: int, stop: int
+) -> Floats:
+    """Return the sum of x * y after each is permuted, of shape (lanes, replicates)."""
+
+def first_words(streams: NDArray[np.uint64], n_steps: int) -> NDArray[np.uint64]:
+    """Return the generator's first raw words in each stream, for batteries of randomness tests."""
+
+# Sums and scans of plain arrays.
+
+def zero_columns(n_columns: int, n_units: int) -> Floats:
+    """Return an aligned matrix of zeros for `Sums`, of shape (n_columns, n_units rounded up)."""
+
+def all_finite(values: Floats) -> bool: ...
+def nearest_zero(values: Floats) -> Floats | None:
+    """Return an origin to subtract from each lane, of shape (*lanes, 1), or None if all are 0."""
+
+def totals_of(terms: Array) -> Floats:
+    """Return the sums along the last axis, of shape (*lanes, 1)."""
+
+def sums_without_each(terms: Array) -> Floats:
+    """Return the leave-one-out sums along the last axis."""
+
+def run_fused(steps: Array, varying: list[Floats], fixed: Floats, n_constant: int) -> Floats | None:
+    """Run a program of elementwise steps. Return its result, or None if a check fails."""
+
+def remainders(totals: Floats, partial_sums: Floats) -> Floats:
+    """Return `totals[:, None] - partial_sums`."""
+
+def concordance_with_earlier(n_earlier: Indices, ranks: Indices) -> NDArray[np.int64]:
+    """Return, for each row i, the sum of sign(ranks[i] - ranks[j]) over j < n_earlier[i]."""
+
+def call_on_rows(capsule: object, with_data: bool, x: Floats, y: Floats = ...) -> Floats:
+    """Call a user's compiled statistic on each resample, which is a row of `x` and of `y`."""
+
+# Steps that start from an array of counts, of shape (replicates, rows).
+
+def keyed_rows(keys: Array) -> NDArray[np.int32]:
+    """Return pairs of a row's number and its key, in the order that `sums_by_key` needs."""
+
+def sums_by_key(counts: Array, pairs: Array, terms: Floats, n_keys: int) -> Floats:
+    """Return each key's sums of `terms` under the counts, of shape (columns, replicates, keys)."""
+
+def laid_out(counts: Array, rows: Array, values: Floats, longest: int) -> Floats:
+    """Return each resample as a sequence of values, of shape (replicates, longest)."""
+
+def kept(values: Floats, keep: Array, longest: int) -> Floats:
+    """Return each replicate's values where `keep` is 1, moved to the front."""
+
+def running_totals(values: Floats) -> Floats:
+    """Return `np.cumsum(values, axis=1)`."""
+
+def totals_of_first(values: Floats, lengths: Array) -> Floats:
+    """Return the sum of `values[r, :lengths[r]]` for each r."""
+
+def discordant_pairs(counts: Array, rows: Array, ranks: Array) -> Floats:
+    """Return each resample's number of discordant pairs."""
+
+# Regression and validation.
+
+def solve(gram: Floats, right: Floats, least_pivot: float) -> Floats:
+    """Solve gram @ x = right for each replicate. A pivot not above `least_pivot` gives NaN."""
+
+def explained_by_each(covariances: Floats, edges: Indices) -> Floats:
+    """Return the Shapley value in R^2 of each group of predictors, for each replicate."""
+
+def tally_losses(losses: Floats, counts: Array, row_tallies: Floats) -> tuple[float, float]:
+    """Tally one fit's losses, and return its mean held-out loss and its optimism."""
+
+def tally_squared_errors(
+    coefficients: Floats, columns: Floats, counts: Array, row_tallies: Floats
+) -> Floats:
+    """Tally the losses `(coefficients @ columns) ** 2` of several fits, as `tally_losses` does."""
