@@ -13,38 +13,44 @@ import fastboot as fb
 from fastboot import _core
 from fastboot._keys import FIXED_KEY, substream
 
-# Around each size at which the sampler changes its method: one step of the generator, Poisson
-# counts, a batch of integers, a stream of one's own, and blocks.
+# Around each size at which the sampler changes its method: one step of the generator (64), Poisson
+# counts (256), a batch of integers (512), a stream for each replicate (2048), and blocks (16384).
 SIZES = [2, 63, 64, 65, 255, 256, 257, 511, 513, 2047, 2048, 16384, 16385, 16384 + 256, 70_000]
 
 
-def drawn(n, draws, n_replicates, key=(1, 2)):
+def draw_counts(n, draws, n_replicates, key=(1, 2)):
+    """Return the kernel's multinomial counts, of shape (n_replicates, n)."""
     return _core.counts(_core.Multinomial(key, 0, [n], [draws]), np.arange(n_replicates))
 
 
 def multinomial_pvalues(counts, draws):
-    """Tests of the marginal law, of each row's share, and of the spread of runs of rows."""
+    """Return p-values for the hypothesis that the counts are multinomial with equal probabilities.
+
+    They test that all rows are drawn equally often, that a single count is binomial, and that the
+    total of a set of rows is binomial and uncorrelated from one replicate to the next.
+    """
     n_replicates, n = counts.shape
     tally = np.bincount(counts.astype(np.intp).ravel(), minlength=draws + 1)
     pvalues = [stats.chisquare(counts.sum(axis=0, dtype=float)).pvalue]
-    if n == 2:
+    if n == 2:  # the second count follows from the first
         tally = np.bincount(counts[:, 0].astype(np.intp), minlength=draws + 1)
     pvalues.append(fit_pvalue(tally, stats.binom.pmf(np.arange(draws + 1), draws, 1 / n)))
     for rows in (slice(n // 2), slice(None, None, 2), slice(-1, None), slice(1 + n // 7)):
-        share = len(range(n)[rows]) / n
+        proportion = len(range(n)[rows]) / n
         totals = counts[:, rows].sum(axis=1, dtype=np.intp)
-        law = stats.binom.pmf(np.arange(draws + 1), draws, share)
-        edges = np.unique(np.searchsorted(np.cumsum(law), np.linspace(0, 0.9, 8)))
+        pmf = stats.binom.pmf(np.arange(draws + 1), draws, proportion)
+        # Pool the totals into at most eight cells of similar probability.
+        edges = np.unique(np.searchsorted(np.cumsum(pmf), np.linspace(0, 0.9, 8)))
         tally = np.add.reduceat(np.bincount(totals, minlength=draws + 1), edges)
-        pvalues.append(fit_pvalue(tally, np.add.reduceat(law, edges)))
-        lagged = np.corrcoef(totals[1:], totals[:-1])[0, 1]
-        pvalues.append(2 * stats.norm.sf(abs(lagged) * np.sqrt(n_replicates)))
+        pvalues.append(fit_pvalue(tally, np.add.reduceat(pmf, edges)))
+        autocorrelation = np.corrcoef(totals[1:], totals[:-1])[0, 1]
+        pvalues.append(2 * stats.norm.sf(abs(autocorrelation) * np.sqrt(n_replicates)))
     return pvalues
 
 
 @pytest.mark.parametrize("n", SIZES)
 def test_counts_are_multinomial(n):
-    counts = drawn(n, n, min(200_000, 20_000_000 // n))
+    counts = draw_counts(n, n, min(200_000, 20_000_000 // n))
     assert (counts.sum(axis=1) == n).all()
     assert min(multinomial_pvalues(counts, n)) > LEAST_PVALUE
 
@@ -53,7 +59,7 @@ def test_counts_are_multinomial(n):
     ("n", "draws"), [(1000, 500), (1000, 560), (1000, 3000), (5, 255), (5, 256), (20, 641)]
 )
 def test_any_number_of_draws(n, draws):
-    counts = drawn(n, draws, 10_000)
+    counts = draw_counts(n, draws, 10_000)
     assert (counts.sum(axis=1) == draws).all()
     assert min(multinomial_pvalues(counts, draws)) > LEAST_PVALUE
 
@@ -61,9 +67,11 @@ def test_any_number_of_draws(n, draws):
 @pytest.mark.slow
 @pytest.mark.parametrize("n", [300, 1000, 10_000, 100_000])
 def test_far_tail_of_the_counts(n):
-    """Keys that differ only in their first word's low bits would share their replicates."""
+    # Derive the keys: those that differ only in their first word's low bits share replicates.
     keys = [substream(FIXED_KEY, k) for k in range(20)]
-    tally = sum(np.bincount(drawn(n, n, 10**8 // n, key).ravel(), minlength=30) for key in keys)
+    tally = np.zeros(30, dtype=np.intp)
+    for key in keys:
+        tally += np.bincount(draw_counts(n, n, 10**8 // n, key).ravel(), minlength=30)
     assert fit_pvalue(tally, stats.binom.pmf(np.arange(30), n, 1 / n)) > LEAST_PVALUE
 
 
@@ -71,8 +79,11 @@ def test_the_checks_catch_inexact_samplers(rng):
     n, shape = 1000, (6000, 1000)
     exact = rng.multinomial(n, np.full(n, 1 / n), size=shape[0])
     assert min(multinomial_pvalues(exact, n)) > LEAST_PVALUE
-    modulo = np.bincount(np.arange(2**16) % n) / 2**16
-    for biased in (rng.poisson(size=shape), exact.clip(0, 6), rng.multinomial(n, modulo, shape[0])):
+    poisson = rng.poisson(size=shape)
+    truncated = exact.clip(0, 6)
+    modulo_probabilities = np.bincount(np.arange(2**16) % n) / 2**16  # of 16 random bits modulo n
+    with_modulo_bias = rng.multinomial(n, modulo_probabilities, shape[0])
+    for biased in (poisson, truncated, with_modulo_bias):
         assert min(multinomial_pvalues(biased, n)) < LEAST_PVALUE
 
 
@@ -84,6 +95,7 @@ def test_every_ordered_resample_is_equally_likely():
 
 def test_order_is_random_in_a_large_resample():
     rows = np.array(list(fb.indices(3000, 1000, rng=0)))
+    # Cross the tenth of the resample that a position lies in with the tenth that its row is from.
     cells = np.arange(3000) // 300 * 10 + rows // 300
     assert stats.chisquare(np.bincount(cells.ravel())).pvalue > LEAST_PVALUE
     repeats = np.count_nonzero(rows[:, 1:] == rows[:, :-1])
@@ -97,23 +109,27 @@ def test_indices_match_counts(n):
 
 
 def test_samples_and_seeds_are_independent():
-    streams = [np.array(list(fb.indices((50, 50), 2000, rng=seed))) for seed in (0, 1)]
-    firsts = [stream[:, sample].ravel() for stream in streams for sample in (0, 1)]
-    for a, b in itertools.combinations(firsts, 2):
+    drawn_rows = []  # for each seed and sample
+    for seed in (0, 1):
+        indices = np.array(list(fb.indices((50, 50), 2000, rng=seed)))
+        drawn_rows += [indices[:, 0].ravel(), indices[:, 1].ravel()]
+    for a, b in itertools.combinations(drawn_rows, 2):
         assert stats.chisquare(np.bincount(a * 50 + b)).pvalue > LEAST_PVALUE
 
 
 @pytest.mark.parametrize("n", [5000, 5001, 20_000])
 @pytest.mark.parametrize("q", [0.001, 0.5, 1.0])
-def test_order_statistic_follows_its_exact_law(n, q):
+def test_order_statistic_follows_its_exact_distribution(n, q):
     statistic = partial(np.quantile, q=q, method="lower")
-    values = fb.bootstrap(np.arange(n), statistic, method="percentile", n_resamples=20_000, rng=0)
-    below = stats.binom.sf(int((n - 1) * q), n, np.arange(n + 1) / n)
-    tally = np.bincount(values.bootstrap_distribution.astype(int), minlength=n)
-    assert fit_pvalue(tally, np.diff(below)) > LEAST_PVALUE
+    result = fb.bootstrap(np.arange(n), statistic, method="percentile", n_resamples=20_000, rng=0)
+    # The order statistic of rank k is below j if more than k of the draws are.
+    p_below = stats.binom.sf(int((n - 1) * q), n, np.arange(n + 1) / n)
+    tally = np.bincount(result.bootstrap_distribution.astype(int), minlength=n)
+    assert fit_pvalue(tally, np.diff(p_below)) > LEAST_PVALUE
 
 
 def test_shortcut_keeps_quantiles_dependent():
+    """The shortcut draws order statistics directly, without counts."""
     n, q = 6000, np.array([0.25, 0.5, 0.75])
     result = fb.bootstrap(np.arange(n), fb.stat.quantile(q), n_resamples=100_000, rng=0)
     expected = n * (np.minimum.outer(q, q) - np.outer(q, q))

@@ -1,4 +1,4 @@
-"""The vector primitives, built alone, yield the same at every level and on other processors."""
+"""The vector primitives, built alone, give the same results at every level and on any processor."""
 
 import shutil
 import subprocess
@@ -10,25 +10,30 @@ from fastboot import _core
 
 
 def digests(folder, compiler, *runner):
+    """Build and run primitives.c, and return each level's digest. A runner is an emulator."""
     if not all(map(shutil.which, [compiler, *runner])):
         pytest.skip(f"needs {' and '.join([compiler, *runner])}")
-    headers, program = ROOT / "src" / "fastboot" / "_kernel", folder / compiler
-    source, static = ROOT / "tests" / "kernel" / "primitives.c", ["-static"] * bool(runner)
-    options = ["-O2", "-Werror=incompatible-pointer-types", *static, f"-I{headers}"]
+    headers = ROOT / "src" / "fastboot" / "_kernel"
+    source = ROOT / "tests" / "kernel" / "primitives.c"
+    program = folder / compiler
+    options = ["-O2", "-Werror=incompatible-pointer-types", f"-I{headers}"]
+    if runner:  # an emulator may not find the other processor's shared libraries
+        options.append("-static")
     subprocess.run([compiler, *options, source, "-o", program, "-lm"], check=True)
-    return dict(map(str.split, subprocess.check_output([*runner, program], text=True).splitlines()))
+    output = subprocess.check_output([*runner, program], text=True)
+    return dict(line.split() for line in output.splitlines())
 
 
 @pytest.mark.processes
 def test_every_level_agrees(tmp_path):
-    found = digests(tmp_path, "cc")
-    assert tuple(found) == _core.SIMD_LEVELS
-    assert len(set(found.values())) == 1
+    digest_by_level = digests(tmp_path, "cc")
+    assert tuple(digest_by_level) == _core.SIMD_LEVELS
+    assert len(set(digest_by_level.values())) == 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tools", [["clang"], ["aarch64-linux-gnu-gcc", "qemu-aarch64"]], ids=str)
 def test_other_builds_agree(tools, tmp_path):
-    found = digests(tmp_path, *tools)
-    assert {"baseline", "plain"} <= set(found)
-    assert set(found.values()) == {digests(tmp_path, "cc")["plain"]}
+    digest_by_level = digests(tmp_path, *tools)
+    assert {"baseline", "plain"} <= set(digest_by_level)
+    assert set(digest_by_level.values()) == {digests(tmp_path, "cc")["plain"]}

@@ -1,6 +1,7 @@
-"""A seed fixes the resamples, whatever runs them."""
+"""A seed fixes the resamples, for any instruction set, number of threads or size of batch."""
 
 import hashlib
+import os
 import pickle
 
 import numpy as np
@@ -12,15 +13,17 @@ from fastboot import _core
 
 
 def fingerprint():
+    """Return a hash of seeded resamples, order statistics and permutations of several sizes."""
     digest = hashlib.sha256()
     for n in (5, 64, 65, 300, 3000, 40_000):
         digest.update(np.array(list(fb.indices(n, 20, rng=7)), dtype="<i8").tobytes())
-    # NumPy 2.5 corrected its binomial sampler, which changes a rare draw; so few are pinned.
-    for data, statistic, count in [
+    # NumPy 2.5 corrected its binomial sampler, which changes a rare draw, so the sum,
+    # which uses it, has only a few replicates.
+    for data, statistic, n_resamples in [
         (np.arange(6000), np.median, 9999),
         (np.arange(6000) % 3, np.sum, 32),
     ]:
-        result = fb.bootstrap(data, statistic, n_resamples=count, rng=7)
+        result = fb.bootstrap(data, statistic, n_resamples=n_resamples, rng=7)
         digest.update(result.bootstrap_distribution.tobytes())
     for n in (20, 1500):
         data = np.arange(n) ** 2, np.arange(2 * n)
@@ -42,7 +45,7 @@ def test_the_stream_is_the_released_one():
 
 
 def test_counts_at_every_rate_are_the_released_ones():
-    """Each rate has its own tables."""
+    """Each Poisson rate has separate tables."""
     digest = hashlib.sha256()
     for draws in range(2000, 4300, 4):
         sampler = _core.Multinomial((7, draws), 0, [4096], [draws])
@@ -63,8 +66,10 @@ test_stream.test_long_shuffles_are_the_released_ones()
 test_stream.test_counts_at_every_rate_are_the_released_ones()
 print(_core.SIMD_LEVEL, test_stream.fingerprint())
 """
-    done = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=str(ROOT / "tests"))
-    assert done.stdout.split() == [level, fingerprint()]
+    tests = ROOT / "tests"
+    path = os.pathsep.join(map(str, [tests, tests / "kernel", tests / "statistics"]))
+    process = run_python(script, FASTBOOT_SIMD=level, PYTHONPATH=path)
+    assert process.stdout.split() == [level, fingerprint()]
 
 
 def test_an_unknown_instruction_set_is_refused():
@@ -75,11 +80,13 @@ def test_an_unknown_instruction_set_is_refused():
 @pytest.mark.parametrize("n", [10, 1000, 6000, 40_000])
 @pytest.mark.parametrize("statistic", [np.std, np.median, fb.stat.trimmed_mean(0.1)])
 def test_threads_change_no_bit(statistic, n, rng):
-    x, options = rng.normal(size=n), {"n_resamples": min(100_001, 20_000_001 // n), "rng": 0}
-    one, *others = (fb.bootstrap(x, statistic, workers=k, **options) for k in (1, 2, 7))
-    for other in others:
-        np.testing.assert_array_equal(other.bootstrap_distribution, one.bootstrap_distribution)
-        assert other.confidence_interval == one.confidence_interval
+    x = rng.normal(size=n)
+    options = {"n_resamples": min(100_001, 20_000_001 // n), "rng": 0}
+    serial = fb.bootstrap(x, statistic, workers=1, **options)
+    for workers in (2, 7):
+        result = fb.bootstrap(x, statistic, workers=workers, **options)
+        np.testing.assert_array_equal(result.bootstrap_distribution, serial.bootstrap_distribution)
+        assert result.confidence_interval == serial.confidence_interval
 
 
 @both_engines
@@ -101,10 +108,10 @@ def test_continuing_gives_the_longer_run(n, statistic, method, rng):
     x = rng.normal(size=n)
     first = fb.bootstrap(x, statistic, n_resamples=37, method=method, rng=0)
     first = pickle.loads(pickle.dumps(first))
-    both = fb.bootstrap(x, statistic, n_resamples=50, method=method, bootstrap_result=first)
-    whole = fb.bootstrap(x, statistic, n_resamples=87, method=method, rng=0)
-    np.testing.assert_array_equal(both.bootstrap_distribution, whole.bootstrap_distribution)
-    assert both.confidence_interval == whole.confidence_interval
+    continued = fb.bootstrap(x, statistic, n_resamples=50, method=method, bootstrap_result=first)
+    at_once = fb.bootstrap(x, statistic, n_resamples=87, method=method, rng=0)
+    np.testing.assert_array_equal(continued.bootstrap_distribution, at_once.bootstrap_distribution)
+    assert continued.confidence_interval == at_once.confidence_interval
 
 
 def test_continuing_other_data_is_refused(rng):
@@ -126,37 +133,41 @@ def test_a_callable_sees_the_rows_of_indices():
 
     def record(x, y):
         seen.append((x.copy(), y.copy()))
-        x[:] = 0
+        x[:] = 0  # this must not reach the data
         return len(seen)
 
     data = np.arange(5, dtype=np.uint8), np.arange(300, dtype=np.float32)
     fb.bootstrap(data, OneAtATime(record), n_resamples=50, method="percentile", rng=4)
-    assert [each.dtype for each in seen[-1]] == [np.uint8, np.float64]
+    assert [sample.dtype for sample in seen[-1]] == [np.uint8, np.float64]
     assert data[0].any()
     np.testing.assert_equal(seen[1:], list(fb.indices((5, 300), 50, rng=4)))
 
 
 def test_an_explicit_batch_is_what_a_callable_receives(rng):
     shapes = []
-    record = Plain(lambda x, axis: shapes.append(x.shape) or x.mean(axis))
-    fb.bootstrap(rng.normal(size=9), record, n_resamples=25, batch=10, method="basic", rng=0)
+
+    def record(x, axis):
+        shapes.append(x.shape)
+        return x.mean(axis)
+
+    fb.bootstrap(rng.normal(size=9), Plain(record), n_resamples=25, batch=10, method="basic", rng=0)
     assert shapes == [(9,), (10, 9), (10, 9), (5, 9)]
 
 
 def test_ways_to_seed(rng):
     x = rng.normal(size=10)
 
-    def run(**seed):
+    def se(**seed):
         return fb.bootstrap(x, np.mean, n_resamples=99, **seed).standard_error
 
-    assert run(rng=7) == run(rng=np.random.default_rng(7)) != run(rng=8)
-    assert run(random_state=7) == run(random_state=np.random.RandomState(7)) != run(rng=7)
-    assert run(rng=rng) != run(rng=rng)
-    assert run() != run()
+    assert se(rng=7) == se(rng=np.random.default_rng(7)) != se(rng=8)
+    assert se(random_state=7) == se(random_state=np.random.RandomState(7)) != se(rng=7)
+    assert se(rng=rng) != se(rng=rng)
+    assert se() != se()
 
 
-def long_shuffles():
-    """So long that some of their random words are biased, and are drawn again."""
+def long_shuffles_fingerprint():
+    """Return a hash of shuffles, the longest of which must reject and redraw some random words."""
     digest = hashlib.sha256()
     for n in (31, 32, 33, 40, 511, 513, 545, 300_000):
         digest.update(_core.units(_core.Whole([n, 70], (5, 6), 1), 0, 4).astype("<i8").tobytes())
@@ -164,4 +175,4 @@ def long_shuffles():
 
 
 def test_long_shuffles_are_the_released_ones():
-    assert long_shuffles() == "508ffa0efa043941"
+    assert long_shuffles_fingerprint() == "508ffa0efa043941"
