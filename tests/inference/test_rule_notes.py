@@ -29,7 +29,7 @@ EXPECTED = {
     "ratio to no events": ["infinite estimate"],
     "quantile beyond the data": ["quantile beyond the data"],
     "replicates on one side": ["replicates on one side"],
-    "a large cluster": ["large clusters"],
+    "a large cluster": ["large clusters", "few units"],
 }
 
 
