@@ -1,12 +1,16 @@
 """Finds the events that the data lacks, such as the first failure of a perfect classifier.
 
-No resample holds one, so the statistic is tried on data in which half of the units have it, and
-then the other half. The two changes add up to its span. The jackknife of the first says how many
-units that rests on, as the variance of a share does.
+No resample holds such an event, so the interval has to allow for it as Clopper and Pearson's does.
+That needs two numbers, which come from trials on altered data:
+
+- The *span* is how far the statistic would move if every unit had the event. The statistic is tried
+  with the event in half of the units, and then in the other half; the two changes add up to it.
+- The *effective sample size* is the number of units for which a proportion would have the jackknife
+  variance that the statistic has in the first of those trials.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -20,22 +24,26 @@ from fastboot._inference.facts import MissingEvents
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import in_pieces
 from fastboot._schemes.draw import Draw
-from fastboot._typing import Floats, Indices, Mask
+from fastboot._typing import Array, Floats, Indices, Mask
 
-_MOST_ARMS = 4
-_MOST_CLASSES = 50
-_MOST_VARIED = 8  # columns that are tried although they vary
+_MOST_ARMS = 4  # a column with up to so many labels may name the arms of an experiment
+_MOST_CLASSES = 50  # a column with up to so many distinct whole numbers may hold labels
+_MOST_VARYING_COLUMNS = 8  # so many are tried, besides all of the constant columns
 _FEW_OUTPUTS = 4  # more than these are screened together, before each gets its own trials
-_FAR = 1e6
+_FAR = 1e6  # a value so many times the size of the largest is taken to pass any threshold
+_LEAST_DILUTION = 1.2  # see `_Search._is_diluted`
 
 
-class Trial(NamedTuple):
-    """An event for some of a column's `rows`: a new value, or the labels of the rows `like`."""
+class Event(NamedTuple):
+    """A change to one column, which any of the `rows` can be given.
+
+    A row gets the new `value`, or if there are `donors`, the label of the row that those name.
+    """
 
     place: Place
     rows: Mask
-    value: Any = None
-    like: Indices | None = None
+    value: Array | float = np.nan  # one for all rows, or one for each
+    donors: Indices | None = None
 
 
 def missing_events(
@@ -45,34 +53,69 @@ def missing_events(
     is_constant: Mask,
     tolerance: Floats,
 ) -> MissingEvents | None:
-    """Search each sample of each lane. Returns None if no event is found.
+    """Search each sample of each lane for events that it lacks. Returns None if there are none.
 
-    `is_inactive` marks, for each sample, the units whose removal leaves an output as it is. An
-    output `is_constant` if no resample changes it.
+    `is_inactive` has an array of shape (*estimate's shape, units) for each sample. It marks the
+    units whose removal leaves an output as it is. An output `is_constant` if no resample changes
+    it, and a change within its `tolerance` is only rounding error.
     """
     estimate, lanes = evaluator.estimate, evaluator.data.lanes or ()
     if estimate.shape[max(estimate.ndim - len(lanes), 0) :] != lanes:
         return None
-    events = np.zeros((*estimate.shape, 4))  # the spans of the two sides, and then their units
+    spans, n_units = np.zeros((2, *estimate.shape, 2))
     for lane in np.ndindex(lanes):
-        at = (..., *lane)
+        in_lane = (..., *lane)
         data = evaluator.data.lane(lane) if lane else evaluator.data
+        widest = _WidestEvents(estimate[in_lane].size)
         for sample, (draw, in_sample) in enumerate(zip(draws, is_inactive, strict=True)):
-            inactive = in_sample[*at, :].reshape(-1, in_sample.shape[-1])
-            if inactive.sum(axis=-1).max() > 1:
+            inactive_units = in_sample[*in_lane, :].reshape(-1, in_sample.shape[-1])
+            if inactive_units.sum(axis=-1).max() > 1:
                 search = _Search(
-                    evaluator, data, sample, draw, estimate[at].ravel(), tolerance[at].ravel()
+                    evaluator,
+                    data,
+                    sample,
+                    draw,
+                    estimate=estimate[in_lane].ravel(),
+                    tolerance=tolerance[in_lane].ravel(),
+                    widest=widest,
                 )
-                search.found = events[*at, :].reshape(-1, 4)
-                search.run(inactive, is_constant[at].ravel())
-                events[*at, :] = search.found.reshape(*estimate[at].shape, 4)
-    return MissingEvents(events[..., :2], events[..., 2:]) if events.any() else None
+                search.run(inactive_units, is_constant[in_lane].ravel())
+        shape = (*estimate[in_lane].shape, 2)
+        spans[*in_lane, :] = widest.spans.reshape(shape)
+        n_units[*in_lane, :] = widest.n_units.reshape(shape)
+    return MissingEvents(spans, n_units) if spans.any() else None
+
+
+class _WidestEvents:
+    """Of the events found so far, the one that moves each limit of each output farthest.
+
+    Both arrays have shape (outputs, 2), for the lower and the upper limit. They start at 0.
+    """
+
+    def __init__(self, n_outputs: int) -> None:
+        self.spans, self.n_units = np.zeros((2, n_outputs, 2))
+
+    def has_none(self) -> Mask:
+        """Which outputs have no event on either side."""
+        return np.count_nonzero(self.spans, axis=1) == 0
+
+    def add(self, signed_spans: Floats, n_units: Floats | float) -> None:
+        """Keep a new event wherever it is the widest. A negative span is for the lower limit.
+
+        Clopper and Pearson's limit moves by roughly a multiple of span / (units + 2).
+        """
+        n_units = np.broadcast_to(n_units, signed_spans.shape)
+        for side, spans in enumerate((-signed_spans, signed_spans)):
+            is_wider = spans / (n_units + 2) > self.spans[:, side] / (self.n_units[:, side] + 2)
+            self.spans[is_wider, side] = spans[is_wider]
+            self.n_units[is_wider, side] = n_units[is_wider]
 
 
 class _Search:
-    """In one sample of one lane. Its arrays have an entry for each output."""
+    """The search in one sample of one lane. It adds the events that it finds to `widest`.
 
-    found: Floats
+    The lane's outputs are flattened, so `estimate` and `tolerance` have shape (outputs,).
+    """
 
     def __init__(
         self,
@@ -81,169 +124,242 @@ class _Search:
         sample: int,
         draw: Draw,
         estimate: Floats,
-        ties: Floats,
+        tolerance: Floats,
+        widest: _WidestEvents,
     ) -> None:
         self.evaluator, self.data, self.sample, self.draw = evaluator, data, sample, draw
-        self.estimate, self.ties, self.units = estimate, ties, draw.units_of_rows()
-        every = data.columns().items()
-        self.every = {
-            k: v for k, v in every if len(v.shape) == 1 and data.sample_of(k[0]) == sample
+        self.estimate, self.tolerance, self.widest = estimate, tolerance, widest
+        self.unit_of_row = draw.units_of_rows()
+        self.all_rows = np.ones(len(self.unit_of_row), dtype=bool)
+        self.all_columns = {
+            place: column
+            for place, column in data.columns().items()
+            if len(column.shape) == 1 and data.sample_of(place[0]) == sample
         }
-        self.columns = {place: self.every[place] for place in data.read([*self.every])}
-        self.codes = {place: _codes(column) for place, column in self.columns.items()}
-        keys = [numbers_in(self.columns[k]) if v is None else v for k, v in self.codes.items()]
-        sizes = np.bincount(self.units)[self.units]
-        self.order = np.lexsort([sizes, *(each for each in keys[::-1] if each is not None)])
+        # Only the columns that the statistic reads are given events.
+        self.columns = {place: self.all_columns[place] for place in data.read([*self.all_columns])}
+        self.codes = {place: _label_codes(column) for place, column in self.columns.items()}
+        self.row_order = self._rows_in_sorted_order()
 
-    def run(self, inactive: Mask, constant: Mask) -> None:
-        if constant.any():
-            everywhere = np.ones(len(self.units), dtype=bool)
-            for trial in self._trials(everywhere, any_labels=True):
-                self._measure(trial, constant, is_certain=True)
-            # Events in every arm alike would leave a difference between the arms at 0.
-            lacking = constant & ~self.found.any(axis=1)
-            arms = [e for e in self.codes.values() if e is not None and 0 < e.max() < _MOST_ARMS]
-            for rows in (e == arm for e in arms for arm in range(e.max() + 1) if lacking.any()):
-                for trial in self._trials(rows, any_labels=False):
-                    self._measure(trial, lacking, is_certain=True)
-            has_text = any(numbers_in(each) is None for each in self.every.values())
-            if has_text and all(numbers_in(each) is None for each in self.columns.values()):
-                # The label that it counts is nowhere in the data.
-                spans = (self.estimate == 0) * 1.0 - (self.estimate == 1)
-                self._note(
-                    spans * (constant & ~self.found.any(axis=1)),
-                    float(np.sum(self.draw.freedom(), axis=0)[0]),
-                )
-        varying = ~constant & (inactive.sum(axis=-1) > 1)
-        if varying.sum() > _FEW_OUTPUTS:
-            varying &= self._screened(inactive)
-        for output in np.flatnonzero(varying):
-            for trial in self._trials(inactive[output][self.units], any_labels=False):
-                self._measure(trial, np.arange(len(varying)) == output, is_certain=False)
+    def _rows_in_sorted_order(self) -> Indices:
+        """Sort the rows by each column in turn, and last by the size of their unit."""
+        keys: list[Array] = []
+        for place, codes in self.codes.items():
+            key = numbers_in(self.columns[place]) if codes is None else codes
+            if key is not None:
+                keys.append(key)
+        keys.append(np.bincount(self.unit_of_row)[self.unit_of_row])
+        return np.lexsort(keys[::-1])
 
-    def _change(self, data: Data) -> Floats:
-        """How far each output is from its estimate on this data; 0 if that is unknown."""
+    def run(self, is_inactive: Mask, is_constant: Mask) -> None:
+        """Search for every output. The masks have shapes (outputs, units) and (outputs,)."""
+        if is_constant.any():
+            for event in self._candidates(self.all_rows, swap_labels=True):
+                self._measure(event, is_constant, check_dilution=False)
+            self._search_each_arm(is_constant & self.widest.has_none())
+            self._allow_for_absent_label(is_constant & self.widest.has_none())
+        self._search_inactive_units(is_inactive, ~is_constant & (is_inactive.sum(axis=-1) > 1))
+
+    def _search_each_arm(self, outputs: Mask) -> None:
+        """Try events in one arm at a time, since events in all alike leave a difference at 0."""
+        if not outputs.any():
+            return
+        for codes in self.codes.values():
+            if codes is None or not 0 < codes.max() < _MOST_ARMS:
+                continue
+            for arm in range(codes.max() + 1):
+                for event in self._candidates(codes == arm):
+                    self._measure(event, outputs, check_dilution=False)
+
+    def _allow_for_absent_label(self, outputs: Mask) -> None:
+        """Take a constant 0 or 1 for a proportion, if the data has labels and no number is read.
+
+        The label that it counts may be nowhere in the data, so that no trial can give it to a row.
+        """
+        has_labels = any(numbers_in(column) is None for column in self.all_columns.values())
+        if has_labels and all(numbers_in(column) is None for column in self.columns.values()):
+            spans = np.zeros(len(self.estimate))
+            spans[outputs & (self.estimate == 0)] = 1.0
+            spans[outputs & (self.estimate == 1)] = -1.0
+            n_units, _ = np.sum(self.draw.freedom(), axis=0)
+            self.widest.add(spans, float(n_units))
+
+    def _search_inactive_units(self, is_inactive: Mask, outputs: Mask) -> None:
+        """For outputs that vary, try events in just the units that have no effect on each."""
+        if outputs.sum() > _FEW_OUTPUTS:
+            outputs = outputs & self._screen_outputs(is_inactive)
+        for output in np.flatnonzero(outputs):
+            only_this_output = np.arange(len(outputs)) == output
+            for event in self._candidates(is_inactive[output][self.unit_of_row]):
+                self._measure(event, only_this_output, check_dilution=True)
+
+    def _screen_outputs(self, is_inactive: Mask) -> Mask:
+        """Find the outputs whose inactive units start to count once some 0 or 1 is changed."""
+        may_have_event = np.zeros(len(is_inactive), dtype=bool)
+        for event in self._candidates(self.all_rows, try_far_values=False):
+            altered = self._data_with(event, self._half_of(event.rows))
+            is_active = np.abs(self._jackknife_effects(altered)) > self.tolerance[:, None]
+            if is_active.shape == is_inactive.shape:
+                may_have_event |= (is_inactive & is_active).any(axis=1)
+            else:  # the jackknife failed or left out groups, so no output can be ruled out
+                may_have_event |= is_inactive.any(axis=1)
+        return may_have_event
+
+    def _candidates(
+        self, rows: Mask, swap_labels: bool = False, try_far_values: bool = True
+    ) -> Iterator[Event]:
+        """Yield the events that these rows might lack, column by column.
+
+        A column of 0s and 1s has them flipped. In any other, `swap_labels` gives each row the next
+        label, and `try_far_values` gives it a number far outside the data.
+        """
+        n_varying = 0
+        for place, column in self.columns.items():
+            codes, numbers = self.codes[place], _numbers_or_booleans(column)
+            if codes is None or codes.max() > 0:
+                n_varying += 1
+                if n_varying > _MOST_VARYING_COLUMNS:
+                    continue
+            if codes is not None and _is_fixed_by_strata(codes, self.draw):
+                continue
+            if numbers is not None:
+                is_present = numbers == numbers  # only NaN differs from itself
+                if np.isin(numbers[is_present], (0, 1)).all():
+                    flipped = (numbers == 0).astype(numbers.dtype)
+                    yield Event(place, rows & is_present, value=flipped)
+                    continue
+            if swap_labels and codes is not None and codes.max() > 0:
+                yield Event(place, rows & (codes >= 0), donors=_rows_with_next_label(codes))
+            if try_far_values and numbers is not None:
+                yield from self._threshold_events(place, numbers, rows)
+
+    def _threshold_events(self, place: Place, numbers: Array, rows: Mask) -> Iterator[Event]:
+        """Yield a value far below or far above the data, if the statistic treats it as an event.
+
+        A proportion beyond a threshold moves by the same step however far the rows go, where a mean
+        would go on moving.
+        """
+        size = 1 + np.abs(numbers, dtype=float).max(where=np.isfinite(numbers), initial=0)
+        half = self._half_of(rows)
+        for far_value in (-_FAR * size, _FAR * size):
+            event = Event(place, rows, value=far_value)
+            step = self._change_on(self._data_with(event, half))
+            if not step.any():
+                continue
+            twice_as_far = Event(place, rows, value=2 * far_value)
+            farther_step = self._change_on(self._data_with(twice_as_far, half))
+            if np.allclose(farther_step, step, rtol=1e-9, atol=0):
+                yield event
+
+    def _measure(self, event: Event, outputs: Mask, check_dilution: bool) -> None:
+        """Find an event's span and effective sample size for these outputs, and record them."""
+        first_half = self._half_of(event.rows)
+        second_half = event.rows & ~first_half
+        altered = self._data_with(event, first_half)
+        first_change = np.where(outputs, self._change_on(altered), 0.0)
+        if check_dilution and first_change.any():
+            first_change[~self._is_diluted(first_change, altered, second_half)] = 0.0
+        if not first_change.any():
+            return
+        second_change = self._change_on(self._data_with(event, second_half))
+        sum_of_squares, most_units = self._jackknife_sum_of_squares(altered, event.rows)
+        with np.errstate(all="ignore"):
+            # For a proportion of m units this ratio is (m - 1)^2 / m, which is solved for m.
+            ratio = first_change * second_change / sum_of_squares
+            n_units = np.fmin((ratio + 2 + np.sqrt(ratio * (ratio + 4))) / 2, most_units)
+        self.widest.add(np.where(ratio > 0, first_change + second_change, 0.0), n_units)
+
+    def _is_diluted(self, change: Floats, altered: Data, without_event: Mask) -> Mask:
+        """Which outputs change by more once the rows `without_event` are dropped.
+
+        That shows them to be in the denominator of a proportion. Rows that the statistic only
+        masks out are inactive too, but dropping those makes no difference.
+        """
+        kept_rows = [np.arange(n_rows) for n_rows in altered.sizes]
+        kept_rows[self.sample] = np.flatnonzero(~without_event)
+        undiluted = self._change_on(altered.subset(kept_rows))
+        return (np.abs(undiluted) > _LEAST_DILUTION * np.abs(change)) & (undiluted * change > 0)
+
+    def _jackknife_sum_of_squares(self, data: Data, rows: Mask) -> tuple[Floats, float]:
+        """Sum, for each output, the squared and centred effects of the units of these rows.
+
+        Also returns the number of those units, or of their observations in a table of frequencies.
+        """
+        effects, units = self._jackknife_effects(data), np.unique(self.unit_of_row[rows])
+        if effects.shape[1] == self.draw.n_units:
+            effects = effects[:, units]
+        multiplicities = self.draw.multiplicities()
+        weights = np.ones(effects.shape[1]) if multiplicities is None else multiplicities[units]
+        with np.errstate(all="ignore"):
+            mean = np.average(effects, axis=1, weights=weights, keepdims=True)
+            centred = (effects - mean) / self.draw.step
+            return centred**2 @ weights, max(len(units), weights.sum())
+
+    def _jackknife_effects(self, data: Data) -> Floats:
+        """The change in each output of `data` when each unit, or each group of many, is left out.
+
+        It has shape (outputs, units or groups), or is one column of 0 if the statistic fails.
+        """
+
+        def effects_under(evaluator: Evaluator) -> Floats:
+            on_data = evaluator.on(data)
+            task, deletions = on_data.jackknife(self.sample, self.draw, FIXED_KEY)
+            values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), on_data.estimate)
+            changes = np.concatenate(values, axis=-1) - on_data.estimate[..., None]
+            return np.nan_to_num(changes, posinf=0, neginf=0).reshape(len(self.estimate), -1)
+
+        evaluator = self.evaluator
+        effects = attempt(effects_under, evaluator)
+        if effects is UNKNOWN and evaluator.traced and evaluator.called:
+            effects = attempt(effects_under, evaluator.called)  # the altered data may not compile
+        return np.zeros((len(self.estimate), 1)) if effects is UNKNOWN else effects
+
+    def _change_on(self, data: Data) -> Floats:
+        """Each output on this data less its estimate; 0 if that is unknown, infinite or a tie."""
         values = attempt(self.evaluator.estimate_on, data)
         if values is UNKNOWN or values.size != self.estimate.size:
             return np.zeros(self.estimate.shape)
         with np.errstate(all="ignore"):
             change = values.reshape(self.estimate.shape) - self.estimate
-        return np.where(np.isfinite(change) & (np.abs(change) > self.ties), change, 0.0)
+        return np.where(np.isfinite(change) & (np.abs(change) > self.tolerance), change, 0.0)
 
-    def _with_events(self, trial: Trial, rows: Mask) -> Data:
-        old = self.columns[trial.place]
-        if trial.like is None:
-            return self.data.with_column(trial.place, np.where(rows, trial.value, _numbers(old)))
-        sources = np.where(rows, trial.like, np.arange(len(rows)))
-        return self.data.with_column(trial.place, gathered(old, sources))
+    def _data_with(self, event: Event, rows: Mask) -> Data:
+        """A copy of the data in which these rows have had the event."""
+        column = self.columns[event.place]
+        if event.donors is not None:
+            sources = np.where(rows, event.donors, np.arange(len(rows)))
+            return self.data.with_column(event.place, gathered(column, sources))
+        numbers = _numbers_or_booleans(column)
+        assert numbers is not None
+        return self.data.with_column(event.place, np.where(rows, event.value, numbers))
 
-    def _half(self, rows: Mask) -> Mask:
-        """Every other unit, in an order that splits each group and range of weights evenly."""
-        units = self.units[self.order[rows[self.order]]]
-        return rows & np.isin(
-            self.units, units[np.sort(np.unique(units, return_index=True)[1])][::2]
-        )
+    def _half_of(self, rows: Mask) -> Mask:
+        """Pick those of the rows that belong to every other unit.
 
-    def _effects(self, data: Data) -> Floats:
-        """The effect on each output of leaving out each unit, or each group of many."""
-
-        def effects(evaluator: Evaluator) -> Floats:
-            bound = evaluator.on(data)
-            task, deletions = bound.jackknife(self.sample, self.draw, FIXED_KEY)
-            values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), bound.estimate)
-            shifts = np.concatenate(values, axis=-1) - bound.estimate[..., None]
-            return np.nan_to_num(shifts, posinf=0, neginf=0).reshape(len(self.estimate), -1)
-
-        evaluator = self.evaluator
-        values = attempt(effects, evaluator)
-        if values is UNKNOWN and evaluator.traced and evaluator.called:
-            values = attempt(effects, evaluator.called)  # the altered data may not compile
-        return np.zeros((len(self.estimate), 1)) if values is UNKNOWN else values
-
-    def _screened(self, inactive: Mask) -> Mask:
-        """The outputs whose inactive units start to count once some 0 or 1 is changed."""
-        gains = np.zeros(len(inactive), dtype=bool)
-        for trial in self._trials(np.ones(len(self.units), dtype=bool), False, far=False):
-            effects = np.abs(self._effects(self._with_events(trial, self._half(trial.rows))))
-            is_felt = effects > self.ties[:, None]
-            gains |= (inactive & is_felt if is_felt.shape == inactive.shape else inactive).any(
-                axis=1
-            )
-        return gains
-
-    def _measure(self, trial: Trial, outputs: Mask, is_certain: bool) -> None:
-        rows = trial.rows
-        half = self._half(rows)
-        first = self._change(changed := self._with_events(trial, half)) * outputs
-        if not is_certain and first.any():
-            # In a share, the units without the event dilute it. Rows outside a mask do not.
-            kept = list(map(np.arange, changed.sizes))
-            kept[self.sample] = np.flatnonzero(half | ~rows)
-            undiluted = self._change(changed.subset(kept))
-            first *= (np.abs(undiluted) > 1.2 * np.abs(first)) & (undiluted * first > 0)
-        if not first.any():
-            return
-        second = self._change(self._with_events(trial, rows & ~half))
-        effects, own = self._effects(changed), np.unique(self.units[rows])
-        effects = effects[:, own] if effects.shape[1] == self.draw.n_units else effects
-        times = self.draw.multiplicities()
-        times = np.ones(effects.shape[1]) if times is None else times[own]
-        with np.errstate(all="ignore"):
-            effects = (effects - np.average(effects, 1, times, keepdims=True)) / self.draw.step
-            ratio = first * second / (effects**2 @ times)  # for m units, (m - 1) ** 2 / m
-            counts = np.fmin(
-                (ratio + 2 + np.sqrt(ratio * (ratio + 4))) / 2, max(len(own), times.sum())
-            )
-        self._note((first + second) * (ratio > 0), counts)
-
-    def _note(self, spans: Floats, counts: Floats | float) -> None:
-        for side, own in enumerate((-spans, spans)):
-            is_wider = own / (counts + 2) > self.found[:, side] / (self.found[:, 2 + side] + 2)
-            self.found[is_wider, side::2] = np.column_stack([own, counts + 0 * own])[is_wider]
-
-    def _trials(self, rows: Mask, any_labels: bool, far: bool = True) -> Iterator[Trial]:
-        n_varied = 0
-        for place, column in self.columns.items():
-            codes, numbers = self.codes[place], _numbers(column)
-            n_varied += codes is None or codes.max() > 0
-            if n_varied > _MOST_VARIED and (codes is None or codes.max() > 0):
-                continue
-            if codes is not None and _is_fixed_by_strata(codes, self.draw):
-                continue
-            if numbers is not None and np.isin(numbers[numbers == numbers], (0, 1)).all():
-                yield Trial(
-                    place, rows & (numbers == numbers), (numbers == 0).astype(numbers.dtype)
-                )
-                continue
-            if any_labels and codes is not None and codes.max() > 0:
-                firsts = np.unique(codes, return_index=True)[1][int(codes.min() < 0) :]
-                yield Trial(place, rows & (codes >= 0), like=firsts[(codes + 1) % len(firsts)])
-            if far and numbers is not None:
-                yield from self._far_out(place, numbers, rows)
-
-    def _far_out(self, place: Place, numbers: Floats, rows: Mask) -> Iterator[Trial]:
-        """A share above a threshold moves by the same step, however far the rows go."""
-        size = 1 + np.abs(numbers, dtype=float).max(where=np.isfinite(numbers), initial=0)
-        half = self._half(rows)
-        for far in (-_FAR * size, _FAR * size):
-            trial, farther = (Trial(place, rows, k * far) for k in (1, 2))
-            step = self._change(self._with_events(trial, half))
-            if step.any() and np.allclose(
-                self._change(self._with_events(farther, half)), step, 1e-9, 0
-            ):
-                yield trial
+        The units are taken in sorted order, which splits each group and range of weights evenly.
+        """
+        sorted_rows = self.row_order[rows[self.row_order]]
+        units = self.unit_of_row[sorted_rows]
+        _, first_appearances = np.unique(units, return_index=True)
+        distinct_units = units[np.sort(first_appearances)]
+        return rows & np.isin(self.unit_of_row, distinct_units[::2])
 
 
-def _numbers(column: Any) -> Any:
-    is_boolean = not isinstance(column, np.ndarray) and column.dtype == nw.Boolean
-    return np.asarray(column) if is_boolean and not column.null_count() else numbers_in(column)
+def _numbers_or_booleans(column: Values) -> Array | None:
+    """The column as an array, if it holds numbers, or booleans of which none is missing."""
+    if isinstance(column, np.ndarray) or column.dtype != nw.Boolean or column.null_count():
+        return numbers_in(column)
+    return np.asarray(column)
 
 
-def _codes(column: Values) -> Indices | None:
-    """Of labels, or of a few whole numbers."""
+def _label_codes(column: Values) -> Indices | None:
+    """Number the labels of a column from 0, with -1 for a missing value.
+
+    A few distinct whole numbers count as labels. Returns None for any other numbers.
+    """
     numbers = numbers_in(column)
     if numbers is not None:
-        with np.errstate(invalid="ignore"):  # of infinity
+        with np.errstate(invalid="ignore"):  # infinity has no remainder
             if np.any(numbers % 1 > 0) or len(np.unique(numbers)) > _MOST_CLASSES:
                 return None
     try:
@@ -252,9 +368,18 @@ def _codes(column: Values) -> Indices | None:
         return None
 
 
+def _rows_with_next_label(codes: Indices) -> Indices:
+    """For each row, the first row that has the next label. The last label's next is the first."""
+    distinct_codes, first_rows = np.unique(codes, return_index=True)
+    first_rows = first_rows[distinct_codes >= 0]
+    return first_rows[(codes + 1) % len(first_rows)]
+
+
 def _is_fixed_by_strata(codes: Indices, draw: Draw) -> bool:
-    """A column that only tells the strata apart is part of the design."""
+    """Whether a column varies, but only between strata. It is then part of the design."""
     if not draw.strata or codes.max() < 1:
         return False
-    strata = np.repeat(np.arange(len(draw.strata)), draw.strata)[draw.units_of_rows()]
-    return len(np.unique(strata * (codes.max() + 2) + codes)) == len(draw.strata)
+    stratum_of_row = np.repeat(np.arange(len(draw.strata)), draw.strata)[draw.units_of_rows()]
+    n_codes = codes.max() + 2  # with the one for a missing value
+    n_combinations = len(np.unique(stratum_of_row * n_codes + codes))
+    return n_combinations == len(draw.strata)
