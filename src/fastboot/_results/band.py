@@ -1,7 +1,7 @@
 """A confidence band for a distribution function."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,22 +13,28 @@ from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table
 from fastboot._typing import Floats
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DistributionBand(Tabular, kind="band"):
-    """What `ecdf_band` returns.
+    """A confidence band for a distribution function, as `ecdf_band` returns it.
 
     Attributes
     ----------
     x : ndarray
-        The distinct values, in order.
+        The distinct values of the data, in increasing order.
     ecdf, low, high : ndarray
-        The empirical distribution function and the band, from each `x` up to the next. Below the
-        first, the band runs from 0 to `half_width`.
+        The empirical distribution function and the band's limits. These are step functions, so each
+        value holds from its `x` up to the next. Below the first `x`, the band runs from 0 to
+        `half_width`.
     half_width : float
+        How far the band extends on each side of `ecdf`, unless it meets 0 or 1.
     bootstrap_distribution : ndarray
-        Each resample's largest gap.
+        For each resample, the largest distance between its distribution function and `ecdf`.
     confidence_level : float
+        The probability with which the band is meant to hold the whole distribution function.
 
     Examples
     --------
@@ -39,7 +45,7 @@ class DistributionBand(Tabular, kind="band"):
 
     x: Floats
     ecdf: Floats
-    half_width: Any
+    half_width: np.float64
     bootstrap_distribution: Floats
     confidence_level: float
     _labels: Labels
@@ -68,7 +74,7 @@ class DistributionBand(Tabular, kind="band"):
         return cls(
             x=frozen(x),
             ecdf=frozen(record.array("ecdf", x.shape)),
-            half_width=frozen(record.array("half_width", ())),
+            half_width=np.float64(record.array("half_width", ())),
             bootstrap_distribution=frozen(record.array("bootstrap_distribution", (None,))),
             confidence_level=record.get("confidence_level", float),
             _labels=labels_from_record(record.part("labels")),
@@ -82,10 +88,12 @@ class DistributionBand(Tabular, kind="band"):
         columns = {"x": self.x, "ecdf": self.ecdf, "low": self.low, "high": self.high}
         return Table(title, replace(self._labels, name=None), columns)
 
-    def _plot(self, ax: Any, table: Table) -> None:
+    def _plot(self, ax: "Axes", table: Table) -> None:
+        # A step is added at each end, to show the band outside the range of the data.
         margin = 0.04 * np.ptp(self.x[np.isfinite(self.x)]) or 1.0
         x = np.r_[self.x[0] - margin, self.x, self.x[-1] + margin]
-        low, high = np.r_[0, self.low, self.low[-1]], np.r_[self.half_width, self.high, 1]
+        low = np.r_[0, self.low, self.low[-1]]
+        high = np.r_[self.half_width, self.high, 1]
         ax.fill_between(x, low, high, step="post", color=plots.MAIN, alpha=0.6, linewidth=0)
         ax.step(x, np.r_[0, self.ecdf, 1], where="post", color=plots.INK, linewidth=1.2)
-        plots.titled(ax, table.title, "x", "share at or below x")
+        plots.label_axes(ax, table.title, "x", "share at or below x")

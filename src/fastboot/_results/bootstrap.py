@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._driver.hypothesis import TestReport
-from fastboot._driver.labels import Index, Labels, as_text
+from fastboot._driver.labels import Axis, Index, Labels, as_text
 from fastboot._driver.run import PendingFacts, Run
 from fastboot._driver.tallies import Outcome
 from fastboot._inference.facts import Facts
@@ -17,7 +18,7 @@ from fastboot._inference.joint import ADJUSTMENTS, Family, stepwise
 from fastboot._inference.methods import METHODS
 from fastboot._inference.pvalues import PValue, from_intervals
 from fastboot._results import plots
-from fastboot._results.base import Labelled, frozen
+from fastboot._results.base import FloatOrArray, IntOrArray, Labelled, frozen
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.storage.runs import (
@@ -26,21 +27,26 @@ from fastboot._results.storage.runs import (
     run_from_record,
     run_to_record,
 )
-from fastboot._results.table import Table, digits_for, engine_note, scheme_note
+from fastboot._results.table import Table, engine_note, scheme_note, significant_digits
 from fastboot._results.trouble import rule_notes, summary_with_warnings
-from fastboot._schemes.scheme import ORDINARY
+from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Array, Floats
 from fastboot._warn import warn
 
-_FINEST_EXACT = 10**12  # stands in for the number of resamples, if all were listed
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# If every resample was listed, this stands in for their number in a p-value's floor and its error.
+_N_RESAMPLES_IF_EXACT = 10**12
 
 
 class ConfidenceInterval(NamedTuple):
-    """A value for each limit of an interval.
+    """The lower and upper limits of an interval, as a named tuple.
 
     Attributes
     ----------
     low, high : float or ndarray
+        Each has the shape of the statistic.
 
     Examples
     --------
@@ -50,25 +56,24 @@ class ConfidenceInterval(NamedTuple):
     8.0
     """
 
-    low: Any
-    high: Any
+    low: FloatOrArray
+    high: FloatOrArray
 
 
-def interval_of_record(record: Record, shape: tuple[int, ...]) -> ConfidenceInterval:
-    """From the keys "low" and "high"."""
-    return ConfidenceInterval(
-        frozen(record.array("low", shape)), frozen(record.array("high", shape))
-    )
+def confidence_interval_from_record(record: Record, shape: tuple[int, ...]) -> ConfidenceInterval:
+    """Read the limits that a record holds under the keys "low" and "high"."""
+    low, high = record.array("low", shape), record.array("high", shape)
+    return ConfidenceInterval(frozen(low), frozen(high))
 
 
 def as_interval(limits: Floats) -> ConfidenceInterval:
-    """From an array with a last axis of low and high."""
+    """Split an array of shape (..., 2) into its lower and upper limits, which are read-only."""
     return ConfidenceInterval(frozen(limits[..., 0]), frozen(limits[..., 1]))
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class BootstrapResult(Labelled, kind="bootstrap"):
-    """What `bootstrap` returns.
+    """An interval, standard error and bias, as `bootstrap` returns them.
 
     Attributes
     ----------
@@ -76,20 +81,26 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         The statistic of the data as given.
     confidence_interval : ConfidenceInterval
         Its ``low`` and ``high`` limits.
-    standard_error, bias : float or ndarray
-        The replicates' standard deviation, and their mean less `statistic`.
+    standard_error : float or ndarray
+        The standard deviation of the replicates.
+    bias : float or ndarray
+        The mean of the replicates minus `statistic`.
     bootstrap_distribution : ndarray
-        The replicates, along the last axis. Undefined ones are NaN.
+        The replicates: the statistic of each resample, along the last axis. Undefined ones are NaN.
     probabilities : ndarray or None
-        With ``n_resamples=np.inf``, that of each distinct value in `bootstrap_distribution`.
+        None, unless ``n_resamples=np.inf``. `bootstrap_distribution` then holds the distinct
+        values, and this the probability of each.
     monte_carlo_error : ConfidenceInterval
         The standard deviation of each limit from one seed to the next.
     n_undefined : int or ndarray
-        How many replicates the interval leaves out.
-    method, confidence_level, alternative
-        The settings of `confidence_interval`.
+        The number of replicates that are undefined, and so are left out of the interval.
+    method, alternative : str
+        The method of `confidence_interval`, and whether it is two-sided.
+    confidence_level : float
+        The level of `confidence_interval`.
     scheme : scheme or None
-        With any length, size or distribution that was estimated filled in.
+        The scheme that was used. Any block length, subsample size or distribution that was
+        estimated from the data is filled in.
     engine : str
         ``"native"`` if the statistic ran in the kernel, ``"python"`` if it was called.
 
@@ -104,9 +115,9 @@ class BootstrapResult(Labelled, kind="bootstrap"):
     # Only what is public is a field, so that `dataclasses.asdict` gives a plain record.
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Floats
-    standard_error: Any
-    statistic: Any
-    bias: Any
+    standard_error: FloatOrArray
+    statistic: FloatOrArray
+    bias: FloatOrArray
     method: str
     confidence_level: float
     alternative: str
@@ -122,7 +133,10 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         alternative: str,
         summary: IntervalSummary | None = None,
     ) -> None:
-        """Without a `summary`, the run is new, and the user is yet to hear of any trouble."""
+        """Summarise a run, and warn of any trouble in it. You need not call this.
+
+        A `summary` is passed for a run that the user has already seen, so nothing is warned of.
+        """
         if summary is None:
             for message in run.warnings:
                 warn(message)
@@ -153,15 +167,18 @@ class BootstrapResult(Labelled, kind="bootstrap"):
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
-        """The result has the limits that it was stored with, whatever today's rules would give."""
-        run, level = run_from_record(record.part("run")), record.get("confidence_level", float)
+        """Restore a result with the limits that it was stored with, even if the rules differ."""
+        run = run_from_record(record.part("run"))
+        level = record.get("confidence_level", float)
         alternative = record.choice("alternative", _checks.ALTERNATIVES)
         summary = interval_from_record(record.part("interval"), run.replicates.estimate.shape)
-        if record.part("interval")["rules"] is None:  # an older format does not name them
-            again = run.intervals(None).summary(tail_of(level, alternative), alternative)
-            if np.allclose(again.limits, summary.limits, rtol=1e-9, atol=0, equal_nan=True):
-                summary = summary._replace(rules=again.rules)
-        result = object.__new__(cls)
+        if record.part("interval")["rules"] is None:
+            # An older format does not name the rules that moved a limit. If computing the interval
+            # again gives the same limits, the rules that act then are the ones to show.
+            recomputed = run.intervals(None).summary(tail_of(level, alternative), alternative)
+            if np.allclose(recomputed.limits, summary.limits, rtol=1e-9, atol=0, equal_nan=True):
+                summary = summary._replace(rules=recomputed.rules)
+        result = object.__new__(cls)  # a subclass's `__init__` takes other arguments
         method = record.choice("method", METHODS)
         BootstrapResult.__init__(result, run, method, level, alternative, summary)
         return result
@@ -180,11 +197,17 @@ class BootstrapResult(Labelled, kind="bootstrap"):
             run,
             replicates=run.replicates.mapped(pick),
             labels=labels,
-            pending=pending and PendingFacts(pick_pending),
+            pending=None if pending is None else PendingFacts(pick_pending),
         )
-        entry = object.__new__(type(self))
-        settings = self.method, self.confidence_level, self.alternative
-        BootstrapResult.__init__(entry, entry_run, *settings, self._summary.mapped(pick))
+        entry = object.__new__(type(self))  # a subclass's `__init__` takes other arguments
+        BootstrapResult.__init__(
+            entry,
+            run=entry_run,
+            method=self.method,
+            confidence_level=self.confidence_level,
+            alternative=self.alternative,
+            summary=self._summary.mapped(pick),
+        )
         return entry
 
     def interval(
@@ -199,11 +222,17 @@ class BootstrapResult(Labelled, kind="bootstrap"):
 
         Parameters
         ----------
-        method, confidence_level, alternative : optional
-            As in `bootstrap`; each defaults to this result's. ``"studentized"`` needs a run that
-            was studentized.
+        method : str, optional
+            One of the methods of `bootstrap`; by default, this result's. ``"studentized"`` is
+            available only if the result was made with it, since it needs the standard error of
+            each resample.
+        confidence_level : float, optional
+            By default, this result's.
+        alternative : {"two-sided", "less", "greater"}, optional
+            ``"less"`` gives an upper bound, ``"greater"`` a lower one. By default, this result's.
         simultaneous : bool, default False
-            Widen the limits so that, with this confidence, they hold for all entries at once.
+            For a statistic with several entries, widen the intervals so that `confidence_level` is
+            the probability that all of them hold at once.
 
         Returns
         -------
@@ -216,31 +245,41 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         >>> float(result.interval(method="percentile", confidence_level=0.8).low)
         19.0
         """
-        level = self.confidence_level if confidence_level is None else confidence_level
-        level, side = _checks.confidence(level), self._alternative(alternative)
-        intervals = self._run.intervals(method and _checks.choice("method", method, METHODS))
-        is_joint = _checks.flag("simultaneous", simultaneous)
-        tail = Family(intervals, side).tail(level) if is_joint else tail_of(level, side)
-        return as_interval(summary_with_warnings(intervals, tail, side).limits)
+        if confidence_level is None:
+            confidence_level = self.confidence_level
+        level = _checks.confidence(confidence_level)
+        alternative = self._checked_alternative(alternative)
+        if method:
+            method = _checks.choice("method", method, METHODS)
+        intervals = self._run.intervals(method)
+        if _checks.flag("simultaneous", simultaneous):
+            tail = Family(intervals, alternative).tail(level)
+        else:
+            tail = tail_of(level, alternative)
+        return as_interval(summary_with_warnings(intervals, tail, alternative).limits)
 
-    def _alternative(self, given: Any) -> str:
+    def _checked_alternative(self, given: str | None) -> str:
+        """Check the user's `alternative`, which by default is this result's."""
         return _checks.choice("alternative", given or self.alternative, _checks.ALTERNATIVES)
 
     def test(
-        self, value: Any = 0, *, alternative: str | None = None, adjust: str | None = None
+        self, value: ArrayLike = 0, *, alternative: str | None = None, adjust: str | None = None
     ) -> HypothesisTestResult:
         """Test that the statistic equals a value, from the same replicates.
 
-        A p-value is one less the level at which the interval just reaches the value.
+        The test agrees with the interval: the p-value is 0.05 if the 95% interval ends exactly at
+        `value`, 0.01 if the 99% interval does, and so on.
 
         Parameters
         ----------
         value : float or array, default 0
+            The statistic's value under the null hypothesis: one number, or one for each entry.
         alternative : {"two-sided", "less", "greater"}, optional
             By default, this result's.
         adjust : {"holm", "fdr", "max-t"}, optional
-            Allow for testing all of the entries. ``"fdr"`` limits the share of false rejections,
-            and the others the chance of any. ``"max-t"`` agrees with the simultaneous interval.
+            Adjust the p-values for testing all of the entries. ``"fdr"`` controls the false
+            discovery rate, and the others the probability of any false rejection. ``"max-t"``
+            agrees with the simultaneous interval.
 
         Returns
         -------
@@ -253,32 +292,43 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         >>> round(float(result.test(result.confidence_interval.low).pvalue), 3)
         0.05
         """
-        run, side, shape = self._run, self._alternative(alternative), np.shape(self.statistic)
-        adjust = adjust and _checks.choice("adjust", adjust, ADJUSTMENTS)
-        null = _checks.finite_numbers("value", value, shape)
-        intervals = run.intervals(None)
-        own = adjusted = from_intervals(intervals, null, side)
+        run = self._run
+        alternative = self._checked_alternative(alternative)
         if adjust:
-            adjusted = (
-                Family(intervals, side).adjusted(own)
-                if adjust == "max-t"
-                else stepwise(own, adjust)
-            )
-        count, sides = self.bootstrap_distribution.shape[-1], 1 + (side == "two-sided")
-        if run.replicates.probabilities is not None:
-            count = _FINEST_EXACT
-        own, adjusted = (np.clip(each, min(sides / (count + 1), 1), 1) for each in (own, adjusted))
+            adjust = _checks.choice("adjust", adjust, ADJUSTMENTS)
+        null_value = _checks.finite_numbers("value", value, np.shape(self.statistic))
+
+        intervals = run.intervals(None)
+        unadjusted = adjusted = from_intervals(intervals, null_value, alternative)
+        if adjust == "max-t":
+            adjusted = Family(intervals, alternative).adjusted(unadjusted)
+        elif adjust:
+            adjusted = stepwise(unadjusted, adjust)
+
+        # No p-value is smaller than this number of resamples can show.
+        is_exact = run.replicates.probabilities is not None
+        n_resamples = _N_RESAMPLES_IF_EXACT if is_exact else self.bootstrap_distribution.shape[-1]
+        n_tails = 2 if alternative == "two-sided" else 1
+        least_pvalue = min(n_tails / (n_resamples + 1), 1)
+        unadjusted = np.clip(unadjusted, least_pvalue, 1)
+        adjusted = np.clip(adjusted, least_pvalue, 1)
         with np.errstate(all="ignore"):
-            error = np.sqrt(own * (sides - own) / count) * adjusted / own
-            moved = intervals.replicates.values + (null - run.replicates.estimate)[..., None]
+            unadjusted_mc_error = np.sqrt(unadjusted * (n_tails - unadjusted) / n_resamples)
+            mc_error = unadjusted_mc_error * adjusted / unadjusted
+            shift = null_value - run.replicates.estimate
+            null_distribution = intervals.replicates.values + shift[..., None]
+
         outcome = Outcome(
-            self.statistic, moved, PValue(adjusted, error), self.n_undefined, False, own
+            estimate=self.statistic,
+            null=null_distribution,
+            pvalue=PValue(adjusted, mc_error),
+            n_undefined=self.n_undefined,
+            unadjusted=unadjusted,
         )
+        labels = under_null(run.labels, null_value, run.conventions.scheme)
+        report = TestReport(outcome, labels, run.engine, run.reason, adjust)
         title = f"Test by the {self._method_title} interval"
-        labels = under_null(run.labels, null, run.conventions.scheme)
-        return HypothesisTestResult.of(
-            title, side, TestReport(outcome, labels, run.engine, run.reason, adjust)
-        )
+        return HypothesisTestResult.of(title, alternative, report)
 
     @property
     def _method_title(self) -> str:
@@ -286,11 +336,11 @@ class BootstrapResult(Labelled, kind="bootstrap"):
 
     @property
     def probabilities(self) -> Floats | None:
-        chances = self._run.replicates.probabilities
-        return None if chances is None else frozen(chances)
+        probabilities = self._run.replicates.probabilities
+        return None if probabilities is None else frozen(probabilities)
 
     @property
-    def scheme(self) -> Any:
+    def scheme(self) -> Scheme | None:
         scheme = self._run.conventions.scheme
         return None if scheme == ORDINARY else scheme
 
@@ -299,7 +349,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         return as_interval(self._summary.monte_carlo_errors)
 
     @property
-    def n_undefined(self) -> Any:
+    def n_undefined(self) -> IntOrArray:
         return frozen(self._summary.n_undefined)
 
     @property
@@ -308,10 +358,11 @@ class BootstrapResult(Labelled, kind="bootstrap"):
 
     def _table(self) -> Table:
         side = "" if self.alternative == "two-sided" else " one-sided"
-        count = self.bootstrap_distribution.shape[-1] if self.probabilities is None else None
+        is_exact = self.probabilities is not None
+        how_many = "all" if is_exact else f"{self.bootstrap_distribution.shape[-1]:,}"
         title = (
             f"Bootstrap: {100 * self.confidence_level:g}%{side} {self._method_title} interval "
-            f"from {'all' if count is None else f'{count:,}'} resamples"
+            f"from {how_many} resamples"
         )
         columns = {
             "statistic": self.statistic,
@@ -326,20 +377,23 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         table = Table(title, self._run.labels, columns)
         return replace(table, notes=[*rule_notes(self._summary.rules, table), *notes])
 
-    def plot(self, ax: Any = None, *, x: Any = None, simultaneous: bool = False) -> Any:
-        """Draw the result. This needs matplotlib, which is the extra ``plot``.
+    def plot(
+        self, ax: "Axes | None" = None, *, x: ArrayLike | None = None, simultaneous: bool = False
+    ) -> "Axes":
+        """Draw the result. This needs matplotlib, which the ``plot`` extra installs.
 
-        One statistic is shown with its distribution, and several as a forest plot, in which those
-        of very unlike sizes have their own axes.
+        One statistic is shown with its distribution, and several as a forest plot. Statistics of
+        very different sizes are drawn in separate panels.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
-            By default, that of a new figure.
+            Where to draw. By default a new figure is made.
         x : array, optional
-            A grid along one of the statistic's axes. It is then drawn as a curve with its band.
+            For a statistic that is a curve, the points at which it was computed. The statistic is
+            then drawn against `x`, with its intervals as a band.
         simultaneous : bool, default False
-            Draw a band that holds at every point at once.
+            With `x`, draw a band that holds at every point at once.
 
         Returns
         -------
@@ -347,45 +401,67 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         """
         if x is None:
             return super().plot(ax)
-        table, shape = self._table(), np.shape(self.statistic)
-        limits = self.interval(simultaneous=True) if simultaneous else self.confidence_interval
-        axes = [i for i, n in enumerate(shape) if np.shape(x) == (n,)]
-        if not axes:
+        return self._plot_curves(ax, x, simultaneous)
+
+    def _plot_curves(self, ax: "Axes | None", x: ArrayLike, simultaneous: bool) -> "Axes":
+        """Draw the statistic against `x`, along the last of its axes that has the same length."""
+        title, shape = self._table().title, np.shape(self.statistic)
+        low, high = self.interval(simultaneous=True) if simultaneous else self.confidence_interval
+        matching_axes = [axis for axis, length in enumerate(shape) if np.shape(x) == (length,)]
+        if not matching_axes:
             raise ValueError(
                 f"`x` needs a value for each point of the curve, but has shape {np.shape(x)} "
                 f"where the statistic has {shape}."
             )
-        along: list[Any] = [self._labels.groups] * bool(self._labels.by)
-        along += self._labels.axes(shape[len(along) :])
-        others = [labels or range(n) for labels, n in zip(along, shape, strict=True)]
-        del others[axes[-1]]
-        order = np.argsort(np.asarray(x), kind="stable")
-        lines = (
-            np.moveaxis(each, axes[-1], -1).reshape(-1, len(order))[:, order]
-            for each in (self.statistic, *limits)
-        )
+        curve_axis, points = matching_axes[-1], np.asarray(x)
+        order = np.argsort(points, kind="stable")
+
+        def as_curves(values: Floats) -> Floats:
+            """Reshape to (curves, points), with the points in increasing order."""
+            return np.moveaxis(values, curve_axis, -1).reshape(-1, len(order))[:, order]
+
+        names = _curve_names(self._labels, shape, curve_axis)
         ax = ax or plots.new_axes()
-        plots.curves(ax, np.asarray(x)[order], list(map(as_text, product(*others))), *lines)
-        title = table.title + ", simultaneous" * bool(simultaneous)
-        plots.titled(ax, title, str(getattr(x, "name", None) or ""), "estimate")
+        plots.draw_curves(
+            ax, points[order], names, as_curves(self.statistic), as_curves(low), as_curves(high)
+        )
+        if simultaneous:
+            title += ", simultaneous"
+        plots.label_axes(ax, title, str(getattr(x, "name", None) or ""), "estimate")
         return ax
 
-    def _plot(self, ax: Any, table: Table) -> None:
+    def _plot(self, ax: "Axes", table: Table) -> None:
         low, high = self.confidence_interval
         if np.size(low) > 1:
-            plots.forests(ax, table, self.statistic, low, high)
-            return
-        drawn = self._run.replicates.rescaled(self.method in self._run.conventions.recentred)[0]
-        weights = None if drawn.probabilities is None else drawn.probabilities.ravel()
-        low, high, estimate = (np.ravel(each)[0] for each in (low, high, self.statistic))
-        values, tie = drawn.values.ravel(), drawn.tolerance.ravel()
-        digits = digits_for(estimate, np.ravel(self.standard_error)[0])
-        label = f"outside [{low:.{digits}g}, {high:.{digits}g}]"
+            plots.draw_forest_in_panels(ax, table, self.statistic, low, high)
+        else:
+            self._plot_distribution(ax, table)
+
+    def _plot_distribution(self, ax: "Axes", table: Table) -> None:
+        """Draw the replicates of a single statistic, with those outside the interval marked."""
+        is_recentred = self.method in self._run.conventions.recentred
+        replicates, _ = self._run.replicates.rescaled(is_recentred)
+        values, tolerance = replicates.values.ravel(), replicates.tolerance.ravel()
+        weights = None if replicates.probabilities is None else replicates.probabilities.ravel()
+        low, high = np.ravel(self.confidence_interval)
+        estimate = np.ravel(self.statistic)[0]
+        digits = significant_digits(estimate, np.ravel(self.standard_error)[0])
         if np.isnan(low + high) and not np.isinf(low):
             label = "the interval is undefined"
-        outside = (values < low - tie) | (values > high + tie)
-        plots.distribution(ax, values, weights, outside, label)
-        plots.line(ax, estimate, f"estimate {estimate:.{digits}g}")
-        for limit in filter(np.isfinite, (low, high)):
-            ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
-        plots.titled(ax, table.title, table.row_names()[0], "share of resamples")
+        else:
+            label = f"outside [{low:.{digits}g}, {high:.{digits}g}]"
+        is_outside = (values < low - tolerance) | (values > high + tolerance)
+        plots.draw_distribution(ax, values, weights, is_outside, label)
+        plots.draw_line_and_legend(ax, estimate, f"estimate {estimate:.{digits}g}")
+        for limit in (low, high):
+            if np.isfinite(limit):
+                ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
+        plots.label_axes(ax, table.title, table.row_names()[0], "share of resamples")
+
+
+def _curve_names(labels: Labels, shape: tuple[int, ...], curve_axis: int) -> list[str]:
+    """Name each curve by its labels, or else its positions, on the statistic's other axes."""
+    axes: list[Axis] = [labels.groups, *labels.axes(shape[1:])] if labels.by else labels.axes(shape)
+    other_axes = [axis or range(length) for axis, length in zip(axes, shape, strict=True)]
+    del other_axes[curve_axis]
+    return [as_text(combination) for combination in product(*other_axes)]

@@ -1,58 +1,67 @@
 """The result of a hypothesis test."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._driver.hypothesis import TestReport
 from fastboot._driver.labels import Index, Labels
 from fastboot._results import plots
-from fastboot._results.base import Labelled, frozen, picked
+from fastboot._results.base import FloatOrArray, IntOrArray, Labelled, frozen, picked
 from fastboot._results.storage.labels import labels_from_record, labels_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table, engine_note, scheme_note
 from fastboot._schemes.scheme import ORDINARY, Scheme
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Mask
 
-_MOST_LISTED = 10
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LISTED = 10  # null values in the note below a table
+_ROUNDING = 1e-9  # a plot treats a relative difference this small as a tie
 
 
-def under_null(labels: Labels, value: Any, scheme: Scheme) -> Labels:
-    """With sentences that say what was tested, and how the data was resampled."""
+def under_null(labels: Labels, value: ArrayLike, scheme: Scheme) -> Labels:
+    """Add sentences to the labels that give the null value, and the scheme if there is one."""
     values = np.ravel(value).tolist()
-    values = values[:1] if len(set(values)) == 1 else values
-    listed = ", ".join(f"{each:.12g}" for each in values[:_MOST_LISTED])
-    null = f"Null value: {listed}{' and so on' * (len(values) > _MOST_LISTED)}."
-    design = scheme_note(None if scheme == ORDINARY else scheme)
-    return replace(labels, about=(*labels.about, null, *design))
+    if len(set(values)) == 1:
+        values = values[:1]
+    listed = ", ".join(f"{number:.12g}" for number in values[:_MOST_LISTED])
+    if len(values) > _MOST_LISTED:
+        listed += " and so on"
+    about_scheme = scheme_note(None if scheme == ORDINARY else scheme)
+    return replace(labels, about=(*labels.about, f"Null value: {listed}.", *about_scheme))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HypothesisTestResult(Labelled, kind="test"):
-    """What `permutation_test`, `bootstrap_test` and `monte_carlo_test` return.
+    """The p-values that `permutation_test`, `bootstrap_test` and `monte_carlo_test` return.
 
     Attributes
     ----------
     statistic : float or ndarray
         The statistic of the data as given.
     pvalue : float or ndarray
-        Never 0. With ``adjust="max-t"``, the family-wise p-value.
+        The p-value, which is never 0. With ``adjust``, it is adjusted for multiple testing.
     unadjusted_pvalue : float or ndarray
-        Each column's own p-value; the same as `pvalue` without ``adjust``.
+        Each entry's p-value before that adjustment; the same as `pvalue` without ``adjust``.
     null_distribution : ndarray
         The statistic under the null hypothesis, with replicates along the first axis. With
         ``adjust="max-t"``, each replicate's largest standardized value.
     probabilities : ndarray or None
-        If an exact distribution was found without listing it, those of its distinct values.
+        None, unless the exact null distribution was computed without listing every arrangement.
+        `null_distribution` then holds its distinct values, and this the probability of each.
     exact : bool
         Whether every arrangement was used.
     monte_carlo_error : float or ndarray
         The standard deviation of `pvalue` from one seed to the next; 0 if it is exact.
     n_undefined : int or ndarray
-        Replicates that were NaN. They count against rejection.
+        The number of replicates that were NaN. They count as extreme, and so raise the p-value.
     alternative : str
+        ``"two-sided"``, ``"less"`` or ``"greater"``.
     engine : str
         ``"native"`` if the statistic ran in the kernel, ``"python"`` if it was called.
 
@@ -64,28 +73,31 @@ class HypothesisTestResult(Labelled, kind="test"):
     (True, 1.0)
     """
 
-    statistic: Any
-    pvalue: Any
-    unadjusted_pvalue: Any
+    statistic: FloatOrArray
+    pvalue: FloatOrArray
+    unadjusted_pvalue: FloatOrArray
     null_distribution: Floats
     exact: bool
-    monte_carlo_error: Any
-    n_undefined: Any
+    monte_carlo_error: FloatOrArray
+    n_undefined: IntOrArray
     alternative: str
     engine: str
     _title: str
-    _has_maxima: bool
-    _reason: str | None
+    _has_maxima: bool  # `null_distribution` holds only each replicate's largest score, for max-t
+    _reason: str | None  # why the statistic is not compiled
     _labels: Labels
-    _adjustment: str | None = None  # one under which `null_distribution` keeps every entry
+    _adjustment: str | None = None  # any other, under which `null_distribution` keeps every entry
     probabilities: Floats | None = None
-    _most_resamples: int | None = None
+    _most_resamples: int | None = None  # that any entry had, if some were given more than others
 
     @classmethod
     def of(cls, title: str, alternative: str, report: TestReport) -> Self:
+        """Make the result from the driver's report, moving the replicates to the first axis."""
         outcome = report.outcome
         unadjusted = outcome.pvalue.value if outcome.unadjusted is None else outcome.unadjusted
-        chances = outcome.probabilities
+        probabilities = outcome.probabilities
+        if probabilities is not None:
+            probabilities = frozen(np.moveaxis(probabilities, -1, 0))
         return cls(
             statistic=frozen(outcome.estimate),
             pvalue=frozen(outcome.pvalue.value),
@@ -101,7 +113,7 @@ class HypothesisTestResult(Labelled, kind="test"):
             _adjustment=report.adjustment,
             _reason=report.reason,
             _labels=report.labels,
-            probabilities=None if chances is None else frozen(np.moveaxis(chances, -1, 0)),
+            probabilities=probabilities,
             _most_resamples=outcome.most_resamples,
         )
 
@@ -130,7 +142,8 @@ class HypothesisTestResult(Labelled, kind="test"):
         statistic, has_maxima = record.array("statistic"), record.get("has_maxima", bool)
         shape = statistic.shape
         # Entries may share their replicates, so only the number of axes is known.
-        null = record.array("null_distribution", (None,) * (1 if has_maxima else 1 + len(shape)))
+        n_axes = 1 if has_maxima else 1 + len(shape)
+        null = record.array("null_distribution", (None,) * n_axes)
         probabilities = record.optional_array("probabilities", null.shape)
         return cls(
             statistic=frozen(statistic),
@@ -152,25 +165,27 @@ class HypothesisTestResult(Labelled, kind="test"):
         )
 
     def _picked(self, index: Index, labels: Labels) -> Self:
-        names = ("statistic", "pvalue", "unadjusted_pvalue", "monte_carlo_error", "n_undefined")
-        own = {name: picked(getattr(self, name), index) for name in names}
-        null = self.null_distribution
-        if not self._has_maxima:  # whose largest scores belong to no one entry
-            full = np.broadcast_to(np.moveaxis(null, 0, -1), (*self.statistic.shape, len(null)))
-            null = frozen(np.moveaxis(full[index], -1, 0))
-        if self.probabilities is not None:
-            own["probabilities"] = frozen(
-                np.moveaxis(np.moveaxis(self.probabilities, 0, -1)[index], -1, 0)
-            )
-        return replace(self, **own, null_distribution=null, _labels=labels)
+        null, probabilities = self.null_distribution, self.probabilities
+        if not self._has_maxima:  # the largest scores belong to no one entry, and are kept whole
+            shape = (*self.statistic.shape, len(null))
+            by_entry = np.broadcast_to(np.moveaxis(null, 0, -1), shape)
+            null = frozen(np.moveaxis(by_entry[index], -1, 0))
+        if probabilities is not None:
+            by_entry = np.moveaxis(probabilities, 0, -1)
+            probabilities = frozen(np.moveaxis(by_entry[index], -1, 0))
+        return replace(
+            self,
+            statistic=picked(self.statistic, index),
+            pvalue=picked(self.pvalue, index),
+            unadjusted_pvalue=picked(self.unadjusted_pvalue, index),
+            null_distribution=null,
+            probabilities=probabilities,
+            monte_carlo_error=picked(self.monte_carlo_error, index),
+            n_undefined=picked(self.n_undefined, index),
+            _labels=labels,
+        )
 
     def _table(self) -> Table:
-        count = len(self.null_distribution)
-        source = f"exact over {count:,} arrangements" if self.exact else f"{count:,} resamples"
-        if self.probabilities is not None:
-            source = "exact over all arrangements"
-        elif not self.exact and (self._most_resamples or 0) > count:
-            source = f"{count:,} to {self._most_resamples:,} resamples"
         columns = {"statistic": self.statistic, "pvalue": self.pvalue}
         adjustment = "max-t" if self._has_maxima else self._adjustment
         if adjustment:
@@ -180,41 +195,62 @@ class HypothesisTestResult(Labelled, kind="test"):
         if np.any(self.n_undefined):
             columns["n_undefined"] = self.n_undefined
         adjusted = f", {adjustment} adjusted" if adjustment else ""
-        title = f"{self._title}: {self.alternative}{adjusted}, {source}"
+        title = f"{self._title}: {self.alternative}{adjusted}, {self._resamples_text()}"
         return Table(title, self._labels, columns, [engine_note(self.engine, self._reason)])
 
-    def _plot(self, ax: Any, table: Table) -> None:
+    def _resamples_text(self) -> str:
+        """Say, for the title, how many resamples or arrangements the p-values rest on."""
+        if self.probabilities is not None:
+            return "exact over all arrangements"
+        count = len(self.null_distribution)
+        if self.exact:
+            return f"exact over {count:,} arrangements"
+        if self._most_resamples is not None and self._most_resamples > count:
+            return f"{count:,} to {self._most_resamples:,} resamples"
+        return f"{count:,} resamples"
+
+    def _plot(self, ax: "Axes", table: Table) -> None:
         if np.size(self.pvalue) > 1 or self._has_maxima:
-            ax.set_xscale("log")
-            reach = np.exp(2 * self.monte_carlo_error / self.pvalue)
-            plots.forest(
-                ax,
-                table.row_names(),
-                self.pvalue,
-                self.pvalue / reach,
-                np.minimum(self.pvalue * reach, 1),
-            )
-            plots.titled(ax, table.title, "p-value, with its Monte Carlo error")
-            return
-        null, (observed,), (pvalue,) = map(
-            np.ravel, (self.null_distribution, self.statistic, self.pvalue)
-        )
-        tie = 1e-9 * np.ptp(null[np.isfinite(null)]) if np.isfinite(null).any() else 0
-        tails = {"less": null <= observed + tie, "greater": null >= observed - tie}
-        marked = tails.get(self.alternative)
-        chances = np.ones(len(null)) if self.probabilities is None else self.probabilities.ravel()
-        if marked is None:  # the smaller tail, and as much again at the other end
-            order = np.argsort(null)[: np.count_nonzero(~np.isnan(null))]
-            share = min(chances[each].sum() for each in tails.values()) * (1 + 1e-9)
-            ends = [each[np.cumsum(chances[each]) <= share] for each in (order, order[::-1])]
-            marked = np.isin(null, null[np.concatenate(ends)])
-        plots.distribution(
-            ax, null, chances / chances.sum(), marked, f"as extreme: p = {pvalue:.3g}"
-        )
-        plots.line(ax, observed, f"observed {observed:.4g}")
-        plots.titled(
-            ax,
-            table.title,
-            f"{table.row_names()[0]} under the null hypothesis",
-            "share of resamples",
-        )
+            self._plot_pvalues(ax, table)
+        else:
+            self._plot_null_distribution(ax, table)
+
+    def _plot_pvalues(self, ax: "Axes", table: Table) -> None:
+        """Draw each p-value on a log scale, with two Monte Carlo errors on either side."""
+        ax.set_xscale("log")
+        factor = np.exp(2 * self.monte_carlo_error / self.pvalue)
+        low, high = self.pvalue / factor, np.minimum(self.pvalue * factor, 1)
+        plots.draw_forest(ax, table.row_names(), self.pvalue, low, high)
+        plots.label_axes(ax, table.title, "p-value, with its Monte Carlo error")
+
+    def _plot_null_distribution(self, ax: "Axes", table: Table) -> None:
+        """Draw the null distribution of a single statistic, with its extreme values marked."""
+        null = np.ravel(self.null_distribution)
+        observed, pvalue = np.ravel(self.statistic)[0], np.ravel(self.pvalue)[0]
+        weights = np.ones(len(null)) if self.probabilities is None else self.probabilities.ravel()
+        is_extreme = _is_as_extreme(null, weights, observed, self.alternative)
+        label = f"as extreme: p = {pvalue:.3g}"
+        plots.draw_distribution(ax, null, weights / weights.sum(), is_extreme, label)
+        plots.draw_line_and_legend(ax, observed, f"observed {observed:.4g}")
+        x_label = f"{table.row_names()[0]} under the null hypothesis"
+        plots.label_axes(ax, table.title, x_label, "share of resamples")
+
+
+def _is_as_extreme(null: Floats, weights: Floats, observed: float, alternative: str) -> Mask:
+    """Mark the replicates that are at least as extreme as the observed value, for a plot.
+
+    For a two-sided test those are the smaller tail, and as much weight again at the other end.
+    """
+    finite = null[np.isfinite(null)]
+    tolerance = _ROUNDING * np.ptp(finite) if len(finite) else 0
+    in_lower_tail, in_upper_tail = null <= observed + tolerance, null >= observed - tolerance
+    if alternative == "less":
+        return in_lower_tail
+    if alternative == "greater":
+        return in_upper_tail
+    tail_weight = min(weights[in_lower_tail].sum(), weights[in_upper_tail].sum()) * (1 + _ROUNDING)
+    ascending = np.argsort(null)[: np.count_nonzero(~np.isnan(null))]  # NaN is sorted last
+    descending = ascending[::-1]
+    lowest = ascending[np.cumsum(weights[ascending]) <= tail_weight]
+    highest = descending[np.cumsum(weights[descending]) <= tail_weight]
+    return np.isin(null, null[np.concatenate([lowest, highest])])

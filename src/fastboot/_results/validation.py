@@ -1,23 +1,27 @@
 """The results of estimating prediction error."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from fastboot._driver.labels import Labels
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
-from fastboot._results.bootstrap import ConfidenceInterval, interval_of_record
+from fastboot._results.bootstrap import ConfidenceInterval, confidence_interval_from_record
 from fastboot._results.storage.labels import labels_from_record, labels_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table, engine_note
 from fastboot._typing import Floats
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictionErrorResult(Tabular, kind="prediction error"):
-    """What `prediction_error` returns.
+    """A model's estimated loss on new data, as `prediction_error` returns it.
 
     Attributes
     ----------
@@ -26,14 +30,20 @@ class PredictionErrorResult(Tabular, kind="prediction error"):
     apparent : float
         The loss on the data that the model was fitted to.
     monte_carlo_error : float
-        The standard deviation of `error` from one seed to the next; not its sampling error.
+        The standard deviation of `error` from one seed to the next. It is not a standard error, and
+        says nothing of how `error` would vary from one data set to another.
     errors : dict
-        By method. The four bootstrap methods share their fits, so asking for one gives all.
+        The estimate of each method that was computed. The four bootstrap methods share their fits,
+        so asking for one of them gives all four.
     no_information : float or None
-        With those methods, the loss if the predictions were unrelated to the outcomes.
+        The loss if the predictions were unrelated to the outcomes. It is None unless `method` is
+        one of the bootstrap methods.
     n_undefined : int
-        Fits that were left out.
-    method, loss, engine : str
+        The number of fits that were left out, since their loss was undefined.
+    method, loss : str
+        The names of the method behind `error`, and of the loss.
+    engine : str
+        ``"native"`` if the model was refitted in the kernel, and otherwise ``"python"``.
 
     Examples
     --------
@@ -50,17 +60,19 @@ class PredictionErrorResult(Tabular, kind="prediction error"):
     no_information: float | None
     n_undefined: int
     engine: str
-    _estimates: dict[str, tuple[float, float]]
+    _estimates: dict[str, tuple[float, float]]  # each method's error and Monte Carlo error
     _labels: Labels
-    _is_score: bool = False
+    _is_score: bool = False  # the loss is a score such as the AUC, of which more is better
 
     @property
     def error(self) -> float:
-        return self._estimates[self.method][0]
+        error, _ = self._estimates[self.method]
+        return error
 
     @property
     def monte_carlo_error(self) -> float:
-        return self._estimates[self.method][1]
+        _, mc_error = self._estimates[self.method]
+        return mc_error
 
     @property
     def errors(self) -> dict[str, float]:
@@ -95,28 +107,33 @@ class PredictionErrorResult(Tabular, kind="prediction error"):
         )
 
     def _table(self) -> Table:
-        errors, noise = np.transpose(list(self._estimates.values()))
-        title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
+        errors, mc_errors = np.transpose(list(self._estimates.values()))
         if self._is_score:
             title = f"Validated {self.loss}: {self.error:.4g} by {self.method}"
-        columns = {"error": errors, "apparent": np.array(self.apparent), "mc_error": noise}
+        else:
+            title = f"Prediction error: {self.error:.4g} by {self.method}, in {self.loss} loss"
+        columns = {"error": errors, "apparent": np.array(self.apparent), "mc_error": mc_errors}
         return Table(title, self._labels, columns, [engine_note(self.engine, None)])
 
-    def _plot(self, ax: Any, table: Table) -> None:
-        errors, reach = table.columns["error"], 2 * table.columns["mc_error"]
-        plots.line(ax, self.apparent, "apparent")
-        plots.forest(ax, table.row_names(), errors, errors - reach, errors + reach)
-        plots.titled(ax, table.title, "error, with two Monte Carlo errors")
+    def _plot(self, ax: "Axes", table: Table) -> None:
+        errors, margin = table.columns["error"], 2 * table.columns["mc_error"]
+        plots.draw_line_and_legend(ax, self.apparent, "apparent")
+        plots.draw_forest(ax, table.row_names(), errors, errors - margin, errors + margin)
+        plots.label_axes(ax, table.title, "error, with two Monte Carlo errors")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictionErrors(Tabular, kind="prediction errors"):
-    """What `prediction_error` returns for several losses. ``result["auc"]`` is one's own result.
+    """What `prediction_error` returns for a list of losses.
+
+    Index it by the name of a loss, as in ``result["auc"]``, for that one's `PredictionErrorResult`.
 
     Attributes
     ----------
     error, apparent : dict
-        By loss.
+        For the name of each loss, its estimate on new data and its value on the fitted data.
+    results : tuple of PredictionErrorResult
+        The full result for each loss, in the order given.
 
     Examples
     --------
@@ -128,18 +145,26 @@ class PredictionErrors(Tabular, kind="prediction errors"):
     """
 
     results: tuple[PredictionErrorResult, ...]
-    __iter__ = None
+    __iter__ = None  # `__getitem__` does not make it a sequence
 
     def __getitem__(self, loss: str) -> PredictionErrorResult:
-        return {each.loss: each for each in self.results}[loss]
+        """Pick the result of one loss.
+
+        Parameters
+        ----------
+        loss : str
+            The name of the loss, as the table shows it.
+        """
+        result_of_loss = {result.loss: result for result in self.results}
+        return result_of_loss[loss]
 
     @property
     def error(self) -> dict[str, float]:
-        return {each.loss: each.error for each in self.results}
+        return {result.loss: result.error for result in self.results}
 
     @property
     def apparent(self) -> dict[str, float]:
-        return {each.loss: each.apparent for each in self.results}
+        return {result.loss: result.apparent for result in self.results}
 
     def _to_record(self) -> Plain:
         return {"results": [result._to_record() for result in self.results]}
@@ -150,41 +175,49 @@ class PredictionErrors(Tabular, kind="prediction errors"):
 
     def _table(self) -> Table:
         first = self.results[0]
-        found = np.transpose([(e.error, e.apparent, e.monte_carlo_error) for e in self.results])
-        labels = replace(first._labels, outputs=tuple(each.loss for each in self.results))
-        columns = dict(zip(("error", "apparent", "mc_error"), found, strict=True))
-        return Table(
-            f"Prediction errors by {first.method}",
-            labels,
-            columns,
-            [engine_note(first.engine, None)],
-        )
+        title = f"Prediction errors by {first.method}"
+        labels = replace(first._labels, outputs=tuple(result.loss for result in self.results))
+        columns = {
+            "error": np.array([result.error for result in self.results]),
+            "apparent": np.array([result.apparent for result in self.results]),
+            "mc_error": np.array([result.monte_carlo_error for result in self.results]),
+        }
+        return Table(title, labels, columns, [engine_note(first.engine, None)])
 
-    def _plot(self, ax: Any, table: Table) -> None:
-        errors, reach = table.columns["error"], 2 * table.columns["mc_error"]
-        plots.forests(ax, table, errors, errors - reach, errors + reach)
+    def _plot(self, ax: "Axes", table: Table) -> None:
+        errors, margin = table.columns["error"], 2 * table.columns["mc_error"]
+        plots.draw_forest_in_panels(ax, table, errors, errors - margin, errors + margin)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelComparison(Tabular, kind="comparison"):
-    """What `compare_models` returns. Each array has a value for each model.
+    """The prediction errors of several models, as `compare_models` returns them.
+
+    Each array has a value for each model, in the order of `names`.
 
     Attributes
     ----------
     names : tuple
-    best
+        The names of the models.
+    best : hashable
         The name of the model with the least `error`.
     error, apparent, monte_carlo_error : ndarray
-        As in `PredictionErrorResult`, for `method`.
+        As in `PredictionErrorResult`. `error` is the estimate that `method` gives.
     errors : dict of ndarray
-        By method.
+        The estimates of each method that was computed.
     difference : ndarray
-        `error` less the best model's.
+        Each model's `error` minus that of the best model.
     confidence_interval : ConfidenceInterval
-        For `difference`.
-    aic, aicc, bic, r_squared : ndarray
-        For least squares, and else NaN. R^2 is centred, with or without an intercept.
-    method, loss, confidence_level
+        The interval for each `difference`.
+    aic, aicc, bic : ndarray
+        Information criteria for least squares and `Logistic`, and NaN for any other model.
+    r_squared : ndarray
+        R^2 for least squares, and NaN for any other model. It compares the model with the mean of
+        the response, even if the model has no intercept.
+    method, loss : str
+        The names of the method behind `error`, and of the loss.
+    confidence_level : float
+        The level of `confidence_interval`.
 
     Examples
     --------
@@ -195,8 +228,8 @@ class ModelComparison(Tabular, kind="comparison"):
     array([0.98, 0.  ])
     """
 
-    names: tuple[Any, ...]
-    best: Any
+    names: tuple[Hashable, ...]
+    best: Hashable
     method: str
     loss: str
     apparent: Floats
@@ -252,7 +285,7 @@ class ModelComparison(Tabular, kind="comparison"):
             apparent=frozen(record.array("apparent", shape)),
             monte_carlo_error=frozen(record.array("monte_carlo_error", shape)),
             difference=frozen(record.array("difference", shape)),
-            confidence_interval=interval_of_record(record, shape),
+            confidence_interval=confidence_interval_from_record(record, shape),
             confidence_level=record.get("confidence_level", float),
             aic=frozen(record.array("aic", shape)),
             aicc=frozen(record.array("aicc", shape)),
@@ -270,10 +303,11 @@ class ModelComparison(Tabular, kind="comparison"):
         columns = {"apparent": self.apparent, **self._errors, "difference": self.difference}
         columns |= self.confidence_interval._asdict()
         if not np.isnan(self.aic).all():
-            columns |= {name: getattr(self, name) for name in ("aic", "aicc", "bic", "r_squared")}
+            columns.update(aic=self.aic, aicc=self.aicc, bic=self.bic, r_squared=self.r_squared)
         return Table(title, self._labels, columns)
 
-    def _plot(self, ax: Any, table: Table) -> None:
+    def _plot(self, ax: "Axes", table: Table) -> None:
         ax.axvline(0, color=plots.ACCENT, linewidth=1.2)
-        plots.forest(ax, table.row_names(), self.difference, *self.confidence_interval)
-        plots.titled(ax, table.title, "error less the best model's")
+        low, high = self.confidence_interval
+        plots.draw_forest(ax, table.row_names(), self.difference, low, high)
+        plots.label_axes(ax, table.title, "error less the best model's")
