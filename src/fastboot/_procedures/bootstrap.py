@@ -1,9 +1,10 @@
 """Bootstrap confidence intervals."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._data.labels import by_columns, column_names
@@ -17,13 +18,20 @@ from fastboot._keys import generator_mark
 from fastboot._partitioned.evaluator import Partitioned
 from fastboot._partitioned.partitions import NeedsMemory, Partitions
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._schemes.scheme import ORDINARY, Conventions
-from fastboot._typing import Seed
+from fastboot._schemes.scheme import ORDINARY, Conventions, Scheme
+from fastboot._typing import Key, RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
+
+
+class HasReplicates(Protocol):
+    """The result of another library's bootstrap, such as SciPy's."""
+
+    @property
+    def bootstrap_distribution(self) -> ArrayLike: ...
 
 
 def bootstrap(
-    data: Any,
-    statistic: Any,
+    data: Samples,
+    statistic: StatisticLike,
     *,
     n_resamples: float = 9999,
     batch: int | None = None,
@@ -33,15 +41,15 @@ def bootstrap(
     confidence_level: float = 0.95,
     alternative: str = "two-sided",
     method: str | None = None,
-    bootstrap_result: Any = None,
+    bootstrap_result: BootstrapResult | HasReplicates | None = None,
     rng: Seed = None,
-    random_state: Any = None,
+    random_state: RandomStateLike = None,
     whole_rows: bool | None = None,
-    scheme: Any = None,
-    by: Any = None,
-    frequencies: Any = None,
+    scheme: Scheme | None = None,
+    by: RowLabels | None = None,
+    frequencies: RowLabels | None = None,
     nan_policy: str = "propagate",
-    workers: Any = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> BootstrapResult:
     """Compute a bootstrap confidence interval, standard error and bias.
@@ -52,57 +60,71 @@ def bootstrap(
     ----------
     data : sample or sequence of samples
         A sample is an array, a list of numbers, a Series or a DataFrame. A Dask collection or a
-        large ``numpy.memmap`` is reduced block by block, and never held whole.
+        large ``numpy.memmap`` is processed block by block, and is never loaded whole.
     statistic : callable, or dict of callables
-        Takes one argument for each sample. NumPy's reductions, those in `fastboot.stat` and most
-        short functions of your own run in the kernel; the result says whether this one did. The
-        entries of a dict share their resamples. It may return a number, an array, a dict, a named
-        tuple, a Series or a frame; labelled values are matched by label.
+        A function with one argument for each sample. It may return a number, an array, a dict, a
+        named tuple, a Series or a frame; labelled values are matched by label from one resample to
+        the next. The functions in a dict are all computed on the same resamples.
+
+        NumPy's reductions, those in `fastboot.stat` and most short functions of your own are
+        compiled, which is much faster. The result's ``engine`` says whether this one was.
     n_resamples : int or np.inf, default 9999
-        ``np.inf`` lists every distinct resample with its probability, up to ten million.
+        The number of resamples. ``np.inf`` gives the exact bootstrap distribution, by listing every
+        distinct resample with its probability; there may be up to ten million of them.
     batch : int, optional
-        Resamples that a vectorized callable receives at a time. It never changes the result.
+        How many resamples a vectorized callable receives at a time. It never changes the result.
     vectorized : bool, optional
-        Whether `statistic` takes ``axis``. By default, read from its signature.
+        Whether `statistic` takes an ``axis`` argument. By default this is read from its signature.
     paired : bool, default False
-        Draw the same rows from every sample.
+        Draw the same rows from every sample, so that pairs stay together.
     axis : int, default 0
-        The axis of the rows.
+        The axis of each sample along which its rows (observations) lie.
     confidence_level : float, default 0.95
-    alternative : {"two-sided", "less", "greater"}
+        The level of the interval, between 0 and 1.
+    alternative : {"two-sided", "less", "greater"}, default "two-sided"
         ``"less"`` gives an upper bound, ``"greater"`` a lower one.
     method : {"expanded", "BCa", "percentile", "basic", "BC", "normal", "studentized"}, optional
-        The default, ``"expanded"``, aims to hold the truth as often as it says. It is BCa, widened
-        for small or heavy-tailed samples, and is infinite where the data sets no limit. The others
-        are textbook formulas. A `scheme` may have its own default and valid methods.
+        How the interval is computed. The default, ``"expanded"``, aims for the nominal coverage
+        even in small or heavy-tailed samples. It is BCa, widened for those, and has an infinite
+        limit where the data cannot set one. The others are textbook formulas. A `scheme` may have a
+        different default, and may allow only some of the methods.
     bootstrap_result : BootstrapResult, optional
-        An earlier result on the same data, to extend by `n_resamples`, which may then be 0. With
-        no `rng`, the same seed, or the generator as that call left it, its stream goes on, and the
-        outcome is exactly that of one longer run. Any other `rng` adds replicates of its own.
+        An earlier result on the same data. Its replicates are kept, and `n_resamples` more are
+        added; that number may then be 0. The outcome is exactly that of one longer run if you pass
+        no `rng`, the same seed, or the same generator without having used it since. With any other
+        `rng`, the new replicates are drawn from that.
     rng : int or numpy.random.Generator, optional
-        By default fresh entropy, or NumPy's global generator once ``np.random.seed`` has set it.
+        A seed or generator that makes the result repeatable. Without one, each call draws different
+        resamples; but once ``np.random.seed`` has been called, NumPy's global generator is used.
     random_state : int or numpy.random.RandomState, optional
-        SciPy's older name; an integer seeds a ``RandomState``.
+        SciPy's older alternative to `rng`. An integer seeds a ``RandomState``.
     whole_rows : bool, optional
-        True gives the statistic each 2-d array or frame whole, as rows; False gives it one column
-        at a time. By default scikit-learn's metrics and functions of a frame take them whole, and
-        anything else goes by column. A function that could mean either must be told.
-    scheme : optional
-        How to resample, if the rows are not independent or the statistic is an extreme:
+        If True, `statistic` receives each 2-d array or frame whole, with all of its columns. If
+        False, it is applied to each column separately. By default, scikit-learn's metrics and
+        functions written for a frame receive it whole, and any other function goes column by
+        column. If a function could be meant either way, an error asks you to choose.
+    scheme : scheme, optional
+        How to resample, if the rows are not independent or the statistic is a minimum or maximum:
         `Stratified`, `Cluster`, `Survey`, `MovingBlock`, `CircularBlock`, `Stationary`, `Sieve`,
-        `Subsample`, `Bayesian`, `Parametric` or `BagOfLittleBootstraps`.
+        `Subsample`, `Bayesian`, `Parametric` or `BagOfLittleBootstraps`. By default, rows are drawn
+        independently and with replacement.
     by : column name, array of labels, or a list of them, optional
-        Bootstrap each group of rows by itself. The groups, in sorted order or a Categorical's
-        own, are the first axis of the result.
+        Bootstrap each group of rows separately. The groups are the first axis of the result. They
+        are in sorted order, or for a Categorical in the order of its categories.
     frequencies : array, list of arrays, or column name, optional
-        How many observations each row stands for. The result is that of the data written out.
-    nan_policy : {"propagate", "omit", "raise"}
-        Omitting drops whole pairs and rows, for gaps in the columns that the statistic reads.
+        How many observations each row stands for. The data is treated as if each row were repeated
+        that many times.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        What to do about missing values: pass them on to `statistic`, leave them out, or raise an
+        error. ``"omit"`` drops a whole row or pair if it has a missing value in a column that
+        `statistic` reads.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
-        By default a compiled statistic uses every core, and any other callable is called from
-        this thread alone. Given a number, a long run of such a callable uses that many processes.
+        How many threads or processes to use, or where to run. By default a compiled statistic uses
+        every core, and any other is called only from the calling thread. If you give a number, a
+        long run of a statistic that is not compiled is shared among that many processes.
     progress : bool, optional
-        By default a bar appears after two seconds, on a terminal or in a notebook.
+        Whether to show a progress bar. By default one appears after two seconds, on a terminal or
+        in a notebook.
 
     Returns
     -------
@@ -117,67 +139,120 @@ def bootstrap(
     """
     level = _checks.confidence(confidence_level)
     alternative = _checks.choice("alternative", alternative, _checks.ALTERNATIVES)
-    marks = () if bootstrap_result is None else generator_mark(rng, random_state)
-    fewest = int(bootstrap_result is None)
-    options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress, fewest)
-    subject = Statistic.of(
-        statistic, vectorized, batch, whole_rows, options.scheme, frequencies is not None
+    is_new = bootstrap_result is None
+    # `Options.of` advances the user's generator, whose state is noted before and after. By those
+    # marks a later call can tell that it was given the generator as this one left it.
+    marks_before = () if is_new else generator_mark(rng, random_state)
+    fewest_resamples = 1 if is_new else 0
+    options = Options.of(
+        scheme, method, n_resamples, rng, random_state, workers, progress, fewest_resamples
+    )
+    has_frequencies = frequencies is not None
+    user_statistic = Statistic.of(
+        statistic, vectorized, batch, whole_rows, options.scheme, has_frequencies
     )
     if method is None and scheme is None:
-        subject.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
-    earlier, resumed_by = None, generator_mark(rng, random_state)
+        user_statistic.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
+    resumed_by = generator_mark(rng, random_state)
+
+    earlier = None
     if bootstrap_result is not None:
         earlier = _earlier_run(bootstrap_result, options)
-        is_known = not {options.key, *marks}.isdisjoint([earlier.key, *earlier.resumed_by])
-        if is_known or not options.n_resamples or (rng is None and random_state is None):
-            options, resumed_by = options._replace(key=earlier.key), earlier.resumed_by + resumed_by
+        has_rng = rng is not None or random_state is not None
+        if not has_rng or _continues_stream(earlier, options, marks_before):
+            options = options._replace(key=earlier.key)
+            resumed_by = earlier.resumed_by + resumed_by
 
+    # Read the data and resample it: block by block if it is partitioned, and otherwise in memory.
     run = None
-    if partitions := Partitions.of(data, paired, axis, whole_rows):
-        try:
-            is_plain = by is None and frequencies is None and options.n_resamples is not None
-            if not is_plain or not options.scheme.by_size:
-                raise NeedsMemory(
-                    "`by`, `frequencies`, `n_resamples=np.inf` and any `scheme` but "
-                    "`BagOfLittleBootstraps` need the data in memory: `.compute()` or "
-                    "`np.asarray` it."
-                )
-            source = Partitioned(partitions, subject, nan_policy, options.key, options.execution)
-            local = options._replace(execution=options.execution.local())
-            run = resample(Problem(source, source.data), local, earlier)
-        except NeedsMemory:
-            if not partitions.loadable:
-                raise
-    if run is None:
-        labels = []
-        if not (scheme is frequencies is by is None):
-            labels = [*options.scheme.columns, *column_names(frequencies), *by_columns(by, data)]
-        read = subject.read(
-            data, paired=paired, axis=axis, label_columns=labels, nan_policy=nan_policy
+    partitions = Partitions.of(data, paired, axis, whole_rows)
+    if partitions is not None:
+        needs_all_rows = by is not None or has_frequencies
+        run = _resample_partitions(
+            partitions, user_statistic, options, earlier, nan_policy, needs_all_rows
         )
-        both = weighed(subject, read, options.scheme, frequencies, obstacle=options.needs_rows)
-        run = resample(Problem.of(*both, nan_policy, by), options, earlier)
-    run = replace(run, resumed_by=resumed_by) if resumed_by else run
+    if run is None:
+        label_columns = []
+        if scheme is not None or has_frequencies or by is not None:
+            label_columns = [
+                *options.scheme.columns,
+                *column_names(frequencies),
+                *by_columns(by, data),
+            ]
+        samples = user_statistic.read(
+            data, paired=paired, axis=axis, label_columns=label_columns, nan_policy=nan_policy
+        )
+        weighted_statistic, weighted_samples = weighed(
+            user_statistic, samples, options.scheme, frequencies, obstacle=options.needs_rows
+        )
+        problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
+        run = resample(problem, options, earlier)
+
+    if resumed_by:
+        run = replace(run, resumed_by=resumed_by)
     return BootstrapResult(run, run.method, level, alternative)
 
 
-def _earlier_run(result: Any, options: Options) -> Run:
-    """Of fastboot's, or else just the replicates of another library's result."""
+def _earlier_run(result: BootstrapResult | HasReplicates, options: Options) -> Run:
+    """Check the user's `bootstrap_result`, and return the run that is to be extended.
+
+    Another library's result gives a run that has nothing but its replicates.
+    """
     if options.n_resamples is None or getattr(result, "probabilities", None) is not None:
         raise ValueError("`bootstrap_result` cannot be combined with `n_resamples=np.inf`.")
     if isinstance(result, BootstrapResult):
         return result._run
     values = np.asarray(getattr(result, "bootstrap_distribution", 0), dtype=np.float64)
-    if values.ndim == 0 or not (values.shape[-1] or options.n_resamples):
+    if values.ndim == 0 or values.shape[-1] + options.n_resamples == 0:
         raise ValueError("`bootstrap_result` must be the result of an earlier bootstrap.")
     unknown = np.zeros(values.shape[:-1])
-    replicates, count = Replicates(unknown, values, unknown), values.shape[-1]
     return Run(
-        replicates,
-        Conventions(ORDINARY),
+        replicates=Replicates(estimate=unknown, values=values, tolerance=unknown),
+        conventions=Conventions(ORDINARY),
         method="",
         key=options.key,
         engine="",
         labels=Labels(None),
-        n_foreign=count,
+        n_foreign=values.shape[-1],
     )
+
+
+def _continues_stream(earlier: Run, options: Options, generator_marks: tuple[Key, ...]) -> bool:
+    """Whether a call that was given an `rng` should go on with the earlier run's random stream.
+
+    It should if it draws nothing new, has the same seed, or has a generator as that run left it.
+    """
+    if options.n_resamples == 0:
+        return True
+    known = {earlier.key, *earlier.resumed_by}
+    return options.key in known or not known.isdisjoint(generator_marks)
+
+
+def _resample_partitions(
+    partitions: Partitions,
+    statistic: Statistic,
+    options: Options,
+    earlier: Run | None,
+    nan_policy: str,
+    needs_all_rows: bool,
+) -> Run | None:
+    """Bootstrap data block by block, without loading it.
+
+    Returns None if that cannot be done but the data is small enough to load. `needs_all_rows` says
+    that the user passed `by` or `frequencies`.
+    """
+    try:
+        if needs_all_rows or options.n_resamples is None or not options.scheme.by_size:
+            raise NeedsMemory(
+                "`by`, `frequencies`, `n_resamples=np.inf` and any `scheme` but "
+                "`BagOfLittleBootstraps` need the data in memory: `.compute()` or "
+                "`np.asarray` it."
+            )
+        partitioned = Partitioned(partitions, statistic, nan_policy, options.key, options.execution)
+        # `partitioned` sends its own work to any executor, so the driver stays in this process.
+        local_options = options._replace(execution=options.execution.local())
+        return resample(Problem(partitioned, partitioned.data), local_options, earlier)
+    except NeedsMemory:
+        if partitions.loadable:
+            return None
+        raise

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from typing import Any
 
 from fastboot import _checks
 from fastboot._data.labels import by_columns
@@ -19,14 +18,16 @@ from fastboot._keys import FIXED_KEY, draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
-from fastboot._schemes.scheme import as_scheme
-from fastboot._typing import Seed
+from fastboot._schemes.scheme import Scheme, as_scheme
+from fastboot._typing import Key, RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
 from fastboot.stat import mean_difference, student_t, welch_t
+
+_MAX_T_RESAMPLES = 9999  # by default
 
 
 def bootstrap_test(
-    data: Any,
-    statistic: Any,
+    data: Samples,
+    statistic: StatisticLike,
     *,
     null: str = "shift",
     value: float = 0,
@@ -37,13 +38,13 @@ def bootstrap_test(
     vectorized: bool | None = None,
     batch: int | None = None,
     rng: Seed = None,
-    random_state: Any = None,
+    random_state: RandomStateLike = None,
     whole_rows: bool | None = None,
-    scheme: Any = None,
-    by: Any = None,
+    scheme: Scheme | None = None,
+    by: RowLabels | None = None,
     adjust: str | None = None,
     nan_policy: str = "propagate",
-    workers: Any = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
     """Test a null hypothesis by resampling data that has been made to obey it.
@@ -51,26 +52,60 @@ def bootstrap_test(
     Parameters
     ----------
     data : sample or sequence of samples
+        A sample is an array, a list of numbers, a Series or a DataFrame.
     statistic : callable, or dict of callables
-    null : {"shift", "pooled", "first", "second"}
+        A function with one argument for each sample; see `bootstrap`.
+    null : {"shift", "pooled", "first", "second"}, default "shift"
+        The null hypothesis, and how the data is made to obey it.
+
         ``"shift"`` tests that the statistic equals `value`, and assumes nothing else. A mean or a
-        difference of means is studentized, with each sample moved to the null (Efron and
-        Tibshirani's algorithm 16.2). For any other statistic the default interval is inverted.
-        The rest test that the samples share one distribution, and draw them all from the pooled
-        rows (algorithm 16.1), or from the first or second sample.
+        difference of means is studentized, and each sample is shifted so that the null holds (Efron
+        and Tibshirani's algorithm 16.2). For any other statistic, the p-value comes from inverting
+        the default interval of `bootstrap`.
+
+        The other three test that the samples come from one distribution. ``"pooled"`` draws every
+        sample from the pooled rows (algorithm 16.1), ``"first"`` from the rows of the first sample,
+        and ``"second"`` from those of the second.
     value : float, default 0
-        The null value, for ``"shift"``. With a t statistic, that of the difference of means.
+        The statistic's value under the null hypothesis, for ``null="shift"``. If `statistic` is a t
+        statistic, give the difference of means under the null, and not a value of t.
     alternative : {"two-sided", "less", "greater"}, optional
-        By default two-sided, which is twice the smaller tail, but ``"greater"`` for
-        `fastboot.stat.f_oneway`, which has no sign.
-    scheme : optional
-        As in `bootstrap`, for ``"shift"``. The default interval under it is inverted.
-    n_resamples, adjust
-        As in `permutation_test`.
-    paired, axis, vectorized, batch, rng, random_state, whole_rows, by, nan_policy
-        As in `bootstrap`.
-    workers, progress
-        As in `bootstrap`.
+        By default the test is two-sided, and its p-value is twice the smaller tail. For
+        `fastboot.stat.f_oneway`, of which only large values are evidence, the default is
+        ``"greater"``.
+    n_resamples : int, optional
+        The number of resamples; by default 9,999. With ``adjust="holm"`` or ``"fdr"``, the default
+        is to draw more for any entry whose small p-value needs them.
+    paired : bool, default False
+        Draw the same rows from every sample, so that pairs stay together.
+    axis : int, default 0
+        The axis of each sample along which its rows (observations) lie.
+    vectorized : bool, optional
+        Whether `statistic` takes an ``axis`` argument. By default this is read from its signature.
+    batch : int, optional
+        How many resamples a vectorized callable receives at a time. It never changes the result.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator that makes the result repeatable; see `bootstrap`.
+    random_state : int or numpy.random.RandomState, optional
+        SciPy's older alternative to `rng`; see `bootstrap`.
+    whole_rows : bool, optional
+        Whether `statistic` receives a 2-d array or frame whole, or one column at a time; see
+        `bootstrap`.
+    scheme : scheme, optional
+        How to resample rows that are not independent; see `bootstrap`. It needs ``null="shift"``,
+        and the p-value then always comes from inverting the default interval.
+    by : column name, array of labels, or a list of them, optional
+        Test each group of rows separately. The groups are the first axis of the result.
+    adjust : {"max-t", "holm", "fdr"}, optional
+        Adjust the p-values for testing all of the statistic's entries. ``"fdr"`` controls the false
+        discovery rate, and the others the probability of any false rejection.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        What to do about missing values; see `bootstrap`.
+    workers : int, concurrent.futures.Executor or distributed.Client, optional
+        How many threads or processes to use, or where to run; see `bootstrap`.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears after two seconds, on a terminal or
+        in a notebook.
 
     Returns
     -------
@@ -87,49 +122,85 @@ def bootstrap_test(
     null = _checks.choice("null", null, ("shift", *SOURCES))
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"`value` must be one finite number, not {value!r}.")
-    count, key = _checks.optional_count("n_resamples", n_resamples), draw_key(rng, random_state)
+    n_resamples = _checks.optional_count("n_resamples", n_resamples)
+    key = draw_key(rng, random_state)
     adjust = None if adjust is None else _checks.choice("adjust", adjust, ADJUSTMENTS)
-    chosen = as_scheme(scheme)
-    if scheme is not None and any(statistic is each for each in (student_t, welch_t)):
-        statistic = mean_difference  # the scheme gives its error, and `value` is in its units
-    subject = Statistic.of(statistic, vectorized, batch, whole_rows, chosen)
-    entries = [each.function for each in subject.caller.members] if subject.keys else []
-    if value and any(each is student_t or each is welch_t for each in entries):
-        raise ValueError("A `value` is in the data's units, so in a dict use `mean_difference`.")
-    alternative, execution = alternative_for(alternative, subject), Execution.of(workers, progress)
-    read = subject.read(
+    has_scheme, scheme = scheme is not None, as_scheme(scheme)
+    if has_scheme and _is_t_statistic(statistic):
+        statistic = mean_difference  # the scheme gives its standard error; `value` is in its units
+    user_statistic = Statistic.of(statistic, vectorized, batch, whole_rows, scheme)
+    if value != 0 and user_statistic.keys:
+        _refuse_t_in_dict(user_statistic)
+    alternative = alternative_for(alternative, user_statistic)
+    execution = Execution.of(workers, progress)
+
+    samples = user_statistic.read(
         data,
         paired=paired,
         axis=axis,
-        label_columns=[*chosen.columns, *by_columns(by, data)],
+        label_columns=[*scheme.columns, *by_columns(by, data)],
         exchanged=null != "shift",
         nan_policy=nan_policy,
     )
-    problem = Problem.of(*weighed(subject, read, chosen, None), nan_policy, by)
-    if null == "shift":
-        subject.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
-    elif scheme is not None:
+    weighted_statistic, weighted_samples = weighed(user_statistic, samples, scheme, None)
+    problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
+
+    if null != "shift":
+        _check_can_pool(null, len(samples.samples), has_scheme, value, adjust)
+        pooled_test = ResamplingTest(Pooled(null), alternative, execution)
+        report = hypothesis_test(problem, pooled_test, n_resamples, key, adjust=adjust)
+        return HypothesisTestResult.of(f"Bootstrap test ({null})", alternative, report)
+
+    user_statistic.refuse_extreme("Use `permutation_test`, or `bootstrap` with `Subsample`.")
+    shift_test = ShiftTest(statistic, float(value), scheme, alternative, execution)
+    if adjust == "max-t":
+        result = _bootstrap_for_max_t(problem, shift_test, n_resamples or _MAX_T_RESAMPLES, key)
+        return result.test(value, adjust=adjust)
+    report = hypothesis_test(problem, shift_test, n_resamples, key, adjust=adjust, scheme=scheme)
+    report = report._replace(labels=under_null(report.labels, value, scheme))
+    return HypothesisTestResult.of("Bootstrap test (shift)", alternative, report)
+
+
+def _is_t_statistic(function: object) -> bool:
+    return function is student_t or function is welch_t
+
+
+def _refuse_t_in_dict(statistics: Statistic) -> None:
+    """Raise if a dict of statistics has a t, in whose units the one `value` cannot also be."""
+    if any(_is_t_statistic(member.function) for member in statistics.caller.members):
+        raise ValueError("A `value` is in the data's units, so in a dict use `mean_difference`.")
+
+
+def _check_can_pool(
+    null: str, n_samples: int, has_scheme: bool, value: float, adjust: str | None
+) -> None:
+    """Raise unless the arguments suit a test that the samples come from one distribution."""
+    if has_scheme:
         raise ValueError(
             f"`null={null!r}` draws single rows, and takes no `scheme`. Use `null='shift'`, or "
             "`permutation_test` with `clusters` or `strata`."
         )
-    elif len(read.samples) < 2 or value != 0:
+    if n_samples < 2 or value != 0:
         raise ValueError(
             f"`null={null!r}` tests that two or more unpaired samples share one distribution, "
             "and takes no `value`; use `null='shift'` for one sample, pairs or a `value`."
         )
-    if null != "shift":
-        if adjust == "max-t":
-            raise ValueError("For `adjust='max-t'` among pooled samples, use `permutation_test`.")
-        pooled = ResamplingTest(Pooled(null), alternative, execution)
-        report = hypothesis_test(problem, pooled, count, key, adjust=adjust)
-        return HypothesisTestResult.of(f"Bootstrap test ({null})", alternative, report)
-    shift = ShiftTest(statistic, float(value), chosen, alternative, execution)
-    if adjust == "max-t":  # it inverts the simultaneous interval
-        for stack in Stacks.of(problem, chosen, key).stacks:
-            shift.refuse_distance(stack.traits, FIXED_KEY)
-        run = resample(problem, Options(chosen, (None,), count or 9999, key, execution))
-        return BootstrapResult(run, run.method, 0.95, alternative).test(value, adjust=adjust)
-    report = hypothesis_test(problem, shift, count, key, adjust=adjust, scheme=chosen)
-    report = report._replace(labels=under_null(report.labels, value, chosen))
-    return HypothesisTestResult.of("Bootstrap test (shift)", alternative, report)
+    if adjust == "max-t":
+        raise ValueError("For `adjust='max-t'` among pooled samples, use `permutation_test`.")
+
+
+def _bootstrap_for_max_t(
+    problem: Problem, test: ShiftTest, n_resamples: int, key: Key
+) -> BootstrapResult:
+    """Run the bootstrap whose simultaneous interval a max-t test inverts."""
+    for stack in Stacks.of(problem, test.scheme, key).stacks:
+        test.refuse_distance(stack.traits, FIXED_KEY)
+    options = Options(
+        scheme=test.scheme,
+        methods=(None,),
+        n_resamples=n_resamples,
+        key=key,
+        execution=test.execution,
+    )
+    run = resample(problem, options)
+    return BootstrapResult(run, run.method, confidence_level=0.95, alternative=test.alternative)

@@ -1,4 +1,4 @@
-"""What this installation runs on."""
+"""Reports the versions, instruction set and threads that this installation uses."""
 
 from fastboot import _core
 from fastboot._parallel.execution import default_threads

@@ -13,27 +13,27 @@ from fastboot._driver.problem import Problem
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
-from fastboot._schemes.scheme import ORDINARY
+from fastboot._typing import Samples, Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _also_as_sample(function: Callable[P, T]) -> Callable[P, T]:
-    """SciPy takes `data` under its older name too."""
+def _accepting_sample_keyword(function: Callable[P, T]) -> Callable[P, T]:
+    """Let the caller pass `data` under its older name, `sample`, as SciPy does."""
 
     @functools.wraps(function)
-    def renamed(*arguments: P.args, **options: P.kwargs) -> T:
+    def wrapper(*arguments: P.args, **options: P.kwargs) -> T:
         if "sample" in options and "data" not in options:
             options["data"] = options.pop("sample")
         return function(*arguments, **options)
 
-    return renamed
+    return wrapper
 
 
-@_also_as_sample
+@_accepting_sample_keyword
 def monte_carlo_test(
-    data: Any,
+    data: Samples,
     rvs: Callable[..., Any] | Sequence[Callable[..., Any]],
     statistic: Callable[..., Any],
     *,
@@ -42,7 +42,7 @@ def monte_carlo_test(
     batch: int | None = None,
     alternative: str | None = None,
     axis: int = 0,
-    workers: Any = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
     """Test whether data could have come from a distribution that you can simulate.
@@ -52,18 +52,30 @@ def monte_carlo_test(
     Parameters
     ----------
     data : sample, or sequence of samples if `rvs` is a sequence
-        A frame is tested column by column.
-    rvs : callable or sequence of callables
-        ``rvs(size=(batch, n))`` draws under the null hypothesis. It owns the generator, so seed
-        it to repeat a result. It is called in order, one call at a time.
+        The observed data. A frame is tested column by column.
+    rvs : callable, or a sequence with one for each sample
+        Simulates data under the null hypothesis: ``rvs(size=(batch, n))`` must return an array of
+        that shape. All of the randomness comes from `rvs`, so seed its generator to repeat a
+        result. It is called in a fixed order, and never from two threads at once.
     statistic : callable
-        It is always called, never compiled.
+        A function with one argument for each sample. It is always called, never compiled.
+    vectorized : bool, optional
+        Whether `statistic` takes an ``axis`` argument. By default this is read from its signature.
+    n_resamples : int, default 9999
+        The number of data sets to simulate.
     batch : int, optional
-        Data sets drawn at a time; by default up to four million values.
+        How many data sets `rvs` draws at a time. By default, as many as fit in four million values.
     alternative : {"two-sided", "less", "greater"}, optional
-        As in `permutation_test`.
-    vectorized, n_resamples, axis, workers, progress
-        As in `bootstrap`.
+        By default the test is two-sided, and its p-value is twice the smaller tail. For
+        `fastboot.stat.f_oneway`, of which only large values are evidence, the default is
+        ``"greater"``.
+    axis : int, default 0
+        The axis of each sample along which its rows (observations) lie.
+    workers : int, concurrent.futures.Executor or distributed.Client, optional
+        How many threads or processes to use, or where to run; see `bootstrap`.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears after two seconds, on a terminal or
+        in a notebook.
 
     Returns
     -------
@@ -76,22 +88,34 @@ def monte_carlo_test(
     >>> float(fb.monte_carlo_test([4, 5, 6], rvs, np.mean, alternative="greater").pvalue)
     0.0001
     """
-    count = _checks.integer("n_resamples", n_resamples, least=1)
+    n_resamples = _checks.integer("n_resamples", n_resamples, least=1)
     execution = Execution.of(workers, progress)
-    samplers, samples = (rvs, data) if isinstance(rvs, Sequence) else ([rvs], [data])
+    samplers = rvs if isinstance(rvs, Sequence) else [rvs]
+    given_samples: Any = data if isinstance(rvs, Sequence) else [data]  # it is checked next
     if not all(map(callable, samplers)):
         raise TypeError("`rvs` must be a callable that takes `size`, or a sequence of them.")
-    if not hasattr(samples, "__len__") or len(samples) != len(samplers):
+    if not hasattr(given_samples, "__len__") or len(given_samples) != len(samplers):
         raise ValueError("When `rvs` is a sequence, `data` must hold one sample for each of them.")
-    settings: dict[str, Any] = {
-        "batch_first": True,
-        "to_pair": None,
-        "obstacle": "`rvs` draws the data in Python",
-    }
-    subject = Statistic.of(statistic, vectorized, batch, False, ORDINARY, **settings)
-    given = [[e] if np.isscalar(e) or getattr(e, "ndim", 1) == 0 else e for e in samples]
-    problem = Problem(subject, subject.read(given, paired=False, axis=axis), fewest_rows=1)
-    alternative = alternative_for(alternative, subject)
+    user_statistic = Statistic.of(
+        statistic,
+        vectorized,
+        batch,
+        whole_rows=False,
+        batch_first=True,
+        to_pair=None,
+        obstacle="`rvs` draws the data in Python",
+    )
+
+    # A single number is a sample of one row.
+    listed = [[sample] if _is_scalar(sample) else sample for sample in given_samples]
+    samples = user_statistic.read(listed, paired=False, axis=axis)
+    problem = Problem(user_statistic, samples, fewest_rows=1)
+
+    alternative = alternative_for(alternative, user_statistic)
     test = ResamplingTest(FromDistribution(samplers), alternative, execution)
-    report = hypothesis_test(problem, test, count, advice_on_missing="Drop them first.")
+    report = hypothesis_test(problem, test, n_resamples, advice_on_missing="Drop them first.")
     return HypothesisTestResult.of("Monte Carlo test", alternative, report)
+
+
+def _is_scalar(value: object) -> bool:
+    return np.isscalar(value) or getattr(value, "ndim", None) == 0

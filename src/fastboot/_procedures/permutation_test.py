@@ -1,14 +1,14 @@
 """Permutation tests."""
 
 import math
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._data.coding import coded
 from fastboot._data.labels import by_columns, column_names
-from fastboot._data.samples import Data
+from fastboot._data.samples import Data, Variable
 from fastboot._driver.hypothesis import alternative_for, hypothesis_test
 from fastboot._driver.permutation import PermutationTest
 from fastboot._driver.problem import Problem
@@ -19,13 +19,16 @@ from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._results.hypothesis import HypothesisTestResult
 from fastboot._schemes import permutations
-from fastboot._typing import Seed
+from fastboot._typing import RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
 from fastboot._warn import warn
+
+# It completes "pass `...`" in the error for a statistic of pairs.
+_HOW_TO_PAIR = "permutation_type='pairings'` or `'samples'"
 
 
 def permutation_test(
-    data: Any,
-    statistic: Any,
+    data: Samples,
+    statistic: StatisticLike,
     *,
     permutation_type: str = "independent",
     vectorized: bool | None = None,
@@ -34,14 +37,14 @@ def permutation_test(
     alternative: str | None = None,
     axis: int = 0,
     rng: Seed = None,
-    random_state: Any = None,
-    strata: Any = None,
-    clusters: Any = None,
-    by: Any = None,
+    random_state: RandomStateLike = None,
+    strata: RowLabels | None = None,
+    clusters: RowLabels | None = None,
+    by: RowLabels | None = None,
     adjust: str | None = None,
     whole_rows: bool | None = None,
     nan_policy: str = "propagate",
-    workers: Any = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
     """Test a null hypothesis under which rearranging the data changes nothing.
@@ -51,29 +54,60 @@ def permutation_test(
     Parameters
     ----------
     data : sequence of samples
+        A sample is an array, a list of numbers, a Series or a DataFrame.
     statistic : callable, or dict of callables
-    permutation_type : {"independent", "samples", "pairings"}
-        ``"independent"``: the samples come from one distribution; rows are dealt among them.
-        ``"samples"``: paired values are exchangeable, and are swapped within each row; a single
-        sample is symmetric about 0, and its signs are flipped. ``"pairings"``: paired samples are
-        independent, and each is reordered.
+        A function with one argument for each sample; see `bootstrap`.
+    permutation_type : {"independent", "samples", "pairings"}, default "independent"
+        The null hypothesis, and so how the data is rearranged.
+
+        - ``"independent"``: the samples come from one distribution. Their rows are pooled, and
+          assigned to the samples at random.
+        - ``"samples"``: the values within each pair are exchangeable, and are swapped at random.
+          For a single sample, the null is symmetry about 0, and the signs are flipped at random.
+        - ``"pairings"``: paired samples are independent of each other. Each is shuffled, which
+          pairs the values at random.
+    vectorized : bool, optional
+        Whether `statistic` takes an ``axis`` argument. By default this is read from its signature.
     n_resamples : int or np.inf, optional
-        By default 9,999, or under ``"holm"`` and ``"fdr"`` as many as each entry needs. If there
-        are no more arrangements than this, all are used and the test is exact. With ``np.inf``,
-        a sum or a difference of means of decimal values is exact far beyond what can be listed.
+        The number of rearrangements; by default 9,999. With ``adjust="holm"`` or ``"fdr"``, the
+        default is to draw more for any entry whose small p-value needs them.
+
+        If the data has no more arrangements than this, all are used and the test is exact.
+        ``np.inf`` always asks for the exact test. For a sum or a difference of means, of values
+        with a few decimal places, that works even with far too many arrangements to list.
+    batch : int, optional
+        How many resamples a vectorized callable receives at a time. It never changes the result.
     alternative : {"two-sided", "less", "greater"}, optional
-        By default two-sided, which is twice the smaller tail, but ``"greater"`` for
-        `fastboot.stat.f_oneway`, which has no sign.
-    strata : labels, optional
-        Permute only among rows with the same label. An array for each sample, one array for all
-        of their rows in order, or a column's name.
-    clusters : labels, optional
-        Move the rows with one label together, as when users and not their visits were assigned.
+        By default the test is two-sided, and its p-value is twice the smaller tail. For
+        `fastboot.stat.f_oneway`, of which only large values are evidence, the default is
+        ``"greater"``.
+    axis : int, default 0
+        The axis of each sample along which its rows (observations) lie.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator that makes the result repeatable; see `bootstrap`.
+    random_state : int or numpy.random.RandomState, optional
+        SciPy's older alternative to `rng`; see `bootstrap`.
+    strata : array, list of arrays, or column name, optional
+        Rearrange only among rows with the same label. Give an array of labels for each sample, one
+        array for the rows of all samples in order, or the name of a column.
+    clusters : array, list of arrays, or column name, optional
+        Move all rows with the same label together. Use this if, say, users were randomised but each
+        row is one visit. The labels are given as for `strata`.
+    by : column name, array of labels, or a list of them, optional
+        Test each group of rows separately. The groups are the first axis of the result.
     adjust : {"max-t", "holm", "fdr"}, optional
-        Allow for testing all of the entries. ``"fdr"`` limits the share of false rejections, and
-        the others the chance of any.
-    vectorized, batch, axis, rng, random_state, whole_rows, by, nan_policy, workers, progress
-        As in `bootstrap`.
+        Adjust the p-values for testing all of the statistic's entries. ``"fdr"`` controls the false
+        discovery rate, and the others the probability of any false rejection.
+    whole_rows : bool, optional
+        Whether `statistic` receives a 2-d array or frame whole, or one column at a time; see
+        `bootstrap`.
+    nan_policy : {"propagate", "omit", "raise"}, default "propagate"
+        What to do about missing values; see `bootstrap`.
+    workers : int, concurrent.futures.Executor or distributed.Client, optional
+        How many threads or processes to use, or where to run; see `bootstrap`.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears after two seconds, on a terminal or
+        in a notebook.
 
     Returns
     -------
@@ -89,25 +123,24 @@ def permutation_test(
     """
     kind = _checks.choice("permutation_type", permutation_type, permutations.TYPES)
     adjust = None if adjust is None else _checks.choice("adjust", adjust, ADJUSTMENTS)
-    most = (
-        math.inf if n_resamples == math.inf else _checks.optional_count("n_resamples", n_resamples)
-    )
+    if n_resamples != math.inf:
+        n_resamples = _checks.optional_count("n_resamples", n_resamples)
     execution = Execution.of(workers, progress)
     key = draw_key(rng, random_state)
     if not hasattr(data, "__len__") and not getattr(data, "shape", ()):
         raise TypeError(f"`data` must be a sequence of samples, not {type(data).__name__}.")
-    to_pair = "permutation_type='pairings'` or `'samples'"
-    subject = Statistic.of(
+    user_statistic = Statistic.of(
         statistic,
         vectorized,
         batch,
         whole_rows,
         batch_first=True,
-        to_pair=to_pair,
+        to_pair=_HOW_TO_PAIR,
         reorders=kind == "pairings",
     )
-    side = alternative_for(alternative, subject)
-    read = subject.read(
+    alternative = alternative_for(alternative, user_statistic)
+
+    samples = user_statistic.read(
         data,
         paired=kind != "independent",
         axis=axis,
@@ -115,32 +148,43 @@ def permutation_test(
         exchanged=kind != "pairings",
         nan_policy=nan_policy,
     )
-    if kind == "independent" and len(read.samples) < 2:
+    if kind == "independent" and len(samples.samples) < 2:
         raise ValueError(
             "`data` must hold at least two samples to compare. To test one against 0 by flipping "
             "signs, pass `permutation_type='samples'`."
         )
-    problem = Problem.of(subject, read, nan_policy, by)
-    test = PermutationTest(kind, strata, clusters, side, execution, max_t=adjust == "max-t")
-    if adjust == "max-t":
-        if len(problem.parts) > 1 or by is not None:
-            raise ValueError(
-                "`adjust='max-t'` rearranges all entries together, so they cannot omit different "
-                "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
-            )
-        adjust = None  # the test's own p-values are adjusted already
-    report = hypothesis_test(problem, test, most, key, adjust=adjust)
-    if kind == "independent" and read.lanes is None and _goes_by_a_column(read, report.outcome):
+    problem = Problem.of(user_statistic, samples, nan_policy, by)
+    is_max_t = adjust == "max-t"
+    if is_max_t and (len(problem.parts) > 1 or by is not None):
+        raise ValueError(
+            "`adjust='max-t'` rearranges all entries together, so they cannot omit different "
+            "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
+        )
+
+    # The test itself makes the max-t adjustment, and the driver makes any other afterwards.
+    test = PermutationTest(kind, strata, clusters, alternative, execution, max_t=is_max_t)
+    report = hypothesis_test(problem, test, n_resamples, key, adjust=None if is_max_t else adjust)
+    takes_whole_rows = samples.lanes is None
+    if kind == "independent" and takes_whole_rows:
+        _warn_if_column_names_sample(samples, report.outcome)
+    return HypothesisTestResult.of("Permutation test", alternative, report)
+
+
+def _warn_if_column_names_sample(data: Data, outcome: Outcome) -> None:
+    """Warn if no rearrangement changes the statistic, and a column just names each sample."""
+    if not np.allclose(outcome.null, outcome.estimate[..., None], rtol=1e-12, atol=0):
+        return
+    first, second = map(_distinct_values_by_column, data.variables[:2])
+    has_such_column = any(
+        len(in_first) == 1 and len(in_second) == 1 and in_first != in_second
+        for in_first, in_second in zip(first, second, strict=False)
+    )
+    if has_such_column:
         warn(
             "No rearrangement changes the statistic. If it tells the samples apart by a column, "
             "that column moves with the rows: compare its arguments instead."
         )
-    return HypothesisTestResult.of("Permutation test", side, report)
 
 
-def _goes_by_a_column(data: Data, outcome: Outcome) -> bool:
-    """Whether the statistic never changes, and some column names the sample."""
-    if not np.allclose(outcome.null, outcome.estimate[..., None], rtol=1e-12, atol=0):
-        return False
-    first, second = ([[*coded(e).labels] for e in v.columns()] for v in data.variables[:2])
-    return any(len(a) == 1 == len(b) and a != b for a, b in zip(first, second, strict=False))
+def _distinct_values_by_column(variable: Variable) -> list[list[Hashable]]:
+    return [list(coded(column).labels) for column in variable.columns()]
