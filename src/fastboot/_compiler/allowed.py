@@ -11,17 +11,17 @@ import numpy as np
 from scipy import special
 
 from fastboot import stat
-from fastboot._compiler.constants import Twin, is_constant, real
-from fastboot._compiler.derived import Derived
+from fastboot._compiler.constants import Twin, is_constant, real_value
+from fastboot._compiler.derived import DerivedRows
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed
 from fastboot._compiler.numbers import (
-    REAL_TYPES,
+    NUMBER_TYPES,
     Number,
 )
-from fastboot._compiler.paths import Raised, trace
-from fastboot._compiler.rows import ACCESSORS, Rows, row_wise
-from fastboot._compiler.sequences import Line
+from fastboot._compiler.rows import ACCESSORS, Rows, apply_row_wise
 from fastboot._compiler.symbolic import METHODS, operate, refuse
-from fastboot._compiler.tables import FRAME_METHODS, constant
+from fastboot._compiler.tables import FRAME_METHODS, as_constant
+from fastboot._compiler.tracing import RaisedByUser, current_trace
 from fastboot._compiler.twins import (
     arrays,
     fits,
@@ -33,10 +33,10 @@ from fastboot._compiler.twins import (
     reductions,
 )
 from fastboot._compiler.twins.reductions import as_rows
-from fastboot._compiler.vectors import Vector, along, vector
+from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
 
-_SINGLE = (*REAL_TYPES, str, type, np.generic, type(None))
+_SINGLE = (*NUMBER_TYPES, str, type, np.generic, type(None))
 _HARMLESS_OPTIONS = {"dtype", "decimals", "min", "max", "a_min", "a_max", "lower", "upper"}
 _HARMLESS_OPTIONS |= {"inclusive", "closed", "invert", "nan", "value"}
 
@@ -53,14 +53,14 @@ def _row_wise(
         if not isinstance(rows, Rows) or arguments[most:] or options.keys() - _HARMLESS_OPTIONS:
             raise TypeError
         key = (*arguments, *options, *options.values())
-        if not of_set and not all(isinstance(real(each), _SINGLE) for each in key):
+        if not of_set and not all(isinstance(real_value(each), _SINGLE) for each in key):
             refuse("pairs the rows with a sequence")
-        given = {name: real(value) for name, value in options.items()}
+        given = {name: real_value(value) for name, value in options.items()}
 
         def make() -> Rows:
-            return rows._with(function(rows._values, *map(real, arguments), **given))
+            return rows._with_values(function(rows._values, *map(real_value, arguments), **given))
 
-        return trace().remember(make, twin, rows, *key)
+        return current_trace().cached(make, twin, rows, *key)
 
     return twin
 
@@ -77,9 +77,9 @@ def _method(name: str) -> Callable[..., Any]:
 def _array(a: Any, dtype: Any = None) -> Any:
     if isinstance(a, Rows) and dtype is not None:
         return as_rows(a).astype(dtype)
-    if dtype is not None and np.dtype(real(dtype)) != np.float64:
+    if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
         raise TypeError
-    if isinstance(a, Vector):
+    if isinstance(a, FixedArray):
         a._is_shared = True  # the real one may or may not be a copy
     return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
 
@@ -106,9 +106,9 @@ def _count_nonzero(a: Any, axis: Any = None) -> Any:
 def _quantifier(every: bool) -> Callable[..., Any]:
     def twin(a: Any, axis: Any = None) -> Any:
         if not arrays.is_line(a):
-            return along(np.all if every else np.any, a, axis)
-        a = a._dense() if isinstance(a, Derived) else a
-        dtype = np.dtype(a._kind) if isinstance(a, Line) else a._values.dtype
+            return along_axis(np.all if every else np.any, a, axis)
+        a = a._as_varying() if isinstance(a, DerivedRows) else a
+        dtype = np.dtype(a._scalar_type) if isinstance(a, VaryingArray) else a._values.dtype
         if a._library != "numpy" and dtype.kind not in "biu":
             raise TypeError
         a = a if dtype.kind == "b" else a != 0
@@ -124,7 +124,7 @@ def _peak_to_peak(a: Any, axis: Any = None) -> Any:
 def _astype(values: Any, dtype: Any) -> Any:
     if isinstance(values, Rows):
         return _cast_rows(values, dtype)
-    if np.dtype(real(dtype)) != float:
+    if np.dtype(real_value(dtype)) != float:
         refuse("casts values that depend on the resample")
     return values * 1.0
 
@@ -140,8 +140,8 @@ _round_rows = _row_wise(np.round)
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands, **options: row_wise(
-        functools.partial(function, **real(options)), *operands
+    return lambda *operands, **options: apply_row_wise(
+        functools.partial(function, **real_value(options)), *operands
     )
 
 
@@ -214,7 +214,7 @@ METHODS["pandas"] |= {
     "cumsum": FUNCTIONS["numpy"]["cumsum"],
     "pow": operator.pow,
     "prod": arrays.prod,
-    "sort_values": lambda rows, ascending=True: rows._dense(rows, ascending),
+    "sort_values": lambda rows, ascending=True: rows._as_varying(rows, ascending),
     "all": FUNCTIONS["numpy"]["all"],
     "any": FUNCTIONS["numpy"]["any"],
     "corr": reductions.series_correlation,
@@ -247,7 +247,7 @@ def _listed(value: Any) -> Callable[..., Any] | None:
     if isinstance(value, Builtin):
         return of_scipy.of_statistic(value)
     if value is stat.quantile or value is stat.trimmed_mean:
-        return lambda level: of_scipy.of_statistic(value(real(level)))
+        return lambda level: of_scipy.of_statistic(value(real_value(level)))
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None
@@ -271,7 +271,7 @@ def _listed(value: Any) -> Callable[..., Any] | None:
 def _ufunc(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     if len(operands) != ufunc.nin or (ufunc.signature and ufunc is not np.matmul):
         raise TypeError  # one more operand would be `out`
-    return operate(ufunc, *(vector(e) if isinstance(e, list | tuple) else e for e in operands))
+    return operate(ufunc, *(as_fixed(e) if isinstance(e, list | tuple) else e for e in operands))
 
 
 def twin_of(value: Any) -> Any:
@@ -282,7 +282,7 @@ def twin_of(value: Any) -> Any:
     if any(value is each for each in _CONTAINERS):
         return value
     if isinstance(value, type) and issubclass(value, Exception):
-        return Raised
+        return RaisedByUser
     if value is np.r_ or value is np.c_:
         return arrays.Joiner(arrays.concatenate if value is np.r_ else arrays.column_stack)
     if home[0].startswith("polars."):
@@ -301,7 +301,9 @@ def twin_of(value: Any) -> Any:
         writes = "out" in options or "overwrite_input" in options
         if writes or not is_constant([*arguments, *options.values()]):
             return twin(*arguments, **options)
-        return constant(value(*real(arguments), **{k: real(v) for k, v in options.items()}))
+        return as_constant(
+            value(*real_value(arguments), **{k: real_value(v) for k, v in options.items()})
+        )
 
     def member(name: str) -> Any:
         if (

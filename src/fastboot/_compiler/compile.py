@@ -8,15 +8,21 @@ import numpy as np
 
 from fastboot._callables.caller import Member
 from fastboot._callables.outputs import Layout, OutputReader
+from fastboot._compiler.fixed_arrays import (
+    FixedArray,
+    as_fixed,
+    gather,
+    join_arrays,
+    number_or_array,
+)
 from fastboot._compiler.labelled import Labelled
-from fastboot._compiler.namespace import Seal, describe
+from fastboot._compiler.namespace import Sealer, describe_failure
 from fastboot._compiler.numbers import node_of
-from fastboot._compiler.paths import Output, Trace
 from fastboot._compiler.rows import Drawn, Rows
 from fastboot._compiler.symbolic import refuse
 from fastboot._compiler.tables import Table
+from fastboot._compiler.tracing import Output, Trace
 from fastboot._compiler.twins.of_polars import Selected
-from fastboot._compiler.vectors import Vector, gathered, joined, shaped, vector
 from fastboot._data.containers import unwrapped
 from fastboot._data.samples import Data, FrameVariable, Variable
 from fastboot._schemes.scheme import Scheme
@@ -28,9 +34,9 @@ class Compiler:
 
     def __init__(self, data: Data, scheme: Scheme, reorders: bool) -> None:
         self._data = data
-        self.trace = Trace(describe, data, scheme)
+        self.trace = Trace(describe_failure, data, scheme)
         self.trace.reorders = reorders
-        self._seal = Seal()
+        self._seal = Sealer()
         self._arguments: list[Drawn] = []
 
     def __call__(self, member: Member) -> Output:
@@ -90,20 +96,19 @@ class Compiler:
         if places.keys() != set(paths) or len(places) != len(paths):
             raise NotCompiled("its compiled form has other labels")
         positions = np.reshape([places[path] for path in paths], shape)
-        return self.trace.explore(
-            lambda: self._output(gathered(_as_vector(output), positions))
-        ).node
+        return self.trace.explore(lambda: self._output(gather(_as_vector(output), positions))).node
 
     def _output(self, value: Any) -> Output:
         parts: list[Any] = []
         if not _has_labels(value):
-            own = vector(value)
+            own = as_fixed(value)
             return Output(
-                own._whole if isinstance(own, Vector) else node_of(own), getattr(own, "_shape", ())
+                own._whole if isinstance(own, FixedArray) else node_of(own),
+                getattr(own, "_shape", ()),
             )
         paths, numbers = OutputReader(self._data)(_numbered(value, parts))
         whole = _flattened(parts, paths)
-        node = gathered(_as_vector(whole), numbers.astype(np.intp))._node
+        node = gather(_as_vector(whole), numbers.astype(np.intp))._node
         return Output(node, numbers.shape, paths)
 
 
@@ -113,12 +118,12 @@ def _has_labels(value: Any) -> bool:
 
 def _as_vector(output: Output) -> Any:
     if isinstance(output.node, Scalar) or output.shape:
-        return shaped(output.node, output.shape)
+        return number_or_array(output.node, output.shape)
     return output.node
 
 
 def _flattened(parts: list[Any], paths: Any) -> Output:
-    flat = joined(lambda each: np.concatenate(each, axis=None), parts)
+    flat = join_arrays(lambda each: np.concatenate(each, axis=None), parts)
     return Output(flat._node, flat._shape, paths)
 
 
@@ -129,18 +134,18 @@ def _numbered(value: Any, parts: list[Any]) -> Any:
     if hasattr(type(value), "_fields"):
         return _numbered(dict(zip(value._fields, value, strict=True)), parts)
     if isinstance(value, Selected):
-        value._needs_all()
+        value._require_all_labels()
         columns = {
             name: np.atleast_1d(_numbered(each, parts)) for name, each in value._columns.items()
         }
         frame = sys.modules["polars"].DataFrame(columns)
         return frame if value._keys is None else frame.insert_column(0, value._keys)
-    own = value._returned() if isinstance(value, Labelled) else vector(value)
+    own = value._returned() if isinstance(value, Labelled) else as_fixed(value)
     start = sum(int(np.prod(getattr(each, "_shape", ()))) for each in parts)
     parts.append(own)
     shape = getattr(own, "_shape", ())
     numbers = start + 1.0 + np.arange(int(np.prod(shape))).reshape(shape)
-    return value._like * 0 + numbers if isinstance(value, Labelled) else numbers
+    return value._template * 0 + numbers if isinstance(value, Labelled) else numbers
 
 
 def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:

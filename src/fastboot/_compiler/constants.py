@@ -17,7 +17,7 @@ class Constant(Symbol):
 class Twin(Constant):
     """A library's function or type. On constants alone, it is the real one that runs."""
 
-    _noun = "a function"
+    _description = "a function"
 
     def __init__(
         self, original: Any, twin: Callable[..., Any], members: Callable[[str], Any] | None = None
@@ -47,13 +47,15 @@ def is_constant(value: Any) -> bool:
     return not (isinstance(value, Iterator) or (callable(value) and not isinstance(value, type)))
 
 
-def real(value: Any) -> Any:
+def real_value(value: Any) -> Any:
     """An array comes read-only, so that no option can write to it."""
     if isinstance(value, Constant):
         own = value._value
         return np.broadcast_to(own, own.shape) if isinstance(own, np.ndarray) else own
     if isinstance(value, Symbol):
-        refuse(f"needs the value of {value._noun}")
+        refuse(f"needs the value of {value._description}")
     if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, tuple) else list)(map(real, value))
-    return {key: real(each) for key, each in value.items()} if isinstance(value, dict) else value
+        return (tuple if isinstance(value, tuple) else list)(map(real_value, value))
+    return (
+        {key: real_value(each) for key, each in value.items()} if isinstance(value, dict) else value
+    )

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastboot import _core
-from fastboot._compiler.derived import Derived, on_lines
-from fastboot._compiler.numbers import Number, must_fit, node_of
-from fastboot._compiler.paths import trace
+from fastboot._compiler.derived import DerivedRows, operate_on_varying
+from fastboot._compiler.numbers import Number, guard_overflow, node_of
 from fastboot._compiler.rounding import error_bound
 from fastboot._compiler.symbolic import as_ufunc, operate, refuse
+from fastboot._compiler.tracing import current_trace
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar, signature
@@ -44,11 +44,11 @@ def _beyond(keys: Column, values: Column, threshold: Any, side: Side) -> list[Sc
         own = keys if above else Column(keys.sample, -keys.values, keys.where)
         return Beyond(own, values, threshold if above else -threshold, inclusive)
 
-    beyond = trace().remember(make, keys, values, signature(threshold), side)
+    beyond = current_trace().cached(make, keys, values, signature(threshold), side)
     return [Apply(operator.itemgetter(i), beyond) for i in range(3)]
 
 
-class Cut(Derived):
+class Thresholded(DerivedRows):
     """The mask that compares some rows with a statistic, or else the `picked` rows that pass it."""
 
     def __init__(self, rows: Any, threshold: Number, side: Side, picked: Any = None) -> None:
@@ -58,10 +58,10 @@ class Cut(Derived):
         self._terms = self._keys if picked is None else _plain_column(picked)
 
     @classmethod
-    def _of(cls, ufunc: np.ufunc, operands: Sequence[Any]) -> "Cut":
+    def _of(cls, ufunc: np.ufunc, operands: Sequence[Any]) -> "Thresholded":
         (above, inclusive), swapped = SIDES[ufunc], isinstance(operands[0], Number)
         rows, threshold = operands[::-1] if swapped else operands
-        if threshold._kept is False:
+        if threshold._keeps_axis is False:
             refuse("mixes the rows with a statistic that lacks `keepdims`")
         return cls(rows, threshold, (above != swapped, inclusive))
 
@@ -69,72 +69,80 @@ class Cut(Derived):
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         first = operands[0]
         if as_ufunc(function) is np.logical_not and first._picked is None:
-            trace().hazard(np.isnan(first._threshold._node), "a resample's threshold is NaN")
+            current_trace().add_hazard(
+                np.isnan(first._threshold._node), "a resample's threshold is NaN"
+            )
             return cls(first._rows, first._threshold, (not first._side[0], not first._side[1]))
-        return on_lines(function, operands)
+        return operate_on_varying(function, operands)
 
-    def _dense(self) -> Any:
+    def _as_varying(self) -> Any:
         ufunc = next(each for each, side in SIDES.items() if side == self._side)
-        mask = operate(ufunc, self._rows._dense(), self._threshold)
-        return mask if self._picked is None else self._picked._dense()._where(mask)
+        mask = operate(ufunc, self._rows._as_varying(), self._threshold)
+        return mask if self._picked is None else self._picked._as_varying()._filter(mask)
 
-    def _pick(self, rows: Any) -> "Cut":
+    def _pick(self, rows: Any) -> "Thresholded":
         if self._picked is not None:
             refuse("picks the rows by position")
-        return Cut(self._rows, self._threshold, self._side, rows)
+        return Thresholded(self._rows, self._threshold, self._side, rows)
 
     def _totals(self) -> tuple[Any, Any]:
         """The number of rows that pass, and the sum of those picked."""
         count, total, gap = _beyond(self._keys, self._terms, self._threshold._node, self._side)
         if (error := error_bound(self._threshold._node)) is not None:
-            trace().hazard(gap < error, "rounding error decides a comparison in a resample")
+            current_trace().add_hazard(
+                gap < error, "rounding error decides a comparison in a resample"
+            )
         return count, total
 
     def _count(self) -> Number:
         return self._rows._count() if self._picked is None else Number(self._totals()[0], int)
 
-    def _reduced(self, name: str, kept: bool | None, **options: Any) -> Number:
+    def _reduce(self, name: str, kept: bool | None, **options: Any) -> Number:
         if name not in ("mean", "sum") or options:
-            refuse(f"takes the {name} of {self._noun}")
+            refuse(f"takes the {name} of {self._description}")
         count, total = self._totals()
         if self._picked is None:
             count, total = self._rows._count()._node, count
         if name == "mean":
-            return Number(total / count, kept=kept)
+            return Number(total / count, keeps_axis=kept)
         kind = type(np.ones(1, bool if self._picked is None else self._picked._values.dtype).sum())
-        must_fit(total, kind)
+        guard_overflow(total, kind)
         return Number(total, kind, kept)
 
 
-class Clipped(Derived):
+class Clipped(DerivedRows):
     """Rows that are held between two numbers, either of which may be None."""
 
     def __init__(self, rows: Any, low: Any, high: Any) -> None:
         self._rows, self._low, self._high, self._library = rows, low, high, rows._library
         self._terms = _plain_column(rows)
-        if any(getattr(each, "_kept", None) is False for each in (low, high)):
+        if any(getattr(each, "_keeps_axis", None) is False for each in (low, high)):
             refuse("mixes the rows with a statistic that lacks `keepdims`")
         for each in (low, high):  # pandas would take NaN for no bound
             if isinstance(each, Number):
-                trace().hazard(~np.isfinite(each._node), "a resample's bound is not finite")
+                current_trace().add_hazard(
+                    ~np.isfinite(each._node), "a resample's bound is not finite"
+                )
         if low is not None and high is not None:
-            trace().hazard(
+            current_trace().add_hazard(
                 Apply(np.greater, node_of(low), node_of(high)), "a resample's bounds cross"
             )
 
-    def _dense(self) -> Any:
-        line = self._rows._dense()
+    def _as_varying(self) -> Any:
+        line = self._rows._as_varying()
         line = line if self._low is None else operate(np.maximum, line, self._low)
         return line if self._high is None else operate(np.minimum, line, self._high)
 
     def _count(self) -> Number:
         return self._rows._count()
 
-    def _reduced(self, name: str, kept: bool | None, **options: Any) -> Number:
+    def _reduce(self, name: str, kept: bool | None, **options: Any) -> Number:
         bounds = [each for each in (self._low, self._high) if each is not None]
-        is_float = any(issubclass(getattr(each, "_kind", type(each)), float) for each in bounds)
+        is_float = any(
+            issubclass(getattr(each, "_scalar_type", type(each)), float) for each in bounds
+        )
         if name not in ("mean", "sum") or options or not (is_float or name == "mean"):
-            refuse(f"takes the {name} of {self._noun}")
+            refuse(f"takes the {name} of {self._description}")
         x, n = self._terms, moments.count(self._terms)
         low, high = (None if e is None else node_of(e) + 0 * n for e in (self._low, self._high))
         if high is None:
@@ -147,5 +155,7 @@ class Clipped(Derived):
             count, lowest, _ = _beyond(x, x, low, (False, False))
             total = total - lowest + count * low
             scale = n * (abs(low) + abs(high))
-            trace().hazard(abs(lowest) > _CANCELLED * scale, "a resample's outliers swamp its sum")
-        return Number(total / n if name == "mean" else total, kept=kept)
+            current_trace().add_hazard(
+                abs(lowest) > _CANCELLED * scale, "a resample's outliers swamp its sum"
+            )
+        return Number(total / n if name == "mean" else total, keeps_axis=kept)

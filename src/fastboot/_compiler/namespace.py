@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler import allowed
-from fastboot._compiler.paths import Raised
 from fastboot._compiler.symbolic import Symbol, refuse
-from fastboot._compiler.tables import Outside
+from fastboot._compiler.tables import OutsideArray
+from fastboot._compiler.tracing import RaisedByUser
 from fastboot._statistics.expression import NotCompiled
 
 _CONSTANTS = (bool, int, float, str, type(None), types.EllipsisType, range)
@@ -80,9 +80,9 @@ _Dict = _frozen(dict, "update", "setdefault", "popitem", "__ior__")
 
 
 class _Module(Symbol):
-    _noun = "a module"
+    _description = "a module"
 
-    def __init__(self, module: types.ModuleType, seal: "Seal") -> None:
+    def __init__(self, module: types.ModuleType, seal: "Sealer") -> None:
         self._module, self._seal = module, seal
 
     def _attribute(self, name: str) -> Any:
@@ -92,9 +92,9 @@ class _Module(Symbol):
 class _Object(Symbol):
     """An instance of the user's own class, whose attributes are read like a closure's variables."""
 
-    _noun = "an object"
+    _description = "an object"
 
-    def __init__(self, value: Any, seal: "Seal") -> None:
+    def __init__(self, value: Any, seal: "Sealer") -> None:
         self._object, self._seal = value, seal
 
     def _attribute(self, name: str) -> Any:
@@ -127,7 +127,7 @@ def _is_record(kind: Any) -> bool:
 class _Globals(dict[str, Any]):
     """Names are sealed when first read, so a branch that is never taken may hold anything."""
 
-    def __init__(self, function: Any, seal: "Seal") -> None:
+    def __init__(self, function: Any, seal: "Sealer") -> None:
         super().__init__(__builtins__={"__import__": seal.imported})
         self.real = function
         self.seal = seal
@@ -139,7 +139,7 @@ class _Globals(dict[str, Any]):
         refuse(f"uses the undefined name `{name}`")
 
 
-class Seal:
+class Sealer:
     """Gives the twin of any value, once."""
 
     def __init__(self) -> None:
@@ -176,7 +176,7 @@ class Seal:
             return _Object(value, self)
         is_table = kind.__name__ in ("Series", "DataFrame")
         if is_table or (kind is np.ndarray and value.ndim > 0):
-            return Outside(value)
+            return OutsideArray(value)
         refuse(f"uses `{name}`, which is not compiled")
 
     def _copy(self, function: types.FunctionType) -> Callable[..., Any]:
@@ -204,11 +204,13 @@ class Seal:
         return self(sys.modules[name if names else name.partition(".")[0]], name)
 
 
-def describe(error: Exception) -> str:
+def describe_failure(error: Exception) -> str:
     """Why tracing stopped, and on which of the user's lines."""
     reason = "it takes a step or an option that is not compiled"
-    if isinstance(error, Raised | NotCompiled):
-        reason = "it raises an error in a resample" if isinstance(error, Raised) else str(error)
+    if isinstance(error, RaisedByUser | NotCompiled):
+        reason = (
+            "it raises an error in a resample" if isinstance(error, RaisedByUser) else str(error)
+        )
     place, step = "", error.__traceback__
     while step is not None:
         if isinstance(step.tb_frame.f_globals, _Globals):

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastboot._compiler.paths import trace
 from fastboot._compiler.rounding import near_a_step, too_close_to_call
 from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar, where
 from fastboot._statistics.gradient import PARTIALS
 
-PYTHON_TYPES = (bool, int, float)
-REAL_TYPES = (*PYTHON_TYPES, np.bool_, np.integer, np.floating)
+PYTHON_NUMBER_TYPES = (bool, int, float)
+NUMBER_TYPES = (*PYTHON_NUMBER_TYPES, np.bool_, np.integer, np.floating)
 _LOGICAL = {np.logical_and, np.logical_or, np.logical_xor, np.logical_not}
 _TESTS = {np.isnan, np.isinf, np.isfinite, *_LOGICAL, *COMPARISONS}
 # Functions with jumps, which rounding error could decide; those lie at whole numbers less this.
@@ -31,49 +31,60 @@ _CONTINUOUS |= {special.expit, special.logit, special.ndtr, special.ndtri}
 class Number(Symbol):
     """`kind` is the type that the real number would have, which decides how it can fail.
 
-    In a vectorized function, `kept` says whether it has the reduced axis still.
+    In a vectorized function, `keeps_axis` says whether it has the reduced axis still.
     """
 
-    _noun = "a statistic of the resample"
-    _rank = 1
-    _counted: Any = None  # the rows, if it is their number
+    _description = "a statistic of the resample"
+    _priority = 1
+    _counted_rows: Any = None  # the rows, if it is their number
 
     def __init__(
         self,
         node: Scalar,
         kind: type = np.float64,
-        kept: bool | None = None,
+        keeps_axis: bool | None = None,
         mean_of: Column | None = None,
     ) -> None:
-        self._node, self._kind, self._kept, self._mean_of = node, kind, kept, mean_of
+        self._node, self._scalar_type, self._keeps_axis, self._mean_of = (
+            node,
+            kind,
+            keeps_axis,
+            mean_of,
+        )
         if issubclass(kind, np.floating) and kind is not np.float64:
             refuse(f"computes in {kind.__name__}")
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Number":
-        return cls(*elementwise(function, operands), kept_of(operands))
+        return cls(*elementwise_node(function, operands), common_keeps_axis(operands))
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
-            return whole(operate(np.rint, self))
+            return as_python_int(operate(np.rint, self))
         scale = 10.0**digits
-        trace().hazard(abs(self._node * scale % 1 - 0.5) < 1e-9, "rounding error decides a digit")
-        return Number(np.rint(self._node * scale) / scale, self._kind, self._kept)
+        current_trace().add_hazard(
+            abs(self._node * scale % 1 - 0.5) < 1e-9, "rounding error decides a digit"
+        )
+        return Number(np.rint(self._node * scale) / scale, self._scalar_type, self._keeps_axis)
 
     def __bool__(self) -> bool:
-        if trace().vectorized and self._kept is not None:
+        if current_trace().vectorized and self._keeps_axis is not None:
             refuse("branches on a batch of resamples")
-        return trace().branch(condition_of(self))
+        return current_trace().branch(condition_of(self))
 
     def _attribute(self, name: str) -> Any:
-        if name in ("ndim", "shape") and self._kept is None and self._kind not in PYTHON_TYPES:
+        if (
+            name in ("ndim", "shape")
+            and self._keeps_axis is None
+            and self._scalar_type not in PYTHON_NUMBER_TYPES
+        ):
             return getattr(np.float64(0), name)
-        if name == "item" and not trace().vectorized:
-            return lambda: Number(self._node, type(np.array(self._kind(1)).item()))
+        if name == "item" and not current_trace().vectorized:
+            return lambda: Number(self._node, type(np.array(self._scalar_type(1)).item()))
         return super()._attribute(name)
 
 
-def elementwise(
+def elementwise_node(
     function: Callable[..., Any],
     operands: Sequence[Any],
     anywhere: Callable[[Any], Any] = lambda test: test,
@@ -81,9 +92,9 @@ def elementwise(
     """The node and type of a function's value. `anywhere` makes one hazard of an array's."""
     ufunc, nodes = as_ufunc(function), list(map(node_of, operands))
     if ufunc not in _CONTINUOUS and ufunc not in _TESTS and ufunc not in _STEPS:
-        refuse(f"applies {function.__name__} to {Number._noun}")
-    kind = type(function(*[e._kind(1) if isinstance(e, Symbol) else e for e in operands]))
-    if (ufunc in _TESTS) != (kind in (bool, np.bool_)) or not issubclass(kind, REAL_TYPES):
+        refuse(f"applies {function.__name__} to {Number._description}")
+    kind = type(function(*[e._scalar_type(1) if isinstance(e, Symbol) else e for e in operands]))
+    if (ufunc in _TESTS) != (kind in (bool, np.bool_)) or not issubclass(kind, NUMBER_TYPES):
         refuse(f"applies {function.__name__} to unexpected types")
     node: Scalar = Apply(ufunc, *nodes)
     close = None
@@ -94,28 +105,32 @@ def elementwise(
     elif ufunc in _STEPS:
         close = near_a_step(nodes[0] if ufunc.nin == 1 else Apply(np.divide, *nodes), _STEPS[ufunc])
     if close is not None:
-        trace().hazard(anywhere(close), "rounding error decides a comparison in a resample")
+        current_trace().add_hazard(
+            anywhere(close), "rounding error decides a comparison in a resample"
+        )
     divides = ufunc in (np.floor_divide, np.remainder) or (kind is float and ufunc is np.divide)
     if divides and isinstance(nodes[1], Scalar):
-        trace().hazard(anywhere(nodes[1] == 0), "a resample divides a Python number by zero")
+        current_trace().add_hazard(
+            anywhere(nodes[1] == 0), "a resample divides a Python number by zero"
+        )
     elif kind in (int, float) and ufunc is np.power:
-        must_stay_finite(node, nodes, "a power of a Python number")
+        guard_math_error(node, nodes, "a power of a Python number")
     if ufunc in _MAY_WRAP:
-        must_fit(node, kind, anywhere)
+        guard_overflow(node, kind, anywhere)
     return node, kind
 
 
-def whole(value: Number) -> Number:
+def as_python_int(value: Number) -> Number:
     """As Python's integer, of a number that is whole already."""
-    trace().hazard(~np.isfinite(value._node), "a resample turns NaN into an integer")
-    if value._kept is not None:
+    current_trace().add_hazard(~np.isfinite(value._node), "a resample turns NaN into an integer")
+    if value._keeps_axis is not None:
         refuse("turns a batch into one number")
     return Number(value._node, int)
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[[Number, Any], Any]:
     def method(self: Number, other: Any) -> Any:
-        if self._kept is not None:  # the real one is an array, which other names may share
+        if self._keeps_axis is not None:  # the real one is an array, which other names may share
             refuse("changes a statistic of the batch in place")
         return operate(function, self, other)
 
@@ -127,54 +142,56 @@ for _name in ("add", "sub", "mul", "truediv", "pow"):
 
 
 def node_of(value: Any) -> Any:
-    if hasattr(value, "_kind"):
+    if hasattr(value, "_scalar_type"):
         return value._node
-    if not isinstance(value, REAL_TYPES):
-        refuse(f"uses {getattr(value, '_noun', type(value).__name__)} as a number")
+    if not isinstance(value, NUMBER_TYPES):
+        refuse(f"uses {getattr(value, '_description', type(value).__name__)} as a number")
     return float(value)
 
 
 def condition_of(value: Number) -> Scalar:
-    if value._kind not in (bool, np.bool_):
+    if value._scalar_type not in (bool, np.bool_):
         _beware_of_rounding(value._node, 0.0)
     return value._node != 0
 
 
-def choose(condition: Scalar, if_true: Any, if_false: Any, *shaped_like: Any) -> Number:
+def choose_number(condition: Scalar, if_true: Any, if_false: Any, *shaped_like: Any) -> Number:
     """Its real type depends on the choice, so take the one that can fail in more ways."""
-    kinds = {e._kind if isinstance(e, Number) else type(e) for e in (if_true, if_false)}
+    kinds = {e._scalar_type if isinstance(e, Number) else type(e) for e in (if_true, if_false)}
     if len(kinds) > 1 and not kinds <= {int, float, np.int64, np.float64}:
         refuse("chooses between numbers of different types")
     kind = kinds.pop() if len(kinds) == 1 else float if kinds & {int, float} else np.float64
     node = where(condition, node_of(if_true), node_of(if_false))
-    return Number(node, kind, kept_of([if_true, if_false, *shaped_like]))
+    return Number(node, kind, common_keeps_axis([if_true, if_false, *shaped_like]))
 
 
-def must_fit(node: Scalar, kind: type, anywhere: Callable[[Any], Any] = lambda test: test) -> None:
+def guard_overflow(
+    node: Scalar, kind: type, anywhere: Callable[[Any], Any] = lambda test: test
+) -> None:
     if issubclass(kind, np.integer):
         limits = np.iinfo(kind)
         low, high = max(limits.min, -(2**53)), min(limits.max, 2**53)
-        trace().hazard(
+        current_trace().add_hazard(
             anywhere((node < low) | (node > high)), f"a resample leaves the range of {limits.dtype}"
         )
 
 
-def must_stay_finite(node: Scalar, inputs: Sequence[Any], what: str) -> None:
+def guard_math_error(node: Scalar, inputs: Sequence[Any], what: str) -> None:
     """Where NumPy gives NaN or infinity, Python raises."""
     failed = ~np.isfinite(node)
     for each in inputs:
         failed = failed & (each == each)
-    trace().hazard(failed, f"a resample makes {what} fail")
+    current_trace().add_hazard(failed, f"a resample makes {what} fail")
 
 
 def _beware_of_rounding(a: Any, b: Any) -> None:
     close = too_close_to_call(a, b)
     if close is not None:
-        trace().hazard(close, "rounding error decides a comparison in a resample")
+        current_trace().add_hazard(close, "rounding error decides a comparison in a resample")
 
 
-def kept_of(operands: Sequence[Any]) -> bool | None:
-    shapes = {getattr(each, "_kept", None) for each in operands} - {None}
+def common_keeps_axis(operands: Sequence[Any]) -> bool | None:
+    shapes = {getattr(each, "_keeps_axis", None) for each in operands} - {None}
     if len(shapes) > 1:
         refuse("mixes statistics with and without `keepdims`")
     return shapes.pop() if shapes else None

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.constants import Constant, real
-from fastboot._compiler.cuts import SIDES, Clipped, Cut
-from fastboot._compiler.derived import Derived, either, on_lines
-from fastboot._compiler.numbers import REAL_TYPES, Number, node_of
-from fastboot._compiler.paths import trace
-from fastboot._compiler.sequences import Line, drawn_line
+from fastboot._compiler.constants import Constant, real_value
+from fastboot._compiler.cuts import SIDES, Clipped, Thresholded
+from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, node_of
 from fastboot._compiler.symbolic import METHODS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.varying_arrays import VaryingArray, drawn_values
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
@@ -46,27 +46,27 @@ class Drawn(Symbol):
 
     def _count(self) -> Number:
         count = Number(moments.count_of(self._sample, self._n_rows, self._where), int)
-        count._counted = self
+        count._counted_rows = self
         return count
 
-    def _narrowed(self, mask: Any) -> Any:
+    def _filter_rows(self, mask: Any) -> Any:
         """The rows for which a boolean mask of the same rows is true."""
-        if trace().vectorized:
+        if current_trace().vectorized:
             refuse("selects rows in a batch of resamples")
         if not isinstance(mask, Rows) or "bool" not in str(mask._values.dtype).lower():
-            refuse(f"picks from {self._noun} by position")
-        same_rows([self, mask])
+            refuse(f"picks from {self._description} by position")
+        require_same_rows([self, mask])
 
         def inside() -> Mask:
             values = mask._values if mask._values.dtype == bool else as_array(mask._values) == 1
             return np.asarray(values) if self._where is None else np.asarray(values) & self._where
 
-        where = trace().remember(inside, mask, "where")
+        where = current_trace().cached(inside, mask, "where")
         make = functools.partial(type(self), self._values, self._sample, where, self._n_rows)
-        return make() if hasattr(self, "_copy") else trace().remember(make, self, mask)
+        return make() if hasattr(self, "_copy") else current_trace().cached(make, self, mask)
 
 
-def same_rows(symbols: Sequence[Drawn]) -> None:
+def require_same_rows(symbols: Sequence[Drawn]) -> None:
     first = symbols[0]
     for other in symbols[1:]:
         same_mask = first._where is other._where or np.array_equal(first._where, other._where)  # type: ignore[arg-type]
@@ -80,30 +80,30 @@ def same_rows(symbols: Sequence[Drawn]) -> None:
 class Rows(Drawn):
     """Any axes before the last are lanes, which the function does not see."""
 
-    _noun = "the rows"
-    _levels: tuple[Any, ...] = ()  # of the index, if these are the aggregates of groups
-    _rank = 4
+    _description = "the rows"
+    _group_keys: tuple[Any, ...] = ()  # of the index, if these are the aggregates of groups
+    _priority = 4
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        ufunc, operands = as_ufunc(function), [beside(each, operands) for each in operands]
+        ufunc, operands = as_ufunc(function), [outside_as_rows(each, operands) for each in operands]
         if ufunc is np.matmul:
             return METHODS["numpy"]["dot"](*operands)
-        general = functools.partial(on_lines, function, operands)
+        general = functools.partial(operate_on_varying, function, operands)
         numbers = [each for each in operands if isinstance(each, Number)]
         if ufunc in SIDES and numbers:
-            return either(lambda: Cut._of(ufunc, operands), general)
+            return quick_or_general(lambda: Thresholded._of(ufunc, operands), general)
         if ufunc in (np.minimum, np.maximum) and numbers:
             rows = operands[operands[0] is numbers[0]]
             bounds = (None, numbers[0]) if ufunc is np.minimum else (numbers[0], None)
-            return either(lambda: Clipped(rows, *bounds), general)
+            return quick_or_general(lambda: Clipped(rows, *bounds), general)
         if numbers or len({each._sample for each in operands if isinstance(each, Rows)}) > 1:
             return Polynomial._operate(function, operands)
-        return row_wise(function, *operands)
+        return apply_row_wise(function, *operands)
 
-    def _dense(self, by: "Rows | None" = None, is_rising: bool = True) -> Line:
+    def _as_varying(self, by: "Rows | None" = None, is_rising: bool = True) -> VaryingArray:
         """The drawn rows as a line: in no order, or sorted `by` some of their values."""
-        x, counts = self._column(), trace().counts(self._sample)
+        x, counts = self._column(), current_trace().counts(self._sample)
         rows = np.arange(self._n_rows) if self._where is None else np.flatnonzero(self._where)
         dtype = self._values.dtype if self._library != "polars" else self._values.to_numpy().dtype
         if not isinstance(dtype, np.dtype) or (
@@ -111,7 +111,7 @@ class Rows(Drawn):
         ):
             refuse(f"lays out values of {self._values.dtype} that may be missing")
         if by is not None:
-            same_rows([self, by])
+            require_same_rows([self, by])
             keys = by._column().ordinal.values[rows]
             order = np.argsort(keys if is_rising else -keys)
             rows = rows[order]
@@ -121,7 +121,7 @@ class Rows(Drawn):
                     refuse("depends on the order of tied rows")
         mark = self._sample, None if self._where is None else hash(self._where.tobytes())
         own = (*mark, id(by._column()), is_rising) if by is not None else mark
-        return drawn_line(
+        return drawn_values(
             counts,
             rows,
             x.values[rows].astype(dtype),
@@ -131,7 +131,7 @@ class Rows(Drawn):
             library=self._library,
         )
 
-    def _with(self, values: Any) -> "Rows":
+    def _with_values(self, values: Any) -> "Rows":
         if np.shape(values) != np.shape(self._values):
             refuse("changes the shape of the rows")
         return Rows(values, self._sample, self._where, self._n_rows)
@@ -146,35 +146,37 @@ class Rows(Drawn):
                 refuse(f"reduces values of dtype {values.dtype}")
             return Column(self._sample, values, self._where)
 
-        return trace().remember(make, self, Column)
+        return current_trace().cached(make, self, Column)
 
     def __getitem__(self, key: Any) -> Any:
-        if hasattr(key, "_sorts") and self._library == "numpy":
-            return key._sorts(self)
-        if type(key) is tuple and key == (slice(None), None) and not trace().vectorized:
+        if hasattr(key, "_sort_rows") and self._library == "numpy":
+            return key._sort_rows(self)
+        if type(key) is tuple and key == (slice(None), None) and not current_trace().vectorized:
             return self.reshape(-1, 1)
-        key = beside(key, [self])
+        key = outside_as_rows(key, [self])
         if isinstance(key, Rows) and key._sample != self._sample:
-            return Crossed(self, key)
-        if not isinstance(key, Derived | Line) or trace().vectorized:
-            return self._narrowed(key)
+            return MaskedByOtherSample(self, key)
+        if not isinstance(key, DerivedRows | VaryingArray) or current_trace().vectorized:
+            return self._filter_rows(key)
 
-        def cut() -> Cut:
-            same_rows([self, key._rows if isinstance(key, Cut) else refuse("mixes two cuts")])
+        def cut() -> Thresholded:
+            require_same_rows(
+                [self, key._rows if isinstance(key, Thresholded) else refuse("mixes two cuts")]
+            )
             return key._pick(self)
 
-        return either(cut, lambda: self._dense()._where(key))
+        return quick_or_general(cut, lambda: self._as_varying()._filter(key))
 
     def _attribute(self, name: str) -> Any:
         if name == "shape":
-            return Shape(self._count(), None if trace().vectorized else ())
-        if name == "dtype" or (name == "ndim" and not trace().vectorized):
+            return DrawnShape(self._count(), None if current_trace().vectorized else ())
+        if name == "dtype" or (name == "ndim" and not current_trace().vectorized):
             return 1 if name == "ndim" else Dtype(self._values.dtype)
         if name in ACCESSORS and self._library == "pandas":
             return ACCESSORS[name](self)
         if name == "empty" and self._library == "pandas":
             return operate(operator.eq, self._count(), 0)
-        if name == "size" and self._library != "polars" and not trace().vectorized:
+        if name == "size" and self._library != "polars" and not current_trace().vectorized:
             return self._count()
         if name == "values" and self._library == "pandas":
             return METHODS["pandas"]["to_numpy"](self)
@@ -189,22 +191,26 @@ ACCESSORS: dict[str, Callable[[Rows], Any]] = {}  # of pandas; filled in by the 
 
 
 class Dtype(Constant):
-    _noun = "a dtype"
+    _description = "a dtype"
 
     def __init__(self, dtype: Any) -> None:
         self._value = dtype
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        return function(*real(list(operands)))
+        return function(*real_value(list(operands)))
 
     def _attribute(self, name: str) -> Any:
         return self._value.kind if name == "kind" else super()._attribute(name)
 
 
-def beside(value: Any, others: Sequence[Any]) -> Any:
+def outside_as_rows(value: Any, others: Sequence[Any]) -> Any:
     """Beside rows that are only reordered, an outside array is a sample that keeps its order."""
-    if not (isinstance(value, Constant) and trace().reorders and trace().n_last_axes == 1):
+    if not (
+        isinstance(value, Constant)
+        and current_trace().reorders
+        and current_trace().n_trailing_axes == 1
+    ):
         return value
     like = next(each for each in others if isinstance(each, Rows))
     if (
@@ -213,35 +219,37 @@ def beside(value: Any, others: Sequence[Any]) -> Any:
         or like._library != "numpy"
     ):
         return value
-    return trace().remember(
-        lambda: Rows(np.asarray(value._value), FIXED_SAMPLE, None, like._n_rows), value, beside
+    return current_trace().cached(
+        lambda: Rows(np.asarray(value._value), FIXED_SAMPLE, None, like._n_rows),
+        value,
+        outside_as_rows,
     )
 
 
-class Crossed(Derived):
+class MaskedByOtherSample(DerivedRows):
     """The rows of one sample where those of another pass a test, when both are only reordered."""
 
     _library = "numpy"
 
     def __init__(self, rows: Rows, mask: Rows) -> None:
-        if mask._values.dtype != bool or trace().vectorized:
+        if mask._values.dtype != bool or current_trace().vectorized:
             refuse("picks the rows by position")
         self._mask, self._product = mask, (rows * 1.0) * (mask * 1.0)
-        self._dense = lambda: refuse("combines different sets of rows")
+        self._as_varying = lambda: refuse("combines different sets of rows")
 
     def _count(self) -> Number:
         return Number(self._mask.sum()._node, int)
 
-    def _reduced(self, name: str, kept: bool | None, **options: Any) -> Number:
+    def _reduce(self, name: str, kept: bool | None, **options: Any) -> Number:
         if name not in ("mean", "sum") or options:
             refuse("combines different sets of rows")
         return self._product.sum() / (self._mask.sum() if name == "mean" else 1)
 
 
-class Shape(Symbol):
+class DrawnShape(Symbol):
     """`others` are the axes after the rows; None in a batch, where only the last is known."""
 
-    _noun = "a shape"
+    _description = "a shape"
 
     def __init__(self, count: Number, others: tuple[int, ...] | None) -> None:
         self._count, self._others = count, others
@@ -266,36 +274,38 @@ class Shape(Symbol):
         return (self[axis] for axis in range(1 + len(self._others or ())))
 
 
-def row_wise(function: Callable[..., Any], *operands: Any) -> Rows:
+def apply_row_wise(function: Callable[..., Any], *operands: Any) -> Rows:
     """Really apply a function that treats each row by itself, to rows and single constants."""
     rows = [each for each in operands if isinstance(each, Rows)]
     for each in operands:
-        if not isinstance(each, (Rows, str, np.generic, type(None), *REAL_TYPES)):
-            refuse(f"pairs the rows with {getattr(each, '_noun', 'a sequence')}")
-    same_rows(rows)
+        if not isinstance(each, (Rows, str, np.generic, type(None), *NUMBER_TYPES)):
+            refuse(f"pairs the rows with {getattr(each, '_description', 'a sequence')}")
+    require_same_rows(rows)
 
     def make() -> Rows:
-        return rows[0]._with(function(*(e._values if isinstance(e, Rows) else e for e in operands)))
+        return rows[0]._with_values(
+            function(*(e._values if isinstance(e, Rows) else e for e in operands))
+        )
 
-    return trace().remember(make, function, *operands)
+    return current_trace().cached(make, function, *operands)
 
 
 Terms = dict[tuple[Column, ...], Any]
 
 
-class Polynomial(Derived):
+class Polynomial(DerivedRows):
     """Rows mixed with statistics of the resample, such as (x - x.mean()) ** 2.
 
     It is kept in deviations from the resample's means, so that its mean is a sum of central
     moments. `terms` maps each product of deviations to its coefficient.
     """
 
-    _rank = Derived._rank + 0.5
+    _priority = DerivedRows._priority + 0.5
 
     def __init__(
         self, terms: Terms, sources: Sequence[Rows], dense: Callable[[], Any] = NotImplemented
     ) -> None:
-        self._terms, self._sources, self._dense = terms, sources, dense
+        self._terms, self._sources, self._as_varying = terms, sources, dense
         self._library = next((e._library for e in sources if e._library != "numpy"), "numpy")
 
     @classmethod
@@ -303,24 +313,26 @@ class Polynomial(Derived):
         if as_ufunc(function) is np.matmul:
             return METHODS["numpy"]["dot"](*operands)
         sources = [s for each in operands if isinstance(each, Polynomial) for s in each._sources]
-        operands = [beside(each, [*sources, *operands]) for each in operands]
-        general = functools.partial(on_lines, function, operands)
-        return either(lambda: cls._of(as_ufunc(function), operands, general), general)
+        operands = [outside_as_rows(each, [*sources, *operands]) for each in operands]
+        general = functools.partial(operate_on_varying, function, operands)
+        return quick_or_general(lambda: cls._of(as_ufunc(function), operands, general), general)
 
     @classmethod
     def _of(cls, ufunc: Any, operands: Sequence[Any], dense: Callable[[], Any]) -> "Polynomial":
-        if not all(isinstance(each, (Rows, Polynomial, Number, *REAL_TYPES)) for each in operands):
+        if not all(
+            isinstance(each, (Rows, Polynomial, Number, *NUMBER_TYPES)) for each in operands
+        ):
             refuse("combines different sets of rows")
         sources = [s for each in operands for s in _sources_of(each)]
         for sample in {each._sample for each in sources}:
-            same_rows([each for each in sources if each._sample == sample])
+            require_same_rows([each for each in sources if each._sample == sample])
         if any(e._sample != sources[0]._sample for e in sources) and any(
             e._where is not None or e._library != "numpy" for e in sources
         ):
             refuse("combines different sets of rows")
         if ufunc is np.subtract and _is_own_mean(*operands):
             return cls({(operands[0]._column(),): 1.0}, sources, dense)
-        kinds = [e._kind if isinstance(e, Number) else _kind_of(e) for e in operands]
+        kinds = [e._scalar_type if isinstance(e, Number) else _kind_of(e) for e in operands]
         if ufunc is not np.divide and not any(issubclass(k, float) for k in kinds):
             refuse("mixes integer rows with an integer statistic")
         return cls(_combined(ufunc, operands), sources, dense)
@@ -341,7 +353,9 @@ class Polynomial(Derived):
         total = total + self._undefined_with(1)
         if len(parts) > 1:
             cancelled = abs(total) < _CANCELLED * sum(map(abs, parts))
-            trace().hazard(cancelled, "a resample's sum of deviations cancels to rounding error")
+            current_trace().add_hazard(
+                cancelled, "a resample's sum of deviations cancels to rounding error"
+            )
         return total
 
     def _variance(self) -> Scalar:
@@ -353,22 +367,23 @@ class Polynomial(Derived):
         """0, or NaN where a term that drops out has a coefficient that is not finite."""
         return sum(0 * each for product, each in self._terms.items() if len(product) == degree)
 
-    def _reduced(self, name: str, kept: bool | None, ddof: float = 0, **options: Any) -> Number:
+    def _reduce(self, name: str, kept: bool | None, ddof: float = 0, **options: Any) -> Number:
         if name not in ("sum", "mean", "var", "std") or options:
-            refuse(f"takes the {name} of {self._noun}")
+            refuse(f"takes the {name} of {self._description}")
         n = self._count()._node
         if name in ("sum", "mean"):
             return Number(
-                where(n > 0, self._mean() * n, 0.0) if name == "sum" else self._mean(), kept=kept
+                where(n > 0, self._mean() * n, 0.0) if name == "sum" else self._mean(),
+                keeps_axis=kept,
             )
         variance = self._variance() * n / np.maximum(n - ddof, 0)
-        return Number(variance if name == "var" else np.sqrt(variance), kept=kept)
+        return Number(variance if name == "var" else np.sqrt(variance), keeps_axis=kept)
 
     def __getitem__(self, mask: Any) -> Any:
         """A deviation is that from the mean inside the mask, plus the gap between the means."""
 
         def inside() -> Polynomial:
-            sources = [each._narrowed(mask) for each in self._sources]
+            sources = [each._filter_rows(mask) for each in self._sources]
             terms: list[tuple[tuple[Column, ...], Any]] = []
             own = {
                 id(a._column()): b._column() for a, b in zip(self._sources, sources, strict=True)
@@ -382,15 +397,15 @@ class Polynomial(Derived):
                 ]
                 factors.append({(): coefficient})
                 terms += functools.reduce(_times, factors).items()
-            return Polynomial(_collected(terms), sources, lambda: self._dense()._where(mask))
+            return Polynomial(_collected(terms), sources, lambda: self._as_varying()._filter(mask))
 
-        return either(inside, lambda: self._dense()[mask])
+        return quick_or_general(inside, lambda: self._as_varying()[mask])
 
 
 def _sources_of(operand: Any) -> Sequence[Rows]:
     if isinstance(operand, Polynomial):
         return operand._sources
-    if isinstance(operand, Number) and operand._kept is False:
+    if isinstance(operand, Number) and operand._keeps_axis is False:
         refuse("mixes the rows with a statistic that lacks `keepdims`")
     if isinstance(operand, Rows) and operand._column().summable is not None:
         x = operand._column()
@@ -430,14 +445,14 @@ def _combined(ufunc: Any, operands: Sequence[Any]) -> Terms:
         return _times(first, {(): -1.0})
     if ufunc is np.multiply:
         return _times(first, _terms_of(last))
-    if ufunc is np.divide and isinstance(last, (Number, *REAL_TYPES)):
+    if ufunc is np.divide and isinstance(last, (Number, *NUMBER_TYPES)):
         if isinstance(last, Number):
-            trace().hazard(last._node == 0, "a resample divides its rows by zero")
+            current_trace().add_hazard(last._node == 0, "a resample divides its rows by zero")
         return _times(first, {(): 1 / node_of(last)})
     power = 2 if ufunc is np.square else last if ufunc is np.power else None
-    if isinstance(power, REAL_TYPES) and power in range(1, _HIGHEST_DEGREE + 1):
+    if isinstance(power, NUMBER_TYPES) and power in range(1, _HIGHEST_DEGREE + 1):
         return functools.reduce(_times, [first] * int(power))
-    refuse(f"applies {ufunc.__name__} to {Polynomial._noun}")
+    refuse(f"applies {ufunc.__name__} to {Polynomial._description}")
 
 
 def _times(a: Terms, b: Terms) -> Terms:

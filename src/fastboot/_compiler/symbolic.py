@@ -63,8 +63,8 @@ class Symbol:
     __array_ufunc__ = None  # NumPy's scalars then leave operators to this class
     __hash__ = None  # type: ignore[assignment]
 
-    _noun = "a value that is not compiled"
-    _rank: float = 0  # the operand of the highest rank carries out an operation
+    _description = "a value that is not compiled"
+    _priority: float = 0  # the operand of the highest rank carries out an operation
 
     if TYPE_CHECKING:  # `_define_operators` makes these
 
@@ -80,10 +80,10 @@ class Symbol:
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        refuse(f"applies {function.__name__} to {cls._noun}")
+        refuse(f"applies {function.__name__} to {cls._description}")
 
     def _attribute(self, name: str) -> Any:
-        refuse(f"uses `.{name}` of {self._noun}")
+        refuse(f"uses `.{name}` of {self._description}")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -92,7 +92,7 @@ class Symbol:
 
 
 class Indexer(Symbol):
-    _noun = "an indexer"
+    _description = "an indexer"
 
     def __init__(self, pick: Callable[[Any], Any]) -> None:
         self._pick = pick
@@ -114,7 +114,7 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """Apply an operator, or a function that works value by value."""
     first = None
     for each in operands:
-        if isinstance(each, Symbol) and (first is None or each._rank > first._rank):
+        if isinstance(each, Symbol) and (first is None or each._priority > first._priority):
             first = each
     return function(*operands) if first is None else first._operate(function, operands)
 
@@ -127,7 +127,7 @@ def _define_operators() -> None:
         return lambda right, left: operate(function, left, right)
 
     def refusal(action: str) -> Callable[..., Any]:
-        return lambda self, *arguments, **options: refuse(action.format(self._noun))
+        return lambda self, *arguments, **options: refuse(action.format(self._description))
 
     for name in _BINARY | _COMPARISONS | _UNARY:
         setattr(Symbol, f"__{name}__", forward(getattr(operator, f"__{name}__")))

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.constants import real
+from fastboot._compiler.constants import real_value
+from fastboot._compiler.fixed_arrays import FixedArray, any_entry, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
-from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import same_rows
+from fastboot._compiler.rows import require_same_rows
 from fastboot._compiler.symbolic import operate, refuse
+from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays
 from fastboot._compiler.twins.reductions import as_floats, as_rows
 from fastboot._compiler.twins.scores import as_score, one_line, weights_of
-from fastboot._compiler.vectors import Vector, anywhere, vector
 from fastboot._statistics.keyed import regrouped
 from fastboot._typing import Array
 
@@ -34,8 +34,8 @@ class Confusion:
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, labels: Any = None
     ) -> None:
         truth, guess = one_line(y_true), one_line(y_pred)
-        same_rows([truth, guess])
-        trace().needs_no_lanes()
+        require_same_rows([truth, guess])
+        current_trace().require_no_lanes()
         inside = np.ones(truth._n_rows, dtype=bool) if truth._where is None else truth._where
         both = np.concatenate([truth._values[inside], guess._values[inside]])
         classes, codes = np.unique(both, return_inverse=True)
@@ -43,20 +43,22 @@ class Confusion:
         cells = np.full(truth._n_rows, -1)
         cells[inside] = own
         self.groups, self.is_listed = Groups(truth, cells, len(pairs)), labels is not None
-        self.classes = classes.tolist() if labels is None else np.asarray(real(labels)).tolist()
+        self.classes = (
+            classes.tolist() if labels is None else np.asarray(real_value(labels)).tolist()
+        )
         places = {label: i for i, label in enumerate(self.classes)}
         self.actual, self.predicted = np.array([places.get(e, -1) for e in classes.tolist()])[
             list(np.divmod(pairs, len(classes)))
         ]
         self.cells = self.groups.sums(weights_of(self.groups, sample_weight))[0]
 
-    def by(self, keys: Array, count: int | None = None) -> Vector:
+    def by(self, keys: Array, count: int | None = None) -> FixedArray:
         count = count or len(self.classes)
         node = regrouped(self.cells._node, keys, count)
-        node.is_exact = self.cells._kind is np.int64
-        return Vector(node, (count,), self.cells._kind)
+        node.is_exact = self.cells._scalar_type is np.int64
+        return FixedArray(node, (count,), self.cells._scalar_type)
 
-    def margins(self) -> tuple[Vector, Vector, Vector]:
+    def margins(self) -> tuple[FixedArray, FixedArray, FixedArray]:
         """The hits, the actual and the predicted members of each class."""
         hits = np.where(self.actual == self.predicted, self.actual, -1)
         return self.by(hits), self.by(self.actual), self.by(self.predicted)
@@ -65,9 +67,9 @@ class Confusion:
         """When the real one would have fewer classes."""
         if self.is_listed:
             return None
-        return anywhere(self.by(self.actual)._node + self.by(self.predicted)._node == 0, 1)
+        return any_entry(self.by(self.actual)._node + self.by(self.predicted)._node == 0, 1)
 
-    def matrix(self) -> Vector:
+    def matrix(self) -> FixedArray:
         k = len(self.classes)
         keys = np.where(
             np.minimum(self.actual, self.predicted) < 0, -1, self.actual * k + self.predicted
@@ -75,8 +77,10 @@ class Confusion:
         if not (k * k <= _MOST_CELLS):
             refuse("has too many classes")
         cells = self.by(keys, k * k).reshape(k, k)
-        trace().hazard(self.by(self.actual).sum()._node == 0, "a resample has none of the `labels`")
-        return Vector(cells._node, cells._shape, cells._kind, lacking=self.lacking())
+        current_trace().add_hazard(
+            self.by(self.actual).sum()._node == 0, "a resample has none of the `labels`"
+        )
+        return FixedArray(cells._node, cells._shape, cells._scalar_type, lacks_entry=self.lacking())
 
 
 def confusion_matrix(
@@ -86,7 +90,7 @@ def confusion_matrix(
     labels: Any = None,
     sample_weight: Any = None,
     normalize: Any = None,
-) -> Vector:
+) -> FixedArray:
     matrix = Confusion(y_true, y_pred, sample_weight, labels).matrix()
     if normalize is None:
         return matrix
@@ -124,11 +128,13 @@ def _share_of_hits(of_hits: float, of_actual: float, of_predicted: float) -> Cal
         counted = (actual + predicted > 0) | confusion.is_listed
         if average is None:
             node = arrays.select(counted, scores, np.nan)._node
-            return as_score(Vector(node, scores._shape, lacking=confusion.lacking()), y_true)
+            return as_score(
+                FixedArray(node, scores._shape, lacks_entry=confusion.lacking()), y_true
+            )
         weights = {"macro": counted * 1.0, "weighted": actual * 1.0}[average] * ~operate(
             np.isnan, scores
         )
-        trace().hazard(weights.sum()._node == 0, "a resample has none of the `labels`")
+        current_trace().add_hazard(weights.sum()._node == 0, "a resample has none of the `labels`")
         return as_score(
             arrays.select(weights > 0, scores * weights, 0.0).sum() / weights.sum(), y_true
         )
@@ -152,8 +158,8 @@ def precision_recall_fscore_support(
         return *scores, None
     confusion = Confusion(y_true, y_pred, options.get("sample_weight"), options.get("labels"))
     support = confusion.margins()[1]
-    return *scores, Vector(
-        support._node, support._shape, support._kind, lacking=confusion.lacking()
+    return *scores, FixedArray(
+        support._node, support._shape, support._scalar_type, lacks_entry=confusion.lacking()
     )
 
 
@@ -169,7 +175,7 @@ def balanced_accuracy_score(
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Number:
     hits, actual, predicted = (e * 1.0 for e in Confusion(y_true, y_pred, sample_weight).margins())
     n, is_constant = actual.sum(), ((actual > 0).sum() < 2) | ((predicted > 0).sum() < 2)
-    trace().hazard(is_constant._node > 0, "a resample has one class")
+    current_trace().add_hazard(is_constant._node > 0, "a resample has one class")
     spread = (n * n - actual @ actual) * (n * n - predicted @ predicted)
     return as_score((hits.sum() * n - actual @ predicted) / operate(np.sqrt, spread), y_true)
 
@@ -180,13 +186,13 @@ def cohen_kappa_score(
     confusion = Confusion(y1, y2, sample_weight)
     hits, actual, predicted = (each * 1.0 for each in confusion.margins())
     n = actual.sum()
-    trace().hazard((actual + predicted > 0).sum()._node < 2, "a resample has one class")
+    current_trace().add_hazard((actual + predicted > 0).sum()._node < 2, "a resample has one class")
     if weights is None:
         return as_score(1 - (n - hits.sum()) / (n - actual @ predicted / n), y1)
     places = np.arange(len(confusion.classes))
     costs = np.abs(places[:, None] - places) ** {"linear": 1.0, "quadratic": 2.0}[weights]
     return as_score(
-        1 - (confusion.matrix() * costs).sum() / (actual @ (vector(costs) @ predicted) / n), y1
+        1 - (confusion.matrix() * costs).sum() / (actual @ (as_fixed(costs) @ predicted) / n), y1
     )
 
 

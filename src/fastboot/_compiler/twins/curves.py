@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.constants import real
+from fastboot._compiler.constants import real_value
+from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.grouping import Groups
-from fastboot._compiler.numbers import Number, choose
-from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Rows, same_rows
-from fastboot._compiler.sequences import Line, as_line
+from fastboot._compiler.numbers import Number, choose_number
+from fastboot._compiler.rows import Rows, require_same_rows
 from fastboot._compiler.symbolic import operate, refuse
 from fastboot._compiler.tables import Table
+from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays
 from fastboot._compiler.twins.reductions import as_floats, as_rows, paired_columns
 from fastboot._compiler.twins.scores import as_score, one_line, weights_of
-from fastboot._compiler.vectors import Vector, vector
+from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas
 from fastboot._typing import Array
 
@@ -35,36 +35,38 @@ def _scores(y_score: Any) -> Rows:
 
 def _by_threshold(
     positive: Rows, y_score: Any, sample_weight: Any, only_positives: bool = False
-) -> tuple[Vector, Vector, Array]:
+) -> tuple[FixedArray, FixedArray, Array]:
     """The negatives and positives at each distinct score, from the highest down, and those scores.
 
     With `only_positives`, a negative counts at the next score that a positive has.
     """
     scores = _scores(y_score)
-    same_rows([positive, scores])
+    require_same_rows([positive, scores])
     values = -scores._column().ordinal.values
     edges = np.unique(values[positive._values] if only_positives else values)
     codes = np.searchsorted(edges, values)
     groups = Groups(positive, np.where(codes < len(edges), codes, -1), len(edges))
-    groups.finite(scores)
+    groups.finite_values(scores)
     weights = weights_of(groups, sample_weight)
     negatives, positives = groups.sums(weights * ~positive._values, weights * positive._values)
     return negatives, positives, -edges
 
 
-def _running(values: Vector) -> Line:
-    return as_line(values).cumsum()
+def _running(values: FixedArray) -> VaryingArray:
+    return as_varying(values).cumsum()
 
 
 def _needs_both(negatives: Any, positives: Any) -> None:
-    trace().hazard((negatives._node == 0) | (positives._node == 0), "a resample has one class")
+    current_trace().add_hazard(
+        (negatives._node == 0) | (positives._node == 0), "a resample has one class"
+    )
 
 
 def _area(positive: Rows, y_score: Any, sample_weight: Any) -> Number:
     if sample_weight is None:
         return Number(formulas.auc(*paired_columns(positive, _scores(y_score))))
     negatives, positives, _ = _by_threshold(positive, y_score, sample_weight)
-    wins = as_line(negatives) @ (_running(positives) - as_line(positives) / 2)
+    wins = as_varying(negatives) @ (_running(positives) - as_varying(positives) / 2)
     return wins / (negatives.sum() * positives.sum())
 
 
@@ -73,10 +75,11 @@ def classes_of(y_true: Any, y_score: Any, labels: Any = None) -> list[tuple[Rows
     truth, columns = one_line(y_true), as_rows(y_score)._columns()
     inside = truth._values if truth._where is None else truth._values[truth._where]
     members = [
-        truth == label for label in np.unique(inside if labels is None else real(labels)).tolist()
+        truth == label
+        for label in np.unique(inside if labels is None else real_value(labels)).tolist()
     ]
     for each in members if labels is None else ():
-        trace().hazard(each.sum()._node == 0, "a resample lacks a class")
+        current_trace().add_hazard(each.sum()._node == 0, "a resample lacks a class")
     return list(zip(members, columns, strict=True))
 
 
@@ -92,7 +95,7 @@ def roc_auc_score(
         labels = one_line(y_true)
         area = _area(positives_of(labels, np.unique(labels._values)[-1]), y_score, sample_weight)
         if np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.6.0":  # those raise
-            trace().hazard(np.isnan(area._node), "a resample has one class")
+            current_trace().add_hazard(np.isnan(area._node), "a resample has one class")
         return as_score(area, labels)
     classes = classes_of(y_true, y_score)
     weights = 1.0 if sample_weight is None else as_floats(sample_weight)
@@ -106,9 +109,9 @@ def roc_auc_score(
         ]
         sizes = [(own | other).sum() for (own, _), other in pairs]
     if average is None:
-        return as_score(vector(areas), y_true)
-    shares = vector({"macro": [1.0] * len(areas), "weighted": sizes}[average])
-    return as_score(vector(areas) @ shares / shares.sum(), y_true)
+        return as_score(as_fixed(areas), y_true)
+    shares = as_fixed({"macro": [1.0] * len(areas), "weighted": sizes}[average])
+    return as_score(as_fixed(areas) @ shares / shares.sum(), y_true)
 
 
 def average_precision_score(
@@ -117,20 +120,22 @@ def average_precision_score(
     negatives, positives, _ = _by_threshold(
         positives_of(y_true, pos_label), y_score, sample_weight, True
     )
-    found, hits = as_line(positives), _running(positives)
+    found, hits = as_varying(positives), _running(positives)
     called = hits + _running(negatives)
-    trace().hazard(positives.sum()._node == 0, "a resample has one class")
+    current_trace().add_hazard(positives.sum()._node == 0, "a resample has one class")
     return as_score(found @ (hits / operate(np.maximum, called, 1e-300)) / positives.sum(), y_true)
 
 
-def _curve(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> list[Line]:
+def _curve(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> list[VaryingArray]:
     """The false and the true positives at each score that is drawn, and those scores."""
     negatives, positives, edges = _by_threshold(
         positives_of(y_true, pos_label), y_score, sample_weight
     )
     _needs_both(negatives.sum(), positives.sum())
-    is_drawn = as_line(negatives + positives) > 0
-    return [each[is_drawn] for each in (_running(negatives), _running(positives), as_line(edges))]
+    is_drawn = as_varying(negatives + positives) > 0
+    return [
+        each[is_drawn] for each in (_running(negatives), _running(positives), as_varying(edges))
+    ]
 
 
 def roc_curve(
@@ -143,7 +148,7 @@ def roc_curve(
 ) -> Any:
     false, true, edges = _curve(y_true, y_score, pos_label, sample_weight)
     if drop_intermediate:
-        trace().hazard(false._count()._node < 3, "a resample has too few scores")
+        current_trace().add_hazard(false._count()._node < 3, "a resample has too few scores")
         bends = (arrays.diff(arrays.diff(false)) != 0) | (arrays.diff(arrays.diff(true)) != 0)
         corners = arrays.concatenate([[True], bends, [True]])
         false, true, edges = false[corners], true[corners], edges[corners]
@@ -164,9 +169,9 @@ def precision_recall_curve(
 
 
 def auc(x: Any, y: Any) -> Number:
-    line = as_line(x)
+    line = as_varying(x)
     steps = line[1:] - line[:-1]
     falls, rises = steps.min()._node < 0, steps.max()._node > 0
-    trace().hazard(falls & rises, "a resample's curve turns back")
+    current_trace().add_hazard(falls & rises, "a resample's curve turns back")
     area = arrays.trapezoid(y, x)
-    return Number(choose(falls, -area, area)._node, float)
+    return Number(choose_number(falls, -area, area)._node, float)

@@ -6,29 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.labelled import series
-from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Rows, same_rows
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, linalg_twin
+from fastboot._compiler.labelled import labelled_series
+from fastboot._compiler.rows import Rows, require_same_rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse
-from fastboot._compiler.tables import Table, drawn
+from fastboot._compiler.tables import Table, drawn_like
+from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import reductions
 from fastboot._compiler.twins.arrays import column_stack, is_line
 from fastboot._compiler.twins.of_scipy import Outcome
 from fastboot._compiler.twins.reductions import as_floats, as_rows
-from fastboot._compiler.vectors import Vector, along, of_matrix, vector
 
 _MOST_COLUMNS = 40
 _ILL_CONDITIONED = 1e9  # a library would then drop a direction, or lose too many digits
 
-solve = of_matrix(np.linalg.solve, inverts=True)
+solve = linalg_twin(np.linalg.solve, inverts=True)
 
 
-def least_squares(X: Any, y: Any) -> Vector:
+def least_squares(X: Any, y: Any) -> FixedArray:
     """Solved in a basis that is orthonormal on the data, so that no digits are lost."""
     X, y = as_rows(X), as_floats(y)
     if not isinstance(X, Table) or not isinstance(y, Rows) or X._values.shape[1] > _MOST_COLUMNS:
         refuse("fits such a model")
-    same_rows([X, y])
+    require_same_rows([X, y])
     inside = slice(None) if X._where is None else X._where
     if X._values.dtype == np.float32:
         refuse("computes in float32")
@@ -39,11 +39,16 @@ def least_squares(X: Any, y: Any) -> Vector:
     if not np.linalg.cond(triangle) < _ILL_CONDITIONED:
         refuse("fits a singular or ill-conditioned design")
     inverse = np.linalg.inv(triangle)
-    basis, start = drawn(matrix @ inverse, X), np.linalg.lstsq(matrix[inside], y._values[inside])[0]
-    residuals = y._with(y._values - matrix @ start)
+    basis, start = (
+        drawn_like(matrix @ inverse, X),
+        np.linalg.lstsq(matrix[inside], y._values[inside])[0],
+    )
+    residuals = y._with_values(y._values - matrix @ start)
     products = basis.T @ basis  # on the data, the identity
-    trace().hazard(products.diagonal().min()._node < 1e-7, "a resample's design is singular")
-    return start + vector(inverse) @ solve(products, basis.T @ residuals)
+    current_trace().add_hazard(
+        products.diagonal().min()._node < 1e-7, "a resample's design is singular"
+    )
+    return start + as_fixed(inverse) @ solve(products, basis.T @ residuals)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Outcome:
@@ -52,30 +57,30 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Outcome:
 
 def polyfit(x: Any, y: Any, deg: int) -> Any:
     if deg == 1:
-        return vector(reductions.line(x, y))
+        return as_fixed(reductions.line(x, y))
     return least_squares(column_stack([as_floats(x) ** k for k in range(deg, -1, -1)]), y)
 
 
-def _r_squared(X: Table, y: Any, coefficients: Vector, is_centred: bool = True) -> Any:
+def _r_squared(X: Table, y: Any, coefficients: FixedArray, is_centred: bool = True) -> Any:
     """Least squares' fitted values have the same product with y as with themselves."""
     y = as_floats(y)
     if not is_centred:
         return (X.T @ y) @ coefficients / (y @ y)
     spread = y.var()
-    trace().hazard(~(spread._node > 0), "a resample's response is constant")
-    covariances = vector([reductions.cov(column, y, bias=True)[0, 1] for column in X._columns()])
+    current_trace().add_hazard(~(spread._node > 0), "a resample's response is constant")
+    covariances = as_fixed([reductions.cov(column, y, bias=True)[0, 1] for column in X._columns()])
     return covariances @ coefficients / spread
 
 
 class LinearRegression(Symbol):
-    _noun = "a linear regression"
+    _description = "a linear regression"
 
     def __init__(self, *, fit_intercept: bool = True) -> None:
         self._has_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any) -> "LinearRegression":
         self._given, X = (X, y), as_rows(X)
-        ones = drawn(np.ones(X._n_rows), X)
+        ones = drawn_like(np.ones(X._n_rows), X)
         self._design = column_stack([ones, X]) if self._has_intercept else X
         self._all = least_squares(self._design, y)
         self.coef_ = self._all[1:] if self._has_intercept else self._all
@@ -84,7 +89,7 @@ class LinearRegression(Symbol):
 
     def predict(self, X: Any) -> Any:
         return (
-            operate(operator.matmul, as_rows(X) if is_line(X) else vector(X), self.coef_)
+            operate(operator.matmul, as_rows(X) if is_line(X) else as_fixed(X), self.coef_)
             + self.intercept_
         )
 
@@ -97,7 +102,7 @@ class LinearRegression(Symbol):
 class OLS(Symbol):
     """It is its own result."""
 
-    _noun = "a fit of statsmodels'"
+    _description = "a fit of statsmodels'"
 
     def __init__(self, endog: Any, exog: Any) -> None:
         self._y, self._exog = endog, exog
@@ -111,7 +116,7 @@ class OLS(Symbol):
         if name == "params" and self._exog._library == self._y._library == "numpy":
             return self._all
         if name == "params" and isinstance(self._exog, Table) and self._exog._library == "pandas":
-            return series(self._all, list(self._exog._values.columns))
+            return labelled_series(self._all, list(self._exog._values.columns))
         if name == "rsquared" and np.any(np.all(self._X._values == 1, axis=0)):
             return _r_squared(self._X, self._y, self._all)
         return super()._attribute(name)
@@ -120,27 +125,29 @@ class OLS(Symbol):
 def add_constant(data: Any, prepend: bool = True) -> Any:
     """It adds none if a column is constant, as one may be in a resample."""
     for column in as_rows(data)._columns() if isinstance(data, Table) else [as_rows(data)]:
-        trace().hazard(~(column.var()._node > 0), "a resample's predictor is constant")
-    trace().needs_no_lanes()
-    return drawn(sys.modules["statsmodels.tools.tools"].add_constant(data._values, prepend), data)
+        current_trace().add_hazard(~(column.var()._node > 0), "a resample's predictor is constant")
+    current_trace().require_no_lanes()
+    return drawn_like(
+        sys.modules["statsmodels.tools.tools"].add_constant(data._values, prepend), data
+    )
 
 
 def norm(x: Any, axis: Any = None) -> Any:
     if is_line(x) and not isinstance(x, Table):
         return operate(np.sqrt, reductions.total(operate(np.square, x * 1.0), axis))
-    return along(np.linalg.norm, x, axis)
+    return along_axis(np.linalg.norm, x, axis)
 
 
 def _eigenvalues(a: Any) -> Outcome:
-    return Outcome(2, eigenvalues=of_matrix(np.linalg.eigvalsh)(a))
+    return Outcome(2, eigenvalues=linalg_twin(np.linalg.eigvalsh)(a))
 
 
 FUNCTIONS: dict[str, dict[str, Any]] = {
     "numpy.linalg": {
-        "det": of_matrix(np.linalg.det),
+        "det": linalg_twin(np.linalg.det),
         "eigh": _eigenvalues,
-        "eigvalsh": of_matrix(np.linalg.eigvalsh),
-        "inv": of_matrix(np.linalg.inv, inverts=True),
+        "eigvalsh": linalg_twin(np.linalg.eigvalsh),
+        "inv": linalg_twin(np.linalg.inv, inverts=True),
         "lstsq": lstsq,
         "norm": norm,
         "solve": solve,

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.constants import is_constant, real
+from fastboot._compiler.constants import is_constant, real_value
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed, gather
 from fastboot._compiler.grouping import Groups, n_distinct
-from fastboot._compiler.labelled import Labelled, series, side_by_side
-from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Drawn, Rows, same_rows
+from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.rows import Drawn, Rows, require_same_rows
 from fastboot._compiler.symbolic import Symbol, refuse
-from fastboot._compiler.tables import Table, drawn
-from fastboot._compiler.vectors import Vector, along, anywhere, gathered, vector
+from fastboot._compiler.tables import Table, drawn_like
+from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Apply
 
 _AGGREGATES = ("count", "sum", "mean", "var", "std", "sem", "median", "quantile", "min", "max")
@@ -36,7 +36,7 @@ _ROW_WISE_SYNTAX += (ast.cmpop, ast.boolop, ast.operator, ast.unaryop, ast.Load)
 class Grouped(Symbol):
     """`source` is a table or one column. `keys` are real Series with its rows."""
 
-    _noun = "the groups"
+    _description = "the groups"
 
     def __init__(self, source: Any, keys: list[Any], is_sorted: bool, lists_all: bool) -> None:
         self._source, self._keys = source, keys
@@ -50,13 +50,13 @@ class Grouped(Symbol):
             codes[inside] = real_groups.ngroup().fillna(-1)
             return Groups(source, codes, len(like)), like
 
-        self._groups, self._like = trace().remember(
+        self._groups, self._template = current_trace().cached(
             make, Grouped, keys, source._sample, source._where
         )
 
-    def _labelled(self, values: Vector, name: str) -> Labelled:
+    def _labelled(self, values: FixedArray, name: str) -> Labelled:
         fill = None if self._lists_all else 0.0 if name in ("count", "sum", "size") else np.nan
-        return Labelled(values, self._like, self._groups.absent(), fill, not self._is_sorted)
+        return Labelled(values, self._template, self._groups.absent(), fill, not self._is_sorted)
 
     def _of(self, name: Any, rows: Any, **options: Any) -> Any:
         if not isinstance(name, str):
@@ -66,8 +66,8 @@ class Grouped(Symbol):
         if name == "size":
             return self._labelled(self._groups.sizes(), name)
         if name == "count":
-            return self._labelled(self._groups.aggregated("sum", rows.notna()), name)
-        return self._labelled(self._groups.aggregated(name, rows, **options), name)
+            return self._labelled(self._groups.aggregate("sum", rows.notna()), name)
+        return self._labelled(self._groups.aggregate(name, rows, **options), name)
 
     def _for_each_copy(self, name: str, rows: Any, options: dict[str, Any]) -> Rows:
         """Each copy of a cluster has its value in the data, which one of its rows then holds."""
@@ -75,8 +75,8 @@ class Grouped(Symbol):
             refuse(f"takes the {name} of groups")
         groups, values = self._groups, self._keys[0] if name == "size" else rows._values
         spread = values.groupby(groups.codes).transform(name, **options)
-        copies = Rows(spread, rows._sample, groups.first_rows(), rows._n_rows)
-        copies._levels = tuple(self._keys)
+        copies = Rows(spread, rows._sample, groups.first_row_mask(), rows._n_rows)
+        copies._group_keys = tuple(self._keys)
         return copies
 
     def _aggregate(self, name: Any, *arguments: Any, **options: Any) -> Any:
@@ -87,7 +87,9 @@ class Grouped(Symbol):
         names = [
             e for e in _numeric(self._source, options.pop("numeric_only", False)) if e not in taken
         ]
-        return side_by_side({each: self._of(name, self._source[each], **options) for each in names})
+        return labelled_frame(
+            {each: self._of(name, self._source[each], **options) for each in names}
+        )
 
     def _agg(self, how: Any = None, **named: Any) -> Any:
         source = self._source
@@ -95,19 +97,19 @@ class Grouped(Symbol):
             return self._aggregate(how)
         if isinstance(source, Rows):
             pairs = named or {each: each for each in how}
-            return side_by_side({key: self._of(name, source) for key, name in pairs.items()})
+            return labelled_frame({key: self._of(name, source) for key, name in pairs.items()})
         pairs = named or {column: (column, name) for column, name in how.items()}
-        return side_by_side({key: self._of(name, source[c]) for key, (c, name) in pairs.items()})
+        return labelled_frame({key: self._of(name, source[c]) for key, (c, name) in pairs.items()})
 
     def __getitem__(self, key: Any) -> "Grouped":
         return Grouped(self._source[key], self._keys, self._is_sorted, self._lists_all)
 
     def __iter__(self) -> Iterator[Any]:
-        groups, source = self._groups.shared_by_copies(), self._source
-        if groups.count > _MOST_APPLIED or not self._is_sorted or self._keys[1:]:
+        groups, source = self._groups.require_spanning_units(), self._source
+        if groups.n_groups > _MOST_APPLIED or not self._is_sorted or self._keys[1:]:
             refuse("loops over many groups")
-        trace().hazard(anywhere(groups.absent(), 1), "a resample lacks a label")
-        for i, key in enumerate(self._like.index):
+        current_trace().add_hazard(any_entry(groups.absent(), 1), "a resample lacks a label")
+        for i, key in enumerate(self._template.index):
             yield (
                 key,
                 type(source)(source._values, source._sample, groups.codes == i, source._n_rows),
@@ -119,11 +121,11 @@ class Grouped(Symbol):
         if name in ("agg", "aggregate"):
             return self._agg
         if name == "apply":
-            return lambda function, include_groups=False: series(
-                [function(e) for _, e in self], self._like.index
+            return lambda function, include_groups=False: labelled_series(
+                [function(e) for _, e in self], self._template.index
             )
         is_column = isinstance(self._source, Table) and name in self._source._values
-        if is_column and not hasattr(type(self._like.groupby(level=0)), name):
+        if is_column and not hasattr(type(self._template.groupby(level=0)), name):
             return self[name]
         return super()._attribute(name)
 
@@ -133,11 +135,11 @@ def _as_series(rows: Any, like: Drawn, name: Any = None) -> Any:
     if not isinstance(rows, Rows):
         refuse("groups by something other than the rows' own labels")
     if rows._where is not None or like._where is None or rows._library != "pandas":
-        same_rows([rows, like])
+        require_same_rows([rows, like])
     make = functools.partial(sys.modules["pandas"].Series, rows._values, name=name)
     if rows._library == "pandas":
         return rows._values
-    return trace().remember(make, _as_series, rows, name)
+    return current_trace().cached(make, _as_series, rows, name)
 
 
 def _key(source: Any, name: Any) -> Any:
@@ -145,7 +147,7 @@ def _key(source: Any, name: Any) -> Any:
         return name
     if not isinstance(source, Rows):
         return source[name]
-    levels = [each for each in source._levels if each.name == name]
+    levels = [each for each in source._group_keys if each.name == name]
     if len(levels) != 1:
         refuse("groups by a level of the index")
     return Rows(levels[0], source._sample, None, source._n_rows)
@@ -167,35 +169,37 @@ def groupby(
 
 def value_counts(rows: Rows, normalize: bool = False, sort: bool = True) -> Labelled:
     grouped = groupby(rows, rows, observed=False)
-    sizes = grouped._groups.shared_by_copies().sizes()
-    values = sizes / along(np.sum, sizes) if normalize else sizes
+    sizes = grouped._groups.require_spanning_units().sizes()
+    values = sizes / along_axis(np.sum, sizes) if normalize else sizes
     fill = None if grouped._lists_all else 0.0
-    return Labelled(values, grouped._like, grouped._groups.absent(), fill, is_ranked=True)
+    return Labelled(values, grouped._template, grouped._groups.absent(), fill, order_varies=True)
 
 
 def _table_of(cells: Labelled, fill: float) -> Labelled:
     """The last level unstacked. It has an absent cell's place, unless a whole line is absent."""
-    like = cells._like.unstack()
+    like = cells._template.unstack()
     positions = np.nan_to_num(like.to_numpy(float)).astype(np.intp)
-    present = gathered(
-        Vector(Apply(np.subtract, 1.0, cells._absent), cells._values._shape), positions
+    present = gather(
+        FixedArray(Apply(np.subtract, 1.0, cells._absent), cells._values._shape), positions
     )
     for axis in (0, 1):
-        trace().hazard(
-            anywhere(along(np.sum, present, axis)._node == 0, 1), "a resample lacks a label"
+        current_trace().add_hazard(
+            any_entry(along_axis(np.sum, present, axis)._node == 0, 1), "a resample lacks a label"
         )
-    return Labelled(gathered(cells._values, positions, fill), like)
+    return Labelled(gather(cells._values, positions, fill), like)
 
 
 def crosstab(index: Any, columns: Any, normalize: Any = False) -> Labelled:
     keys = [_as_series(e, index, name) for e, name in ((index, "row_0"), (columns, "col_0"))]
     grouped = Grouped(index, keys, True, False)
-    table = _table_of(grouped._labelled(grouped._groups.shared_by_copies().sizes(), "size"), 0.0)
+    table = _table_of(
+        grouped._labelled(grouped._groups.require_spanning_units().sizes(), "size"), 0.0
+    )
     axis = {False: ..., True: None, "all": None, "index": 1, "columns": 0}[normalize]
     if axis is ...:
         return table
-    totals = along(np.sum, table._values, axis)
-    return table._with(table._values / (totals[:, None] if axis == 1 else totals))
+    totals = along_axis(np.sum, table._values, axis)
+    return table._with_values(table._values / (totals[:, None] if axis == 1 else totals))
 
 
 def pivot_table(
@@ -210,14 +214,14 @@ def pivot_table(
     if not all(isinstance(each, str) for each in (values, index, columns or "", aggfunc)):
         raise TypeError
     grouped = groupby(table, [index] + [columns] * (columns is not None), observed=observed)
-    grouped._groups.shared_by_copies()
+    grouped._groups.require_spanning_units()
     if aggfunc in ("var", "std", "sem") or table[values]._values.isna().any():
         refuse("pivots values that may be missing")  # pandas drops a line of those
     cells = grouped[values]._aggregate(aggfunc)
     if grouped._lists_all or aggfunc in ("sum", "count", "size") or fill_value is not None:
-        cells._needs_all()
+        cells._require_all_labels()
     if columns is None:
-        return side_by_side({values: cells})
+        return labelled_frame({values: cells})
     return _table_of(cells, np.nan if fill_value is None else fill_value)
 
 
@@ -233,7 +237,7 @@ def _of_columns(name: str) -> Callable[..., Any]:
         if name != "quantile" and arguments:
             (axis,), arguments = arguments, ()
         if axis in (1, "columns") and is_constant([arguments, options]):
-            return table._derived(
+            return table._apply_row_wise(
                 lambda e: getattr(e, name)(
                     *arguments, axis=1, numeric_only=numeric_only, **options
                 ),
@@ -245,12 +249,12 @@ def _of_columns(name: str) -> Callable[..., Any]:
         if axis not in (0, "index"):
             raise TypeError
         found = {
-            e: getattr(table._named(e), name)(*arguments, **options)
+            e: getattr(table._column_named(e), name)(*arguments, **options)
             for e in _numeric(table, numeric_only)
         }
         if isinstance(next(iter(found.values())), Labelled):
-            return side_by_side(found)
-        return series(found)
+            return labelled_frame(found)
+        return labelled_series(found)
 
     return twin
 
@@ -258,7 +262,7 @@ def _of_columns(name: str) -> Callable[..., Any]:
 def _pairwise(name: str) -> Callable[..., Labelled]:
     def twin(table: Table, *arguments: Any, numeric_only: bool = False, **options: Any) -> Labelled:
         names = _numeric(table, numeric_only)
-        columns = list(map(table._named, names))
+        columns = list(map(table._column_named, names))
         lower = [
             [getattr(a, name)(b, *arguments, **options) for b in columns[: i + 1]]
             for i, a in enumerate(columns)
@@ -266,7 +270,7 @@ def _pairwise(name: str) -> Callable[..., Labelled]:
         entries = [
             [lower[max(i, j)][min(i, j)] for j in range(len(names))] for i in range(len(names))
         ]
-        return Labelled(vector(entries), sys.modules["pandas"].DataFrame(0, names, names))
+        return Labelled(as_fixed(entries), sys.modules["pandas"].DataFrame(0, names, names))
 
     return twin
 
@@ -276,7 +280,7 @@ def describe(rows: Rows) -> Labelled:
         refuse("describes labels")
     quartiles = {f"{100 * q:g}%": rows.quantile(q) for q in (0.25, 0.5, 0.75)}
     first = {name: getattr(rows, name)() * 1.0 for name in ("count", "mean", "std", "min")}
-    return series(first | quartiles | {"max": rows.max() * 1.0})
+    return labelled_series(first | quartiles | {"max": rows.max() * 1.0})
 
 
 def _is_row_wise(text: str, names: Any) -> bool:
@@ -303,13 +307,13 @@ def _is_row_wise(text: str, names: Any) -> bool:
 def evaluated(table: Table, text: str) -> Any:
     if "@" in text or "`" in text or not _is_row_wise(text, table._values.columns):
         refuse("has a query that is not compiled")
-    return table._derived(lambda frame: frame.eval(text), "eval", text)
+    return table._apply_row_wise(lambda frame: frame.eval(text), "eval", text)
 
 
 class Accessor(Symbol):
     """`.str` or `.dt`."""
 
-    _noun = "the text or times"
+    _description = "the text or times"
 
     def __init__(self, rows: Rows, kind: str) -> None:
         self._rows, self._accessor = rows, kind
@@ -320,22 +324,24 @@ class Accessor(Symbol):
             return super()._attribute(name)
         member = getattr(getattr(rows._values, kind), name)
         if kind == "dt":
-            return rows._with(member)
-        return lambda *arguments, **options: rows._with(member(*real(arguments), **real(options)))
+            return rows._with_values(member)
+        return lambda *arguments, **options: rows._with_values(
+            member(*real_value(arguments), **real_value(options))
+        )
 
 
 def as_series(values: Any, index: Any = None, name: Any = None) -> Any:
     """pd.Series. One of rows gets a new index, by which it must not be aligned with another."""
     if not isinstance(values, Rows):
-        return series(values, index, name)
+        return labelled_series(values, index, name)
     if (
         index is not None
         or np.ndim(values._values) > 1
         or (values._where is not None and values._library != "pandas")
     ):
         raise TypeError
-    return trace().remember(
-        lambda: values._with(sys.modules["pandas"].Series(values._values, name=name)),
+    return current_trace().cached(
+        lambda: values._with_values(sys.modules["pandas"].Series(values._values, name=name)),
         as_series,
         values,
         name,
@@ -346,31 +352,37 @@ def as_frame(columns: Any) -> Any:
     """pd.DataFrame, of a dict."""
     first = next(iter(columns.values()))
     if isinstance(first, Labelled):
-        return side_by_side(dict(columns))
-    same_rows(list(columns.values()))
+        return labelled_frame(dict(columns))
+    require_same_rows(list(columns.values()))
     if first._where is not None or np.ndim(first._values) > 1:
         raise TypeError
-    return drawn(sys.modules["pandas"].DataFrame({k: v._values for k, v in columns.items()}), first)
+    return drawn_like(
+        sys.modules["pandas"].DataFrame({k: v._values for k, v in columns.items()}), first
+    )
 
 
 def cut(x: Rows, bins: Any, **options: Any) -> Rows:
-    if np.ndim(real(bins)) != 1 or np.ndim(x._values) > 1 or "retbins" in options:
+    if np.ndim(real_value(bins)) != 1 or np.ndim(x._values) > 1 or "retbins" in options:
         refuse("cuts at edges that follow the resample")
-    return x._with(sys.modules["pandas"].cut(x._values, real(bins), **real(options)))
+    return x._with_values(
+        sys.modules["pandas"].cut(x._values, real_value(bins), **real_value(options))
+    )
 
 
 def mapped(rows: Rows, table: Any) -> Rows:
-    if not is_constant(table) or not (isinstance(table, dict) or hasattr(real(table), "index")):
+    if not is_constant(table) or not (
+        isinstance(table, dict) or hasattr(real_value(table), "index")
+    ):
         refuse("maps the rows through a function")
-    return rows._with(rows._values.map(real(table)))
+    return rows._with_values(rows._values.map(real_value(table)))
 
 
 FRAME_METHODS: dict[str, Callable[..., Any]] = {
     **{name: _of_columns(name) for name in _AGGREGATES},
     "corr": _pairwise("corr"),
     "cov": _pairwise("cov"),
-    "describe": lambda table: side_by_side(
-        {e: describe(table._named(e)) for e in table._values.select_dtypes("number")}
+    "describe": lambda table: labelled_frame(
+        {e: describe(table._column_named(e)) for e in table._values.select_dtypes("number")}
     ),
     "eval": evaluated,
     "groupby": groupby,

@@ -9,42 +9,44 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastboot._compiler.constants import real
+from fastboot._compiler.constants import real_value
+from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.numbers import (
     Number,
-    choose,
+    as_python_int,
+    choose_number,
     condition_of,
-    must_fit,
-    must_stay_finite,
+    guard_math_error,
+    guard_overflow,
     node_of,
-    whole,
 )
-from fastboot._compiler.paths import trace
 from fastboot._compiler.rows import Drawn, Rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import (
     arrays,
     reductions,
 )
 from fastboot._compiler.twins.reductions import as_rows
-from fastboot._compiler.vectors import Vector
 from fastboot._statistics.expression import Apply
 
 
 def _len(value: Any) -> Any:
     if not arrays.is_line(value):
         return len(value)
-    return refuse("takes the length of a batch") if trace().vectorized else value._count()
+    return refuse("takes the length of a batch") if current_trace().vectorized else value._count()
 
 
 def _python_number(kind: type) -> Callable[[Any], Number]:
     def twin(value: Any) -> Number:
         node = node_of(value)
-        if not isinstance(value, Number) or value._kept is not None:
+        if not isinstance(value, Number) or value._keeps_axis is not None:
             raise TypeError
         if kind is int:
-            return whole(operate(np.trunc, value) if issubclass(value._kind, float) else value)
+            return as_python_int(
+                operate(np.trunc, value) if issubclass(value._scalar_type, float) else value
+            )
         return Number(condition_of(value) * 1.0 if kind is bool else node, kind)
 
     return twin
@@ -56,10 +58,10 @@ def _sum(values: Any, start: Any = 0) -> Any:
     if values._library != "numpy" and isinstance(values, Rows):  # these yield Python numbers
         _require_complete(values)
     total = reductions.total(as_rows(values))
-    kind = float if values._library != "numpy" else total._kind
+    kind = float if values._library != "numpy" else total._scalar_type
     if values._library == "numpy" and isinstance(values, Rows):
         kind = type(0 + values._values.dtype.type(1))
-        must_fit(total._node, kind)
+        guard_overflow(total._node, kind)
     return start + Number(total._node, kind)
 
 
@@ -78,9 +80,9 @@ def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         def better(best: Any, other: Any) -> Any:
             if not isinstance(best, Number) and not isinstance(other, Number):
                 return other if beats(other, best) else best
-            if any(getattr(each, "_kept", None) is not None for each in (best, other)):
+            if any(getattr(each, "_keeps_axis", None) is not None for each in (best, other)):
                 raise TypeError
-            return choose(beats(node_of(other), node_of(best)), other, best)
+            return choose_number(beats(node_of(other), node_of(best)), other, best)
 
         return functools.reduce(better, values[0] if len(values) == 1 else values)
 
@@ -95,14 +97,14 @@ def _math(ufunc: np.ufunc) -> Callable[..., Any]:
         node = Apply(ufunc, *nodes)
         if ufunc.__name__.startswith("is"):
             return Number(node * 1.0, bool)
-        must_stay_finite(node, nodes, "a function of `math`")
+        guard_math_error(node, nodes, "a function of `math`")
         return Number(node, float)
 
     return twin
 
 
 def _rounding(ufunc: np.ufunc) -> Callable[[Any], Number]:
-    return lambda value: whole(operate(ufunc, _python_number(float)(value)))
+    return lambda value: as_python_int(operate(ufunc, _python_number(float)(value)))
 
 
 def _of_floats(name: str, fewest: int = 1, **options: Any) -> Callable[[Any], Number]:
@@ -120,10 +122,14 @@ def _of_floats(name: str, fewest: int = 1, **options: Any) -> Callable[[Any], Nu
 def example_of(value: Any) -> Any:
     """A real value of the type that a symbol stands for."""
     if isinstance(value, Drawn | Labelled):
-        return value._values if isinstance(value, Drawn) else value._like
-    if isinstance(value, Number | Vector) and value._kept is None:
-        return value._kind(1) if isinstance(value, Number) else np.ones(value._shape, value._kind)
-    return real(value)
+        return value._values if isinstance(value, Drawn) else value._template
+    if isinstance(value, Number | FixedArray) and value._keeps_axis is None:
+        return (
+            value._scalar_type(1)
+            if isinstance(value, Number)
+            else np.ones(value._shape, value._scalar_type)
+        )
+    return real_value(value)
 
 
 def _hasattr(value: Any, name: str) -> bool:
@@ -150,7 +156,7 @@ FUNCTIONS: dict[str, dict[str, Any]] = {
         "bool": _python_number(bool),
         "float": _python_number(float),
         "hasattr": _hasattr,
-        "isinstance": lambda value, kinds: isinstance(example_of(value), real(kinds)),
+        "isinstance": lambda value, kinds: isinstance(example_of(value), real_value(kinds)),
         "round": round,
         "int": _python_number(int),
         "len": _len,

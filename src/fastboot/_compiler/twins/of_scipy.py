@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from fastboot._compiler import sequences
-from fastboot._compiler.constants import real
+from fastboot._compiler import varying_arrays
+from fastboot._compiler.constants import real_value
+from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.grouping import Groups
-from fastboot._compiler.numbers import Number, whole
-from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Rows, same_rows
-from fastboot._compiler.sequences import Line, as_line
+from fastboot._compiler.numbers import Number, as_python_int
+from fastboot._compiler.rows import Rows, require_same_rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, reductions
 from fastboot._compiler.twins.reductions import (
     as_floats,
@@ -22,7 +22,7 @@ from fastboot._compiler.twins.reductions import (
     needs_rows,
     paired_columns,
 )
-from fastboot._compiler.vectors import vector
+from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Builtin, scipy_trim_mean
 from fastboot._statistics.expression import Scalar, stacked
@@ -32,7 +32,7 @@ from fastboot._statistics.keyed import Step, discordant_pairs
 class Outcome(Symbol):
     """A result of SciPy's that also unpacks. The fields that are not compiled cannot be used."""
 
-    _noun = "a result of SciPy's"
+    _description = "a result of SciPy's"
 
     def __init__(self, length: int, **fields: Any) -> None:
         self._named = fields
@@ -50,7 +50,7 @@ class Outcome(Symbol):
 
 
 def _number(node: Scalar, axis: Any) -> Number:
-    return Number(node, kept=trace().kept_after(axis))
+    return Number(node, keeps_axis=current_trace().check_axis(axis))
 
 
 def _test(node: Scalar, axis: Any) -> Outcome:
@@ -62,7 +62,7 @@ def of_statistic(statistic: Builtin) -> Callable[..., Any]:
         columns = paired_columns(*samples) if statistic.of_pairs else map(column_of, samples)
         node = statistic.formula(*columns)
         if node.function is stacked:
-            return vector([_number(each, axis) for each in node.arguments])
+            return as_fixed([_number(each, axis) for each in node.arguments])
         return _number(node, axis)
 
     return twin
@@ -83,7 +83,7 @@ def spearmanr(a: Any, b: Any, *, alternative: str = "") -> Outcome:
 def linregress(x: Any, y: Any) -> Outcome:
     slope, intercept = reductions.line(x, y)
     r = formulas.pearson(*paired_columns(x, y))
-    trace().hazard(np.isnan(r), "a resample leaves linregress a constant")
+    current_trace().add_hazard(np.isnan(r), "a resample leaves linregress a constant")
     return Outcome(5, slope=slope, intercept=intercept, rvalue=Number(r))
 
 
@@ -92,7 +92,7 @@ def trim_mean(a: Any, proportiontocut: float, axis: Any = 0) -> Number:
 
 
 def iqr(x: Any, axis: Any = None, rng: Any = (25, 75)) -> Number:
-    low, high = (formulas.percentile(column_of(x), q=q) for q in sorted(real(rng)))
+    low, high = (formulas.percentile(column_of(x), q=q) for q in sorted(real_value(rng)))
     return _number(high - low, axis)
 
 
@@ -141,16 +141,16 @@ def _complete(rows: Any) -> Rows:
     return as_rows(rows)
 
 
-def _by_pooled_value(x: Any, y: Any, axis: Any) -> list[Line]:
+def _by_pooled_value(x: Any, y: Any, axis: Any) -> list[VaryingArray]:
     """How often each sample draws each of the values that either has, in rising order."""
-    trace().kept_after(axis)
+    current_trace().check_axis(axis)
     samples = list(map(_complete, (x, y)))
     values = np.unique(np.concatenate([each._values for each in samples]))
     found = []
     for each in samples:
         needs_rows(each._column(), 1, "a test")
-        groups = Groups(each, np.searchsorted(values, each._values), len(values), in_a_batch=True)
-        found.append(as_line(groups.sums(1.0)[0]))
+        groups = Groups(each, np.searchsorted(values, each._values), len(values), allows_batch=True)
+        found.append(as_varying(groups.sums(1.0)[0]))
     return found
 
 
@@ -158,31 +158,32 @@ def mannwhitneyu(
     x: Any, y: Any, *, alternative: str = "", axis: Any = 0, method: str = ""
 ) -> Outcome:
     ours, theirs = _by_pooled_value(x, y, axis)
-    return _test((ours @ (sequences.accumulated(np.add, theirs) - theirs / 2))._node, axis)
+    return _test((ours @ (varying_arrays.accumulate(np.add, theirs) - theirs / 2))._node, axis)
 
 
 def ks_2samp(data1: Any, data2: Any, *, method: str = "", axis: Any = 0) -> Outcome:
     lines = _by_pooled_value(data1, data2, axis)
     first, second = (
-        sequences.accumulated(np.add, e) / sequences.reduced("sum", e, -1, trace().vectorized)
+        varying_arrays.accumulate(np.add, e)
+        / varying_arrays.reduce("sum", e, -1, current_trace().vectorized)
         for e in lines
     )
-    return _test(sequences.reduced("max", abs(first - second), -1)._node, axis)
+    return _test(varying_arrays.reduce("max", abs(first - second), -1)._node, axis)
 
 
 def kendalltau(x: Any, y: Any, *, alternative: str = "") -> Outcome:
     """Tau-b."""
     x, y = _complete(x), _complete(y)
-    same_rows([x, y])
+    require_same_rows([x, y])
     first, second = Groups.by_value(x)[0], Groups.by_value(y)[0]
-    cells, joint = np.unique(first.codes * second.count + second.codes, return_inverse=True)
+    cells, joint = np.unique(first.codes * second.n_groups + second.codes, return_inverse=True)
     rows = np.lexsort([second.codes, first.codes])
     rows = rows[first.codes[rows] >= 0]
     ranks = np.unique(second.codes[rows], return_inverse=True)[1]
     n = x._count() * 1.0
     sizes = (each.sums(1.0)[0] for each in (first, second, Groups(x, joint, len(cells))))
     by_x, by_y, by_both = ((n * n - each @ each) / 2 for each in sizes)  # the pairs that differ
-    surplus = by_x + by_y - by_both - 2 * Number(discordant_pairs(first.counts, rows, ranks))
+    surplus = by_x + by_y - by_both - 2 * Number(discordant_pairs(first.row_counts, rows, ranks))
     return _test((surplus / operate(np.sqrt, by_x * by_y))._node, None)
 
 
@@ -193,27 +194,29 @@ def _looked_up(table: Any, places: Any) -> Any:
     ).T
 
 
-def rankdata(a: Any, method: str = "average") -> Line:
+def rankdata(a: Any, method: str = "average") -> VaryingArray:
     groups, _ = Groups.by_value(rows := _complete(a))
-    sizes = as_line(groups.sums(1.0)[0])
+    sizes = as_varying(groups.sums(1.0)[0])
     ranks = sizes.cumsum() - (sizes - 1) * {"average": 0.5, "min": 1.0, "max": 0.0}[method]
-    places = rows._with(np.maximum(groups.codes, 0))._dense()
+    places = rows._with_values(np.maximum(groups.codes, 0))._as_varying()
     kind = np.float64 if method == "average" else np.int64
-    return places._like(Step("move", places._size, _looked_up, ranks._node, places._node), kind)
+    return places._with_node(
+        Step("move", places._size, _looked_up, ranks._node, places._node), kind
+    )
 
 
 def median_abs_deviation(x: Any, axis: Any = 0, *, scale: Any = 1.0) -> Number:
     median, x = reductions.numpy_reduction("median"), as_floats(x)
-    spread = median(abs(x - median(x, axis, keepdims=trace().vectorized)), axis)
+    spread = median(abs(x - median(x, axis, keepdims=current_trace().vectorized)), axis)
     return spread / (0.6744897501960817 if scale == "normal" else scale)
 
 
 def winsorize(a: Any, limits: Any) -> Any:
-    low, high = real(limits) if isinstance(limits, list | tuple) else (limits, limits)
+    low, high = real_value(limits) if isinstance(limits, list | tuple) else (limits, limits)
     ordered, n = arrays.sort(rows := _complete(a)), rows._count()
     if np.isinf(rows._column().values).any():  # a masked array hides an infinite mean
         refuse("winsorises infinite values")
-    n_low, n_high = (whole(operate(np.trunc, n * float(each or 0))) for each in (low, high))
+    n_low, n_high = (as_python_int(operate(np.trunc, n * float(each or 0))) for each in (low, high))
     return arrays.clip(rows, ordered[n_low], ordered[n - n_high - 1])
 
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._compiler.fixed_arrays import FixedArray, any_entry
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
-from fastboot._compiler.paths import trace
-from fastboot._compiler.rows import Rows, row_wise
+from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import operate, refuse
-from fastboot._compiler.tables import Table, drawn
+from fastboot._compiler.tables import Table, drawn_like
+from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import classes_of, positives_of
 from fastboot._compiler.twins.reductions import as_floats, as_rows
 from fastboot._compiler.twins.scores import as_score, one_line
-from fastboot._compiler.vectors import Vector, anywhere
 
 
 def _mean_of(loss: Callable[[Any, Any], Any]) -> Callable[..., Number]:
@@ -34,7 +34,7 @@ def _errors(y_true: Any, y_pred: Any) -> Any:
 def _equal(a: Any, b: Any) -> Any:
     if not isinstance(a, Rows) or not isinstance(b, Rows):
         return as_rows(a) == as_rows(b)
-    return row_wise(np.equal, as_rows(a), as_rows(b))
+    return apply_row_wise(np.equal, as_rows(a), as_rows(b))
 
 
 mean_squared_error = _mean_of(lambda a, b: _errors(a, b) ** 2)
@@ -47,23 +47,25 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Number:
         y = y - float(np.median(y._values))
         squares = reductions.average(y**2, weights=sample_weight)
         weighted = squares - reductions.average(y, weights=sample_weight) ** 2
-        trace().hazard(weighted._node < 1e-6 * squares._node, "a resample's variance cancels")
-    trace().hazard(~(spread._node > 0), "a resample's response is constant")
+        current_trace().add_hazard(
+            weighted._node < 1e-6 * squares._node, "a resample's variance cancels"
+        )
+    current_trace().add_hazard(~(spread._node > 0), "a resample's response is constant")
     error = mean_squared_error(y_true, y_pred, sample_weight=sample_weight)
     return as_score(1 - error / (spread if sample_weight is None else weighted), y_true)
 
 
 def explained_variance_score(y_true: Any, y_pred: Any) -> Number:
     spread = as_floats(y_true).var()
-    trace().hazard(~(spread._node > 0), "a resample's response is constant")
+    current_trace().add_hazard(~(spread._node > 0), "a resample's response is constant")
     return as_score(1 - _errors(y_true, y_pred).var() / spread, y_true)
 
 
 def log_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None, labels: Any = None) -> Number:
     chances = as_rows(y_pred)
     if isinstance(chances, Rows):
-        trace().needs_no_lanes()
-        chances = drawn(np.column_stack([1 - chances._values, chances._values]), chances)
+        current_trace().require_no_lanes()
+        chances = drawn_like(np.column_stack([1 - chances._values, chances._values]), chances)
     chance: Any = sum(
         own * as_floats(column) for own, column in classes_of(y_true, chances, labels)
     )
@@ -92,9 +94,11 @@ def calibration_curve(y_true: Any, y_prob: Any, *, pos_label: Any = None, n_bins
     bins = np.searchsorted(np.linspace(0.0, 1.0, n_bins + 1)[1:-1], chances._values)
     filled = np.unique(bins if positive._where is None else bins[positive._where])
     groups = Groups(positive, np.searchsorted(filled, bins), len(filled))
-    sizes, *sums = groups.sums(1, positive._values, groups.finite(chances))
-    lacking = anywhere(sizes._node == 0, 1)
-    return tuple(Vector((each / sizes)._node, sizes._shape, lacking=lacking) for each in sums)
+    sizes, *sums = groups.sums(1, positive._values, groups.finite_values(chances))
+    lacking = any_entry(sizes._node == 0, 1)
+    return tuple(
+        FixedArray((each / sizes)._node, sizes._shape, lacks_entry=lacking) for each in sums
+    )
 
 
 _OF_CLASSES = (

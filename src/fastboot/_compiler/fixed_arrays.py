@@ -12,10 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.constants import is_constant, real
-from fastboot._compiler.numbers import REAL_TYPES, Number, elementwise, kept_of, node_of
-from fastboot._compiler.paths import trace
+from fastboot._compiler.constants import is_constant, real_value
+from fastboot._compiler.numbers import (
+    NUMBER_TYPES,
+    Number,
+    common_keeps_axis,
+    elementwise_node,
+    node_of,
+)
 from fastboot._compiler.symbolic import Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Apply, Scalar, stacked
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats
@@ -25,22 +31,27 @@ Shape = tuple[int, ...]
 _SINGULAR = 1e8  # beyond this condition number, the real function decides
 
 
-class Vector(Symbol):
-    """`lacking` says when the real array would be short of an entry, which here is NaN or 0."""
+class FixedArray(Symbol):
+    """`lacks_entry` says when the real array would be short of an entry, which here is NaN or 0."""
 
-    _noun = "an array of statistics"
-    _rank = 3
+    _description = "an array of statistics"
+    _priority = 3
 
     def __init__(
         self,
         node: Any,
         shape: Shape,
         kind: type = np.float64,
-        kept: bool | None = None,
-        lacking: Scalar | None = None,
+        keeps_axis: bool | None = None,
+        lacks_entry: Scalar | None = None,
     ) -> None:
-        self._whole, self._shape, self._kind, self._kept = node, shape, kind, kept
-        self._lacking, self._is_shared = lacking, False
+        self._whole, self._shape, self._scalar_type, self._keeps_axis = (
+            node,
+            shape,
+            kind,
+            keeps_axis,
+        )
+        self._lacking, self._is_shared = lacks_entry, False
         if kind not in (np.float64, np.int64, np.bool_):
             refuse(f"computes in {kind.__name__}")
         if isinstance(node, Scalar):
@@ -50,41 +61,42 @@ class Vector(Symbol):
     @property
     def _node(self) -> Any:
         if self._lacking is not None:
-            trace().hazard(self._lacking, "a resample lacks an entry of an array")
+            current_trace().add_hazard(self._lacking, "a resample lacks an entry of an array")
         return self._whole
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        operands = [e if isinstance(e, (Number, *REAL_TYPES)) else vector(e) for e in operands]
+        operands = [e if isinstance(e, (Number, *NUMBER_TYPES)) else as_fixed(e) for e in operands]
         if as_ufunc(function) is np.matmul:
             return matmul(*operands)
-        shapes = [each._shape for each in operands if isinstance(each, Vector)]
-        if trace().vectorized and (
-            len(set(shapes)) > 1 or len({e._kept for e in operands if isinstance(e, Vector)}) > 1
+        shapes = [each._shape for each in operands if isinstance(each, FixedArray)]
+        if current_trace().vectorized and (
+            len(set(shapes)) > 1
+            or len({e._keeps_axis for e in operands if isinstance(e, FixedArray)}) > 1
         ):
             refuse("broadcasts arrays of a batch")
         shape = np.broadcast_shapes(*shapes)
-        node, kind = elementwise(function, operands, lambda test: anywhere(test, len(shape)))
-        return Vector(node, shape, kind, kept_of(operands))
+        node, kind = elementwise_node(function, operands, lambda test: any_entry(test, len(shape)))
+        return FixedArray(node, shape, kind, common_keeps_axis(operands))
 
     def __getitem__(self, key: Any) -> Any:
-        if trace().vectorized and not isinstance(key, int):
+        if current_trace().vectorized and not isinstance(key, int):
             refuse("indexes a batch of statistics")
         if not is_constant(key):
-            return self._dense()[key]
+            return self._as_varying()[key]
         node, places = self._node, key if type(key) is tuple else (key,)
         if len(places) == len(self._shape) and all(type(each) is int for each in places):
             np.empty(self._shape)[key]
             for place in places:  # an entry that was stacked is needed by itself
                 node = node.arguments[place] if getattr(node, "function", None) is stacked else None
             if isinstance(node, Scalar):
-                return Number(node, self._kind, self._kept)
-        return moved(lambda positions: positions[real(key)], self)
+                return Number(node, self._scalar_type, self._keeps_axis)
+        return rearrange(lambda positions: positions[real_value(key)], self)
 
-    def _dense(self) -> Any:
-        from fastboot._compiler.sequences import of_vector  # which builds on this module
+    def _as_varying(self) -> Any:
+        from fastboot._compiler.varying_arrays import from_fixed  # which builds on this module
 
-        return of_vector(self)
+        return from_fixed(self)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
@@ -96,22 +108,22 @@ class Vector(Symbol):
         return bool(self.item())
 
     def _attribute(self, name: str) -> Any:
-        if trace().vectorized and name not in ("sum", "mean", "min", "max"):
+        if current_trace().vectorized and name not in ("sum", "mean", "min", "max"):
             return super()._attribute(name)
         if name in ("shape", "ndim", "size"):
             self._node  # noqa: B018 - reading it notes the hazard
             return getattr(np.empty(self._shape, dtype=bool), name)
         if name == "T":
-            return moved(np.transpose, self)
+            return rearrange(np.transpose, self)
         if name in ("ravel", "flatten", "reshape", "transpose", "squeeze", "diagonal", "item"):
-            return lambda *a: moved(lambda e: getattr(e, name)(*real(a)), self)
+            return lambda *a: rearrange(lambda e: getattr(e, name)(*real_value(a)), self)
         if name in ALONG:
-            return functools.partial(along, getattr(np, name), self)
+            return functools.partial(along_axis, getattr(np, name), self)
         methods = {
             "astype": lambda dtype: (
-                self * 1.0 if np.dtype(real(dtype)) == float else refuse("casts statistics")
+                self * 1.0 if np.dtype(real_value(dtype)) == float else refuse("casts statistics")
             ),
-            "copy": lambda: Vector(self._node, self._shape, self._kind),
+            "copy": lambda: FixedArray(self._node, self._shape, self._scalar_type),
             "dot": functools.partial(matmul, self),
             "tolist": lambda: [each.tolist() if self._shape[1:] else each.item() for each in self],
             "trace": lambda: self.diagonal().sum(),
@@ -119,10 +131,10 @@ class Vector(Symbol):
         return methods[name] if name in methods else super()._attribute(name)
 
 
-def _in_place(function: Callable[..., Any]) -> Callable[[Vector, Any], Vector]:
-    def method(self: Vector, other: Any) -> Vector:
+def _in_place(function: Callable[..., Any]) -> Callable[[FixedArray, Any], FixedArray]:
+    def method(self: FixedArray, other: Any) -> FixedArray:
         new = operate(function, self, other)
-        if self._is_shared or (new._shape, new._kind) != (self._shape, self._kind):
+        if self._is_shared or (new._shape, new._scalar_type) != (self._shape, self._scalar_type):
             refuse("changes an array in place that another may share")
         self._whole, self._lacking = new._node, None
         return self
@@ -131,40 +143,44 @@ def _in_place(function: Callable[..., Any]) -> Callable[[Vector, Any], Vector]:
 
 
 for _name in ("add", "sub", "mul", "truediv"):
-    setattr(Vector, f"__i{_name}__", _in_place(getattr(operator, _name)))
+    setattr(FixedArray, f"__i{_name}__", _in_place(getattr(operator, _name)))
 
 
-def shaped(node: Any, shape: Shape, kind: type = np.float64, kept: bool | None = None) -> Any:
-    return Vector(node, shape, kind, kept) if shape else Number(node, kind, kept)
+def number_or_array(
+    node: Any, shape: Shape, kind: type = np.float64, keeps_axis: bool | None = None
+) -> Any:
+    return FixedArray(node, shape, kind, keeps_axis) if shape else Number(node, kind, keeps_axis)
 
 
-def vector(value: Any) -> Any:
+def as_fixed(value: Any) -> Any:
     """What np.array would make of numbers, constants, arrays and lists of them."""
-    if isinstance(value, (Vector, Number, *REAL_TYPES)):
+    if isinstance(value, (FixedArray, Number, *NUMBER_TYPES)):
         return value
     if is_constant(value):
-        array = np.asarray(real(value))
+        array = np.asarray(real_value(value))
         if array.dtype.kind not in "bif" or getattr(value, "_library", "numpy") != "numpy":
             refuse("combines statistics with labelled values or text from outside")
-        node = array.astype(np.float64).reshape(array.shape + (1,) * trace().n_last_axes)
+        node = array.astype(np.float64).reshape(
+            array.shape + (1,) * current_trace().n_trailing_axes
+        )
         if array.ndim:
-            return Vector(node, array.shape, np.result_type(array, False).type)
+            return FixedArray(node, array.shape, np.result_type(array, False).type)
         return array[()]
     if not isinstance(value, list | tuple):
-        if not hasattr(value, "_fixed"):
-            refuse(f"uses {getattr(value, '_noun', type(value).__name__)} as a number")
-        return value._fixed()
-    parts = list(map(vector, value))
+        if not hasattr(value, "_as_fixed"):
+            refuse(f"uses {getattr(value, '_description', type(value).__name__)} as a number")
+        return value._as_fixed()
+    parts = list(map(as_fixed, value))
     (shape,) = {getattr(each, "_shape", ()) for each in parts}
-    kind = np.result_type(*(getattr(each, "_kind", type(each)) for each in parts)).type
+    kind = np.result_type(*(getattr(each, "_scalar_type", type(each)) for each in parts)).type
     nodes = list(map(node_of, parts))
-    if trace().n_last_axes > 1:  # a size has no lanes
-        nodes[0] = nodes[0] + np.zeros((1,) * trace().n_last_axes)
-    return Vector(Apply(stacked, *nodes), (len(parts), *shape), kind, kept_of(parts))
+    if current_trace().n_trailing_axes > 1:  # a size has no lanes
+        nodes[0] = nodes[0] + np.zeros((1,) * current_trace().n_trailing_axes)
+    return FixedArray(Apply(stacked, *nodes), (len(parts), *shape), kind, common_keeps_axis(parts))
 
 
-def anywhere(test: Any, n_axes: int) -> Any:
-    return Step("pick", 1, _any, test, trace().n_last_axes) if n_axes else test
+def any_entry(test: Any, n_axes: int) -> Any:
+    return Step("pick", 1, _any, test, current_trace().n_trailing_axes) if n_axes else test
 
 
 def _any(test: Array, n_last: int) -> Any:
@@ -181,11 +197,11 @@ def _gathered(values: Floats, shape: Shape, positions: Array, n_last: int, fill:
     return np.where((positions > 0).reshape(positions.shape + (1,) * n_last), found, fill)
 
 
-def positions_of(a: Vector) -> Array:
+def entry_positions(a: FixedArray) -> Array:
     return np.arange(1, math.prod(a._shape) + 1).reshape(a._shape)
 
 
-def gathered(a: Vector, positions: Array, fill: float = 0.0) -> Any:
+def gather(a: FixedArray, positions: Array, fill: float = 0.0) -> Any:
     is_filled = fill != 0 and not positions.all()
     node = Step(
         "pick" if is_filled else "move",
@@ -194,31 +210,42 @@ def gathered(a: Vector, positions: Array, fill: float = 0.0) -> Any:
         a._node,
         a._shape,
         positions,
-        trace().n_last_axes,
+        current_trace().n_trailing_axes,
         fill,
     )
-    return shaped(node, positions.shape, np.float64 if is_filled else a._kind, a._kept)
+    return number_or_array(
+        node, positions.shape, np.float64 if is_filled else a._scalar_type, a._keeps_axis
+    )
 
 
-def moved(function: Callable[[Array], Any], a: Vector) -> Any:
-    found = gathered(a, np.asarray(function(positions_of(a))))
+def rearrange(function: Callable[[Array], Any], a: FixedArray) -> Any:
+    found = gather(a, np.asarray(function(entry_positions(a))))
     a._is_shared = found._is_shared = True  # the real one may be a view
     return found
 
 
-def joined(
+def join_arrays(
     function: Callable[..., Array], parts: Sequence[Any], *arguments: Any, **options: Any
 ) -> Any:
     """np.concatenate, or one of its kin."""
-    parts = [each if isinstance(each, Vector) else vector([each]) for each in map(vector, parts)]
+    parts = [
+        each if isinstance(each, FixedArray) else as_fixed([each]) for each in map(as_fixed, parts)
+    ]
     ends = np.cumsum([0, *(math.prod(each._shape) for each in parts)])
     shapes = tuple(each._shape for each in parts)
     node = Step(
-        "pick", ends[-1], _flattened, shapes, trace().n_last_axes, *(e._node for e in parts)
+        "pick",
+        ends[-1],
+        _flattened,
+        shapes,
+        current_trace().n_trailing_axes,
+        *(e._node for e in parts),
     )
-    whole = Vector(node, (int(ends[-1]),), np.result_type(*(each._kind for each in parts)).type)
-    places = [start + positions_of(each) for start, each in zip(ends, parts, strict=False)]
-    return gathered(whole, function(places, *real(arguments), **options))
+    whole = FixedArray(
+        node, (int(ends[-1]),), np.result_type(*(each._scalar_type for each in parts)).type
+    )
+    places = [start + entry_positions(each) for start, each in zip(ends, parts, strict=False)]
+    return gather(whole, function(places, *real_value(arguments), **options))
 
 
 def _flattened(shapes: Sequence[Shape], n_last: int, *parts: Floats) -> Floats:
@@ -243,11 +270,11 @@ def _batched(
     return np.moveaxis(np.asarray(found, dtype=np.float64), back, own)
 
 
-def batched(
-    function: Callable[..., Array], *parts: Vector, rule: str = "mix", kind: type = np.float64
+def apply_to_batch(
+    function: Callable[..., Array], *parts: FixedArray, rule: str = "mix", kind: type = np.float64
 ) -> Any:
     """`function` takes arrays with any leading axes."""
-    shapes, n_last = tuple(each._shape for each in parts), trace().n_last_axes
+    shapes, n_last = tuple(each._shape for each in parts), current_trace().n_trailing_axes
     shape = np.shape(
         function(*(np.eye(*s)[None] if len(s) == 2 else np.ones((1, *s)) for s in shapes))
     )[1:]
@@ -260,7 +287,7 @@ def batched(
         n_last,
         *(each._node for each in parts),
     )
-    return shaped(step, shape, kind, parts[0]._kept)
+    return number_or_array(step, shape, kind, parts[0]._keeps_axis)
 
 
 def _summed(values: Floats, shape: Shape, axis: int, n_last: int) -> Floats:
@@ -271,7 +298,7 @@ _PICKING = {"min", "max", "amin", "amax", "nanmin", "nanmax", "sort", "any", "al
 ALONG = {*_PICKING, "sum", "mean", "var", "std", "prod", "cumsum", "cumprod"}
 
 
-def along(
+def along_axis(
     function: Callable[..., Any],
     a: Any,
     axis: Any = None,
@@ -280,31 +307,39 @@ def along(
     **options: Any,
 ) -> Any:
     """Any function of NumPy's kind that works along an `axis`."""
-    a, name = vector(a), function.__name__
+    a, name = as_fixed(a), function.__name__
     if (
-        not isinstance(a, Vector)
+        not isinstance(a, FixedArray)
         or "out" in options
-        or (trace().vectorized and (axis != 0 or keepdims))
+        or (current_trace().vectorized and (axis != 0 or keepdims))
     ):
         refuse(f"takes a {name} of several statistics")
     if axis is None and len(a._shape) > 1:
         if keepdims:
             refuse("keeps the axes of a whole array")
         a = a.ravel()
-    options = {key: real(value) for key, value in options.items()} | (
+    options = {key: real_value(value) for key, value in options.items()} | (
         {"keepdims": True} if keepdims else {}
     )
     axis = range(-len(a._shape), 0)[axis or 0]
-    example = np.asarray(function(np.ones(a._shape, a._kind), axis=axis, **options))
+    example = np.asarray(function(np.ones(a._shape, a._scalar_type), axis=axis, **options))
     if name in ("sum", "mean") and not options:  # these have slopes, and known rounding errors
         node = Step(
-            "add", math.prod(a._shape), _summed, a._node, a._shape, axis, trace().n_last_axes
+            "add",
+            math.prod(a._shape),
+            _summed,
+            a._node,
+            a._shape,
+            axis,
+            current_trace().n_trailing_axes,
         )
-        node.is_exact = a._kind is not np.float64
-        total = shaped(node, example.shape, np.result_type(a._kind, np.int64).type, a._kept)
+        node.is_exact = a._scalar_type is not np.float64
+        total = number_or_array(
+            node, example.shape, np.result_type(a._scalar_type, np.int64).type, a._keeps_axis
+        )
         return total if name == "sum" else total / a._shape[axis]
     rule = "pick" if name in _PICKING or example.dtype.kind != "f" else "mix"
-    return batched(
+    return apply_to_batch(
         functools.partial(_quietly, function, axis=axis, **options),
         a,
         rule=rule,
@@ -318,13 +353,15 @@ def _quietly(function: Callable[..., Any], values: Floats, **options: Any) -> An
 
 
 def matmul(a: Any, b: Any) -> Any:
-    a, b = vector(a), vector(b)
-    if trace().vectorized or not all(len(getattr(each, "_shape", ())) in (1, 2) for each in (a, b)):
+    a, b = as_fixed(a), as_fixed(b)
+    if current_trace().vectorized or not all(
+        len(getattr(each, "_shape", ())) in (1, 2) for each in (a, b)
+    ):
         refuse("multiplies such arrays")
     np.empty(a._shape) @ np.empty(b._shape)
     if len(b._shape) == 1:
-        return along(np.sum, a * b, -1)
-    return batched(np.matmul, a if a._shape[1:] else a[None], b)[... if a._shape[1:] else 0]
+        return along_axis(np.sum, a * b, -1)
+    return apply_to_batch(np.matmul, a if a._shape[1:] else a[None], b)[... if a._shape[1:] else 0]
 
 
 def _is_singular(matrices: Floats) -> Array:
@@ -340,21 +377,21 @@ def _or_identity(matrices: Floats, is_bad: Floats) -> Floats:
     return np.where(is_bad[..., None] > 0, np.eye(matrices.shape[-1]), matrices)
 
 
-def of_matrix(function: Callable[..., Array], inverts: bool = False) -> Callable[..., Any]:
+def linalg_twin(function: Callable[..., Array], inverts: bool = False) -> Callable[..., Any]:
     """A function of np.linalg, which would raise for a whole batch if one matrix were bad."""
 
     def twin(matrix: Any, *others: Any) -> Any:
-        a, rest = vector(matrix), list(map(vector, others))
-        if trace().vectorized or len(a._shape) != 2:
+        a, rest = as_fixed(matrix), list(map(as_fixed, others))
+        if current_trace().vectorized or len(a._shape) != 2:
             raise TypeError
         if rest and len(rest[0]._shape) == 1:
             return twin(a, rest[0][:, None])[:, 0]
         is_bad = (
-            batched(_is_singular, a)
+            apply_to_batch(_is_singular, a)
             if inverts
-            else operate(np.logical_not, along(np.all, operate(np.isfinite, a))) * 1.0
+            else operate(np.logical_not, along_axis(np.all, operate(np.isfinite, a))) * 1.0
         )
-        trace().hazard(is_bad._node > 0, "a resample's matrix is singular or undefined")
-        return batched(function, batched(_or_identity, a, vector([is_bad])), *rest)
+        current_trace().add_hazard(is_bad._node > 0, "a resample's matrix is singular or undefined")
+        return apply_to_batch(function, apply_to_batch(_or_identity, a, as_fixed([is_bad])), *rest)
 
     return twin

@@ -35,7 +35,7 @@ class _TooManyPaths(Exception):
     pass
 
 
-class Raised(Exception):
+class RaisedByUser(Exception):
     """Stands for any exception that the function raises itself."""
 
 
@@ -71,7 +71,7 @@ class Trace:
     def __init__(self, describe: Callable[[Exception], str], data: Data, scheme: Scheme) -> None:
         self.vectorized = False
         self.data, self.scheme = data, scheme
-        self.n_last_axes = len(data.lanes or ()) + 1
+        self.n_trailing_axes = len(data.lanes or ()) + 1
         self.mask_cells = 0  # the rows of all the masks that were reduced so far
         self.by_cluster = False  # it has grouped the rows by the scheme's clusters
         self.reorders = False  # the rows will only be reordered, and so may meet an outside array
@@ -83,15 +83,15 @@ class Trace:
         self._follows_data = False
         self._n_paths = 0
 
-    def needs_no_lanes(self) -> None:
-        if self.n_last_axes > 1:
+    def require_no_lanes(self) -> None:
+        if self.n_trailing_axes > 1:
             raise NotCompiled("it sorts, groups or selects the rows of several columns apart")
 
     def counts(self, sample: int) -> Scalar:
-        self.needs_no_lanes()
+        self.require_no_lanes()
         return Counts(sample, self.data.sizes[sample])
 
-    def kept_after(self, axis: Any, keepdims: bool = False) -> bool | None:
+    def check_axis(self, axis: Any, keepdims: bool = False) -> bool | None:
         """`Number.kept` for a reduction, which must run along the rows."""
         if self.vectorized:
             if axis != -1:
@@ -109,7 +109,7 @@ class Trace:
         is_alike = not np.count_nonzero(values != values[0])
         return values[0] if is_alike else refuse("treats its columns unalike")
 
-    def remember(self, make: Callable[[], T], *key: Any) -> T:
+    def cached(self, make: Callable[[], T], *key: Any) -> T:
         """Make a thing once, so that equal columns are one column on every path."""
         alive: list[Any] = []
         signature = _signature(key, alive)
@@ -122,7 +122,7 @@ class Trace:
             del self._remembered[next(iter(self._remembered))]
         return found[0]
 
-    def hazard(self, condition: Scalar | None, reason: str, is_understood: bool = True) -> None:
+    def add_hazard(self, condition: Scalar | None, reason: str, is_understood: bool = True) -> None:
         """`condition` on the present path; None for the path itself."""
         conditions = [test if outcome else ~test for test, outcome in self._taken]
         conditions += [] if condition is None else [condition]
@@ -164,10 +164,10 @@ class Trace:
         except Exception as error:
             if not self._taken:
                 raise NotCompiled(self._describe(error)) from None
-            self.hazard(
+            self.add_hazard(
                 None,
                 self._describe(error),
-                is_understood=isinstance(error, Raised | AssertionError),
+                is_understood=isinstance(error, RaisedByUser | AssertionError),
             )
         return None
 
@@ -191,7 +191,7 @@ class Trace:
             reasons = [each for _, each in self._hazards[n_hazards:] if not each[1]]
             del self._hazards[n_hazards:]
             self._taken = []
-            self.hazard(
+            self.add_hazard(
                 ~test if outcome else test,
                 *(reasons or [("a resample takes another branch", True)])[0],
             )
@@ -220,5 +220,5 @@ def _signature(value: Any, alive: list[Any]) -> Hashable:
 _current: ContextVar[Trace] = ContextVar("trace")
 
 
-def trace() -> Trace:
+def current_trace() -> Trace:
     return _current.get()
