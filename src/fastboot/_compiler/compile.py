@@ -1,13 +1,12 @@
-"""From callables and data to an expression."""
+"""The compiler's entry point: from the user's functions and data to an expression."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from fastboot._callables.caller import Member
-from fastboot._callables.outputs import Layout, OutputReader
+from fastboot._callables.outputs import Layout, OutputReader, Path
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     as_fixed,
@@ -19,146 +18,191 @@ from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.namespace import Sealer, describe_failure
 from fastboot._compiler.numbers import node_of
 from fastboot._compiler.rows import Drawn, Rows
-from fastboot._compiler.symbolic import refuse
+from fastboot._compiler.symbolic import Container, Traced, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import Output, Trace
 from fastboot._compiler.twins.of_polars import Selected
 from fastboot._data.containers import unwrapped
 from fastboot._data.samples import Data, FrameVariable, Variable
 from fastboot._schemes.scheme import Scheme
-from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, each_row_once
+from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar
 
 
 class Compiler:
-    """Functions compiled by one of these share their columns."""
+    """Compiles functions of one data set. The functions that it compiles share their columns.
+
+    `reorders` says that the resamples will only reorder the rows.
+    """
 
     def __init__(self, data: Data, scheme: Scheme, reorders: bool) -> None:
         self._data = data
-        self.trace = Trace(describe_failure, data, scheme)
-        self.trace.reorders = reorders
+        self._trace = Trace(data, scheme, reorders, describe_failure)
         self._seal = Sealer()
-        self._arguments: list[Drawn] = []
+        self._arguments: list[Drawn] = []  # a symbol for each variable, made on first use
 
     def __call__(self, member: Member) -> Output:
-        """Raises NotCompiled, with the reason, unless the function is wholly understood."""
+        """Trace one function. Unless it is wholly understood, raise NotCompiled with the reason."""
         if member.vectorized and self._data.lanes is None:
             raise NotCompiled("it takes an `axis` of samples whose shapes do not broadcast")
+        options = {"axis": -1} if member.vectorized else {}
 
         def run() -> Output:
-            twin = self._seal(member.function, member.name)
-            self._arguments = self._arguments or [
-                _symbol(variable, i, self._data)
-                for i, sample in enumerate(self._data.samples)
-                for variable in sample.variables
+            sealed_function = self._seal(member.function, member.name)
+            if not self._arguments:
+                self._arguments = [
+                    _symbol_for(variable, index, self._data)
+                    for index, sample in enumerate(self._data.samples)
+                    for variable in sample.variables
+                ]
+            # A function may add columns to its frame, so each run gets its own.
+            arguments = [
+                symbol._copy() if isinstance(symbol, Table) else symbol
+                for symbol in self._arguments
             ]
-            # A function may add columns to its own frame.
-            own = [each._copy() if isinstance(each, Table) else each for each in self._arguments]
-            return self._output(twin(*own, **{"axis": -1} if member.vectorized else {}))
+            return self._as_output(sealed_function(*arguments, **options))
 
-        self.trace.vectorized = member.vectorized
-        return self.trace.explore(run)
+        self._trace.vectorized = member.vectorized
+        return self._trace.explore(run)
 
     @staticmethod
     def given(node: Scalar, shape: tuple[int, ...]) -> Output:
-        """For a built-in statistic among the functions."""
+        """Return the output for a built-in statistic among the functions, which is not traced."""
         return Output(node, shape)
 
     def expression(
-        self, keys: Sequence[Any] | None, outputs: Sequence[Output], layout: Layout | None
+        self, keys: Sequence[Hashable] | None, outputs: Sequence[Output], layout: Layout | None
     ) -> Expression:
-        self.trace.vectorized = False
-        output = self._joined(keys, outputs) if keys else outputs[0]
-        node = self._arranged(output, layout.paths, layout.shape) if layout else output.node
-        expression = Expression(
-            self.trace.guarded(node if isinstance(node, Scalar) else Apply(np.atleast_1d, node))
-        )
-        if not expression.reductions or not isinstance(node, Scalar):
-            Expression(self.trace.guarded(Apply(np.zeros, 1))).evaluate({}, each_row_once)
+        """Join the functions' outputs and hazards into one expression.
+
+        `keys` are those of a dict of statistics; without them there is one output. A `layout` gives
+        the order and shape that labelled entries must have.
+        """
+        trace = self._trace
+        trace.vectorized = False
+        output = self._join_dict(keys, outputs) if keys else outputs[0]
+        node = self._arrange(output, layout) if layout else output.node
+        is_constant = not isinstance(node, Scalar)
+        if is_constant:
+            node = Apply(np.atleast_1d, node)
+        expression = Expression(trace.with_hazards(node))
+        if is_constant or not expression.reductions:
+            trace.raise_if_data_meets_hazard()  # which would be the better reason
             raise NotCompiled("it ignores the data")
-        expression.paths, expression.by_cluster = output.paths, self.trace.by_cluster
+        expression.paths = output.paths
+        expression.by_cluster = trace.by_cluster
         return expression
 
-    def _joined(self, keys: Sequence[Any], outputs: Sequence[Output]) -> Output:
-        """For a dict of statistics."""
-        if all(each[1:] == (outputs[0].shape, None) for each in outputs):
-            return self.trace.explore(lambda: self._output(list(map(_as_vector, outputs))))
-        paths = []
-        for key, each in zip(keys, outputs, strict=True):
-            if each.paths:
-                paths += [(key, *path) for path in each.paths]
+    def _join_dict(self, keys: Sequence[Hashable], outputs: Sequence[Output]) -> Output:
+        """Join the outputs of a dict of statistics into one.
+
+        Outputs of one shape without labels are stacked. Any others are flattened, and labelled.
+        """
+        shape = outputs[0].shape
+        if all(output.shape == shape and output.paths is None for output in outputs):
+            return self._trace.explore(lambda: self._as_output(list(map(_as_symbol, outputs))))
+        paths: list[Path] = []
+        for key, output in zip(keys, outputs, strict=True):
+            if output.paths:
+                paths += [(key, *path) for path in output.paths]
             else:
-                paths += OutputReader(self._data)({key: np.zeros(each.shape)}).paths or ()
-        return self.trace.explore(lambda: _flattened(list(map(_as_vector, outputs)), paths))
+                paths += OutputReader(self._data)({key: np.zeros(output.shape)}).paths or ()
+        return self._trace.explore(lambda: _flatten(list(map(_as_symbol, outputs)), paths))
 
-    def _arranged(self, output: Output, paths: list[Any], shape: tuple[int, ...]) -> Scalar:
-        """With its entries in the order of these paths, and in this shape."""
-        places = {path: i + 1 for i, path in enumerate(output.paths or ())}
-        if places.keys() != set(paths) or len(places) != len(paths):
+    def _arrange(self, output: Output, layout: Layout) -> Scalar:
+        """Return the node of a labelled output, with its entries in a layout's order and shape."""
+        position_of = {path: i + 1 for i, path in enumerate(output.paths or ())}  # as for `gather`
+        if position_of.keys() != set(layout.paths) or len(position_of) != len(layout.paths):
             raise NotCompiled("its compiled form has other labels")
-        positions = np.reshape([places[path] for path in paths], shape)
-        return self.trace.explore(lambda: self._output(gather(_as_vector(output), positions))).node
+        positions = np.reshape([position_of[path] for path in layout.paths], layout.shape)
+        return self._trace.explore(
+            lambda: self._as_output(gather(_as_symbol(output), positions))
+        ).node
 
-    def _output(self, value: Any) -> Output:
-        parts: list[Any] = []
-        if not _has_labels(value):
-            own = as_fixed(value)
-            return Output(
-                own._whole if isinstance(own, FixedArray) else node_of(own),
-                getattr(own, "_shape", ()),
-            )
-        paths, numbers = OutputReader(self._data)(_numbered(value, parts))
-        whole = _flattened(parts, paths)
-        node = gather(_as_vector(whole), numbers.astype(np.intp))._node
-        return Output(node, numbers.shape, paths)
+    def _as_output(self, returned: Traced) -> Output:
+        """Turn what a traced function returns into a node, with its shape and any labels."""
+        if not _has_labels(returned):
+            value = as_fixed(returned)
+            if isinstance(value, FixedArray):
+                return Output(value._unchecked_node, value._shape)
+            return Output(node_of(value), ())
+        # The reader of real results finds the labels and their order, from a real stand-in.
+        pieces: list[Traced] = []
+        paths, positions = OutputReader(self._data)(_replace_by_positions(returned, pieces))
+        all_entries = _as_symbol(_flatten(pieces, paths))
+        node = gather(all_entries, positions.astype(np.intp))._node
+        return Output(node, positions.shape, paths)
 
 
-def _has_labels(value: Any) -> bool:
+def _has_labels(value: Traced) -> bool:
+    """Return whether a value is a dict, a named tuple, or the symbol for a Series or frame."""
     return isinstance(value, dict | Labelled | Selected) or hasattr(type(value), "_fields")
 
 
-def _as_vector(output: Output) -> Any:
+def _as_symbol(output: Output) -> Traced:
+    """Return an output as a symbol again, or as a plain number if it is a constant one."""
     if isinstance(output.node, Scalar) or output.shape:
         return number_or_array(output.node, output.shape)
     return output.node
 
 
-def _flattened(parts: list[Any], paths: Any) -> Output:
-    flat = join_arrays(lambda each: np.concatenate(each, axis=None), parts)
+def _flatten(pieces: list[Traced], paths: list[Path] | None) -> Output:
+    """Return the entries of these numbers and arrays in turn, as one output with one axis."""
+    flat = join_arrays(lambda arrays: np.concatenate(arrays, axis=None), pieces)
     return Output(flat._node, flat._shape, paths)
 
 
-def _numbered(value: Any, parts: list[Any]) -> Any:
-    """A real value of the same form, which holds the place of each number among the `parts`."""
+def _replace_by_positions(value: Traced, pieces: list[Traced]) -> Container:
+    """Return a real value of the same form, in which each number is replaced by its position.
+
+    The numbers and arrays that are replaced are appended to `pieces`. Positions count from 1,
+    through the entries of all the pieces in turn.
+    """
     if isinstance(value, dict):
-        return {key: _numbered(each, parts) for key, each in dict.items(value)}
+        # A dict whose order follows the resample refuses its own `items`. Here order is harmless.
+        return {key: _replace_by_positions(item, pieces) for key, item in dict.items(value)}
     if hasattr(type(value), "_fields"):
-        return _numbered(dict(zip(value._fields, value, strict=True)), parts)
+        return _replace_by_positions(dict(zip(value._fields, value, strict=True)), pieces)
     if isinstance(value, Selected):
-        value._require_all_labels()
-        columns = {
-            name: np.atleast_1d(_numbered(each, parts)) for name, each in value._columns.items()
-        }
-        frame = sys.modules["polars"].DataFrame(columns)
-        return frame if value._keys is None else frame.insert_column(0, value._keys)
-    own = value._returned() if isinstance(value, Labelled) else as_fixed(value)
-    start = sum(int(np.prod(getattr(each, "_shape", ()))) for each in parts)
-    parts.append(own)
-    shape = getattr(own, "_shape", ())
-    numbers = start + 1.0 + np.arange(int(np.prod(shape))).reshape(shape)
-    return value._template * 0 + numbers if isinstance(value, Labelled) else numbers
+        return _polars_frame_of_positions(value, pieces)
+
+    piece = value._values_to_return() if isinstance(value, Labelled) else as_fixed(value)
+    n_earlier = sum(int(np.prod(getattr(earlier, "_shape", ()))) for earlier in pieces)
+    pieces.append(piece)
+    shape = getattr(piece, "_shape", ())
+    positions = n_earlier + 1.0 + np.arange(int(np.prod(shape))).reshape(shape)
+    if isinstance(value, Labelled):
+        return value._template * 0 + positions
+    return positions
 
 
-def _symbol(variable: Variable, sample: int, data: Data) -> Drawn:
+def _polars_frame_of_positions(selection: Selected, pieces: list[Traced]) -> Container:
+    """Return a real polars frame like a selection, with positions in place of its statistics."""
+    selection._require_all_labels()
+    columns = {
+        name: np.atleast_1d(_replace_by_positions(column, pieces))
+        for name, column in selection._columns.items()
+    }
+    frame = sys.modules["polars"].DataFrame(columns)
+    if selection._keys is None:
+        return frame
+    return frame.insert_column(0, selection._keys)
+
+
+def _symbol_for(variable: Variable, sample: int, data: Data) -> Drawn:
+    """Return the symbol that a traced function receives for one variable of a sample."""
     n_rows = variable.n_rows
     if isinstance(variable, FrameVariable):
         return Table(unwrapped(variable.frame), sample, None, n_rows)
     values = variable.values.view()
     values.setflags(write=False)
-    place = [id(each) for each in data.variables].index(id(variable))
-    if as_series := data.as_series and data.as_series[place]:
-        if data.lanes:
-            refuse("takes a Series for each column")
-        return Rows(as_series(values), sample, None, n_rows)
+
+    if data.as_series:
+        index = [id(other) for other in data.variables].index(id(variable))
+        make_series = data.as_series[index]
+        if make_series is not None:
+            if data.lanes:
+                refuse("takes a Series for each column")
+            return Rows(make_series(values), sample, None, n_rows)
     if data.lanes is not None or values.ndim == 1:
         return Rows(values, sample, None, n_rows)
     if values.ndim > 2 or variable.axis not in (0, -2):

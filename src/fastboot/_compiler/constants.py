@@ -5,37 +5,49 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.symbolic import Symbol, refuse
+from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
 
 
 class Constant(Symbol):
-    """Stands for a real value that the function may read, but not change."""
+    """A symbol for a real value that the user's function may read, but not change."""
 
-    _value: Any
+    _value: Any  # the real value, which may be of any library's type
 
 
 class Twin(Constant):
-    """A library's function or type. On constants alone, it is the real one that runs."""
+    """A library's function or type, as the traced function sees it.
+
+    Calling it calls `twin`, which raises TypeError or AttributeError for arguments that it does
+    not support. `member_twin` gives the twin of an attribute, such as `np.add.accumulate`.
+    """
 
     _description = "a function"
 
     def __init__(
-        self, original: Any, twin: Callable[..., Any], members: Callable[[str], Any] | None = None
+        self, original: object, twin: Function, member_twin: Callable[[str], Traced] | None = None
     ) -> None:
-        self._value, self._twin, self._members = original, twin, members
+        self._value = original
+        self._twin = twin
+        self._member_twin = member_twin
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, *arguments: Traced, **options: Traced) -> Traced:
         try:
             return self._twin(*arguments, **options)
         except (TypeError, AttributeError):
             name = getattr(self._value, "__name__", "a function")
             refuse(f"calls {name} with arguments or options that are not compiled")
 
-    def _attribute(self, name: str) -> Any:
-        return self._members(name) if self._members else super()._attribute(name)
+    def _attribute(self, name: str) -> Traced:
+        if self._member_twin is None:
+            return super()._attribute(name)
+        return self._member_twin(name)
 
 
-def is_constant(value: Any) -> bool:
+def is_constant(value: object) -> bool:
+    """Return whether a value, and everything inside it, is the same in every resample.
+
+    An iterator or a plain function does not count, since it may hide symbols.
+    """
     if isinstance(value, Symbol):
         return isinstance(value, Constant)
     if isinstance(value, dict):
@@ -44,18 +56,24 @@ def is_constant(value: Any) -> bool:
         return all(map(is_constant, value))
     if isinstance(value, slice):
         return is_constant([value.start, value.stop, value.step])
-    return not (isinstance(value, Iterator) or (callable(value) and not isinstance(value, type)))
+    is_function = callable(value) and not isinstance(value, type)
+    return not (is_function or isinstance(value, Iterator))
 
 
-def real_value(value: Any) -> Any:
-    """An array comes read-only, so that no option can write to it."""
+def real_value(value: Traced) -> Any:
+    """Return the real value behind a constant, or behind a list, tuple or dict of constants.
+
+    An array comes as a read-only view, so that no option of a library function can write to it.
+    """
     if isinstance(value, Constant):
-        own = value._value
-        return np.broadcast_to(own, own.shape) if isinstance(own, np.ndarray) else own
+        real = value._value
+        return np.broadcast_to(real, real.shape) if isinstance(real, np.ndarray) else real
     if isinstance(value, Symbol):
         refuse(f"needs the value of {value._description}")
-    if isinstance(value, list | tuple):
-        return (tuple if isinstance(value, tuple) else list)(map(real_value, value))
-    return (
-        {key: real_value(each) for key, each in value.items()} if isinstance(value, dict) else value
-    )
+    if isinstance(value, tuple):
+        return tuple(map(real_value, value))
+    if isinstance(value, list):
+        return list(map(real_value, value))
+    if isinstance(value, dict):
+        return {key: real_value(item) for key, item in value.items()}
+    return value

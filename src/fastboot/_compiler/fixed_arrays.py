@@ -45,7 +45,7 @@ class FixedArray(Symbol):
         keeps_axis: bool | None = None,
         lacks_entry: Scalar | None = None,
     ) -> None:
-        self._whole, self._shape, self._scalar_type, self._keeps_axis = (
+        self._unchecked_node, self._shape, self._scalar_type, self._keeps_axis = (
             node,
             shape,
             kind,
@@ -62,7 +62,7 @@ class FixedArray(Symbol):
     def _node(self) -> Any:
         if self._lacking is not None:
             current_trace().add_hazard(self._lacking, "a resample lacks an entry of an array")
-        return self._whole
+        return self._unchecked_node
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -136,7 +136,7 @@ def _in_place(function: Callable[..., Any]) -> Callable[[FixedArray, Any], Fixed
         new = operate(function, self, other)
         if self._is_shared or (new._shape, new._scalar_type) != (self._shape, self._scalar_type):
             refuse("changes an array in place that another may share")
-        self._whole, self._lacking = new._node, None
+        self._unchecked_node, self._lacking = new._node, None
         return self
 
     return method

@@ -75,7 +75,7 @@ class Labelled(Symbol):
             refuse("takes by position values whose order follows the resample")
         return self._require_all_labels()
 
-    def _returned(self) -> FixedArray:
+    def _values_to_return(self) -> FixedArray:
         return self._values if self._fill is not None else self._require_all_labels()
 
     def _rearranged(
@@ -168,7 +168,7 @@ class Labelled(Symbol):
     def _reduce(self, name: str, axis: Any = 0, **options: Any) -> Any:
         """As pandas' method of that name, which skips NaN."""
         axis = {"index": 0, "columns": 1}.get(axis, axis)
-        values = self._require_all_labels() if self._template.ndim > 1 else self._returned()
+        values = self._require_all_labels() if self._template.ndim > 1 else self._values_to_return()
         if self._template.ndim == 1 and self._absent is not None and self._fill == self._fill:
             values = FixedArray(where(self._absent, np.nan, values._node), values._shape)
         options = {"ddof": 1} | options if name in ("var", "std") else options

@@ -1,14 +1,22 @@
-"""The symbol for one number a resample, and the arithmetic that arrays of them share."""
+"""The symbol for one number in each resample, and the arithmetic that arrays of them share."""
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from fastboot._compiler.rounding import near_a_step, too_close_to_call
-from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.rounding import near_whole_number, too_close_to_call
+from fastboot._compiler.symbolic import (
+    COMPARISONS,
+    Function,
+    Node,
+    Symbol,
+    Traced,
+    as_ufunc,
+    operate,
+    refuse,
+)
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar, where
@@ -16,120 +24,96 @@ from fastboot._statistics.gradient import PARTIALS
 
 PYTHON_NUMBER_TYPES = (bool, int, float)
 NUMBER_TYPES = (*PYTHON_NUMBER_TYPES, np.bool_, np.integer, np.floating)
+
+# The ufuncs that may be applied to statistics are of three sorts.
+# First, those that return booleans.
 _LOGICAL = {np.logical_and, np.logical_or, np.logical_xor, np.logical_not}
-_TESTS = {np.isnan, np.isinf, np.isfinite, *_LOGICAL, *COMPARISONS}
-# Functions with jumps, which rounding error could decide; those lie at whole numbers less this.
-_STEPS: dict[Any, float] = dict.fromkeys([np.floor, np.ceil, np.trunc, np.sign], 0.0)
-_STEPS |= {np.floor_divide: 0.0, np.remainder: 0.0, np.rint: 0.5}
-_MAY_WRAP = {np.add, np.subtract, np.multiply, np.power, np.square, np.negative, np.absolute}
+_PREDICATES = {np.isnan, np.isinf, np.isfinite, *_LOGICAL, *COMPARISONS}
+# Second, those with jumps, which rounding error could decide. They can jump only where their
+# argument (or quotient) plus this offset is a whole number.
+_JUMP_OFFSETS: dict[np.ufunc, float] = dict.fromkeys([np.floor, np.ceil, np.trunc, np.sign], 0.0)
+_JUMP_OFFSETS |= {np.floor_divide: 0.0, np.remainder: 0.0, np.rint: 0.5}
+# Third, those that are continuous.
 _CONTINUOUS = {*PARTIALS, np.sin, np.cos, np.arctan, np.hypot, np.cbrt, np.fmin, np.fmax}
 _CONTINUOUS |= {np.tan, np.arcsin, np.arccos, np.arctan2, np.sinh, np.cosh, np.arcsinh, np.exp2}
 _CONTINUOUS |= {np.degrees, np.radians, special.erf, special.xlogy, special.entr, special.gammaln}
 _CONTINUOUS |= {special.expit, special.logit, special.ndtr, special.ndtri}
 
+_MAY_OVERFLOW = {np.add, np.subtract, np.multiply, np.power, np.square, np.negative, np.absolute}
+_MAX_EXACT_INTEGER = 2**53  # nodes hold integers as float64
+_HALFWAY_TOLERANCE = 1e-9  # `round` may go either way this near to a half
+_ROUNDING_DECIDES = "rounding error decides a comparison in a resample"
+
+# Turns a condition on each entry of an array into one condition for the resample.
+AnyEntry = Callable[[Node], Node]
+
 
 class Number(Symbol):
-    """`kind` is the type that the real number would have, which decides how it can fail.
+    """A statistic: one number in each resample.
 
-    In a vectorized function, `keeps_axis` says whether it has the reduced axis still.
+    `scalar_type` is the type that the real number would have, which decides how it can fail.
+
+    A vectorized function really holds an array, with a number for each resample of its batch.
+    `keeps_axis` then says whether that array still has the reduced axis, as after `keepdims=True`.
+    Elsewhere it is None.
+
+    `mean_of` is the column whose mean this is, so that `x - x.mean()` can be recognised.
     """
 
     _description = "a statistic of the resample"
     _priority = 1
-    _counted_rows: Any = None  # the rows, if it is their number
+    _counted_rows: Traced = None  # the symbol for some rows, if this is their number
 
     def __init__(
         self,
         node: Scalar,
-        kind: type = np.float64,
+        scalar_type: type = np.float64,
         keeps_axis: bool | None = None,
         mean_of: Column | None = None,
     ) -> None:
-        self._node, self._scalar_type, self._keeps_axis, self._mean_of = (
-            node,
-            kind,
-            keeps_axis,
-            mean_of,
-        )
-        if issubclass(kind, np.floating) and kind is not np.float64:
-            refuse(f"computes in {kind.__name__}")
+        self._node = node
+        self._scalar_type = scalar_type
+        self._keeps_axis = keeps_axis
+        self._mean_of = mean_of
+        if issubclass(scalar_type, np.floating) and scalar_type is not np.float64:
+            refuse(f"computes in {scalar_type.__name__}")
 
     @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Number":
-        return cls(*elementwise_node(function, operands), common_keeps_axis(operands))
+    def _operate(cls, function: Function, operands: Sequence[Traced]) -> "Number":
+        node, scalar_type = elementwise_node(function, operands)
+        return cls(node, scalar_type, common_keeps_axis(operands))
 
-    def __round__(self, digits: int | None = None) -> Any:
+    def __round__(self, digits: int | None = None) -> "Number":
         if digits is None:
             return as_python_int(operate(np.rint, self))
         scale = 10.0**digits
-        current_trace().add_hazard(
-            abs(self._node * scale % 1 - 0.5) < 1e-9, "rounding error decides a digit"
-        )
+        is_halfway = abs(self._node * scale % 1 - 0.5) < _HALFWAY_TOLERANCE
+        current_trace().add_hazard(is_halfway, "rounding error decides a digit")
         return Number(np.rint(self._node * scale) / scale, self._scalar_type, self._keeps_axis)
 
     def __bool__(self) -> bool:
-        if current_trace().vectorized and self._keeps_axis is not None:
+        trace = current_trace()
+        if trace.vectorized and self._keeps_axis is not None:
             refuse("branches on a batch of resamples")
-        return current_trace().branch(condition_of(self))
+        return trace.branch(condition_of(self))
 
-    def _attribute(self, name: str) -> Any:
-        if (
-            name in ("ndim", "shape")
-            and self._keeps_axis is None
-            and self._scalar_type not in PYTHON_NUMBER_TYPES
-        ):
+    def _attribute(self, name: str) -> Traced:
+        is_numpy_scalar = self._keeps_axis is None and self._scalar_type not in PYTHON_NUMBER_TYPES
+        if name in ("ndim", "shape") and is_numpy_scalar:
             return getattr(np.float64(0), name)
         if name == "item" and not current_trace().vectorized:
-            return lambda: Number(self._node, type(np.array(self._scalar_type(1)).item()))
+            return self._as_python_number
         return super()._attribute(name)
 
-
-def elementwise_node(
-    function: Callable[..., Any],
-    operands: Sequence[Any],
-    anywhere: Callable[[Any], Any] = lambda test: test,
-) -> tuple[Scalar, type]:
-    """The node and type of a function's value. `anywhere` makes one hazard of an array's."""
-    ufunc, nodes = as_ufunc(function), list(map(node_of, operands))
-    if ufunc not in _CONTINUOUS and ufunc not in _TESTS and ufunc not in _STEPS:
-        refuse(f"applies {function.__name__} to {Number._description}")
-    kind = type(function(*[e._scalar_type(1) if isinstance(e, Symbol) else e for e in operands]))
-    if (ufunc in _TESTS) != (kind in (bool, np.bool_)) or not issubclass(kind, NUMBER_TYPES):
-        refuse(f"applies {function.__name__} to unexpected types")
-    node: Scalar = Apply(ufunc, *nodes)
-    close = None
-    if ufunc in _TESTS:
-        node = node * 1.0
-    if ufunc in COMPARISONS or ufunc is np.sign:
-        close = too_close_to_call(*[*nodes, 0.0][:2])
-    elif ufunc in _STEPS:
-        close = near_a_step(nodes[0] if ufunc.nin == 1 else Apply(np.divide, *nodes), _STEPS[ufunc])
-    if close is not None:
-        current_trace().add_hazard(
-            anywhere(close), "rounding error decides a comparison in a resample"
-        )
-    divides = ufunc in (np.floor_divide, np.remainder) or (kind is float and ufunc is np.divide)
-    if divides and isinstance(nodes[1], Scalar):
-        current_trace().add_hazard(
-            anywhere(nodes[1] == 0), "a resample divides a Python number by zero"
-        )
-    elif kind in (int, float) and ufunc is np.power:
-        guard_math_error(node, nodes, "a power of a Python number")
-    if ufunc in _MAY_WRAP:
-        guard_overflow(node, kind, anywhere)
-    return node, kind
+    def _as_python_number(self) -> "Number":
+        python_type = type(np.array(self._scalar_type(1)).item())
+        return Number(self._node, python_type)
 
 
-def as_python_int(value: Number) -> Number:
-    """As Python's integer, of a number that is whole already."""
-    current_trace().add_hazard(~np.isfinite(value._node), "a resample turns NaN into an integer")
-    if value._keeps_axis is not None:
-        refuse("turns a batch into one number")
-    return Number(value._node, int)
+def _in_place_method(function: Function) -> Callable[[Number, Traced], Traced]:
+    """Make a method such as `__iadd__`, which for a single number only gives a new one."""
 
-
-def _in_place(function: Callable[..., Any]) -> Callable[[Number, Any], Any]:
-    def method(self: Number, other: Any) -> Any:
+    def method(self: Number, other: Traced) -> Traced:
         if self._keeps_axis is not None:  # the real one is an array, which other names may share
             refuse("changes a statistic of the batch in place")
         return operate(function, self, other)
@@ -138,10 +122,11 @@ def _in_place(function: Callable[..., Any]) -> Callable[[Number, Any], Any]:
 
 
 for _name in ("add", "sub", "mul", "truediv", "pow"):
-    setattr(Number, f"__i{_name}__", _in_place(getattr(operator, _name)))
+    setattr(Number, f"__i{_name}__", _in_place_method(getattr(operator, _name)))
 
 
-def node_of(value: Any) -> Any:
+def node_of(value: Traced) -> Node:
+    """Return the node of a statistic or an array of statistics, or a plain number as a float."""
     if hasattr(value, "_scalar_type"):
         return value._node
     if not isinstance(value, NUMBER_TYPES):
@@ -149,49 +134,128 @@ def node_of(value: Any) -> Any:
     return float(value)
 
 
+def common_keeps_axis(operands: Sequence[Traced]) -> bool | None:
+    """Return the `keeps_axis` of a function of these operands, which must agree in it."""
+    settings = {getattr(operand, "_keeps_axis", None) for operand in operands} - {None}
+    if len(settings) > 1:
+        refuse("mixes statistics with and without `keepdims`")
+    return settings.pop() if settings else None
+
+
+def _only_entry(condition: Node) -> Node:
+    """The `AnyEntry` for a single number, whose condition needs no reducing."""
+    return condition
+
+
+def elementwise_node(
+    function: Function, operands: Sequence[Traced], any_entry: AnyEntry = _only_entry
+) -> tuple[Scalar, type]:
+    """Return the node and the scalar type of an elementwise function's value, and note its hazards.
+
+    The type is found by really calling the function, with a 1 of the right type for each symbol.
+    """
+    ufunc = as_ufunc(function)
+    nodes = list(map(node_of, operands))
+    if ufunc not in _CONTINUOUS and ufunc not in _PREDICATES and ufunc not in _JUMP_OFFSETS:
+        refuse(f"applies {function.__name__} to {Number._description}")
+
+    examples = [
+        operand._scalar_type(1) if isinstance(operand, Symbol) else operand for operand in operands
+    ]
+    scalar_type = type(function(*examples))
+    is_predicate = ufunc in _PREDICATES
+    gives_booleans = scalar_type in (bool, np.bool_)
+    if is_predicate != gives_booleans or not issubclass(scalar_type, NUMBER_TYPES):
+        refuse(f"applies {function.__name__} to unexpected types")
+
+    node: Scalar = Apply(ufunc, *nodes)
+    if is_predicate:
+        node = node * 1.0  # nodes hold booleans as 0.0 and 1.0
+
+    if ufunc in COMPARISONS or ufunc in _JUMP_OFFSETS:
+        _guard_jump(ufunc, nodes, any_entry)
+    is_python_division = scalar_type is float and ufunc is np.divide
+    fails_on_zero = is_python_division or ufunc in (np.floor_divide, np.remainder)
+    if fails_on_zero and isinstance(nodes[1], Scalar):
+        current_trace().add_hazard(
+            any_entry(nodes[1] == 0), "a resample divides a Python number by zero"
+        )
+    elif scalar_type in (int, float) and ufunc is np.power:
+        guard_math_error(node, nodes, "a power of a Python number")
+    if ufunc in _MAY_OVERFLOW:
+        guard_overflow(node, scalar_type, any_entry)
+    return node, scalar_type
+
+
+def _guard_jump(ufunc: np.ufunc, nodes: Sequence[Node], any_entry: AnyEntry) -> None:
+    """Note the hazard that rounding error decides a comparison, or another function with jumps."""
+    if ufunc in COMPARISONS:
+        is_close = too_close_to_call(nodes[0], nodes[1])
+    elif ufunc is np.sign:
+        is_close = too_close_to_call(nodes[0], 0.0)
+    else:
+        argument = nodes[0] if ufunc.nin == 1 else Apply(np.divide, *nodes)
+        is_close = near_whole_number(argument, _JUMP_OFFSETS[ufunc])
+    if is_close is not None:
+        current_trace().add_hazard(any_entry(is_close), _ROUNDING_DECIDES)
+
+
+def guard_overflow(node: Scalar, scalar_type: type, any_entry: AnyEntry = _only_entry) -> None:
+    """Note the hazard that a NumPy integer wraps around, or grows too long for a float to hold."""
+    if not issubclass(scalar_type, np.integer):
+        return
+    limits = np.iinfo(scalar_type)
+    low = max(limits.min, -_MAX_EXACT_INTEGER)
+    high = min(limits.max, _MAX_EXACT_INTEGER)
+    current_trace().add_hazard(
+        any_entry((node < low) | (node > high)), f"a resample leaves the range of {limits.dtype}"
+    )
+
+
+def guard_math_error(node: Scalar, inputs: Sequence[Node], description: str) -> None:
+    """Note the hazard that Python raises, as it does where NumPy would give NaN or infinity."""
+    fails = ~np.isfinite(node)
+    for argument in inputs:
+        fails = fails & (argument == argument)  # NaN passes through without an error
+    current_trace().add_hazard(fails, f"a resample makes {description} fail")
+
+
+def as_python_int(value: Number) -> Number:
+    """Return a statistic that is whole already as Python's `int`."""
+    current_trace().add_hazard(~np.isfinite(value._node), "a resample turns NaN into an integer")
+    if value._keeps_axis is not None:
+        refuse("turns a batch into one number")
+    return Number(value._node, int)
+
+
 def condition_of(value: Number) -> Scalar:
+    """Return the condition that a statistic counts as true, which is that it is not 0."""
     if value._scalar_type not in (bool, np.bool_):
-        _beware_of_rounding(value._node, 0.0)
+        is_close = too_close_to_call(value._node, 0.0)
+        if is_close is not None:
+            current_trace().add_hazard(is_close, _ROUNDING_DECIDES)
     return value._node != 0
 
 
-def choose_number(condition: Scalar, if_true: Any, if_false: Any, *shaped_like: Any) -> Number:
-    """Its real type depends on the choice, so take the one that can fail in more ways."""
-    kinds = {e._scalar_type if isinstance(e, Number) else type(e) for e in (if_true, if_false)}
-    if len(kinds) > 1 and not kinds <= {int, float, np.int64, np.float64}:
+def choose_number(
+    condition: Scalar, if_true: Traced, if_false: Traced, *broadcast_with: Traced
+) -> Number:
+    """Return the statistic that is `if_true` where the condition holds, and `if_false` elsewhere.
+
+    Its real type depends on the choice, so it gets the one that can fail in more ways. Any further
+    operands count only toward its `keeps_axis`.
+    """
+    types = {
+        choice._scalar_type if isinstance(choice, Number) else type(choice)
+        for choice in (if_true, if_false)
+    }
+    if len(types) == 1:
+        scalar_type = types.pop()
+    elif not types <= {int, float, np.int64, np.float64}:
         refuse("chooses between numbers of different types")
-    kind = kinds.pop() if len(kinds) == 1 else float if kinds & {int, float} else np.float64
+    elif int in types or float in types:
+        scalar_type = float
+    else:
+        scalar_type = np.float64
     node = where(condition, node_of(if_true), node_of(if_false))
-    return Number(node, kind, common_keeps_axis([if_true, if_false, *shaped_like]))
-
-
-def guard_overflow(
-    node: Scalar, kind: type, anywhere: Callable[[Any], Any] = lambda test: test
-) -> None:
-    if issubclass(kind, np.integer):
-        limits = np.iinfo(kind)
-        low, high = max(limits.min, -(2**53)), min(limits.max, 2**53)
-        current_trace().add_hazard(
-            anywhere((node < low) | (node > high)), f"a resample leaves the range of {limits.dtype}"
-        )
-
-
-def guard_math_error(node: Scalar, inputs: Sequence[Any], what: str) -> None:
-    """Where NumPy gives NaN or infinity, Python raises."""
-    failed = ~np.isfinite(node)
-    for each in inputs:
-        failed = failed & (each == each)
-    current_trace().add_hazard(failed, f"a resample makes {what} fail")
-
-
-def _beware_of_rounding(a: Any, b: Any) -> None:
-    close = too_close_to_call(a, b)
-    if close is not None:
-        current_trace().add_hazard(close, "rounding error decides a comparison in a resample")
-
-
-def common_keeps_axis(operands: Sequence[Any]) -> bool | None:
-    shapes = {getattr(each, "_keeps_axis", None) for each in operands} - {None}
-    if len(shapes) > 1:
-        refuse("mixes statistics with and without `keepdims`")
-    return shapes.pop() if shapes else None
+    return Number(node, scalar_type, common_keeps_axis([if_true, if_false, *broadcast_with]))

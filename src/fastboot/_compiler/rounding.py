@@ -1,91 +1,127 @@
-"""How far an expression's value may be from NumPy's, which adds in another order."""
+"""Bounds on how far an expression's value may be from NumPy's, which adds in another order.
+
+A bound is itself a node, since it differs between resamples. None stands for no error at all.
+"""
 
 import operator
-from typing import Any
 
 import numpy as np
 
+from fastboot._compiler.symbolic import Function, Node
 from fastboot._statistics.expression import Apply, Scalar, is_whole, where
 from fastboot._statistics.gradient import PARTIALS
 from fastboot._typing import Floats
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_ULPS = 64
-_MIXED = 1e3  # for a function whose own error is unknown
+_SAFETY_FACTOR = 64  # by which every bound is widened
+_UNKNOWN_RELATIVE_ERROR = 1e3  # in units of epsilon, for a function whose own error is unknown
+
+_KnownErrors = dict[int, Node | None]  # the bounds found so far, by the id of their node
 
 
-def too_close_to_call(a: Any, b: Any) -> Scalar | None:
-    """When rounding could decide a comparison; None if both sides are exact."""
-    known: dict[int, Any] = {}
-    errors = [error for each in (a, b) if (error := _error(each, known)) is not None]
-    return abs(Apply(np.subtract, a, b)) < _ULPS * _EPSILON * sum(errors) if errors else None
+def too_close_to_call(left: Node, right: Node) -> Scalar | None:
+    """Return the condition that rounding could decide a comparison; None if both are exact."""
+    known: _KnownErrors = {}
+    errors = []
+    for side in (left, right):
+        error = _error(side, known)
+        if error is not None:
+            errors.append(error)
+    if not errors:
+        return None
+    return abs(Apply(np.subtract, left, right)) < _SAFETY_FACTOR * _EPSILON * sum(errors)
 
 
-def near_a_step(node: Any, offset: float) -> Scalar | None:
-    """When rounding could decide on which side of a whole number, less `offset`, it lies."""
+def near_whole_number(node: Node, offset: float) -> Scalar | None:
+    """Return the condition that `node + offset` is within rounding error of a whole number.
+
+    It is None if the node is exact.
+    """
     error = error_bound(node)
-    return None if error is None else abs(node + offset - np.rint(node + offset)) < error
+    if error is None:
+        return None
+    return abs(node + offset - np.rint(node + offset)) < error
 
 
-def error_bound(node: Scalar) -> Any:
-    """None if it is exact."""
+def error_bound(node: Node) -> Node | None:
+    """Return a bound on a node's absolute rounding error, or None if it is exact."""
     error = _error(node, {})
-    return None if error is None else _ULPS * _EPSILON * error
+    if error is None:
+        return None
+    return _SAFETY_FACTOR * _EPSILON * error
 
 
-def _error(node: Any, known: dict[int, Any]) -> Any:
-    """A bound in units of epsilon, or None for a value that has no error."""
+def _error(node: Node, known: _KnownErrors) -> Node | None:
+    """Return a bound on a node's error in units of epsilon, working it out once for each node."""
     if id(node) not in known:
-        known[id(node)] = _own_error(node, known)
+        known[id(node)] = _work_out_error(node, known)
     return known[id(node)]
 
 
-def _own_error(node: Any, known: dict[int, Any]) -> Any:
+def _work_out_error(node: Node, known: _KnownErrors) -> Node | None:
+    """Bound a node's error in units of epsilon, from its function and its arguments' errors."""
     if isinstance(node, np.ndarray):
         return None if is_whole(node) else np.abs(node)
     if not isinstance(node, Scalar):
         return None
-    if node.function is None:
+    function, arguments = node.function, node.arguments
+    if function is None:  # a reduction, for one, knows its own error
         return node.rounding()
     if node.rule:
         return _error_of_step(node, known)
-    errors = [_error(argument, known) for argument in node.arguments]
-    if node.function is np.where:
+
+    errors: list[Node] = [_error(argument, known) for argument in arguments]
+    if function is np.where:  # the condition's error does not pass into the value
         errors[0] = None
     if all(error is None for error in errors):
         return None
     errors = [0.0 if error is None else error for error in errors]
-    if node.function is np.where:
-        return where(node.arguments[0], *errors[1:])
-    if isinstance(node.function, operator.itemgetter):
-        return Apply(node.function, *errors)
-    if node.function is np.divide and getattr(node.arguments[1], "is_size", False):  # a mean
-        return abs(node) + errors[0] / node.arguments[1]
-    if node.function in PARTIALS and node.function not in (np.absolute, np.minimum, np.maximum):
-        return Apply(_carried, node.function, node, *node.arguments, *errors)
+
+    if function is np.where:
+        return where(arguments[0], *errors[1:])
+    if isinstance(function, operator.itemgetter):
+        return Apply(function, *errors)
+    if function is np.divide and getattr(arguments[1], "is_size", False):  # a mean
+        return abs(node) + errors[0] / arguments[1]
+    if function in PARTIALS and function not in (np.absolute, np.minimum, np.maximum):
+        return Apply(_propagated_error, function, node, *arguments, *errors)
     return abs(node) + sum(errors)
 
 
-def _error_of_step(node: Any, known: dict[int, Any]) -> Any:
-    first, *others = node.arguments
-    is_exact = all(_error(e, known) is None for e in node.arguments if isinstance(e, Scalar))
-    if is_exact and (node.rule in ("move", "pick") or node.is_exact):
-        return None
-    if node.rule not in ("move", "add"):
-        return abs(node) * _MIXED if node.magnitude is None else abs(node) + node.magnitude
-    error = _error(first, known)
-    return type(node)(
-        "pick", node.size, node.function, abs(first) + (0 if error is None else error), *others
+def _error_of_step(step: Node, known: _KnownErrors) -> Node | None:
+    """Bound the error of a `Step` in units of epsilon, by what its rule says that it does."""
+    values, *other_arguments = step.arguments
+    has_exact_inputs = all(
+        _error(argument, known) is None
+        for argument in step.arguments
+        if isinstance(argument, Scalar)
     )
+    if has_exact_inputs and (step.rule in ("move", "pick") or step.is_exact):
+        return None
+    if step.rule not in ("move", "add"):
+        if step.magnitude is None:
+            return abs(step) * _UNKNOWN_RELATIVE_ERROR
+        return abs(step) + step.magnitude
+    # Errors are moved or added up as the values are, so the same step is applied to them.
+    input_error = _error(values, known)
+    term_errors = abs(values) + (0 if input_error is None else input_error)
+    return type(step)("pick", step.size, step.function, term_errors, *other_arguments)
 
 
-def _carried(function: Any, value: Floats, *arguments_and_errors: Any) -> Floats:
-    n = len(arguments_and_errors) // 2
-    slopes = PARTIALS[function](value, *arguments_and_errors[:n])
-    errors, carried = arguments_and_errors[n:], np.abs(value)
+def _propagated_error(function: Function, value: Floats, *arguments_and_errors: Floats) -> Floats:
+    """Return the error of a function's value: its own rounding, plus each argument's by its slope.
+
+    `arguments_and_errors` has the function's arguments, and then the error of each.
+    """
+    n_arguments = len(arguments_and_errors) // 2
+    arguments, errors = arguments_and_errors[:n_arguments], arguments_and_errors[n_arguments:]
+    slopes = PARTIALS[function](value, *arguments)
+    total = np.abs(value)
     for slope, error in zip(slopes, errors, strict=True):
         if isinstance(error, np.ndarray) or error > 0:
-            carried = carried + np.where(error > 0, np.abs(slope) * error, 0.0)
-    if function in (np.square, np.power, np.multiply):  # their slopes vanish at 0
-        carried = carried + _ULPS * _EPSILON * errors[0] * errors[-(function is np.multiply)]
-    return carried
+            total = total + np.where(error > 0, np.abs(slope) * error, 0.0)
+    if function in (np.square, np.power, np.multiply):
+        # Their slopes vanish at 0, where the second-order term is all that is left.
+        second_error = errors[1] if function is np.multiply else errors[0]
+        total = total + _SAFETY_FACTOR * _EPSILON * errors[0] * second_error
+    return total

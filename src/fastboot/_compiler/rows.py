@@ -208,7 +208,7 @@ def outside_as_rows(value: Any, others: Sequence[Any]) -> Any:
     """Beside rows that are only reordered, an outside array is a sample that keeps its order."""
     if not (
         isinstance(value, Constant)
-        and current_trace().reorders
+        and current_trace().only_reorders
         and current_trace().n_trailing_axes == 1
     ):
         return value

@@ -1,7 +1,7 @@
-"""What all symbols share: operators go to one place, and everything else is refused.
+"""The base class of symbols: every operator goes to one method, and everything else is refused.
 
-A traced function cannot read attributes that start with an underscore, so those are the
-compiler's own.
+A traced function cannot read attributes that start with an underscore, so the compiler uses such
+names for its own. Any other attribute of a symbol is visible to the user's function.
 """
 
 import operator
@@ -12,6 +12,14 @@ import numpy as np
 
 from fastboot._statistics.expression import NotCompiled
 
+# These three are dynamic, since their types follow from the user's code and data.
+Traced = Any  # whatever the user's function holds while it is traced: a symbol or an ordinary value
+Container = Any  # a real array, Series or frame of NumPy, pandas or polars
+Node = Any  # a node of an expression (a `Scalar`), or a constant number or array in its place
+
+Function = Callable[..., Any]
+
+# The ufunc behind each of Python's operators, by the name of its special method.
 _BINARY = {
     "add": np.add,
     "sub": np.subtract,
@@ -34,17 +42,18 @@ _COMPARISONS = {
     "ne": np.not_equal,
 }
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.logical_not}
-_UFUNCS = {
+_UFUNC_OF_OPERATOR = {
     getattr(operator, f"__{name}__"): ufunc
     for name, ufunc in (_BINARY | _COMPARISONS | _UNARY).items()
 }
-_UFUNCS[operator.abs] = np.absolute
+_UFUNC_OF_OPERATOR[operator.abs] = np.absolute
 COMPARISONS = frozenset(_COMPARISONS.values())
 
 # For each library, the twins of its arrays' methods; filled in by the allow-list.
-METHODS: dict[str, dict[str, Callable[..., Any]]] = {"numpy": {}, "pandas": {}, "polars": {}}
+METHODS: dict[str, dict[str, Function]] = {"numpy": {}, "pandas": {}, "polars": {}}
 
-_REFUSED = {
+# The special methods that a symbol refuses unless its class defines them, with the reason to give.
+_REFUSED_METHODS = {
     "bool": "uses {} as a condition",
     "len": "takes the length of {}",
     "iter": "loops over {}",
@@ -60,18 +69,23 @@ _REFUSED = {
 
 
 class Symbol:
+    """A stand-in for a value of the user's function, which by default refuses every use.
+
+    A subclass allows operators by overriding `_operate`, and attributes by overriding `_attribute`.
+    """
+
     __array_ufunc__ = None  # NumPy's scalars then leave operators to this class
     __hash__ = None  # type: ignore[assignment]
 
-    _description = "a value that is not compiled"
-    _priority: float = 0  # the operand of the highest rank carries out an operation
+    _description = "a value that is not compiled"  # how the reason for a refusal names it
+    _priority: float = 0  # the operand with the highest priority carries out an operation
 
     if TYPE_CHECKING:  # `_define_operators` makes these
 
-        def __add__(self, other: Any) -> Any: ...
-        def __neg__(self) -> Any: ...
-        def __eq__(self, other: object) -> Any: ...
-        def __ne__(self, other: object) -> Any: ...
+        def __add__(self, other: Traced) -> Traced: ...
+        def __neg__(self) -> Traced: ...
+        def __eq__(self, other: object) -> Traced: ...
+        def __ne__(self, other: object) -> Traced: ...
 
         __sub__ = __mul__ = __truediv__ = __pow__ = __matmul__ = __and__ = __or__ = __add__
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __add__
@@ -79,61 +93,73 @@ class Symbol:
         __invert__ = __neg__
 
     @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
+        """Apply an operator or ufunc to operands among which this class has the top priority."""
         refuse(f"applies {function.__name__} to {cls._description}")
 
-    def _attribute(self, name: str) -> Any:
+    def _attribute(self, name: str) -> Traced:
+        """Return what the user's function gets when it reads this attribute or method."""
         refuse(f"uses `.{name}` of {self._description}")
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Traced:
         if name.startswith("_"):
             raise AttributeError(name)
         return self._attribute(name)
 
 
 class Indexer(Symbol):
+    """An attribute such as pandas' `.loc`, which hands its subscript to a function."""
+
     _description = "an indexer"
 
-    def __init__(self, pick: Callable[[Any], Any]) -> None:
-        self._pick = pick
+    def __init__(self, look_up: Callable[[Traced], Traced]) -> None:
+        self._look_up = look_up
 
-    def __getitem__(self, key: Any) -> Any:
-        return self._pick(key)
+    def __getitem__(self, key: Traced) -> Traced:
+        return self._look_up(key)
 
 
 def refuse(what_it_does: str) -> NoReturn:
+    """Stop tracing, and give as the reason what the user's function does."""
     raise NotCompiled(f"it {what_it_does}")
 
 
-def as_ufunc(function: Callable[..., Any]) -> Any:
-    """The ufunc behind an operator; for &, |, ^ and ~, that on booleans."""
-    return _UFUNCS.get(function, function)
+def as_ufunc(function: Function) -> Any:
+    """Return the ufunc behind an operator, or any other function unchanged.
+
+    For &, |, ^ and ~, it is the ufunc that they mean on booleans.
+    """
+    return _UFUNC_OF_OPERATOR.get(function, function)
 
 
-def operate(function: Callable[..., Any], *operands: Any) -> Any:
-    """Apply an operator, or a function that works value by value."""
-    first = None
-    for each in operands:
-        if isinstance(each, Symbol) and (first is None or each._priority > first._priority):
-            first = each
-    return function(*operands) if first is None else first._operate(function, operands)
+def operate(function: Function, *operands: Traced) -> Traced:
+    """Apply an operator or an elementwise function to operands, any of which may be symbols."""
+    leader = None
+    for operand in operands:
+        if isinstance(operand, Symbol) and (leader is None or operand._priority > leader._priority):
+            leader = operand
+    if leader is None:
+        return function(*operands)
+    return leader._operate(function, operands)
 
 
 def _define_operators() -> None:
-    def forward(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give `Symbol` its special methods: operators call `operate`, and the others refuse."""
+
+    def forward(function: Function) -> Function:
         return lambda *operands: operate(function, *operands)
 
-    def reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+    def reflected(function: Function) -> Function:
         return lambda right, left: operate(function, left, right)
 
-    def refusal(action: str) -> Callable[..., Any]:
+    def refusal(action: str) -> Function:
         return lambda self, *arguments, **options: refuse(action.format(self._description))
 
     for name in _BINARY | _COMPARISONS | _UNARY:
         setattr(Symbol, f"__{name}__", forward(getattr(operator, f"__{name}__")))
     for name in _BINARY:
         setattr(Symbol, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
-    for name, action in _REFUSED.items():
+    for name, action in _REFUSED_METHODS.items():
         setattr(Symbol, f"__{name}__", refusal(action))
 
 

@@ -1,4 +1,8 @@
-"""Follows a function down every branch on the data, and joins what the branches return."""
+"""The state of an attempt to compile: its hazards, its cache, and the branches that it follows.
+
+A *route* is one way through the branches of the user's function that depend on the resample. The
+function is run once for each route, and what the routes return is joined into one expression.
+"""
 
 import functools
 import operator
@@ -8,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastboot._compiler.symbolic import refuse
+from fastboot._callables.outputs import Path
+from fastboot._compiler.symbolic import Node, Traced, refuse
 from fastboot._data.samples import Data
 from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import (
@@ -24,40 +29,52 @@ from fastboot._statistics.keyed import Counts
 
 T = TypeVar("T")
 
-_BY_VALUE = {bool, int, float, str, type(None)}
-_MOST_PATHS = 32
-_DEEPEST = 8
-_MOST_BRANCHES = 100
-_REMEMBERED_CELLS = 1 << 21
+# With more routes than this, or more branches on one, only the data's own route is compiled.
+_MAX_ROUTES = 32
+_MAX_DEPTH = 8
+_MAX_BRANCHES = 100  # a route with more is taken for a loop on the data, and refused
+
+# The cache drops its stalest entry once it has more entries, and more rows in all, than these.
+_MIN_CACHED_ENTRIES = 32
+_MAX_CACHED_ROWS = 1 << 21
+_KEYED_BY_VALUE = {bool, int, float, str, type(None)}
 
 
-class _TooManyPaths(Exception):
+class _TooManyRoutes(Exception):
     pass
 
 
 class RaisedByUser(Exception):
-    """Stands for any exception that the function raises itself."""
+    """Stands for any exception that the user's function raises itself."""
 
 
 class Output(NamedTuple):
     """What a function returns: a node with axes of this shape, and the paths that label them."""
 
-    node: Any
+    node: Node
     shape: tuple[int, ...]
-    paths: list[Any] | None = None
+    paths: list[Path] | None = None
 
     @property
     def is_nan(self) -> bool:
+        """Whether it is a single constant NaN."""
         return isinstance(self.node, float) and self.node != self.node
 
-    def unless(self, condition: Scalar, other: "Output | None") -> "Output":
-        """A guard may give up with a single NaN."""
-        if other is None:
-            return self
-        kept = [each for each in (self, other) if not each.is_nan] or [self]
-        if kept[0][1:] != kept[-1][1:]:
-            raise NotCompiled("its branches return different shapes")
-        return kept[0]._replace(node=where(condition, other.node, self.node))
+    def replaced_where(self, condition: Scalar, other: "Output") -> "Output":
+        """Return the output that is `other` where the condition holds, and this one elsewhere.
+
+        Both must have the same shape and labels, except that a guard may give up with a single NaN.
+        """
+        model = self
+        if not other.is_nan:
+            if self.is_nan:
+                model = other
+            elif (self.shape, self.paths) != (other.shape, other.paths):
+                raise NotCompiled("its branches return different shapes")
+        return model._replace(node=where(condition, other.node, self.node))
+
+
+Run = Callable[[], Output]  # runs the sealed copy of the user's function once
 
 
 class Trace:
@@ -65,34 +82,49 @@ class Trace:
 
     A hazard is a condition under which calling the function would not give the expression's
     value: it would raise, wrap around, or branch on rounding error. A replicate that meets one gets
-    a real call. If the function then does something unknown, the whole run does.
+    a real call. If the function then does something unknown, every replicate does.
+
+    `only_reorders` says that resamples only reorder the rows, which may then be paired with an
+    array from outside. `describe_failure` gives the reason to report for an exception.
     """
 
-    def __init__(self, describe: Callable[[Exception], str], data: Data, scheme: Scheme) -> None:
-        self.vectorized = False
-        self.data, self.scheme = data, scheme
-        self.n_trailing_axes = len(data.lanes or ()) + 1
+    def __init__(
+        self,
+        data: Data,
+        scheme: Scheme,
+        only_reorders: bool,
+        describe_failure: Callable[[Exception], str],
+    ) -> None:
+        self.data = data
+        self.scheme = scheme
+        self.only_reorders = only_reorders
+        self.vectorized = False  # the function takes a batch of resamples and an `axis`
+        self.n_trailing_axes = len(data.lanes or ()) + 1  # of every node: lanes, then replicates
         self.mask_cells = 0  # the rows of all the masks that were reduced so far
-        self.by_cluster = False  # it has grouped the rows by the scheme's clusters
-        self.reorders = False  # the rows will only be reordered, and so may meet an outside array
-        self._describe = describe
-        self._remembered: dict[Hashable, Any] = {}
+        self.by_cluster = False  # the function has grouped the rows by the scheme's clusters
+        self._describe_failure = describe_failure
+        self._cache: dict[Hashable, tuple[Any, list[object]]] = {}
+        # Each hazard's condition, with its reason and whether what then happens is understood.
         self._hazards: list[tuple[Scalar, tuple[str, bool]]] = []
-        self._plan: list[bool] = []
-        self._taken: list[tuple[Scalar, bool]] = []
-        self._follows_data = False
-        self._n_paths = 0
+        self._planned_outcomes: list[bool] = []  # of the first branches of this run
+        self._route: list[tuple[Scalar, bool]] = []  # each branch so far: condition and outcome
+        self._follows_data = False  # unplanned branches go as on the data, instead of to False
+        self._n_routes = 0
 
     def require_no_lanes(self) -> None:
         if self.n_trailing_axes > 1:
             raise NotCompiled("it sorts, groups or selects the rows of several columns apart")
 
     def counts(self, sample: int) -> Scalar:
+        """Return the node for how often each row of a sample is drawn."""
         self.require_no_lanes()
         return Counts(sample, self.data.sizes[sample])
 
-    def check_axis(self, axis: Any, keepdims: bool = False) -> bool | None:
-        """`Number.kept` for a reduction, which must run along the rows."""
+    def check_axis(self, axis: Traced, keepdims: bool = False) -> bool | None:
+        """Refuse a reduction that does not run along the rows, or return its `keeps_axis`.
+
+        `Number` says what that means.
+        """
         if self.vectorized:
             if axis != -1:
                 refuse("reduces across a batch, not along `axis`")
@@ -101,124 +133,173 @@ class Trace:
             refuse("reduces along another axis")
         return None
 
-    def observed(self, node: Any) -> Any:
-        """Its value on the data as given, which must be the same in every lane."""
-        values = np.ravel(
-            Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
-        )
-        is_alike = not np.count_nonzero(values != values[0])
-        return values[0] if is_alike else refuse("treats its columns unalike")
+    def observed_value(self, node: Node) -> float:
+        """Return a node's value on the data as given, which must be the same in every lane."""
+        if isinstance(node, Scalar):
+            values = np.ravel(Expression(node).evaluate({}, each_row_once))
+        else:
+            values = np.ravel(node)
+        if np.count_nonzero(values != values[0]):
+            refuse("treats its columns unalike")
+        return values[0]
 
-    def cached(self, make: Callable[[], T], *key: Any) -> T:
-        """Make a thing once, so that equal columns are one column on every path."""
-        alive: list[Any] = []
-        signature = _signature(key, alive)
-        found = self._remembered.pop(signature, None) or (make(), alive)
-        self._remembered[signature] = found
-        if (
-            len(self._remembered) * max(self.data.sizes) > _REMEMBERED_CELLS
-            and len(self._remembered) > 32
-        ):
-            del self._remembered[next(iter(self._remembered))]
-        return found[0]
+    def cached(self, make: Callable[[], T], *key: object) -> T:
+        """Return `make()`, or what it gave before for the same key.
+
+        Equal columns are then one column, on every route.
+        """
+        keep_alive: list[object] = []
+        hashable_key = _hashable_key(key, keep_alive)
+        cache = self._cache
+        entry = cache.pop(hashable_key, None)  # putting it back marks it as the last used
+        if entry is None:
+            entry = make(), keep_alive
+        cache[hashable_key] = entry
+        n_entries = len(cache)
+        if n_entries > _MIN_CACHED_ENTRIES and n_entries * max(self.data.sizes) > _MAX_CACHED_ROWS:
+            del cache[next(iter(cache))]
+        return entry[0]
 
     def add_hazard(self, condition: Scalar | None, reason: str, is_understood: bool = True) -> None:
-        """`condition` on the present path; None for the path itself."""
-        conditions = [test if outcome else ~test for test, outcome in self._taken]
-        conditions += [] if condition is None else [condition]
+        """Note a hazard for the resamples that take the present route and meet the condition.
+
+        Without a condition, it is for all that take the route. If it `is_understood`, only those
+        resamples need a real call; otherwise meeting it means that all do.
+        """
+        conditions = [test if outcome else ~test for test, outcome in self._route]
+        if condition is not None:
+            conditions.append(condition)
         self._hazards.append((functools.reduce(operator.and_, conditions), (reason, is_understood)))
 
-    def branch(self, condition: Scalar) -> bool:
-        depth = len(self._taken)
-        if depth >= _MOST_BRANCHES:
-            raise NotCompiled("it loops on the data")
-        if depth < len(self._plan):
-            outcome = self._plan[depth]
-        else:
-            outcome = self._follows_data and bool(self.observed(condition))
-        self._taken.append((condition, outcome))
-        return outcome
-
-    def explore(self, run: Callable[[], Output]) -> Output:
-        """What `run` returns, chosen by the conditions of its paths."""
-        self._n_paths, self._follows_data, n_hazards = 0, False, len(self._hazards)
-        token = _current.set(self)
-        try:
-            with np.errstate(all="ignore"):
-                try:
-                    result = self._explore(run, [])
-                except _TooManyPaths:
-                    del self._hazards[n_hazards:]
-                    result = self._along_the_data(run)
-        finally:
-            _current.reset(token)
-        if result is None:
-            Expression(self.guarded(Apply(np.zeros, 1))).evaluate({}, each_row_once)
-            raise NotCompiled(self._hazards[-1][1][0])
-        return result
-
-    def _run(self, run: Callable[[], Output], plan: list[bool]) -> Output | None:
-        self._plan, self._taken = plan, []
-        try:
-            return run()
-        except Exception as error:
-            if not self._taken:
-                raise NotCompiled(self._describe(error)) from None
-            self.add_hazard(
-                None,
-                self._describe(error),
-                is_understood=isinstance(error, RaisedByUser | AssertionError),
-            )
-        return None
-
-    def _explore(self, run: Callable[[], Output], plan: list[bool]) -> Output | None:
-        self._n_paths += 1
-        result, taken = self._run(run, plan), self._taken
-        if self._n_paths > _MOST_PATHS or len(taken) > _DEEPEST:
-            raise _TooManyPaths
-        for depth in reversed(range(len(plan), len(taken))):
-            other = self._explore(run, [outcome for _, outcome in taken[:depth]] + [True])
-            result = other if result is None else result.unless(taken[depth][0], other)
-        return result
-
-    def _along_the_data(self, run: Callable[[], Output]) -> Output | None:
-        """Only the data's own path. Each turn off it is tried, to see that it is harmless."""
-        self._follows_data = True
-        result, taken = self._run(run, []), self._taken
-        for depth, (test, outcome) in enumerate(taken if result else ()):
-            n_hazards = len(self._hazards)
-            self._run(run, [each for _, each in taken[:depth]] + [not outcome])
-            reasons = [each for _, each in self._hazards[n_hazards:] if not each[1]]
-            del self._hazards[n_hazards:]
-            self._taken = []
-            self.add_hazard(
-                ~test if outcome else test,
-                *(reasons or [("a resample takes another branch", True)])[0],
-            )
-        return result
-
-    def guarded(self, result: Scalar) -> Scalar:
+    def with_hazards(self, result: Scalar) -> Scalar:
+        """Return a node that has the value of `result`, and raises if a hazard is met."""
         if not self._hazards:
             return result
         conditions, reasons = zip(*self._hazards, strict=True)
         return Apply(unless, result, reasons, *conditions)
 
+    def raise_if_data_meets_hazard(self) -> None:
+        """Raise NotCompiled, with the hazard's reason, if the data as given meets one."""
+        Expression(self.with_hazards(Apply(np.zeros, 1))).evaluate({}, each_row_once)
 
-def _signature(value: Any, alive: list[Any]) -> Hashable:
-    """A container may change, so it goes by its contents. What goes by id is kept alive."""
+    def branch(self, condition: Scalar) -> bool:
+        """Decide which way this run goes at a branch on `condition`, and note it in the route."""
+        depth = len(self._route)
+        if depth >= _MAX_BRANCHES:
+            raise NotCompiled("it loops on the data")
+        if depth < len(self._planned_outcomes):
+            outcome = self._planned_outcomes[depth]
+        elif self._follows_data:
+            outcome = bool(self.observed_value(condition))
+        else:
+            outcome = False
+        self._route.append((condition, outcome))
+        return outcome
+
+    def explore(self, run: Run) -> Output:
+        """Call `run` on each route, and return an output that chooses among their results."""
+        self._n_routes = 0
+        self._follows_data = False
+        n_earlier_hazards = len(self._hazards)
+        token = _current_trace.set(self)
+        try:
+            with np.errstate(all="ignore"):
+                try:
+                    result = self._explore_all_routes(run, [])
+                except _TooManyRoutes:
+                    del self._hazards[n_earlier_hazards:]
+                    result = self._explore_route_of_data(run)
+        finally:
+            _current_trace.reset(token)
+        if result is None:  # no route returned
+            self.raise_if_data_meets_hazard()
+            _, (last_reason, _) = self._hazards[-1]
+            raise NotCompiled(last_reason)
+        return result
+
+    def _run_route(self, run: Run, planned_outcomes: list[bool]) -> Output | None:
+        """Run once, with the first branches going as planned.
+
+        If the function fails after a branch, the route becomes a hazard and the result is None.
+        """
+        self._planned_outcomes = planned_outcomes
+        self._route = []
+        try:
+            return run()
+        except Exception as error:
+            reason = self._describe_failure(error)
+            if not self._route:
+                raise NotCompiled(reason) from None
+            is_understood = isinstance(error, RaisedByUser | AssertionError)
+            self.add_hazard(None, reason, is_understood)
+        return None
+
+    def _explore_all_routes(self, run: Run, planned_outcomes: list[bool]) -> Output | None:
+        """Join the outputs of every route that starts as planned; None if they all fail."""
+        self._n_routes += 1
+        result = self._run_route(run, planned_outcomes)
+        route = self._route
+        if self._n_routes > _MAX_ROUTES or len(route) > _MAX_DEPTH:
+            raise _TooManyRoutes
+        # Each unplanned branch went to False. Take it the other way, from the innermost outward.
+        for depth in reversed(range(len(planned_outcomes), len(route))):
+            condition, _ = route[depth]
+            earlier_outcomes = [outcome for _, outcome in route[:depth]]
+            if_true = self._explore_all_routes(run, [*earlier_outcomes, True])
+            if result is None:
+                result = if_true
+            elif if_true is not None:
+                result = result.replaced_where(condition, if_true)
+        return result
+
+    def _explore_route_of_data(self, run: Run) -> Output | None:
+        """Return the output of the route that the data takes, and make leaving it a hazard.
+
+        Each turn off the route is tried once, to see whether what it does is understood.
+        """
+        self._follows_data = True
+        result = self._run_route(run, [])
+        if result is None:
+            return None
+        route = self._route
+        for depth, (condition, outcome) in enumerate(route):
+            n_earlier_hazards = len(self._hazards)
+            earlier_outcomes = [earlier for _, earlier in route[:depth]]
+            self._run_route(run, [*earlier_outcomes, not outcome])
+            unknown_steps = [
+                reason
+                for _, (reason, is_understood) in self._hazards[n_earlier_hazards:]
+                if not is_understood
+            ]
+            del self._hazards[n_earlier_hazards:]
+            self._route = []
+            turns_off = ~condition if outcome else condition
+            if unknown_steps:
+                self.add_hazard(turns_off, unknown_steps[0], is_understood=False)
+            else:
+                self.add_hazard(turns_off, "a resample takes another branch")
+        return result
+
+
+def _hashable_key(value: object, keep_alive: list[object]) -> Hashable:
+    """Return a key for the cache: a container's contents, a plain value's text, or else an id.
+
+    A container goes by its contents because it may change. The other values are added to
+    `keep_alive`, so that their ids are not reused while the key is in the cache.
+    """
     if isinstance(value, (list, tuple, set)):
-        return type(value), *[_signature(each, alive) for each in value]
-    if isinstance(value, (dict, slice)):
-        return _signature(
-            [*value.items()] if isinstance(value, dict) else [value.start, value.stop, value.step],
-            alive,
-        )
-    alive.append(value)
-    return repr(value) if type(value) in _BY_VALUE else id(value)
+        return type(value), *[_hashable_key(item, keep_alive) for item in value]
+    if isinstance(value, dict):
+        return _hashable_key(list(value.items()), keep_alive)
+    if isinstance(value, slice):
+        return _hashable_key([value.start, value.stop, value.step], keep_alive)
+    keep_alive.append(value)
+    return repr(value) if type(value) in _KEYED_BY_VALUE else id(value)
 
 
-_current: ContextVar[Trace] = ContextVar("trace")
+_current_trace: ContextVar[Trace] = ContextVar("trace")
 
 
 def current_trace() -> Trace:
-    return _current.get()
+    """Return the trace of the function that is being run on symbols."""
+    return _current_trace.get()

@@ -139,7 +139,7 @@ class VaryingArray(Symbol):
         """As an array of the length that it has on the data as given."""
         if not self._is_ordered:
             refuse("returns a value for each row")
-        n = int(current_trace().observed(self._length))
+        n = int(current_trace().observed_value(self._length))
         current_trace().add_hazard(
             Apply(np.not_equal, self._length, n), "a resample gives another number of values"
         )
@@ -235,7 +235,7 @@ def integer_range(start: Any, stop: Any) -> VaryingArray:
     )
     if not is_whole:
         refuse("counts from or to a fraction")
-    size = current_trace().observed(length)
+    size = current_trace().observed_value(length)
     return VaryingArray(
         Step("pick", size, lines.counting, node_of(start), length), length, size, np.int64
     )
