@@ -7,13 +7,8 @@ import numpy as np
 
 from fastboot._callables.caller import Member
 from fastboot._callables.outputs import Layout, OutputReader, Path
-from fastboot._compiler.fixed_arrays import (
-    FixedArray,
-    as_fixed,
-    gather,
-    join_arrays,
-    number_or_array,
-)
+from fastboot._compiler.array_functions import join_arrays
+from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather, number_or_array
 from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.namespace import Sealer, describe_failure
 from fastboot._compiler.numbers import node_of

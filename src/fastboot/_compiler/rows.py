@@ -126,7 +126,7 @@ class Rows(Drawn):
             rows,
             x.values[rows].astype(dtype),
             self._count()._node,
-            mark=own,
+            row_identity=own,
             is_ordered=by is not None,
             library=self._library,
         )

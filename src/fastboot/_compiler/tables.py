@@ -290,7 +290,9 @@ class LazyTable(Symbol):
 
     def _attribute(self, name: str) -> Any:
         if self._library != "numpy" and name == "head":
-            return lambda n=5: LazyTable(self._table, lambda e: self._column_at(e)._at(slice(n)))
+            return lambda n=5: LazyTable(
+                self._table, lambda e: self._column_at(e)._by_position(slice(n))
+            )
         if self._library == "numpy" and name in ("T", "mean", "sum", "var", "std"):
             if name == "T":
                 return Transposed(self._columns())

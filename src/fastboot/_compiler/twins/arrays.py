@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler import varying_arrays
+from fastboot._compiler.array_functions import call_for_each_replicate, join_arrays
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.cuts import Clipped
 from fastboot._compiler.derived import quick_or_general
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, join_arrays, rearrange
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, rearrange
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, choose_number, condition_of, node_of
 from fastboot._compiler.pooled import Pooled
@@ -19,7 +20,7 @@ from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tables import OutsideArray, Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.reductions import as_rows, column_of
-from fastboot._compiler.varying_arrays import VaryingArray, as_varying, call_for_each_replicate
+from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
 from fastboot._statistics.expression import Apply, where
 
@@ -283,7 +284,7 @@ def argmax(a: Any, axis: Any = None) -> Any:
     if line._scalar_type is not np.bool_:  # rounding error could decide it
         _needs_no_nan(line)
         line = line >= line.max() if axis in (None, 0) else refuse("takes an argmax along an axis")
-    return call_for_each_replicate(np.argmax, (), line, kind=np.int64)
+    return call_for_each_replicate(np.argmax, (), line, scalar_type=np.int64)
 
 
 class Distinct(Symbol):

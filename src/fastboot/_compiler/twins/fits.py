@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, linalg_twin
+from fastboot._compiler.array_functions import linalg_twin
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed
 from fastboot._compiler.labelled import labelled_series
 from fastboot._compiler.rows import Rows, require_same_rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse

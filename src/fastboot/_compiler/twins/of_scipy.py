@@ -201,7 +201,7 @@ def rankdata(a: Any, method: str = "average") -> VaryingArray:
     places = rows._with_values(np.maximum(groups.codes, 0))._as_varying()
     kind = np.float64 if method == "average" else np.int64
     return places._with_node(
-        Step("move", places._size, _looked_up, ranks._node, places._node), kind
+        Step("move", places._typical_length, _looked_up, ranks._node, places._node), kind
     )
 
 
