@@ -8,11 +8,12 @@ import numpy as np
 from fastboot._callables.caller import Member
 from fastboot._callables.outputs import Layout, OutputReader, Path
 from fastboot._compiler.array_functions import join_arrays
+from fastboot._compiler.drawn import Drawn
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather, number_or_array
 from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.namespace import Sealer, describe_failure
 from fastboot._compiler.numbers import node_of
-from fastboot._compiler.rows import Drawn, Rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Traced, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import Output, Trace

@@ -1,161 +1,229 @@
 """Rows on one side of a statistic of the resample, as in `x[x > x.mean()]`, or clipped to it."""
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._compiler.derived import DerivedRows, operate_on_varying
+from fastboot._compiler.drawn import BareRows
 from fastboot._compiler.numbers import Number, guard_overflow, node_of
 from fastboot._compiler.rounding import error_bound
-from fastboot._compiler.symbolic import as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar, signature
 from fastboot._statistics.ranks import Beyond
 
-Side = tuple[bool, bool]  # whether the rows that pass are above the threshold, and may equal it
-SIDES: dict[Any, Side] = {
-    np.greater: (True, False),
-    np.greater_equal: (True, True),
-    np.less: (False, False),
-    np.less_equal: (False, True),
+
+class Side(NamedTuple):
+    """Which rows pass a comparison with a threshold."""
+
+    above: bool  # those above it, rather than those below
+    inclusive: bool  # and those equal to it
+
+
+# The side that passes in `comparison(rows, threshold)`.
+SIDES: dict[np.ufunc, Side] = {
+    np.greater: Side(above=True, inclusive=False),
+    np.greater_equal: Side(above=True, inclusive=True),
+    np.less: Side(above=False, inclusive=False),
+    np.less_equal: Side(above=False, inclusive=True),
 }
-_CANCELLED = 1e5
+_COMPARISON_OF_SIDE = {side: comparison for comparison, side in SIDES.items()}
+
+# Subtracting a sum that is this many times the size of the result would lose too many digits.
+_MAX_CANCELLATION = 1e5
 
 
-def _plain_column(rows: Any) -> Column:
-    x = rows._column()
-    if not isinstance(rows._values.dtype, np.dtype) or x.ordinal is not x:
+def _finite_column(rows: BareRows) -> Column:
+    """Return the rows' column, provided that floats hold its values exactly and all are finite."""
+    column = rows._column()
+    if not isinstance(rows._values.dtype, np.dtype) or column.ordinal is not column:
         refuse(f"compares rows of {rows._values.dtype} with a statistic")
-    if not _core.all_finite(x.values):
+    if not _core.all_finite(column.values):
         refuse("compares rows with a statistic beside missing or infinite values")
-    return x
+    return column
 
 
-def _beyond(keys: Column, values: Column, threshold: Any, side: Side) -> list[Scalar]:
-    """The number of rows that pass, the sum of their values, and the threshold's nearest miss."""
-    above, inclusive = side
+def _totals_on_side(keys: Column, values: Column, threshold: Node, side: Side) -> list[Scalar]:
+    """Reduce the drawn rows whose keys lie on one side of a threshold.
+
+    Return their number, the sum of their values, and how near the threshold is to any drawn key.
+    """
 
     def make() -> Beyond:
-        own = keys if above else Column(keys.sample, -keys.values, keys.where)
-        return Beyond(own, values, threshold if above else -threshold, inclusive)
+        if side.above:
+            return Beyond(keys, values, threshold, side.inclusive)
+        # `Beyond` only looks above, so turn the keys over.
+        negated_keys = Column(keys.sample, -keys.values, keys.where)
+        return Beyond(negated_keys, values, -threshold, side.inclusive)
 
-    beyond = current_trace().cached(make, keys, values, signature(threshold), side)
-    return [Apply(operator.itemgetter(i), beyond) for i in range(3)]
+    reduction = current_trace().cached(make, keys, values, signature(threshold), side)
+    return [Apply(operator.itemgetter(i), reduction) for i in range(3)]
 
 
 class Thresholded(DerivedRows):
-    """The mask that compares some rows with a statistic, or else the `picked` rows that pass it."""
+    """The mask that compares some rows with a statistic, such as `x > x.mean()`.
 
-    def __init__(self, rows: Any, threshold: Number, side: Side, picked: Any = None) -> None:
-        self._rows, self._threshold, self._side, self._picked = rows, threshold, side, picked
-        self._library = (rows if picked is None else picked)._library
-        self._keys = _plain_column(rows)
-        self._terms = self._keys if picked is None else _plain_column(picked)
+    With `selected_rows`, it is instead those of them that pass, such as `y[x > x.mean()]`.
+    """
+
+    def __init__(
+        self,
+        compared_rows: BareRows,
+        threshold: Number,
+        side: Side,
+        selected_rows: BareRows | None = None,
+    ) -> None:
+        self._compared_rows = compared_rows
+        self._threshold = threshold
+        self._side = side
+        self._selected_rows = selected_rows
+        self._keys = _finite_column(compared_rows)
+        if selected_rows is None:
+            self._library = compared_rows._library
+            self._summands = self._keys
+        else:
+            self._library = selected_rows._library
+            self._summands = _finite_column(selected_rows)
 
     @classmethod
-    def _of(cls, ufunc: np.ufunc, operands: Sequence[Any]) -> "Thresholded":
-        (above, inclusive), swapped = SIDES[ufunc], isinstance(operands[0], Number)
-        rows, threshold = operands[::-1] if swapped else operands
+    def _from_comparison(cls, comparison: np.ufunc, operands: Sequence[Traced]) -> "Thresholded":
+        """Return the mask that compares rows and a statistic, given in either order."""
+        side = SIDES[comparison]
+        if isinstance(operands[0], Number):
+            threshold, rows = operands
+            side = Side(above=not side.above, inclusive=side.inclusive)
+        else:
+            rows, threshold = operands
         if threshold._keeps_axis is False:
             refuse("mixes the rows with a statistic that lacks `keepdims`")
-        return cls(rows, threshold, (above != swapped, inclusive))
+        return cls(rows, threshold, side)
 
     @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        first = operands[0]
-        if as_ufunc(function) is np.logical_not and first._picked is None:
+    def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
+        mask = operands[0]
+        if as_ufunc(function) is np.logical_not and mask._selected_rows is None:
+            # The complement is the other side, unless the threshold is NaN and no row is on either.
             current_trace().add_hazard(
-                np.isnan(first._threshold._node), "a resample's threshold is NaN"
+                np.isnan(mask._threshold._node), "a resample's threshold is NaN"
             )
-            return cls(first._rows, first._threshold, (not first._side[0], not first._side[1]))
+            other_side = Side(above=not mask._side.above, inclusive=not mask._side.inclusive)
+            return cls(mask._compared_rows, mask._threshold, other_side)
         return operate_on_varying(function, operands)
 
-    def _as_varying(self) -> Any:
-        ufunc = next(each for each, side in SIDES.items() if side == self._side)
-        mask = operate(ufunc, self._rows._as_varying(), self._threshold)
-        return mask if self._picked is None else self._picked._as_varying()._filter(mask)
+    def _as_varying(self) -> VaryingArray:
+        comparison = _COMPARISON_OF_SIDE[self._side]
+        mask = operate(comparison, self._compared_rows._as_varying(), self._threshold)
+        if self._selected_rows is None:
+            return mask
+        return self._selected_rows._as_varying()._filter(mask)
 
-    def _pick(self, rows: Any) -> "Thresholded":
-        if self._picked is not None:
+    def _select(self, rows: BareRows) -> "Thresholded":
+        """Return `rows[self]`, for which this must be a mask."""
+        if self._selected_rows is not None:
             refuse("picks the rows by position")
-        return Thresholded(self._rows, self._threshold, self._side, rows)
+        return Thresholded(self._compared_rows, self._threshold, self._side, rows)
 
-    def _totals(self) -> tuple[Any, Any]:
-        """The number of rows that pass, and the sum of those picked."""
-        count, total, gap = _beyond(self._keys, self._terms, self._threshold._node, self._side)
-        if (error := error_bound(self._threshold._node)) is not None:
+    def _count_and_sum_passing(self) -> tuple[Scalar, Scalar]:
+        """Return the number of rows that pass, and the sum of their selected values."""
+        threshold = self._threshold._node
+        count, total, distance = _totals_on_side(self._keys, self._summands, threshold, self._side)
+        error = error_bound(threshold)
+        if error is not None:
             current_trace().add_hazard(
-                gap < error, "rounding error decides a comparison in a resample"
+                distance < error, "rounding error decides a comparison in a resample"
             )
         return count, total
 
     def _count(self) -> Number:
-        return self._rows._count() if self._picked is None else Number(self._totals()[0], int)
+        if self._selected_rows is None:
+            return self._compared_rows._count()
+        count, _ = self._count_and_sum_passing()
+        return Number(count, int)
 
-    def _reduce(self, name: str, kept: bool | None, **options: Any) -> Number:
+    def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         if name not in ("mean", "sum") or options:
             refuse(f"takes the {name} of {self._description}")
-        count, total = self._totals()
-        if self._picked is None:
-            count, total = self._rows._count()._node, count
+        n_passing, sum_passing = self._count_and_sum_passing()
+        if self._selected_rows is None:  # a mask has a 1 for each row that passes
+            count, total, dtype = self._compared_rows._count()._node, n_passing, bool
+        else:
+            count, total, dtype = n_passing, sum_passing, self._selected_rows._values.dtype
         if name == "mean":
-            return Number(total / count, keeps_axis=kept)
-        kind = type(np.ones(1, bool if self._picked is None else self._picked._values.dtype).sum())
-        guard_overflow(total, kind)
-        return Number(total, kind, kept)
+            return Number(total / count, keeps_axis=keeps_axis)
+        scalar_type = type(np.ones(1, dtype).sum())
+        guard_overflow(total, scalar_type)
+        return Number(total, scalar_type, keeps_axis)
 
 
 class Clipped(DerivedRows):
-    """Rows that are held between two numbers, either of which may be None."""
+    """Rows that are clipped to two bounds, each a statistic, a plain number or None."""
 
-    def __init__(self, rows: Any, low: Any, high: Any) -> None:
-        self._rows, self._low, self._high, self._library = rows, low, high, rows._library
-        self._terms = _plain_column(rows)
-        if any(getattr(each, "_keeps_axis", None) is False for each in (low, high)):
+    def __init__(self, rows: BareRows, low: Traced, high: Traced) -> None:
+        self._rows = rows
+        self._low = low
+        self._high = high
+        self._library = rows._library
+        self._summands = _finite_column(rows)
+        statistics = [bound for bound in (low, high) if isinstance(bound, Number)]
+        if any(bound._keeps_axis is False for bound in statistics):
             refuse("mixes the rows with a statistic that lacks `keepdims`")
-        for each in (low, high):  # pandas would take NaN for no bound
-            if isinstance(each, Number):
-                current_trace().add_hazard(
-                    ~np.isfinite(each._node), "a resample's bound is not finite"
-                )
+        for bound in statistics:  # pandas would take NaN for no bound
+            current_trace().add_hazard(
+                ~np.isfinite(bound._node), "a resample's bound is not finite"
+            )
         if low is not None and high is not None:
             current_trace().add_hazard(
                 Apply(np.greater, node_of(low), node_of(high)), "a resample's bounds cross"
             )
 
-    def _as_varying(self) -> Any:
-        line = self._rows._as_varying()
-        line = line if self._low is None else operate(np.maximum, line, self._low)
-        return line if self._high is None else operate(np.minimum, line, self._high)
+    def _as_varying(self) -> VaryingArray:
+        array = self._rows._as_varying()
+        if self._low is not None:
+            array = operate(np.maximum, array, self._low)
+        if self._high is not None:
+            array = operate(np.minimum, array, self._high)
+        return array
 
     def _count(self) -> Number:
         return self._rows._count()
 
-    def _reduce(self, name: str, kept: bool | None, **options: Any) -> Number:
-        bounds = [each for each in (self._low, self._high) if each is not None]
-        is_float = any(
-            issubclass(getattr(each, "_scalar_type", type(each)), float) for each in bounds
+    def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
+        # Without a float among the bounds, the real sum might be an integer.
+        has_float_bound = any(
+            issubclass(getattr(bound, "_scalar_type", type(bound)), float)
+            for bound in (self._low, self._high)
         )
-        if name not in ("mean", "sum") or options or not (is_float or name == "mean"):
+        has_quick_form = name == "mean" or (name == "sum" and has_float_bound)
+        if options or not has_quick_form:
             refuse(f"takes the {name} of {self._description}")
-        x, n = self._terms, moments.count(self._terms)
-        low, high = (None if e is None else node_of(e) + 0 * n for e in (self._low, self._high))
+        n = moments.count(self._summands)
+        total = self._total(n)
+        return Number(total / n if name == "mean" else total, keeps_axis=keeps_axis)
+
+    def _total(self, n: Scalar) -> Scalar:
+        """Return the sum of the `n` clipped values: those within bounds, plus the bounds' own."""
+        x = self._summands
+        # Adding 0 * n makes a node of a plain number.
+        low: Node = None if self._low is None else node_of(self._low) + 0 * n
+        high: Node = None if self._high is None else node_of(self._high) + 0 * n
         if high is None:
-            count, total, _ = _beyond(x, x, low, (True, True))
-            total = total + (n - count) * low
-        else:
-            count, total, _ = _beyond(x, x, high, (False, True))
-            total = total + (n - count) * high
-        if low is not None and high is not None:
-            count, lowest, _ = _beyond(x, x, low, (False, False))
-            total = total - lowest + count * low
-            scale = n * (abs(low) + abs(high))
-            current_trace().add_hazard(
-                abs(lowest) > _CANCELLED * scale, "a resample's outliers swamp its sum"
-            )
-        return Number(total / n if name == "mean" else total, keeps_axis=kept)
+            n_within, sum_within, _ = _totals_on_side(x, x, low, SIDES[np.greater_equal])
+            return sum_within + (n - n_within) * low
+        n_within, sum_within, _ = _totals_on_side(x, x, high, SIDES[np.less_equal])
+        total = sum_within + (n - n_within) * high
+        if low is None:
+            return total
+        n_below, sum_below, _ = _totals_on_side(x, x, low, SIDES[np.less])
+        largest_total = n * (abs(low) + abs(high))
+        current_trace().add_hazard(
+            abs(sum_below) > _MAX_CANCELLATION * largest_total,
+            "a resample's outliers swamp its sum",
+        )
+        return total - sum_below + n_below * low

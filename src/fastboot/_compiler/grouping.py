@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed
 from fastboot._compiler.numbers import Number, guard_overflow
-from fastboot._compiler.rows import Drawn, Rows, require_same_rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.coding import as_labels, coded

@@ -9,16 +9,10 @@ import numpy as np
 
 from fastboot._compiler.constants import Constant, is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
+from fastboot._compiler.drawn import Drawn, library_of, outside_as_rows, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
-from fastboot._compiler.rows import (
-    Drawn,
-    DrawnShape,
-    Rows,
-    library_of,
-    outside_as_rows,
-    require_same_rows,
-)
+from fastboot._compiler.rows import DrawnShape, Rows
 from fastboot._compiler.symbolic import METHODS, Indexer, Symbol, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
@@ -42,6 +36,7 @@ class Table(Drawn):
 
     _description = "the table"
     _priority = 6
+    _is_mutable = True
 
     @classmethod
     def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:

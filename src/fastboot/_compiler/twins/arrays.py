@@ -11,11 +11,12 @@ from fastboot._compiler.array_functions import call_for_each_replicate, join_arr
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.cuts import Clipped
 from fastboot._compiler.derived import quick_or_general
+from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, rearrange
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, choose_number, condition_of, node_of
 from fastboot._compiler.pooled import Pooled
-from fastboot._compiler.rows import Drawn, Rows, apply_row_wise, require_same_rows
+from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tables import OutsideArray, Table, drawn_like
 from fastboot._compiler.tracing import current_trace

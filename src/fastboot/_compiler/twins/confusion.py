@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler.constants import real_value
+from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
-from fastboot._compiler.rows import require_same_rows
 from fastboot._compiler.symbolic import operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler.constants import real_value
+from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, choose_number
-from fastboot._compiler.rows import Rows, require_same_rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import operate, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace

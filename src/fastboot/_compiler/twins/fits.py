@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler.array_functions import linalg_twin
+from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed
 from fastboot._compiler.labelled import labelled_series
-from fastboot._compiler.rows import Rows, require_same_rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace

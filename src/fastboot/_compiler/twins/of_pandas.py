@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
+from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed, gather
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
-from fastboot._compiler.rows import Drawn, Rows, require_same_rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Symbol, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from fastboot._compiler.constants import real_value
+from fastboot._compiler.drawn import Drawn
 from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.numbers import (
@@ -21,7 +22,7 @@ from fastboot._compiler.numbers import (
     guard_overflow,
     node_of,
 )
-from fastboot._compiler.rows import Drawn, Rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import (

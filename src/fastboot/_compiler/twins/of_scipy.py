@@ -8,10 +8,11 @@ from scipy.special import entr
 
 from fastboot._compiler import varying_arrays
 from fastboot._compiler.constants import real_value
+from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, as_python_int
-from fastboot._compiler.rows import Rows, require_same_rows
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Symbol, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, reductions

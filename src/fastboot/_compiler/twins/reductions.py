@@ -11,18 +11,14 @@ import numpy as np
 from fastboot._compiler import varying_arrays
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows, quick_or_general
+from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
 from fastboot._compiler.numbers import Number, guard_overflow, node_of
+from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
-from fastboot._compiler.rows import (
-    Polynomial,
-    Rows,
-    apply_row_wise,
-    outside_as_rows,
-    require_same_rows,
-)
+from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace

@@ -1,0 +1,192 @@
+"""What the symbols for drawn rows share: whose rows they are, and how they become columns.
+
+Such a symbol holds the user's real array, Series or frame, with each row of the data once. It
+stands for the resample of those rows that a call would receive.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fastboot._compiler.constants import Constant
+from fastboot._compiler.numbers import Number
+from fastboot._compiler.symbolic import METHODS, Container, Symbol, Traced, refuse
+from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.varying_arrays import VaryingArray, drawn_values
+from fastboot._data.arrays import as_array, is_real
+from fastboot._statistics import moments
+from fastboot._statistics.column import Column
+from fastboot._statistics.reductions import FIXED_SAMPLE
+from fastboot._typing import Indices, Mask
+
+_HALF_AND_LONG_DOUBLE = "eg"  # their `dtype.char`
+
+
+def library_of(container: Container) -> str:
+    """Return "numpy", "pandas" or "polars". Others are refused, as are subclasses of `ndarray`."""
+    library = type(container).__module__.partition(".")[0]
+    if library not in METHODS or (library == "numpy" and type(container) is not np.ndarray):
+        refuse(f"works on a {type(container).__name__}")
+    return library
+
+
+class Drawn(Symbol):
+    """Something with a row for each drawn row of a sample, or for those inside the mask `where`.
+
+    `values` always has all `n_rows` of the data: selecting rows only changes the mask.
+    """
+
+    _is_mutable = False  # the user's function can change the symbol in place
+
+    def __init__(self, values: Container, sample: int, where: Mask | None, n_rows: int) -> None:
+        self._values: Any = values  # with the alias, mypy picks the wrong overloads of NumPy
+        self._sample = sample
+        self._where = where
+        self._n_rows = n_rows
+        self._library = library_of(values)
+
+    def _count(self) -> Number:
+        """Return the number of drawn rows.
+
+        Twins recognise the symbols whose length follows the resample by their having this method.
+        """
+        count = Number(moments.count_of(self._sample, self._n_rows, self._where), int)
+        count._counted_rows = self
+        return count
+
+    def _filter_rows(self, mask: Traced) -> Traced:
+        """Return the rows for which a boolean mask of the same rows is true."""
+        trace = current_trace()
+        if trace.vectorized:
+            refuse("selects rows in a batch of resamples")
+        if not isinstance(mask, BareRows) or "bool" not in str(mask._values.dtype).lower():
+            refuse(f"picks from {self._description} by position")
+        require_same_rows([self, mask])
+
+        def combine_masks() -> Mask:
+            if mask._values.dtype == bool:
+                is_true = np.asarray(mask._values)
+            else:  # a type that can hold missing values, which count as false
+                is_true = np.asarray(as_array(mask._values) == 1)
+            return is_true if self._where is None else is_true & self._where
+
+        where = trace.cached(combine_masks, mask, "where")
+        make = functools.partial(type(self), self._values, self._sample, where, self._n_rows)
+        if self._is_mutable:
+            return make()
+        return trace.cached(make, self, mask)
+
+
+def require_same_rows(symbols: Sequence[Drawn]) -> None:
+    """Refuse symbols unless they have the same sample and mask, and in pandas the same index."""
+    first = symbols[0]
+    for other in symbols[1:]:
+        same_mask = first._where is other._where or np.array_equal(first._where, other._where)  # type: ignore[arg-type]
+        if other._sample != first._sample or not same_mask:
+            refuse("combines different sets of rows")
+    indexes = [symbol._values.index for symbol in symbols if symbol._library == "pandas"]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        refuse("aligns pandas objects by their indexes")
+
+
+class BareRows(Drawn):
+    """One value for each drawn row. `Rows` adds the operations that a user's function can apply.
+
+    The symbols that those operations return are built on this class. Any axes of `values` before
+    the last are lanes, which the function does not see.
+    """
+
+    _description = "the rows"
+
+    def _with_values(self, values: Container) -> Self:
+        """Return a symbol for the same rows, with other real values."""
+        if np.shape(values) != np.shape(self._values):
+            refuse("changes the shape of the rows")
+        return type(self)(values, self._sample, self._where, self._n_rows)
+
+    def _column(self) -> Column:
+        """Return the values as a `Column` for reductions, which is the same object each time."""
+
+        def make() -> Column:
+            dtype = self._values.dtype
+            is_numpy = self._library == "numpy"
+            is_float32 = dtype == np.float32 if is_numpy else str(dtype).lower() == "float32"
+            if is_float32:
+                refuse("computes in float32")
+            values = self._values if is_numpy else as_array(self._values)
+            if not is_real(values) or values.dtype.char in _HALF_AND_LONG_DOUBLE:
+                refuse(f"reduces values of dtype {values.dtype}")
+            return Column(self._sample, values, self._where)
+
+        return current_trace().cached(make, self, Column)
+
+    def _as_varying(self, by: "BareRows | None" = None, ascending: bool = True) -> VaryingArray:
+        """Return the drawn values as an array: in no order, or sorted `by` values of these rows."""
+        column = self._column()
+        counts = current_trace().counts(self._sample)
+        is_polars = self._library == "polars"
+        dtype = self._values.to_numpy().dtype if is_polars else self._values.dtype
+        if not isinstance(dtype, np.dtype) or (is_polars and np.isnan(column.values).any()):
+            refuse(f"lays out values of {self._values.dtype} that may be missing")
+
+        row_identity: tuple[int | None, ...]
+        if self._where is None:
+            rows = np.arange(self._n_rows)
+            row_identity = self._sample, None
+        else:
+            rows = np.flatnonzero(self._where)
+            row_identity = self._sample, hash(self._where.tobytes())
+        if by is not None:
+            rows = self._sort_row_numbers(rows, column, by, ascending)
+            row_identity += (id(by._column()), ascending)
+        return drawn_values(
+            counts,
+            rows,
+            column.values[rows].astype(dtype),
+            self._count()._node,
+            row_identity=row_identity,
+            is_ordered=by is not None,
+            library=self._library,
+        )
+
+    def _sort_row_numbers(
+        self, rows: Indices, column: Column, by: "BareRows", ascending: bool
+    ) -> Indices:
+        """Return the row numbers in the order of `by`, provided that this fixes `column`'s order.
+
+        It does not if rows whose keys are tied or missing could differ in the column.
+        """
+        require_same_rows([self, by])
+        keys = by._column().ordinal.values[rows]
+        order = np.argsort(keys if ascending else -keys)
+        sorted_rows = rows[order]
+        if by is not self:
+            key_steps = np.diff(keys[order])
+            differs_in_tie = (key_steps == 0) & (np.diff(column.values[sorted_rows]) != 0)
+            if np.any(differs_in_tie | np.isnan(key_steps)):
+                refuse("depends on the order of tied rows")
+        return sorted_rows
+
+
+def outside_as_rows(value: Traced, others: Sequence[Traced]) -> Traced:
+    """Return an outside array as rows, if it may be paired with the rows among `others`.
+
+    It may if resamples only reorder those rows: it is then a sample that keeps its order. Any other
+    value is returned unchanged.
+    """
+    if not isinstance(value, Constant):
+        return value
+    trace = current_trace()
+    if not trace.only_reorders or trace.n_trailing_axes > 1:
+        return value
+    rows = next(other for other in others if isinstance(other, BareRows))
+    has_same_length = np.shape(value._value) == (rows._n_rows,)
+    if not has_same_length or rows._where is not None or rows._library != "numpy":
+        return value
+
+    def make() -> BareRows:
+        return type(rows)(np.asarray(value._value), FIXED_SAMPLE, None, rows._n_rows)
+
+    return trace.cached(make, value, outside_as_rows)
