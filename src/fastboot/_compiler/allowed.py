@@ -18,9 +18,10 @@ from fastboot._compiler.numbers import (
     NUMBER_TYPES,
     Number,
 )
+from fastboot._compiler.outside import as_constant
 from fastboot._compiler.rows import ACCESSORS, Rows, apply_row_wise
 from fastboot._compiler.symbolic import METHODS, operate, refuse
-from fastboot._compiler.tables import FRAME_METHODS, as_constant
+from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.tracing import RaisedByUser, current_trace
 from fastboot._compiler.twins import (
     arrays,

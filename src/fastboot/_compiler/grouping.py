@@ -1,6 +1,6 @@
-"""Rows that are grouped by their labels: what `groupby`, `bincount` and their kin share."""
+"""Rows that are grouped by their labels: what `groupby`, `bincount` and similar twins share."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed
 from fastboot._compiler.numbers import Number, guard_overflow
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import refuse
+from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.coding import as_labels, coded
 from fastboot._data.labels import lies_within
@@ -16,150 +16,223 @@ from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Scalar, where
 from fastboot._statistics.keyed import sums_by_key
-from fastboot._typing import Array, Indices
+from fastboot._typing import Array, Floats, Indices, Mask
 
-_MOST_RANKED_GROUPS = 100
-_ROUNDING = 1e-13  # a sum of squares this far below its terms is 0
-_CANCELLED = 1e-7
+_MAX_GROUPS_FOR_QUANTILES = 100  # each group is a reduction of its own
+
+# A sum of squared deviations is a difference. As a fraction of the sum that it is taken from:
+_ZERO_RATIO = 1e-13  # below this, it counts as 0
+_CANCELLATION_RATIO = 1e-7  # below this, it has lost too many digits
+
+# Only a trial that draws some cluster twice can show that a call keeps the copies apart. To make
+# that likely, the groups must cover this many clusters: fewer will do if they are all there are.
+_MIN_CLUSTERS_IF_ALL = 10
+_MIN_CLUSTERS_IF_SUBSET = 30
 
 
 class Groups:
-    """`codes` has the group of each of these rows, from 0 up to `count`, or -1 for none."""
+    """A division of some drawn rows into groups, whose labels do not depend on the resample.
 
-    def __init__(self, rows: Drawn, codes: Array, count: int, allows_batch: bool = False) -> None:
+    `codes` has the group of each row of the data, from 0 to `n_groups` - 1, or -1 for none. Only
+    with `allows_batch` may a vectorized function use it.
+    """
+
+    def __init__(
+        self, rows: Drawn, codes: Array, n_groups: int, allows_batch: bool = False
+    ) -> None:
         if current_trace().vectorized and not allows_batch:
             refuse("groups a batch of resamples")
-        self.rows, self.n_groups, self.row_counts = (
-            rows,
-            count,
-            current_trace().counts(rows._sample),
-        )
+        self.rows = rows
+        self.n_groups = n_groups
+        self.row_counts = current_trace().counts(rows._sample)
         self.codes: Indices = codes if rows._where is None else np.where(rows._where, codes, -1)
 
     @classmethod
-    def by_value(cls, rows: Rows) -> tuple["Groups", list[Any]]:
-        """With the distinct values in order. Missing ones are in no group."""
-        found = coded(as_labels(rows._values))
-        labels = [found.labels[i] for i in found.order()]
-        return cls(rows, found.ranks(), len(labels)), labels
+    def by_value(cls, rows: Rows) -> tuple["Groups", list[Hashable]]:
+        """Group rows by their values. Return the groups, and the distinct values in order.
+
+        Rows with missing values are in no group.
+        """
+        coding = coded(as_labels(rows._values))
+        labels = [coding.labels[code] for code in coding.order()]
+        return cls(rows, coding.ranks(), len(labels)), labels
 
     def lie_within_units(self) -> bool:
-        """Whether each group is within a cluster, or a frame's row. Its copies are then apart."""
-        sample, inside = self.rows._sample, self.codes >= 0
-        units = current_trace().scheme.units(current_trace().data, sample)
-        if units is None:
-            is_frame = current_trace().data.lanes is None
-            return is_frame and np.bincount(self.codes[inside], minlength=1).max() <= 1
-        return not inside.any() or lies_within(self.codes[inside], units[inside])
+        """Return whether each group lies within one cluster, or is a single row of a frame.
+
+        If so, a real call sees each copy of a unit that is drawn twice as a group of its own.
+        """
+        trace = current_trace()
+        is_grouped = self.codes >= 0
+        clusters = trace.scheme.units(trace.data, self.rows._sample)
+        if clusters is None:
+            is_frame = trace.data.lanes is None
+            return is_frame and np.bincount(self.codes[is_grouped], minlength=1).max() <= 1
+        return not is_grouped.any() or lies_within(self.codes[is_grouped], clusters[is_grouped])
 
     def require_spanning_units(self) -> "Groups":
+        """Refuse groups that lie within units. Return the others, in which copies stay together."""
         if self.lie_within_units():
             refuse("groups by the labels of rows or clusters")
         return self
 
-    def sums(self, *columns: Any) -> list[FixedArray]:
-        kinds = [np.float64 if np.asarray(e).dtype.kind == "f" else np.int64 for e in columns]
+    def sums(self, *columns: Array | float) -> list[FixedArray]:
+        """Return each column's sums by group over the drawn rows, all found in one pass.
+
+        A column has a finite value for each row of the data, or is one number for all of them.
+        """
         nodes = sums_by_key(self.row_counts, self.codes, self.n_groups, *columns)
-        return [
-            FixedArray(node, (self.n_groups,), kind)
-            for node, kind in zip(nodes, kinds, strict=True)
-        ]
+        arrays = []
+        for node, column in zip(nodes, columns, strict=True):
+            scalar_type = np.float64 if np.asarray(column).dtype.kind == "f" else np.int64
+            arrays.append(FixedArray(node, (self.n_groups,), scalar_type))
+        return arrays
 
     def sizes(self) -> FixedArray:
+        """Return the number of drawn rows in each group."""
         return current_trace().cached(lambda: self.sums(1)[0], self, "sizes")
 
     def absent(self) -> Scalar:
+        """Return the condition, for each group, that none of its rows is drawn."""
         return current_trace().cached(lambda: self.sizes()._node == 0, self, "absent")
 
     def n_present(self) -> Number:
+        """Return the number of groups that have a drawn row."""
         return Number(along_axis(np.sum, self.sizes() > 0)._node, int)
 
-    def finite_values(self, rows: Any, skips_nan: bool = False) -> Array:
+    def finite_values(self, rows: Traced, skips_nan: bool = False) -> Floats:
+        """Return the real values of the same rows, provided that those in a group are finite.
+
+        If the caller `skips_nan`, they may also be NaN.
+        """
         if not isinstance(rows, Rows):
             refuse("groups values that depend on the resample")
         require_same_rows([self.rows, rows])
         values = rows._column().values
-        inside = values[self.codes >= 0]
-        if np.isinf(inside).any() or (not skips_nan and np.isnan(inside).any()):
+        grouped_values = values[self.codes >= 0]
+        if np.isinf(grouped_values).any() or (not skips_nan and np.isnan(grouped_values).any()):
             refuse("groups values that are missing or infinite")
         return values
 
-    def aggregate(self, name: str, rows: Rows, **options: Any) -> FixedArray:
-        """As in pandas and polars, which skip missing values. An absent group is NaN or 0."""
+    def aggregate(self, name: str, rows: Rows, **options: Traced) -> FixedArray:
+        """Return each group's count, sum, mean, var, std, sem, median, quantile, min or max.
+
+        Missing values are skipped, as in pandas and polars. An absent group gets NaN or 0.
+        """
         if name == "nunique":
             refuse("counts the distinct values in groups")
         values = self.finite_values(rows, skips_nan=True)
-        is_known = (self.codes >= 0) & ~np.isnan(values)
+        is_used = (self.codes >= 0) & ~np.isnan(values)
         if name in ("median", "quantile", "min", "max"):
-            return self._ranked(name, rows._column(), is_known, options)
+            return self._order_statistics(name, rows._column(), is_used, options)
         ddof = options.pop("ddof", 1) if name in ("var", "std", "sem") else 1
         if options or name not in ("count", "sum", "mean", "var", "std", "sem"):
             refuse(f"takes the {name} of groups")
         if name == "count":
-            return self.sums(is_known)[0]
-        is_plain = name in ("sum", "mean")
-        centres = np.zeros(self.n_groups)
-        if not is_plain:
-            centres, finest = self._medians_and_gaps(values, is_known)
-        centred = np.where(is_known, values - centres[self.codes], 0.0)
-        n, total, *squares = self.sums(is_known, centred, *[centred**2] * (not is_plain))
-        if np.array_equal(is_known, self.codes >= 0):  # which spares a pass for the sizes
-            current_trace().cached(lambda: n, self, "sizes")
-        if name == "sum":
-            kind = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
-            guard_overflow(total._node, kind, lambda test: any_entry(test, 1))
-            return FixedArray(total._node, total._shape, kind)
-        if name == "mean":
-            return total / n
-        raw = squares[0]._node
-        left = raw - total._node**2 / n._node
-        could_vary = (left > _ROUNDING * raw) | (finest[:, None] ** 2 < _CANCELLED * raw)
-        is_doubtful = could_vary & (left < _CANCELLED * raw)
-        current_trace().add_hazard(
-            any_entry(is_doubtful, 1), "a resample's variance cancels to rounding error"
-        )
-        variance = where(n._node > ddof, left * (left > _ROUNDING * raw) / (n._node - ddof), np.nan)
-        variance = variance / n._node if name == "sem" else variance
+            return self.sums(is_used)[0]
+        if name in ("sum", "mean"):
+            terms = self._centred(values, np.zeros(self.n_groups), is_used)
+            n, total = self._counts_and_sums(is_used, terms)
+            if name == "mean":
+                return total / n
+            scalar_type = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
+            guard_overflow(total._node, scalar_type, lambda condition: any_entry(condition, 1))
+            return FixedArray(total._node, total._shape, scalar_type)
+
+        variance, n_used = self._variances(values, is_used, ddof)
+        if name == "sem":
+            variance = variance / n_used
         return FixedArray(variance if name == "var" else np.sqrt(variance), (self.n_groups,))
 
-    def _medians_and_gaps(self, values: Array, inside: Array) -> tuple[Array, Array]:
-        """Of each group: a median, and the least difference between unequal values."""
-        order = np.lexsort([values[inside], self.codes[inside]])
-        codes, ordered = self.codes[inside][order], values[inside][order]
-        sizes, gaps = np.bincount(codes, minlength=self.n_groups), np.diff(ordered)
-        finest, counted = np.full(self.n_groups, np.inf), (gaps > 0) & (np.diff(codes) == 0)
-        np.minimum.at(finest, codes[1:][counted], gaps[counted])
-        return np.append(ordered, 0.0)[np.cumsum(sizes) - sizes + sizes // 2], finest
+    def _centred(self, values: Floats, centres: Floats, is_used: Mask) -> Floats:
+        """Return each used row's value less its group's centre, and 0 for the other rows."""
+        return np.where(is_used, values - centres[self.codes], 0.0)
 
-    def _ranked(self, name: str, x: Column, inside: Array, options: dict[str, Any]) -> FixedArray:
-        if self.n_groups > _MOST_RANKED_GROUPS or x.ordinal is not x:
-            refuse(f"takes the {name} of over {_MOST_RANKED_GROUPS} groups")
+    def _counts_and_sums(self, is_used: Mask, *columns: Floats) -> list[FixedArray]:
+        """Return the number of used rows that are drawn in each group, then each column's sums."""
+        counts, *sums = self.sums(is_used, *columns)
+        if np.array_equal(is_used, self.codes >= 0):  # these are the sizes, which spares a pass
+            current_trace().cached(lambda: counts, self, "sizes")
+        return [counts, *sums]
+
+    def _variances(self, values: Floats, is_used: Mask, ddof: float) -> tuple[Scalar, Scalar]:
+        """Return the nodes for each group's variance and number of values.
+
+        Sums are taken about the group's median in the data, so that few digits cancel.
+        """
+        medians, smallest_differences = self._medians_and_smallest_differences(values, is_used)
+        centred = self._centred(values, medians, is_used)
+        sums = self._counts_and_sums(is_used, centred, centred**2)
+        n, total, squares_about_median = (array._node for array in sums)
+        squares_about_mean = squares_about_median - total**2 / n
+
+        # A result near 0 is right if the drawn values must all be equal. They must if any two
+        # unequal values would have given more than this.
+        is_nonzero = squares_about_mean > _ZERO_RATIO * squares_about_median
+        least_reliable = _CANCELLATION_RATIO * squares_about_median
+        may_vary = is_nonzero | (smallest_differences[:, None] ** 2 < least_reliable)
+        has_cancelled = may_vary & (squares_about_mean < least_reliable)
+        current_trace().add_hazard(
+            any_entry(has_cancelled, 1), "a resample's variance cancels to rounding error"
+        )
+        return where(n > ddof, squares_about_mean * is_nonzero / (n - ddof), np.nan), n
+
+    def _medians_and_smallest_differences(
+        self, values: Floats, is_used: Mask
+    ) -> tuple[Floats, Floats]:
+        """Return each group's upper median, and its smallest difference between unequal values."""
+        used_codes, used_values = self.codes[is_used], values[is_used]
+        order = np.lexsort([used_values, used_codes])
+        sorted_codes, sorted_values = used_codes[order], used_values[order]
+
+        sizes = np.bincount(sorted_codes, minlength=self.n_groups)
+        starts = np.cumsum(sizes) - sizes
+        medians = np.append(sorted_values, 0.0)[starts + sizes // 2]  # the last may be empty
+
+        steps = np.diff(sorted_values)
+        is_rise_within_group = (steps > 0) & (np.diff(sorted_codes) == 0)
+        smallest = np.full(self.n_groups, np.inf)
+        np.minimum.at(smallest, sorted_codes[1:][is_rise_within_group], steps[is_rise_within_group])
+        return medians, smallest
+
+    def _order_statistics(
+        self, name: str, column: Column, is_used: Mask, options: dict[str, Traced]
+    ) -> FixedArray:
+        """Return each group's median, quantile, min or max."""
+        if self.n_groups > _MAX_GROUPS_FOR_QUANTILES or column.ordinal is not column:
+            refuse(f"takes the {name} of over {_MAX_GROUPS_FOR_QUANTILES} groups")
         if name == "quantile":
             options["q"] = float(options.get("q", 0.5))
-        columns = (
-            Column(x.sample, x.values, inside & (self.codes == k)) for k in range(self.n_groups)
-        )
-        return as_fixed([Number(NUMPY_FORMULAS[name](each, **options)) for each in columns])
+        statistics = []
+        for code in range(self.n_groups):
+            group_column = Column(column.sample, column.values, is_used & (self.codes == code))
+            statistics.append(Number(NUMPY_FORMULAS[name](group_column, **options)))
+        return as_fixed(statistics)
 
-    def first_row_mask(self) -> Array:
-        """A mask of one row for each group. Where groups lie within clusters, it counts copies."""
+    def first_row_mask(self) -> Mask:
+        """Return a mask of the first row of each group, for groups that lie within clusters.
+
+        Such a row is drawn once for each copy of its group, and so can stand for those copies.
+        """
+        trace = current_trace()
         mask = np.zeros(len(self.codes), dtype=bool)
-        labels, firsts = np.unique(self.codes, return_index=True)
-        mask[firsts[labels >= 0]] = True
-        units = current_trace().scheme.units(current_trace().data, self.rows._sample)
-        if units is None:
+        codes, first_rows = np.unique(self.codes, return_index=True)
+        mask[first_rows[codes >= 0]] = True
+        clusters = trace.scheme.units(trace.data, self.rows._sample)
+        if clusters is None:
             refuse("groups by the labels of rows")
-        if current_trace().data.is_weighted:
+        if trace.data.is_weighted:
             refuse("groups weighted rows by their clusters")
-        # Only a trial that draws some cluster twice can show that a call keeps the copies apart.
-        n_inside, n_units = len(np.unique(units[mask])), len(np.unique(units))
-        if n_inside < (10 if n_inside == n_units else 30):
+        n_covered = len(np.unique(clusters[mask]))
+        covers_all = n_covered == len(np.unique(clusters))
+        if n_covered < (_MIN_CLUSTERS_IF_ALL if covers_all else _MIN_CLUSTERS_IF_SUBSET):
             refuse("groups by the labels of a few clusters")
-        current_trace().by_cluster = True
+        trace.by_cluster = True
         return mask
 
 
 def n_distinct(rows: Rows) -> Number:
+    """Return the number of distinct drawn values. Each copy of a cluster's label counts apart."""
     groups, _ = Groups.by_value(rows)
     if not groups.lie_within_units():
         return groups.n_present()

@@ -1,13 +1,15 @@
 """The symbol for a pandas Series or frame of statistics, such as the means of some groups.
 
-pandas itself selects and reshapes, on an object that holds only positions.
+pandas itself selects and reshapes, on a *template*: a real Series or frame with the same labels,
+which holds the position of each statistic in place of its value.
 """
 
 import functools
+import math
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -21,22 +23,37 @@ from fastboot._compiler.fixed_arrays import (
     gather,
 )
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
-from fastboot._compiler.symbolic import COMPARISONS, Indexer, Symbol, as_ufunc, operate, refuse
-from fastboot._compiler.tables import OutsideArray
+from fastboot._compiler.outside import OutsideArray
+from fastboot._compiler.symbolic import (
+    COMPARISONS,
+    Container,
+    Function,
+    Indexer,
+    Symbol,
+    Traced,
+    as_ufunc,
+    operate,
+    refuse,
+)
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Scalar, signature, where
 
-_REARRANGING = {"sort_index", "rename", "drop", "transpose", "to_frame", "stack", "xs", "copy"}
-_REARRANGING |= {"unstack", "reindex", "droplevel", "rename_axis", "swaplevel", "squeeze"}
-_SKIPPING = {"sum", "mean", "min", "max", "median", "var", "std", "prod"}
+# pandas' methods that only select or move values, which are really called on the template.
+_REARRANGING_METHODS = {"sort_index", "rename", "drop", "transpose", "to_frame", "stack", "xs"}
+_REARRANGING_METHODS |= {"copy", "unstack", "reindex", "droplevel", "rename_axis", "swaplevel"}
+_REARRANGING_METHODS |= {"squeeze"}
+_REDUCTIONS = {"sum", "mean", "min", "max", "median", "var", "std", "prod"}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+_TIE_TOLERANCE = 1e-9  # rounding error could decide the ranks of values that are relatively closer
 
 
 class Labelled(Symbol):
-    """`like` is a real Series or frame with its labels.
+    """A Series or frame of statistics. `like` is any real one with the same labels.
 
-    Where `absent`, the real one would lack the label. The values there are `fill`, which is NaN or
-    0, or unknown if that is None. If `order_varies`, the real one's order follows the resample.
+    `absent` is the condition, for each entry, that the real one would lack its label. The value
+    there is `fill`, which is NaN or 0, or is unknown if `fill` is None.
+
+    If `order_varies`, the order of the real one's labels depends on the resample.
     """
 
     _description = "labelled statistics"
@@ -46,282 +63,321 @@ class Labelled(Symbol):
     def __init__(
         self,
         values: FixedArray,
-        like: Any,
+        like: Container,
         absent: Scalar | None = None,
         fill: float | None = None,
         order_varies: bool = False,
     ) -> None:
-        self._values, self._absent, self._fill, self._order_varies = (
-            values,
-            absent,
-            fill,
-            order_varies,
-        )
-        axes = dict(zip(("index", "columns"), like.axes, strict=False))
-        self._template = type(like)(
-            entry_positions(values), **axes, **{"name": like.name} if like.ndim == 1 else {}
-        )
+        self._values = values
+        self._absent = absent
+        self._fill = fill
+        self._order_varies = order_varies
+        labels = dict(zip(("index", "columns"), like.axes, strict=False))
+        if like.ndim == 1:
+            labels["name"] = like.name
+        self._template = type(like)(entry_positions(values), **labels)
         if not all(axis.is_unique for axis in like.axes):
             refuse("has one label twice")
 
+    def _fills_with_nan(self) -> bool:
+        return self._fill is not None and math.isnan(self._fill)
+
     def _require_all_labels(self) -> FixedArray:
+        """Return the values, and make it a hazard that a resample lacks a label."""
         if self._absent is not None:
             current_trace().add_hazard(any_entry(self._absent, 1), "a resample lacks a label")
         return self._values
 
     def _as_fixed(self) -> FixedArray:
-        """Its values by position."""
+        """Return the values for use by position, which needs every label in a fixed order."""
         if self._order_varies:
             refuse("takes by position values whose order follows the resample")
         return self._require_all_labels()
 
     def _values_to_return(self) -> FixedArray:
+        """Return the values as a result, in which a label may be absent if its fill is known."""
         return self._values if self._fill is not None else self._require_all_labels()
 
-    def _rearranged(
-        self,
-        change: Callable[[Any], Any],
-        fill: Any = None,
-        sorts: bool = False,
-        may_lack: bool = False,
-    ) -> Any:
-        like = change(self._template)
-        positions = np.nan_to_num(np.asarray(like, dtype=np.float64)).astype(np.intp)
-        values = gather(self._values, positions, np.nan if fill is None else float(fill))
-        if self._absent is not None:
-            absent = gather(FixedArray(self._absent, self._values._shape), positions)._node
-            if may_lack:
-                return Labelled(values, like, absent > 0, self._fill)
-            current_trace().add_hazard(
-                any_entry(absent > 0, positions.ndim), "a resample lacks a label"
-            )
-        if np.ndim(like):
-            return Labelled(values, like, order_varies=self._order_varies and not sorts)
-        return values
+    def _with_values(self, values: FixedArray) -> "Labelled":
+        """Return other values under the same labels, none of which is absent."""
+        return Labelled(values, self._template, order_varies=self._order_varies)
 
-    def _pick(self, how: str, key: Any) -> Any:
+    def _rearrange(
+        self,
+        change: Callable[[Container], Container],
+        fill_value: Traced = None,
+        fixes_order: bool = False,
+        allows_absent: bool = False,
+    ) -> Traced:
+        """Apply a change that only selects or moves values, by really making it to the template.
+
+        New entries get `fill_value`, or NaN. If the change `fixes_order`, the result's order does
+        not depend on the resample. Unless it `allows_absent`, an absent label in it is a hazard.
+        """
+        template = change(self._template)
+        positions = np.nan_to_num(np.asarray(template, dtype=np.float64)).astype(np.intp)
+        fill = np.nan if fill_value is None else float(fill_value)
+        values = gather(self._values, positions, fill)
+        if self._absent is not None:
+            absent = gather(FixedArray(self._absent, self._values._shape), positions)._node > 0
+            if allows_absent:
+                return Labelled(values, template, absent, self._fill)
+            current_trace().add_hazard(
+                any_entry(absent, positions.ndim), "a resample lacks a label"
+            )
+        if np.ndim(template) == 0:
+            return values
+        return Labelled(values, template, order_varies=self._order_varies and not fixes_order)
+
+    def _index(self, indexer: str | None, key: Traced) -> Traced:
+        """Return `series[key]`, or the same through the `indexer` "loc", "iloc" or "at"."""
         if isinstance(key, Labelled):
             refuse("selects statistics by their values")
-        has_slice = any(
-            isinstance(e, slice) and e != slice(None)
-            for e in (key if type(key) is tuple else [key])
-        )
-        if how == "iloc" or has_slice:
-            self._as_fixed()
-        return self._rearranged(lambda like: (getattr(like, how) if how else like)[real_value(key)])
+        axis_keys = key if type(key) is tuple else [key]
+        has_range = any(isinstance(item, slice) and item != slice(None) for item in axis_keys)
+        if indexer == "iloc" or has_range:
+            self._as_fixed()  # for its checks
 
-    def __getitem__(self, key: Any) -> Any:
-        return self._pick("", key)
+        def select(template: Container) -> Container:
+            source = template if indexer is None else getattr(template, indexer)
+            return source[real_value(key)]
 
-    def __iter__(self) -> Iterator[Any]:
+        return self._rearrange(select)
+
+    def __getitem__(self, key: Traced) -> Traced:
+        return self._index(None, key)
+
+    def __iter__(self) -> Iterator[Traced]:
+        """Iterate as pandas does: over a Series' values, but over a frame's column names."""
         return iter(self._as_fixed() if self._template.ndim == 1 else self._template)
 
     def __len__(self) -> int:
         return len(self._require_all_labels())
 
     @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Labelled":
-        own = [_as_labelled(each) for each in operands]
-        first, *others = labelled = [each for each in own if isinstance(each, cls)]
-        if as_ufunc(function) is np.matmul:
+    def _operate(cls, function: Function, operands: Sequence[Traced]) -> "Labelled":
+        operands = list(map(_outside_as_labelled, operands))
+        labelled = [operand for operand in operands if isinstance(operand, Labelled)]
+        first = labelled[0]
+        ufunc = as_ufunc(function)
+        if ufunc is np.matmul:
             refuse("multiplies labelled matrices")
-        for other in others:
-            if _axes_differ(first._template, other._template):
-                if (
-                    as_ufunc(function) in COMPARISONS
-                    or first._template.ndim != other._template.ndim
-                ):
-                    refuse("combines statistics with other labels")
-                like = first._template + other._template
-                return operate(
-                    function,
-                    *(e._rearranged(operator.methodcaller("reindex_like", like)) for e in labelled),
-                )
-        by_position = any(not isinstance(e, (cls, Number, *NUMBER_TYPES)) for e in own)
-        is_alike = len({signature(each._absent) for each in labelled}) == 1 and not by_position
+        for other in labelled[1:]:
+            if _labels_differ(first._template, other._template):
+                return _operate_on_union(function, first, other)
 
-        def plain(each: Any) -> Any:
-            if not isinstance(each, cls):
-                return each
-            return (
-                each._as_fixed()
-                if by_position
-                else each._values
-                if is_alike
-                else each._require_all_labels()
-            )
+        by_position = not all(
+            isinstance(operand, (Labelled, Number, *NUMBER_TYPES)) for operand in operands
+        )
+        # If all lack the same labels, so does the result. Otherwise a lack is a hazard.
+        lack_the_same = len({signature(operand._absent) for operand in labelled}) == 1
+        keeps_absent = lack_the_same and not by_position
 
-        values = operate(function, *map(plain, own))
-        stays_nan = (
+        def without_labels(operand: Traced) -> Traced:
+            if not isinstance(operand, Labelled):
+                return operand
+            if by_position:
+                return operand._as_fixed()
+            return operand._values if keeps_absent else operand._require_all_labels()
+
+        values = operate(function, *map(without_labels, operands))
+        fill_stays_nan = (
             values._scalar_type is np.float64
-            and all(e._fill != e._fill for e in labelled)
-            and as_ufunc(function) in _ARITHMETIC.values()
+            and all(operand._fills_with_nan() for operand in labelled)
+            and ufunc in _ARITHMETIC.values()
         )
         return Labelled(
             values,
             first._template,
-            first._absent if is_alike else None,
-            np.nan if stays_nan else None,
-            any(e._order_varies for e in labelled),
+            absent=first._absent if keeps_absent else None,
+            fill=np.nan if fill_stays_nan else None,
+            order_varies=any(operand._order_varies for operand in labelled),
         )
 
-    def _reduce(self, name: str, axis: Any = 0, **options: Any) -> Any:
-        """As pandas' method of that name, which skips NaN."""
+    def _reduce(self, name: str, axis: Traced = 0, **options: Traced) -> Traced:
+        """Apply pandas' reduction of this name, such as `mean`, which skips NaN."""
         axis = {"index": 0, "columns": 1}.get(axis, axis)
-        values = self._require_all_labels() if self._template.ndim > 1 else self._values_to_return()
-        if self._template.ndim == 1 and self._absent is not None and self._fill == self._fill:
+        is_series = self._template.ndim == 1
+        values = self._values_to_return() if is_series else self._require_all_labels()
+        if is_series and self._absent is not None and not self._fills_with_nan():
+            # Absent entries are skipped once they are NaN.
             values = FixedArray(where(self._absent, np.nan, values._node), values._shape)
-        options = {"ddof": 1} | options if name in ("var", "std") else options
-        found = along_axis(getattr(np, f"nan{name}"), values, axis, **options)
-        if self._template.ndim == 1 or axis is None:
-            return found
-        return Labelled(found, self._template.sum(axis=axis), order_varies=self._order_varies)
+        if name in ("var", "std"):
+            options = {"ddof": 1} | options
+        result = along_axis(getattr(np, f"nan{name}"), values, axis, **options)
+        if is_series or axis is None:
+            return result
+        return Labelled(result, self._template.sum(axis=axis), order_varies=self._order_varies)
 
-    def _method(self, name: str, *arguments: Any, **options: Any) -> Any:
+    def _call_rearranging_method(self, name: str, *arguments: Traced, **options: Traced) -> Traced:
+        """Apply one of pandas' methods that only select or move values, such as `unstack`."""
         if not is_constant([arguments, options]) or "inplace" in options:
             raise TypeError
-        fill, arguments, options = (
-            options.pop("fill_value", None),
-            real_value(arguments),
-            real_value(options),
-        )
-        sorts = name in ("sort_index", "reindex", "unstack")
-        if not sorts:
+        fill_value = options.pop("fill_value", None)
+        arguments, options = real_value(arguments), real_value(options)
+        fixes_order = name in ("sort_index", "reindex", "unstack")
+        if not fixes_order:
             self._require_all_labels()
-        return self._rearranged(
-            lambda like: getattr(like, name)(*arguments, **options),
-            fill,
-            sorts,
-            name == "sort_index",
+        return self._rearrange(
+            lambda template: getattr(template, name)(*arguments, **options),
+            fill_value,
+            fixes_order,
+            allows_absent=name == "sort_index",
         )
 
-    def _arithmetic(self, name: str, other: Any, axis: Any = 1) -> Any:
-        if self._template.ndim > getattr(getattr(other, "_template", self._template), "ndim", 2):
-            wide = (self._template * 0).add(other._template, axis=axis)
-            if _axes_differ(wide, self._template):
+    def _call_arithmetic_method(self, name: str, other: Traced, axis: Traced = 1) -> "Labelled":
+        """Apply pandas' `add`, `sub`, `mul` or `div`, which broadcast a Series over a frame."""
+        if hasattr(other, "_template") and other._template.ndim < self._template.ndim:
+            broadcast_positions = (self._template * 0).add(other._template, axis=axis)
+            if _labels_differ(broadcast_positions, self._template):
                 refuse("combines statistics with other labels")
-            other = other._rearranged(lambda _: wide)
+            other = other._rearrange(lambda _: broadcast_positions)
         return operate(_ARITHMETIC[name], self, other)
 
-    def _with_values(self, values: Any) -> "Labelled":
-        return Labelled(values, self._template, order_varies=self._order_varies)
-
-    def _attribute(self, name: str) -> Any:
+    def _attribute(self, name: str) -> Traced:
         if name in ("loc", "iloc", "at"):
-            return Indexer(functools.partial(self._pick, name))
-        if name in _REARRANGING:
-            return functools.partial(self._method, name)
-        if name in _SKIPPING:
+            return Indexer(functools.partial(self._index, name))
+        if name in _REARRANGING_METHODS:
+            return functools.partial(self._call_rearranging_method, name)
+        if name in _REDUCTIONS:
             return functools.partial(self._reduce, name)
         if name in _ARITHMETIC:
-            return functools.partial(self._arithmetic, name)
-        if name in ("values", "T"):
-            return self._as_fixed() if name == "values" else self._method("transpose")
+            return functools.partial(self._call_arithmetic_method, name)
+        if name == "values":
+            return self._as_fixed()
+        if name == "T":
+            return self._call_rearranging_method("transpose")
         if name in ("shape", "size"):
             return getattr(self._require_all_labels(), name)
-        if name in _METHODS:
-            return functools.partial(_METHODS[name], self)
+        if name in _OTHER_METHODS:
+            return functools.partial(_OTHER_METHODS[name], self)
         if name in self._template and not hasattr(type(self._template), name):
             return self[name]
         return super()._attribute(name)
 
 
-def _ranks(a: Labelled, ascending: bool = True) -> Labelled:
-    from scipy.stats import rankdata
-
-    values = (
-        a._require_all_labels() if a._template.ndim == 1 else refuse("ranks a frame of statistics")
-    )
-    ordered = along_axis(np.sort, values)
-    low, high = ordered[:-1]._node, ordered[1:]._node
-    current_trace().add_hazard(
-        any_entry(~(high - low > 1e-9 * abs(high)), 1), "a resample's statistics tie"
-    )
-    return a._with_values(along_axis(rankdata, values if ascending else -values) * 1.0)
+def _labels_differ(first: Container, second: Container) -> bool:
+    """Return whether two real Series or frames differ in their labels, or in the order of them."""
+    if first.ndim != second.ndim:
+        return True
+    return not all(a.equals(b) for a, b in zip(first.axes, second.axes, strict=True))
 
 
-def _filled(a: Labelled, value: float) -> Labelled:
-    values = a._require_all_labels() * 1.0
-    return a._with_values(
-        FixedArray(where(np.isnan(values._node), float(value), values._node), values._shape)
-    )
+def _operate_on_union(function: Function, left: Labelled, right: Labelled) -> Labelled:
+    """Apply an operator to operands whose labels differ, after aligning them as pandas does."""
+    if as_ufunc(function) in COMPARISONS or left._template.ndim != right._template.ndim:
+        refuse("combines statistics with other labels")
+    union = left._template + right._template
+    reindex = operator.methodcaller("reindex_like", union)
+    return operate(function, left._rearrange(reindex), right._rearrange(reindex))
 
 
-def _previous(a: Labelled) -> Labelled:
-    current_trace().add_hazard(
-        any_entry(np.isnan(a._as_fixed()._node), a._template.ndim), "a statistic is missing"
-    )
-    return a._rearranged(lambda like: like.shift())
-
-
-class _ByKeyOnly(dict[Any, Any]):
-    """A dict whose real order would follow the resample."""
-
-    def _in_order(self) -> Any:
-        refuse("takes by position values whose order follows the resample")
-
-    __iter__ = __reversed__ = keys = values = items = popitem = copy = _in_order
-
-
-def _to_dict(a: Labelled) -> dict[Any, Any]:
-    if a._template.ndim > 1:
-        refuse("nests dicts")
-    return (_ByKeyOnly if a._order_varies else dict)({key: a[key] for key in a._template.index})
-
-
-_METHODS: dict[str, Callable[..., Any]] = {
-    "abs": operator.abs,
-    "diff": lambda a: a - _previous(a),
-    "fillna": _filled,
-    "get": lambda a, key, default=None: a[key] if key in a._template else default,
-    "items": lambda a: (
-        [(key, a[key]) for key in a._template.axes[-1]] if not a._order_varies else a._as_fixed()
-    ),
-    "pct_change": lambda a: a / _previous(a) - 1,
-    "rank": _ranks,
-    "to_dict": _to_dict,
-    "to_numpy": Labelled._as_fixed,
-    "tolist": lambda a: a._as_fixed().tolist(),
-}
-
-
-def _axes_differ(a: Any, b: Any) -> bool:
-    return a.ndim != b.ndim or not all(x.equals(y) for x, y in zip(a.axes, b.axes, strict=True))
-
-
-def _as_labelled(value: Any) -> Any:
+def _outside_as_labelled(value: Traced) -> Traced:
+    """Return a pandas object from outside as a `Labelled`, and any other value unchanged."""
     if isinstance(value, OutsideArray) and value._library == "pandas":
         return Labelled(as_fixed(np.asarray(value._value)), value._value)
     return value
 
 
-def labelled_series(values: Any, index: Any = None, name: Any = None) -> Labelled:
-    """pd.Series, of statistics."""
+def labelled_series(values: Traced, index: Traced = None, name: Traced = None) -> Labelled:
+    """The twin of `pd.Series` for a list, array or dict of statistics."""
     if isinstance(values, dict):
         if index is not None:
             refuse("reindexes a dict")
         values, index = list(values.values()), list(values)
-    own = as_fixed(values)
-    if current_trace().vectorized or len(own._shape) != 1:
+    array = as_fixed(values)
+    if current_trace().vectorized or len(array._shape) != 1:
         raise TypeError
-    return Labelled(
-        own, sys.modules["pandas"].Series(np.zeros(len(own)), real_value(index), name=name)
-    )
+    like = sys.modules["pandas"].Series(np.zeros(len(array)), real_value(index), name=name)
+    return Labelled(array, like)
 
 
-def labelled_frame(columns: dict[Any, Labelled]) -> Labelled:
-    """pd.DataFrame, of Series with the same labels."""
+def labelled_frame(columns: dict[Traced, Labelled]) -> Labelled:
+    """The twin of `pd.DataFrame` for a dict of Series of statistics, all with the same labels."""
     first, *others = columns.values()
-    if any(
-        _axes_differ(first._template, e._template)
-        or signature(e._absent) != signature(first._absent)
-        for e in others
-    ):
-        refuse("combines statistics with other labels")
-    like = sys.modules["pandas"].DataFrame({key: each._template for key, each in columns.items()})
-    values = as_fixed([each._values for each in columns.values()]).T
-    absent = first._absent
-    if absent is not None:
-        absent = as_fixed([FixedArray(absent, first._values._shape)] * len(columns)).T._node > 0
-    is_nan = all(each._fill != each._fill for each in columns.values())
-    return Labelled(values, like, absent, np.nan if is_nan else None, first._order_varies)
+    for other in others:
+        labels_differ = _labels_differ(first._template, other._template)
+        if labels_differ or signature(other._absent) != signature(first._absent):
+            refuse("combines statistics with other labels")
+    templates = {name: column._template for name, column in columns.items()}
+    like = sys.modules["pandas"].DataFrame(templates)
+    values = as_fixed([column._values for column in columns.values()]).T
+    absent = None
+    if first._absent is not None:
+        absent_rows = FixedArray(first._absent, first._values._shape)
+        absent = as_fixed([absent_rows] * len(columns)).T._node > 0
+    fills_with_nan = all(column._fills_with_nan() for column in columns.values())
+    return Labelled(values, like, absent, np.nan if fills_with_nan else None, first._order_varies)
+
+
+# The twins of pandas' other methods. Their parameters have its names, since users pass them.
+
+
+def _rank(series: Labelled, ascending: bool = True) -> Labelled:
+    """The twin of `Series.rank`. Statistics that tie, or nearly, are a hazard."""
+    from scipy.stats import rankdata  # slow to import
+
+    if series._template.ndim != 1:
+        refuse("ranks a frame of statistics")
+    values = series._require_all_labels()
+    ordered = along_axis(np.sort, values)
+    lower, upper = ordered[:-1]._node, ordered[1:]._node
+    are_apart = upper - lower > _TIE_TOLERANCE * abs(upper)
+    current_trace().add_hazard(any_entry(~are_apart, 1), "a resample's statistics tie")
+    return series._with_values(along_axis(rankdata, values if ascending else -values) * 1.0)
+
+
+def _fillna(labelled: Labelled, value: float) -> Labelled:
+    values = labelled._require_all_labels() * 1.0
+    filled = where(np.isnan(values._node), float(value), values._node)
+    return labelled._with_values(FixedArray(filled, values._shape))
+
+
+def _shifted(labelled: Labelled) -> Labelled:
+    """Return the values one label later, as `shift()` does. A missing value is a hazard."""
+    is_missing = np.isnan(labelled._as_fixed()._node)
+    current_trace().add_hazard(
+        any_entry(is_missing, labelled._template.ndim), "a statistic is missing"
+    )
+    return labelled._rearrange(lambda template: template.shift())
+
+
+def _get(labelled: Labelled, key: Traced, default: Traced = None) -> Traced:
+    return labelled[key] if key in labelled._template else default
+
+
+def _items(labelled: Labelled) -> list[tuple[Hashable, Traced]]:
+    """The twin of `items`: the labels and values of a Series, or the columns of a frame."""
+    if labelled._order_varies:
+        refuse("takes by position values whose order follows the resample")
+    return [(label, labelled[label]) for label in labelled._template.axes[-1]]
+
+
+class _ByKeyOnly(dict[Hashable, Traced]):
+    """A dict whose real order would follow the resample, and which so cannot be looped over."""
+
+    def _refuse_order(self) -> NoReturn:
+        refuse("takes by position values whose order follows the resample")
+
+    __iter__ = __reversed__ = keys = values = items = popitem = copy = _refuse_order
+
+
+def _to_dict(series: Labelled) -> dict[Hashable, Traced]:
+    if series._template.ndim > 1:
+        refuse("nests dicts")
+    entries = {label: series[label] for label in series._template.index}
+    return _ByKeyOnly(entries) if series._order_varies else entries
+
+
+_OTHER_METHODS: dict[str, Function] = {
+    "abs": operator.abs,
+    "diff": lambda labelled: labelled - _shifted(labelled),
+    "fillna": _fillna,
+    "get": _get,
+    "items": _items,
+    "pct_change": lambda labelled: labelled / _shifted(labelled) - 1,
+    "rank": _rank,
+    "to_dict": _to_dict,
+    "to_numpy": Labelled._as_fixed,
+    "tolist": lambda labelled: labelled._as_fixed().tolist(),
+}

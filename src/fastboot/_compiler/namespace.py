@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastboot._compiler import allowed
+from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.symbolic import Symbol, refuse
-from fastboot._compiler.tables import OutsideArray
 from fastboot._compiler.tracing import RaisedByUser
 from fastboot._statistics.expression import NotCompiled
 

@@ -15,10 +15,11 @@ from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, rearrange
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, choose_number, condition_of, node_of
+from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Symbol, operate, refuse
-from fastboot._compiler.tables import OutsideArray, Table, drawn_like
+from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.reductions import as_rows, column_of
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
