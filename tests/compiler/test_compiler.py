@@ -138,7 +138,7 @@ print(fb.bootstrap([1, 2, 4, 8], lambda x: x.std() / x.mean(), rng=0).engine, *s
 def test_a_wrong_table_entry_is_caught_by_the_trial(monkeypatch):
     allowed = sys.modules["fastboot._compiler.allowed"]
     table = allowed.FUNCTIONS["numpy"]
-    monkeypatch.setattr(allowed, "_twins", {})
+    monkeypatch.setattr(allowed, "_twin_cache", {})
     monkeypatch.setitem(table, "median", table["mean"])
     assert "in a trial" in str(assert_invisible(lambda x: np.median(x), DATA["one"]))
 

@@ -1,28 +1,23 @@
 """The allow-list: every library function that a compiled statistic may use, and its twin."""
 
-import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from fastboot import stat
+from fastboot._compiler import basic_twins
+from fastboot._compiler.basic_twins import row_wise_function, row_wise_method
 from fastboot._compiler.constants import Twin, is_constant, real_value
-from fastboot._compiler.derived import DerivedRows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed
-from fastboot._compiler.numbers import (
-    NUMBER_TYPES,
-    Number,
-)
+from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.outside import as_constant
-from fastboot._compiler.rows import ACCESSORS, Rows, apply_row_wise
-from fastboot._compiler.symbolic import METHODS, operate, refuse
+from fastboot._compiler.rows import ACCESSORS, Rows
+from fastboot._compiler.symbolic import METHODS, Function, Traced, operate, refuse
 from fastboot._compiler.tables import FRAME_METHODS
-from fastboot._compiler.tracing import RaisedByUser, current_trace
+from fastboot._compiler.tracing import RaisedByUser
 from fastboot._compiler.twins import (
     arrays,
     fits,
@@ -33,203 +28,94 @@ from fastboot._compiler.twins import (
     of_sklearn,
     reductions,
 )
-from fastboot._compiler.twins.reductions import as_rows
-from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
 
-_SINGLE = (*NUMBER_TYPES, str, type, np.generic, type(None))
-_HARMLESS_OPTIONS = {"dtype", "decimals", "min", "max", "a_min", "a_max", "lower", "upper"}
-_HARMLESS_OPTIONS |= {"inclusive", "closed", "invert", "nan", "value"}
+LibraryObject = Any  # a function, class or other object, perhaps of an optional library
 
-
-def _row_wise(
-    function: Callable[..., Any], most: int = 1, of_set: bool = False
-) -> Callable[..., Any]:
-    """A function of the rows and up to `most` constants, after which come unsafe options.
-
-    Only a test of membership may take a sequence.
-    """
-
-    def twin(rows: Any, *arguments: Any, **options: Any) -> Rows:
-        if not isinstance(rows, Rows) or arguments[most:] or options.keys() - _HARMLESS_OPTIONS:
-            raise TypeError
-        key = (*arguments, *options, *options.values())
-        if not of_set and not all(isinstance(real_value(each), _SINGLE) for each in key):
-            refuse("pairs the rows with a sequence")
-        given = {name: real_value(value) for name, value in options.items()}
-
-        def make() -> Rows:
-            return rows._with_values(function(rows._values, *map(real_value, arguments), **given))
-
-        return current_trace().cached(make, twin, rows, *key)
-
-    return twin
-
-
-def _method(name: str) -> Callable[..., Any]:
-    def call(values: Any, *arguments: Any, **options: Any) -> Any:
-        return getattr(values, name)(*arguments, **options)
-
-    return _row_wise(
-        call, 2 if name.endswith(("clip", "between")) else 1, name in ("isin", "is_in")
-    )
-
-
-def _array(a: Any, dtype: Any = None) -> Any:
-    if isinstance(a, Rows) and dtype is not None:
-        return as_rows(a).astype(dtype)
-    if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
-        raise TypeError
-    if isinstance(a, FixedArray):
-        a._is_shared = True  # the real one may or may not be a copy
-    return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
-
-
-def _clip(a: Any, *bounds: Any, **options: Any) -> Any:
-    if isinstance(a, Rows) and is_constant([bounds, options]):
-        return (_clip_rows if a._library == "numpy" else _clip_series)(a, *bounds, **options)
-    sides = (("a_min", "min", "lower"), ("a_max", "max", "upper"))
-    named = [next((options.pop(k) for k in names if k in options), None) for names in sides]
-    if options:
-        raise TypeError
-    return arrays.clip(a, *bounds, *named[len(bounds) :])
-
-
-_clip_series = _method("clip")
-_clip_rows = _row_wise(np.clip, 2)
-
-
-def _count_nonzero(a: Any, axis: Any = None) -> Any:
-    counted = reductions.total(as_rows(a) != 0, axis)
-    return counted if axis is not None else Number(counted._node, type(np.count_nonzero([1])))
-
-
-def _quantifier(every: bool) -> Callable[..., Any]:
-    def twin(a: Any, axis: Any = None) -> Any:
-        if not arrays.is_line(a):
-            return along_axis(np.all if every else np.any, a, axis)
-        a = a._as_varying() if isinstance(a, DerivedRows) else a
-        dtype = np.dtype(a._scalar_type) if isinstance(a, VaryingArray) else a._values.dtype
-        if a._library != "numpy" and dtype.kind not in "biu":
-            raise TypeError
-        a = a if dtype.kind == "b" else a != 0
-        return reductions.total(~a, axis) == 0 if every else reductions.total(a, axis) > 0
-
-    return twin
-
-
-def _peak_to_peak(a: Any, axis: Any = None) -> Any:
-    return as_rows(a).max(axis) - as_rows(a).min(axis)
-
-
-def _astype(values: Any, dtype: Any) -> Any:
-    if isinstance(values, Rows):
-        return _cast_rows(values, dtype)
-    if np.dtype(real_value(dtype)) != float:
-        refuse("casts values that depend on the resample")
-    return values * 1.0
-
-
-_cast_rows = _method("astype")
-
-
-def _round(a: Any, decimals: int = 0) -> Any:
-    return _round_rows(a, decimals) if isinstance(a, Rows) else round(a * np.float64(1), decimals)
-
-
-_round_rows = _row_wise(np.round)
-
-
-def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands, **options: apply_row_wise(
-        functools.partial(function, **real_value(options)), *operands
-    )
-
-
-def _errstate(**settings: str) -> Any:
-    if {*settings.values()} != {"ignore"}:
-        refuse("traps errors")
-    return contextlib.nullcontext()
-
-
-# Module, then name. A module that the user has not imported is never imported for this.
-FUNCTIONS: dict[str, dict[str, Any]] = {
+# The twins by module, then name. A module that the user has not imported is never imported for it.
+FUNCTIONS: dict[str, dict[str, Function]] = {
     "numpy": {
         **{name: reductions.numpy_reduction(name) for name in NUMPY_FORMULAS},
         **arrays.FUNCTIONS,
-        "all": _quantifier(every=True),
-        "any": _quantifier(every=False),
-        "array": _array,
-        "asarray": _array,
+        "all": basic_twins.all_or_any(np.all),
+        "any": basic_twins.all_or_any(np.any),
+        "array": basic_twins.asarray,
+        "asarray": basic_twins.asarray,
         "average": reductions.average,
-        "clip": _clip,
+        "clip": basic_twins.clip,
         "corrcoef": reductions.corrcoef,
-        "count_nonzero": _count_nonzero,
+        "count_nonzero": basic_twins.count_nonzero,
         "cov": reductions.cov,
         "dot": reductions.dot,
-        "errstate": _errstate,
+        "errstate": basic_twins.errstate,
         "eye": np.eye,
-        "float64": lambda value: _array(value, np.float64),
-        "isin": _row_wise(np.isin, of_set=True),
+        "float64": lambda value: basic_twins.asarray(value, np.float64),
+        "isin": row_wise_function(np.isin, tests_membership=True),
         "isscalar": lambda value: np.isscalar(of_python.example_of(value)),
-        "nan_to_num": _row_wise(np.nan_to_num, 0),
+        "nan_to_num": row_wise_function(np.nan_to_num, max_arguments=0),
         "ndim": lambda value: value.ndim,
         "polyfit": fits.polyfit,
-        "ptp": _peak_to_peak,
-        "round": _round,
+        "ptp": basic_twins.peak_to_peak,
+        "round": basic_twins.round_values,
         "size": lambda value: value.size,
         "triu_indices": np.triu_indices,
     },
     "pandas": of_pandas.FUNCTIONS,
     "polars": of_polars.FUNCTIONS,
-    "scipy.special": {"comb": _elementwise(special.comb)},
+    "scipy.special": {"comb": basic_twins.elementwise_function(special.comb)},
     **of_python.FUNCTIONS,
     **fits.FUNCTIONS,
     **of_scipy.FUNCTIONS,
     **of_sklearn.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
-_CONTAINERS = (dict, enumerate, list, range, reversed, tuple, zip, functools.partial)
-# What these return is no constant, even when their arguments are.
-_NEVER_REAL = {"errstate", "LinearRegression", *FUNCTIONS["warnings"]}
+_SAFE_AS_THEY_ARE = (dict, enumerate, list, range, reversed, tuple, zip, functools.partial)
+# These return no constant even when given constants, so the real ones are never called.
+_ALWAYS_TWINNED = {"errstate", "LinearRegression", *FUNCTIONS["warnings"]}
 
+# The methods of NumPy's arrays whose twins are those of the functions with the same names.
 _NUMPY_METHODS = ["mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip", "prod"]
 _NUMPY_METHODS += ["argmax", "argsort", "cumsum", "ravel", "reshape", "searchsorted", "squeeze"]
-_SERIES_REDUCTIONS = ("mean", "sum", "var", "std", "min", "max", "median", "quantile")
-_SERIES_ROW_WISE = {
-    "pandas": "between copy eq fillna ge gt isin isna isnull le lt ne notna notnull round to_numpy",
-    "polars": "cast clip exp fill_null is_between is_in is_not_null is_null log round sqrt"
-    " to_numpy",
+_SERIES_REDUCTIONS = ["mean", "sum", "var", "std", "min", "max", "median", "quantile"]
+_PANDAS_ROW_WISE = ["between", "copy", "fillna", "isin", "round", "to_numpy"]
+_PANDAS_ROW_WISE += ["eq", "ne", "lt", "le", "gt", "ge", "isna", "isnull", "notna", "notnull"]
+_POLARS_ROW_WISE = ["cast", "clip", "exp", "fill_null", "log", "round", "sqrt", "to_numpy"]
+_POLARS_ROW_WISE += ["is_between", "is_in", "is_not_null", "is_null"]
+
+METHODS["numpy"] |= {
+    **{name: FUNCTIONS["numpy"][name] for name in _NUMPY_METHODS},
+    "astype": basic_twins.astype,
+    "copy": row_wise_method("copy"),
+    "flatten": arrays.flat,
+    "round": row_wise_method("round"),
 }
-METHODS["numpy"] |= {name: FUNCTIONS["numpy"][name] for name in _NUMPY_METHODS}
-METHODS["numpy"] |= {name: _method(name) for name in ("round", "copy")}
-METHODS["numpy"] |= {"astype": _astype, "flatten": arrays.flat}
-for _library, _names in _SERIES_ROW_WISE.items():
-    METHODS[_library] |= {name: _method(name) for name in _names.split()}
-    METHODS[_library] |= {n: reductions.series_reduction(_library, n) for n in _SERIES_REDUCTIONS}
 METHODS["pandas"] |= {
+    **{name: row_wise_method(name) for name in _PANDAS_ROW_WISE},
+    **{name: reductions.series_reduction("pandas", name) for name in _SERIES_REDUCTIONS},
     **of_pandas.SERIES_METHODS,
     "abs": operator.abs,
-    "astype": _astype,
-    "clip": _clip,
-    "cumsum": FUNCTIONS["numpy"]["cumsum"],
-    "pow": operator.pow,
-    "prod": arrays.prod,
-    "sort_values": lambda rows, ascending=True: rows._as_varying(rows, ascending),
     "all": FUNCTIONS["numpy"]["all"],
     "any": FUNCTIONS["numpy"]["any"],
+    "astype": basic_twins.astype,
+    "clip": basic_twins.clip,
     "corr": reductions.series_correlation,
     "count": lambda rows: rows.notna().sum(),
     "cov": reductions.series_covariance,
+    "cumsum": FUNCTIONS["numpy"]["cumsum"],
     "dot": reductions.dot,
-    "sem": lambda rows: rows.std() / operate(np.sqrt, rows.count()),
     "dropna": lambda rows: rows[rows.notna()],
+    "pow": operator.pow,
+    "prod": arrays.prod,
+    "sem": lambda rows: rows.std() / operate(np.sqrt, rows.count()),
+    "sort_values": lambda rows, ascending=True: rows._as_varying(rows, ascending),
 }
 METHODS["polars"] |= {
+    **{name: row_wise_method(name) for name in _POLARS_ROW_WISE},
+    **{name: reductions.series_reduction("polars", name) for name in _SERIES_REDUCTIONS},
+    "abs": operator.abs,
     "count": lambda rows: rows.is_not_null().sum(),
     "drop_nulls": lambda rows: rows[rows.is_not_null()],
     "filter": Rows.__getitem__,
-    "abs": operator.abs,
     "len": Rows._count,
     **of_polars.SERIES_METHODS,
 }
@@ -237,86 +123,108 @@ FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS
 FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
-_twins: dict[tuple[str, str], Twin] = {}  # of the libraries' functions, by module and name
+_twin_cache: dict[tuple[str, str], Twin] = {}  # of the libraries' functions, by module and name
 
 
-def _imported(module: str, name: str) -> Any:
+def twin_of(value: LibraryObject) -> Traced:
+    """Return what a traced function sees in place of something on the allow-list, or else None."""
+    module, name = str(getattr(value, "__module__", "")), str(getattr(value, "__name__", ""))
+    cached = _twin_cache.get((module, name))
+    if cached is not None and cached._value is value and _loaded(module, name) is value:
+        return cached
+    if any(value is safe for safe in _SAFE_AS_THEY_ARE):
+        return value
+    if isinstance(value, type) and issubclass(value, Exception):
+        return RaisedByUser
+    if value is np.r_:
+        return arrays.Joiner(arrays.concatenate)
+    if value is np.c_:
+        return arrays.Joiner(arrays.column_stack)
+    if module.startswith("polars."):
+        return _polars_twin(value)
+
+    function = _listed_twin(value)
+    if function is None:
+        return None
+    if value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
+        return function
+    twin = _real_on_constants(value, function)
+    if _loaded(module, name) is value:
+        _twin_cache[module, name] = twin
+    return twin
+
+
+def _loaded(module: str, name: str) -> LibraryObject:
+    """Return a module's attribute, or None if it is not loaded already. Nothing is imported."""
     return vars(sys.modules[module]).get(name) if module in sys.modules else None
 
 
-def _listed(value: Any) -> Callable[..., Any] | None:
+def _polars_twin(value: LibraryObject) -> Traced:
+    """Return the twin of something from polars, or None. Its types may be named, but not called."""
+    if type(value).__name__ == "DataTypeClass":
+        return Twin(value, lambda: refuse("makes a polars dtype"))
+    if value is _loaded("polars", "DataFrame") or value is _loaded("polars", "Series"):
+        return Twin(value, lambda *arguments: refuse("makes a polars object"))
+    for name, twin in of_polars.FUNCTIONS.items():
+        if _loaded("polars", name) is value:
+            return twin
+    return None
+
+
+def _listed_twin(value: LibraryObject) -> Function | None:
+    """Return the function of symbols that stands for a library's function or type, or None."""
     if isinstance(value, Builtin):
         return of_scipy.of_statistic(value)
-    if value is stat.quantile or value is stat.trimmed_mean:
+    if value is stat.quantile or value is stat.trimmed_mean:  # these make a statistic
         return lambda level: of_scipy.of_statistic(value(real_value(level)))
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None
-    is_known = any(_imported(module, name) is value for module in ("numpy", "scipy.special"))
-    if is_known and isinstance(value, np.ufunc) and value.nout == 1:
-        return lambda *operands: _ufunc(value, operands)
-    if name in METHODS["pandas"] and value is getattr(_imported("pandas", "Series"), name, None):
+    if isinstance(value, np.ufunc) and value.nout == 1:
+        is_known = _loaded("numpy", name) is value or _loaded("scipy.special", name) is value
+        if is_known:
+            return lambda *operands: _call_ufunc(value, operands)
+    if name in METHODS["pandas"] and value is getattr(_loaded("pandas", "Series"), name, None):
+        # An unbound method, such as `pd.Series.median`.
         return lambda rows, *arguments, **options: getattr(rows, name)(*arguments, **options)
     for module, twins in FUNCTIONS.items():
-        if name in twins and _imported(module, name) is value:
+        if name in twins and _loaded(module, name) is value:
             return twins[name]
-    if (
-        value is str
-        or value is np.ndarray
-        or (isinstance(value, type) and issubclass(value, np.generic))
-    ):
+    # These types may be named, as in `astype(np.int64)`, but not called on symbols.
+    is_numpy_scalar_type = isinstance(value, type) and issubclass(value, np.generic)
+    if is_numpy_scalar_type or value is str or value is np.ndarray:
         return lambda *arguments: refuse(f"converts to {name}")
     return None
 
 
-def _ufunc(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
-    if len(operands) != ufunc.nin or (ufunc.signature and ufunc is not np.matmul):
-        raise TypeError  # one more operand would be `out`
-    return operate(ufunc, *(as_fixed(e) if isinstance(e, list | tuple) else e for e in operands))
+def _call_ufunc(ufunc: np.ufunc, operands: tuple[Traced, ...]) -> Traced:
+    """Apply `np.matmul` or an elementwise ufunc to symbols, and to lists of them."""
+    is_elementwise = ufunc.signature is None
+    # One more operand would be `out`.
+    if len(operands) != ufunc.nin or not (is_elementwise or ufunc is np.matmul):
+        raise TypeError
+    symbols = [
+        as_fixed(operand) if isinstance(operand, list | tuple) else operand for operand in operands
+    ]
+    return operate(ufunc, *symbols)
 
 
-def twin_of(value: Any) -> Any:
-    """The twin of something on the allow-list, or None."""
-    home = str(getattr(value, "__module__", "")), str(getattr(value, "__name__", ""))
-    if home in _twins and _twins[home]._value is value is _imported(*home):
-        return _twins[home]
-    if any(value is each for each in _CONTAINERS):
-        return value
-    if isinstance(value, type) and issubclass(value, Exception):
-        return RaisedByUser
-    if value is np.r_ or value is np.c_:
-        return arrays.Joiner(arrays.concatenate if value is np.r_ else arrays.column_stack)
-    if home[0].startswith("polars."):
-        if type(value).__name__ == "DataTypeClass":
-            return Twin(value, lambda: refuse("makes a polars dtype"))
-        if any(value is _imported("polars", name) for name in ("DataFrame", "Series")):
-            return Twin(value, lambda *given: refuse("makes a polars object"))
-        listed = of_polars.FUNCTIONS.items()
-        return next((twin for name, twin in listed if _imported("polars", name) is value), None)
-    twin = _listed(value)
-    is_statistic = value is stat.quantile or value is stat.trimmed_mean
-    if twin is None or is_statistic or home[1] in _NEVER_REAL:
+def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
+    """Return a twin that calls `on_symbols`, or the real function if all arguments are constant."""
+
+    def call(*arguments: Traced, **options: Traced) -> Traced:
+        may_write = "out" in options or "overwrite_input" in options
+        if may_write or not is_constant([*arguments, *options.values()]):
+            return on_symbols(*arguments, **options)
+        return as_constant(original(*real_value(arguments), **real_value(options)))
+
+    def member_twin(name: str) -> Traced:
+        is_accumulation = isinstance(original, np.ufunc) and name == "accumulate"
+        if is_accumulation and original in (np.add, np.maximum, np.minimum):
+            return arrays.accumulation(original)
+        twin = twin_of(getattr(original, name))
+        if twin is None:
+            refuse(f"uses `.{name}` of {original.__name__}")
         return twin
 
-    def call(*arguments: Any, **options: Any) -> Any:
-        writes = "out" in options or "overwrite_input" in options
-        if writes or not is_constant([*arguments, *options.values()]):
-            return twin(*arguments, **options)
-        return as_constant(
-            value(*real_value(arguments), **{k: real_value(v) for k, v in options.items()})
-        )
-
-    def member(name: str) -> Any:
-        if (
-            isinstance(value, np.ufunc)
-            and name == "accumulate"
-            and value in (np.add, np.maximum, np.minimum)
-        ):
-            return arrays.accumulation(value)
-        found = twin_of(getattr(value, name))
-        return refuse(f"uses `.{name}` of {value.__name__}") if found is None else found
-
-    found = Twin(value, call, member)
-    if value is _imported(*home):
-        _twins[home] = found
-    return found
+    return Twin(original, call, member_twin)

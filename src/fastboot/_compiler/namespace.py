@@ -1,219 +1,223 @@
-"""A copy of a function in which every name that it can reach is a twin or a constant."""
+"""Makes a *sealed* copy of a function: one in which every name is a twin or a constant.
 
-import dis
+The user's own functions, objects and modules that it can reach are sealed in the same way, so
+nothing that it calls can escape the allow-list.
+"""
+
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fastboot._compiler import allowed
+from fastboot._compiler.bytecode import find_forbidden_action, without_exception_handlers
 from fastboot._compiler.outside import OutsideArray
-from fastboot._compiler.symbolic import Symbol, refuse
+from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
 from fastboot._compiler.tracing import RaisedByUser
 from fastboot._statistics.expression import NotCompiled
 
-_CONSTANTS = (bool, int, float, str, type(None), types.EllipsisType, range)
-_NUMPY_CONSTANTS = (np.number, np.bool_, np.str_, np.datetime64)
+Reachable = Any  # a real value that the user's function can reach, which may be anything at all
+
+# Values of these types cannot be changed, and so need no sealing.
+_IMMUTABLE_TYPES = (bool, int, float, str, type(None), types.EllipsisType, range)
+_IMMUTABLE_NUMPY_TYPES = (np.number, np.bool_, np.str_, np.datetime64)
+# Code from these packages is used only through the allow-list. Any other counts as the user's.
 _LIBRARIES = {"numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "fastboot"}
 _LIBRARIES |= sys.stdlib_module_names
-_PLAIN_MEMBERS = (types.FunctionType, staticmethod, types.MemberDescriptorType)
-_PLAIN_LOOKUPS: tuple[Any, ...] = (object.__getattribute__, types.SimpleNamespace.__getattribute__)
-_FORBIDDEN = {
-    "STORE_GLOBAL": "writes to a global",
-    "DELETE_GLOBAL": "writes to a global",
-    "STORE_ATTR": "sets an attribute",
-    "DELETE_ATTR": "sets an attribute",
-    "LOAD_BUILD_CLASS": "defines a class",
-    **dict.fromkeys(["MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING"], "matches on a type"),
-}
+# Reading an attribute through these descriptors and look-ups runs none of the user's code.
+_PLAIN_DESCRIPTORS = (types.FunctionType, staticmethod, types.MemberDescriptorType)
+_PLAIN_LOOKUPS: tuple[object, ...] = (
+    object.__getattribute__,
+    types.SimpleNamespace.__getattribute__,
+)
 
 
-@functools.lru_cache(maxsize=256)
-def _objection(code: types.CodeType) -> tuple[int, str] | None:
-    """What a function does that no twin could notice, and on which line."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for before, step, after in zip([None, *steps], steps, [*steps[1:], None], strict=False):
-        action = _FORBIDDEN.get(step.opname)
-        if step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars:
-            action = "writes to an enclosing variable"
-        elif step.opname == "IS_OP" and not _loads_singleton(before):
-            action = "uses `is`"
-        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval.startswith("_"):
-            action = f"uses `.{step.argval}`"
-        if action:
-            lines = (each.positions and each.positions.lineno for each in (step, after) if each)
-            return next(filter(None, lines), code.co_firstlineno), action
-    inner = (_objection(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return next(filter(None, inner), None)
+def _read_only_type(container: type, *own_mutators: str) -> type:
+    """Make a subclass of `list` or `dict` that refuses every method that would change it."""
 
-
-@functools.lru_cache(maxsize=256)
-def _without_handlers(code: types.CodeType) -> types.CodeType:
-    inner = (_without_handlers(e) if isinstance(e, types.CodeType) else e for e in code.co_consts)
-    return code.replace(co_exceptiontable=b"", co_consts=tuple(inner))
-
-
-def _loads_singleton(step: dis.Instruction | None) -> bool:
-    """None, or the built-in that Python 3.14 checks for before it inlines `tuple(generator)`."""
-    if step is None:
-        return False
-    is_none = step.opname == "LOAD_CONST" and step.argval is None
-    return is_none or step.opname == "LOAD_COMMON_CONSTANT"
-
-
-def _frozen(container: type, *mutators: str) -> type:
-    def mutate(self: Any, *arguments: Any, **options: Any) -> None:
+    def refuse_change(self: object, *arguments: Traced, **options: Traced) -> NoReturn:
         refuse(f"changes a {container.__name__} from outside")
 
-    shared = ("__setitem__", "__delitem__", "pop", "clear")
-    return type(container.__name__, (container,), dict.fromkeys(shared + mutators, mutate))
+    mutators = ("__setitem__", "__delitem__", "pop", "clear", *own_mutators)
+    return type(container.__name__, (container,), dict.fromkeys(mutators, refuse_change))
 
 
-_List = _frozen(
+_ReadOnlyList = _read_only_type(
     list, "append", "extend", "insert", "remove", "reverse", "sort", "__iadd__", "__imul__"
 )
-_Dict = _frozen(dict, "update", "setdefault", "popitem", "__ior__")
+_ReadOnlyDict = _read_only_type(dict, "update", "setdefault", "popitem", "__ior__")
 
 
-class _Module(Symbol):
+class _SealedModule(Symbol):
+    """A module, whose attributes are sealed as they are read."""
+
     _description = "a module"
 
     def __init__(self, module: types.ModuleType, seal: "Sealer") -> None:
-        self._module, self._seal = module, seal
+        self._module = module
+        self._seal = seal
 
-    def _attribute(self, name: str) -> Any:
+    def _attribute(self, name: str) -> Traced:
         return self._seal(getattr(self._module, name), f"{self._module.__name__}.{name}")
 
 
-class _Object(Symbol):
+class _SealedObject(Symbol):
     """An instance of the user's own class, whose attributes are read like a closure's variables."""
 
     _description = "an object"
 
-    def __init__(self, value: Any, seal: "Sealer") -> None:
-        self._object, self._seal = value, seal
+    def __init__(self, instance: object, seal: "Sealer") -> None:
+        self._instance = instance
+        self._seal = seal
 
-    def _attribute(self, name: str) -> Any:
-        value = self._object
-        found = inspect.getattr_static(value, name)
-        if isinstance(found, property):
-            return self._seal(found.fget, name)(self)
-        is_plain = not hasattr(type(found), "__get__") or isinstance(found, _PLAIN_MEMBERS)
-        return self._seal(getattr(value, name), name) if is_plain else super()._attribute(name)
+    def _attribute(self, name: str) -> Traced:
+        member = inspect.getattr_static(self._instance, name)
+        if isinstance(member, property):
+            sealed_getter = self._seal(member.fget, name)
+            return sealed_getter(self)
+        is_descriptor = hasattr(type(member), "__get__")
+        if is_descriptor and not isinstance(member, _PLAIN_DESCRIPTORS):
+            return super()._attribute(name)
+        return self._seal(getattr(self._instance, name), name)
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, *arguments: Traced, **options: Traced) -> Traced:
         return self._attribute("__call__")(*arguments, **options)
 
 
-def _is_users(kind: Any) -> bool:
-    return str(kind.__module__).partition(".")[0] not in _LIBRARIES or kind.__module__ == "__main__"
+class _SealedGlobals(dict[str, Traced]):
+    """The globals and built-ins of a sealed function.
 
+    Names are sealed when first read, so a branch that is never taken may hold anything.
+    """
 
-def _is_record(kind: Any) -> bool:
-    """A class that `namedtuple` made, with nothing added."""
-    return (
-        isinstance(kind, type)
-        and kind.__bases__ == (tuple,)
-        and hasattr(kind, "_fields")
-        and all(not callable(each) or name.startswith("_") for name, each in vars(kind).items())
-        and not any(isinstance(each, property) for each in vars(kind).values())
-    )
+    def __init__(self, function: Reachable, seal: "Sealer") -> None:
+        super().__init__(__builtins__={"__import__": seal.import_module})
+        self._function = function
+        self._seal = seal
 
-
-class _Globals(dict[str, Any]):
-    """Names are sealed when first read, so a branch that is never taken may hold anything."""
-
-    def __init__(self, function: Any, seal: "Sealer") -> None:
-        super().__init__(__builtins__={"__import__": seal.imported})
-        self.real = function
-        self.seal = seal
-
-    def __missing__(self, name: str) -> Any:
-        for scope in (self.real.__globals__, self.real.__builtins__):
+    def __missing__(self, name: str) -> Traced:
+        for scope in (self._function.__globals__, self._function.__builtins__):
             if name in scope:
-                return self.setdefault(name, self.seal(scope[name], name))
+                return self.setdefault(name, self._seal(scope[name], name))
         refuse(f"uses the undefined name `{name}`")
 
 
+def _is_defined_by_user(function_or_class: object) -> bool:
+    module = function_or_class.__module__
+    return str(module).partition(".")[0] not in _LIBRARIES or module == "__main__"
+
+
+def _is_plain_namedtuple_class(value: object) -> bool:
+    """Return whether a value is a class that `namedtuple` made, with no methods added."""
+    if not (isinstance(value, type) and value.__bases__ == (tuple,) and hasattr(value, "_fields")):
+        return False
+    for name, member in vars(value).items():
+        is_public_method = callable(member) and not name.startswith("_")
+        if is_public_method or isinstance(member, property):
+            return False
+    return True
+
+
 class Sealer:
-    """Gives the twin of any value, once."""
+    """Gives what a traced function sees in place of any real value, making each only once."""
 
     def __init__(self) -> None:
-        self._made: dict[int, tuple[Any, Any]] = {}
+        # By the real value's id: that value, which keeps the id from being reused, and its seal.
+        self._sealed: dict[int, tuple[Reachable, Traced]] = {}
 
-    def __call__(self, value: Any, name: str) -> Any:
-        if type(value) in _CONSTANTS or isinstance(value, _NUMPY_CONSTANTS):
+    def __call__(self, value: Reachable, name: str) -> Traced:
+        """Return the sealed form of a value, or refuse it under this name."""
+        if type(value) in _IMMUTABLE_TYPES or isinstance(value, _IMMUTABLE_NUMPY_TYPES):
             return value
-        if id(value) not in self._made:
-            self._made[id(value)] = value, self._make(value, name)
-        return self._made[id(value)][1]
+        if id(value) not in self._sealed:
+            self._sealed[id(value)] = value, self._make_sealed(value, name)
+        _, sealed = self._sealed[id(value)]
+        return sealed
 
-    def _make(self, value: Any, name: str) -> Any:
-        kind = type(value)
-        if kind in (tuple, list):
-            return (tuple if kind is tuple else _List)(self(each, name) for each in value)
-        if kind is dict:
-            return _Dict({self(key, name): self(item, name) for key, item in value.items()})
+    def _make_sealed(self, value: Reachable, name: str) -> Traced:
+        """Return a read-only copy, a twin, a sealed function or a symbol, by the value's type."""
+        value_type = type(value)
+        if value_type is tuple:
+            return tuple(self(item, name) for item in value)
+        if value_type is list:
+            return _ReadOnlyList(self(item, name) for item in value)
+        if value_type is dict:
+            return _ReadOnlyDict({self(key, name): self(item, name) for key, item in value.items()})
         if isinstance(value, types.ModuleType):
-            return _Module(value, self)
-        if kind is functools.partial:
-            function, given, named = self((value.func, value.args, value.keywords), name)
-            return functools.partial(function, *given, **named)
-        if (twin := allowed.twin_of(value)) is not None:
+            return _SealedModule(value, self)
+        if value_type is functools.partial:
+            function, arguments, options = self((value.func, value.args, value.keywords), name)
+            return functools.partial(function, *arguments, **options)
+        twin = allowed.twin_of(value)
+        if twin is not None:
             return twin
-        if kind is types.FunctionType and _is_users(value):
-            return self._copy(value)
-        if kind is types.MethodType and not isinstance(value.__self__, type):
+        if value_type is types.FunctionType and _is_defined_by_user(value):
+            return self._copy_function(value)
+        if value_type is types.MethodType and not isinstance(value.__self__, type):
             return functools.partial(self(value.__func__, name), self(value.__self__, name))
-        if _is_record(value):
+        if _is_plain_namedtuple_class(value):
             return value
-        is_own = _is_users(kind) or kind is types.SimpleNamespace
-        if is_own and not isinstance(value, type) and kind.__getattribute__ in _PLAIN_LOOKUPS:
-            return _Object(value, self)
-        is_table = kind.__name__ in ("Series", "DataFrame")
-        if is_table or (kind is np.ndarray and value.ndim > 0):
+        is_users_type = _is_defined_by_user(value_type) or value_type is types.SimpleNamespace
+        is_users_instance = is_users_type and not isinstance(value, type)
+        if is_users_instance and value_type.__getattribute__ in _PLAIN_LOOKUPS:
+            return _SealedObject(value, self)
+        is_series_or_frame = value_type.__name__ in ("Series", "DataFrame")
+        if is_series_or_frame or (value_type is np.ndarray and value.ndim > 0):
             return OutsideArray(value)
         refuse(f"uses `{name}`, which is not compiled")
 
-    def _copy(self, function: types.FunctionType) -> Callable[..., Any]:
+    def _copy_function(self, function: types.FunctionType) -> Function:
+        """Return a copy of the user's function with its globals, closure and defaults sealed."""
         code = function.__code__
-        if objection := _objection(code):
-            raise NotCompiled(f"it {objection[1]} (line {objection[0]}, in {code.co_name})")
+        forbidden = find_forbidden_action(code)
+        if forbidden is not None:
+            refuse(f"{forbidden.description} (line {forbidden.line}, in {code.co_name})")
         cells = tuple(types.CellType() for _ in code.co_freevars)
         # Without its handlers, it cannot catch a refusal. A resample that raises is a hazard.
-        copy = types.FunctionType(_without_handlers(code), _Globals(function, self), closure=cells)
-        self._made[id(function)] = function, copy  # it may refer to itself
-        for name, cell, real in zip(
-            code.co_freevars, cells, function.__closure__ or (), strict=True
-        ):
-            cell.cell_contents = self(real.cell_contents, name)
+        copy = types.FunctionType(
+            without_exception_handlers(code), _SealedGlobals(function, self), closure=cells
+        )
+        self._sealed[id(function)] = function, copy  # before its closure, which may refer to it
+
+        real_cells = function.__closure__ or ()
+        for name, cell, real_cell in zip(code.co_freevars, cells, real_cells, strict=True):
+            cell.cell_contents = self(real_cell.cell_contents, name)
         defaults = function.__defaults__ or ()
-        names = code.co_varnames[code.co_argcount - len(defaults) :]
-        copy.__defaults__ = tuple(map(self, defaults, names))
-        copy.__kwdefaults__ = {k: self(v, k) for k, v in (function.__kwdefaults__ or {}).items()}
+        default_names = code.co_varnames[code.co_argcount - len(defaults) :]
+        copy.__defaults__ = tuple(map(self, defaults, default_names))
+        keyword_defaults = function.__kwdefaults__ or {}
+        copy.__kwdefaults__ = {name: self(value, name) for name, value in keyword_defaults.items()}
         return copy
 
-    def imported(self, name: str, _globals: Any, _locals: Any, names: Any, level: int) -> Any:
-        """`import` inside a function, of a module that is already loaded."""
+    def import_module(
+        self, name: str, _globals: object, _locals: object, from_list: Sequence[str], level: int
+    ) -> Traced:
+        """Stand in for `__import__`. Only an absolute import of a loaded module is allowed."""
         if level or name not in sys.modules:
             refuse(f"imports {name}")
-        return self(sys.modules[name if names else name.partition(".")[0]], name)
+        # `from a.b import c` needs the module a.b, but `import a.b` binds the package a.
+        module_name = name if from_list else name.partition(".")[0]
+        return self(sys.modules[module_name], name)
 
 
 def describe_failure(error: Exception) -> str:
-    """Why tracing stopped, and on which of the user's lines."""
-    reason = "it takes a step or an option that is not compiled"
-    if isinstance(error, RaisedByUser | NotCompiled):
-        reason = (
-            "it raises an error in a resample" if isinstance(error, RaisedByUser) else str(error)
-        )
-    place, step = "", error.__traceback__
-    while step is not None:
-        if isinstance(step.tb_frame.f_globals, _Globals):
-            place = f" (line {step.tb_lineno}, in {step.tb_frame.f_code.co_name})"
-        step = step.tb_next
-    return reason if reason.endswith(")") else reason + place
+    """Return why tracing stopped, with the innermost line of the user's code that was running."""
+    if isinstance(error, RaisedByUser):
+        reason = "it raises an error in a resample"
+    elif isinstance(error, NotCompiled):
+        reason = str(error)
+    else:
+        reason = "it takes a step or an option that is not compiled"
+    location = ""
+    traceback = error.__traceback__
+    while traceback is not None:
+        frame = traceback.tb_frame
+        if isinstance(frame.f_globals, _SealedGlobals):
+            location = f" (line {traceback.tb_lineno}, in {frame.f_code.co_name})"
+        traceback = traceback.tb_next
+    has_location = reason.endswith(")")
+    return reason if has_location else reason + location

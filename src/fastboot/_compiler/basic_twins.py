@@ -1,0 +1,171 @@
+"""The short twins that the allow-list needs beside those in `twins`, mostly of row-wise functions.
+
+A twin's parameters have the library's own names, since a user may pass them by keyword. A twin
+raises TypeError for arguments that it does not support.
+"""
+
+import contextlib
+import functools
+
+import numpy as np
+
+from fastboot._compiler.constants import is_constant, real_value
+from fastboot._compiler.derived import DerivedRows
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis
+from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.rows import Rows, apply_row_wise
+from fastboot._compiler.symbolic import Container, Function, Traced, refuse
+from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins import arrays, reductions
+from fastboot._compiler.twins.reductions import as_rows
+from fastboot._compiler.varying_arrays import VaryingArray
+
+_SINGLE_VALUE_TYPES = (*NUMBER_TYPES, str, type, np.generic, type(None))
+# Options that neither write to an array nor make one row's result depend on another row.
+_HARMLESS_OPTIONS = {"dtype", "decimals", "min", "max", "a_min", "a_max", "lower", "upper"}
+_HARMLESS_OPTIONS |= {"inclusive", "closed", "invert", "nan", "value"}
+
+
+def row_wise_function(
+    function: Function, max_arguments: int = 1, tests_membership: bool = False
+) -> Function:
+    """Make the twin of a function of some rows and constants that treats each row by itself.
+
+    At most `max_arguments` may follow the rows by position, since unsafe options such as `out` come
+    next. Each must be a single value, unless the function `tests_membership` of a sequence.
+    """
+
+    def twin(rows: Traced, *arguments: Traced, **options: Traced) -> Rows:
+        has_unsafe_options = len(arguments) > max_arguments or options.keys() - _HARMLESS_OPTIONS
+        if not isinstance(rows, Rows) or has_unsafe_options:
+            raise TypeError
+        if not tests_membership:
+            for constant in (*arguments, *options.values()):
+                if not isinstance(real_value(constant), _SINGLE_VALUE_TYPES):
+                    refuse("pairs the rows with a sequence")
+        real_options = {name: real_value(value) for name, value in options.items()}
+
+        def make() -> Rows:
+            real_arguments = map(real_value, arguments)
+            return rows._with_values(function(rows._values, *real_arguments, **real_options))
+
+        return current_trace().cached(make, twin, rows, *arguments, *options, *options.values())
+
+    return twin
+
+
+def row_wise_method(name: str) -> Function:
+    """Make the twin of a method of arrays or Series that treats each row by itself."""
+
+    def call(values: Container, *arguments: object, **options: object) -> Container:
+        return getattr(values, name)(*arguments, **options)
+
+    takes_two_bounds = name in ("clip", "between", "is_between")
+    return row_wise_function(
+        call,
+        max_arguments=2 if takes_two_bounds else 1,
+        tests_membership=name in ("isin", "is_in"),
+    )
+
+
+def elementwise_function(function: Function) -> Function:
+    """Make the twin of an elementwise function, any of whose operands may be rows."""
+
+    def twin(*operands: Traced, **options: Traced) -> Rows:
+        return apply_row_wise(functools.partial(function, **real_value(options)), *operands)
+
+    return twin
+
+
+_astype_rows = row_wise_method("astype")
+_clip_array = row_wise_function(np.clip, max_arguments=2)
+_clip_series = row_wise_method("clip")
+_round_rows = row_wise_function(np.round)
+
+
+def asarray(a: Traced, dtype: Traced = None) -> Traced:
+    """The twin of `np.array` and `np.asarray`. Only rows may get another dtype than float64."""
+    if isinstance(a, Rows) and dtype is not None:
+        return as_rows(a).astype(dtype)
+    if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
+        raise TypeError
+    if isinstance(a, FixedArray):
+        a._is_shared = True  # the real one may or may not be a copy
+    return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
+
+
+def astype(values: Traced, dtype: Traced) -> Traced:
+    """The twin of the method `astype`. Only rows may get another dtype than float64."""
+    if isinstance(values, Rows):
+        return _astype_rows(values, dtype)
+    if np.dtype(real_value(dtype)) != float:
+        refuse("casts values that depend on the resample")
+    return values * 1.0
+
+
+def clip(a: Traced, *bounds: Traced, **options: Traced) -> Traced:
+    """The twin of NumPy's and pandas' `clip`, whose bounds may be statistics."""
+    if isinstance(a, Rows) and is_constant([bounds, options]):
+        clip_rows = _clip_array if a._library == "numpy" else _clip_series
+        return clip_rows(a, *bounds, **options)
+    named_bounds = [
+        _pop_first(options, ("a_min", "min", "lower")),
+        _pop_first(options, ("a_max", "max", "upper")),
+    ]
+    if options:
+        raise TypeError
+    return arrays.clip(a, *bounds, *named_bounds[len(bounds) :])
+
+
+def _pop_first(options: dict[str, Traced], names: tuple[str, ...]) -> Traced:
+    """Remove and return the first of these options that is given, or return None."""
+    for name in names:
+        if name in options:
+            return options.pop(name)
+    return None
+
+
+def count_nonzero(a: Traced, axis: Traced = None) -> Traced:
+    """The twin of `np.count_nonzero`, whose type without an `axis` depends on NumPy's version."""
+    count = reductions.total(as_rows(a) != 0, axis)
+    if axis is not None:
+        return count
+    return Number(count._node, type(np.count_nonzero([1])))
+
+
+def all_or_any(function: Function) -> Function:
+    """Make the twin of `np.all` or `np.any`, which for rows counts those that are true or false."""
+
+    def twin(a: Traced, axis: Traced = None) -> Traced:
+        if not arrays.is_line(a):
+            return along_axis(function, a, axis)
+        if isinstance(a, DerivedRows):
+            a = a._as_varying()
+        dtype = np.dtype(a._scalar_type) if isinstance(a, VaryingArray) else a._values.dtype
+        if a._library != "numpy" and dtype.kind not in "biu":  # it might skip missing values
+            raise TypeError
+        is_true = a if dtype.kind == "b" else a != 0
+        if function is np.all:
+            return reductions.total(~is_true, axis) == 0
+        return reductions.total(is_true, axis) > 0
+
+    return twin
+
+
+def peak_to_peak(a: Traced, axis: Traced = None) -> Traced:
+    """The twin of `np.ptp`: the maximum less the minimum."""
+    return as_rows(a).max(axis) - as_rows(a).min(axis)
+
+
+def round_values(a: Traced, decimals: int = 0) -> Traced:
+    """The twin of `np.round`, for rows or a single statistic."""
+    if isinstance(a, Rows):
+        return _round_rows(a, decimals)
+    return round(a * np.float64(1), decimals)
+
+
+def errstate(**settings: str) -> contextlib.nullcontext[None]:
+    """The twin of `np.errstate`, which may only ignore errors, as tracing does anyway."""
+    if set(settings.values()) != {"ignore"}:
+        refuse("traps errors")
+    return contextlib.nullcontext()
