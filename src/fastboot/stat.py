@@ -4,7 +4,7 @@ Each is also a plain function of its samples and ``axis`` (default 0).
 
 =============================  ============================================================
 ``quantile(q)``                the statistic ``np.quantile(x, q)``
-``trimmed_mean(proportion)``   the mean without that share of rows at each end
+``trimmed_mean(proportion)``   the mean without that proportion at each end
 ``mean_difference(x, y)``      ``mean(x) - mean(y)``
 ``median_difference(x, y)``    ``median(x) - median(y)``
 ``mean_ratio(x, y)``           ``mean(x) / mean(y)``
@@ -23,13 +23,11 @@ Examples
 0.75
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot._statistics import formulas
-from fastboot._statistics.builtin import Builtin
+from fastboot._statistics.builtin import Builtin, Formula
 
 __all__ = [
     "auc",
@@ -45,12 +43,13 @@ __all__ = [
     "welch_t",
 ]
 
-_DOCSTRING = """{summary}
+_DOCSTRING_TEMPLATE = """{summary}
 
 Parameters
 ----------
-{parameters} : array
+{parameters} : array_like
 axis : int, default 0
+    The axis along which the rows lie.
 
 Returns
 -------
@@ -63,33 +62,62 @@ Examples
 {example}
 """
 
+__test__: dict[str, str] = {}  # where doctest finds the examples of objects that are not functions
 
-def _public(
-    name: str, summary: str, example: float, parameters: str = "x, y", of_pairs: bool = False
+
+def _documented_statistic(
+    formula: Formula,
+    summary: str,
+    *,
+    example: float,
+    parameters: str = "x, y",
+    n_arguments: int | None = 2,
+    of_pairs: bool = False,
 ) -> Builtin:
-    n_arguments = None if parameters.startswith("*") else 2
-    statistic = Builtin(name, getattr(formulas, name), n_arguments, of_pairs)
-    text = _DOCSTRING.format(summary=summary, parameters=parameters, name=name, example=example)
-    object.__setattr__(statistic, "__doc__", text)
-    __test__[name] = text
+    """Make a public statistic with a docstring. `example` is the result of the template's call."""
+    name = formula.__name__
+    statistic = Builtin(name, formula, n_arguments, of_pairs)
+    docstring = _DOCSTRING_TEMPLATE.format(
+        summary=summary, parameters=parameters, name=name, example=example
+    )
+    object.__setattr__(statistic, "__doc__", docstring)  # a `Builtin` is frozen
+    __test__[name] = docstring
     return statistic
 
 
-__test__: dict[str, str] = {}  # where doctest finds the examples of objects
-
-mean_difference = _public("mean_difference", "Compute ``mean(x) - mean(y)``.", -3.5)
-median_difference = _public("median_difference", "Compute ``median(x) - median(y)``.", -3.0)
-mean_ratio = _public("mean_ratio", "Compute ``mean(x) / mean(y)``.", 0.125)
-student_t = _public("student_t", "Compute the two-sample t with a pooled variance.", -2.333)
-welch_t = _public("welch_t", "Compute the two-sample t with separate variances.", -2.333)
-f_oneway = _public("f_oneway", "Compute the F of a one-way analysis of variance.", 5.444, "*groups")
-pearson = _public("pearson", "Compute the correlation of pairs.", 0.588, of_pairs=True)
-spearman = _public("spearman", "Compute the correlation of pairs' midranks.", 0.447, of_pairs=True)
-auc = _public(
-    "auc",
+mean_difference: Builtin = _documented_statistic(
+    formulas.mean_difference, "Compute ``mean(x) - mean(y)``.", example=-3.5
+)
+median_difference: Builtin = _documented_statistic(
+    formulas.median_difference, "Compute ``median(x) - median(y)``.", example=-3.0
+)
+mean_ratio: Builtin = _documented_statistic(
+    formulas.mean_ratio, "Compute ``mean(x) / mean(y)``.", example=0.125
+)
+student_t: Builtin = _documented_statistic(
+    formulas.student_t, "Compute the two-sample t with a pooled variance.", example=-2.333
+)
+welch_t: Builtin = _documented_statistic(
+    formulas.welch_t, "Compute the two-sample t with separate variances.", example=-2.333
+)
+f_oneway: Builtin = _documented_statistic(
+    formulas.f_oneway,
+    "Compute the F of a one-way analysis of variance.",
+    example=5.444,
+    parameters="*groups",
+    n_arguments=None,
+)
+pearson: Builtin = _documented_statistic(
+    formulas.pearson, "Compute the correlation of pairs.", example=0.588, of_pairs=True
+)
+spearman: Builtin = _documented_statistic(
+    formulas.spearman, "Compute the correlation of pairs' midranks.", example=0.447, of_pairs=True
+)
+auc: Builtin = _documented_statistic(
+    formulas.auc,
     "Compute the area under the ROC curve. The greater label is positive, and ties count half.",
-    0.75,
-    "labels, scores",
+    example=0.75,
+    parameters="labels, scores",
     of_pairs=True,
 )
 
@@ -105,6 +133,7 @@ def quantile(q: ArrayLike) -> Builtin:
     Returns
     -------
     callable
+        A statistic of one sample and ``axis``.
 
     Examples
     --------
@@ -115,8 +144,8 @@ def quantile(q: ArrayLike) -> Builtin:
     levels = np.array(q, dtype=np.float64)
     if levels.size == 0 or not np.all((levels >= 0) & (levels <= 1)):
         raise ValueError(f"`q` must be from 0 to 1, not {q!r}; the 90th percentile is 0.9.")
-    statistic = Builtin("quantile", formulas.quantile).with_options(q=levels)
-    return replace(statistic, name=f"quantile({levels.tolist()})")
+    statistic = Builtin(f"quantile({levels.tolist()})", formulas.quantile)
+    return statistic.with_options(q=levels)
 
 
 def trimmed_mean(proportion: float) -> Builtin:
@@ -130,6 +159,7 @@ def trimmed_mean(proportion: float) -> Builtin:
     Returns
     -------
     callable
+        A statistic of one sample and ``axis``.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Statistics that are recognised by name and run in the kernel."""
+"""Built-in statistics, which run in the kernel, and what is known of other libraries' functions."""
 
 import inspect
 import sys
@@ -9,26 +9,32 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Expression, NotCompiled, Scalar, each_row_once
+from fastboot._typing import Floats
+
+Formula = Callable[..., Scalar]  # takes a column for each sample, and options by keyword
+Option = Any  # the value of a keyword argument that a user gave to a statistic
 
 
 @dataclass(frozen=True, repr=False)
 class Builtin:
-    """A formula that can also be called on arrays, like a NumPy reduction."""
+    """A statistic that runs in the kernel, and can also be called on arrays as NumPy's can."""
 
     name: str
-    formula: Callable[..., Scalar]
-    n_arguments: int | None = 1  # None for two or more
-    of_pairs: bool = False
+    formula: Formula
+    n_arguments: int | None = 1  # the number of samples that it takes; None for two or more
+    of_pairs: bool = False  # its arguments are variables of one sample, matched row by row
 
     def __repr__(self) -> str:
         return self.name
 
-    def __call__(self, *samples: Any, axis: int = 0) -> Any:
+    def __call__(self, *samples: ArrayLike, axis: int = 0) -> np.float64 | Floats:
+        """Compute the statistic of the samples along `axis`. It is NaN if any sample is empty."""
         arrays = [np.moveaxis(as_array(sample), axis, -1) for sample in samples]
         self.check_arguments(len(arrays))
         if not all(map(is_real, arrays)):
@@ -39,34 +45,45 @@ class Builtin:
         if self.of_pairs and arrays[0].shape[-1] != arrays[1].shape[-1]:
             raise ValueError(f"{self.name} needs two samples of the same length.")
         if any(array.shape[-1] == 0 for array in arrays):
-            return np.full(np.broadcast_shapes(*(each.shape[:-1] for each in arrays)), np.nan)[()]
-        columns = (Column(0 if self.of_pairs else i, array) for i, array in enumerate(arrays))
-        return Expression(self.formula(*columns)).evaluate({}, each_row_once)[..., 0][()]
+            lanes = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
+            result = np.full(lanes, np.nan)
+        else:
+            columns = (Column(0 if self.of_pairs else i, array) for i, array in enumerate(arrays))
+            result = Expression(self.formula(*columns)).evaluate({}, each_row_once)[..., 0]
+        return result[()]  # an array with no axes becomes a scalar
 
     def check_arguments(self, n_given: int) -> None:
-        if n_given != (self.n_arguments or max(n_given, 2)):
+        """Raise TypeError unless the statistic takes this number of samples."""
+        is_valid = n_given >= 2 if self.n_arguments is None else n_given == self.n_arguments
+        if not is_valid:
+            expected = "2 or more" if self.n_arguments is None else self.n_arguments
             raise TypeError(
-                f"The `statistic` {self.name} takes {self.n_arguments or '2 or more'} sample(s), "
+                f"The `statistic` {self.name} takes {expected} sample(s), "
                 f"but `data` has {n_given}. Compare two with a statistic such as "
                 "`fb.stat.mean_difference`; for a result on each column of one array, pass "
                 "`data=(array,)`."
             )
 
-    def with_options(self, **options: Any) -> "Builtin":
+    def with_options(self, **options: object) -> "Builtin":
+        """Return the same statistic, with these keyword arguments bound to its formula."""
         return replace(self, formula=partial(self.formula, **options))
 
 
-def _skipping_nan(formula: Callable[..., Scalar]) -> Callable[..., Scalar]:
-    def skipping(x: Column, **options: Any) -> Scalar:
-        if options.get("ddof", 0) > 1:  # with too few rows, these differ from the plain forms
+def _skipping_nan(formula: Formula) -> Formula:
+    """Make the form of a formula that ignores missing values, as `np.nanmean` is of `np.mean`."""
+
+    def without_nan(x: Column, **options: Option) -> Scalar:
+        if options.get("ddof", 0) > 1:  # with too few rows, `np.nanvar` differs from `np.var`
             raise NotCompiled("`ddof` is above 1")
         return formula(x.without_nan(), **options)
 
-    skipping.__signature__ = inspect.signature(formula)  # type: ignore[attr-defined]
-    return skipping
+    # `recognise` reads the signature, to see which options are compiled.
+    without_nan.__signature__ = inspect.signature(formula)  # type: ignore[attr-defined]
+    return without_nan
 
 
-NUMPY_FORMULAS: dict[str, Callable[..., Scalar]] = {
+# By the name of the function in NumPy.
+NUMPY_FORMULAS: dict[str, Formula] = {
     "mean": moments.mean,
     "sum": moments.total,
     "var": formulas.variance,
@@ -77,12 +94,15 @@ NUMPY_FORMULAS: dict[str, Callable[..., Scalar]] = {
     "min": formulas.minimum,
     "max": formulas.maximum,
 }
-NUMPY_FORMULAS |= {f"nan{name}": _skipping_nan(f) for name, f in NUMPY_FORMULAS.items()}
+NUMPY_FORMULAS |= {f"nan{name}": _skipping_nan(formula) for name, formula in NUMPY_FORMULAS.items()}
 NUMPY_FORMULAS |= {"amin": formulas.minimum, "amax": formulas.maximum}
 
 
 def scipy_trim_mean(x: Column, *, proportiontocut: float) -> Scalar:
-    """Older versions of SciPy trim NaN away, as if it were the largest value."""
+    """Compute the trimmed mean, unless the installed SciPy would treat missing values otherwise.
+
+    Older versions of SciPy trim NaN away, as if it were the largest value.
+    """
     if np.isnan(x.values).any():
         trim_mean = sys.modules["scipy.stats"].trim_mean
         if not np.isnan(trim_mean([0.0, 1.0, 2.0, np.nan], 0.25)):
@@ -90,82 +110,113 @@ def scipy_trim_mean(x: Column, *, proportiontocut: float) -> Scalar:
     return formulas.trimmed_mean(x, proportiontocut=proportiontocut)
 
 
-_NUMPY = {id(getattr(np, name)): Builtin(name, formula) for name, formula in NUMPY_FORMULAS.items()}
-_SCIPY = [
+_NUMPY_BUILTINS_BY_ID = {
+    id(getattr(np, name)): Builtin(name, formula) for name, formula in NUMPY_FORMULAS.items()
+}
+_SCIPY_BUILTINS = [
     Builtin("skew", formulas.skew),
     Builtin("kurtosis", formulas.kurtosis),
     Builtin("trim_mean", scipy_trim_mean),
 ]
 
-
-# As in pandas' `agg`.
-BY_NAME: dict[str, Any] = {
-    name: getattr(np, name) for name in ("mean", "median", "sum", "min", "max")
+# The statistics that a user may name with a string. They mean what they do in pandas' `agg`.
+BY_NAME: dict[str, Callable[..., Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "sum": np.sum,
+    "min": np.min,
+    "max": np.max,
+    "std": partial(np.std, ddof=1),
+    "var": partial(np.var, ddof=1),
 }
-BY_NAME |= {name: partial(getattr(np, name), ddof=1) for name in ("std", "var")}
 
 
-def recognise(function: Callable[..., Any]) -> Builtin | None:
-    """The built-in that this callable is, with its options."""
-    options: dict[str, Any] = {}
+def recognise(function: Callable[..., object]) -> Builtin | None:
+    """Return the built-in statistic that equals `function`, or None if there is none.
+
+    `function` may be a `partial` with keyword arguments, if the built-in takes all of them.
+    """
+    options: dict[str, Option] = {}
     if type(function) is partial and not function.args:
         options = {name: value for name, value in function.keywords.items() if name != "axis"}
         function = function.func
     if isinstance(function, Builtin) and not options:
         return function
-    # Whoever holds a function of scipy.stats has imported it.
-    stats = sys.modules.get("scipy.stats")
-    known = _NUMPY.get(id(function)) or next(
-        (each for each in _SCIPY if getattr(stats, each.name, None) is function), None
-    )
-    if known is None:
+    builtin = _NUMPY_BUILTINS_BY_ID.get(id(function))
+    if builtin is None:
+        builtin = _recognise_scipy(function)
+    if builtin is None:
         return None
-    needs_options = known.name.endswith(("quantile", "percentile", "trim_mean"))
+    needs_options = builtin.name.endswith(("quantile", "percentile", "trim_mean"))
     if not options and not needs_options:
-        return known
+        return builtin
     try:
-        inspect.signature(known.formula).bind(None, **options)
-    except TypeError:
+        inspect.signature(builtin.formula).bind(None, **options)
+    except TypeError:  # an option is missing, or is not compiled
         return None
-    return known.with_options(**options)
+    return builtin.with_options(**options)
 
 
-_OF_PAIRS = {"corrcoef", "pearsonr", "spearmanr", "kendalltau", "linregress", "roc_auc_score"}
-_EXTREMES = {"min", "max", "amin", "amax", "nanmin", "nanmax", "ptp"}
+def _recognise_scipy(function: object) -> Builtin | None:
+    # Whoever holds a function of scipy.stats has imported it, so it need not be imported here.
+    stats = sys.modules.get("scipy.stats")
+    for builtin in _SCIPY_BUILTINS:
+        if getattr(stats, builtin.name, None) is function:
+            return builtin
+    return None
 
 
-def _identity(function: Any) -> tuple[Any, str, dict[str, Any]]:
-    """A function without its `partial`, its name if it is a library's, and its options."""
-    options: dict[str, Any] = {}
-    while isinstance(function, partial | Builtin):
-        options = getattr(function, "keywords", {}) | options
-        if isinstance(function, Builtin) and not isinstance(function.formula, partial):
+_KNOWN_PACKAGES = ("builtins", "numpy", "scipy", "sklearn", "fastboot")
+_PAIRED_NAMES = {"corrcoef", "pearsonr", "spearmanr", "kendalltau", "linregress", "roc_auc_score"}
+_EXTREME_NAMES = {"min", "max", "amin", "amax", "nanmin", "nanmax", "ptp"}
+
+
+def _unwrap(function: object) -> tuple[object, str, dict[str, Option]]:
+    """Take a function out of any `partial`s, and return it with its name and their keywords.
+
+    A `Builtin` with options is unwrapped to its formula. The name is empty unless the function
+    comes from a known package, since a user's own `max` could do anything.
+    """
+    options: dict[str, Option] = {}
+    while True:
+        if isinstance(function, partial):
+            options = function.keywords | options
+            function = function.func
+        elif isinstance(function, Builtin) and isinstance(function.formula, partial):
+            function = function.formula
+        else:
             break
-        function = function.func if isinstance(function, partial) else function.formula
     package = str(getattr(function, "__module__", "")).partition(".")[0]
-    known = package in ("builtins", "numpy", "scipy", "sklearn", "fastboot")
-    return function, getattr(function, "__name__", "") if known else "", options
+    name = getattr(function, "__name__", "") if package in _KNOWN_PACKAGES else ""
+    return function, name, options
 
 
-def is_of_pairs(function: Callable[..., Any]) -> bool:
-    function, name, _ = _identity(function)
-    known = name in _OF_PAIRS or is_metric(function)
-    return known or (isinstance(function, Builtin) and function.of_pairs)
+def is_of_pairs(function: object) -> bool:
+    """Whether it is known to match up its arguments row by row, as a correlation does."""
+    unwrapped, name, _ = _unwrap(function)
+    if name in _PAIRED_NAMES or is_metric(unwrapped):
+        return True
+    return isinstance(unwrapped, Builtin) and unwrapped.of_pairs
 
 
-def has_no_sign(function: Callable[..., Any]) -> bool:
-    """Whether only its large values are evidence against a null hypothesis."""
-    function = _identity(function)[0]
-    return isinstance(function, Builtin) and function.formula is formulas.f_oneway
+def has_no_sign(function: object) -> bool:
+    """Whether only its large values are evidence against a null hypothesis, as with F."""
+    unwrapped, _, _ = _unwrap(function)
+    return isinstance(unwrapped, Builtin) and unwrapped.formula is formulas.f_oneway
 
 
-def is_metric(value: Any) -> bool:
-    module = getattr(value, "__module__", None) if isinstance(value, FunctionType) else ""
-    return str(module).startswith("sklearn.metrics") and "pairwise" not in str(module)
+def is_metric(value: object) -> bool:
+    """Whether it is a function of `sklearn.metrics`, other than the pairwise distances."""
+    if not isinstance(value, FunctionType):
+        return False
+    module = str(value.__module__)
+    return module.startswith("sklearn.metrics") and "pairwise" not in module
 
 
-def is_extreme(function: Callable[..., Any]) -> bool:
-    _, name, options = _identity(function)
+def is_extreme(function: object) -> bool:
+    """Whether it is known to be a minimum, a maximum or a range, or a quantile at either end."""
+    _, name, options = _unwrap(function)
     if name.endswith(("quantile", "percentile")) and "q" in options:
-        return bool(np.isin(options["q"], (0, 1 if name.endswith("quantile") else 100)).any())
-    return name in _EXTREMES
+        highest_level = 1 if name.endswith("quantile") else 100
+        return bool(np.isin(options["q"], (0, highest_level)).any())
+    return name in _EXTREME_NAMES

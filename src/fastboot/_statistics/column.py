@@ -5,106 +5,135 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._statistics.expression import Scalar
 from fastboot._typing import Array, Floats, Indices, Mask
 
-# Fourth powers of magnitudes within this many doublings of 1 neither overflow nor underflow.
+# Fourth powers of magnitudes from 2^-128 to 2^128 neither overflow nor underflow.
 _SAFE_EXPONENT = 128
+_EXACT_INTEGER_LIMIT = 2**53  # a float holds every integer below this
 
-_serials = itertools.count()
-_heads: ContextVar[Sequence[int] | None] = ContextVar("heads", default=None)
+_serial_numbers = itertools.count()
+_n_reference_rows: ContextVar[Sequence[int] | None] = ContextVar("n_reference_rows", default=None)
 
 
 @contextlib.contextmanager
 def constants_from_first(n_rows: Sequence[int] | None) -> Iterator[None]:
-    """Columns made meanwhile take their centre, origin and unit from each sample's first rows."""
-    token = _heads.set(n_rows)
+    """Make new columns take their centre, origin and scale from their first rows only.
+
+    `n_rows` says how many for each sample; None means all. Partitions that are given the same first
+    rows then have the same constants, so that their sums can be added.
+    """
+    token = _n_reference_rows.set(n_rows)
     try:
         yield
     finally:
-        _heads.reset(token)
+        _n_reference_rows.reset(token)
 
 
 class Column:
-    """Rows lie along the last axis; the axes before it are independent lanes.
+    """A number for each row of a sample, with the forms of it that reductions need.
 
-    Reductions skip the rows outside `where`.
+    Attributes
+    ----------
+    sample : the number of the sample whose counts apply to it
+    values : floats of shape (*lanes, rows)
+    where : the rows that take part in reductions, or None for all
+    summable : the rows that take part and are finite, or None if that is every row
+    serial : orders the factors of a product, in a way that does not depend on memory addresses
     """
 
-    variance: tuple[Any, Any] | None = None  # its node and that of its check, once they are made
+    # The nodes for its variance and for whether that is accurate, once `moments.py` has made them.
+    cached_variance: tuple[Scalar, Scalar] | None = None
 
     def __init__(self, sample: int, values: Array, where: Mask | None = None) -> None:
         self.sample = sample
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
         self._integers = values if values.dtype.kind in "iu" else None
-        # The finite rows inside `where`, or None if that is all of them.
         self.summable: Mask | None = None
         if where is not None or not _core.all_finite(self.values):
-            rows = self.restricted(np.isfinite(self.values))
-            self.summable = None if rows.all() else rows
-        heads = _heads.get()
-        self._head = ..., slice(heads and heads[sample])
-        self.serial = next(_serials)  # an order for products that does not depend on addresses
+            is_summable = self.restricted(np.isfinite(self.values))
+            self.summable = None if is_summable.all() else is_summable
+        n_reference_rows = _n_reference_rows.get()
+        stop = None if n_reference_rows is None else n_reference_rows[sample]
+        self._reference_rows = (..., slice(stop))  # see `constants_from_first`
+        self.serial = next(_serial_numbers)
 
     def take(self, rows: Indices) -> "Column":
+        """Return a column of only these rows, in this order."""
         where = None if self.where is None else self.where[..., rows]
         return Column(self.sample, self.values[..., rows], where)
 
     def restricted(self, rows: Mask) -> Mask:
+        """Return the mask `rows`, without the rows that take no part in reductions."""
         return rows if self.where is None else rows & self.where
 
     def without_nan(self) -> "Column":
+        """Return a column whose reductions skip the missing values."""
         return Column(self.sample, self.values, self.restricted(~np.isnan(self.values)))
 
     def rescaled(self) -> "Column":
-        """The column in safe units, for a statistic that has none."""
-        _, exponent = np.frexp(np.abs(self.finite[self._head]).max(axis=-1, keepdims=True))
+        """Divide by a power of two, if fourth powers might overflow or underflow.
+
+        This is only for statistics that do not depend on the scale, such as a correlation.
+        """
+        largest = np.abs(self.finite[self._reference_rows]).max(axis=-1, keepdims=True)
+        _, exponent = np.frexp(largest)
         if np.abs(exponent).max() < _SAFE_EXPONENT:
             return self
         return Column(self.sample, np.ldexp(self.values, -exponent), self.where)
 
     @cached_property
     def ordinal(self) -> "Column":
-        """For a statistic of order alone: integers that are too long for floats become ranks."""
-        if self._integers is None or np.abs(self.values).max() < 2**53:
+        """A column in the same order, in which integers too long for floats are replaced by ranks.
+
+        This is only for statistics that depend on nothing but the order.
+        """
+        if self._integers is None or np.abs(self.values).max() < _EXACT_INTEGER_LIMIT:
             return self
-        ranks = np.unique(self._integers, return_inverse=True)[1]
+        _, ranks = np.unique(self._integers, return_inverse=True)
         return Column(self.sample, ranks.reshape(self.values.shape), self.where)
 
     @property
     def finite(self) -> Floats:
-        return self.values if self.summable is None else self._with_zeros
+        """The values, with 0 in the rows that are not summable."""
+        return self.values if self.summable is None else self._zero_filled
 
     @cached_property
-    def _with_zeros(self) -> Floats:
-        return np.where(self.summable, self.values, 0.0)  # type: ignore[arg-type]
+    def _zero_filled(self) -> Floats:
+        assert self.summable is not None
+        return np.where(self.summable, self.values, 0.0)
 
     @cached_property
-    def from_origin(self) -> tuple[Floats | None, Floats]:
-        """The value nearest zero, if the values lie far from zero, and `finite` less that.
+    def origin_and_offsets(self) -> tuple[Floats | None, Floats]:
+        """An origin for each lane, and `finite` less that origin, which sums more accurately.
 
-        Taking it out removes an offset, and cannot cause cancellation.
+        The origin is the value nearest zero, so subtracting it cannot cause cancellation. It is
+        None unless the values lie far from zero.
         """
-        origin = _core.nearest_zero(self.finite[self._head])
-        return origin, self.finite if origin is None else self.finite - origin
+        origin = _core.nearest_zero(self.finite[self._reference_rows])
+        if origin is None:
+            return None, self.finite
+        return origin, self.finite - origin
 
     @cached_property
     def centre(self) -> Floats:
-        """A median of the summable rows, which no outlier moves."""
-        values = self.values[self._head]
+        """The upper median of the summable rows, of shape (*lanes, 1). No outlier moves it."""
+        values = self.values[self._reference_rows]
         if self.summable is None:
             middle = values.shape[-1] // 2
             return np.partition(values, middle)[..., middle, None].copy()
-        summable = self.summable[self._head]
+        summable = self.summable[self._reference_rows]
         ordered = np.sort(np.where(summable, values, np.nan))
-        return np.take_along_axis(ordered, summable.sum(axis=-1, keepdims=True) // 2, -1)
+        middles = summable.sum(axis=-1, keepdims=True) // 2
+        return np.take_along_axis(ordered, middles, axis=-1)
 
     @cached_property
     def centred(self) -> Floats:
+        """The values less `centre`, with 0 in the rows that are not summable."""
         centred = self.values - self.centre
         return centred if self.summable is None else np.where(self.summable, centred, 0.0)

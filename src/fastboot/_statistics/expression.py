@@ -1,6 +1,7 @@
 """The graph that combines reductions into a statistic, and its evaluation across replicates.
 
-Every value is an array of shape (*lanes, replicates), or broadcasts to it.
+Every value is an array of shape (*lanes, replicates), or broadcasts to it. A *cell* is one entry of
+such an array: one replicate in one lane.
 """
 
 import functools
@@ -9,202 +10,279 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from fastboot._statistics import graph
 from fastboot._typing import Array, Floats, Indices, Mask
 
-# How often each row of a sample is drawn, in some (*lane, replicate) cells being evaluated.
-RowCounts = Callable[[int, tuple[Indices, ...]], Array]
+# Some cells, as `np.nonzero` gives them: an array of indices for each axis.
+Cells = tuple[Indices, ...]
+# Given a sample's number and some cells, returns how often each row is drawn: (cells, rows).
+RowCounts = Callable[[int, Cells], Array]
+# The values of reductions, by their keys.
+Reduced = dict[Hashable, Floats]
 
-Reduced = dict[Hashable, Floats]  # the values of reductions, by their keys
+# An argument of a node is another node, or a constant of any type that its function takes.
+Argument = Any
+# The value of a node is an array or a NumPy scalar, and that of a constant is itself.
+Value = Any
+NodeFunction = Callable[..., Value]
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_REDO_CELLS = 1 << 18
+_MAX_CHUNK_VALUES = 1 << 18  # cells times rows, when cells are recomputed from their rows
 
 
 class NotCompiled(Exception):
-    """Says why a statistic must be called instead."""
+    """The statistic cannot be compiled, and must be called instead. The message says why."""
 
 
 class Hazard(NotCompiled):
-    """The `values` are right but for the replicates in `cells`, on which it must be called."""
+    """The statistic must be called for some replicates only.
 
-    def __init__(self, reason: str, values: Any = None, cells: Any = None) -> None:
+    `cells` is true for those replicates, and `values` is right for all the others.
+    """
+
+    def __init__(self, reason: str, values: Value = None, cells: Value = None) -> None:
         super().__init__(reason)
-        self.values, self.cells = values, cells
+        self.values = values
+        self.cells = cells
 
 
-def _operator(ufunc: np.ufunc) -> Any:
-    return lambda a, b: Apply(ufunc, a, b)
+def _operator(ufunc: np.ufunc) -> Callable[[Argument, Argument], Argument]:
+    """Make a method such as `__add__`, which adds a node to the graph."""
+    return lambda self, other: Apply(ufunc, self, other)
 
 
-def _reflected(ufunc: np.ufunc) -> Any:
-    return lambda a, b: Apply(ufunc, b, a)
+def _reflected_operator(ufunc: np.ufunc) -> Callable[[Argument, Argument], Argument]:
+    """Make a method such as `__rmul__`, for a node on the right of the operator."""
+    return lambda self, other: Apply(ufunc, other, self)
 
 
 class Scalar(NDArrayOperatorsMixin):
-    """One number for each resample. Arithmetic and ufuncs on it extend the graph."""
+    """A node of the graph: a number for each resample. Arithmetic and ufuncs on it make new nodes.
 
-    arguments: tuple[Any, ...] = ()  # other nodes, and constants
-    function: Callable[..., Any] | None = None  # of the arguments, if that is all that it is
-    key: Hashable = None  # of a reduction; those with one key are computed once
-    cost = 0.5  # rough nanoseconds a replicate
-    size: float = 1  # roughly how many values it has for a replicate
-    rule: str | None = None  # of a `Step`
-    is_exact = False  # its additions are, since they are of whole numbers
-    lays_out_rows = False  # it repeats each row by its count, which must then be whole
-    signature: Hashable = None
+    A node is an `Apply`, which has a `function`; a `Reduction`, which has a `key`; or a `Guarded`,
+    which has neither.
+    """
+
+    arguments: tuple[Argument, ...] = ()
+    function: NodeFunction | None = None  # gives its value from the values of its arguments
+    key: Hashable = None  # identifies a reduction; those with equal keys are computed once
+    cost = 0.5  # rough nanoseconds for each replicate
+    size: float = 1  # roughly how many values it has for each replicate
+    rule: str | None = None  # what a `Step` does to its first argument
+    is_exact = False  # it adds only whole numbers, so it has no rounding error
+    lays_out_rows = False  # it repeats each row by its count, so the counts must be whole
+    cached_signature: Hashable = None  # set by `signature`
 
     # The commonest operators, without the detour through NumPy's dispatch.
-    __add__, __sub__ = _operator(np.add), _operator(np.subtract)
-    __mul__, __truediv__ = _operator(np.multiply), _operator(np.divide)
-    __rmul__, __rtruediv__ = _reflected(np.multiply), _reflected(np.divide)
+    __add__ = _operator(np.add)
+    __sub__ = _operator(np.subtract)
+    __mul__ = _operator(np.multiply)
+    __truediv__ = _operator(np.divide)
+    __rmul__ = _reflected_operator(np.multiply)
+    __rtruediv__ = _reflected_operator(np.divide)
 
-    def meaning(self, inputs: list[Any]) -> Hashable:
-        """Equal for nodes that must have the same value, given their arguments' places."""
+    def merge_key(self, inputs: list[Hashable]) -> Hashable:
+        """Return a key that is equal only for nodes that must have the same value.
+
+        `inputs` identifies each of the arguments, by its position or its signature.
+        """
         return id(self)
 
-    def rounding(self) -> Any:
-        """How far it may be from NumPy's value, in units of epsilon; None if it is exact."""
+    def rounding(self) -> "RoundingError":
+        """Bound how far its value may be from NumPy's, in units of epsilon; None if it is exact."""
         return None
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return Apply(ufunc, *inputs) if method == "__call__" and not options else NotImplemented
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> "Scalar":
+        if method == "__call__" and not options:
+            return Apply(ufunc, *inputs)
+        return NotImplemented
+
+
+# A node if the bound varies by replicate, an array if it does not, and None if there is no error.
+RoundingError = Scalar | Floats | None
 
 
 class Apply(Scalar):
-    """A function of other nodes, which NumPy applies across a range of replicates."""
+    """A function of other nodes and of constants, applied to a range of replicates at once."""
 
-    function: Callable[..., Any]
+    function: NodeFunction
 
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+    def __init__(self, function: NodeFunction, *arguments: object) -> None:
         self.function = function
         self.arguments = arguments
 
-    def meaning(self, inputs: list[Any]) -> Hashable:
+    def merge_key(self, inputs: list[Hashable]) -> Hashable:
         return self.function, *inputs
 
 
 class Guarded(Scalar):
-    """A quick value, replaced by `careful(counts, *arrays)` wherever it is not trusted."""
+    """A central moment by a quick formula, recomputed from the rows wherever that is inaccurate.
+
+    In the cells where `is_accurate` is false, its value is `from_rows(counts, included, *columns)`.
+    `columns` are the factors of the moment, and `included` marks the rows that take part.
+    """
 
     def __init__(
         self,
         quick: Scalar,
-        trusted: Scalar,
-        careful: Callable[..., Floats],
+        is_accurate: Scalar,
+        from_rows: Callable[..., Floats],
         sample: int,
-        arrays: list[Array],
+        included: Mask,
+        columns: list[Floats],
     ) -> None:
-        self.arguments = (quick, trusted)
-        self.careful = careful
+        self.arguments = (quick, is_accurate)
+        self.from_rows = from_rows
         self.sample = sample
-        self.arrays = arrays
+        self.included = included
+        self.columns = columns
 
-    def meaning(self, inputs: list[Any]) -> Hashable:
-        return self.careful, *inputs
+    def merge_key(self, inputs: list[Hashable]) -> Hashable:
+        return self.from_rows, *inputs
 
-    def rounding(self) -> Any:
-        # NumPy leaves rounding error in the variance of a constant, unless it is whole.
-        columns = self.arrays[1:]
-        sizes = [np.abs(each).max(axis=-1, keepdims=True) for each in columns]
-        exact_zero = len(columns) == 2 and columns[0] is columns[1] and is_whole(columns[0])
-        floor = _EPSILON if all(each is columns[0] for each in columns[1:2]) else 1.0
-        return 16 * abs(self) + (0.0 if exact_zero else floor * np.prod(sizes, axis=0))
+    @property
+    def is_variance(self) -> bool:
+        return len(self.columns) == 2 and self.columns[0] is self.columns[1]
 
-    def mended(self, row_counts: RowCounts | None, quick: Floats, trusted: Mask) -> Floats:
-        """Without the rows, all that can be done is to keep a variance from being negative."""
-        if trusted.all():
+    def rounding(self) -> RoundingError:
+        columns = self.columns
+        magnitudes = [np.abs(column).max(axis=-1, keepdims=True) for column in columns]
+        # NumPy leaves rounding error in the variance of a constant, unless that is a whole number.
+        if self.is_variance and is_whole(columns[0]):
+            absolute_error = 0.0
+        elif len(columns) > 1 and columns[1] is not columns[0]:
+            absolute_error = np.prod(magnitudes, axis=0)
+        else:
+            absolute_error = _EPSILON * np.prod(magnitudes, axis=0)
+        return 16 * abs(self) + absolute_error
+
+    def corrected(self, row_counts: RowCounts | None, quick: Floats, is_accurate: Mask) -> Floats:
+        """Return the quick values, with the inaccurate cells recomputed.
+
+        Without `row_counts`, all that can be done is to keep a variance from being negative.
+        """
+        if is_accurate.all():
             return quick
         if row_counts is None:
-            is_variance = len(self.arrays) == 3 and self.arrays[1] is self.arrays[2]
-            return np.maximum(quick, 0) if is_variance else quick
-        value = quick.copy()
-        for cells in in_chunks(~trusted, self.arrays[0].shape[-1]):
-            arrays = (in_lanes(array, cells, value.shape) for array in self.arrays)
-            value[cells] = self.careful(row_counts(self.sample, cells), *arrays)
-        return value
+            return np.maximum(quick, 0) if self.is_variance else quick
+        values = quick.copy()
+        for cells in in_chunks(~is_accurate, self.included.shape[-1]):
+            included = in_lanes(self.included, cells, values.shape)
+            columns = [in_lanes(column, cells, values.shape) for column in self.columns]
+            values[cells] = self.from_rows(row_counts(self.sample, cells), included, *columns)
+        return values
 
 
 def is_whole(values: Array) -> bool:
+    """Whether all the values are whole numbers or booleans."""
     return values.dtype.kind == "b" or not np.count_nonzero(values != np.rint(values))
 
 
-def in_chunks(cells: Mask, n_rows: int) -> Iterator[tuple[Indices, ...]]:
-    """The (*lane, replicate) indices of the true cells, few enough at a time to hold their rows."""
-    found = np.nonzero(cells)
-    step = max(1, _REDO_CELLS // n_rows)
-    for start in range(0, len(found[0]), step):
-        yield tuple(index[start : start + step] for index in found)
+def in_chunks(cells: Mask, n_rows: int) -> Iterator[Cells]:
+    """Yield the indices of the true cells, so few at a time that each can hold `n_rows` values."""
+    indices = np.nonzero(cells)
+    chunk_size = max(1, _MAX_CHUNK_VALUES // n_rows)
+    for start in range(0, len(indices[0]), chunk_size):
+        yield tuple(along_axis[start : start + chunk_size] for along_axis in indices)
 
 
-def in_lanes(array: Array, cells: tuple[Indices, ...], shape: tuple[int, ...]) -> Array:
-    """The rows of `array` in the lane of each cell."""
-    rows = np.broadcast_to(array, (*shape[:-1], array.shape[-1]))[cells[:-1]]
-    return np.broadcast_to(rows, (len(cells[-1]), array.shape[-1]))
+def in_lanes(array: Array, cells: Cells, shape: tuple[int, ...]) -> Array:
+    """Take the lane of each cell from `array`, turning (*lanes, rows) into (cells, rows).
+
+    `shape` is (*lanes, replicates): that of the array which `cells` indexes.
+    """
+    n_rows, n_cells = array.shape[-1], len(cells[-1])
+    by_cell = np.broadcast_to(array, (*shape[:-1], n_rows))[cells[:-1]]
+    return np.broadcast_to(by_cell, (n_cells, n_rows))
 
 
-def where(condition: Scalar, if_true: Any, if_false: Any) -> Scalar:
+def where(condition: Scalar, if_true: object, if_false: object) -> Scalar:
+    """Make a node for `np.where`. Each choice is a node or a constant."""
     return Apply(np.where, condition, if_true, if_false)
 
 
-def stacked(*parts: Any) -> Floats:
-    """The function behind a vector of statistics, whose axis comes first."""
-    return np.stack(np.broadcast_arrays(*map(np.atleast_1d, parts)))
+def stacked(*entries: ArrayLike) -> Floats:
+    """Stack the values of several statistics along a new first axis, to make a vector of them."""
+    return np.stack(np.broadcast_arrays(*map(np.atleast_1d, entries)))
 
 
 def unless(value: Floats, reasons: list[tuple[str, bool]], *hazards: Mask) -> Floats:
-    """The function behind a value that the real statistic would not give in every resample.
+    """Return `value`, unless in some replicate the real statistic might give another.
 
-    Each hazard has a reason, and says whether a call for that replicate alone would do.
+    Each hazard is true in such replicates. Its entry in `reasons` has a message, and says whether
+    it is enough to call the statistic for those replicates. If so, this raises `Hazard`, and
+    otherwise `NotCompiled`.
     """
-    met = [i for i, hazard in enumerate(hazards) if np.count_nonzero(hazard)]
-    if not met:
+    occurred = [i for i, hazard in enumerate(hazards) if np.count_nonzero(hazard)]
+    if not occurred:
         return value
-    if fatal := [reasons[i][0] for i in met if not reasons[i][1]]:
-        raise NotCompiled(fatal[0])
-    raise Hazard(
-        reasons[met[0]][0], value, functools.reduce(np.logical_or, (hazards[i] for i in met))
-    )
+    for i in occurred:
+        message, is_recoverable = reasons[i]
+        if not is_recoverable:
+            raise NotCompiled(message)
+    first_message, _ = reasons[occurred[0]]
+    cells = functools.reduce(np.logical_or, (hazards[i] for i in occurred))
+    raise Hazard(first_message, value, cells)
 
 
-def signature(item: Any) -> Hashable:
-    """Equal for nodes that are built alike, and so have the same value."""
+def signature(item: object) -> Hashable:
+    """Return a key that is equal for nodes that are built alike, and so have the same value."""
     return graph.signature(item, Scalar)
 
 
 class Expression:
     """A graph in an order in which it can be evaluated, with equal nodes merged.
 
-    `stages` lists its reductions: first those without arguments, then those that need only them,
-    and so on. Values live in one list: the nodes' from the front, and the constants from the back.
+    Evaluation fills one list of values: those of the `nodes`, and then the `constants`. A
+    *position* is an index into that list, and is negative for a constant.
+
+    Attributes
+    ----------
+    nodes : the distinct nodes, each after its arguments
+    inputs : for each node, the positions of its arguments
+    last : the position of the result
+    reductions : the nodes that are reductions, by their keys
+    stages : the same nodes in lists: those without arguments, those that need only them, and so on
+    cost : rough nanoseconds for each replicate in each lane
+    size : roughly how many values the largest node has for each replicate
+    lays_out_rows : whether any node does so
     """
 
-    paths: list[Any] | None = None  # the labels of its outputs, if it has any
+    paths: list[Any] | None = None  # the labels of its outputs, if they have any
     by_cluster = False  # it is right only for resamples of whole clusters
 
     def __init__(self, result: Scalar) -> None:
-        # `inputs` has the places of each node's arguments.
-        self.nodes, self.inputs, self.constants, self.last = graph.in_order(result, Scalar)
-        # The cost is in rough nanoseconds a value, and the size is that of the largest node.
-        self.cost, self.size, self.lays_out_rows, keyed = graph.totals(self.nodes)
+        self.nodes, self.inputs, self.constants, self.last = graph.topological_order(result, Scalar)
+        self.cost, self.size, self.lays_out_rows, reductions = graph.summarise(self.nodes)
+        # These hold `Reduction`s, a class that is defined in a module that imports this one.
         self.reductions: dict[Hashable, Any] = {}
         self.stages: list[list[Any]] = [[]]
-        for node in keyed:
-            self.reductions[node.key], stage = node, node.stage if node.arguments else 0
-            self.stages += [[]] * (stage == len(self.stages))
-            self.stages[stage].append(node)
+        for reduction in reductions:
+            self.reductions[reduction.key] = reduction
+            stage = reduction.stage if reduction.arguments else 0
+            if stage == len(self.stages):
+                self.stages.append([])
+            self.stages[stage].append(reduction)
 
     @np.errstate(all="ignore")
-    def trace(self, reduced: Reduced, row_counts: RowCounts | None) -> list[Any]:
-        """The list of values, given those of the reductions. Any that are lacking are observed."""
-        return graph.values(self, reduced, row_counts, True)
+    def trace(self, reduced: Reduced, row_counts: RowCounts | None) -> list[Value]:
+        """Evaluate as `evaluate` does, but return the value at every position."""
+        return graph.evaluate(self, reduced, row_counts, True)
 
     @np.errstate(all="ignore")
     def evaluate(self, reduced: Reduced, row_counts: RowCounts | None) -> Floats:
-        return graph.values(self, reduced, row_counts, False)[self.last]
+        """Return the statistic for a range of replicates, given the values of its reductions.
+
+        A reduction that `reduced` lacks is computed on the data as given, and added to it.
+        `row_counts` lets `Guarded` nodes recompute their inaccurate cells.
+        """
+        return graph.evaluate(self, reduced, row_counts, False)[self.last]
 
 
-def each_row_once(sample: int, cells: tuple[Indices, ...]) -> Array:
-    """The row counts of the data as given."""
+def each_row_once(sample: int, cells: Cells) -> Array:
+    """The `RowCounts` of the data as given: ones, which broadcast to (cells, rows)."""
     return np.ones((len(cells[-1]), 1))

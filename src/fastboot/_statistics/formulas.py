@@ -5,24 +5,36 @@ Keyword arguments mean what they mean to the NumPy or SciPy function of the same
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot import _core
 from fastboot._errors import UnsuitableData
 from fastboot._statistics import ranks
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, NotCompiled, Scalar, stacked, where
-from fastboot._statistics.moments import central_moment, count, gap_between_means, if_drawn, mean
+from fastboot._statistics.moments import (
+    central_moment,
+    count,
+    difference_of_finite_means,
+    if_drawn,
+    mean,
+)
 from fastboot._typing import Floats, Indices
+
+# Gives a quantile from the order statistics just below and above it, and from its position among
+# the sorted values, which is (n - 1) q.
+QuantileRule = Callable[[Floats, Floats, Floats], Floats]
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def variance(x: Column, *, ddof: float = 0) -> Scalar:
     moment = central_moment(x, x)
-    return moment * (count(x) / np.maximum(count(x) - ddof, 0)) if ddof else moment
+    if not ddof:
+        return moment
+    return moment * (count(x) / np.maximum(count(x) - ddof, 0))
 
 
 def standard_deviation(x: Column, *, ddof: float = 0) -> Scalar:
@@ -30,15 +42,19 @@ def standard_deviation(x: Column, *, ddof: float = 0) -> Scalar:
 
 
 def _standardized_moment(x: Column, order: int) -> Scalar:
+    """Divide a central moment by that power of the standard deviation; NaN for a constant."""
     x = x.rescaled()
-    second = central_moment(x, x)
-    constant = second <= (_EPSILON * mean(x)) ** 2
-    return where(constant, np.nan, central_moment(*[x] * order) / second ** (order / 2))
+    second_moment = central_moment(x, x)
+    is_constant = second_moment <= (_EPSILON * mean(x)) ** 2
+    factors = [x] * order
+    return where(is_constant, np.nan, central_moment(*factors) / second_moment ** (order / 2))
 
 
 def skew(x: Column, *, bias: bool = True) -> Scalar:
     value, n = _standardized_moment(x, 3), count(x)
-    return value if bias else value * where(n > 2, np.sqrt(n * (n - 1)) / (n - 2), 1.0)
+    if bias:
+        return value
+    return value * where(n > 2, np.sqrt(n * (n - 1)) / (n - 2), 1.0)
 
 
 def kurtosis(x: Column, *, fisher: bool = True, bias: bool = True) -> Scalar:
@@ -49,7 +65,8 @@ def kurtosis(x: Column, *, fisher: bool = True, bias: bool = True) -> Scalar:
     return value - 3 if fisher else value
 
 
-def _ranked(reduction: ranks.Ranked) -> Scalar:
+def _propagating_nan(reduction: ranks.Ranked) -> Scalar:
+    """Make the reduction NaN in the resamples that draw a missing value, which it would skip."""
     result: Scalar = reduction
     for x in reduction.columns:
         if x.summable is not None:
@@ -57,62 +74,89 @@ def _ranked(reduction: ranks.Ranked) -> Scalar:
     return result
 
 
-def _only_output(reduction: ranks.Ranked) -> Scalar:
-    return Apply(operator.itemgetter(0), _ranked(reduction))
+def _single_output(reduction: ranks.Ranked) -> Scalar:
+    """Turn a reduction that has one output into a statistic, by dropping the axis of outputs."""
+    return Apply(operator.itemgetter(0), _propagating_nan(reduction))
 
 
-def _interpolated(lower: Floats, upper: Floats, position: Floats) -> Floats:
-    gap = upper - lower
+def _linear(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    """Interpolate from the nearer of the two values, as NumPy does."""
+    width = upper - lower
     if np.size(position) == 1:  # as when every resample has the same size
-        share = position.item() % 1
-        return lower + gap * share if share < 0.5 else upper - gap * (1 - share)
-    part = position % 1
-    return np.where(part < 0.5, lower + gap * part, upper - gap * (1 - part))
+        fraction = position.item() % 1
+        return lower + width * fraction if fraction < 0.5 else upper - width * (1 - fraction)
+    fractions = position % 1
+    return np.where(fractions < 0.5, lower + width * fractions, upper - width * (1 - fractions))
 
 
-QUANTILE_RULES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
-    "linear": _interpolated,
-    "lower": lambda lower, upper, position: lower,
-    "higher": lambda lower, upper, position: np.where(position % 1 > 0, upper, lower),
-    "nearest": lambda lower, upper, position: np.where(np.rint(position) > position, upper, lower),
-    "nearest, halves up": lambda lower, upper, position: np.where(position % 1 < 0.5, lower, upper),
-    "midpoint": lambda lower, upper, position: _interpolated(lower, upper, (position % 1 > 0) / 2),
+def _lower(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    return lower
+
+
+def _higher(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    return np.where(position % 1 > 0, upper, lower)
+
+
+def _nearest_halves_to_even(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    return np.where(np.rint(position) > position, upper, lower)
+
+
+def _nearest_halves_up(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    return np.where(position % 1 < 0.5, lower, upper)
+
+
+def _midpoint(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    return _linear(lower, upper, np.where(position % 1 > 0, 0.5, 0.0))
+
+
+def middle(lower: Floats, upper: Floats, position: Floats) -> Floats:
+    """The `QuantileRule` of `np.median`, which averages two values instead of interpolating."""
+    if position.size == 1:
+        return (lower + upper) / 2 if position.item() % 1 > 0 else lower
+    return np.where(position % 1 > 0, (lower + upper) / 2, lower)
+
+
+# By the `method` of `np.quantile`, which has all but "nearest, halves up".
+QUANTILE_RULES: dict[str, QuantileRule] = {
+    "linear": _linear,
+    "lower": _lower,
+    "higher": _higher,
+    "nearest": _nearest_halves_to_even,
+    "nearest, halves up": _nearest_halves_up,
+    "midpoint": _midpoint,
 }
 
 
-def order_statistic(x: Column, q: float, rule: Callable[..., Floats]) -> Scalar:
-    """`rule` picks from the two values around the quantile's position."""
-    neighbours = _ranked(ranks.Neighbours(x, parameter=q))
-    return Apply(
-        lambda pair, position: rule(pair[0], pair[1], position), neighbours, (count(x) - 1) * q
-    )
+def _quantile_by_rule(x: Column, q: float, rule: QuantileRule) -> Scalar:
+    """Apply `rule` to the two order statistics around the quantile at level `q`."""
+
+    def apply_rule(neighbours: Floats, position: Floats) -> Floats:
+        return rule(neighbours[0], neighbours[1], position)
+
+    neighbours = _propagating_nan(ranks.Neighbours(x, parameter=q))
+    return Apply(apply_rule, neighbours, (count(x) - 1) * q)
 
 
-def quantile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
+def quantile(x: Column, *, q: ArrayLike, method: str = "linear") -> Scalar:
+    """Compute the quantile at level `q`. The axes of an array of levels come first."""
     if method not in QUANTILE_RULES:
         raise NotCompiled(f"the quantile method {method!r} is not in the kernel")
     if method == "linear" and np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
         raise NotCompiled("versions of NumPy differ on a whole quantile level beside infinity")
-    q = np.asarray(q, dtype=np.float64)
-    if q.size == 0 or not all(0 <= each <= 1 for each in q.flat):
+    levels = np.asarray(q, dtype=np.float64)
+    if levels.size == 0 or not all(0 <= level <= 1 for level in levels.flat):
         raise ValueError("A quantile's `q` must be from 0 to 1, and a percentile's from 0 to 100.")
-    if q.ndim:
-        return Apply(stacked, *(quantile(x, q=each, method=method) for each in q))
-    return order_statistic(x, float(q), QUANTILE_RULES[method])
+    if levels.ndim > 0:
+        return Apply(stacked, *(quantile(x, q=level, method=method) for level in levels))
+    return _quantile_by_rule(x, float(levels), QUANTILE_RULES[method])
 
 
-def percentile(x: Column, *, q: Any, method: str = "linear") -> Scalar:
+def percentile(x: Column, *, q: ArrayLike, method: str = "linear") -> Scalar:
     return quantile(x, q=np.divide(q, 100), method=method)
 
 
 def median(x: Column) -> Scalar:
-    return order_statistic(x, 0.5, middle)
-
-
-def middle(lower: Floats, upper: Floats, position: Floats) -> Floats:
-    if position.size == 1:
-        return (lower + upper) / 2 if position.item() % 1 > 0 else lower
-    return np.where(position % 1 > 0, (lower + upper) / 2, lower)
+    return _quantile_by_rule(x, 0.5, middle)
 
 
 def minimum(x: Column) -> Scalar:
@@ -126,11 +170,12 @@ def maximum(x: Column) -> Scalar:
 def trimmed_mean(x: Column, *, proportiontocut: float) -> Scalar:
     if not 0 <= proportiontocut < 0.5:
         raise NotCompiled("the share to trim is not from 0 up to 0.5")
-    return _only_output(ranks.TrimmedMean(x, parameter=proportiontocut))
+    return _single_output(ranks.TrimmedMean(x, parameter=proportiontocut))
 
 
 def largest_gap(x: Column) -> Scalar:
-    return _only_output(ranks.LargestGap(x))
+    """Compute the Kolmogorov distance between a resample's distribution and the data's."""
+    return _single_output(ranks.KolmogorovDistance(x))
 
 
 def mean_difference(x: Column, y: Column) -> Scalar:
@@ -146,76 +191,94 @@ def mean_ratio(x: Column, y: Column) -> Scalar:
 
 
 def student_t(x: Column, y: Column) -> Scalar:
+    """Compute the two-sample t with a pooled variance."""
     m, n = count(x), count(y)
-    pooled = (m * variance(x) + n * variance(y)) * ((1 / m + 1 / n) / (m + n - 2))
-    return gap_between_means(x, y) / np.sqrt(pooled)
+    sum_of_squares = m * variance(x) + n * variance(y)
+    squared_se = sum_of_squares * ((1 / m + 1 / n) / (m + n - 2))
+    return difference_of_finite_means(x, y) / np.sqrt(squared_se)
 
 
 def welch_t(x: Column, y: Column) -> Scalar:
-    squared_error = variance(x) * (1 / (count(x) - 1)) + variance(y) * (1 / (count(y) - 1))
-    return gap_between_means(x, y) / np.sqrt(squared_error)
+    """Compute the two-sample t with separate variances."""
+    squared_se = variance(x) * (1 / (count(x) - 1)) + variance(y) * (1 / (count(y) - 1))
+    return difference_of_finite_means(x, y) / np.sqrt(squared_se)
 
 
 def one_sample_t(x: Column) -> Scalar:
+    """Compute the t for the hypothesis that the mean is 0."""
     return mean(x) / np.sqrt(variance(x) / (count(x) - 1))
 
 
-def _total(terms: list[Scalar]) -> Scalar:
-    """By halves, so that the graph stays shallow however many terms there are."""
+def _pairwise_sum(terms: list[Scalar]) -> Scalar:
+    """Add nodes by halves, so that the graph stays shallow however many there are."""
+    if len(terms) <= 1:
+        return terms[0]
     half = len(terms) // 2
-    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
+    return _pairwise_sum(terms[:half]) + _pairwise_sum(terms[half:])
 
 
 def f_oneway(*groups: Column) -> Scalar:
+    """Compute the F of a one-way analysis of variance."""
     sizes = [count(x) for x in groups]
-    n_rows = _total(sizes)
-    gaps = [gap_between_means(x, groups[0]) for x in groups]
-    centre = _total([n * gap for n, gap in zip(sizes, gaps, strict=True)]) / n_rows
-    between = _total([n * (gap - centre) ** 2 for n, gap in zip(sizes, gaps, strict=True)])
-    within = _total([n * variance(x) for n, x in zip(sizes, groups, strict=True)])
+    n_rows = _pairwise_sum(sizes)
+    # Means are measured from that of the first group, so that a common offset costs no accuracy.
+    means = [difference_of_finite_means(x, groups[0]) for x in groups]
+    grand_mean = _pairwise_sum([n * m for n, m in zip(sizes, means, strict=True)]) / n_rows
+    between = _pairwise_sum([n * (m - grand_mean) ** 2 for n, m in zip(sizes, means, strict=True)])
+    within = _pairwise_sum([n * variance(x) for n, x in zip(sizes, groups, strict=True)])
     return between / within * ((n_rows - len(groups)) / (len(groups) - 1))
 
 
 def pearson(x: Column, y: Column) -> Scalar:
+    """Compute the correlation, clipped so that rounding cannot take it beyond -1 or 1."""
     x, y = x.rescaled(), y.rescaled()
     r = central_moment(x, y) / (standard_deviation(x) * standard_deviation(y))
     return np.minimum(np.maximum(r, -1.0), 1.0)
 
 
 def shares_of_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scalar:
-    """Of the groups of predictors between `edges`; the last column is the response."""
+    """Split R^2 among groups of predictors, by their Shapley values.
 
-    def shares(*covariances: Floats) -> Floats:
-        parts = _core.explained_by_each(stacked(*covariances), edges)
-        return parts / sum(parts) if normalize else parts
+    Group i is `columns[edges[i]:edges[i + 1]]`, and the last column is the response. With
+    `normalize`, the values add up to 1 instead of R^2.
+    """
+
+    def shapley_values(*covariances: Floats) -> Floats:
+        explained = _core.explained_by_each(stacked(*covariances), edges)
+        return explained / sum(explained) if normalize else explained
 
     scaled = [x.rescaled() for x in columns]
-    node = Apply(
-        shares, *(central_moment(x, y) for i, x in enumerate(scaled) for y in scaled[: i + 1])
-    )
+    lower_triangle: list[Scalar] = []
+    for i, x in enumerate(scaled):
+        lower_triangle.extend(central_moment(x, y) for y in scaled[: i + 1])
+    node = Apply(shapley_values, *lower_triangle)
+    # The kernel visits every subset of the groups.
     node.cost = 2.0 ** len(edges) * (10 + (len(columns) - len(edges)) ** 2)
     return node
 
 
 def spearman(x: Column, y: Column) -> Scalar:
+    """Compute the correlation of the midranks."""
     x, y = x.ordinal, y.ordinal
-    if x.sample != y.sample:  # reordering a sample keeps its ranks
+    if x.sample != y.sample:  # each sample is only reordered, which keeps its ranks
         return pearson(ranks.midranks(x), ranks.midranks(y))
-    return _only_output(ranks.RankCorrelation(x, y))
+    return _single_output(ranks.RankCorrelation(x, y))
 
 
 def auc(labels: Column, scores: Column) -> Scalar:
-    values, scores = labels.ordinal.values, scores.ordinal
-    positive = values == np.fmax.reduce(values, axis=-1, keepdims=True)
-    negative = values == np.fmin.reduce(values, axis=-1, keepdims=True)
-    missing = np.isnan(values)
-    if not np.all(positive | negative | missing):
+    """Compute the area under the ROC curve. The greater label is positive, and ties count half."""
+    label_values, scores = labels.ordinal.values, scores.ordinal
+    is_positive = label_values == np.fmax.reduce(label_values, axis=-1, keepdims=True)
+    is_negative = label_values == np.fmin.reduce(label_values, axis=-1, keepdims=True)
+    is_missing = np.isnan(label_values)
+    if not np.all(is_positive | is_negative | is_missing):
         raise UnsuitableData(
             "The AUC needs labels of two classes, but these have more; "
             "pass the labels first and the scores second."
         )
-    binary = Column(labels.sample, np.where(missing, np.nan, positive), labels.where)
+    indicator = Column(labels.sample, np.where(is_missing, np.nan, is_positive), labels.where)
     if labels.sample != scores.sample:
-        covariance = central_moment(binary, ranks.midranks(scores))
-        return 0.5 + covariance / (count(binary) * variance(binary))
-    return _only_output(ranks.AreaUnderCurve(binary, scores))
+        # Reordering keeps the ranks, so this is Mann and Whitney's rank sum, as a covariance.
+        covariance = central_moment(indicator, ranks.midranks(scores))
+        return 0.5 + covariance / (count(indicator) * variance(indicator))
+    return _single_output(ranks.AreaUnderCurve(indicator, scores))

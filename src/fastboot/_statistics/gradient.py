@@ -1,17 +1,17 @@
 """The derivative of an expression with respect to its sums, for the delta method."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 
-from fastboot._statistics.expression import Expression, stacked, unless
+from fastboot._statistics.expression import Expression, NodeFunction, Value, stacked, unless
 from fastboot._typing import Floats
 
-Gradient = dict[Hashable, Any]
+# The derivative of a value with respect to each sum that it depends on, by the sum's key.
+Gradient = dict[Hashable, Value]
 
-# From a function's value and arguments, its derivative in each argument.
-PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
+# For each function: given its value and its arguments, the partial derivative in each argument.
+PARTIALS: dict[NodeFunction, Callable[..., tuple[Value, ...]]] = {
     np.add: lambda value, a, b: (1.0, 1.0),
     np.subtract: lambda value, a, b: (1.0, -1.0),
     np.multiply: lambda value, a, b: (b, a),
@@ -34,58 +34,90 @@ PARTIALS: dict[Callable[..., Any], Callable[..., tuple[Any, ...]]] = {
     np.arctanh: lambda value, a: (1 / (1 - a * a),),
 }
 
+# A node with one of these functions has the derivative of its first argument. None is the function
+# of a `Guarded` node, and of a reduction.
+_PASS_THROUGH = (None, unless)
+_DIFFERENTIABLE = (*PARTIALS, np.where, stacked, *_PASS_THROUGH)
+_LINEAR_RULES = ("move", "add")  # a `Step` with such a rule is linear in its first argument
 
-def _differentiated(expression: Expression, place: int) -> list[int]:
-    """The arguments through which a node varies smoothly: not conditions."""
-    node, inputs = expression.nodes[place], expression.inputs[place]
-    if node.function in (None, unless) or node.rule:  # only their first argument varies
+
+def _smooth_inputs(expression: Expression, position: int) -> list[int]:
+    """Return the positions of the arguments in which a node varies smoothly.
+
+    That leaves out conditions, checks, hazards, and the lengths and indices that a step takes.
+    """
+    node, inputs = expression.nodes[position], expression.inputs[position]
+    if node.function in _PASS_THROUGH or node.rule:
         return inputs[:1]
-    return inputs[1:] if node.function is np.where else inputs
+    if node.function is np.where:
+        return inputs[1:]
+    return inputs
 
 
 def smooth_part(expression: Expression) -> set[int] | None:
-    """The places of the nodes to differentiate, or None if the delta method does not apply."""
+    """Find the positions of the nodes to differentiate; None if the delta method does not apply.
+
+    It applies if the result is a differentiable function of sums.
+    """
     needed = {expression.last}
-    for place, node in reversed(list(enumerate(expression.nodes))):
-        if place not in needed:
+    for position, node in reversed(list(enumerate(expression.nodes))):
+        if position not in needed:
             continue
-        if node.key is not None and not node.is_sum:
+        is_reduction = node.key is not None
+        if is_reduction and not node.is_sum:
             return None
-        is_linear = node.rule in ("move", "add")
-        if not is_linear and node.function not in (*PARTIALS, np.where, stacked, unless, None):
+        if node.rule not in _LINEAR_RULES and node.function not in _DIFFERENTIABLE:
             return None
-        needed.update(each for each in _differentiated(expression, place) if each >= 0)
+        # A negative position is that of a constant.
+        needed.update(source for source in _smooth_inputs(expression, position) if source >= 0)
     return needed
 
 
-def gradient(expression: Expression, smooth: set[int], values: list[Any]) -> Gradient:
-    """Forward differentiation along the values of `Expression.trace`."""
-    slopes: dict[int, Gradient] = {}
-    for place in sorted(smooth):
-        node = expression.nodes[place]
-        parts = [slopes.get(each, {}) for each in _differentiated(expression, place)]
+def gradient(expression: Expression, smooth: set[int], values: list[Value]) -> Gradient:
+    """Differentiate the result with respect to each sum, in forward mode.
+
+    `smooth` comes from `smooth_part`, and `values` from `Expression.trace`.
+    """
+    gradients: dict[int, Gradient] = {}
+    for position in sorted(smooth):
+        node, inputs = expression.nodes[position], expression.inputs[position]
+        of_inputs = [gradients.get(source, {}) for source in _smooth_inputs(expression, position)]
         if node.key is not None:
-            slopes[place] = {node.key: np.ones(1)}
+            gradients[position] = {node.key: np.ones(1)}
         elif node.rule:
-            first, *others = (values[each] for each in expression.inputs[place])
-            zero = np.zeros(np.shape(first))
-            slopes[place] = {k: node.function(zero + v, *others) for k, v in parts[0].items()}
-        elif node.function not in (None, unless):
-            arguments = [values[each] for each in expression.inputs[place]]
-            slopes[place] = _chain(node.function, values[place], arguments, parts)
+            # The step is linear, so it acts on a derivative just as it does on a value.
+            first, *others = (values[source] for source in inputs)
+            zeros = np.zeros(np.shape(first))
+            gradients[position] = {
+                key: node.function(zeros + derivative, *others)
+                for key, derivative in of_inputs[0].items()
+            }
+        elif node.function in _PASS_THROUGH:
+            gradients[position] = of_inputs[0]
         else:
-            slopes[place] = parts[0]
-    return slopes[expression.last]
+            arguments = [values[source] for source in inputs]
+            gradients[position] = _chain_rule(node.function, values[position], arguments, of_inputs)
+    return gradients[expression.last]
 
 
-def _chain(
-    function: Callable[..., Any], value: Floats, arguments: list[Any], parts: list[Gradient]
+def _chain_rule(
+    function: NodeFunction, value: Floats, arguments: list[Value], of_inputs: list[Gradient]
 ) -> Gradient:
-    keys = dict.fromkeys(key for part in parts for key in part)
+    """Return the gradient of `value = function(*arguments)`, given those of its smooth inputs."""
+    keys = dict.fromkeys(key for of_input in of_inputs for key in of_input)
     if function is np.where:
-        return {key: np.where(arguments[0], *(p.get(key, 0.0) for p in parts)) for key in keys}
+        condition = arguments[0]
+        if_true, if_false = of_inputs
+        return {
+            key: np.where(condition, if_true.get(key, 0.0), if_false.get(key, 0.0)) for key in keys
+        }
+    result: Gradient = {}
     if function is stacked:
-        zero = np.zeros(value.shape[1:])
-        return {key: stacked(*(zero + p.get(key, 0.0) for p in parts)) for key in keys}
-    partials = list(zip(PARTIALS[function](value, *arguments), parts, strict=True))
-    return {key: sum(partial * p[key] for partial, p in partials if key in p) for key in keys}
+        zeros = np.zeros(value.shape[1:])
+        for key in keys:
+            result[key] = stacked(*(zeros + of_input.get(key, 0.0) for of_input in of_inputs))
+        return result
+    links = list(zip(PARTIALS[function](value, *arguments), of_inputs, strict=True))
+    for key in keys:
+        result[key] = sum(partial * of_input[key] for partial, of_input in links if key in of_input)
+    return result

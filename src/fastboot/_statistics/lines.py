@@ -1,148 +1,209 @@
-"""Steps on lines of values: arrays of shape (longest, replicates), and each replicate's length."""
+"""The functions of the steps on sequences whose length may differ from one replicate to another.
+
+The compiler calls such a sequence a `Line`. It is held as `values`, of shape (longest, replicates),
+and `lengths`. Entries past a replicate's length are padding, and mean nothing. Any argument that is
+the same in all replicates may have a last axis of 1, or be a plain number.
+"""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot import _core
-from fastboot._statistics.expression import NotCompiled
+from fastboot._statistics.expression import NotCompiled, Value
 from fastboot._statistics.keyed import as_counts
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Array, Floats, Indices, Mask
 
-_LONGEST = 1 << 28
+# A length or an index for each replicate, or one for all. They are floats, as all values are.
+PerReplicate = Floats | float
 
-
-def _lines(values: Floats, lengths: Any, *others: Any) -> tuple[Floats, Indices]:
-    """A line for each replicate."""
-    count = max([e.shape[-1] for e in (values, lengths, *others) if getattr(e, "ndim", 0)])
-    whole = np.empty(count, np.intp)
-    whole[:] = np.fmax(lengths, 0)
-    if values.shape[1:] != (count,):
-        values = np.broadcast_to(values, (len(values), count))
-    return values.T, whole
+_MAX_LENGTH = 1 << 28
 
 
-def _shared(lengths: Any) -> float | None:
-    """The one length or place that all replicates have, if they do and it is valid."""
-    own = np.asarray(lengths)
-    return own.item() if own.size == 1 and own.item() >= 0 else None
+def _by_replicate(values: Array, lengths: PerReplicate, *others: object) -> tuple[Array, Indices]:
+    """Return the values as a (replicates, longest) matrix, and the lengths as integers.
+
+    Both are broadcast to the number of replicates, which the `others` may show if these do not.
+    A length that is negative or NaN becomes 0. Indices can be converted in the same way.
+    """
+    arguments = (values, lengths, *others)
+    n_replicates = max([a.shape[-1] for a in arguments if isinstance(a, np.ndarray) and a.ndim])
+    integer_lengths = np.empty(n_replicates, np.intp)
+    integer_lengths[:] = np.fmax(lengths, 0)
+    if values.shape[1:] != (n_replicates,):
+        values = np.broadcast_to(values, (len(values), n_replicates))
+    return values.T, integer_lengths
 
 
-def _longest(lengths: Any) -> int:
-    longest = _shared(lengths) or np.fmax.reduce(lengths, None, initial=0)
-    if longest > _LONGEST:
+def _single_value(numbers: PerReplicate) -> float | None:
+    """Return the length or index if just one is given and it is at least 0, and otherwise None."""
+    array = np.asarray(numbers)
+    return array.item() if array.size == 1 and array.item() >= 0 else None
+
+
+def _longest(lengths: PerReplicate) -> int:
+    """Return the size that the first axis needs for these lengths, which is at least 1."""
+    longest = _single_value(lengths)
+    if longest is None:
+        longest = np.fmax.reduce(lengths, axis=None, initial=0)
+    if longest > _MAX_LENGTH:
         raise NotCompiled("it lays out more rows than memory would hold")
     return max(int(longest), 1)
 
 
-def _is_own(n_values: int, lengths: Indices) -> Array:
-    return np.arange(n_values) < lengths[:, None]
+def _padded(values: Array, lengths: PerReplicate, fill: float) -> Array:
+    """Return the values as a (replicates, longest) matrix, with `fill` as the padding."""
+    matrix, integer_lengths = _by_replicate(values, lengths)
+    shortest = _single_value(lengths)
+    if shortest is None:
+        shortest = integer_lengths.min()
+    if shortest == len(values):
+        return matrix
+    is_within_length = np.arange(len(values)) < integer_lengths[:, None]
+    return np.where(is_within_length, matrix, fill)
 
 
-def _padded(values: Floats, lengths: Any, fill: float) -> tuple[Floats, Indices]:
-    lines, own = _lines(values, lengths)
-    is_full = (_shared(lengths) or own.min()) == len(values)
-    return lines if is_full else np.where(_is_own(len(values), own), lines, fill), own
-
-
-def laid_out(counts: Array, rows: Array, values: Floats, lengths: Floats) -> Floats:
+def laid_out(counts: Array, rows: Array, values: Floats, lengths: PerReplicate) -> Floats:
+    """Write out each resample, repeating `values[i]` as often as row `rows[i]` is drawn."""
     return _core.laid_out(as_counts(counts), rows, values, _longest(lengths)).T
 
 
-def counting(start: Any, lengths: Any) -> Floats:
+def counting(start: PerReplicate, lengths: PerReplicate) -> Floats:
+    """Return the sequences `start`, `start + 1`, and so on."""
     return np.arange(float(_longest(lengths)))[:, None] + start
 
 
-def total(values: Floats, lengths: Any) -> Floats:
-    lines, own = _lines(values, lengths)
-    is_adjacent = lines.dtype == np.float64 and lines.strides[1] == lines.itemsize
-    return _core.totals_of_first(lines if is_adjacent else lines.astype(np.float64, order="C"), own)
+def total(values: Floats, lengths: PerReplicate) -> Floats:
+    """Sum each sequence."""
+    matrix, integer_lengths = _by_replicate(values, lengths)
+    if matrix.dtype != np.float64 or matrix.strides[1] != matrix.itemsize:
+        matrix = matrix.astype(np.float64, order="C")
+    return _core.totals_of_first(matrix, integer_lengths)
 
 
-def any_of_first(test: Array, lengths: Any) -> Any:
-    return _padded(test, lengths, False)[0].any(axis=1)
+def any_of_first(conditions: Array, lengths: PerReplicate) -> Mask | np.bool_:
+    """Tell whether each sequence has any true value."""
+    return _padded(conditions, lengths, False).any(axis=1)
 
 
-def extreme(values: Floats, lengths: Any, is_max: bool) -> Floats:
-    lines, _ = _padded(values, lengths, -np.inf if is_max else np.inf)
-    return lines.max(axis=1) if is_max else lines.min(axis=1)
+def extreme(values: Floats, lengths: PerReplicate, is_max: bool) -> Floats:
+    """Return the maximum of each sequence if `is_max`, and otherwise the minimum."""
+    if is_max:
+        return _padded(values, lengths, -np.inf).max(axis=1)
+    return _padded(values, lengths, np.inf).min(axis=1)
 
 
-def in_order(values: Floats, lengths: Any) -> Floats:
-    return np.sort(_padded(values, lengths, np.nan)[0], axis=1).T
+def in_order(values: Floats, lengths: PerReplicate) -> Floats:
+    """Sort each sequence, with NaN last."""
+    return np.sort(_padded(values, lengths, np.nan), axis=1).T
 
 
-def quantile(values: Floats, lengths: Any, q: float, rule: Callable[..., Floats]) -> Floats:
-    last = lengths - 1
-    position = np.multiply(last, q)
-    place = np.floor(position)
-    lower, upper = value_at(values, place), value_at(values, np.minimum(place + 1, last))
-    return np.where(np.isnan(value_at(values, last)), np.nan, rule(lower, upper, position))
+def quantile(
+    ordered: Floats, lengths: PerReplicate, q: float, rule: Callable[..., Floats]
+) -> Floats:
+    """Compute a quantile of each sorted sequence by a `QuantileRule`; NaN if it has any NaN."""
+    last_index = lengths - 1
+    position = np.multiply(last_index, q)
+    lower_index = np.floor(position)
+    lower = value_at(ordered, lower_index)
+    upper = value_at(ordered, np.minimum(lower_index + 1, last_index))
+    has_nan = np.isnan(value_at(ordered, last_index))
+    return np.where(has_nan, np.nan, rule(lower, upper, position))
 
 
 def accumulated(values: Floats, ufunc: np.ufunc) -> Floats:
+    """Accumulate along each sequence: for `np.add`, that gives the running totals."""
     if ufunc is np.add:
         return _core.running_totals(values.T.astype(np.float64, copy=False)).T
     return ufunc.accumulate(values.T, axis=1).T
 
 
-def kept(values: Floats, lengths: Any, mask: Floats, n_kept: Floats) -> Floats:
-    keep = _padded(mask != 0, lengths, False)[0]
-    lines, keep = np.broadcast_arrays(values.T, keep)
-    return _core.kept(lines.astype(np.float64, copy=False), keep.view(np.uint8), _longest(n_kept)).T
+def kept(values: Floats, lengths: PerReplicate, mask: Floats, n_kept: PerReplicate) -> Floats:
+    """Select the values where `mask` is true. The new sequences have the lengths `n_kept`."""
+    matrix, is_kept = np.broadcast_arrays(values.T, _padded(mask != 0, lengths, False))
+    matrix = matrix.astype(np.float64, copy=False)
+    return _core.kept(matrix, is_kept.view(np.uint8), _longest(n_kept)).T
 
 
-def from_front(index: Any, length: Any) -> Floats:
+def from_front(index: PerReplicate, length: PerReplicate) -> Floats:
+    """Turn a negative index, which counts from the end, into one that counts from the front."""
     return np.atleast_1d(np.where(np.less(index, 0), index + length, index))
 
 
-def is_outside(place: Floats, length: Any) -> Array:
-    return ~((place >= 0) & (place < length))
+def is_outside(index: Floats, length: PerReplicate) -> Mask:
+    """Tell whether an index from the front is out of range, or NaN."""
+    return ~((index >= 0) & (index < length))
 
 
-def value_at(values: Floats, place: Any) -> Floats:
-    if (shared := _shared(place)) is not None:
-        return values[int(min(shared, len(values) - 1))].copy()
-    lines, own = _lines(values, place)
-    return lines[np.arange(len(own)), own.clip(0, len(values) - 1)]
+def value_at(values: Floats, index: PerReplicate) -> Floats:
+    """Return each sequence's value at its index. An index out of range is clipped."""
+    last_index = len(values) - 1
+    single_index = _single_value(index)
+    if single_index is not None:
+        return values[int(min(single_index, last_index))].copy()
+    matrix, indices = _by_replicate(values, index)
+    return matrix[np.arange(len(indices)), indices.clip(0, last_index)]
 
 
-def stretch(values: Floats, start: Any, lengths: Any) -> Floats:
-    if _shared(start) == 0 and _shared(lengths) == len(values):
+def stretch(values: Floats, start: PerReplicate, lengths: PerReplicate) -> Floats:
+    """Slice each sequence, taking `lengths` values from the index `start` on."""
+    if _single_value(start) == 0 and _single_value(lengths) == len(values):
         return values
-    (lines, own), longest = _lines(values, start, lengths), _longest(lengths)
-    if own.min() == own.max() and 0 <= own[0] <= len(values) - longest:
-        return values[own[0] : own[0] + longest]
-    return np.take_along_axis(
-        lines, (own[:, None] + np.arange(longest)).clip(0, len(values) - 1), 1
-    ).T
+    matrix, starts = _by_replicate(values, start, lengths)
+    longest = _longest(lengths)
+    if starts.min() == starts.max() and 0 <= starts[0] <= len(values) - longest:
+        return values[starts[0] : starts[0] + longest]
+    indices = (starts[:, None] + np.arange(longest)).clip(0, len(values) - 1)
+    return np.take_along_axis(matrix, indices, axis=1).T
 
 
-def reversed(values: Floats, lengths: Any) -> Floats:
-    lines, own = _lines(values, lengths)
-    return np.take_along_axis(lines, (own[:, None] - 1 - np.arange(len(values))).clip(0), 1).T
+def reversed(values: Floats, lengths: PerReplicate) -> Floats:
+    """Reverse each sequence, leaving the padding at the end."""
+    matrix, integer_lengths = _by_replicate(values, lengths)
+    indices = (integer_lengths[:, None] - 1 - np.arange(len(values))).clip(0)
+    return np.take_along_axis(matrix, indices, axis=1).T
 
 
-def concatenated(a: Floats, m: Any, b: Floats, n: Any) -> Floats:
-    (first, own), (second, _) = _lines(a, m, b, n), _lines(b, n, a, m)
-    both = np.hstack([first, second])
-    if own.min() < len(a):
-        np.put_along_axis(both, own[:, None] + np.arange(len(b)), second, axis=1)
-    return both.T[: _longest(m + n)]
+def concatenated(
+    first: Floats, first_lengths: PerReplicate, second: Floats, second_lengths: PerReplicate
+) -> Floats:
+    """Append each sequence of `second` to that of `first`."""
+    first_matrix, first_ends = _by_replicate(first, first_lengths, second, second_lengths)
+    second_matrix, _ = _by_replicate(second, second_lengths, first, first_lengths)
+    joined = np.hstack([first_matrix, second_matrix])
+    if first_ends.min() < len(first):  # the second must move up, over the padding of the first
+        indices = first_ends[:, None] + np.arange(len(second))
+        np.put_along_axis(joined, indices, second_matrix, axis=1)
+    return joined.T[: _longest(first_lengths + second_lengths)]
 
 
-def each_replicate(function: Callable[..., Any], shape: tuple[int, ...], *pairs: Any) -> Floats:
-    count = max(np.shape(each)[-1] for each in pairs if np.ndim(each))
-    columns = [
-        np.broadcast_to(values, count)
-        if lengths is None
-        else [e[:n] for e, n in zip(*_lines(values, lengths, np.empty(count)), strict=True)]
-        for values, lengths in zip(pairs[::2], pairs[1::2], strict=True)
+def each_replicate(
+    function: Callable[..., ArrayLike], shape: tuple[int, ...], *values_and_lengths: Value
+) -> Floats:
+    """Call `function` once for each replicate, and return an array of (*shape, replicates).
+
+    Each argument of `function` is given as its values and then its lengths. The lengths are None
+    for an argument that is a number instead of a sequence.
+    """
+    n_replicates = max(np.shape(given)[-1] for given in values_and_lengths if np.ndim(given))
+    by_argument = [
+        _split_by_replicate(values, lengths, n_replicates)
+        for values, lengths in zip(values_and_lengths[::2], values_and_lengths[1::2], strict=True)
     ]
-    found = np.full((count, *shape), np.nan)
-    for i, arguments in enumerate(zip(*columns, strict=True)):
-        with contextlib.suppress(ValueError):  # an empty line, which is a hazard already
-            found[i] = function(*arguments)
-    return np.moveaxis(found, 0, -1)
+    results = np.full((n_replicates, *shape), np.nan)
+    for replicate, arguments in enumerate(zip(*by_argument, strict=True)):
+        with contextlib.suppress(ValueError):  # from an empty sequence, which is a hazard already
+            results[replicate] = function(*arguments)
+    return np.moveaxis(results, 0, -1)
+
+
+def _split_by_replicate(
+    values: Floats, lengths: PerReplicate | None, n_replicates: int
+) -> Iterable[object]:
+    """List each replicate's sequence without its padding; or its number, if `lengths` is None."""
+    if lengths is None:
+        return np.broadcast_to(values, n_replicates)
+    matrix, integer_lengths = _by_replicate(values, lengths, np.empty(n_replicates))
+    return [sequence[:n] for sequence, n in zip(matrix, integer_lengths, strict=True)]

@@ -1,23 +1,32 @@
-"""Reductions: the nodes of an expression that read the counts. Each states its own rules."""
+"""Reductions: the nodes of an expression that read the counts. This has the base class and sums."""
 
 from collections.abc import Hashable
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._statistics.expression import Expression, Reduced, RowCounts, Scalar, is_whole
+from fastboot._statistics.expression import (
+    Expression,
+    Reduced,
+    RoundingError,
+    RowCounts,
+    Scalar,
+    is_whole,
+)
 from fastboot._typing import Array, Floats, Indices
 
-FIXED_SAMPLE = -2  # an outside array, beside samples that are only reordered
+# Numbers that stand in for a sample's.
+_BOTH_SAMPLES = -1  # a sum over two samples belongs to neither of them
+FIXED_SAMPLE = -2  # an array from outside the data, which stays put while the samples are reordered
 
 
 def in_lines(value: Floats, lanes: tuple[int, ...], n_replicates: int) -> Floats:
-    """An argument of a reduction as the kernel takes it, with a line for each lane."""
+    """Reshape the value of a reduction's argument for the kernel, to (all lanes, replicates)."""
     shape = (*lanes, n_replicates)
-    whole = value if np.shape(value) == shape else np.broadcast_to(value, shape)
-    return whole.reshape(-1, n_replicates)
+    broadcast = value if np.shape(value) == shape else np.broadcast_to(value, shape)
+    return broadcast.reshape(-1, n_replicates)
 
 
 class Reduction(Scalar):
@@ -29,71 +38,77 @@ class Reduction(Scalar):
     """
 
     sample: int
-    lanes: tuple[int, ...]  # of one that has its own reducers
-    is_sum = False  # it can then be differentiated, and added up across partitions
+    lanes: tuple[int, ...]  # set only if it has its own reducers
+    is_sum = False  # a sum can be differentiated, and added up across partitions
     is_size = False  # it is the sum of ones, which most draws know beforehand
-    is_counts = False  # it is no reduction at all, but the counts themselves
+    is_counts = False  # it reduces nothing, and its value is the counts themselves
     pairs_samples = False  # it matches up the rows of two samples
-    level: float | None = None  # of the quantile, if it is the order statistics around one
-    allows_shortcuts = True  # any draw with the same distribution will do
+    level: float | None = None  # if it is the order statistics around a quantile, that one's level
+    allows_shortcuts = True  # its draw may be replaced by a quicker one with the same distribution
     has_quick_jackknife = True  # it is a sum, or has `leave_one_out`
-    row_cost = 1.0  # rough nanoseconds a row for its reducers, while the rows fit in cache
+    row_cost = 1.0  # rough nanoseconds for each row in its reducers, while the rows fit in cache
 
-    def meaning(self, inputs: list[int]) -> Hashable:
+    def merge_key(self, inputs: list[Hashable]) -> Hashable:
         return self.key
 
     def observed(self, *inputs: Floats) -> Floats:
-        """Its value on the data as given, as a single replicate."""
+        """Compute its value on the data as given, as one replicate, from its arguments' values."""
         return _core.totals_of(self.terms())
 
     def terms(self) -> Array:
-        """What each row adds, with shape (*lanes, rows)."""
+        """Return what each row adds to a sum, with shape (*lanes, rows)."""
         raise NotImplementedError
 
     def lines(self) -> Array:
-        """What a partition needs to compute it: a sum's terms, or a quantile's values."""
+        """Return what a partition needs to compute it: a sum's terms, or a quantile's values."""
         return self.terms()
 
     def arrays(self) -> list[Array | None]:
-        """All that it reads of the rows."""
+        """List the arrays that it reads. Rows that agree in all of them are interchangeable."""
         return []
 
     def take(self, rows: Indices) -> Self:
-        """The same reduction of only these rows, in this order."""
+        """Return the same reduction of only these rows, in this order."""
         raise NotImplementedError
 
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
-        """One for each lane."""
+        """Return a kernel reducer for each lane. `unit_of_row` is None if rows are the units."""
         raise NotImplementedError
 
     def shaped(self, outputs: Floats) -> Floats:
-        """Its value, from the stacked outputs of those reducers."""
+        """Turn the stacked outputs of its `reducers` into its value."""
         raise NotImplementedError
 
     def leave_one_out(self, observed: Floats) -> Floats:
-        """Its value without each row in turn."""
+        """Compute its value without each row in turn, given its value with all of them."""
         raise NotImplementedError
 
     @cached_property
-    def _earlier(self) -> list[Expression]:
+    def _argument_expressions(self) -> list[Expression]:
         return list(map(Expression, self.arguments))
 
     @property
     def stage(self) -> int:
-        return max(len(each.stages) for each in self._earlier) if self.arguments else 0
+        """The number of stages that must run before it can."""
+        if not self.arguments:
+            return 0
+        return max(len(expression.stages) for expression in self._argument_expressions)
 
     def inputs(self, reduced: Reduced, row_counts: RowCounts) -> list[Floats]:
-        """The values of its arguments, given those of the earlier stages."""
-        return [each.evaluate(reduced, row_counts) for each in self._earlier]
+        """Evaluate its arguments, given the reductions of the earlier stages."""
+        return [argument.evaluate(reduced, row_counts) for argument in self._argument_expressions]
 
 
 class Size(Reduction):
     """The number of rows in a resample."""
 
-    is_sum = is_size = True
+    is_sum = True
+    is_size = True
 
     def __init__(self, sample: int, n_rows: int) -> None:
-        self.sample, self.key, self.n_rows = sample, (Size, sample), n_rows
+        self.sample = sample
+        self.n_rows = n_rows
+        self.key = (Size, sample)
 
     def terms(self) -> Array:
         return np.ones(self.n_rows)
@@ -103,16 +118,17 @@ class Size(Reduction):
 
 
 class Sum(Reduction):
-    """The sum over rows of a product of finite arrays."""
+    """The sum over the drawn rows of a product of finite arrays, each of shape (*lanes, rows)."""
 
     is_sum = True
 
     def __init__(self, sample: int, *factors: Array) -> None:
-        self.sample, self.factors = sample, factors
+        self.sample = sample
+        self.factors = factors
         self.key = (Sum, sample, *sorted(map(id, factors)))
 
     def terms(self) -> Array:
-        if not self.factors[1:]:
+        if len(self.factors) == 1:
             return self.factors[0]
         with np.errstate(all="ignore"):
             return reduce(np.multiply, self.factors)
@@ -120,19 +136,22 @@ class Sum(Reduction):
     def arrays(self) -> list[Array | None]:
         return list(self.factors)
 
-    def rounding(self) -> Any:
+    def rounding(self) -> RoundingError:
         terms = self.terms()
         if is_whole(terms):
             return None
-        one_sign = self.is_sum and (terms.min() >= 0 or terms.max() <= 0)
-        return abs(self) if one_sign else 4 * np.abs(terms).sum(axis=-1, keepdims=True)
+        cannot_cancel = self.is_sum and (terms.min() >= 0 or terms.max() <= 0)
+        return abs(self) if cannot_cancel else 4 * np.abs(terms).sum(axis=-1, keepdims=True)
 
 
 class CrossSum(Sum):
     """The sum of products of two samples' columns, when each sample is only reordered."""
 
-    is_sum, pairs_samples = False, True
+    is_sum = False  # its terms change with the pairing, so they cannot be added under counts
+    pairs_samples = True
 
     def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
-        self.sample, self.samples, self.factors = -1, samples, (x, y)  # it belongs to neither
+        self.sample = _BOTH_SAMPLES
+        self.samples = samples
+        self.factors = (x, y)
         self.key = (CrossSum, samples, id(x), id(y))
