@@ -1,4 +1,7 @@
-"""Exact permutation distributions of sums, by Streitberg and Röhmel's (1986) shift algorithm."""
+"""Exact permutation distributions of sums, by Streitberg and Röhmel's (1986) shift algorithm.
+
+Scores are whole numbers of at least 0. A pmf has the probability of each sum from 0 up.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,61 +10,87 @@ import numpy as np
 
 from fastboot._typing import Array, Floats, Indices
 
-MOST_DECIMALS = 6
-MOST_STEPS = 10**10
-_MOST_CELLS = 1 << 25
+MOST_DECIMALS = 6  # data with more decimal places is not turned into whole numbers
+_MOST_OPERATIONS = 10**10  # limits the time
+_MOST_TABLE_ENTRIES = 1 << 25  # limits the memory
+_WHOLE_LIMIT = (
+    2**50
+)  # whole numbers must be below this, so that floats hold them with room to spare
 
 
 def as_whole(values: Floats) -> Array | None:
-    """In units of their last decimal place; None if they have too many."""
-    is_single = np.array_equal(values, values.astype(np.float32))
+    """Scale values to integers by a power of ten; None if they have too many digits."""
+    is_float32 = np.array_equal(values, values.astype(np.float32))
     for decimals in range(MOST_DECIMALS + 1):
         whole = np.rint(values * 10.0**decimals)
-        back = whole / 10.0**decimals
-        near = back.astype(np.float32) if is_single else back
-        if np.allclose(near, values, 1e-14, 0) and np.abs(whole).max() < 2**50:
+        rounded = whole / 10.0**decimals
+        if is_float32:
+            rounded = rounded.astype(np.float32)
+        if np.allclose(rounded, values, rtol=1e-14, atol=0) and np.abs(whole).max() < _WHOLE_LIMIT:
             return whole.astype(np.int64)
     return None
 
 
 def pmf_of_subset_sums(strata: Sequence[Indices], sizes: Sequence[int]) -> Floats | None:
-    """The chance of each total from 0 up, when so many of each stratum's scores are picked.
+    """Return the pmf of the sum when `sizes[i]` of the scores in `strata[i]` are picked at random.
 
-    The scores are whole, and at least 0. None if that is beyond the limit.
+    Returns None if that would take too much time or memory.
     """
-    pairs = [(np.sort(each), size) for each, size in zip(strata, sizes, strict=True)]
-    widths = [1.0 + each[::-1][:size].sum(dtype=float) for each, size in pairs]
-    cells = [(size + 1) * width for (_, size), width in zip(pairs, widths, strict=True)]
-    steps = sum(len(each) * n for each, n in zip(strata, cells, strict=True))
-    if max(cells) > _MOST_CELLS or steps + sum(widths) ** 2 * bool(strata[1:]) > MOST_STEPS:
+    sorted_strata = [np.sort(scores) for scores in strata]
+    n_operations, total_width = 0.0, 0.0
+    for scores, size in zip(sorted_strata, sizes, strict=True):
+        width = 1.0 + scores[::-1][:size].sum(dtype=float)  # the sums from 0 to the greatest
+        n_entries = (size + 1) * width
+        if n_entries > _MOST_TABLE_ENTRIES:
+            return None
+        n_operations += len(scores) * n_entries
+        total_width += width
+    if len(strata) > 1:  # their pmfs must be convolved
+        n_operations += total_width**2
+    if n_operations > _MOST_OPERATIONS:
         return None
-    return reduce(np.convolve, (_law_of_subset(*pair) for pair in pairs))
+    return reduce(np.convolve, map(_pmf_in_stratum, sorted_strata, sizes))
 
 
-def _law_of_subset(scores: Indices, size: int) -> Floats:
-    """Each score is picked by itself with some chance, and then `size` of them are asked for."""
-    n, chance, running = len(scores), size / len(scores), np.cumsum([0, *scores])
-    law = np.zeros((size + 1, running[-1] - running[n - size] + 1))
-    law[0, 0] = 1
+def _pmf_in_stratum(scores: Indices, size: int) -> Floats:
+    """Return the pmf of the sum of a random subset of `size` of the sorted scores.
+
+    Each score is picked independently with probability size / n, and the result is conditioned on
+    there being `size` picks.
+    """
+    n = len(scores)
+    probability = size / n
+    cumulative = np.cumsum([0, *scores])
+    n_sums = cumulative[-1] - cumulative[n - size] + 1
+    # The probability of each number of picks and each sum, among the scores seen so far.
+    joint = np.zeros((size + 1, n_sums))
+    joint[0, 0] = 1
     for i, score in enumerate(scores):
         # Only these numbers of picks can have been made, and can still come to `size`.
         fewest, most = max(0, size - n + i), min(i, size)
-        reach = min(running[i] - running[i - most], law.shape[1] - 1 - score) + 1
-        picked = chance * law[fewest : min(most + 1, size), : max(reach, 0)]
-        law[fewest : most + 1, : running[i] - running[i - most] + 1] *= 1 - chance
-        law[fewest + 1 : fewest + 1 + len(picked), score : score + picked.shape[1]] += picked
-    return law[size] / law[size].sum()
+        greatest_sum = cumulative[i] - cumulative[i - most]
+        # If this score is picked, the probabilities shift by one pick and by the score.
+        n_shifted_sums = max(min(greatest_sum, n_sums - 1 - score) + 1, 0)
+        if_picked = probability * joint[fewest : min(most + 1, size), :n_shifted_sums]
+        joint[fewest : most + 1, : greatest_sum + 1] *= 1 - probability
+        height, width = if_picked.shape
+        joint[fewest + 1 : fewest + 1 + height, score : score + width] += if_picked
+    return joint[size] / joint[size].sum()
 
 
 def pmf_under_sign_flips(scores: Indices) -> Floats | None:
-    """The same, when each score is picked with the chance of a half."""
+    """Return the pmf of the sum when each score is picked independently with probability 1/2.
+
+    Returns None if that would take too much time or memory.
+    """
     total = scores.sum(dtype=float)
-    if total > _MOST_CELLS or total * len(scores) > MOST_STEPS:
+    if total > _MOST_TABLE_ENTRIES or total * len(scores) > _MOST_OPERATIONS:
         return None
-    law, reach = np.zeros(int(total) + 1), 1
-    law[0] = 1
+    pmf = np.zeros(int(total) + 1)
+    pmf[0] = 1
+    n_sums = 1  # only the sums below this are possible so far
     for score in np.sort(scores):
-        law[:reach] /= 2
-        law[score : score + reach] += law[:reach]
-        reach += score
-    return law
+        pmf[:n_sums] /= 2
+        pmf[score : score + n_sums] += pmf[:n_sums]
+        n_sums += score
+    return pmf

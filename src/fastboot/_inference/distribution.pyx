@@ -19,33 +19,45 @@ from fastboot._kernel.simd cimport fb_moments, simd
 
 cdef double MOST_SHRINKAGE = 25  # the expansion divides a tail by at most this
 
+cdef enum:
+    FEWEST_FOR_PARTIAL_SORT = 4096  # fewer replicates than this are sorted in full
+    TAIL_DIVISOR = 12  # a partial sort puts one in this many replicates in order at each end
 
-cdef inline double unit_above(double size) noexcept nogil:
-    """A power of two in which values of this size can be cubed safely."""
+
+cdef inline double power_of_two_above(double size) noexcept nogil:
+    """Return a power of two by which to divide values of this size, so that cubes are safe."""
     cdef int exponent
     frexp(size, &exponent)
     return ldexp(1, max(min(exponent, 1000), -1000))
 
 
 cdef Py_ssize_t sort_tails(values, Py_ssize_t n) except -1:
-    """Most limits lie in the tails, so of many replicates only those are sorted. NaN goes last."""
-    cdef Py_ssize_t tail = n // 12
-    if n >= 1 << 12:
-        values.partition(tail)
-        values[..., tail:].partition(n - 2 * tail)
-        values[..., :tail].sort()
-        values[..., n - tail:].sort()
-        if not np.isnan(values[..., n - tail]).any():
-            return tail
+    """Sort each lane of `n` replicates in place, with NaN last; of many, sort only the tails.
+
+    Most limits lie in the tails. Returns how many values are in order at each end, or 0 if all are.
+    """
+    cdef Py_ssize_t n_tail = n // TAIL_DIVISOR
+    if n >= FEWEST_FOR_PARTIAL_SORT:
+        values.partition(n_tail)
+        values[..., n_tail:].partition(n - 2 * n_tail)
+        values[..., :n_tail].sort()
+        values[..., n - n_tail:].sort()
+        # If NaNs fill the upper tail, there may be more of them in the unsorted middle.
+        if not np.isnan(values[..., n - n_tail]).any():
+            return n_tail
     values.sort()
     return 0
 
 
 cdef class Distribution:
-    """The replicates that are not NaN. Each summary has shape (*lanes, 1)."""
+    """The empirical distribution of the replicates in each lane, leaving out NaN.
 
-    cdef Py_ssize_t n, n_lanes
-    cdef Py_ssize_t tail  # if not 0, only so many values at each end of `ordered` are in order
+    `count`, `minimum`, `maximum`, `mean` and `sd` have shape (*lanes, 1). `ordered` is a sorted
+    copy of the replicates, but its middle may stay unsorted until a quantile needs it.
+    """
+
+    cdef Py_ssize_t n_replicates, n_lanes
+    cdef Py_ssize_t n_sorted_in_tail  # at each end of `ordered`; 0 once all of it is sorted
     cdef readonly cnp.ndarray ordered, count, minimum, maximum, mean
     cdef public cnp.ndarray sd
 
@@ -53,8 +65,8 @@ cdef class Distribution:
         self.ordered = cnp.PyArray_FROM_OTF(
             replicates, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_DEFAULT | cnp.NPY_ARRAY_ENSURECOPY
         )
-        self.n = last_length(self.ordered)
-        self.tail = sort_tails(self.ordered, self.n)
+        self.n_replicates = last_length(self.ordered)
+        self.n_sorted_in_tail = sort_tails(self.ordered, self.n_replicates)
         self.count, self.minimum, self.maximum, self.mean, self.sd = [
             with_last(self.ordered, 1) for _ in range(5)
         ]
@@ -62,89 +74,111 @@ cdef class Distribution:
         cdef Py_ssize_t lane
         with nogil:
             for lane in range(self.n_lanes):
-                self.describe(lane)
+                self.summarise_lane(lane)
 
-    cdef void describe(self, Py_ssize_t lane) noexcept nogil:
-        """Count, ends, mean and standard deviation: exact for a constant, and safe at any scale."""
-        cdef const double* ordered = doubles(self.ordered) + lane * self.n
-        cdef Py_ssize_t n = self.n
+    cdef void summarise_lane(self, Py_ssize_t lane) noexcept nogil:
+        """Fill in one lane's count, minimum, maximum, mean and standard deviation.
+
+        The moments are taken about one of the replicates, in units of about their range. So they
+        are exact for a constant, and safe at any scale.
+        """
+        cdef const double* ordered = doubles(self.ordered) + lane * self.n_replicates
+        cdef Py_ssize_t n = self.n_replicates
         while n > 0 and isnan(ordered[n - 1]):
             n -= 1
-        cdef double first = ordered[0], last = ordered[max(n - 1, 0)], origin = ordered[n // 2]
-        cdef double unit = unit_above(last - first)
-        cdef double mean = first + last, sd = INFINITY if n else NAN
+        cdef double minimum = ordered[0], maximum = ordered[max(n - 1, 0)]
+        cdef double origin = ordered[n // 2], scale = power_of_two_above(maximum - minimum)
+        cdef double mean, sd
         cdef fb_moments sums
-        if isfinite(first) and isfinite(last):
-            sums = simd.moments(ordered, NULL, n, origin, 1 / unit, 0)
-            mean = origin + unit * (sums.total / n)
-            sd = unit * sqrt((sums.squares - sums.total * sums.total / n) / (n - 1))
-        doubles(self.count)[lane], doubles(self.minimum)[lane] = n, first
-        doubles(self.maximum)[lane], doubles(self.mean)[lane] = last, mean
+        if isfinite(minimum) and isfinite(maximum):
+            sums = simd.moments(ordered, NULL, n, origin, 1 / scale, 0)
+            mean = origin + scale * (sums.total / n)
+            sd = scale * sqrt((sums.squares - sums.total * sums.total / n) / (n - 1))
+        else:
+            mean = minimum + maximum  # infinite; or NaN, with both infinities or no replicates
+            sd = INFINITY if n > 0 else NAN
+        doubles(self.count)[lane] = n
+        doubles(self.minimum)[lane] = minimum
+        doubles(self.maximum)[lane] = maximum
+        doubles(self.mean)[lane] = mean
         doubles(self.sd)[lane] = sd
 
-    cdef double at(self, Py_ssize_t lane, double level) except? -1:
-        """The quantile, linear between order statistics."""
-        cdef const double* ordered = doubles(self.ordered) + lane * self.n
+    cdef double lane_quantile(self, Py_ssize_t lane, double level) except? -1:
+        """Return one lane's quantile, interpolated linearly. The level is clipped to [0, 1]."""
+        cdef const double* ordered = doubles(self.ordered) + lane * self.n_replicates
         cdef double count = doubles(self.count)[lane]
         if count == 0 or isnan(level):
             return NAN
         cdef double position = (count - 1) * min(max(level, 0.0), 1.0)
-        if self.tail and self.tail - 2 < position < self.n - self.tail + 1:
-            self.ordered.sort()
-            self.tail = 0
+        cdef Py_ssize_t n_tail = self.n_sorted_in_tail
+        if n_tail > 0 and n_tail - 2 < position < self.n_replicates - n_tail + 1:
+            self.ordered.sort()  # the quantile needs a value from the unsorted middle
+            self.n_sorted_in_tail = 0
         cdef double low = ordered[<Py_ssize_t>position], high = ordered[<Py_ssize_t>ceil(position)]
-        if isinf(low) or isinf(high):
-            return low if isinf(low) else high
+        if isinf(low):
+            return low
+        if isinf(high):
+            return high
         return low + (high - low) * (position - floor(position))
 
     def quantile(self, levels):
-        """At levels of shape (*lanes, k) or (k,)."""
-        cdef cnp.ndarray given = self.matching(levels)
-        cdef Py_ssize_t k = last_length(given), n_given = given.size, i
-        cdef cnp.ndarray found = with_last(self.ordered, k)
+        """Return quantiles of shape (*lanes, k), for levels of shape (*lanes, k) or (k,)."""
+        cdef cnp.ndarray level_array = self.checked_levels(levels)
+        cdef Py_ssize_t k = last_length(level_array), n_levels = level_array.size, i
+        cdef cnp.ndarray quantiles = with_last(self.ordered, k)
         for i in range(k * self.n_lanes):
-            doubles(found)[i] = self.at(i // k, doubles(given)[i % n_given])
-        return found
+            doubles(quantiles)[i] = self.lane_quantile(i // k, doubles(level_array)[i % n_levels])
+        return quantiles
 
-    cdef cnp.ndarray matching(self, levels):
-        cdef cnp.ndarray given = contiguous(levels)
-        if given.size not in (last_length(given), last_length(given) * self.n_lanes):
+    cdef cnp.ndarray checked_levels(self, levels):
+        """Return the levels as a contiguous array, if there is one set, or one for each lane."""
+        cdef cnp.ndarray level_array = contiguous(levels)
+        cdef Py_ssize_t k = last_length(level_array)
+        if level_array.size not in (k, k * self.n_lanes):
             raise ValueError("The levels do not match the lanes.")
-        return given
+        return level_array
 
     def limits(self, levels, variances=None):
-        """Quantiles, and their Monte Carlo errors.
+        """Return the quantiles at these levels, and their Monte Carlo standard errors.
 
-        A level's own error, whose variance is by default binomial, becomes one in the limit through
-        the slope of the quantiles there.
+        `variances` are those of the levels, times the number of replicates. By default they are
+        binomial. The slope of the quantile function, over two standard errors on each side of a
+        level, turns the level's standard error into the quantile's.
         """
-        cdef cnp.ndarray given = self.matching(levels)
-        cdef cnp.ndarray spread = given if variances is None else contiguous(variances)
-        cdef Py_ssize_t k = last_length(given), n_given = given.size, lane, i
-        if spread.size != n_given:
+        cdef cnp.ndarray level_array = self.checked_levels(levels)
+        cdef cnp.ndarray variance_array = None if variances is None else contiguous(variances)
+        cdef Py_ssize_t k = last_length(level_array), n_levels = level_array.size, lane, i
+        if variances is not None and variance_array.size != n_levels:
             raise ValueError("The variances do not match the levels.")
-        cdef cnp.ndarray limits = with_last(self.ordered, k), errors = with_last(self.ordered, k)
-        cdef double level, reach
+        cdef cnp.ndarray limits = with_last(self.ordered, k), mc_errors = with_last(self.ordered, k)
+        cdef double level, variance, two_se, high, low
         for i in range(k * self.n_lanes):
-            lane, level = i // k, doubles(given)[i % n_given]
-            reach = level * (1 - level) if variances is None else doubles(spread)[i % n_given]
-            reach = 2 * sqrt(reach / doubles(self.count)[lane])
-            doubles(limits)[i] = self.at(lane, level)
-            doubles(errors)[i] = (self.at(lane, level + reach) - self.at(lane, level - reach)) / 4
-        return limits, errors
+            lane, level = i // k, doubles(level_array)[i % n_levels]
+            if variances is None:
+                variance = level * (1 - level)
+            else:
+                variance = doubles(variance_array)[i % n_levels]
+            two_se = 2 * sqrt(variance / doubles(self.count)[lane])
+            doubles(limits)[i] = self.lane_quantile(lane, level)
+            high = self.lane_quantile(lane, level + two_se)
+            low = self.lane_quantile(lane, level - two_se)
+            doubles(mc_errors)[i] = (high - low) / 4
+        return limits, mc_errors
 
     def proportion_below(self, estimate, tolerance):
-        """Ties count as half."""
-        cdef cnp.ndarray centres = contiguous(estimate), widths = contiguous(tolerance)
+        """Return the proportion of replicates below the estimate, with shape (*lanes, 1).
+
+        A replicate within `tolerance` of the estimate is a tie, and counts as half.
+        """
+        cdef cnp.ndarray estimates = contiguous(estimate), tolerances = contiguous(tolerance)
         cdef cnp.ndarray proportions = with_last(self.ordered, 1)
-        cdef const double* values = doubles(self.ordered)
-        cdef Py_ssize_t lane
-        cdef int64_t counts[3]
-        cdef double centre, width
+        cdef Py_ssize_t n = self.n_replicates, lane
+        cdef int64_t counts[3]  # below, above and NaN
+        cdef double low, high
         for lane in range(self.n_lanes):
-            centre, width = doubles(centres)[lane], doubles(widths)[lane]
-            simd.count_outside(values, self.n, centre - width, centre + width, counts)
-            values += self.n
+            low = doubles(estimates)[lane] - doubles(tolerances)[lane]
+            high = doubles(estimates)[lane] + doubles(tolerances)[lane]
+            simd.count_outside(doubles(self.ordered) + lane * n, n, low, high, counts)
             doubles(proportions)[lane] = (
                 0.5 + (counts[0] - counts[1]) / (2 * doubles(self.count)[lane])
             )

@@ -1,62 +1,75 @@
-"""The distribution of an enumerated bootstrap."""
+"""The distribution of an exact bootstrap, which lists every resample with its probability."""
 
 import numpy as np
 
 from fastboot._typing import Floats
 
-_ROUNDING = 1e-12  # of a cumulative probability
+_PROBABILITY_TOLERANCE = 1e-12  # allows for the rounding error in a cumulative probability
 
 
-def distinct(values: Floats, tolerance: Floats, chances: Floats) -> tuple[Floats, Floats]:
-    """The distinct replicates in order, with their probabilities. Ties are one value.
+def distinct(values: Floats, tolerance: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
+    """Merge the replicates that tie. Return the distinct ones, sorted, with their probabilities.
 
-    The replicates of a vector are the same only if every entry is.
+    `values` has shape (*lanes, replicates). Two replicates are merged only if they tie in every
+    lane, to within that lane's `tolerance`. NaNs tie with each other.
     """
+    n_replicates = len(probabilities)
     lanes = values.reshape(-1, values.shape[-1])
-    kinds = np.zeros(len(chances), dtype=np.intp)
-    for lane, tie in zip(lanes, tolerance.ravel(), strict=True):
+    # Replicates have the same group number if they tie in all of the lanes seen so far.
+    groups = np.zeros(n_replicates, dtype=np.intp)
+    for lane, lane_tolerance in zip(lanes, tolerance.ravel(), strict=True):
         order = np.argsort(lane)
+        ordered = lane[order]
         with np.errstate(invalid="ignore"):
-            steps = (np.diff(lane[order]) > tie) | np.diff(np.isnan(lane[order]))
-        kinds *= len(chances)
-        kinds[order[1:]] += np.cumsum(steps)
-        _, first, kinds = np.unique(kinds, return_index=True, return_inverse=True)
-    return values[..., first], np.bincount(kinds, chances).astype(np.float64)
+            is_new_value = (np.diff(ordered) > lane_tolerance) | np.diff(np.isnan(ordered))
+        # Combine each group number with the rank in this lane, and then renumber from 0.
+        groups *= n_replicates
+        groups[order[1:]] += np.cumsum(is_new_value)
+        _, first_of_group, groups = np.unique(groups, return_index=True, return_inverse=True)
+    return values[..., first_of_group], np.bincount(groups, probabilities).astype(np.float64)
 
 
 class ExactDistribution:
-    """As `Distribution`, for values with probabilities; it has no Monte Carlo error."""
+    """Summaries of values with known probabilities, with the interface of `Distribution`.
+
+    Both arrays have shape (*lanes, values). NaNs are left out. There is no Monte Carlo error, so
+    `count` is infinite.
+    """
 
     def __init__(self, values: Floats, probabilities: Floats) -> None:
         order = np.argsort(values)
-        self.ordered = np.take_along_axis(values, order, -1)
-        defined = ~np.isnan(self.ordered)
+        self.ordered = np.take_along_axis(values, order, axis=-1)
+        is_defined = ~np.isnan(self.ordered)
         with np.errstate(all="ignore"):
-            weights = np.take_along_axis(probabilities, order, -1) * defined
+            weights = np.take_along_axis(probabilities, order, axis=-1) * is_defined
             self.weights = weights / weights.sum(axis=-1, keepdims=True)
             self.cumulative = np.cumsum(self.weights, axis=-1)
             self.count = np.full((*values.shape[:-1], 1), np.inf)
             self.minimum = self.ordered[..., :1]
             self.maximum = np.fmax.reduce(self.ordered, axis=-1, keepdims=True)
+            # Moments are taken about the median, to avoid cancellation. `hypot` avoids overflow.
             origin = np.nan_to_num(self.quantile(np.array([0.5])), posinf=0, neginf=0)
-            shifts = np.where(defined, self.ordered - origin, 0)
-            shift = (self.weights * shifts).sum(axis=-1, keepdims=True)
-            self.mean = origin + shift
-            weighted = np.sqrt(self.weights) * (shifts - shift)
-            self.sd = np.hypot.reduce(np.abs(weighted), axis=-1, keepdims=True)
+            offsets = np.where(is_defined, self.ordered - origin, 0)
+            mean_offset = (self.weights * offsets).sum(axis=-1, keepdims=True)
+            self.mean = origin + mean_offset
+            weighted_deviations = np.sqrt(self.weights) * (offsets - mean_offset)
+            self.sd = np.hypot.reduce(np.abs(weighted_deviations), axis=-1, keepdims=True)
 
     def quantile(self, levels: Floats) -> Floats:
-        """The least value whose cumulative probability reaches the level."""
-        search = np.vectorize(np.searchsorted, signature="(n),(k)->(k)")
-        places = search(self.cumulative, np.clip(levels, 0, 1) - _ROUNDING)
-        places = np.minimum(places, self.ordered.shape[-1] - 1)
-        return np.where(np.isnan(levels), np.nan, np.take_along_axis(self.ordered, places, -1))
+        """Return, for each level, the least value whose cumulative probability reaches it."""
+        search_each_lane = np.vectorize(np.searchsorted, signature="(n),(k)->(k)")
+        indices = search_each_lane(self.cumulative, np.clip(levels, 0, 1) - _PROBABILITY_TOLERANCE)
+        indices = np.minimum(indices, self.ordered.shape[-1] - 1)
+        quantiles = np.take_along_axis(self.ordered, indices, axis=-1)
+        return np.where(np.isnan(levels), np.nan, quantiles)
 
     def limits(self, levels: Floats, variances: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the quantiles, and Monte Carlo errors that are 0 wherever those are finite."""
         limits = self.quantile(levels)
         return limits, 0 * limits
 
     def proportion_below(self, estimate: Floats, tolerance: Floats) -> Floats:
-        gaps = estimate[..., None] - self.ordered
-        signs = np.where(np.abs(gaps) > tolerance[..., None], np.sign(gaps), 0)
+        """Return the probability of a value below the estimate. A tie counts as half."""
+        differences = estimate[..., None] - self.ordered
+        signs = np.where(np.abs(differences) > tolerance[..., None], np.sign(differences), 0)
         return 0.5 + (self.weights * signs).sum(axis=-1, keepdims=True) / 2

@@ -1,61 +1,80 @@
 """Inverts a bootstrap t test whose replicates depend on the null value (Roodman et al. 2019).
 
-Let the null value lie `t` standard errors below the estimate. A replicate's t is then
-(a + b t) / sqrt(c + d t + e t^2), so those five coefficients serve every null value. They are
-the rows of `coefficients`, which has a column for each replicate.
+Let the null value lie `t` standard errors below the estimate, so that `t` is the observed
+statistic. A replicate's statistic is then t* = (a + b t) / sqrt(c + d t + e t^2), so those five
+coefficients serve every null value. They are the rows of `coefficients`, which has a column for
+each replicate.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, fmax, isnan
 
 N_COEFFICIENTS = 5
 
-cdef double TIE = 1e-9  # the weights that are all 1 give the data itself
-cdef double STEP = 0.5
-cdef double FARTHEST = 1e5
+# The weights that are all 1 give the data itself, whose t* must tie with `t` despite rounding.
+cdef double TIE_TOLERANCE = 1e-9
+# The search for a critical value goes out by this step or by this factor, whichever is farther.
+cdef double SEARCH_STEP = 0.5, SEARCH_FACTOR = 1.1
+cdef double MAX_T = 1e5  # if the test has not rejected by here, the limit is infinite
+cdef double CLEAR_REJECTION = 5  # the search ends at a count this many times below the critical one
 
 
-cdef Py_ssize_t count_reaching(
+cdef Py_ssize_t count_as_extreme(
     const double[:, ::1] coefficients, double t, double side
 ) noexcept nogil:
-    """The replicates at or above `t`, or for a negative `side` at or below it."""
+    """Count the replicates with t* at or above `t`, or for a `side` of -1 at or below it.
+
+    An undefined t* counts too. Signed squares are compared, to avoid a root and a division.
+    """
     cdef Py_ssize_t i, count = 0
-    cdef double top, bound = side * t * fabs(t) - TIE * (1 + t * t)
+    cdef double numerator, squared_denominator
+    cdef double bound = side * t * fabs(t) - TIE_TOLERANCE * (1 + t * t)
     for i in range(coefficients.shape[1]):
-        top = coefficients[0, i] + coefficients[1, i] * t
-        count += not side * top * fabs(top) < bound * fmax(
+        numerator = coefficients[0, i] + coefficients[1, i] * t
+        squared_denominator = fmax(
             coefficients[2, i] + (coefficients[3, i] + coefficients[4, i] * t) * t, 0
         )
+        count += not (side * numerator * fabs(numerator) < bound * squared_denominator)
     return count
 
 
 def tail_counts(const double[:, ::1] coefficients, double t):
-    """How many replicates are at or below the observed `t`, and how many at or above it."""
-    return count_reaching(coefficients, t, -1), count_reaching(coefficients, t, 1)
+    """Count the replicates at or below the observed `t`, and those at or above it."""
+    return count_as_extreme(coefficients, t, -1), count_as_extreme(coefficients, t, 1)
 
 
 def critical_t(const double[:, ::1] coefficients, double tail, int n_halvings):
-    """The last `t`, going out from the estimate, that the test does not reject at this level.
+    """Find the farthest `t` from 0 that the one-sided test does not reject.
 
-    A `tail` below a half gives a positive one, for the lower limit. With few clusters the p-value
-    can rise again after a dip, so the search goes on until it is far below the level.
+    A `tail` below a half is the level of the test, and gives a positive `t`, for the lower limit.
+    One above a half is 1 less the level, and gives a negative `t`. The result is bracketed by
+    stepping outwards, and then refined by `n_halvings` bisections.
     """
-    cdef double side = 1 if tail < 0.5 else -1, inner = 0, outer = STEP, t = STEP, following
-    cdef double most = min(tail, 1 - tail) * (coefficients.shape[1] + 1) - 1 + 1e-9
-    cdef Py_ssize_t count
     if isnan(coefficients[0, 0]):
         return NAN
+    cdef double side = 1 if tail < 0.5 else -1
+    # The test rejects if at most this many replicates are as extreme as the data.
+    cdef double critical_count = min(tail, 1 - tail) * (coefficients.shape[1] + 1) - 1 + 1e-9
+    cdef double accepted = 0, rejected = SEARCH_STEP  # these bracket the absolute value
+    cdef double t = SEARCH_STEP, next_t
+    cdef Py_ssize_t count
     with nogil:
-        while t < FARTHEST:
-            count, following = count_reaching(coefficients, side * t, side), fmax(t + STEP, 1.1 * t)
-            if count > most:
-                inner, outer = t, following
-            elif count <= most / 5:
+        # With few clusters the p-value can rise again after a dip, so the search goes on until it
+        # is far below the level.
+        while t < MAX_T:
+            count = count_as_extreme(coefficients, side * t, side)
+            next_t = fmax(t + SEARCH_STEP, SEARCH_FACTOR * t)
+            if count > critical_count:
+                accepted, rejected = t, next_t
+            elif count <= critical_count / CLEAR_REJECTION:
                 break
-            t = following
-        for _ in range(n_halvings if outer < FARTHEST else 0):
-            t = (inner + outer) / 2
-            if count_reaching(coefficients, side * t, side) > most:
-                inner = t
+            t = next_t
+    if rejected >= MAX_T:
+        return side * INFINITY
+    with nogil:
+        for _ in range(n_halvings):
+            t = (accepted + rejected) / 2
+            if count_as_extreme(coefficients, side * t, side) > critical_count:
+                accepted = t
             else:
-                outer = t
-    return side * ((inner + outer) / 2 if outer < FARTHEST else INFINITY)
+                rejected = t
+    return side * ((accepted + rejected) / 2)

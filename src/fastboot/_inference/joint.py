@@ -1,4 +1,4 @@
-"""Limits and p-values that hold for all the entries of a result at once."""
+"""Simultaneous limits and adjusted p-values, which hold for all the entries of a result at once."""
 
 import math
 
@@ -6,61 +6,91 @@ import numpy as np
 
 from fastboot._inference.intervals import Intervals
 from fastboot._inference.quantiles import student_quantiles
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Indices
 
 ADJUSTMENTS = ("holm", "fdr", "max-t")
-_CHUNK_CELLS = 1 << 20
+_MAX_CHUNK_VALUES = 1 << 20  # entries times replicates that are standardized at a time
 
 
 class Family:
-    """Links one entry's error rate to the chance that any errs, by the largest standard score.
+    """Converts between each entry's error rate and the family-wise one, by the max-t method.
 
-    The link is kept between no correction and Bonferroni's, and is Bonferroni's if the replicates
-    are no sample of the joint distribution, or some entry has no scale.
+    The correction comes from the distribution of each replicate's largest standard score, and is
+    kept between no correction and Bonferroni's. It is Bonferroni's if the replicates are not a
+    random sample of the joint distribution, or if some entry has no finite, positive standard
+    deviation. Entries whose 95% interval has no width are not counted in the family.
     """
 
     def __init__(self, intervals: Intervals, alternative: str) -> None:
         replicates, distribution = intervals.replicates, intervals.distribution
-        self.sides = 2 if alternative == "two-sided" else 1
-        low, high = np.moveaxis(intervals.limits(np.array([0.025, 0.975]))[0], -1, 0)
-        members = np.flatnonzero(low < high)
-        self.size, self.maxima = max(len(members), 1), None
+        limits, _ = intervals.limits(np.array([0.025, 0.975]))
+        members = np.flatnonzero(limits[..., 0] < limits[..., 1])
+        self.n_members = max(len(members), 1)
+        self.n_sides = 2 if alternative == "two-sided" else 1
+        self.sorted_maxima: Floats | None = None  # None means Bonferroni's correction
+
         values = replicates.values.reshape(-1, replicates.values.shape[-1])
-        centres, scales = distribution.mean.reshape(-1, 1), distribution.sd.reshape(-1, 1)
-        has_scales = np.all((scales[members] > 0) & np.isfinite(scales[members]))
-        if replicates.probabilities is not None or not has_scales or self.size == 1:
-            return
-        maxima, step = np.full(values.shape[-1], -np.inf), max(1, _CHUNK_CELLS // values.shape[-1])
-        for some in np.split(members, range(step, len(members), step)):
-            scores = (values[some] - centres[some]) / scales[some]
-            scores = np.abs(scores) if self.sides == 2 else scores * (-1) ** (alternative == "less")
-            maxima = np.fmax(maxima, np.fmax.reduce(scores))
-        self.maxima = np.sort(maxima)
+        means, sds = distribution.mean.reshape(-1, 1), distribution.sd.reshape(-1, 1)
+        can_standardize = np.all((sds[members] > 0) & np.isfinite(sds[members]))
+        if replicates.probabilities is None and can_standardize and self.n_members > 1:
+            self.sorted_maxima = np.sort(_largest_scores(values, means, sds, members, alternative))
 
     def tail(self, level: float) -> float:
-        """Of each entry's limits, for this confidence in them all."""
-        own = (1 - level) / self.sides
-        if self.maxima is None:
-            return own / self.size
-        critical = np.quantile(self.maxima, level, method="higher")
-        return float(np.clip(math.erfc(critical / math.sqrt(2)) / 2, own / self.size, own))
+        """Return the tail probability for each limit, so that all hold with confidence `level`."""
+        unadjusted = (1 - level) / self.n_sides
+        bonferroni = unadjusted / self.n_members
+        if self.sorted_maxima is None:
+            return bonferroni
+        critical_score = np.quantile(self.sorted_maxima, level, method="higher")
+        normal_tail = math.erfc(critical_score / math.sqrt(2)) / 2
+        return float(np.clip(normal_tail, bonferroni, unadjusted))
 
     def adjusted(self, pvalues: Floats) -> Floats:
-        """The inverse: 1 less the level at which the joint limits just reach the null value."""
-        joint = np.ones(pvalues.shape)
-        if self.maxima is not None:
-            scores = -student_quantiles(pvalues / self.sides, np.inf)
-            joint = 1 - np.searchsorted(self.maxima, scores) / len(self.maxima)
-        return np.clip(joint, pvalues, self.size * pvalues)
+        """Adjust p-values for the family, by inverting `tail`.
+
+        Each becomes 1 less the level at which the simultaneous limits just reach the null value.
+        """
+        if self.sorted_maxima is None:
+            family_wise = np.ones(pvalues.shape)
+        else:
+            scores = -student_quantiles(pvalues / self.n_sides, np.inf)
+            family_wise = 1 - np.searchsorted(self.sorted_maxima, scores) / len(self.sorted_maxima)
+        return np.clip(family_wise, pvalues, self.n_members * pvalues)
+
+
+def _largest_scores(
+    values: Floats, means: Floats, sds: Floats, members: Indices, alternative: str
+) -> Floats:
+    """Return each replicate's most extreme standard score among the `members`, ignoring NaN.
+
+    `values` has shape (entries, replicates), and `means` and `sds` have shape (entries, 1).
+    """
+    n_replicates = values.shape[-1]
+    maxima = np.full(n_replicates, -np.inf)
+    chunk_size = max(1, _MAX_CHUNK_VALUES // n_replicates)
+    for start in range(0, len(members), chunk_size):
+        entries = members[start : start + chunk_size]
+        scores = (values[entries] - means[entries]) / sds[entries]
+        if alternative == "two-sided":
+            scores = np.abs(scores)
+        elif alternative == "less":
+            scores = -scores
+        maxima = np.fmax(maxima, np.fmax.reduce(scores))
+    return maxima
 
 
 def stepwise(pvalues: Floats, adjust: str) -> Floats:
-    """Holm's (1979) or Benjamini and Hochberg's (1995) p-values. A NaN is no test."""
+    """Adjust p-values by Holm's (1979) method, or for "fdr" by Benjamini and Hochberg's (1995).
+
+    A NaN stays NaN, and does not count as a test.
+    """
     flat = np.array(pvalues, dtype=np.float64).ravel()
-    order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]
-    ranks = np.arange(1, len(order) + 1)
+    n_tests = np.count_nonzero(~np.isnan(flat))
+    order = np.argsort(flat)[:n_tests]  # NaN sorts last
+    ranks = np.arange(1, n_tests + 1)
     if adjust == "holm":
         flat[order] = np.maximum.accumulate(flat[order] * ranks[::-1])
     else:
-        flat[order] = np.minimum.accumulate((flat[order] * len(order) / ranks)[::-1])[::-1]
+        scaled = flat[order] * n_tests / ranks
+        flat[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return np.minimum(flat, 1).reshape(np.shape(pvalues))

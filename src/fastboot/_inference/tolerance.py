@@ -10,21 +10,32 @@ from fastboot._typing import Array, Floats
 
 TieData = Data | Sequence[Array]  # the numbers whose rounding errors decide the ties
 
+_NEGLIGIBLE_CHANGE = 0.5  # the columns do not matter if they change a tolerance by this proportion
+_ALIKE_RATIO = 8  # two tolerances are alike if neither is more than this many times the other
+
 
 def tie_tolerance(estimate: Floats, replicates: Floats, data: TieData) -> Floats:
+    """Return the largest difference from each entry of the estimate that counts as a tie.
+
+    A column that the statistic does not read should have no effect. But finding out which it reads
+    costs calls of the statistic, so that is done only if the answer matters.
+    """
     if not isinstance(data, Data):
         return ties.tolerance(estimate, replicates, data)
     columns = data.numbers(unread_too=True)
-    by_all = ties.tolerance(estimate, replicates, columns)
+    from_all_columns = ties.tolerance(estimate, replicates, columns)
     if data.reads is None:
-        return by_all
-    # Finding what is read costs calls of the statistic, and most columns change nothing here.
-    by_none = ties.tolerance(estimate, replicates, [])
-    if ties.all_near(by_all, by_none, 0.5):
-        return by_all
+        return from_all_columns
+    from_no_columns = ties.tolerance(estimate, replicates, [])
+    if ties.all_near(from_all_columns, from_no_columns, _NEGLIGIBLE_CHANGE):
+        return from_all_columns
     if np.all(replicates == estimate[..., None]):
-        return by_none
-    by_each = (ties.tolerance(estimate, replicates, [column]) for column in columns)
-    if all(np.all(np.maximum(e, by_all) <= 8 * np.minimum(e, by_all)) for e in by_each):
-        return by_all  # the columns are alike, so it does not matter which are read
+        return from_no_columns
+    from_each_column = (ties.tolerance(estimate, replicates, [column]) for column in columns)
+    if all(_are_alike(tolerance, from_all_columns) for tolerance in from_each_column):
+        return from_all_columns
     return ties.tolerance(estimate, replicates, data.numbers())
+
+
+def _are_alike(a: Floats, b: Floats) -> bool:
+    return bool(np.all(np.maximum(a, b) <= _ALIKE_RATIO * np.minimum(a, b)))
