@@ -1,1 +1,1 @@
-"""Schemes say which rows are drawn, and do not loop over replicates."""
+"""Resampling schemes. Each says which rows are drawn, and none loops over replicates."""

@@ -29,5 +29,8 @@ class Bayesian(Scheme):
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
-        draws = [Draw(_core.Dirichlet(key, i, n), n, n) for i, n in enumerate(data.sizes)]
-        return Design(Conventions(self, ("percentile",)), draws, None)
+        draws = [
+            Draw(_core.Dirichlet(key, sample, n_rows), n_rows, size=n_rows)
+            for sample, n_rows in enumerate(data.sizes)
+        ]
+        return Design(Conventions(self, methods=("percentile",)), draws, jackknifed=None)

@@ -1,8 +1,8 @@
-"""Which units each value of a jackknife leaves out."""
+"""Which units each sample of a jackknife leaves out."""
 
 import math
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,73 +10,109 @@ from fastboot import _core
 from fastboot._keys import generator
 from fastboot._typing import Floats, Indices, Key
 
+# With more units than this, a jackknife may leave out about this many groups of them.
 JACKKNIFE_GROUPS = 1000
+_FEWEST_GROUPS_PER_STRATUM = 3  # unless it has fewer units
 
 
 class Deletions(NamedTuple):
     """Which units each of a jackknife's `n_values` leaves out: by default, each unit in turn.
 
-    With strata, the stratum's first unit stands in for them. A stratum that shrank would lose
-    weight in some statistics and not in others, and would move the rows after it.
+    With strata, the stratum's first unit stands in for those left out. A stratum that shrank would
+    lose weight in some statistics and not in others, and would move the rows after it.
     """
 
     n_units: int
     n_values: int
-    per_stratum: Any = None  # how many values, if there are strata
-    stand_ins: Indices | None = None  # for each value
-    groups: tuple[Indices, Indices] | None = None  # as `members_and_ends`
-    scales: Floats | None = None  # by which each value's distance from the estimate is multiplied
+    values_per_stratum: Indices | None = None  # None without strata
+    stand_ins: Indices | None = None  # for each value, the unit that stands in; None without strata
+    groups: tuple[Indices, Indices] | None = None  # as `members_and_ends`; None for single units
+    scales: Floats | None = None  # for each value, a factor for its distance from the estimate
 
     @classmethod
-    def of(cls, strata: tuple[int, ...], key: Key | None, has_strata: bool = False) -> "Deletions":
-        """Each unit in turn, or given a key and many units, random groups of them."""
-        n_units, firsts = sum(strata), [0, *accumulate(strata[:-1])]
-        counts, groups = strata, None
+    def of(cls, sizes: tuple[int, ...], key: Key | None, has_strata: bool = False) -> "Deletions":
+        """Leave out each unit in turn; or, given a key and many units, random groups of them.
+
+        `sizes` has the number of units in each stratum, or just their total.
+        """
+        n_units = sum(sizes)
+        first_units = [0, *accumulate(sizes[:-1])]
+        n_values, groups = sizes, None  # in each stratum
         if key is not None and n_units > JACKKNIFE_GROUPS:
-            rng, sizes = generator(key), np.array(strata)
-            widths = np.clip(sizes // 3, 1, math.ceil(n_units / JACKKNIFE_GROUPS))
-            counts = tuple((-(-sizes // widths)).tolist())
-            parts = zip(firsts, sizes, counts * widths, strict=True)
-            members = np.concatenate([a + np.resize(rng.permutation(n), m) for a, n, m in parts])
-            groups = members, np.concatenate([[0], np.cumsum(np.repeat(widths, counts))])
+            n_values, groups = _random_groups(np.array(sizes), first_units, key)
         if not has_strata:
-            return cls(n_units, counts[0], None, None, groups)
-        return cls(n_units, sum(counts), np.array(counts), np.repeat(firsts, counts), groups)
+            return cls(n_units, n_values[0], groups=groups)
+        return cls(
+            n_units,
+            sum(n_values),
+            values_per_stratum=np.array(n_values),
+            stand_ins=np.repeat(first_units, n_values),
+            groups=groups,
+        )
 
     def members_and_ends(self) -> tuple[Indices, Indices]:
-        """Value b lacks the units `members[ends[b]:ends[b + 1]]`."""
+        """Two arrays, such that value b leaves out the units `members[ends[b]:ends[b + 1]]`."""
         return self.groups or (np.arange(self.n_units), np.arange(self.n_units + 1))
 
     def sampler(self) -> _core.Sampler:
-        return _core.LeaveOut(self.n_units, *self.members_and_ends(), self.stand_ins)
+        """The kernel sampler whose replicate b is the b-th jackknife sample."""
+        members, ends = self.members_and_ends()
+        return _core.LeaveOut(self.n_units, members, ends, self.stand_ins)
 
     def units(self, start: int, stop: int) -> Indices:
-        """The units behind each of these values, in their places."""
+        """The units in the jackknife samples [start, stop), in order: an array (samples, units)."""
         if self.groups is None and self.stand_ins is None:
-            places = np.arange(self.n_units - 1)
-            return places + (places >= np.arange(start, stop)[:, None])
+            positions = np.arange(self.n_units - 1)
+            left_out = np.arange(start, stop)[:, None]
+            return positions + (positions >= left_out)  # from there on, each unit moves up by one
         members, ends = self.members_and_ends()
-        kept = np.ones((stop - start, self.n_units), dtype=bool)
-        values = np.repeat(np.arange(stop - start), np.diff(ends[start : stop + 1]))
-        kept[values, members[ends[start] : ends[stop]]] = False
-        every = np.broadcast_to(np.arange(self.n_units), kept.shape)
+        is_kept = np.ones((stop - start, self.n_units), dtype=bool)
+        sample_of_member = np.repeat(np.arange(stop - start), np.diff(ends[start : stop + 1]))
+        is_kept[sample_of_member, members[ends[start] : ends[stop]]] = False
+        all_units = np.broadcast_to(np.arange(self.n_units), is_kept.shape)
         if self.stand_ins is None:
-            return every[kept].reshape(stop - start, -1)
-        return np.where(kept, every, self.stand_ins[start:stop, None])
+            return all_units[is_kept].reshape(stop - start, -1)
+        return np.where(is_kept, all_units, self.stand_ins[start:stop, None])
 
     def by_stratum(self, values: Floats, estimate: Floats) -> list[Floats]:
-        """To first order, the values if the rest of the stratum had made up the weight."""
+        """Scale the jackknife values (..., values), and split them into an array for each stratum.
+
+        This also removes the effect of the stand-ins. To first order, each value becomes what it
+        would have been if the rest of its stratum had made up the missing weight.
+        """
         if self.scales is not None:
             with np.errstate(all="ignore"):
                 values = estimate[..., None] + (values - estimate[..., None]) * self.scales
-        if self.stand_ins is None:
+        counts = self.values_per_stratum
+        if counts is None:
             return [values]
-        counts = self.per_stratum
-        firsts, finite = np.cumsum(counts) - counts, np.isfinite(values)
+        first_values, is_finite = np.cumsum(counts) - counts, np.isfinite(values)
         with np.errstate(all="ignore"):
             shifts = values - estimate[..., None]
-            centres = np.add.reduceat(np.where(finite, shifts, 0), firsts, axis=-1)
-            centres /= np.add.reduceat(finite, firsts, axis=-1, dtype=np.intp)
-            shifts -= np.repeat(centres, counts, axis=-1)
+            mean_shifts = np.add.reduceat(np.where(is_finite, shifts, 0), first_values, axis=-1)
+            mean_shifts /= np.add.reduceat(is_finite, first_values, axis=-1, dtype=np.intp)
+            shifts -= np.repeat(mean_shifts, counts, axis=-1)
             shifts *= np.repeat(counts / np.maximum(counts - 1, 1), counts)
-            return np.split(estimate[..., None] + shifts, firsts[1:], axis=-1)
+            return np.split(estimate[..., None] + shifts, first_values[1:], axis=-1)
+
+
+def _random_groups(
+    sizes: Indices, first_units: list[int], key: Key
+) -> tuple[tuple[int, ...], tuple[Indices, Indices]]:
+    """Divide the units of each stratum at random into groups of equal size.
+
+    Returns the number of groups in each stratum, and the groups as in `members_and_ends`. A
+    stratum's last group is filled up with units from its first.
+    """
+    rng = generator(key)
+    largest_group = math.ceil(sizes.sum() / JACKKNIFE_GROUPS)
+    group_sizes = np.clip(sizes // _FEWEST_GROUPS_PER_STRATUM, 1, largest_group)
+    n_groups = (sizes + group_sizes - 1) // group_sizes  # rounded up
+    members = [
+        first + np.resize(rng.permutation(n_units), n_members)
+        for first, n_units, n_members in zip(
+            first_units, sizes, n_groups * group_sizes, strict=True
+        )
+    ]
+    ends = np.concatenate([[0], np.cumsum(np.repeat(group_sizes, n_groups))])
+    return tuple(n_groups.tolist()), (np.concatenate(members), ends)

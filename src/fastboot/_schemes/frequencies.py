@@ -1,4 +1,4 @@
-"""Rows that each stand for a number of equal observations."""
+"""Draws for a table of frequencies, in which each row stands for several equal observations."""
 
 from collections.abc import Sequence
 from dataclasses import field
@@ -6,21 +6,24 @@ from dataclasses import field
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Key, immutable
 
-_FINEST_STEP = 1e-7  # of the observations; leaving out fewer would show only rounding error
+# A jackknife that left out a smaller proportion of the observations would show only rounding error.
+_LEAST_PROPORTION_LEFT_OUT = 1e-7
 
 
 @immutable
-class _Tabulated(Draw):
-    """For the jackknife, which leaves out up to `step` of each row's observations in turn."""
+class _TableJackknife(Draw):
+    """The jackknife of a table, which leaves out up to `step` observations of each row in turn."""
 
     frequencies: Floats = field(kw_only=True)
 
     @property
-    def _left_out(self) -> Floats:
+    def _n_left_out(self) -> Floats:
+        """For each row, how many of its observations its jackknife sample leaves out."""
         return np.minimum(self.step, self.frequencies)
 
     def freedom(self) -> list[tuple[float, float]]:
@@ -30,25 +33,38 @@ class _Tabulated(Draw):
         return self.frequencies
 
     def deletions(self, key: Key | None) -> Deletions:
-        return Deletions(self.n_rows, self.n_rows, scales=self.step / self._left_out)
+        """Make one value for each row, scaled as if a whole `step` had been left out."""
+        return Deletions(self.n_rows, n_values=self.n_rows, scales=self.step / self._n_left_out)
 
     def sums_without_each(self, terms: Floats) -> Floats:
-        return _core.totals_of(terms * self.frequencies) - terms * self._left_out
+        return _core.totals_of(terms * self.frequencies) - terms * self._n_left_out
 
     def leaving_out(self, deletions: Deletions) -> Draw:
-        rows, kept = np.arange(self.n_rows)[None], self.frequencies - self._left_out
-        sampler = _core.Spread(deletions.sampler(), rows, kept, self._left_out)
-        return Draw(sampler, self.n_rows, None, row_weights=self.row_weights)
+        # A row's count is `n_kept`, plus `_n_left_out` in every jackknife sample but its own.
+        rows = np.arange(self.n_rows)[None]
+        n_kept = self.frequencies - self._n_left_out
+        sampler = _core.Spread(deletions.sampler(), rows, n_kept, self._n_left_out)
+        return Draw(sampler, self.n_rows, size=None, row_weights=self.row_weights)
 
 
-def table_draws(tables: Sequence[Floats], key: Key) -> tuple[list[Draw], list[Draw]]:
-    """Those of the ordinary bootstrap of the observations, and those of its jackknife."""
-    step = max(1.0, float(np.floor(_FINEST_STEP * min(each.sum() for each in tables))))
+def table_draws(samples: Sequence[Sample], key: Key) -> tuple[list[Draw], list[Draw]]:
+    """Each sample's draw for the ordinary bootstrap of its observations, and for their jackknife.
+
+    The samples' weights are the frequencies.
+    """
+    tables = []
+    for sample in samples:
+        assert sample.weights is not None
+        tables.append(sample.weights)
+    fewest_observations = min(frequencies.sum() for frequencies in tables)
+    step = max(1.0, float(np.floor(_LEAST_PROPORTION_LEFT_OUT * fewest_observations)))
     draws: list[Draw] = []
     jackknifed: list[Draw] = []
-    for sample, frequencies in enumerate(tables):
-        n_rows, total = len(frequencies), int(frequencies.sum())
-        sampler = _core.Categorical(key, sample, frequencies, total)
-        draws.append(Draw(sampler, n_rows, total))
-        jackknifed.append(_Tabulated(sampler, n_rows, None, step=step, frequencies=frequencies))
+    for i, frequencies in enumerate(tables):
+        n_rows, n_observations = len(frequencies), int(frequencies.sum())
+        sampler = _core.Categorical(key, i, frequencies, n_observations)
+        draws.append(Draw(sampler, n_rows, size=n_observations))
+        jackknifed.append(
+            _TableJackknife(sampler, n_rows, size=None, step=step, frequencies=frequencies)
+        )
     return draws, jackknifed

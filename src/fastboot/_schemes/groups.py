@@ -1,9 +1,8 @@
 """Schemes for rows that come in groups: strata and clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -17,17 +16,22 @@ from fastboot._data.labels import (
     renumbered,
 )
 from fastboot._data.samples import Data, TooFewClusters
-from fastboot._schemes.draw import Draw, in_own_positions, order_of
+from fastboot._schemes.draw import Draw, order_of, positions_keeping_strata
 from fastboot._schemes.scheme import WITHOUT_ERRORS, Clustering, Conventions, Design, Scheme
-from fastboot._typing import Array, Indices, Key, immutable
+from fastboot._typing import Array, Indices, Key, RowLabels, immutable
 from fastboot._warn import warn
 
-_LIST_THEM = "For several kinds of cluster, pass one sample and a list of arrays or of names."
+_ADVICE_ON_SEVERAL_KINDS = (
+    "For several kinds of cluster, pass one sample and a list of arrays or of names."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Stratified(Scheme):
-    """Resample within each stratum, so that each keeps its size and its positions.
+    """Resample within each stratum, so that each keeps its size.
+
+    Each resampled row replaces a row of the same stratum, so a mask built from the original labels
+    still works. See Davison and Hinkley (1997), section 3.2.
 
     Parameters
     ----------
@@ -44,7 +48,7 @@ class Stratified(Scheme):
     array([50.5 , 50.75, 51.  , 51.25, 51.5 ])
     """
 
-    labels: Any
+    labels: RowLabels
     label_fields = ("labels",)
 
     def has_independent_units(self, data: Data) -> bool:
@@ -52,102 +56,125 @@ class Stratified(Scheme):
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         draws = []
-        for sample, codes in enumerate(map(renumbered, label_codes("labels", self.labels, data))):
-            sizes, n_rows = np.bincount(codes := _without_singles(codes)).tolist(), len(codes)
-            positions = in_own_positions(codes)
+        for sample, codes in enumerate(label_codes("labels", self.labels, data)):
+            stratum_of_row = _merge_single_row_strata(renumbered(codes))
+            sizes, n_rows = np.bincount(stratum_of_row).tolist(), len(stratum_of_row)
+            positions = positions_keeping_strata(stratum_of_row)
             draws.append(
                 Draw(
                     _core.Multinomial(key, sample, sizes, sizes),
                     n_rows,
-                    n_rows,
+                    size=n_rows,
                     positions=positions,
-                    row_of_unit=None if positions is None else order_of(codes),
-                    strata=tuple(sizes) if sizes[1:] else (),
+                    row_of_unit=None if positions is None else order_of(stratum_of_row),
+                    strata=tuple(sizes) if len(sizes) > 1 else (),
                 )
             )
-        return Design(
-            Conventions(self, has_strata=any(draw.strata for draw in draws)), draws, draws
-        )
+        has_strata = any(draw.strata for draw in draws)
+        return Design(Conventions(self, has_strata=has_strata), draws, jackknifed=draws)
 
 
-def _without_singles(codes: Indices) -> Indices:
-    """A stratum of one row would count as certain. Pooling errs on the wide side."""
-    sizes = np.bincount(codes)
+def _merge_single_row_strata(stratum_of_row: Indices) -> Indices:
+    """Merge the strata of one row, with a warning. A lone one joins the next smallest.
+
+    Such a stratum would never vary, and so would count as certain. Merging errs on the wide side.
+    """
+    sizes = np.bincount(stratum_of_row)
     if sizes.min() > 1 or len(sizes) == 1:
-        return codes
-    pooled = np.argsort(sizes, kind="stable")[: max(2, np.count_nonzero(sizes == 1))]
+        return stratum_of_row
+    n_single = np.count_nonzero(sizes == 1)
+    merged = np.argsort(sizes, kind="stable")[: max(2, n_single)]
     warn(
-        f"{np.count_nonzero(sizes == 1):,} strata have a single row, so {len(pooled):,} of the "
+        f"{n_single:,} strata have a single row, so {len(merged):,} of the "
         "smallest are resampled as one. Merging similar strata gives a shorter interval."
     )
-    return renumbered(np.where(np.isin(codes, pooled), pooled[0], codes))
+    return renumbered(np.where(np.isin(stratum_of_row, merged), merged[0], stratum_of_row))
 
 
 @immutable
 class Clusters(Draw):
-    """Each unit is all the rows of one cluster."""
+    """A draw in which each unit is all the rows of one cluster."""
 
     unit_of_row: Indices = field(kw_only=True)
-    n_taken: int | None = None  # of the sampler's draws, if it serves other samples too
+    # How many of the sampler's draws are this sample's, if the sampler serves other samples too.
+    n_clusters_drawn: int | None = None
 
     @classmethod
-    def of(cls, unit_of_row: Indices, key: Key, sample: int, strata: Indices) -> "Clusters":
-        """`strata` counts the units of each, which must be numbered in that order."""
-        sizes = strata.tolist()
+    def of(cls, unit_of_row: Indices, key: Key, sample: int, stratum_sizes: Indices) -> "Clusters":
+        """The bootstrap of clusters, which draws from each stratum as many as it has.
+
+        `stratum_sizes` counts clusters, which must be numbered stratum by stratum.
+        """
+        sizes = stratum_sizes.tolist()
         return cls(
             _core.Multinomial(key, sample, sizes, sizes),
-            len(unit_of_row),
-            None,
+            n_rows=len(unit_of_row),
+            size=None,
             unit_of_row=unit_of_row,
-            strata=tuple(sizes) if sizes[1:] else (),
+            strata=tuple(sizes) if len(sizes) > 1 else (),
         )
 
     @cached_property
-    def _sizes(self) -> Indices:
+    def _cluster_sizes(self) -> Indices:
         return np.bincount(self.unit_of_row, minlength=sum(self.strata))
 
     @cached_property
-    def _order(self) -> Indices:
+    def _rows_by_cluster(self) -> Indices:
+        """All the rows, sorted by their cluster."""
         return order_of(self.unit_of_row)
 
     @property
     def n_units(self) -> int:
-        return len(self._sizes)
+        return len(self._cluster_sizes)
 
     @np.errstate(all="ignore")
     def by_unit(self, terms: Array) -> Array:
-        terms = terms if self.row_weights is None else terms * self.row_weights
-        firsts, present = np.cumsum(self._sizes) - self._sizes, self._sizes > 0
-        sums = np.zeros((*terms.shape[:-1], self.n_units))  # a domain may lack some units
-        ordered = terms.take(self._order, axis=-1)
-        sums[..., present] = np.add.reduceat(ordered, firsts[present], axis=-1, dtype=np.float64)
+        if self.row_weights is not None:
+            terms = terms * self.row_weights
+        sizes = self._cluster_sizes
+        has_rows = sizes > 0  # a survey's domain may have no rows in some clusters
+        starts = (np.cumsum(sizes) - sizes)[has_rows]
+        sums = np.zeros((*terms.shape[:-1], self.n_units))
+        sorted_terms = terms.take(self._rows_by_cluster, axis=-1)
+        sums[..., has_rows] = np.add.reduceat(sorted_terms, starts, axis=-1, dtype=np.float64)
         return sums
 
     def rows(self, units: Indices) -> list[Indices]:
-        units = units[:, self.first_draw :][:, : self.n_taken] - self.first_unit
-        sizes = self._sizes[units]
-        ends = np.cumsum(sizes)
-        places = np.repeat(np.cumsum(self._sizes)[units.ravel()] - ends, sizes.ravel())
-        rows = self._order[places + np.arange(len(places))]
-        return np.split(rows, ends.reshape(units.shape)[:-1, -1])
+        clusters = units[:, self.first_draw :][:, : self.n_clusters_drawn] - self.first_unit
+        # Lay the rows of all the drawn clusters end to end, and then split them by replicate.
+        sizes = self._cluster_sizes[clusters].ravel()
+        ends_in_output = np.cumsum(sizes)
+        ends_in_sorted_rows = np.cumsum(self._cluster_sizes)[clusters.ravel()]
+        offsets = np.repeat(ends_in_sorted_rows - ends_in_output, sizes)
+        rows = self._rows_by_cluster[offsets + np.arange(len(offsets))]
+        replicate_ends = ends_in_output.reshape(clusters.shape)[:, -1]
+        return np.split(rows, replicate_ends[:-1])
 
 
 @immutable
-class _Crossed(Draw):
-    """Owen's (2007) pigeonhole bootstrap: a row's count is the product of its levels' counts."""
+class _CrossedClusters(Draw):
+    """Owen's (2007) pigeonhole bootstrap, which resamples each kind of cluster separately.
 
-    levels: Indices = field(kw_only=True)  # (factors, rows), numbered one factor after another
+    A row's count is the product of the counts of the clusters that it belongs to.
+    """
+
+    # Shape (kinds, rows). The clusters are numbered throughout, one kind after another.
+    clusters_of_row: Indices = field(kw_only=True)
 
     def rows(self, units: Indices) -> list[Indices]:
-        counts = (
-            np.bincount(each, minlength=len(each))[self.levels].prod(axis=0) for each in units
-        )
-        return [np.arange(self.n_rows).repeat(each) for each in counts]
+        rows = []
+        for drawn in units:
+            cluster_counts = np.bincount(drawn, minlength=len(drawn))  # one draw for each cluster
+            row_counts = cluster_counts[self.clusters_of_row].prod(axis=0)
+            rows.append(np.arange(self.n_rows).repeat(row_counts))
+        return rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Cluster(Scheme):
     """Resample whole clusters, such as users, patients or schools.
+
+    See Davison and Hinkley (1997), section 3.8, and for crossed clusters Owen (2007).
 
     Parameters
     ----------
@@ -168,29 +195,41 @@ class Cluster(Scheme):
     array([5.5 , 2.5 , 1.75])
     """
 
-    labels: Any
-    strata: Any = None
+    labels: RowLabels
+    strata: RowLabels | None = None
     kinds: str | None = field(default=None, kw_only=True)
     takes_tables = True
     label_fields = ("labels", "strata")
 
     @property
-    def columns(self) -> list[Any]:
-        return [*super().columns, *self._names]
+    def columns(self) -> list[Hashable]:
+        return [*super().columns, *self._listed_names]
 
     @property
-    def _names(self) -> list[str]:
-        """Of columns, if `labels` could be a list of those."""
-        return column_names(*self.labels) if is_list_of_factors(self.labels) else []
+    def _listed_names(self) -> list[Hashable]:
+        """The names in `labels`, if it could be a list of columns. Otherwise it is empty."""
+        if isinstance(self.labels, list | tuple) and is_list_of_factors(self.labels):
+            return column_names(*self.labels)
+        return []
+
+    def _labels_by_kind(self, data: Data) -> Sequence[RowLabels]:
+        """The labels or the column's name, for each kind of cluster that was given."""
+        labels, names = self.labels, self._listed_names
+        if names and data.samples[0].frame is not None:
+            return names
+        # With several samples, a list of arrays has one for each sample, and not for each kind.
+        if isinstance(labels, list | tuple) and is_several(labels) and len(data.samples) == 1:
+            return labels
+        return [labels]
 
     def _clustering(self, data: Data) -> Clustering:
-        if self._names and data.samples[0].frame is not None:
-            kinds = self._names
-        else:
-            is_list_of_kinds = is_several(self.labels) and len(data.samples) == 1
-            kinds = self.labels if is_list_of_kinds else [self.labels]
-        codes = [label_codes("labels", kind, data, _LIST_THEM) for kind in kinds]
-        pooled, outermost = list(map(np.concatenate, codes)), list(range(len(codes)))
+        """Code each kind of cluster, and find the kinds that are nested in no other."""
+        codes = [
+            label_codes("labels", labels, data, _ADVICE_ON_SEVERAL_KINDS)
+            for labels in self._labels_by_kind(data)
+        ]
+        pooled = [np.concatenate(by_sample) for by_sample in codes]
+        outermost = list(range(len(codes)))
         for i in range(len(codes)):
             if any(lies_within(pooled[i], pooled[j]) for j in outermost if j != i):
                 outermost.remove(i)
@@ -210,66 +249,74 @@ class Cluster(Scheme):
         return _outermost_codes(clustering) if clustering.is_crossed else []
 
     def coded_for(self, data: Data) -> "Cluster":
-        kinds = _outermost_codes(self._clustering(data))
+        codes = _outermost_codes(self._clustering(data))
         strata = None if self.strata is None else label_codes("strata", self.strata, data)[0]
-        return replace(self, labels=kinds if len(kinds) > 1 else kinds[0], strata=strata)
+        return replace(self, labels=codes if len(codes) > 1 else codes[0], strata=strata)
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         clustering = self._clustering(data)
         if clustering.is_crossed:
-            design = self._of_crossed(data, _outermost_codes(clustering), key)
+            design = self._design_of_crossed(data, _outermost_codes(clustering), key)
         else:
-            (kind,), scheme = clustering.outermost, self
+            (kind,) = clustering.outermost
+            scheme = self
             if len(clustering.codes) > 1:
-                name = self._names[kind] if self._names else f"number {kind + 1}"
+                name = self._listed_names[kind] if self._listed_names else f"number {kind + 1}"
                 scheme = replace(self, kinds=f"nested in {name}")
-            design = scheme._of_one_kind(data, clustering.codes[kind], key)
+            design = scheme._design_of_one_kind(data, clustering.codes[kind], key)
         if data.is_weighted:
             design = Design(
                 replace(design.conventions, methods=WITHOUT_ERRORS),
-                _with_row_weights(design.draws, data),
-                _with_row_weights(design.jackknifed or (), data),
+                draws=_with_row_weights(design.draws, data),
+                jackknifed=_with_row_weights(design.jackknifed or (), data),
             )
         return design._replace(clustering=clustering)
 
-    def _of_crossed(self, data: Data, factors: list[Indices], key: Key) -> Design:
-        if data.samples[1:] or self.strata is not None:
+    def _design_of_crossed(self, data: Data, codes_by_kind: list[Indices], key: Key) -> Design:
+        """The design that resamples each kind of cluster, independently of the other kinds."""
+        if len(data.samples) > 1 or self.strata is not None:
             raise ValueError(
                 "Crossed clusters need one sample, and no `strata`. To compare groups, let the "
                 "statistic tell them apart, as in `y[model == 1].mean()`."
             )
-        sizes = [int(each.max()) + 1 for each in factors]
-        levels = np.array(factors) + np.cumsum([0, *sizes[:-1]])[:, None]
-        sampler = _core.Spread(_core.Multinomial(key, 0, sizes, sizes), levels, 0, 1)
-        # The factor with the fewest levels says how well the variance is known.
-        fewest = Clusters.of(factors[int(np.argmin(sizes))], key, 0, np.array([min(sizes)]))
+        n_clusters = [int(codes.max()) + 1 for codes in codes_by_kind]
+        first_clusters = np.cumsum([0, *n_clusters[:-1]])
+        clusters_of_row = np.array(codes_by_kind) + first_clusters[:, None]
+        cluster_sampler = _core.Multinomial(key, 0, n_clusters, n_clusters)
+        sampler = _core.Spread(cluster_sampler, clusters_of_row, 0, 1)
+        draw = _CrossedClusters(sampler, data.sizes[0], size=None, clusters_of_row=clusters_of_row)
+        # The kind with the fewest clusters says how well the variance is known.
+        fewest = int(np.argmin(n_clusters))
+        jackknifed = Clusters.of(codes_by_kind[fewest], key, 0, np.array([n_clusters[fewest]]))
         conventions = Conventions(replace(self, kinds="crossed"), WITHOUT_ERRORS)
-        return Design(
-            conventions, [_Crossed(sampler, data.sizes[0], None, levels=levels)], [fewest]
-        )
+        return Design(conventions, [draw], [jackknifed])
 
-    def _of_one_kind(self, data: Data, labels: list[Indices], key: Key) -> Design:
+    def _design_of_one_kind(self, data: Data, codes_by_sample: list[Indices], key: Key) -> Design:
+        """The design that resamples one kind of cluster, within each sample and stratum."""
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
         draws = []
-        for sample, clusters in enumerate(map(renumbered, labels) if labels[1:] else labels):
-            sizes = np.array([clusters.max() + 1])
-            if strata is not None:
-                clusters, sizes = _within(clusters, renumbered(strata[sample]))
+        for sample, codes in enumerate(codes_by_sample):
+            cluster_of_row = renumbered(codes) if len(codes_by_sample) > 1 else codes
+            if strata is None:
+                sizes = np.array([cluster_of_row.max() + 1])
+            else:
+                stratum_of_row = renumbered(strata[sample])
+                cluster_of_row, sizes = _number_by_stratum(cluster_of_row, stratum_of_row)
             if sizes.min() < 2:
                 raise TooFewClusters(
                     f"`Cluster` needs at least two clusters in each sample and stratum, but "
                     f"{np.count_nonzero(sizes < 2):,} of those have one."
                 )
-            draws.append(Clusters.of(clusters, key, sample, sizes))
-        if sum(draw.n_units for draw in draws) > max(each.max() for each in labels) + 1:
+            draws.append(Clusters.of(cluster_of_row, key, sample, sizes))
+        n_distinct = max(codes.max() for codes in codes_by_sample) + 1
+        if sum(draw.n_units for draw in draws) > n_distinct:
             raise ValueError(
                 "Some of `Cluster`'s `labels` are in more than one sample. If those are different "
                 "clusters, give them different labels. If not, pass the rows as one sample and "
                 "let the statistic tell the groups apart, as in `y[arm == 1].mean()`."
             )
-        return Design(
-            Conventions(self, has_strata=any(draw.strata for draw in draws)), draws, draws
-        )
+        has_strata = any(draw.strata for draw in draws)
+        return Design(Conventions(self, has_strata=has_strata), draws, jackknifed=draws)
 
 
 def _outermost_codes(clustering: Clustering) -> list[Indices]:
@@ -278,17 +325,23 @@ def _outermost_codes(clustering: Clustering) -> list[Indices]:
 
 
 def _with_row_weights(draws: Sequence[Draw], data: Data) -> list[Draw]:
+    """Give each draw the weights of its sample's rows."""
     pairs = zip(draws, data.samples, strict=True)
     return [replace(draw, row_weights=sample.weights) for draw, sample in pairs]
 
 
-def _within(clusters: Indices, strata: Indices) -> tuple[Indices, Indices]:
-    """The clusters numbered stratum by stratum, and how many each stratum has."""
-    if not lies_within(clusters, strata):
+def _number_by_stratum(cluster_of_row: Indices, stratum_of_row: Indices) -> tuple[Indices, Indices]:
+    """Number the clusters stratum by stratum.
+
+    Returns the new number of each row's cluster, and how many clusters each stratum has.
+    """
+    if not lies_within(cluster_of_row, stratum_of_row):
         raise ValueError(
             "Some of `Cluster`'s `labels` are in more than one of its `strata`. If each stratum "
             "numbers its own clusters, pass `list(zip(strata, labels))` as the labels. For two "
             "kinds of cluster, write `fb.Cluster([a, b])`."
         )
-    of_cluster = strata[np.unique(clusters, return_index=True)[1]]
-    return np.argsort(order_of(of_cluster))[clusters], np.bincount(of_cluster)
+    _, first_rows = np.unique(cluster_of_row, return_index=True)
+    stratum_of_cluster = stratum_of_row[first_rows]
+    new_numbers = np.argsort(order_of(stratum_of_cluster))
+    return new_numbers[cluster_of_row], np.bincount(stratum_of_cluster)

@@ -15,13 +15,15 @@ from fastboot._schemes.sources import Subsets
 from fastboot._typing import Indices, Key
 
 _FEWEST_RESAMPLES = 200  # of a subset
+_SIZE_EXPONENT = 0.7  # by default a subset has n ** 0.7 rows, as Kleiner and others suggest
 _FEWEST_ROWS = 100  # a smaller subset would understate the variance
-_SHORTFALL = 2  # standard deviations by which the Poisson total aims below the draws
+_GROUP_BITS = 16  # the lower bits of a stream's number are left for the groups of `by`
+_SHORTFALL_IN_SDS = 2  # by which the Poisson counts' expected total is below the resample's size
 
 
 @dataclass(frozen=True, repr=False)
 class BagOfLittleBootstraps(Scheme):
-    """Resample small subsets up to the full size, and average what they say.
+    """Resample small subsets up to the full size, and average their results.
 
     This is the method of Kleiner, Talwalkar, Sarkar and Jordan (2014). A statistic only ever sees
     a subset's rows, with counts, so it must be compiled or have a ``weights`` parameter.
@@ -45,52 +47,77 @@ class BagOfLittleBootstraps(Scheme):
 
     subset_size: int | None = None
     n_subsets: int | None = None
-    weighted = by_size = True
+    weighted = True
+    by_size = True
 
     def __post_init__(self) -> None:
-        for name, least in (("subset_size", 2), ("n_subsets", 1)):
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, numbers.Real) and value % 1 == 0 and not value < least
-            ):
-                raise ValueError(
-                    f"`{name}` must be a whole number, at least {least}, not {value!r}."
-                )
+        _check_whole_number("subset_size", self.subset_size, least=2)
+        _check_whole_number("n_subsets", self.n_subsets, least=1)
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
-        own = tuple(
-            int(min(n, self.subset_size or max(_FEWEST_ROWS, round(n**0.7)))) for n in sizes
-        )
-        subsets = _Little(sizes, own, int(self.n_subsets or 0), key)
+        subset_sizes = tuple(self._subset_size_for(n_rows) for n_rows in sizes)
+        n_subsets = None if self.n_subsets is None else int(self.n_subsets)
+        scheme = replace(self, subset_size=max(subset_sizes))
         return Design(
-            Conventions(replace(self, subset_size=max(own)), ("percentile",)), [], None, subsets
+            Conventions(scheme, methods=("percentile",)),
+            draws=[],
+            jackknifed=None,
+            source=_RandomSubsets(sizes, subset_sizes, n_subsets, key),
         )
+
+    def _subset_size_for(self, n_rows: int) -> int:
+        wanted = self.subset_size or max(_FEWEST_ROWS, round(n_rows**_SIZE_EXPONENT))
+        return int(min(n_rows, wanted))
+
+
+def _check_whole_number(name: str, value: int | None, least: int) -> None:
+    """Raise a ValueError unless the setting is None, or a whole number of at least `least`."""
+    if value is None:
+        return
+    if not (isinstance(value, numbers.Real) and value % 1 == 0 and value >= least):
+        raise ValueError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
 
 
 @dataclass(frozen=True)
-class _Little(Subsets):
+class _RandomSubsets(Subsets):
+    """Subsets that are each drawn without replacement, independently of each other."""
+
     key: Key
 
-    def period(self, n_resamples: int) -> int:
-        return max(_FEWEST_RESAMPLES, math.ceil(n_resamples / self.count) if self.count else 0)
+    def resamples_per_subset(self, n_resamples: int) -> int:
+        if self.n_subsets is None:
+            return _FEWEST_RESAMPLES
+        return max(_FEWEST_RESAMPLES, math.ceil(n_resamples / self.n_subsets))
 
     def rows(self, subset: int) -> list[Indices]:
         rng = generator(self.key, subset)
-        pairs = zip(self.sizes, self.own_sizes, strict=True)
-        return [np.sort(rng.choice(n, m, replace=False, shuffle=False)) for n, m in pairs]
-
-    def draws(self, subset: int | None) -> list[Draw]:
-        pairs = list(zip(self.own_sizes, self.sizes, strict=True))
-        if subset is None:
-            return [Draw(_core.Even(m, n), m, n) for m, n in pairs]
-        key = substream(self.key, subset << 16)
         return [
-            Draw(_core.Crowded(key, i, m, n, _poisson(m, n)), m, n)
-            for i, (m, n) in enumerate(pairs)
+            np.sort(rng.choice(n_rows, subset_size, replace=False, shuffle=False))
+            for n_rows, subset_size in zip(self.sizes, self.subset_sizes, strict=True)
+        ]
+
+    def draws(self, subset: int) -> list[Draw]:
+        key = substream(self.key, subset << _GROUP_BITS)
+        draws = []
+        for sample, size in enumerate(self.sizes):
+            n_rows = self.subset_sizes[sample]
+            sampler = _core.Crowded(key, sample, n_rows, size, _poisson_counts(n_rows, size))
+            draws.append(Draw(sampler, n_rows, size))
+        return draws
+
+    def equal_weights(self) -> list[Draw]:
+        return [
+            Draw(_core.Even(n_rows, size), n_rows, size)
+            for n_rows, size in zip(self.subset_sizes, self.sizes, strict=True)
         ]
 
 
-def _poisson(n_units: int, draws: int) -> _core.Law:
-    rate = max(draws - _SHORTFALL * math.sqrt(draws), 0) / n_units
-    return _core.Law(scipy.special.pdtr(np.arange(rate + 10 * math.sqrt(rate) + 30), rate))
+def _poisson_counts(n_units: int, n_draws: int) -> _core.Law:
+    """The Poisson distribution of each unit's first count, for a total just short of `n_draws`.
+
+    The sampler then tops the counts up to an exact multinomial.
+    """
+    mean = max(n_draws - _SHORTFALL_IN_SDS * math.sqrt(n_draws), 0) / n_units
+    counts = np.arange(mean + 10 * math.sqrt(mean) + 30)  # larger ones have negligible probability
+    return _core.Law(scipy.special.pdtr(counts, mean))

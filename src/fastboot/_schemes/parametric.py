@@ -1,37 +1,61 @@
 """The parametric bootstrap, which draws new values from a distribution."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
-from fastboot._schemes.own_model import simulations, takes_rng
 from fastboot._schemes.scheme import (
-    ABOUT_A_MODEL,
+    RECENTRED_UNDER_A_MODEL,
     WITHOUT_ERRORS,
     Conventions,
     Design,
     Scheme,
     ordinary_draws,
-    preferring,
+    with_default,
 )
 from fastboot._schemes.sources import Simulated
+from fastboot._schemes.user_model import Simulator, simulated_by, takes_rng
 from fastboot._typing import Array, Floats, Key
 from fastboot._warn import silenced
 
 UNSTORED = "<simulate>"  # stands for the user's function in a stored result
 
-# SciPy's discrete families have no `fit`. These have one parameter, which the mean gives.
-_FROM_MEAN: dict[str, Any] = {"poisson": float, "bernoulli": float, "geom": lambda mean: 1 / mean}
+# SciPy's discrete families have no `fit`. These have one parameter, which follows from the mean.
+_PARAMETER_FROM_MEAN: dict[str, Callable[[float], float]] = {
+    "poisson": float,
+    "bernoulli": float,
+    "geom": lambda mean: 1 / mean,
+}
+_SUPPORT_TOLERANCE = 1e-9  # for rounding error at the ends of a support, relative to the data
+# A fit has diverged if its density at either end of the data, times the distance to the next
+# value, reaches the first of these; or if it is wider than the data by the second.
+_HIGHEST_SPIKE, _LARGEST_WIDTH_RATIO = 1e4, 30
+# The distances below the data, in units of its range, at which to try the location parameter.
+_LOCATION_OFFSETS = np.geomspace(1e-4, 10, 16)
+
+# A family of `scipy.stats` or a frozen distribution. SciPy has no types, and the code tells these
+# apart by their attributes.
+ScipyObject = Any
+
+
+class ScipyDistribution(Protocol):
+    """A family of `scipy.stats`, such as `stats.gamma`, or a frozen one: `stats.norm(0, 2)`."""
+
+    @property
+    def rvs(self) -> Callable[..., object]: ...
 
 
 @dataclass(frozen=True, repr=False)
 class Parametric(Scheme):
     """Draw new samples from a distribution, or from a model of your own.
+
+    This is the parametric bootstrap (Efron and Tibshirani 1993, section 6.5).
 
     Parameters
     ----------
@@ -51,45 +75,96 @@ class Parametric(Scheme):
     Parametric(expon(0, 15))
     """
 
-    distribution: Any
+    distribution: ScipyDistribution | Simulator
     fixed: dict[str, float] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        family = self.distribution
-        if self._is_own and (takes_rng(family) or family == UNSTORED) and not self.fixed:
-            return
-        if self._is_own:
+        given: ScipyObject = self.distribution
+        if not self._is_from_scipy:
+            is_simulator = takes_rng(given) or given == UNSTORED
+            if is_simulator and not self.fixed:
+                return
             raise TypeError(
                 "`distribution` must be a family of `scipy.stats` such as `stats.norm`, a frozen "
                 f"one such as `stats.norm(0, 2)`, or without `fixed` a function with an `rng` "
-                f"parameter, not {family!r}."
+                f"parameter, not {given!r}."
             )
-        if not self._is_frozen and not hasattr(family, "fit") and family.name not in _FROM_MEAN:
-            raise ValueError(f"SciPy cannot fit {family.name} by itself; pass it frozen.")
+        if not (self._is_frozen or hasattr(given, "fit") or given.name in _PARAMETER_FROM_MEAN):
+            raise ValueError(f"SciPy cannot fit {given.name} by itself; pass it frozen.")
         if not all(str(name).startswith("f") for name in self.fixed or ()):
             raise ValueError("The keys of `fixed` start with f, as in `{'floc': 0}`.")
-        if self.fixed and not hasattr(family, "fit"):
+        if self.fixed and not hasattr(given, "fit"):
             raise ValueError("`fixed` is for a continuous family that is still to be fitted.")
 
     @property
-    def _is_own(self) -> bool:
-        return not hasattr(getattr(self.distribution, "dist", self.distribution), "numargs")
+    def _is_from_scipy(self) -> bool:
+        """Whether it is a SciPy family or a frozen distribution, and not the user's function."""
+        family = getattr(self.distribution, "dist", self.distribution)
+        return hasattr(family, "numargs")
 
     @property
     def _is_frozen(self) -> bool:
         return hasattr(self.distribution, "dist")
 
     def __repr__(self) -> str:
-        law = self.distribution
-        if self._is_own:
+        given: ScipyObject = self.distribution
+        if not self._is_from_scipy:
             return "Parametric(simulate)"
         if not self._is_frozen:
-            return f"Parametric({law.name})"
-        named = (f"{name}={_shown(value)}" for name, value in law.kwds.items())
-        return f"Parametric({law.dist.name}({', '.join([*map(_shown, law.args), *named])}))"
+            return f"Parametric({given.name})"
+        parameters = [_format_parameter(value) for value in given.args]
+        parameters += [f"{name}={_format_parameter(value)}" for name, value in given.kwds.items()]
+        return f"Parametric({given.dist.name}({', '.join(parameters)}))"
 
-    def _fitted(self, x: Array) -> Any:
-        family = self.distribution
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        if isinstance(self.distribution, str):
+            raise ValueError("A stored result lacks its `simulate`; pass a new `fb.Parametric`.")
+        if self._is_from_scipy:
+            return self._design_of_distribution(data, key, extreme)
+        assert callable(self.distribution)
+        return Design(
+            _conventions(self, WITHOUT_ERRORS, extreme),
+            draws=[],
+            jackknifed=ordinary_draws(data, key),
+            source=simulated_by(self.distribution, data, key),
+        )
+
+    def _design_of_distribution(self, data: Data, key: Key, extreme: bool) -> Design:
+        """The design that simulates each lane of each sample from its own fitted distribution."""
+        arrays, lanes = data.arrays(), data.lanes
+        if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
+            raise ValueError(
+                "`Parametric` draws single numbers, so it cannot keep pairs or the rows of a frame "
+                "together. Pass it a function that simulates them."
+            )
+        fits = []  # for each sample and lane
+        for array in arrays:
+            fits.append([self._fit(array[lane]) for lane in np.ndindex(lanes)])
+        scheme = self
+        if len(fits) == 1 and len(fits[0]) == 1:  # the result's scheme can show a single fit
+            scheme = replace(self, distribution=fits[0][0], fixed=None)
+        # Unless a scale is fitted as well as a location, there is nothing to expand for.
+        methods = with_default("expanded" if self._n_parameters_for_fit > 1 else "BCa")
+        draws = ordinary_draws(data, key)
+        return Design(
+            _conventions(scheme, methods, extreme),
+            draws,
+            jackknifed=draws,
+            source=Simulated.by_lane(partial(_simulate, fits), data, key),
+        )
+
+    @property
+    def _n_parameters_for_fit(self) -> int:
+        """How many parameters SciPy's `fit` estimates; 0 for a discrete or frozen distribution."""
+        family: ScipyObject = self.distribution
+        if not hasattr(family, "fit"):
+            return 0
+        n_parameters = family.numargs + 2  # its shapes, its location and its scale
+        return n_parameters - len(self.fixed or ())
+
+    def _fit(self, x: Array) -> ScipyObject:
+        """The frozen distribution from which to simulate one lane, whose values are `x`."""
+        family: ScipyObject = self.distribution
         if self._is_frozen:
             return family
         if not np.isfinite(x).all():
@@ -98,103 +173,87 @@ class Parametric(Scheme):
                 "`nan_policy='omit'`."
             )
         x = x.astype(np.float64)
-        if hasattr(family, "fit"):
-            law = _fitted_soundly(family, x, self.fixed or {})
+        is_continuous = hasattr(family, "fit")
+        if is_continuous:
+            fitted = _fit_continuous(family, x, self.fixed or {})
         else:
-            law = family(_FROM_MEAN[family.name](x.mean()))
-        low, high = law.support()
-        slack = 1e-9 * np.abs(x).max()
-        if not low - slack <= x.min() <= x.max() <= high + slack or (
-            not hasattr(family, "fit") and np.any(x % 1)
-        ):
+            fitted = family(_PARAMETER_FROM_MEAN[family.name](x.mean()))
+        low, high = fitted.support()
+        tolerance = _SUPPORT_TOLERANCE * np.abs(x).max()
+        is_in_support = low - tolerance <= x.min() and x.max() <= high + tolerance
+        if not is_in_support or (not is_continuous and np.any(x % 1)):
             raise ValueError(f"`data` is constant, or could not come from {family.name}.")
-        return law
-
-    def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        if isinstance(self.distribution, str):
-            raise ValueError("A stored result lacks its `simulate`; pass a new `fb.Parametric`.")
-        if self._is_own:
-            conventions = (
-                Conventions(self, ("basic",))
-                if extreme
-                else Conventions(self, WITHOUT_ERRORS, ABOUT_A_MODEL)
-            )
-            return Design(
-                conventions,
-                [],
-                ordinary_draws(data, key),
-                simulations(self.distribution, data, key),
-            )
-        arrays, lanes = data.arrays(), data.lanes
-        if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
-            raise ValueError(
-                "`Parametric` draws single numbers, so it cannot keep pairs or the rows of a frame "
-                "together. Pass it a function that simulates them."
-            )
-        laws = [[self._fitted(array[lane]) for lane in np.ndindex(lanes)] for array in arrays]
-        only = laws[0][0] if len(laws) == len(laws[0]) == 1 else None
-        scheme = self if only is None else replace(self, distribution=only, fixed=None)
-        # Unless the spread is fitted as well as the centre, there is nothing to expand for.
-        n_fitted = (
-            self.distribution.numargs + 2 - len(self.fixed or ())
-            if hasattr(self.distribution, "fit")
-            else 0
-        )
-        methods = preferring("expanded" if n_fitted > 1 else "BCa")
-        # A fitted edge is the estimate, and every replicate falls short of it.
-        conventions = (
-            Conventions(scheme, ("basic",))
-            if extreme
-            else Conventions(scheme, methods, ABOUT_A_MODEL)
-        )
-        draws = ordinary_draws(data, key)
-        return Design(
-            conventions, draws, draws, Simulated.by_lane(partial(_simulate, laws), data, key)
-        )
+        return fitted
 
 
-def _fitted_soundly(family: Any, x: Floats, fixed: dict[str, float]) -> Any:
-    """With a free edge, the likelihood may grow without end as that edge nears the data.
+def _conventions(scheme: Parametric, methods: tuple[str, ...], extreme: bool) -> Conventions:
+    """The conventions with these interval methods, or only the basic one for an extreme."""
+    if extreme:  # a fitted end of the support is the estimate, and every replicate falls short
+        return Conventions(scheme, methods=("basic",))
+    return Conventions(scheme, methods, recentred=RECENTRED_UNDER_A_MODEL)
 
-    The edge is then placed by the greatest product of spacings (Cheng and Amin 1983).
+
+def _fit_continuous(family: ScipyObject, x: Floats, fixed: dict[str, float]) -> ScipyObject:
+    """Fit a continuous family by maximum likelihood, unless that diverges.
+
+    If the location sets an end of the support, the likelihood may grow without bound as that end
+    nears the data. The location is then chosen by the maximum product of spacings (Cheng and Amin
+    1983), and only the other parameters by maximum likelihood.
     """
-    law, distinct = family(*family.fit(x, **fixed)), np.unique(x)
-    if (
-        len(distinct) < 3
-        or "fscale" in fixed
-        or not _has_run_away(law, distinct, len(x), "floc" in fixed)
-    ):
-        return law
+    fitted = family(*family.fit(x, **fixed))
+    distinct = np.unique(x)
+    if len(distinct) < 3 or "fscale" in fixed:
+        return fitted
+    is_location_fixed = "floc" in fixed
+    if not _has_diverged(fitted, distinct, len(x), is_location_fixed):
+        return fitted
     with silenced(), np.errstate(all="ignore"):
-        laws = []
-        for edge in (
-            distinct[0] - np.ptp(x) * np.geomspace(1e-4, 10, 16) if "floc" not in fixed else ()
-        ):
-            # SciPy refuses an edge that the family cannot have, or fails to converge from it.
-            with contextlib.suppress(ValueError, RuntimeError, ArithmeticError):
-                laws.append(family(*family.fit(x, floc=edge, **fixed)))
-        laws = [each for each in laws if not _has_run_away(each, distinct, len(x), True)]
-        spacings = [np.log(np.diff(np.r_[0, each.cdf(distinct), 1])).sum() for each in laws]
-    if not np.isfinite(spacings).any():
+        candidates = [] if is_location_fixed else _fits_at_locations(family, x, distinct, fixed)
+        log_products = [_log_product_of_spacings(fit, distinct) for fit in candidates]
+    if not np.isfinite(log_products).any():
         raise ValueError(
             f"SciPy's fit of {family.name} has run away from the data. Hold some parameters, as "
             "with `fixed={'floc': 0}`, rescale the data, or choose another family."
         )
-    return laws[np.nanargmax(spacings)]
+    return candidates[np.nanargmax(log_products)]
 
 
-def _has_run_away(law: Any, distinct: Floats, n_rows: int, is_edge_held: bool) -> bool:
-    """It piles up on the last row at either end, or is far wider than the data."""
-    spikes = law.pdf(distinct[[0, -1]]) * np.diff(distinct)[[0, -1]]
-    spread = np.ptp(law.ppf([1 / (n_rows + 1), n_rows / (n_rows + 1)]))
-    return not (is_edge_held or spikes.max() < 1e4) or not spread < 30 * np.ptp(distinct)
+def _fits_at_locations(
+    family: ScipyObject, x: Floats, distinct: Floats, fixed: dict[str, float]
+) -> list[ScipyObject]:
+    """Fit the family at each of several locations below the data, and keep the sound fits."""
+    fits = []
+    for location in distinct[0] - np.ptp(x) * _LOCATION_OFFSETS:
+        # SciPy refuses a location that the family cannot have, or fails to converge from it.
+        with contextlib.suppress(ValueError, RuntimeError, ArithmeticError):
+            fits.append(family(*family.fit(x, floc=location, **fixed)))
+    return [fit for fit in fits if not _has_diverged(fit, distinct, len(x), is_location_fixed=True)]
 
 
-def _shown(parameter: Any) -> str:
-    return "..." if np.ndim(parameter) else f"{parameter:.4g}"
+def _log_product_of_spacings(fitted: ScipyObject, distinct: Floats) -> float:
+    """The log of the product of the probabilities below, between and above the sorted values."""
+    return np.log(np.diff(np.r_[0, fitted.cdf(distinct), 1])).sum()
+
+
+def _has_diverged(
+    fitted: ScipyObject, distinct: Floats, n_rows: int, is_location_fixed: bool
+) -> bool:
+    """Whether a fit piles up on the smallest or largest value, or is far wider than the data.
+
+    `distinct` has the data's distinct values in order. A fit that gives NaN has diverged too.
+    """
+    spikes = fitted.pdf(distinct[[0, -1]]) * np.diff(distinct)[[0, -1]]
+    expected_range = np.ptp(fitted.ppf([1 / (n_rows + 1), n_rows / (n_rows + 1)]))
+    has_sound_ends = is_location_fixed or spikes.max() < _HIGHEST_SPIKE
+    return not (has_sound_ends and expected_range < _LARGEST_WIDTH_RATIO * np.ptp(distinct))
+
+
+def _format_parameter(value: float | Array) -> str:
+    return "..." if np.ndim(value) else f"{value:.4g}"
 
 
 def _simulate(
-    laws: list[list[Any]], sample: int, shape: tuple[int, int], rng: np.random.Generator
+    fits: list[list[ScipyObject]], sample: int, shape: tuple[int, int], rng: np.random.Generator
 ) -> list[Floats]:
-    return [law.rvs(size=shape, random_state=rng) for law in laws[sample]]
+    """For each lane of this sample, random values (data sets, rows) from its distribution."""
+    return [fitted.rvs(size=shape, random_state=rng) for fitted in fits[sample]]

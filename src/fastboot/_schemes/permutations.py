@@ -1,9 +1,11 @@
-"""The three kinds of rearrangement that a permutation test can make."""
+"""The three kinds of rearrangement that a permutation test can make, of rows or of clusters.
+
+Throughout, `strata` has an array for each sample, with the stratum of each of its rows.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 
@@ -11,56 +13,76 @@ from fastboot import _core
 from fastboot._data.labels import lies_within
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import FIXED_KEY
-from fastboot._schemes.draw import Draw, Summed, in_own_positions
+from fastboot._schemes.draw import Draw, QuickSums, positions_keeping_strata
 from fastboot._schemes.groups import Clusters
 from fastboot._typing import Array, Indices, Key, immutable
 
-_COUNTABLE = math.log(1e18)
-_TABULATED_ROWS = range(512, 1 << 17)  # beyond these, too few replicates would share a table
+_COUNTABLE = math.log(1e18)  # the log of the most arrangements that are counted exactly
+# For these numbers of rows, sign flips look up sums of eight rows in a table. With more, too few
+# replicates would share a table.
+_TABULATED_ROWS = range(512, 1 << 17)
+_BITS_PER_STEP = 512  # the kernel makes random signs for this many rows at a time
+_MOST_CANCELLATION = 8  # the factor by which a quick sum's terms may exceed the true sum's
+_LARGEST_SAFE_INTEGER = 2**62  # int64 surely holds anything smaller, and its negative
 
 
 @immutable
 class Arrangements:
+    """All the ways to rearrange some data that are equally likely under the null hypothesis."""
+
     source: Data  # the rows that the draws refer to
-    log_count: float
-    count: Callable[[], int]
-    draws: Callable[[Key | None], Sequence[Draw]]  # without a key, each arrangement in turn
+    log_count: float  # the natural log of their number
+    count: Callable[[], int]  # computes their exact number, which may be huge
+    # With a key, it gives the draws of random arrangements; with None, of each one in turn.
+    draws: Callable[[Key | None], Sequence[Draw]]
 
     def total(self) -> float:
-        """How many there are; infinite if too many to be worth counting."""
+        """The number of arrangements; infinite if there are too many to be worth counting."""
         return self.count() if self.log_count < _COUNTABLE else math.inf
 
 
 @immutable
-class _Flipped(Draw):
+class _SignFlips(Draw):
+    """Takes, for each of n positions i, either row i or its mirror image, which is row n + i."""
+
     sampler: _core.Flips
 
-    def summed(self, terms: list[Array]) -> Summed | None:
-        """As changes from the second half, unless those would cancel."""
-        halves = [each.astype(np.float64).reshape(*each.shape[:-1], 2, -1) for each in terms]
-        for sizes in map(np.abs, halves):
-            if not np.all(8 * sizes.min(axis=-2).sum(-1) >= sizes.max(axis=-2).sum(-1)):
+    def summed(self, terms: list[Array]) -> QuickSums | None:
+        """Start from the total of the mirror images, and add a difference for each row not flipped.
+
+        That reads half as many terms. It gives None if the sums could lose digits to cancellation.
+        """
+        n = self.n_rows // 2
+        halves = [array.astype(np.float64).reshape(*array.shape[:-1], 2, -1) for array in terms]
+        for pair in halves:
+            magnitudes = np.abs(pair)
+            least_sum, most_sum = magnitudes.min(axis=-2).sum(-1), magnitudes.max(axis=-2).sum(-1)
+            if not np.all(_MOST_CANCELLATION * least_sum >= most_sum):
                 return None
-        changes = [each[..., 0, :] - each[..., 1, :] for each in halves]
-        bases, n_rows = [each[..., 1:, :].sum(-1) for each in halves], self.n_rows // 2
-        few = sum(each.size for each in changes) == n_rows
-        if few and n_rows in _TABULATED_ROWS and not self.sampler.in_turn:
-            padded = np.append(changes, np.zeros(-n_rows % 512)).reshape(*changes[0].shape[:-1], -1)
-            return Summed(self.sampler.as_bits(), [padded], bases)
-        return Summed(self.sampler.first_half(), changes, bases)
+        differences = [pair[..., 0, :] - pair[..., 1, :] for pair in halves]
+        bases = [pair[..., 1:, :].sum(-1) for pair in halves]
+        is_one_column = sum(array.size for array in differences) == n
+        if is_one_column and n in _TABULATED_ROWS and not self.sampler.in_turn:
+            (column,) = differences
+            padding = np.zeros(-n % _BITS_PER_STEP)
+            padded = np.append(column, padding).reshape(*column.shape[:-1], -1)
+            return QuickSums(self.sampler.as_bits(), [padded], bases)
+        return QuickSums(self.sampler.first_half(), differences, bases)
 
 
-def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
-    """Deal the pooled rows among the samples, within strata."""
-    source, n_rows = data.of([Sample((pool,)) for pool in data.pools()]), sum(data.sizes)
-    sizes = [[n] for n in data.sizes]  # of each group, in each stratum
+def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
+    """The arrangements that deal the pooled rows among the samples, within strata."""
+    source = data.of([Sample((pool,)) for pool in data.pools()])
+    n_rows = sum(data.sizes)
+    sizes = [[n] for n in data.sizes]  # the rows of each sample, in each stratum
     if strata:
-        codes = np.concatenate(strata)
-        table = np.array([np.bincount(each, minlength=codes.max() + 1) for each in strata])
+        stratum_of_row = np.concatenate(strata)
+        n_strata = stratum_of_row.max() + 1
+        table = np.array([np.bincount(codes, minlength=n_strata) for codes in strata])
         sizes = table[:, table.any(axis=0)].tolist()
-        source = source.subset([np.argsort(codes, kind="stable")] * len(strata))
-    by_stratum = list(zip(*sizes, strict=True))
-    largest = data.sizes.index(max(data.sizes))
+        source = source.subset([np.argsort(stratum_of_row, kind="stable")] * len(strata))
+    sizes_by_stratum = list(zip(*sizes, strict=True))
+    largest_sample = data.sizes.index(max(data.sizes))
 
     def draws(key: Key | None) -> list[Draw]:
         sampler = _core.AllRelabellings(sizes) if key is None else _core.Relabelling(key, sizes)
@@ -69,123 +91,171 @@ def independent(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
                 sampler,
                 n_rows,
                 size,
-                first_unit=group * n_rows,
-                first_draw=sum(data.sizes[:group]),
-                positions=in_own_positions(strata[group]) if strata else None,
-                is_rest=len(sizes) == 2 and group == largest,
+                first_unit=sample * n_rows,
+                first_draw=sum(data.sizes[:sample]),
+                positions=positions_keeping_strata(strata[sample]) if strata else None,
+                is_rest=len(sizes) == 2 and sample == largest_sample,
             )
-            for group, size in enumerate(data.sizes)
+            for sample, size in enumerate(data.sizes)
         ]
 
     def count() -> int:
-        return math.prod(math.prod(map(math.comb, accumulate(e), e)) for e in by_stratum)
+        return math.prod(_multinomial_coefficient(stratum) for stratum in sizes_by_stratum)
 
-    log_count = sum(_log_orders([sum(each)]) - _log_orders(each) for each in by_stratum)
+    log_count = sum(
+        _sum_of_log_factorials([sum(stratum)]) - _sum_of_log_factorials(stratum)
+        for stratum in sizes_by_stratum
+    )
     return Arrangements(source, log_count, count, draws)
 
 
-def within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
-    """Permute each row's values among the samples, or flip the signs of a single sample."""
+def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
+    """The arrangements that permute each row's values among the paired variables.
+
+    With a single variable, they flip its signs.
+    """
     if strata is not None:
         raise ValueError(
             "`strata` has no meaning for `permutation_type='samples'`, which moves nothing "
             "between rows; leave it out."
         )
-    variables, (n_rows,) = data.variables, data.sizes
-    if len(variables) > 2:
-        return independent(data.unpaired(), [np.arange(n_rows)] * len(variables))
+    variables = data.variables
+    (n_rows,) = data.sizes
+    if len(variables) > 2:  # each row is a stratum, with one value in each sample
+        return _between_samples(data.unpaired(), [np.arange(n_rows)] * len(variables))
+    # The source has the rows, followed by their mirror images.
     if len(variables) == 2:
-        source = data.of([Sample((data.pools()[0], data.pools(slice(None, None, -1))[1]))])
+        x_then_y = data.pools()[0]
+        y_then_x = data.pools(slice(None, None, -1))[1]
+        source = data.of([Sample((x_then_y, y_then_x))])
     else:
-        source = data.of([Sample((_with_negatives(variables[0]),))])
+        source = data.of([Sample((_followed_by_negatives(variables[0]),))])
 
     def draws(key: Key | None) -> list[Draw]:
-        return [_Flipped(_core.Flips(key or FIXED_KEY, n_rows, key is None), 2 * n_rows, n_rows)]
+        in_turn = key is None
+        sampler = _core.Flips(key or FIXED_KEY, n_rows, in_turn)
+        return [_SignFlips(sampler, n_rows=2 * n_rows, size=n_rows)]
 
-    return Arrangements(source, n_rows * math.log(2), lambda: 2**n_rows, draws)
-
-
-def pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
-    """Reorder each sample separately, within strata."""
-    source, (n_rows,) = data.unpaired(), data.sizes
-    codes = strata[0] if strata else np.zeros(n_rows, dtype=np.intp)
-    sizes = np.bincount(codes)
-    sizes = sizes[sizes > 0]
-    if len(sizes) > 1:
-        source = source.subset([np.argsort(codes, kind="stable")] * len(source.samples))
-
-    def orders() -> int:
-        return math.prod(map(math.factorial, sizes.tolist()))
-
-    def draws(key: Key | None) -> list[Draw]:
-        samplers = [
-            _core.AllOrders(sizes.tolist(), orders() ** sample)
-            if key is None
-            else _core.Whole(sizes.tolist(), key, sample)
-            for sample in range(len(source.samples))
-        ]
-        return [Draw(each, n_rows, n_rows, positions=in_own_positions(codes)) for each in samplers]
-
-    n_samples = len(source.samples)
     return Arrangements(
-        source, n_samples * _log_orders(sizes), lambda: orders() ** n_samples, draws
+        source, log_count=n_rows * math.log(2), count=lambda: 2**n_rows, draws=draws
     )
 
 
-TYPES = {"independent": independent, "samples": within_rows, "pairings": pairings}
+def _pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
+    """The arrangements that reorder each of the paired variables separately, within strata."""
+    source = data.unpaired()
+    n_samples = len(source.samples)
+    (n_rows,) = data.sizes
+    stratum_of_row = strata[0] if strata else np.zeros(n_rows, dtype=np.intp)
+    counts = np.bincount(stratum_of_row)
+    sizes = counts[counts > 0].tolist()
+    if len(sizes) > 1:
+        source = source.subset([np.argsort(stratum_of_row, kind="stable")] * n_samples)
+
+    def orders_per_sample() -> int:
+        return math.prod(map(math.factorial, sizes))
+
+    def sampler_of(sample: int, key: Key | None) -> _core.Sampler:
+        if key is None:  # it keeps each order while the earlier samples run through theirs
+            return _core.AllOrders(sizes, orders_per_sample() ** sample)
+        return _core.Whole(sizes, key, sample)
+
+    def draws(key: Key | None) -> list[Draw]:
+        positions = positions_keeping_strata(stratum_of_row)
+        return [
+            Draw(sampler_of(sample, key), n_rows, size=n_rows, positions=positions)
+            for sample in range(n_samples)
+        ]
+
+    return Arrangements(
+        source,
+        log_count=n_samples * _sum_of_log_factorials(sizes),
+        count=lambda: orders_per_sample() ** n_samples,
+        draws=draws,
+    )
 
 
-def _log_orders(sizes: Iterable[int]) -> float:
+# For each `permutation_type`, the function that gives its arrangements of rows.
+TYPES = {"independent": _between_samples, "samples": _within_rows, "pairings": _pairings}
+
+
+def _multinomial_coefficient(sizes: Iterable[int]) -> int:
+    """The number of ways to deal `sum(sizes)` rows into groups of these sizes."""
+    n_ways, n_dealt = 1, 0
+    for size in sizes:
+        n_dealt += size
+        n_ways *= math.comb(n_dealt, size)
+    return n_ways
+
+
+def _sum_of_log_factorials(sizes: Iterable[int]) -> float:
     return sum([math.lgamma(n + 1) for n in sizes])
 
 
-def _with_negatives(variable: Variable) -> Variable:
+def _followed_by_negatives(variable: Variable) -> Variable:
+    """A variable with twice the rows: its values, and then their negatives."""
     values = variable.values
     if type(variable) is not Variable or values.dtype.kind not in "biufcm":
         raise TypeError("Flipping signs needs `data` to be one array or Series of numbers.")
     if values.dtype.kind in "biu":  # a narrow or unsigned integer may have no negative
-        values = values.astype(np.int64 if np.abs(values, dtype=float).max() < 2**62 else float)
+        fits_int64 = np.abs(values, dtype=float).max() < _LARGEST_SAFE_INTEGER
+        values = values.astype(np.int64 if fits_int64 else float)
     return Variable(np.concatenate([values, -values], axis=variable.axis), variable.axis)
 
 
 def of_clusters(
     kind: str, data: Data, strata: Sequence[Indices] | None, clusters: Sequence[Indices]
 ) -> Arrangements:
-    """The arrangements of one row for each cluster, which its other rows follow."""
+    """The arrangements that move whole clusters, for the `permutation_type` named by `kind`.
+
+    They are the arrangements of each cluster's first row, which its other rows follow. `clusters`
+    has an array for each sample, with the cluster of each of its rows.
+    """
     if kind == "pairings" or (kind == "samples" and len(data.variables) > 2):
         raise ValueError(
             "`clusters` can be dealt among independent samples, or swapped between a pair. "
             "To test a cluster's arm, pass the rows of each arm as a sample."
         )
-    codes, firsts = np.concatenate(clusters), [np.unique(e, return_index=True)[1] for e in clusters]
-    if sum(map(len, firsts)) > codes.max() + 1:
+    cluster_of_row = np.concatenate(clusters)
+    first_rows = [np.unique(codes, return_index=True)[1] for codes in clusters]
+    n_clusters = sum(map(len, first_rows))
+    if n_clusters > cluster_of_row.max() + 1:
         raise ValueError(
             "Some of the `clusters` have rows in more than one sample, so cannot move whole. If "
             "each sample numbers its own, give them different labels. If each cluster was split "
             "between the samples, pass the labels as `strata`."
         )
-    if strata is not None and not lies_within(codes, np.concatenate(strata)):
+    if strata is not None and not lies_within(cluster_of_row, np.concatenate(strata)):
         raise ValueError("Some of the `clusters` lie in more than one of the `strata`.")
-    labels = np.concatenate([each[rows] for each, rows in zip(clusters, firsts, strict=True)])
-    own = strata and [each[rows] for each, rows in zip(strata, firsts, strict=True)]
-    inner = TYPES[kind](data.subset(firsts), own)
-    # Its units are these clusters in order of stratum; under "samples", then their mirror images.
-    labels = labels[np.argsort(np.concatenate(own), kind="stable")] if own else labels
-    units = np.argsort(labels)[codes]
-    units = units if kind == "independent" else np.concatenate([units, units + len(labels)])
+    strata_of_clusters = None if strata is None else _at_rows(strata, first_rows)
+    of_first_rows = TYPES[kind](data.subset(first_rows), strata_of_clusters)
+
+    # Its units are the clusters in order of stratum; under "samples", then their mirror images.
+    cluster_of_unit = np.concatenate(_at_rows(clusters, first_rows))
+    if strata_of_clusters is not None:
+        order = np.argsort(np.concatenate(strata_of_clusters), kind="stable")
+        cluster_of_unit = cluster_of_unit[order]
+    unit_of_row = np.argsort(cluster_of_unit)[cluster_of_row]
+    if kind == "samples":
+        unit_of_row = np.concatenate([unit_of_row, unit_of_row + n_clusters])
 
     def draws(key: Key | None) -> list[Draw]:
         return [
             Clusters(
-                e.sampler,
-                len(units),
-                None,
-                e.first_unit,
-                e.first_draw,
-                unit_of_row=units,
-                n_taken=e.size,
+                draw.sampler,
+                n_rows=len(unit_of_row),
+                size=None,
+                first_unit=draw.first_unit,
+                first_draw=draw.first_draw,
+                unit_of_row=unit_of_row,
+                n_clusters_drawn=draw.size,
             )
-            for e in inner.draws(key)
+            for draw in of_first_rows.draws(key)
         ]
 
-    return replace(inner, source=TYPES[kind](data, None).source, draws=draws)
+    return replace(of_first_rows, source=TYPES[kind](data, None).source, draws=draws)
+
+
+def _at_rows(codes_by_sample: Sequence[Indices], rows_by_sample: list[Indices]) -> list[Indices]:
+    """For each sample, the codes of the chosen rows."""
+    return [codes[rows] for codes, rows in zip(codes_by_sample, rows_by_sample, strict=True)]

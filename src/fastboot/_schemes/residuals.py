@@ -1,13 +1,12 @@
 """Schemes for regression, which keep the predictors fixed and make new responses.
 
-A new response moves the coefficients by a sum over rows, so no replicate is refitted.
+`perturbation.py` explains the recipes that they give, and the letters in shapes. Sums over the
+coefficients use Python's `sum`, which adds along the first axis in a fixed order.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,112 +15,40 @@ from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.groups import Cluster
-from fastboot._schemes.scheme import ORDINARY, Conventions, Design, Scheme, preferring
+from fastboot._schemes.perturbation import Linear as Linear
+from fastboot._schemes.perturbation import NullPerturbation, Perturbation
+from fastboot._schemes.scheme import ORDINARY, Conventions, Design, Scheme, with_default
 from fastboot._schemes.sources import Perturbed
-from fastboot._typing import Floats, Indices, Key
+from fastboot._typing import Floats, Indices, Key, RowLabels
 
-_METHODS = preferring("studentized", [k for k, v in METHODS.items() if not v.needs_jackknife])
+_WITHOUT_JACKKNIFE = [name for name, method in METHODS.items() if not method.needs_jackknife]
+_RESIDUAL_METHODS = with_default("studentized", _WITHOUT_JACKKNIFE)
+_WILD_METHODS = with_default("inverted", _RESIDUAL_METHODS)
+
 _FEW_UNITS = 12  # two-point weights would give only 2 ** 12 distinct resamples
-_NARROW = 12
-_CANCELLED = 1e-12
-_GOLDEN = (1 + math.sqrt(5)) / 2
-# Values with mean 0 and variance 1, and their cumulative probabilities unless those are equal.
-_WEIGHTS: dict[str, tuple[Floats, Floats | None]] = {
+_FEW_COEFFICIENTS = 12  # with more, forming each replicate's residuals is quicker than sums
+_ROUNDING_ERROR = 1e-12  # a difference of sums of squares that is relatively smaller counts as 0
+_LEVERAGE_TOLERANCE = 1e-10  # a row whose leverage is this close to 1 is fitted exactly
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+# The wild bootstrap's weights, which have mean 0 and variance 1: their values, and their cumulative
+# probabilities unless the values are equally likely.
+_WILD_WEIGHTS: dict[str, tuple[Floats, Floats | None]] = {
     "rademacher": (np.array([-1.0, 1.0]), None),
-    "mammen": (np.array([1 - _GOLDEN, _GOLDEN]), np.array([_GOLDEN / math.sqrt(5), 1.0])),
+    "mammen": (
+        np.array([1 - _GOLDEN_RATIO, _GOLDEN_RATIO]),
+        np.array([_GOLDEN_RATIO / math.sqrt(5), 1.0]),
+    ),
     "webb": (np.outer([-1, 1], np.sqrt([0.5, 1, 1.5])).ravel(), None),
 }
 
 
-@dataclass(frozen=True)
-class Linear:
-    """A fit with an orthonormal `basis`, whose estimates are `loadings @ basis @ y`."""
-
-    basis: Floats
-    loadings: Floats
-    leverage: Floats
-    residuals: Floats
-
-
-@dataclass(frozen=True)
-class Perturbation:
-    """Each unit picks one of `values`. Columns are summed under the picks, and their squares.
-
-    From those sums, `finish` gives the projection on the basis and each estimate's variance.
-    """
-
-    values: Floats
-    law: _core.Law | None
-    columns: Floats
-    for_squares: Floats
-    finish: Callable[[Floats, Floats], tuple[Floats, Floats]]
-    observed_error: Floats
-    needs_picks: bool = False  # `finish` gets the picks themselves, in place of the squares' sums
-
-
-class Imposed(NamedTuple):
-    """Replicates of one estimate under null values, which add `own` to the residuals.
-
-    Each of the `jobs` is some values and columns, as in `Perturbation`. From their sums, `finish`
-    gives the estimate's change (2, replicates) and its variance (3, replicates), as polynomials in
-    the multiple of `own`.
-    """
-
-    law: _core.Law | None
-    jobs: list[tuple[Floats, Floats]]
-    finish: Callable[..., tuple[Floats, Floats]]
-
-
-class ResidualScheme(Scheme):
-    imposes_null = True
-
-    def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        units = with_replacement(key, 0, data.sizes[0])
-        return Design(Conventions(self, _METHODS), [units], None, Perturbed(self, units))
-
-    def is_dense(self, n_coefficients: int) -> bool:
-        """Whether it makes each replicate's residuals, as is quicker with many coefficients."""
-        return False
-
-    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
-        raise NotImplementedError
-
-    def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:
-        """`fit` has one loading, and `own` is the part of its column that no other explains."""
-        raise NotImplementedError
-
-
-def _products(a: Floats, b: Floats) -> Floats:
-    """The terms of (a[0] + d a[1]) . (b[0] + d b[1]), for arrays of shape (2, lines, ...)."""
-    return np.array([sum(a[0] * b[0]), sum(a[0] * b[1] + a[1] * b[0]), sum(a[1] * b[1])])
-
-
-def _from_residuals(
-    basis: Floats, drawn: Floats, squares: Floats, shift: Floats, picks: Floats
-) -> tuple[Floats, Floats]:
-    return shift, squares @ ((picks * drawn - shift.T @ basis) ** 2).T
-
-
-def wild_picks(key: Key, n_units: int, weights: str | None) -> _core.Sampler:
-    wild = Wild(weights or _default_weights(n_units))
-    return _core.Picks(key, n_units, *wild._weights())
-
-
-def _default_weights(n_units: int) -> str:
-    return "webb" if n_units <= _FEW_UNITS else "rademacher"
-
-
-def leverage_correction(leverage: Floats) -> Floats:
-    """A row that is fitted exactly has no residual to correct."""
-    return np.where(leverage < 1 - 1e-10, np.maximum(1 - leverage, 1e-10) ** -0.5, 0.0)
-
-
 @dataclass(frozen=True, repr=False)
-class Residual(ResidualScheme):
+class Residual(Scheme):
     """In `regression`, add resampled residuals to the fitted values.
 
-    The residuals are corrected for leverage and centred. It assumes that the errors are
-    independent and share one distribution; if their spread varies, use `Wild`.
+    The residuals are corrected for leverage and centred (Davison and Hinkley 1997, section 6.2). It
+    assumes that the errors are independent and share one distribution; if their variance is not
+    constant, use `Wild`.
 
     Examples
     --------
@@ -131,45 +58,73 @@ class Residual(ResidualScheme):
     array([0.19, 0.04])
     """
 
+    imposes_null = True
     pools_residuals = True
 
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        units = with_replacement(key, 0, data.sizes[0])
+        conventions = Conventions(self, _RESIDUAL_METHODS)
+        return Design(conventions, [units], jackknifed=None, source=Perturbed(self, units))
+
+    def is_dense(self, n_coefficients: int) -> bool:
+        """Always False: it has no need to form a replicate's residuals."""
+        return False
+
     def perturb(self, fit: Linear, units: Draw) -> Perturbation:
+        """The recipe in which each row picks a residual, with the classical standard errors."""
         p, n = fit.basis.shape
-        factors = (fit.loadings**2).sum(axis=1) / (n - p)
-        values = fit.residuals * leverage_correction(fit.leverage)
+        # An estimate's variance is its factor times the residual sum of squares.
+        variance_factors = (fit.loadings**2).sum(axis=1) / (n - p)
+        corrected = fit.residuals * leverage_correction(fit.leverage)
 
         def finish(shift: Floats, squares: Floats) -> tuple[Floats, Floats]:
-            left = squares[0] - sum(shift**2)
-            return shift, factors[:, None] * np.where(left > _CANCELLED * squares[0], left, 0)
+            total_squares = squares[0]
+            residual_squares = _unless_cancelled(total_squares - sum(shift**2), total_squares)
+            return shift, variance_factors[:, None] * residual_squares
 
-        error = np.sqrt(factors * (fit.residuals**2).sum())
-        return Perturbation(values - values.mean(), None, fit.basis, np.ones((1, n)), finish, error)
+        return Perturbation(
+            values=corrected - corrected.mean(),
+            law=None,
+            columns=fit.basis,
+            for_squares=np.ones((1, n)),
+            finish=finish,
+            observed_error=np.sqrt(variance_factors * (fit.residuals**2).sum()),
+        )
 
-    def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:
+    def impose(self, fit: Linear, units: Draw, direction: Floats) -> NullPerturbation:
+        """The recipe in which each row picks a residual of the fit under the null hypothesis."""
         p, n = fit.basis.shape
-        values = np.array([fit.residuals, own]) * leverage_correction(fit.leverage - own**2)
-        values -= values.mean(axis=1, keepdims=True)
+        # Those residuals are `null_residuals[0] + d * null_residuals[1]`.
+        null_leverage = fit.leverage - direction**2
+        null_residuals = np.array([fit.residuals, direction]) * leverage_correction(null_leverage)
+        null_residuals -= null_residuals.mean(axis=1, keepdims=True)
+        squared = _product_in_d(null_residuals[:, None], null_residuals[:, None])
+        # Two jobs give the shift, and three the sum of the squared picks: one for each power of d.
+        jobs = [(values, fit.basis) for values in null_residuals]
+        jobs += [(values, np.ones((1, n))) for values in squared]
 
         def finish(*sums: Floats) -> tuple[Floats, Floats]:
-            shifts = np.array(sums[:2])
-            left = np.concatenate(sums[2:]) - _products(shifts, shifts)
-            return np.asarray(sum((shifts * fit.loadings.T).swapaxes(0, 1))), left / (n - p)
+            shift = np.array(sums[:2])  # (2, p, replicates)
+            total_squares = np.concatenate(sums[2:])  # (3, replicates)
+            residual_squares = total_squares - _product_in_d(shift, shift)
+            change = np.asarray(sum((shift * fit.loadings.T).swapaxes(0, 1)))
+            return change, residual_squares / (n - p)
 
-        squares = [(each, np.ones((1, n))) for each in _products(values[:, None], values[:, None])]
-        return Imposed(None, [*((each, fit.basis) for each in values), *squares], finish)
+        return NullPerturbation(law=None, jobs=jobs, finish=finish)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Wild(ResidualScheme):
+class Wild(Scheme):
     """In `regression`, multiply each residual by a random weight of mean 0 and variance 1.
 
-    It allows the errors' spread to vary, and with `clusters` any dependence within a cluster.
+    It allows the errors to have unequal variances (Wu 1986; Liu 1988), and with `clusters` any
+    dependence within a cluster (Cameron, Gelbach and Miller 2008).
 
     Parameters
     ----------
     weights : {"rademacher", "mammen", "webb"}, optional
-        Random signs by default, or with at most 12 clusters or rows, Webb's six points. Mammen's
-        two points also keep the residuals' skewness.
+        Random signs by default, or with at most 12 clusters or rows, Webb's (2023) six points.
+        Mammen's (1993) two points also keep the residuals' skewness.
     clusters : array or column name, optional
         The rows of a cluster share a weight. Without it, residuals are corrected for leverage.
 
@@ -182,91 +137,159 @@ class Wild(ResidualScheme):
     """
 
     weights: str | None = None
-    clusters: Any = None
+    clusters: RowLabels | None = None
+    imposes_null = True
     label_fields = ("clusters",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        weights = self.weights
-        if weights is not None and not (isinstance(weights, str) and weights.lower() in _WEIGHTS):
+        name = self.weights
+        if name is not None and not (isinstance(name, str) and name.lower() in _WILD_WEIGHTS):
             raise ValueError(
-                f"`weights` must be one of {list(_WEIGHTS)}, not {weights!r:.60}. Pass labels as "
+                f"`weights` must be one of {list(_WILD_WEIGHTS)}, not {name!r:.60}. Pass labels as "
                 "`clusters=`."
             )
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        rows: Scheme = ORDINARY if self.clusters is None else Cluster(self.clusters)
-        if rows.crossed(data):
+        scheme_of_units: Scheme = ORDINARY if self.clusters is None else Cluster(self.clusters)
+        if scheme_of_units.crossed(data):
             raise ValueError(
                 "`Wild` takes one kind of cluster. For crossed ones, use `fb.Cluster`."
             )
-        units = rows.design(data, key, extreme).draws[0]
+        units = scheme_of_units.design(data, key, extreme).draws[0]
         scheme = replace(self, weights=(self.weights or _default_weights(units.n_units)).lower())
-        return Design(
-            Conventions(scheme, preferring("inverted", _METHODS)),
-            [units],
-            None,
-            Perturbed(scheme, units),
-        )
+        conventions = Conventions(scheme, _WILD_METHODS)
+        return Design(conventions, [units], jackknifed=None, source=Perturbed(scheme, units))
 
     def units(self, data: Data, sample: int) -> Indices | None:
         return None if self.clusters is None else Cluster(self.clusters).units(data, sample)
 
     def is_dense(self, n_coefficients: int) -> bool:
-        return self.clusters is None and n_coefficients > _NARROW
+        """Whether it forms each replicate's residuals, which is quicker with many coefficients."""
+        return self.clusters is None and n_coefficients > _FEW_COEFFICIENTS
 
     def perturb(self, fit: Linear, units: Draw) -> Perturbation:
-        """A unit's part in an estimate's error is its weight times `own`, less `pulls @ shift`."""
-        p, influence, drawn = len(fit.basis), fit.loadings @ fit.basis, fit.residuals
+        """The recipe in which each unit picks a weight, with sandwich standard errors.
+
+        An estimate's variance is the sum of the units' squared scores (HC2, if they are rows). In
+        a replicate, a unit with the weight w has the score `w * scores - slopes @ shift`, where the
+        second term is what the refit takes out of its residuals. So the variance is
+
+            sum(w^2 scores^2) - 2 sum(w scores slopes) @ shift + shift @ gram @ shift
+        """
+        values, distribution = _weight_distribution(str(self.weights))
+        p, residuals = len(fit.basis), fit.residuals
+        influence = fit.loadings @ fit.basis  # (k, n): the effect of each response on each estimate
         if self.clusters is None:
-            drawn, influence = (
-                each * leverage_correction(fit.leverage) for each in (drawn, influence)
-            )
-        error = np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1)
+            correction = leverage_correction(fit.leverage)
+            residuals, influence = residuals * correction, influence * correction
+        observed_se = np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1)
         if self.is_dense(p):
-            finish_densely = partial(_from_residuals, fit.basis, drawn, influence**2)
             return Perturbation(
-                *self._weights(), fit.basis * drawn, drawn, finish_densely, error, True
+                values=values,
+                law=distribution,
+                columns=fit.basis * residuals,
+                for_squares=residuals,  # not read, since `finish` gets the picks
+                finish=partial(_finish_from_residuals, fit.basis, residuals, influence**2),
+                observed_error=observed_se,
+                needs_picks=True,
             )
-        own = units.by_unit(influence * drawn)
-        pulls = np.array([units.by_unit(line * fit.basis) for line in influence])
-        gram = pulls @ pulls.swapaxes(1, 2)
-        crossed = (own[:, None] * pulls).reshape(-1, units.n_units)
+        scores = units.by_unit(influence * residuals)  # (k, units)
+        slopes = np.array([units.by_unit(row * fit.basis) for row in influence])  # (k, p, units)
+        gram = slopes @ slopes.swapaxes(1, 2)  # (k, p, p)
+        cross_products = (scores[:, None] * slopes).reshape(-1, units.n_units)
 
         def finish(sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
-            shift, crossed = sums[:p], sums[p:].reshape(len(own), p, -1)
-            pulled = sum(gram[:, :, k, None] * shift[k] for k in range(p)) - 2 * crossed
-            left = squares + sum(pulled[:, k] * shift[k] for k in range(p))
-            return shift, np.where(left > _CANCELLED * squares, left, 0)
+            shift, cross_sums = sums[:p], sums[p:].reshape(len(scores), p, -1)
+            factors = sum(gram[:, :, j, None] * shift[j] for j in range(p)) - 2 * cross_sums
+            variances = squares + sum(factors[:, j] * shift[j] for j in range(p))
+            return shift, _unless_cancelled(variances, squares)
 
         return Perturbation(
-            *self._weights(),
-            np.concatenate([units.by_unit(fit.basis * drawn), crossed]),
-            own**2,
-            finish,
-            error,
+            values=values,
+            law=distribution,
+            columns=np.concatenate([units.by_unit(fit.basis * residuals), cross_products]),
+            for_squares=scores**2,
+            finish=finish,
+            observed_error=observed_se,
         )
 
-    def impose(self, fit: Linear, units: Draw, own: Floats) -> Imposed:
-        """As in `perturb`. The pulls are turned to orthonormal lines, to keep products short."""
-        drawn, influence = np.array([fit.residuals, own]), own
+    def impose(self, fit: Linear, units: Draw, direction: Floats) -> NullPerturbation:
+        """The recipe that weights the residuals of the fit under the null hypothesis.
+
+        The variance is as in `perturb`, but the scores and the shift are linear in d. To keep the
+        products short, the slopes (units, p) are factored as Q R, which makes the variance
+
+            sum(w^2 scores^2) + (R shift) @ (R shift - 2 Q' (w scores))
+        """
+        # Those residuals are `null_residuals[0] + d * null_residuals[1]`.
+        null_residuals, influence = np.array([fit.residuals, direction]), direction
         if self.clusters is None:
-            drawn *= leverage_correction(fit.leverage - own**2)
-            influence = own * leverage_correction(fit.leverage)
-        parts = units.by_unit(influence * drawn)[:, None]
-        lines, triangle = np.linalg.qr(units.by_unit(influence * fit.basis).T)
-        pulled = np.array([triangle @ units.by_unit(fit.basis * each) for each in drawn])
-        changes = units.by_unit(own * drawn)[:, None]
-        columns = np.concatenate([changes, pulled, pulled - 2 * parts * lines.T], axis=1)
+            null_leverage = fit.leverage - direction**2
+            null_residuals *= leverage_correction(null_leverage)
+            influence = direction * leverage_correction(fit.leverage)
+        scores = units.by_unit(influence * null_residuals)[:, None]  # (2, 1, units)
+        q, r = np.linalg.qr(units.by_unit(influence * fit.basis).T)
+        # Under the weights, these sum to the estimate's change, and to the two factors above.
+        for_change = units.by_unit(direction * null_residuals)[:, None]
+        for_left = np.array([r @ units.by_unit(fit.basis * part) for part in null_residuals])
+        for_right = for_left - 2 * scores * q.T
+        columns = np.concatenate([for_change, for_left, for_right], axis=1)
 
         def finish(sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
-            change, *pair = np.split(sums.reshape(2, -1, sums.shape[1]), [1, 1 + len(triangle)], 1)
-            return change[:, 0], squares + _products(*pair)
+            by_power_of_d = sums.reshape(2, -1, sums.shape[1])
+            change, left, right = np.split(by_power_of_d, [1, 1 + len(r)], axis=1)
+            return change[:, 0], squares + _product_in_d(left, right)
 
-        values, law = self._weights()
-        jobs = [(values, columns.reshape(-1, units.n_units)), (values**2, _products(parts, parts))]
-        return Imposed(law, jobs, finish)
+        values, distribution = _weight_distribution(str(self.weights))
+        jobs = [
+            (values, columns.reshape(-1, units.n_units)),
+            (values**2, _product_in_d(scores, scores)),
+        ]
+        return NullPerturbation(law=distribution, jobs=jobs, finish=finish)
 
-    def _weights(self) -> tuple[Floats, _core.Law | None]:
-        values, cumulative = _WEIGHTS[str(self.weights)]
-        return values, None if cumulative is None else _core.Law(cumulative)
+
+def wild_picks(key: Key, n_units: int, weights: str | None) -> _core.Sampler:
+    """The sampler that gives each unit a wild weight of this name, or by default a suitable one."""
+    values, distribution = _weight_distribution(weights or _default_weights(n_units))
+    return _core.Picks(key, n_units, values, distribution)
+
+
+def _default_weights(n_units: int) -> str:
+    return "webb" if n_units <= _FEW_UNITS else "rademacher"
+
+
+def _weight_distribution(name: str) -> tuple[Floats, _core.Law | None]:
+    """The values of these wild weights, and their distribution unless they are equally likely."""
+    values, cumulative = _WILD_WEIGHTS[name]
+    return values, None if cumulative is None else _core.Law(cumulative)
+
+
+def leverage_correction(leverage: Floats) -> Floats:
+    """The factor 1 / sqrt(1 - leverage), which gives a residual the variance of its error.
+
+    It is 0 for a row that is fitted exactly, which has no residual to correct.
+    """
+    factor = np.maximum(1 - leverage, _LEVERAGE_TOLERANCE) ** -0.5
+    return np.where(leverage < 1 - _LEVERAGE_TOLERANCE, factor, 0.0)
+
+
+def _unless_cancelled(difference: Floats, total: Floats) -> Floats:
+    """A sum of squares that was found by subtraction from `total`, or 0 if it is rounding error."""
+    return np.where(difference > _ROUNDING_ERROR * total, difference, 0)
+
+
+def _product_in_d(a: Floats, b: Floats) -> Floats:
+    """The coefficients of 1, d and d^2 in the dot product of a[0] + d a[1] and b[0] + d b[1].
+
+    The arguments have shape (2, terms, ...), and the result (3, ...).
+    """
+    return np.array([sum(a[0] * b[0]), sum(a[0] * b[1] + a[1] * b[0]), sum(a[1] * b[1])])
+
+
+def _finish_from_residuals(
+    basis: Floats, residuals: Floats, squared_influence: Floats, shift: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """The `finish` that forms each replicate's residuals, from its `weights` (replicates, n)."""
+    squared_residuals = (weights * residuals - shift.T @ basis) ** 2
+    return shift, squared_influence @ squared_residuals.T

@@ -1,8 +1,8 @@
-"""What every scheme answers, and the ordinary bootstrap."""
+"""The base class of the schemes, the `Design` that a scheme gives, and the ordinary bootstrap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from fastboot._data.labels import column_names, label_codes, snapshot
 from fastboot._data.samples import Data
@@ -12,27 +12,37 @@ from fastboot._schemes.frequencies import table_draws
 from fastboot._schemes.sources import Source
 from fastboot._typing import Floats, Indices, Key
 
+# The interval methods, except those that need resamples under a null hypothesis.
 EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
-# These measure from the replicates' mean, since a model's own value need not be the estimate.
-ABOUT_A_MODEL = tuple(name for name in EVERY_METHOD if name != "percentile")
+# The methods that need no standard error for each replicate.
 WITHOUT_ERRORS = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_errors)
+# When data is simulated from a model, these methods measure from the replicates' mean, since the
+# statistic's true value in that model need not be the estimate.
+RECENTRED_UNDER_A_MODEL = tuple(name for name in EVERY_METHOD if name != "percentile")
+
+_MOST_NAMES_SHOWN = 3  # a longer list of strings is left out of a scheme's repr
+
+# Takes a sample's number and a draw of it. Returns the statistic without each unit of that draw.
+Jackknife = Callable[[int, Draw], Floats]
 
 
 @dataclass(frozen=True)
 class Conventions:
     """How a scheme's replicates become an interval."""
 
-    scheme: "Scheme"  # with whatever was left out filled in
-    methods: tuple[str, ...] = EVERY_METHOD  # the valid ones, the default first
-    recentred: tuple[str, ...] = ()  # those that measure from the replicates' mean
-    has_strata: bool = False  # small ones shrink the replicates' deviation
-    is_unbiased: bool = False  # the replicates' variance allows for the sample's size already
+    scheme: "Scheme"  # with the settings that the user left out filled in
+    methods: tuple[str, ...] = EVERY_METHOD  # the valid interval methods, the default first
+    recentred: tuple[str, ...] = ()  # the methods that measure from the replicates' mean
+    has_strata: bool = False  # small strata make the replicates' standard deviation too small
+    is_unbiased: bool = False  # the replicates' variance needs no factor such as n / (n - 1)
 
     @property
     def fits_extremes(self) -> bool:
+        """Whether it suits a minimum or maximum, for which only the basic interval is valid."""
         return self.methods == ("basic",)
 
     def check(self, method: str) -> None:
+        """Raise a ValueError unless this interval method is valid."""
         if method not in self.methods:
             where = (
                 "for this model or table" if self.scheme is ORDINARY else f"under {self.scheme!r}"
@@ -51,6 +61,7 @@ class Clustering(NamedTuple):
 
     @property
     def is_crossed(self) -> bool:
+        """Whether several kinds are resampled, because none of them contains the others."""
         return len(self.outermost) > 1
 
 
@@ -58,10 +69,13 @@ class Design(NamedTuple):
     """A scheme applied to some data. `draws` and `jackknifed` have an entry for each sample."""
 
     conventions: Conventions
-    draws: Sequence[Draw]  # for a source that makes new values, those of an inner bootstrap
-    jackknifed: Sequence[Draw] | None  # whose units the jackknife leaves out
+    # How the rows are drawn. If `source` makes new values, these serve only an inner bootstrap.
+    draws: Sequence[Draw]
+    # The draws whose units the jackknife leaves out; None if the scheme has no jackknife.
+    jackknifed: Sequence[Draw] | None
     source: Source = Source()
-    # If resamples are smaller than the data: what turns a replicate's error into the estimate's.
+    # If resamples are smaller than the data: the factor that rescales a replicate's distance from
+    # the estimate to the data's size.
     scale: float | None = None
     clustering: Clustering | None = None
 
@@ -73,19 +87,26 @@ class Scheme:
     weighted: ClassVar[bool] = False  # its resamples are weights, which cannot be listed as rows
     by_size: ClassVar[bool] = False  # it has `of_sizes`, and so needs no rows in memory
     stackable: ClassVar[bool] = False  # it has `stacked`
-    in_order: ClassVar[bool] = False  # the rows are a series
-    imposes_null: ClassVar[bool] = False  # in regression, it tests a coefficient without that one
+    in_order: ClassVar[bool] = False  # the rows are a time series, so their order matters
+    # In regression, it tests a coefficient by resampling from the fit without that coefficient.
+    imposes_null: ClassVar[bool] = False
     pools_residuals: ClassVar[bool] = False  # in regression, any row may receive any residual
-    takes_tables: ClassVar[bool] = False  # its `design` heeds the rows' frequencies
-    has_domains: ClassVar[bool] = False  # the groups of `by` share its resamples
-    label_fields: ClassVar[tuple[str, ...]] = ()  # those that hold labels, or a column's name
+    takes_tables: ClassVar[bool] = False  # its `design` allows for the rows' frequencies
+    # The groups of `by` are domains of one survey, and so share its resamples.
+    has_domains: ClassVar[bool] = False
+    # The names of its fields that hold a value for each row, or the name of a column.
+    label_fields: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
+        # Copy the labels, so that the user's later changes do not alter the scheme.
         for name in self.label_fields:
             object.__setattr__(self, name, snapshot(getattr(self, name)))
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        """`extreme` says that the statistic is known to use a minimum or maximum."""
+        """Apply the scheme to the data, with random streams that follow from `key`.
+
+        `extreme` says that the statistic is known to use a minimum or maximum.
+        """
         return self.of_sizes(data.sizes, key, extreme)
 
     def has_independent_units(self, data: Data) -> bool:
@@ -96,66 +117,83 @@ class Scheme:
         return False
 
     def units(self, data: Data, sample: int) -> Indices | None:
-        """The cluster of each row, if it draws clusters."""
+        """The cluster of each row of this sample; None unless it draws one kind of cluster."""
         return None
 
     def crossed(self, data: Data) -> list[Indices]:
-        """Each row's level of each factor, if it draws several."""
+        """For each kind of crossed cluster, the cluster of each row. Empty if none are crossed."""
         return []
 
     def weighing(self, data: Data) -> Data:
-        """With the weights that the design gives the rows."""
+        """The data with the weights that the scheme gives its rows, as a survey does."""
         return data
 
-    def informed(self, data: Data, jackknife: Callable[[int, Draw], Floats]) -> Self:
-        """With the settings that follow the statistic. `jackknife` takes a sample and its units."""
+    def informed(self, data: Data, jackknife: Jackknife) -> Self:
+        """The scheme with the settings that depend on the statistic, such as a block length."""
         return self
 
     def continuing(self, earlier: "Scheme") -> "Scheme":
-        """With the settings that an earlier run estimated."""
+        """The scheme with which to continue a run: it keeps the settings that the run estimated."""
         return self
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
+        """The design for samples with these numbers of rows, whatever their values."""
         raise NotImplementedError
 
     def stacked(self, sizes: tuple[int, ...], keys: Sequence[Key]) -> Design:
-        """For a stack of data sets of these sizes, each with its own key."""
+        """The design for a stack of data sets, each with samples of these sizes and its own key."""
         raise NotImplementedError
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[Hashable]:
         """The names of the columns that hold its labels."""
-        return column_names(*map(self.__getattribute__, self.label_fields))
+        return column_names(*[getattr(self, name) for name in self.label_fields])
 
     def coded_for(self, data: Data) -> Self:
-        """With its labels as plain codes, one for each row in use of this one sample."""
-        given = {name: getattr(self, name) for name in self.label_fields}
-        codes = {k: label_codes(k, v, data)[0] for k, v in given.items() if v is not None}
+        """A copy whose labels are integer codes, one for each row in use of the only sample."""
+        codes = {}
+        for name in self.label_fields:
+            labels = getattr(self, name)
+            if labels is not None:
+                codes[name] = label_codes(name, labels, data)[0]
         return replace(self, **codes)
 
     def refuse_extreme(self, extreme: bool) -> None:
+        """Raise a ValueError if the statistic uses a minimum or maximum."""
         if extreme:
             raise ValueError(
                 f"{self!r} says nothing about a minimum or maximum; use `fb.Subsample(rate=...)`."
             )
 
     def __repr__(self) -> str:
-        def shown(value: Any) -> str:
-            if isinstance(value, float):
-                return f"{value:.4g}"
-            is_names = isinstance(value, list) and len(value) < 4 and {*map(type, value)} == {str}
-            return repr(value) if column_names(value) or is_names else "..."
+        settings = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value is not None:
+                settings.append(f"{field.name}={_format_setting(value)}")
+        return f"{type(self).__name__}({', '.join(settings)})"
 
-        given = {f.name: getattr(self, f.name) for f in fields(self)}
-        listed = (f"{name}={shown(value)}" for name, value in given.items() if value is not None)
-        return f"{type(self).__name__}({', '.join(listed)})"
+
+def _format_setting(value: object) -> str:
+    """A scheme's setting as text. Scalars and a few column names are shown; arrays are "..."."""
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    is_scalar = bool(column_names(value))
+    is_few_names = (
+        isinstance(value, list)
+        and 0 < len(value) <= _MOST_NAMES_SHOWN
+        and all(type(item) is str for item in value)
+    )
+    return repr(value) if is_scalar or is_few_names else "..."
 
 
 @dataclass(frozen=True, repr=False)
 class Ordinary(Scheme):
-    """Rows, independently and with replacement: what `scheme=None` means."""
+    """Draw rows independently and with replacement (Efron 1979): what `scheme=None` means."""
 
-    by_size = stackable = takes_tables = True
+    by_size = True
+    stackable = True
+    takes_tables = True
 
     def has_independent_units(self, data: Data) -> bool:
         return True
@@ -163,34 +201,38 @@ class Ordinary(Scheme):
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         if not data.is_weighted:
             return self.of_sizes(data.sizes, key, extreme)
-        tables: list[Any] = [sample.weights for sample in data.samples]
-        return Design(Conventions(self, WITHOUT_ERRORS), *table_draws(tables, key))
+        draws, jackknifed = table_draws(data.samples, key)
+        return Design(Conventions(self, WITHOUT_ERRORS), draws, jackknifed)
 
     def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
-        draws = [with_replacement(key, i, n_rows) for i, n_rows in enumerate(sizes)]
-        return Design(_ORDINARY_CONVENTIONS, draws, draws)
+        draws = [with_replacement(key, sample, n_rows) for sample, n_rows in enumerate(sizes)]
+        return Design(_ORDINARY_CONVENTIONS, draws, jackknifed=draws)
 
     def stacked(self, sizes: tuple[int, ...], keys: Sequence[Key]) -> Design:
-        draws = [StackedDraw.of(keys, i, n_rows) for i, n_rows in enumerate(sizes)]
-        return Design(_ORDINARY_CONVENTIONS, draws, draws)
+        draws = [StackedDraw.of(keys, sample, n_rows) for sample, n_rows in enumerate(sizes)]
+        return Design(_ORDINARY_CONVENTIONS, draws, jackknifed=draws)
 
 
 ORDINARY = Ordinary()
 _ORDINARY_CONVENTIONS = Conventions(ORDINARY)
 
 
-def as_scheme(value: Any) -> Scheme:
-    """From the user's argument."""
-    if value is not None and not isinstance(value, Scheme):
+def as_scheme(value: object) -> Scheme:
+    """Check the user's `scheme` argument. None stands for the ordinary bootstrap."""
+    if value is None:
+        return ORDINARY
+    if not isinstance(value, Scheme):
         raise TypeError(
             f"`scheme` must be such as `fb.Cluster(labels)` or None, not {value!r:.80}."
         )
-    return ORDINARY if value is None else value
+    return value
 
 
 def ordinary_draws(data: Data, key: Key) -> Sequence[Draw]:
+    """Each sample's draw under the ordinary bootstrap."""
     return ORDINARY.design(data, key, extreme=False).draws
 
 
-def preferring(default: str, methods: Sequence[str] = EVERY_METHOD) -> tuple[str, ...]:
+def with_default(default: str, methods: Sequence[str] = EVERY_METHOD) -> tuple[str, ...]:
+    """The interval methods with `default` first, as `Conventions.methods` lists them."""
     return default, *(method for method in methods if method != default)

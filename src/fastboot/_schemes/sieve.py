@@ -10,50 +10,83 @@ import numpy as np
 from fastboot import _checks
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, TooFewRows
-from fastboot._schemes.block_length import covering_length
-from fastboot._schemes.blocks import stretches
-from fastboot._schemes.scheme import ABOUT_A_MODEL, WITHOUT_ERRORS, Conventions, Design, Scheme
+from fastboot._schemes.block_length import block_length_for_coverage
+from fastboot._schemes.blocks import disjoint_blocks
+from fastboot._schemes.scheme import (
+    RECENTRED_UNDER_A_MODEL,
+    WITHOUT_ERRORS,
+    Conventions,
+    Design,
+    Scheme,
+)
 from fastboot._schemes.sources import Simulated
 from fastboot._typing import Array, Floats, Key
 
-_ROWS_PER_LAG = 4
-_FORGOTTEN = 1e-4  # what may be left of the start, once the series is kept
+_ROWS_PER_LAG = 4  # a series needs at least this many rows for each lag of its autoregression
+_LEFT_AFTER_BURN_IN = 1e-4  # the proportion of the starting values' effect that may remain
+_LEAST_VARIANCE_RATIO = 1e-30  # keeps the log of the variance finite, if a fit is exact
 
 
 class _Autoregression(NamedTuple):
+    """An autoregression that was fitted to one series."""
+
     mean: float
-    polynomial: Floats  # 1, and the negatives of the coefficients
-    residuals: Floats
-    run_in: int
+    polynomial: Floats  # the lag polynomial: 1, and then the negatives of the coefficients
+    residuals: Floats  # centred, and inflated for the parameters that were fitted
+    burn_in: int  # the number of simulated values to discard
+
+    @property
+    def order(self) -> int:
+        return len(self.polynomial) - 1
 
     @classmethod
-    def of(cls, series: Array, order: int | None) -> "_Autoregression":
-        """By Burg's method, whose fit is always stationary, and Akaike's corrected criterion."""
+    def fit(cls, series: Floats, order: int | None) -> "_Autoregression":
+        """Fit by Burg's method. If `order` is None, take the one with the least corrected AIC."""
         x, n = series - series.mean(), len(series)
-        most = min(round(10 * math.log10(n)), n // _ROWS_PER_LAG) if order is None else order
-        forward = backward = x / (np.abs(x).max() or 1)
-        polynomials, scores, variance = [np.ones(1)], [2 * n / (n - 2)], 1.0
-        for lag in range(1, most + 1):
-            forward, backward = forward[1:], backward[:-1]
-            reflection = -2 * (forward @ backward) / (forward @ forward + backward @ backward or 1)
-            forward, backward = forward + reflection * backward, backward + reflection * forward
-            longer = np.append(polynomials[-1], 0)
-            polynomials.append(longer + reflection * longer[::-1])
-            variance *= max(1 - reflection**2, 1e-30)
-            scores.append(n * math.log(variance) + 2 * (lag + 1) * n / (n - lag - 2))
-        polynomial = polynomials[int(np.argmin(scores)) if order is None else order]
-        residuals, memory = np.convolve(x, polynomial, "valid"), np.abs(np.roots(polynomial))
+        if order is None:
+            highest_order = min(round(10 * math.log10(n)), n // _ROWS_PER_LAG)
+            polynomials, criteria = _burg(x, highest_order)
+            polynomial = polynomials[int(np.argmin(criteria))]
+        else:
+            polynomials, _ = _burg(x, order)
+            polynomial = polynomials[order]
+        residuals = np.convolve(x, polynomial, "valid")
         residuals = (residuals - residuals.mean()) * math.sqrt(n / (n - len(polynomial)))
-        run_in = math.log(_FORGOTTEN) / math.log(np.clip(memory.max(initial=0), 0.5, 1 - 1 / n))
-        return cls(series.mean(), polynomial, residuals, math.ceil(run_in))
+        # At each step, the effect of the starting values shrinks by the largest root's modulus.
+        decay = np.clip(np.abs(np.roots(polynomial)).max(initial=0), 0.5, 1 - 1 / n)
+        burn_in = math.ceil(math.log(_LEFT_AFTER_BURN_IN) / math.log(decay))
+        return cls(series.mean(), polynomial, residuals, burn_in)
+
+
+def _burg(x: Floats, highest_order: int) -> tuple[list[Floats], list[float]]:
+    """Fit autoregressions of order 0 to `highest_order` to a centred series, by Burg's method.
+
+    Such a fit is always stationary. Returns the lag polynomial of each order, and its corrected AIC
+    (Hurvich and Tsai 1989), up to a constant.
+    """
+    n = len(x)
+    forward = backward = x / (np.abs(x).max() or 1)  # the errors of prediction in each direction
+    variance = 1.0  # of those errors, relative to the series'
+    polynomials, criteria = [np.ones(1)], [2 * n / (n - 2)]
+    for order in range(1, highest_order + 1):
+        forward, backward = forward[1:], backward[:-1]
+        sum_of_squares = forward @ forward + backward @ backward
+        reflection = -2 * (forward @ backward) / (sum_of_squares or 1)
+        forward, backward = forward + reflection * backward, backward + reflection * forward
+        padded = np.append(polynomials[-1], 0)
+        polynomials.append(padded + reflection * padded[::-1])
+        variance *= max(1 - reflection**2, _LEAST_VARIANCE_RATIO)
+        criteria.append(n * math.log(variance) + 2 * (order + 1) * n / (n - order - 2))
+    return polynomials, criteria
 
 
 @dataclass(frozen=True, repr=False)
 class Sieve(Scheme):
     """Fit an autoregression to a series, and make new series from its resampled residuals.
 
-    It suits a statistic of lags, since it has no joins. It assumes linear dependence, so for
-    returns whose volatility comes in clusters, take `Stationary`.
+    This is the method of Bühlmann (1997). It suits a statistic of lags, since the new series has no
+    joins between blocks. It assumes linear dependence, so for returns whose volatility comes in
+    clusters, take `Stationary`.
 
     Parameters
     ----------
@@ -78,45 +111,66 @@ class Sieve(Scheme):
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
-        arrays, lanes = data.arrays(), data.lanes
-        if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
+        self._check_series(data)
+        arrays, lanes = data.arrays(), data.lanes or ()
+        fits = []  # for each sample and lane
+        for array in arrays:
+            series = (array[lane].astype(np.float64) for lane in np.ndindex(lanes))
+            fits.append([_Autoregression.fit(x, self.order) for x in series])
+        orders = {fit.order for lane_fits in fits for fit in lane_fits}
+        scheme = replace(self, order=orders.pop()) if len(orders) == 1 else self
+        # The degrees of freedom come from a jackknife of blocks, as under a block scheme.
+        length = block_length_for_coverage(arrays, [], min(data.sizes), stationary=False)
+        return Design(
+            Conventions(scheme, WITHOUT_ERRORS, recentred=RECENTRED_UNDER_A_MODEL),
+            draws=[],
+            jackknifed=[disjoint_blocks(n, max(2, round(n / length))) for n in data.sizes],
+            source=Simulated.by_lane(partial(_simulate, fits), data, key),
+        )
+
+    def _check_series(self, data: Data) -> None:
+        """Raise a ValueError unless every lane is a long enough series of continuous values."""
+        arrays = data.arrays()
+        if data.lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
             raise ValueError(
                 "`Sieve` models each series of numbers by itself, so it cannot keep pairs or the "
                 "rows of a frame together. Use `fb.Stationary`."
             )
-        if not all(np.isfinite(each).all() for each in arrays):
+        if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError("`Sieve` cannot fit a series with missing or infinite values.")
-        lines = (line for each in arrays for line in each.reshape(-1, each.shape[-1]))
-        if any(np.unique(e, return_counts=True)[1].max() > max(10, len(e) / 10) for e in lines):
-            raise ValueError(
-                "`Sieve` makes continuous values, but this series repeats a few, as counts do. "
-                "Use `fb.Stationary`."
-            )
-        if min(data.sizes) < (fewest := _ROWS_PER_LAG * max(self.order or 0, 2)):
-            raise TooFewRows(f"{self!r} needs a series of at least {fewest:,} rows.")
-        fits = [
-            [
-                _Autoregression.of(array[lane].astype(np.float64), self.order)
-                for lane in np.ndindex(lanes)
-            ]
-            for array in arrays
-        ]
-        orders = {len(fit.polynomial) - 1 for each in fits for fit in each}
-        scheme = replace(self, order=orders.pop()) if len(orders) == 1 else self
-        # How well the dependence is known is judged as under blocks.
-        length = covering_length(arrays, [], min(data.sizes), stationary=False)
-        jackknifed = [stretches(n, max(2, round(n / length))) for n in data.sizes]
-        source = Simulated.by_lane(partial(_simulate, fits), data, key)
-        return Design(Conventions(scheme, WITHOUT_ERRORS, ABOUT_A_MODEL), [], jackknifed, source)
+        for array in arrays:
+            if any(map(_looks_discrete, array.reshape(-1, array.shape[-1]))):
+                raise ValueError(
+                    "`Sieve` makes continuous values, but this series repeats a few, as counts do. "
+                    "Use `fb.Stationary`."
+                )
+        fewest_rows = _ROWS_PER_LAG * max(self.order or 0, 2)
+        if min(data.sizes) < fewest_rows:
+            raise TooFewRows(f"{self!r} needs a series of at least {fewest_rows:,} rows.")
+
+
+def _looks_discrete(series: Array) -> bool:
+    """Whether one value occurs more than ten times, and in more than a tenth of the rows."""
+    _, counts = np.unique(series, return_counts=True)
+    return counts.max() > max(10, len(series) / 10)
 
 
 def _simulate(
     fits: list[list[_Autoregression]], sample: int, shape: tuple[int, int], rng: np.random.Generator
 ) -> list[Floats]:
-    """Columns take the residuals of the same times, and so keep what they share at each."""
+    """For each lane of this sample, new series (data sets, rows) from its autoregression.
+
+    All lanes take the residuals of the same times, which keeps their correlation at each time.
+    """
     from scipy.signal import lfilter
 
-    own, (batch, n_rows) = fits[sample], shape
-    count, run_in = min(len(e.residuals) for e in own), max(e.run_in for e in own)
-    times = -1 - rng.integers(count, size=(batch, run_in + n_rows))
-    return [e.mean + lfilter([1], e.polynomial, e.residuals[times])[:, run_in:] for e in own]
+    lane_fits = fits[sample]
+    n_data_sets, n_rows = shape
+    n_residuals = min(len(fit.residuals) for fit in lane_fits)
+    burn_in = max(fit.burn_in for fit in lane_fits)
+    # Times count from the end, since a fit of order p has no residuals for its first p rows.
+    times = -1 - rng.integers(n_residuals, size=(n_data_sets, burn_in + n_rows))
+    return [
+        fit.mean + lfilter([1], fit.polynomial, fit.residuals[times])[:, burn_in:]
+        for fit in lane_fits
+    ]

@@ -1,49 +1,64 @@
-"""The four ways in which a design can come by its replicates."""
+"""The four sources of a design's resamples: rows, simulations, residuals and small subsets."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import generator
 from fastboot._schemes.draw import Draw
+from fastboot._schemes.perturbation import PerturbingScheme
 from fastboot._typing import Floats, Indices, Key
 
-_BATCH_CELLS = 1 << 15
+_VALUES_PER_BATCH = 1 << 15  # about this many values are simulated at once
+
+# Takes a sample's number, a shape (data sets, rows) and a generator. Returns new values of that
+# shape for each lane.
+LaneSimulator = Callable[[int, tuple[int, int], np.random.Generator], list[Floats]]
+# Takes the number of a series of replicates, and returns each sample's draw for that series.
+DrawsOfSeries = Callable[[int], Sequence[Draw]]
 
 
 class Source:
-    """By default, the design's draws say how often each row is taken."""
+    """Where resamples come from. By default, the design's draws say how often each row is taken."""
 
     draws_rows: ClassVar[bool] = True  # its resamples are counts of the data's own rows
 
-    def listing(self, draws: Sequence[Draw], total: int) -> tuple[int, Callable[[int], Any]]:
-        """For `fb.counts`: a number of replicates, and the draws of each run of that many."""
-        return max(total, 1), lambda run: draws
+    def listing(self, draws: Sequence[Draw], total: int) -> tuple[int, DrawsOfSeries]:
+        """Divide `total` resamples into series that share their draws, for `fb.counts`.
+
+        Returns the length of a series, and a function that gives each one's draws. By default one
+        series holds every resample.
+        """
+        return max(total, 1), lambda series: draws
 
 
 @dataclass(frozen=True)
 class Simulated(Source):
-    """Makes new values. `make(i)` gives `batch` data sets, or one with a lane axis for them."""
+    """Resamples are new values, simulated from a model in batches."""
 
+    # Makes the batch with a given number: a list of its data sets, or a list of one `Data` whose
+    # last lane axis runs over them.
     make: Callable[[int], list[Data]]
-    batch: int
+    batch: int  # the number of data sets in a batch
     calls_python: bool = False  # `make` runs a function of the user's
     draws_rows = False
 
     @classmethod
-    def by_lane(cls, simulate: Callable[..., list[Floats]], data: Data, key: Key) -> "Simulated":
-        """`simulate(sample, (batch, rows), rng)` gives an array of that shape for each lane."""
+    def by_lane(cls, simulate: LaneSimulator, data: Data, key: Key) -> "Simulated":
+        """The source that simulates each sample separately, with a model for each lane."""
         lanes, sizes = data.lanes or (), data.sizes
-        batch = max(1, _BATCH_CELLS // sum(each.n_cells for each in data.variables))
+        n_values = sum(variable.n_cells for variable in data.variables)
+        batch = max(1, _VALUES_PER_BATCH // n_values)
 
-        def make(number: int) -> list[Data]:
+        def make(batch_number: int) -> list[Data]:
             samples = []
             for sample, n_rows in enumerate(sizes):
-                values = simulate(sample, (batch, n_rows), generator(key, sample, number))
-                samples.append(Sample((Variable(np.reshape(values, (*lanes, batch, -1))),), n_rows))
+                values = simulate(sample, (batch, n_rows), generator(key, sample, batch_number))
+                variable = Variable(np.reshape(values, (*lanes, batch, -1)))
+                samples.append(Sample((variable,), n_rows))
             return [Data(tuple(samples), (*lanes, batch))]
 
         return cls(make, batch)
@@ -53,37 +68,48 @@ class Simulated(Source):
 class Perturbed(Source):
     """A model's predictors stay fixed, and the `scheme` makes new responses from its residuals."""
 
-    scheme: Any
+    scheme: PerturbingScheme
     units: Draw  # only says which rows share a random pick
     draws_rows = False
 
     @property
     def refusal(self) -> str:
+        """The error message for a statistic that is not a regression."""
         return f"{self.scheme!r} needs a model; pass it to `fb.regression`."
 
 
 @dataclass(frozen=True)
 class Subsets(Source):
-    """Small sets of `own_sizes` rows, each of which is resampled up to the full `sizes`."""
+    """Small subsets of the rows, each of which is resampled up to the data's full size."""
 
-    sizes: tuple[int, ...]
-    own_sizes: tuple[int, ...]
-    count: int  # 0 for as many as it takes
+    sizes: tuple[int, ...]  # the number of rows in each sample
+    subset_sizes: tuple[int, ...]  # how many of those a subset has
+    n_subsets: int | None  # None for as many as it takes to settle the standard error
 
-    def period(self, n_resamples: int) -> int:
-        """The resamples of each."""
+    def resamples_per_subset(self, n_resamples: int) -> int:
+        """How many resamples each subset gets, if the user asked for `n_resamples` in all."""
         raise NotImplementedError
 
     def rows(self, subset: int) -> list[Indices]:
+        """For each sample, the rows that make up the subset with this number."""
         raise NotImplementedError
 
-    def draws(self, subset: int | None) -> list[Draw]:
-        """On its own rows. None gives the even weights of a subset's own estimate."""
+    def draws(self, subset: int) -> list[Draw]:
+        """For each sample, the draw that resamples this subset. Its rows are the subset's."""
         raise NotImplementedError
 
-    def listing(self, draws: Sequence[Draw], total: int) -> tuple[int, Callable[[int], Any]]:
-        def of_subset(subset: int) -> list[Draw]:
-            parts = zip(self.draws(subset), self.sizes, self.rows(subset), strict=True)
-            return [replace(draw, n_rows=n, row_of_unit=rows) for draw, n, rows in parts]
+    def equal_weights(self) -> list[Draw]:
+        """For each sample, the draw that gives a subset's own estimate.
 
-        return self.period(total), of_subset
+        Its rows have equal weights, which add up to the sample's full size.
+        """
+        raise NotImplementedError
+
+    def listing(self, draws: Sequence[Draw], total: int) -> tuple[int, DrawsOfSeries]:
+        """Make a series of each subset's resamples, with counts for all of the data's rows."""
+
+        def draws_on_all_rows(subset: int) -> list[Draw]:
+            by_sample = zip(self.draws(subset), self.sizes, self.rows(subset), strict=True)
+            return [replace(draw, n_rows=n, row_of_unit=rows) for draw, n, rows in by_sample]
+
+        return self.resamples_per_subset(total), draws_on_all_rows

@@ -12,12 +12,16 @@ from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.scheme import Conventions, Design, Scheme
 from fastboot._typing import Key
 
+_DEFAULT_RATE = 0.5  # the standard error of a mean or a quantile shrinks like n ** -0.5
+
 
 @dataclass(frozen=True, repr=False)
 class Subsample(Scheme):
-    """Draw fewer rows than the data has, and rescale their errors to its size.
+    """Draw fewer rows than the data has, and rescale the result to the data's size.
 
-    The replicates are kept as drawn. The interval, standard error and bias are rescaled.
+    This is subsampling (Politis and Romano 1994), or with `replace` the m-out-of-n bootstrap
+    (Bickel, Götze and van Zwet 1997). The replicates are kept as drawn. The interval, standard
+    error and bias are rescaled.
 
     Parameters
     ----------
@@ -60,23 +64,30 @@ class Subsample(Scheme):
                 "A minimum or maximum converges at its own rate, so `Subsample` needs `rate`: "
                 "1 at the edge of a density that stops abruptly, such as the uniform's."
             )
-        n_rows, rate = sum(data.sizes), self.rate or 0.5
-        share = self.size / n_rows if self.size else min(data.sizes) ** (-1 / 3)
-        sizes = [round(share * n) for n in data.sizes]
-        pairs = list(zip(sizes, data.sizes, strict=True))
-        if any(not 2 <= m <= n - (not self.replace) for m, n in pairs):
-            raise TooFewRows(
-                f"`Subsample` would draw {sizes} of {list(data.sizes)} rows, but needs at least 2 "
-                "and no more than it can spare; change `size`."
-            )
-        draw = with_replacement if self.replace else _without_replacement
-        draws = [draw(key, sample, n, m) for sample, (m, n) in enumerate(pairs)]
+        sizes = self._resample_sizes(data.sizes)
+        make_draw = with_replacement if self.replace else _without_replacement
+        draws = [make_draw(key, i, n_rows, sizes[i]) for i, n_rows in enumerate(data.sizes)]
+        m, n, rate = sum(sizes), sum(data.sizes), self.rate or _DEFAULT_RATE
         # Without replacement, a subsample shares rows with the data, and so strays less from it.
-        scale = (sum(sizes) / (n_rows if self.replace else n_rows - sum(sizes))) ** rate
-        conventions = Conventions(replace(self, size=sum(sizes), rate=rate), ("basic",))
-        return Design(conventions, draws, None, scale=scale)
+        scale = (m / (n if self.replace else n - m)) ** rate
+        conventions = Conventions(replace(self, size=m, rate=rate), methods=("basic",))
+        return Design(conventions, draws, jackknifed=None, scale=scale)
+
+    def _resample_sizes(self, sample_sizes: tuple[int, ...]) -> list[int]:
+        """How many rows to draw from each sample: the same proportion of all of them."""
+        proportion = self.size / sum(sample_sizes) if self.size else min(sample_sizes) ** (-1 / 3)
+        sizes = [round(proportion * n_rows) for n_rows in sample_sizes]
+        for size, n_rows in zip(sizes, sample_sizes, strict=True):
+            largest = n_rows if self.replace else n_rows - 1
+            if not 2 <= size <= largest:
+                raise TooFewRows(
+                    f"`Subsample` would draw {sizes} of {list(sample_sizes)} rows, but needs at "
+                    "least 2 and no more than it can spare; change `size`."
+                )
+        return sizes
 
 
 def _without_replacement(key: Key, sample: int, n_rows: int, size: int) -> Draw:
+    """The draw of `size` distinct rows: the first of two groups among which the rows are dealt."""
     sampler = _core.Relabelling(key, np.array([[size], [n_rows - size]]), sample)
     return Draw(sampler, n_rows, size)

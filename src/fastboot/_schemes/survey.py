@@ -1,4 +1,9 @@
-"""The bootstrap of a survey's design (Rao and Wu 1988; Rao, Wu and Yue 1992)."""
+"""The rescaled bootstrap of a survey's design (Rao and Wu 1988; Rao, Wu and Yue 1992).
+
+A stratum with n sampled units, out of N, draws n - 1 of them. A unit that is drawn c times has its
+weight multiplied by 1 - f + f c n / (n - 1), where f = sqrt(1 - n / N) is the finite population
+correction.
+"""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -14,31 +19,41 @@ from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import Clusters
 from fastboot._schemes.scheme import WITHOUT_ERRORS, Conventions, Design, Scheme
-from fastboot._typing import Floats, Indices, Key, immutable
+from fastboot._typing import Floats, Indices, Key, RowLabels, immutable
+
+# A number, a column's name, any container of values, or None. `np.ndim` tells them apart.
+_Setting = Any
 
 
 @immutable
-class _Rescaled(Clusters):
-    """`shrinkage` is, for each stratum, the root of the share of its population that is unseen."""
+class _SurveyDraw(Clusters):
+    """A draw whose sampler gives the factor for the weights of each primary sampling unit."""
 
-    shrinkage: Floats = field(kw_only=True)
+    corrections: Floats = field(kw_only=True)  # the finite population correction of each stratum
 
     def deletions(self, key: Key | None) -> Deletions:
-        found = super().deletions(key)
-        return found._replace(scales=np.repeat(self.shrinkage, found.per_stratum))
+        """Scale each jackknife value by the finite population correction of its stratum."""
+        deletions = super().deletions(key)
+        assert deletions.values_per_stratum is not None  # a survey has at least one stratum
+        return deletions._replace(scales=np.repeat(self.corrections, deletions.values_per_stratum))
 
     def leaving_out(self, deletions: Deletions) -> Draw:
-        """As real weights, which sets what a quantile means, even if they happen to be whole."""
-        every = np.arange(self.n_units)[None]
-        return replace(self, sampler=_core.Spread(deletions.sampler(), every, 0, 1, True))
+        """The draw of the jackknife samples, whose counts are marked as real weights.
+
+        That sets the definition of a quantile, even if the weights happen to be whole numbers.
+        """
+        all_units = np.arange(self.n_units)[None]
+        sampler = _core.Spread(deletions.sampler(), all_units, 0, 1, True)
+        return replace(self, sampler=sampler)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Survey(Scheme):
     """Resample a survey's units within their strata, and weight the rows.
 
-    A compiled statistic takes its weighted form: a mean is weighted, and a sum is a total. Any
-    other needs a ``weights`` parameter. The groups of ``by`` are domains of the one design.
+    This is the rescaled bootstrap of Rao, Wu and Yue (1992). A compiled statistic takes its
+    weighted form: a mean is weighted, and a sum is a total. Any other needs a ``weights``
+    parameter. The groups of ``by`` are domains of the one design.
 
     Parameters
     ----------
@@ -47,8 +62,10 @@ class Survey(Scheme):
     clusters : array or column name, optional
         The primary sampling units, numbered within strata or throughout. By default the rows.
     strata : array or column name, optional
+        The stratum of each row. By default there is only one.
     population : number, array or column name, optional
-        The units in each row's stratum, if a notable share of them was sampled.
+        The number of units in the population of each row's stratum, for the finite population
+        correction. It matters if a notable proportion of them was sampled.
 
     Examples
     --------
@@ -58,12 +75,13 @@ class Survey(Scheme):
     380.0
     """
 
-    weights: Any
+    weights: RowLabels
     _: KW_ONLY
-    clusters: Any = None
-    strata: Any = None
-    population: Any = None
-    weighted = has_domains = True
+    clusters: RowLabels | None = None
+    strata: RowLabels | None = None
+    population: float | RowLabels | None = None
+    weighted = True
+    has_domains = True
     label_fields = ("weights", "clusters", "strata", "population")
 
     def weighing(self, data: Data) -> Data:
@@ -77,65 +95,76 @@ class Survey(Scheme):
     def units(self, data: Data, sample: int) -> Indices | None:
         if self.clusters is None:
             return None
-        units, rows = self._units(data.as_given())[0], data.samples[0].rows
-        return units if rows is None else units[rows]
+        unit_of_row, _ = self._units_and_strata(data.as_given())
+        rows_in_use = data.samples[0].rows
+        return unit_of_row if rows_in_use is None else unit_of_row[rows_in_use]
 
     def coded_for(self, data: Data) -> Self:
-        whole, given = data.as_given(), {name: vars(self)[name] for name in self.label_fields}
-        plain: dict[str, Any] = {
-            name: (label_codes if name in ("clusters", "strata") else numbers_by_row)(
-                name, each, whole
-            )[0]
-            for name, each in given.items()
-            if np.ndim(each) or isinstance(each, str)
-        }
-        return replace(self, **plain)
+        """A copy whose settings are plain arrays, with a value for every row that was given."""
+        all_rows = data.as_given()
+        arrays: dict[str, Any] = {}  # mypy checks these against the `KW_ONLY` marker too
+        for name in self.label_fields:
+            value = getattr(self, name)
+            if not _is_given_by_row(value):
+                continue
+            if name in ("clusters", "strata"):
+                arrays[name] = label_codes(name, value, all_rows)[0]
+            else:
+                arrays[name] = numbers_by_row(name, value, all_rows)[0]
+        return replace(self, **arrays)
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
-        """A domain, or what `nan_policy` leaves, is part of the design of all the rows."""
+        """Apply the design of all the rows, even to a domain or to what `nan_policy` leaves."""
         self.refuse_extreme(extreme)
-        (sample,) = (data if data.samples[0].weights is not None else self.weighing(data)).samples
-        unit_of_row, strata = self._units(data.as_given())
-        sizes = np.bincount(strata[np.unique(unit_of_row, return_index=True)[1]])
-        shrinkage = np.sqrt(1 - sizes / self._populations(data.as_given(), strata, sizes))
-        if n_lonely := np.count_nonzero((sizes < 2) & (shrinkage > 0)):
+        weighted_data = data if data.is_weighted else self.weighing(data)
+        (sample,) = weighted_data.samples
+        all_rows = data.as_given()
+        unit_of_row, stratum_of_row = self._units_and_strata(all_rows)
+        _, first_rows = np.unique(unit_of_row, return_index=True)
+        sizes = np.bincount(stratum_of_row[first_rows])  # the sampled units of each stratum
+        corrections = np.sqrt(1 - sizes / self._population_sizes(all_rows, stratum_of_row, sizes))
+        n_single = np.count_nonzero((sizes < 2) & (corrections > 0))
+        if n_single:
             raise ValueError(
-                f"{n_lonely:,} of the `strata` have a single unit, which shows no variation. Merge "
+                f"{n_single:,} of the `strata` have a single unit, which shows no variation. Merge "
                 "each with a similar one, or give a `population` of 1 if it was sure to be taken."
             )
-        inner = _core.Multinomial(key, 0, sizes.tolist(), (sizes - 1).tolist())
-        bases, slopes = 1 - shrinkage, shrinkage * sizes / np.maximum(sizes - 1, 1)
-        every = np.arange(inner.n_units)[None]
-        draw = _Rescaled(
-            _core.Spread(inner, every, bases.repeat(sizes), slopes.repeat(sizes), True),
+        draw = _SurveyDraw(
+            _rescaling_sampler(key, sizes, corrections),
             sample.n_rows,
-            None,
+            size=None,
             unit_of_row=unit_of_row if sample.rows is None else unit_of_row[sample.rows],
             strata=tuple(sizes.tolist()),
             row_weights=sample.weights,
-            shrinkage=shrinkage,
+            corrections=corrections,
         )
-        return Design(Conventions(self, WITHOUT_ERRORS, is_unbiased=True), [draw], [draw])
+        conventions = Conventions(self, WITHOUT_ERRORS, is_unbiased=True)
+        return Design(conventions, [draw], jackknifed=[draw])
 
-    def _units(self, whole: Data) -> tuple[Indices, Indices]:
-        """Each row's unit, numbered stratum by stratum, and its stratum."""
-        (n_rows,) = whole.sizes
+    def _units_and_strata(self, all_rows: Data) -> tuple[Indices, Indices]:
+        """Each row's primary sampling unit, numbered stratum by stratum, and each row's stratum."""
+        (n_rows,) = all_rows.sizes
         clusters, strata = np.arange(n_rows), np.zeros(n_rows, dtype=np.intp)
         if self.clusters is not None:
-            (clusters,) = label_codes("clusters", self.clusters, whole)
+            (clusters,) = label_codes("clusters", self.clusters, all_rows)
         if self.strata is not None:
-            strata = renumbered(label_codes("strata", self.strata, whole)[0])
-        return np.unique(strata * n_rows + clusters, return_inverse=True)[1], strata
+            strata = renumbered(label_codes("strata", self.strata, all_rows)[0])
+        _, units = np.unique(strata * n_rows + clusters, return_inverse=True)
+        return units, strata
 
-    def _populations(self, whole: Data, strata: Indices, sizes: Indices) -> Floats:
-        given = np.inf if self.population is None else self.population
+    def _population_sizes(self, all_rows: Data, stratum_of_row: Indices, sizes: Indices) -> Floats:
+        """The number of units in each stratum's population, of which `sizes` were sampled.
+
+        It is infinite if the user gave no `population`.
+        """
+        given: _Setting = np.inf if self.population is None else self.population
         if isinstance(given, Mapping):
             raise TypeError("`population` needs a value for each row, as `strata.map(sizes)` has.")
-        if np.ndim(given) or isinstance(given, str):
-            (given,) = numbers_by_row("population", given, whole)
+        if _is_given_by_row(given):
+            (given,) = numbers_by_row("population", given, all_rows)
         populations = np.empty(len(sizes))
-        populations[strata] = given
-        if np.any(populations[strata] != given):
+        populations[stratum_of_row] = given
+        if np.any(populations[stratum_of_row] != given):
             raise ValueError("`population` must be known, and the same throughout each stratum.")
         if np.any(populations < sizes):
             worst = np.argmin(populations - sizes)
@@ -144,3 +173,17 @@ class Survey(Scheme):
                 f"{sizes[worst]:,} units. Give the number of units, not a sampling fraction."
             )
         return populations
+
+
+def _is_given_by_row(setting: _Setting) -> bool:
+    """Whether a setting is an array or a column's name, and not None or a single number."""
+    return np.ndim(setting) > 0 or isinstance(setting, str)
+
+
+def _rescaling_sampler(key: Key, sizes: Indices, corrections: Floats) -> _core.Sampler:
+    """The sampler of the factor for each unit's weight, by the formula at the top of this file."""
+    counts = _core.Multinomial(key, 0, sizes.tolist(), (sizes - 1).tolist())
+    intercepts = 1 - corrections
+    slopes = corrections * sizes / np.maximum(sizes - 1, 1)
+    all_units = np.arange(counts.n_units)[None]
+    return _core.Spread(counts, all_units, intercepts.repeat(sizes), slopes.repeat(sizes), True)
