@@ -1,6 +1,6 @@
 """A problem: a statistic, its data, and the parts of that data that are resampled separately."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,20 @@ from fastboot._data.weights import weighted_once, with_frequencies
 from fastboot._evaluators.base import Unbound
 from fastboot._evaluators.tabulated import Tabulated
 from fastboot._schemes.scheme import Scheme
-from fastboot._typing import Array, Indices, Mask
+from fastboot._typing import Array, Indices, Mask, RowLabels
 
 
 class Part(NamedTuple):
-    """A group of `by`, a column that omits its own rows, a simulated data set, or everything."""
+    """Some data with its own resamples. By default it is all of the data.
 
-    rows: list[Indices] | None = None  # of each sample; None for all
-    lane: tuple[int, ...] | None = None  # None for all
-    group: int | None = None
-    stream: int = 0  # numbers its key
-    has_gaps: bool = False  # it omits rows from between others
+    It may be a group of `by`, a lane that omits its own missing values, or a simulated data set.
+    """
+
+    rows: list[Indices] | None = None  # its rows of each sample; None for all of them
+    lane: tuple[int, ...] | None = None  # the index of its only lane; None for all lanes
+    group: int | None = None  # its position among the groups of `by`
+    stream: int = 0  # the number from which its random key is derived
+    has_gaps: bool = False  # it omits some rows that lie between rows that it keeps
 
 
 class Problem(NamedTuple):
@@ -37,88 +40,128 @@ class Problem(NamedTuple):
     fewest_rows: int = 2  # that each sample of a part needs
 
     @classmethod
-    def of(cls, statistic: Unbound, data: Data, nan_policy: Any, by: Any = None) -> "Problem":
-        """From the user's arguments."""
-        fewest = 1 if data.is_weighted else 2  # a row then stands for many, or is part of a design
+    def of(
+        cls, statistic: Unbound, data: Data, nan_policy: object, by: RowLabels | None = None
+    ) -> "Problem":
+        """Divide the data into parts, as the user's `nan_policy` and `by` call for."""
+        # One weighted row may do: it stands for many observations, or is part of a survey's design.
+        fewest_rows = 1 if data.is_weighted else 2
         missing = _rows_to_omit(data, nan_policy)
         if by is None:
-            return cls(statistic, data, _complete(Part(), missing), None, fewest)
-        found = groups(by, data)
-        pairs = enumerate(zip(found.rows, found.streams, strict=True))
-        parts = (_complete(Part(rows, None, i, stream), missing) for i, (rows, stream) in pairs)
-        return cls(statistic, data, tuple(part for some in parts for part in some), found, fewest)
+            return cls(statistic, data, _omit_missing(Part(), missing), fewest_rows=fewest_rows)
+        by_groups = groups(by, data)
+        parts: list[Part] = []
+        for i, (rows, stream) in enumerate(zip(by_groups.rows, by_groups.streams, strict=True)):
+            parts += _omit_missing(Part(rows, group=i, stream=stream), missing)
+        return cls(statistic, data, tuple(parts), by_groups, fewest_rows)
 
     def sizes_of(self, part: Part) -> tuple[int, ...]:
+        """The number of rows that the part has of each sample."""
         return self.data.sizes if part.rows is None else tuple(map(len, part.rows))
 
     def data_of(self, parts: tuple[Part, ...]) -> Data:
-        """One part as it is, or several of one shape as a stack: with one more lane axis, last."""
-        first, data = parts[0], self.data
+        """The data of one part, or the stack of several parts of one shape.
+
+        A stack has one more lane axis, the last, which runs over the parts.
+        """
+        data = self.data
         if len(parts) == 1:
-            own = data if first.lane is None else data.lane(first.lane)
-            return own if first.rows is None else own.subset(first.rows)
-        every = list(map(np.arange, data.sizes))
-        rows = map(np.array, zip(*[part.rows or every for part in parts], strict=True))
+            (part,) = parts
+            if part.lane is not None:
+                data = data.lane(part.lane)
+            return data if part.rows is None else data.subset(part.rows)
+        all_rows = [np.arange(n_rows) for n_rows in data.sizes]
+        rows_by_sample = zip(*[part.rows or all_rows for part in parts], strict=True)
+        # An index (parts, 1) for each lane axis, which broadcasts against the rows (parts, rows).
         lanes = np.array([part.lane or () for part in parts], dtype=np.intp).T[..., None]
-        return data.gathered([(..., *lanes, each) for each in rows])
+        return data.gathered([(..., *lanes, np.array(rows)) for rows in rows_by_sample])
 
 
 def weighed(
-    statistic: Unbound, data: Data, scheme: Scheme, frequencies: Any, **settings: Any
+    statistic: Unbound,
+    data: Data,
+    scheme: Scheme,
+    frequencies: RowLabels | None,
+    *,
+    obstacle: str | None = None,
+    keeps_rows: bool = False,
 ) -> tuple[Unbound, Data]:
-    """With the rows' frequencies, or the weights of the scheme. `settings` are `Tabulated`'s."""
+    """Weight the rows by their `frequencies`, or else as the scheme does, if at all.
+
+    Returns the statistic and the weighted data. With frequencies, the statistic is wrapped in a
+    `Tabulated`, which takes `obstacle` and `keeps_rows`.
+    """
     if frequencies is None:
         return statistic, weighted_once(scheme.weighing(data))
     if scheme.has_domains:
         raise ValueError("Under a survey, multiply the `frequencies` into its weights.")
-    return Tabulated(statistic, scheme, **settings), weighted_once(
-        with_frequencies(data, frequencies)
-    )
+    tabulated = Tabulated(statistic, scheme, obstacle=obstacle, keeps_rows=keeps_rows)
+    return tabulated, weighted_once(with_frequencies(data, frequencies))
 
 
-def complete_rows(data: Data, nan_policy: Any) -> Data:
-    """For a model's data, which has no lanes to omit separately."""
-    ((rows, *_),) = _complete(Part(), _rows_to_omit(data, nan_policy))
-    if rows is not None and not len(rows[0]):
-        names = [*data.variables[0].names()]
-        empty = [names[j] if i == 0 else "y" for (i, j), gaps in data.gaps().items() if gaps.all()]
-        raise ValueError(
-            "Every row has a missing value, so `nan_policy='omit'` leaves none."
-            + f" These columns are empty: {empty!r:.200}." * bool(empty)
-        )
-    return data if rows is None else data.subset(rows)
+def complete_rows(data: Data, nan_policy: object) -> Data:
+    """Apply `nan_policy` to a model's data, which has no lanes that could omit different rows."""
+    (part,) = _omit_missing(Part(), _rows_to_omit(data, nan_policy))
+    if part.rows is None:
+        return data
+    if len(part.rows[0]) == 0:
+        message = "Every row has a missing value, so `nan_policy='omit'` leaves none."
+        empty_columns = _empty_columns(data)
+        if empty_columns:
+            message += f" These columns are empty: {empty_columns!r:.200}."
+        raise ValueError(message)
+    return data.subset(part.rows)
+
+
+def _empty_columns(data: Data) -> list[object]:
+    """The names of a model's columns whose values are all missing. The response is called "y"."""
+    predictor_names = list(data.variables[0].names())
+    names = []
+    for (variable, column), is_missing in data.gaps().items():
+        if is_missing.all():
+            names.append(predictor_names[column] if variable == 0 else "y")
+    return names
 
 
 def rows_used(data: Data) -> Array:
-    """`Labels.rows` for a model's data."""
-    return np.array([data.sizes, [data.samples[0].n_given - data.sizes[0]]])
+    """The numbers of a model's rows that were used and omitted, as in `Labels.rows`."""
+    n_omitted = data.samples[0].n_given - data.sizes[0]
+    return np.array([data.sizes, [n_omitted]])
 
 
-def _rows_to_omit(data: Data, nan_policy: Any) -> list[Mask] | None:
+def _rows_to_omit(data: Data, nan_policy: object) -> list[Mask] | None:
+    """For each sample, a mask (*lanes, rows) of the rows to omit; None if there are none.
+
+    Under `nan_policy='raise'`, a missing value is an error.
+    """
     policy = _checks.nan_policy(nan_policy)
-    missing = None if policy == "propagate" else data.missing()
-    if missing is None or not any(mask.any() for mask in missing):
+    if policy == "propagate":
+        return None
+    missing = data.missing()
+    if not any(mask.any() for mask in missing):
         return None
     if policy == "raise":
         raise ValueError(HAS_MISSING)
     return missing
 
 
-def _complete(part: Part, missing: list[Mask] | None) -> tuple[Part, ...]:
-    """Without its incomplete rows; or if its lanes lack different ones, a part for each lane."""
+def _omit_missing(part: Part, missing: list[Mask] | None) -> tuple[Part, ...]:
+    """The part without its incomplete rows; or, if those differ by lane, a part for each lane."""
     if missing is None:
         return (part,)
-    rows = part.rows or [np.arange(mask.shape[-1]) for mask in missing]
-    pairs = [(own, mask[..., own]) for own, mask in zip(rows, missing, strict=True)]
-    lanes = missing[0].shape[:-1]
-    first = (0,) * len(lanes)
+    rows_by_sample = part.rows or [np.arange(mask.shape[-1]) for mask in missing]
+    masks = [mask[..., rows] for mask, rows in zip(missing, rows_by_sample, strict=True)]
 
-    def complete(at: tuple[int, ...], lane: tuple[int, ...] | None) -> Part:
-        has_gaps = any((np.diff(np.flatnonzero(~mask[at])) > 1).any() for _, mask in pairs)
+    def complete_in(lane: tuple[int, ...]) -> Part:
+        """The part with only the rows that are complete in this lane."""
+        kept = [np.flatnonzero(~mask[lane]) for mask in masks]
         return part._replace(
-            rows=[own[~mask[at]] for own, mask in pairs], lane=lane, has_gaps=has_gaps
+            rows=[rows[positions] for rows, positions in zip(rows_by_sample, kept, strict=True)],
+            has_gaps=any((np.diff(positions) > 1).any() for positions in kept),
         )
 
-    if all((mask == mask[first]).all() for _, mask in pairs):
-        return (complete(first, None),)
-    return tuple(complete(lane, lane) for lane in np.ndindex(lanes))
+    lanes = missing[0].shape[:-1]
+    first_lane = (0,) * len(lanes)
+    if all((mask == mask[first_lane]).all() for mask in masks):
+        return (complete_in(first_lane),)
+    return tuple(complete_in(lane)._replace(lane=lane) for lane in np.ndindex(lanes))
