@@ -36,7 +36,7 @@ from fastboot._validation.estimators import LeastSquares, Logistic
 
 _provide_old_names()
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 __all__ = [
     "BagOfLittleBootstraps",
