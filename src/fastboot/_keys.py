@@ -1,6 +1,7 @@
 """Where randomness comes from: one key for a call, and everything else derived from that key.
 
-A change here changes what a seed gives, and belongs in the changelog.
+A key is 128 random bits, held as two integers. A change here changes what a seed gives, and
+belongs in the changelog.
 """
 
 import functools
@@ -9,74 +10,89 @@ import numbers
 import os
 import pickle
 import struct
-from typing import Any
 
 import numpy as np
 
-from fastboot._typing import Key
+from fastboot._typing import Key, RandomStateLike, Seed
 
 FIXED_KEY = (0, 0)  # for trials and checks, which must not depend on the seed
 
+_AnyGenerator = np.random.Generator | np.random.RandomState
+
 
 def substream(key: Key, number: int) -> Key:
-    """The key of a group, subset or data set. Number 0 keeps the key; the kernel mixes the rest."""
-    return key[0], key[1] ^ number << 32
+    """Derive the key of the group, subset or data set that has this `number`.
+
+    Number 0 keeps the key. Other numbers change only a few bits, which the kernel then mixes.
+    """
+    return key[0], key[1] ^ (number << 32)
 
 
 def generator(key: Key, *numbers: int) -> np.random.Generator:
-    """For what NumPy draws, and not the kernel: folds, subsets and simulated values."""
+    """Make a NumPy generator from the key, with a separate stream for each choice of `numbers`.
+
+    It is for what the kernel does not draw: folds, subsets and simulated values.
+    """
     return np.random.default_rng([*key, *numbers])
 
 
-def draw_key(rng: Any, random_state: Any = None) -> Key:
-    """The 128 bits from which every resample follows. A generator is advanced by them."""
+def draw_key(rng: Seed, random_state: RandomStateLike = None) -> Key:
+    """Draw the key from which every resample of a call follows. This advances a user's generator.
+
+    With neither argument, the key comes from NumPy's global generator if that has been seeded, and
+    otherwise from the operating system.
+    """
     if type(rng) is int and random_state is None:
-        return _key_of_seed(rng)
-    source = _source(rng, random_state) or _seeded_global_state()
-    return struct.unpack("QQ", os.urandom(16)) if source is None else _next_key(source)
+        return _key_from_seed(rng)
+    if rng is not None or random_state is not None:
+        return _key_from_generator(_as_generator(rng, random_state))
+    global_generator = _global_generator_if_seeded()
+    if global_generator is not None:
+        return _key_from_generator(global_generator)
+    return struct.unpack("QQ", os.urandom(16))
 
 
 @functools.lru_cache  # a loop often repeats its seed, and making a generator is slow
-def _key_of_seed(seed: int) -> Key:
-    return _next_key(_source(seed, None))
+def _key_from_seed(seed: int) -> Key:
+    return _key_from_generator(_as_generator(seed, None))
 
 
-def _next_key(source: Any) -> Key:
-    # Fractions are the quickest way to bits that every kind of generator has.
+def _key_from_generator(source: _AnyGenerator) -> Key:
+    """Draw four words of 32 bits, and join them into a key."""
+    # Uniform floats are the quickest way to random bits that every kind of generator has.
     a, b, c, d = map(int, (source.random(4) * 2**32).tolist())
-    return a << 32 | b, c << 32 | d
+    return (a << 32) | b, (c << 32) | d
 
 
-def generator_mark(rng: Any, random_state: Any = None) -> tuple[Key, ...]:
-    """A digest of the state of the user's generator, by which a later call can know it again."""
-    given: Any = rng if random_state is None else random_state
-    if given is None or type(given) is int:
+def generator_mark(rng: Seed, random_state: RandomStateLike = None) -> tuple[Key, ...]:
+    """Hash the state of the user's generator, so that a later call can recognise that state.
+
+    Returns a tuple of one hash, or an empty tuple if the user gave a seed or nothing.
+    """
+    source: object = rng if random_state is None else random_state
+    if source is None or type(source) is int:
         return ()
-    if given is np.random:
-        given = _global_bits()
-    if isinstance(given, np.random.RandomState):
-        state: Any = given.get_state(legacy=False)
-    elif isinstance(given := getattr(given, "bit_generator", given), np.random.BitGenerator):
-        state = given.state
+    if source is np.random:
+        source = _global_bit_generator()
+    state: object
+    if isinstance(source, np.random.RandomState):
+        state = source.get_state(legacy=False)["state"]
     else:
-        return ()
-    digest = hashlib.blake2b(pickle.dumps(state["state"], protocol=4), digest_size=16).digest()
+        bit_generator = getattr(source, "bit_generator", source)
+        if not isinstance(bit_generator, np.random.BitGenerator):
+            return ()
+        state = bit_generator.state["state"]
+    digest = hashlib.blake2b(pickle.dumps(state, protocol=4), digest_size=16).digest()
     return ((int.from_bytes(digest[:8]), int.from_bytes(digest[8:])),)
 
 
-def _source(rng: Any, random_state: Any) -> np.random.Generator | np.random.RandomState | None:
+def _as_generator(rng: Seed, random_state: RandomStateLike) -> _AnyGenerator:
+    """Return the generator that the user's `rng` or `random_state` stands for."""
     if random_state is not None:
         if rng is not None:
             raise TypeError("Pass `rng` or `random_state`, not both.")
-        if random_state is np.random:
-            random_state = np.random.Generator(_global_bits())
-        is_seed = isinstance(random_state, numbers.Integral)
-        if not is_seed and not isinstance(
-            random_state, np.random.RandomState | np.random.Generator
-        ):
-            raise ValueError(f"`random_state` must be a seed or a generator, not {random_state!r}.")
-        rng = np.random.RandomState(random_state) if is_seed else random_state
-    if rng is None or isinstance(rng, np.random.RandomState):
+        return _from_random_state(random_state)
+    if isinstance(rng, np.random.RandomState):
         return rng
     try:
         return np.random.default_rng(rng)
@@ -86,16 +102,30 @@ def _source(rng: Any, random_state: Any) -> np.random.Generator | np.random.Rand
         ) from None
 
 
-def _global_bits() -> np.random.BitGenerator:
+def _from_random_state(random_state: RandomStateLike) -> _AnyGenerator:
+    """Return the generator for `random_state`. As in SciPy, a seed makes a legacy RandomState."""
+    if random_state is np.random:
+        return np.random.Generator(_global_bit_generator())
+    if isinstance(random_state, numbers.Integral):
+        return np.random.RandomState(random_state)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return random_state
+    raise ValueError(f"`random_state` must be a seed or a generator, not {random_state!r}.")
+
+
+def _global_bit_generator() -> np.random.BitGenerator:
     return np.random.get_bit_generator()  # type: ignore[attr-defined]
 
 
-def _seeded_global_state() -> np.random.Generator | None:
-    """NumPy's global generator, once `np.random.seed` has set it.
+def _global_generator_if_seeded() -> np.random.Generator | None:
+    """Return NumPy's global generator if `np.random.seed` has set it, and otherwise None.
 
-    Until then it is left alone, since forked processes would all draw the same from it.
+    An unseeded one is left alone, since forked processes would all draw the same values from it.
     """
-    bits = _global_bits()
-    entropy = getattr(bits.seed_seq, "entropy", None)  # seeding drops the system's 128 bits
-    as_imported = type(bits) is np.random.MT19937 and type(entropy) is int and entropy > 2**64
-    return None if as_imported else np.random.Generator(bits)
+    bit_generator = _global_bit_generator()
+    # On import NumPy takes 128 bits of entropy from the system, and seeding discards them.
+    entropy = getattr(bit_generator.seed_seq, "entropy", None)
+    has_system_entropy = type(entropy) is int and entropy > 2**64
+    if type(bit_generator) is np.random.MT19937 and has_system_entropy:
+        return None
+    return np.random.Generator(bit_generator)

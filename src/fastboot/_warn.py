@@ -1,4 +1,4 @@
-"""Warnings that point at the user's line, and a way to silence those of one thread."""
+"""Warnings that point at the user's line, and a way to silence the warnings of one thread."""
 
 import contextlib
 import inspect
@@ -8,35 +8,49 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-_PACKAGE = (os.path.dirname(__file__) + os.sep, "<string>")
+# How the file names of fastboot's code begin. Generated code, such as the `__init__` of a
+# dataclass, has the file name "<string>".
+_INTERNAL_FILES = (os.path.dirname(__file__) + os.sep, "<string>")
 _is_silenced = ContextVar("is_silenced", default=False)
 
 
 def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    """Issue a warning that points at the nearest calling line outside fastboot."""
+    frame = inspect.currentframe()
+    stacklevel = 1
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_INTERNAL_FILES):
+        frame = frame.f_back
+        stacklevel += 1
+    warnings.warn(message, category, stacklevel=stacklevel)
 
 
 class _MatchesWhileSilenced(type):
+    """A metaclass: in a silenced thread, every category counts as a subclass of its classes."""
+
     def __subclasscheck__(cls, category: type) -> bool:
         return category is cls or _is_silenced.get()
 
 
 class _Silenced(Warning, metaclass=_MatchesWhileSilenced):
-    """As the category of a filter, it stands for every warning of a silenced thread."""
+    """The category of a filter that matches every warning of a silenced thread, and no other."""
+
+
+# An entry of `warnings.filters`: action, message, category, module and line number.
+_IGNORE_WHILE_SILENCED = ("ignore", None, _Silenced, None, 0)
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """`warnings.catch_warnings` would silence other threads too, and could leave them so."""
-    filters: Any = warnings.filters
-    own, token = ("ignore", None, _Silenced, None, 0), _is_silenced.set(True)
-    filters.insert(0, own)
+    """Ignore the warnings of this thread, and of no other, inside a `with` block.
+
+    `warnings.catch_warnings` would silence other threads too, and could leave them so.
+    """
+    filters: Any = warnings.filters  # a list, though it is declared as a read-only sequence
+    token = _is_silenced.set(True)
+    filters.insert(0, _IGNORE_WHILE_SILENCED)
     try:
         yield
     finally:
         _is_silenced.reset(token)
         with contextlib.suppress(ValueError):  # the user's function may have reset the filters
-            filters.remove(own)
+            filters.remove(_IGNORE_WHILE_SILENCED)
