@@ -1,1 +1,1 @@
-"""Data as users hold it, read into samples of arrays."""
+"""Reads data from the containers that users hold it in, into samples of arrays."""

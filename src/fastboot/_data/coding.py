@@ -1,11 +1,12 @@
-"""Labels of any type as small integers, without changing what they are.
+"""Codes labels of any type as small integers, without changing the labels themselves.
 
 Labels never pass through floats or a common dtype, which would merge long integers, drop time
 zones and turn mixed types into text.
 """
 
+import itertools
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -16,109 +17,141 @@ import numpy as np
 
 from fastboot._data.arrays import is_missing, is_missing_value
 from fastboot._data.columns import Values
-from fastboot._data.containers import as_series, is_pandas
+from fastboot._data.containers import Container, as_series, is_pandas
 from fastboot._typing import Array, Indices
 
-_CHUNK = 1 << 16  # labels coded between two chances for Ctrl-C
+Label = Any  # a hashable value of any type, such as text, a number, a date or a tuple
+
+_MISSING_CODE = -1
+_LABELS_PER_CHUNK = 1 << 16  # few enough that Ctrl-C is soon noticed, between two chunks
+_NUMBERS, _OTHER_TYPES, _TEXT = range(3)  # the order in which labels of mixed types are sorted
 
 
 @dataclass(frozen=True)
 class Coded:
-    """Codes count the distinct labels in order of first appearance; a missing label is -1."""
+    """A column of labels as integer codes, much like a factor in R.
 
-    codes: Indices
-    firsts: Values  # the label behind each code
-    categories: tuple[Any, ...] | None = None  # their declared order, if they have one
+    The distinct labels are numbered from 0 in order of first appearance. A missing label is -1.
+    """
+
+    codes: Indices  # one for each row
+    distinct: Values  # the label of each code
+    categories: tuple[Label, ...] | None = None  # the declared order, if the column is categorical
 
     @cached_property
-    def labels(self) -> list[Any]:
-        return _listed(self.firsts)
+    def labels(self) -> list[Label]:
+        """The label of each code, as a list."""
+        return _to_list(self.distinct)
 
-    def order(self, declared: bool = True) -> list[int]:
-        """The codes, by the labels' declared order or else sorted."""
-        if self.categories is None or not declared:
+    def order(self, use_categories: bool = True) -> list[int]:
+        """Return the codes in the order of their labels: the declared order, or else sorted."""
+        if self.categories is None or not use_categories:
             return sorting(self.labels)
-        places = {label: i for i, label in enumerate(self.categories)}
-        return sorting([places[label] for label in self.labels])
+        position_of = {label: i for i, label in enumerate(self.categories)}
+        return sorting([position_of[label] for label in self.labels])
 
-    def ranks(self, declared: bool = True) -> Indices:
-        """Each row's place in that order, or -1."""
-        return np.append(np.argsort(self.order(declared)), -1)[self.codes]
+    def ranks(self, use_categories: bool = True) -> Indices:
+        """Return, for each row, the position of its label in `order`, or -1 if it is missing."""
+        rank_of_code = np.argsort(self.order(use_categories))
+        # A code of -1 picks the last entry.
+        return np.append(rank_of_code, _MISSING_CODE)[self.codes]
 
 
-def as_labels(container: Any) -> Values:
-    if isinstance(container, list | tuple):  # NumPy would make a matrix of tuples
+def as_labels(container: Container) -> Values:
+    """Convert a container of labels to an array or a wrapped Series, keeping each label's type."""
+    if isinstance(container, list | tuple):  # `np.asarray` would make tuples into a matrix
         return np.fromiter(container, dtype=object, count=len(container))
     if isinstance(container, np.ma.MaskedArray):
-        return np.where(
-            np.ma.getmaskarray(container), np.array(None), container.data.astype(object)
-        )
+        is_masked = np.ma.getmaskarray(container)
+        return np.where(is_masked, np.array(None), container.data.astype(object))
     series = as_series(container)
     return np.asarray(container) if series is None else series
 
 
 def coded(labels: Values) -> Coded:
+    """Code one column of labels as integers."""
     missing = is_missing(labels)
     present = labels[np.flatnonzero(~missing)] if missing.any() else labels
-    own, first_rows = in_order_of_appearance(_as_integers(present))
-    codes = np.full(len(missing), -1, dtype=np.intp)
-    codes[~missing] = own
-    return Coded(codes, present[first_rows], _categories(labels))
+    present_codes, first_rows = codes_by_first_appearance(_numeric_stand_ins(present))
+    codes = np.full(len(missing), _MISSING_CODE, dtype=np.intp)
+    codes[~missing] = present_codes
+    return Coded(codes, present[first_rows], _declared_categories(labels))
 
 
-def joined(parts: Sequence[Coded]) -> Coded:
-    """Equal labels get equal codes, whatever dtype each part holds them in."""
-    if len(parts) == 1:
-        return parts[0]
-    seen: dict[Any, int] = {}
-    codes = [
-        np.array([*(seen.setdefault(label, len(seen)) for label in part.labels), -1])[part.codes]
-        for part in parts
-    ]
-    declared = [part.categories for part in parts if part.categories is not None]
-    categories = tuple(dict.fromkeys(sum(declared, ()))) if len(declared) == len(parts) else None
-    return Coded(np.concatenate(codes), np.fromiter(seen, dtype=object), categories)
+def joined(columns: Sequence[Coded]) -> Coded:
+    """Concatenate coded columns. Equal labels get equal codes, whatever each column's dtype.
+
+    The result has a declared order only if every column has one.
+    """
+    if len(columns) == 1:
+        return columns[0]
+    code_of: dict[Hashable, int] = {}
+    codes = []
+    for column in columns:
+        new_codes = [code_of.setdefault(label, len(code_of)) for label in column.labels]
+        # A code of -1 picks the last entry.
+        codes.append(np.array([*new_codes, _MISSING_CODE])[column.codes])
+    orders = [column.categories for column in columns if column.categories is not None]
+    categories = None
+    if len(orders) == len(columns):
+        categories = tuple(dict.fromkeys(itertools.chain(*orders)))  # each label once
+    return Coded(np.concatenate(codes), np.fromiter(code_of, dtype=object), categories)
 
 
-def in_order_of_appearance(labels: Array) -> tuple[Indices, Indices]:
-    """Codes for numbers, which then do not depend on the names, and the first row of each."""
+def codes_by_first_appearance(labels: Array) -> tuple[Indices, Indices]:
+    """Number the distinct values of an array of numbers or times, in order of first appearance.
+
+    Returns the code of each row, and the first row of each code. Such codes stay the same if the
+    labels are renamed.
+    """
     n_rows = len(labels)
-    if not (n_rows and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < n_rows):
-        labels = np.unique(labels, return_inverse=True)[1]
+    are_small_integers = (
+        n_rows > 0 and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < n_rows
+    )
+    if not are_small_integers:
+        _, labels = np.unique(labels, return_inverse=True)
+    # An integer that never appears keeps `n_rows` as its first row, and so is sorted last.
     first_rows = np.full(int(labels.max(initial=0)) + 1, n_rows)
     np.minimum.at(first_rows, labels, np.arange(n_rows))
     order = np.argsort(first_rows)
-    return np.argsort(order)[labels], first_rows[order[: np.count_nonzero(first_rows < n_rows)]]
+    n_distinct = np.count_nonzero(first_rows < n_rows)
+    return np.argsort(order)[labels], first_rows[order[:n_distinct]]
 
 
-def canonical(label: Any) -> Any:
-    """NaN does not equal itself, so a missing label is None."""
+def canonical(label: Label) -> Label:
+    """Return the label with None for any missing value in it, since NaN does not equal itself."""
     if type(label) is tuple:
         return tuple(map(canonical, label))
-    return None if type(label) is not int and is_missing_value(label) else label
+    if type(label) is int:  # common, and never missing
+        return label
+    return None if is_missing_value(label) else label
 
 
-def sorting(labels: Sequence[Any]) -> list[int]:
-    """The positions that sort labels of any types: numbers first, and text last."""
+def sorting(labels: Sequence[Label]) -> list[int]:
+    """Return the positions that sort labels of any types: numbers first, and text last.
+
+    Labels that cannot be compared are all left in their order.
+    """
     try:
         return sorted(range(len(labels)), key=lambda i: _sort_key(labels[i]))
-    except TypeError:  # some objects have no order
+    except TypeError:
         return list(range(len(labels)))
 
 
-def _sort_key(label: Any) -> tuple[int, str, Any]:
+def _sort_key(label: object) -> tuple[int, str, object]:
+    """Return a key under which a label is compared only with labels of its own kind."""
     if isinstance(label, str):
-        return 2, "", label
+        return _TEXT, "", label
     if isinstance(label, numbers.Real | Decimal | np.bool_):
-        return 0, "", label
-    inner = tuple(map(_sort_key, label)) if isinstance(label, tuple) else label
-    return 1, type(label).__name__, inner
+        return _NUMBERS, "", label
+    value = tuple(map(_sort_key, label)) if isinstance(label, tuple) else label
+    return _OTHER_TYPES, type(label).__name__, value
 
 
-def _as_integers(labels: Values) -> Array:
-    """Numbers or times that are equal just where the labels are."""
+def _numeric_stand_ins(labels: Values) -> Array:
+    """Return an array of numbers or times that are equal exactly where the labels are equal."""
     if isinstance(labels, np.ndarray):
-        if labels.dtype.kind in "biufmM":
+        if labels.dtype.kind in "biufmM":  # real numbers, durations and dates
             return labels
     elif is_pandas(labels.to_native()) and hasattr(labels.to_native(), "cat"):
         return labels.to_native().cat.codes.to_numpy()
@@ -126,25 +159,33 @@ def _as_integers(labels: Values) -> Array:
         labels.dtype.is_integer() or labels.dtype.is_float() or labels.dtype == nw.Datetime
     ):
         return labels.to_numpy()
-    seen: dict[Any, int] = {}
-    chunks = (_listed(labels[i : i + _CHUNK]) for i in range(0, len(labels), _CHUNK))
-    codes = (seen.setdefault(label, len(seen)) for chunk in chunks for label in chunk)
+    return _codes_by_hashing(labels)
+
+
+def _codes_by_hashing(labels: Values) -> Indices:
+    """Code labels of any hashable type, one at a time."""
+    starts = range(0, len(labels), _LABELS_PER_CHUNK)
+    chunks = (_to_list(labels[start : start + _LABELS_PER_CHUNK]) for start in starts)
+    code_of: dict[Hashable, int] = {}
+    codes = (code_of.setdefault(label, len(code_of)) for chunk in chunks for label in chunk)
     return np.fromiter(codes, dtype=np.intp, count=len(labels))
 
 
-def _listed(labels: Values) -> list[Any]:
+def _to_list(labels: Values) -> list[Label]:
     if isinstance(labels, nw.Series):
         return labels.to_list()
-    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+    if labels.dtype.kind in "mM":  # `tolist` would turn some times into integers
+        return list(labels)
+    return labels.tolist()
 
 
-def _categories(labels: Values) -> tuple[Any, ...] | None:
+def _declared_categories(labels: Values) -> tuple[Label, ...] | None:
+    """Return the categories of a pandas Categorical or an Enum, in order; otherwise None."""
     if isinstance(labels, np.ndarray):
         return None
     native = labels.to_native()
-    declared: Iterable[Any] | None = None
     if is_pandas(native):
-        declared = native.cat.categories.tolist() if hasattr(native, "cat") else None
-    elif isinstance(labels.dtype, nw.Enum):
-        declared = labels.dtype.categories
-    return None if declared is None else tuple(declared)
+        return tuple(native.cat.categories.tolist()) if hasattr(native, "cat") else None
+    if isinstance(labels.dtype, nw.Enum):
+        return tuple(labels.dtype.categories)
+    return None
