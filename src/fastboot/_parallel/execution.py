@@ -1,4 +1,4 @@
-"""Where a task runs, and the progress bar."""
+"""Decides where a task runs, and shows the progress bar."""
 
 import contextlib
 import functools
@@ -15,24 +15,29 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._parallel import processes, remote
-from fastboot._parallel.task import SHORTEST_RANGE, Consumer, Task, spans, stop_if_abandoned
+from fastboot._parallel.task import MIN_RANGE_NANOSECONDS, Consumer, Task, spans, stop_if_abandoned
 from fastboot._parallel.threads import run_preparing_ahead, run_together
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Submitter, Workers
 
-_QUIET_SECONDS = 2.0
-_WORTH_A_THREAD = 1e6  # nanoseconds; with less, waking a core costs as much as it saves
-_LONG_RUN = 100e6  # nanoseconds; a shorter one would not repay other processes
-_LARGE_BLOCK = 1 << 24
+_QUIET_SECONDS = 2.0  # how long a run lasts before a progress bar appears unasked
+_MIN_NANOSECONDS_PER_THREAD = 1e6  # with less work, waking a core costs as much as it saves
+_MIN_NANOSECONDS_FOR_PROCESSES = 100e6  # a shorter run would not repay other processes
+_LARGE_BLOCK_BYTES = 1 << 24
 
 
 def default_threads() -> int:
-    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores = _usable_cores(os.getpid())
-    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+    """Return the number of usable cores, or `OMP_NUM_THREADS` if that is set and smaller."""
+    # The variable may list a number for each level of nesting, with the outermost first.
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    n_cores = _usable_cores(os.getpid())
+    if limit.isdecimal() and int(limit) > 0:
+        return min(n_cores, int(limit))
+    return n_cores
 
 
 @functools.cache
-def _usable_cores(process: int) -> int:
+def _usable_cores(process_id: int) -> int:
+    """Count the usable cores. `process_id` only keys the cache, so that a fork counts again."""
     import joblib  # slow to import, and small jobs never ask
 
     return joblib.cpu_count()
@@ -40,39 +45,43 @@ def _usable_cores(process: int) -> int:
 
 @functools.cache
 def _keep_freed_memory() -> None:
-    """Once a large block is freed, malloc stops returning each range's memory to the system."""
-    np.empty(_LARGE_BLOCK, np.uint8)
+    """Allocate and free one large block, once in the life of the process.
+
+    After that, malloc keeps each range's memory for the next, and does not return it to the system.
+    """
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
 
 @dataclass(frozen=True)
 class Execution:
     """Where tasks run: on up to `workers` threads or processes, or on the user's `executor`."""
 
-    workers: int | None = None
-    executor: Any = None
-    progress: bool | None = None
+    workers: int | None = None  # None leaves the number to fastboot
+    executor: Submitter | None = None
+    progress: bool | None = None  # whether to show a progress bar; None does so for long runs
 
     @classmethod
-    def of(cls, workers: Any, progress: Any) -> "Execution":
-        """From the user's arguments."""
+    def of(cls, workers: Workers, progress: bool | None) -> "Execution":
+        """Check the user's `workers` and `progress` arguments, and make an `Execution` of them."""
         if workers is None and progress is None:
             return _AUTOMATIC
-        shown = _checks.optional_flag("progress", progress)
-        if hasattr(workers, "submit"):
-            return cls(executor=workers, progress=shown)
+        progress = _checks.optional_flag("progress", progress)
+        if workers is not None and hasattr(workers, "submit"):
+            return cls(executor=workers, progress=progress)
         if workers is not None and not isinstance(workers, numbers.Real):
             raise ValueError(
                 f"`workers` must be a number, an Executor or a Dask client, not {workers!r}."
             )
-        # As in SciPy and scikit-learn, -1 asks for every core.
-        threads = default_threads() if workers == -1 else _checks.optional_count("workers", workers)
-        return cls(workers=threads, progress=shown)
+        if workers == -1:  # as in SciPy and scikit-learn, this asks for every core
+            return cls(workers=default_threads(), progress=progress)
+        return cls(workers=_checks.optional_count("workers", workers), progress=progress)
 
     def local(self) -> "Execution":
+        """Return the same settings without the user's executor."""
         return replace(self, executor=None)
 
     def fill(self, out: Floats, task: Task, start: int = 0) -> Floats:
-        """Write the replicates from `start` onwards into their places in `out`."""
+        """Compute the replicates `out[..., start:]` in place, and return `out`."""
 
         def store(start: int, stop: int, values: Floats) -> None:
             out[..., start:stop] = values
@@ -81,14 +90,18 @@ class Execution:
         return out
 
     def run(self, task: Task, start: int, stop: int, consume: Consumer) -> None:
-        """Hand each range's values to `consume`, in any order and from any thread."""
-        count = stop - start
-        is_short = count <= max(task.longest, task.multiple) and count * task.cost < SHORTEST_RANGE
-        if count and is_short and self.executor is None and not self.progress:
+        """Compute replicates [start, stop), and pass the values of each range to `consume`.
+
+        The ranges may arrive in any order, and from any thread.
+        """
+        n_replicates = stop - start
+        fits_one_range = 0 < n_replicates <= max(task.longest, task.multiple)
+        is_quick = n_replicates * task.cost < MIN_RANGE_NANOSECONDS
+        if fits_one_range and is_quick and self.executor is None and not self.progress:
             consume(start, stop, task.finish(task.prepare(start, stop)))
             return
         _keep_freed_memory()
-        with _Progress(stop - start, self.progress) as progress:
+        with _Progress(n_replicates, self.progress) as progress:
 
             def deliver(start: int, stop: int, values: Floats) -> None:
                 consume(start, stop, values)
@@ -96,41 +109,61 @@ class Execution:
 
             if self.executor is not None:
                 remote.run(self.executor, task, start, stop, deliver)
-                return
-            if payload := self._for_processes(task, stop - start):
-                processes.run(payload, task, start, stop, deliver, self.workers or 1)
-                return
-            worthwhile = max(1, int((stop - start) * task.cost / _WORTH_A_THREAD))
-            n_threads = 1 if worthwhile == 1 else min(worthwhile, self.workers or default_threads())
-            if n_threads == 1 or (task.in_order and not (task.thread_safe or self.workers)):
-                for span in spans(task, start, stop, 1):
-                    stop_if_abandoned()
-                    deliver(*span, task(*span))
-            elif task.thread_safe or self.workers:
-                run_together(task, spans(task, start, stop, n_threads), deliver, n_threads)
+            elif payload := self._payload_for_processes(task, n_replicates):
+                processes.run(payload, task, start, stop, deliver, n_processes=self.workers or 1)
             else:
-                run_preparing_ahead(task, spans(task, start, stop, 1), deliver)
+                self._run_on_threads(task, start, stop, deliver)
 
-    def _for_processes(self, task: Task, count: int) -> bytes | None:
-        """A long task of Python code, packed, unless it cannot leave this process."""
-        if (self.workers or 1) > 1 and not task.thread_safe and count * task.cost > _LONG_RUN:
+    def _payload_for_processes(self, task: Task, n_replicates: int) -> bytes | None:
+        """Return the pickled task if it is to run on other processes, and otherwise None.
+
+        That takes a long task of Python code that can be pickled, and several `workers`.
+        """
+        has_several_workers = self.workers is not None and self.workers > 1
+        is_long = n_replicates * task.cost > _MIN_NANOSECONDS_FOR_PROCESSES
+        if has_several_workers and is_long and not task.thread_safe:
             with contextlib.suppress(Exception):  # objects refuse to be pickled in many ways
-                return remote.packed(task)
+                return remote.pickled_function(task)
         return None
+
+    def _run_on_threads(self, task: Task, start: int, stop: int, deliver: Consumer) -> None:
+        """Run the task in this process, on as many threads as are allowed and worthwhile."""
+        n_threads = max(1, int((stop - start) * task.cost / _MIN_NANOSECONDS_PER_THREAD))
+        if n_threads > 1:
+            n_threads = min(n_threads, self.workers or default_threads())
+        # By passing `workers`, the user allows calls of their function from other threads.
+        can_finish_on_any_thread = task.thread_safe or bool(self.workers)
+        if n_threads > 1 and can_finish_on_any_thread:
+            run_together(task, spans(task, start, stop, n_threads), deliver, n_threads)
+        elif n_threads > 1 and not task.in_order:
+            run_preparing_ahead(task, spans(task, start, stop, n_threads=1), deliver)
+        else:
+            for span in spans(task, start, stop, n_threads=1):
+                stop_if_abandoned()
+                deliver(*span, task(*span))
 
 
 _AUTOMATIC = Execution()
 
 
 class _Progress:
-    """By default, a bar that appears only once a run is long, and never in a pipe."""
+    """A progress bar that any thread may advance.
+
+    If `wanted` is None, it appears only once the run has proved long, and never in a pipe.
+    """
 
     def __init__(self, total: int, wanted: bool | None) -> None:
         self.total = total
-        self.forced = bool(wanted)
-        self.due = time.monotonic() + {True: 0.0, None: _QUIET_SECONDS, False: math.inf}[wanted]
-        self.done = 0
-        self.bar: Any = None
+        self.was_requested = bool(wanted)
+        if wanted is None:
+            delay = _QUIET_SECONDS
+        elif wanted:
+            delay = 0.0
+        else:
+            delay = math.inf
+        self.time_to_appear = time.monotonic() + delay
+        self.n_done = 0
+        self.bar: Any = None  # a `tqdm`, which is imported only when a bar appears
         self.lock = threading.Lock()
 
     def __enter__(self) -> "_Progress":
@@ -140,19 +173,21 @@ class _Progress:
         if self.bar is not None:
             self.bar.close()
 
-    def advance(self, count: int) -> None:
+    def advance(self, n_replicates: int) -> None:
+        """Count these replicates as done, and show the bar if it is time to."""
         with self.lock:
-            self.done += count
+            self.n_done += n_replicates
             if self.bar is not None:
-                self.bar.update(count)
-            elif time.monotonic() >= self.due and sys.stderr is not None:
-                from tqdm import tqdm  # as text, which needs no widgets in a notebook
+                self.bar.update(n_replicates)
+            elif time.monotonic() >= self.time_to_appear and sys.stderr is not None:
+                from tqdm import tqdm  # the text version, which needs no widgets in a notebook
 
                 in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
                 self.bar = tqdm(
                     total=self.total,
-                    initial=self.done,
+                    initial=self.n_done,
                     unit=" resamples",
-                    leave=self.forced,
-                    disable=False if self.forced or in_notebook else None,
+                    leave=self.was_requested,
+                    # None hides the bar unless stderr is a terminal.
+                    disable=False if self.was_requested or in_notebook else None,
                 )

@@ -3,66 +3,94 @@
 import contextlib
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from fastboot._parallel import remote
-from fastboot._parallel.task import Consumer, Task
-from fastboot._typing import Array
+from fastboot._parallel.task import Consumer, Span, Task
+from fastboot._typing import Array, Floats
 from fastboot._warn import silenced
 
-Span = tuple[int, int]
+_CaughtWarning = tuple[str, type[Warning], str, int]  # message, category, file name and line
+_AGREEMENT_RTOL = 1e-9  # between a worker's values and those computed in this process
 
 
-def run(payload: bytes, task: Task, start: int, stop: int, deliver: Consumer, count: int) -> None:
-    """`payload` is what `remote.packed` made of the task.
+def run(
+    payload: bytes, task: Task, start: int, stop: int, deliver: Consumer, n_processes: int
+) -> None:
+    """Compute replicates [start, stop) on other processes, and `deliver` each range's values.
 
-    A worker imports the user's modules afresh, and so may not see what was set in them since. So
-    the first range is also computed here. If that differs, or a worker fails, the rest is too.
+    `payload` is `remote.pickled_function(task)`.
+
+    A worker imports the user's modules afresh, and so may not see what has been set in them since.
+    So the first range to come back is also computed in this process. If the two differ, or if a
+    worker fails, all the remaining ranges are computed in this process.
     """
     from joblib import Parallel, delayed
 
-    # As an array, a large payload is written once, and every process maps it.
-    shared = uuid.uuid4().hex, np.frombuffer(payload, np.uint8), warnings.filters[:], np.geterr()
-    ranges, sent = remote.spans(task, start, stop, count), {}
+    run_id = uuid.uuid4().hex
+    # As an array, a large payload is written to disk once, and every process maps it.
+    payload_array = np.frombuffer(payload, np.uint8)
+    warning_filters, numpy_errors = warnings.filters[:], np.geterr()
+    unsent = remote.spans(task, start, stop, n_processes)
+    pending: dict[Span, bytes] = {}  # the arguments of each range that is sent but not delivered
 
-    def calls() -> Iterator[Any]:
-        for span in ranges:
-            sent[span] = remote.message(task, span)
-            yield delayed(_compute)(*shared, span, sent[span])
+    def jobs() -> Iterator[object]:
+        for span in unsent:
+            pending[span] = remote.pickled_arguments(task, span)
+            yield delayed(_compute_in_worker)(
+                run_id, payload_array, warning_filters, numpy_errors, span, pending[span]
+            )
 
-    def here(message: bytes) -> Any:
-        return remote.function_of(task)(*cloudpickle.loads(message))
+    def compute_here(arguments: bytes) -> Floats:
+        return remote.worker_function(task)(*cloudpickle.loads(arguments))
 
-    heard, outputs = [], None
+    def agrees_with_this_process(span: Span, values: Floats) -> bool:
+        with silenced():
+            expected = compute_here(pending[span])
+            return np.allclose(values, expected, rtol=_AGREEMENT_RTOL, atol=0, equal_nan=True)
+
+    workers_warnings: list[_CaughtWarning] = []
+    outputs = None
     with contextlib.suppress(Exception):
-        with silenced():  # joblib remarks on where it cannot start processes
-            outputs = Parallel(count, batch_size=1, return_as="generator_unordered")(calls())
+        with silenced():  # joblib warns wherever it cannot start processes
+            outputs = Parallel(n_processes, batch_size=1, return_as="generator_unordered")(jobs())
         for i, (span, values, caught) in enumerate(outputs):
-            with silenced():
-                if i == 0 and not np.allclose(values, here(sent[span]), 1e-9, 0, equal_nan=True):
-                    break
+            if i == 0 and not agrees_with_this_process(span, values):
+                break
             deliver(span[0], span[1], values)
-            heard += caught
-            del sent[span]
+            workers_warnings += caught
+            del pending[span]
     with silenced():
-        outputs = None  # which cancels what is still running
-    for each in dict.fromkeys(heard):
-        warnings.warn_explicit(*each)
-    for span in sorted(sent):
-        deliver(*span, here(sent[span]))
-    for span in ranges:
-        deliver(*span, here(remote.message(task, span)))
+        outputs = None  # dropping joblib's generator cancels whatever is still running
+    for warning in dict.fromkeys(workers_warnings):  # each distinct warning once
+        warnings.warn_explicit(*warning)
+    for span in sorted(pending):
+        deliver(*span, compute_here(pending[span]))
+    for span in unsent:
+        deliver(*span, compute_here(remote.pickled_arguments(task, span)))
 
 
-def _compute(
-    token: str, payload: Array, filters: Any, errors: Any, span: Span, message: bytes
-) -> tuple[Span, Any, list[Any]]:
-    """Under the caller's own treatment of warnings, which go back with the values."""
-    with warnings.catch_warnings(record=True) as caught, np.errstate(**errors):
-        warnings.filters[:] = filters  # type: ignore[index]
-        values = remote.compute(token, payload.data, message)
-    return span, values, [(str(e.message), e.category, e.filename, e.lineno) for e in caught]
+def _compute_in_worker(
+    run_id: str,
+    payload: Array,
+    warning_filters: Sequence[object],
+    numpy_errors: Mapping[str, Any],
+    span: Span,
+    arguments: bytes,
+) -> tuple[Span, Floats | None, list[_CaughtWarning]]:
+    """Compute one range under the calling process's warning filters and `np.geterr` settings.
+
+    Returns the range, its values, and the warnings that the calling process is to issue.
+    """
+    with warnings.catch_warnings(record=True) as caught, np.errstate(**numpy_errors):
+        warnings.filters[:] = warning_filters  # type: ignore[index]
+        values = remote.compute_in_worker(run_id, payload.data, arguments)
+    to_issue = [
+        (str(warning.message), warning.category, warning.filename, warning.lineno)
+        for warning in caught
+    ]
+    return span, values, to_issue

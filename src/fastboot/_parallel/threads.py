@@ -1,113 +1,132 @@
 """Runs ranges on threads that live for one call."""
 
 import functools
-import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from queue import SimpleQueue
-from typing import Any
 
-from fastboot._parallel.task import Abandoned, Consumer, Task, this_thread
+from fastboot._parallel.task import Abandoned, Consumer, Prepared, Span, Task, this_thread
+
+_THREAD_START_SECONDS = 0.02  # time enough for a thread that has been started to begin running
 
 
-class _Helper:
-    """A thread that runs calls in turn.
+class _WorkerThread:
+    """A thread that makes the calls that are submitted to it, in turn, within a `with` block.
 
-    Not a ThreadPoolExecutor: Ctrl-C while waiting on a Future can break its lock.
+    A ThreadPoolExecutor would not do: Ctrl-C while waiting on a Future can break its lock.
     """
 
     def __init__(self) -> None:
-        self.calls: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
-        self.outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
-        self.thread = threading.Thread(target=self._serve, name="fastboot", daemon=True)
+        self._calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()  # None ends it
+        self._outcomes: SimpleQueue[tuple[object, BaseException | None]] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="fastboot", daemon=True)
 
-    def _serve(self) -> None:
-        while call := self.calls.get():
-            try:
-                self.outcomes.put((call(), None))
-            except BaseException as error:
-                self.outcomes.put((None, error))
-
-    def __enter__(self) -> "_Helper":
+    def __enter__(self) -> "_WorkerThread":
         try:
-            self.thread.start()
+            self._thread.start()
         except KeyboardInterrupt:
-            time.sleep(0.02)  # it may be about to run, and cannot be joined until it does
+            # The thread may be about to run, and cannot be joined until it does.
+            time.sleep(_THREAD_START_SECONDS)
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.calls.put(None)
+        self._calls.put(None)
         try:
-            self._wait()
-        finally:  # again, if Ctrl-C cut that short
-            self._wait()
+            self._join()
+        finally:  # again, in case Ctrl-C cut the first wait short
+            self._join()
 
-    def _wait(self) -> None:
-        if self.thread.is_alive():
-            self.thread.join()
+    def submit(self, call: Callable[[], object]) -> None:
+        self._calls.put(call)
 
-    def result(self) -> Any:
-        value, error = self.outcomes.get()
+    def end_when_done(self) -> None:
+        """Let the thread end as soon as it has made the calls submitted so far."""
+        self._calls.put(None)
+
+    def result(self) -> object:
+        """Wait for the next call to finish, and return its value or raise its exception."""
+        value, error = self._outcomes.get()
         if error is not None:
             raise error
         return value
 
+    def _serve(self) -> None:
+        while call := self._calls.get():
+            try:
+                self._outcomes.put((call(), None))
+            except BaseException as error:
+                self._outcomes.put((None, error))
 
-def run_together(
-    task: Task, spans: Iterator[tuple[int, int]], deliver: Consumer, n_threads: int
-) -> None:
+    def _join(self) -> None:
+        if self._thread.is_alive():
+            self._thread.join()
+
+
+def run_together(task: Task, spans: Iterator[Span], deliver: Consumer, n_threads: int) -> None:
+    """Compute the ranges on `n_threads` threads, of which this is one.
+
+    Each thread takes the next range whenever it is free. If one fails or is interrupted, the others
+    stop, and its exception is raised here.
+    """
     lock = threading.Lock()
-    failed: list[bool] = []
+    stop_requests: list[bool] = []
 
     def work() -> None:
-        this_thread.failed = failed
+        this_thread.stop_requests = stop_requests
         try:
-            while not failed:
+            while not stop_requests:
                 with lock:
                     span = next(spans, None)
                     if span is None:
                         break
+                    # Preparing under the lock keeps the ranges in order.
                     prepared = task.prepare(*span) if task.in_order else None
                 deliver(*span, task.finish(prepared) if task.in_order else task(*span))
         except Abandoned:
             pass
         except BaseException:
-            failed.append(True)
+            stop_requests.append(True)
             raise
         finally:
-            this_thread.failed = None
+            this_thread.stop_requests = None
 
     with ExitStack() as stack:
-        helpers = [stack.enter_context(_Helper()) for _ in range(n_threads - 1)]
+        threads = [stack.enter_context(_WorkerThread()) for _ in range(n_threads - 1)]
         try:
-            for helper in helpers:
-                helper.calls.put(work)
-                helper.calls.put(None)  # so that it need not be woken only to end
+            for thread in threads:
+                thread.submit(work)
+                thread.end_when_done()  # so that it need not be woken later only to end
             work()
-            for helper in helpers:
-                helper.result()
+            for thread in threads:
+                thread.result()
         finally:
-            failed.append(True)
+            stop_requests.append(True)
 
 
-def run_preparing_ahead(task: Task, spans: Iterator[tuple[int, int]], deliver: Consumer) -> None:
-    """This thread finishes every range, in order. If that is quick, it prepares half, too."""
-    with _Helper() as helper:
-        ready: list[tuple[tuple[int, int], Any]] = []
-        preparing = 0.0  # seconds, for the first range
+def run_preparing_ahead(task: Task, spans: Iterator[Span], deliver: Consumer) -> None:
+    """Finish every range on this thread, in order, while a second thread prepares the next one.
+
+    This is for a task whose `finish` is not thread-safe. If preparing a range takes more than twice
+    as long as finishing one, this thread also prepares every other range.
+    """
+    with _WorkerThread() as preparer:
+        ready: list[tuple[Span, Prepared]] = []
+        seconds_to_prepare = 0.0  # measured on the first range, when there is nothing to finish
         for span in spans:
-            helper.calls.put(functools.partial(task.prepare, *span))
+            preparer.submit(functools.partial(task.prepare, *span))
             began = time.perf_counter()
-            for earlier, prepared in ready:
-                deliver(*earlier, task.finish(prepared))
-            finishing = (time.perf_counter() - began) / max(len(ready), 1)
-            shared = itertools.islice(spans, int(preparing > 2 * finishing))
-            own = [(each, task.prepare(*each)) for each in shared]
-            ready = [(span, helper.result()), *own]
-            preparing = preparing or time.perf_counter() - began
-        for earlier, prepared in ready:
-            deliver(*earlier, task.finish(prepared))
+            for ready_span, prepared in ready:
+                deliver(*ready_span, task.finish(prepared))
+            seconds_to_finish = (time.perf_counter() - began) / max(len(ready), 1)
+            prepared_here = []
+            if seconds_to_prepare > 2 * seconds_to_finish and (next_span := next(spans, None)):
+                prepared_here.append((next_span, task.prepare(*next_span)))
+            ready = [(span, preparer.result()), *prepared_here]
+            if seconds_to_prepare == 0:
+                seconds_to_prepare = time.perf_counter() - began
+        for ready_span, prepared in ready:
+            deliver(*ready_span, task.finish(prepared))
