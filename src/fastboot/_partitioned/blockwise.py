@@ -1,13 +1,12 @@
-"""What is done to one partition, where it lies.
+"""What each pass computes from one partition, in the thread or process that holds it.
 
 An expression holds constants that come from the data, such as a centre. To give every block the
-same ones, each is appended to a small shared pilot, and only the pilot's rows set them.
+same ones, each block is appended to the pilot, and only the pilot's rows set the constants.
 """
 
-import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,220 +15,330 @@ from fastboot._data.samples import Data, Sample, pooled
 from fastboot._evaluators.statistic import Statistic
 from fastboot._keys import generator
 from fastboot._parallel.task import Task, in_pieces
-from fastboot._partitioned.partitions import blocks
+from fastboot._partitioned.partitions import Partition, Piece, blocks
+from fastboot._partitioned.quantiles import Bracketed, Sketch
 from fastboot._statistics.column import constants_from_first
 from fastboot._statistics.expression import Expression
 from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Array, Floats, Indices, Key
 
-PILOT_ROWS = 1024
-SKETCH_STEP = 1024  # a block's sorted values are reported at this spacing
+PILOT_ROWS = 1024  # roughly, in each sample
+_CHECKSUM_RTOL = 1e-9
+_SAMPLE_BITS = 16  # a block's stream number has its sample in these low bits, and the block above
+
+# The rough time for one replicate of a block, in nanoseconds.
+_COST_PER_REPLICATE = 20
+_COST_PER_ROW = 0.1
+_COST_PER_TERM = 0.05  # for each row of each sum
 
 
-def leaves(expression: Expression, sample: int) -> list[Reduction]:
-    own = (each for each in expression.reductions.values() if each.sample == sample)
-    return [each for each in own if not each.is_size]
+def reductions_of(expression: Expression, sample: int) -> list[Reduction]:
+    """Return the reductions that read a sample's values, which leaves out its size."""
+    return [
+        reduction
+        for reduction in expression.reductions.values()
+        if reduction.sample == sample and not reduction.is_size
+    ]
 
 
-def lines(leaf: Reduction) -> Array:
-    """A line for each lane."""
-    values = leaf.lines()
+def values_by_lane(reduction: Reduction) -> Array:
+    """Return a sum's terms or a quantile's values, with shape (lanes, rows)."""
+    values = reduction.lines()
     return values.reshape(-1, values.shape[-1])
 
 
-def joined(parts: Sequence[Data]) -> Data:
-    """The rows of several parts of one sample."""
-    variables = tuple(map(pooled, zip(*(part.variables for part in parts), strict=True)))
-    return parts[0].of([Sample(variables, variables[0].n_rows)])
+def concatenated(chunks: Sequence[Data]) -> Data:
+    """Concatenate the rows of several sets of data, each of which has one sample.
+
+    The result has only the variables, and none of the frames or indexes that they came from.
+    """
+    by_variable = zip(*(chunk.variables for chunk in chunks), strict=True)
+    variables = tuple(map(pooled, by_variable))
+    return chunks[0].of([Sample(variables, n_given=variables[0].n_rows)])
 
 
-def spaced(part: Data, count: int) -> Data:
-    (n_rows,) = part.sizes
+def evenly_spaced_rows(data: Data, count: int) -> Data:
+    """Return up to `count` rows of one sample: the middle row of each of that many equal runs."""
+    (n_rows,) = data.sizes
     count = min(count, n_rows)
-    return part.subset([(2 * np.arange(count) + 1) * n_rows // (2 * count)])
+    return data.subset([(2 * np.arange(count) + 1) * n_rows // (2 * count)])
+
+
+def rows_within(rows: Indices, first_row: int, n_rows: int) -> Indices:
+    """Return those `rows` that lie in a run of `n_rows`, counted from the run's `first_row`."""
+    return rows[(rows >= first_row) & (rows < first_row + n_rows)] - first_row
 
 
 @dataclass(frozen=True)
 class Census:
-    """What a first pass finds in one partition."""
+    """What the first pass finds in one partition."""
 
-    sizes: list[int]  # of its blocks
+    block_sizes: list[int]  # the rows in use in each block that has any
     n_missing: int
-    n_given: int  # rows, with those that are omitted
-    rows: Data | None
+    n_given: int  # the number of rows, including those that are omitted
+    pilot_rows: Data | None  # candidates for the pilot; None if no row is in use
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.block_sizes)
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Of some blocks. If `witnesses` has rows, the pilot lacks their kind and the rest is void."""
+    """What the second pass finds in some blocks of one sample. `+` combines sets of blocks.
 
-    by_group: Any  # each sum over each random group of rows
-    sketches: list[list[Floats]]  # for each block, of each line of the quantiles
-    witnesses: list[Data]
-    marks: list[Floats]  # for each block, to tell whether a later pass meets the same values
+    If there are any `novel_rows`, the other fields are incomplete and must not be used.
+    """
+
+    # Each lane of each sum, over each of the jackknife's random groups: shape (lanes, groups).
+    group_sums: Floats | float = 0.0
+    # For each block, a sketch of each lane of each quantile.
+    sketches: list[list[Sketch]] = field(default_factory=list)
+    # Rows of a kind that the pilot lacks, such as NaN, which change the form of the expression.
+    novel_rows: list[Data] = field(default_factory=list)
+    # For each block, a summary by which a later pass can tell that it meets the same values.
+    checksums: list[Floats] = field(default_factory=list)
 
     def __add__(self, other: "Totals") -> "Totals":
-        return Totals(*map(operator.add, vars(self).values(), vars(other).values()))
+        return Totals(
+            group_sums=self.group_sums + other.group_sums,
+            sketches=self.sketches + other.sketches,
+            novel_rows=self.novel_rows + other.novel_rows,
+            checksums=self.checksums + other.checksums,
+        )
+
+
+class _BlockValues(NamedTuple):
+    """What the reductions read of one block: an array of shape (rows,) for each of their lanes."""
+
+    of_sums: list[Array]
+    of_quantiles: list[Array]
+
+    def checksum(self) -> Floats:
+        """Return the sum of the finite absolute values in each array."""
+        arrays = self.of_sums + self.of_quantiles
+        return np.array([np.abs(x).sum(where=np.isfinite(x), dtype=np.float64) for x in arrays])
 
 
 @dataclass(frozen=True)
 class Worker:
-    """Its methods each take one partition's parts last, and return what can be added up."""
+    """The computations on one partition, with all that they need to know of the others.
 
-    subject: Statistic
-    omit: bool
+    Each public method is the function of one pass. It takes the pieces of a partition last, and
+    returns a value that can be added to those of other partitions. `first_block` is the number of
+    the partition's first block, among all the blocks of its sample.
+    """
+
+    statistic: Statistic
+    omits_missing: bool
     key: Key
+    # These are filled in by the first two passes.
     pilot: Data | None = None
-    sizes: Sequence[Sequence[int]] = ()  # of each sample's blocks
-    marks: Sequence[Sequence[Floats]] = ()
+    block_sizes: Sequence[Sequence[int]] = ()  # by sample, then by block
+    checksums: Sequence[Sequence[Floats]] = ()  # by sample, then by block
 
-    def _read(self, parts: Sequence[Any]) -> Iterator[tuple[Data, int]]:
-        """Each block that has rows, and its number of missing values."""
-        for block in blocks(parts):
-            data = self.subject.read_block(block)
-            (missing,), data = data.missing(), replace(data, reads=None)
-            if self.omit and missing.any():
-                if (missing != missing.reshape(-1, missing.shape[-1])[0]).any():
+    def census(self, *pieces: Piece) -> list[Census]:
+        """Count the partition's rows and missing values, and pick some rows for the pilot."""
+        block_sizes, candidates = [], []
+        n_missing = 0
+        for block, n_missing_in_block in self._read_blocks(pieces):
+            block_sizes.append(block.sizes[0])
+            candidates.append(evenly_spaced_rows(block, PILOT_ROWS))
+            n_missing += n_missing_in_block
+        pilot_rows = None
+        if candidates:
+            pilot_rows = evenly_spaced_rows(concatenated(candidates), PILOT_ROWS)
+        return [Census(block_sizes, n_missing, n_given=len(pieces[0]), pilot_rows=pilot_rows)]
+
+    def totals(self, sample: int, first_block: int, n_groups: int, *pieces: Piece) -> Totals:
+        """Compute the sums over `n_groups` random groups of rows, and sketch the quantiles."""
+        totals = Totals()
+        for block_number, (block, _) in enumerate(self._read_blocks(pieces), first_block):
+            values = self._block_values(sample, block)
+            if values is None:
+                totals += Totals(novel_rows=[self._novel_rows(sample, block)])
+                continue
+            # Dealing out the rows in turn, across blocks, keeps the groups' sizes within 1.
+            first_row = sum(self.block_sizes[sample][:block_number])
+            group_of_row = (first_row + np.arange(block.sizes[0])) % n_groups
+            generator(self.key, sample, block_number).shuffle(group_of_row)
+            group_sums = [np.bincount(group_of_row, terms, n_groups) for terms in values.of_sums]
+            totals += Totals(
+                group_sums=np.reshape(group_sums, (-1, n_groups)),
+                sketches=[list(map(Sketch.of, values.of_quantiles))],
+                checksums=[values.checksum()],
+            )
+        return totals
+
+    def bracketed(
+        self, sample: int, first_block: int, brackets: Floats, *pieces: Piece
+    ) -> list[list[Bracketed]]:
+        """Compare each lane of each quantile with its bracket. Returns a list for each block."""
+        by_block = []
+        for block_number, (block, _) in enumerate(self._read_blocks(pieces), first_block):
+            lanes = self._unchanged_block_values(sample, block_number, block).of_quantiles
+            by_block.append(
+                [Bracketed.of(lane, bracket) for lane, bracket in zip(lanes, brackets, strict=True)]
+            )
+        return by_block
+
+    def resampled_sums(
+        self, sample: int, first_block: int, replicates: range, *pieces: Piece
+    ) -> Floats | float:
+        """Return what this partition adds to each sum, with shape (lanes, replicates)."""
+        total: Floats | float = 0.0
+        for block_number, (block, _) in enumerate(self._read_blocks(pieces), first_block):
+            values = self._unchanged_block_values(sample, block_number, block)
+            (n_rows,) = block.sizes
+            columns = _core.zero_columns(len(values.of_sums), n_rows)
+            for column, terms in zip(columns, values.of_sums, strict=True):
+                column[:n_rows] = terms
+            n_draws = self._draws_from_block(sample, block_number, replicates.stop)
+            stream = sample + ((block_number + 1) << _SAMPLE_BITS)
+            sampler = _core.Multinomial(self.key, stream, [n_rows], [n_rows], n_draws)
+            total = total + _sums_of_replicates(sampler, _core.Sums(columns, n_rows), replicates)
+        return total
+
+    def subsets(self, rows_by_subset: list[Indices], *pieces: Piece) -> list[list[Data]]:
+        """Fetch several subsets of the partition's rows.
+
+        The list of them is wrapped in another, so that a pass gives one list for each partition.
+        """
+        chunks_by_subset: list[list[Data]] = [[] for _ in rows_by_subset]
+        first_row = 0
+        for block, _ in self._read_blocks(pieces):
+            (n_rows,) = block.sizes
+            for chunks, rows in zip(chunks_by_subset, rows_by_subset, strict=True):
+                chunk = block.subset([rows_within(rows, first_row, n_rows)])
+                chunks.append(concatenated([chunk]))  # which lets go of the block's whole frame
+            first_row += n_rows
+        return [list(map(concatenated, chunks_by_subset))]
+
+    def _read_blocks(self, pieces: Partition) -> Iterator[tuple[Data, int]]:
+        """Yield each block that has rows in use, with its number of missing values.
+
+        If a value is missing, this may call the user's function to find whether it is read.
+        """
+        for arrays in blocks(pieces):
+            block = self.statistic.read_block(arrays)
+            (missing,) = block.missing()
+            block = replace(block, reads=None)
+            if self.omits_missing and missing.any():
+                missing_in_first_lane = missing.reshape(-1, missing.shape[-1])[0]
+                if (missing != missing_in_first_lane).any():
                     raise ValueError(
                         "Partitioned columns cannot each omit their own rows; pass them one at a "
                         "time, or use a statistic such as `np.nanmean`."
                     )
-                data = data.subset([np.flatnonzero(~missing.reshape(-1, missing.shape[-1])[0])])
-            if data.sizes[0]:
-                yield data, int(np.count_nonzero(missing))
+                block = block.subset([np.flatnonzero(~missing_in_first_lane)])
+            if block.sizes[0] > 0:
+                yield block, int(np.count_nonzero(missing))
 
-    def census(self, *parts: Any) -> list[Census]:
-        found = [(d.sizes[0], missing, spaced(d, PILOT_ROWS)) for d, missing in self._read(parts)]
-        sizes, missing, rows = zip(*found, strict=True) if found else ((), (), ())
-        pilot = spaced(joined(rows), PILOT_ROWS) if rows else None
-        return [Census(list(sizes), sum(missing), len(parts[0]), pilot)]
+    def _reductions(
+        self, sample: int, block: Data | None, constants_from_pilot: bool = True
+    ) -> list[Reduction]:
+        """Compile the statistic on the pilot, with any `block` appended to this sample's rows.
 
-    def take(self, wanted: list[Indices], *parts: Any) -> list[list[Data]]:
-        """Several sets of this partition's rows."""
-        taken: list[list[Data]] = [[] for _ in wanted]
-        first = 0
-        for data, _ in self._read(parts):
-            for pieces, rows in zip(taken, wanted, strict=True):
-                inside = rows[(rows >= first) & (rows < first + data.sizes[0])] - first
-                pieces.append(joined([data.subset([inside])]))
-            first += data.sizes[0]
-        return [[joined(pieces) for pieces in taken]]
-
-    def _leaves(self, sample: int, block: Data | None, pinned: bool = True) -> list[Reduction]:
+        Returns that sample's reductions.
+        """
         assert self.pilot is not None
         samples = list(self.pilot.samples)
         if block is not None:
-            samples[sample] = joined([self.pilot.of([samples[sample]]), block]).samples[0]
-        with constants_from_first(self.pilot.sizes if pinned else None), np.errstate(all="ignore"):
-            return leaves(self.subject.express(self.pilot.of(samples)), sample)
+            samples[sample] = with_rows_appended(self.pilot, sample, [block])
+        n_rows_for_constants = self.pilot.sizes if constants_from_pilot else None
+        with constants_from_first(n_rows_for_constants), np.errstate(all="ignore"):
+            return reductions_of(self.statistic.express(self.pilot.of(samples)), sample)
 
-    def _lines(self, sample: int, block: Data) -> tuple[list[Array], list[Array]] | None:
-        """Those of the sums and of the quantiles, or None if they differ from the pilot's."""
-        expected, found = self._leaves(sample, None), self._leaves(sample, block)
-        if [each.level for each in expected] != [each.level for each in found]:
+    def _block_values(self, sample: int, block: Data) -> _BlockValues | None:
+        """Return what the reductions read of a block's rows.
+
+        Returns None if appending the block to the pilot changes the reductions, or changes what
+        they read of the pilot's rows.
+        """
+        on_pilot, on_both = self._reductions(sample, None), self._reductions(sample, block)
+        expected_levels = [reduction.level for reduction in on_pilot]
+        if [reduction.level for reduction in on_both] != expected_levels:
             return None
-        sums: list[Array] = []
-        ranked: list[Array] = []
-        for known, leaf in zip(map(lines, expected), found, strict=True):
-            head, rest = np.split(lines(leaf), [known.shape[1]], axis=1)
-            unset = not known.any() and np.isnan(rest).any()  # no row of the pilot gave a centre
-            if unset or not np.array_equal(head, known, equal_nan=True):
+        values = _BlockValues(of_sums=[], of_quantiles=[])
+        for expected, reduction in zip(map(values_by_lane, on_pilot), on_both, strict=True):
+            n_pilot_rows = expected.shape[1]
+            of_pilot, of_block = np.split(values_by_lane(reduction), [n_pilot_rows], axis=1)
+            pilot_gave_no_centre = not expected.any() and np.isnan(of_block).any()
+            if pilot_gave_no_centre or not np.array_equal(of_pilot, expected, equal_nan=True):
                 return None
-            (sums if leaf.is_sum else ranked).extend(rest)
-        return sums, ranked
+            if reduction.is_sum:
+                values.of_sums.extend(of_block)
+            else:
+                values.of_quantiles.extend(of_block)
+        return values
 
-    def _witnesses(self, sample: int, block: Data) -> Data:
-        """For each sum, a row that adds to it and one that does not."""
-        own = (
-            lines(leaf)[:, -block.sizes[0] :] != 0 for leaf in self._leaves(sample, block, False)
-        )
-        rows = [pick(axis=1) for each in own for pick in (each.argmax, each.argmin)]
-        return joined([block.subset([np.unique(np.concatenate(rows))])])
-
-    def totals(self, sample: int, first_block: int, n_groups: int, *parts: Any) -> Totals:
-        total = Totals(0.0, [], [], [])
-        for number, (block, _) in enumerate(self._read(parts), first_block):
-            found = self._lines(sample, block)
-            if found is None:
-                total += Totals(0.0, [], [self._witnesses(sample, block)], [])
-                continue
-            groups = (sum(self.sizes[sample][:number]) + np.arange(block.sizes[0])) % n_groups
-            generator(self.key, sample, number).shuffle(groups)
-            sums = np.reshape(
-                [np.bincount(groups, line, n_groups) for line in found[0]], (-1, n_groups)
-            )
-            ordered = (np.sort(line[~np.isnan(line)]) for line in found[1])
-            sketches = [np.append(x[::SKETCH_STEP], len(x)) for x in ordered]
-            total += Totals(sums, [sketches], [], [_mark(*found)])
-        return total
-
-    def _same_lines(self, sample: int, number: int, block: Data) -> tuple[list[Array], list[Array]]:
-        found, sizes = self._lines(sample, block), self.sizes[sample][number : number + 1]
+    def _unchanged_block_values(self, sample: int, block_number: int, block: Data) -> _BlockValues:
+        """Return `_block_values`, after checking that the earlier passes met the same block."""
+        values = self._block_values(sample, block)
+        sizes, checksums = self.block_sizes[sample], self.checksums[sample]
         if (
-            found is None
-            or list(block.sizes) != list(sizes)
-            or not np.allclose(_mark(*found), self.marks[sample][number], rtol=1e-9, atol=0)
+            values is None
+            or block_number >= len(sizes)
+            or block.sizes[0] != sizes[block_number]
+            or not np.allclose(
+                values.checksum(), checksums[block_number], rtol=_CHECKSUM_RTOL, atol=0
+            )
         ):
             raise ValueError("`data` changed between two passes over it; persist it first.")
-        return found
+        return values
 
-    def between(
-        self, sample: int, first_block: int, brackets: Floats, *parts: Any
-    ) -> list[list[Floats]]:
-        """For each block and line: how many values are not above its bracket, then those inside."""
-        found = []
-        for number, (block, _) in enumerate(self._read(parts), first_block):
-            pairs = zip(self._same_lines(sample, number, block)[1], brackets, strict=True)
-            found.append(
-                [np.append(np.sum(x <= low), x[(x > low) & (x < high)]) for x, (low, high) in pairs]
-            )
-        return found
+    def _novel_rows(self, sample: int, block: Data) -> Data:
+        """Pick rows of a block that would give the pilot every kind of row that the block has.
 
-    def resampled(self, sample: int, first_block: int, span: range, *parts: Any) -> Any:
-        """Each sum under this partition's share of the draws."""
-        total: Any = 0.0
-        for number, (block, _) in enumerate(self._read(parts), first_block):
-            found, (n_rows,) = self._same_lines(sample, number, block), block.sizes
-            matrix = _core.zero_columns(len(found[0]), n_rows)
-            for line, terms in zip(matrix, found[0], strict=True):
-                line[:n_rows] = terms
-            draws = self._share(sample, number, span.stop)
-            sampler = _core.Multinomial(
-                self.key, sample + (number + 1 << 16), [n_rows], [n_rows], draws
-            )
-            total = total + _summed(sampler, _core.Sums(matrix, n_rows), span)
-        return total
-
-    def _share(self, sample: int, block: int, count: int) -> Indices:
-        """A block's number of draws in each replicate.
-
-        Halving the blocks by binomial draws is an exact multinomial, and each block can follow its
-        own branch without asking the others.
+        For each lane of each reduction, they include a row that adds to it and one that does not.
         """
-        ends = np.cumsum([0, *self.sizes[sample]])
-        low, high, draws = 0, len(ends) - 1, np.full(count, ends[-1])
+        (n_rows,) = block.sizes
+        rows = []
+        for reduction in self._reductions(sample, block, constants_from_pilot=False):
+            is_nonzero = values_by_lane(reduction)[:, -n_rows:] != 0
+            rows += [is_nonzero.argmax(axis=1), is_nonzero.argmin(axis=1)]
+        return concatenated([block.subset([np.unique(np.concatenate(rows))])])
+
+    def _draws_from_block(self, sample: int, block_number: int, n_replicates: int) -> Indices:
+        """Return the number of rows drawn from this block in each of the first `n_replicates`.
+
+        The draws are split between two halves of the blocks by a binomial, and so on within each
+        half. That gives an exact multinomial distribution. Each split has its own random stream, so
+        a block can follow its own branch without asking the others.
+        """
+        first_rows = np.cumsum([0, *self.block_sizes[sample]])
+        low, high = 0, len(first_rows) - 1  # the branch holds the blocks [low, high)
+        n_draws = np.full(n_replicates, first_rows[-1])
         while high - low > 1:
             middle = (low + high) // 2
+            n_rows_on_left = first_rows[middle] - first_rows[low]
+            n_rows = first_rows[high] - first_rows[low]
             rng = generator(self.key, sample, low, high)
-            left = rng.binomial(draws, (ends[middle] - ends[low]) / (ends[high] - ends[low]))
-            low, high, draws = (
-                (low, middle, left) if block < middle else (middle, high, draws - left)
-            )
-        return draws
-
-    def knowing(self, pilot: Data, sizes: Sequence[Sequence[int]]) -> "Worker":
-        return replace(self, pilot=pilot, sizes=sizes)
+            n_draws_on_left = rng.binomial(n_draws, n_rows_on_left / n_rows)
+            if block_number < middle:
+                high, n_draws = middle, n_draws_on_left
+            else:
+                low, n_draws = middle, n_draws - n_draws_on_left
+        return n_draws
 
 
-def _mark(sums: list[Array], ranked: list[Array]) -> Floats:
-    return np.array([np.abs(x).sum(where=np.isfinite(x), dtype=np.float64) for x in sums + ranked])
+def with_rows_appended(pilot: Data, sample: int, chunks: Sequence[Data]) -> Sample:
+    """Return one sample of the pilot, with the rows of the `chunks` after its own."""
+    return concatenated([pilot.of([pilot.samples[sample]]), *chunks]).samples[0]
 
 
-def _summed(sampler: _core.Sampler, sums: _core.Sums, span: range) -> Floats:
-    def finish(part: range) -> Floats:
-        return _core.reduce(sampler, [sums], [0], part.start, part.stop)
+def _sums_of_replicates(sampler: _core.Sampler, sums: _core.Sums, replicates: range) -> Floats:
+    """Run the kernel on one block. Returns its sums, with shape (lanes, replicates)."""
 
-    cost = 20 + sampler.n_units * (0.1 + 0.05 * sums.n_outputs)
-    return in_pieces(
-        Task(range, finish, cost, len(span), _core.TILE_REPLICATES), span.start, span.stop
+    def finish(span: range) -> Floats:
+        return _core.reduce(sampler, [sums], [0], span.start, span.stop)
+
+    cost_per_row = _COST_PER_ROW + _COST_PER_TERM * sums.n_outputs
+    task = Task(
+        prepare=range,
+        finish=finish,
+        cost=_COST_PER_REPLICATE + sampler.n_units * cost_per_row,
+        longest=len(replicates),
+        multiple=_core.TILE_REPLICATES,
     )
+    return in_pieces(task, replicates.start, replicates.stop)

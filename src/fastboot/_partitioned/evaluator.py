@@ -1,34 +1,40 @@
-"""A statistic of data that stays in its partitions. Only sums and small samples travel."""
+"""Evaluates a statistic on data that stays in its partitions. Only sums and small samples travel.
+
+The first pass counts the rows and picks the pilot. The second finds the sums that give the estimate
+and the jackknife. Quantiles, replicates and subsets each take a further pass.
+"""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._callables.outputs import Layout
-from fastboot._data.samples import HAS_MISSING, Data, TooFewRows
+from fastboot._data.samples import HAS_MISSING, Data, Sample, TooFewRows
 from fastboot._evaluators.base import Evaluator, Studentized, Traced
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task
 from fastboot._partitioned.blockwise import (
     PILOT_ROWS,
-    SKETCH_STEP,
     Census,
     Totals,
     Worker,
-    joined,
-    leaves,
-    lines,
-    spaced,
+    concatenated,
+    evenly_spaced_rows,
+    reductions_of,
+    rows_within,
+    values_by_lane,
+    with_rows_appended,
 )
-from fastboot._partitioned.partitions import NeedsMemory, Partitions
-from fastboot._partitioned.passes import Job, added_up
+from fastboot._partitioned.partitions import NeedsMemory, Partition, Partitions
+from fastboot._partitioned.passes import Job, run_pass
+from fastboot._partitioned.quantiles import bracket_around, order_statistics
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
@@ -37,15 +43,37 @@ from fastboot._statistics.reductions import Size
 from fastboot._typing import Floats, Indices, Key
 from fastboot._warn import silenced
 
-_DRAWS_IN_A_JOB = 1 << 34  # a few seconds, after which a cancelled run has stopped
-_MOST_ENLARGEMENTS = 4
+T = TypeVar("T")
+
+_DRAWS_PER_JOB = 1 << 34  # a few seconds of work, so that a cancelled run soon stops
+_MIN_REPLICATES_PER_JOB = 64
+_MAX_PILOT_ATTEMPTS = 4
+# With these as a task's `cost` and `longest`, it runs as one range on the calling thread.
+_NEGLIGIBLE_COST = 1e-3
+_NO_LIMIT = 1 << 40
 _ADVICE = "Pass `scheme=fb.BagOfLittleBootstraps()`, or `.compute()` or `np.asarray` the data."
 
 
-class Partitioned(Evaluator):
-    """A statistic on partitions. Its `data` is only the pilot: a few rows from all over them.
+class _LocatedPartition(NamedTuple):
+    """A partition, and where it lies among the blocks and the rows in use of its sample."""
 
-    It is its own `Unbound`, since the data cannot be handed to it.
+    pieces: Partition
+    first_block: int
+    first_row: int
+    n_rows: int
+
+
+class _SecondPass(NamedTuple):
+    """The statistic's expression on the final pilot, and the totals that go with it."""
+
+    expression: Expression
+    totals: list[Totals]  # of each sample
+
+
+class Partitioned(Evaluator):
+    """A statistic bound to data in partitions. Its `data` is only the pilot.
+
+    It also serves as its own `Unbound` statistic, since the whole data cannot be passed to `bind`.
     """
 
     can_be_tried = False
@@ -53,223 +81,289 @@ class Partitioned(Evaluator):
     def __init__(
         self,
         partitions: Partitions,
-        subject: Statistic,
-        nan_policy: Any,
+        statistic: Statistic,
+        nan_policy: str,
         key: Key,
         execution: Execution,
     ) -> None:
-        self.partitions, self.subject, self.execution = partitions, subject, execution
-        self.name, self.keys, self.is_extreme = subject.name, subject.keys, subject.is_extreme
-        policy = _checks.nan_policy(nan_policy)
-        self.worker = Worker(subject, policy == "omit", key)
-        jobs = [[((), parts) for parts in sample] for sample in partitions.samples]
-        self.censuses: list[list[Census]] = (
-            self._pass(self.worker.census, jobs) if all(jobs) else [[]]
-        )
-        self.n_missing = sum(each.n_missing for sample in self.censuses for each in sample)
-        if policy == "raise" and self.n_missing:
+        """Make the first pass, and bind the statistic to the pilot."""
+        self.name, self.keys, self.is_extreme = statistic.name, statistic.keys, statistic.is_extreme
+        self._partitions = partitions
+        self._statistic = statistic
+        self._execution = execution
+        nan_policy = _checks.nan_policy(nan_policy)
+        self._worker = Worker(statistic, omits_missing=nan_policy == "omit", key=key)
+
+        self._censuses = self._take_censuses()
+        self._n_missing = sum(census.n_missing for census in itertools.chain(*self._censuses))
+        if nan_policy == "raise" and self._n_missing:
             raise ValueError(HAS_MISSING)
-        self.block_sizes = [[n for each in sample for n in each.sizes] for sample in self.censuses]
+        self._block_sizes = [
+            [size for census in censuses for size in census.block_sizes]
+            for censuses in self._censuses
+        ]
         if min(self.sizes) < 2:
             raise TooFewRows(f"Each sample in `data` needs at least 2 rows, not {min(self.sizes)}.")
-        pilots = [
-            joined(
-                [spaced(e.rows, math.ceil(PILOT_ROWS * sum(e.sizes) / n)) for e in sample if e.rows]
-            )
-            for sample, n in zip(self.censuses, self.sizes, strict=True)
-        ]
-        if len({pilot.lanes for pilot in pilots}) > 1:
-            raise ValueError("Partitioned samples in `data` need the same shape outside `axis`.")
-        given = [sum(each.n_given for each in sample) for sample in self.censuses]
-        pairs = zip(pilots, given, strict=True)
-        self.data = pilots[0].of([replace(pilot.samples[0], n_given=n) for pilot, n in pairs])
-        subject.refuse_other_reading(self.data)
-        with silenced():  # they would be about the pilot alone
-            self.local = subject.bind(subject.knowing_reads(self.data))
-        self.engine, self.reason = self.local.engine, self.local.reason
-        self.is_of_sums = self.estimate_is_known = False
+
+        self.data = _pilot(self._censuses)
+        statistic.refuse_other_reading(self.data)
+        with silenced():  # any warnings would be about the pilot alone
+            self._on_pilot = statistic.bind(statistic.knowing_reads(self.data))
+        self.engine, self.reason = self._on_pilot.engine, self._on_pilot.reason
+        self._has_only_sums = self.estimate_is_known = False
         if self.traced:
             reductions = self.traced.expression.reductions.values()
-            self.is_of_sums = all(r.is_sum for r in reductions)
-            self.estimate_is_known = all(r.is_sum or r.level is not None for r in reductions)
+            self._has_only_sums = all(reduction.is_sum for reduction in reductions)
+            # Passes can find sums and quantiles, which are the reductions that have a `level`.
+            self.estimate_is_known = all(
+                reduction.is_sum or reduction.level is not None for reduction in reductions
+            )
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of rows in use in each sample of the whole data."""
+        return tuple(map(sum, self._block_sizes))
 
     @property
     def layout(self) -> Layout | None:
-        return self.local.layout
+        return self._on_pilot.layout
 
     @property
     def traced(self) -> Traced | None:
-        """On the pilot, whose expression has the same steps as any partition's."""
-        return self.local.traced
+        """The statistic's expression on the pilot, which has the same steps as on any partition."""
+        return self._on_pilot.traced
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
-        return self.local.functions
+        return self._on_pilot.functions
+
+    @cached_property
+    def estimate(self) -> Floats:
+        """The statistic of the whole data if `estimate_is_known`, and otherwise of the pilot."""
+        if self.estimate_is_known:
+            return self._evaluate(self._observed)[..., 0]
+        return self._on_pilot.estimate
 
     def bind(self, data: Data, obstacle: str | None = None) -> Evaluator:
+        """Return this evaluator, unless an `obstacle` says why it cannot stay compiled."""
         if obstacle:
             raise NeedsMemory(f"The `statistic` needs the data in memory, since {obstacle}.")
         return self
 
+    def on(self, data: Data) -> Evaluator:
+        return self._on_pilot.on(data)
+
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
-        if not scheme.weighted and not self.is_of_sums:
-            why = f" This one is not compiled, since {self.reason}." * bool(self.reason)
+        """Apply a scheme to the sizes of the samples, if it can work on partitions."""
+        if not scheme.weighted and not self._has_only_sums:
+            why = f" This one is not compiled, since {self.reason}." if self.reason else ""
             raise NeedsMemory(
                 "On a Dask collection or a large memory map, the ordinary bootstrap needs a "
                 f"`statistic` made of sums and moments.{why} {_ADVICE}"
             )
         if self.count_missing() and not self.estimate_is_known:
-            raise ValueError(HAS_MISSING)  # the subsets might not show them
+            raise ValueError(HAS_MISSING)  # the subsets might not include them
         return scheme.of_sizes(self.sizes, key, extreme)
 
     def count_missing(self) -> int:
-        return 0 if self.worker.omit else self.n_missing
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(map(sum, self.block_sizes))
-
-    def _pass(self, method: Callable[..., Any], rounds: Sequence[Sequence[Job]]) -> list[Any]:
-        return added_up(method, rounds, self.partitions.lazy, self.execution)
-
-    def _filled(self, sample: int) -> Iterator[tuple[int, int, int, tuple[Any, ...]]]:
-        """Each partition that has rows: its first block, first row, number of rows and parts."""
-        block = row = 0
-        for census, parts in zip(
-            self.censuses[sample], self.partitions.samples[sample], strict=True
-        ):
-            if census.sizes:
-                yield block, row, sum(census.sizes), parts
-            block, row = block + len(census.sizes), row + sum(census.sizes)
-
-    def on(self, data: Data) -> Evaluator:
-        return self.local.on(data)
-
-    @cached_property
-    def _totals(self) -> tuple[Expression, list[Totals]]:
-        """Rows of a kind that the pilot lacks, such as NaN, join it, and the pass is repeated."""
-        for _ in range(_MOST_ENLARGEMENTS):
-            self.worker = self.worker.knowing(self.data, self.block_sizes)
-            rounds = [
-                [
-                    ((i, block, min(n, JACKKNIFE_GROUPS)), parts)
-                    for block, _, _, parts in self._filled(i)
-                ]
-                for i, n in enumerate(self.sizes)
-            ]
-            totals = self._pass(self.worker.totals, rounds)
-            if not any(each.witnesses for each in totals):
-                self.worker = replace(self.worker, marks=[each.marks for each in totals])
-                return self.subject.express(self.data), totals
-            pairs = zip(self.data.samples, totals, strict=True)
-            self.data = self.data.of(
-                [joined([self.data.of([s]), *t.witnesses]).samples[0] for s, t in pairs]
-            )
-        raise NotCompiled("its compiled form differs from one partition to the next")
-
-    def _reduced(self, sample: int, sums: Floats, size: Any) -> Reduced:
-        """From a line for each lane of each sum."""
-        expression, reduced, row = self._totals[0], {}, 0
-        for leaf in expression.reductions.values():
-            if leaf.is_sum and not leaf.is_size and leaf.sample == sample:
-                lanes = leaf.terms().shape[:-1]
-                reduced[leaf.key] = sums[row : row + math.prod(lanes)].reshape(*lanes, -1)
-                row += math.prod(lanes)
-        return reduced | {(Size, sample): np.atleast_1d(np.float64(size))}
-
-    def _evaluate(self, reduced: Reduced) -> Floats:
-        return self._totals[0].evaluate(reduced, None)
-
-    @cached_property
-    def _observed(self) -> Reduced:
-        reduced: Reduced = {}
-        for sample, totals in enumerate(self._totals[1]):
-            reduced |= self._reduced(
-                sample, totals.by_group.sum(axis=1, keepdims=True), self.sizes[sample]
-            )
-            reduced |= self._quantiles(sample, totals)
-        return reduced
-
-    def _quantiles(self, sample: int, totals: Totals) -> Reduced:
-        """The sketches bracket each quantile, and one more pass fetches what lies between."""
-        ranked: list[Any] = [each for each in leaves(self._totals[0], sample) if not each.is_sum]
-        owners = [leaf for leaf in ranked for _ in lines(leaf)]
-        wanted, brackets = [], []
-        for leaf, sketches in zip(owners, zip(*totals.sketches, strict=True), strict=True):
-            marks = np.sort(np.concatenate([[-np.inf, np.inf], *(each[:-1] for each in sketches)]))
-            ranks = np.array(leaf.ranks(int(sum(each[-1] for each in sketches))))
-            places = ranks // SKETCH_STEP + np.array([0, len(sketches) + 2])
-            brackets.append(marks[np.clip(places, 0, len(marks) - 1)])
-            wanted.append(ranks)
-        if not owners:
-            return {}
-        bounds = np.array(brackets)
-        jobs = [((sample, block, bounds), parts) for block, *_, parts in self._filled(sample)]
-        found = zip(*self._pass(self.worker.between, [jobs])[0], strict=True)
-        pairs = []
-        for ranks, (low, high), blocks in zip(wanted, brackets, found, strict=True):
-            inside = np.sort(np.concatenate([[low, high], *(each[1:] for each in blocks)]))
-            places = np.clip(ranks - int(sum(each[0] for each in blocks)) + 1, 0, len(inside) - 1)
-            pairs.append(inside[places] if ranks.min() >= 0 else np.full(2, np.nan))
-        rest = iter(pairs)
-        return {
-            leaf.key: leaf.shaped(np.array([next(rest) for _ in lines(leaf)])) for leaf in ranked
-        }
-
-    @cached_property
-    def estimate(self) -> Floats:
-        return (
-            self._evaluate(self._observed)[..., 0]
-            if self.estimate_is_known
-            else self.local.estimate
-        )
+        return 0 if self._worker.omits_missing else self._n_missing
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        """One pass gives every replicate of a range."""
-        assert self._totals
+        """Return a task that computes all the replicates of a range in one pass.
 
-        def finish(span: range) -> Floats:
-            most = max(sum(each.sizes) for sample in self.censuses for each in sample)
-            step = max(64, _DRAWS_IN_A_JOB // most)
-            spans = [span[i : i + step] for i in range(0, len(span), step)]
-            rounds = [
-                [((sample, block, part), parts) for block, _, _, parts in self._filled(sample)]
-                for sample, part in itertools.product(range(len(draws)), spans)
-            ]
-            totals = iter(self._pass(self.worker.resampled, rounds))
-            reduced: Reduced = {}
-            for sample, size in enumerate(self.sizes):
-                reduced |= self._reduced(sample, np.hstack([next(totals) for _ in spans]), size)
-            return self._evaluate(reduced)
-
-        return Task(range, finish, cost=1e-3, longest=1 << 40)
+        Each block draws its own counts, so the `draws` are not used.
+        """
+        _ = self._second_pass  # the worker needs the pilot and checksums that this gives it
+        return Task(range, self._replicates_in, cost=_NEGLIGIBLE_COST, longest=_NO_LIMIT)
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
-        sums, n = self._totals[1][sample].by_group, self.sizes[sample]
-        count = sums.shape[1]
-        sizes = n - n // count - (np.arange(count) < n % count)
-        without = self._reduced(sample, sums.sum(axis=1, keepdims=True) - sums, sizes)
-        values = self._evaluate(self._observed | without)
-        return Task(slice, lambda part: values[..., part], 1e-3, count), Deletions.of(
-            (count,), None
-        )
+        """Return the statistic without each random group of a sample's rows, from their sums."""
+        group_sums = self._group_sums(sample)
+        n_rows, n_groups = self.sizes[sample], group_sums.shape[1]
+        group_sizes = np.full(n_groups, n_rows // n_groups)
+        group_sizes[: n_rows % n_groups] += 1
+        sums_without_group = group_sums.sum(axis=1, keepdims=True) - group_sums
+        without_group = self._as_reduced(sample, sums_without_group, n_rows - group_sizes)
+        values = self._evaluate(self._observed | without_group)
+        task = Task(slice, lambda span: values[..., span], cost=_NEGLIGIBLE_COST, longest=n_groups)
+        return task, Deletions.of((n_groups,), None)
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         raise NeedsMemory("`method='studentized'` needs the data in memory; leave `method` out.")
 
     def subsets(self, wanted: list[list[Indices]]) -> list[Evaluator]:
-        rounds: list[list[Job]] = [
-            [
-                (([r[s][(r[s] >= first) & (r[s] < first + n)] - first for r in wanted],), parts)
-                for _, first, n, parts in self._filled(s)
-            ]
-            for s in range(len(self.sizes))
-        ]
-        taken = [
-            list(map(joined, zip(*each, strict=True)))
-            for each in self._pass(self.worker.take, rounds)
-        ]
+        """Fetch several subsets in one pass, and bind the statistic to each of them.
+
+        `wanted[i][j]` holds the rows that subset `i` has of sample `j`.
+        """
+        job_lists = []
+        for sample in range(len(self.sizes)):
+            jobs = []
+            for partition in self._nonempty_partitions(sample):
+                rows_by_subset = [
+                    rows_within(subset[sample], partition.first_row, partition.n_rows)
+                    for subset in wanted
+                ]
+                jobs.append(Job((rows_by_subset,), partition.pieces))
+            job_lists.append(jobs)
+        samples_by_subset: list[list[Sample]] = [[] for _ in wanted]
+        for by_partition in self._run_pass(self._worker.subsets, job_lists):
+            for i, samples in enumerate(samples_by_subset):
+                chunks = [by_subset[i] for by_subset in by_partition]
+                samples.append(concatenated(chunks).samples[0])
+        return [self.on(self.data.of(samples)) for samples in samples_by_subset]
+
+    def _run_pass(self, function: Callable[..., T], job_lists: Sequence[Sequence[Job]]) -> list[T]:
+        return run_pass(function, job_lists, self._partitions.lazy, self._execution)
+
+    def _take_censuses(self) -> list[list[Census]]:
+        """Make the first pass. Returns, for each sample, the census of each partition."""
+        job_lists = []
+        for partitions in self._partitions.samples:
+            if not partitions:
+                return [[]]  # a sample of no rows, which is then refused
+            job_lists.append([Job((), pieces) for pieces in partitions])
+        return self._run_pass(self._worker.census, job_lists)
+
+    def _nonempty_partitions(self, sample: int) -> Iterator[_LocatedPartition]:
+        """Yield each partition of a sample that has rows in use."""
+        first_block = first_row = 0
+        censuses, partitions = self._censuses[sample], self._partitions.samples[sample]
+        for census, pieces in zip(censuses, partitions, strict=True):
+            if census.block_sizes:
+                yield _LocatedPartition(pieces, first_block, first_row, census.n_rows)
+            first_block += len(census.block_sizes)
+            first_row += census.n_rows
+
+    def _jobs(self, sample: int, argument: object) -> list[Job]:
+        """Make a job for each partition, with the arguments (sample, first block, `argument`)."""
         return [
-            self.on(self.data.of([part.samples[0] for part in parts]))
-            for parts in zip(*taken, strict=True)
+            Job((sample, partition.first_block, argument), partition.pieces)
+            for partition in self._nonempty_partitions(sample)
         ]
+
+    @cached_property
+    def _second_pass(self) -> _SecondPass:
+        """Find each sample's totals, and give the worker the final pilot and the checksums.
+
+        If the pass meets rows of a kind that the pilot lacks, such as NaN, some of them are added
+        to the pilot and the pass is repeated.
+        """
+        for _ in range(_MAX_PILOT_ATTEMPTS):
+            self._worker = replace(self._worker, pilot=self.data, block_sizes=self._block_sizes)
+            job_lists = [
+                self._jobs(sample, min(n_rows, JACKKNIFE_GROUPS))
+                for sample, n_rows in enumerate(self.sizes)
+            ]
+            by_sample = self._run_pass(self._worker.totals, job_lists)
+            if not any(totals.novel_rows for totals in by_sample):
+                checksums = [totals.checksums for totals in by_sample]
+                self._worker = replace(self._worker, checksums=checksums)
+                return _SecondPass(self._statistic.express(self.data), by_sample)
+            enlarged = [
+                with_rows_appended(self.data, sample, totals.novel_rows)
+                for sample, totals in enumerate(by_sample)
+            ]
+            self.data = self.data.of(enlarged)
+        raise NotCompiled("its compiled form differs from one partition to the next")
+
+    def _group_sums(self, sample: int) -> Floats:
+        """Return a sample's sums over the jackknife's groups, with shape (lanes, groups)."""
+        return np.asarray(self._second_pass.totals[sample].group_sums)
+
+    def _as_reduced(self, sample: int, sums: Floats, n_rows: int | Indices) -> Reduced:
+        """Assign a sample's sums, and its size, to the reductions of the expression.
+
+        `sums` has a row for each lane of each sum in turn, and a column for each replicate.
+        """
+        reduced: Reduced = {}
+        start = 0
+        for reduction in reductions_of(self._second_pass.expression, sample):
+            if reduction.is_sum:
+                lanes = reduction.terms().shape[:-1]
+                stop = start + math.prod(lanes)
+                reduced[reduction.key] = sums[start:stop].reshape(*lanes, -1)
+                start = stop
+        reduced[Size, sample] = np.array(n_rows, dtype=np.float64, ndmin=1)
+        return reduced
+
+    def _evaluate(self, reduced: Reduced) -> Floats:
+        """Compute the statistic from the values of its reductions."""
+        return self._second_pass.expression.evaluate(reduced, None)
+
+    @cached_property
+    def _observed(self) -> Reduced:
+        """The values of the reductions on the whole data."""
+        reduced: Reduced = {}
+        for sample, n_rows in enumerate(self.sizes):
+            sums = self._group_sums(sample).sum(axis=1, keepdims=True)
+            reduced |= self._as_reduced(sample, sums, n_rows)
+            reduced |= self._observed_quantiles(sample)
+        return reduced
+
+    def _observed_quantiles(self, sample: int) -> Reduced:
+        """Find the two order statistics around each quantile of a sample, in one more pass."""
+        expression, totals = self._second_pass
+        # They are `Neighbours`, whose `ranks` method `Reduction` does not declare.
+        quantiles: list[Any] = [
+            reduction for reduction in reductions_of(expression, sample) if not reduction.is_sum
+        ]
+        if not quantiles:
+            return {}
+        # The lanes of all the quantiles are numbered in turn.
+        quantile_of_lane = [quantile for quantile in quantiles for _ in values_by_lane(quantile)]
+        ranks, brackets = [], []
+        for lane, quantile in enumerate(quantile_of_lane):
+            sketches = [by_lane[lane] for by_lane in totals[sample].sketches]
+            n_values = sum(sketch.n_values for sketch in sketches)
+            ranks.append(np.array(quantile.ranks(n_values)))
+            brackets.append(bracket_around(ranks[lane], sketches))
+
+        jobs = self._jobs(sample, np.array(brackets))
+        (by_block,) = self._run_pass(self._worker.bracketed, [jobs])
+        pairs = []
+        for lane, bracket in enumerate(brackets):
+            blocks = [by_lane[lane] for by_lane in by_block]
+            pairs.append(order_statistics(ranks[lane], bracket, blocks))
+
+        reduced: Reduced = {}
+        start = 0
+        for quantile in quantiles:
+            stop = start + len(values_by_lane(quantile))
+            reduced[quantile.key] = quantile.shaped(np.array(pairs[start:stop]))
+            start = stop
+        return reduced
+
+    def _replicates_in(self, span: range) -> Floats:
+        """Compute a range of replicates in one pass."""
+        largest_partition = max(census.n_rows for census in itertools.chain(*self._censuses))
+        step = max(_MIN_REPLICATES_PER_JOB, _DRAWS_PER_JOB // largest_partition)
+        batches = [span[i : i + step] for i in range(0, len(span), step)]
+        job_lists = [
+            self._jobs(sample, batch) for sample in range(len(self.sizes)) for batch in batches
+        ]
+        totals = iter(self._run_pass(self._worker.resampled_sums, job_lists))
+        reduced: Reduced = {}
+        for sample, n_rows in enumerate(self.sizes):
+            sums = np.hstack([next(totals) for _ in batches])
+            reduced |= self._as_reduced(sample, sums, n_rows)
+        return self._evaluate(reduced)
+
+
+def _pilot(censuses_by_sample: Sequence[Sequence[Census]]) -> Data:
+    """Assemble the pilot, to which each partition gives rows in proportion to its size."""
+    pilots, samples = [], []
+    for censuses in censuses_by_sample:
+        n_rows = sum(census.n_rows for census in censuses)
+        chunks = [
+            evenly_spaced_rows(census.pilot_rows, math.ceil(PILOT_ROWS * census.n_rows / n_rows))
+            for census in censuses
+            if census.pilot_rows is not None
+        ]
+        pilot = concatenated(chunks)
+        pilots.append(pilot)
+        n_given = sum(census.n_given for census in censuses)
+        samples.append(replace(pilot.samples[0], n_given=n_given))
+    if len({pilot.lanes for pilot in pilots}) > 1:
+        raise ValueError("Partitioned samples in `data` need the same shape outside `axis`.")
+    return pilots[0].of(samples)

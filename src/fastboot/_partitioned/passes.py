@@ -1,49 +1,71 @@
-"""One pass over partitions: on Dask's scheduler, or for memory maps, on threads."""
+"""Makes one pass over partitions: on Dask's scheduler, or for memory maps, on threads."""
 
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task
+from fastboot._partitioned.partitions import Partition, Piece
 
-# A method's arguments, and then the parts of the partition that it reads.
-Job = tuple[tuple[Any, ...], tuple[Any, ...]]
+T = TypeVar("T")  # a value that supports `+`, which for lists joins them
 
-_FAN_IN = 16
+_VALUES_PER_SUM = 16  # Dask adds up the values in a tree, this many at each node
+_JOB_NANOSECONDS = 1e9  # a nominal cost, high enough that each job is worth a thread
 
 
-def _total(*values: Any) -> Any:
+class Job(NamedTuple):
+    """One call on one partition: `function(*arguments, *pieces)`."""
+
+    arguments: tuple[object, ...]
+    pieces: Partition
+
+
+def run_pass(
+    function: Callable[..., T], job_lists: Sequence[Sequence[Job]], lazy: bool, execution: Execution
+) -> list[T]:
+    """Call `function` for every job, and return the total of the values of each list of jobs.
+
+    Values are added in the order of their jobs. All the lists share one pass over the partitions.
+    `lazy` says that some pieces are Dask's delayed values.
+    """
+    if lazy:
+        return _run_on_dask(function, job_lists, execution)
+    return _run_on_threads(function, job_lists, execution)
+
+
+def _total(*values: T) -> T:
     return functools.reduce(operator.add, values)
 
 
-def added_up(
-    method: Callable[..., Any], rounds: Sequence[Sequence[Job]], lazy: bool, execution: Execution
-) -> list[Any]:
-    """The total of each round's jobs, added in order. All rounds share the pass."""
-    if not lazy:
-        return _on_threads(method, rounds, execution)
+def _run_on_dask(
+    function: Callable[..., T], job_lists: Sequence[Sequence[Job]], execution: Execution
+) -> list[T]:
     import dask
 
-    shared = dask.delayed(_Opaque(method), traverse=False)
+    shared_function = dask.delayed(_Opaque(function), traverse=False)
     totals = []
-    for jobs in rounds:
+    for jobs in job_lists:
         values = [
-            dask.delayed(_run)(shared, _Opaque(arguments), *parts) for arguments, parts in jobs
+            dask.delayed(_run_job)(shared_function, _Opaque(job.arguments), *job.pieces)
+            for job in jobs
         ]
         while len(values) > 1:
-            firsts = range(0, len(values), _FAN_IN)
-            values = [dask.delayed(_total)(*values[i : i + _FAN_IN]) for i in firsts]
+            starts = range(0, len(values), _VALUES_PER_SUM)
+            values = [dask.delayed(_total)(*values[i : i + _VALUES_PER_SUM]) for i in starts]
         totals += values
     options = {"num_workers": execution.workers} if execution.workers else {}
     return list(dask.compute(*totals, scheduler=execution.executor, **options))
 
 
 class _Opaque:
-    """Keeps Dask from searching a value for tasks, and lets a lambda reach a process pool."""
+    """Wraps a value so that Dask does not search it for tasks.
+
+    It is pickled by cloudpickle, which lets a lambda reach a pool of processes.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -55,19 +77,32 @@ class _Opaque:
         self.value = cloudpickle.loads(state)
 
 
-def _run(method: _Opaque, arguments: _Opaque, *parts: Any) -> Any:
-    return method.value(*arguments.value, *parts)
+def _run_job(function: _Opaque, arguments: _Opaque, *pieces: Piece) -> object:
+    return function.value(*arguments.value, *pieces)
 
 
-def _on_threads(
-    method: Callable[..., Any], rounds: Sequence[Sequence[Job]], execution: Execution
-) -> list[Any]:
-    jobs, values = [job for each in rounds for job in each], {}
+def _run_on_threads(
+    function: Callable[..., T], job_lists: Sequence[Sequence[Job]], execution: Execution
+) -> list[T]:
+    """Run the jobs as a `Task` in which each job stands for one replicate."""
+    all_jobs = [job for jobs in job_lists for job in jobs]
+    # A task is declared to give arrays of floats, but `Execution.run` only passes its values on.
+    values: dict[int, Any] = {}
 
-    def store(start: int, stop: int, value: Any) -> None:
+    def prepare(start: int, stop: int) -> Job:
+        return all_jobs[start]
+
+    def finish(job: Job) -> Any:
+        return function(*job.arguments, *job.pieces)
+
+    def store(start: int, stop: int, value: object) -> None:
         values[start] = value
 
-    task = Task(lambda i, _: jobs[i], lambda job: method(*job[0], *job[1]), cost=1e9, longest=1)
-    execution.local().run(task, 0, len(jobs), store)
-    in_order = (values.pop(i) for i in range(len(jobs)))
-    return [_total(*(next(in_order) for _ in each)) for each in rounds]
+    task = Task(prepare, finish, cost=_JOB_NANOSECONDS, longest=1)
+    execution.local().run(task, 0, len(all_jobs), store)
+    totals = []
+    first = 0
+    for jobs in job_lists:
+        totals.append(_total(*[values.pop(first + i) for i in range(len(jobs))]))
+        first += len(jobs)
+    return totals
