@@ -1,5 +1,6 @@
 """How well a model will predict new data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,26 +9,34 @@ from fastboot._driver.labels import Labels
 from fastboot._driver.problem import rows_used
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
+from fastboot._regression.reading import ResponseLike
+from fastboot._regression.tables import PredictorsLike
 from fastboot._results.validation import PredictionErrorResult, PredictionErrors
-from fastboot._typing import Seed
-from fastboot._validation.estimates import FROM_BOOTSTRAP
-from fastboot._validation.problem import Splits, Validation, chosen_method
+from fastboot._schemes.scheme import Scheme
+from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
+from fastboot._validation.estimates import BOOTSTRAP_METHODS
+from fastboot._validation.estimators import ModelLike
+from fastboot._validation.losses import LossLike
+from fastboot._validation.splits import Splits
+from fastboot._validation.validation import Validation, choose_method
+
+_DEFAULT_FOLDS = 10  # as in the signature, where an editor should show the number
 
 
 def prediction_error(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: ModelLike,
+    X: PredictorsLike,
+    y: ResponseLike | None = None,
     *,
     method: str | None = None,
-    loss: Any = None,
+    loss: LossLike | Sequence[LossLike] | None = None,
     n_resamples: float = 200,
-    folds: Any = 10,
-    scheme: Any = None,
+    folds: int | RowLabels = 10,
+    scheme: Scheme | None = None,
     nan_policy: str = "propagate",
     rng: Seed = None,
-    random_state: Any = None,
-    workers: Any = None,
+    random_state: RandomStateLike = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> PredictionErrorResult | PredictionErrors:
     """Estimate a model's loss on new data, by refitting it on resamples or folds.
@@ -57,7 +66,7 @@ def prediction_error(
     scheme : Cluster or Stratified, optional
         Keep clusters whole, or strata in proportion, in resamples and in folds.
     nan_policy : {"propagate", "omit", "raise"}
-        By default, missing predictors go to an estimator, and any other gap is an error.
+        By default, missing predictors go to an estimator, and any other missing value is an error.
     rng, random_state, workers, progress
         As in `bootstrap`. An estimator is refitted in parallel only if you pass `workers`.
 
@@ -74,33 +83,58 @@ def prediction_error(
     >>> bool(result.error > 1.5 * result.apparent)
     True
     """
-    key, execution = draw_key(rng, random_state), Execution.of(workers, progress)
-    splits = Splits.read([model], X, y, scheme, folds, n_resamples, nan_policy, key, execution)
-    losses = list(loss) if isinstance(loss, list | tuple) and loss else [loss]
-    validations = [Validation(splits.models[0], splits.loss(e), splits) for e in losses]
-    method = chosen_method(method, validations)
-    if method != "k-fold" and not (isinstance(folds, int) and folds == 10):
+    splits = Splits.read(
+        [model],
+        X,
+        y,
+        scheme=scheme,
+        folds=folds,
+        n_resamples=n_resamples,
+        nan_policy=nan_policy,
+        key=draw_key(rng, random_state),
+        execution=Execution.of(workers, progress),
+    )
+    (model,) = splits.models
+    validations = [Validation(model, splits.choose_loss(given), splits) for given in _listed(loss)]
+    method = choose_method(method, validations)
+    has_default_folds = isinstance(folds, int) and folds == _DEFAULT_FOLDS
+    if method != "k-fold" and not has_default_folds:
         raise ValueError(
             "`folds` needs `method='k-fold'`. To keep groups whole, pass `fb.Cluster`."
         )
-    names = [each.loss.name for each in validations]
-    names = [f"{e} {i + 1}" if names.count(e) > 1 else e for i, e in enumerate(names)]
-    results = tuple(_result(e, method, name) for e, name in zip(validations, names, strict=True))
+    names = _distinct([validation.loss.name for validation in validations])
+    results = tuple(
+        _result(validation, method, name)
+        for validation, name in zip(validations, names, strict=True)
+    )
     return PredictionErrors(results) if isinstance(loss, list | tuple) else results[0]
 
 
-def _result(validation: Validation, method: str, name: str) -> PredictionErrorResult:
-    found, sign, splits = validation.estimates(method), validation.loss.sign, validation.splits
+def _listed(loss: Any) -> list[LossLike | None]:
+    """The user's `loss`, in any of its forms, as a list. An empty one is left to be refused."""
+    return list(loss) if isinstance(loss, list | tuple) and loss else [loss]
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """The names, with its position in the list after each one that occurs more than once."""
+    return [f"{name} {i}" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+
+
+def _result(validation: Validation, method: str, loss_name: str) -> PredictionErrorResult:
+    """Run one validation. A score was negated to make it a loss, and gets its sign back here."""
+    estimates = validation.estimates(method)
+    sign, data = validation.loss.sign, validation.splits.data
     return PredictionErrorResult(
         method=method,
-        loss=name,
+        loss=loss_name,
         _is_score=sign < 0,
         apparent=sign * float(np.mean(validation.apparent)),
-        no_information=sign * validation.no_information if method in FROM_BOOTSTRAP else None,
+        no_information=sign * validation.no_information if method in BOOTSTRAP_METHODS else None,
         n_undefined=validation.n_undefined,
         engine=validation.learner.engine,
         _estimates={
-            name: (sign * float(e.error), float(e.monte_carlo_error)) for name, e in found.items()
+            name: (sign * float(estimate.error), float(estimate.monte_carlo_error))
+            for name, estimate in estimates.items()
         },
-        _labels=Labels("", tuple(found), library=splits.data.library, rows=rows_used(splits.data)),
+        _labels=Labels("", tuple(estimates), library=data.library, rows=rows_used(data)),
     )

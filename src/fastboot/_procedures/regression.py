@@ -1,43 +1,47 @@
 """Linear, logistic and Poisson regression, with bootstrap intervals and p-values."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fastboot import _checks
-from fastboot._data.labels import column_names, is_list_of_factors, label_codes, numbers_by_row
-from fastboot._data.samples import Data, Variable
-from fastboot._data.weights import checked_weights
+from fastboot._data.labels import column_names, is_list_of_factors, numbers_by_row
 from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
-from fastboot._regression.fitted import Fitted, regress
-from fastboot._regression.model import FAMILIES, Model
-from fastboot._regression.predictors import Predictors, read_model_or_formula
+from fastboot._regression.families import FAMILIES, GAUSSIAN
+from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
+from fastboot._regression.fitter import FITTERS
+from fastboot._regression.model import Model
+from fastboot._regression.predictors import Predictors
+from fastboot._regression.reading import FormulaData, ResponseLike, read_model_data, with_extras
+from fastboot._regression.tables import PredictorsLike
 from fastboot._results.regression import RegressionResult
-from fastboot._typing import Seed
+from fastboot._schemes.scheme import Scheme
+from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
+
+_EXTRAS_IN_WORDS = {"weights": "weights", "offset": "an offset", "absorb": "absorbed effects"}
 
 
 def regression(
-    X: Any,
-    y: Any = None,
+    X: PredictorsLike,
+    y: ResponseLike | None = None,
     *,
-    data: Any = None,
+    data: FormulaData | None = None,
     intercept: bool = True,
     family: str = "gaussian",
-    weights: Any = None,
-    frequencies: Any = None,
-    offset: Any = None,
-    absorb: Any = None,
-    scheme: Any = None,
+    weights: RowLabels | None = None,
+    frequencies: RowLabels | None = None,
+    offset: RowLabels | None = None,
+    absorb: RowLabels | None = None,
+    scheme: Scheme | None = None,
     method: str | None = None,
     n_resamples: float = 9999,
     confidence_level: float = 0.95,
     nan_policy: str = "propagate",
     rng: Seed = None,
-    random_state: Any = None,
-    workers: Any = None,
+    random_state: RandomStateLike = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> RegressionResult:
     """Fit a linear, logistic or Poisson model, and bootstrap its coefficients.
@@ -50,12 +54,13 @@ def regression(
         A formula, such as ``"y ~ x * C(g)"``, needs the extra ``formula``.
     y : array, Series or column name
     data : DataFrame or dict, optional
-        That of a formula. It may also come second, in the place of `y`.
+        The data of a formula. It may also come second, in the place of `y`.
     intercept : bool, default True
     family : {"gaussian", "binomial", "poisson"}
-        With the identity, logit and log link. A binomial `y` is 0 and 1, or shares of `weights`.
+        The links are the identity, logit and log. A binomial `y` is 0 and 1, or proportions with
+        their numbers of trials as `weights`.
     weights : array or column name, optional
-        Of each row in the fit, such as the inverse of its variance. For sampling weights use
+        Each row's weight in the fit, such as the inverse of its variance. For sampling weights use
         `Survey`, and for counts of equal rows `frequencies`.
     offset : array or column name, optional
         A term whose coefficient is 1, such as the logarithm of an exposure.
@@ -85,69 +90,64 @@ def regression(
     level = _checks.confidence(confidence_level)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
     family = _checks.choice("family", family, FAMILIES)
-    factors = [] if absorb is None else list(absorb) if is_list_of_factors(absorb) else [absorb]
-    if factors and family != "gaussian":
+    factors = _as_factors(absorb)
+    if factors and not FITTERS[family].is_linear:
         raise ValueError("`absorb` is for least squares. Give the factor as a predictor instead.")
-    labels = [*options.scheme.columns, *column_names(weights, frequencies, offset, *factors)]
-    if (y is None) == (data is None) or not (data is None or isinstance(X, str)):
+    label_columns = [*options.scheme.columns, *column_names(weights, frequencies, offset, *factors)]
+    has_y, has_data, has_formula = y is not None, data is not None, isinstance(X, str)
+    if has_y == has_data or (has_data and not has_formula):
         raise TypeError("`regression` takes `X` and `y`, or a formula and its `data`.")
     intercept = _checks.flag("intercept", intercept)
-    X = f"{X} - 1" if isinstance(X, str) and not (intercept or factors) else X
-    read = read_model_or_formula(X, data if y is None else y, labels)
-    complete = complete_rows(read.data, nan_policy)
-    data, extras = _with_extras(complete, weights, offset, factors)
-    intercept = read.encoded.intercept if read.encoded else intercept
-    predictors = Predictors.of(data.variables[0], intercept or bool(factors))
-    model = Model(predictors, family, extras, options.scheme, read.response)
+
+    # Read the data. Absorbed effects stand in for an intercept, so factors keep a reference level.
+    if isinstance(X, str) and not intercept and not factors:
+        X = f"{X} - 1"
+    given = read_model_data(X, y if has_y else data, label_columns)
+    complete = complete_rows(given.data, nan_policy)
+    in_use, extras = with_extras(complete, weights, offset, factors)
+    if given.encoded:
+        intercept = given.encoded.intercept
+    predictors = Predictors.of(in_use.variables[0], intercept or bool(factors))
+    model = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
     if not model.names:
         raise ValueError("The model has no predictor beside the absorbed effects.")
-    run, classical, pvalue = regress(data, model, options, frequencies)
-    about = _about(model, [] if read.formula else labels)  # a formula lists its own predictors
+
+    run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, model, options, frequencies)
+    about = _describe(model, [] if has_formula else label_columns)  # a formula lists its predictors
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
-    table = None if frequencies is None else numbers_by_row("frequencies", frequencies, data)[0]
-    fitted = Fitted.of(
-        *(data, model, options, run.conventions.scheme),
-        frequencies=table,
-        formula=read.formula,
-        offset_name=next(iter(column_names(offset)), None),
+
+    # Keep what predictions, contrasts and joint tests will need.
+    row_frequencies = None
+    if frequencies is not None:
+        row_frequencies = numbers_by_row("frequencies", frequencies, in_use)[0]
+    offset_columns = column_names(offset)
+    fitted = FittedModel.of(
+        in_use,
+        model,
+        options,
+        scheme=run.conventions.scheme,
+        frequencies=row_frequencies,
+        formula=given.formula,
+        offset_name=offset_columns[0] if offset_columns else None,
     )
-    return RegressionResult(
-        classical,
-        pvalue,
-        fitted,
-        run=run,
-        method=run.method,
-        confidence_level=level,
-        alternative="two-sided",
-    )
+    return RegressionResult(run, level, classical_se, imposed_pvalue, fitted)
 
 
-def _about(model: Model, left_out: list[Any]) -> tuple[str, ...]:
-    kinds = {"gaussian": "least squares", "binomial": "logistic", "poisson": "Poisson"}
-    words = {"weights": "weights", "offset": "an offset", "absorb": "absorbed effects"}
-    extras = " and ".join(words[each] for each in dict.fromkeys(model.extras))
-    about = []
-    if extras or model.family != "gaussian":
-        about.append(f"Model: {kinds[model.family]}{f', with {extras}' * bool(extras)}.")
-    if left_out:
-        about.append(f"Not among the predictors: {as_text(tuple(dict.fromkeys(left_out)))}.")
-    return tuple(about)
+def _as_factors(absorb: Any) -> list[RowLabels]:
+    """The user's `absorb`, in any of its forms, as a list with the labels of each factor."""
+    if absorb is None:
+        return []
+    return list(absorb) if is_list_of_factors(absorb) else [absorb]
 
 
-def _with_extras(
-    data: Data, weights: Any, offset: Any, factors: list[Any]
-) -> tuple[Data, tuple[str, ...]]:
-    """With a variable for each, and without the rows whose weight is 0."""
-    advice = "For several factors, pass a list of names or of arrays."
-    extras: list[Any] = [("absorb", label_codes("absorb", e, data, advice)[0]) for e in factors]
-    if offset is not None:
-        extras.append(("offset", numbers_by_row("offset", offset, data)[0]))
-        if n_odd := np.count_nonzero(~np.isfinite(extras[-1][1])):
-            raise ValueError(f"`offset` has {n_odd:,} missing or infinite value(s).")
-    if weights is not None:
-        extras.append(("weights", checked_weights("weights", weights, data)[0]))
-    (sample,), more = data.samples, tuple(Variable(values, 0) for _, values in extras)
-    data = data.of([replace(sample, variables=sample.variables + more)])
-    if weights is not None and not extras[-1][1].all():
-        data = data.subset([np.flatnonzero(extras[-1][1])])
-    return data, tuple(kind for kind, _ in extras)
+def _describe(model: Model, not_predictors: Sequence[Hashable]) -> tuple[str, ...]:
+    """The notes that a result prints about its model, and about columns that it left out."""
+    notes = []
+    if model.extras:
+        extras = " and ".join(_EXTRAS_IN_WORDS[role] for role in dict.fromkeys(model.extras))
+        notes.append(f"Model: {model.family.title}, with {extras}.")
+    elif model.family != GAUSSIAN:
+        notes.append(f"Model: {model.family.title}.")
+    if not_predictors:
+        notes.append(f"Not among the predictors: {as_text(tuple(dict.fromkeys(not_predictors)))}.")
+    return tuple(notes)

@@ -1,42 +1,31 @@
 """How much of a regression's R^2 each predictor accounts for."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
-import numpy as np
-
 from fastboot import _checks
-from fastboot._data.samples import Variable
-from fastboot._driver.bootstrap import resample
-from fastboot._driver.problem import Problem, complete_rows
+from fastboot._driver.problem import complete_rows
 from fastboot._driver.run import Options
-from fastboot._evaluators.statistic import Statistic
+from fastboot._regression.importance import bootstrap_shares
 from fastboot._regression.model import Model
-from fastboot._regression.predictors import Predictors, read_model_or_formula
+from fastboot._regression.predictors import Predictors
+from fastboot._regression.reading import ResponseLike, read_model_data
+from fastboot._regression.tables import PredictorsLike
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._statistics import formulas
-from fastboot._statistics.builtin import Builtin
-from fastboot._typing import Seed
-
-MOST_PREDICTORS = 16
-MOST_COLUMNS = 48
-_LEAST_OWN = 1e-5  # of a column; covariances hold its square
+from fastboot._schemes.scheme import Scheme
+from fastboot._typing import RandomStateLike, Seed, Workers
 
 
 def relative_importance(
-    X: Any,
-    y: Any,
+    X: PredictorsLike,
+    y: ResponseLike,
     *,
     normalize: bool = False,
-    scheme: Any = None,
+    scheme: Scheme | None = None,
     method: str | None = None,
     n_resamples: float = 9999,
     confidence_level: float = 0.95,
     nan_policy: str = "propagate",
     rng: Seed = None,
-    random_state: Any = None,
-    workers: Any = None,
+    random_state: RandomStateLike = None,
+    workers: Workers = None,
     progress: bool | None = None,
 ) -> BootstrapResult:
     """Split the R^2 of a linear model with an intercept among its predictors.
@@ -68,30 +57,14 @@ def relative_importance(
     """
     level = _checks.confidence(confidence_level)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
-    read = read_model_or_formula(X, y, options.scheme.columns)
-    data = options.scheme.weighing(complete_rows(read.data, nan_policy))
+    normalize = _checks.flag("normalize", normalize)
+    given = read_model_data(X, y, options.scheme.columns)
+    data = options.scheme.weighing(complete_rows(given.data, nan_policy))
     predictors = Predictors.of(data.variables[0], intercept=True)
-    terms = read.encoded.terms if read.encoded else {e.name: e.names for e in predictors.terms}
-    edges = np.cumsum([0, *map(len, terms.values())], dtype=np.intp)
-    if not 1 <= len(terms) <= MOST_PREDICTORS or edges[-1] > MOST_COLUMNS:
-        raise ValueError(
-            f"`X` has {len(terms)} predictors in {edges[-1]} columns, but needs 1 to "
-            f"{MOST_PREDICTORS} in at most {MOST_COLUMNS}."
-        )
-    fit = Model(predictors, response=read.response).fit(data.unweighted())
-    own = np.abs(np.diag(fit.triangle)) / np.linalg.norm(fit.triangle, axis=0)
-    if own.min() < _LEAST_OWN:
-        raise ValueError(
-            f"{predictors.names[own.argmin()]} is too nearly made up of the other predictors for "
-            "shares to be accurate. Centre a variable before taking its powers."
-        )
-    columns = tuple(map(Variable, np.vstack([fit.columns[1:], fit.response])))
-    data = replace(data, samples=(replace(data.samples[0], variables=columns),), lanes=())
-    formula = partial(
-        formulas.shares_of_r_squared, edges=edges, normalize=_checks.flag("normalize", normalize)
-    )
-    subject = Statistic.of(Builtin("share", formula, None, of_pairs=True), scheme=options.scheme)
-    run = resample(Problem(subject, data), options)
-    labels = replace(run.labels, outputs=tuple(terms))
-    run = replace(run, labels=labels, form="sum of squares")
+    if given.encoded:
+        terms = given.encoded.terms
+    else:
+        terms = {term.name: term.names for term in predictors.terms}
+    model = Model(predictors, response_name=given.response_name)
+    run = bootstrap_shares(data, model, terms, normalize, options)
     return BootstrapResult(run, run.method, level, "two-sided")

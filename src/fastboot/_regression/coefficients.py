@@ -1,9 +1,8 @@
 """The evaluator of a regression's coefficients, or of any linear combinations of them."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,37 +11,38 @@ from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._inference.facts import StudentInterval
 from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import RANGE_CELLS, Task, whole_tiles
-from fastboot._regression.few_rows import bias_reduced_errors
-from fastboot._regression.fit import combined
-from fastboot._regression.likelihood import Iterated, fit_by_likelihood
+from fastboot._regression.bias_reduced import bias_reduced_interval
+from fastboot._regression.fit import ordered_product
+from fastboot._regression.fitter import fit_model
 from fastboot._regression.model import Model
-from fastboot._regression.perturbed import perturbed, under_null
-from fastboot._regression.refits import LEAST_PIVOT, Refits, Solved
+from fastboot._regression.perturbed import null_coefficients_task, perturbed_task
+from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import Sandwich
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import Linear
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Design, Scheme
+from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key, Mask, immutable
 from fastboot._warn import warn
 
-MOST_INVERTED = 50
-_BLIND = 0.05  # the share of a variance that may go unseen
-_PERTURBED_CELLS = 1 << 23  # bounds how many estimates take one pass
+MOST_INVERTED = 50  # inverting a test for each of more estimates would take too long by default
+_MOST_UNIDENTIFIED = 0.05  # the proportion of an estimate's variance that resamples may miss
+# These bound the memory, and so the number of estimates, that one pass takes.
+_PERTURBED_CELLS = 1 << 23
 _JACKKNIFE_CELLS = 1 << 19
 
 
 @immutable
-class Estimates:
-    """An `Unbound`: `contrasts @ coefficients + offsets`, with a row for each output.
+class Contrasts:
+    """An `Unbound` for `matrix @ coefficients + offsets`. The matrix has a row for each output.
 
-    Without `keys` to name them they are fitted values, on the scale of the response.
+    Without `keys` to name them, the outputs are fitted values, on the scale of the response.
     """
 
     model: Model
-    contrasts: Floats
-    keys: tuple[Any, ...] | None = None
+    matrix: Floats
+    keys: tuple[Hashable, ...] | None = None
     offsets: Floats | float = 0.0
     name, is_extreme = "row", False
 
@@ -51,175 +51,178 @@ class Estimates:
 
 
 class Coefficients(Evaluator):
-    """Under a family that is not Gaussian, its `fit` is the least squares of Newton's last step."""
+    """Some k contrasts of a model's coefficients, on some data.
+
+    Attributes
+    ----------
+    scaled_contrasts : (k, p)
+    constants : (k,)
+        Each estimate is `scaled_contrasts @ fitter.coefficients + constants`.
+    loadings : (k, p)
+    se_scales : (k,)
+        A shift of the fit on its basis changes the estimates by `se_scales * (loadings @ shift)`.
+        Each row of `loadings` has length 1, so that its squares cannot overflow. `se_scales` are
+        then the standard errors if the scaled residuals had a variance of 1.
+    """
 
     can_be_tried = False
     declared_form = "no poles"
 
-    def __init__(self, data: Data, wanted: Estimates) -> None:
-        self.data, self.wanted, self.names = data, wanted, wanted.keys or ()
-        self.likelihood = None
-        if wanted.model.family == "gaussian":
-            self.fit = wanted.model.fit(data)
-        else:
-            self.fit, self.likelihood = fit_by_likelihood(wanted.model, data)
-        n_hidden = len(self.fit.inner) - wanted.contrasts.shape[1]
-        self.contrasts = np.pad(wanted.contrasts, ((0, 0), (n_hidden, 0)))
-        self.weights, constants = self.fit.for_inner(self.contrasts)
-        self.constants = constants + wanted.offsets
-        # Each estimate is its size times its loadings on the basis, whose squares are then safe.
-        loadings = self.weights @ self.fit.inverse
-        self.sizes_of_errors = np.hypot.reduce(np.abs(loadings), axis=1)
-        self.loadings = (
-            loadings / np.where(self.sizes_of_errors > 0, self.sizes_of_errors, 1)[:, None]
-        )
+    def __init__(self, data: Data, contrasts: Contrasts) -> None:
+        self.data, self.contrasts, self.names = data, contrasts, contrasts.keys or ()
+        self.are_fitted_values = not self.names
+        self.fitter = fit_model(contrasts.model, data)
+        fit = self.fitter.linearized
+        n_dummies = len(self.fitter.coefficients) - contrasts.matrix.shape[1]  # absorbed effects
+        padded = np.pad(contrasts.matrix, ((0, 0), (n_dummies, 0)))
+        self.scaled_contrasts, constants = fit.scaled_contrasts(padded)
+        self.constants = constants + contrasts.offsets
+        on_basis = self.scaled_contrasts @ fit.r_inverse
+        self.se_scales = np.hypot.reduce(np.abs(on_basis), axis=1)
+        self.loadings = on_basis / np.where(self.se_scales > 0, self.se_scales, 1)[:, None]
 
     def on(self, data: Data) -> "Coefficients":
-        return Coefficients(data, self.wanted)
+        return Coefficients(data, self.contrasts)
 
     def in_slices(self) -> Iterator[tuple[slice, "Coefficients"]]:
-        step = max(len(self.fit.inner), _JACKKNIFE_CELLS // len(self.fit.residuals))
-        for where in (slice(i, i + step) for i in range(0, len(self.contrasts), step)):
-            part = copy.copy(self)
-            for name in ("contrasts", "weights", "constants", "sizes_of_errors", "loadings"):
-                setattr(part, name, getattr(self, name)[where])
-            yield where, part
+        p, n = self.fitter.linearized.basis.shape
+        for outputs in self._slices(max(p, _JACKKNIFE_CELLS // n)):
+            sliced = copy.copy(self)
+            sliced.scaled_contrasts = self.scaled_contrasts[outputs]
+            sliced.constants = self.constants[outputs]
+            sliced.se_scales = self.se_scales[outputs]
+            sliced.loadings = self.loadings[outputs]
+            yield outputs, sliced
 
-    def _of(self, solved: Solved) -> Floats:
-        """In a singular resample, only the estimates that it leaves open are undefined."""
-        values = combined(self.weights, solved.inner) + self.constants[:, None]
-        for r, (directions, taken) in solved.infinite.items():
-            moved = self._moved_by(directions)
-            values[moved, r] = np.copysign(np.inf, self.weights[moved] @ taken)
-        for r, directions in solved.singular.items():
-            values[self._moved_by(directions), r] = np.nan
-        return self.likelihood.mean(values) if self.likelihood and not self.names else values
+    def _slices(self, length: int) -> list[slice]:
+        """Cut the outputs into slices of this length."""
+        return [slice(i, i + length) for i in range(0, len(self.loadings), length)]
 
-    def _moved_by(self, directions: Floats) -> Mask:
-        sizes = np.abs(directions) + (np.abs(directions).max(initial=0) if self.likelihood else 0)
-        return np.any(
-            np.abs(self.weights @ directions) > 1e-7 * np.abs(self.weights) @ sizes, axis=1
-        )
+    def _estimates(self, refitted: Refitted) -> Floats:
+        """The estimates of some fits, with shape (k, replicates).
+
+        In a resample that separates or is singular, only the estimates that are affected become
+        infinite or undefined.
+        """
+        fitter, contrasts = self.fitter, self.scaled_contrasts
+        values = ordered_product(contrasts, refitted.coefficients) + self.constants[:, None]
+        for r, separation in refitted.separated.items():
+            is_infinite = fitter.changes_along(contrasts, separation.directions)
+            values[is_infinite, r] = np.copysign(np.inf, contrasts[is_infinite] @ separation.taken)
+        for r, directions in refitted.undetermined.items():
+            values[fitter.changes_along(contrasts, directions), r] = np.nan
+        return fitter.inverse_link(values) if self.are_fitted_values else values
 
     @property
     def estimate(self) -> Floats:
-        return self._of(Solved(np.empty(0), self.fit.inner[:, None], {}, {}))[:, 0]
+        as_given = Refitted(self.fitter.coefficients[:, None], undetermined={}, separated={})
+        return self._estimates(as_given)[:, 0]
 
     @property
-    def classical_errors(self) -> Floats:
-        """The textbook ones, for independent rows that have the family's variance."""
-        fit, sample = self.fit, self.data.samples[0]
-        n = (
-            sample.weights.sum()
-            if sample.has_frequencies and sample.weights is not None
-            else sample.n_rows
-        )
-        if not self.likelihood:
-            return (
-                np.linalg.norm(fit.residuals) / np.sqrt(n - fit.n_parameters) * self.sizes_of_errors
-            )
-        each = 1 if sample.weights is None else sample.weights.sum() / n  # a survey's mean weight
-        return self.sizes_of_errors / fit.unit * np.sqrt(each)
+    def classical_se(self) -> Floats:
+        """The textbook standard errors, for independent rows that have the family's variance."""
+        return self.fitter.classical_se(self.se_scales, self.data.samples[0])
 
-    def relative(self, draw: Draw) -> Draw:
+    def relative_draw(self, draw: Draw) -> Draw:
+        """The draw without the sample's own weights, which the fit has applied already."""
         return draw.relative_to(self.data.samples[0].weights)
 
+    def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
+        """Apply a scheme to the data, and keep only the methods that the fitter allows."""
+        self.fitter.check_scheme(scheme)
+        design = super().design(scheme, key, extreme)
+        methods = design.conventions.methods
+        is_slow_to_invert = self.are_fitted_values or len(self.names) > MOST_INVERTED
+        if is_slow_to_invert and METHODS[methods[0]].needs_null:
+            methods = (*methods[1:], methods[0])  # it stays valid, but is not the default
+        methods = self.fitter.allowed_methods(scheme, methods)
+        return design._replace(conventions=replace(design.conventions, methods=methods))
+
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        fit, draw = self.fit, self.relative(draws[0])
-        refits = Iterated(fit, self.likelihood, draw) if self.likelihood else Refits(fit, draw)
-        task = refits.task(self._of)
-        return task._replace(longest=min(task.longest, max(1, RANGE_CELLS // len(self.weights))))
+        task = self.fitter.refits(self.relative_draw(draws[0]), self._estimates)
+        return task._replace(longest=min(task.longest, self._longest_range()))
+
+    def _longest_range(self) -> int:
+        """How many replicates of all the estimates fit in a range's memory."""
+        return max(1, RANGE_CELLS // len(self.loadings))
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
-        fit = self.fit
-        has_formula = not (draw.strata or self.likelihood) and fit.groups is None
-        if not has_formula or draw.size is None or not fit.leverage.max() < 1 - LEAST_PIVOT:
+        """Use the fitter's formula if it has one and single rows are left out; else refit."""
+        leaves_out_rows = draw.size is not None and not draw.strata
+        shifts_of = self.fitter.jackknife_shortcut() if leaves_out_rows else None
+        if shifts_of is None:
             deletions = draw.deletions(key)
             return self.replicates([draw.leaving_out(deletions)]), deletions
 
-        def downdated(rows: slice) -> Floats:
-            moved = fit.basis[:, rows] * (fit.residuals[rows] / (1 - fit.leverage[rows]))
-            changes = self.sizes_of_errors[:, None] * combined(self.loadings, moved)
+        def without_each(rows: slice) -> Floats:
+            changes = self.se_scales[:, None] * ordered_product(self.loadings, shifts_of(rows))
             return self.estimate[:, None] - changes
 
-        longest = max(1, RANGE_CELLS // len(self.weights))
-        return Task(slice, downdated, self.loadings.size, longest), draw.deletions(None)
+        task = Task(slice, without_each, self.loadings.size, self._longest_range())
+        return task, draw.deletions(None)
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
-        """By each resample's own sandwich estimate."""
-        refits = Refits(self.fit, draws[0])
-        sandwich = Sandwich(self.fit, draws[0], self.loadings)
+        """Each replicate's standard error is that resample's own sandwich estimate."""
+        sandwich = Sandwich(self.fitter.linearized, draws[0], self.loadings)
 
         def finish(span: range) -> Floats:
-            solved = refits(span.start, span.stop)
-            errors = np.sqrt(
-                sandwich.variances(span, solved.products, solved.inner, [*solved.singular])
-            )
-            return np.stack([self._of(solved), self.sizes_of_errors[:, None] * errors])
+            refitted, variances = sandwich.refit(span)
+            se = self.se_scales[:, None] * np.sqrt(variances)
+            return np.stack([self._estimates(refitted), se])
 
-        cost = refits.cost + sandwich.cost
-        task = Task(range, finish, cost, min(refits.longest, sandwich.longest), whole_tiles(cost))
-        return Studentized(task, self.sizes_of_errors * np.sqrt(sandwich.observed()))
+        task = Task(range, finish, sandwich.cost, sandwich.longest, whole_tiles(sandwich.cost))
+        return Studentized(task, self.se_scales * np.sqrt(sandwich.observed_variances()))
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:
-        fit, estimate = self.fit, self.estimate[:, None]
-        step = max(
-            1, _PERTURBED_CELLS // (len(fit.basis) * source.units.n_units + len(fit.residuals))
-        )
-        if source.scheme.is_dense(len(fit.basis)):
-            step = max(step, _PERTURBED_CELLS // len(fit.residuals))
-        for part in (slice(i, i + step) for i in range(0, len(estimate), step)):
-            sizes = self.sizes_of_errors[part]
-            task, error = perturbed(
-                source, self._linear(self.loadings[part]), key, sizes, estimate[part]
-            )
-            yield part, Studentized(task, error * sizes)
+        p, n = self.fitter.linearized.basis.shape
+        estimate = self.estimate
+        length = max(1, _PERTURBED_CELLS // (p * source.units.n_units + n))
+        if source.scheme.is_dense(p):
+            length = max(length, _PERTURBED_CELLS // n)
+        for outputs in self._slices(length):
+            linear, se_scales = self._linear(self.loadings[outputs]), self.se_scales[outputs]
+            yield outputs, perturbed_task(source, linear, key, se_scales, estimate[outputs])
 
-    def null_coefficients(self, source: Perturbed, key: Key, errors: Floats) -> Iterator[Task]:
-        for loading, error, size in zip(self.loadings, errors, self.sizes_of_errors, strict=True):
-            yield under_null(source, self._linear(loading[None]), key, error / (size or 1))
+    def null_coefficients(self, source: Perturbed, key: Key, se: Floats) -> Iterator[Task]:
+        for loading, one_se, se_scale in zip(self.loadings, se, self.se_scales, strict=True):
+            linear = self._linear(loading[None])
+            yield null_coefficients_task(source, linear, key, one_se / (se_scale or 1))
 
-    def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
-        """Inverting a test for each of very many estimates would take too long."""
-        if self.likelihood and scheme.imposes_null:
-            raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
-        design = super().design(scheme, key, extreme)
-        methods = design.conventions.methods
-        if not 0 < len(self.names) <= MOST_INVERTED and METHODS[methods[0]].needs_null:
-            methods = (*methods[1:], methods[0])
-        if not scheme.imposes_null and (self.likelihood or self.fit.groups is not None):
-            methods = tuple(each for each in methods if each in WITHOUT_ERRORS)
-        return design._replace(conventions=replace(design.conventions, methods=methods))
+    def _linear(self, loadings: Floats) -> Linear:
+        """What the residual and wild schemes need to know, for estimates with these loadings."""
+        fit = self.fitter.linearized
+        return Linear(fit.basis, loadings, fit.leverage, fit.residuals)
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
+        """It needs estimates that are linear in the coefficients, and independent units."""
         scheme = design.conventions.scheme
         if scheme.pools_residuals or scheme.in_order or not design.draws:
             return None
-        is_curved = self.likelihood and not self.names
-        if is_curved or self.data.samples[0].has_frequencies or design.conventions.is_unbiased:
+        if self.are_fitted_values and not self.fitter.is_linear:
             return None
-        found = bias_reduced_errors(self.fit, self.loadings, design.draws[0])
-        if found is None or not found.any():
+        if self.data.samples[0].has_frequencies or design.conventions.is_unbiased:
             return None
-        return StudentInterval(found[:, 0] * self.sizes_of_errors, found[:, 1])
-
-    def _linear(self, loadings: Floats) -> Linear:
-        return Linear(self.fit.basis, loadings, self.fit.leverage, self.fit.residuals)
+        interval = bias_reduced_interval(self.fitter.linearized, self.loadings, design.draws[0])
+        if interval is None:
+            return None
+        return StudentInterval(interval.se * self.se_scales, interval.df)
 
     def unidentified_outputs(self, design: Design) -> Mask | None:
-        scheme, units = (
-            design.conventions.scheme,
-            design.draws[0].unit_of_row if design.draws else None,
-        )
+        """The outputs that rest on one row or cluster, if there are any. It also warns of them."""
+        scheme = design.conventions.scheme
         if scheme.pools_residuals or self.data.samples[0].has_frequencies:
             return None
-        left_out = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)
-        blind = self.fit.blind_share(self.loadings, units, left_out) > _BLIND
-        if not blind.any():
+        clusters = design.draws[0].unit_of_row if design.draws else None
+        omits_units = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)
+        fit = self.fitter.linearized
+        proportion = fit.unidentified_proportion(self.loadings, clusters, omits_units)
+        is_unidentified = proportion > _MOST_UNIDENTIFIED
+        if not is_unidentified.any():
             return None
-        names = [self.names[i] if self.names else f"row[{i}]" for i in np.flatnonzero(blind)[:10]]
+        shown = np.flatnonzero(is_unidentified)[:10]
+        names = [f"row[{i}]" if self.are_fitted_values else str(self.names[i]) for i in shown]
         warn(
-            f"The fit passes through a single {'row' if units is None else 'cluster'}, so "
-            f"resampling cannot show the error of {', '.join(map(str, names))}, which is NaN."
+            f"The fit passes through a single {'row' if clusters is None else 'cluster'}, so "
+            f"resampling cannot show the error of {', '.join(names)}, which is NaN."
         )
-        return blind
+        return is_unidentified

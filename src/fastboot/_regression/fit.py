@@ -1,27 +1,44 @@
-"""Least squares on the data as given, in a basis in which resamples are easy to solve."""
+"""Weighted least squares by QR, whose orthonormal basis makes resamples easy to solve."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy
 
-from fastboot._typing import Floats, Indices
+from fastboot._typing import Array, Floats, Indices, Mask
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
-_DEPENDENT = 1e-11  # the share of a column that must be its own
-_THROUGH = 1e-8  # how near 1 a leverage must be
-_PILOT = 101
-_MANY_LINES = 100  # a range then has so few replicates that a loop over them is the shorter
+# A column is dependent if the earlier ones explain all but this proportion of its norm.
+_DEPENDENT = 1e-11
+_INVOLVED = 1e-6  # a column that supplies less of a dependent one's norm is not named with it
+_NEGLIGIBLE_ENTRY = 1e-9  # an entry of a singular vector below this is rounding error
+_NEGLIGIBLE_CHANGE = 1e-7  # a sum this far below its terms is rounding error
+_EXACT_LEVERAGE = 1 - 1e-8  # above this, the fit passes through the unit
+_PILOT_ROWS = 101  # at most so many, evenly spaced, give each column's centre and precision
+_MANY_COEFFICIENTS = 100  # a range then has so few replicates that a loop over them is the shorter
 
 
-class Fit:
-    """`columns` and `response` are the data about a middle value, in units that keep it below 1.
+class QRFit:
+    """A weighted least-squares fit, on data that is centred and scaled so that it is accurate.
 
-    `basis` has orthonormal lines, and `columns = triangle.T @ basis`. Coefficients that are called
-    *inner* apply to `columns` and `response`.
+    Attributes
+    ----------
+    columns : (p, n)
+    response : (n,)
+        The design matrix and the response, each less its centre, times the `root_weights`, and
+        divided by its scale: a power of two that keeps it below 1. A centre is a rough median, or 0
+        without an intercept.
+    basis : (p, n)
+    r_factor, r_inverse : (p, p)
+        The QR factors, `columns = r_factor.T @ basis`, and the inverse of R. The basis is
+        orthonormal. A *shift* is a change in the fit, in coordinates on that basis.
+    coefficients : (p,)
+    residuals : (n,)
+        Those of `response` on `columns`, and so scaled too. See `scaled_contrasts`.
+    groups : (n,) or None
+        Each row's level of an absorbed factor, whose means are taken out in place of the centres.
     """
 
     def __init__(
@@ -29,149 +46,225 @@ class Fit:
         matrix: Floats,
         y: Floats,
         names: Sequence[str],
-        intercept: bool,
+        has_intercept: bool,
         weights: Floats | None = None,
         groups: Indices | None = None,
     ) -> None:
-        """Each row is multiplied by the root of its weight. `groups` have their means taken out."""
+        """An intercept is the first column of `matrix`. The columns' `names` are for messages."""
         p, n = matrix.shape
-        self.groups = groups
-        self.n_parameters = p + (0 if groups is None else int(groups.max()) + 1)
+        self.has_intercept, self.groups = has_intercept, groups
+        self.n_parameters = p if groups is None else p + int(groups.max()) + 1
         if n <= self.n_parameters:
             raise ValueError(f"{self.n_parameters} coefficient(s) need more than {n} row(s).")
-        self.roots = np.ones(n) if weights is None else np.sqrt(weights)
-        step = n // _PILOT + 1
-        self.centres = np.sort(matrix[:, ::step])[:, n // step // 2] * intercept
-        self.centres[:intercept] = 0
-        self.origin = float(np.sort(y[::step])[n // step // 2]) if intercept else 0.0
-        self.columns, self.response = matrix - self.centres[:, None], y - self.origin
-        if groups is not None:
-            self.columns = within(matrix, groups, weights)
-            self.response = within(y[None], groups, weights)[0]
+
+        # Centre, weight and scale the data.
+        step = n // _PILOT_ROWS + 1
+        pilot, middle = matrix[:, ::step], n // step // 2
+        medians = np.sort(pilot)[:, middle]
+        if has_intercept:
+            self.column_centres = medians.copy()
+            self.column_centres[0] = 0
+            self.response_centre = float(np.sort(y[::step])[middle])
+        else:
+            # These zeros keep their signs, on which the last bit of an SVD can depend.
+            self.column_centres, self.response_centre = 0 * medians, 0.0
+        if groups is None:
+            columns, response = matrix - self.column_centres[:, None], y - self.response_centre
+        else:
+            columns = demeaned(matrix, groups, weights)
+            response = demeaned(y[None], groups, weights)[0]
+        self.root_weights = np.ones(n) if weights is None else np.sqrt(weights)
         if weights is not None:
-            self.columns, self.response = self.columns * self.roots, self.response * self.roots
-        self.units = np.ldexp(1.0, np.frexp(np.abs(self.columns).max(axis=1))[1])
-        self.columns /= self.units[:, None]
-        self.unit = float(np.ldexp(1.0, np.frexp(np.abs(self.response).max())[1]))
-        self.response /= self.unit
-        pilot = matrix[:, ::step]
-        with np.errstate(over="ignore"):
-            single = (pilot == pilot.astype(np.float32)).all(axis=1) & (pilot % 1 != 0).any(axis=1)
-        # The rounding error of a value in each column.
-        self._grain = np.where(
-            single,
-            _SINGLE_EPSILON * np.abs(pilot).mean(axis=1),
-            16 * _EPSILON * np.abs(self.centres),
-        ) * (self.roots.mean() / self.units)
-        self.basis, self.triangle = _orthonormalised(self.columns)
-        if dependent := self._dependent(self.triangle, n):
+            columns, response = columns * self.root_weights, response * self.root_weights
+        self.column_scales = _power_of_two_above(np.abs(columns).max(axis=1))
+        self.response_scale = float(_power_of_two_above(np.abs(response).max()))
+        columns /= self.column_scales[:, None]
+        response /= self.response_scale
+        self.columns, self.response = columns, response
+        self._rounding_errors = _rounding_errors(pilot, self.column_centres) * (
+            self.root_weights.mean() / self.column_scales
+        )
+
+        # Factorise it, and solve.
+        self.basis, self.r_factor = _gram_schmidt(columns)
+        if dependent := self._dependent_columns(self.r_factor, n):
             raise ValueError(
                 f"The design is singular: {', '.join(dict.fromkeys(names[j] for j in dependent))} "
-                f"{'are linearly dependent' if dependent[1:] else 'is constant'}"
+                f"{'are linearly dependent' if len(dependent) > 1 else 'is constant'}"
                 f"{'' if groups is None else ' within the absorbed groups'}. Drop one."
             )
-        self.inverse: Floats = scipy.linalg.lapack.dtrtri(self.triangle)[0]
-        projection = np.einsum("ij,j->i", self.basis, self.response)
-        self.inner: Floats = self.inverse @ projection
-        self.residuals: Floats = self.response - np.einsum("ij,i->j", self.basis, projection)
-        self.intercept = intercept
+        self.r_inverse: Floats = scipy.linalg.lapack.dtrtri(self.r_factor)[0]
+        projection = np.einsum("ij,j->i", self.basis, response)
+        self.coefficients: Floats = self.r_inverse @ projection
+        self.residuals: Floats = response - np.einsum("ij,i->j", self.basis, projection)
 
-    def _dependent(self, triangle: Floats, n: float) -> list[int]:
-        """The first column that the earlier ones make up, after those that do so."""
-        sizes = np.linalg.norm(triangle, axis=0)
-        rounding = self._grain * np.sqrt(n)
-        for j in np.flatnonzero(np.abs(np.diag(triangle)) <= _DEPENDENT * sizes + rounding):
-            parts = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) * sizes[:j]
-            return [*np.flatnonzero(parts > 1e-6 * sizes[j] + rounding[j]).tolist(), int(j)]
-        return []
+    def _dependent_columns(self, r_factor: Floats, n_rows: float) -> list[int]:
+        """The first linear dependence: the earlier columns involved, then the one they make up.
+
+        The list is empty if the columns are independent.
+        """
+        norms = np.linalg.norm(r_factor, axis=0)
+        rounding = self._rounding_errors * np.sqrt(n_rows)
+        dependent = np.flatnonzero(np.abs(np.diag(r_factor)) <= _DEPENDENT * norms + rounding)
+        if not len(dependent):
+            return []
+        j = int(dependent[0])
+        contributions = np.abs(np.linalg.solve(r_factor[:j, :j], r_factor[:j, j])) * norms[:j]
+        involved = np.flatnonzero(contributions > _INVOLVED * norms[j] + rounding[j])
+        return [*involved.tolist(), j]
 
     @cached_property
     def leverage(self) -> Floats:
+        """The diagonal of the hat matrix, without what any absorbed `groups` add to it."""
         return np.einsum("ij,ij->j", self.basis, self.basis)
 
-    def unweighted(self, matrix: Floats) -> Floats:
-        """The lines to which the inner coefficients apply."""
-        return (matrix - self.centres[:, None]) / self.units[:, None]
+    def scaled_columns(self, matrix: Floats) -> Floats:
+        """A design matrix, centred and scaled to suit the `coefficients`, but not weighted."""
+        return (matrix - self.column_centres[:, None]) / self.column_scales[:, None]
 
-    def for_inner(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        """`contrasts @ coefficients`, as weights on the inner coefficients and a constant."""
-        ones = contrasts[:, 0] * self.intercept
-        weights = (contrasts - ones[:, None] * self.centres) * (self.unit / self.units)
-        return weights, ones * self.origin
+    def scaled_contrasts(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """Rewrite contrasts, of shape (k, p), of the coefficients in the data's own units.
+
+        Returns `scaled` and `constants`, such that the values are
+        `scaled @ self.coefficients + constants`.
+        """
+        on_intercept = contrasts[:, 0] if self.has_intercept else 0 * contrasts[:, 0]
+        centred = contrasts - on_intercept[:, None] * self.column_centres
+        scaled = centred * (self.response_scale / self.column_scales)
+        return scaled, on_intercept * self.response_centre
 
     def refit(self, counts: Floats) -> tuple[Floats, Floats]:
-        """The inner coefficients under counts, from scratch, and the directions left open.
+        """Refit from the rows under these counts, which is slow but copes with a singular design.
 
-        Along those it takes the shortest slopes, as scikit-learn does.
+        Returns the coefficients, and the directions in which they are undetermined, with shape
+        (p, any number).
         """
         rows, p = np.flatnonzero(counts), len(self.columns)
-        both = np.vstack([self.columns[:, rows], self.response[rows]])
+        augmented = np.vstack([self.columns[:, rows], self.response[rows]])
         if self.groups is not None:
-            roots = self.roots[rows] + (self.roots[rows] == 0)
-            both = within(both / roots, self.groups[rows], counts[rows] * self.roots[rows] ** 2)
-            both *= self.roots[rows]
-        both *= np.sqrt(counts[rows], dtype=np.float64)
-        reduced: Any = np.linalg.qr(np.pad(both.T, ((0, p + 1), (0, 0))), mode="r")
-        triangle, right = reduced[:p, :p], reduced[:p, p]
-        if not self._dependent(triangle, counts.sum(dtype=np.float64)):
-            inner = scipy.linalg.solve_triangular(triangle, right, check_finite=False)
-            return inner, np.empty((p, 0))
-        sizes = np.linalg.norm(triangle, axis=0)
-        sizes[sizes == 0] = 1
-        left, values, lines = np.linalg.svd(triangle / sizes)
-        rank = min(np.count_nonzero(values > 100 * _DEPENDENT * values[0]), p - 1)
-        inner = lines[:rank].T @ (right @ left[:, :rank] / values[:rank]) / sizes
-        open_ = np.where(np.abs(lines[rank:]) > 1e-9, lines[rank:], 0).T / sizes[:, None]
-        cost = self.units.min() / self.units * (np.arange(p) >= self.intercept)
-        return inner - open_ @ np.linalg.lstsq(open_ * cost[:, None], inner * cost)[0], open_
+            root_weights = self.root_weights[rows]
+            unweighted = augmented / ones_for_zeros(root_weights)
+            augmented = demeaned(unweighted, self.groups[rows], counts[rows] * root_weights**2)
+            augmented *= root_weights
+        augmented *= np.sqrt(counts[rows], dtype=np.float64)
+        # Rows of zeros give the factor its full size, however few rows were drawn.
+        factor = np.asarray(np.linalg.qr(np.pad(augmented.T, ((0, p + 1), (0, 0))), mode="r"))
+        r_factor, projection = factor[:p, :p], factor[:p, p]
+        if self._dependent_columns(r_factor, counts.sum(dtype=np.float64)):
+            return self._solve_singular(r_factor, projection)
+        coefficients = scipy.linalg.solve_triangular(r_factor, projection, check_finite=False)
+        return coefficients, np.empty((p, 0))
 
-    def blind_share(self, loadings: Floats, unit_of_row: Indices | None, left_out: bool) -> Floats:
-        """How much of each estimate's variance comes from units that the fit passes through.
+    def _solve_singular(self, r_factor: Floats, projection: Floats) -> tuple[Floats, Floats]:
+        """The solution whose slopes have the least norm, and the undetermined directions.
 
-        Such a unit has no residual to resample. If units are also `left_out`, that shows its
-        error, unless the design is singular without it. `loadings` have length 1.
+        That norm is in the data's own units and leaves out the intercept, as in scikit-learn.
+        """
+        norms = ones_for_zeros(np.linalg.norm(r_factor, axis=0))
+        u, s, vt = np.linalg.svd(r_factor / norms)
+        rank = min(np.count_nonzero(s > 100 * _DEPENDENT * s[0]), len(s) - 1)
+        solution = vt[:rank].T @ (projection @ u[:, :rank] / s[:rank]) / norms
+        null_space = np.where(np.abs(vt[rank:]) > _NEGLIGIBLE_ENTRY, vt[rank:], 0)
+        directions = null_space.T / norms[:, None]
+        penalty = self.column_scales.min() / self.column_scales
+        if self.has_intercept:
+            penalty[0] = 0
+        excess = np.linalg.lstsq(directions * penalty[:, None], solution * penalty)[0]
+        return solution - directions @ excess, directions
+
+    def unidentified_proportion(
+        self, loadings: Floats, unit_of_row: Indices | None, omits_units: bool
+    ) -> Floats:
+        """The proportion of each estimate's variance from units that the fit passes through.
+
+        Such a unit has no residual to resample. If resamples also omit units, that shows its
+        error, unless the design is singular without it. `loadings` are as in `Coefficients`.
         """
         units = np.arange(len(self.leverage)) if unit_of_row is None else unit_of_row
-        share = np.zeros(len(loadings))
-        for unit in np.flatnonzero(np.bincount(units, self.leverage) > 1 - _THROUGH):
-            part = self.basis[:, units == unit]
-            values, lines = np.linalg.eigh(part @ part.T)
-            through = lines[:, values > 1 - _THROUGH]
-            if through.size and (not left_out or self.refit(1.0 * (units != unit))[1].size):
-                share += ((loadings @ through) ** 2).sum(axis=1)
-        return share
+        proportion = np.zeros(len(loadings))
+        for unit in np.flatnonzero(np.bincount(units, self.leverage) > _EXACT_LEVERAGE):
+            unit_basis = self.basis[:, units == unit]
+            eigenvalues, eigenvectors = np.linalg.eigh(unit_basis @ unit_basis.T)
+            fitted_exactly = eigenvectors[:, eigenvalues > _EXACT_LEVERAGE]
+            if fitted_exactly.size and (not omits_units or self._is_singular_on(units != unit)):
+                proportion += ((loadings @ fitted_exactly) ** 2).sum(axis=1)
+        return proportion
+
+    def _is_singular_on(self, rows: Mask) -> bool:
+        _, undetermined = self.refit(rows.astype(np.float64))
+        return undetermined.size > 0
 
 
-def within(lines: Floats, groups: Indices, weights: Floats | None) -> Floats:
-    """Each line less its mean in each group: exactly 0 if that is all that there is to it."""
-    weights = np.ones(len(groups)) if weights is None else weights
-    sizes, firsts = np.bincount(groups, weights), np.empty(groups.max() + 1, dtype=np.intp)
-    firsts[groups] = np.arange(len(groups))
-    left = lines - lines[:, firsts[groups]]
-    left[np.abs(left) <= 8 * _EPSILON * np.abs(lines)] = 0
-    for line in left:
-        line -= (np.bincount(groups, weights * line) / (sizes + (sizes == 0)))[groups]
-    return left
+def _power_of_two_above(values: Floats) -> Floats:
+    return np.ldexp(1.0, np.frexp(values)[1])
 
 
-def _orthonormalised(columns: Floats) -> tuple[Floats, Floats]:
-    """Gram and Schmidt's process, twice over, which is as accurate as LAPACK's QR.
+def _rounding_errors(pilot: Floats, centres: Floats) -> Floats:
+    """The rounding error of a value in each column, which is large if it was once a float32."""
+    with np.errstate(over="ignore"):
+        fits_single = (pilot == pilot.astype(np.float32)).all(axis=1)
+        was_single = fits_single & (pilot % 1 != 0).any(axis=1)  # whole numbers are exact
+    return np.where(
+        was_single, _SINGLE_EPSILON * np.abs(pilot).mean(axis=1), 16 * _EPSILON * np.abs(centres)
+    )
 
-    That would wake threads which then spin on the cores that the kernel needs.
+
+def _gram_schmidt(columns: Floats) -> tuple[Floats, Floats]:
+    """The basis and the R factor, by Gram and Schmidt's process done twice over.
+
+    It is as accurate as LAPACK's QR, which would wake threads that then spin on the cores that the
+    kernel needs.
     """
-    basis, triangle = columns.copy(), np.zeros((len(columns), len(columns)))
-    for j, line in enumerate(basis):
-        for _ in range(2 * (j > 0)):
-            parts = np.einsum("ij,j->i", basis[:j], line)
-            line -= np.einsum("ij,i->j", basis[:j], parts)
-            triangle[:j, j] += parts
-        triangle[j, j] = np.sqrt(np.einsum("i,i", line, line))
-        line /= triangle[j, j] or 1
-    return basis, triangle
+    basis, r_factor = columns.copy(), np.zeros((len(columns), len(columns)))
+    for j, column in enumerate(basis):
+        if j > 0:
+            for _ in range(2):
+                projection = np.einsum("ij,j->i", basis[:j], column)
+                column -= np.einsum("ij,i->j", basis[:j], projection)
+                r_factor[:j, j] += projection
+        r_factor[j, j] = np.sqrt(np.einsum("i,i", column, column))
+        column /= r_factor[j, j] or 1
+    return basis, r_factor
 
 
-def combined(weights: Floats, lines: Floats) -> Floats:
-    """`weights @ lines`, added in one order however many replicates the lines hold."""
-    if len(lines) > _MANY_LINES:
-        return np.column_stack([np.einsum("ij,j->i", weights, each) for each in lines.T.copy()])
-    return sum((w[:, None] * line for w, line in zip(weights.T, lines, strict=True)), np.zeros(1))
+def ones_for_zeros(divisors: Array) -> Floats:
+    """Replace each 0 by 1, for a division whose numerator is 0 there too."""
+    return np.where(divisors == 0, 1.0, divisors)
+
+
+def demeaned(columns: Floats, groups: Indices, weights: Floats | None) -> Floats:
+    """Each column less its weighted mean in each group, for `columns` of shape (any number, n).
+
+    A column that is constant within the groups becomes exactly 0, since one row of each group is
+    subtracted first.
+    """
+    weights = np.ones(len(groups)) if weights is None else weights
+    group_weights = ones_for_zeros(np.bincount(groups, weights))
+    one_row_of_group = np.empty(groups.max() + 1, dtype=np.intp)
+    one_row_of_group[groups] = np.arange(len(groups))
+    deviations = columns - columns[:, one_row_of_group[groups]]
+    deviations[np.abs(deviations) <= 8 * _EPSILON * np.abs(columns)] = 0
+    for column in deviations:
+        column -= (np.bincount(groups, weights * column) / group_weights)[groups]
+    return deviations
+
+
+def ordered_product(matrix: Floats, by_replicate: Floats) -> Floats:
+    """`matrix @ by_replicate`, of shapes (k, p) and (p, replicates), summed in a fixed order.
+
+    BLAS would round a replicate differently according to how many others are in its range.
+    """
+    if len(by_replicate) > _MANY_COEFFICIENTS:
+        replicates = by_replicate.T.copy()
+        return np.column_stack([np.einsum("ij,j->i", matrix, vector) for vector in replicates])
+    terms = (column[:, None] * row for column, row in zip(matrix.T, by_replicate, strict=True))
+    return sum(terms, np.zeros(1))
+
+
+def has_nonzero_product(contrasts: Floats, directions: Floats, magnitudes: Floats) -> Mask:
+    """Which contrasts have a product with some direction that is more than rounding error.
+
+    The error of each entry of `directions` is in proportion to its entry of `magnitudes`.
+    """
+    tolerance = _NEGLIGIBLE_CHANGE * np.abs(contrasts) @ magnitudes
+    return np.any(np.abs(contrasts @ directions) > tolerance, axis=1)

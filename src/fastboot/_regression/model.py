@@ -1,115 +1,87 @@
-"""A regression before it meets its data, and the weighted matrix that it makes of that."""
+"""A regression before it meets its data: its predictors, family, weights, offset and effects."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
-import scipy
 
 from fastboot._data.arrays import is_missing, is_real
-from fastboot._data.labels import lies_within, renumbered
-from fastboot._data.samples import Data
-from fastboot._regression.fit import Fit, within
-from fastboot._regression.predictors import MOST_LEVELS, Predictors
+from fastboot._data.samples import Data, Sample
+from fastboot._regression.families import GAUSSIAN, Family
+from fastboot._regression.predictors import Predictors
 from fastboot._schemes.scheme import ORDINARY, Scheme
-from fastboot._typing import Array, Floats, Indices, immutable
+from fastboot._typing import Array, Floats, immutable
 
-HAS_GAPS = "`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out."
-FAMILIES = ("gaussian", "binomial", "poisson")
+MODEL_HAS_MISSING = "`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out."
 
 
 @immutable
 class Model:
-    """The data's variables are the table, the response, and one for each of the `extras`.
+    """What to fit, and where to find it in the data.
 
-    Those are "weights", "offset", and "absorb" once for each factor.
+    The data's variables are the table of predictors, the response, and then one for each of the
+    `extras`. Those are named by role: "weights", "offset", and "absorb" once for each factor.
     """
 
     predictors: Predictors
-    family: str = "gaussian"
+    family: Family = GAUSSIAN
     extras: tuple[str, ...] = ()
     scheme: Scheme = ORDINARY
-    response: str = "`y`"  # what to call it
+    response_name: str = "`y`"  # in error messages
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the coefficients that are shown. Fixed effects take the place of the intercept."""
-        return self.predictors.names["absorb" in self.extras and self.predictors.intercept :]
+        """The names of the coefficients that are shown. Fixed effects replace the intercept."""
+        names = self.predictors.names
+        return names[1:] if "absorb" in self.extras and self.predictors.intercept else names
 
-    def extra(self, data: Data, kind: str) -> list[Array]:
+    def design_matrix(self, data: Data) -> Floats:
+        """The design matrix, of shape (p, n), without columns for any absorbed effects."""
+        return self.predictors.design_matrix(data.variables[0])
+
+    def extra(self, data: Data, role: Literal["weights", "offset", "absorb"]) -> list[Array]:
+        """The values of each of the data's variables that has this role."""
         pairs = zip(self.extras, data.variables[2:], strict=True)
-        return [variable.values for name, variable in pairs if name == kind]
+        return [variable.values for name, variable in pairs if name == role]
 
     def offset(self, data: Data) -> Floats:
+        """Each row's offset, which is 0 if the model has none."""
         return sum(self.extra(data, "offset"), np.zeros(data.sizes[0]))
 
     def weights(self, data: Data) -> Floats | None:
-        """The user's, times how many observations each row stands for."""
-        given: list[Any] = [
-            *self.extra(data, "weights"),
-            *[data.samples[0].weights] * data.is_weighted,
-        ]
-        return np.prod(given, axis=0) if given else None
+        """The user's weights, times how many observations each row stands for; None for all 1."""
+        factors = self.extra(data, "weights")
+        if data.samples[0].weights is not None:
+            factors.append(data.samples[0].weights)
+        return np.prod(factors, axis=0) if factors else None
 
-    def y(self, data: Data) -> Floats:
-        y, family = data.variables[1].values, self.family
-        title = "Least squares" if family == "gaussian" else f"`family={family!r}`"
+    def response(self, data: Data) -> Floats:
+        """The response as floats, after checking that the family allows its values."""
+        y = data.variables[1].values
         if not is_real(y):
-            raise ValueError(
-                f"{title} needs {self.response} to hold numbers, but it holds {_odd_cell(y)}."
-            )
+            raise self._invalid_response(f"numbers, but it holds {_describe_non_numbers(y)}")
         if np.isinf(y).any():
-            raise ValueError(f"{title} needs {self.response} to hold finite numbers.")
-        odd = y[(y < 0) | (y > (1 if family == "binomial" else np.inf))]
-        if family != "gaussian" and len(odd):
-            allowed = "0 and 1, or shares" if family == "binomial" else "counts of 0 or more"
-            raise ValueError(
-                f"{title} needs {self.response} to hold {allowed}, but it holds {odd[0]:g}."
-            )
+            raise self._invalid_response("finite numbers")
+        lowest, highest = self.family.response_range
+        outside = y[(y < lowest) | (y > highest)]
+        if len(outside):
+            valid = self.family.valid_responses
+            raise self._invalid_response(f"{valid}, but it holds {outside[0]:g}")
         return y.astype(np.float64)
 
-    def fit(self, data: Data) -> Fit:
-        """By least squares. The coefficients that are shown come last."""
-        matrix, y = self.predictors.matrix(data.variables[0]), self.y(data) - self.offset(data)
-        names, weights = self.names, self.weights(data)
-        factors = list(map(renumbered, self.extra(data, "absorb")))
-        if not factors:
-            return Fit(matrix, y, names, self.predictors.intercept, weights)
-        swept = self._swept(factors, data)
-        hidden = _dummies([each for each in factors if each is not swept], swept, len(y))
-        matrix = np.vstack([hidden, matrix[self.predictors.intercept :]])
-        return Fit(
-            matrix, y, ["the absorbed effects"] * len(hidden) + [*names], False, weights, swept
-        )
-
-    def _swept(self, factors: Sequence[Indices], data: Data) -> Indices | None:
-        """The factor whose means are taken out, so that its levels need no columns.
-
-        New residuals would have new means, unless each level moves as one with its cluster.
-        """
-        units = self.scheme.units(data, 0)
-        nested = [each for each in factors if units is not None and lies_within(each, units)]
-        return max(nested if self.scheme.imposes_null else factors, key=np.max, default=None)
+    def _invalid_response(self, needed: str) -> ValueError:
+        subject = "Least squares" if self.family == GAUSSIAN else f"`family={self.family.name!r}`"
+        return ValueError(f"{subject} needs {self.response_name} to hold {needed}.")
 
 
-def _dummies(factors: Sequence[Indices], swept: Indices | None, n_rows: int) -> Floats:
-    """A line for each level, less those that the others and the swept factor make up."""
-    if (n_levels := sum(int(each.max()) + 1 for each in factors)) > MOST_LEVELS:
-        raise ValueError(
-            f"`absorb` would need a column for each of {n_levels:,} levels, and the limit is "
-            f"{MOST_LEVELS:,}. One factor needs none, if it lies within the scheme's clusters or "
-            "the scheme draws rows."
-        )
-    if not factors:
-        return np.empty((0, n_rows))
-    lines = np.vstack([each == np.arange(each.max() + 1)[:, None] for each in factors], dtype=float)
-    left = lines if swept is None else within(lines, swept, None)
-    triangle, order = scipy.linalg.qr(left @ left.T, mode="r", pivoting=True)
-    return lines[np.sort(order[np.abs(np.diag(triangle)) > 1e-9 * n_rows])]
+def count_observations(sample: Sample) -> float:
+    """The total of the rows' frequencies if they have any, and otherwise the number of rows."""
+    if sample.has_frequencies and sample.weights is not None:
+        return sample.weights.sum()
+    return sample.n_rows
 
 
-def _odd_cell(values: Any) -> str:
-    """What keeps a column from being numbers."""
+def _describe_non_numbers(values: Array) -> str:
+    """Say what keeps a column from being numbers, to follow the words "it holds"."""
     if values.dtype.kind not in "OU":
         return str(values.dtype)
     for cell in values[~is_missing(values)].tolist():

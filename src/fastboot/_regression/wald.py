@@ -1,101 +1,197 @@
-"""The Wald test of several coefficients at once, with its null distribution from resamples."""
+"""The Wald test of several contrasts at once, with its null distribution from resamples."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._parallel.task import RANGE_CELLS, Task
-from fastboot._regression.fit import Fit, within
-from fastboot._regression.refits import Refits, gram_matrices, means_vary
+from fastboot._data.labels import renumbered
+from fastboot._driver.run import Options
+from fastboot._driver.tallies import Outcome, compare
+from fastboot._parallel.task import RANGE_CELLS, Task, allocate
+from fastboot._regression.coefficients import Coefficients
+from fastboot._regression.fit import QRFit, demeaned
+from fastboot._regression.refits import LeastSquaresRefits, gram_matrices, group_means_vary
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.residuals import leverage_correction
-from fastboot._typing import Floats
+from fastboot._schemes.groups import Clusters
+from fastboot._schemes.residuals import leverage_correction, wild_picks
+from fastboot._typing import Floats, Indices, Key
+from fastboot._warn import silenced
+
+# Absorbed groups of up to so many rows get one wild weight each, if there are so many such groups.
+_SMALL_GROUP, _MANY_GROUPS = 5, 12
+# An eigenvalue below this proportion of the largest counts as 0.
+_NULL_IN_COVARIANCE, _NULL_IN_GRAM = 1e-12, 1e-10
 
 
-class Wald:
-    """Of the estimates `loadings @ shift`, with the HC2 covariance, or for clusters the plain one.
+def wald_test(estimates: Coefficients, null_values: Floats, options: Options) -> Outcome:
+    """Test that all of the estimates equal their null values."""
+    scheme, data, fit = options.scheme, estimates.data, estimates.fitter.linearized
+    design = estimates.design(scheme, options.key, extreme=False)
+    if not (design.jackknifed or scheme.imposes_null) or not options.n_resamples:
+        raise ValueError(f"`joint_test` needs random resamples of full size, not {scheme!r}.")
 
-    `own` is the shift that the data makes from the null values.
+    # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
+    is_wild = scheme.imposes_null or (scheme.has_independent_units(data) and not data.is_weighted)
+    units = estimates.relative_draw(design.draws[0])
+    if is_wild and units.unit_of_row is None and fit.groups is not None:
+        units = _keep_small_groups_whole(fit.groups, units, options.key)
+    (sample,) = data.samples
+    wald = _WaldStatistic(
+        fit,
+        estimates.loadings,
+        departures=(estimates.estimate - null_values) / estimates.se_scales,
+        units=units,
+        frequencies=sample.weights if sample.has_frequencies else None,
+        strata=units.strata if is_wild else (),
+    )
+
+    with silenced():
+        is_unidentified = estimates.unidentified_outputs(design) is not None
+    if is_unidentified:
+        raise ValueError("One of these coefficients rests on one row or cluster; leave it out.")
+    observed = wald.observed()
+    if np.isnan(observed):
+        raise ValueError(
+            "These coefficients cannot be tested together: they depend on one another, or "
+            "there are too few clusters for so many."
+        )
+
+    if is_wild:
+        wild_weights = getattr(scheme, "weights", None) if scheme.imposes_null else None
+        task = wald.under_wild_bootstrap(wild_picks(options.key, units.n_units, wild_weights))
+    elif group_means_vary(fit, units):
+        raise ValueError("Here `joint_test` needs each absorbed level to lie in one cluster.")
+    else:
+        task = wald.under_resampling()
+    null = options.execution.fill(allocate((), options.n_resamples), task)
+    defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
+    outcome = compare(observed, defined, [], "greater")
+    return replace(outcome, n_undefined=np.isnan(null).sum())
+
+
+def _keep_small_groups_whole(groups: Indices, rows: Draw, key: Key) -> Draw:
+    """Make a cluster of each small absorbed group, if there are many; other rows stay single.
+
+    The rows of such a group share their residuals, and so must be flipped together.
+    """
+    sizes = np.bincount(groups)
+    is_small = (sizes > 1) & (sizes <= _SMALL_GROUP)
+    if is_small.sum() < _MANY_GROUPS:
+        return rows
+    labels = renumbered(np.where(is_small[groups], groups, len(sizes) + np.arange(len(groups))))
+    return Clusters.of(labels, key, 0, np.array([labels.max() + 1]))
+
+
+class _WaldStatistic:
+    """Wald's statistic for the k estimates `loadings @ shift`, with a sandwich covariance.
+
+    That is HC2 if the units are rows, and CR0 if they are clusters.
     """
 
     def __init__(
         self,
-        fit: Fit,
+        fit: QRFit,
         loadings: Floats,
-        own: Floats,
+        departures: Floats,
         units: Draw,
-        sizes: Floats | None,
+        frequencies: Floats | None,
         strata: tuple[int, ...],
     ) -> None:
-        """`sizes` says how many observations each row stands for, if they are resampled singly.
+        """`departures` are the estimates less their null values, for loadings of length 1.
 
-        Scores are centred within the `strata`, if any are given. That is only for `imposed`, since
-        a survey's resample may hold a single cluster of a stratum.
+        `frequencies` say how many observations each row stands for. They matter only if the units
+        are rows, when those observations are resampled singly.
+
+        `strata` has the number of units in each, if scores are to be centred within them. That is
+        only for the wild bootstrap, since a survey's resample may hold one cluster of a stratum.
         """
-        self.strata = np.array(strata, dtype=np.intp)
-        self.fit, self.loadings, self.own, self.units = fit, loadings, own, units
-        self.of_rows, sizes = units.unit_of_row is None, np.ones(1) if sizes is None else sizes
-        of_groups = np.zeros(1)
+        self.fit, self.loadings, self.departures, self.units = fit, loadings, departures, units
+        self.stratum_sizes = np.array(strata, dtype=np.intp)
+        self.units_are_rows = units.unit_of_row is None
+        self.leverage = fit.leverage
         if fit.groups is not None:
-            totals = np.bincount(fit.groups, fit.roots**2)
-            of_groups = fit.roots**2 / totals[fit.groups]
-        self.leverage = fit.leverage + of_groups
-        self.factors = leverage_correction(self.leverage / sizes) ** self.of_rows / np.sqrt(sizes)
-        self.length = max(1, 2 * RANGE_CELLS // (len(loadings) * len(fit.residuals)))
-        self.cost = len(fit.residuals) * (4 + len(loadings) * (3 + len(fit.basis))) + 1e4
+            weights = fit.root_weights**2
+            self.leverage = fit.leverage + weights / np.bincount(fit.groups, weights)[fit.groups]
+        self.residual_factors: Floats | float
+        if not self.units_are_rows:
+            self.residual_factors = 1.0
+        elif frequencies is None:
+            self.residual_factors = leverage_correction(self.leverage)
+        else:
+            correction = leverage_correction(self.leverage / frequencies)
+            self.residual_factors = correction / np.sqrt(frequencies)
 
-    def _of(self, changes: Floats, loadings: Floats, residuals: Floats, counts: Floats) -> Floats:
-        """Every argument has a first axis for the replicates."""
-        scores = (loadings @ self.fit.basis) * (residuals * self.factors)[:, None]
-        if len(sizes := self.strata):
+        k, (p, n) = len(loadings), fit.basis.shape
+        self.range_length = max(1, 2 * RANGE_CELLS // (k * n))
+        self.cost = n * (4 + k * (3 + p)) + 1e4
+
+    def _statistics(
+        self, departures: Floats, bread: Floats, residuals: Floats, counts: Floats | None = None
+    ) -> Floats:
+        """The statistic of each replicate, or NaN if its covariance is singular.
+
+        After a first axis for the replicates, `departures` has shape (k,), `residuals` (n,) and
+        `counts` (units,). `bread`, (k, p), is the loadings times the inverse Gram matrix.
+        """
+        scores = (bread @ self.fit.basis) * (residuals * self.residual_factors)[:, None]
+        if len(self.stratum_sizes):
+            scores = _centred_in_strata(self.units.by_unit(scores), self.stratum_sizes)
+        elif not self.units_are_rows:
             scores = self.units.by_unit(scores)
-            means = np.add.reduceat(scores, np.cumsum(sizes) - sizes, axis=-1) / sizes
-            factors = np.sqrt(sizes / np.maximum(sizes - 1, 1)).repeat(sizes)
-            scores = (scores - means.repeat(sizes, axis=-1)) * factors
-        elif not self.of_rows:
-            scores = self.units.by_unit(scores)
+        if counts is None:
+            counts = np.ones((1, 1))
         covariance = (scores * counts[:, None]) @ scores.swapaxes(1, 2)
-        values, lines = np.linalg.eigh(np.nan_to_num(covariance))
+        eigenvalues, eigenvectors = np.linalg.eigh(np.nan_to_num(covariance))
         with np.errstate(all="ignore"):
-            parts = (changes[:, None] @ lines)[:, 0] ** 2 / values
-        return np.where(values[:, 0] > 1e-12 * values[:, -1], parts.sum(axis=1), np.nan)
+            terms = (departures[:, None] @ eigenvectors)[:, 0] ** 2 / eigenvalues
+        is_regular = eigenvalues[:, 0] > _NULL_IN_COVARIANCE * eigenvalues[:, -1]
+        return np.where(is_regular, terms.sum(axis=1), np.nan)
 
     def observed(self) -> Floats:
-        one = self.own[None], self.loadings[None], self.fit.residuals[None], np.ones((1, 1))
-        return self._of(*one).reshape(())
+        """The statistic of the data as given."""
+        residuals = self.fit.residuals[None]
+        return self._statistics(self.departures[None], self.loadings[None], residuals).reshape(())
 
-    def resampled(self) -> Task:
-        """Each resample's statistic, with the data's own estimates as its null values."""
-        fit, refits = self.fit, Refits(self.fit, self.units)
+    def under_resampling(self) -> Task:
+        """A task for each resample's statistic, with the data's estimates as its null values."""
+        fit, units = self.fit, self.units
+        refits = LeastSquaresRefits(fit, units)
 
         def finish(span: range) -> Floats:
-            solved, numbers = refits(span.start, span.stop), np.array(span)
-            shifts = (fit.triangle @ (solved.inner - fit.inner[:, None])).T
-            gram = gram_matrices(solved.products, len(fit.basis))
-            loadings = self.loadings @ np.linalg.pinv(gram, 1e-10, hermitian=True)
-            counts = (self.units.row_counts if self.of_rows else self.units.unit_counts)(numbers)
-            return self._of(
-                shifts @ self.loadings.T, loadings, fit.residuals - shifts @ fit.basis, counts
-            )
+            refitted, products = refits.solve(span.start, span.stop)
+            shifts = (fit.r_factor @ (refitted.coefficients - fit.coefficients[:, None])).T
+            gram = gram_matrices(products, len(fit.basis))
+            bread = self.loadings @ np.linalg.pinv(gram, _NULL_IN_GRAM, hermitian=True)
+            counts_of = units.row_counts if self.units_are_rows else units.unit_counts
+            residuals, counts = fit.residuals - shifts @ fit.basis, counts_of(np.array(span))
+            return self._statistics(shifts @ self.loadings.T, bread, residuals, counts)
 
-        return Task(range, finish, self.cost + refits.cost, self.length, self.length)
+        return Task(range, finish, self.cost + refits.cost, self.range_length, self.range_length)
 
-    def imposed(self, picks: _core.Sampler) -> Task:
-        """By the wild bootstrap of the fit in which the null values hold."""
+    def under_wild_bootstrap(self, picks: _core.Sampler) -> Task:
+        """A task for the statistic under the wild bootstrap of the fit in which the null holds."""
         fit, unit_of_row = self.fit, self.units.units_of_rows()
-        tested = np.linalg.qr(self.loadings.T)[0].T @ fit.basis
-        errors = fit.residuals + np.linalg.lstsq(self.loadings, self.own)[0] @ fit.basis
-        errors *= leverage_correction(self.leverage - (tested**2).sum(axis=0)) ** self.of_rows
+        shift_from_null = np.linalg.lstsq(self.loadings, self.departures)[0]
+        null_residuals = fit.residuals + shift_from_null @ fit.basis
+        if self.units_are_rows:
+            tested_basis = np.linalg.qr(self.loadings.T)[0].T @ fit.basis
+            null_residuals *= leverage_correction(self.leverage - (tested_basis**2).sum(axis=0))
 
         def finish(span: range) -> Floats:
-            drawn = _core.counts(picks, np.array(span))[:, unit_of_row] * errors
-            if fit.groups is not None and means_vary(fit, self.units):
-                drawn = within(drawn / fit.roots, fit.groups, fit.roots**2) * fit.roots
-            shifts = drawn @ fit.basis.T
-            return self._of(
-                shifts @ self.loadings.T,
-                self.loadings[None],
-                drawn - shifts @ fit.basis,
-                np.ones((1, 1)),
-            )
+            errors = _core.counts(picks, np.array(span))[:, unit_of_row] * null_residuals
+            if fit.groups is not None and group_means_vary(fit, self.units):
+                roots = fit.root_weights
+                errors = demeaned(errors / roots, fit.groups, roots**2) * roots
+            shifts = errors @ fit.basis.T
+            residuals = errors - shifts @ fit.basis
+            return self._statistics(shifts @ self.loadings.T, self.loadings[None], residuals)
 
-        return Task(range, finish, self.cost, self.length, self.length)
+        return Task(range, finish, self.cost, self.range_length, self.range_length)
+
+
+def _centred_in_strata(scores: Floats, sizes: Indices) -> Floats:
+    """The units' scores less their stratum's mean, inflated for the degree of freedom it takes."""
+    means = np.add.reduceat(scores, np.cumsum(sizes) - sizes, axis=-1) / sizes
+    inflation = np.sqrt(sizes / np.maximum(sizes - 1, 1)).repeat(sizes)
+    return (scores - means.repeat(sizes, axis=-1)) * inflation

@@ -1,25 +1,29 @@
 """The result of a regression."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._driver.hypothesis import TestReport
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.run import Run
 from fastboot._inference import pvalues
-from fastboot._regression.fitted import Fitted
+from fastboot._regression.fitted import FittedModel
+from fastboot._regression.tables import PredictorsLike
 from fastboot._results.base import frozen, picked
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
 from fastboot._results.storage.fits import fit_from_record, fit_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Indices, RowLabels
+
+Contrast = Mapping[str, float]  # a weight for some of the coefficients, by name
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -30,11 +34,11 @@ class RegressionResult(BootstrapResult, kind="regression"):
     ----------
     names : tuple of str
     pvalue : ndarray
-        Two-sided, for each coefficient being 0.
+        The two-sided p-value for the null hypothesis that each coefficient is 0.
     classical_standard_error, classical_t : ndarray
         The textbook values, which assume independent errors of one variance.
     n_infinite : ndarray
-        The resamples that separate, so that this coefficient is infinite.
+        How many resamples separate, so that this coefficient is infinite.
 
     Examples
     --------
@@ -46,15 +50,20 @@ class RegressionResult(BootstrapResult, kind="regression"):
 
     classical_standard_error: Floats
     if TYPE_CHECKING:
-        _imposed_pvalue: Floats | None
-        _fitted: Fitted
+        _imposed_pvalue: Floats | None  # from the scheme's own test, if it imposes the null
+        _fitted: FittedModel
 
     def __init__(
-        self, classical: Floats, imposed_pvalue: Floats | None, fitted: Fitted, **bootstrap: Any
+        self,
+        run: Run,
+        confidence_level: float,
+        classical_se: Floats,
+        imposed_pvalue: Floats | None,
+        fitted: FittedModel,
     ) -> None:
-        super().__init__(**bootstrap)
+        super().__init__(run, run.method, confidence_level, "two-sided")
         vars(self).update(
-            classical_standard_error=frozen(classical),
+            classical_standard_error=frozen(classical_se),
             _imposed_pvalue=imposed_pvalue,
             _fitted=fitted,
         )
@@ -106,30 +115,36 @@ class RegressionResult(BootstrapResult, kind="regression"):
         return frozen(np.where(np.isnan(replicates.values).all(axis=-1), np.nan, values))
 
     @property
-    def n_infinite(self) -> Any:
+    def n_infinite(self) -> Indices:
         return frozen(np.isinf(self.bootstrap_distribution).sum(axis=-1))
 
-    def _rows(self, contrasts: Any) -> Floats:
-        """From names, or from dicts of a weight for each name."""
+    def _contrast_matrix(self, contrasts: Sequence[str | Contrast]) -> Floats:
+        """A row of weights on all the coefficients for each contrast. A name has a weight of 1."""
         names = self._fitted.model.names
-        rows = np.zeros((len(contrasts), len(names)))
-        for row, given in zip(rows, contrasts, strict=True):
-            for name, weight in (given if isinstance(given, Mapping) else {given: 1}).items():
+        matrix = np.zeros((len(contrasts), len(names)))
+        for row, contrast in zip(matrix, contrasts, strict=True):
+            weights = contrast if isinstance(contrast, Mapping) else {contrast: 1}
+            for name, weight in weights.items():
                 if name not in names:
                     raise KeyError(f"The fit has no coefficient {name!r}; it has {names!r:.300}.")
                 row[names.index(name)] = weight
-        if not len(rows) or not np.isfinite(rows).all() or not rows.any(axis=1).all():
+        if not len(matrix) or not np.isfinite(matrix).all() or not matrix.any(axis=1).all():
             raise ValueError("A contrast needs finite weights, at least one of which is not 0.")
-        return rows
+        return matrix
+
+    @property
+    def _requested_method(self) -> str | None:
+        """The method that the user named, or None for the default."""
+        return None if self._run.is_default else self.method
 
     def _result_of(self, run: Run) -> BootstrapResult:
+        """The result of a later question, which shows this fit's scheme and numbers of rows."""
         conventions = replace(run.conventions, scheme=self._run.conventions.scheme)
-        run = replace(
-            run, conventions=conventions, labels=replace(run.labels, rows=self._labels.rows)
-        )
+        labels = replace(run.labels, rows=self._labels.rows)
+        run = replace(run, conventions=conventions, labels=labels)
         return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
 
-    def contrast(self, weights: Any) -> BootstrapResult:
+    def contrast(self, weights: Contrast | Iterable[Contrast]) -> BootstrapResult:
         """Estimate a weighted sum of the coefficients, from the same resamples.
 
         Parameters
@@ -149,15 +164,17 @@ class RegressionResult(BootstrapResult, kind="regression"):
         >>> float(result.contrast({"x0": 10, "intercept": -1}).statistic.round(1))
         19.2
         """
-        listed = [weights] if isinstance(weights, Mapping) else list(weights)
-        if not all(isinstance(each, Mapping) for each in listed):
+        contrasts = [weights] if isinstance(weights, Mapping) else list(weights)
+        if not all(isinstance(contrast, Mapping) for contrast in contrasts):
             raise TypeError("A contrast is a dict of names and weights, as `{'a': 1, 'b': -1}` is.")
-        rows, method = self._rows(listed), None if self._run.is_default else self.method
-        names = [_spelled(row, self._fitted.model.names) for row in rows]
-        result = self._result_of(self._fitted.combined(rows, names, method)[0])
+        fitted, matrix = self._fitted, self._contrast_matrix(contrasts)
+        names = [_contrast_name(row, fitted.model.names) for row in matrix]
+        result = self._result_of(fitted.bootstrap_contrasts(matrix, names, self._requested_method))
         return result[names[0]] if isinstance(weights, Mapping) else result
 
-    def joint_test(self, names: Any, value: Any = 0) -> HypothesisTestResult:
+    def joint_test(
+        self, names: str | Contrast | Iterable[str | Contrast], value: ArrayLike = 0
+    ) -> HypothesisTestResult:
         """Test that several coefficients all equal a value, by a robust Wald statistic.
 
         Its null distribution comes from a wild bootstrap, of the scheme's rows or clusters, in
@@ -181,21 +198,20 @@ class RegressionResult(BootstrapResult, kind="regression"):
         >>> bool(result.joint_test(["intercept", "x0"], [1, 2]).pvalue > 0.5)
         True
         """
-        known = self._fitted.model.names
-        listed: list[Any] = []
-        for each in [names] if isinstance(names, str | Mapping) else names:
-            levels = [name for name in known if _term(name) == _term(str(each))]
-            listed += [each] if each in known or "[" in str(each) else levels or [each]
-        rows = self._rows(listed)
-        outcome = self._fitted.wald_test(rows, _checks.finite_numbers("value", value, (len(rows),)))
+        requested = [names] if isinstance(names, str | Mapping) else names
+        matrix = self._contrast_matrix(_expand_terms(requested, self._fitted.model.names))
+        null_values = _checks.finite_numbers("value", value, (len(matrix),))
+        outcome = self._fitted.joint_test(matrix, null_values)
         labels = Labels("Wald", library=self._labels.library)
         labels = under_null(labels, value, self._run.conventions.scheme)
-        title = f"Joint test of {len(rows)} coefficient(s)"
+        title = f"Joint test of {len(matrix)} coefficient(s)"
         return HypothesisTestResult.of(
             title, "greater", TestReport(outcome, labels, self.engine, self._run.reason)
         )
 
-    def predict(self, X: Any, *, observation: bool = False, offset: Any = None) -> BootstrapResult:
+    def predict(
+        self, X: PredictorsLike, *, observation: bool = False, offset: RowLabels | None = None
+    ) -> BootstrapResult:
         """Compute the fitted value of each new row, with an interval, from the same resamples.
 
         Parameters
@@ -206,12 +222,12 @@ class RegressionResult(BootstrapResult, kind="regression"):
             Give the interval for one new response, and not for the mean. It assumes that the errors
             have one distribution.
         offset : array or column name, optional
-            Of the new rows, if the model has one. By default the column that the fit named.
+            The new rows' offsets, if the model has one. By default the column that the fit named.
 
         Returns
         -------
         BootstrapResult
-            Its ``statistic`` holds the fitted values: chances or means, under a `family`.
+            Its ``statistic`` holds the fitted values: probabilities or means, under a `family`.
 
         Examples
         --------
@@ -221,12 +237,11 @@ class RegressionResult(BootstrapResult, kind="regression"):
         array([  0.9, 201.4])
         """
         fitted = self._fitted
-        rows, offsets = fitted.rows_of(X), fitted.offsets_of(X, offset)
-        offsets = _checks.finite_numbers("offset", offsets, (len(rows),))
+        new_rows = fitted.design_rows(X)
+        offsets = _checks.finite_numbers("offset", fitted.offsets_of(X, offset), (len(new_rows),))
         if _checks.flag("observation", observation):
-            return self._result_of(fitted.observations(rows, offsets))
-        method = None if self._run.is_default else self.method
-        return self._result_of(fitted.combined(rows, None, method, offsets)[0])
+            return self._result_of(fitted.bootstrap_observations(new_rows, offsets))
+        return self._result_of(fitted.bootstrap_means(new_rows, offsets, self._requested_method))
 
     def _table(self) -> Table:
         table = super()._table()
@@ -241,14 +256,35 @@ class RegressionResult(BootstrapResult, kind="regression"):
         return replace(table, title=table.title.replace("Bootstrap", "Regression"), columns=columns)
 
 
-def _term(name: str) -> str:
-    """That of a coefficient, however the user spaces it and whether or not inside C()."""
-    return re.sub(r"\bC\((\w+)\)", r"\1", re.sub(r"\[.*?\](?=:|$)|\s", "", name))
+def _expand_terms(
+    requested: Iterable[str | Contrast], coefficients: Sequence[str]
+) -> list[str | Contrast]:
+    """Replace the name of a factor, or of a formula's term, by those of its coefficients."""
+    expanded: list[str | Contrast] = []
+    for item in requested:
+        term = _term_of(str(item))
+        of_term = [name for name in coefficients if _term_of(name) == term]
+        names_one_coefficient = item in coefficients or "[" in str(item)
+        if of_term and not names_one_coefficient:
+            expanded += of_term
+        else:
+            expanded.append(item)
+    return expanded
 
 
-def _spelled(row: Floats, names: Sequence[str]) -> str:
-    """As in "a - 2 b"."""
-    pairs = [(weight, name) for weight, name in zip(row, names, strict=True) if weight]
-    pairs.sort(key=lambda pair: pair[0] < 0)
-    terms = (f"{'+-'[int(w < 0)]} {f'{abs(w):g} ' * int(abs(w) != 1)}{name}" for w, name in pairs)
-    return " ".join(terms).removeprefix("+ ")
+def _term_of(name: str) -> str:
+    """The term that a coefficient belongs to: "C(g)[T.b]: x" gives "g:x"."""
+    without_levels_or_spaces = re.sub(r"\[.*?\](?=:|$)|\s", "", name)
+    return re.sub(r"\bC\((\w+)\)", r"\1", without_levels_or_spaces)
+
+
+def _contrast_name(weights: Floats, names: Sequence[str]) -> str:
+    """Write out a contrast, with its positive weights first, as in "a - 2 b"."""
+    added, subtracted = [], []
+    for weight, name in zip(weights, names, strict=True):
+        term = name if abs(weight) == 1 else f"{abs(weight):g} {name}"
+        if weight > 0:
+            added.append(f"+ {term}")
+        elif weight < 0:
+            subtracted.append(f"- {term}")
+    return " ".join(added + subtracted).removeprefix("+ ")

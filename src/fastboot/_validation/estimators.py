@@ -1,15 +1,18 @@
-"""The models that can be validated, and the loss that suits them."""
+"""The models that can be validated, what is known about each, and the loss that suits them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._data.containers import as_frame, names_of
 from fastboot._typing import Array
-from fastboot._validation.losses import Loss, loss_for
+from fastboot._validation.losses import Loss, LossLike, loss_for
+
+# A model or one of its steps, whose attributes are looked up as they are needed.
+SklearnObject = Any
 
 # The ends of the names of wrappers that hand `X` to their `estimator` as it is.
 _PASS_COLUMNS_ON = (
@@ -19,21 +22,29 @@ _PASS_COLUMNS_ON = (
     "OneVsOneClassifier",
     "ThresholdClassifier",
 )
+_AUTO_STOPPING_ROWS = 10_000  # with more, histogram gradient boosting stops early by default
+
+
+class Estimator(Protocol):
+    """An estimator or pipeline that follows scikit-learn's conventions."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class NativeModel:
-    """One that the kernel refits."""
+    """A model that the kernel refits."""
 
-    columns: Sequence[Any] | None = None
+    columns: Sequence[Hashable] | None = None
     intercept: bool = True
     family: ClassVar[str]
 
     def __post_init__(self) -> None:
         _checks.flag("intercept", self.intercept)
         if self.columns is not None:
-            columns = [self.columns] if isinstance(self.columns, str | int) else self.columns
-            object.__setattr__(self, "columns", tuple(columns))
+            is_single = isinstance(self.columns, str | int)
+            columns = (self.columns,) if is_single else tuple(self.columns)
+            object.__setattr__(self, "columns", columns)
 
 
 class LeastSquares(NativeModel):
@@ -75,69 +86,99 @@ class Logistic(NativeModel):
     family = "binomial"
 
 
-def chosen_loss(given: Any, models: Sequence[Any], y: Array) -> Loss:
+ModelLike = NativeModel | Estimator | str  # text is a formula, to be fitted by least squares
+
+
+def choose_loss(given: LossLike | None, models: Sequence[object], y: Array) -> Loss:
+    """Check the models, and return the loss that was given or else the default for their kind."""
     for model in models:
-        if isinstance(model, type) or not (
-            isinstance(model, NativeModel) or hasattr(model, "get_params")
-        ):
+        is_model = isinstance(model, NativeModel) or hasattr(model, "get_params")
+        if isinstance(model, type) or not is_model:
+            first_line = repr(model).partition("\n")[0]
             raise TypeError(
                 f"Pass `fb.LeastSquares()`, `fb.Logistic()` or a scikit-learn estimator, "
-                f"not {repr(model).partition(chr(10))[0]:.80}."
+                f"not {first_line:.80}."
             )
-    kinds = set(map(_classifies, models))
-    if given is None and len(kinds) > 1:
-        raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
-    default = "0/1" if any(kinds) else "squared"
-    return loss_for(default if given is None else given, y, any(kinds))
+    are_classifiers = [classifies(model) for model in models]
+    has_classifier = any(are_classifiers)
+    if given is None:
+        if has_classifier and not all(are_classifiers):
+            raise ValueError(
+                "`models` mixes classifiers and regressions; name a `loss` for them all."
+            )
+        given = "0/1" if has_classifier else "squared"
+    return loss_for(given, y, has_classifier)
 
 
-def tunes_itself(model: Any, n_rows: int) -> bool:
-    """Whether any step of it chooses a setting by how well it predicts some of its own rows."""
+def classifies(model: object) -> bool:
+    """Whether the model predicts classes, and not values."""
     if isinstance(model, NativeModel):
-        return False
-    steps = (each for each in model.get_params().values() if hasattr(each, "get_params"))
-    for step in [model, *(each for each in steps if not isinstance(each, type))]:
-        own = step.get_params(deep=False)
-        stops = own.get(
-            "early_stopping", "validation_fraction" in own and own.get("n_iter_no_change")
-        )
-        if stops == "auto":  # as histogram gradient boosting decides it
-            stops = n_rows > 10_000
-        by_name = type(step).__name__.endswith(("CV", "IC"))
-        if stops or by_name or "cv" in own or own.get("probability") is True:
-            return True
-    return False
-
-
-def columns_used(model: Any, X: Any) -> Sequence[Any] | None:
-    """Names or positions; None if it may use them all. A pipeline's first step may pick some."""
-    if isinstance(model, NativeModel):
-        return model.columns
-    if hasattr(model, "steps"):
-        return columns_used(model.steps[0][1], X)
-    if type(model).__name__.endswith(_PASS_COLUMNS_ON) and not _varies_columns(model):
-        return columns_used(model.estimator, X)
-    if type(model).__name__ == "TransformedTargetRegressor":
-        return columns_used(model.regressor, X)
-    if getattr(model, "remainder", None) != "drop":
-        return None
-    picks = [e(X) if callable(e) else e for _, step, e in model.transformers if step != "drop"]
-    columns = [column for each in picks for column in np.ravel(each).tolist()]
-    frame = as_frame(X)
-    names = range(np.shape(X)[-1]) if frame is None else names_of(frame)
-    # To scikit-learn an integer is a position, even in a frame.
-    columns = [names[e] if type(e) is int and -len(names) <= e < len(names) else e for e in columns]
-    return columns if all(type(e) in (str, int) and e in names for e in columns) else None
-
-
-def _varies_columns(search: Any) -> bool:
-    grid = getattr(search, "param_grid", None) or getattr(search, "param_distributions", None)
-    return any(word in str(grid) for word in ("ColumnTransformer", "transformers", "remainder"))
-
-
-def _classifies(model: Any) -> bool:
-    if isinstance(model, NativeModel):
-        return model.family == "binomial"
+        return model.family == Logistic.family
     from sklearn.base import is_classifier
 
     return bool(is_classifier(model))
+
+
+def tunes_itself(model: SklearnObject, n_rows: int) -> bool:
+    """Whether any of its steps chooses a setting by how well it predicts some of its own rows."""
+    if isinstance(model, NativeModel):
+        return False
+    steps = [model]
+    for value in model.get_params().values():
+        if hasattr(value, "get_params") and not isinstance(value, type):
+            steps.append(value)
+    return any(_holds_rows_out(step, n_rows) for step in steps)
+
+
+def _holds_rows_out(step: SklearnObject, n_rows: int) -> bool:
+    """Whether one step stops early, cross-validates, or calibrates probabilities as `SVC` does."""
+    settings = step.get_params(deep=False)
+    if "early_stopping" in settings:
+        stops_early = settings["early_stopping"]
+    else:
+        stops_early = "validation_fraction" in settings and settings.get("n_iter_no_change")
+    if stops_early == "auto":
+        stops_early = n_rows > _AUTO_STOPPING_ROWS
+    selects = type(step).__name__.endswith(("CV", "IC")) or "cv" in settings
+    return bool(stops_early) or selects or settings.get("probability") is True
+
+
+def columns_used(model: SklearnObject, X: object) -> Sequence[Hashable] | None:
+    """The names or positions of the columns that a model reads; None if it may read them all."""
+    if isinstance(model, NativeModel):
+        return model.columns
+    if hasattr(model, "steps"):  # only a pipeline's first step sees `X`
+        _, first_step = model.steps[0]
+        return columns_used(first_step, X)
+    if type(model).__name__.endswith(_PASS_COLUMNS_ON) and not _searches_over_columns(model):
+        return columns_used(model.estimator, X)
+    if type(model).__name__ == "TransformedTargetRegressor":
+        return columns_used(model.regressor, X)
+    if getattr(model, "remainder", None) == "drop":
+        return _columns_selected(model, X)
+    return None
+
+
+def _columns_selected(transformer: SklearnObject, X: Any) -> list[Hashable] | None:
+    """The columns that a `ColumnTransformer` picks; None unless all are names or positions."""
+    selected = []
+    for _, step, selector in transformer.transformers:
+        if step != "drop":
+            selected += np.ravel(selector(X) if callable(selector) else selector).tolist()
+    frame = as_frame(X)
+    names = range(np.shape(X)[-1]) if frame is None else names_of(frame)
+    columns: list[Hashable] = []
+    for column in selected:
+        # To scikit-learn an integer is a position, even in a frame.
+        is_position = type(column) is int and -len(names) <= column < len(names)
+        name = names[column] if is_position else column
+        if type(name) not in (str, int) or name not in names:
+            return None
+        columns.append(name)
+    return columns
+
+
+def _searches_over_columns(search: SklearnObject) -> bool:
+    """Whether a search's grid may change which columns its estimator picks."""
+    grid = getattr(search, "param_grid", None) or getattr(search, "param_distributions", None)
+    return any(word in str(grid) for word in ("ColumnTransformer", "transformers", "remainder"))

@@ -2,14 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fastboot import _checks
-from fastboot._regression.likelihood import Likelihood
-from fastboot._traits.losses import is_score, takes_margins, takes_probabilities
+from fastboot._regression.families import BINOMIAL
+from fastboot._regression.glm import Likelihood
+from fastboot._traits.losses import LossFunction, is_score, takes_margins, takes_probabilities
 from fastboot._typing import Array, Floats
+
+LossLike = str | LossFunction  # a key of `LOSSES`, or a function of the outcomes and predictions
+
+# What a loss must be given as its predictions.
+Predictions = Literal[
+    "values",  # on the scale of `y`, which is as given
+    # With these three, `y` is the number of each row's class.
+    "classes",  # numbered in the same way
+    "probabilities",  # of shape (rows, classes)
+    "scores",  # any values that are higher for the second of two classes
+    # These two are for a user's loss. Both they and `y` are as scikit-learn's metrics take them.
+    "metric probabilities",  # with two classes, only those of the second
+    "metric margins",  # the decision function
+]
 
 _PAIRINGS = 200  # of outcomes with other rows' predictions, where there is no formula
 _LEAST_PROBABILITY = 1e-15
@@ -17,120 +32,142 @@ _LEAST_PROBABILITY = 1e-15
 
 @dataclass(frozen=True)
 class Loss:
-    """`of(y, predicted)` gives a loss for each row, or one for the whole set.
-
-    `needs` is "values", or where `y` numbers the classes, "classes", "probabilities" or "scores".
-    A user's loss may need "chances" or "margins": `y` as given, and the probabilities or the
-    decision function as scikit-learn's metrics take them.
-    """
+    """`function(y, predicted)` gives a loss for each row, or one for the whole set of rows."""
 
     name: str
-    of: Callable[[Array, Array], Any]
-    needs: str = "values"
-    formula: Callable[[Array, Array], float] | None = None
-    sign: int = 1  # -1 for a score, in which higher is better; `of` then gives its negative
+    function: LossFunction
+    needs: Predictions = "values"
+    no_information_formula: Callable[[Array, Array], float] | None = None
+    sign: int = 1  # -1 for a score, in which higher is better; `function` then gives its negative
 
     def no_information(self, y: Array, predicted: Array) -> float:
         """The mean loss over all pairs of an outcome and a prediction, without forming them."""
-        if self.formula:
-            return self.formula(y, predicted)
+        if self.no_information_formula:
+            return self.no_information_formula(y, predicted)
         outcomes, counts = np.unique(y, return_counts=True)
-        if len(outcomes) <= _PAIRINGS and np.ndim(self.of(y, predicted)):
-            losses = [np.mean(self.of(np.full_like(y, each), predicted)) for each in outcomes]
+        if len(outcomes) <= _PAIRINGS and np.ndim(self.function(y, predicted)) > 0:
+            losses = [self._mean(np.full_like(y, outcome), predicted) for outcome in outcomes]
             return float(np.average(losses, weights=counts))
         rng = np.random.default_rng(0)
-        return float(
-            np.mean([np.mean(self.of(rng.permutation(y), predicted)) for _ in range(_PAIRINGS)])
-        )
+        return float(np.mean([self._mean(rng.permutation(y), predicted) for _ in range(_PAIRINGS)]))
+
+    def _mean(self, y: Array, predicted: Array) -> np.floating[Any]:
+        return np.mean(self.function(y, predicted))
 
 
-def _squared(y: Array, predicted: Array) -> Floats:
+def _squared_error(y: Array, predicted: Array) -> Floats:
     errors = np.subtract(predicted, y, dtype=np.float64)
     return np.square(errors, out=errors)
 
 
-def _mean_distance(y: Array, predicted: Array) -> float:
+def _squared_error_of_all_pairs(y: Array, predicted: Array) -> float:
+    return y.var() + predicted.var() + (y.mean() - predicted.mean()) ** 2
+
+
+def _absolute_error(y: Array, predicted: Array) -> Floats:
+    return np.abs(np.subtract(predicted, y, dtype=float))
+
+
+def _absolute_error_of_all_pairs(y: Array, predicted: Array) -> float:
+    """The mean distance from a prediction to an outcome, by running totals of the sorted `y`."""
     ordered, predicted = np.sort(y - y.mean()), predicted - y.mean()
-    below = np.searchsorted(ordered, predicted)
+    n_below = np.searchsorted(ordered, predicted)
     totals = np.append(0, np.cumsum(ordered))
-    return float(
-        np.mean((2 * below - len(y)) * predicted + totals[-1] - 2 * totals[below]) / len(y)
-    )
+    total_distances = (2 * n_below - len(y)) * predicted + totals[-1] - 2 * totals[n_below]
+    return float(np.mean(total_distances) / len(y))
 
 
-def _of_outcome(y: Array, probabilities: Floats) -> Floats:
+def _probability_of_outcome(y: Array, probabilities: Floats) -> Floats:
     return probabilities[np.arange(len(y)), y]
 
 
-def _brier(y: Array, probabilities: Floats) -> Floats:
+def _brier_score(y: Array, probabilities: Floats) -> Floats:
     """With two classes, the squared error of one probability; with more, the sum over all."""
-    total = (probabilities**2).sum(axis=1) - 2 * _of_outcome(y, probabilities) + 1
+    total = (probabilities**2).sum(axis=1) - 2 * _probability_of_outcome(y, probabilities) + 1
     return total / 2 if probabilities.shape[1] == 2 else total
 
 
-def _log(y: Array, probabilities: Floats) -> Floats:
-    return -np.log(np.maximum(_of_outcome(y, probabilities), _LEAST_PROBABILITY))
+def _log_loss(y: Array, probabilities: Floats) -> Floats:
+    return -np.log(np.maximum(_probability_of_outcome(y, probabilities), _LEAST_PROBABILITY))
 
 
-def _misordered(y: Array, scores: Floats) -> float:
+def _one_minus_auc(y: Array, scores: Floats) -> float:
+    """The proportion of pairs from the two classes that are out of order; a tie counts half."""
     negatives, positives = np.sort(scores[y == 0]), scores[y == 1]
-    wins = sum(np.searchsorted(negatives, positives, side).sum() for side in ("left", "right"))
-    pairs = len(negatives) * len(positives)
-    return float(1 - wins / (2 * pairs)) if pairs else np.nan
+    n_below = np.searchsorted(negatives, positives, "left").sum()
+    n_below_or_tied = np.searchsorted(negatives, positives, "right").sum()
+    n_pairs = len(negatives) * len(positives)
+    return float(1 - (n_below + n_below_or_tied) / (2 * n_pairs)) if n_pairs else np.nan
 
 
-def _calibration_slope(y: Array, probabilities: Floats) -> float:
-    """That of a logistic regression of the outcomes on the predicted log odds."""
+def _negative_auc(y: Array, scores: Floats) -> float:
+    return _one_minus_auc(y, scores) - 1
+
+
+def _negative_calibration_slope(y: Array, probabilities: Floats) -> float:
+    """Minus the slope of a logistic regression of the outcomes on the predicted log odds."""
     if probabilities.shape[1] != 2:
         raise ValueError("The calibration slope needs two classes in `y`.")
-    no, yes = np.log(np.maximum(probabilities, _LEAST_PROBABILITY)).T
-    lines, ones = np.array([np.ones(len(y)), yes - no]), np.ones(len(y))
-    (_, slope), is_regular = Likelihood(lines, 0 * ones, 1.0 * y, ones, False).best()
-    return slope if is_regular else np.nan
+    log_first, log_second = np.log(np.maximum(probabilities, _LEAST_PROBABILITY)).T
+    ones = np.ones(len(y))
+    likelihood = Likelihood(
+        family=BINOMIAL,
+        columns=np.array([ones, log_second - log_first]),
+        start=np.zeros(len(y)),
+        y=y.astype(np.float64),
+        weights=ones,
+    )
+    (_, slope), is_regular = likelihood.maximize()
+    return -slope if is_regular else np.nan
 
 
 LOSSES = {
     loss.name: loss
     for loss in (
-        Loss(
-            "squared", _squared, formula=lambda y, p: y.var() + p.var() + (y.mean() - p.mean()) ** 2
-        ),
-        Loss(
-            "absolute", lambda y, p: np.abs(np.subtract(p, y, dtype=float)), formula=_mean_distance
-        ),
+        Loss("squared", _squared_error, "values", _squared_error_of_all_pairs),
+        Loss("absolute", _absolute_error, "values", _absolute_error_of_all_pairs),
         Loss("0/1", np.not_equal, "classes"),
-        Loss("brier", _brier, "probabilities"),
-        Loss("log", _log, "probabilities"),
-        Loss("1-auc", _misordered, "scores", lambda y, scores: 0.5),
-        Loss("auc", lambda y, s: _misordered(y, s) - 1, "scores", lambda y, s: -0.5, -1),
+        Loss("brier", _brier_score, "probabilities"),
+        Loss("log", _log_loss, "probabilities"),
+        Loss("1-auc", _one_minus_auc, "scores", lambda y, predicted: 0.5),
+        Loss("auc", _negative_auc, "scores", lambda y, predicted: -0.5, sign=-1),
         Loss(
-            "slope", lambda y, p: -_calibration_slope(y, p), "probabilities", lambda y, p: 0.0, -1
+            "slope", _negative_calibration_slope, "probabilities", lambda y, predicted: 0.0, sign=-1
         ),
     )
 }
 
 
-def loss_for(given: Any, y: Array, classifies: bool) -> Loss:
-    if not callable(given):
-        name = given.replace(" ", "") if isinstance(given, str) else given
-        return LOSSES[_checks.choice("loss", name, LOSSES)]
-    name = getattr(given, "__name__", "")
-    name = name if name.isidentifier() else "custom"
+def loss_for(given: LossLike, y: Array, classifies: bool) -> Loss:
+    """The loss that the user named, or that wraps the user's function."""
+    if callable(given):
+        return _wrap_function(given, y, classifies)
+    name = given.replace(" ", "") if isinstance(given, str) else given
+    return LOSSES[_checks.choice("loss", name, LOSSES)]
 
-    needs = "chances" if takes_probabilities(given) else "values"
-    needs = "margins" if takes_margins(given) else needs
-    sign = -1 if is_score(given, y, classifies, needs != "values") else 1
 
-    def of_copies(y: Array, predicted: Array) -> Any:  # which it may change
-        value = given(y.copy(), predicted.copy())
+def _wrap_function(function: LossFunction, y: Array, classifies: bool) -> Loss:
+    """Find what the user's function must be given and whether it is a score, and wrap it."""
+    name = getattr(function, "__name__", "")
+    needs: Predictions = "values"
+    if takes_probabilities(function):
+        needs = "metric probabilities"
+    if takes_margins(function):
+        needs = "metric margins"
+    sign = -1 if is_score(function, y, classifies, needs != "values") else 1
+
+    def on_copies(y: Array, predicted: Array) -> Array | float:
+        value = function(y.copy(), predicted.copy())  # it may change its arguments
         return value if sign > 0 else np.negative(value, dtype=np.float64)
 
-    def of_chances(y: Array, chances: Array) -> Any:
+    def nan_if_a_class_is_absent(y: Array, predicted: Array) -> Array | float:
         try:
-            return of_copies(y, chances)
+            return on_copies(y, predicted)
         except ValueError:
-            if len(np.unique(y)) < (chances.shape[1] if chances.ndim > 1 else 2):
-                return np.nan  # these rows lack a class
+            n_classes = predicted.shape[1] if predicted.ndim > 1 else 2
+            if len(np.unique(y)) < n_classes:
+                return np.nan
             raise
 
-    return Loss(name, of_copies if needs == "values" else of_chances, needs, sign=sign)
+    wrapped = on_copies if needs == "values" else nan_if_a_class_is_absent
+    return Loss(name if name.isidentifier() else "custom", wrapped, needs, sign=sign)

@@ -2,16 +2,16 @@
 
 from fastboot._driver.run import Options
 from fastboot._parallel.execution import Execution
-from fastboot._regression.fitted import Fitted
+from fastboot._regression.families import FAMILIES
+from fastboot._regression.fitted import FittedModel
 from fastboot._regression.formula import Formula
-from fastboot._regression.model import FAMILIES
 from fastboot._regression.predictors import Predictors, Term
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.storage.runs import key_from_record
 from fastboot._results.storage.schemes import scheme_from_record, scheme_to_record
 
 
-def fit_to_record(fitted: Fitted) -> Plain:
+def fit_to_record(fitted: FittedModel) -> Plain:
     options, formula = fitted.options, fitted.formula
     return {
         "table": fitted.table,
@@ -21,7 +21,7 @@ def fit_to_record(fitted: Fitted) -> Plain:
         "n_rows_given": fitted.n_given,
         "rows_in_use": fitted.rows,
         "library": fitted.library,
-        "family": fitted.family,
+        "family": fitted.family.name,
         "offset_name": fitted.offset_name,
         "predictors": _predictors_to_record(fitted.predictors),
         "formula": None if formula is None else _formula_to_record(formula),
@@ -34,32 +34,33 @@ def fit_to_record(fitted: Fitted) -> Plain:
     }
 
 
-def fit_from_record(record: Record) -> Fitted:
+def fit_from_record(record: Record) -> FittedModel:
     predictors = predictors_from_record(record.part("predictors"))
     table = record.array("table", (None, len(predictors.terms)))
-    by_row, formula = (len(table),), record.optional_part("formula")
+    one_per_row = (len(table),)
+    formula = record.optional_part("formula")
     options = Options(
-        scheme_from_record(record.optional_part("scheme")),
-        record.get("methods", tuple),
-        record.optional("n_resamples", int),
-        key_from_record(record),
-        Execution(
+        scheme=scheme_from_record(record.optional_part("scheme")),
+        methods=record.get("methods", tuple),
+        n_resamples=record.optional("n_resamples", int),
+        key=key_from_record(record),
+        execution=Execution(
             workers=record.optional("workers", int), progress=record.optional("progress", bool)
         ),
     )
     extras = [
-        (extra.choice("role", ("weights", "offset", "absorb")), extra.array("values", by_row))
+        (extra.choice("role", ("weights", "offset", "absorb")), extra.array("values", one_per_row))
         for extra in record.parts("extras")
     ]
-    return Fitted(
+    return FittedModel(
         table=table,
-        y=record.array("response", by_row),
+        y=record.array("response", one_per_row),
         extras=tuple(extras),
-        frequencies=record.optional_array("frequencies", by_row),
+        frequencies=record.optional_array("frequencies", one_per_row),
         n_given=record.get("n_rows_given", int),
-        rows=record.optional_array("rows_in_use", by_row),
+        rows=record.optional_array("rows_in_use", one_per_row),
         library=record.optional("library", str),
-        family=record.choice("family", FAMILIES),
+        family=FAMILIES[record.choice("family", FAMILIES)],
         offset_name=record["offset_name"],
         predictors=predictors,
         formula=None if formula is None else _formula_from_record(formula),
