@@ -31,7 +31,7 @@ COLUMNS = {
     "g": np.array(list("abc"))[YEAR % 3],
 }
 FRAME = pd.DataFrame(COLUMNS)
-K = {"n_resamples": 12, "method": "percentile", "rng": 0}
+QUICK = {"n_resamples": 12, "method": "percentile", "rng": 0}
 
 
 @pytest.mark.parametrize("family", RESPONSES)
@@ -50,36 +50,36 @@ K = {"n_resamples": 12, "method": "percentile", "rng": 0}
 def test_each_replicate_as_in_statsmodels(family, scheme):
     y, offset = RESPONSES[family], np.log(EXPOSURE)
     result = fb.regression(
-        SCALED, y, family=family, weights=WEIGHTS, offset=offset, scheme=scheme, **K
+        SCALED, y, family=family, weights=WEIGHTS, offset=offset, scheme=scheme, **QUICK
     )
-    law = getattr(sm.families, family.title())()
-    for counts, ours in zip(
+    distribution = getattr(sm.families, family.title())()
+    for counts, replicate in zip(
         fb.counts(N, 12, scheme=scheme, rng=0), result.bootstrap_distribution.T, strict=True
     ):
         drawn = counts > 0
         model = sm.GLM(
             1.0 * y[drawn],
             sm.add_constant(X)[drawn],
-            law,
+            distribution,
             offset[drawn],
             var_weights=(WEIGHTS * counts)[drawn],
         )
         a, b, c = model.fit(tol=1e-13).params
-        assert_allclose(ours, [a - 1e3 * c, 1e6 * b, 1e-5 * c], 1e-7)
+        assert_allclose(replicate, [a - 1e3 * c, 1e6 * b, 1e-5 * c], 1e-7)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
-def test_a_familys_classical_errors_and_predictions(family):
-    y, law = RESPONSES[family], getattr(sm.families, family.title())()
-    ours = pickle.loads(pickle.dumps(fb.regression(X, y, family=family, rng=0, n_resamples=999)))
-    theirs = sm.GLM(1.0 * y, sm.add_constant(X), law).fit(tol=1e-13)
-    assert_allclose(ours.classical_standard_error, theirs.bse, 1e-6)
-    predicted = ours.predict(X[:3])
-    assert_allclose(predicted.statistic, theirs.fittedvalues[:3])
+def test_a_familys_classical_standard_errors_and_predictions(family):
+    y, distribution = RESPONSES[family], getattr(sm.families, family.title())()
+    result = pickle.loads(pickle.dumps(fb.regression(X, y, family=family, rng=0, n_resamples=999)))
+    reference = sm.GLM(1.0 * y, sm.add_constant(X), distribution).fit(tol=1e-13)
+    assert_allclose(result.classical_standard_error, reference.bse, 1e-6)
+    predicted = result.predict(X[:3])
+    assert_allclose(predicted.statistic, reference.fittedvalues[:3])
     assert np.all(predicted.confidence_interval.low > 0)
 
 
-def can_run_away(design, y, column, sign):
+def can_be_infinite(design, y, column, sign):
     """By a linear program: whether some direction that harms no row moves this coefficient."""
     margins = design * (2 * y - 1)[:, None]
     best = optimize.linprog(
@@ -102,8 +102,10 @@ def test_separated_resamples_are_infinite_and_counted():
     for rows, value in zip(
         fb.indices(len(y), 150, rng=0), xray.bootstrap_distribution, strict=False
     ):
-        ways = [sign for sign in (-1, 1) if can_run_away(design[rows], y[rows], 2, sign)]
-        assert np.sign(value) in ways if np.isinf(value) else not ways
+        possible_signs = [
+            sign for sign in (-1, 1) if can_be_infinite(design[rows], y[rows], 2, sign)
+        ]
+        assert np.sign(value) in possible_signs if np.isinf(value) else not possible_signs
 
 
 @pytest.mark.parametrize(
@@ -116,9 +118,9 @@ def test_separated_resamples_are_infinite_and_counted():
         (lambda: fb.regression("x + z", FRAME), "needs a response"),
         (lambda: fb.regression(X, X[:, 0], weights=-WEIGHTS), "negative"),
         (lambda: fb.regression(np.c_[X, FIRM / 7], X[:, 0], absorb=FIRM), "x2 is constant within"),
-        (lambda: fb.regression("y ~ C(g)", FRAME, **K).predict({"g": ["d"]}), "level"),
-        (lambda: fb.regression("y ~ x + z", FRAME, **K).predict({"x": [1]}), "lacks.*z"),
-        (lambda: fb.regression(X, YEAR, offset=WEIGHTS, **K).predict(X), "offset"),
+        (lambda: fb.regression("y ~ C(g)", FRAME, **QUICK).predict({"g": ["d"]}), "level"),
+        (lambda: fb.regression("y ~ x + z", FRAME, **QUICK).predict({"x": [1]}), "lacks.*z"),
+        (lambda: fb.regression(X, YEAR, offset=WEIGHTS, **QUICK).predict(X), "offset"),
     ],
 )
 def test_mistakes_name_their_column(call, message):
@@ -132,17 +134,17 @@ def test_mistakes_name_their_column(call, message):
 )
 @pytest.mark.parametrize("absorb", [[FIRM], [FIRM, YEAR], [FIRM // 2, FIRM]])
 def test_absorbed_effects_equal_their_dummies(scheme, absorb):
-    y, options = RESPONSES["gaussian"], K | {"weights": WEIGHTS, "scheme": scheme}
+    y, options = RESPONSES["gaussian"], QUICK | {"weights": WEIGHTS, "scheme": scheme}
     dummies = pd.DataFrame(X).assign(firm=pd.Categorical(FIRM))
-    if any(each is YEAR for each in absorb):
+    if any(factor is YEAR for factor in absorb):
         dummies["year"] = pd.Categorical(YEAR)
     with quietly():
-        ours, theirs = (
+        absorbed, with_dummies = (
             fb.regression(X, y, absorb=absorb, **options),
             fb.regression(dummies, y, **options),
         )
-    assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution[1:3])
-    assert_allclose(ours.classical_standard_error, theirs.classical_standard_error[1:3])
+    assert_allclose(absorbed.bootstrap_distribution, with_dummies.bootstrap_distribution[1:3])
+    assert_allclose(absorbed.classical_standard_error, with_dummies.classical_standard_error[1:3])
 
 
 def test_grunfeld_with_absorbed_firms_as_in_r():
@@ -195,9 +197,9 @@ def test_warpbreaks_as_in_r():
     fit = fb.regression("breaks ~ wool + tension", breaks, rng=0)
     assert_allclose(fit.statistic, list(design_case("warpbreaks_coef").values()))
     assert fit.joint_test("tension").statistic == fit.joint_test(fit.names[2:]).statistic
-    gap = fit.contrast({"tension[T.M]": 1, "tension[T.H]": -1})
+    difference = fit.contrast({"tension[T.M]": 1, "tension[T.H]": -1})
     assert_allclose(
-        gap.bootstrap_distribution, [0, 0, 1, -1] @ fit.bootstrap_distribution, atol=1e-9
+        difference.bootstrap_distribution, [0, 0, 1, -1] @ fit.bootstrap_distribution, atol=1e-9
     )
 
 
@@ -226,32 +228,34 @@ def test_birth_weights_as_in_r():
 def test_logistic_validates_as_scikit_learn_does(method, loss):
     y, options = np.where(RESPONSES["binomial"], "yes", "no"), {"n_resamples": 10, "rng": 0}
     with quietly():
-        ours, theirs = (
+        native, called = (
             fb.prediction_error(model, X, y, method=method, loss=loss, **options).error
             for model in (
                 fb.Logistic(),
                 LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10),
             )
         )
-    assert ours == pytest.approx(theirs, rel=1e-6)
+    assert native == pytest.approx(called, rel=1e-6)
 
 
 @libraries
 def test_a_formula_predicts_with_its_fitted_encodings_after_pickling(make):
     formula = "y ~ center(x) * C(g) + np.log(z)"
-    fit = pickle.loads(pickle.dumps(fb.regression(formula, make(COLUMNS), **K)))
-    theirs = sm.OLS.from_formula(formula, FRAME).fit()
+    fit = pickle.loads(pickle.dumps(fb.regression(formula, make(COLUMNS), **QUICK)))
+    reference = sm.OLS.from_formula(formula, FRAME).fit()
     new = {"x": [0.5, 3.0], "z": [1.0, 2.0], "g": ["c", "c"]}
-    assert_allclose(fit.predict(make(new)).statistic, theirs.predict(pd.DataFrame(new)))
+    assert_allclose(fit.predict(make(new)).statistic, reference.predict(pd.DataFrame(new)))
 
 
 def test_a_formula_omits_only_rows_that_it_lacks():
     frame = FRAME.assign(z=np.nan, g=FRAME.g.mask(FRAME.index < 4), firm=FIRM)
-    ours = fb.regression("y ~ x + g", frame, scheme=fb.Cluster("firm"), nan_policy="omit", **K)
-    theirs = fb.regression(frame.drop(columns="z")[4:], "y", scheme=fb.Cluster("firm"), **K)
-    assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution)
-    assert "116 used, 4 omitted" in str(ours)
-    assert "Not among the predictors: firm." in str(theirs)
+    by_formula = fb.regression(
+        "y ~ x + g", frame, scheme=fb.Cluster("firm"), nan_policy="omit", **QUICK
+    )
+    by_frame = fb.regression(frame.drop(columns="z")[4:], "y", scheme=fb.Cluster("firm"), **QUICK)
+    assert_allclose(by_formula.bootstrap_distribution, by_frame.bootstrap_distribution)
+    assert "116 used, 4 omitted" in str(by_formula)
+    assert "Not among the predictors: firm." in str(by_frame)
 
 
 def test_a_columns_name_is_never_code(tmp_path):
@@ -259,7 +263,8 @@ def test_a_columns_name_is_never_code(tmp_path):
     names = [f"open({str(witness)!r}, 'w')", "a`b", "x + z"]
     frame = pd.DataFrame(np.c_[X, EXPOSURE], columns=names).assign(y=FRAME.y)
     assert_allclose(
-        fb.regression("y ~ .", frame, **K).statistic, fb.regression(frame, "y", **K).statistic
+        fb.regression("y ~ .", frame, **QUICK).statistic,
+        fb.regression(frame, "y", **QUICK).statistic,
     )
     assert not witness.exists()
 
@@ -270,16 +275,16 @@ def test_formulas_in_validation_and_importance():
     assert_allclose(
         both.difference, fb.compare_models(models, FRAME, "y", n_resamples=20, rng=0).difference
     )
-    shares = fb.relative_importance("y ~ x + g", FRAME, **K)
+    shares = fb.relative_importance("y ~ x + g", FRAME, **QUICK)
     assert_allclose(
-        shares.statistic, fb.relative_importance(FRAME[["y", "x", "g"]], "y", **K).statistic
+        shares.statistic, fb.relative_importance(FRAME[["y", "x", "g"]], "y", **QUICK).statistic
     )
 
 
 def test_a_wide_wild_bootstrap_equals_the_narrow_one(monkeypatch):
     wide, options = (
         np.c_[X, normal(N, 14, seed=3)],
-        K | {"scheme": fb.Wild(), "method": "studentized"},
+        QUICK | {"scheme": fb.Wild(), "method": "studentized"},
     )
     dense = fb.regression(wide, RESPONSES["gaussian"], **options)
     monkeypatch.setattr(fb.Wild, "is_dense", lambda *_: False)
@@ -303,9 +308,9 @@ def test_a_rare_level_does_not_hide_a_joint_effect(family):
     assert fit.joint_test("g").pvalue < 0.005
 
 
-@pytest.mark.parametrize(("dtype", "most"), [("i1", 100), ("u2", 1000), ("i4", 1e5), ("i8", 1e10)])
-def test_products_of_integers_do_not_overflow(dtype, most):
-    q, s = np.random.default_rng(0).integers(most, size=(2, N), dtype=dtype)
+@pytest.mark.parametrize(("dtype", "limit"), [("i1", 100), ("u2", 1000), ("i4", 1e5), ("i8", 1e10)])
+def test_products_of_integers_do_not_overflow(dtype, limit):
+    q, s = np.random.default_rng(0).integers(limit, size=(2, N), dtype=dtype)
     fit = fb.regression("y ~ q:s", {"y": X[:, 0], "q": q, "s": s}, n_resamples=99)
     assert_allclose(fit.statistic[::-1], np.polyfit(1.0 * q * s, X[:, 0], 1))
 
@@ -342,7 +347,7 @@ def test_a_fit_says_what_it_is():
         ),
     ],
 )
-def test_slips_are_named(call, message):
+def test_mistakes_are_explained(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
 
@@ -369,9 +374,9 @@ def test_new_rows_keep_the_fitted_categories(factor):
         ("y ~ C(g.map({'a': 'A', 'b': 'B'}))", 20),
     ],
 )
-def test_only_the_gaps_that_a_formula_meets_drop_rows(formula, n_used):
-    gappy = SMALL.x.where(np.arange(30) % 2 == 0)
-    data = SMALL[["y", "x", "g"]].assign(a=gappy, degree=gappy, **{"x a": SMALL.x})
+def test_only_missing_values_that_a_formula_uses_drop_rows(formula, n_used):
+    with_missing = SMALL.x.where(np.arange(30) % 2 == 0)
+    data = SMALL[["y", "x", "g"]].assign(a=with_missing, degree=with_missing, **{"x a": SMALL.x})
     with quietly():
         fit = fb.regression(formula, data, nan_policy="omit", n_resamples=99, rng=0)
     assert f"Rows: {n_used} used" in str(fit)
@@ -379,7 +384,9 @@ def test_only_the_gaps_that_a_formula_meets_drop_rows(formula, n_used):
 
 def test_a_far_offset_only_moves_the_intercept():
     y, options = X[:, 1] > 0, {"family": "binomial", "n_resamples": 99, "method": "basic"}
-    plain, moved = (fb.regression(X[:, 0], y, offset=np.full(N, e), **options) for e in (0, -30))
+    plain, moved = (
+        fb.regression(X[:, 0], y, offset=np.full(N, offset), **options) for offset in (0, -30)
+    )
     assert_allclose(moved.statistic, np.add(plain.statistic, [30, 0]))
 
 
@@ -398,7 +405,7 @@ def test_a_joint_test_is_the_same_with_absorbed_effects_as_with_dummies():
             fb.regression("y ~ x", data, absorb="f", rng=0),
             fb.regression("y ~ x + C(f)", data, rng=0),
         )
-    absorbed, dummies = (each.joint_test("x") for each in fits)
+    absorbed, dummies = (fit.joint_test("x") for fit in fits)
     assert_allclose(absorbed.null_distribution, dummies.null_distribution, 1e-6)
     assert absorbed.statistic == pytest.approx(dummies.statistic)
 
@@ -412,8 +419,8 @@ def test_a_fit_keeps_the_variables_of_its_formula():
     cuts = [0.0]
     fit = fitted(cuts)
     cuts[0] = 0.5
-    for each in fit, pickle.loads(pickle.dumps(fit)):
-        assert_allclose(each.predict(new).statistic, data.y[data.x > 0].mean())
+    for result in fit, pickle.loads(pickle.dumps(fit)):
+        assert_allclose(result.predict(new).statistic, data.y[data.x > 0].mean())
 
 
 def test_a_function_that_has_changed_is_refused():
@@ -470,8 +477,8 @@ def test_a_median_split_cannot_predict(seed):
 def test_absorbed_effects_replace_the_intercept():
     data = {"y": X[:, 0], "g": list("abc") * 40}
     fits = [
-        fb.regression("y ~ g", data, absorb=FIRM, intercept=each, n_resamples=99, rng=0)
-        for each in (True, False)
+        fb.regression("y ~ g", data, absorb=FIRM, intercept=intercept, n_resamples=99, rng=0)
+        for intercept in (True, False)
     ]
     assert_allclose(fits[0].statistic, fits[1].statistic)
 

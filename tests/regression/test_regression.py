@@ -26,13 +26,14 @@ DESIGN = np.column_stack([np.ones(N), X])
 GROUPS = np.sort(_rng.integers(9, size=N))
 
 
-def solved(design, y, weights=1.0):
+def least_squares(design, y, weights=1.0):
     roots = np.sqrt(weights * np.ones(len(y)))
     return np.linalg.lstsq(design * roots[:, None], y * roots)[0]
 
 
-def sandwich(design, y, groups, inflation=1.0):
-    scores = design * ((y - design @ solved(design, y)) * inflation)[:, None]
+def sandwich_se(design, y, groups, inflation=1.0):
+    """The cluster-robust standard errors, with each residual multiplied by `inflation`."""
+    scores = design * ((y - design @ least_squares(design, y)) * inflation)[:, None]
     totals = pd.DataFrame(scores).groupby(groups).sum().to_numpy()
     return np.linalg.norm(totals @ np.linalg.inv(design.T @ design), axis=0)
 
@@ -50,17 +51,19 @@ ROW_SCHEMES += [fb.Bayesian(), fb.Subsample(30)]
 def test_pairs_equal_lstsq(scheme, intercept):
     design = DESIGN if intercept else X
     result = fb.regression(X, Y, intercept=intercept, scheme=scheme, n_resamples=50, rng=1)
-    expected = [solved(design, Y, counts) for counts in fb.counts(N, 50, scheme=scheme, rng=1)]
-    np.testing.assert_allclose(result.statistic, solved(design, Y))
+    expected = [
+        least_squares(design, Y, counts) for counts in fb.counts(N, 50, scheme=scheme, rng=1)
+    ]
+    np.testing.assert_allclose(result.statistic, least_squares(design, Y))
     np.testing.assert_allclose(result.bootstrap_distribution.T, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("scheme", ROW_SCHEMES[:4], ids=repr)
 def test_bca_equals_that_of_a_callable(scheme):
     options = {"scheme": scheme, "n_resamples": 199, "method": "BCa", "rng": 1}
-    theirs = fb.bootstrap((DESIGN, Y), lambda d, y: solved(d, y), paired=True, **options)
+    called = fb.bootstrap((DESIGN, Y), lambda d, y: least_squares(d, y), paired=True, **options)
     np.testing.assert_allclose(
-        fb.regression(X, Y, **options).confidence_interval, theirs.confidence_interval
+        fb.regression(X, Y, **options).confidence_interval, called.confidence_interval
     )
 
 
@@ -68,25 +71,26 @@ def test_many_predictors(rng):
     x = rng.normal(size=(5000, 60))
     y = x[:, 0] + rng.normal(size=5000)
     result = fb.regression(x, y, intercept=False, method="percentile", n_resamples=3, rng=1)
-    expected = [solved(x, y, counts) for counts in fb.counts(5000, 3, rng=1)]
+    expected = [least_squares(x, y, counts) for counts in fb.counts(5000, 3, rng=1)]
     np.testing.assert_allclose(result.bootstrap_distribution.T, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("groups", [np.arange(N), GROUPS], ids=["rows", "clusters"])
 def test_pairs_are_studentized_by_the_sandwich(groups):
     scheme = None if groups.max() == N - 1 else fb.Cluster(groups)
-    drawn = fb.regression(
+    replicates = fb.regression(
         X, Y, scheme=scheme, method="studentized", n_resamples=9, rng=1
     )._run.replicates
-    np.testing.assert_allclose(drawn.observed_se, sandwich(DESIGN, Y, groups))
-    for errors, rows in zip(
-        drawn.standard_errors.T, fb.indices(N, 9, scheme=scheme, rng=1), strict=True
+    np.testing.assert_allclose(replicates.observed_se, sandwich_se(DESIGN, Y, groups))
+    for se, rows in zip(
+        replicates.standard_errors.T, fb.indices(N, 9, scheme=scheme, rng=1), strict=True
     ):
         copies = np.cumsum(np.isin(rows, np.unique(groups, return_index=True)[1]))
-        np.testing.assert_allclose(errors, sandwich(DESIGN[rows], Y[rows], copies))
+        np.testing.assert_allclose(se, sandwich_se(DESIGN[rows], Y[rows], copies))
 
 
 def picks(values, n_units, count):
+    """The value that each unit picks in each replicate, as under `rng=1`."""
     return _core.counts(
         _core.Picks(draw_key(1), n_units, np.array(values, float), None), np.arange(count)
     )
@@ -95,7 +99,7 @@ def picks(values, n_units, count):
 @pytest.mark.parametrize("kind", ["residual", "wild", "wild cluster"])
 def test_new_responses_equal_refitting(kind):
     def responses(design):
-        fitted = design @ solved(design, Y)
+        fitted = design @ least_squares(design, Y)
         if kind == "wild cluster":
             return fitted + (Y - fitted) * picks([-1, 1], 9, 199)[:, GROUPS]
         corrected = (Y - fitted) / np.sqrt(1 - leverage(design))
@@ -103,13 +107,13 @@ def test_new_responses_equal_refitting(kind):
             return fitted + corrected * picks([-1, 1], N, 199)
         return fitted + picks(corrected - corrected.mean(), N, 199)
 
-    def errors(y):
+    def standard_errors(y):
         if kind == "residual":
-            deviation = np.linalg.norm(y - DESIGN @ solved(DESIGN, y)) / np.sqrt(N - 3)
-            return deviation * np.sqrt(np.diag(np.linalg.inv(DESIGN.T @ DESIGN)))
+            sd = np.linalg.norm(y - DESIGN @ least_squares(DESIGN, y)) / np.sqrt(N - 3)
+            return sd * np.sqrt(np.diag(np.linalg.inv(DESIGN.T @ DESIGN)))
         if kind == "wild":
-            return sandwich(DESIGN, y, np.arange(N), (1 - leverage(DESIGN)) ** -0.5)
-        return sandwich(DESIGN, y, GROUPS)
+            return sandwich_se(DESIGN, y, np.arange(N), (1 - leverage(DESIGN)) ** -0.5)
+        return sandwich_se(DESIGN, y, GROUPS)
 
     scheme = {
         "residual": fb.Residual(),
@@ -117,22 +121,27 @@ def test_new_responses_equal_refitting(kind):
         "wild cluster": fb.Wild("rademacher", GROUPS),
     }[kind]
     result = fb.regression(X, Y, scheme=scheme, n_resamples=199, rng=1)
-    refits = np.array([solved(DESIGN, y) for y in responses(DESIGN)])
+    refits = np.array([least_squares(DESIGN, y) for y in responses(DESIGN)])
     np.testing.assert_allclose(result.bootstrap_distribution.T, refits, rtol=1e-9)
-    pivots = (refits - result.statistic) / list(map(errors, responses(DESIGN)))
-    limits = result.statistic - errors(Y) * np.quantile(pivots, [0.975, 0.025], axis=0)
+    pivots = (refits - result.statistic) / list(map(standard_errors, responses(DESIGN)))
+    limits = result.statistic - standard_errors(Y) * np.quantile(pivots, [0.975, 0.025], axis=0)
     np.testing.assert_allclose(result.interval(method="studentized"), limits)
     for j in range(3):
         null = np.array(
-            [(solved(DESIGN, y) / errors(y))[j] for y in responses(np.delete(DESIGN, j, 1))]
+            [
+                (least_squares(DESIGN, y) / standard_errors(y))[j]
+                for y in responses(np.delete(DESIGN, j, 1))
+            ]
         )
-        t = (result.statistic / errors(Y))[j]
+        t = (result.statistic / standard_errors(Y))[j]
         tail = min(np.sum(null >= t - 1e-9), np.sum(null <= t + 1e-9))
         assert result.pvalue[j] == pytest.approx(min(1, 2 * (tail + 1) / 200))
 
 
-@pytest.mark.parametrize(("weights", "third"), [("rademacher", 0), ("mammen", 1), ("webb", 0)])
-def test_wild_weights_give_hc2_and_their_own_skewness(weights, third):
+@pytest.mark.parametrize(
+    ("weights", "third_moment"), [("rademacher", 0), ("mammen", 1), ("webb", 0)]
+)
+def test_wild_weights_give_hc2_and_their_own_skewness(weights, third_moment):
     hormone = table("hormone")
     result = fb.regression(
         hormone.hrs, hormone.amount, scheme=fb.Wild(weights), n_resamples=1e6, rng=0
@@ -142,7 +151,7 @@ def test_wild_weights_give_hc2_and_their_own_skewness(weights, third):
     design = np.column_stack([np.ones(27), hormone.hrs])
     residuals = (hormone.amount - design @ result.statistic) / np.sqrt(1 - leverage(design))
     effects = np.linalg.pinv(design) * residuals.to_numpy()
-    skewness = third * (effects**3).sum(1) / (effects**2).sum(1) ** 1.5
+    skewness = third_moment * (effects**3).sum(1) / (effects**2).sum(1) ** 1.5
     np.testing.assert_allclose(stats.skew(result.bootstrap_distribution, 1), skewness, atol=0.01)
 
 
@@ -170,8 +179,8 @@ def test_the_cluster_sandwich_agrees_with_r():
     chicks, expected = table("chickweight"), case("chickweight_by_chick.cr1")["values"]
     result = fb.regression(chicks.drop(columns="diet"), "weight", scheme=fb.Wild(clusters="chick"))
     factor = np.sqrt(50 / 49 * (len(chicks) - 1) / (len(chicks) - 2))
-    found = [*result.statistic, *result._run.replicates.observed_se * factor]
-    np.testing.assert_allclose(found, list(expected.values()))
+    computed = [*result.statistic, *result._run.replicates.observed_se * factor]
+    np.testing.assert_allclose(computed, list(expected.values()))
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
@@ -181,9 +190,9 @@ def test_a_factor_and_the_classical_table(make):
         result = fb.regression(make(hormone.to_dict("list")), "amount", rng=0)
     frame = result.to_frame()
     assert list(frame["name"]) == ["intercept", "Lot[B]", "Lot[C]", "hrs"]
-    estimates, errors = (np.array(list(expected[key].values())) for key in ("coef", "coef_se"))
+    estimates, se = (np.array(list(expected[key].values())) for key in ("coef", "coef_se"))
     np.testing.assert_allclose(frame["statistic"], estimates)
-    np.testing.assert_allclose(frame["classical_t"], estimates / errors)
+    np.testing.assert_allclose(frame["classical_t"], estimates / se)
     with quietly():
         new = result.predict(make({"hrs": [100], "Lot": ["C"]}))
     np.testing.assert_allclose(new.statistic, estimates @ [1, 0, 1, 100])
@@ -244,11 +253,11 @@ def test_a_far_outlier_is_not_a_singular_design():
 
 
 def test_missing_values():
-    gappy = np.vstack([[np.nan, 1], X[1:]])
+    with_missing = np.vstack([[np.nan, 1], X[1:]])
     with pytest.warns(RuntimeWarning, match="nan_policy='omit'"):
-        assert np.isnan(fb.regression(gappy, Y, n_resamples=9).pvalue).all()
+        assert np.isnan(fb.regression(with_missing, Y, n_resamples=9).pvalue).all()
     omitted, dropped = (
-        fb.regression(gappy, Y, nan_policy="omit", rng=0),
+        fb.regression(with_missing, Y, nan_policy="omit", rng=0),
         fb.regression(X[1:], Y[1:], rng=0),
     )
     np.testing.assert_array_equal(omitted.confidence_interval, dropped.confidence_interval)
@@ -271,7 +280,7 @@ REFUSALS = [
 ]
 
 
-@pytest.mark.parametrize(("call", "message"), REFUSALS, ids=[each[1] for each in REFUSALS])
+@pytest.mark.parametrize(("call", "message"), REFUSALS, ids=[text for _, text in REFUSALS])
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
@@ -299,7 +308,7 @@ def test_shares_average_over_every_order(rng):
     def shares(rows):
         def explained(columns):
             design = np.column_stack([np.ones(N), x[rows][:, columns]])
-            return np.var(design @ solved(design, y[rows])) / y[rows].var()
+            return np.var(design @ least_squares(design, y[rows])) / y[rows].var()
 
         gains = np.zeros(4)
         for order in map(list, itertools.permutations(range(4))):
@@ -330,7 +339,7 @@ def test_a_rare_level_leaves_the_other_coefficients_defined():
     assert result.n_undefined[:3].tolist() == [0, 0, 0]
     assert result.n_undefined[3] == sum(not c[:2].any() for c in fb.counts(N, 999, rng=0))
     design = np.column_stack([DESIGN[:, :2], frame.f == "b", frame.f == "r"])
-    expected = [solved(design, Y, c)[1] for c in fb.counts(N, 999, rng=0)]
+    expected = [least_squares(design, Y, c)[1] for c in fb.counts(N, 999, rng=0)]
     np.testing.assert_allclose(result.bootstrap_distribution[1], expected)
 
 
@@ -361,7 +370,7 @@ def test_an_array_is_matched_by_position():
     frame = pd.DataFrame(X)[[1, 0]]
     result = fb.regression(frame, Y, n_resamples=99, rng=0)
     assert result.predict(frame[:1].to_numpy()).statistic == pytest.approx(
-        DESIGN[0] @ solved(DESIGN, Y)
+        DESIGN[0] @ least_squares(DESIGN, Y)
     )
 
 
@@ -386,10 +395,11 @@ def test_predict_keeps_its_own_copy_of_the_labels():
 def test_predict_does_not_need_rows_squared(options):
     x = normal(3000, 2)  # its square is 72 MB
     fit = fb.regression(x, normal(3000, seed=1), n_resamples=5 if options else 99, rng=1, **options)
-    found = []
-    assert peak_megabytes(lambda: found.append(fit.predict(x))) < 36
+    predictions = []
+    assert peak_megabytes(lambda: predictions.append(fit.predict(x))) < 36
     np.testing.assert_allclose(
-        np.array(found[0].confidence_interval)[:, -2:], fit.predict(x[-2:]).confidence_interval
+        np.array(predictions[0].confidence_interval)[:, -2:],
+        fit.predict(x[-2:]).confidence_interval,
     )
 
 

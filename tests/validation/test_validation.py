@@ -37,7 +37,7 @@ X = _rng.normal(size=(N, 3))
 Y = 100 + X[:, 0] + _rng.normal(size=N)
 LABELS = np.where(Y > 100, "yes", "no")
 GROUPS = _rng.permutation(N) % 12
-LINE = fb.LeastSquares()
+LINEAR = fb.LeastSquares()
 
 T, P, M, L = "temperature", "pressure", "dM", "latitude"
 ARGO = {
@@ -45,7 +45,7 @@ ARGO = {
     for name, columns in {"TP": [T, P], "TPM": [T, P, M], "TPML": [T, P, M, L]}.items()
     for suffix in ("", "_nointercept")
 }
-HORMONE = {"hormone_hrs": fb.LeastSquares(columns=["hrs"]), "hormone_lot_hrs": LINE}
+HORMONE = {"hormone_hrs": fb.LeastSquares(columns=["hrs"]), "hormone_lot_hrs": LINEAR}
 
 
 @pytest.mark.parametrize(
@@ -81,10 +81,10 @@ def test_least_squares_equals_scikit_learn(method, scheme):
     run = partial(
         fb.prediction_error, X=X, y=Y, method=method, scheme=scheme, n_resamples=20, rng=1
     )
-    ours, theirs = run(LINE), run(LinearRegression())
-    assert (ours.engine, theirs.engine, ours.loss) == ("native", "python", "squared")
-    assert ours.errors == pytest.approx(theirs.errors, rel=1e-10)
-    assert ours.monte_carlo_error == pytest.approx(theirs.monte_carlo_error)
+    native, called = run(LINEAR), run(LinearRegression())
+    assert (native.engine, called.engine, native.loss) == ("native", "python", "squared")
+    assert native.errors == pytest.approx(called.errors, rel=1e-10)
+    assert native.monte_carlo_error == pytest.approx(called.monte_carlo_error)
 
 
 METRICS = {
@@ -116,7 +116,7 @@ def test_the_no_information_rate_of_absolute_loss(rng):
 
 
 def test_callable_losses():
-    run = partial(fb.prediction_error, LINE, X, Y, rng=0)
+    run = partial(fb.prediction_error, LINEAR, X, Y, rng=0)
     assert run(loss=lambda y, p: abs(y - p)).errors == pytest.approx(run(loss="absolute").errors)
     whole = run(loss=metrics.mean_squared_error, method="k-fold", folds=4)
     assert whole.error == pytest.approx(run(method="k-fold", folds=4).error)
@@ -127,7 +127,7 @@ def test_632_plus_stays_in_range():
     with quietly():
         result = fb.prediction_error(KNeighborsClassifier(1), x, x % 2, n_resamples=1000, rng=0)
     assert result.loss == "0/1"
-    # Four standard errors, each.
+    # Each tolerance is four standard errors.
     assert result.errors["out-of-bag"] == pytest.approx(0.8897, abs=0.02)
     assert result.error == pytest.approx(0.746290, abs=0.013)
 
@@ -151,13 +151,13 @@ def test_clusters_stay_whole(method):
 
 
 @pytest.mark.parametrize("method", ["split-half", "k-fold", "optimism", ".632+"])
-def test_the_monte_carlo_error_is_the_spread_over_seeds(method):
-    results = [fb.prediction_error(LINE, X, Y, method=method, rng=seed) for seed in range(60)]
-    claimed = np.sqrt(np.mean([each.monte_carlo_error**2 for each in results]))
-    assert claimed == pytest.approx(np.std([each.error for each in results]), rel=0.3)
+def test_the_monte_carlo_error_is_the_sd_over_seeds(method):
+    results = [fb.prediction_error(LINEAR, X, Y, method=method, rng=seed) for seed in range(60)]
+    claimed = np.sqrt(np.mean([result.monte_carlo_error**2 for result in results]))
+    assert claimed == pytest.approx(np.std([result.error for result in results]), rel=0.3)
 
 
-@pytest.mark.parametrize("model", [LINE, LinearRegression()])
+@pytest.mark.parametrize("model", [LINEAR, LinearRegression()])
 def test_workers_change_no_bit(model):
     with ThreadPoolExecutor(2) as pool:
         runs = [
@@ -166,7 +166,7 @@ def test_workers_change_no_bit(model):
     assert runs[0].errors == runs[1].errors == pickle.loads(pickle.dumps(runs[2])).errors
 
 
-def test_a_pipeline_gets_the_frame_with_its_gaps():
+def test_a_pipeline_gets_the_frame_with_its_missing_values():
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).mask(X > 1.5).assign(y=Y, g=GROUPS)
     model = make_pipeline(SimpleImputer(), LinearRegression())
     result = fb.prediction_error(model, frame, "y", scheme=fb.Cluster("g"), n_resamples=9, rng=0)
@@ -174,7 +174,7 @@ def test_a_pipeline_gets_the_frame_with_its_gaps():
         np.mean((model.fit(frame.iloc[:, :3], Y).predict(frame.iloc[:, :3]) - Y) ** 2)
     )
     with pytest.raises(ValueError, match="nan_policy='omit'"):
-        fb.prediction_error(LINE, frame, "y")
+        fb.prediction_error(LINEAR, frame, "y")
 
 
 def test_a_comparison_shares_its_resamples():
@@ -187,7 +187,7 @@ def test_a_comparison_shares_its_resamples():
     assert tuple(result.errors) == METHODS
     for method, errors in result.errors.items():
         assert errors[0] == pytest.approx(
-            fb.prediction_error(LINE, X, Y, method=method, n_resamples=50, rng=0).error
+            fb.prediction_error(LINEAR, X, Y, method=method, n_resamples=50, rng=0).error
         )
     low, high = result.confidence_interval
     assert (result.best, low[1], high[1]) == ("first", 0, 0)
@@ -198,11 +198,13 @@ def test_a_comparison_shares_its_resamples():
 def test_the_interval_of_a_difference_holds_that_of_the_rows():
     models = {"first": fb.LeastSquares(columns=[0]), "none": fb.LeastSquares(columns=[])}
     result = fb.compare_models(models, X, Y, method="leave-one-out", rng=0)
-    gaps = []
+    differences = []
     for i in range(N):
         x, y = np.delete(X[:, 0], i), np.delete(Y, i)
-        gaps.append((Y[i] - y.mean()) ** 2 - (Y[i] - np.polyval(np.polyfit(x, y, 1), X[i, 0])) ** 2)
-    expected = fb.bootstrap(gaps, np.mean, rng=0).confidence_interval
+        differences.append(
+            (Y[i] - y.mean()) ** 2 - (Y[i] - np.polyval(np.polyfit(x, y, 1), X[i, 0])) ** 2
+        )
+    expected = fb.bootstrap(differences, np.mean, rng=0).confidence_interval
     low, high = np.array(result.confidence_interval)[:, 1]
     assert low <= expected.low + 1e-9
     assert expected.high - 1e-9 <= high
@@ -224,7 +226,7 @@ def test_the_interval_of_a_difference_holds_that_of_the_rows():
 )
 def test_refusals(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        fb.prediction_error(**{"model": LINE, "X": X, "y": Y} | options)
+        fb.prediction_error(**{"model": LINEAR, "X": X, "y": Y} | options)
 
 
 @pytest.mark.parametrize("method", ["leave-one-out", ".632+"])
@@ -232,22 +234,22 @@ def test_singular_resamples_equal_scikit_learn(method):
     x = np.c_[
         X[:, 0], np.arange(N) == 0, np.arange(N) % 2, 3 * (np.arange(N) % 2) + (np.arange(N) == 1)
     ]
-    ours, theirs = (
-        fb.prediction_error(m, x, Y, method=method, rng=0) for m in (LINE, LinearRegression())
+    native, called = (
+        fb.prediction_error(m, x, Y, method=method, rng=0) for m in (LINEAR, LinearRegression())
     )
-    assert ours.errors == pytest.approx(theirs.errors)
+    assert native.errors == pytest.approx(called.errors)
 
 
 def test_only_used_columns_lose_rows():
-    model, gappy = fb.LeastSquares(columns=[0]), np.c_[X[:, 0], np.where(GROUPS, np.nan, 1)]
+    model, with_missing = fb.LeastSquares(columns=[0]), np.c_[X[:, 0], np.where(GROUPS, np.nan, 1)]
     assert (
-        fb.prediction_error(model, gappy, Y, nan_policy="omit", rng=0).errors
+        fb.prediction_error(model, with_missing, Y, nan_policy="omit", rng=0).errors
         == fb.prediction_error(model, X, Y, rng=0).errors
     )
 
 
 def test_a_loss_may_work_in_place():
-    y, run = Y.copy(), partial(fb.prediction_error, LINE, X, method="k-fold", rng=0)
+    y, run = Y.copy(), partial(fb.prediction_error, LINEAR, X, method="k-fold", rng=0)
     assert run(y, loss=lambda a, b: np.subtract(a, b, out=a) ** 2).error == pytest.approx(
         run(Y).error
     )
@@ -314,7 +316,7 @@ def test_a_model_that_tunes_itself_does_not_meet_copies_of_its_rows():
 def test_such_models_get_folds(model):
     options = {"n_resamples": 4, "folds": 2, "rng": 0}
     assert fb.prediction_error(model, X, Y, **options).method == "k-fold"
-    both = fb.compare_models({"tuned": model, "line": LINE}, X, Y, **options)
+    both = fb.compare_models({"tuned": model, "line": LINEAR}, X, Y, **options)
     assert (both.method, np.isnan(both.errors[".632+"]).tolist()) == ("k-fold", [True, False])
     with pytest.raises(ValueError, match="tune itself"):
         fb.prediction_error(model, X, Y, method=".632+")
@@ -351,9 +353,9 @@ def test_a_loss_of_scores_gets_scores(name, loss):
 def test_a_predicted_label_that_is_no_class_is_wrong():
     model, y = RadiusNeighborsClassifier(radius=0.7, outlier_label=-1), (Y > 100) * 1
     with quietly():
-        theirs = 1 - cross_val_score(model, X, y, cv=LeaveOneOut()).mean()
+        expected = 1 - cross_val_score(model, X, y, cv=LeaveOneOut()).mean()
         assert fb.prediction_error(model, X, y, method="leave-one-out").error == pytest.approx(
-            theirs
+            expected
         )
 
 
@@ -386,12 +388,12 @@ def test_a_score_is_not_taken_for_a_loss(score):
 
 def test_r_squared_does_not_rank_models_backwards():
     with pytest.raises(ValueError, match="higher is better"):
-        fb.compare_models({"a": LINE, "b": Ridge()}, X, Y, loss=metrics.r2_score)
+        fb.compare_models({"a": LINEAR, "b": Ridge()}, X, Y, loss=metrics.r2_score)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_logarithmic_and_signed_errors_stay_losses(seed):
     y = np.random.default_rng(seed).lognormal(size=60)
     errors = [lambda y, p: np.log(y / p) ** 2, lambda y, p: p - y, lambda y, p: (y - p) / y]
-    assert [loss_for(each, y, classifies=False).sign for each in errors] == [1, 1, 1]
+    assert [loss_for(error, y, classifies=False).sign for error in errors] == [1, 1, 1]
     assert loss_for(lambda y, y_score: -abs(y - y_score), y, classifies=False).sign == -1
