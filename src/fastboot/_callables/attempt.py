@@ -17,7 +17,8 @@ from fastboot._warn import silenced
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# An attribute of an exception, which stays with it when it is sent back from another process.
+# The attribute that marks an exception as the user's. It stays with the exception when that is
+# sent back from another process.
 _FROM_USER = "raised_by_user_function"
 
 
@@ -31,7 +32,7 @@ UNKNOWN: Final = Unknown.UNKNOWN
 
 
 def call_user(function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T:
-    """Call a function of the user's, and mark any exception as theirs on its way out."""
+    """Call a function of the user's. Any exception is marked as the user's, and raised again."""
     try:
         return function(*arguments, **options)
     except Exception as error:

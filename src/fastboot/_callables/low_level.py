@@ -1,23 +1,27 @@
 """A `scipy.LowLevelCallable` as a vectorized statistic that holds no GIL."""
 
 import re
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._callables.aliases import LibraryObject
 from fastboot._data.arrays import is_real
 from fastboot._typing import Array, Floats
 
-_SIZE = r"intptr_t|npy_intp|Py_ssize_t|ssize_t|ptrdiff_t|int64_t|long long" + "|long" * (
-    np.dtype("long").itemsize == np.dtype(np.intp).itemsize
-)
-_SAMPLE = rf"(?:const double|double const|double) \*, (?:{_SIZE})"
+# Patterns for the C signature, which has a pointer and a length for each sample.
+_LENGTH_TYPE = r"intptr_t|npy_intp|Py_ssize_t|ssize_t|ptrdiff_t|int64_t|long long"
+if np.dtype("long").itemsize == np.dtype(np.intp).itemsize:
+    _LENGTH_TYPE += "|long"
+_SAMPLE = rf"(?:const double|double const|double) \*, (?:{_LENGTH_TYPE})"
 _SIGNATURE = re.compile(rf"double \({_SAMPLE}(?P<second>, {_SAMPLE})?(?P<user_data>, void \*)?\)")
 
 
 class LowLevel:
-    def __init__(self, callback: Any) -> None:
+    """Makes a C function of one or two samples callable on arrays, along an `axis`."""
+
+    def __init__(self, callback: LibraryObject) -> None:
         match = _SIGNATURE.fullmatch(callback.signature)
         if match is None:
             raise ValueError(
@@ -29,19 +33,31 @@ class LowLevel:
         self.n_samples = 2 if match["second"] else 1
         self.takes_user_data = bool(match["user_data"])
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError(
             "A LowLevelCallable cannot go to another process. It runs on every core as it is; "
             "leave `workers` out."
         )
 
     def __call__(self, *samples: Array, axis: int = -1) -> Floats:
+        """Return the C function's value in each lane, with the samples' shape less `axis`."""
         if len(samples) != self.n_samples or not all(map(is_real, samples)):
             raise TypeError(f"This `statistic` takes {self.n_samples} sample(s) of real numbers.")
         lanes = np.moveaxis(samples[0], axis, -1).shape[:-1]
-        rows = [np.ascontiguousarray(np.moveaxis(each, axis, -1), np.float64) for each in samples]
-        if any(each.shape[:-1] != lanes for each in rows):
+        arrays = [np.ascontiguousarray(np.moveaxis(x, axis, -1), np.float64) for x in samples]
+        if any(array.shape[:-1] != lanes for array in arrays):
             raise ValueError("A LowLevelCallable `statistic` needs samples of matching shapes.")
-        flat = [each.reshape(-1, each.shape[-1]) for each in rows]
+        matrices = [array.reshape(-1, array.shape[-1]) for array in arrays]
+        # A `LowLevelCallable` is a tuple that refuses indexing. Its first item holds the pointer.
         capsule = tuple.__getitem__(self.callback, 0)
-        return _core.call_on_rows(capsule, self.takes_user_data, *flat).reshape(lanes)
+        return _core.call_on_rows(capsule, self.takes_user_data, *matrices).reshape(lanes)
+
+
+def as_low_level(function: LibraryObject) -> LowLevel | None:
+    """Wrap a `scipy.LowLevelCallable` or a Numba `cfunc`. Returns None for anything else."""
+    type_name = type(function).__name__  # so that neither library need be imported
+    if type_name == "CFunc":
+        from scipy import LowLevelCallable
+
+        return LowLevel(LowLevelCallable(function.ctypes))
+    return LowLevel(function) if type_name == "LowLevelCallable" else None

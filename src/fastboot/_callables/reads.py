@@ -1,151 +1,202 @@
 """Finds which columns a statistic reads, by changing them and calling it again."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from fastboot._callables.aliases import AbsoluteTolerance, Argument
 from fastboot._callables.caller import Caller, Trial, agree
 from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import is_missing
 from fastboot._data.columns import Values, gathered, numbers_in, with_columns, without_columns
 from fastboot._data.samples import Data, FrameVariable, Place
+from fastboot._typing import Floats
 
-_MOST_TESTS = 200  # of one question; the columns that are still in doubt then count as read
-_ROUNDING = 1e-13
-_NOISE_TRIALS = 12
-_PAST_NOISE = 1e6  # how many times as far a column is moved, if the statistic is random
+_MOST_TESTS = 200  # for one list of columns; any that are still undecided then count as read
+_ROUNDING = 1e-13  # relative to the statistic's value
+_NOISE_TRIALS = 12  # repeated calls that measure how much a random statistic varies
+_STRETCH_IF_RANDOM = 1e6  # how many times as far a column is moved, if the statistic is random
+
+# Columns with one key are tested together. It is (variable, name), or just (name,) if rows move
+# between the variables.
+_ColumnKey = tuple[Hashable, ...]
 
 
-class Reads:
-    """A `Data.reads`. Many columns are tried at once, and halved if that makes a difference.
+class ReadColumns:
+    """Picks out the columns that a statistic reads. It serves as `Data.reads`.
 
-    With `exchanged`, rows move between the variables, so a column that one of them reads is read
-    in all. With `by_name`, a column is read as soon as the statistic fails without it.
+    Many columns are changed at once, and the set is halved if that changes the statistic.
+
+    With `exchanged`, rows move between the variables, so a column that is read in one of them is
+    read in all. With `by_name`, a column is read as soon as the statistic fails without it.
     """
 
     def __init__(
         self, caller: Caller, data: Data, exchanged: bool = False, by_name: bool = False
     ) -> None:
-        self.data, self.trial = data, Trial(caller, data)
-        self.exchanged, self.by_name = exchanged, by_name
-        self._is_read: dict[Any, bool] = {}
+        self.data = data
+        self.trial = Trial(caller, data)
+        self.exchanged = exchanged
+        self.by_name = by_name
+        self._is_read: dict[_ColumnKey, bool] = {}
 
     def __call__(self, places: list[Place]) -> list[Place]:
-        names = [self._names.get(place) for place in places]
-        in_doubt = [[name for name in dict.fromkeys(names) if name and name not in self._is_read]]
-        for count in itertools.count():
-            if not in_doubt or not (some := in_doubt.pop(0)):
-                break
-            is_read = count >= _MOST_TESTS or self._matter(some)
-            if is_read and some[1:] and count < _MOST_TESTS:
-                in_doubt += [some[: len(some) // 2], some[len(some) // 2 :]]
+        """Return those of these columns that are read. One that the data lacks counts as read."""
+        key_of = self._key_of_column
+        keys = dict.fromkeys(key_of[place] for place in places if place in key_of)
+        undecided = [key for key in keys if key not in self._is_read]
+        if undecided:
+            self._decide(undecided)
+        return [place for place in places if place not in key_of or self._is_read[key_of[place]]]
+
+    def _decide(self, undecided: list[_ColumnKey]) -> None:
+        """Record whether each of these columns is read, by bisection."""
+        queue, n_tests = deque([undecided]), 0
+        while queue and n_tests < _MOST_TESTS:
+            keys = queue.popleft()
+            any_is_read = self._any_is_read(keys)
+            n_tests += 1
+            if any_is_read and len(keys) > 1:
+                middle = len(keys) // 2
+                queue += [keys[:middle], keys[middle:]]
             else:
-                self._is_read |= dict.fromkeys(some, is_read)
-        pairs = zip(places, names, strict=True)
-        return [place for place, name in pairs if self._is_read.get(name, True)]
+                self._is_read |= dict.fromkeys(keys, any_is_read)
+        for keys in queue:
+            self._is_read |= dict.fromkeys(keys, True)
 
     @cached_property
-    def _names(self) -> dict[Place, tuple[Any, ...]]:
-        """Columns of one name are tried together."""
-        return {
-            (i, j): (name,) if self.exchanged else (i, name)
-            for i, variable in enumerate(self.data.variables)
-            for j, name in enumerate(variable.names())
-        }
+    def _key_of_column(self) -> dict[Place, _ColumnKey]:
+        keys: dict[Place, _ColumnKey] = {}
+        for i, variable in enumerate(self.data.variables):
+            for j, name in enumerate(variable.names()):
+                keys[i, j] = (name,) if self.exchanged else (i, name)
+        return keys
 
     @cached_property
     def _columns(self) -> dict[Place, Values]:
         return self.data.columns()
 
     @cached_property
-    def _filled(self) -> dict[Place, Values]:
-        """A missing value could make the statistic NaN whatever else is changed."""
-        gappy = {place: each for place, each in self._columns.items() if is_missing(each).any()}
-        return {place: _without_gaps(column) for place, column in gappy.items()}
+    def _filled_columns(self) -> dict[Place, Values]:
+        """The columns that have missing values, with those filled in for the trials.
+
+        A missing value could make the statistic NaN, whatever else is changed.
+        """
+        return {
+            place: _with_missing_filled(column)
+            for place, column in self._columns.items()
+            if is_missing(column).any()
+        }
 
     @cached_property
     def _baseline(self) -> Entries | None:
-        """None if the statistic is undefined, so that changes would show nothing."""
-        first = self.trial(self._arguments({}))
-        return first if first and np.isfinite(first.values).any() else None
+        """The statistic on the filled data. None if it is undefined, so changes show nothing."""
+        entries = self.trial(self._arguments_with({}))
+        if entries is None or not np.isfinite(entries.values).any():
+            return None
+        return entries
 
     @cached_property
-    def _noise(self) -> Any:
-        """How far a random statistic may move with nothing changed; None if it is not random."""
-        first = self._baseline
-        if first is None or agree(first, self.trial(self._arguments({})), _ROUNDING):
+    def _noise(self) -> Floats | None:
+        """How far each entry may move with nothing changed. None if the statistic is not random."""
+        baseline = self._baseline
+        if baseline is None or agree(baseline, self.trial(self._arguments_with({})), _ROUNDING):
             return None
-        again = (self.trial(self._arguments({})) for _ in range(_NOISE_TRIALS))
-        matched = [first.values, *(first.matched(each) for each in again if each)]
-        return 2 * np.nan_to_num(np.ptp([each for each in matched if each is not None], axis=0))
+        repeats = [baseline.values]
+        for _ in range(_NOISE_TRIALS):
+            entries = self.trial(self._arguments_with({}))
+            values = None if entries is None else baseline.matching_values(entries)
+            if values is not None:
+                repeats.append(values)
+        return 2 * np.nan_to_num(np.ptp(repeats, axis=0))
 
-    def _arguments(self, changes: dict[Place, Values]) -> list[Any]:
-        changes = self._filled | changes
-        return [
-            with_columns(argument, variable.axis, {j: v for (k, j), v in changes.items() if k == i})
-            for i, (argument, variable) in enumerate(
-                zip(self.data.arguments(), self.data.variables, strict=True)
-            )
-        ]
+    def _arguments_with(self, changes: dict[Place, Values]) -> list[Argument]:
+        """The statistic's arguments, with missing values filled in and these columns replaced."""
+        changes = self._filled_columns | changes
+        arguments = self.data.arguments()
+        for i, variable in enumerate(self.data.variables):
+            columns = {j: column for (owner, j), column in changes.items() if owner == i}
+            arguments[i] = with_columns(arguments[i], variable.axis, columns)
+        return arguments
 
-    def _matter(self, names: Sequence[Any]) -> bool:
-        wanted = set(names)
-        places = [place for place, name in self._names.items() if name in wanted]
-        if self._baseline is None or (
-            (self.by_name or self._noise is not None) and self._fails_without(places)
-        ):
+    def _any_is_read(self, keys: Sequence[_ColumnKey]) -> bool:
+        """Whether changing these columns changes the statistic. True if trials cannot tell."""
+        if self._baseline is None:
             return True
-        slack, reach = (0, 1) if self._noise is None else (self._noise, _PAST_NOISE)
-        changed = [
-            _changed(self._filled.get(p, self._columns[p]), self._columns[p], p, reach)
-            for p in places
-        ]
-        for columns in itertools.zip_longest(*changed):
-            changes = {p: each for p, each in zip(places, columns, strict=True) if each is not None}
-            if not agree(self._baseline, self.trial(self._arguments(changes)), _ROUNDING, slack):
+        wanted = set(keys)
+        places = [place for place, key in self._key_of_column.items() if key in wanted]
+        if (self.by_name or self._noise is not None) and self._fails_without(places):
+            return True
+
+        atol: AbsoluteTolerance = 0.0 if self._noise is None else self._noise
+        stretch = 1.0 if self._noise is None else _STRETCH_IF_RANDOM
+        alternatives = []
+        for place in places:
+            as_given = self._columns[place]
+            filled = self._filled_columns.get(place, as_given)
+            alternatives.append(_alternatives_to(filled, as_given, stretch, seed=place))
+        for columns in itertools.zip_longest(*alternatives):
+            pairs = zip(places, columns, strict=True)
+            changes = {place: column for place, column in pairs if column is not None}
+            entries = self.trial(self._arguments_with(changes))
+            if not agree(self._baseline, entries, _ROUNDING, atol):
                 return True
         return False
 
     def _fails_without(self, places: list[Place]) -> bool:
-        """False if they cannot be taken away, as an array's cannot."""
-        arguments, variables = self._arguments({}), self.data.variables
-        if not all(isinstance(variables[i], FrameVariable) for i, _ in places):
+        """Whether the statistic fails when these columns are dropped. An array's cannot be."""
+        arguments, variables = self._arguments_with({}), {variable for variable, _ in places}
+        if not all(isinstance(self.data.variables[i], FrameVariable) for i in variables):
             return False
-        for i in {i for i, _ in places}:
-            arguments[i] = without_columns(arguments[i], [j for k, j in places if k == i])
+        for i in variables:
+            arguments[i] = without_columns(arguments[i], [j for owner, j in places if owner == i])
         return self.trial(arguments) is None
 
 
-def _without_gaps(column: Values) -> Values:
+def _with_missing_filled(column: Values) -> Values:
+    """A column in which each row that has a missing value is replaced by a complete row.
+
+    If there are no complete rows, numbers become ones, and anything else stays as it is.
+    """
     missing = is_missing(column)
-    present = np.flatnonzero(~missing.reshape(-1, missing.shape[-1]).any(axis=0))
-    if not len(present):
+    n_rows = missing.shape[-1]
+    complete_rows = np.flatnonzero(~missing.reshape(-1, n_rows).any(axis=0))
+    if len(complete_rows) == 0:
         return column if numbers_in(column) is None else np.ones(missing.shape)
-    rows = np.resize(present, missing.shape[-1])
-    rows[present] = present
+    rows = np.resize(complete_rows, n_rows)
+    rows[complete_rows] = complete_rows
     return gathered(column, rows)
 
 
-def _changed(column: Values, as_given: Values, seed: Place, reach: float) -> Iterator[Values]:
-    """Other values for a column. They stay near its own, which a function may count up to."""
-    rng, values, missing = np.random.default_rng(seed), numbers_in(column), is_missing(as_given)
+def _alternatives_to(
+    filled: Values, as_given: Values, stretch: float, seed: Place
+) -> Iterator[Values]:
+    """Yield other values for a column, at least one of which should change a statistic of it.
+
+    Numbers move above their range and then below it, by `stretch` times one or two such ranges.
+    They stay that near because a function may count up to them. Labels are shuffled, and then made
+    all alike. Last, a column that had missing values is made wholly missing.
+    """
+    rng, numbers, missing = np.random.default_rng(seed), numbers_in(filled), is_missing(as_given)
     n_rows = missing.shape[-1]
-    if values is None or values.dtype == bool:
-        yield gathered(column, rng.permutation(n_rows))
-        yield gathered(column, np.zeros(n_rows, dtype=np.intp))
-        if str(column.dtype).lower().startswith("bool"):
-            yield ~column
+    if numbers is None or numbers.dtype == bool:
+        yield gathered(filled, rng.permutation(n_rows))
+        yield gathered(filled, np.zeros(n_rows, dtype=np.intp))
+        if str(filled.dtype).lower().startswith("bool"):
+            yield ~filled
     else:
-        finite = values[np.isfinite(values)].astype(np.float64)
+        finite = numbers[np.isfinite(numbers)].astype(np.float64)
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
         for edge, sign in ((high, 1), (low, -1)):
             with np.errstate(all="ignore"):
-                moved = edge + sign * (1 + rng.random(values.shape)) * max(high - low, 2) * reach
-                moved = moved if values.dtype.kind == "f" else moved.astype(np.int64)
+                width = max(high - low, 2)
+                moved = edge + sign * (1 + rng.random(numbers.shape)) * width * stretch
+                if numbers.dtype.kind != "f":
+                    moved = moved.astype(np.int64)
             yield moved
     if missing.any():
-        row = missing.reshape(-1, n_rows).sum(axis=0).argmax()
-        yield gathered(as_given, np.full(n_rows, row))
+        row_missing_most = missing.reshape(-1, n_rows).sum(axis=0).argmax()
+        yield gathered(as_given, np.full(n_rows, row_missing_most))

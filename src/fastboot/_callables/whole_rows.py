@@ -1,10 +1,15 @@
-"""Whether a statistic takes frames and matrices whole or column by column, if nobody said."""
+"""Decides whether a statistic takes frames and matrices whole, or one column at a time.
 
-from collections.abc import Callable, Sequence
+These are the two *readings* of the data. The user can choose one with `whole_rows`. Otherwise the
+statistic is tried both ways, where that could matter.
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from types import NoneType
-from typing import Any
+from typing import Any, Protocol
 
+import narwhals as nw
 import numpy as np
 
 from fastboot._callables.caller import Caller, Trial
@@ -14,104 +19,162 @@ from fastboot._data.arrays import as_array
 from fastboot._data.containers import as_frame, series_maker
 from fastboot._data.samples import Data, Sample, Variable
 
-SPELLINGS = (
+WHOLE_ROWS_ADVICE = (
     "Pass `whole_rows=True` to give it each frame whole, or `whole_rows=False` to give it one "
     "column at a time, as SciPy does."
 )
 
 
-def chosen_reading(
+class _Reader(Protocol):
+    """Makes either reading of the user's samples."""
+
+    def __call__(self, whole: bool) -> Data: ...
+
+
+def choose_reading(
     caller: Caller,
-    given: Sequence[Any],
-    read: Callable[[bool], Data],
-    label_columns: Sequence[Any],
-    omit: bool,
-    has_scheme: bool = False,
+    samples: Sequence[object],
+    read: _Reader,
+    label_columns: Sequence[Hashable],
+    omits_missing: bool,
+    has_scheme: bool,
 ) -> Data:
-    """`read(whole)` gives the data in either way. The rows are its first axis."""
-    frames = list(map(as_frame, given))
+    """Return the user's samples as `Data`, in the reading that the statistic calls for.
+
+    The rows lie along the samples' first axis. `label_columns` name the columns that hold the
+    labels of a scheme or of groups.
+    """
+    frames = list(map(as_frame, samples))
     by_column = {member.by_column for member in caller.members}
-    if {*map(type, frames)} == {NoneType}:
-        columns = read(False)
-        if False not in by_column:
-            return columns
-        if not columns.lanes:
-            return _as_given(caller, columns, given)
-        if not any(map(_is_metric, caller.members)):
-            works = _value(caller, columns.lane((0,) * len(columns.lanes))) is not None
-            return columns if works or _value(caller, read(True)) is None else read(True)
-        whole = read(True)
-        return columns if _value(caller, whole) is None and _value(caller, columns) else whole
+    if by_column == {True}:
+        return read(whole=False)
+    if set(map(type, frames)) == {NoneType}:
+        return _reading_of_arrays(caller, samples, read)
     if len(by_column) > 1:
         raise ValueError(
             "Some entries of `statistic` work column by column and others take the whole "
             "frame. Write them all as functions of the frame, as in `lambda d: d['x'].mean()`."
         )
-    if True in by_column:
-        return read(False)
-
-    whole = read(True)
-    if not _takes_a_column(caller, given, frames, label_columns):
+    whole = read(whole=True)
+    if not _works_on_first_column(caller, samples, frames, label_columns):
         return whole
     try:
-        columns = read(False)
+        columns = read(whole=False)
     except ValueError:
         return whole
-    of_columns, of_whole = _value(caller, columns), _value(caller, whole)
-    if of_columns is None or not columns.lanes:
-        return whole
-    if of_whole is None:
+    return _reading_of_frames(caller, whole, columns, omits_missing, has_scheme)
+
+
+def _reading_of_arrays(caller: Caller, samples: Sequence[object], read: _Reader) -> Data:
+    """Choose for samples without frames: by column as in SciPy, but whole for a metric.
+
+    The other reading is taken if the statistic works only with that one.
+    """
+    columns = read(whole=False)
+    if not columns.lanes:
+        return _with_series_if_needed(caller, columns, samples)
+    if _uses_metric(caller):
+        whole = read(whole=True)
+        return columns if not _works_on(caller, whole) and _works_on(caller, columns) else whole
+    first_column = columns.lane((0,) * len(columns.lanes))
+    if _works_on(caller, first_column):
         return columns
-    # With a scheme it is no call of SciPy's, so a value for each column has the frame's meaning.
-    if has_scheme and of_whole.values.size == of_columns.values.size and of_whole.paths:
+    whole = read(whole=True)
+    return whole if _works_on(caller, whole) else columns
+
+
+def _reading_of_frames(
+    caller: Caller, whole: Data, columns: Data, omits_missing: bool, has_scheme: bool
+) -> Data:
+    """Choose for frames: whole, unless the statistic works only by column.
+
+    Raises ValueError if it works both ways, with different values.
+    """
+    column_entries, whole_entries = _try_on(caller, columns), _try_on(caller, whole)
+    if column_entries is None or not columns.lanes:
         return whole
-    if not any(map(_is_metric, caller.members)) and _differ(of_whole, of_columns, columns, omit):
-        raise ValueError(f"The `statistic` can be read in two ways, which differ here. {SPELLINGS}")
+    if whole_entries is None:
+        return columns
+    # A call with a scheme was not written for SciPy. So if the frame gives as many labelled values
+    # as its columns do, those are what the user means.
+    has_as_many_values = whole_entries.values.size == column_entries.values.size
+    if has_scheme and has_as_many_values and whole_entries.paths:
+        return whole
+    if _uses_metric(caller):
+        return whole
+    if _readings_differ(whole_entries, column_entries, columns, omits_missing):
+        raise ValueError(
+            f"The `statistic` can be read in two ways, which differ here. {WHOLE_ROWS_ADVICE}"
+        )
     return whole
 
 
-def _as_given(caller: Caller, data: Data, given: Sequence[Any]) -> Data:
-    """A Series arrives as an array, as in SciPy, unless the statistic needs a Series' methods."""
-    makers = tuple(map(series_maker, given))
-    if not any(makers) or caller.weighted or _value(caller, data) is not None:
+def _with_series_if_needed(caller: Caller, data: Data, samples: Sequence[object]) -> Data:
+    """Pass each Series as an array, as SciPy does, unless the statistic works only on a Series."""
+    makers = tuple(map(series_maker, samples))
+    if not any(makers) or caller.weighted or _works_on(caller, data):
         return data
-    series = replace(data, as_series=makers)
-    return data if _value(caller, series) is None else series
+    with_series = replace(data, as_series=makers)
+    return with_series if _works_on(caller, with_series) else data
 
 
-def _is_metric(member: Any) -> bool:
-    return not member.by_column and bool(metrics_used(member.function))
+def _uses_metric(caller: Caller) -> bool:
+    """Whether a member that may take whole rows uses a metric, such as scikit-learn's."""
+    return any(not member.by_column and metrics_used(member.function) for member in caller.members)
 
 
-def _value(caller: Caller, data: Data) -> Entries | None:
+def _try_on(caller: Caller, data: Data) -> Entries | None:
+    """The statistic's entries on all the rows of this data, or None if it fails."""
     return Trial(caller, data)(data.arguments())
 
 
-def _takes_a_column(
-    caller: Caller, given: Sequence[Any], frames: Sequence[Any], label_columns: Sequence[Any]
+def _works_on(caller: Caller, data: Data) -> bool:
+    return _try_on(caller, data) is not None
+
+
+def _works_on_first_column(
+    caller: Caller,
+    samples: Sequence[object],
+    frames: Sequence[nw.DataFrame[Any] | None],
+    label_columns: Sequence[Hashable],
 ) -> bool:
-    """A quick first look: most functions of a frame fail at once on an array."""
-    arrays = []
-    for sample, frame in zip(given, frames, strict=True):
-        names = [] if frame is None else [e for e in frame.columns if e not in label_columns]
-        arrays.append(as_array(frame.get_column(names[0]) if names else sample))
-    samples = tuple(Sample((Variable(each, 0),)) for each in arrays)
-    return _value(caller, Data(samples, None)) is not None
+    """Whether the statistic works when each frame is replaced by its first column of data.
+
+    This is a quick first look: most functions of a frame fail at once on an array.
+    """
+    as_arrays = []
+    for sample, frame in zip(samples, frames, strict=True):
+        values = sample
+        if frame is not None:
+            names = [name for name in frame.columns if name not in label_columns]
+            if names:
+                values = frame.get_column(names[0])
+        as_arrays.append(Sample((Variable(as_array(values), axis=0),)))
+    return _works_on(caller, Data(tuple(as_arrays), lanes=None))
 
 
-def _differ(whole: Entries, columns: Entries, data: Data, omit: bool) -> bool:
-    n_columns = int(np.prod(data.lanes or ()))
-    if len(columns.values) % n_columns:
+def _readings_differ(
+    whole_entries: Entries, column_entries: Entries, columns: Data, omits_missing: bool
+) -> bool:
+    """Whether the statistic of whole frames really differs from that of each of `columns`."""
+    n_columns = int(np.prod(columns.lanes or ()))
+    if len(column_entries.values) % n_columns != 0:
         return True
-    theirs = columns.values.reshape(n_columns, -1).T  # a line for each output
-    if omit and any(np.any(mask != mask[0]) for mask in data.missing()):
-        return True  # columns omit their own rows, and a frame whole rows
-    if np.isnan(theirs).all() or (n_columns > 1 and np.all(theirs == theirs[:, :1])):
-        return False  # it makes nothing of a column, as `len` or a guard does
-    ours = whole.values.ravel()
-    if whole.paths and data.lane_names and len(ours) > theirs.size:  # it also saw label columns
-        ours = ours[[path[-1] in data.lane_names for path in whole.paths]]
-    if ours.size != theirs.size:
+    column_values = column_entries.values.reshape(n_columns, -1).T  # (outputs, columns)
+    if omits_missing and any(np.any(mask != mask[0]) for mask in columns.missing()):
+        return True  # each column would omit different rows, whereas a frame omits whole rows
+    if np.isnan(column_values).all():
+        return False  # a guard in the function gives up on a single column
+    if n_columns > 1 and np.all(column_values == column_values[:, :1]):
+        return False  # it takes no notice of a column's values, as with `len`
+
+    whole_values = whole_entries.values.ravel()
+    if whole_entries.paths and columns.lane_names and len(whole_values) > column_values.size:
+        # The whole frame also had the columns of labels.
+        is_of_data = [path[-1] in columns.lane_names for path in whole_entries.paths]
+        whole_values = whole_values[is_of_data]
+    if whole_values.size != column_values.size:
         return True
-    agrees = np.isclose(ours.reshape(theirs.shape), theirs, rtol=1e-9, atol=0) | np.isnan(theirs)
+    whole_values = whole_values.reshape(column_values.shape)
+    agrees = np.isclose(whole_values, column_values, rtol=1e-9, atol=0) | np.isnan(column_values)
     return not agrees.all()

@@ -1,12 +1,14 @@
 """What the driver asks of a statistic on some data, whichever engine runs it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from types import EllipsisType
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._callables.aliases import UserFunction
 from fastboot._callables.outputs import Layout
 from fastboot._data.samples import Data
 from fastboot._inference.default import Form
@@ -20,15 +22,18 @@ from fastboot._schemes.sources import Perturbed
 from fastboot._statistics.expression import Expression, NotCompiled, Reduced, RowCounts
 from fastboot._typing import Array, Floats, Indices, Key, Mask
 
-INNER_RESAMPLES = 100
-_ROUNDING = 4 * np.finfo(np.float64).eps
+INNER_RESAMPLES = 100  # that estimate a standard error, where no formula gives it
+_ROUNDING = 4 * np.finfo(np.float64).eps  # a smaller relative standard deviation counts as 0
+
+# One of the `rvs` of a Monte Carlo test: `rvs(size=shape)` draws an array of that shape.
+RandomVariates = Callable[..., object]
 
 
 class Studentized(NamedTuple):
-    """A task of shape (2, *estimate's shape, replicates): each replicate, and its error."""
+    """A task for replicates together with their standard errors."""
 
-    task: Task
-    observed_se: Floats | None  # the estimate's own; None if the bootstrap's is to be used
+    task: Task  # of shape (2, *estimate's shape, replicates), with the standard errors second
+    observed_se: Floats | None  # of the estimate; None if the bootstrap's is to be used
 
 
 class Traced(NamedTuple):
@@ -39,29 +44,30 @@ class Traced(NamedTuple):
     row_counts: RowCounts  # of the data as given
 
     def estimate_with(self, changes: Reduced) -> Floats:
-        """The estimate if some reductions had other values."""
+        """The estimate that would result if the reductions in `changes` had those values."""
         return self.expression.evaluate(self.observed | changes, self.row_counts)[..., 0]
 
 
 class Evaluator:
     """A statistic bound to data. Its `estimate` has shape (*outputs, *lanes).
 
-    It makes tasks, each of which computes any range of replicates along one more axis. What the
-    statistic is like, as opposed to how it runs, is for `Traits` to say.
+    It makes tasks, each of which computes any range of replicates along one more axis. It knows
+    how to run the statistic; `Traits` knows the statistic's properties, such as its bounds.
     """
 
     data: Data
     engine = "native"  # or "python", if only the calling thread may run its tasks
     reason: str | None = None  # why the statistic is not compiled
-    batch: int | None = None  # the resamples that a callable must receive at a time
-    stackable = False  # `on` takes many data sets at once, each with its own draws
-    has_quick_jackknife = True  # so it is made even if the method does not need it
-    estimate_is_known = True  # if not, `estimate` is only that of some of the rows
-    can_be_tried = True  # its `data` is all that it reads, and a trial may alter that
-    declared_form: Form = "any"
+    batch: int | None = None  # how many resamples a function must receive at a time
+    stackable = False  # `on` can take a stack: many data sets at once, each with its own draws
+    has_quick_jackknife = True  # so the jackknife is run even if the method does not need it
+    estimate_is_known = True  # if not, `estimate` comes from only some of the rows
+    can_be_tried = True  # it reads nothing but its `data`, so a trial on altered data is valid
+    declared_form: Form = "any"  # what is known of the statistic without an expression or a trial
 
     @property
     def estimate(self) -> Floats:
+        """The statistic's value on the data, with shape (*outputs, *lanes)."""
         raise NotImplementedError
 
     @property
@@ -76,7 +82,7 @@ class Evaluator:
 
     @property
     def in_seconds(self) -> bool:
-        """Whether the statistic returns durations."""
+        """Whether the statistic returns durations, so that its values are in seconds."""
         return False
 
     @property
@@ -85,7 +91,7 @@ class Evaluator:
         return None
 
     @property
-    def functions(self) -> list[Callable[..., Any]]:
+    def functions(self) -> list[UserFunction]:
         """The user's functions, if they are called and not compiled."""
         return []
 
@@ -96,7 +102,7 @@ class Evaluator:
 
     @property
     def takes_batches(self) -> bool:
-        """Whether it has `estimates_on_batch`."""
+        """Whether `estimates_on_batch` may be called."""
         return False
 
     def is_undefined(self) -> bool:
@@ -104,49 +110,61 @@ class Evaluator:
         return not _core.all_finite(self.estimate) and bool(np.isnan(self.estimate).any())
 
     def count_missing(self) -> int:
+        """The number of rows in which the statistic meets a missing value, over all lanes."""
         return int(sum(map(np.count_nonzero, self.data.missing())))
 
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
-        """Apply a scheme to the data. A model may rule out some schemes and methods."""
+        """Apply a scheme to the data. A model may rule out some schemes and methods.
+
+        `extreme` says that the statistic is known to use a minimum or maximum.
+        """
         return scheme.design(self.data, key, extreme)
 
     def on(self, data: Data) -> "Evaluator":
-        """The same statistic on other data."""
+        """An evaluator of the same statistic on other data."""
         raise NotImplementedError
 
     def estimate_on(self, data: Data) -> Floats:
-        """The statistic of other data. One call of a function costs less than tracing it again."""
+        """The statistic's value on other data."""
+        # One call of a function costs less than tracing it again.
         return (self.called or self).on(data).estimate
 
     def estimates_on_batch(self, arrays: Sequence[Array]) -> Floats:
-        """The statistic of several data sets, which lie along the arrays' last axis but one."""
+        """The statistic's values on several data sets, with shape (*outputs, *lanes, data sets).
+
+        There is an array of shape (*lanes, data sets, rows) for each variable.
+        """
         raise NotImplementedError
 
     def drawing_from(self, source: Data) -> "Evaluator":
-        """The same statistic on data that is only to be resampled, such as a test's pooled rows."""
+        """An evaluator on data that is only to be resampled, such as a test's pooled rows."""
         return self.on(source)
 
     def as_called(self, reason: str) -> "Evaluator":
+        """An evaluator that is not compiled. If this one is, `reason` says why that is given up."""
         return self
 
     def detached(self) -> "Evaluator":
-        """On a copy of the data, which the user may change before it is next needed."""
+        """An evaluator on a copy of the data, since the user may change the original."""
         return self.on(self.data.copy())
 
     def subsets(self, wanted: list[list[Indices]]) -> Iterable["Evaluator"]:
-        """The same statistic on each of several sets of rows."""
+        """An evaluator on each of the `wanted` subsets, which list the rows of each sample."""
         return (self.on(self.data.subset(rows)) for rows in wanted)
 
-    def in_slices(self) -> Iterable[tuple[Any, "Evaluator"]]:
-        """A few outputs at a time, if the jackknife values of them all would dwarf the data."""
+    def in_slices(self) -> Iterable[tuple[slice | EllipsisType, "Evaluator"]]:
+        """Split the outputs into slices, and give the index and an evaluator of each.
+
+        There is only one, unless the jackknife values of all the outputs would dwarf the data.
+        """
         return [(..., self)]
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        """Given a draw for each sample."""
+        """A task for the statistic's replicates, given a draw for each sample."""
         raise NotImplementedError
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
-        """The statistic without each unit of a sample.
+        """A task for the statistic without each unit of a sample, and what each value leaves out.
 
         Given a key, random groups of units may be left out instead, where that is much quicker.
         """
@@ -163,8 +181,11 @@ class Evaluator:
             jackknives += deletions.by_stratum(values, self.estimate)
         return jackknives
 
-    def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
-        """For a called statistic: its values, of this `shape`, on data that the samplers draw."""
+    def simulated(self, samplers: Sequence[RandomVariates], shape: tuple[int, ...]) -> Task:
+        """For a called statistic: a task for its values on data that the samplers draw.
+
+        There is a sampler for each sample, and `shape` is that of the outputs.
+        """
         raise NotImplementedError
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterable[tuple[slice, Studentized]]:
@@ -172,7 +193,10 @@ class Evaluator:
         raise ValueError(source.refusal)
 
     def null_coefficients(self, source: Perturbed, key: Key, se: Floats) -> Iterable[Task]:
-        """For a model: for each output, a task for the coefficients in `inverted.pyx`."""
+        """For a model: a task for each output, which gives t* as a function of the null value.
+
+        Its values are the coefficients of that function, which `inverted.pyx` defines.
+        """
         raise ValueError(source.refusal)
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
@@ -180,37 +204,47 @@ class Evaluator:
         return None
 
     def unidentified_outputs(self, design: Design) -> Mask | None:
-        """For a model: the outputs whose error no resample can show, if there are any."""
+        """For a model: the outputs whose variance no resample can show, if there are any."""
         return None
 
     def standard_error(self, draws: Sequence[Draw]) -> Floats:
-        """The estimate's, found as `studentized` finds each replicate's."""
-        return _defined_deviation(in_pieces(self.replicates(draws), 0, INNER_RESAMPLES))
+        """The estimate's standard error, by the method that `studentized` uses for a replicate."""
+        return _sd_of_finite(in_pieces(self.replicates(draws), 0, INNER_RESAMPLES))
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
-        """Each replicate's standard error comes from a bootstrap of that resample."""
+        """A task for the replicates and their standard errors.
+
+        Each standard error comes from an inner bootstrap of that replicate's resample.
+        """
         draws = [replace(draw, shortcuts=False) for draw in draws]
+        # The inner draws take the streams that follow those of the samples.
         nested = [draw.nested(key, len(draws) + i, INNER_RESAMPLES) for i, draw in enumerate(draws)]
         outer, inner = self.replicates(draws), self.replicates(nested)
 
         def finish(span: range) -> Floats:
             values = in_pieces(inner, span.start * INNER_RESAMPLES, span.stop * INNER_RESAMPLES)
-            errors = _defined_deviation(values.reshape(*values.shape[:-1], -1, INNER_RESAMPLES))
-            return np.stack([in_pieces(outer, span.start, span.stop), errors])
+            se = _sd_of_finite(values.reshape(*values.shape[:-1], -1, INNER_RESAMPLES))
+            return np.stack([in_pieces(outer, span.start, span.stop), se])
 
-        longest = max(1, outer.longest // INNER_RESAMPLES)
-        cost = INNER_RESAMPLES * inner.cost
-        return Studentized(Task(range, finish, cost, longest, thread_safe=outer.thread_safe), None)
+        task = Task(
+            prepare=range,
+            finish=finish,
+            cost=INNER_RESAMPLES * inner.cost,
+            longest=max(1, outer.longest // INNER_RESAMPLES),
+            thread_safe=outer.thread_safe,
+        )
+        return Studentized(task, observed_se=None)
 
 
 class Unbound(Protocol):
     """A statistic or a model, before it meets the data."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What a result calls it."""
 
     @property
-    def keys(self) -> tuple[Any, ...] | None:
+    def keys(self) -> tuple[Hashable, ...] | None:
         """The labels of its outputs, if they are known beforehand."""
 
     @property
@@ -218,18 +252,21 @@ class Unbound(Protocol):
         """Whether it is known by name to be a minimum or maximum."""
 
     def bind(self, data: Data, obstacle: str | None = None) -> Evaluator:
-        """An `obstacle` says why a compiled form had to be given up."""
+        """Make its evaluator on this data.
+
+        If an `obstacle` is given, the evaluator must not be compiled, and that is the reason.
+        """
 
 
 @dataclass(frozen=True)
 class Ready:
-    """Wraps an existing evaluator, so that a `Problem` can bind it to other data."""
+    """An `Unbound` made from an existing evaluator, so that a `Problem` can bind it to any data."""
 
     evaluator: Evaluator
     name: str = "statistic"
-    keys: tuple[Any, ...] | None = None
+    keys: tuple[Hashable, ...] | None = None
     is_extreme: bool = False
-    fallback: Unbound | None = None  # if it is compiled, and that may have to be given up
+    fallback: Unbound | None = None  # is bound instead if a compiled evaluator must be given up
 
     def bind(self, data: Data, obstacle: str | None = None) -> Evaluator:
         if obstacle is None:
@@ -239,11 +276,15 @@ class Ready:
         return self.fallback.bind(data, obstacle)
 
 
-def _defined_deviation(values: Floats) -> Floats:
-    defined = np.isfinite(values)
-    count = defined.sum(axis=-1, keepdims=True)
+def _sd_of_finite(values: Floats) -> Floats:
+    """The standard deviation of the finite values along the last axis.
+
+    It is 0 if it is no more than rounding error, or if fewer than two values are finite.
+    """
+    is_finite = np.isfinite(values)
+    count = is_finite.sum(axis=-1, keepdims=True)
     with np.errstate(all="ignore"):
-        centred = values - np.sum(values, axis=-1, where=defined, keepdims=True) / count
-        deviation = np.sqrt(np.sum(centred**2, axis=-1, where=defined) / (count[..., 0] - 1))
-        size = np.max(np.abs(values), axis=-1, where=defined, initial=0)
-    return np.where(deviation > _ROUNDING * size, deviation, 0.0)
+        centred = values - np.sum(values, axis=-1, where=is_finite, keepdims=True) / count
+        sd = np.sqrt(np.sum(centred**2, axis=-1, where=is_finite) / (count[..., 0] - 1))
+        magnitude = np.max(np.abs(values), axis=-1, where=is_finite, initial=0)
+    return np.where(sd > _ROUNDING * magnitude, sd, 0.0)

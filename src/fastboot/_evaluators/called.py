@@ -1,35 +1,53 @@
-"""Runs any Python callable on real resamples, a bounded batch at a time."""
+"""Runs any Python function on real resamples, a bounded batch at a time."""
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastboot._callables.absent import zero_if_absent
+from fastboot._callables.aliases import Argument, Returned, UserFunction
 from fastboot._callables.attempt import call_user
-from fastboot._callables.caller import Caller
-from fastboot._callables.copies import Apart, find_copies
-from fastboot._callables.observed import ONE_SHAPE, Observed, each_lane, side_by_side
-from fastboot._callables.outputs import Layout
+from fastboot._callables.caller import Caller, in_every_lane
+from fastboot._callables.copies import find_separator
+from fastboot._callables.factors import CopySeparator
+from fastboot._callables.observed import SHAPE_CHANGED, Observed, arguments_by_lane, stack_last
+from fastboot._callables.outputs import Layout, Path
 from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._errors import ShapeChanged
-from fastboot._evaluators.base import Evaluator
+from fastboot._evaluators.base import Evaluator, RandomVariates
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
-from fastboot._typing import Array, Floats, Indices, Key, immutable
+from fastboot._typing import Array, Floats, Indices, Key, having, immutable
 
-_BATCH_CELLS = 1 << 16  # a default batch stays in cache
+_BATCH_CELLS = 1 << 16  # values in a default batch, which then stays in cache
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
 _SIMULATED_CELLS = 1 << 22
+# Rough nanoseconds to resample one value of the data, and to simulate one.
+_RESAMPLING_COST, _SIMULATION_COST = 3.0, 20.0
+
+# Given `start` and `stop`, it returns each sample's rows or weights in those replicates. A sample
+# has an array of shape (replicates, rows), or a list of arrays if its resamples differ in size.
+_DrawRange = Callable[[int, int], Sequence[Any]]
+# What one call needs: each sample's rows or weights, and the function's arguments.
+_PreparedCall = tuple[list[Array], list[Argument]]
+
+
+class CommonLabels(NamedTuple):
+    """The labels of all the parts' outputs, where some parts lack labels that others have."""
+
+    layout: Layout
+    value_if_absent: Floats  # 0 or NaN, for each path of the layout
 
 
 @immutable
 class Called(Evaluator):
-    """A callable that is given each resample, or each batch of them, as real arrays or frames."""
+    """Evaluates a function by giving it each resample, or each batch, as real arrays or frames."""
 
     observed: Observed  # on the data that the call began with, which sets the outputs' labels
     data: Data
@@ -37,21 +55,36 @@ class Called(Evaluator):
     # SciPy's tests put the batch ahead of the lanes, and its bootstrap after.
     batch_first: bool = False
     reason: str | None = None
-    engine: str = "native"  # as a function in C is; anything else is "python"
+    engine: str = "native"  # which is right for a function in C; anything else is "python"
     only_drawn_from: bool = False  # the estimate is not that of `data`, but the observed one
-    is_check: bool = False  # it only checks a compiled form, and needs no checks of its own
-    apart: tuple[Apart, ...] = ()  # for each member, how it is to see the copies of a unit
-    # If other groups have further labels: the layout of them all, and what those others are here.
-    widened: tuple[Layout, Floats] | None = None
+    ignores_copies: bool = False  # it only checks a compiled form, and so seeks no `separators`
+    separators: tuple[CopySeparator, ...] = ()  # one for each member, if any member needs one
+    common_labels: CommonLabels | None = None
 
     has_quick_jackknife = False
 
-    def is_undefined(self) -> bool:
-        """A label that only other groups have does not count."""
-        return bool(np.isnan(self.observed.estimate).any())
+    @property
+    def _caller(self) -> Caller:
+        return self.observed.caller
+
+    @cached_property
+    def estimate(self) -> Floats:
+        if self.only_drawn_from or self.data is self.observed.data:
+            return self._on_common_labels(self.observed.estimate)
+        rows = list(map(np.arange, self.data.sizes))
+        arguments = self._caller.with_given_weights(self.data, self.data.arguments())
+        return self._on_common_labels(self._call(rows, arguments))
 
     @property
-    def functions(self) -> list[Callable[..., Any]]:
+    def layout(self) -> Layout | None:
+        return self.common_labels.layout if self.common_labels else self.observed.layout
+
+    @property
+    def in_seconds(self) -> bool:
+        return self.observed.reader.has_read_durations
+
+    @property
+    def functions(self) -> list[UserFunction]:
         return [member.function for member in self._caller.members]
 
     @property
@@ -61,8 +94,16 @@ class Called(Evaluator):
     @property
     def takes_batches(self) -> bool:
         caller = self._caller
-        is_plain = caller.vectorized and not (caller.weighted or self.batch or self.layout)
-        return is_plain and self.data.lanes is not None
+        if not caller.vectorized or caller.weighted or self.batch or self.layout:
+            return False
+        return self.data.lanes is not None
+
+    def is_undefined(self) -> bool:
+        """Whether some output is NaN on the data. A label that only other parts have is ignored."""
+        return bool(np.isnan(self.observed.estimate).any())
+
+    def on(self, data: Data) -> "Called":
+        return replace(self, data=data, only_drawn_from=False)
 
     def estimates_on_batch(self, arrays: Sequence[Array]) -> Floats:
         return self._call_batch(arrays, self.estimate.shape)
@@ -70,241 +111,300 @@ class Called(Evaluator):
     def drawing_from(self, source: Data) -> "Called":
         return replace(self, data=source, only_drawn_from=True)
 
-    def on(self, data: Data) -> "Called":
-        return replace(self, data=data, only_drawn_from=False)
-
     def detached(self) -> "Called":
         data = self.data.copy()
-        observed = Observed(self.observed.caller, data)
-        vars(observed).update(vars(self.observed), data=data)
-        return replace(self, observed=observed, data=data)
-
-    @property
-    def _caller(self) -> Caller:
-        return self.observed.caller
-
-    @property
-    def layout(self) -> Layout | None:
-        return self.widened[0] if self.widened else self.observed.layout
-
-    @property
-    def in_seconds(self) -> bool:
-        return self.observed.read.met_durations
-
-    @cached_property
-    def estimate(self) -> Floats:
-        if self.only_drawn_from or self.data is self.observed.data:
-            return self._widen(self.observed.estimate)
-        rows = list(map(np.arange, self.data.sizes))
-        arguments = self._caller.with_given_weights(self.data, self.data.arguments())
-        return self._widen(self._call(rows, arguments))
-
-    def _widen(self, values: Floats) -> Floats:
-        own = self.observed.layout
-        if self.widened is None or own is None:
-            return values
-        (layout, absent), rest = self.widened, values.shape[len(own.shape) :]
-        wide = np.multiply.outer(absent, np.ones(rest))
-        wide[[layout.places[path] for path in own.paths]] = values.reshape(len(own.paths), *rest)
-        return wide.reshape(layout.shape + rest)
-
-    def _call(self, rows: Sequence[Indices], arguments: Sequence[Any]) -> Floats:
-        """The statistic of one resample, or of a batch if it is vectorized."""
-        caller, data, observed = self._caller, self.data, self.observed
-        changes = [partial(each, rows) for each in self.apart]
-        lanes, values = caller.lanes_taken_singly(data), []
-        for i, own in enumerate(each_lane(arguments, lanes)):
-            n_batch_axes = caller.n_batch_axes(data, own)
-            entries = observed.read(caller(data, own, changes), n_batch_axes)
-            if entries.paths is None and observed.layout is None:
-                values.append(entries.values)
-                continue
-            lane = tuple(map(int, np.unravel_index(i, lanes))) if lanes else ()
-            vanishing = partial(observed.vanishing, data, rows, lane, self.apart)
-            has_rows = not (caller.weighted or n_batch_axes)
-            strict = data is observed.data
-            values.append(observed.aligned(entries, vanishing if has_rows else None, strict))
-        return side_by_side(values, lanes)
-
-    def _call_batch(self, arguments: Sequence[Any], shape: tuple[int, ...]) -> Floats:
-        count = arguments[0].shape[-2]
-        is_only_axis = arguments[0].ndim == 2 and not shape  # so it is first already
-        if not self.batch_first or self.observed.layout or is_only_axis:
-            return _checked(self._call((), arguments), (*shape, count))
-        values = self._call((), [np.moveaxis(each, -2, 0) for each in arguments])
-        return np.moveaxis(_checked(values, (count, *shape)), 0, -1)
-
-    def _task(self, drawn: Callable[[int, int], Sequence[Any]], rectangular: bool) -> Task:
-        """`drawn` gives, for each sample, the rows or weights of each replicate in a range."""
-        shape, data = self.observed.estimate.shape, self.data
-        if data.lanes != self.observed.data.lanes:
-            shape = shape[: len(shape) - len(self.observed.data.lanes or ())] + (data.lanes or ())
-        n_cells = sum(variable.n_cells for variable in data.variables)
-        batched = rectangular and self._caller.vectorized and data.lanes is not None
-        batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if batched else 1
-
-        if rectangular and not batched and self._gives_one_number():
-            return self._one_by_one(drawn, n_cells)
-
-        def arguments(own: list[Any]) -> list[Any]:
-            if not self._caller.weighted:
-                return data.arguments(own)
-            return data.arguments() + [np.tile(each, (*(data.lanes or ()), 1)) for each in own]
-
-        def prepare(start: int, stop: int) -> list[Any]:
-            whole = drawn(start, stop)
-            parts = (slice(i, i + batch) if batched else i for i in range(0, stop - start, batch))
-            return [(own, arguments(own)) for own in ([e[part] for e in whole] for part in parts)]
-
-        def finish(prepared: list[Any]) -> Floats:
-            if batched:
-                batches = [self._call_batch(each, shape) for _, each in prepared]
-                return self._widen(np.concatenate(batches, axis=-1))
-            values = [self._call(*each) for each in prepared]
-            if odd := {each.shape for each in values} - {shape}:
-                values = [_given_up(each, shape, odd) for each in values]
-            return self._widen(side_by_side(values, (len(values),)))
-
-        cost = 3.0 * n_cells + self.observed.nanoseconds / batch
-        longest = max(1, RANGE_CELLS // n_cells)
-        finish = with_this_threads_settings(finish)
-        return Task(prepare, finish, cost, longest, batch, thread_safe=self.engine == "native")
-
-    def _gives_one_number(self) -> bool:
-        """Of plain arrays, which is the commonest case."""
-        caller, data = self._caller, self.data
-        is_wrapped = caller.keys or caller.weighted or data.as_series or self.apart or self.layout
-        return data.lanes == () == self.observed.estimate.shape and not is_wrapped
-
-    def _one_by_one(self, drawn: Callable[[int, int], Sequence[Any]], n_cells: int) -> Task:
-        function = self._caller.members[0].function
-
-        def number(value: Any) -> Any:
-            values = self.observed.aligned(self.observed.read(value, None))
-            return _given_up(values, (), {values.shape})
-
-        def finish(arrays: list[Any]) -> Floats:
-            values = call_user(lambda: [function(*rows) for rows in zip(*arrays, strict=True)])
-            return np.array([each if isinstance(each, float) else number(each) for each in values])
-
-        return Task(
-            lambda start, stop: self.data.arguments(drawn(start, stop)),
-            with_this_threads_settings(finish),
-            3.0 * n_cells + self.observed.nanoseconds,
-            max(1, RANGE_CELLS // n_cells),
-            thread_safe=self.engine == "native",
-        )
-
-    def _seeing_copies(self, draws: Sequence[Draw | None], example: Sequence[Indices]) -> "Called":
-        """`example` is the rows of a typical resample."""
-        repeats = any(draw and draw.repeats for draw in draws)
-        units = [draw.unit_of_row if draw else None for draw in draws] if repeats else None
-        apart = tuple(
-            find_copies(self._caller.alone(member), self.observed.data, self.data, units, example)
-            for member in self._caller.members
-        )
-        return replace(self, apart=apart) if any(apart) else self
-
-    def _may_hold_labels(self, draws: Sequence[Draw]) -> bool:
-        clustered = any(draw.unit_of_row is not None for draw in draws)
-        return not self.is_check and (
-            self.data.lanes is None or (clustered and not self.data.lanes)
-        )
+        return replace(self, observed=having(self.observed, data=data), data=data)
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        def weights(start: int, stop: int) -> list[Floats]:
+        def drawn_weights(start: int, stop: int) -> list[Floats]:
             return [draw.row_counts(np.arange(start, stop)).astype(np.float64) for draw in draws]
 
         if self._caller.weighted:
-            return self._task(weights, rectangular=False)
-        own = self
-        if self._may_hold_labels(draws):
-            own = self._seeing_copies(draws, [each[0] for each in drawn_rows(draws, 0, 1)])
-        return own._task(partial(drawn_rows, draws), all(draw.size is not None for draw in draws))
-
-    def simulated(self, samplers: Sequence[Callable[..., Any]], shape: tuple[int, ...]) -> Task:
-        """The statistic of samples from `sampler(size=(count, n))`, in a single lane."""
-        n_cells = sum(self.data.sizes)
-        batch = self.batch or max(1, _SIMULATED_CELLS // n_cells)
-        piece = self.batch or max(1, _BATCH_CELLS // n_cells)
-
-        def prepare(start: int, stop: int) -> list[Any]:
-            sizes = [(stop - start, n_rows) for n_rows in self.data.sizes]
-            drawn = [as_array(draw(size=size)) for draw, size in zip(samplers, sizes, strict=True)]
-            if [each.shape for each in drawn] != sizes:
-                shapes = [each.shape for each in drawn]
-                raise ValueError(f"`rvs` returned shapes {shapes} when asked for sizes {sizes}.")
-            return drawn
-
-        def values(drawn: list[Any]) -> Floats:
-            if self._caller.vectorized:
-                return self._call_batch(drawn, shape)
-            samples = tuple(Sample((Variable(each),)) for each in drawn)
-            return self.on(Data(samples, (len(drawn[0]),))).estimate  # a lane for each data set
-
-        def finish(drawn: list[Any]) -> Floats:
-            firsts = range(0, len(drawn[0]), piece)
-            return np.concatenate([values([x[i : i + piece] for x in drawn]) for i in firsts], -1)
-
-        # One batch to a range: what `rvs` is asked for must not depend on the threads.
-        return Task(prepare, finish, 20.0 * n_cells, 1, batch, thread_safe=False, in_order=True)
+            return self._task(drawn_weights, is_rectangular=False)
+        evaluator = self
+        if self._may_need_separators(draws):
+            first_resample = [rows[0] for rows in drawn_rows(draws, 0, 1)]
+            evaluator = self._with_separators(draws, first_resample)
+        has_fixed_sizes = all(draw.size is not None for draw in draws)
+        return evaluator._task(partial(drawn_rows, draws), is_rectangular=has_fixed_sizes)
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
         deletions = draw.deletions(key)
         if self._caller.weighted:
-            each = list(map(as_given, self.data.samples))
-            each[sample] = draw.leaving_out(deletions)
-            return self.replicates(each), deletions
+            weight_draws = list(map(as_given, self.data.samples))
+            weight_draws[sample] = draw.leaving_out(deletions)
+            return self.replicates(weight_draws), deletions
 
-        def rows(start: int, stop: int) -> list[Any]:
-            own = draw.rows(deletions.units(start, stop))
+        def jackknife_rows(start: int, stop: int) -> list[Indices]:
+            kept = draw.rows(deletions.units(start, stop))
             return [
-                own if i == sample else np.broadcast_to(np.arange(n), (stop - start, n))
-                for i, n in enumerate(self.data.sizes)
+                kept if i == sample else np.broadcast_to(np.arange(n_rows), (stop - start, n_rows))
+                for i, n_rows in enumerate(self.data.sizes)
             ]
 
-        own = self
-        # Within strata, a copy of one unit stands in for the unit that is left out.
-        if draw.strata and self._may_hold_labels([draw]):
+        evaluator = self
+        # Within strata, a copy of the first unit stands in for the unit that is left out. So the
+        # second jackknife sample is an example that has a copy.
+        if draw.strata and self._may_need_separators([draw]):
             draws = [draw if i == sample else None for i in range(len(self.data.samples))]
-            own = self._seeing_copies(draws, [each[0] for each in rows(1, 2)])
-        return own._task(rows, draw.size is not None), deletions
+            evaluator = self._with_separators(draws, [rows[0] for rows in jackknife_rows(1, 2)])
+        return evaluator._task(jackknife_rows, is_rectangular=draw.size is not None), deletions
+
+    def simulated(self, samplers: Sequence[RandomVariates], shape: tuple[int, ...]) -> Task:
+        """A task for the statistic of samples from `sampler(size=(count, n))`, in a single lane."""
+        n_cells = sum(self.data.sizes)
+        drawn_at_once = self.batch or max(1, _SIMULATED_CELLS // n_cells)
+        called_at_once = self.batch or max(1, _BATCH_CELLS // n_cells)
+
+        def prepare(start: int, stop: int) -> list[Array]:
+            sizes = [(stop - start, n_rows) for n_rows in self.data.sizes]
+            arrays = [as_array(rvs(size=size)) for rvs, size in zip(samplers, sizes, strict=True)]
+            shapes = [array.shape for array in arrays]
+            if shapes != sizes:
+                raise ValueError(f"`rvs` returned shapes {shapes} when asked for sizes {sizes}.")
+            return arrays
+
+        def evaluate(arrays: list[Array]) -> Floats:
+            if self._caller.vectorized:
+                return self._call_batch(arrays, shape)
+            samples = tuple(Sample((Variable(array),)) for array in arrays)
+            return self.on(Data(samples, (len(arrays[0]),))).estimate  # a lane for each data set
+
+        def finish(arrays: list[Array]) -> Floats:
+            values = []
+            for first in range(0, len(arrays[0]), called_at_once):
+                values.append(evaluate([array[first : first + called_at_once] for array in arrays]))
+            return np.concatenate(values, axis=-1)
+
+        # A range is exactly one batch: what `rvs` is asked for must not depend on the threads.
+        return Task(
+            prepare,
+            finish,
+            cost=_SIMULATION_COST * n_cells,
+            longest=1,
+            multiple=drawn_at_once,
+            thread_safe=False,
+            in_order=True,
+        )
+
+    def _may_need_separators(self, draws: Sequence[Draw]) -> bool:
+        """Whether the arguments may hold labels: they are whole rows, or one lane of clusters."""
+        if self.ignores_copies:
+            return False
+        if self.data.lanes is None:
+            return True
+        return self.data.lanes == () and any(draw.unit_of_row is not None for draw in draws)
+
+    def _with_separators(
+        self, draws: Sequence[Draw | None], example_rows: Sequence[Indices]
+    ) -> "Called":
+        """An evaluator whose functions can tell apart the copies of a unit under these draws.
+
+        A sample that is not resampled has None for its draw. `example_rows` has each sample's rows
+        in a typical resample.
+        """
+        units = None
+        if any(draw is not None and draw.repeats for draw in draws):
+            units = [None if draw is None else draw.unit_of_row for draw in draws]
+        separators = []
+        for member in self._caller.members:
+            caller = self._caller.for_member(member)
+            separators.append(
+                find_separator(caller, self.observed.data, self.data, units, example_rows)
+            )
+        return replace(self, separators=tuple(separators)) if any(separators) else self
+
+    def _task(self, draw_range: _DrawRange, is_rectangular: bool) -> Task:
+        """A task that calls the function on the resamples that `draw_range` gives.
+
+        `is_rectangular` says that those are arrays of rows, all of one size, so that several can
+        be taken from the data at once.
+        """
+        data, caller = self.data, self._caller
+        shape = self.observed.estimate.shape
+        if data.lanes != self.observed.data.lanes:
+            n_output_axes = len(shape) - len(self.observed.data.lanes or ())
+            shape = shape[:n_output_axes] + (data.lanes or ())
+        n_cells = sum(variable.n_cells for variable in data.variables)
+        is_batched = is_rectangular and caller.vectorized and data.lanes is not None
+        if is_rectangular and not is_batched and self._maps_arrays_to_a_number():
+            return self._task_for_a_number(draw_range, n_cells)
+        batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if is_batched else 1
+
+        def prepare(start: int, stop: int) -> list[_PreparedCall]:
+            drawn_by_sample, calls = draw_range(start, stop), []
+            for first in range(0, stop - start, batch):
+                replicates = slice(first, first + batch) if is_batched else first
+                drawn = [of_sample[replicates] for of_sample in drawn_by_sample]
+                if caller.weighted:
+                    calls.append((drawn, data.arguments() + in_every_lane(drawn, data)))
+                else:
+                    calls.append((drawn, data.arguments(drawn)))
+            return calls
+
+        def finish(calls: list[_PreparedCall]) -> Floats:
+            if is_batched:
+                batches = [self._call_batch(arguments, shape) for _, arguments in calls]
+                return self._on_common_labels(np.concatenate(batches, axis=-1))
+            values = [self._call(drawn, arguments) for drawn, arguments in calls]
+            other_shapes = {value.shape for value in values} - {shape}
+            if other_shapes:
+                values = [_broadcast_lone_nan(value, shape, other_shapes) for value in values]
+            return self._on_common_labels(stack_last(values, (len(values),)))
+
+        return Task(
+            prepare,
+            with_this_threads_settings(finish),
+            cost=_RESAMPLING_COST * n_cells + self.observed.nanoseconds / batch,
+            longest=max(1, RANGE_CELLS // n_cells),
+            multiple=batch,
+            thread_safe=self.engine == "native",
+        )
+
+    def _maps_arrays_to_a_number(self) -> bool:
+        """Whether a single function takes plain one-dimensional arrays, and returns one number."""
+        caller, data = self._caller, self.data
+        if caller.keys or caller.weighted or data.as_series or self.separators or self.layout:
+            return False
+        return data.lanes == () and self.observed.estimate.shape == ()
+
+    def _task_for_a_number(self, draw_range: _DrawRange, n_cells: int) -> Task:
+        """A task with the least overhead for each call, for that commonest kind of function."""
+        function = self._caller.members[0].function
+
+        def prepare(start: int, stop: int) -> list[Array]:
+            return self.data.arguments(draw_range(start, stop))  # of shape (replicates, rows)
+
+        def as_number(value: Returned) -> Floats:
+            values = self.observed.aligned(self.observed.reader(value))
+            return _broadcast_lone_nan(values, (), {values.shape})
+
+        def finish(arrays: list[Array]) -> Floats:
+            resamples = zip(*arrays, strict=True)
+            values = call_user(lambda: [function(*arguments) for arguments in resamples])
+            return np.array([x if isinstance(x, float) else as_number(x) for x in values])
+
+        return Task(
+            prepare,
+            with_this_threads_settings(finish),
+            cost=_RESAMPLING_COST * n_cells + self.observed.nanoseconds,
+            longest=max(1, RANGE_CELLS // n_cells),
+            thread_safe=self.engine == "native",
+        )
+
+    def _call(self, rows: Sequence[Indices], arguments: Sequence[Argument]) -> Floats:
+        """Call the statistic on one resample, or on a batch if it is vectorized.
+
+        `rows` are those of each sample that the arguments hold; a batch needs none. The values are
+        arranged by the observed labels.
+        """
+        caller, data, observed = self._caller, self.data, self.observed
+        changes = [partial(separator, rows) for separator in self.separators]
+        lanes, values = caller.looped_lanes(data), []
+        for i, lane_arguments in enumerate(arguments_by_lane(arguments, lanes)):
+            n_batch_axes = caller.n_batch_axes(data, lane_arguments)
+            entries = observed.reader(caller(data, lane_arguments, changes), n_batch_axes)
+            if entries.paths is None and observed.layout is None:
+                values.append(entries.values)
+                continue
+            find_zeros = None
+            if not caller.weighted and not n_batch_axes:  # the trials need one resample's rows
+                lane = tuple(map(int, np.unravel_index(i, lanes))) if lanes else ()
+                find_zeros = partial(zero_if_absent, observed, data, rows, lane, self.separators)
+            values.append(
+                observed.aligned(entries, find_zeros, is_from_same_data=data is observed.data)
+            )
+        return stack_last(values, lanes)
+
+    def _call_batch(self, arrays: Sequence[Array], shape: tuple[int, ...]) -> Floats:
+        """Call a vectorized statistic on arrays of shape (*lanes, batch, rows).
+
+        `shape` is that of one replicate. Returns values of shape (*shape, batch).
+        """
+        batch = arrays[0].shape[-2]
+        is_first_already = arrays[0].ndim == 2 and shape == ()
+        if not self.batch_first or self.observed.layout or is_first_already:
+            return _with_checked_shape(self._call((), arrays), (*shape, batch))
+        values = self._call((), [np.moveaxis(array, -2, 0) for array in arrays])
+        return np.moveaxis(_with_checked_shape(values, (batch, *shape)), 0, -1)
+
+    def _on_common_labels(self, values: Floats) -> Floats:
+        """Rearrange values from the observed layout to that of all the parts, if there is one."""
+        observed_layout = self.observed.layout
+        if self.common_labels is None or observed_layout is None:
+            return values
+        layout, value_if_absent = self.common_labels
+        other_axes = values.shape[len(observed_layout.shape) :]
+        indices = [layout.index_of_path[path] for path in observed_layout.paths]
+        all_values = np.multiply.outer(value_if_absent, np.ones(other_axes))
+        all_values[indices] = values.reshape(len(indices), *other_axes)
+        return all_values.reshape(layout.shape + other_axes)
 
 
 def on_common_labels(evaluators: Sequence[Evaluator]) -> list[Evaluator]:
-    """Evaluators of several groups or columns, each with a place for every label of the others."""
-    parts: list[Any] = [each for each in evaluators if each.layout]
-    listings = [part.layout.paths for part in parts]
-    if all(each == listings[0] for each in listings):
+    """Give the evaluator of each group or column an output for every label that the others have.
+
+    Unless they all have the same labels already, they are then called and not compiled.
+    """
+    layouts = [evaluator.layout for evaluator in evaluators]
+    path_lists = [layout.paths for layout in layouts if layout]
+    if all(paths == path_lists[0] for paths in path_lists):
         return list(evaluators)
-    evaluators = [each.as_called("its groups have different labels") for each in evaluators]
-    parts = [each for each in evaluators if each.layout]
-    layout = Layout.of(listings)
-    # What each label stands for in a part that lacks it. One such part decides for them all.
-    absent, undecided = np.full(len(layout.paths), np.nan), set(layout.paths)
-    for owner, paths in zip(parts, listings, strict=True):
-        wanted = undecided.intersection(paths)
-        undecided -= wanted
-        for part in parts if not owner.data.lanes else ():
-            if not wanted:
+    evaluators = [
+        evaluator.as_called("its groups have different labels") for evaluator in evaluators
+    ]
+    # An evaluator that has labels and is not compiled is a `Called`, which mypy cannot know.
+    parts: list[Any] = [evaluator for evaluator in evaluators if evaluator.layout]
+    layout = Layout.of(path_lists)
+    common_labels = CommonLabels(layout, _values_if_absent(layout, parts, path_lists))
+    widened_by_id = {id(part): replace(part, common_labels=common_labels) for part in parts}
+    return [widened_by_id.get(id(evaluator), evaluator) for evaluator in evaluators]
+
+
+def _values_if_absent(
+    layout: Layout, parts: Sequence[Called], path_lists: Sequence[list[Path]]
+) -> Floats:
+    """For each path of the layout, its value in a part that lacks it: 0 or NaN.
+
+    One trial decides for all the parts. It uses the first part that has the path, and the rows of
+    the first that lacks it. Parts with lanes are not tried.
+    """
+    values = np.full(len(layout.paths), np.nan)
+    unclaimed = set(layout.paths)
+    for owner, owner_paths in zip(parts, path_lists, strict=True):
+        undecided = unclaimed.intersection(owner_paths)
+        unclaimed -= undecided
+        if owner.data.lanes:
+            continue
+        for other in parts:
+            if not undecided:
                 break
-            if not part.data.lanes and (lacking := wanted - part.layout.places.keys()):
-                rows = list(map(np.arange, part.data.sizes))
-                zero = itertools.compress(paths, owner.observed.vanishing(part.data, rows, (), ()))
-                absent[[layout.places[path] for path in lacking.intersection(zero)]] = 0
-                wanted -= lacking
-    done = {id(part): replace(part, widened=(layout, absent)) for part in parts}
-    return [done.get(id(each), each) for each in evaluators]
+            if other.data.lanes or other.layout is None:
+                continue
+            lacking = undecided - other.layout.index_of_path.keys()
+            if lacking:
+                rows = list(map(np.arange, other.data.sizes))
+                is_zero = zero_if_absent(owner.observed, other.data, rows)
+                for path in lacking.intersection(itertools.compress(owner_paths, is_zero)):
+                    values[layout.index_of_path[path]] = 0
+                undecided -= lacking
+    return values
 
 
-def _given_up(values: Floats, shape: tuple[int, ...], shapes: set[tuple[int, ...]]) -> Floats:
-    """A guard may return a single NaN in place of a vector."""
-    if values.shape != shape and (values.ndim or not np.isnan(values)):
-        raise ShapeChanged(ONE_SHAPE.format({shape, *shapes}))
+def _broadcast_lone_nan(
+    values: Floats, shape: tuple[int, ...], other_shapes: set[tuple[int, ...]]
+) -> Floats:
+    """Return values of this shape, allowing for a guard that returned one NaN for a whole vector.
+
+    Anything else of the wrong shape is an error, whose message lists the `other_shapes` seen.
+    """
+    if values.shape != shape and (values.ndim > 0 or not np.isnan(values)):
+        raise ShapeChanged(SHAPE_CHANGED.format({shape, *other_shapes}))
     return np.broadcast_to(values, shape)
 
 
-def _checked(values: Floats, shape: tuple[int, ...]) -> Floats:
+def _with_checked_shape(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """Return the values of a batch, after checking that they have this shape."""
     if values.shape != shape:
         raise ShapeChanged(
             f"`statistic` returned shape {values.shape} for a batch of resamples, not {shape}. "

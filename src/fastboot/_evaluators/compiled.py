@@ -1,12 +1,13 @@
-"""Runs a compiled statistic: reductions in the kernel, and the finish across each range."""
+"""Runs a compiled statistic: its reductions in the kernel, and then the finish that combines them.
 
-import itertools
+The finish runs in NumPy, across a range of replicates. A replicate that meets a hazard is given to
+the real function instead.
+"""
+
 import math
-import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -36,16 +37,26 @@ from fastboot._typing import Array, Floats, Indices, Key
 
 # Values that a range holds for each node of the expression, so that the finish stays in cache.
 _RANGE_VALUES = 1 << 15
-_SHAPED_VALUES = 1 << 17  # the same, for a node that has many values for each replicate
+_LARGE_NODE_VALUES = 1 << 17  # that limit, for a node that has many values for each replicate
 _MANY_LANES = 16  # from here, the finish may cost more than the reductions
+# Very many lanes run in blocks. A range then has at most so many replicates, and values in all.
 _BLOCK_LANES = 1024
-_BLOCK_REPLICATES = 64
-_WIDE_VALUES = 1 << 22  # that a range holds of all its blocks
-_ONE_AT_A_TIME = threading.RLock()  # the kernel's threads take turns at the real function
+_BLOCK_REPLICATES, _BLOCK_VALUES = 64, 1 << 22
+_MOST_DRAWS_PER_ROW = 8  # a larger resample is not written out for the real function
+# Rough nanoseconds for one unit's effect in the delta method, and for a value of a quick jackknife.
+_EFFECT_COST, _QUICK_JACKKNIFE_COST = 10.0, 1.0
+
+_REAL_FUNCTION_LOCK = threading.RLock()  # the kernel's threads take turns at the real function
+
+# Each of these is for the replicates [start, stop).
+_Reduce = Callable[[int, int], Reduced]
+_Finish = Callable[[Reduced, int, int], Floats]
+# Given the real function's evaluator, it makes the task for the same replicates.
+_RealTask = Callable[[Called], Task]
 
 
 class Compiled(Evaluator):
-    """A statistic that the kernel evaluates. `express` gives its expression on any such data."""
+    """Evaluates a statistic in the kernel, from its expression."""
 
     def __init__(
         self,
@@ -54,27 +65,37 @@ class Compiled(Evaluator):
         called: Called | None = None,
         layout: Layout | None = None,
     ) -> None:
-        """`called` is the real function's evaluator, for the replicates that meet a hazard."""
-        self.express, self.data, self._called, self._layout = express, data, called, layout
+        """Build the expression, and evaluate it on the data. Raises `NotCompiled` if that fails.
+
+        `express` gives the statistic's expression on any such data, with its outputs arranged by
+        the `layout`. `called` is the real function's evaluator, for replicates that meet a hazard.
+        """
+        self.express = express
+        self.data = data
+        self._called = called
+        self._layout = layout
         self.expression = express(data, layout)
-        self.reductions: list[Reduction] = [*self.expression.reductions.values()]
+        self.reductions: list[Reduction] = list(self.expression.reductions.values())
+
+        self.pairs_samples = False  # it matches up the rows of separate samples
+        reads_values = False  # and not only the samples' sizes
+        for reduction in self.reductions:
+            self.pairs_samples |= reduction.pairs_samples
+            self.has_quick_jackknife &= reduction.has_quick_jackknife
+            reads_values |= not reduction.is_size
+        # With many rows, a slow jackknife drops random groups, and each data set needs its own.
+        can_share_jackknife = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
+        self.stackable = reads_values and can_share_jackknife
+
+        # The reductions and the rows' counts in the data as given. `evaluate` fills in the former.
         self._observed: Reduced = {}
-        self._given: RowCounts = each_row_once  # the counts of the data itself
+        self._observed_counts: RowCounts = each_row_once
         if data.is_weighted:
-            if self.expression.lays_out_rows or any(e.pairs_samples for e in self.reductions):
+            if self.expression.lays_out_rows or self.pairs_samples:
                 raise NotCompiled("it needs the drawn rows one by one")
             passes = Passes(self.expression, list(map(as_given, data.samples)))
-            self._observed, self._given = passes(0, 1), passes.row_counts_from(0)
-        self._estimate = self.expression.evaluate(self._observed, self._given)[..., 0]
-        self.of_pairs = False  # it matches up the rows of separate samples
-        has_lanes = False
-        for reduction in self.reductions:
-            has_lanes |= not reduction.is_size
-            self.of_pairs |= reduction.pairs_samples
-            self.has_quick_jackknife &= reduction.has_quick_jackknife
-        # Of many rows, a slow jackknife drops random groups, and each data set needs its own.
-        self.stackable = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
-        self.stackable &= has_lanes
+            self._observed, self._observed_counts = passes(0, 1), passes.row_counts_from(0)
+        self._estimate = self.expression.evaluate(self._observed, self._observed_counts)[..., 0]
 
     @property
     def estimate(self) -> Floats:
@@ -86,223 +107,287 @@ class Compiled(Evaluator):
 
     @property
     def traced(self) -> Traced:
-        return Traced(self.expression, self._observed, self._given)
+        return Traced(self.expression, self._observed, self._observed_counts)
 
     @property
     def called(self) -> Called | None:
         return self._called
 
     def on(self, data: Data) -> "Compiled":
-        return Compiled(self.express, data, self.called and self.called.on(data), self.layout)
+        called = None if self._called is None else self._called.on(data)
+        return Compiled(self.express, data, called, self._layout)
 
     def drawing_from(self, source: Data) -> "Compiled":
-        called = self.called and self.called.drawing_from(source)
-        return Compiled(self.express, source, called, self.layout)
+        called = None if self._called is None else self._called.drawing_from(source)
+        return Compiled(self.express, source, called, self._layout)
 
     def with_real_function(self, called: Called, layout: Layout | None) -> "Compiled":
-        """Attach the evaluator of the user's function, and arrange the outputs by its labels."""
+        """Attach the evaluator of the user's function, and arrange the outputs by its labels.
+
+        Without a layout, this evaluator itself is changed and returned.
+        """
         if layout:
             return Compiled(self.express, self.data, called, layout)
         self._called = called
         return self
 
     def as_called(self, reason: str) -> Evaluator:
-        if self.called is None:
+        if self._called is None:
             raise ValueError(f"The `statistic` cannot run under weights, since {reason}.")
-        return replace(self.called, reason=reason, engine="python")
-
-    def _of_sample(self, sample: int) -> list[Reduction]:
-        return [each for each in self.reductions if each.sample == sample]
-
-    def _task(
-        self,
-        reduce: Callable[[int, int], Reduced],
-        cost: float,
-        row_counts_from: Callable[[int], RowCounts],
-        finish: Callable[[Reduced, int, int], Floats] | None = None,
-        stacked: bool = False,
-        real: Callable[[Evaluator], Task] | None = None,
-        fused: Fused | None = None,
-    ) -> Task:
-        """`real` gives the real function's task for the same replicates, if it can have one."""
-        redo = _Redo(partial(real, self.called)) if real and self.called else None
-
-        def values(reduced: Reduced, start: int, stop: int) -> Floats:
-            if fused and (found := fused(reduced, (*lanes, stop - start))) is not None:
-                return found
-            try:
-                found = self.expression.evaluate(reduced, row_counts_from(start))
-            except Hazard as hazard:
-                if redo is None or self.data.lanes:
-                    raise
-                found = _across(hazard.values, stop - start).copy()
-                for cell in np.flatnonzero(np.broadcast_to(hazard.cells, stop - start)):
-                    found[..., cell] = redo(start + int(cell))
-            return _across(found, stop - start)
-
-        lanes = self.data.lanes or ()
-        n_lanes = math.prod(lanes)
-        cost += n_lanes * self.expression.cost
-        # In a stack, a short range would be many short calls of the kernel.
-        longest = max(1, _RANGE_VALUES // (n_lanes // lanes[-1] if stacked else n_lanes))
-        if self.expression.size > _RANGE_VALUES / longest:
-            fitting = _SHAPED_VALUES / self.expression.size / n_lanes
-            tile = _core.TILE_REPLICATES  # a whole one is worth some more memory
-            longest = int(fitting // tile * tile) or max(1, min(tile, int(tile * fitting)))
-        return Task(
-            lambda start, stop: (reduce(start, stop), start, stop),
-            lambda prepared: (finish or values)(*prepared),
-            cost,
-            longest,
-            min(whole_tiles(cost), longest),
-        )
+        return replace(self._called, reason=reason, engine="python")
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        lanes = self.data.lanes or ()
+        lanes, is_stack = self.data.lanes or (), bool(draws[0].stack)
         is_wide = math.prod(lanes) >= _MANY_LANES and max(self.data.sizes) <= SHORTCUT_ROWS
-        if is_wide and lanes[-1] > 2 * _BLOCK_LANES and not draws[0].stack:
-            return self._in_blocks_of_lanes(draws, lanes[-1])
-        real = operator.methodcaller("replicates", draws)
+        if is_wide and lanes[-1] > 2 * _BLOCK_LANES and not is_stack:
+            return self._replicates_in_blocks(draws, lanes[-1])
+
+        def real_task(called: Called) -> Task:
+            return called.replicates(draws)
+
         if draws[0].only_reorders:
-            if self.of_pairs and self.expression.stages[1:]:
+            if self.pairs_samples and len(self.expression.stages) > 1:
                 raise NotCompiled("it compares rows with a statistic of the pairs")
             reordering = Reordering(self.expression, self._observed, draws)
-            return self._task(reordering, reordering.cost, lambda start: each_row_once, real=real)
-        if self.of_pairs:
+            finish = self._finish(lambda start: each_row_once, real_task)
+            return self._task(reordering, finish, reordering.cost)
+        if self.pairs_samples:
             raise NotCompiled("it matches up rows of different samples")
         if self.expression.lays_out_rows and any(draw.sampler.real for draw in draws):
             raise NotCompiled("it needs the drawn rows one by one")
-        passes = Passes(self.expression, draws)
-        can_call = self.called and not passes.has_shortcut and all(map(_can_be_listed, draws))
-        return self._task(
-            *(passes, passes.cost, passes.row_counts_from),
-            stacked=bool(draws[0].stack),
-            real=real if can_call else None,
-            fused=Fused.of(self.expression, passes.sizes(), lanes) if is_wide else None,
-        )
 
-    def _in_blocks_of_lanes(self, draws: Sequence[Draw], n_lanes: int) -> Task:
-        """Each block's columns and steps stay in cache. All of them draw the same counts."""
-        firsts = range(0, n_lanes, _BLOCK_LANES)
-        blocks = (self.on(self.data.of_lanes(slice(i, i + _BLOCK_LANES))) for i in firsts)
-        tasks, shape = [each.replicates(draws) for each in blocks], self.estimate.shape
+        passes = Passes(self.expression, draws)
+        can_call = self._called and not passes.has_shortcut and all(map(_can_list_rows, draws))
+        finish = self._finish(
+            passes.row_counts_from,
+            real_task=real_task if can_call else None,
+            fused=Fused.of(self.expression, passes.fixed_sizes(), lanes) if is_wide else None,
+        )
+        return self._task(passes, finish, passes.cost, is_stack)
+
+    def _replicates_in_blocks(self, draws: Sequence[Draw], n_lanes: int) -> Task:
+        """A task that takes the last axis of lanes in blocks, so that each stays in cache.
+
+        All the blocks draw the same counts.
+        """
+        blocks = [slice(first, first + _BLOCK_LANES) for first in range(0, n_lanes, _BLOCK_LANES)]
+        tasks = [self.on(self.data.of_lanes(block)).replicates(draws) for block in blocks]
+        shape = self.estimate.shape
 
         def finish(span: range) -> Floats:
             values = np.empty((*shape, len(span)))
-            for first, task in zip(firsts, tasks, strict=True):
-                values[..., first : first + _BLOCK_LANES, :] = task(span.start, span.stop)
+            for block, task in zip(blocks, tasks, strict=True):
+                values[..., block, :] = task(span.start, span.stop)
             return values
 
         tile = _core.TILE_REPLICATES
-        longest = min(_BLOCK_REPLICATES, _WIDE_VALUES // self.estimate.size) // tile * tile or tile
-        return Task(range, finish, sum(each.cost for each in tasks), longest, longest)
-
-    def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
-        """The estimate's slopes in its sums, and its standard error."""
-        with np.errstate(all="ignore"):
-            trace = self.expression.trace(self._observed, each_row_once)
-            slopes = gradient(self.expression, smooth, trace)
-            terms = (unit_terms(self._of_sample(i), draw) for i, draw in enumerate(draws))
-            variances = map(delta.observed_variance, terms, itertools.repeat(slopes), draws)
-            return slopes, np.sqrt(sum(variances, np.zeros(self.estimate.shape)))
+        n_fitting = min(_BLOCK_REPLICATES, _BLOCK_VALUES // self.estimate.size)
+        length = max(1, n_fitting // tile) * tile
+        cost = sum(task.cost for task in tasks)
+        return Task(prepare=range, finish=finish, cost=cost, longest=length, multiple=length)
 
     def standard_error(self, draws: Sequence[Draw]) -> Floats:
         smooth = smooth_part(self.expression)
         if smooth is None:
             return super().standard_error(draws)
-        return self._delta_method(draws, smooth)[1]
+        _, se = self._delta_method(draws, smooth)
+        return se
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
-        """Use the delta method where the statistic is a smooth function of sums."""
+        """A task for the replicates and their standard errors.
+
+        Those come from the delta method if the statistic is a smooth function of sums, and
+        otherwise from an inner bootstrap.
+        """
         expression, smooth = self.expression, smooth_part(self.expression)
         if smooth is None:
             return super().studentized(draws, key)
-        slopes, error = self._delta_method(draws, smooth)
+        observed_derivatives, observed_se = self._delta_method(draws, smooth)
         with np.errstate(all="ignore"):
-            passes = Passes(expression, draws, slopes)
+            passes = Passes(expression, draws, differentiated=observed_derivatives.keys())
 
         def finish(reduced: Reduced, start: int, stop: int) -> Floats:
-            trace = expression.trace(reduced, passes.row_counts_from(start))
-            values = _across(trace[expression.last], stop - start)
+            node_values = expression.trace(reduced, passes.row_counts_from(start))
+            values = _for_each_replicate(node_values[expression.last], stop - start)
+            shape = values.shape
             with np.errstate(all="ignore"):
-                slopes = gradient(expression, smooth, trace)
-                parts = [
-                    delta.variance(p, slopes, reduced, start, values.shape) for p in passes.plans
-                ]
-                return np.stack([values, np.sqrt(sum(parts, np.zeros(values.shape)))])
+                derivatives = gradient(expression, smooth, node_values)
+                variance = np.zeros(shape)
+                for plan in passes.plans:
+                    variance += delta.replicate_variances(plan, derivatives, reduced, start, shape)
+                return np.stack([values, np.sqrt(variance)])
 
-        cost = passes.cost + sum(10.0 * draw.n_units for draw in draws if not draw.exchangeable)
-        task = self._task(passes, cost, passes.row_counts_from, finish, bool(draws[0].stack))
-        return Studentized(task, error)
+        effects_cost = sum(_EFFECT_COST * draw.n_units for draw in draws if not draw.exchangeable)
+        task = self._task(passes, finish, passes.cost + effects_cost, is_stack=bool(draws[0].stack))
+        return Studentized(task, observed_se)
+
+    def _delta_method(self, draws: Sequence[Draw], smooth: set[int]) -> tuple[Gradient, Floats]:
+        """Return the estimate's derivative in each of its sums, and its standard error.
+
+        `smooth` has the places of the nodes to differentiate.
+        """
+        with np.errstate(all="ignore"):
+            node_values = self.expression.trace(self._observed, each_row_once)
+            derivatives = gradient(self.expression, smooth, node_values)
+            variance = np.zeros(self.estimate.shape)
+            for sample, draw in enumerate(draws):
+                terms = unit_terms(self._reductions_of(sample), draw)
+                variance = variance + delta.observed_variance(terms, derivatives, draw)
+            return derivatives, np.sqrt(variance)
 
     def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
-        reductions, observed = self._of_sample(sample), self._observed
-        # Sums are downdated, and ranks have formulas for a missing row, but not for other changes.
-        is_slow = not self.has_quick_jackknife or (
-            (draw.strata or draw.size is None) and not all(each.is_sum for each in reductions)
-        )
+        reductions = self._reductions_of(sample)
+        # Sums can be downdated for any unit. Ranks have formulas only for a single missing row.
+        drops_one_row = not draw.strata and draw.size is not None
+        if self.has_quick_jackknife and (
+            drops_one_row or all(reduction.is_sum for reduction in reductions)
+        ):
+            return self._jackknife_by_formula(sample, draw, reductions)
+        return self._jackknife_in_kernel(sample, draw, key)
 
-        def real(called: Evaluator) -> Task:
-            return called.jackknife(sample, draw, key if is_slow else None)[0]
-
-        if is_slow:
-            deletions = draw.deletions(key)
-            # A later stage of another sample may use this one's values.
-            draws: list[Draw | None] = [
-                as_given(each) if self.expression.stages[1:] or self.data.is_weighted else None
-                for each in self.data.samples
-            ]
-            draws[sample] = draw.leaving_out(deletions)
-            passes = Passes(self.expression, draws)
-            task = self._task(
-                lambda *s: observed | passes(*s), passes.cost, passes.row_counts_from, real=real
-            )
-            return task, deletions
-
-        deletions, fixed, without = draw.deletions(None), observed.copy(), {}
-        for name, terms in unit_terms(reductions, draw).items():
-            without[name] = draw.sums_without_each(terms)
+    def _jackknife_by_formula(
+        self, sample: int, draw: Draw, reductions: Sequence[Reduction]
+    ) -> tuple[Task, Deletions]:
+        """A jackknife whose values of the sample's `reductions` follow from the observed ones."""
+        deletions = draw.deletions(None)
+        fixed = self._observed.copy()  # the reductions that are the same in every jackknife sample
+        varying: Reduced = {}  # the others, with a last axis for the unit that is left out
+        for key, terms in unit_terms(reductions, draw).items():
+            varying[key] = draw.sums_without_each(terms)
             if deletions.stand_ins is not None:
-                without[name] += terms[..., deletions.stand_ins]
-        for each in reductions:
-            if not each.is_sum:
-                without[each.key] = each.leave_one_out(observed[each.key])
-            elif each.is_size and draw.size and not draw.strata:
-                fixed[each.key] = np.array([draw.n_rows - 1.0])
+                varying[key] += terms[..., deletions.stand_ins]
+        for reduction in reductions:
+            if not reduction.is_sum:
+                varying[reduction.key] = reduction.leave_one_out(self._observed[reduction.key])
+            elif reduction.is_size and draw.size and not draw.strata:
+                fixed[reduction.key] = np.array([draw.n_rows - 1.0])
 
         def reduce(start: int, stop: int) -> Reduced:
-            return fixed | {name: values[..., start:stop] for name, values in without.items()}
+            return fixed | {key: values[..., start:stop] for key, values in varying.items()}
 
         def row_counts_from(start: int) -> RowCounts:
-            def row_counts(of: int, cells: tuple[Indices, ...]) -> Array:
-                if of != sample:
-                    return self._given(of, cells)
+            def row_counts(wanted_sample: int, cells: tuple[Indices, ...]) -> Array:
+                if wanted_sample != sample:
+                    return self._observed_counts(wanted_sample, cells)
                 return draw.leaving_out(deletions).row_counts(start + cells[-1])
 
             return row_counts
 
-        return self._task(reduce, 1.0, row_counts_from, real=real), deletions
+        finish = self._finish(row_counts_from, lambda called: called.jackknife(sample, draw)[0])
+        return self._task(reduce, finish, _QUICK_JACKKNIFE_COST), deletions
+
+    def _jackknife_in_kernel(
+        self, sample: int, draw: Draw, key: Key | None
+    ) -> tuple[Task, Deletions]:
+        """A jackknife that reduces each jackknife sample anew, as if it were a resample."""
+        deletions = draw.deletions(key)
+        # The other samples keep their observed reductions, unless they have weights, or a later
+        # stage of theirs may use this sample's values.
+        draws: list[Draw | None] = [None] * len(self.data.samples)
+        if len(self.expression.stages) > 1 or self.data.is_weighted:
+            draws = list(map(as_given, self.data.samples))
+        draws[sample] = draw.leaving_out(deletions)
+        passes, observed = Passes(self.expression, draws), self._observed
+
+        def reduce(start: int, stop: int) -> Reduced:
+            return observed | passes(start, stop)
+
+        def real_task(called: Called) -> Task:
+            return called.jackknife(sample, draw, key)[0]
+
+        finish = self._finish(passes.row_counts_from, real_task)
+        return self._task(reduce, finish, passes.cost), deletions
+
+    def _reductions_of(self, sample: int) -> list[Reduction]:
+        return [reduction for reduction in self.reductions if reduction.sample == sample]
+
+    def _finish(
+        self,
+        row_counts_from: Callable[[int], RowCounts],
+        real_task: _RealTask | None,
+        fused: Fused | None = None,
+    ) -> _Finish:
+        """Make the function that turns a range's reductions into the statistic's values.
+
+        A replicate that meets a hazard is computed by the `real_task`. Without one, or with lanes,
+        the `Hazard` is raised. A `fused` program is tried before NumPy.
+        """
+        lanes = self.data.lanes or ()
+        real_function = None
+        if real_task and self._called and not lanes:
+            real_function = _RealFunction(real_task, self._called)
+
+        def finish(reduced: Reduced, start: int, stop: int) -> Floats:
+            n_replicates = stop - start
+            values = fused(reduced, (*lanes, n_replicates)) if fused else None
+            if values is not None:
+                return values
+            try:
+                values = self.expression.evaluate(reduced, row_counts_from(start))
+            except Hazard as hazard:
+                if real_function is None:
+                    raise
+                values = _for_each_replicate(hazard.values, n_replicates).copy()
+                for i in np.flatnonzero(np.broadcast_to(hazard.cells, n_replicates)):
+                    values[..., i] = real_function.replicate(start + int(i))
+            return _for_each_replicate(values, n_replicates)
+
+        return finish
+
+    def _task(
+        self, reduce: _Reduce, finish: _Finish, reducing_cost: float, is_stack: bool = False
+    ) -> Task:
+        """A task that reduces and then finishes, in ranges whose values stay in cache."""
+        lanes, expression = self.data.lanes or (), self.expression
+        n_lanes = math.prod(lanes)
+        cost = reducing_cost + n_lanes * expression.cost
+        # In a stack, a short range would be many short calls of the kernel.
+        lanes_of_data_set = n_lanes // lanes[-1] if is_stack else n_lanes
+        longest = max(1, _RANGE_VALUES // lanes_of_data_set)
+        if expression.size > _RANGE_VALUES / longest:
+            longest = _range_length(n_fitting=_LARGE_NODE_VALUES / expression.size / n_lanes)
+        return Task(
+            prepare=lambda start, stop: (reduce(start, stop), start, stop),
+            finish=lambda prepared: finish(*prepared),
+            cost=cost,
+            longest=longest,
+            multiple=min(whole_tiles(cost), longest),
+        )
 
 
-class _Redo:
-    """Single replicates by the real function, whose task is made when it is first needed."""
+class _RealFunction:
+    """Computes single replicates with the user's function. Its task is made when first needed."""
 
-    def __init__(self, make: Callable[[], Task]) -> None:
-        self.make = make
+    def __init__(self, make_task: _RealTask, called: Called) -> None:
+        self.make_task = make_task
+        self.called = called
         self.task: Task | None = None
 
-    def __call__(self, replicate: int) -> Floats:
-        with _ONE_AT_A_TIME:
-            self.task = self.task or self.make()
-            return self.task(replicate, replicate + 1)[..., 0]
+    def replicate(self, number: int) -> Floats:
+        with _REAL_FUNCTION_LOCK:
+            if self.task is None:
+                self.task = self.make_task(self.called)
+            return self.task(number, number + 1)[..., 0]
 
 
-def _can_be_listed(draw: Draw) -> bool:
-    return not draw.sampler.real and draw.sampler.n_draws <= 8 * draw.n_rows
+def _range_length(n_fitting: float) -> int:
+    """The most replicates in a range, given that `n_fitting` of them stay in cache.
+
+    It is a number of whole tiles if it can be, since a whole one is worth some more memory.
+    """
+    tile = _core.TILE_REPLICATES
+    if n_fitting >= tile:
+        return int(n_fitting // tile * tile)
+    return max(1, min(tile, int(tile * n_fitting)))
 
 
-def _across(values: Floats, n_replicates: int) -> Floats:
-    """A statistic that no resample changes is a single column; repeat it."""
+def _can_list_rows(draw: Draw) -> bool:
+    """Whether a resample can be written out as rows: its counts are whole, and not too large."""
+    return not draw.sampler.real and draw.sampler.n_draws <= _MOST_DRAWS_PER_ROW * draw.n_rows
+
+
+def _for_each_replicate(values: Floats, n_replicates: int) -> Floats:
+    """Broadcast the last axis to the replicates. It has length 1 if no resample changes a value."""
     if values.shape[-1] == n_replicates:
         return values
     return np.broadcast_to(values, (*values.shape[:-1], n_replicates))

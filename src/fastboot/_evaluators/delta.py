@@ -1,4 +1,8 @@
-"""The delta-method variance of a statistic: the spread of each unit's linear effect on it."""
+"""The delta-method variance of a statistic that is a smooth function of sums.
+
+A unit's *effect* is what it adds to each sum, times the statistic's derivative in that sum. The
+variance is that of the total of the drawn units' effects.
+"""
 
 import itertools
 
@@ -10,40 +14,51 @@ from fastboot._statistics.expression import Reduced, in_chunks, in_lanes
 from fastboot._statistics.gradient import Gradient
 from fastboot._typing import Floats
 
-# Below this share of the terms that were added to get it, a variance is redone unit by unit;
-# below the second it is rounding error.
-_CANCELLED = 1e-6
-_NOISE = 1e-26
+# These are proportions of the squared terms that were added up to get a variance.
+_CANCELLED = 1e-6  # a smaller variance has lost too many digits, and is redone unit by unit
+_ROUNDING = 1e-26  # a smaller variance is rounding error, and counts as 0
 
 
-def variance(
-    plan: Plan, slopes: Gradient, reduced: Reduced, start: int, shape: tuple[int, ...]
+def replicate_variances(
+    plan: Plan, derivatives: Gradient, reduced: Reduced, start: int, shape: tuple[int, ...]
 ) -> Floats:
-    """What one sample adds to the variance of replicates `start` onwards."""
-    draw, quick, scale = plan.draw, np.zeros(shape), np.zeros(shape)
-    if not plan.crossed:
-        return quick
-    for a, b in itertools.combinations_with_replacement(plan.crossed * draw.exchangeable, 2):
-        covariance = reduced[a, b] - reduced[a] * reduced[b] / draw.sampler.n_draws
-        quick += (1 if a == b else 2) * slopes[a] * slopes[b] * covariance
-        if a == b:
-            scale += slopes[a] ** 2 * reduced[a, a]
-    doubtful = quick < _CANCELLED * scale if draw.exchangeable else np.ones(shape, dtype=bool)
-    for cells in in_chunks(doubtful, draw.n_units):
-        parts = [
-            np.broadcast_to(slopes[key], shape)[cells][:, None]
+    """What the plan's sample adds to the variance of each replicate, from `start` onwards.
+
+    `reduced` has the replicates' sums, and `derivatives` the statistic's derivative in each. The
+    result has the replicates' `shape`, which is (*outputs, *lanes, replicates).
+    """
+    draw, keys = plan.draw, plan.differentiated
+    variance, scale = np.zeros(shape), np.zeros(shape)
+    if not keys:
+        return variance
+    if draw.exchangeable:  # the kernel has summed the products of each pair of terms
+        for a, b in itertools.combinations_with_replacement(keys, 2):
+            covariance = reduced[a, b] - reduced[a] * reduced[b] / draw.sampler.n_draws
+            variance += (1 if a == b else 2) * derivatives[a] * derivatives[b] * covariance
+            if a == b:
+                scale += derivatives[a] ** 2 * reduced[a, a]
+        needs_effects = variance < _CANCELLED * scale
+    else:
+        needs_effects = np.ones(shape, dtype=bool)
+
+    for cells in in_chunks(needs_effects, draw.n_units):
+        effects_by_sum = [  # each of shape (cells, units)
+            np.broadcast_to(derivatives[key], shape)[cells][:, None]
             * in_lanes(plan.terms[key], cells, shape)
-            for key in plan.crossed
+            for key in keys
         ]
         if not draw.exchangeable:
-            scale[cells] = sum(np.einsum("ij,ij->i", part, part) for part in parts)
-        redone = draw.spread(np.asarray(sum(parts)), draw.numbers(start, cells))
-        quick[cells] = np.where(redone > _NOISE * scale[cells], redone, 0.0)
-    return quick
+            scale[cells] = sum(np.einsum("ij,ij->i", effect, effect) for effect in effects_by_sum)
+        from_effects = draw.spread(np.asarray(sum(effects_by_sum)), draw.numbers(start, cells))
+        variance[cells] = np.where(from_effects > _ROUNDING * scale[cells], from_effects, 0.0)
+    return variance
 
 
-def observed_variance(terms: Reduced, slopes: Gradient, draw: Draw) -> Floats:
-    effects = sum(
-        (slopes[key] * terms[key] for key in terms if key in slopes), np.zeros(draw.n_units)
-    )
+def observed_variance(terms: Reduced, derivatives: Gradient, draw: Draw) -> Floats:
+    """What one sample adds to the estimate's variance, given each unit's `terms` in its sums."""
+    effects = np.zeros(draw.n_units)
+    for key in terms:
+        if key in derivatives:
+            effects = effects + derivatives[key] * terms[key]
+    # Equal effects then become exact zeros, whose variance has no rounding error.
     return draw.spread(effects - effects[..., :1], None)

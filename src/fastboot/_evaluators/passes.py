@@ -1,236 +1,331 @@
-"""An expression's reductions, laid out as the kernel's reducers and read back from them."""
+"""Lays out an expression's reductions as the kernel's reducers, and reads back their values.
+
+A `Plan` holds one sample's reductions in one stage. A `Pass` runs the plans that share a sampler,
+and `Passes` runs every pass of every stage. A cost is in rough nanoseconds for each replicate.
+"""
 
 import itertools
 import math
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._evaluators.shortcuts import OrderStatistics, shortened
+from fastboot._evaluators.shortcuts import OrderStatistics, find_shortcut
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
-from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction, in_lines
-from fastboot._typing import Floats
+from fastboot._statistics.reductions import FIXED_SAMPLE, CrossSum, Reduction, in_lines
+from fastboot._typing import Array, Floats, Indices
 
-# A sum is found by subtraction only if it is this share of the total (squared, for products).
-_LEAST_SHARE = 2.0**-8
-_FEWEST_FOLLOWING = 256  # terms; with fewer, finding that out costs more than it saves
-_FEWEST_FIXED_POINT_UNITS = 256
+# A sum is found by subtraction only if it is sure to be this proportion of the total, or for a sum
+# of products, the square of this.
+_LEAST_PROPORTION = 2.0**-8
+_FEWEST_TERMS_TO_SUBTRACT = 256  # with fewer, checking that costs more than subtraction saves
+_LARGEST_EXACT_INTEGER = 2**53  # in a float
+_FEWEST_FIXED_POINT_UNITS = 256  # for sums in integers to be worth setting up
+
+_TERM_COST = 0.02  # of adding one term to a sum
+_REPLICATE_COST = 20.0  # of starting a replicate
+_MOST_EXTRA_COST = 100  # of drawing the first units, which are slower than the rest
+_SHUFFLE_COST = 2.0  # for each row
+# Other reducers miss the cache, and cost once more for each so many rows, up to a limit.
+_ROWS_IN_CACHE, _MOST_SLOWDOWN = 50_000, 10
 
 
 def unit_terms(reductions: Sequence[Reduction], draw: Draw) -> Reduced:
-    """What each unit adds to each sum, with shape (*lanes, units). A size that varies is a sum."""
+    """What each unit adds to each of the sums among these reductions, with shape (*lanes, units).
+
+    The number of rows counts as a sum only if it varies between resamples.
+    """
     terms = {}
-    for each in reductions:
-        if each.is_sum and not (each.is_size and draw.size):
-            terms[each.key] = draw.by_unit(each.terms())
+    for reduction in reductions:
+        if reduction.is_sum and not (reduction.is_size and draw.size):
+            terms[reduction.key] = draw.by_unit(reduction.terms())
     return terms
 
 
 class Plan:
     """One sample's reductions in one stage, as the kernel's reducers.
 
-    All sums share the first reducer, whose `matrix` has a line for each sum and lane.
-    `crossed` names sums whose products are summed too, under the key of each pair.
+    The sums come first. Their terms are views of one `matrix`, which has a row for each sum and
+    lane, and a column for each unit.
+
+    `differentiated` names the sums that the delta method uses. If the units are exchangeable, the
+    products of each two of their terms are summed too, under the pair of their keys.
     """
 
     def __init__(
-        self, reductions: Sequence[Reduction], draw: Draw, crossed: Collection[Hashable] = ()
+        self, reductions: Sequence[Reduction], draw: Draw, differentiated: Collection[Hashable] = ()
     ) -> None:
-        if draw.row_weights is not None and not all(each.is_sum for each in reductions):
-            draw = draw.by_row()
-        self.draw, self.sampler, self.terms = draw, draw.sampler, unit_terms(reductions, draw)
+        if draw.row_weights is not None and not all(reduction.is_sum for reduction in reductions):
+            draw = draw.by_row()  # only a sum can hold the weights in its terms
         self.reductions = reductions
-        self.fixed: Reduced = {}  # sizes that every resample shares
-        self.bases: Reduced = {}  # added to the kernel's sums
-        self.crossed = [key for key in self.terms if key in crossed] if crossed else []
-        paired = self.crossed if self.crossed and draw.exchangeable else ()
-        for a, b in itertools.combinations_with_replacement(paired, 2):
-            self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
-        self.others: list[tuple[Reduction, list[_core.Reducer]]] = []
-        self.cost, n_units = 0.0, draw.n_units
-        for each in reductions:
-            if each.is_size and draw.size:
-                self.fixed[each.key] = np.array([draw.size], np.float64)
-            elif not each.is_sum:
-                chosen = each if draw.row_of_unit is None else each.take(draw.row_of_unit)
-                self.others.append((each, reducers := chosen.reducers(n_units, draw.unit_of_row)))
-                cache_misses = min(10, 1 + draw.n_rows / 50_000)
-                self.cost += each.row_cost * len(reducers) * draw.n_rows * cache_misses
-        if not self.others and not self.crossed and (summed := draw.summed([*self.terms.values()])):
-            self.sampler = summed.sampler
-            self.bases = dict(zip(self.terms, summed.bases, strict=False))
-            self.terms = dict(zip(self.terms, summed.columns, strict=True))
-        self.n_summed = self._lay_out_terms()
-        self.cost += 0.02 * len(self.matrix) * min(n_units, self.sampler.n_units)
+        self.draw = draw
+        self.sampler = draw.sampler
+        self.cost = 0.0
 
-    def _lay_out_terms(self) -> int:
-        """Move the terms into one matrix, keep views of it, and say how many units it covers."""
-        n_lines = n_units = 0
+        self.terms = unit_terms(reductions, draw)
+        self.differentiated: list[Hashable] = []
+        if differentiated:
+            self.differentiated = [key for key in self.terms if key in differentiated]
+        if self.differentiated and draw.exchangeable:
+            for a, b in itertools.combinations_with_replacement(self.differentiated, 2):
+                self.terms[a, b] = np.multiply(self.terms[a], self.terms[b], dtype=np.float64)
+
+        self.fixed_sizes: Reduced = {}  # that every resample shares
+        self.non_sums: list[tuple[Reduction, list[_core.Reducer]]] = []  # a reducer for each lane
+        n_units = draw.n_units
+        for reduction in reductions:
+            if reduction.is_size and draw.size:
+                self.fixed_sizes[reduction.key] = np.array([draw.size], np.float64)
+            elif not reduction.is_sum:
+                taken = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
+                reducers = taken.reducers(n_units, draw.unit_of_row)
+                self.non_sums.append((reduction, reducers))
+                slowdown = min(_MOST_SLOWDOWN, 1 + draw.n_rows / _ROWS_IN_CACHE)
+                self.cost += reduction.row_cost * len(reducers) * draw.n_rows * slowdown
+
+        # The draw may know a quicker way to plain sums, with another sampler and other terms.
+        self.offsets: Reduced = {}  # which are then added to the kernel's sums
+        if not self.non_sums and not self.differentiated:
+            quicker = draw.summed(list(self.terms.values()))
+            if quicker is not None:
+                self.sampler = quicker.sampler
+                self.offsets = dict(zip(self.terms, quicker.bases, strict=False))
+                self.terms = dict(zip(self.terms, quicker.columns, strict=True))
+        self.n_summed_units = self._move_terms_to_matrix()
+        self.cost += _TERM_COST * len(self.matrix) * min(n_units, self.sampler.n_units)
+
+    def _move_terms_to_matrix(self) -> int:
+        """Copy the terms into one `matrix`, and keep views of it. Returns how many units to sum."""
+        height = n_units = 0
         for terms in self.terms.values():
             n_units = terms.shape[-1]
-            n_lines += terms.size // n_units
-        self.matrix, line = _core.zero_columns(n_lines, n_units), 0
+            height += terms.size // n_units
+        self.matrix = _core.zero_columns(height, n_units)
+        start = 0
         for key, terms in self.terms.items():
-            height = terms.size // n_units
-            own = self.terms[key] = self.matrix[line : line + height, :n_units].reshape(terms.shape)
-            own[...] = terms
-            line += height
+            stop = start + terms.size // n_units
+            view = self.matrix[start:stop, :n_units].reshape(terms.shape)
+            view[...] = terms
+            self.terms[key] = view
+            start = stop
         return min(n_units, self.sampler.n_units)
 
     def reducers(self, data_set: int = 0, n_data_sets: int = 1) -> list[_core.Reducer]:
-        """In a stack of k data sets, number i owns the lanes i, i + k, i + 2k and so on."""
-        own = slice(data_set, None, n_data_sets)
+        """The reducers of one data set, with those of the sums first.
+
+        In a stack of k data sets, number i owns the lanes i, i + k, i + 2k and so on.
+        """
+        lanes = slice(data_set, None, n_data_sets)
         reducers: list[_core.Reducer] = []
         if self.terms:
-            reducers += self._summing(self.matrix[own])
-        for _, of_lanes in self.others:
-            reducers += of_lanes[own]
+            reducers += self._sum_reducers(self.matrix[lanes])
+        for _, reducer_of_lane in self.non_sums:
+            reducers += reducer_of_lane[lanes]
         return reducers
 
-    def _summing(self, lines: Floats) -> list[_core.Reducer]:
-        is_long = self.n_summed >= _FEWEST_FIXED_POINT_UNITS
-        if is_long and len(lines) <= _core.MOST_FIXED_POINT_COLUMNS and self.draw.draws_each_once:
-            sums = [_core.FixedPointSum(line[: self.n_summed]) for line in lines]
-            if all(each.is_accurate for each in sums):
-                return [*sums]
-        return [_core.Sums(lines, self.n_summed)]
+    def _sum_reducers(self, matrix: Floats) -> list[_core.Reducer]:
+        """Reducers that sum each row of a matrix of terms.
 
-    def read(self, outputs: Floats, reduced: Reduced) -> Floats:
-        """Put its own outputs, which are the first, into `reduced`, and return the others."""
-        reduced |= self.fixed
-        line = 0
+        A few long rows are summed in fixed point, if that is as accurate.
+        """
+        n_units = self.n_summed_units
+        is_long = n_units >= _FEWEST_FIXED_POINT_UNITS
+        if is_long and len(matrix) <= _core.MOST_FIXED_POINT_COLUMNS and self.draw.draws_each_once:
+            reducers = [_core.FixedPointSum(terms[:n_units]) for terms in matrix]
+            if all(reducer.is_accurate for reducer in reducers):
+                return [*reducers]
+        return [_core.Sums(matrix, n_units)]
+
+    def take_outputs(self, outputs: Floats, reduced: Reduced) -> Floats:
+        """Put this plan's values into `reduced`, and return the outputs that remain.
+
+        The kernel's `outputs` have shape (outputs, replicates), and begin with this plan's.
+        """
+        reduced |= self.fixed_sizes
+        start = 0
         for key, terms in self.terms.items():
-            height = math.prod(terms.shape[:-1])
-            reduced[key] = outputs[line : line + height].reshape(*terms.shape[:-1], -1)
-            line += height
-        for key, base in self.bases.items():
-            reduced[key] += base
-        for reduction, reducers in self.others:
-            height = len(reducers) * reducers[0].n_outputs
-            reduced[reduction.key] = reduction.shaped(outputs[line : line + height])
-            line += height
-        return outputs[line:]
+            lanes = terms.shape[:-1]
+            stop = start + math.prod(lanes)
+            reduced[key] = outputs[start:stop].reshape(*lanes, -1)
+            start = stop
+        for key, offset in self.offsets.items():
+            reduced[key] += offset
+        for reduction, reducers in self.non_sums:
+            stop = start + len(reducers) * reducers[0].n_outputs
+            reduced[reduction.key] = reduction.shaped(outputs[start:stop])
+            start = stop
+        return outputs[start:]
 
 
-def _follows(plan: Plan, other: Plan) -> bool:
-    """Whether its sums are the totals less the other sample's, without losing too many digits."""
-    if not plan.draw.is_rest or plan.others or other.others or not plan.terms:
+def _follows_by_subtraction(plan: Plan, other: Plan) -> bool:
+    """Whether a plan's sums can be found as the totals less the other's, and keep enough digits.
+
+    This is for a permutation of two groups, in which one gets the rows that the other does not.
+    """
+    if not plan.draw.is_rest or plan.non_sums or other.non_sums or not plan.terms:
         return False
-    if plan.matrix.size < _FEWEST_FOLLOWING or not np.array_equal(plan.matrix, other.matrix):
+    if plan.matrix.size < _FEWEST_TERMS_TO_SUBTRACT:
         return False
-    sizes, size = np.abs(plan.matrix[:, : plan.draw.n_units]), plan.draw.size or 1
-    totals, least = sizes.sum(axis=1), np.partition(sizes, size - 1)[:, :size].sum(axis=1)
-    exact = (sizes == np.rint(sizes)).all(axis=1) & (totals < 2**53)
-    shares = [
-        np.full(plan.terms[e.key].shape[:-1], _LEAST_SHARE ** min(len(e.arrays()), 2)).ravel()
-        for e in plan.reductions
-        if e.key in plan.terms
-    ]
-    return bool(np.all(exact | (least >= np.concatenate(shares) * totals)))
+    if not np.array_equal(plan.matrix, other.matrix):
+        return False
+    magnitudes, group_size = np.abs(plan.matrix[:, : plan.draw.n_units]), plan.draw.size or 1
+    totals = magnitudes.sum(axis=1)
+    least_possible = np.partition(magnitudes, group_size - 1)[:, :group_size].sum(axis=1)
+    is_exact = (magnitudes == np.rint(magnitudes)).all(axis=1) & (totals < _LARGEST_EXACT_INTEGER)
+    least_proportions = []
+    for reduction in plan.reductions:
+        if reduction.key in plan.terms:
+            lanes, power = plan.terms[reduction.key].shape[:-1], min(len(reduction.arrays()), 2)
+            least_proportions.append(np.full(lanes, _LEAST_PROPORTION**power).ravel())
+    return bool(np.all(is_exact | (least_possible >= np.concatenate(least_proportions) * totals)))
 
 
 class Pass:
-    """One pass of a sampler over a range of replicates, feeding the plans of its samples."""
+    """One pass of a sampler over a range of replicates, for the plans of the samples it serves."""
 
     def __init__(self, plans: list[Plan]) -> None:
-        first, self.rest, self.has_inputs = plans[0], None, False
-        for plan, other in (plans, plans[::-1]) if len(plans) == 2 else ():
-            if _follows(plan, other):
-                self.rest, self.totals, plans = plan, plan.matrix.sum(1), [other]
-        self.plans, samplers = plans, first.draw.stack or [first.sampler]
-        self.calls: list[tuple[Any, Any, Any]] = []  # the arguments of `reduce`, for each data set
-        for i, sampler in enumerate(samplers):
-            reducers, first_units = [], []
-            for plan in plans:
-                reducers += (own := plan.reducers(i, len(samplers)))
-                first_units += [plan.draw.first_unit] * len(own)
-            self.calls.append((sampler, reducers, first_units))
-        n_units = first.sampler.n_units
-        self.cost = len(samplers) * (20 + n_units * first.sampler.cost + min(100, n_units / 2))
-        for plan in plans:
-            self.cost += plan.cost
-            for each, _ in plan.others:
-                self.has_inputs |= bool(each.arguments)
-        if first.draw.stack:
-            # The kernel returns one data set after another; `order` restores that of the lanes.
-            heights = [1] * len(first.matrix) + [r.n_outputs for _, e in first.others for r in e]
-            owners = np.repeat(np.arange(len(heights)) % len(samplers), heights)
-            self.order = np.argsort(np.argsort(owners, kind="stable"))
+        first = plans[0]
+        self.plans = plans  # those that the kernel runs
+        self.subtracted: Plan | None = None  # its sums are the `totals` less those of the other
+        if len(plans) == 2:
+            for plan, other in (plans, plans[::-1]):
+                if _follows_by_subtraction(plan, other):
+                    self.plans, self.subtracted = [other], plan
+                    self.totals = plan.matrix.sum(axis=1)
 
-    def _inputs(self, count: int, reduced: Reduced, row_counts: RowCounts) -> list[Floats]:
-        return [
-            in_lines(value, each.lanes, count)
-            for plan in self.plans
-            for each, _ in plan.others
-            for value in each.inputs(reduced, row_counts)
-        ]
+        # For each data set of a stack, or for the only one: the first arguments of `_core.reduce`.
+        self.kernel_calls: list[tuple[_core.Sampler, list[_core.Reducer], list[int]]] = []
+        samplers = first.draw.stack or [first.sampler]
+        for data_set, sampler in enumerate(samplers):
+            reducers, first_units = [], []
+            for plan in self.plans:
+                plan_reducers = plan.reducers(data_set, len(samplers))
+                reducers += plan_reducers
+                first_units += [plan.draw.first_unit] * len(plan_reducers)
+            self.kernel_calls.append((sampler, reducers, first_units))
+        if first.draw.stack:
+            self.lane_order = _lane_order(first, len(samplers))
+
+        n_units = first.sampler.n_units
+        extra_cost = min(_MOST_EXTRA_COST, n_units / 2)
+        self.cost = len(samplers) * (_REPLICATE_COST + n_units * first.sampler.cost + extra_cost)
+        self.has_inputs = False  # some reduction takes values from an earlier stage
+        for plan in self.plans:
+            self.cost += plan.cost
+            for reduction, _ in plan.non_sums:
+                self.has_inputs |= bool(reduction.arguments)
+
+    def _inputs(self, n_replicates: int, reduced: Reduced, row_counts: RowCounts) -> list[Floats]:
+        """The values that its reductions take from earlier stages, each as (lanes, replicates)."""
+        inputs = []
+        for plan in self.plans:
+            for reduction, _ in plan.non_sums:
+                for value in reduction.inputs(reduced, row_counts):
+                    inputs.append(in_lines(value, reduction.lanes, n_replicates))
+        return inputs
 
     def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
-        """Add its reductions to `reduced`, which holds those of earlier stages."""
-        inputs = self._inputs(stop - start, reduced, row_counts) if self.has_inputs else ()
-        parts, step = [], len(self.calls)
-        for i, call in enumerate(self.calls):
-            own = np.concatenate([each[i::step] for each in inputs]) if inputs else None
-            parts.append(_core.reduce(*call, start, stop, own))
-        outputs = np.concatenate(parts)[self.order] if parts[1:] else parts[0]
-        if self.rest:
-            self.rest.read(_core.remainders(self.totals, outputs), reduced)
+        """Add the reductions of replicates [start, stop) to `reduced`, after earlier stages'."""
+        inputs = self._inputs(stop - start, reduced, row_counts) if self.has_inputs else []
+        n_data_sets, outputs_by_data_set = len(self.kernel_calls), []
+        for data_set, (sampler, reducers, first_units) in enumerate(self.kernel_calls):
+            data_set_inputs = None
+            if inputs:
+                data_set_inputs = np.concatenate([value[data_set::n_data_sets] for value in inputs])
+            outputs_by_data_set.append(
+                _core.reduce(sampler, reducers, first_units, start, stop, data_set_inputs)
+            )
+        if n_data_sets > 1:
+            outputs = np.concatenate(outputs_by_data_set)[self.lane_order]
+        else:
+            outputs = outputs_by_data_set[0]
+        if self.subtracted:
+            self.subtracted.take_outputs(_core.remainders(self.totals, outputs), reduced)
         for plan in self.plans:
-            outputs = plan.read(outputs, reduced)
+            outputs = plan.take_outputs(outputs, reduced)
+
+
+def _lane_order(plan: Plan, n_data_sets: int) -> Indices:
+    """The indices that put a stack's outputs back in the order of the lanes.
+
+    The kernel returns all the outputs of one data set, and then those of the next.
+    """
+    n_outputs = [1] * len(plan.matrix)  # of each lane of each reduction
+    for _, reducers in plan.non_sums:
+        n_outputs += [reducer.n_outputs for reducer in reducers]
+    data_set_of_output = np.repeat(np.arange(len(n_outputs)) % n_data_sets, n_outputs)
+    return np.argsort(np.argsort(data_set_of_output, kind="stable"))
 
 
 class Passes:
-    """Every reduction of an expression, stage by stage. A sample whose draw is None is skipped.
+    """Computes every reduction of an expression, stage by stage.
 
-    Streams repeat, so a later stage draws the very counts that the earlier ones saw.
+    Streams repeat, so a later stage draws the very counts that the earlier ones saw. A sample whose
+    draw is None is skipped. `differentiated` is as in `Plan`.
     """
 
     def __init__(
         self,
         expression: Expression,
         draws: Sequence[Draw | None],
-        crossed: Collection[Hashable] = (),
+        differentiated: Collection[Hashable] = (),
     ) -> None:
         self.draws = list(draws)
-        counted = [each for each in expression.stages[0] if each.is_counts]
-        self.has_shortcut = False  # some replicates are then of no resample that could be listed
         self.plans: list[Plan] = []
         self.steps: list[Pass | OrderStatistics] = []
+        # With a shortcut, a replicate has no resample whose rows could be given to a function.
+        self.has_shortcut = False
+
+        self.count_nodes: list[Reduction] = []  # their values are the counts themselves
+        allows_shortcut = len(expression.stages) == 1
+        for reduction in expression.stages[0]:
+            if reduction.is_counts:
+                allows_shortcut = False
+                if draws[reduction.sample] is not None:
+                    self.count_nodes.append(reduction)
+
         for stage in expression.stages:
-            by_sampler: dict[_core.Sampler, list[Plan]] = {}
+            plans_by_sampler: dict[_core.Sampler, list[Plan]] = {}
             for sample, draw in enumerate(draws):
-                own = [each for each in stage if each.sample == sample and not each.is_counts]
-                if draw is None or not own:
+                reductions = [
+                    node for node in stage if node.sample == sample and not node.is_counts
+                ]
+                if draw is None or not reductions:
                     continue
-                route = draw if expression.stages[1:] or counted else shortened(own, draw)
-                self.has_shortcut |= route is not draw
-                if isinstance(route, Draw):
-                    self.draws[sample] = route
-                    self.plans.append(Plan(own, route, crossed))
-                    by_sampler.setdefault(self.plans[-1].draw.sampler, []).append(self.plans[-1])
-                else:
-                    self.steps.append(route)
-            self.steps += map(Pass, by_sampler.values())
+                shortcut = find_shortcut(reductions, draw) if allows_shortcut else None
+                self.has_shortcut |= shortcut is not None
+                if isinstance(shortcut, OrderStatistics):
+                    self.steps.append(shortcut)
+                    continue
+                if shortcut is not None:
+                    draw = self.draws[sample] = shortcut
+                plan = Plan(reductions, draw, differentiated)
+                self.plans.append(plan)
+                plans_by_sampler.setdefault(plan.draw.sampler, []).append(plan)
+            self.steps += map(Pass, plans_by_sampler.values())
         self.cost = sum([step.cost for step in self.steps])
-        self.counted = counted and [each for each in counted if draws[each.sample] is not None]
 
     def __call__(self, start: int, stop: int) -> Reduced:
+        """Return the value of each reduction in replicates [start, stop)."""
         reduced: Reduced = {}
-        for each in self.counted:
-            reduced[each.key] = self.row_counts_from(start)(each.sample, (np.arange(stop - start),))
+        row_counts = self.row_counts_from(start)
+        for node in self.count_nodes:
+            reduced[node.key] = row_counts(node.sample, (np.arange(stop - start),))
         for step in self.steps:
-            step(start, stop, reduced, self.row_counts_from(start))
+            step(start, stop, reduced, row_counts)
         return reduced
 
-    def sizes(self) -> Reduced:
-        """Those that every resample shares."""
-        return {key: size for plan in self.plans for key, size in plan.fixed.items()}
+    def fixed_sizes(self) -> Reduced:
+        """The sizes of the samples whose resamples all have the same number of rows."""
+        return {key: size for plan in self.plans for key, size in plan.fixed_sizes.items()}
 
     def row_counts_from(self, start: int) -> RowCounts:
-        def row_counts(sample: int, cells: Any) -> Any:
+        """A function that gives the rows' counts, for a range that begins at replicate `start`."""
+
+        def row_counts(sample: int, cells: tuple[Indices, ...]) -> Array:
             draw = self.draws[sample]
             if draw is None:
                 return each_row_once(sample, cells)
@@ -239,31 +334,48 @@ class Passes:
         return row_counts
 
 
+class _Pairing(NamedTuple):
+    """The arguments of `_core.cross_sums`: two arrays of shape (lanes, rows), and their orders."""
+
+    x: Floats
+    y: Floats
+    x_sampler: _core.Sampler
+    y_sampler: _core.Sampler | None  # None for an array from outside the data, which stays fixed
+
+
 class Reordering:
-    """Reductions of samples that are only reordered: all but the cross sums stay as observed."""
+    """Computes the reductions of samples whose rows are only reordered.
+
+    Only the sums of products across two samples change. All the others stay as `observed`.
+    """
 
     def __init__(self, expression: Expression, observed: Reduced, draws: Sequence[Draw]) -> None:
-        self.draws, self.observed = draws, observed
-        self.crossed: list[Any] = [e for e in expression.reductions.values() if e.pairs_samples]
-        self.cost = 20.0 + sum(
-            each.factors[0].size + 2.0 * draws[0].n_rows for each in self.crossed
-        )
-        self.factors = list(map(self._laid_out, self.crossed))
-
-    def _laid_out(self, cross: Any) -> list[Any]:
-        """The arguments of `cross_sums`, in which an outside array comes second."""
-        pairs = sorted(zip(cross.samples, cross.factors, strict=True), key=lambda e: -e[0])
-        (first, x), (second, y) = ((i, each.reshape(-1, each.shape[-1])) for i, each in pairs)
-        positions = self.draws[0].positions
-        if second != FIXED_SAMPLE:
-            return [x, y, self.draws[first].sampler, self.draws[second].sampler]
-        y = y if positions is None else y.take(np.argsort(positions), axis=1)
-        return [x, y, self.draws[first].sampler, None]
+        self.observed = observed
+        self.pairings: list[tuple[CrossSum, _Pairing]] = []
+        self.cost = _REPLICATE_COST
+        for reduction in expression.reductions.values():
+            if reduction.pairs_samples:
+                self.pairings.append((reduction, _pairing_of(reduction, draws)))
+                self.cost += reduction.factors[0].size + _SHUFFLE_COST * draws[0].n_rows
 
     def __call__(self, start: int, stop: int) -> Reduced:
-        return self.observed | {
-            each.key: _core.cross_sums(x, y, a, b, start, stop).reshape(
-                *each.factors[0].shape[:-1], -1
-            )
-            for each, (x, y, a, b) in zip(self.crossed, self.factors, strict=True)
-        }
+        """Return the value of each reduction in replicates [start, stop)."""
+        reduced = self.observed.copy()
+        for cross_sum, pairing in self.pairings:
+            lanes = cross_sum.factors[0].shape[:-1]
+            reduced[cross_sum.key] = _core.cross_sums(*pairing, start, stop).reshape(*lanes, -1)
+        return reduced
+
+
+def _pairing_of(cross_sum: CrossSum, draws: Sequence[Draw]) -> _Pairing:
+    """Arrange the two factors of a sum of products for the kernel."""
+    (x_sample, y_sample), (x, y) = cross_sum.samples, cross_sum.factors
+    if x_sample < y_sample:  # `FIXED_SAMPLE` is negative, so an outside array comes second
+        x_sample, y_sample, x, y = y_sample, x_sample, y, x
+    x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
+    if y_sample != FIXED_SAMPLE:
+        return _Pairing(x, y, draws[x_sample].sampler, draws[y_sample].sampler)
+    positions = draws[0].positions
+    if positions is not None:  # put it in the order in which the draws are made
+        y = y.take(np.argsort(positions), axis=1)
+    return _Pairing(x, y, draws[x_sample].sampler, None)

@@ -1,85 +1,116 @@
-"""Two shorter ways to the same bootstrap distribution, for large samples."""
+"""Two quicker ways to draw from the same bootstrap distribution, for large samples.
+
+The quantiles of one column need only a few order statistics, which can be drawn directly. Data with
+few distinct rows needs only a count for each of those.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Reduced, RowCounts
+from fastboot._statistics.ranks import Neighbours
 from fastboot._statistics.reductions import Reduction
-from fastboot._typing import Array
+from fastboot._typing import Array, Indices
 
-# Up to this size a compiled statistic always sees the same resamples as a callable.
+# Up to this size a compiled statistic always sees the same resamples as a called one.
 SHORTCUT_ROWS = 5000
-# One binomial variate costs about as much as drawing this many rows.
+# One binomial variate, for the count of a distinct row, costs as much as drawing this many rows.
 _ROWS_PER_DISTINCT = 700
+_FIRST_LOOK_STRIDE = _ROWS_PER_DISTINCT // 4  # a look at rows this far apart rules out most data
+_ORDER_STATISTIC_COST = 15.0  # rough nanoseconds
 
 
 class OrderStatistics:
-    """Draws order statistics of one column directly, in constant time a replicate."""
+    """Draws the order statistics of one column directly, in constant time for each replicate."""
 
-    def __init__(self, reductions: Sequence[Reduction], sampler: _core.Multinomial) -> None:
-        quantiles: list[Any] = [each for each in reductions if not each.is_size]
+    def __init__(
+        self,
+        quantiles: Sequence[Neighbours],
+        sizes: Sequence[Reduction],
+        sampler: _core.Multinomial,
+    ) -> None:
         self.sampler = sampler
-        self.ordered = np.sort(quantiles[0].columns[0].values)
-        self.sizes = [each.key for each in reductions if each.is_size]
-        wanted = {each.key: each.ranks(sampler.n_draws) for each in quantiles}
-        self.ranks = np.unique(np.array(list(wanted.values()), dtype=np.int64))
-        self.places = {key: np.searchsorted(self.ranks, ranks) for key, ranks in wanted.items()}
-        self.cost = 15.0 * len(self.ranks)
+        self.sorted_values = np.sort(quantiles[0].columns[0].values)
+        self.size_keys = [size.key for size in sizes]
+        ranks_by_key = {quantile.key: quantile.ranks(sampler.n_draws) for quantile in quantiles}
+        self.ranks = np.unique(np.array(list(ranks_by_key.values()), dtype=np.int64))
+        # Where each quantile's two order statistics lie among those `ranks`.
+        self.indices_by_key = {
+            key: np.searchsorted(self.ranks, ranks) for key, ranks in ranks_by_key.items()
+        }
+        self.cost = _ORDER_STATISTIC_COST * len(self.ranks)
 
     def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
-        values = self.ordered[self.sampler.order_statistics(self.ranks, start, stop)]
-        reduced |= {key: np.array([float(self.sampler.n_draws)]) for key in self.sizes}
-        reduced |= {key: values[places] for key, places in self.places.items()}
+        """Add the reductions of replicates [start, stop) to `reduced`, as a `Pass` does."""
+        values = self.sorted_values[self.sampler.order_statistics(self.ranks, start, stop)]
+        for key in self.size_keys:
+            reduced[key] = np.array([float(self.sampler.n_draws)])
+        for key, indices in self.indices_by_key.items():
+            reduced[key] = values[indices]
 
 
-def shortened(reductions: Sequence[Reduction], draw: Draw) -> Draw | OrderStatistics:
+def find_shortcut(reductions: Sequence[Reduction], draw: Draw) -> Draw | OrderStatistics | None:
+    """A quicker way than this draw to the distribution of one sample's reductions, or None."""
     if not draw.shortcuts or draw.n_rows <= SHORTCUT_ROWS:
-        return draw
-    if not all(each.allows_shortcuts for each in reductions):
-        return draw
-    sampler: Any = draw.sampler  # only a multinomial has shortcuts
-    if _order_statistics_of_one_column(reductions):
-        return OrderStatistics(reductions, sampler)
-    arrays = {id(a): a for each in reductions for a in each.arrays() if a is not None}
-    kinds = _row_kinds(list(arrays.values()), draw.n_rows)
-    if kinds is None:
-        return draw
-    multiplicities = np.bincount(kinds)
-    examples = np.empty(len(multiplicities), dtype=np.intp)
-    examples[kinds] = np.arange(draw.n_rows)
-    return replace(draw, sampler=sampler.over(multiplicities), row_of_unit=examples)
+        return None
+    if not all(reduction.allows_shortcuts for reduction in reductions):
+        return None
+    sampler = draw.sampler
+    if not isinstance(sampler, _core.Multinomial):  # no other sampler has shortcuts
+        return None
+
+    quantiles = list(filter(_is_quantile, reductions))
+    sizes = [reduction for reduction in reductions if reduction.is_size]
+    if len(quantiles) + len(sizes) == len(reductions) and _are_of_one_plain_column(quantiles):
+        return OrderStatistics(quantiles, sizes, sampler)
+
+    arrays_by_id: dict[int, Array] = {}
+    for reduction in reductions:
+        arrays_by_id |= {id(array): array for array in reduction.arrays() if array is not None}
+    codes = _codes_of_distinct_rows(list(arrays_by_id.values()), draw.n_rows)
+    if codes is None:
+        return None
+    multiplicities = np.bincount(codes)
+    row_of_code = np.empty(len(multiplicities), dtype=np.intp)
+    row_of_code[codes] = np.arange(draw.n_rows)  # any row with that code will do
+    return replace(draw, sampler=sampler.over(multiplicities), row_of_unit=row_of_code)
 
 
-def _order_statistics_of_one_column(reductions: Sequence[Reduction]) -> bool:
-    others: list[Any] = [each for each in reductions if not each.is_size]
-    if any(each.level is None for each in others) or len({e.columns[0] for e in others}) != 1:
+def _is_quantile(reduction: Reduction) -> TypeGuard[Neighbours]:
+    return reduction.level is not None
+
+
+def _are_of_one_plain_column(quantiles: Sequence[Neighbours]) -> bool:
+    """Whether they all are of the same column, which has one lane and leaves out no rows."""
+    columns = {quantile.columns[0] for quantile in quantiles}
+    if len(columns) != 1:
         return False
-    (column,) = others[0].columns
+    (column,) = columns
     return column.values.ndim == 1 and column.where is None
 
 
-def _row_kinds(arrays: list[Array], n_rows: int) -> Array | None:
-    """A number for each distinct row, or None if there are too many to gain by it."""
-    limit = n_rows // _ROWS_PER_DISTINCT
+def _codes_of_distinct_rows(arrays: list[Array], n_rows: int) -> Indices | None:
+    """A code for each row, which equal rows share. None if too many are distinct to gain by it."""
+    most_distinct = n_rows // _ROWS_PER_DISTINCT
     lanes = [lane for array in arrays for lane in array.reshape(-1, n_rows)]
-    if any(_count_distinct(lane[:: _ROWS_PER_DISTINCT // 4]) > limit for lane in lanes):
+    if any(_count_distinct(lane[::_FIRST_LOOK_STRIDE]) > most_distinct for lane in lanes):
         return None
-    kinds = np.zeros(n_rows, dtype=np.intp)
+    codes = np.zeros(n_rows, dtype=np.intp)
     for lane in lanes:
         values = np.unique(lane)
-        if len(values) > limit:
+        if len(values) > most_distinct:
             return None
-        kinds = kinds * len(values) + np.searchsorted(values, lane)
-        present = np.unique(kinds)
-        if len(present) > limit:
+        codes = codes * len(values) + np.searchsorted(values, lane)
+        codes_in_use = np.unique(codes)
+        if len(codes_in_use) > most_distinct:
             return None
-        kinds = np.searchsorted(present, kinds)
-    return kinds
+        codes = np.searchsorted(codes_in_use, codes)
+    return codes
 
 
 def _count_distinct(values: Array) -> int:

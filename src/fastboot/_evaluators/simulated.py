@@ -1,4 +1,4 @@
-"""Runs a statistic on simulated data sets, which it takes side by side as lanes."""
+"""Runs a statistic on simulated data sets, which it takes side by side as lanes where it can."""
 
 from collections.abc import Sequence
 
@@ -11,39 +11,55 @@ from fastboot._schemes.draw import Draw
 from fastboot._schemes.sources import Simulated
 from fastboot._typing import Floats
 
+# Rough nanoseconds to simulate and evaluate one value, and for a data set that Python makes.
+_CELL_COST, _PYTHON_COST = 20.0, 1e5
+_STANDARD_ERROR_FACTOR = INNER_RESAMPLES / 10  # on that first cost, with an inner bootstrap
+
 
 def simulated(evaluator: Evaluator, simulation: Simulated, inner: Sequence[Draw] | None) -> Task:
-    """Given `inner` draws, each value is stacked on its own standard error."""
+    """A task for the statistic's value on each data set of a simulation.
+
+    Given `inner` draws, the task has a first axis of length 2: the value and its standard error.
+    """
     batch = simulation.batch
 
+    def is_one_data_set(data: Data) -> bool:
+        """Whether this is one data set, and not several along a further axis of lanes."""
+        return data.lanes == evaluator.data.lanes
+
     def prepare(start: int, stop: int) -> list[Data]:
-        parts = []
-        for number in range(start // batch, -(-stop // batch)):
-            made, first = simulation.make(number), number * batch
-            begin, end = max(start - first, 0), min(stop - first, batch)
-            step = evaluator.batch or batch
-            if made[0].lanes == evaluator.data.lanes:
-                parts += made[begin:end]
+        pieces = []
+        for first in range(start - start % batch, stop, batch):
+            data_sets = simulation.make(first // batch)
+            begin, end = max(start - first, 0), min(stop - first, batch)  # within this batch
+            if is_one_data_set(data_sets[0]):
+                pieces += data_sets[begin:end]
             else:
-                parts += [
-                    made[0].of_lanes(slice(i, min(i + step, end))) for i in range(begin, end, step)
-                ]
-        return parts
+                step = evaluator.batch or batch
+                for i in range(begin, end, step):
+                    pieces.append(data_sets[0].of_lanes(slice(i, min(i + step, end))))
+        return pieces
 
-    def values(data: Data) -> Floats:
-        if data.lanes == evaluator.data.lanes:
+    def evaluate(data: Data) -> Floats:
+        if is_one_data_set(data):
             return evaluator.estimate_on(data)[..., None]
-        own = evaluator.on(data)
-        return (
-            own.estimate if inner is None else np.stack([own.estimate, own.standard_error(inner)])
-        )
+        bound = evaluator.on(data)
+        if inner is None:
+            return bound.estimate
+        return np.stack([bound.estimate, bound.standard_error(inner)])
 
-    n_cells = sum(variable.n_cells for variable in evaluator.data.variables)
+    def finish(pieces: list[Data]) -> Floats:
+        return np.concatenate(list(map(evaluate, pieces)), axis=-1)
+
+    cost = _CELL_COST * sum(variable.n_cells for variable in evaluator.data.variables)
+    if inner is not None:
+        cost *= _STANDARD_ERROR_FACTOR
+    if simulation.calls_python:
+        cost += _PYTHON_COST
     return Task(
         prepare,
-        lambda parts: np.concatenate(list(map(values, parts)), axis=-1),
-        cost=20.0 * n_cells * (1 if inner is None else INNER_RESAMPLES / 10)
-        + 1e5 * simulation.calls_python,
+        finish,
+        cost=cost,
         longest=batch,
         multiple=batch,
         thread_safe=evaluator.engine == "native" and not simulation.calls_python,

@@ -1,21 +1,21 @@
 """The user's statistic: how it reads the data, and whether it is compiled or called."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._callables.caller import Caller, Member
-from fastboot._callables.copies import find_copies
+from fastboot._callables.copies import find_separator
 from fastboot._callables.low_level import LowLevel
 from fastboot._callables.mentions import groups_rows
 from fastboot._callables.observed import Observed
 from fastboot._callables.outputs import Layout
-from fastboot._callables.reads import Reads
-from fastboot._callables.whole_rows import SPELLINGS, chosen_reading
+from fastboot._callables.reads import ReadColumns
+from fastboot._callables.row_order import refuse_values_in_row_order
+from fastboot._callables.whole_rows import WHOLE_ROWS_ADVICE, choose_reading
 from fastboot._data.arrays import is_real
 from fastboot._data.containers import as_frame
 from fastboot._data.reading import read_data, samples_in
@@ -28,233 +28,316 @@ from fastboot._evaluators.verify import verified
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics.builtin import is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply, Expression, NotCompiled, stacked
-from fastboot._typing import Indices
+from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked
+from fastboot._typing import Indices, Samples, StatisticLike
+
+_LARGE_TOTAL_WEIGHT = 100  # from here, subtracting `ddof` from the total hardly matters
+_HUGE_FACTOR = 2.0**40  # on weights; it makes `ddof` negligible, and causes no rounding
 
 
 class Statistic(NamedTuple):
-    """The user's callables, and the settings under which they are to run, before any data."""
+    """The user's functions, and the settings under which they are to run, before any data."""
 
     caller: Caller
     name: str
-    is_extreme: bool
-    batch: int | None = None
-    batch_first: bool = False  # a vectorized callable gets the batch ahead of the lanes
-    whole_rows: bool | None = None
-    scheme: Scheme = ORDINARY
-    reorders: bool = False  # its samples will only be reordered
-    to_pair: str | None = "paired=True"  # the argument that keeps pairs together, if one is needed
-    obstacle: str | None = None  # why it is never to be compiled
+    is_extreme: bool  # some function is known by name to be a minimum or maximum
+    batch: int | None
+    batch_first: bool  # a vectorized function gets the batch's axis ahead of the lanes
+    whole_rows: bool | None
+    scheme: Scheme
+    reorders: bool  # its samples will only be reordered
+    # The argument that would keep pairs together, for an error message. None if none is needed.
+    to_pair: str | None
+    obstacle: str | None  # if given, it is never compiled, and this is the reason
 
     @classmethod
     def of(
         cls,
-        statistic: Any,
-        vectorized: Any = None,
-        batch: Any = None,
-        whole_rows: Any = None,
+        statistic: StatisticLike,
+        vectorized: bool | None = None,
+        batch: int | None = None,
+        whole_rows: bool | None = None,
         scheme: Scheme = ORDINARY,
         has_frequencies: bool = False,
-        **settings: Any,
+        *,
+        batch_first: bool = False,
+        reorders: bool = False,
+        to_pair: str | None = "paired=True",
+        obstacle: str | None = None,
     ) -> "Statistic":
-        """From the user's arguments."""
+        """Check the user's arguments, and make a statistic of them.
+
+        `has_frequencies` says that the rows will be those of a table of frequencies. The arguments
+        after it come from the procedure, and become the fields of their names.
+        """
         vectorized = _checks.optional_flag("vectorized", vectorized)
-        keys = None if callable(statistic) or not isinstance(statistic, Mapping) else (*statistic,)
-        if keys == ():
-            raise ValueError("`statistic` is an empty dict.")
-        functions = statistic.values() if keys else [statistic]
+        keys: tuple[Hashable, ...] | None = None
+        functions: list[object] = [statistic]
+        if not callable(statistic) and isinstance(statistic, Mapping):
+            keys, functions = tuple(statistic), list(statistic.values())
+            if not keys:
+                raise ValueError("`statistic` is an empty dict.")
         members = tuple([Member.of(function, vectorized) for function in functions])
-        taking = {(scheme.weighted or has_frequencies) and e.takes_weights for e in members}
-        if len(taking) > 1:
-            raise ValueError(
-                "A dict's statistics must be all alike: compiled, or with a `weights` parameter."
-            )
-        weighted = taking.pop()
+
+        is_weighted = False
+        if scheme.weighted or has_frequencies:
+            is_weighted = members[0].takes_weights
+            if any(member.takes_weights != is_weighted for member in members[1:]):
+                raise ValueError(
+                    "A dict's statistics must be all alike: compiled, or with a `weights` "
+                    "parameter."
+                )
         return cls(
-            Caller(members, keys, weighted),
-            "statistic" if keys else members[0].name,
-            any(is_extreme(member.function) for member in members),
-            _checks.optional_count("batch", batch),
+            caller=Caller(members, keys, is_weighted),
+            name="statistic" if keys else members[0].name,
+            is_extreme=any(is_extreme(member.function) for member in members),
+            batch=_checks.optional_count("batch", batch),
+            batch_first=batch_first,
             whole_rows=_checks.optional_flag("whole_rows", whole_rows),
             scheme=scheme,
-            **settings,
+            reorders=reorders,
+            to_pair=to_pair,
+            obstacle=obstacle,
         )
 
     @property
-    def keys(self) -> tuple[Any, ...] | None:
+    def keys(self) -> tuple[Hashable, ...] | None:
+        """The keys of a dict of statistics, or None for a single one."""
         return self.caller.keys
 
     def read(
         self,
-        data: Any,
+        data: Samples,
         *,
-        paired: Any,
-        axis: Any,
-        label_columns: Sequence[Any] = (),
+        paired: bool,
+        axis: int,
+        label_columns: Sequence[Hashable] = (),
         exchanged: bool = False,
-        nan_policy: Any = None,
+        nan_policy: str | None = None,
     ) -> Data:
-        """`exchanged` says that rows will move between the samples."""
+        """Read the user's `data` as this statistic takes it: as whole rows, or column by column.
+
+        `label_columns` name the columns that hold the labels of a scheme or of groups. `exchanged`
+        says that rows will move between the samples.
+        """
         paired, axis = _checks.flag("paired", paired), _checks.integer("axis", axis)
-        given = samples_in(data, matrix_is_rows=bool(self.whole_rows))
-        read = partial(read_data, given, paired, axis, label_columns=label_columns)
+        samples = samples_in(data, matrix_is_rows=bool(self.whole_rows))
+
+        def read(whole: bool) -> Data:
+            return read_data(samples, paired, axis, whole, label_columns)
+
         if self.whole_rows is not None or axis != 0:
-            return self.knowing_reads(read(bool(self.whole_rows)), exchanged)
-        chosen = chosen_reading(
+            return self.knowing_reads(read(whole=bool(self.whole_rows)), exchanged)
+        chosen = choose_reading(
             self.caller,
-            given,
+            samples,
             read,
             label_columns,
-            nan_policy == "omit",
-            self.scheme is not ORDINARY,
+            omits_missing=nan_policy == "omit",
+            has_scheme=self.scheme is not ORDINARY,
         )
         return self.knowing_reads(chosen, exchanged)
 
-    def read_block(self, block: Sequence[Any]) -> Data:
-        """Every block of partitioned data must be read alike, so nothing is tried on it."""
+    def read_block(self, block: Sequence[object]) -> Data:
+        """Read one block of partitioned data, whose items are paired.
+
+        Every block must be read alike, so no trial decides how.
+        """
         whole = self.whole_rows
         if whole is None:
             by_column = all(member.by_column for member in self.caller.members)
-            whole = not by_column and any(as_frame(each) is not None for each in block)
-        return self.knowing_reads(read_data(block, True, 0, whole), by_name=True)
+            whole = not by_column and any(as_frame(item) is not None for item in block)
+        paired, axis = True, 0
+        return self.knowing_reads(read_data(block, paired, axis, whole), by_name=True)
 
     def refuse_other_reading(self, pilot: Data) -> None:
-        """For partitioned frames, which `read_block` has taken whole."""
+        """Refuse partitioned frames that `read_block` took whole, if `read` would take columns.
+
+        `pilot` holds a few of their rows.
+        """
         if pilot.lanes is None and self.whole_rows is None:
             paired = len(pilot.samples) == 1
             if self.read(pilot.arguments(), paired=paired, axis=0).lanes is not None:
-                raise ValueError(f"The `statistic` fails on a whole frame. {SPELLINGS}")
+                raise ValueError(f"The `statistic` fails on a whole frame. {WHOLE_ROWS_ADVICE}")
 
     def knowing_reads(self, data: Data, exchanged: bool = False, by_name: bool = False) -> Data:
-        """Only rows of several columns can have one that goes unread, and only by a callable."""
-        is_wide = data.lanes is None or len(data.variables) > len(data.samples)
-        if not is_wide or any(member.builtin for member in self.caller.members):
+        """Return the data with a way to find which of its columns this statistic reads.
+
+        A column can go unread only if a row has several, and no function is built in. `ReadColumns`
+        explains the options.
+        """
+        has_several_columns = data.lanes is None or len(data.variables) > len(data.samples)
+        if not has_several_columns or any(member.builtin for member in self.caller.members):
             return data
-        return replace(data, reads=Reads(self.caller, data, exchanged, by_name))
+        return replace(data, reads=ReadColumns(self.caller, data, exchanged, by_name))
 
     def refuse_extreme(self, advice: str) -> None:
+        """Raise ValueError, ending with this advice, if the statistic is a minimum or maximum."""
         if self.is_extreme:
             raise ValueError(
                 f"The ordinary bootstrap is inconsistent for a minimum or maximum. {advice}"
             )
 
     def bind(self, data: Data, obstacle: str | None = None) -> Evaluator:
-        """Compiled if it can be, and otherwise called."""
-        members = self.caller.members
-        for member in members:
+        """Make the statistic's evaluator on this data: compiled if it can be, and otherwise called.
+
+        If an `obstacle` is given, it is not compiled, and that is the reason.
+        """
+        for member in self.caller.members:
             if member.builtin:
                 member.builtin.check_arguments(len(data.variables))
-            self._refuse_unpaired(len(data.samples) > 1 and is_of_pairs(member.function))
-        for levels in self.scheme.crossed(data):
-            self._refuse_grouping_by(levels, data)
-        reason = "it takes weights" if self.caller.weighted else obstacle or self.obstacle
-        compiled = None
-        try:
-            compiled = None if reason else self._compiled(data)
-        except NotCompiled as error:
-            reason = str(error)
-        if reason and data.samples[0].has_frequencies and not self.caller.weighted:
+            if len(data.samples) > 1 and is_of_pairs(member.function):
+                self._refuse_unpaired()
+        for level_of_row in self.scheme.crossed(data):
+            self._refuse_grouping_by_crossed(level_of_row, data)
+
+        if self.caller.weighted:
+            return self._called(data, reason="it takes weights")
+        reason = obstacle or self.obstacle
+        if not reason:
+            try:
+                compiled = self._compiled(data)
+            except NotCompiled as error:
+                reason = str(error)
+            else:
+                if compiled.pairs_samples and not self.reorders:
+                    self._refuse_unpaired()
+                if self.scheme.has_domains:
+                    _refuse_ddof_with_small_weights(compiled)
+                return compiled
+
+        # A function without a `weights` parameter can only be called on rows.
+        if data.samples[0].has_frequencies:
             raise NeedsRows(reason)
-        if reason and self.scheme.weighted and not self.caller.weighted:
+        if self.scheme.weighted:
             raise ValueError(
                 f"{self.scheme!r} weights the rows, so `statistic` must be compiled or have a "
                 f"`weights` parameter. This one is not compiled, since {reason}."
             )
-        if compiled:
-            self._refuse_unpaired(compiled.of_pairs and not self.reorders)
-            if self.scheme.has_domains:
-                _refuse_counting_small_weights(compiled)
-            return compiled
-        observed = Observed(self.caller, data)
-        observed.refuse_order_of_rows()
-        if not self.keys and isinstance(members[0].function, LowLevel):
-            return Called(observed, data, self.batch)
-        return Called(observed, data, self.batch, self.batch_first, reason, "python")
+        return self._called(data, reason)
 
-    def _refuse_unpaired(self, of_pairs: bool) -> None:
-        if of_pairs and self.to_pair:
+    def _compiled(self, data: Data) -> Compiled:
+        """Compile the statistic, and check it against any functions that are not built in.
+
+        Raises `NotCompiled`, with the reason, if either fails.
+        """
+        functions = [member.function for member in self.caller.members if not member.builtin]
+        if not functions:
+            return Compiled(self.express, data)
+        if any(isinstance(function, LowLevel) for function in functions):
+            raise NotCompiled("it has a LowLevelCallable among its entries")
+        if data.is_weighted:  # the real function can only be tried without the weights
+            return Compiled(self.express, data, layout=self._compiled(data.unweighted()).layout)
+        called = Called(Observed(self.caller, data), data)
+        return verified(Compiled(self.express, data), called, self.scheme)
+
+    def _called(self, data: Data, reason: str) -> Called:
+        """Make an evaluator that calls the functions. `reason` says why they are not compiled."""
+        observed = Observed(self.caller, data)
+        refuse_values_in_row_order(observed)
+        if not self.keys and isinstance(self.caller.members[0].function, LowLevel):
+            return Called(observed, data, self.batch, engine="native")
+        return Called(observed, data, self.batch, self.batch_first, reason, engine="python")
+
+    def _refuse_unpaired(self) -> None:
+        """Refuse a statistic of pairs on separate samples, unless the procedure allows that."""
+        if self.to_pair:
             raise ValueError(
                 f"The `statistic` ({self.name}) depends on pairs, which resampling each sample by "
                 f"itself would break up; pass `{self.to_pair}`."
             )
 
-    def _compiled(self, data: Data) -> Compiled:
-        own = [member for member in self.caller.members if not member.builtin]
-        if not own:
-            return Compiled(self.express, data)
-        if any(isinstance(member.function, LowLevel) for member in own):
-            raise NotCompiled("it has a LowLevelCallable among its entries")
-        if data.is_weighted:  # the real function can only be tried without the weights
-            return Compiled(self.express, data, None, self._compiled(data.unweighted()).layout)
-        called = Called(Observed(self.caller, data), data)
-        return verified(Compiled(self.express, data), called, self.scheme)
-
-    def _refuse_grouping_by(self, levels: Indices, data: Data) -> None:
-        own = [e for e in self.caller.members if not e.builtin and groups_rows(e.function)]
-        rows = [np.arange(len(levels)).repeat(1 + levels % 2)]
-        if any(find_copies(self.caller.alone(e), data, data, [levels], rows).labels for e in own):
-            raise ValueError(
-                "The `statistic` groups or counts by one of the crossed kinds of cluster, "
-                "which would merge the copies of one that is drawn twice. Average the rows."
-            )
+    def _refuse_grouping_by_crossed(self, level_of_row: Indices, data: Data) -> None:
+        """Refuse a function that groups by one of the factors of a crossed clustering."""
+        # In this example of a resample, every other level is drawn twice.
+        example_rows = [np.arange(len(level_of_row)).repeat(1 + level_of_row % 2)]
+        for member in self.caller.members:
+            if member.builtin or not groups_rows(member.function):
+                continue
+            caller = self.caller.for_member(member)
+            if find_separator(caller, data, data, [level_of_row], example_rows).factors:
+                raise ValueError(
+                    "The `statistic` groups or counts by one of the crossed kinds of cluster, "
+                    "which would merge the copies of one that is drawn twice. Average the rows."
+                )
 
     def express(self, data: Data, layout: Layout | None = None) -> Expression:
-        """If its outputs have labels, they are arranged by the `layout`, or else in a line."""
+        """Build the statistic's expression on this data, or raise `NotCompiled`.
+
+        Outputs that have labels are arranged by the `layout`, or without one, along a single axis.
+        """
         members = self.caller.members
-        named = [member.name for member in members if member.builtin]
-        columns = _columns(data, named[0]) if named else []
-        nodes: list[Any] = [
-            each.builtin.formula(*columns) if each.builtin else None for each in members
-        ]
+        builtins = {i: member.builtin for i, member in enumerate(members) if member.builtin}
+        nodes: dict[int, Scalar] = {}  # of the built-in members, by their positions
+        if builtins:
+            columns = _numeric_columns(data, members[min(builtins)].name)
+            for i, builtin in builtins.items():
+                nodes[i] = builtin.formula(*columns)
         try:
-            if len(named) < len(members):
+            if len(nodes) < len(members):
                 return self._traced(data, nodes, layout)
-            if nodes[1:] and len(set(map(_shape, nodes))) > 1:
+            if len(nodes) > 1 and len(set(map(_output_shape, nodes.values()))) > 1:
                 raise NotCompiled("its entries have different shapes")
-            return Expression(Apply(stacked, *nodes) if self.keys else nodes[0])
+            return Expression(Apply(stacked, *nodes.values()) if self.keys else nodes[0])
         except RecursionError:
             raise NotCompiled("it takes too many steps") from None
 
-    def _traced(self, data: Data, nodes: list[Any], layout: Layout | None) -> Expression:
+    def _traced(
+        self, data: Data, builtin_nodes: dict[int, Scalar], layout: Layout | None
+    ) -> Expression:
+        """Build the expression with the compiler, which traces each member that is not built in."""
         from fastboot._compiler.compile import Compiler  # slow to import
 
         compiler = Compiler(data, self.scheme, self.reorders)
-        pairs = zip(self.caller.members, nodes, strict=True)
-        outputs = [
-            compiler(e) if node is None else compiler.given(node, _shape(node)) for e, node in pairs
-        ]
+        outputs = []
+        for i, member in enumerate(self.caller.members):
+            if i in builtin_nodes:
+                outputs.append(compiler.given(builtin_nodes[i], _output_shape(builtin_nodes[i])))
+            else:
+                outputs.append(compiler(member))
         return compiler.expression(self.keys, outputs, layout)
 
 
-def _refuse_counting_small_weights(compiled: Compiled) -> None:
-    """A variance divides by the weights' total less `ddof`, which small weights would distort."""
+def _refuse_ddof_with_small_weights(compiled: Compiled) -> None:
+    """Refuse a statistic that a small total of the survey weights would distort.
+
+    A variance divides by the weights' total less `ddof`. Such a statistic settles as the weights
+    are scaled up, at a value other than its estimate. A total does not settle, and a mean stays.
+    """
     data, weights = compiled.data, compiled.data.samples[0].weights
-    if weights is None or not 0 < weights.sum() < min(len(weights) / 2, 100):
+    if weights is None or not 0 < weights.sum() < min(len(weights) / 2, _LARGE_TOTAL_WEIGHT):
         return
-    large, larger = (compiled.on(data.weighted([weights * 2.0**k])).estimate for k in (40, 41))
-    has_no_scale = np.isclose(large, larger, 1e-6, 0)
-    if np.any(has_no_scale & ~np.isclose(large, compiled.estimate, 1e-4, 1e-12)):
+    scaled_up = compiled.on(data.weighted([weights * _HUGE_FACTOR])).estimate
+    scaled_further = compiled.on(data.weighted([weights * (2 * _HUGE_FACTOR)])).estimate
+    settles = np.isclose(scaled_up, scaled_further, rtol=1e-6, atol=0)
+    if np.any(settles & ~np.isclose(scaled_up, compiled.estimate, rtol=1e-4, atol=1e-12)):
         raise ValueError(
             f"The `statistic` counts rows, as `ddof=1` does, but the weights of {len(weights):,} "
             f"add up to {weights.sum():.3g}. Scale them up to the population, or use `ddof=0`."
         )
 
 
-def _shape(node: Any) -> tuple[int, ...]:
-    """The shape of a vector of built-in statistics."""
-    return (len(node.arguments), *_shape(node.arguments[0])) if node.function is stacked else ()
+def _output_shape(node: Scalar) -> tuple[int, ...]:
+    """The shape of a built-in statistic's outputs: () for one number, or that of its vector."""
+    if node.function is not stacked:
+        return ()
+    return (len(node.arguments), *_output_shape(node.arguments[0]))
 
 
-def _columns(data: Data, name: str) -> list[Column]:
+def _numeric_columns(data: Data, statistic_name: str) -> list[Column]:
+    """Each variable as a `Column`, for a built-in statistic. They must hold real numbers."""
     if data.lanes is None:
         raise NotCompiled("it takes whole rows")
-    for variable in data.variables:
-        if variable.values.dtype.kind == "m":
-            raise NotCompiled("the data holds durations")
-        if not is_real(variable.values):
-            raise TypeError(
-                f"The `statistic` {name} needs real numbers, but `data` holds "
-                f"{variable.values.dtype}. Select the numeric columns, or convert them: labels "
-                "as in `labels == 'yes'`, times as in `times / np.timedelta64(1, 's')`."
-            )
-    return [Column(i, v.values) for i, s in enumerate(data.samples) for v in s.variables]
+    columns = []
+    for i, sample in enumerate(data.samples):
+        for variable in sample.variables:
+            if variable.values.dtype.kind == "m":
+                raise NotCompiled("the data holds durations")
+            if not is_real(variable.values):
+                raise TypeError(
+                    f"The `statistic` {statistic_name} needs real numbers, but `data` holds "
+                    f"{variable.values.dtype}. Select the numeric columns, or convert them: labels "
+                    "as in `labels == 'yes'`, times as in `times / np.timedelta64(1, 's')`."
+                )
+            columns.append(Column(i, variable.values))
+    return columns

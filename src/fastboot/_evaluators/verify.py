@@ -1,8 +1,8 @@
 """Checks a compiled function against the real one before it is trusted."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -20,101 +20,129 @@ from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Array, Floats
 
-_RESAMPLES = 2
-_PILOT = 64
-_MOST_REMEMBERED = 256
+_N_RESAMPLES = 2
+_FEWEST_UNITS_TO_JACKKNIFE = 3
+_ESTIMATE_RTOL = 1e-10  # within this, the estimate alone confirms a form that has passed before
+_VALUE_RTOL = 1e-9  # relative to an output's largest value in the trials
+_DATA_RTOL = 1e-13  # relative to the largest value in the first rows of the data
+_FIRST_ROWS = 64
+# The tolerance that comes from the data stops at the larger of these.
+_MOST_RTOL_FROM_DATA, _MOST_ATOL_FROM_DATA = 1e-3, 1e-9
+_MOST_REMEMBERED = 256  # fingerprints
 
-_passed: set[Hashable] = set()  # the forms that have been tried on resamples
+_Fingerprint = tuple[object, ...]
+_passed: set[_Fingerprint] = set()  # of the compiled forms that passed on resamples
 
 
 def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
-    """On the data, and if its form is new, on resamples. It then has `called` for its hazards.
+    """Check a compiled statistic against the real function, and raise `NotCompiled` if they differ.
 
-    The call on the data is always made, since that is where a library checks its input.
+    They are always compared on the data, since that is where a library checks its input. A compiled
+    form that is new is compared on resamples too. The evaluator that is returned has `called` for
+    its hazards.
     """
     try:
         with np.errstate(all="ignore"):
-            estimate = called.estimate
+            real_estimate = called.estimate
     except Exception as error:
-        _give_up(error)
+        _raise_not_compiled(error)
     has_labels = compiled.expression.paths is not None
     if has_labels != (called.layout is not None) and not called.observed.caller.keys:
         raise NotCompiled("its compiled form has other labels")
     compiled = compiled.with_real_function(called, called.layout if has_labels else None)
-    form, ours = _form(compiled, called), compiled.estimate
-    if form in _passed and all_near(estimate, ours, 1e-10):
+
+    fingerprint = _fingerprint(compiled, called)
+    if fingerprint in _passed and all_near(real_estimate, compiled.estimate, _ESTIMATE_RTOL):
         return compiled
-    _try_on_resamples(compiled, called, scheme)
+    _compare_on_resamples(compiled, called, scheme)
     if len(_passed) >= _MOST_REMEMBERED:
         _passed.clear()
-    if not compiled.expression.by_cluster:  # that rests on the labels themselves
-        _passed.add(form)
+    # A form that is right only for whole clusters depends on their labels, so it is always checked.
+    if not compiled.expression.by_cluster:
+        _passed.add(fingerprint)
     return compiled
 
 
-def _give_up(error: Exception) -> NoReturn:
-    """Do without the compiled form if the user's function failed. Any other error goes on up."""
+def _raise_not_compiled(error: Exception) -> NoReturn:
+    """Turn a failure of the statistic into `NotCompiled`. Any other error is raised as it is."""
     if isinstance(error, NotCompiled) or not is_failure_of_statistic(error):
         raise error
     raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
 
 
-def _form(compiled: Compiled, called: Called) -> Any:
-    """The code, the steps that it was traced to, and the kind of data.
+def _fingerprint(compiled: Compiled, called: Called) -> _Fingerprint:
+    """What identifies a compiled form: the code, the steps it was traced to, and the kind of data.
 
     Each call traces anew, so whatever the function reads is current. Missing values, infinities
     and empty selections add steps of their own.
     """
-    expression, members = compiled.expression, called.observed.caller.members
+    expression, data, members = compiled.expression, compiled.data, called.observed.caller.members
     return (
-        tuple([getattr(each.function, "__code__", type(each.function)) for each in members]),
-        tuple([getattr(each.function, "__name__", type(each)) for each in expression.nodes]),
+        tuple([getattr(member.function, "__code__", type(member.function)) for member in members]),
+        tuple([getattr(node.function, "__name__", type(node)) for node in expression.nodes]),
         tuple(map(tuple, expression.inputs)),
-        tuple([each.dtype for each in compiled.data.arrays()]),
-        (compiled.data.library, compiled.data.lanes, len(compiled.data.samples)),
+        tuple([array.dtype for array in data.arrays()]),
+        (data.library, data.lanes, len(data.samples)),
     )
 
 
-def _try_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) -> None:
-    """The data, two resamples and a jackknife sample."""
-    data, by_cluster = compiled.data, compiled.expression.by_cluster
-    sizes = list(enumerate(data.sizes))
-    if compiled.of_pairs:
-        draws = [Draw(_core.Whole([n], FIXED_KEY, i), n, n) for i, n in sizes]
-    elif by_cluster:
-        draws = list(scheme.design(data, FIXED_KEY, extreme=False).draws)
-    else:
-        draws = [replace(with_replacement(FIXED_KEY, i, n), shortcuts=False) for i, n in sizes]
-    trial = replace(called, is_check=not by_cluster)
+def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) -> None:
+    """Raise `NotCompiled` unless both agree on the data, two resamples and a jackknife sample."""
+    draws = _trial_draws(compiled, scheme)
+    with_jackknife = not compiled.pairs_samples and draws[0].n_units >= _FEWEST_UNITS_TO_JACKKNIFE
+    real = replace(called, ignores_copies=not compiled.expression.by_cluster)
 
-    def probes(evaluator: Evaluator) -> list[Task]:
-        if compiled.of_pairs or draws[0].n_units < 3:
-            return [evaluator.replicates(draws)]
-        return [evaluator.replicates(draws), evaluator.jackknife(0, draws[0])[0]]
+    def tasks_of(evaluator: Evaluator) -> list[Task]:
+        tasks = [evaluator.replicates(draws)]
+        if with_jackknife:
+            tasks.append(evaluator.jackknife(0, draws[0])[0])
+        return tasks
 
-    ours, theirs = [compiled.estimate[..., None]], [called.estimate[..., None]]
-    for own, real, count in zip(probes(compiled), probes(trial), (_RESAMPLES, 1), strict=False):
+    compiled_values, real_values = [compiled.estimate[..., None]], [called.estimate[..., None]]
+    trials = zip(tasks_of(compiled), tasks_of(real), (_N_RESAMPLES, 1), strict=False)
+    for compiled_task, real_task, n_replicates in trials:
         try:
             with np.errstate(all="ignore"):
-                expected = real(0, count)
-            ours.append(own(0, count))
-        except ShapeChanged:  # the compiled form keeps absent entries
+                expected = real_task(0, n_replicates)
+            actual = compiled_task(0, n_replicates)
+        except ShapeChanged:  # the compiled form keeps entries that the real function drops
             continue
         except Exception as error:
-            _give_up(error)
-        theirs.append(expected)
-    if [each.shape for each in ours] == [each.shape for each in theirs]:
-        both = [np.concatenate(each, axis=-1) for each in (ours, theirs)]
-        if _close(both[0], both[1], []) or _close(both[0], both[1], data.numbers()):
+            _raise_not_compiled(error)
+        compiled_values.append(actual)
+        real_values.append(expected)
+
+    if [values.shape for values in compiled_values] == [values.shape for values in real_values]:
+        actual = np.concatenate(compiled_values, axis=-1)
+        expected = np.concatenate(real_values, axis=-1)
+        # The data's columns come second, since finding which of them are read may take trials.
+        if _are_close(actual, expected) or _are_close(actual, expected, compiled.data.numbers()):
             return
     raise NotCompiled("its compiled form gave other values in a trial")
 
 
-def _close(ours: Floats, theirs: Floats, data: list[Array]) -> bool:
-    """A value near 0 carries the rounding error of the others, and of the data."""
-    sizes = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(axis=-1, keepdims=True)
-    pilots = (np.abs(each[..., :_PILOT], dtype=float) for each in data)
-    level = max((each.max(where=np.isfinite(each), initial=0) for each in pilots), default=0)
+def _trial_draws(compiled: Compiled, scheme: Scheme) -> list[Draw]:
+    """Draws with a fixed seed, of a kind that the compiled form is meant for."""
+    sizes = enumerate(compiled.data.sizes)
+    if compiled.pairs_samples:  # these only reorder the rows
+        return [Draw(_core.Whole([n], FIXED_KEY, sample), n, n) for sample, n in sizes]
+    if compiled.expression.by_cluster:
+        return list(scheme.design(compiled.data, FIXED_KEY, extreme=False).draws)
+    return [replace(with_replacement(FIXED_KEY, sample, n), shortcuts=False) for sample, n in sizes]
+
+
+def _are_close(actual: Floats, expected: Floats, columns: Sequence[Array] = ()) -> bool:
+    """Whether values of shape (*outputs, *lanes, trials) agree up to rounding error.
+
+    A value near 0 carries the rounding error of that output's other values, and of the data's
+    `columns`.
+    """
+    output_scale = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=-1, keepdims=True)
+    data_scale = 0.0
+    for column in columns:
+        magnitudes = np.abs(column[..., :_FIRST_ROWS], dtype=float)
+        data_scale = max(data_scale, magnitudes.max(where=np.isfinite(magnitudes), initial=0))
     # However large the data, the statistic may have other units, and must still be checked.
-    carried = np.minimum(1e-13 * level, np.maximum(1e-3 * sizes, 1e-9))
-    return np.allclose(ours, theirs, rtol=0, atol=1e-9 * sizes + carried, equal_nan=True)
+    most_from_data = np.maximum(_MOST_RTOL_FROM_DATA * output_scale, _MOST_ATOL_FROM_DATA)
+    atol = _VALUE_RTOL * output_scale + np.minimum(_DATA_RTOL * data_scale, most_from_data)
+    return np.allclose(actual, expected, rtol=0, atol=atol, equal_nan=True)
