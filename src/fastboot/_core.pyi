@@ -26,7 +26,7 @@ class Sampler:
     @property
     def n_draws(self) -> int: ...
     @property
-    def wide(self) -> bool:
+    def counts_are_doubles(self) -> bool:
         """Whether the counts are stored as doubles, not bytes."""
     @property
     def real(self) -> bool:
@@ -35,12 +35,12 @@ class Sampler:
     def cost(self) -> float:
         """The rough time to draw a replicate, in nanoseconds for each unit."""
 
-class Whole(Sampler):
+class EachUnitOnce(Sampler):
     """Takes every unit once. A list of its units is a random permutation within segments."""
 
     def __init__(self, sizes: Sequence[int], key: Key = ..., sample: int = ..., /) -> None: ...
 
-class AllOrders(Whole):
+class AllPermutations(EachUnitOnce):
     """Enumerates the permutations within segments: replicate b is number b // period."""
 
     def __init__(self, sizes: Sequence[int], period: int, /) -> None: ...
@@ -55,12 +55,12 @@ class AllRelabellings(Relabelling):
 
     def __init__(self, sizes: Sequence[Sequence[int]], /) -> None: ...
 
-class Flips(Sampler):
+class SignFlips(Sampler):
     """Flips signs, or swaps within pairs: for each of n rows, takes either unit i or unit n + i."""
 
-    def __init__(self, key: Key, n_rows: int, in_turn: bool, /) -> None: ...
+    def __init__(self, key: Key, n_rows: int, is_enumerated: bool, /) -> None: ...
     @property
-    def in_turn(self) -> bool:
+    def is_enumerated(self) -> bool:
         """Whether the flips are enumerated, not random."""
     def as_bits(self) -> Sampler:
         """Return a sampler of the same draws that writes the first n units as bits."""
@@ -94,7 +94,7 @@ class Categorical(Sampler):
 
     def __init__(self, key: Key, sample: int, multiplicities: Array, draws: int, /) -> None: ...
 
-class Spread(Sampler):
+class WeightsFromCounts(Sampler):
     """Gives unit i the weight `bases[i] + slopes[i] * prod(inner_counts[sources[:, i]])`."""
 
     def __init__(
@@ -107,7 +107,7 @@ class Spread(Sampler):
         /,
     ) -> None: ...
 
-class Law:
+class DiscreteDistribution:
     """A distribution on 0, 1, 2, ..., with these cumulative probabilities."""
 
     def __init__(self, cumulative: Floats, /) -> None: ...
@@ -122,7 +122,7 @@ class Blocks(Sampler):
         n_rows: int,
         n_starts: int,
         length: int,
-        extra_rows: Law | None,
+        extra_rows: DiscreteDistribution | None,
         /,
     ) -> None: ...
     def as_spans(self) -> Sampler:
@@ -135,23 +135,23 @@ class Dirichlet(Sampler):
 
     def __init__(self, key: Key, sample: int, n_units: int, /) -> None: ...
 
-class Even(Sampler):
+class EqualWeights(Sampler):
     """Gives every unit the same weight, draws / n_units."""
 
     def __init__(self, n_units: int, draws: int, /) -> None: ...
 
-class Crowded(Sampler):
+class LargeCountMultinomial(Sampler):
     """Multinomial counts of any size, for when the draws far outnumber the units."""
 
     def __init__(
-        self, key: Key, sample: int, n_units: int, draws: int, poisson: Law, /
+        self, key: Key, sample: int, n_units: int, draws: int, poisson: DiscreteDistribution, /
     ) -> None: ...
 
-class Picks(Sampler):
+class WildWeights(Sampler):
     """Gives each unit an independent draw from `values` as its weight."""
 
     def __init__(
-        self, key: Key, n_units: int, values: Floats, distribution: Law | None, /
+        self, key: Key, n_units: int, values: Floats, distribution: DiscreteDistribution | None, /
     ) -> None: ...
 
 class AllMultisets(Sampler):
@@ -204,7 +204,7 @@ class Sums(Reducer):
 
     def __init__(self, columns: Floats, n_units: int, /) -> None: ...
 
-class Neighbours(Reducer):
+class QuantileNeighbours(Reducer):
     """The two order statistics between which a quantile lies."""
 
     def __init__(
@@ -236,7 +236,7 @@ class RankCorrelation(Reducer):
 
     def __init__(self, n_units: int, by_x: Indices, by_y: Indices, ties: Indices, /) -> None: ...
 
-class Beyond(Reducer):
+class AboveThreshold(Reducer):
     """The count and the sum of the rows above a threshold, and its distance to the nearest key."""
 
     def __init__(
@@ -263,7 +263,7 @@ class ScoreProducts(Reducer):
         /,
     ) -> None: ...
 
-class LargestGap(Reducer):
+class KolmogorovDistance(Reducer):
     """The Kolmogorov-Smirnov distance between the data and a resample of the same size."""
 
     def __init__(self, n_units: int, units: Indices, is_last_of_ties: Array, /) -> None: ...
@@ -286,7 +286,7 @@ def counts(sampler: Sampler, replicates: Array) -> Array:
 def units(sampler: Sampler, start: int, stop: int) -> Indices:
     """Return the drawn units in the order that a callable sees, of shape (replicates, draws)."""
 
-def cross_sums(
+def permuted_dot_products(
     x: Floats, y: Floats, x_sampler: Sampler, y_sampler: Sampler | None, start: int, stop: int
 ) -> Floats:
     """Return the sum of x * y after each is permuted, of shape (lanes, replicates)."""
@@ -300,13 +300,13 @@ def zero_columns(n_columns: int, n_units: int) -> Floats:
     """Return an aligned matrix of zeros for `Sums`, of shape (n_columns, n_units rounded up)."""
 
 def all_finite(values: Floats) -> bool: ...
-def nearest_zero(values: Floats) -> Floats | None:
+def origins_to_subtract(values: Floats) -> Floats | None:
     """Return an origin to subtract from each lane, of shape (*lanes, 1), or None if all are 0."""
 
-def totals_of(terms: Array) -> Floats:
+def lane_sums(terms: Array) -> Floats:
     """Return the sums along the last axis, of shape (*lanes, 1)."""
 
-def sums_without_each(terms: Array) -> Floats:
+def leave_one_out_sums(terms: Array) -> Floats:
     """Return the leave-one-out sums along the last axis."""
 
 def run_fused(steps: Array, varying: list[Floats], fixed: Floats, n_constant: int) -> Floats | None:
@@ -329,7 +329,7 @@ def keyed_rows(keys: Array) -> NDArray[np.int32]:
 def sums_by_key(counts: Array, pairs: Array, terms: Floats, n_keys: int) -> Floats:
     """Return each key's sums of `terms` under the counts, of shape (columns, replicates, keys)."""
 
-def laid_out(counts: Array, rows: Array, values: Floats, longest: int) -> Floats:
+def repeat_by_counts(counts: Array, rows: Array, values: Floats, longest: int) -> Floats:
     """Return each resample as a sequence of values, of shape (replicates, longest)."""
 
 def kept(values: Floats, keep: Array, longest: int) -> Floats:
@@ -338,7 +338,7 @@ def kept(values: Floats, keep: Array, longest: int) -> Floats:
 def running_totals(values: Floats) -> Floats:
     """Return `np.cumsum(values, axis=1)`."""
 
-def totals_of_first(values: Floats, lengths: Array) -> Floats:
+def prefix_sums(values: Floats, lengths: Array) -> Floats:
     """Return the sum of `values[r, :lengths[r]]` for each r."""
 
 def discordant_pairs(counts: Array, rows: Array, ranks: Array) -> Floats:
@@ -349,7 +349,7 @@ def discordant_pairs(counts: Array, rows: Array, ranks: Array) -> Floats:
 def solve(gram: Floats, right: Floats, least_pivot: float) -> Floats:
     """Solve gram @ x = right for each replicate. A pivot not above `least_pivot` gives NaN."""
 
-def explained_by_each(covariances: Floats, edges: Indices) -> Floats:
+def shapley_r_squared(covariances: Floats, edges: Indices) -> Floats:
     """Return the Shapley value in R^2 of each group of predictors, for each replicate."""
 
 def tally_losses(losses: Floats, counts: Array, row_tallies: Floats) -> tuple[float, float]:

@@ -23,40 +23,45 @@ from fastboot._kernel.simd cimport (
 )
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
-from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested, Spread
-from fastboot._kernel.draws import Blocks, Crowded, Dirichlet, Even, Law, Picks
+from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested, WeightsFromCounts
+from fastboot._kernel.draws import (
+    Blocks, Dirichlet, DiscreteDistribution, EqualWeights, LargeCountMultinomial, WildWeights,
+)
 from fastboot._kernel.fixed_point import MOST_FIXED_POINT_COLUMNS, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
-from fastboot._kernel.linear import ScoreProducts, explained_by_each, solve
+from fastboot._kernel.linear import ScoreProducts, shapley_r_squared, solve
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
 from fastboot._kernel.multinomial import Categorical, Multinomial
 from fastboot._kernel.newton import Newton
-from fastboot._kernel.orders import AllOrders, AllRelabellings, Flips, Relabelling, cross_sums
+from fastboot._kernel.orders import (
+    AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
+)
 from fastboot._kernel.ranks import (
-    AreaUnderCurve, Beyond, LargestGap, Neighbours, RankCorrelation, TrimmedMean,
-    concordance_with_earlier,
+    AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
+    TrimmedMean, concordance_with_earlier,
 )
 from fastboot._kernel.reducer import (
-    Sums, all_finite, nearest_zero, sums_without_each, totals_of, zero_columns,
+    Sums, all_finite, lane_sums, leave_one_out_sums, origins_to_subtract, zero_columns,
 )
-from fastboot._kernel.sampler import Whole
+from fastboot._kernel.sampler import EachUnitOnce
 from fastboot._kernel.sequences import (
-    discordant_pairs, kept, keyed_rows, laid_out, running_totals, sums_by_key, totals_of_first,
+    discordant_pairs, kept, keyed_rows, prefix_sums, repeat_by_counts, running_totals, sums_by_key,
 )
 from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
 
 __all__ = [
-    "AllMultisets", "AllOrders", "AllRelabellings", "AreaUnderCurve", "Beyond", "Blocks",
-    "Categorical", "Crowded", "Dirichlet", "Even", "FixedPointSum", "Flips", "LargestGap", "Law",
-    "LeaveOut", "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Neighbours", "Nested", "Newton",
-    "OPERATIONS", "Picks", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
-    "Sampler", "ScoreProducts", "Spread", "Sums", "TILE_REPLICATES", "TrimmedMean", "Whole",
-    "all_finite", "call_on_rows", "concordance_with_earlier", "counts", "cross_sums",
-    "discordant_pairs", "explained_by_each", "first_words", "kept", "keyed_rows", "laid_out",
-    "nearest_zero", "reduce", "remainders", "run_fused", "running_totals", "solve", "sums_by_key",
-    "sums_without_each", "tally_losses", "tally_squared_errors", "totals_of", "totals_of_first",
-    "units", "zero_columns",
+    "AboveThreshold", "AllMultisets", "AllPermutations", "AllRelabellings", "AreaUnderCurve",
+    "Blocks", "Categorical", "Dirichlet", "DiscreteDistribution", "EachUnitOnce", "EqualWeights",
+    "FixedPointSum", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
+    "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested", "Newton", "OPERATIONS",
+    "QuantileNeighbours", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
+    "Sampler", "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean",
+    "WeightsFromCounts", "WildWeights", "all_finite", "call_on_rows", "concordance_with_earlier",
+    "counts", "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums",
+    "leave_one_out_sums", "origins_to_subtract", "permuted_dot_products", "prefix_sums", "reduce",
+    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared", "solve",
+    "sums_by_key", "tally_losses", "tally_squared_errors", "units", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 
@@ -172,7 +177,8 @@ def reduce(
     )
     cdef char* buffers = <char*>fb_aligned(doubles(memory))
     cdef Tile tile = Tile(
-        counts=buffers, wide=sampler.wide, real=sampler.real, form=sampler.form, stride=stride,
+        counts=buffers, counts_are_doubles=sampler.counts_are_doubles, real=sampler.real,
+        form=sampler.form, stride=stride,
         n_replicates=0, begin=0, end=0, scratch=<double*>(buffers + height * buffer_bytes),
         inputs=NULL, out_stride=stop - start,
     )
@@ -195,10 +201,11 @@ def reduce(
 def counts(Sampler sampler, const int64_t[::1] replicates):
     """Return how often each unit is drawn in the given replicates, of shape (replicates, units).
 
-    The counts are float64 if the sampler is `wide`, and otherwise uint8.
+    The counts are float64 if the sampler has `counts_are_doubles`, and otherwise uint8.
     """
     cdef Py_ssize_t length = padded_length(sampler.n_units), r
-    result = np.empty((len(replicates), length), np.float64 if sampler.wide else np.uint8)
+    dtype = np.float64 if sampler.counts_are_doubles else np.uint8
+    result = np.empty((len(replicates), length), dtype)
     cdef uint8_t[:, ::1] out = result.view(np.uint8)
     # A sampler that needs workspace after its counts cannot write straight into the result.
     cdef double[::1] buffer = new_buffer(sampler) if sampler.n_workspace else None

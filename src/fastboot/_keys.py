@@ -64,7 +64,7 @@ def _key_from_generator(source: _AnyGenerator) -> Key:
     return (a << 32) | b, (c << 32) | d
 
 
-def generator_mark(rng: Seed, random_state: RandomStateLike = None) -> tuple[Key, ...]:
+def generator_state_hash(rng: Seed, random_state: RandomStateLike = None) -> tuple[Key, ...]:
     """Hash the state of the user's generator, so that a later call can recognise that state.
 
     Returns a tuple of one hash, or an empty tuple if the user gave a seed or nothing.

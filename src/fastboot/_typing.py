@@ -38,7 +38,7 @@ Workers = int | Submitter | None
 Samples = ArrayLike | Frame | Iterable[Any]
 # A function of the samples, the name of a built-in one, or a dict of those. A `LowLevelCallable`
 # is a tuple.
-StatisticLike = Callable[..., Any] | str | Mapping[Any, Callable[..., Any] | str] | tuple[Any, ...]
+StatisticLike = Callable[..., Any] | str | Mapping[Any, object] | tuple[Any, ...]
 # A label or a number for each row, the name of a column that holds them, or a list of those.
 RowLabels = ArrayLike | Hashable | Iterable[Any]
 

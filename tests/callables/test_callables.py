@@ -109,3 +109,26 @@ def test_cythons_spelling_of_const():
         kind(lambda x, n: x[0]), signature="double (double const *, Py_ssize_t)"
     )
     assert fb.bootstrap(X, first, method="percentile", n_resamples=20, rng=0).statistic == X[0]
+
+
+def test_a_function_may_reuse_its_output():
+    x, out = np.random.default_rng(0).normal(size=30), np.empty(())
+    found = fb.bootstrap(x, lambda a: np.mean(a, out=out), n_resamples=199, rng=0)
+    expected = [x[rows].mean() for rows in fb.indices(30, 199, rng=0)]
+    np.testing.assert_allclose(found.bootstrap_distribution, expected)
+
+
+@pytest.mark.processes
+def test_an_error_in_drawing_ends_a_run_on_processes():
+    rng, calls = np.random.default_rng(0), []
+
+    def rvs(size):
+        calls.append(size)
+        if len(calls) == 6:
+            raise OverflowError
+        return rng.normal(size=size)
+
+    with pytest.raises(OverflowError):
+        fb.monte_carlo_test(
+            np.ones(20_000), rvs, lambda x: x.mean(), n_resamples=600, batch=20, workers=2
+        )

@@ -167,3 +167,18 @@ def test_ctrl_c_while_text_labels_are_coded(rng):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert np.diff(beats).max() < 0.5  # the longest time in which no handler could run
+
+
+def test_a_tuple_of_one_label_is_picked_by_that_label():
+    result = fb.bootstrap([1, 2, 6], {("p",): np.mean, ("q",): np.sum}, rng=0)
+    assert result["q"].statistic == result[("q",)].statistic == 9
+
+
+def test_a_column_of_lists_does_not_stop_a_constant_permutation_test():
+    a = pd.DataFrame({"x": [1, 2, 3], "tags": [[1], [2], [3]]})
+    assert fb.permutation_test((a, a), lambda a, b: a.x.sum() + b.x.sum()).pvalue == 1
+
+
+def test_a_matrix_without_samples_is_named():
+    with pytest.raises(ValueError, match="at least one sample"):
+        fb.bootstrap(np.empty((0, 3)), np.mean)

@@ -380,7 +380,7 @@ def test_swaps_keep_an_outlier_out_of_the_other_sample(outlier, rng):
 
 
 def test_flips_are_fair_and_independent():
-    kept = _core.counts(_core.Flips((1, 2), 1100, False), np.arange(20_000))[:, :1100]
+    kept = _core.counts(_core.SignFlips((1, 2), 1100, False), np.arange(20_000))[:, :1100]
     signs = 2.0 * kept - 1
     products = signs.T @ signs / np.sqrt(len(signs))
     scores = np.r_[products[np.triu_indices(1100, 1)], signs.sum(axis=0) / np.sqrt(len(signs))]

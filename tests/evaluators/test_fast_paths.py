@@ -86,7 +86,7 @@ def test_an_undefined_term_is_not_lost_among_the_integers(row):
     x[row] = np.nan
     sums = _core.FixedPointSum(x)
     assert sums.is_accurate
-    assert np.isnan(_core.reduce(_core.Whole([1001]), [sums], [0], 0, 1))
+    assert np.isnan(_core.reduce(_core.EachUnitOnce([1001]), [sums], [0], 0, 1))
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
@@ -94,7 +94,7 @@ def test_an_undefined_term_is_not_lost_among_the_integers(row):
 def test_passes_over_a_line_skip_what_is_not_finite(n, odd, seed):
     rng = np.random.default_rng(seed)
     x, times = 5 + rng.lognormal(size=n), rng.integers(1, 4, n).astype(float)
-    assert _core.nearest_zero(x + 1e3) == x.min() + 1e3
+    assert _core.origins_to_subtract(x + 1e3) == x.min() + 1e3
     x[rng.integers(n)] += odd
     assert _core.all_finite(x) == (odd == 0)
     kept = np.isfinite(x)
@@ -110,7 +110,7 @@ def test_passes_over_a_line_skip_what_is_not_finite(n, odd, seed):
 def test_leaving_out_an_outlier_leaves_the_others_whole(outlier, row):
     x = normal(11)
     x[row] = outlier
-    assert_allclose(_core.sums_without_each(x), [np.delete(x, i).sum() for i in range(11)], 1e-14)
+    assert_allclose(_core.leave_one_out_sums(x), [np.delete(x, i).sum() for i in range(11)], 1e-14)
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 5, 31, 64, 65])
@@ -233,7 +233,9 @@ def test_quantiles_of_few_rows(n, level, crowding):
     units = np.random.default_rng(n).permutation(n + 3)[:n]
     values = np.sort(normal(n).round(1))
     sampler = _core.Multinomial((n, 1), 0, [n + 3], [crowding * (n + 3)])
-    found = _core.reduce(sampler, [_core.Neighbours(n + 3, units, values, level)], [0], 0, 37)
+    found = _core.reduce(
+        sampler, [_core.QuantileNeighbours(n + 3, units, values, level)], [0], 0, 37
+    )
     for counts, pair in zip(_core.counts(sampler, np.arange(37)), found.T, strict=True):
         drawn = values.repeat(counts[units])
         lower = math.floor((len(drawn) - 1) * level)
@@ -253,7 +255,9 @@ def test_quantiles_of_few_rows(n, level, crowding):
 def test_sums_of_many_columns_from_tables(size, n_columns, start, count, flips):
     """The first group's units are followed by the second's, which must add nothing."""
     key, n = (size, start), 2 * size - 1 + flips
-    sampler = _core.Flips(key, size, False) if flips else _core.Relabelling(key, [[size], [size]])
+    sampler = (
+        _core.SignFlips(key, size, False) if flips else _core.Relabelling(key, [[size], [size]])
+    )
     columns = _core.zero_columns(n_columns, n)
     columns[:, :n] = normal(n_columns, n)
     sums, stop = [_core.Sums(columns, n)], start + count
@@ -268,8 +272,8 @@ def test_sums_of_many_columns_from_tables(size, n_columns, start, count, flips):
 @pytest.mark.parametrize("both", [False, True])
 def test_cross_sums_follow_the_listed_orders(sizes, n_lanes, both):
     x, y = normal(2, n_lanes, sum(sizes))
-    first, second = (_core.Whole(sizes, (3, 4), sample) for sample in (0, 1))
-    found = _core.cross_sums(x, y, first, second if both else None, 5, 12)
+    first, second = (_core.EachUnitOnce(sizes, (3, 4), sample) for sample in (0, 1))
+    found = _core.permuted_dot_products(x, y, first, second if both else None, 5, 12)
     other = y[:, _core.units(second, 5, 12)] if both else y[:, None]
     assert_allclose(found, (x[:, _core.units(first, 5, 12)] * other).sum(axis=-1), atol=1e-10)
 

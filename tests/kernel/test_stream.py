@@ -170,7 +170,9 @@ def long_shuffles_fingerprint():
     """Return a hash of shuffles, the longest of which must reject and redraw some random words."""
     digest = hashlib.sha256()
     for n in (31, 32, 33, 40, 511, 513, 545, 300_000):
-        digest.update(_core.units(_core.Whole([n, 70], (5, 6), 1), 0, 4).astype("<i8").tobytes())
+        digest.update(
+            _core.units(_core.EachUnitOnce([n, 70], (5, 6), 1), 0, 4).astype("<i8").tobytes()
+        )
     return digest.hexdigest()[:16]
 
 

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from support import OneAtATime, Plain, quietly
@@ -125,3 +126,9 @@ def test_a_limit_on_the_truth_covers_it_in_any_units():
         ).coverage
 
     assert share(1) == share(0.1) == share(0.7)
+
+
+def test_a_truth_with_other_labels_is_not_taken_by_position():
+    truth = pd.Series({"sd": 1, "mean": 0})
+    with pytest.raises(ValueError, match="`truth`"):
+        fb.coverage(stats.norm(), {"mean": np.mean, "std": np.std}, truth, n=20)

@@ -92,7 +92,7 @@ def test_pairs_are_studentized_by_the_sandwich(groups):
 def picks(values, n_units, count):
     """The value that each unit picks in each replicate, as under `rng=1`."""
     return _core.counts(
-        _core.Picks(draw_key(1), n_units, np.array(values, float), None), np.arange(count)
+        _core.WildWeights(draw_key(1), n_units, np.array(values, float), None), np.arange(count)
     )
 
 

@@ -14,7 +14,7 @@ BAG = fb.BagOfLittleBootstraps()
 @pytest.mark.parametrize(("n", "size"), [(9, 3), (3000, 40), (200_000, 2)])
 def test_counts_are_multinomial(n, size):
     scheme = fb.BagOfLittleBootstraps(size, n_subsets=1)
-    (draw,) = scheme.of_sizes((n,), (1, 2), False).source.draws(0)
+    (draw,) = scheme.design_for_sizes((n,), (1, 2), False).source.draws(0)
     counts = draw.unit_counts(np.arange(20_000)).astype(int)
     assert set(counts.sum(axis=1)) == {n}
     for share in (1, size // 2):

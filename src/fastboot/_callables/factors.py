@@ -15,7 +15,7 @@ from fastboot._callables.aliases import Argument, LibraryObject
 from fastboot._data.coding import as_labels, coded, joined
 from fastboot._data.columns import Values, numbers_in, with_columns
 from fastboot._data.containers import is_pandas
-from fastboot._data.labels import lies_within
+from fastboot._data.labels import is_nested_in
 from fastboot._data.samples import Data, FrameVariable, Place
 from fastboot._typing import Indices
 
@@ -224,7 +224,7 @@ def is_nested(codes: Indices, unit_of_row: Indices | None) -> bool:
     """Whether the rows of each code lie within one unit. At least two rows must have a code."""
     rows = np.flatnonzero(codes >= 0)
     units = rows if unit_of_row is None else unit_of_row[rows]
-    return len(rows) > 1 and lies_within(codes[rows], units)
+    return len(rows) > 1 and is_nested_in(codes[rows], units)
 
 
 def _copy_numbers(rows: Indices) -> Indices:

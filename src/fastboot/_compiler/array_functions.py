@@ -137,6 +137,8 @@ def call_for_each_replicate(
         length = argument._length if isinstance(argument, VaryingArray) else None
         nodes_and_lengths += [node_of(argument), length]
     rule = "mix" if scalar_type is np.float64 else "pick"
-    node = Step(rule, math.prod(shape), lines.each_replicate, function, shape, *nodes_and_lengths)
+    node = Step(
+        rule, math.prod(shape), lines.call_by_replicate, function, shape, *nodes_and_lengths
+    )
     node.cost += _CALL_COST
     return number_or_array(node, shape, scalar_type)

@@ -17,7 +17,7 @@ from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar, signature
-from fastboot._statistics.ranks import Beyond
+from fastboot._statistics.ranks import AboveThreshold
 
 
 class Side(NamedTuple):
@@ -56,12 +56,12 @@ def _totals_on_side(keys: Column, values: Column, threshold: Node, side: Side) -
     Return their number, the sum of their values, and how near the threshold is to any drawn key.
     """
 
-    def make() -> Beyond:
+    def make() -> AboveThreshold:
         if side.above:
-            return Beyond(keys, values, threshold, side.inclusive)
-        # `Beyond` only looks above, so turn the keys over.
+            return AboveThreshold(keys, values, threshold, side.inclusive)
+        # `AboveThreshold` only looks above, so turn the keys over.
         negated_keys = Column(keys.sample, -keys.values, keys.where)
-        return Beyond(negated_keys, values, -threshold, side.inclusive)
+        return AboveThreshold(negated_keys, values, -threshold, side.inclusive)
 
     reduction = current_trace().cached(make, keys, values, signature(threshold), side)
     return [Apply(operator.itemgetter(i), reduction) for i in range(3)]

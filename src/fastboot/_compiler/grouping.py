@@ -11,7 +11,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.coding import as_labels, coded
-from fastboot._data.labels import lies_within
+from fastboot._data.labels import is_nested_in
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Scalar, where
@@ -68,7 +68,7 @@ class Groups:
         if clusters is None:
             is_frame = trace.data.lanes is None
             return is_frame and np.bincount(self.codes[is_grouped], minlength=1).max() <= 1
-        return not is_grouped.any() or lies_within(self.codes[is_grouped], clusters[is_grouped])
+        return not is_grouped.any() or is_nested_in(self.codes[is_grouped], clusters[is_grouped])
 
     def require_spanning_units(self) -> "Groups":
         """Refuse groups that lie within units. Return the others, in which copies stay together."""

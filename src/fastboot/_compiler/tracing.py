@@ -22,7 +22,7 @@ from fastboot._statistics.expression import (
     NotCompiled,
     Scalar,
     each_row_once,
-    unless,
+    raise_on_hazards,
     where,
 )
 from fastboot._statistics.keyed import Counts
@@ -176,7 +176,7 @@ class Trace:
         if not self._hazards:
             return result
         conditions, reasons = zip(*self._hazards, strict=True)
-        return Apply(unless, result, reasons, *conditions)
+        return Apply(raise_on_hazards, result, reasons, *conditions)
 
     def raise_if_data_meets_hazard(self) -> None:
         """Raise NotCompiled, with the hazard's reason, if the data as given meets one."""

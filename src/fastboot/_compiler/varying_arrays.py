@@ -122,7 +122,7 @@ class VaryingArray(Symbol):
 
     def _any_true(self, condition: Node) -> Scalar:
         """Return the condition that `condition`, which has an entry for each value, ever holds."""
-        return Step("pick", self._typical_length, lines.any_of_first, condition, self._length)
+        return Step("pick", self._typical_length, lines.any_true, condition, self._length)
 
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
@@ -209,7 +209,7 @@ def _position_from_front(index: Traced, length: Node) -> Scalar:
     """Return the node for an integer index, of which a negative one counts from the end."""
     if not _is_integer(index):
         refuse("indexes by more than a whole number")
-    return Apply(lines.from_front, node_of(index), length)
+    return Apply(lines.nonnegative_index, node_of(index), length)
 
 
 def _is_integer(value: Traced) -> bool:
@@ -293,7 +293,7 @@ def drawn_values(
     node = Step(
         "pick",
         len(rows),
-        lines.laid_out,
+        lines.repeat_by_counts,
         counts,
         rows.astype(np.int32),
         values.astype(np.float64),

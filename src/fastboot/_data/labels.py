@@ -58,9 +58,9 @@ def numbers_by_row(name: str, values: RowLabels, data: Data) -> list[Floats]:
         raise TypeError(f"`{name}` must hold numbers.") from None
 
 
-def snapshot(labels: RowLabels) -> RowLabels:
+def copy_labels(labels: RowLabels) -> RowLabels:
     """Copy the labels, so that the user's later changes to them have no effect."""
-    return list(map(copy.copy, labels)) if is_several(labels) else copy.copy(labels)
+    return list(map(copy.copy, labels)) if is_list_of_arrays(labels) else copy.copy(labels)
 
 
 def column_names(*arguments: object) -> list[ColumnName]:
@@ -75,7 +75,7 @@ def _is_column_name(argument: object) -> bool:
     return argument is not None and not isinstance(argument, Sized)
 
 
-def is_several(labels: object) -> TypeGuard[Sequence[Container]]:
+def is_list_of_arrays(labels: object) -> TypeGuard[Sequence[Container]]:
     """Whether `labels` is a list or tuple of arrays, and not of single labels.
 
     Only the first item is looked at. Text and tuples count as single labels.
@@ -90,7 +90,7 @@ def is_list_of_factors(labels: object) -> bool:
     """Whether `labels` lists factors, as arrays or a few distinct names, and not rows' labels."""
     if not isinstance(labels, list | tuple):
         return False
-    if is_several(labels):
+    if is_list_of_arrays(labels):
         return True
     is_all_text = set(map(type, labels)) == {str}
     return is_all_text and len(set(labels)) == len(labels) <= _MAX_FACTOR_NAMES
@@ -105,7 +105,7 @@ def renumbered(codes: Indices) -> Indices:
     return new_codes
 
 
-def lies_within(inner: Indices, outer: Indices) -> bool:
+def is_nested_in(inner: Indices, outer: Indices) -> bool:
     """Whether one factor is nested in another: rows with one `inner` code share an `outer` code."""
     outer_of_inner = np.empty(inner.max() + 1, dtype=np.intp)
     outer_of_inner[inner] = outer
@@ -123,7 +123,7 @@ class Groups:
     streams: list[int]  # each group's position in sorted order, which numbers its random stream
 
 
-def by_columns(by: RowLabels, data: Samples) -> list[ColumnName]:
+def grouping_column_names(by: RowLabels, data: Samples) -> list[ColumnName]:
     """Return the names of the columns that `by` refers to, before `data` has been read.
 
     A list with any item that is not a column or index level of `data` is taken to be the labels of
@@ -185,7 +185,7 @@ def _grouping_factors(by: RowLabels, data: Data) -> list[RowLabels]:
     if not isinstance(by, list | tuple):
         return [by]
     sizes = [sample.n_given for sample in data.samples]
-    if is_several(by):
+    if is_list_of_arrays(by):
         is_one_per_sample = len(sizes) > 1 and list(map(length_hint, by)) == sizes
         return [by] if is_one_per_sample else list(by)
     frame = data.samples[0].frame
@@ -241,7 +241,7 @@ def _labels_as_given(
     """Return, for each sample, the labels of every row that the user gave."""
     if _is_column_name(labels):
         return [_named_column(name, labels, sample) for sample in samples]
-    if is_several(labels):
+    if is_list_of_arrays(labels):
         if len(labels) != len(samples):
             raise UnmatchedRows(
                 f"`{name}` must be one array of labels, or one for each unpaired sample. {advice}"

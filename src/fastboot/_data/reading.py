@@ -38,6 +38,8 @@ def read_data(
     `whole`, the statistic takes whole rows, so frames and matrices stay as they are. Without it,
     each column is a lane, except for the `label_columns` of frames, which are dropped.
     """
+    if not containers:
+        raise ValueError("`data` must contain at least one sample.")
     # The frame and the pandas index of each container, where it has them.
     frames: list[_FrameOrNone] = [None] * len(containers)
     indexes: list[PandasIndex] = [None] * len(containers)

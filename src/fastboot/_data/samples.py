@@ -210,34 +210,34 @@ class Data:
                 columns[i, position] = column
         return columns
 
-    def read(self, places: list[Place]) -> list[Place]:
+    def columns_read(self, places: list[Place]) -> list[Place]:
         """Return those of these columns that the statistic reads. May call the user's function."""
         if self.reads is None or not places:
             return places
         return self.reads(places)
 
-    def numbers(self, unread_too: bool = False) -> list[Array]:
-        """Return the numeric columns that the statistic reads. May call the user's function.
-
-        With `unread_too`, this returns every numeric column, and makes no call.
-        """
+    def numeric_columns(self) -> dict[Place, Array]:
+        """Return every column of numbers, whether or not the statistic reads it."""
         numeric = {}
         for place, column in self.columns().items():
             values = numbers_in(column)
             if values is not None:
                 numeric[place] = values
-        if unread_too or self.reads is None:
-            return list(numeric.values())
-        return [numeric[place] for place in self.read(list(numeric))]
+        return numeric
 
-    def gaps(self) -> dict[Place, Mask]:
+    def numeric_columns_read(self) -> list[Array]:
+        """Return the numeric columns that the statistic reads. May call the user's function."""
+        numeric = self.numeric_columns()
+        return [numeric[place] for place in self.columns_read(list(numeric))]
+
+    def missing_by_column(self) -> dict[Place, Mask]:
         """Return a mask of the missing values of each column that has any and is read.
 
         May call the user's function, if some value is missing.
         """
         masks = {place: is_missing(column) for place, column in self.columns().items()}
         incomplete = [place for place, mask in masks.items() if mask.any()]
-        return {place: masks[place] for place in self.read(incomplete)}
+        return {place: masks[place] for place in self.columns_read(incomplete)}
 
     def missing(self) -> list[Mask]:
         """Return, for each sample, a mask of the rows in which the statistic reads a missing value.
@@ -246,7 +246,7 @@ class Data:
         """
         lanes = self.lanes or ()
         masks = [np.zeros((*lanes, n_rows), dtype=bool) for n_rows in self.sizes]
-        for (variable, _), column_mask in self.gaps().items():
+        for (variable, _), column_mask in self.missing_by_column().items():
             sample_mask = masks[self.sample_of(variable)]
             axes_within_a_row = tuple(range(column_mask.ndim - sample_mask.ndim))
             sample_mask |= column_mask.any(axis=axes_within_a_row)
@@ -269,7 +269,7 @@ class Data:
     def _positions_read(self, variable: int, positions: list[int]) -> list[int]:
         """Return those columns of one variable that are read. May call the user's function."""
         places = [(variable, position) for position in positions]
-        return [position for _, position in self.read(places)]
+        return [position for _, position in self.columns_read(places)]
 
     def of(self, samples: Sequence[Sample]) -> "Data":
         """Return data with these samples, and every other field unchanged."""
@@ -328,7 +328,7 @@ class Data:
         """Return the data of one lane, in which each variable has shape (rows,)."""
         return replace(self.mapped(lambda values: values[index]), lanes=(), lane_names=None)
 
-    def of_lanes(self, chosen: Indices | slice) -> "Data":
+    def select_lanes(self, chosen: Indices | slice) -> "Data":
         """Return the data of the `chosen` positions along the last lane axis.
 
         Labels can still be matched to its rows.

@@ -41,7 +41,7 @@ def with_frequencies(data: Data, frequencies: RowLabels) -> Data:
     return data.weighted(by_sample, are_frequencies=True)
 
 
-def weighted_once(data: Data) -> Data:
+def check_not_weighted_twice(data: Data) -> Data:
     """Check that the statistic does not apply the weights a second time, and return the data.
 
     It is an error if the statistic reads a column that equals the weights. A column that is only
@@ -60,7 +60,7 @@ def weighted_once(data: Data) -> Data:
             proportional.append(place)
             if np.array_equal(values, weights):
                 equal.append(place)
-    read_places = data.read(proportional)
+    read_places = data.columns_read(proportional)
     if any(place in equal for place in read_places):
         raise ValueError(
             "The `statistic` reads the column of weights or frequencies, which are applied to the "

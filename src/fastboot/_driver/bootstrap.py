@@ -32,7 +32,7 @@ class _Needs:
         self.default_rules = is_default
         for name in methods:
             method = METHODS[name]
-            self.standard_errors |= method.needs_errors
+            self.standard_errors |= method.needs_se
             self.jackknife |= method.needs_jackknife
             self.null_coefficients |= method.needs_null
             self.default_rules |= method.needs_expansion
@@ -73,7 +73,7 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
     first, shown, warnings = done.stacks[0], done.shown, warnings_of(done)
     if is_default and first.traits.is_extreme and not conventions.fits_extremes:
         warnings.append(_USES_AN_EXTREME)
-    is_pending = replicates.facts.expansion is None and first.design.jackknifed
+    is_pending = replicates.facts.expansion is None and first.design.jackknife_draws
     return Run(
         replicates=replicates,
         conventions=conventions,
@@ -126,7 +126,7 @@ def _replicates(
 
 def _facts(stack: Stack, replicates: Replicates, needs: _Needs, execution: Execution) -> Facts:
     """What the methods need. A quick jackknife is made anyway, so that `.interval` has it."""
-    has_jackknife = bool(stack.design.jackknifed)
+    has_jackknife = bool(stack.design.jackknife_draws)
     if needs.default_rules or (has_jackknife and stack.evaluator.has_quick_jackknife):
         return facts_for_default(stack, replicates, execution, may_try=needs.default_rules)
     if has_jackknife and needs.jackknife:

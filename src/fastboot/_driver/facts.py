@@ -32,17 +32,17 @@ def facts_for_default(
     If that takes trials for missing events or bounds, and it may not make them, only BCa's facts.
     """
     evaluator, traits, design = stack.evaluator, stack.traits, stack.design
-    influence = influence_of(stack, execution, replicates) if design.jackknifed else None
+    influence = influence_of(stack, execution, replicates) if design.jackknife_draws else None
     facts = influence.facts if influence else NO_FACTS
     missing_events = bounds = beyond_data = None
-    if evaluator.can_be_tried:
+    if evaluator.allows_trials:
         if influence and _has_large_clusters(stack):
             facts = _inflated_to_jackknife_se(influence, replicates)
         has_inactive_units = influence is None or influence.any_inactive
         may_lack_events = has_inactive_units and not traits.uses_only_quantiles
         # Only limits that are not replicates themselves can pass the end of the range.
         may_pass_bounds = facts.expansion is not None and (
-            design.conventions.scheme.in_order
+            design.conventions.scheme.is_time_series
             or np.count_nonzero(default.has_few_units(facts.expansion))
         )
         if influence and (may_lack_events or may_pass_bounds) and not may_try:
@@ -108,7 +108,7 @@ def _missing_events(
     stack: Stack, replicates: Replicates, influence: Influence | None
 ) -> MissingEvents | None:
     """Find the units that do not affect each output, and ask whether they lack some event."""
-    draws = stack.design.jackknifed or ordinary_draws(stack.evaluator.data, stack.key)
+    draws = stack.design.jackknife_draws or ordinary_draws(stack.evaluator.data, stack.key)
 
     def ties_estimate(values: Floats) -> Mask:
         return np.abs(values - replicates.estimate[..., None]) <= replicates.tolerance[..., None]

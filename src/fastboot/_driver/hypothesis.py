@@ -18,7 +18,7 @@ from fastboot._inference.pvalues import PValue
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import ORDINARY, Scheme
-from fastboot._statistics.builtin import has_no_sign
+from fastboot._statistics.builtin import is_upper_tailed
 from fastboot._traits.traits import Traits
 from fastboot._typing import Key, immutable
 from fastboot._warn import warn
@@ -46,7 +46,7 @@ class ResamplingTest:
         return tally.outcome()
 
 
-class TestReport(NamedTuple):
+class HypothesisReport(NamedTuple):
     """The outcome of all parts, with what a result shows beside it."""
 
     outcome: Outcome
@@ -65,7 +65,7 @@ def hypothesis_test(
     adjust: str | None = None,
     scheme: Scheme = ORDINARY,
     advice_on_missing: str = OMIT_THEM,
-) -> TestReport:
+) -> HypothesisReport:
     """Run a test on each part of a problem, and join the outcomes.
 
     By default it draws 9,999 replicates, or under `adjust` as many as each entry needs.
@@ -87,7 +87,7 @@ def hypothesis_test(
                 "against rejection; see `n_undefined`."
             )
     labels, shown = labels_of(done, outcome.estimate.ndim), done.shown.evaluator
-    return TestReport(outcome, labels, shown.engine, shown.reason, adjust)
+    return HypothesisReport(outcome, labels, shown.engine, shown.reason, adjust)
 
 
 def _joined(done: Stacks[Outcome]) -> Outcome:
@@ -114,7 +114,7 @@ def alternative_for(given: str | None, statistic: Statistic) -> str:
     """Check the user's `alternative`. By default it is two-sided, or "greater" for F."""
     if given is not None:
         return _checks.choice("alternative", given, _checks.ALTERNATIVES)
-    is_unsigned = {has_no_sign(member.function) for member in statistic.caller.members}
+    is_unsigned = {is_upper_tailed(member.function) for member in statistic.caller.members}
     if len(is_unsigned) > 1:
         raise ValueError("`fb.stat.f_oneway` has one tail, so give it a test of its own.")
     return "greater" if is_unsigned.pop() else "two-sided"

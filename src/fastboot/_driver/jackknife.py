@@ -44,11 +44,13 @@ def influence_of(stack: Stack, execution: Execution, replicates: Replicates) -> 
 def _influence_of_slice(
     stack: Stack, evaluator: Evaluator, execution: Execution, tolerance: Floats, n_replicates: int
 ) -> Influence:
-    draws, conventions = stack.design.jackknifed or (), stack.design.conventions
-    estimate, units = evaluator.estimate, [pair for draw in draws for pair in draw.freedom()]
+    draws, conventions = stack.design.jackknife_draws or (), stack.design.conventions
+    estimate, units = evaluator.estimate, [pair for draw in draws for pair in draw.units_and_df()]
     values = None
     if _core.all_finite(estimate) or np.isfinite(estimate).any():
-        if conventions.scheme.in_order:  # a statistic of a series can do without its jackknife
+        if (
+            conventions.scheme.is_time_series
+        ):  # a statistic of a series can do without its jackknife
             values = stack.traits.of(evaluator).jackknife_if_possible(draws, execution, stack.key)
         else:
             values = evaluator.jackknife_values(draws, execution, stack.key)
@@ -70,9 +72,11 @@ def _multiplicities(draws: Sequence[Draw]) -> list[Floats] | None:
     return [sample for sample in counts if sample is not None] or None
 
 
-def jackknifed(execution: Execution, level: float, stack: Stack) -> tuple[JackknifeSummary, Floats]:
+def run_jackknife(
+    execution: Execution, level: float, stack: Stack
+) -> tuple[JackknifeSummary, Floats]:
     """For `fb.jackknife`: the summary, and the values behind it."""
-    evaluator, design, draws = stack.evaluator, stack.design, stack.design.jackknifed
+    evaluator, design, draws = stack.evaluator, stack.design, stack.design.jackknife_draws
     is_crossed = design.clustering is not None and design.clustering.is_crossed
     if draws is None or not design.source.draws_rows or is_crossed:
         raise ValueError(f"{design.conventions.scheme!r} has no jackknife; use `bootstrap`.")

@@ -75,7 +75,7 @@ class Labels:
         columns = {}
         for i, title in enumerate(self.by):  # a group's value is repeated for each of its entries
             columns[title] = [group[i] for group in self.groups for _ in names]
-        columns[unused("name", columns)] = names * len(self.groups)
+        columns[unused_name("name", columns)] = names * len(self.groups)
         return columns
 
     def remarks(self) -> list[str]:
@@ -191,6 +191,8 @@ def _find(key: Label, axis: Sequence[Label]) -> tuple[int | list[int] | None, Ax
     positions = [
         i for i, label in enumerate(labels) if isinstance(label, tuple) and label[:1] == (key,)
     ]
+    if len(positions) == 1 and len(labels[positions[0]]) == 1:  # a tuple of nothing but the key
+        return positions[0], None
     if positions:
         return positions, tuple(_unwrap_single(labels[i][1:]) for i in positions)
     return None, None
@@ -198,7 +200,7 @@ def _find(key: Label, axis: Sequence[Label]) -> tuple[int | list[int] | None, Ax
 
 def _unwrap_single(labels: tuple[Label, ...]) -> Label:
     """The only item of a tuple of one, or a longer tuple as it is."""
-    return labels if len(labels) > 1 else labels[0]
+    return labels[0] if len(labels) == 1 else labels
 
 
 def _describe_row_counts(counts: Array) -> str:
@@ -230,7 +232,7 @@ def as_text(label: object) -> str:
     return ", ".join(map(as_text, label)) if isinstance(label, tuple) else str(label)
 
 
-def unused(name: str, taken: Collection[object]) -> str:
+def unused_name(name: str, taken: Collection[object]) -> str:
     """The name, with as many underscores added as it takes to differ from those `taken`."""
     while name in taken:
         name += "_"

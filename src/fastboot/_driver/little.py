@@ -13,7 +13,7 @@ from fastboot._inference.replicates import Replicates
 from fastboot._inference.tolerance import tie_tolerance
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import allocate, in_pieces
+from fastboot._parallel.task import allocate, run_serially
 from fastboot._schemes import folds
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import ordinary_draws
@@ -144,14 +144,14 @@ def _jackknife_of_few_groups(evaluator: Evaluator) -> list[Floats]:
 
     The groups are few because each value takes a call of the user's function on all the rows.
     """
-    whole_samples = [Draw(_core.Even(n, n), n, size=n) for n in evaluator.sizes]
+    whole_samples = [Draw(_core.EqualWeights(n, n), n, size=n) for n in evaluator.sizes]
     jackknives = []
     for sample, draw in enumerate(whole_samples):
         n_groups = min(_FEW_GROUPS, draw.n_rows)
         (group_of_row,) = folds.random_partitions(draw, FIXED_KEY, n_groups, repeats=1)
         draws = list(whole_samples)
         draws[sample] = folds.leaving_out(draw, [group_of_row])
-        jackknives.append(in_pieces(evaluator.replicates(draws), 0, n_groups))
+        jackknives.append(run_serially(evaluator.replicates(draws), 0, n_groups))
     return jackknives
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastboot._driver.stack import Stack, Stacks
 from fastboot._driver.tallies import Outcome
-from fastboot._inference.joint import stepwise
+from fastboot._inference.joint import holm_or_fdr
 from fastboot._inference.pvalues import PValue
 from fastboot._traits.traits import Traits
 from fastboot._typing import Floats, Key, Mask
@@ -32,7 +32,7 @@ def adjusted(
     pvalues, mc_errors = np.array(first.pvalue.value), np.array(first.pvalue.error)
     is_undecided = np.ones(pvalues.shape, dtype=bool)
     while test and count < max(9999, _RESAMPLES_PER_TEST * pvalues.size):
-        is_undecided &= (mc_errors > 0) & (stepwise(pvalues, adjust) > _SETTLED)
+        is_undecided &= (mc_errors > 0) & (holm_or_fdr(pvalues, adjust) > _SETTLED)
         is_undecided &= pvalues * (count + 1) < 2 * _ENOUGH_PASSED
         if not is_undecided.any():
             break
@@ -43,7 +43,7 @@ def adjusted(
         ]
         retested = done.joined(parts, n_last_axes=1)
         pvalues[is_undecided], mc_errors[is_undecided] = retested[is_undecided].T
-    joint = stepwise(pvalues, adjust)
+    joint = holm_or_fdr(pvalues, adjust)
     return replace(
         first,
         pvalue=PValue(joint, mc_errors * joint / pvalues),
@@ -63,6 +63,6 @@ def _retest(stack: Stack, is_wanted: Mask, count: int, test: Test) -> Floats:
     columns = np.flatnonzero(is_wanted.reshape(-1, lanes[-1]).any(axis=0))
     step = max(1, _MOST_VALUES // count // (is_wanted.size // lanes[-1]))
     for block in np.split(columns, range(step, len(columns), step)):
-        traits = stack.traits.of(evaluator.on(evaluator.data.of_lanes(block)))
+        traits = stack.traits.of(evaluator.on(evaluator.data.select_lanes(block)))
         pvalues[..., block, :] = np.stack(test(traits, count, stack.key).pvalue, axis=-1)
     return pvalues

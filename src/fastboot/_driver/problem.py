@@ -7,7 +7,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._data.labels import Groups, groups
 from fastboot._data.samples import HAS_MISSING, Data
-from fastboot._data.weights import weighted_once, with_frequencies
+from fastboot._data.weights import check_not_weighted_twice, with_frequencies
 from fastboot._evaluators.base import Unbound
 from fastboot._evaluators.tabulated import Tabulated
 from fastboot._schemes.scheme import Scheme
@@ -24,7 +24,7 @@ class Part(NamedTuple):
     lane: tuple[int, ...] | None = None  # the index of its only lane; None for all lanes
     group: int | None = None  # its position among the groups of `by`
     stream: int = 0  # the number from which its random key is derived
-    has_gaps: bool = False  # it omits some rows that lie between rows that it keeps
+    omits_inner_rows: bool = False  # it omits some rows that lie between rows that it keeps
 
 
 class Problem(NamedTuple):
@@ -77,7 +77,7 @@ class Problem(NamedTuple):
         return data.gathered([(..., *lanes, np.array(rows)) for rows in rows_by_sample])
 
 
-def weighed(
+def apply_weights(
     statistic: Unbound,
     data: Data,
     scheme: Scheme,
@@ -92,11 +92,11 @@ def weighed(
     `Tabulated`, which takes `obstacle` and `keeps_rows`.
     """
     if frequencies is None:
-        return statistic, weighted_once(scheme.weighing(data))
+        return statistic, check_not_weighted_twice(scheme.with_weights(data))
     if scheme.has_domains:
         raise ValueError("Under a survey, multiply the `frequencies` into its weights.")
     tabulated = Tabulated(statistic, scheme, obstacle=obstacle, keeps_rows=keeps_rows)
-    return tabulated, weighted_once(with_frequencies(data, frequencies))
+    return tabulated, check_not_weighted_twice(with_frequencies(data, frequencies))
 
 
 def complete_rows(data: Data, nan_policy: object) -> Data:
@@ -117,7 +117,7 @@ def _empty_columns(data: Data) -> list[object]:
     """The names of a model's columns whose values are all missing. The response is called "y"."""
     predictor_names = list(data.variables[0].names())
     names = []
-    for (variable, column), is_missing in data.gaps().items():
+    for (variable, column), is_missing in data.missing_by_column().items():
         if is_missing.all():
             names.append(predictor_names[column] if variable == 0 else "y")
     return names
@@ -157,7 +157,7 @@ def _omit_missing(part: Part, missing: list[Mask] | None) -> tuple[Part, ...]:
         kept = [np.flatnonzero(~mask[lane]) for mask in masks]
         return part._replace(
             rows=[rows[positions] for rows, positions in zip(rows_by_sample, kept, strict=True)],
-            has_gaps=any((np.diff(positions) > 1).any() for positions in kept),
+            omits_inner_rows=any((np.diff(positions) > 1).any() for positions in kept),
         )
 
     lanes = missing[0].shape[:-1]

@@ -104,7 +104,7 @@ class Run:
             replicates = replicates.having(facts=self.pending.get(needs.needs_expansion))
         elif (
             lacks_facts
-            or (needs.needs_errors and replicates.standard_errors is None)
+            or (needs.needs_se and replicates.standard_errors is None)
             or (needs.needs_null and replicates.null_coefficients is None)
         ):
             raise ValueError(

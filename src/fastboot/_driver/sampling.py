@@ -15,7 +15,7 @@ from fastboot._inference.inverted import N_COEFFICIENTS
 from fastboot._inference.replicates import Replicates
 from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import allocate, in_pieces
+from fastboot._parallel.task import allocate, run_serially
 from fastboot._schemes import enumeration
 from fastboot._schemes.sources import Perturbed, Simulated
 from fastboot._typing import Floats
@@ -121,7 +121,7 @@ class Sampling:
 
         def draw_again() -> Floats:
             ((_, (task, _)),) = self._tasks(was_studentized)
-            drawn = in_pieces(task, start, stop)
+            drawn = run_serially(task, start, stop)
             return drawn[0] if was_studentized else drawn
 
         again, tolerance = draw_again(), 1e3 * replicates.tolerance[..., None]

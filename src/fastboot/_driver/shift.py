@@ -16,7 +16,7 @@ from fastboot._driver.nulls import BoundNull, Pooled, resamples_like
 from fastboot._driver.problem import Problem
 from fastboot._driver.run import Options
 from fastboot._driver.tallies import Outcome
-from fastboot._evaluators.base import Evaluator, Ready
+from fastboot._evaluators.base import Evaluator, Rebindable
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference import pvalues
 from fastboot._parallel.execution import Execution
@@ -84,7 +84,7 @@ class ShiftTest:
         """Each tail is the level at which the one-sided default interval reaches the null value."""
         observed = traits.evaluator
         options = Options(self.scheme, (None,), int(n_resamples), key, self.execution)
-        run = resample(Problem(Ready(observed), observed.data), options)
+        run = resample(Problem(Rebindable(observed), observed.data), options)
         self.refuse_distance(traits, key)
         pvalue, limits, n_undefined = pvalues.by_inversion(
             run.intervals(None), self.value, self.alternative

@@ -131,14 +131,16 @@ class Stacks(NamedTuple, Generic[T]):
                 raise NotCompiled("it cannot be stacked")
             design = scheme.stacked(sizes, [substream(self.key, part.stream) for part in item])
             return Stack(item, traits.of(evaluator.on(problem.data_of(item))), design, key)
-        if scheme.in_order and first.has_gaps and traits.may_depend_on_order():
+        if scheme.is_time_series and first.omits_inner_rows and traits.may_depend_on_order():
             raise ValueError(
                 "The `statistic` depends on the order of the rows, and `nan_policy='omit'` would "
                 "join rows that are not neighbours. Leave the missing values in, and let the "
                 "statistic skip them, as `Series.autocorr` does."
             )
-        informed = scheme.informed(evaluator.data, traits.without_each_unit)
-        design = evaluator.design(informed, key, traits.is_extreme)
+        with_estimated_settings = scheme.with_estimated_settings(
+            evaluator.data, traits.without_each_unit
+        )
+        design = evaluator.design(with_estimated_settings, key, traits.is_extreme)
         fits_extreme = traits.is_extreme and design.conventions.fits_extremes
         if fits_extreme and traits.mixes_extremes_with_others:
             raise ValueError(

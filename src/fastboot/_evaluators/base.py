@@ -14,7 +14,7 @@ from fastboot._data.samples import Data
 from fastboot._inference.default import Form
 from fastboot._inference.facts import StudentInterval
 from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import Task, in_pieces
+from fastboot._parallel.task import Task, run_serially
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
@@ -62,7 +62,7 @@ class Evaluator:
     stackable = False  # `on` can take a stack: many data sets at once, each with its own draws
     has_quick_jackknife = True  # so the jackknife is run even if the method does not need it
     estimate_is_known = True  # if not, `estimate` comes from only some of the rows
-    can_be_tried = True  # it reads nothing but its `data`, so a trial on altered data is valid
+    allows_trials = True  # it reads nothing but its `data`, so a trial on altered data is valid
     declared_form: Form = "any"  # what is known of the statistic without an expression or a trial
 
     @property
@@ -209,7 +209,7 @@ class Evaluator:
 
     def standard_error(self, draws: Sequence[Draw]) -> Floats:
         """The estimate's standard error, by the method that `studentized` uses for a replicate."""
-        return _sd_of_finite(in_pieces(self.replicates(draws), 0, INNER_RESAMPLES))
+        return _sd_of_finite(run_serially(self.replicates(draws), 0, INNER_RESAMPLES))
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         """A task for the replicates and their standard errors.
@@ -222,9 +222,9 @@ class Evaluator:
         outer, inner = self.replicates(draws), self.replicates(nested)
 
         def finish(span: range) -> Floats:
-            values = in_pieces(inner, span.start * INNER_RESAMPLES, span.stop * INNER_RESAMPLES)
+            values = run_serially(inner, span.start * INNER_RESAMPLES, span.stop * INNER_RESAMPLES)
             se = _sd_of_finite(values.reshape(*values.shape[:-1], -1, INNER_RESAMPLES))
-            return np.stack([in_pieces(outer, span.start, span.stop), se])
+            return np.stack([run_serially(outer, span.start, span.stop), se])
 
         task = Task(
             prepare=range,
@@ -259,7 +259,7 @@ class Unbound(Protocol):
 
 
 @dataclass(frozen=True)
-class Ready:
+class Rebindable:
     """An `Unbound` made from an existing evaluator, so that a `Problem` can bind it to any data."""
 
     evaluator: Evaluator

@@ -280,8 +280,8 @@ class Called(Evaluator):
             return _broadcast_lone_nan(values, (), {values.shape})
 
         def finish(arrays: list[Array]) -> Floats:
-            resamples = zip(*arrays, strict=True)
-            values = call_user(lambda: [function(*arguments) for arguments in resamples])
+            # Each value is copied before the next call, since the function may reuse its output.
+            values = (call_user(function, *arguments) for arguments in zip(*arrays, strict=True))
             return np.array([x if isinstance(x, float) else as_number(x) for x in values])
 
         return Task(

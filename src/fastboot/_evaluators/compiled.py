@@ -20,7 +20,7 @@ from fastboot._evaluators.called import Called
 from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
 from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
-from fastboot._parallel.task import Task, whole_tiles
+from fastboot._parallel.task import Task, tile_multiple
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
 from fastboot._schemes.draw import Draw, as_given
 from fastboot._statistics.expression import (
@@ -31,7 +31,7 @@ from fastboot._statistics.expression import (
     RowCounts,
     each_row_once,
 )
-from fastboot._statistics.gradient import Gradient, gradient, smooth_part
+from fastboot._statistics.gradient import Gradient, differentiable_nodes, gradient
 from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Array, Floats, Indices, Key
 
@@ -171,7 +171,7 @@ class Compiled(Evaluator):
         All the blocks draw the same counts.
         """
         blocks = [slice(first, first + _BLOCK_LANES) for first in range(0, n_lanes, _BLOCK_LANES)]
-        tasks = [self.on(self.data.of_lanes(block)).replicates(draws) for block in blocks]
+        tasks = [self.on(self.data.select_lanes(block)).replicates(draws) for block in blocks]
         shape = self.estimate.shape
 
         def finish(span: range) -> Floats:
@@ -187,7 +187,7 @@ class Compiled(Evaluator):
         return Task(prepare=range, finish=finish, cost=cost, longest=length, multiple=length)
 
     def standard_error(self, draws: Sequence[Draw]) -> Floats:
-        smooth = smooth_part(self.expression)
+        smooth = differentiable_nodes(self.expression)
         if smooth is None:
             return super().standard_error(draws)
         _, se = self._delta_method(draws, smooth)
@@ -199,7 +199,7 @@ class Compiled(Evaluator):
         Those come from the delta method if the statistic is a smooth function of sums, and
         otherwise from an inner bootstrap.
         """
-        expression, smooth = self.expression, smooth_part(self.expression)
+        expression, smooth = self.expression, differentiable_nodes(self.expression)
         if smooth is None:
             return super().studentized(draws, key)
         observed_derivatives, observed_se = self._delta_method(draws, smooth)
@@ -253,7 +253,7 @@ class Compiled(Evaluator):
         fixed = self._observed.copy()  # the reductions that are the same in every jackknife sample
         varying: Reduced = {}  # the others, with a last axis for the unit that is left out
         for key, terms in unit_terms(reductions, draw).items():
-            varying[key] = draw.sums_without_each(terms)
+            varying[key] = draw.leave_one_out_sums(terms)
             if deletions.stand_ins is not None:
                 varying[key] += terms[..., deletions.stand_ins]
         for reduction in reductions:
@@ -351,7 +351,7 @@ class Compiled(Evaluator):
             finish=lambda prepared: finish(*prepared),
             cost=cost,
             longest=longest,
-            multiple=min(whole_tiles(cost), longest),
+            multiple=min(tile_multiple(cost), longest),
         )
 
 

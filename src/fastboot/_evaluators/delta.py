@@ -10,7 +10,7 @@ import numpy as np
 
 from fastboot._evaluators.passes import Plan
 from fastboot._schemes.draw import Draw
-from fastboot._statistics.expression import Reduced, in_chunks, in_lanes
+from fastboot._statistics.expression import Reduced, chunks_of_cells, rows_of_cells
 from fastboot._statistics.gradient import Gradient
 from fastboot._typing import Floats
 
@@ -41,15 +41,17 @@ def replicate_variances(
     else:
         needs_effects = np.ones(shape, dtype=bool)
 
-    for cells in in_chunks(needs_effects, draw.n_units):
+    for cells in chunks_of_cells(needs_effects, draw.n_units):
         effects_by_sum = [  # each of shape (cells, units)
             np.broadcast_to(derivatives[key], shape)[cells][:, None]
-            * in_lanes(plan.terms[key], cells, shape)
+            * rows_of_cells(plan.terms[key], cells, shape)
             for key in keys
         ]
         if not draw.exchangeable:
             scale[cells] = sum(np.einsum("ij,ij->i", effect, effect) for effect in effects_by_sum)
-        from_effects = draw.spread(np.asarray(sum(effects_by_sum)), draw.numbers(start, cells))
+        from_effects = draw.variance_of_sum(
+            np.asarray(sum(effects_by_sum)), draw.replicate_numbers(start, cells)
+        )
         variance[cells] = np.where(from_effects > _ROUNDING * scale[cells], from_effects, 0.0)
     return variance
 
@@ -61,4 +63,4 @@ def observed_variance(terms: Reduced, derivatives: Gradient, draw: Draw) -> Floa
         if key in derivatives:
             effects = effects + derivatives[key] * terms[key]
     # Equal effects then become exact zeros, whose variance has no rounding error.
-    return draw.spread(effects - effects[..., :1], None)
+    return draw.variance_of_sum(effects - effects[..., :1], None)

@@ -15,7 +15,7 @@ from fastboot import _core
 from fastboot._evaluators.shortcuts import OrderStatistics, find_shortcut
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
-from fastboot._statistics.reductions import FIXED_SAMPLE, CrossSum, Reduction, in_lines
+from fastboot._statistics.reductions import FIXED_SAMPLE, CrossSum, Reduction, as_kernel_input
 from fastboot._typing import Array, Floats, Indices
 
 # A sum is found by subtraction only if it is sure to be this proportion of the total, or for a sum
@@ -89,7 +89,7 @@ class Plan:
         # The draw may know a quicker way to plain sums, with another sampler and other terms.
         self.offsets: Reduced = {}  # which are then added to the kernel's sums
         if not self.non_sums and not self.differentiated:
-            quicker = draw.summed(list(self.terms.values()))
+            quicker = draw.quick_sums(list(self.terms.values()))
             if quicker is not None:
                 self.sampler = quicker.sampler
                 self.offsets = dict(zip(self.terms, quicker.bases, strict=False))
@@ -133,7 +133,11 @@ class Plan:
         """
         n_units = self.n_summed_units
         is_long = n_units >= _FEWEST_FIXED_POINT_UNITS
-        if is_long and len(matrix) <= _core.MOST_FIXED_POINT_COLUMNS and self.draw.draws_each_once:
+        if (
+            is_long
+            and len(matrix) <= _core.MOST_FIXED_POINT_COLUMNS
+            and self.draw.has_mean_count_one
+        ):
             reducers = [_core.FixedPointSum(terms[:n_units]) for terms in matrix]
             if all(reducer.is_accurate for reducer in reducers):
                 return [*reducers]
@@ -165,7 +169,7 @@ def _follows_by_subtraction(plan: Plan, other: Plan) -> bool:
 
     This is for a permutation of two groups, in which one gets the rows that the other does not.
     """
-    if not plan.draw.is_rest or plan.non_sums or other.non_sums or not plan.terms:
+    if not plan.draw.gets_remaining_rows or plan.non_sums or other.non_sums or not plan.terms:
         return False
     if plan.matrix.size < _FEWEST_TERMS_TO_SUBTRACT:
         return False
@@ -224,7 +228,7 @@ class Pass:
         for plan in self.plans:
             for reduction, _ in plan.non_sums:
                 for value in reduction.inputs(reduced, row_counts):
-                    inputs.append(in_lines(value, reduction.lanes, n_replicates))
+                    inputs.append(as_kernel_input(value, reduction.lanes, n_replicates))
         return inputs
 
     def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
@@ -329,13 +333,13 @@ class Passes:
             draw = self.draws[sample]
             if draw is None:
                 return each_row_once(sample, cells)
-            return draw.row_counts(draw.numbers(start, cells))
+            return draw.row_counts(draw.replicate_numbers(start, cells))
 
         return row_counts
 
 
 class _Pairing(NamedTuple):
-    """The arguments of `_core.cross_sums`: two arrays of shape (lanes, rows), and their orders."""
+    """For `_core.permuted_dot_products`: two arrays of shape (lanes, rows), and their orders."""
 
     x: Floats
     y: Floats
@@ -363,7 +367,9 @@ class Reordering:
         reduced = self.observed.copy()
         for cross_sum, pairing in self.pairings:
             lanes = cross_sum.factors[0].shape[:-1]
-            reduced[cross_sum.key] = _core.cross_sums(*pairing, start, stop).reshape(*lanes, -1)
+            reduced[cross_sum.key] = _core.permuted_dot_products(*pairing, start, stop).reshape(
+                *lanes, -1
+            )
         return reduced
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Reduced, RowCounts
-from fastboot._statistics.ranks import Neighbours
+from fastboot._statistics.ranks import QuantileNeighbours
 from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Array, Indices
 
@@ -30,7 +30,7 @@ class OrderStatistics:
 
     def __init__(
         self,
-        quantiles: Sequence[Neighbours],
+        quantiles: Sequence[QuantileNeighbours],
         sizes: Sequence[Reduction],
         sampler: _core.Multinomial,
     ) -> None:
@@ -81,11 +81,11 @@ def find_shortcut(reductions: Sequence[Reduction], draw: Draw) -> Draw | OrderSt
     return replace(draw, sampler=sampler.over(multiplicities), row_of_unit=row_of_code)
 
 
-def _is_quantile(reduction: Reduction) -> TypeGuard[Neighbours]:
+def _is_quantile(reduction: Reduction) -> TypeGuard[QuantileNeighbours]:
     return reduction.level is not None
 
 
-def _are_of_one_plain_column(quantiles: Sequence[Neighbours]) -> bool:
+def _are_of_one_plain_column(quantiles: Sequence[QuantileNeighbours]) -> bool:
     """Whether they all are of the same column, which has one lane and leaves out no rows."""
     columns = {quantile.columns[0] for quantile in quantiles}
     if len(columns) != 1:

@@ -37,7 +37,7 @@ def simulated(evaluator: Evaluator, simulation: Simulated, inner: Sequence[Draw]
             else:
                 step = evaluator.batch or batch
                 for i in range(begin, end, step):
-                    pieces.append(data_sets[0].of_lanes(slice(i, min(i + step, end))))
+                    pieces.append(data_sets[0].select_lanes(slice(i, min(i + step, end))))
         return pieces
 
     def evaluate(data: Data) -> Floats:

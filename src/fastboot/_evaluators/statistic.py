@@ -47,7 +47,7 @@ class Statistic(NamedTuple):
     scheme: Scheme
     reorders: bool  # its samples will only be reordered
     # The argument that would keep pairs together, for an error message. None if none is needed.
-    to_pair: str | None
+    how_to_pair: str | None
     obstacle: str | None  # if given, it is never compiled, and this is the reason
 
     @classmethod
@@ -62,7 +62,7 @@ class Statistic(NamedTuple):
         *,
         batch_first: bool = False,
         reorders: bool = False,
-        to_pair: str | None = "paired=True",
+        how_to_pair: str | None = "`paired=True`",
         obstacle: str | None = None,
     ) -> "Statistic":
         """Check the user's arguments, and make a statistic of them.
@@ -96,7 +96,7 @@ class Statistic(NamedTuple):
             whole_rows=_checks.optional_flag("whole_rows", whole_rows),
             scheme=scheme,
             reorders=reorders,
-            to_pair=to_pair,
+            how_to_pair=how_to_pair,
             obstacle=obstacle,
         )
 
@@ -127,7 +127,7 @@ class Statistic(NamedTuple):
             return read_data(samples, paired, axis, whole, label_columns)
 
         if self.whole_rows is not None or axis != 0:
-            return self.knowing_reads(read(whole=bool(self.whole_rows)), exchanged)
+            return self.with_read_columns(read(whole=bool(self.whole_rows)), exchanged)
         chosen = choose_reading(
             self.caller,
             samples,
@@ -136,7 +136,7 @@ class Statistic(NamedTuple):
             omits_missing=nan_policy == "omit",
             has_scheme=self.scheme is not ORDINARY,
         )
-        return self.knowing_reads(chosen, exchanged)
+        return self.with_read_columns(chosen, exchanged)
 
     def read_block(self, block: Sequence[object]) -> Data:
         """Read one block of partitioned data, whose items are paired.
@@ -148,9 +148,9 @@ class Statistic(NamedTuple):
             by_column = all(member.by_column for member in self.caller.members)
             whole = not by_column and any(as_frame(item) is not None for item in block)
         paired, axis = True, 0
-        return self.knowing_reads(read_data(block, paired, axis, whole), by_name=True)
+        return self.with_read_columns(read_data(block, paired, axis, whole), by_name=True)
 
-    def refuse_other_reading(self, pilot: Data) -> None:
+    def refuse_if_by_column(self, pilot: Data) -> None:
         """Refuse partitioned frames that `read_block` took whole, if `read` would take columns.
 
         `pilot` holds a few of their rows.
@@ -160,7 +160,7 @@ class Statistic(NamedTuple):
             if self.read(pilot.arguments(), paired=paired, axis=0).lanes is not None:
                 raise ValueError(f"The `statistic` fails on a whole frame. {WHOLE_ROWS_ADVICE}")
 
-    def knowing_reads(self, data: Data, exchanged: bool = False, by_name: bool = False) -> Data:
+    def with_read_columns(self, data: Data, exchanged: bool = False, by_name: bool = False) -> Data:
         """Return the data with a way to find which of its columns this statistic reads.
 
         A column can go unread only if a row has several, and no function is built in. `ReadColumns`
@@ -188,7 +188,7 @@ class Statistic(NamedTuple):
                 member.builtin.check_arguments(len(data.variables))
             if len(data.samples) > 1 and is_of_pairs(member.function):
                 self._refuse_unpaired()
-        for level_of_row in self.scheme.crossed(data):
+        for level_of_row in self.scheme.crossed_clusters(data):
             self._refuse_grouping_by_crossed(level_of_row, data)
 
         if self.caller.weighted:
@@ -241,10 +241,10 @@ class Statistic(NamedTuple):
 
     def _refuse_unpaired(self) -> None:
         """Refuse a statistic of pairs on separate samples, unless the procedure allows that."""
-        if self.to_pair:
+        if self.how_to_pair:
             raise ValueError(
                 f"The `statistic` ({self.name}) depends on pairs, which resampling each sample by "
-                f"itself would break up; pass `{self.to_pair}`."
+                f"itself would break up; pass {self.how_to_pair}."
             )
 
     def _refuse_grouping_by_crossed(self, level_of_row: Indices, data: Data) -> None:

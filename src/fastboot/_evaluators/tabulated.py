@@ -52,7 +52,7 @@ class Tabulated:
         is_small = sum(totals) <= max(_FEW_OBSERVATIONS, _FEW_PER_ROW * sum(data.sizes))
 
         why_written_out = self.obstacle
-        if not self.scheme.takes_tables:
+        if not self.scheme.takes_frequencies:
             why_written_out = f"{self.scheme!r} draws them"
         if not why_written_out and (self.keeps_rows or not is_small):
             table = data.subset(list(map(np.flatnonzero, frequencies)))

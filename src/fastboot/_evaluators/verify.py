@@ -116,7 +116,9 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
         actual = np.concatenate(compiled_values, axis=-1)
         expected = np.concatenate(real_values, axis=-1)
         # The data's columns come second, since finding which of them are read may take trials.
-        if _are_close(actual, expected) or _are_close(actual, expected, compiled.data.numbers()):
+        if _are_close(actual, expected) or _are_close(
+            actual, expected, compiled.data.numeric_columns_read()
+        ):
             return
     raise NotCompiled("its compiled form gave other values in a trial")
 
@@ -125,7 +127,7 @@ def _trial_draws(compiled: Compiled, scheme: Scheme) -> list[Draw]:
     """Draws with a fixed seed, of a kind that the compiled form is meant for."""
     sizes = enumerate(compiled.data.sizes)
     if compiled.pairs_samples:  # these only reorder the rows
-        return [Draw(_core.Whole([n], FIXED_KEY, sample), n, n) for sample, n in sizes]
+        return [Draw(_core.EachUnitOnce([n], FIXED_KEY, sample), n, n) for sample, n in sizes]
     if compiled.expression.by_cluster:
         return list(scheme.design(compiled.data, FIXED_KEY, extreme=False).draws)
     return [replace(with_replacement(FIXED_KEY, sample, n), shortcuts=False) for sample, n in sizes]

@@ -18,7 +18,7 @@ _WHOLE_LIMIT = (
 )  # whole numbers must be below this, so that floats hold them with room to spare
 
 
-def as_whole(values: Floats) -> Array | None:
+def as_scaled_integers(values: Floats) -> Array | None:
     """Scale values to integers by a power of ten; None if they have too many digits."""
     is_float32 = np.array_equal(values, values.astype(np.float32))
     for decimals in range(MOST_DECIMALS + 1):

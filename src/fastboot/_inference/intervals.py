@@ -146,7 +146,7 @@ class Intervals:
     def summary(self, tail: float, alternative: str) -> IntervalSummary:
         """The interval in which each limit of the `alternative` misses with probability `tail`."""
         replicates, expansion = self.replicates, self.replicates.facts.expansion
-        counted = pivots(replicates) if self.method.needs_errors else replicates.values
+        counted = pivots(replicates) if self.method.needs_se else replicates.values
         is_central = tail >= _FAR_TAIL and tail * counted.shape[-1] >= _FEW_IN_TAIL
         moved: dict[str, Mask] = {}
         limits, mc_errors = self.limits(np.array([tail, 1 - tail]), is_central, moved)

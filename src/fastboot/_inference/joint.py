@@ -12,7 +12,7 @@ ADJUSTMENTS = ("holm", "fdr", "max-t")
 _MAX_CHUNK_VALUES = 1 << 20  # entries times replicates that are standardized at a time
 
 
-class Family:
+class MaxTCorrection:
     """Converts between each entry's error rate and the family-wise one, by the max-t method.
 
     The correction comes from the distribution of each replicate's largest standard score, and is
@@ -79,7 +79,7 @@ def _largest_scores(
     return maxima
 
 
-def stepwise(pvalues: Floats, adjust: str) -> Floats:
+def holm_or_fdr(pvalues: Floats, adjust: str) -> Floats:
     """Adjust p-values by Holm's (1979) method, or for "fdr" by Benjamini and Hochberg's (1995).
 
     A NaN stays NaN, and does not count as a test.

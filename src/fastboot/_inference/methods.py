@@ -27,7 +27,7 @@ class Method(NamedTuple):
 
     limits: Callable[[Replicates, BootstrapDistribution, Floats], Limits]
     needs_jackknife: bool = False  # for the acceleration
-    needs_errors: bool = False  # a standard error for each replicate
+    needs_se: bool = False  # a standard error for each replicate
     needs_expansion: bool = False  # such a method always has the default interval's rules
     needs_null: bool = False  # replicates with each null value imposed
     title: str | None = None  # if it is not printed by its name
@@ -129,6 +129,6 @@ METHODS = {
     "basic": Method(_basic),
     "BC": Method(_bc),
     "normal": Method(_normal),
-    "studentized": Method(_studentized, needs_errors=True),
+    "studentized": Method(_studentized, needs_se=True),
     "inverted": Method(_inverted, needs_null=True, title="inverted-test"),
 }

@@ -65,7 +65,7 @@ def by_inversion(
     """
     replicates, estimate = intervals.replicates, intervals.replicates.estimate
     if replicates.probabilities is None:
-        values = pivots(replicates) if intervals.method.needs_errors else replicates.values
+        values = pivots(replicates) if intervals.method.needs_se else replicates.values
         n_defined = np.sum(~np.isnan(values), axis=-1, keepdims=True)
         with np.errstate(all="ignore"):
             tails = (np.arange(values.shape[-1]) + 0.5) / n_defined

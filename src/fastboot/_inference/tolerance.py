@@ -22,7 +22,7 @@ def tie_tolerance(estimate: Floats, replicates: Floats, data: TieData) -> Floats
     """
     if not isinstance(data, Data):
         return ties.tolerance(estimate, replicates, data)
-    columns = data.numbers(unread_too=True)
+    columns = list(data.numeric_columns().values())
     from_all_columns = ties.tolerance(estimate, replicates, columns)
     if data.reads is None:
         return from_all_columns
@@ -34,7 +34,7 @@ def tie_tolerance(estimate: Floats, replicates: Floats, data: TieData) -> Floats
     from_each_column = (ties.tolerance(estimate, replicates, [column]) for column in columns)
     if all(_are_alike(tolerance, from_all_columns) for tolerance in from_each_column):
         return from_all_columns
-    return ties.tolerance(estimate, replicates, data.numbers())
+    return ties.tolerance(estimate, replicates, data.numeric_columns_read())
 
 
 def _are_alike(a: Floats, b: Floats) -> bool:

@@ -75,13 +75,13 @@ cdef class LeaveOut(Sampler):
         super().__init__((0, 0), 0, [n_units], [n_units])
         self.members, self.ends, self.stand_ins = members, ends, stand_ins
         # A stand-in's count is 1 plus the size of the group, which may not fit in a byte.
-        self.wide = stand_ins is not None and np.diff(ends).max() > 254
+        self.counts_are_doubles = stand_ins is not None and np.diff(ends).max() > 254
         self.stream_shift = 0
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
     ) noexcept nogil:
-        if self.wide:
+        if self.counts_are_doubles:
             leave_out(self, cursor.replicate, <double*>out)
         else:
             leave_out(self, cursor.replicate, <uint8_t*>out)
@@ -155,7 +155,7 @@ cdef class Nested(Sampler):
             out[i] = outer_units[out[i]]
 
 
-cdef class Spread(Sampler):
+cdef class WeightsFromCounts(Sampler):
     """Turns the counts of an `inner` sampler into weights, as surveys and crossed clusters need.
 
     Unit i's weight is `bases[i]`, plus `slopes[i]` times the product of the counts of the inner
@@ -175,7 +175,7 @@ cdef class Spread(Sampler):
         self.bases = np.zeros(n_units) + bases  # either may be given as a single number
         self.slopes = np.zeros(n_units) + slopes
         self.key, self.stream_shift = inner.key, inner.stream_shift
-        self.wide = True
+        self.counts_are_doubles = True
         self.real = real or inner.real
         self.cost = 1 + inner.cost * inner.n_units / n_units
         self.n_workspace = padded_length(inner.n_units) + inner.n_workspace
@@ -185,7 +185,7 @@ cdef class Spread(Sampler):
     ) noexcept nogil:
         cdef double* inner_counts = <double*>out + padded_length(end)
         fill_all_blocks(self.inner, cursor, <char*>inner_counts)
-        if self.inner.wide:
+        if self.inner.counts_are_doubles:
             write_weights(self, inner_counts, <double*>out)
         else:
             write_weights(self, <uint8_t*>inner_counts, <double*>out)
@@ -198,7 +198,9 @@ cdef class Spread(Sampler):
         self.inner.list_units(replicate, inner_counts, scratch, out)
 
 
-cdef void write_weights(Spread sampler, const count_t* inner_counts, double* out) noexcept nogil:
+cdef void write_weights(
+    WeightsFromCounts sampler, const count_t* inner_counts, double* out
+) noexcept nogil:
     """Write each unit's weight, given the inner sampler's counts."""
     cdef const Py_ssize_t* sources = &sampler.sources[0, 0]
     cdef const double* bases = &sampler.bases[0]

@@ -26,7 +26,7 @@ cdef enum:
     UNSETTLED = 65535  # marks a cell that holds several outcomes, or one too large for the table
 
 
-cdef class Law(PickledAsArguments):
+cdef class DiscreteDistribution(PickledAsArguments):
     """A distribution on 0, 1, 2, ..., drawn by inverting its `cumulative` probabilities.
 
     The last outcome takes whatever probability is left. Twelve random bits settle all but a few
@@ -47,7 +47,7 @@ cdef class Law(PickledAsArguments):
         self.cumulative = scaled
 
 
-cdef uint32_t search_outcome(Law distribution, double position) noexcept nogil:
+cdef uint32_t search_outcome(DiscreteDistribution distribution, double position) noexcept nogil:
     """Return the outcome at a position between 0 and N_CELLS, by binary search."""
     cdef Py_ssize_t low = 0, high = distribution.cumulative.shape[0] - 1, middle
     while low < high:
@@ -60,7 +60,7 @@ cdef uint32_t search_outcome(Law distribution, double position) noexcept nogil:
 
 
 cdef inline void draw_outcomes(
-    Law distribution, Stream* stream, uint32_t* out, Py_ssize_t n
+    DiscreteDistribution distribution, Stream* stream, uint32_t* out, Py_ssize_t n
 ) noexcept nogil:
     """Write n <= BATCH independent draws from the distribution."""
     cdef uint64_t words[BATCH >> 2]  # each word serves four draws
@@ -85,14 +85,14 @@ cdef class Blocks(Sampler):
     """
 
     cdef Py_ssize_t n_starts, length
-    cdef Law extra_rows
+    cdef DiscreteDistribution extra_rows
 
     def __init__(self, key, sample, n_rows, n_starts, length, extra_rows, write_spans=False):
         n_units = n_rows + 1 if write_spans else n_rows
         super().__init__(key, sample, [n_units], [n_rows])
         self.n_starts, self.length, self.extra_rows = n_starts, length, extra_rows
         self.form = SPANS if write_spans else COUNTS
-        self.wide = write_spans  # a span is as large as a double
+        self.counts_are_doubles = write_spans  # a span is as large as a double
         self.stream_shift = 0
         self.cost = 2.0 / length + (0 if write_spans else 0.4)
 
@@ -185,7 +185,7 @@ cdef class Dirichlet(Sampler):
 
     def __init__(self, key, sample, n_units):
         super().__init__(key, sample, [n_units], [n_units])
-        self.wide = self.real = True
+        self.counts_are_doubles = self.real = True
         self.cost = 4
 
     cdef void fill(
@@ -203,12 +203,12 @@ cdef class Dirichlet(Sampler):
             weights[unit] *= scale
 
 
-cdef class Even(Sampler):
+cdef class EqualWeights(Sampler):
     """Gives every unit the same weight, draws / n_units, in every replicate."""
 
     def __init__(self, n_units, draws):
         super().__init__((0, 0), 0, [n_units], [draws])
-        self.wide = self.real = True
+        self.counts_are_doubles = self.real = True
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
@@ -218,19 +218,19 @@ cdef class Even(Sampler):
             (<double*>out)[unit] = <double>self.n_draws / end
 
 
-cdef class Crowded(Sampler):
+cdef class LargeCountMultinomial(Sampler):
     """Multinomial counts of any size, for when the draws far outnumber the units.
 
     Each unit's count is drawn from `poisson`, whose rate should leave the total just short of
     `draws`. Uniform draws make up the rest. `multinomial.pyx` says why that is exact.
     """
 
-    cdef Law poisson
+    cdef DiscreteDistribution poisson
 
     def __init__(self, key, sample, n_units, draws, poisson):
         super().__init__(key, sample, [n_units], [draws])
         self.poisson = poisson
-        self.wide = True
+        self.counts_are_doubles = True
         self.cost = 1.5
 
     cdef void fill(
@@ -258,19 +258,19 @@ cdef class Crowded(Sampler):
             draws_left -= batch
 
 
-cdef class Picks(Sampler):
+cdef class WildWeights(Sampler):
     """Gives each unit an independent draw from `values` as its weight, as the wild bootstrap does.
 
     The index of the value is drawn from `distribution`, or uniformly if that is None.
     """
 
     cdef const double[::1] values
-    cdef Law distribution
+    cdef DiscreteDistribution distribution
 
     def __init__(self, key, n_units, values, distribution):
         super().__init__(key, 0, [n_units], [n_units])
         self.values, self.distribution = values, distribution
-        self.wide = self.real = True
+        self.counts_are_doubles = self.real = True
         self.block_size = BLOCK
         self.cost = 1
 

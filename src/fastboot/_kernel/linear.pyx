@@ -229,7 +229,7 @@ cdef void visit_subsets(
         member_total[0] += total_with_group
 
 
-def explained_by_each(const double[:, :] covariances, const Py_ssize_t[::1] edges):
+def shapley_r_squared(const double[:, :] covariances, const Py_ssize_t[::1] edges):
     """Return each group's gain in R^2, averaged over every order of the groups (Shapley's value).
 
     `covariances` is packed. Group g is the predictors [edges[g], edges[g + 1]), and the response
@@ -248,14 +248,14 @@ def explained_by_each(const double[:, :] covariances, const Py_ssize_t[::1] edge
     )
     result = np.empty((n_groups, covariances.shape[1]))
     cdef double[:, ::1] out = result
-    cdef double unused
+    cdef double unused_name
     with nogil:
         for r in range(covariances.shape[1]):
             unpack(covariances, r, k, &matrices[0])
             for i in range(k):
                 least_pivots[i] = COLLINEAR * matrices[i * k + i]
             gains[:] = 0
-            visit_subsets(&shapley, &matrices[0], 0, 0, &unused)
+            visit_subsets(&shapley, &matrices[0], 0, 0, &unused_name)
             for i in range(n_groups):  # as a proportion of the response's variance
                 out[i, r] = (gains[i] + gains[n_groups]) / matrices[k * k - 1]
     return result

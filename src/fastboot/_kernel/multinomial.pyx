@@ -275,22 +275,25 @@ cdef class Multinomial(Sampler):
         self.totals = totals
         for i in range(self.n_segments):
             if self.segment_draws[i] > max(255, LARGEST_BYTE_MEAN * <int64_t>sizes[i]):
-                self.wide = True  # a count might not fit in a byte
+                self.counts_are_doubles = True  # a count might not fit in a byte
         self.block_size = BLOCK
         self.first_plan = plan_draws(self.segment_edges[1], self.segment_draws[0])
-        self.cost = 50 if self.wide else 0.1 + min(1, 100.0 * (self.n_segments - 1) / self.n_units)
+        if self.counts_are_doubles:
+            self.cost = 50
+        else:
+            self.cost = 0.1 + min(1, 100.0 * (self.n_segments - 1) / self.n_units)
         # Extra integers can be used only if the stream is shared and their bound stays the same.
         self.n_extra = BATCH if self.stream_shift and min(sizes) == max(sizes) else 0
         self.tiny = (
             self.n_segments == 1
             and self.n_units <= FB_VECTOR_BYTES
             and self.n_draws <= BATCH
-            and not self.wide
+            and not self.counts_are_doubles
             and totals is None
         )
         if as_unit_list:
             self.form = UNIT_LIST
-            self.wide = True  # to make the buffer large enough for the list
+            self.counts_are_doubles = True  # to make the buffer large enough for the list
 
     def as_list(self):
         """Return a sampler that writes the same draws as a list of units. This must be `tiny`.
@@ -349,13 +352,13 @@ cdef class Multinomial(Sampler):
                     else self.totals[cursor.replicate]
                 )
             segment_end = self.segment_edges[cursor.segment + 1]
-            piece_size = 1 if self.wide else min(segment_end, end) - unit
+            piece_size = 1 if self.counts_are_doubles else min(segment_end, end) - unit
             n_draws = cursor.draws_left
             if unit + piece_size < segment_end:
                 n_draws = draw_binomial(
                     &cursor.stream, n_draws, <double>piece_size / (segment_end - unit)
                 )
-            if self.wide:
+            if self.counts_are_doubles:
                 (<double*>out)[unit - begin] = n_draws
             else:
                 if piece_size != plan.n_units or n_draws != plan.n_draws:
@@ -413,7 +416,7 @@ cdef class Categorical(Sampler):
         super().__init__(key, sample, [len(multiplicities)], [draws])
         self.multiplicities = np.asarray(multiplicities, dtype=np.int64)
         self.n_rows = np.sum(multiplicities)
-        self.wide = True
+        self.counts_are_doubles = True
         self.cost = 50
 
     cdef void fill(

@@ -12,7 +12,7 @@ import numpy as np
 from libc.stdint cimport INT8_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastboot._kernel.sampler cimport BITS, INDICATORS, Cursor, Sampler, Whole, repeat_units
+from fastboot._kernel.sampler cimport BITS, INDICATORS, Cursor, Sampler, EachUnitOnce, repeat_units
 from fastboot._kernel.simd cimport FB_STEP_BYTES, fb_byte_distribution, simd
 from fastboot._kernel.stream cimport BATCH, Stream, draw_integers
 
@@ -182,24 +182,24 @@ cdef uint64_t move_subset_of_rank(
     return n_remaining
 
 
-cdef enum FlipLayout:  # what `Flips` writes
+cdef enum FlipLayout:  # what `SignFlips` writes
     FIRST_HALF_AS_BITS
     FIRST_HALF
     BOTH_HALVES
 
 
-cdef class Flips(Sampler):
+cdef class SignFlips(Sampler):
     """Flips signs, or swaps within pairs: for each of n rows, takes either unit i or unit n + i.
 
-    The choices are random, unless `in_turn`. Replicate b then takes unit n + i if bit i of b is
-    set, which enumerates them. `layout` is set by `first_half` and `as_bits`.
+    The choices are random, unless `is_enumerated`. Replicate b then takes unit n + i if bit i of b
+    is set, which enumerates them. `layout` is set by `first_half` and `as_bits`.
     """
 
-    cdef readonly bint in_turn
+    cdef readonly bint is_enumerated
 
-    def __init__(self, key, n_rows, in_turn, FlipLayout layout=BOTH_HALVES):
+    def __init__(self, key, n_rows, is_enumerated, FlipLayout layout=BOTH_HALVES):
         super().__init__(key, 0, [2 * n_rows], [n_rows])
-        self.in_turn = in_turn
+        self.is_enumerated = is_enumerated
         if layout == FIRST_HALF_AS_BITS:
             self.form = BITS
             self.n_units = (self.n_draws + STEP_BITS - 1) // STEP_BITS * FB_STEP_BYTES  # in bytes
@@ -212,14 +212,14 @@ cdef class Flips(Sampler):
 
     def first_half(self):
         """Return a sampler that makes the same draws, but writes only the first n units."""
-        return Flips(*self.arguments, FIRST_HALF)
+        return SignFlips(*self.arguments, FIRST_HALF)
 
     def as_bits(self):
         """Return a sampler that makes the same random draws, and writes the first n units as bits.
 
         Each 64 bytes cover 512 rows. Within those, bit k of byte j is for row 64 k + j.
         """
-        return Flips(*self.arguments, FIRST_HALF_AS_BITS)
+        return SignFlips(*self.arguments, FIRST_HALF_AS_BITS)
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
@@ -229,7 +229,7 @@ cdef class Flips(Sampler):
         if self.form == BITS:
             simd.words(&cursor.stream.slots, <uint64_t*>out, end // 8)
             return
-        if self.in_turn:
+        if self.is_enumerated:
             for row in range(self.n_draws):
                 unflipped[row] = ~(cursor.replicate >> row) & 1  # 1 if the row's bit is clear
         else:
@@ -246,7 +246,7 @@ cdef class Flips(Sampler):
             out[row] = row + self.n_draws * (<uint8_t*>counts)[self.n_draws + row]
 
 
-cdef class AllOrders(Whole):
+cdef class AllPermutations(EachUnitOnce):
     """Enumerates the permutations within segments: replicate b is number b // period."""
 
     cdef int64_t period
@@ -269,8 +269,8 @@ cdef class AllOrders(Whole):
                 out[position] = unit
 
 
-def cross_sums(
-    const double[:, ::1] x, const double[:, ::1] y, Whole x_sampler, Whole y_sampler,
+def permuted_dot_products(
+    const double[:, ::1] x, const double[:, ::1] y, EachUnitOnce x_sampler, EachUnitOnce y_sampler,
     int64_t start, int64_t stop,
 ):
     """Return the sum of x * y after each is permuted by its sampler, of shape (lanes, replicates).
@@ -287,7 +287,7 @@ def cross_sums(
     # With one lane, shuffling the values themselves spares looking each one up. Only random
     # permutations can be made in that way.
     cdef bint shuffles_values = (
-        x.shape[0] == 1 and AllOrders not in (type(x_sampler), type(y_sampler))
+        x.shape[0] == 1 and AllPermutations not in (type(x_sampler), type(y_sampler))
     )
     cdef int64_t replicate
     with nogil:

@@ -128,13 +128,13 @@ cdef class OrderStatistics(Reducer):
     ) noexcept nogil:
         """Move `row` to replicate r's order statistic of this rank."""
         cdef Py_ssize_t last = self.values.shape[0] - 1
-        if tile.wide:
+        if tile.counts_are_doubles:
             walk_to_rank(row, rank, <double*>tile.counts + r * tile.stride, &self.units[0], last)
         else:
             walk_to_rank(row, rank, <uint8_t*>tile.counts + r * tile.stride, &self.units[0], last)
 
 
-cdef class Neighbours(OrderStatistics):
+cdef class QuantileNeighbours(OrderStatistics):
     """The two order statistics between which the quantile at this `fraction` lies.
 
     Under fractional weights, both are the value at which the cumulative weight passes the fraction.
@@ -150,7 +150,7 @@ cdef class Neighbours(OrderStatistics):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         """Write the outputs. With few rows and byte counts, use cumulative counts, not a walk."""
         cdef Py_ssize_t n = self.values.shape[0], r, j
-        if tile.wide or not 0 < n <= FEW_ROWS:
+        if tile.counts_are_doubles or not 0 < n <= FEW_ROWS:
             OrderStatistics.reduce(self, tile, out)
             return
         cdef int16_t cumulative[TILE][FEW_ROWS]
@@ -234,7 +234,7 @@ cdef class TrimmedMean(OrderStatistics):
         cdef Py_ssize_t j = first.position + 1, n_between = last.position - j
         cdef const int32_t* units = &self.units[j]
         cdef double first_count
-        if tile.wide:
+        if tile.counts_are_doubles:
             total = sum_about_origin(
                 <double*>tile.counts + r * tile.stride, units, &self.values[j], n_between, origin
             )
@@ -285,7 +285,7 @@ cdef class AreaUnderCurve(Reducer):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t r
         for r in range(tile.n_replicates):
-            if tile.wide:
+            if tile.counts_are_doubles:
                 out[r] = auc(self, <double*>tile.counts + r * tile.stride, tile.scratch)
             else:
                 out[r] = auc(self, <uint8_t*>tile.counts + r * tile.stride, <int64_t*>tile.scratch)
@@ -328,7 +328,7 @@ cdef class RankCorrelation(Reducer):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t r
         for r in range(tile.n_replicates):
-            if tile.wide:
+            if tile.counts_are_doubles:
                 out[r] = spearman(self, <double*>tile.counts + r * tile.stride, tile.scratch)
             else:
                 out[r] = spearman(
@@ -356,7 +356,7 @@ cdef double spearman(
     return sum_xy / sqrt(sum_xx * sum_yy)
 
 
-cdef class LargestGap(Reducer):
+cdef class KolmogorovDistance(Reducer):
     """The Kolmogorov-Smirnov distance between the data and a resample of the same size.
 
     `units` are in order of value, and `is_last_of_ties` is 1 where the next value differs.
@@ -372,13 +372,13 @@ cdef class LargestGap(Reducer):
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t r
         for r in range(tile.n_replicates):
-            if tile.wide:
+            if tile.counts_are_doubles:
                 out[r] = ks_distance(self, <double*>tile.counts + r * tile.stride)
             else:
                 out[r] = ks_distance(self, <uint8_t*>tile.counts + r * tile.stride)
 
 
-cdef double ks_distance(LargestGap reducer, const count_t* counts) noexcept nogil:
+cdef double ks_distance(KolmogorovDistance reducer, const count_t* counts) noexcept nogil:
     """Return the largest distance between one resample's distribution function and the data's."""
     cdef Py_ssize_t n = reducer.units.shape[0] - 1, j, surplus = 0, highest = 0, lowest = 0
     for j in range(n):
@@ -389,7 +389,7 @@ cdef double ks_distance(LargestGap reducer, const count_t* counts) noexcept nogi
     return <double>max(highest, -lowest) / n
 
 
-cdef class Beyond(Reducer):
+cdef class AboveThreshold(Reducer):
     """Summarises the rows whose key is above a threshold, which is each replicate's one input.
 
     The three outputs are the total count of those rows, the sum of their values, and the distance
@@ -418,7 +418,7 @@ cdef class Beyond(Reducer):
         cdef Py_ssize_t r, stride = tile.out_stride
         sum_under_counts(tile, self.from_anchor, out, stride)
         for r in range(tile.n_replicates):
-            if tile.wide:
+            if tile.counts_are_doubles:
                 move_to_threshold(
                     self, <double*>tile.counts + r * tile.stride, tile.inputs[r], out + r, stride
                 )
@@ -429,7 +429,7 @@ cdef class Beyond(Reducer):
 
 
 cdef void move_to_threshold(
-    Beyond reducer, const count_t* counts, double threshold, double* out, Py_ssize_t stride
+    AboveThreshold reducer, const count_t* counts, double threshold, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """Turn one replicate's count and sum from the anchor on into those beyond the threshold.
 

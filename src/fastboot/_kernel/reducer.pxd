@@ -8,7 +8,7 @@ from fastboot._kernel.sampler cimport Form, PickledAsArguments
 
 cdef struct Tile:  # the counts of a few replicates, for the units [begin, end)
     char* counts  # a buffer for each replicate, which starts at unit `begin`
-    bint wide  # this and the next two are copied from the sampler
+    bint counts_are_doubles  # this and the next two are copied from the sampler
     bint real
     Form form
     Py_ssize_t stride  # from one replicate's buffer to the next, in counts

@@ -54,7 +54,8 @@ cdef void sum_short_columns(
             # A short tile is filled up with copies of its last replicate.
             index = min(r, tile.n_replicates - 1) * tile.stride + unit
             weights[unit * TILE + r] = (
-                (<double*>tile.counts)[index] if tile.wide else (<uint8_t*>tile.counts)[index]
+                (<double*>tile.counts)[index] if tile.counts_are_doubles
+                else (<uint8_t*>tile.counts)[index]
             )
     simd.dot_transposed(
         weights, TILE, tile.n_replicates, &columns[0, 0], length, columns.shape[0], length,
@@ -154,7 +155,7 @@ cdef inline void tabulate_subset_sums(const double* terms, double* table) noexce
 cdef void sum_under_bits(
     const Tile* tile, const double[:, ::1] columns, double* out, Py_ssize_t out_stride
 ) noexcept nogil:
-    """Write the sums under counts that are packed as bits, in the layout of `Flips.as_bits`.
+    """Write the sums under counts that are packed as bits, in the layout of `SignFlips.as_bits`.
 
     Each byte looks up the sum of the rows whose bits it sets. A tall tile repays the cost of the
     tables. Here `tile.end` is a number of bytes.
@@ -189,8 +190,8 @@ cdef void sum_under_counts(
     """Write each column's sum under each replicate's counts, or add it after the first block."""
     cdef Py_ssize_t length = columns.shape[1], begin = tile.begin, n_in_strip, c, r
     cdef Py_ssize_t end = min(fb_round_up_to_vector(tile.end), length)
-    cdef Py_ssize_t count_bytes = sizeof(double) if tile.wide else 1
-    cdef fb_dot* dot = simd.dot_doubles if tile.wide else simd.dot_bytes
+    cdef Py_ssize_t count_bytes = sizeof(double) if tile.counts_are_doubles else 1
+    cdef fb_dot* dot = simd.dot_doubles if tile.counts_are_doubles else simd.dot_bytes
     if length <= SHORT_COLUMN and columns.shape[0] >= MANY_COLUMNS:
         if begin == 0:
             sum_short_columns(tile, columns, out, out_stride)
@@ -262,7 +263,7 @@ def all_finite(values):
     return n_finite == n
 
 
-def nearest_zero(values):
+def origins_to_subtract(values):
     """Return an origin to subtract from each lane, of shape (*lanes, 1), or None if all are 0.
 
     A lane's origin is its value nearest 0, if all its values have one sign and that one is farther
@@ -306,7 +307,7 @@ cdef double pairwise_sum(const double* terms, Py_ssize_t n) noexcept nogil:
     return unsplit_sum(terms, n)
 
 
-def totals_of(terms):
+def lane_sums(terms):
     """Return the sums along the last axis, of shape (*lanes, 1)."""
     cdef cnp.ndarray array = contiguous(terms), totals = with_last(array, 1)
     cdef Py_ssize_t n = last_length(array), n_lanes = totals.size, lane
@@ -316,9 +317,9 @@ def totals_of(terms):
     return totals
 
 
-def sums_without_each(terms):
+def leave_one_out_sums(terms):
     """Return the leave-one-out sums along the last axis, in the shape of `terms`."""
-    cdef cnp.ndarray array = contiguous(terms), totals = totals_of(array)
+    cdef cnp.ndarray array = contiguous(terms), totals = lane_sums(array)
     cdef Py_ssize_t n = last_length(array), n_lanes = totals.size, lane, i, largest
     cdef cnp.ndarray result = with_last(array, n)
     cdef const double* lane_terms

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from fastboot._kernel.simd cimport FB_STEP_BYTES, FB_VECTOR_BYTES, unlikely
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
-ctypedef fused count_t:  # counts are bytes, or doubles if the sampler is `wide`
+ctypedef fused count_t:  # counts are bytes, or doubles if the sampler is `counts_are_doubles`
     uint8_t
     double
 
@@ -53,7 +53,7 @@ cdef class Sampler(PickledAsArguments):
     cdef int64_t* segment_draws  # the number of draws from each segment
     cdef readonly Py_ssize_t n_units
     cdef readonly Py_ssize_t n_draws  # the total over all segments
-    cdef readonly bint wide  # whether counts are stored as doubles, not bytes
+    cdef readonly bint counts_are_doubles  # whether counts are stored as doubles, not bytes
     cdef readonly bint real  # whether they may be fractional weights
     cdef Form form
     cdef readonly double cost  # the rough time to draw a replicate, in nanoseconds for each unit
@@ -74,7 +74,7 @@ cdef class Sampler(PickledAsArguments):
     ) noexcept nogil
 
 
-cdef class Whole(Sampler):
+cdef class EachUnitOnce(Sampler):
     cdef const int32_t[::1] unit_numbers  # 0, 1, 2 and so on
 
     cdef void shuffle_values(
@@ -90,7 +90,7 @@ cdef inline Py_ssize_t padded_length(Py_ssize_t n_units) noexcept nogil:
 
 
 cdef inline Py_ssize_t bytes_per_count(Sampler sampler) noexcept nogil:
-    return sizeof(double) if sampler.wide else 1
+    return sizeof(double) if sampler.counts_are_doubles else 1
 
 
 cdef inline void seek(

@@ -1,4 +1,4 @@
-"""The base class of every sampler, and `Whole`, which takes each unit once.
+"""The base class of every sampler, and `EachUnitOnce`, which takes each unit once.
 
 A replicate's stream is seeded from its number, so any thread can draw any range of replicates
 without waiting for another. `sampler.pxd` documents the fields.
@@ -88,14 +88,14 @@ cdef class Sampler(PickledAsArguments):
         By default, that order is random within each segment. `scratch` has room for `n_draws`
         values and some slack.
         """
-        if self.wide:
+        if self.counts_are_doubles:
             repeat_units(<double*>counts, self.n_units, scratch)
         else:
             repeat_units(<uint8_t*>counts, self.n_units, scratch)
         shuffle_segments(self, replicate, scratch, out)
 
 
-cdef class Whole(Sampler):
+cdef class EachUnitOnce(Sampler):
     """Takes every unit once, which is the data as observed.
 
     A list of its units is a random permutation within each segment.
@@ -120,5 +120,5 @@ cdef class Whole(Sampler):
     cdef void shuffle_values(
         self, int64_t replicate, const double* values, double* out
     ) noexcept nogil:
-        """Write the values in the order in which `Whole.list_units` puts their units."""
+        """Write the values in the order in which `EachUnitOnce.list_units` puts their units."""
         shuffle_segments(self, replicate, values, out)

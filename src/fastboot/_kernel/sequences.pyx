@@ -87,7 +87,7 @@ def running_totals(const double[:, :] values):
     return result
 
 
-def laid_out(
+def repeat_by_counts(
     const count_t[:, :] counts, const int32_t[::1] rows, const double[::1] values,
     Py_ssize_t longest,
 ):
@@ -134,7 +134,7 @@ def kept(const double[:, :] values, const unsigned char[:, :] keep, Py_ssize_t l
     return result[:, :longest]
 
 
-def totals_of_first(const double[:, :] values, const Py_ssize_t[::1] lengths):
+def prefix_sums(const double[:, :] values, const Py_ssize_t[::1] lengths):
     """Return the sum of `values[r, :lengths[r]]` for each r. Those must be adjacent in memory."""
     result = np.empty(values.shape[0])
     cdef double[::1] out = result

@@ -76,7 +76,7 @@ class Execution:
             return cls(workers=default_threads(), progress=progress)
         return cls(workers=_checks.optional_count("workers", workers), progress=progress)
 
-    def local(self) -> "Execution":
+    def without_executor(self) -> "Execution":
         """Return the same settings without the user's executor."""
         return replace(self, executor=None)
 

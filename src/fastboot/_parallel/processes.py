@@ -37,10 +37,15 @@ def run(
     warning_filters, numpy_errors = warnings.filters[:], np.geterr()
     unsent = remote.spans(task, start, stop, n_processes)
     pending: dict[Span, bytes] = {}  # the arguments of each range that is sent but not delivered
+    errors_in_drawing: list[Exception] = []
 
     def jobs() -> Iterator[object]:
         for span in unsent:
-            pending[span] = remote.pickled_arguments(task, span)
+            try:
+                pending[span] = remote.pickled_arguments(task, span)
+            except Exception as error:  # this range cannot be drawn again, so it ends the run
+                errors_in_drawing.append(error)
+                return
             yield delayed(_compute_in_worker)(
                 run_id, payload_array, warning_filters, numpy_errors, span, pending[span]
             )
@@ -66,6 +71,8 @@ def run(
             del pending[span]
     with silenced():
         outputs = None  # dropping joblib's generator cancels whatever is still running
+    if errors_in_drawing:
+        raise errors_in_drawing[0]
     for warning in dict.fromkeys(workers_warnings):  # each distinct warning once
         warnings.warn_explicit(*warning)
     for span in sorted(pending):

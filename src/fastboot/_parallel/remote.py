@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from fastboot._parallel.task import Consumer, Span, Task, in_pieces
+from fastboot._parallel.task import Consumer, Span, Task, run_serially
 from fastboot._typing import Floats, Submitter
 
 _DaskClient = Any  # Dask is optional
@@ -57,7 +57,7 @@ def worker_function(task: Task) -> Callable[..., Floats]:
     If ranges must be prepared in order, this process prepares them and a worker only finishes them.
     Otherwise a worker does both.
     """
-    return task.finish if task.in_order else partial(in_pieces, task)
+    return task.finish if task.in_order else partial(run_serially, task)
 
 
 def pickled_function(task: Task) -> bytes:

@@ -51,7 +51,7 @@ class Task(NamedTuple):
         return self.finish(self.prepare(start, stop))
 
 
-def whole_tiles(cost: float) -> int:
+def tile_multiple(cost: float) -> int:
     """Choose the `multiple` of a kernel's task, in which a replicate takes `cost` nanoseconds.
 
     The replicates of a *tile* share each pass over the data, so a range should hold whole tiles.
@@ -127,7 +127,7 @@ def stop_if_abandoned() -> None:
         raise Abandoned
 
 
-def in_pieces(task: Task, start: int, stop: int) -> Floats:
+def run_serially(task: Task, start: int, stop: int) -> Floats:
     """Compute replicates [start, stop) on this thread, one range at a time.
 
     This is for a task that runs inside a range of another. It bounds the working memory, and stops

@@ -14,10 +14,10 @@ from fastboot import _core
 from fastboot._data.samples import Data, Sample, pooled
 from fastboot._evaluators.statistic import Statistic
 from fastboot._keys import generator
-from fastboot._parallel.task import Task, in_pieces
+from fastboot._parallel.task import Task, run_serially
 from fastboot._partitioned.partitions import Partition, Piece, blocks
 from fastboot._partitioned.quantiles import Bracketed, Sketch
-from fastboot._statistics.column import constants_from_first
+from fastboot._statistics.column import using_reference_rows
 from fastboot._statistics.expression import Expression
 from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Array, Floats, Indices, Key
@@ -246,7 +246,7 @@ class Worker:
         if block is not None:
             samples[sample] = with_rows_appended(self.pilot, sample, [block])
         n_rows_for_constants = self.pilot.sizes if constants_from_pilot else None
-        with constants_from_first(n_rows_for_constants), np.errstate(all="ignore"):
+        with using_reference_rows(n_rows_for_constants), np.errstate(all="ignore"):
             return reductions_of(self.statistic.express(self.pilot.of(samples)), sample)
 
     def _block_values(self, sample: int, block: Data) -> _BlockValues | None:
@@ -341,4 +341,4 @@ def _sums_of_replicates(sampler: _core.Sampler, sums: _core.Sums, replicates: ra
         longest=len(replicates),
         multiple=_core.TILE_REPLICATES,
     )
-    return in_pieces(task, replicates.start, replicates.stop)
+    return run_serially(task, replicates.start, replicates.stop)

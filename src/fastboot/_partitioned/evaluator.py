@@ -76,7 +76,7 @@ class Partitioned(Evaluator):
     It also serves as its own `Unbound` statistic, since the whole data cannot be passed to `bind`.
     """
 
-    can_be_tried = False
+    allows_trials = False
 
     def __init__(
         self,
@@ -106,9 +106,9 @@ class Partitioned(Evaluator):
             raise TooFewRows(f"Each sample in `data` needs at least 2 rows, not {min(self.sizes)}.")
 
         self.data = _pilot(self._censuses)
-        statistic.refuse_other_reading(self.data)
+        statistic.refuse_if_by_column(self.data)
         with silenced():  # any warnings would be about the pilot alone
-            self._on_pilot = statistic.bind(statistic.knowing_reads(self.data))
+            self._on_pilot = statistic.bind(statistic.with_read_columns(self.data))
         self.engine, self.reason = self._on_pilot.engine, self._on_pilot.reason
         self._has_only_sums = self.estimate_is_known = False
         if self.traced:
@@ -163,7 +163,7 @@ class Partitioned(Evaluator):
             )
         if self.count_missing() and not self.estimate_is_known:
             raise ValueError(HAS_MISSING)  # the subsets might not include them
-        return scheme.of_sizes(self.sizes, key, extreme)
+        return scheme.design_for_sizes(self.sizes, key, extreme)
 
     def count_missing(self) -> int:
         return 0 if self._worker.omits_missing else self._n_missing
@@ -304,7 +304,7 @@ class Partitioned(Evaluator):
     def _observed_quantiles(self, sample: int) -> Reduced:
         """Find the two order statistics around each quantile of a sample, in one more pass."""
         expression, totals = self._second_pass
-        # They are `Neighbours`, whose `ranks` method `Reduction` does not declare.
+        # They are `QuantileNeighbours`, whose `ranks` method `Reduction` does not declare.
         quantiles: list[Any] = [
             reduction for reduction in reductions_of(expression, sample) if not reduction.is_sum
         ]

@@ -99,7 +99,7 @@ def _run_on_threads(
         values[start] = value
 
     task = Task(prepare, finish, cost=_JOB_NANOSECONDS, longest=1)
-    execution.local().run(task, 0, len(all_jobs), store)
+    execution.without_executor().run(task, 0, len(all_jobs), store)
     totals = []
     first = 0
     for jobs in job_lists:

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
-from fastboot._data.labels import by_columns, column_names
+from fastboot._data.labels import column_names, grouping_column_names
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.labels import Labels
-from fastboot._driver.problem import Problem, weighed
+from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.run import Options, Run
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.replicates import Replicates
-from fastboot._keys import generator_mark
+from fastboot._keys import generator_state_hash
 from fastboot._partitioned.evaluator import Partitioned
 from fastboot._partitioned.partitions import NeedsMemory, Partitions
 from fastboot._results.bootstrap import BootstrapResult
@@ -142,7 +142,7 @@ def bootstrap(
     is_new = bootstrap_result is None
     # `Options.of` advances the user's generator, whose state is noted before and after. By those
     # marks a later call can tell that it was given the generator as this one left it.
-    marks_before = () if is_new else generator_mark(rng, random_state)
+    marks_before = () if is_new else generator_state_hash(rng, random_state)
     fewest_resamples = 1 if is_new else 0
     options = Options.of(
         scheme, method, n_resamples, rng, random_state, workers, progress, fewest_resamples
@@ -153,7 +153,7 @@ def bootstrap(
     )
     if method is None and scheme is None:
         user_statistic.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
-    resumed_by = generator_mark(rng, random_state)
+    resumed_by = generator_state_hash(rng, random_state)
 
     earlier = None
     if bootstrap_result is not None:
@@ -177,12 +177,12 @@ def bootstrap(
             label_columns = [
                 *options.scheme.columns,
                 *column_names(frequencies),
-                *by_columns(by, data),
+                *grouping_column_names(by, data),
             ]
         samples = user_statistic.read(
             data, paired=paired, axis=axis, label_columns=label_columns, nan_policy=nan_policy
         )
-        weighted_statistic, weighted_samples = weighed(
+        weighted_statistic, weighted_samples = apply_weights(
             user_statistic, samples, options.scheme, frequencies, obstacle=options.needs_rows
         )
         problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
@@ -242,7 +242,7 @@ def _resample_partitions(
     that the user passed `by` or `frequencies`.
     """
     try:
-        if needs_all_rows or options.n_resamples is None or not options.scheme.by_size:
+        if needs_all_rows or options.n_resamples is None or not options.scheme.needs_only_sizes:
             raise NeedsMemory(
                 "`by`, `frequencies`, `n_resamples=np.inf` and any `scheme` but "
                 "`BagOfLittleBootstraps` need the data in memory: `.compute()` or "
@@ -250,7 +250,7 @@ def _resample_partitions(
             )
         partitioned = Partitioned(partitions, statistic, nan_policy, options.key, options.execution)
         # `partitioned` sends its own work to any executor, so the driver stays in this process.
-        local_options = options._replace(execution=options.execution.local())
+        local_options = options._replace(execution=options.execution.without_executor())
         return resample(Problem(partitioned, partitioned.data), local_options, earlier)
     except NeedsMemory:
         if partitions.loadable:

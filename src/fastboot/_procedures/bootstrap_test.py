@@ -4,11 +4,11 @@ import math
 import numbers
 
 from fastboot import _checks
-from fastboot._data.labels import by_columns
+from fastboot._data.labels import grouping_column_names
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.hypothesis import ResamplingTest, alternative_for, hypothesis_test
 from fastboot._driver.nulls import SOURCES, Pooled
-from fastboot._driver.problem import Problem, weighed
+from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.run import Options
 from fastboot._driver.shift import ShiftTest
 from fastboot._driver.stack import Stacks
@@ -138,11 +138,11 @@ def bootstrap_test(
         data,
         paired=paired,
         axis=axis,
-        label_columns=[*scheme.columns, *by_columns(by, data)],
+        label_columns=[*scheme.columns, *grouping_column_names(by, data)],
         exchanged=null != "shift",
         nan_policy=nan_policy,
     )
-    weighted_statistic, weighted_samples = weighed(user_statistic, samples, scheme, None)
+    weighted_statistic, weighted_samples = apply_weights(user_statistic, samples, scheme, None)
     problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
 
     if null != "shift":

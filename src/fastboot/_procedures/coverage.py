@@ -17,7 +17,7 @@ from fastboot._driver.problem import Part, Problem
 from fastboot._driver.report import labels_of
 from fastboot._driver.run import Options
 from fastboot._driver.stack import Stack, Stacks, stack_height
-from fastboot._evaluators.base import Ready
+from fastboot._evaluators.base import Rebindable
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.intervals import SortCache, tail_of
 from fastboot._inference.methods import METHODS
@@ -32,8 +32,8 @@ _DEFAULT = "default"  # among `methods`, it stands for what `bootstrap` does wit
 # The batches of data sets run in parallel, so each one's bootstrap uses a single thread.
 _ONE_THREAD = Execution(workers=1, progress=False)
 _REPLICATE_COST, _ROW_COST = 20, 0.3  # rough nanoseconds for a replicate, and for each of its rows
-# It completes "pass `...`" in the error for a statistic of pairs.
-_HOW_TO_PAIR = "rvs` with a last axis for the pairs, such as `multivariate_normal"
+# It completes "pass ..." in the error for a statistic of pairs.
+_HOW_TO_PAIR = "`rvs` with a last axis for the pairs, such as `multivariate_normal`"
 
 
 class FrozenDistribution(Protocol):
@@ -137,7 +137,7 @@ def coverage(
     # The first data set serves as an example, which shows the statistic's shape and valid methods.
     batch_size = stack_height(sum(sizes), n_resamples)
     first_batch = _simulate(samplers, sizes, min(batch_size, n_datasets))
-    user_statistic = Statistic.of(statistic, vectorized, scheme=scheme, to_pair=_HOW_TO_PAIR)
+    user_statistic = Statistic.of(statistic, vectorized, scheme=scheme, how_to_pair=_HOW_TO_PAIR)
     example_stacks = Stacks.of(Problem(user_statistic, first_batch.lane((0,))), scheme, key)
     (example,) = example_stacks.stacks
     shape, engine = example.evaluator.estimate.shape, example.evaluator.engine
@@ -149,7 +149,9 @@ def coverage(
     def numbered_batch(start: int, stop: int) -> tuple[int, Data]:
         return start, first_batch if start == 0 else _simulate(samplers, sizes, stop - start)
 
-    ready = Ready(example.evaluator, is_extreme=example.traits.is_extreme, fallback=user_statistic)
+    ready = Rebindable(
+        example.evaluator, is_extreme=example.traits.is_extreme, fallback=user_statistic
+    )
     options = Options(
         scheme=scheme,
         methods=tuple(None if method == _DEFAULT else method for method in methods),
@@ -225,7 +227,9 @@ def _true_values(truth: Truth, labels: Labels, shape: tuple[int, ...]) -> Floats
     if hasattr(truth, "keys") and set(truth.keys()) == set(names):
         by_name: Any = truth  # a dict or a Series
         truth = [by_name[name] for name in names]
-    if not isinstance(truth, Mapping):
+    # A Series with other labels must not be taken by position. One with the default index may be.
+    has_labels = hasattr(truth, "keys") and names and list(truth.keys()) != [*range(len(names))]
+    if not isinstance(truth, Mapping) and not has_labels:
         values = np.asarray(truth, dtype=np.float64)
         if values.shape in ((), shape) and not np.isnan(values).any():
             return values
@@ -241,7 +245,7 @@ def _methods_to_study(
     if given is None:
         first, *others = conventions.methods
         methods = [first]
-        methods += [name for name in others if has_quick_se or not METHODS[name].needs_errors]
+        methods += [name for name in others if has_quick_se or not METHODS[name].needs_se]
         if has_default:
             methods.append(_DEFAULT)
         return tuple(methods)
@@ -256,7 +260,7 @@ def _methods_to_study(
 
 
 def _limits_of_batch(
-    statistic: Ready, options: Options, level: float, numbered_batch: tuple[int, Data]
+    statistic: Rebindable, options: Options, level: float, numbered_batch: tuple[int, Data]
 ) -> Floats:
     """Bootstrap a batch of data sets, and return limits of shape (2, methods, *outputs, data sets).
 

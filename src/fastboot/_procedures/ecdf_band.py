@@ -16,7 +16,7 @@ from fastboot._statistics.builtin import Builtin
 from fastboot._typing import Floats, RandomStateLike, Samples, Seed, Workers
 
 # The Kolmogorov-Smirnov distance between a resample's distribution function and the data's.
-_KS_DISTANCE = Statistic.of(Builtin("ecdf", formulas.largest_gap))
+_KS_DISTANCE = Statistic.of(Builtin("ecdf", formulas.kolmogorov_distance))
 
 
 def ecdf_band(

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._data.labels import column_names
-from fastboot._driver.jackknife import jackknifed
-from fastboot._driver.problem import Problem, weighed
+from fastboot._driver.jackknife import run_jackknife
+from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.stack import Stacks
 from fastboot._evaluators.statistic import Statistic
@@ -103,12 +103,12 @@ def jackknife(
         label_columns=[*scheme.columns, *column_names(frequencies)],
         nan_policy=nan_policy,
     )
-    weighted_statistic, weighted_samples = weighed(
+    weighted_statistic, weighted_samples = apply_weights(
         user_statistic, samples, scheme, frequencies, keeps_rows=True
     )
     problem = Problem.of(weighted_statistic, weighted_samples, nan_policy)
 
-    done = Stacks.of(problem, scheme).map(partial(jackknifed, execution, level))
+    done = Stacks.of(problem, scheme).map(partial(run_jackknife, execution, level))
     summaries, values = zip(*done.values, strict=True)
     estimate = done.joined([stack.evaluator.estimate for stack in done.stacks])
     se = done.joined([summary.standard_error for summary in summaries])

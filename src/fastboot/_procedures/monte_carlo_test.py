@@ -102,7 +102,7 @@ def monte_carlo_test(
         batch,
         whole_rows=False,
         batch_first=True,
-        to_pair=None,
+        how_to_pair=None,
         obstacle="`rvs` draws the data in Python",
     )
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._data.coding import coded
-from fastboot._data.labels import by_columns, column_names
+from fastboot._data.columns import Values
+from fastboot._data.labels import column_names, grouping_column_names
 from fastboot._data.samples import Data, Variable
 from fastboot._driver.hypothesis import alternative_for, hypothesis_test
 from fastboot._driver.permutation import PermutationTest
@@ -22,8 +23,8 @@ from fastboot._schemes import permutations
 from fastboot._typing import RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
 from fastboot._warn import warn
 
-# It completes "pass `...`" in the error for a statistic of pairs.
-_HOW_TO_PAIR = "permutation_type='pairings'` or `'samples'"
+# It completes "pass ..." in the error for a statistic of pairs.
+_HOW_TO_PAIR = "`permutation_type='pairings'` or `'samples'`"
 
 
 def permutation_test(
@@ -135,7 +136,7 @@ def permutation_test(
         batch,
         whole_rows,
         batch_first=True,
-        to_pair=_HOW_TO_PAIR,
+        how_to_pair=_HOW_TO_PAIR,
         reorders=kind == "pairings",
     )
     alternative = alternative_for(alternative, user_statistic)
@@ -144,7 +145,7 @@ def permutation_test(
         data,
         paired=kind != "independent",
         axis=axis,
-        label_columns=[*column_names(strata, clusters), *by_columns(by, data)],
+        label_columns=[*column_names(strata, clusters), *grouping_column_names(by, data)],
         exchanged=kind != "pairings",
         nan_policy=nan_policy,
     )
@@ -187,4 +188,11 @@ def _warn_if_column_names_sample(data: Data, outcome: Outcome) -> None:
 
 
 def _distinct_values_by_column(variable: Variable) -> list[list[Hashable]]:
-    return [list(coded(column).labels) for column in variable.columns()]
+    return list(map(_distinct_values, variable.columns()))
+
+
+def _distinct_values(column: Values) -> list[Hashable]:
+    try:
+        return list(coded(column).labels)
+    except TypeError:  # values that cannot be hashed, such as lists, name no sample
+        return []

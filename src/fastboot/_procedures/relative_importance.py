@@ -59,7 +59,7 @@ def relative_importance(
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
     normalize = _checks.flag("normalize", normalize)
     given = read_model_data(X, y, options.scheme.columns)
-    data = options.scheme.weighing(complete_rows(given.data, nan_policy))
+    data = options.scheme.with_weights(complete_rows(given.data, nan_policy))
     predictors = Predictors.of(data.variables[0], intercept=True)
     if given.encoded:
         terms = given.encoded.terms

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastboot._inference.facts import StudentInterval
 from fastboot._regression.fit import QRFit
-from fastboot._schemes.draw import Draw, order_of
+from fastboot._schemes.draw import Draw, stable_order
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats
 
@@ -57,7 +57,7 @@ def _corrected_basis(fit: QRFit, draw: Draw, unit_leverage: Floats) -> Floats:
     if clusters is None:
         return fit.basis * leverage_correction(fit.leverage)
     basis = fit.basis.copy()
-    rows_of_cluster = np.split(order_of(clusters), np.cumsum(np.bincount(clusters)))
+    rows_of_cluster = np.split(stable_order(clusters), np.cumsum(np.bincount(clusters)))
     for cluster in np.flatnonzero(unit_leverage > _SLIGHT_LEVERAGE):
         rows = rows_of_cluster[cluster]
         u, s, vt = np.linalg.svd(basis[:, rows], full_matrices=False)

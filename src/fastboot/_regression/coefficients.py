@@ -10,7 +10,7 @@ from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._inference.facts import StudentInterval
 from fastboot._inference.methods import METHODS
-from fastboot._parallel.task import RANGE_CELLS, Task, whole_tiles
+from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
 from fastboot._regression.bias_reduced import bias_reduced_interval
 from fastboot._regression.fit import ordered_product
 from fastboot._regression.fitter import fit_model
@@ -20,7 +20,7 @@ from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import Sandwich
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.residuals import Linear
+from fastboot._schemes.perturbation import LinearFit
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key, Mask, immutable
@@ -65,7 +65,7 @@ class Coefficients(Evaluator):
         then the standard errors if the scaled residuals had a variance of 1.
     """
 
-    can_be_tried = False
+    allows_trials = False
     declared_form = "no poles"
 
     def __init__(self, data: Data, contrasts: Contrasts) -> None:
@@ -170,14 +170,14 @@ class Coefficients(Evaluator):
             se = self.se_scales[:, None] * np.sqrt(variances)
             return np.stack([self._estimates(refitted), se])
 
-        task = Task(range, finish, sandwich.cost, sandwich.longest, whole_tiles(sandwich.cost))
+        task = Task(range, finish, sandwich.cost, sandwich.longest, tile_multiple(sandwich.cost))
         return Studentized(task, self.se_scales * np.sqrt(sandwich.observed_variances()))
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:
         p, n = self.fitter.linearized.basis.shape
         estimate = self.estimate
         length = max(1, _PERTURBED_CELLS // (p * source.units.n_units + n))
-        if source.scheme.is_dense(p):
+        if source.scheme.forms_residuals(p):
             length = max(length, _PERTURBED_CELLS // n)
         for outputs in self._slices(length):
             linear, se_scales = self._linear(self.loadings[outputs]), self.se_scales[outputs]
@@ -188,15 +188,15 @@ class Coefficients(Evaluator):
             linear = self._linear(loading[None])
             yield null_coefficients_task(source, linear, key, one_se / (se_scale or 1))
 
-    def _linear(self, loadings: Floats) -> Linear:
+    def _linear(self, loadings: Floats) -> LinearFit:
         """What the residual and wild schemes need to know, for estimates with these loadings."""
         fit = self.fitter.linearized
-        return Linear(fit.basis, loadings, fit.leverage, fit.residuals)
+        return LinearFit(fit.basis, loadings, fit.leverage, fit.residuals)
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
         """It needs estimates that are linear in the coefficients, and independent units."""
         scheme = design.conventions.scheme
-        if scheme.pools_residuals or scheme.in_order or not design.draws:
+        if scheme.pools_residuals or scheme.is_time_series or not design.draws:
             return None
         if self.are_fitted_values and not self.fitter.is_linear:
             return None

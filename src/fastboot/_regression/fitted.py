@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboot._data.arrays import as_array
 from fastboot._data.containers import as_frame
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
-from fastboot._driver.problem import Problem, weighed
+from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.run import Options, Run
 from fastboot._driver.tallies import Outcome
-from fastboot._evaluators.base import Ready
+from fastboot._evaluators.base import Rebindable
 from fastboot._inference.pvalues import from_intervals
 from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator
@@ -60,16 +61,16 @@ def _bind(
     contrasts: Contrasts, data: Data, options: Options, frequencies: RowLabels | None
 ) -> Coefficients:
     """Fit the model to the data, with the rows' frequencies or the scheme's weights."""
-    # `weighed` may wrap the contrasts, and its type does not say that they bind as before.
+    # `apply_weights` may wrap the contrasts, and its type does not say that they bind as before.
     unbound: Any
-    unbound, data = weighed(
+    unbound, data = apply_weights(
         contrasts, data, options.scheme, frequencies, obstacle=options.needs_rows
     )
     return unbound.bind(data)
 
 
 def _resample(estimates: Coefficients, options: Options) -> Run:
-    ready = Ready(estimates, estimates.contrasts.name, estimates.contrasts.keys)
+    ready = Rebindable(estimates, estimates.contrasts.name, estimates.contrasts.keys)
     return resample(Problem(ready, estimates.data), options)
 
 
@@ -108,7 +109,7 @@ class FittedModel:
         (sample,) = data.samples
         table, y, *extras = data.variables
         options = options._replace(
-            scheme=scheme.coded_for(data), execution=options.execution.local()
+            scheme=scheme.with_coded_labels(data), execution=options.execution.without_executor()
         )
         return cls(
             table=model.predictors.coded(table),
@@ -200,7 +201,7 @@ class FittedModel:
             raise ValueError("`X` has no rows.")
         return new_rows
 
-    def offsets_of(self, X: PredictorsLike, given: RowLabels | None) -> object:
+    def offsets_of(self, X: PredictorsLike, given: RowLabels | None) -> ArrayLike:
         """The offsets of new rows, not yet checked: those given, or a column of `X`, or 0."""
         offsets: Any = self.offset_name if given is None else given  # a column's name, or numbers
         frame = frame_of(X) if self.formula else as_frame(X)

@@ -13,7 +13,7 @@ from fastboot._regression.fit import QRFit, has_nonzero_product, ordered_product
 from fastboot._regression.model import MODEL_HAS_MISSING, Model, count_observations
 from fastboot._regression.refits import FactoredResiduals, Refitted, Separation
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Scheme
+from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
 from fastboot._typing import Floats, Mask
 
 # The families that `_core.Newton` knows, with the flag by which it tells them apart.
@@ -45,7 +45,7 @@ class Likelihood(NamedTuple):
     def maximize(self) -> tuple[Floats, bool]:
         """The best shift for the data as given, and whether it is a regular maximum."""
         n = len(self.y)
-        shifts, is_regular = _maximize_under(_core.Even(n, n), self.maximizer(), 0, 1)
+        shifts, is_regular = _maximize_under(_core.EqualWeights(n, n), self.maximizer(), 0, 1)
         return shifts[:, 0], bool(is_regular[0])
 
     def flat_directions(self, shift: Floats, is_drawn: Mask) -> tuple[Floats, Floats]:
@@ -132,7 +132,7 @@ class GLMFitter:
             raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
 
     def allowed_methods(self, scheme: Scheme, methods: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(method for method in methods if method in WITHOUT_ERRORS)
+        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
         refits = _NewtonRefits(self.linearized, self._likelihood, draw)

@@ -36,7 +36,7 @@ def bootstrap_shares(
             f"`X` has {len(terms)} predictors in {edges[-1]} columns, but needs 1 to "
             f"{_MOST_PREDICTORS} in at most {_MOST_COLUMNS}."
         )
-    formula = partial(formulas.shares_of_r_squared, edges=edges, normalize=normalize)
+    formula = partial(formulas.shapley_r_squared, edges=edges, normalize=normalize)
     statistic = Statistic.of(Builtin("share", formula, None, of_pairs=True), scheme=options.scheme)
     run = resample(Problem(statistic, _scaled_variables(data, model)), options)
     return replace(run, labels=replace(run.labels, outputs=tuple(terms)), form="sum of squares")

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from fastboot._data.labels import lies_within, renumbered
+from fastboot._data.labels import is_nested_in, renumbered
 from fastboot._data.samples import Data, Sample
 from fastboot._parallel.task import Task
 from fastboot._regression.fit import QRFit, demeaned, has_nonzero_product
@@ -19,7 +19,7 @@ from fastboot._regression.refits import (
     Refitted,
 )
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Scheme
+from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
 from fastboot._typing import Floats, Indices, Mask
 
 _MOST_LEVERAGE = 1 - 1e-6  # above this, the formula for a left-out row's prediction is inaccurate
@@ -61,7 +61,7 @@ class LeastSquaresFitter:
         """A resample's sandwich estimate does not allow for its own means of absorbed groups."""
         if self.linearized.groups is None or scheme.imposes_null:
             return methods
-        return tuple(method for method in methods if method in WITHOUT_ERRORS)
+        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
         return LeastSquaresRefits(self.linearized, draw).task(finish)
@@ -125,7 +125,7 @@ def _factor_to_demean(factors: Sequence[Indices], scheme: Scheme, data: Data) ->
     if scheme.imposes_null:
         if clusters is None:
             return None
-        factors = [factor for factor in factors if lies_within(factor, clusters)]
+        factors = [factor for factor in factors if is_nested_in(factor, clusters)]
     return max(factors, key=np.max, default=None)
 
 

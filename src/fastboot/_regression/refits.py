@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import lies_within
+from fastboot._data.labels import is_nested_in
 from fastboot._evaluators.passes import Pass, Plan
-from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, whole_tiles
+from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, tile_multiple
 from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Reduced, each_row_once
@@ -57,7 +57,7 @@ class _GroupTerms(NamedTuple):
 def group_means_vary(fit: QRFit, draw: Draw) -> bool:
     """Whether each resample has its own means of the absorbed groups."""
     units = draw.unit_of_row
-    return fit.groups is not None and (units is None or not lies_within(fit.groups, units))
+    return fit.groups is not None and (units is None or not is_nested_in(fit.groups, units))
 
 
 def gram_matrices(products: Floats, p: int) -> Floats:
@@ -98,7 +98,7 @@ class LeastSquaresRefits:
 
     def task(self, finish: Callable[[Refitted], Floats]) -> Task:
         """A task that refits a range of replicates, and calls `finish` on the fits."""
-        multiple = min(whole_tiles(self.cost), self.longest)
+        multiple = min(tile_multiple(self.cost), self.longest)
         return Task(self._refitted, finish, self.cost, self.longest, multiple)
 
     def _refitted(self, start: int, stop: int) -> Refitted:

@@ -54,7 +54,9 @@ class Sandwich:
     def observed_variances(self) -> Floats:
         """The sandwich estimates on the data as given."""
         scores = self._scores(np.zeros(len(self.fit.basis)))
-        return np.array([self.draw.spread(loading @ scores, None) for loading in self.loadings])
+        return np.array(
+            [self.draw.variance_of_sum(loading @ scores, None) for loading in self.loadings]
+        )
 
     def refit(self, span: range) -> tuple[Refitted, Floats]:
         """The fits of a range, and their variances, which have shape (k, replicates)."""
@@ -76,7 +78,7 @@ class Sandwich:
             stop_if_abandoned()
             scores, number = self._scores(shifts[:, r]), np.array([span[r]])
             for i in np.flatnonzero(needs_scores[r]):
-                variances[r, i] = draw.spread(bread[r, i, None] @ scores, number)[0]
+                variances[r, i] = draw.variance_of_sum(bread[r, i, None] @ scores, number)[0]
         return refitted, variances.T
 
 

@@ -13,8 +13,8 @@ from fastboot._regression.coefficients import Coefficients
 from fastboot._regression.fit import QRFit, demeaned
 from fastboot._regression.refits import LeastSquaresRefits, gram_matrices, group_means_vary
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.groups import Clusters
-from fastboot._schemes.residuals import leverage_correction, wild_picks
+from fastboot._schemes.groups import ClusterDraw
+from fastboot._schemes.residuals import leverage_correction, wild_weight_sampler
 from fastboot._typing import Floats, Indices, Key
 from fastboot._warn import silenced
 
@@ -28,7 +28,7 @@ def wald_test(estimates: Coefficients, null_values: Floats, options: Options) ->
     """Test that all of the estimates equal their null values."""
     scheme, data, fit = options.scheme, estimates.data, estimates.fitter.linearized
     design = estimates.design(scheme, options.key, extreme=False)
-    if not (design.jackknifed or scheme.imposes_null) or not options.n_resamples:
+    if not (design.jackknife_draws or scheme.imposes_null) or not options.n_resamples:
         raise ValueError(f"`joint_test` needs random resamples of full size, not {scheme!r}.")
 
     # Resamples of rows lose rare levels, so the wild bootstrap is used wherever it is valid.
@@ -59,7 +59,9 @@ def wald_test(estimates: Coefficients, null_values: Floats, options: Options) ->
 
     if is_wild:
         wild_weights = getattr(scheme, "weights", None) if scheme.imposes_null else None
-        task = wald.under_wild_bootstrap(wild_picks(options.key, units.n_units, wild_weights))
+        task = wald.under_wild_bootstrap(
+            wild_weight_sampler(options.key, units.n_units, wild_weights)
+        )
     elif group_means_vary(fit, units):
         raise ValueError("Here `joint_test` needs each absorbed level to lie in one cluster.")
     else:
@@ -80,7 +82,7 @@ def _keep_small_groups_whole(groups: Indices, rows: Draw, key: Key) -> Draw:
     if is_small.sum() < _MANY_GROUPS:
         return rows
     labels = renumbered(np.where(is_small[groups], groups, len(sizes) + np.arange(len(groups))))
-    return Clusters.of(labels, key, 0, np.array([labels.max() + 1]))
+    return ClusterDraw.of(labels, key, 0, np.array([labels.max() + 1]))
 
 
 class _WaldStatistic:

@@ -96,4 +96,4 @@ class DistributionBand(Tabular, kind="band"):
         high = np.r_[self.half_width, self.high, 1]
         ax.fill_between(x, low, high, step="post", color=plots.MAIN, alpha=0.6, linewidth=0)
         ax.step(x, np.r_[0, self.ecdf, 1], where="post", color=plots.INK, linewidth=1.2)
-        plots.label_axes(ax, table.title, "x", "share at or below x")
+        plots.label_axes(ax, table.title, "x", "proportion at or below x")

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
-from fastboot._driver.hypothesis import TestReport
+from fastboot._driver.hypothesis import HypothesisReport
 from fastboot._driver.labels import Axis, Index, Labels, as_text
 from fastboot._driver.run import PendingFacts, Run
 from fastboot._driver.tallies import Outcome
 from fastboot._inference.facts import Facts
 from fastboot._inference.intervals import IntervalSummary, tail_of
-from fastboot._inference.joint import ADJUSTMENTS, Family, stepwise
+from fastboot._inference.joint import ADJUSTMENTS, MaxTCorrection, holm_or_fdr
 from fastboot._inference.methods import METHODS
 from fastboot._inference.pvalues import PValue, from_intervals
 from fastboot._results import plots
@@ -253,7 +253,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
             method = _checks.choice("method", method, METHODS)
         intervals = self._run.intervals(method)
         if _checks.flag("simultaneous", simultaneous):
-            tail = Family(intervals, alternative).tail(level)
+            tail = MaxTCorrection(intervals, alternative).tail(level)
         else:
             tail = tail_of(level, alternative)
         return as_interval(summary_with_warnings(intervals, tail, alternative).limits)
@@ -294,16 +294,15 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         """
         run = self._run
         alternative = self._checked_alternative(alternative)
-        if adjust:
-            adjust = _checks.choice("adjust", adjust, ADJUSTMENTS)
+        adjust = _checks.choice("adjust", adjust, ADJUSTMENTS) if adjust else None
         null_value = _checks.finite_numbers("value", value, np.shape(self.statistic))
 
         intervals = run.intervals(None)
         unadjusted = adjusted = from_intervals(intervals, null_value, alternative)
         if adjust == "max-t":
-            adjusted = Family(intervals, alternative).adjusted(unadjusted)
+            adjusted = MaxTCorrection(intervals, alternative).adjusted(unadjusted)
         elif adjust:
-            adjusted = stepwise(unadjusted, adjust)
+            adjusted = holm_or_fdr(unadjusted, adjust)
 
         # No p-value is smaller than this number of resamples can show.
         is_exact = run.replicates.probabilities is not None
@@ -326,7 +325,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
             unadjusted=unadjusted,
         )
         labels = under_null(run.labels, null_value, run.conventions.scheme)
-        report = TestReport(outcome, labels, run.engine, run.reason, adjust)
+        report = HypothesisReport(outcome, labels, run.engine, run.reason, adjust)
         title = f"Test by the {self._method_title} interval"
         return HypothesisTestResult.of(title, alternative, report)
 
@@ -456,7 +455,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         for limit in (low, high):
             if np.isfinite(limit):
                 ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
-        plots.label_axes(ax, table.title, table.row_names()[0], "share of resamples")
+        plots.label_axes(ax, table.title, table.row_names()[0], "proportion of resamples")
 
 
 def _curve_names(labels: Labels, shape: tuple[int, ...], curve_axis: int) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
-from fastboot._driver.hypothesis import TestReport
+from fastboot._driver.hypothesis import HypothesisReport
 from fastboot._driver.labels import Index, Labels
 from fastboot._results import plots
 from fastboot._results.base import FloatOrArray, IntOrArray, Labelled, frozen, picked
@@ -91,7 +91,7 @@ class HypothesisTestResult(Labelled, kind="test"):
     _most_resamples: int | None = None  # that any entry had, if some were given more than others
 
     @classmethod
-    def of(cls, title: str, alternative: str, report: TestReport) -> Self:
+    def of(cls, title: str, alternative: str, report: HypothesisReport) -> Self:
         """Make the result from the driver's report, moving the replicates to the first axis."""
         outcome = report.outcome
         unadjusted = outcome.pvalue.value if outcome.unadjusted is None else outcome.unadjusted
@@ -233,7 +233,7 @@ class HypothesisTestResult(Labelled, kind="test"):
         plots.draw_distribution(ax, null, weights / weights.sum(), is_extreme, label)
         plots.draw_line_and_legend(ax, observed, f"observed {observed:.4g}")
         x_label = f"{table.row_names()[0]} under the null hypothesis"
-        plots.label_axes(ax, table.title, x_label, "share of resamples")
+        plots.label_axes(ax, table.title, x_label, "proportion of resamples")
 
 
 def _is_as_extreme(null: Floats, weights: Floats, observed: float, alternative: str) -> Mask:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
-from fastboot._driver.hypothesis import TestReport
+from fastboot._driver.hypothesis import HypothesisReport
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.run import Run
 from fastboot._inference import pvalues
@@ -206,7 +206,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         labels = under_null(labels, value, self._run.conventions.scheme)
         title = f"Joint test of {len(matrix)} coefficient(s)"
         return HypothesisTestResult.of(
-            title, "greater", TestReport(outcome, labels, self.engine, self._run.reason)
+            title, "greater", HypothesisReport(outcome, labels, self.engine, self._run.reason)
         )
 
     def predict(

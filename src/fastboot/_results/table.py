@@ -9,7 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastboot._driver.labels import Labels, as_text, unused
+from fastboot._driver.labels import Labels, as_text, unused_name
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Array
 
@@ -108,7 +108,7 @@ class Table:
             for name, labels in label_columns.items()
         }
         for name, values in value_columns.items():
-            columns[unused(name, label_columns)] = values
+            columns[unused_name(name, label_columns)] = values
         frame = nw.from_dict(columns, backend=library)
         if library == "polars":
             frame = frame.with_columns(

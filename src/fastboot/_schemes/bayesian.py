@@ -33,4 +33,4 @@ class Bayesian(Scheme):
             Draw(_core.Dirichlet(key, sample, n_rows), n_rows, size=n_rows)
             for sample, n_rows in enumerate(data.sizes)
         ]
-        return Design(Conventions(self, methods=("percentile",)), draws, jackknifed=None)
+        return Design(Conventions(self, methods=("percentile",)), draws, jackknife_draws=None)

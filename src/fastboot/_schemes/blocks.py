@@ -13,7 +13,7 @@ from fastboot._keys import FIXED_KEY
 from fastboot._schemes.block_length import block_length_for_coverage
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.draw import Draw, QuickSums, drawn_rows, with_replacement
-from fastboot._schemes.groups import Clusters
+from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.scheme import EVERY_METHOD, Conventions, Design, Jackknife, Scheme
 from fastboot._typing import Array, Floats, Indices, Key, immutable
 
@@ -35,7 +35,7 @@ class _BlockDraw(Draw):
     length: float = 1.0  # of a block, or the mean length if that is random
     has_independent_units = False
 
-    def summed(self, terms: list[Array]) -> QuickSums | None:
+    def quick_sums(self, terms: list[Array]) -> QuickSums | None:
         """Sum each block as the difference of two running totals, if that is quick and accurate."""
         n_columns = sum(array.size for array in terms) / self.n_rows
         shortest = _ROWS_PER_COLUMN * min(n_columns, _MOST_COLUMNS_COUNTED)
@@ -56,7 +56,7 @@ class _BlockDraw(Draw):
             bases.append(centre * self.n_rows)
         return QuickSums(self.sampler.as_spans(), running_totals, bases)
 
-    def spread(self, effects: Floats, replicates: Indices | None) -> Floats:
+    def variance_of_sum(self, effects: Floats, replicates: Indices | None) -> Floats:
         """Estimate the variance of a sum from each resample's own blocks (Götze and Künsch 1996).
 
         The data itself has no blocks, so without `replicates` it is NaN.
@@ -89,7 +89,7 @@ class _BlockScheme(Scheme):
     """What the moving, circular and stationary block bootstraps share."""
 
     length: float | None = None
-    in_order = True
+    is_time_series = True
     _wraps: ClassVar[bool] = True  # a block may run past the last row, and on from the first
     _geometric: ClassVar[bool] = False  # the lengths are random, with the mean `length`
 
@@ -102,7 +102,7 @@ class _BlockScheme(Scheme):
             kind = "number" if self._geometric else "whole number"
             raise ValueError(f"The block `length` must be a {kind} of at least 1, not {length!r}.")
 
-    def informed(self, data: Data, jackknife: Jackknife) -> Self:
+    def with_estimated_settings(self, data: Data, jackknife: Jackknife) -> Self:
         """Estimate the block length from the series and the statistic, unless it was given."""
         if self.length is not None:
             return self
@@ -115,7 +115,7 @@ class _BlockScheme(Scheme):
                 units = with_replacement(FIXED_KEY, 0, n_rows)
             jackknives.append((jackknife(sample, units), rows_per_value))
         length = block_length_for_coverage(
-            data.numbers(), jackknives, min(data.sizes), stationary=self._geometric
+            data.numeric_columns_read(), jackknives, min(data.sizes), stationary=self._geometric
         )
         return replace(self, length=length)
 
@@ -133,39 +133,39 @@ class _BlockScheme(Scheme):
                 f"The block `length` ({length:g}) must be below the number of rows "
                 f"({min(data.sizes):,}), and should be far below it."
             )
-        draws, jackknifed = [], []
+        draws, jackknife_draws = [], []
         for sample, n_rows in enumerate(data.sizes):
             n_starts = n_rows if self._wraps else n_rows - round(length) + 1
             extra_rows = _geometric_distribution(length, n_rows) if self._geometric else None
             sampler = _core.Blocks(key, sample, n_rows, n_starts, int(length), extra_rows)
             draws.append(_BlockDraw(sampler, n_rows, size=n_rows, length=length))
             n_blocks = max(2, round(n_rows / length))
-            jackknifed.append(disjoint_blocks(n_rows, n_blocks, self._geometric))
+            jackknife_draws.append(disjoint_blocks(n_rows, n_blocks, self._geometric))
         # The replicates need not centre on the estimate. The joins between blocks weaken any
         # statistic of lags, and moving blocks also hold the rows at either end less often.
         recentred = ("expanded",) if self._wraps else EVERY_METHOD
         conventions = Conventions(replace(self, length=length), EVERY_METHOD, recentred)
-        return Design(conventions, draws, jackknifed)
+        return Design(conventions, draws, jackknife_draws)
 
 
-class _DisjointBlocks(Clusters):
+class _DisjointBlocks(ClusterDraw):
     """The jackknife's units, if the bootstrap's blocks have a fixed length.
 
     The blocks that are drawn overlap, and so estimate a variance better than these would: each is
     worth 1.5 degrees of freedom.
     """
 
-    def freedom(self) -> list[tuple[float, float]]:
+    def units_and_df(self) -> list[tuple[float, float]]:
         return [(self.n_units, 1.5)]
 
 
-class _DisjointBlocksOfMeanLength(Clusters):
+class _DisjointBlocksOfMeanLength(ClusterDraw):
     """The jackknife's units, if the bootstrap's blocks have random lengths.
 
     Such blocks reach twice as far as their mean length, so only half as many are independent.
     """
 
-    def freedom(self) -> list[tuple[float, float]]:
+    def units_and_df(self) -> list[tuple[float, float]]:
         return [(self.n_units / 2, 2.0)]
 
 
@@ -176,10 +176,10 @@ def disjoint_blocks(n_rows: int, n_blocks: int, geometric: bool = False) -> Draw
     return kind.of(block_of_row, FIXED_KEY, 0, np.array([n_blocks]))
 
 
-def _geometric_distribution(mean_length: float, n_rows: int) -> _core.Law:
+def _geometric_distribution(mean_length: float, n_rows: int) -> _core.DiscreteDistribution:
     """The distribution of the number of rows after a block's first, in the stationary bootstrap."""
     lengths = np.arange(1, min(n_rows, _LONGEST_IN_MEANS * mean_length) + 1)
-    return _core.Law(1 - (1 - 1 / mean_length) ** lengths)
+    return _core.DiscreteDistribution(1 - (1 - 1 / mean_length) ** lengths)
 
 
 @dataclass(frozen=True, repr=False)

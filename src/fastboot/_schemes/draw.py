@@ -51,7 +51,9 @@ class Draw:
     # The rows are drawn independently, so an evaluator may skip the counts and draw a reduction
     # in any way that has the same distribution.
     shortcuts: bool = False
-    is_rest: bool = False  # in a two-group permutation, it gets the rows that the other does not
+    gets_remaining_rows: bool = (
+        False  # in a two-group permutation, it gets the rows that the other does not
+    )
     stack: Sequence[_core.Sampler] = ()  # in a stack, the sampler of each data set
     row_weights: Floats | None = None  # a row's count is its unit's count times its weight
     # In a table of frequencies, how many of a row's observations a jackknife sample leaves out.
@@ -74,15 +76,17 @@ class Draw:
     @property
     def only_reorders(self) -> bool:
         """Whether every resample holds each row exactly once."""
-        return isinstance(self.sampler, _core.Whole)
+        return isinstance(self.sampler, _core.EachUnitOnce)
 
     @property
     def repeats(self) -> bool:
         """Whether a row can be drawn more than once."""
-        return not isinstance(self.sampler, _core.Whole | _core.Relabelling | _core.Flips)
+        return not isinstance(
+            self.sampler, _core.EachUnitOnce | _core.Relabelling | _core.SignFlips
+        )
 
     @property
-    def draws_each_once(self) -> bool:
+    def has_mean_count_one(self) -> bool:
         """Whether every unit's expected count is 1, as in the bootstrap of rows or clusters."""
         sampler = self.sampler
         return type(sampler) is _core.Multinomial and sampler.n_draws == self.n_units
@@ -98,7 +102,7 @@ class Draw:
         weights = np.ones(1) if self.row_weights is None else self.row_weights
         is_fractional = bool((weights % 1).any())
         units = self.first_unit + self.units_of_rows()[None]
-        sampler = _core.Spread(self.sampler, units, 0, weights, is_fractional)
+        sampler = _core.WeightsFromCounts(self.sampler, units, 0, weights, is_fractional)
         return Draw(sampler, self.n_rows, size=None)
 
     def relative_to(self, weights: Floats | None) -> "Draw":
@@ -113,11 +117,11 @@ class Draw:
         """The number of observations that each jackknife value stands for; None if it is one."""
         return None
 
-    def sums_without_each(self, terms: Floats) -> Floats:
+    def leave_one_out_sums(self, terms: Floats) -> Floats:
         """The sum of the terms (..., units) with each unit left out in turn, in the same shape."""
-        return _core.sums_without_each(terms)
+        return _core.leave_one_out_sums(terms)
 
-    def freedom(self) -> list[tuple[float, float]]:
+    def units_and_df(self) -> list[tuple[float, float]]:
         """For each stratum, its number of independent units and the degrees of freedom per unit."""
         return [(n_units, 1.0) for n_units in self.strata or (self.n_units,)]
 
@@ -127,7 +131,7 @@ class Draw:
             return self.unit_of_row
         return np.arange(self.n_rows) if self.row_of_unit is None else np.argsort(self.row_of_unit)
 
-    def summed(self, terms: list[Array]) -> QuickSums | None:
+    def quick_sums(self, terms: list[Array]) -> QuickSums | None:
         """A quicker way to the sums of these terms (..., units); None if none is as accurate.
 
         For one column of a tiny sample, adding up the drawn units is quicker than counting them.
@@ -135,7 +139,7 @@ class Draw:
         sampler = self.sampler
         if type(sampler) is _core.Multinomial and sampler.tiny:
             is_one_column = len(terms) == 1 and terms[0].ndim == 1
-            if is_one_column and self.draws_each_once and not self.stack:
+            if is_one_column and self.has_mean_count_one and not self.stack:
                 return QuickSums(sampler.as_list(), terms, bases=[])
         return None
 
@@ -148,7 +152,7 @@ class Draw:
             rows = self.row_of_unit[rows]
         return rows if self.positions is None else rows[:, self.positions]
 
-    def numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
+    def replicate_numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
         """The replicate number of each cell, to pass to `row_counts`.
 
         `cells` indexes an array (*lanes, replicates) whose first replicate is number `start`.
@@ -171,7 +175,7 @@ class Draw:
         counts[:, self.row_of_unit] = unit_counts
         return counts
 
-    def spread(self, effects: Floats, replicates: Indices | None) -> Floats:
+    def variance_of_sum(self, effects: Floats, replicates: Indices | None) -> Floats:
         """Estimate the variance of the sum of the units' `effects` (..., units).
 
         It is their sum of squares about the means of their strata, in each of these replicates,
@@ -221,7 +225,7 @@ class StackedDraw(Draw):
         stack = [_core.Multinomial(key, sample, [n_rows], [n_rows]) for key in keys]
         return cls(stack[0], n_rows, size=n_rows, stack=stack, keys=keys)
 
-    def numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
+    def replicate_numbers(self, start: int, cells: tuple[Indices, ...]) -> Indices:
         data_sets, replicates = cells[-2], cells[-1]
         return start + replicates + (data_sets << _REPLICATE_BITS)
 
@@ -249,9 +253,9 @@ def as_given(sample: Sample) -> Draw:
     """The draw whose only replicate is the sample itself."""
     n = sample.n_rows
     if sample.weights is None:
-        return Draw(_core.Whole([n]), n, n)
-    # Both samplers give every row the count 1, but `Even` marks the counts as real weights.
-    sampler = _core.Whole([n]) if sample.has_frequencies else _core.Even(n, n)
+        return Draw(_core.EachUnitOnce([n]), n, n)
+    # Both samplers give every row the count 1, but `EqualWeights` marks the counts as real weights.
+    sampler = _core.EachUnitOnce([n]) if sample.has_frequencies else _core.EqualWeights(n, n)
     return Draw(sampler, n, size=None, row_weights=sample.weights)
 
 
@@ -271,11 +275,11 @@ def positions_keeping_strata(stratum_of_row: Indices) -> Indices | None:
     if np.all(stratum_of_row[1:] >= stratum_of_row[:-1]):
         return None
     positions = np.empty(len(stratum_of_row), dtype=np.intp)
-    positions[order_of(stratum_of_row)] = np.arange(len(stratum_of_row))
+    positions[stable_order(stratum_of_row)] = np.arange(len(stratum_of_row))
     return positions
 
 
-def order_of(codes: Indices) -> Indices:
+def stable_order(codes: Indices) -> Indices:
     """A stable argsort of codes of 0 or more. They are narrowed, so that NumPy sorts by radix."""
     return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
 

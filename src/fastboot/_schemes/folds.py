@@ -10,7 +10,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._keys import generator
-from fastboot._schemes.draw import Draw, order_of
+from fastboot._schemes.draw import Draw, stable_order
 from fastboot._typing import Indices, Key
 
 
@@ -28,7 +28,7 @@ def halves(draw: Draw, key: Key) -> Draw:
 
 def leaving_out(draw: Draw, partitions: list[Indices]) -> Draw:
     """The draw whose replicates hold out each fold of each partition in turn."""
-    members = np.concatenate([order_of(partition) for partition in partitions])
+    members = np.concatenate([stable_order(partition) for partition in partitions])
     fold_sizes = [np.bincount(partition) for partition in partitions]
     ends = np.cumsum(np.concatenate([[0], *fold_sizes]))
     sampler = _core.LeaveOut(draw.n_units, members, ends, None)
@@ -43,7 +43,7 @@ def random_partitions(draw: Draw, key: Key, n_folds: int, repeats: int) -> list[
     partitions = np.empty((repeats, draw.n_units), dtype=np.intp)
     for partition in partitions:
         shuffled = rng.permutation(draw.n_units)
-        shuffled_within_strata = shuffled[order_of(stratum_of_unit[shuffled])]
+        shuffled_within_strata = shuffled[stable_order(stratum_of_unit[shuffled])]
         partition[shuffled_within_strata] = np.arange(draw.n_units) % n_folds
     return list(partitions)
 

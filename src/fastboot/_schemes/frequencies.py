@@ -26,7 +26,7 @@ class _TableJackknife(Draw):
         """For each row, how many of its observations its jackknife sample leaves out."""
         return np.minimum(self.step, self.frequencies)
 
-    def freedom(self) -> list[tuple[float, float]]:
+    def units_and_df(self) -> list[tuple[float, float]]:
         return [(self.frequencies.sum(), 1.0)]
 
     def multiplicities(self) -> Floats:
@@ -36,14 +36,14 @@ class _TableJackknife(Draw):
         """Make one value for each row, scaled as if a whole `step` had been left out."""
         return Deletions(self.n_rows, n_values=self.n_rows, scales=self.step / self._n_left_out)
 
-    def sums_without_each(self, terms: Floats) -> Floats:
-        return _core.totals_of(terms * self.frequencies) - terms * self._n_left_out
+    def leave_one_out_sums(self, terms: Floats) -> Floats:
+        return _core.lane_sums(terms * self.frequencies) - terms * self._n_left_out
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         # A row's count is `n_kept`, plus `_n_left_out` in every jackknife sample but its own.
         rows = np.arange(self.n_rows)[None]
         n_kept = self.frequencies - self._n_left_out
-        sampler = _core.Spread(deletions.sampler(), rows, n_kept, self._n_left_out)
+        sampler = _core.WeightsFromCounts(deletions.sampler(), rows, n_kept, self._n_left_out)
         return Draw(sampler, self.n_rows, size=None, row_weights=self.row_weights)
 
 
@@ -59,12 +59,12 @@ def table_draws(samples: Sequence[Sample], key: Key) -> tuple[list[Draw], list[D
     fewest_observations = min(frequencies.sum() for frequencies in tables)
     step = max(1.0, float(np.floor(_LEAST_PROPORTION_LEFT_OUT * fewest_observations)))
     draws: list[Draw] = []
-    jackknifed: list[Draw] = []
+    jackknife_draws: list[Draw] = []
     for i, frequencies in enumerate(tables):
         n_rows, n_observations = len(frequencies), int(frequencies.sum())
         sampler = _core.Categorical(key, i, frequencies, n_observations)
         draws.append(Draw(sampler, n_rows, size=n_observations))
-        jackknifed.append(
+        jackknife_draws.append(
             _TableJackknife(sampler, n_rows, size=None, step=step, frequencies=frequencies)
         )
-    return draws, jackknifed
+    return draws, jackknife_draws

@@ -9,15 +9,15 @@ import numpy as np
 from fastboot import _core
 from fastboot._data.labels import (
     column_names,
+    is_list_of_arrays,
     is_list_of_factors,
-    is_several,
+    is_nested_in,
     label_codes,
-    lies_within,
     renumbered,
 )
 from fastboot._data.samples import Data, TooFewClusters
-from fastboot._schemes.draw import Draw, order_of, positions_keeping_strata
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Clustering, Conventions, Design, Scheme
+from fastboot._schemes.draw import Draw, positions_keeping_strata, stable_order
+from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Clustering, Conventions, Design, Scheme
 from fastboot._typing import Array, Indices, Key, RowLabels, immutable
 from fastboot._warn import warn
 
@@ -66,12 +66,12 @@ class Stratified(Scheme):
                     n_rows,
                     size=n_rows,
                     positions=positions,
-                    row_of_unit=None if positions is None else order_of(stratum_of_row),
+                    row_of_unit=None if positions is None else stable_order(stratum_of_row),
                     strata=tuple(sizes) if len(sizes) > 1 else (),
                 )
             )
         has_strata = any(draw.strata for draw in draws)
-        return Design(Conventions(self, has_strata=has_strata), draws, jackknifed=draws)
+        return Design(Conventions(self, has_strata=has_strata), draws, jackknife_draws=draws)
 
 
 def _merge_single_row_strata(stratum_of_row: Indices) -> Indices:
@@ -92,7 +92,7 @@ def _merge_single_row_strata(stratum_of_row: Indices) -> Indices:
 
 
 @immutable
-class Clusters(Draw):
+class ClusterDraw(Draw):
     """A draw in which each unit is all the rows of one cluster."""
 
     unit_of_row: Indices = field(kw_only=True)
@@ -100,7 +100,9 @@ class Clusters(Draw):
     n_clusters_drawn: int | None = None
 
     @classmethod
-    def of(cls, unit_of_row: Indices, key: Key, sample: int, stratum_sizes: Indices) -> "Clusters":
+    def of(
+        cls, unit_of_row: Indices, key: Key, sample: int, stratum_sizes: Indices
+    ) -> "ClusterDraw":
         """The bootstrap of clusters, which draws from each stratum as many as it has.
 
         `stratum_sizes` counts clusters, which must be numbered stratum by stratum.
@@ -121,7 +123,7 @@ class Clusters(Draw):
     @cached_property
     def _rows_by_cluster(self) -> Indices:
         """All the rows, sorted by their cluster."""
-        return order_of(self.unit_of_row)
+        return stable_order(self.unit_of_row)
 
     @property
     def n_units(self) -> int:
@@ -198,7 +200,7 @@ class Cluster(Scheme):
     labels: RowLabels
     strata: RowLabels | None = None
     kinds: str | None = field(default=None, kw_only=True)
-    takes_tables = True
+    takes_frequencies = True
     label_fields = ("labels", "strata")
 
     @property
@@ -218,7 +220,11 @@ class Cluster(Scheme):
         if names and data.samples[0].frame is not None:
             return names
         # With several samples, a list of arrays has one for each sample, and not for each kind.
-        if isinstance(labels, list | tuple) and is_several(labels) and len(data.samples) == 1:
+        if (
+            isinstance(labels, list | tuple)
+            and is_list_of_arrays(labels)
+            and len(data.samples) == 1
+        ):
             return labels
         return [labels]
 
@@ -231,24 +237,24 @@ class Cluster(Scheme):
         pooled = [np.concatenate(by_sample) for by_sample in codes]
         outermost = list(range(len(codes)))
         for i in range(len(codes)):
-            if any(lies_within(pooled[i], pooled[j]) for j in outermost if j != i):
+            if any(is_nested_in(pooled[i], pooled[j]) for j in outermost if j != i):
                 outermost.remove(i)
         return Clustering(codes, outermost)
 
     def has_independent_units(self, data: Data) -> bool:
-        return not self.crossed(data)
+        return not self.crossed_clusters(data)
 
     def units(self, data: Data, sample: int) -> Indices | None:
         clustering = self._clustering(data)
         return None if clustering.is_crossed else clustering.codes[clustering.outermost[0]][sample]
 
-    def crossed(self, data: Data) -> list[Indices]:
+    def crossed_clusters(self, data: Data) -> list[Indices]:
         if not is_list_of_factors(self.labels):
             return []
         clustering = self._clustering(data)
         return _outermost_codes(clustering) if clustering.is_crossed else []
 
-    def coded_for(self, data: Data) -> "Cluster":
+    def with_coded_labels(self, data: Data) -> "Cluster":
         codes = _outermost_codes(self._clustering(data))
         strata = None if self.strata is None else label_codes("strata", self.strata, data)[0]
         return replace(self, labels=codes if len(codes) > 1 else codes[0], strata=strata)
@@ -266,9 +272,9 @@ class Cluster(Scheme):
             design = scheme._design_of_one_kind(data, clustering.codes[kind], key)
         if data.is_weighted:
             design = Design(
-                replace(design.conventions, methods=WITHOUT_ERRORS),
+                replace(design.conventions, methods=METHODS_WITHOUT_SE),
                 draws=_with_row_weights(design.draws, data),
-                jackknifed=_with_row_weights(design.jackknifed or (), data),
+                jackknife_draws=_with_row_weights(design.jackknife_draws or (), data),
             )
         return design._replace(clustering=clustering)
 
@@ -283,13 +289,15 @@ class Cluster(Scheme):
         first_clusters = np.cumsum([0, *n_clusters[:-1]])
         clusters_of_row = np.array(codes_by_kind) + first_clusters[:, None]
         cluster_sampler = _core.Multinomial(key, 0, n_clusters, n_clusters)
-        sampler = _core.Spread(cluster_sampler, clusters_of_row, 0, 1)
+        sampler = _core.WeightsFromCounts(cluster_sampler, clusters_of_row, 0, 1)
         draw = _CrossedClusters(sampler, data.sizes[0], size=None, clusters_of_row=clusters_of_row)
         # The kind with the fewest clusters says how well the variance is known.
         fewest = int(np.argmin(n_clusters))
-        jackknifed = Clusters.of(codes_by_kind[fewest], key, 0, np.array([n_clusters[fewest]]))
-        conventions = Conventions(replace(self, kinds="crossed"), WITHOUT_ERRORS)
-        return Design(conventions, [draw], [jackknifed])
+        jackknife_draws = ClusterDraw.of(
+            codes_by_kind[fewest], key, 0, np.array([n_clusters[fewest]])
+        )
+        conventions = Conventions(replace(self, kinds="crossed"), METHODS_WITHOUT_SE)
+        return Design(conventions, [draw], [jackknife_draws])
 
     def _design_of_one_kind(self, data: Data, codes_by_sample: list[Indices], key: Key) -> Design:
         """The design that resamples one kind of cluster, within each sample and stratum."""
@@ -307,7 +315,7 @@ class Cluster(Scheme):
                     f"`Cluster` needs at least two clusters in each sample and stratum, but "
                     f"{np.count_nonzero(sizes < 2):,} of those have one."
                 )
-            draws.append(Clusters.of(cluster_of_row, key, sample, sizes))
+            draws.append(ClusterDraw.of(cluster_of_row, key, sample, sizes))
         n_distinct = max(codes.max() for codes in codes_by_sample) + 1
         if sum(draw.n_units for draw in draws) > n_distinct:
             raise ValueError(
@@ -316,7 +324,7 @@ class Cluster(Scheme):
                 "let the statistic tell the groups apart, as in `y[arm == 1].mean()`."
             )
         has_strata = any(draw.strata for draw in draws)
-        return Design(Conventions(self, has_strata=has_strata), draws, jackknifed=draws)
+        return Design(Conventions(self, has_strata=has_strata), draws, jackknife_draws=draws)
 
 
 def _outermost_codes(clustering: Clustering) -> list[Indices]:
@@ -335,7 +343,7 @@ def _number_by_stratum(cluster_of_row: Indices, stratum_of_row: Indices) -> tupl
 
     Returns the new number of each row's cluster, and how many clusters each stratum has.
     """
-    if not lies_within(cluster_of_row, stratum_of_row):
+    if not is_nested_in(cluster_of_row, stratum_of_row):
         raise ValueError(
             "Some of `Cluster`'s `labels` are in more than one of its `strata`. If each stratum "
             "numbers its own clusters, pass `list(zip(strata, labels))` as the labels. For two "
@@ -343,5 +351,5 @@ def _number_by_stratum(cluster_of_row: Indices, stratum_of_row: Indices) -> tupl
         )
     _, first_rows = np.unique(cluster_of_row, return_index=True)
     stratum_of_cluster = stratum_of_row[first_rows]
-    new_numbers = np.argsort(order_of(stratum_of_cluster))
+    new_numbers = np.argsort(stable_order(stratum_of_cluster))
     return new_numbers[cluster_of_row], np.bincount(stratum_of_cluster)

@@ -48,13 +48,13 @@ class BagOfLittleBootstraps(Scheme):
     subset_size: int | None = None
     n_subsets: int | None = None
     weighted = True
-    by_size = True
+    needs_only_sizes = True
 
     def __post_init__(self) -> None:
         _check_whole_number("subset_size", self.subset_size, least=2)
         _check_whole_number("n_subsets", self.n_subsets, least=1)
 
-    def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
+    def design_for_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
         subset_sizes = tuple(self._subset_size_for(n_rows) for n_rows in sizes)
         n_subsets = None if self.n_subsets is None else int(self.n_subsets)
@@ -62,7 +62,7 @@ class BagOfLittleBootstraps(Scheme):
         return Design(
             Conventions(scheme, methods=("percentile",)),
             draws=[],
-            jackknifed=None,
+            jackknife_draws=None,
             source=_RandomSubsets(sizes, subset_sizes, n_subsets, key),
         )
 
@@ -102,22 +102,24 @@ class _RandomSubsets(Subsets):
         draws = []
         for sample, size in enumerate(self.sizes):
             n_rows = self.subset_sizes[sample]
-            sampler = _core.Crowded(key, sample, n_rows, size, _poisson_counts(n_rows, size))
+            sampler = _core.LargeCountMultinomial(
+                key, sample, n_rows, size, _poisson_counts(n_rows, size)
+            )
             draws.append(Draw(sampler, n_rows, size))
         return draws
 
     def equal_weights(self) -> list[Draw]:
         return [
-            Draw(_core.Even(n_rows, size), n_rows, size)
+            Draw(_core.EqualWeights(n_rows, size), n_rows, size)
             for n_rows, size in zip(self.subset_sizes, self.sizes, strict=True)
         ]
 
 
-def _poisson_counts(n_units: int, n_draws: int) -> _core.Law:
+def _poisson_counts(n_units: int, n_draws: int) -> _core.DiscreteDistribution:
     """The Poisson distribution of each unit's first count, for a total just short of `n_draws`.
 
     The sampler then tops the counts up to an exact multinomial.
     """
     mean = max(n_draws - _SHORTFALL_IN_SDS * math.sqrt(n_draws), 0) / n_units
     counts = np.arange(mean + 10 * math.sqrt(mean) + 30)  # larger ones have negligible probability
-    return _core.Law(scipy.special.pdtr(counts, mean))
+    return _core.DiscreteDistribution(scipy.special.pdtr(counts, mean))

@@ -11,8 +11,8 @@ import numpy as np
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
 from fastboot._schemes.scheme import (
+    METHODS_WITHOUT_SE,
     RECENTRED_UNDER_A_MODEL,
-    WITHOUT_ERRORS,
     Conventions,
     Design,
     Scheme,
@@ -123,9 +123,9 @@ class Parametric(Scheme):
             return self._design_of_distribution(data, key, extreme)
         assert callable(self.distribution)
         return Design(
-            _conventions(self, WITHOUT_ERRORS, extreme),
+            _conventions(self, METHODS_WITHOUT_SE, extreme),
             draws=[],
-            jackknifed=ordinary_draws(data, key),
+            jackknife_draws=ordinary_draws(data, key),
             source=simulated_by(self.distribution, data, key),
         )
 
@@ -149,7 +149,7 @@ class Parametric(Scheme):
         return Design(
             _conventions(scheme, methods, extreme),
             draws,
-            jackknifed=draws,
+            jackknife_draws=draws,
             source=Simulated.by_lane(partial(_simulate, fits), data, key),
         )
 

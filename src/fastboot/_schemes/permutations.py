@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import lies_within
+from fastboot._data.labels import is_nested_in
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import FIXED_KEY
 from fastboot._schemes.draw import Draw, QuickSums, positions_keeping_strata
-from fastboot._schemes.groups import Clusters
+from fastboot._schemes.groups import ClusterDraw
 from fastboot._typing import Array, Indices, Key, immutable
 
 _COUNTABLE = math.log(1e18)  # the log of the most arrangements that are counted exactly
@@ -45,9 +45,9 @@ class Arrangements:
 class _SignFlips(Draw):
     """Takes, for each of n positions i, either row i or its mirror image, which is row n + i."""
 
-    sampler: _core.Flips
+    sampler: _core.SignFlips
 
-    def summed(self, terms: list[Array]) -> QuickSums | None:
+    def quick_sums(self, terms: list[Array]) -> QuickSums | None:
         """Start from the total of the mirror images, and add a difference for each row not flipped.
 
         That reads half as many terms. It gives None if the sums could lose digits to cancellation.
@@ -62,7 +62,7 @@ class _SignFlips(Draw):
         differences = [pair[..., 0, :] - pair[..., 1, :] for pair in halves]
         bases = [pair[..., 1:, :].sum(-1) for pair in halves]
         is_one_column = sum(array.size for array in differences) == n
-        if is_one_column and n in _TABULATED_ROWS and not self.sampler.in_turn:
+        if is_one_column and n in _TABULATED_ROWS and not self.sampler.is_enumerated:
             (column,) = differences
             padding = np.zeros(-n % _BITS_PER_STEP)
             padded = np.append(column, padding).reshape(*column.shape[:-1], -1)
@@ -94,7 +94,7 @@ def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangemen
                 first_unit=sample * n_rows,
                 first_draw=sum(data.sizes[:sample]),
                 positions=positions_keeping_strata(strata[sample]) if strata else None,
-                is_rest=len(sizes) == 2 and sample == largest_sample,
+                gets_remaining_rows=len(sizes) == 2 and sample == largest_sample,
             )
             for sample, size in enumerate(data.sizes)
         ]
@@ -133,7 +133,7 @@ def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
 
     def draws(key: Key | None) -> list[Draw]:
         in_turn = key is None
-        sampler = _core.Flips(key or FIXED_KEY, n_rows, in_turn)
+        sampler = _core.SignFlips(key or FIXED_KEY, n_rows, in_turn)
         return [_SignFlips(sampler, n_rows=2 * n_rows, size=n_rows)]
 
     return Arrangements(
@@ -157,8 +157,8 @@ def _pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
 
     def sampler_of(sample: int, key: Key | None) -> _core.Sampler:
         if key is None:  # it keeps each order while the earlier samples run through theirs
-            return _core.AllOrders(sizes, orders_per_sample() ** sample)
-        return _core.Whole(sizes, key, sample)
+            return _core.AllPermutations(sizes, orders_per_sample() ** sample)
+        return _core.EachUnitOnce(sizes, key, sample)
 
     def draws(key: Key | None) -> list[Draw]:
         positions = positions_keeping_strata(stratum_of_row)
@@ -225,7 +225,7 @@ def of_clusters(
             "each sample numbers its own, give them different labels. If each cluster was split "
             "between the samples, pass the labels as `strata`."
         )
-    if strata is not None and not lies_within(cluster_of_row, np.concatenate(strata)):
+    if strata is not None and not is_nested_in(cluster_of_row, np.concatenate(strata)):
         raise ValueError("Some of the `clusters` lie in more than one of the `strata`.")
     strata_of_clusters = None if strata is None else _at_rows(strata, first_rows)
     of_first_rows = TYPES[kind](data.subset(first_rows), strata_of_clusters)
@@ -241,7 +241,7 @@ def of_clusters(
 
     def draws(key: Key | None) -> list[Draw]:
         return [
-            Clusters(
+            ClusterDraw(
                 draw.sampler,
                 n_rows=len(unit_of_row),
                 size=None,

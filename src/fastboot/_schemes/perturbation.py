@@ -17,7 +17,7 @@ from fastboot._typing import Floats
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearFit:
     """A least-squares fit, whose estimates are `loadings @ basis @ y`."""
 
     basis: Floats  # (p, n); its rows are orthonormal, and span the predictors
@@ -36,11 +36,13 @@ class Perturbation:
     """
 
     values: Floats
-    law: _core.Law | None  # the distribution of the picks; None if all values are equally likely
+    distribution: (
+        _core.DiscreteDistribution | None
+    )  # the distribution of the picks; None if all values are equally likely
     columns: Floats  # (sums, units)
     for_squares: Floats  # (sums, units)
     finish: Callable[[Floats, Floats], tuple[Floats, Floats]]
-    observed_error: Floats  # (k,); the standard errors in the data
+    observed_se: Floats  # (k,); the standard errors in the data
     # `finish` gets the picks themselves (replicates, units), in place of the second array of sums.
     needs_picks: bool = False
 
@@ -56,7 +58,7 @@ class NullPerturbation(NamedTuple):
     `finish` takes the sums of each job, and returns (a, b) and (c, e, f), with the replicates last.
     """
 
-    law: _core.Law | None  # as in `Perturbation`
+    distribution: _core.DiscreteDistribution | None  # as in `Perturbation`
     jobs: list[tuple[Floats, Floats]]
     finish: Callable[..., tuple[Floats, Floats]]
 
@@ -64,13 +66,15 @@ class NullPerturbation(NamedTuple):
 class PerturbingScheme(Protocol):
     """A scheme that makes new responses from the residuals of a fit: `Residual` or `Wild`."""
 
-    def is_dense(self, n_coefficients: int) -> bool:
+    def forms_residuals(self, n_coefficients: int) -> bool:
         """Whether it forms each replicate's residuals, which is quicker with many coefficients."""
 
-    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
+    def perturb(self, fit: LinearFit, units: Draw) -> Perturbation:
         """The recipe for replicates of the fit. The rows of one of the `units` share a pick."""
 
-    def impose(self, fit: Linear, units: Draw, direction: Floats) -> NullPerturbation:
+    def perturb_under_null(
+        self, fit: LinearFit, units: Draw, direction: Floats
+    ) -> NullPerturbation:
         """The recipe for replicates of the fit's only estimate, under any null value.
 
         `direction` (n,) is `loadings[0] @ basis`. For a coefficient, that is the part of its

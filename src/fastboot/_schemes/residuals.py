@@ -15,8 +15,7 @@ from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.groups import Cluster
-from fastboot._schemes.perturbation import Linear as Linear
-from fastboot._schemes.perturbation import NullPerturbation, Perturbation
+from fastboot._schemes.perturbation import LinearFit, NullPerturbation, Perturbation
 from fastboot._schemes.scheme import ORDINARY, Conventions, Design, Scheme, with_default
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Indices, Key, RowLabels
@@ -64,13 +63,13 @@ class Residual(Scheme):
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         units = with_replacement(key, 0, data.sizes[0])
         conventions = Conventions(self, _RESIDUAL_METHODS)
-        return Design(conventions, [units], jackknifed=None, source=Perturbed(self, units))
+        return Design(conventions, [units], jackknife_draws=None, source=Perturbed(self, units))
 
-    def is_dense(self, n_coefficients: int) -> bool:
+    def forms_residuals(self, n_coefficients: int) -> bool:
         """Always False: it has no need to form a replicate's residuals."""
         return False
 
-    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
+    def perturb(self, fit: LinearFit, units: Draw) -> Perturbation:
         """The recipe in which each row picks a residual, with the classical standard errors."""
         p, n = fit.basis.shape
         # An estimate's variance is its factor times the residual sum of squares.
@@ -84,14 +83,16 @@ class Residual(Scheme):
 
         return Perturbation(
             values=corrected - corrected.mean(),
-            law=None,
+            distribution=None,
             columns=fit.basis,
             for_squares=np.ones((1, n)),
             finish=finish,
-            observed_error=np.sqrt(variance_factors * (fit.residuals**2).sum()),
+            observed_se=np.sqrt(variance_factors * (fit.residuals**2).sum()),
         )
 
-    def impose(self, fit: Linear, units: Draw, direction: Floats) -> NullPerturbation:
+    def perturb_under_null(
+        self, fit: LinearFit, units: Draw, direction: Floats
+    ) -> NullPerturbation:
         """The recipe in which each row picks a residual of the fit under the null hypothesis."""
         p, n = fit.basis.shape
         # Those residuals are `null_residuals[0] + d * null_residuals[1]`.
@@ -110,7 +111,7 @@ class Residual(Scheme):
             change = np.asarray(sum((shift * fit.loadings.T).swapaxes(0, 1)))
             return change, residual_squares / (n - p)
 
-        return NullPerturbation(law=None, jobs=jobs, finish=finish)
+        return NullPerturbation(distribution=None, jobs=jobs, finish=finish)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,23 +153,23 @@ class Wild(Scheme):
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         scheme_of_units: Scheme = ORDINARY if self.clusters is None else Cluster(self.clusters)
-        if scheme_of_units.crossed(data):
+        if scheme_of_units.crossed_clusters(data):
             raise ValueError(
                 "`Wild` takes one kind of cluster. For crossed ones, use `fb.Cluster`."
             )
         units = scheme_of_units.design(data, key, extreme).draws[0]
         scheme = replace(self, weights=(self.weights or _default_weights(units.n_units)).lower())
         conventions = Conventions(scheme, _WILD_METHODS)
-        return Design(conventions, [units], jackknifed=None, source=Perturbed(scheme, units))
+        return Design(conventions, [units], jackknife_draws=None, source=Perturbed(scheme, units))
 
     def units(self, data: Data, sample: int) -> Indices | None:
         return None if self.clusters is None else Cluster(self.clusters).units(data, sample)
 
-    def is_dense(self, n_coefficients: int) -> bool:
+    def forms_residuals(self, n_coefficients: int) -> bool:
         """Whether it forms each replicate's residuals, which is quicker with many coefficients."""
         return self.clusters is None and n_coefficients > _FEW_COEFFICIENTS
 
-    def perturb(self, fit: Linear, units: Draw) -> Perturbation:
+    def perturb(self, fit: LinearFit, units: Draw) -> Perturbation:
         """The recipe in which each unit picks a weight, with sandwich standard errors.
 
         An estimate's variance is the sum of the units' squared scores (HC2, if they are rows). In
@@ -184,14 +185,14 @@ class Wild(Scheme):
             correction = leverage_correction(fit.leverage)
             residuals, influence = residuals * correction, influence * correction
         observed_se = np.linalg.norm(units.by_unit(influence * fit.residuals), axis=1)
-        if self.is_dense(p):
+        if self.forms_residuals(p):
             return Perturbation(
                 values=values,
-                law=distribution,
+                distribution=distribution,
                 columns=fit.basis * residuals,
                 for_squares=residuals,  # not read, since `finish` gets the picks
                 finish=partial(_finish_from_residuals, fit.basis, residuals, influence**2),
-                observed_error=observed_se,
+                observed_se=observed_se,
                 needs_picks=True,
             )
         scores = units.by_unit(influence * residuals)  # (k, units)
@@ -200,21 +201,25 @@ class Wild(Scheme):
         cross_products = (scores[:, None] * slopes).reshape(-1, units.n_units)
 
         def finish(sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
-            shift, cross_sums = sums[:p], sums[p:].reshape(len(scores), p, -1)
-            factors = sum(gram[:, :, j, None] * shift[j] for j in range(p)) - 2 * cross_sums
+            shift, permuted_dot_products = sums[:p], sums[p:].reshape(len(scores), p, -1)
+            factors = (
+                sum(gram[:, :, j, None] * shift[j] for j in range(p)) - 2 * permuted_dot_products
+            )
             variances = squares + sum(factors[:, j] * shift[j] for j in range(p))
             return shift, _unless_cancelled(variances, squares)
 
         return Perturbation(
             values=values,
-            law=distribution,
+            distribution=distribution,
             columns=np.concatenate([units.by_unit(fit.basis * residuals), cross_products]),
             for_squares=scores**2,
             finish=finish,
-            observed_error=observed_se,
+            observed_se=observed_se,
         )
 
-    def impose(self, fit: Linear, units: Draw, direction: Floats) -> NullPerturbation:
+    def perturb_under_null(
+        self, fit: LinearFit, units: Draw, direction: Floats
+    ) -> NullPerturbation:
         """The recipe that weights the residuals of the fit under the null hypothesis.
 
         The variance is as in `perturb`, but the scores and the shift are linear in d. To keep the
@@ -246,23 +251,23 @@ class Wild(Scheme):
             (values, columns.reshape(-1, units.n_units)),
             (values**2, _product_in_d(scores, scores)),
         ]
-        return NullPerturbation(law=distribution, jobs=jobs, finish=finish)
+        return NullPerturbation(distribution=distribution, jobs=jobs, finish=finish)
 
 
-def wild_picks(key: Key, n_units: int, weights: str | None) -> _core.Sampler:
+def wild_weight_sampler(key: Key, n_units: int, weights: str | None) -> _core.Sampler:
     """The sampler that gives each unit a wild weight of this name, or by default a suitable one."""
     values, distribution = _weight_distribution(weights or _default_weights(n_units))
-    return _core.Picks(key, n_units, values, distribution)
+    return _core.WildWeights(key, n_units, values, distribution)
 
 
 def _default_weights(n_units: int) -> str:
     return "webb" if n_units <= _FEW_UNITS else "rademacher"
 
 
-def _weight_distribution(name: str) -> tuple[Floats, _core.Law | None]:
+def _weight_distribution(name: str) -> tuple[Floats, _core.DiscreteDistribution | None]:
     """The values of these wild weights, and their distribution unless they are equally likely."""
     values, cumulative = _WILD_WEIGHTS[name]
-    return values, None if cumulative is None else _core.Law(cumulative)
+    return values, None if cumulative is None else _core.DiscreteDistribution(cumulative)
 
 
 def leverage_correction(leverage: Floats) -> Floats:

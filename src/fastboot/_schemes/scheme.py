@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar, NamedTuple, Self
 
-from fastboot._data.labels import column_names, label_codes, snapshot
+from fastboot._data.labels import column_names, copy_labels, label_codes
 from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
 from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
@@ -15,7 +15,7 @@ from fastboot._typing import Floats, Indices, Key
 # The interval methods, except those that need resamples under a null hypothesis.
 EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
 # The methods that need no standard error for each replicate.
-WITHOUT_ERRORS = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_errors)
+METHODS_WITHOUT_SE = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_se)
 # When data is simulated from a model, these methods measure from the replicates' mean, since the
 # statistic's true value in that model need not be the estimate.
 RECENTRED_UNDER_A_MODEL = tuple(name for name in EVERY_METHOD if name != "percentile")
@@ -66,13 +66,13 @@ class Clustering(NamedTuple):
 
 
 class Design(NamedTuple):
-    """A scheme applied to some data. `draws` and `jackknifed` have an entry for each sample."""
+    """A scheme applied to some data. Its draws have an entry for each sample."""
 
     conventions: Conventions
     # How the rows are drawn. If `source` makes new values, these serve only an inner bootstrap.
     draws: Sequence[Draw]
     # The draws whose units the jackknife leaves out; None if the scheme has no jackknife.
-    jackknifed: Sequence[Draw] | None
+    jackknife_draws: Sequence[Draw] | None
     source: Source = Source()
     # If resamples are smaller than the data: the factor that rescales a replicate's distance from
     # the estimate to the data's size.
@@ -85,13 +85,15 @@ class Scheme:
     """A small immutable value that says how data is resampled. A subclass writes `design`."""
 
     weighted: ClassVar[bool] = False  # its resamples are weights, which cannot be listed as rows
-    by_size: ClassVar[bool] = False  # it has `of_sizes`, and so needs no rows in memory
+    needs_only_sizes: ClassVar[bool] = (
+        False  # it has `design_for_sizes`, and so needs no rows in memory
+    )
     stackable: ClassVar[bool] = False  # it has `stacked`
-    in_order: ClassVar[bool] = False  # the rows are a time series, so their order matters
+    is_time_series: ClassVar[bool] = False  # the rows are a time series, so their order matters
     # In regression, it tests a coefficient by resampling from the fit without that coefficient.
     imposes_null: ClassVar[bool] = False
     pools_residuals: ClassVar[bool] = False  # in regression, any row may receive any residual
-    takes_tables: ClassVar[bool] = False  # its `design` allows for the rows' frequencies
+    takes_frequencies: ClassVar[bool] = False  # its `design` allows for the rows' frequencies
     # The groups of `by` are domains of one survey, and so share its resamples.
     has_domains: ClassVar[bool] = False
     # The names of its fields that hold a value for each row, or the name of a column.
@@ -100,14 +102,14 @@ class Scheme:
     def __post_init__(self) -> None:
         # Copy the labels, so that the user's later changes do not alter the scheme.
         for name in self.label_fields:
-            object.__setattr__(self, name, snapshot(getattr(self, name)))
+            object.__setattr__(self, name, copy_labels(getattr(self, name)))
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """Apply the scheme to the data, with random streams that follow from `key`.
 
         `extreme` says that the statistic is known to use a minimum or maximum.
         """
-        return self.of_sizes(data.sizes, key, extreme)
+        return self.design_for_sizes(data.sizes, key, extreme)
 
     def has_independent_units(self, data: Data) -> bool:
         """Whether it draws rows or clusters of one kind, independently within any strata.
@@ -120,15 +122,15 @@ class Scheme:
         """The cluster of each row of this sample; None unless it draws one kind of cluster."""
         return None
 
-    def crossed(self, data: Data) -> list[Indices]:
+    def crossed_clusters(self, data: Data) -> list[Indices]:
         """For each kind of crossed cluster, the cluster of each row. Empty if none are crossed."""
         return []
 
-    def weighing(self, data: Data) -> Data:
+    def with_weights(self, data: Data) -> Data:
         """The data with the weights that the scheme gives its rows, as a survey does."""
         return data
 
-    def informed(self, data: Data, jackknife: Jackknife) -> Self:
+    def with_estimated_settings(self, data: Data, jackknife: Jackknife) -> Self:
         """The scheme with the settings that depend on the statistic, such as a block length."""
         return self
 
@@ -136,7 +138,7 @@ class Scheme:
         """The scheme with which to continue a run: it keeps the settings that the run estimated."""
         return self
 
-    def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
+    def design_for_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         """The design for samples with these numbers of rows, whatever their values."""
         raise NotImplementedError
 
@@ -149,7 +151,7 @@ class Scheme:
         """The names of the columns that hold its labels."""
         return column_names(*[getattr(self, name) for name in self.label_fields])
 
-    def coded_for(self, data: Data) -> Self:
+    def with_coded_labels(self, data: Data) -> Self:
         """A copy whose labels are integer codes, one for each row in use of the only sample."""
         codes = {}
         for name in self.label_fields:
@@ -191,26 +193,26 @@ def _format_setting(value: object) -> str:
 class Ordinary(Scheme):
     """Draw rows independently and with replacement (Efron 1979): what `scheme=None` means."""
 
-    by_size = True
+    needs_only_sizes = True
     stackable = True
-    takes_tables = True
+    takes_frequencies = True
 
     def has_independent_units(self, data: Data) -> bool:
         return True
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         if not data.is_weighted:
-            return self.of_sizes(data.sizes, key, extreme)
-        draws, jackknifed = table_draws(data.samples, key)
-        return Design(Conventions(self, WITHOUT_ERRORS), draws, jackknifed)
+            return self.design_for_sizes(data.sizes, key, extreme)
+        draws, jackknife_draws = table_draws(data.samples, key)
+        return Design(Conventions(self, METHODS_WITHOUT_SE), draws, jackknife_draws)
 
-    def of_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
+    def design_for_sizes(self, sizes: tuple[int, ...], key: Key, extreme: bool) -> Design:
         draws = [with_replacement(key, sample, n_rows) for sample, n_rows in enumerate(sizes)]
-        return Design(_ORDINARY_CONVENTIONS, draws, jackknifed=draws)
+        return Design(_ORDINARY_CONVENTIONS, draws, jackknife_draws=draws)
 
     def stacked(self, sizes: tuple[int, ...], keys: Sequence[Key]) -> Design:
         draws = [StackedDraw.of(keys, sample, n_rows) for sample, n_rows in enumerate(sizes)]
-        return Design(_ORDINARY_CONVENTIONS, draws, jackknifed=draws)
+        return Design(_ORDINARY_CONVENTIONS, draws, jackknife_draws=draws)
 
 
 ORDINARY = Ordinary()

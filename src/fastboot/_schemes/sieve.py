@@ -13,8 +13,8 @@ from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.block_length import block_length_for_coverage
 from fastboot._schemes.blocks import disjoint_blocks
 from fastboot._schemes.scheme import (
+    METHODS_WITHOUT_SE,
     RECENTRED_UNDER_A_MODEL,
-    WITHOUT_ERRORS,
     Conventions,
     Design,
     Scheme,
@@ -103,7 +103,7 @@ class Sieve(Scheme):
     """
 
     order: int | None = None
-    in_order = True
+    is_time_series = True
 
     def __post_init__(self) -> None:
         if self.order is not None:
@@ -122,9 +122,9 @@ class Sieve(Scheme):
         # The degrees of freedom come from a jackknife of blocks, as under a block scheme.
         length = block_length_for_coverage(arrays, [], min(data.sizes), stationary=False)
         return Design(
-            Conventions(scheme, WITHOUT_ERRORS, recentred=RECENTRED_UNDER_A_MODEL),
+            Conventions(scheme, METHODS_WITHOUT_SE, recentred=RECENTRED_UNDER_A_MODEL),
             draws=[],
-            jackknifed=[disjoint_blocks(n, max(2, round(n / length))) for n in data.sizes],
+            jackknife_draws=[disjoint_blocks(n, max(2, round(n / length))) for n in data.sizes],
             source=Simulated.by_lane(partial(_simulate, fits), data, key),
         )
 

@@ -71,7 +71,7 @@ class Subsample(Scheme):
         # Without replacement, a subsample shares rows with the data, and so strays less from it.
         scale = (m / (n if self.replace else n - m)) ** rate
         conventions = Conventions(replace(self, size=m, rate=rate), methods=("basic",))
-        return Design(conventions, draws, jackknifed=None, scale=scale)
+        return Design(conventions, draws, jackknife_draws=None, scale=scale)
 
     def _resample_sizes(self, sample_sizes: tuple[int, ...]) -> list[int]:
         """How many rows to draw from each sample: the same proportion of all of them."""

@@ -17,8 +17,8 @@ from fastboot._data.samples import Data
 from fastboot._data.weights import checked_weights
 from fastboot._schemes.deletions import Deletions
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.groups import Clusters
-from fastboot._schemes.scheme import WITHOUT_ERRORS, Conventions, Design, Scheme
+from fastboot._schemes.groups import ClusterDraw
+from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Conventions, Design, Scheme
 from fastboot._typing import Floats, Indices, Key, RowLabels, immutable
 
 # A number, a column's name, any container of values, or None. `np.ndim` tells them apart.
@@ -26,7 +26,7 @@ _Setting = Any
 
 
 @immutable
-class _SurveyDraw(Clusters):
+class _SurveyDraw(ClusterDraw):
     """A draw whose sampler gives the factor for the weights of each primary sampling unit."""
 
     corrections: Floats = field(kw_only=True)  # the finite population correction of each stratum
@@ -43,7 +43,7 @@ class _SurveyDraw(Clusters):
         That sets the definition of a quantile, even if the weights happen to be whole numbers.
         """
         all_units = np.arange(self.n_units)[None]
-        sampler = _core.Spread(deletions.sampler(), all_units, 0, 1, True)
+        sampler = _core.WeightsFromCounts(deletions.sampler(), all_units, 0, 1, True)
         return replace(self, sampler=sampler)
 
 
@@ -84,7 +84,7 @@ class Survey(Scheme):
     has_domains = True
     label_fields = ("weights", "clusters", "strata", "population")
 
-    def weighing(self, data: Data) -> Data:
+    def with_weights(self, data: Data) -> Data:
         if len(data.samples) > 1:
             raise ValueError(
                 "`Survey` describes one sample. Pass `paired=True` for several variables, and `by` "
@@ -99,7 +99,7 @@ class Survey(Scheme):
         rows_in_use = data.samples[0].rows
         return unit_of_row if rows_in_use is None else unit_of_row[rows_in_use]
 
-    def coded_for(self, data: Data) -> Self:
+    def with_coded_labels(self, data: Data) -> Self:
         """A copy whose settings are plain arrays, with a value for every row that was given."""
         all_rows = data.as_given()
         arrays: dict[str, Any] = {}  # mypy checks these against the `KW_ONLY` marker too
@@ -116,7 +116,7 @@ class Survey(Scheme):
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """Apply the design of all the rows, even to a domain or to what `nan_policy` leaves."""
         self.refuse_extreme(extreme)
-        weighted_data = data if data.is_weighted else self.weighing(data)
+        weighted_data = data if data.is_weighted else self.with_weights(data)
         (sample,) = weighted_data.samples
         all_rows = data.as_given()
         unit_of_row, stratum_of_row = self._units_and_strata(all_rows)
@@ -138,8 +138,8 @@ class Survey(Scheme):
             row_weights=sample.weights,
             corrections=corrections,
         )
-        conventions = Conventions(self, WITHOUT_ERRORS, is_unbiased=True)
-        return Design(conventions, [draw], jackknifed=[draw])
+        conventions = Conventions(self, METHODS_WITHOUT_SE, is_unbiased=True)
+        return Design(conventions, [draw], jackknife_draws=[draw])
 
     def _units_and_strata(self, all_rows: Data) -> tuple[Indices, Indices]:
         """Each row's primary sampling unit, numbered stratum by stratum, and each row's stratum."""
@@ -186,4 +186,6 @@ def _rescaling_sampler(key: Key, sizes: Indices, corrections: Floats) -> _core.S
     intercepts = 1 - corrections
     slopes = corrections * sizes / np.maximum(sizes - 1, 1)
     all_units = np.arange(counts.n_units)[None]
-    return _core.Spread(counts, all_units, intercepts.repeat(sizes), slopes.repeat(sizes), True)
+    return _core.WeightsFromCounts(
+        counts, all_units, intercepts.repeat(sizes), slopes.repeat(sizes), True
+    )

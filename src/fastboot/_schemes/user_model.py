@@ -69,7 +69,7 @@ def _simulate_once(simulate: Simulator, data: Data, rng: np.random.Generator) ->
     new = new.copy()  # the function may reuse its output
     if data.lane_names and new.lane_names and set(new.lane_names) == set(data.lane_names):
         # It may have returned the columns in another order.
-        new = new.of_lanes(np.array([new.lane_names.index(name) for name in data.lane_names]))
+        new = new.select_lanes(np.array([new.lane_names.index(name) for name in data.lane_names]))
     if data.lanes is not None and new.lanes != data.lanes:
         raise ValueError("`simulate` must return samples with the same columns as it is given.")
     return replace(new, lanes=data.lanes, as_series=data.as_series)

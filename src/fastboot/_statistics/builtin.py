@@ -199,7 +199,7 @@ def is_of_pairs(function: object) -> bool:
     return isinstance(unwrapped, Builtin) and unwrapped.of_pairs
 
 
-def has_no_sign(function: object) -> bool:
+def is_upper_tailed(function: object) -> bool:
     """Whether only its large values are evidence against a null hypothesis, as with F."""
     unwrapped, _, _ = _unwrap(function)
     return isinstance(unwrapped, Builtin) and unwrapped.formula is formulas.f_oneway

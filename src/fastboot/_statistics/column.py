@@ -21,7 +21,7 @@ _n_reference_rows: ContextVar[Sequence[int] | None] = ContextVar("n_reference_ro
 
 
 @contextlib.contextmanager
-def constants_from_first(n_rows: Sequence[int] | None) -> Iterator[None]:
+def using_reference_rows(n_rows: Sequence[int] | None) -> Iterator[None]:
     """Make new columns take their centre, origin and scale from their first rows only.
 
     `n_rows` says how many for each sample; None means all. Partitions that are given the same first
@@ -60,7 +60,7 @@ class Column:
             self.summable = None if is_summable.all() else is_summable
         n_reference_rows = _n_reference_rows.get()
         stop = None if n_reference_rows is None else n_reference_rows[sample]
-        self._reference_rows = (..., slice(stop))  # see `constants_from_first`
+        self._reference_rows = (..., slice(stop))  # see `using_reference_rows`
         self.serial = next(_serial_numbers)
 
     def take(self, rows: Indices) -> "Column":
@@ -115,7 +115,7 @@ class Column:
         The origin is the value nearest zero, so subtracting it cannot cause cancellation. It is
         None unless the values lie far from zero.
         """
-        origin = _core.nearest_zero(self.finite[self._reference_rows])
+        origin = _core.origins_to_subtract(self.finite[self._reference_rows])
         if origin is None:
             return None, self.finite
         return origin, self.finite - origin

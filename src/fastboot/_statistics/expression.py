@@ -170,9 +170,9 @@ class Guarded(Scalar):
         if row_counts is None:
             return np.maximum(quick, 0) if self.is_variance else quick
         values = quick.copy()
-        for cells in in_chunks(~is_accurate, self.included.shape[-1]):
-            included = in_lanes(self.included, cells, values.shape)
-            columns = [in_lanes(column, cells, values.shape) for column in self.columns]
+        for cells in chunks_of_cells(~is_accurate, self.included.shape[-1]):
+            included = rows_of_cells(self.included, cells, values.shape)
+            columns = [rows_of_cells(column, cells, values.shape) for column in self.columns]
             values[cells] = self.from_rows(row_counts(self.sample, cells), included, *columns)
         return values
 
@@ -182,7 +182,7 @@ def is_whole(values: Array) -> bool:
     return values.dtype.kind == "b" or not np.count_nonzero(values != np.rint(values))
 
 
-def in_chunks(cells: Mask, n_rows: int) -> Iterator[Cells]:
+def chunks_of_cells(cells: Mask, n_rows: int) -> Iterator[Cells]:
     """Yield the indices of the true cells, so few at a time that each can hold `n_rows` values."""
     indices = np.nonzero(cells)
     chunk_size = max(1, _MAX_CHUNK_VALUES // n_rows)
@@ -190,7 +190,7 @@ def in_chunks(cells: Mask, n_rows: int) -> Iterator[Cells]:
         yield tuple(along_axis[start : start + chunk_size] for along_axis in indices)
 
 
-def in_lanes(array: Array, cells: Cells, shape: tuple[int, ...]) -> Array:
+def rows_of_cells(array: Array, cells: Cells, shape: tuple[int, ...]) -> Array:
     """Take the lane of each cell from `array`, turning (*lanes, rows) into (cells, rows).
 
     `shape` is (*lanes, replicates): that of the array which `cells` indexes.
@@ -210,7 +210,7 @@ def stacked(*entries: ArrayLike) -> Floats:
     return np.stack(np.broadcast_arrays(*map(np.atleast_1d, entries)))
 
 
-def unless(value: Floats, reasons: list[tuple[str, bool]], *hazards: Mask) -> Floats:
+def raise_on_hazards(value: Floats, reasons: list[tuple[str, bool]], *hazards: Mask) -> Floats:
     """Return `value`, unless in some replicate the real statistic might give another.
 
     Each hazard is true in such replicates. Its entry in `reasons` has a message, and says whether

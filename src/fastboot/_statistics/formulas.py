@@ -133,7 +133,7 @@ def _quantile_by_rule(x: Column, q: float, rule: QuantileRule) -> Scalar:
     def apply_rule(neighbours: Floats, position: Floats) -> Floats:
         return rule(neighbours[0], neighbours[1], position)
 
-    neighbours = _propagating_nan(ranks.Neighbours(x, parameter=q))
+    neighbours = _propagating_nan(ranks.QuantileNeighbours(x, parameter=q))
     return Apply(apply_rule, neighbours, (count(x) - 1) * q)
 
 
@@ -169,11 +169,11 @@ def maximum(x: Column) -> Scalar:
 
 def trimmed_mean(x: Column, *, proportiontocut: float) -> Scalar:
     if not 0 <= proportiontocut < 0.5:
-        raise NotCompiled("the share to trim is not from 0 up to 0.5")
+        raise NotCompiled("the proportion to trim is not from 0 up to 0.5")
     return _single_output(ranks.TrimmedMean(x, parameter=proportiontocut))
 
 
-def largest_gap(x: Column) -> Scalar:
+def kolmogorov_distance(x: Column) -> Scalar:
     """Compute the Kolmogorov distance between a resample's distribution and the data's."""
     return _single_output(ranks.KolmogorovDistance(x))
 
@@ -236,7 +236,7 @@ def pearson(x: Column, y: Column) -> Scalar:
     return np.minimum(np.maximum(r, -1.0), 1.0)
 
 
-def shares_of_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scalar:
+def shapley_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scalar:
     """Split R^2 among groups of predictors, by their Shapley values.
 
     Group i is `columns[edges[i]:edges[i + 1]]`, and the last column is the response. With
@@ -244,7 +244,7 @@ def shares_of_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Sc
     """
 
     def shapley_values(*covariances: Floats) -> Floats:
-        explained = _core.explained_by_each(stacked(*covariances), edges)
+        explained = _core.shapley_r_squared(stacked(*covariances), edges)
         return explained / sum(explained) if normalize else explained
 
     scaled = [x.rescaled() for x in columns]

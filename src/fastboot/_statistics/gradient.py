@@ -4,7 +4,13 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from fastboot._statistics.expression import Expression, NodeFunction, Value, stacked, unless
+from fastboot._statistics.expression import (
+    Expression,
+    NodeFunction,
+    Value,
+    raise_on_hazards,
+    stacked,
+)
 from fastboot._typing import Floats
 
 # The derivative of a value with respect to each sum that it depends on, by the sum's key.
@@ -36,7 +42,7 @@ PARTIALS: dict[NodeFunction, Callable[..., tuple[Value, ...]]] = {
 
 # A node with one of these functions has the derivative of its first argument. None is the function
 # of a `Guarded` node, and of a reduction.
-_PASS_THROUGH = (None, unless)
+_PASS_THROUGH = (None, raise_on_hazards)
 _DIFFERENTIABLE = (*PARTIALS, np.where, stacked, *_PASS_THROUGH)
 _LINEAR_RULES = ("move", "add")  # a `Step` with such a rule is linear in its first argument
 
@@ -54,7 +60,7 @@ def _smooth_inputs(expression: Expression, position: int) -> list[int]:
     return inputs
 
 
-def smooth_part(expression: Expression) -> set[int] | None:
+def differentiable_nodes(expression: Expression) -> set[int] | None:
     """Find the positions of the nodes to differentiate; None if the delta method does not apply.
 
     It applies if the result is a differentiable function of sums.
@@ -76,7 +82,7 @@ def smooth_part(expression: Expression) -> set[int] | None:
 def gradient(expression: Expression, smooth: set[int], values: list[Value]) -> Gradient:
     """Differentiate the result with respect to each sum, in forward mode.
 
-    `smooth` comes from `smooth_part`, and `values` from `Expression.trace`.
+    `smooth` comes from `differentiable_nodes`, and `values` from `Expression.trace`.
     """
     gradients: dict[int, Gradient] = {}
     for position in sorted(smooth):

@@ -124,7 +124,7 @@ def _count_and_sum(counts: Array, packed_mask: Array, values: Floats) -> Floats:
     return _add_by_key(counts, pairs, terms, 1)[:, 0]
 
 
-def sums_inside(counts: Scalar, inside: Array, values: Floats) -> tuple[Scalar, Scalar]:
+def count_and_sum_where(counts: Scalar, inside: Array, values: Floats) -> tuple[Scalar, Scalar]:
     """Make nodes for the number and the sum of the drawn finite values inside a mask.
 
     The mask is kept as one bit for each row, to save memory.

@@ -65,9 +65,9 @@ def _padded(values: Array, lengths: PerReplicate, fill: float) -> Array:
     return np.where(is_within_length, matrix, fill)
 
 
-def laid_out(counts: Array, rows: Array, values: Floats, lengths: PerReplicate) -> Floats:
+def repeat_by_counts(counts: Array, rows: Array, values: Floats, lengths: PerReplicate) -> Floats:
     """Write out each resample, repeating `values[i]` as often as row `rows[i]` is drawn."""
-    return _core.laid_out(as_counts(counts), rows, values, _longest(lengths)).T
+    return _core.repeat_by_counts(as_counts(counts), rows, values, _longest(lengths)).T
 
 
 def counting(start: PerReplicate, lengths: PerReplicate) -> Floats:
@@ -80,10 +80,10 @@ def total(values: Floats, lengths: PerReplicate) -> Floats:
     matrix, integer_lengths = _by_replicate(values, lengths)
     if matrix.dtype != np.float64 or matrix.strides[1] != matrix.itemsize:
         matrix = matrix.astype(np.float64, order="C")
-    return _core.totals_of_first(matrix, integer_lengths)
+    return _core.prefix_sums(matrix, integer_lengths)
 
 
-def any_of_first(conditions: Array, lengths: PerReplicate) -> Mask | np.bool_:
+def any_true(conditions: Array, lengths: PerReplicate) -> Mask | np.bool_:
     """Tell whether each sequence has any true value."""
     return _padded(conditions, lengths, False).any(axis=1)
 
@@ -127,7 +127,7 @@ def kept(values: Floats, lengths: PerReplicate, mask: Floats, n_kept: PerReplica
     return _core.kept(matrix, is_kept.view(np.uint8), _longest(n_kept)).T
 
 
-def from_front(index: PerReplicate, length: PerReplicate) -> Floats:
+def nonnegative_index(index: PerReplicate, length: PerReplicate) -> Floats:
     """Turn a negative index, which counts from the end, into one that counts from the front."""
     return np.atleast_1d(np.where(np.less(index, 0), index + length, index))
 
@@ -179,7 +179,7 @@ def concatenated(
     return joined.T[: _longest(first_lengths + second_lengths)]
 
 
-def each_replicate(
+def call_by_replicate(
     function: Callable[..., ArrayLike], shape: tuple[int, ...], *values_and_lengths: Value
 ) -> Floats:
     """Call `function` once for each replicate, and return an array of (*shape, replicates).

@@ -10,7 +10,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import RoundingError, Scalar, each_row_once, is_whole
-from fastboot._statistics.reductions import Reduction, in_lines
+from fastboot._statistics.reductions import Reduction, as_kernel_input
 from fastboot._typing import Array, Floats, Indices
 
 _MAX_CACHED_UNITS = 1024  # reducers are cached if the units times the lanes are at most this
@@ -100,9 +100,9 @@ class Ranked(Reduction):
     def observed(self, *inputs: Floats) -> Floats:
         n_rows = self.columns[0].values.shape[-1]
         reducers = self.reducers(n_rows, None)
-        kernel_inputs = np.array([in_lines(x, self.lanes, 1) for x in inputs]).reshape(-1, 1)
+        kernel_inputs = np.array([as_kernel_input(x, self.lanes, 1) for x in inputs]).reshape(-1, 1)
         # Run one replicate, from 0 up to 1, of a sampler that draws every row once.
-        sampler = _core.Whole([n_rows])
+        sampler = _core.EachUnitOnce([n_rows])
         outputs = _core.reduce(sampler, reducers, [0] * len(reducers), 0, 1, kernel_inputs)
         return self.shaped(outputs)
 
@@ -120,7 +120,7 @@ class Ranked(Reduction):
         return outputs
 
 
-class Neighbours(Ranked):
+class QuantileNeighbours(Ranked):
     """The two order statistics on either side of a quantile, whose level is `parameter`."""
 
     n_outputs = 2
@@ -137,7 +137,7 @@ class Neighbours(Ranked):
         (x,) = self.columns
         return x.values if x.where is None else np.where(x.where, x.values, np.nan)
 
-    def n_rows_inside(self, frequencies: Floats | None = None) -> int | Array:
+    def n_included_rows(self, frequencies: Floats | None = None) -> int | Array:
         """Count the rows that take part in each lane, or add up their `frequencies` if given."""
         (x,) = self.columns
         if frequencies is not None:
@@ -152,7 +152,7 @@ class Neighbours(Ranked):
     def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
         (x,) = values
         order = x.argsort()
-        return _core.Neighbours(n_units, units[order], x[order], self.parameter)
+        return _core.QuantileNeighbours(n_units, units[order], x[order], self.parameter)
 
     def observed(self, *inputs: Floats) -> Floats:
         # Sorting values is several times quicker than the argsort that a reducer needs.
@@ -259,10 +259,10 @@ class KolmogorovDistance(Ranked):
         order = x.argsort()
         ordered = x[order]
         is_last_of_ties = np.append(ordered[1:] > ordered[:-1], True)
-        return _core.LargestGap(n_units, units[order], is_last_of_ties)
+        return _core.KolmogorovDistance(n_units, units[order], is_last_of_ties)
 
 
-class Beyond(Ranked):
+class AboveThreshold(Ranked):
     """The number and the sum of the `values` whose `keys` are above a statistic of the resample.
 
     A third output is the distance from that `threshold` to the nearest key that is drawn. If
@@ -287,7 +287,7 @@ class Beyond(Ranked):
     def _make_reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         if self._observed_thresholds is None:
             self._observed_thresholds = self.inputs({}, each_row_once)[0]
-        thresholds = in_lines(self._observed_thresholds, self.lanes, 1).ravel()
+        thresholds = as_kernel_input(self._observed_thresholds, self.lanes, 1).ravel()
         inclusive = bool(self.parameter)
         reducers: list[_core.Reducer] = []
         for (rows, (keys, values)), threshold in zip(self._rows_by_lane(), thresholds, strict=True):
@@ -296,7 +296,9 @@ class Beyond(Ranked):
             # The kernel starts from the observed threshold, since a resample's will lie near it.
             anchor = int(np.count_nonzero(keys <= threshold))
             reducers.append(
-                _core.Beyond(n_units, units[order], keys[order], values[order], anchor, inclusive)
+                _core.AboveThreshold(
+                    n_units, units[order], keys[order], values[order], anchor, inclusive
+                )
             )
         return reducers
 

@@ -22,7 +22,7 @@ _BOTH_SAMPLES = -1  # a sum over two samples belongs to neither of them
 FIXED_SAMPLE = -2  # an array from outside the data, which stays put while the samples are reordered
 
 
-def in_lines(value: Floats, lanes: tuple[int, ...], n_replicates: int) -> Floats:
+def as_kernel_input(value: Floats, lanes: tuple[int, ...], n_replicates: int) -> Floats:
     """Reshape the value of a reduction's argument for the kernel, to (all lanes, replicates)."""
     shape = (*lanes, n_replicates)
     broadcast = value if np.shape(value) == shape else np.broadcast_to(value, shape)
@@ -53,7 +53,7 @@ class Reduction(Scalar):
 
     def observed(self, *inputs: Floats) -> Floats:
         """Compute its value on the data as given, as one replicate, from its arguments' values."""
-        return _core.totals_of(self.terms())
+        return _core.lane_sums(self.terms())
 
     def terms(self) -> Array:
         """Return what each row adds to a sum, with shape (*lanes, rows)."""

@@ -24,7 +24,7 @@ def from_expression(evaluator: Evaluator, traced: Traced) -> Floats | None:
     quantiles: list[Any] = [r for r in traced.expression.reductions.values() if r.level is not None]
     for quantile in quantiles:
         neighbours, sample = traced.observed[quantile.key], evaluator.data.samples[quantile.sample]
-        n = quantile.n_rows_inside(sample.weights if sample.has_frequencies else None)
+        n = quantile.n_included_rows(sample.weights if sample.has_frequencies else None)
         for sign, level in ((-1, 1 - quantile.level), (1, quantile.level)):
             if level ** (n if isinstance(n, int) else n.min()) <= _NEGLIGIBLE:
                 continue
@@ -43,7 +43,7 @@ def by_trial(evaluator: Evaluator) -> Floats:
         return probabilities
     columns = {place: numbers_in(column) for place, column in data.columns().items()}
     numeric = {p: v for p, v in columns.items() if v is not None and v.dtype != bool}
-    for place in data.read(list(numeric)):
+    for place in data.columns_read(list(numeric)):
         with np.errstate(all="ignore"):
             column = _MovedColumn(evaluator, place, np.array(numeric[place], dtype=np.float64))
             depths = column.deepest, column.deepest + 1

@@ -29,7 +29,7 @@ def grows_with_rows(evaluator: Evaluator) -> bool:
     if not grows.any():
         return False
     # An output that is 0 but for rounding error may grow by chance.
-    columns = data.numbers() or [estimate]
+    columns = data.numeric_columns_read() or [estimate]
     size = max(np.abs(np.nan_to_num(column, posinf=0, neginf=0)).max() for column in columns)
     return bool(np.any(grows & (np.abs(estimate) > 1e-9 * size)))
 
@@ -38,7 +38,7 @@ def ignores_order(evaluator: Evaluator) -> bool:
     """Whether shuffling the rows is known to leave the statistic as it is."""
     data = evaluator.data
     rows = [generator(FIXED_KEY).permutation(n_rows) for n_rows in evaluator.sizes]
-    sizes = [np.nanmax(np.abs(column, dtype=float)) for column in data.numbers()]
+    sizes = [np.nanmax(np.abs(column, dtype=float)) for column in data.numeric_columns_read()]
     near_zero = 1e-14 * min([1, *sizes]) ** 2  # for a statistic that is 0 but for rounding error
     shuffled = attempt(evaluator.estimate_on, data.subset(rows))
     return shuffled is not UNKNOWN and np.allclose(

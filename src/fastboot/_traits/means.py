@@ -10,7 +10,7 @@ from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.statistic import Statistic
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import in_pieces
+from fastboot._parallel.task import run_serially
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.draw import drawn_rows
 from fastboot._schemes.scheme import ordinary_draws
@@ -86,7 +86,7 @@ def is_never_negative(evaluator: Evaluator) -> Mask:
 def _probes(evaluator: Evaluator) -> Floats:
     """The statistic on a few ordinary resamples, which are the same for every statistic."""
     draws = [replace(draw, shortcuts=False) for draw in ordinary_draws(evaluator.data, FIXED_KEY)]
-    return in_pieces(evaluator.replicates(draws), 0, N_PROBES)
+    return run_serially(evaluator.replicates(draws), 0, N_PROBES)
 
 
 def _agree(expected: Floats, actual: Floats) -> Mask:

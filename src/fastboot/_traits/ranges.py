@@ -20,7 +20,7 @@ def evident_bounds(evaluator: Evaluator, replicates: Floats) -> Floats:
     columns = {place: numbers_in(column) for place, column in data.columns().items()}
     amounts = {p: v for p, v in columns.items() if v is not None and _is_amount(v)}
     if len(amounts) < len(columns):  # it may read only the others; finding out takes calls of it
-        amounts = {place: amounts[place] for place in data.read([*amounts])}
+        amounts = {place: amounts[place] for place in data.columns_read([*amounts])}
     if not amounts:
         is_proportion = _is_proportion(evaluator)
         return _bounds(is_proportion, is_proportion)

@@ -9,8 +9,8 @@ from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator
-from fastboot._inference.convolution import as_whole
-from fastboot._parallel.task import in_pieces
+from fastboot._inference.convolution import as_scaled_integers
+from fastboot._parallel.task import run_serially
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Array, Floats, Indices
 
@@ -42,14 +42,14 @@ def as_sums(
     data, estimate = observed.data, observed.estimate
     if data.lanes is None or len(data.variables) > 2 or not all(map(is_real, data.arrays())):
         return None
-    probes = in_pieces(source.replicates(draws), 0, _N_PROBES)
+    probes = run_serially(source.replicates(draws), 0, _N_PROBES)
     probed_rows = drawn_rows(draws, 0, _N_PROBES)[0]
     n_output_axes = estimate.ndim - len(data.lanes)
     outputs = []
     for index in np.ndindex(estimate.shape):
         lane = data.lane(index[n_output_axes:])
         values = np.concatenate(lane.arrays(), dtype=np.float64)
-        whole = as_whole(values)
+        whole = as_scaled_integers(values)
         if whole is None:
             return None
         if len(data.samples) == 1:

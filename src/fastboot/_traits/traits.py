@@ -16,12 +16,12 @@ from fastboot._evaluators.base import Evaluator
 from fastboot._inference.default import Form
 from fastboot._inference.facts import MissingEvents
 from fastboot._parallel.execution import Execution
-from fastboot._parallel.task import in_pieces
+from fastboot._parallel.task import run_serially
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.builtin import is_extreme
-from fastboot._statistics.gradient import smooth_part
+from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
-from fastboot._traits import far_quantiles, invariance, means, ranges, sums, unseen
+from fastboot._traits import far_quantiles, invariance, means, missing_events, ranges, sums
 from fastboot._typing import Floats, Indices, Key, Mask
 
 
@@ -61,7 +61,9 @@ class Traits:
     @property
     def is_smooth(self) -> bool:
         """Whether it is a smooth function of sums, so that the delta method gives its errors."""
-        return self._traced is not None and smooth_part(self._traced.expression) is not None
+        return (
+            self._traced is not None and differentiable_nodes(self._traced.expression) is not None
+        )
 
     @property
     def uses_only_quantiles(self) -> bool:
@@ -94,12 +96,14 @@ class Traits:
     def missing_events(
         self, draws: Sequence[Draw], is_inactive: list[Mask], is_constant: Mask, tolerance: Floats
     ) -> MissingEvents | None:
-        """The events that the data lacks, or None if none is known. See `unseen.py`."""
-        return unseen.missing_events(self.evaluator, draws, is_inactive, is_constant, tolerance)
+        """The events that the data lacks, or None if none is known. See `missing_events.py`."""
+        return missing_events.missing_events(
+            self.evaluator, draws, is_inactive, is_constant, tolerance
+        )
 
     def beyond_data(self) -> Floats | None:
         """The probability that the truth is past every row, as `Facts.beyond_data`; or None."""
-        if not self.evaluator.can_be_tried:
+        if not self.evaluator.allows_trials:
             return None
         if self._traced and len(self._traced.expression.stages) == 1 and not self.may_rank:
             return far_quantiles.from_expression(self.evaluator, self._traced)
@@ -119,7 +123,7 @@ class Traits:
 
         def jackknife() -> Floats:
             task, deletions = self.evaluator.jackknife(sample, draw)
-            return in_pieces(task, 0, deletions.n_values)
+            return run_serially(task, 0, deletions.n_values)
 
         values = attempt(jackknife)
         return np.zeros(1) if values is UNKNOWN else values

@@ -27,7 +27,7 @@ from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Scalar
-from fastboot._statistics.keyed import sums_inside
+from fastboot._statistics.keyed import count_and_sum_where
 from fastboot._typing import Mask
 
 _HANDED_ON = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
@@ -117,7 +117,7 @@ def _among_many_masks(name: str, a: Rows, mask: Mask, skip_nan: bool) -> Number 
     if whole.summable is not None and not (skip_nan and not np.isinf(whole.values).any()):
         return None
     inside = np.logical_and(mask, True if whole.summable is None else whole.summable)
-    count, total = sums_inside(current_trace().counts(a._sample), inside, whole.finite)
+    count, total = count_and_sum_where(current_trace().counts(a._sample), inside, whole.finite)
     return Number(total / count if name == "mean" else total)
 
 

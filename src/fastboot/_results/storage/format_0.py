@@ -103,7 +103,7 @@ def _fitted(model: dict[str, Any], scheme: Any) -> Plain:
     )
     predictors = _plain(model["predictors"])
     options = {
-        "scheme": _plain(scheme.coded_for(Data((sample,), None))),
+        "scheme": _plain(scheme.with_coded_labels(Data((sample,), None))),
         "methods": (request["method"],),
         "n_resamples": request["n_new"],
         "key": request["key"],

@@ -22,7 +22,7 @@ from fastboot._data.samples import Data, Place
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference.facts import MissingEvents
 from fastboot._keys import FIXED_KEY
-from fastboot._parallel.task import in_pieces
+from fastboot._parallel.task import run_serially
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Indices, Mask
 
@@ -137,7 +137,9 @@ class _Search:
             if len(column.shape) == 1 and data.sample_of(place[0]) == sample
         }
         # Only the columns that the statistic reads are given events.
-        self.columns = {place: self.all_columns[place] for place in data.read([*self.all_columns])}
+        self.columns = {
+            place: self.all_columns[place] for place in data.columns_read([*self.all_columns])
+        }
         self.codes = {place: _label_codes(column) for place, column in self.columns.items()}
         self.row_order = self._rows_in_sorted_order()
 
@@ -181,7 +183,7 @@ class _Search:
             spans = np.zeros(len(self.estimate))
             spans[outputs & (self.estimate == 0)] = 1.0
             spans[outputs & (self.estimate == 1)] = -1.0
-            n_units, _ = np.sum(self.draw.freedom(), axis=0)
+            n_units, _ = np.sum(self.draw.units_and_df(), axis=0)
             self.widest.add(spans, float(n_units))
 
     def _search_inactive_units(self, is_inactive: Mask, outputs: Mask) -> None:
@@ -304,7 +306,9 @@ class _Search:
         def effects_under(evaluator: Evaluator) -> Floats:
             on_data = evaluator.on(data)
             task, deletions = on_data.jackknife(self.sample, self.draw, FIXED_KEY)
-            values = deletions.by_stratum(in_pieces(task, 0, deletions.n_values), on_data.estimate)
+            values = deletions.by_stratum(
+                run_serially(task, 0, deletions.n_values), on_data.estimate
+            )
             changes = np.concatenate(values, axis=-1) - on_data.estimate[..., None]
             return np.nan_to_num(changes, posinf=0, neginf=0).reshape(len(self.estimate), -1)
 
