@@ -109,7 +109,7 @@ def test_only_these_modules_catch_every_error():
         # This one shows the error of a tiny group in a note and a warning.
         "_driver.stack",
         # Tracing ends with whatever a symbol raises, and the result gives that reason.
-        "_compiler.paths",
+        "_compiler.tracing",
         # These carry errors between threads, or find that a function cannot leave the process.
         "_parallel.threads",
         "_parallel.execution",
