@@ -20,6 +20,7 @@ from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.tracing import RaisedByUser
 from fastboot._compiler.twins import (
     arrays,
+    correlations,
     fits,
     of_pandas,
     of_polars,
@@ -43,9 +44,9 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
         "asarray": basic_twins.asarray,
         "average": reductions.average,
         "clip": basic_twins.clip,
-        "corrcoef": reductions.corrcoef,
+        "corrcoef": correlations.corrcoef,
         "count_nonzero": basic_twins.count_nonzero,
-        "cov": reductions.cov,
+        "cov": correlations.cov,
         "dot": reductions.dot,
         "errstate": basic_twins.errstate,
         "eye": np.eye,
@@ -86,7 +87,7 @@ METHODS["numpy"] |= {
     **{name: FUNCTIONS["numpy"][name] for name in _NUMPY_METHODS},
     "astype": basic_twins.astype,
     "copy": row_wise_method("copy"),
-    "flatten": arrays.flat,
+    "flatten": arrays.ravel,
     "round": row_wise_method("round"),
 }
 METHODS["pandas"] |= {
@@ -98,9 +99,9 @@ METHODS["pandas"] |= {
     "any": FUNCTIONS["numpy"]["any"],
     "astype": basic_twins.astype,
     "clip": basic_twins.clip,
-    "corr": reductions.series_correlation,
+    "corr": correlations.series_correlation,
     "count": lambda rows: rows.notna().sum(),
-    "cov": reductions.series_covariance,
+    "cov": correlations.series_covariance,
     "cumsum": FUNCTIONS["numpy"]["cumsum"],
     "dot": reductions.dot,
     "dropna": lambda rows: rows[rows.notna()],
@@ -174,9 +175,9 @@ def _polars_twin(value: LibraryObject) -> Traced:
 def _listed_twin(value: LibraryObject) -> Function | None:
     """Return the function of symbols that stands for a library's function or type, or None."""
     if isinstance(value, Builtin):
-        return of_scipy.of_statistic(value)
+        return of_scipy.builtin_twin(value)
     if value is stat.quantile or value is stat.trimmed_mean:  # these make a statistic
-        return lambda level: of_scipy.of_statistic(value(real_value(level)))
+        return lambda level: of_scipy.builtin_twin(value(real_value(level)))
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None

@@ -17,7 +17,7 @@ from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Container, Function, Traced, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, reductions
-from fastboot._compiler.twins.reductions import as_rows
+from fastboot._compiler.twins.operands import as_rows, has_varying_length
 from fastboot._compiler.varying_arrays import VaryingArray
 
 _SINGLE_VALUE_TYPES = (*NUMBER_TYPES, str, type, np.generic, type(None))
@@ -137,7 +137,7 @@ def all_or_any(function: Function) -> Function:
     """Make the twin of `np.all` or `np.any`, which for rows counts those that are true or false."""
 
     def twin(a: Traced, axis: Traced = None) -> Traced:
-        if not arrays.is_line(a):
+        if not has_varying_length(a):
             return along_axis(function, a, axis)
         if isinstance(a, DerivedRows):
             a = a._as_varying()

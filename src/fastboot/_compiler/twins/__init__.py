@@ -1,1 +1,12 @@
-"""Library functions, each written as a few lines over the compiler's symbols."""
+"""Twins: the functions that stand in for a library's while a user's function is traced.
+
+A twin takes symbols, and records what the real function would compute from them. Its parameters
+have the library's own names, since a user may pass them by keyword. For arguments that it does not
+support, it refuses or raises TypeError. Where the real function would raise or act differently on
+some resamples, it notes a hazard.
+
+- `operands` converts arguments for all the others.
+- `reductions`, `correlations`, `arrays` and `fits` have mostly NumPy's functions.
+- `of_python`, `of_scipy`, `of_polars`, `of_pandas` and `pandas_groups` have those libraries'.
+- `of_sklearn`, `confusion`, `curves` and `scores` have scikit-learn's metrics.
+"""

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -18,116 +17,192 @@ from fastboot._compiler.numbers import NUMBER_TYPES, Number, choose_number, cond
 from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.rows import Rows, apply_row_wise
-from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.reductions import as_rows, column_of
+from fastboot._compiler.twins.operands import as_rows, column_of, has_varying_length
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
 from fastboot._statistics.expression import Apply, where
 
-_MOST_BINS = 1 << 22
+_MAX_BINS = 1 << 22  # of `bincount`
+_MAX_LOG_PRODUCT = 700  # float64 overflows a little above exp(709)
 
 
-def is_line(value: Any) -> bool:
-    """Whether it has a value for each drawn row, or another number that varies."""
-    return hasattr(value, "_count")
+def _is_number(value: object) -> bool:
+    """Return whether a value is a single statistic or a plain number."""
+    return isinstance(value, (Number, *NUMBER_TYPES))
 
 
-def along_rows(axis: Any) -> None:
-    current_trace().check_axis(-1 if axis is None and not current_trace().vectorized else axis)
+def _rows_or_constant(value: Traced) -> Traced:
+    """Return a constant unchanged, and anything else as `np.asarray` would."""
+    return value if is_constant(value) else as_rows(value)
 
 
-def sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    if not is_line(a):
+def _require_axis_of_rows(axis: Traced) -> None:
+    """Refuse an `axis` that does not run along the rows."""
+    trace = current_trace()
+    trace.check_axis(-1 if axis is None and not trace.vectorized else axis)
+
+
+# Sorting and accumulating.
+
+
+def sort(a: Traced, axis: Traced = -1, kind: Traced = None) -> Traced:
+    """The twin of `np.sort`. Rows are sorted once, in the data, and not in each resample."""
+    if not has_varying_length(a):
         return along_axis(np.sort, a, axis)
-    along_rows(axis)
+    _require_axis_of_rows(axis)
     a = as_rows(a)
     return a._as_varying(by=a) if isinstance(a, Rows) else varying_arrays.sort(as_varying(a))
 
 
-def accumulation(ufunc: np.ufunc, function: Any = None) -> Callable[..., Any]:
-    def twin(a: Any, axis: Any = None) -> Any:
-        if not is_line(a):
+class Order(Symbol):
+    """What `np.argsort` gives for some rows. It may only be reversed, or used to sort them."""
+
+    _description = "the order of the rows"
+
+    def __init__(self, keys: Rows, ascending: bool = True) -> None:
+        self._keys = keys
+        self._ascending = ascending
+
+    def __getitem__(self, key: Traced) -> "Order":
+        if key != slice(None, None, -1):
+            refuse("takes part of an order")
+        return Order(self._keys, not self._ascending)
+
+    def _sort_rows(self, rows: Rows) -> VaryingArray:
+        """Return `rows[order]`."""
+        return rows._as_varying(self._keys, self._ascending)
+
+
+def argsort(a: Traced, kind: Traced = None) -> Order:
+    """The twin of `np.argsort`, for rows only."""
+    if not isinstance(a, Rows) or a._library != "numpy" or current_trace().vectorized:
+        refuse("sorts such values")
+    return Order(a)
+
+
+def accumulation(ufunc: np.ufunc, function: Traced = None) -> Function:
+    """Make the twin of `ufunc.accumulate`. Fixed arrays need a `function` such as `np.cumsum`."""
+
+    def twin(a: Traced, axis: Traced = None) -> Traced:
+        if not has_varying_length(a):
             return along_axis(function, a, axis)
-        along_rows(axis)
+        _require_axis_of_rows(axis)
         return varying_arrays.accumulate(ufunc, as_varying(a))
 
     return twin
 
 
-def diff(a: Any, *, prepend: Any = None) -> Any:
-    a = a if prepend is None else concatenate([[prepend], a])
+def diff(a: Traced, *, prepend: Traced = None) -> Traced:
+    """The twin of `np.diff`, for first differences along the last axis."""
+    if prepend is not None:
+        a = concatenate([[prepend], a])
     a = as_rows(a)
-    return a[1:] - a[:-1] if is_line(a) else along_axis(np.diff, a, -1)
+    return a[1:] - a[:-1] if has_varying_length(a) else along_axis(np.diff, a, -1)
 
 
-def arange(*bounds: Any, dtype: Any = None) -> VaryingArray:
-    start, stop = [0, *bounds][-2:] if len(bounds) < 3 else refuse("counts in steps")
-    line = varying_arrays.integer_range(start, stop)
-    line._arange_stop = stop if start == 0 else None
-    return line if dtype is None else line * np.dtype(real_value(dtype)).type(1)
+def prod(a: Traced, axis: Traced = None) -> Traced:
+    """The twin of `np.prod`. Rows must be positive floats, since their logarithms are summed."""
+    if not isinstance(a, Rows):
+        return along_axis(np.prod, a, axis)
+    column = a._column()
+    if "float" not in str(a._values.dtype).lower() or not np.all(column.values > 0):
+        refuse("multiplies rows that are not all positive")
+    logs = operate(np.log, as_rows(a))
+    current_trace().add_hazard(
+        abs(logs).sum(axis)._node > _MAX_LOG_PRODUCT, "a resample's product may overflow"
+    )
+    return operate(np.exp, logs.sum(axis))
 
 
-def linspace(start: Any, stop: Any, num: Any) -> Any:
+def trapezoid(y: Traced, x: Traced) -> Number:
+    """The twin of `np.trapezoid`: the area under a curve, by the trapezoidal rule."""
+    x, y = as_varying(x), as_varying(y)
+    return ((x[1:] - x[:-1]) * (y[1:] + y[:-1]) / 2.0).sum()
+
+
+# Making, joining and reshaping.
+
+
+def arange(*bounds: Traced, dtype: Traced = None) -> VaryingArray:
+    """The twin of `np.arange` with a step of 1, between integers that may follow the resample."""
+    if len(bounds) > 2:
+        refuse("counts in steps")
+    start, stop = (0, bounds[0]) if len(bounds) == 1 else bounds
+    integers = varying_arrays.integer_range(start, stop)
+    integers._arange_stop = stop if start == 0 else None
+    return integers if dtype is None else integers * np.dtype(real_value(dtype)).type(1)
+
+
+def linspace(start: Traced, stop: Traced, num: Traced) -> Traced:
+    """The twin of `np.linspace`, any of whose arguments may be a statistic."""
     if isinstance(num, Number):
         current_trace().add_hazard(num._node < 2, "a resample has too few values for a grid")
         return start + arange(num) * ((stop - start) / (num - 1))
     return start + np.linspace(0, 1, num) * (stop - start)
 
 
-def filled(value: float) -> Callable[..., Any]:
-    """np.ones, for as many values as some rows have."""
+def _filled_with(value: float) -> Function:
+    """Make the twin of `np.ones` or `np.zeros`, whose length must be the number of some rows."""
 
-    def twin(shape: Any) -> Any:
-        count, *others = shape if isinstance(shape, tuple) else (shape,)
-        like = getattr(count, "_counted_rows", None) or refuse(
-            "makes an array of a length that varies"
-        )
-        return drawn_like(np.full((like._n_rows, *others), value), like)
+    def twin(shape: Traced) -> Traced:
+        length, *later_axes = shape if isinstance(shape, tuple) else (shape,)
+        rows = getattr(length, "_counted_rows", None)
+        if not rows:
+            refuse("makes an array of a length that varies")
+        return drawn_like(np.full((rows._n_rows, *later_axes), value), rows)
 
     return twin
 
 
-def concatenate(arrays: Any, axis: Any = 0) -> Any:
-    parts = [each if is_constant(each) else as_rows(each) for each in arrays]
-    if any(isinstance(each, Table) for each in parts):
-        return column_stack(parts) if axis in (1, -1) else refuse("joins the rows of tables")
-    if not any(map(is_line, parts)):
-        return join_arrays(np.concatenate, parts, axis)
-    along_rows(axis)
-    if all(isinstance(each, Rows) for each in parts):
-        return Pooled(parts)
-    return varying_arrays.concatenate(parts)
+def concatenate(arrays: Traced, axis: Traced = 0) -> Traced:
+    """The twin of `np.concatenate`. Tables may only be joined side by side."""
+    pieces = list(map(_rows_or_constant, arrays))
+    if any(isinstance(piece, Table) for piece in pieces):
+        if axis not in (1, -1):
+            refuse("joins the rows of tables")
+        return column_stack(pieces)
+    if not any(map(has_varying_length, pieces)):
+        return join_arrays(np.concatenate, pieces, axis)
+    _require_axis_of_rows(axis)
+    if all(isinstance(piece, Rows) for piece in pieces):
+        return Pooled(pieces)
+    return varying_arrays.concatenate(pieces)
 
 
-def column_stack(arrays: Any) -> Any:
-    parts = list(map(as_rows, arrays))
-    if not all(isinstance(each, Drawn) for each in parts):
-        return join_arrays(np.column_stack, parts)
+def column_stack(arrays: Traced) -> Traced:
+    """The twin of `np.column_stack`, for columns of the same rows or for fixed arrays."""
+    pieces = list(map(as_rows, arrays))
+    if not all(isinstance(piece, Drawn) for piece in pieces):
+        return join_arrays(np.column_stack, pieces)
     current_trace().require_no_lanes()
-    require_same_rows(parts)
-    return drawn_like(np.column_stack([each._values for each in parts]), parts[0])
+    require_same_rows(pieces)
+    return drawn_like(np.column_stack([piece._values for piece in pieces]), pieces[0])
 
 
-def stack(arrays: Any, axis: int = 0) -> Any:
-    if any(isinstance(each, Rows) for each in arrays):
+def stack(arrays: Traced, axis: int = 0) -> Traced:
+    """The twin of `np.stack`."""
+    if any(isinstance(array, Rows) for array in arrays):
         return column_stack(arrays) if axis in (1, -1) else column_stack(arrays).T
     return as_fixed(arrays) if axis == 0 else join_arrays(np.stack, arrays, axis)
 
 
 class Joiner(Symbol):
-    """np.r_ or np.c_."""
+    """The twin of `np.r_` or `np.c_`, which hands the items of its subscript to `join`."""
 
-    def __init__(self, join: Callable[[Any], Any]) -> None:
+    def __init__(self, join: Callable[[list[Traced]], Traced]) -> None:
         self._join = join
 
-    def __getitem__(self, parts: Any) -> Any:
-        return self._join([[e] if isinstance(e, (Number, *NUMBER_TYPES)) else e for e in parts])
+    def __getitem__(self, pieces: Traced) -> Traced:
+        return self._join([[piece] if _is_number(piece) else piece for piece in pieces])
 
 
-def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
-    def twin(a: Any, *arguments: Any, **options: Any) -> Any:
+def _rearranging(function: Function) -> Function:
+    """Make the twin of a function that only selects or moves entries, such as `np.diag`."""
+
+    def twin(a: Traced, *arguments: Traced, **options: Traced) -> Traced:
         if function is np.transpose and isinstance(a, Table) and not arguments:
             return as_rows(a).T
         return rearrange(
@@ -138,159 +213,128 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
     return twin
 
 
-def flat(a: Any) -> Any:
-    """np.ravel, which leaves one line of values as it is."""
+def ravel(a: Traced) -> Traced:
+    """The twin of `np.ravel`, which leaves one-dimensional values as they are."""
     a = as_rows(a)
     if isinstance(a, Table) and a._values.shape[1] == 1:
         return a[:, 0]
-    return (
-        a
-        if is_line(a) and not isinstance(a, Table) and not current_trace().vectorized
-        else a.ravel()
-    )
+    if has_varying_length(a) and not isinstance(a, Table) and not current_trace().vectorized:
+        return a
+    return a.ravel()
 
 
-def reshape(a: Any, *shape: Any) -> Any:
-    shape = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+def reshape(a: Traced, *shape: Traced) -> Traced:
+    """The twin of `reshape`. Drawn rows may only take the shapes (-1,) and (-1, 1)."""
+    if len(shape) == 1 and isinstance(shape[0], tuple):
+        shape = shape[0]
     if not isinstance(a, Drawn) or not is_constant(shape) or shape not in ((-1,), (-1, 1)):
         return as_fixed(a).reshape(*shape)
-    return flat(a) if shape == (-1,) else column_stack([flat(a)])
+    return ravel(a) if shape == (-1,) else column_stack([ravel(a)])
 
 
-def select(condition: Any, x: Any, y: Any) -> Any:
-    """np.where."""
+# Choosing and clipping.
+
+
+def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
+    """The twin of `np.where`: `x` where the condition holds, and `y` elsewhere."""
     operands = [
-        e if isinstance(e, (Number, *NUMBER_TYPES, str)) else as_rows(e) for e in (condition, x, y)
+        operand if _is_number(operand) or isinstance(operand, str) else as_rows(operand)
+        for operand in (condition, x, y)
     ]
-    if isinstance(condition, Number) and not any(
-        isinstance(e, Symbol) and not isinstance(e, Number) for e in operands
-    ):
+    symbols = [operand for operand in operands if isinstance(operand, Symbol)]
+    if isinstance(condition, Number) and all(isinstance(symbol, Number) for symbol in symbols):
         return choose_number(condition_of(condition), *as_fixed([x, y]), condition)
-    if all(isinstance(e, Rows) or not isinstance(e, Symbol) for e in operands):
+    if all(isinstance(symbol, Rows) for symbol in symbols):
         return apply_row_wise(np.where, *operands)
-    first, own = varying_arrays.align(operands) if any(map(is_line, operands)) else (None, operands)
-    kind = np.result_type(*(getattr(e, "_scalar_type", type(e)) for e in own[1:])).type
-    if getattr(own[0], "_scalar_type", None) not in (bool, np.bool_):
+
+    model = None  # for a result of varying length
+    if any(map(has_varying_length, operands)):
+        model, operands = varying_arrays.align(operands)
+    mask, *choices = operands
+    choice_types = [getattr(choice, "_scalar_type", type(choice)) for choice in choices]
+    scalar_type = np.result_type(*choice_types).type
+    if getattr(mask, "_scalar_type", None) not in (bool, np.bool_):
         raise TypeError
-    node = where(node_of(own[0]) != 0, *map(node_of, own[1:]))
-    shape = np.broadcast_shapes(*(getattr(e, "_shape", ()) for e in own))
-    return first._with_node(node, kind) if first else FixedArray(node, shape, kind)
+    node = where(node_of(mask) != 0, *map(node_of, choices))
+    shape = np.broadcast_shapes(*(getattr(operand, "_shape", ()) for operand in operands))
+    return model._with_node(node, scalar_type) if model else FixedArray(node, shape, scalar_type)
 
 
-def clip(a: Any, low: Any = None, high: Any = None) -> Any:
-    def by_value() -> Any:
-        raised = a if low is None else operate(np.maximum, as_varying(a) if is_line(a) else a, low)
-        if high is None:
-            return raised
-        return operate(np.minimum, as_varying(raised) if is_line(raised) else raised, high)
+def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
+    """Clip values to bounds, where either the values or the bounds depend on the resample."""
 
-    if isinstance(a, Rows) and all(
-        e is None or isinstance(e, (Number, *NUMBER_TYPES)) for e in (low, high)
-    ):
+    def apply_bound(ufunc: np.ufunc, values: Traced, bound: Traced) -> Traced:
+        if bound is None:
+            return values
+        return operate(ufunc, as_varying(values) if has_varying_length(values) else values, bound)
+
+    def general() -> Traced:
+        return apply_bound(np.minimum, apply_bound(np.maximum, a, low), high)
+
+    if isinstance(a, Rows) and all(bound is None or _is_number(bound) for bound in (low, high)):
         if a._library == "numpy":
-            return quick_or_general(lambda: Clipped(a, low, high), by_value)
+            return quick_or_general(lambda: Clipped(a, low, high), general)
         return Clipped(a, low, high)
     if getattr(a, "_library", "numpy") != "numpy":
         refuse("clips such a Series")
-    return by_value()
+    return general()
 
 
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> FixedArray:
-    """Past `minlength`, the real one ends at the last bin that is drawn."""
+# Counting.
+
+
+def _bin_totals(bins: Groups, weights: Traced) -> FixedArray:
+    """Return the number of drawn rows in each bin, or the sum of their `weights`."""
+    if weights is None:
+        return bins.sizes()
+    return bins.sums(bins.finite_values(as_rows(weights)))[0]
+
+
+def bincount(x: Traced, weights: Traced = None, minlength: int = 0) -> FixedArray:
+    """The twin of `np.bincount`, with the bins that the data as given needs.
+
+    Past `minlength`, the real result ends at the last bin that is drawn, and so may be shorter.
+    """
     codes = as_rows(x)._values
-    if codes.dtype.kind not in "biu" or not 0 <= codes.min() <= codes.max() < _MOST_BINS:
+    if codes.dtype.kind not in "biu" or not 0 <= codes.min() <= codes.max() < _MAX_BINS:
         raise TypeError
-    inside = codes if x._where is None else codes[x._where]
-    count = max(int(inside.max(initial=0)) + 1, minlength)
-    groups = Groups(x, codes.astype(np.intp), count).require_spanning_units()
-    sums = (
-        groups.sizes()
-        if weights is None
-        else groups.sums(groups.finite_values(as_rows(weights)))[0]
-    )
-    lacking = groups.sizes()[-1]._node == 0 if count > minlength else None
-    return FixedArray(sums._node, sums._shape, sums._scalar_type, lacks_entry=lacking)
+    selected_codes = codes if x._where is None else codes[x._where]
+    n_bins = max(int(selected_codes.max(initial=0)) + 1, minlength)
+    bins = Groups(x, codes.astype(np.intp), n_bins).require_spanning_units()
+    totals = _bin_totals(bins, weights)
+    is_shorter = bins.sizes()[-1]._node == 0 if n_bins > minlength else None
+    return FixedArray(totals._node, totals._shape, totals._scalar_type, lacks_entry=is_shorter)
 
 
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
-) -> Any:
+    a: Traced,
+    bins: Traced = 10,
+    range: Traced = None,
+    density: bool = False,
+    weights: Traced = None,
+) -> tuple[FixedArray, OutsideArray]:
+    """The twin of `np.histogram`, for bins whose edges are the same in every resample."""
     if range is None and np.ndim(real_value(bins)) == 0:
         refuse("counts in bins that follow the resample")
-    values, edges = (
-        column_of(a).values,
-        np.histogram_bin_edges([], real_value(bins), real_value(range)),
-    )
-    codes = np.searchsorted(edges, values, "right") - 1 - (values == edges[-1])
-    groups = Groups(a, np.where(codes < len(edges) - 1, codes, -1), len(edges) - 1)
-    sums = (
-        groups.sizes()
-        if weights is None
-        else groups.sums(groups.finite_values(as_rows(weights)))[0]
-    )
-    return (sums / np.diff(edges) / sums.sum() if density else sums), OutsideArray(edges)
+    values = column_of(a).values
+    edges = np.histogram_bin_edges([], real_value(bins), real_value(range))
+    n_bins = len(edges) - 1
+    codes = np.searchsorted(edges, values, "right") - 1
+    codes[values == edges[-1]] -= 1  # the last bin includes its right edge
+    totals = _bin_totals(Groups(a, np.where(codes < n_bins, codes, -1), n_bins), weights)
+    if density:
+        totals = totals / np.diff(edges) / totals.sum()
+    return totals, OutsideArray(edges)
 
 
-def digitize(x: Any, bins: Any, right: bool = False) -> Rows:
-    return as_rows(x)._with_values(np.digitize(as_rows(x)._values, real_value(bins), right))
-
-
-def _needs_no_nan(line: VaryingArray, *numbers: Any) -> None:
-    """NumPy's searches take NaN for the largest value."""
-    for test in (
-        line._any_true(np.isnan(line._node)),
-        *(Apply(np.isnan, node_of(e)) for e in numbers),
-    ):
-        current_trace().add_hazard(test, "a resample searches among undefined values")
-
-
-def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
-    if is_constant(a) and isinstance(v, Rows):
-        return as_rows(v)._with_values(np.searchsorted(real_value(a), as_rows(v)._values, side))
-    if not isinstance(v, (Number, *NUMBER_TYPES)):
-        return as_fixed([searchsorted(a, each, side) for each in as_fixed(v)])
-    line = as_varying(as_rows(a))
-    if not line._is_ordered:
-        refuse("depends on the order of the rows")
-    current_trace().add_hazard(
-        varying_arrays.reduce("sum", line[1:] < line[:-1])._node > 0, "a resample is out of order"
-    )
-    _needs_no_nan(line, v)
-    return varying_arrays.reduce("sum", line < v if side == "left" else line <= v)
-
-
-def interp(x: Any, xp: Any, fp: Any) -> Any:
-    if isinstance(x, Rows) and is_constant([xp, fp]):
-        return as_rows(x)._with_values(
-            np.interp(as_rows(x)._values, real_value(xp), real_value(fp))
-        )
-    points = x if isinstance(x, (Number, *NUMBER_TYPES)) else as_fixed(x)
-    return call_for_each_replicate(
-        np.interp,
-        getattr(points, "_shape", ()),
-        points,
-        as_rows(xp) if not is_constant(xp) else xp,
-        as_rows(fp) if not is_constant(fp) else fp,
-    )
-
-
-def trapezoid(y: Any, x: Any) -> Any:
-    x, y = as_varying(x), as_varying(y)
-    return ((x[1:] - x[:-1]) * (y[1:] + y[:-1]) / 2.0).sum()
-
-
-def argmax(a: Any, axis: Any = None) -> Any:
-    if isinstance(a, Table) and axis in (1, -1):
-        return as_rows(a)._apply_row_wise(lambda values: values.argmax(axis=1), "argmax")
-    line = as_varying(as_rows(a))
-    if line._scalar_type is not np.bool_:  # rounding error could decide it
-        _needs_no_nan(line)
-        line = line >= line.max() if axis in (None, 0) else refuse("takes an argmax along an axis")
-    return call_for_each_replicate(np.argmax, (), line, scalar_type=np.int64)
+def digitize(x: Traced, bins: Traced, right: bool = False) -> Rows:
+    """The twin of `np.digitize`, for rows and constant bins."""
+    rows = as_rows(x)
+    return rows._with_values(np.digitize(rows._values, real_value(bins), right))
 
 
 class Distinct(Symbol):
-    """What np.unique gives, which may only be counted."""
+    """The distinct values that `np.unique` gives, which may only be counted."""
 
     _description = "the distinct values"
 
@@ -300,79 +344,119 @@ class Distinct(Symbol):
             refuse("lists distinct values that may be missing")
         if values.dtype.kind not in "biuf" or len(classes := np.unique(values)) > 2:
             self._length = n_distinct(rows)
-        else:
-            x = column_of(rows)
-            present = [moments.if_drawn(x, values == each, 1.0, 0.0) for each in classes]
-            self._length = Number(sum(present, 0 * moments.count(x)), int)
+        else:  # one or two numbers need no grouping
+            column = column_of(rows)
+            is_drawn = [moments.if_drawn(column, values == label, 1.0, 0.0) for label in classes]
+            self._length = Number(sum(is_drawn, 0 * moments.count(column)), int)
 
     def _count(self) -> Number:
         return self._length
 
-    def _attribute(self, name: str) -> Any:
+    def _attribute(self, name: str) -> Traced:
         return self._length if name == "size" else super()._attribute(name)
 
 
-def unique(ar: Any, return_counts: bool = False) -> Any:
+def unique(ar: Traced, return_counts: bool = False) -> Distinct | tuple[Distinct, VaryingArray]:
+    """The twin of `np.unique`, for rows without missing values."""
     if not return_counts:
         return Distinct(ar)
-    if np.any(as_rows(ar)._values != as_rows(ar)._values):
+    values = as_rows(ar)._values
+    if np.any(values != values):
         refuse("lists distinct values that may be missing")
-    sizes = as_varying(Groups.by_value(ar)[0].require_spanning_units().sizes())
+    groups, _ = Groups.by_value(ar)
+    sizes = as_varying(groups.require_spanning_units().sizes())
     return Distinct(ar), sizes[sizes > 0]
 
 
-def prod(a: Any, axis: Any = None) -> Any:
-    if not isinstance(a, Rows):
-        return along_axis(np.prod, a, axis)
-    x = a._column()
-    if "float" not in str(a._values.dtype).lower() or not np.all(x.values > 0):
-        refuse("multiplies rows that are not all positive")
-    logs = operate(np.log, as_rows(a))
-    current_trace().add_hazard(abs(logs).sum(axis)._node > 700, "a resample's product may overflow")
-    return operate(np.exp, logs.sum(axis))
+# Searching.
 
 
-class Order(Symbol):
-    """What np.argsort gives for some rows. It only serves to sort those rows."""
-
-    _description = "the order of the rows"
-
-    def __init__(self, keys: Rows, is_rising: bool = True) -> None:
-        self._keys, self._is_rising = keys, is_rising
-
-    def __getitem__(self, key: Any) -> "Order":
-        if key != slice(None, None, -1):
-            refuse("takes part of an order")
-        return Order(self._keys, not self._is_rising)
-
-    def _sort_rows(self, rows: Rows) -> VaryingArray:
-        return rows._as_varying(self._keys, self._is_rising)
+def _guard_nan_in_search(array: VaryingArray, *targets: Traced) -> None:
+    """Note the hazard that a search meets NaN, which NumPy takes for the largest value."""
+    conditions = [array._any_true(np.isnan(array._node))]
+    conditions += [Apply(np.isnan, node_of(target)) for target in targets]
+    for has_nan in conditions:
+        current_trace().add_hazard(has_nan, "a resample searches among undefined values")
 
 
-def argsort(a: Any, kind: Any = None) -> Order:
-    if not isinstance(a, Rows) or a._library != "numpy" or current_trace().vectorized:
-        refuse("sorts such values")
-    return Order(a)
+def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
+    """The twin of `np.searchsorted`, which counts the values of `a` that come before `v`."""
+    if is_constant(a) and isinstance(v, Rows):
+        rows = as_rows(v)
+        return rows._with_values(np.searchsorted(real_value(a), rows._values, side))
+    if not _is_number(v):
+        return as_fixed([searchsorted(a, target, side) for target in as_fixed(v)])
+    array = as_varying(as_rows(a))
+    if not array._is_ordered:
+        refuse("depends on the order of the rows")
+    n_descents = varying_arrays.reduce("sum", array[1:] < array[:-1])
+    current_trace().add_hazard(n_descents._node > 0, "a resample is out of order")
+    _guard_nan_in_search(array, v)
+    return varying_arrays.reduce("sum", array < v if side == "left" else array <= v)
 
 
-_BY_OWN_NAME = (
-    *(arange, argmax, argsort, bincount, column_stack, concatenate, diff, digitize, histogram),
-    *(interp, linspace, prod, reshape, searchsorted, sort, stack, trapezoid, unique),
-)
-_REARRANGING = (np.diag, np.diagonal, np.transpose, np.tril, np.triu, np.flip)
-FUNCTIONS: dict[str, Any] = {
-    **{each.__name__: each for each in _BY_OWN_NAME},
-    **{each.__name__: rearranging(each) for each in _REARRANGING},
-    **dict.fromkeys(["atleast_1d", "ravel", "squeeze"], flat),
-    "append": lambda a, b: concatenate([a, [b] if isinstance(b, (Number, *NUMBER_TYPES)) else b]),
+def interp(x: Traced, xp: Traced, fp: Traced) -> Traced:
+    """The twin of `np.interp`. If the curve follows the resample, each replicate calls NumPy."""
+    if isinstance(x, Rows) and is_constant([xp, fp]):
+        rows = as_rows(x)
+        return rows._with_values(np.interp(rows._values, real_value(xp), real_value(fp)))
+    points = as_fixed(x)
+    shape = getattr(points, "_shape", ())
+    return call_for_each_replicate(
+        np.interp, shape, points, _rows_or_constant(xp), _rows_or_constant(fp)
+    )
+
+
+def argmax(a: Traced, axis: Traced = None) -> Traced:
+    """The twin of `np.argmax`, within each row of a table or over ordered values."""
+    if isinstance(a, Table) and axis in (1, -1):
+        return as_rows(a)._apply_row_wise(lambda values: values.argmax(axis=1), "argmax")
+    array = as_varying(as_rows(a))
+    if array._scalar_type is not np.bool_:
+        _guard_nan_in_search(array)
+        if axis not in (None, 0):
+            refuse("takes an argmax along an axis")
+        array = array >= array.max()  # which notes the hazard that rounding error decides it
+    return call_for_each_replicate(np.argmax, (), array, scalar_type=np.int64)
+
+
+FUNCTIONS: dict[str, Function] = {
+    "append": lambda a, b: concatenate([a, [b] if _is_number(b) else b]),
+    "arange": arange,
+    "argmax": argmax,
+    "argsort": argsort,
+    "atleast_1d": ravel,
+    "bincount": bincount,
+    "column_stack": column_stack,
+    "concatenate": concatenate,
     "cumprod": accumulation(np.multiply, np.cumprod),
     "cumsum": accumulation(np.add, np.cumsum),
+    "diag": _rearranging(np.diag),
+    "diagonal": _rearranging(np.diagonal),
+    "diff": diff,
+    "digitize": digitize,
+    "flip": _rearranging(np.flip),
+    "histogram": histogram,
     "hstack": lambda arrays: concatenate(arrays, -1),
-    "ones": filled(1.0),
+    "interp": interp,
+    "linspace": linspace,
+    "ones": _filled_with(1.0),
     "ones_like": lambda a: as_rows(a)._with_values(np.ones_like(as_rows(a)._values)),
     "outer": lambda a, b: as_fixed(a)[:, None] * as_fixed(b),
+    "prod": prod,
+    "ravel": ravel,
+    "reshape": reshape,
+    "searchsorted": searchsorted,
+    "sort": sort,
+    "squeeze": ravel,
+    "stack": stack,
     "trace": lambda a: as_fixed(a).trace(),
+    "transpose": _rearranging(np.transpose),
+    "trapezoid": trapezoid,
+    "tril": _rearranging(np.tril),
+    "triu": _rearranging(np.triu),
+    "unique": unique,
     "vstack": functools.partial(join_arrays, np.vstack),
-    "where": select,
-    "zeros": filled(0.0),
+    "where": choose_where,
+    "zeros": _filled_with(0.0),
 }

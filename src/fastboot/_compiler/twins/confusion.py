@@ -1,8 +1,6 @@
-"""scikit-learn's metrics of predicted classes, from the sums of a confusion matrix."""
+"""Twins of scikit-learn's metrics of predicted classes, from the sums of a confusion matrix."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,86 +9,105 @@ from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
-from fastboot._compiler.symbolic import operate, refuse
+from fastboot._compiler.symbolic import Function, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins import arrays
-from fastboot._compiler.twins.reductions import as_floats, as_rows
-from fastboot._compiler.twins.scores import as_score, one_line, weights_of
+from fastboot._compiler.twins.arrays import choose_where
+from fastboot._compiler.twins.operands import as_floats, as_rows
+from fastboot._compiler.twins.scores import as_score, positive_weights, require_rows
+from fastboot._statistics.expression import Scalar
 from fastboot._statistics.keyed import regrouped
-from fastboot._typing import Array
+from fastboot._typing import Indices
 
-_MOST_CELLS = 1 << 16  # of a confusion matrix
+_MAX_CELLS = 1 << 16  # of a confusion matrix
 
 
-def _ratio(top: Any, bottom: Any, zero_division: Any = 0) -> Any:
+def _ratio(numerator: Traced, denominator: Traced, zero_division: Traced = 0) -> Traced:
+    """Divide, with scikit-learn's `zero_division` as the result where the denominator is 0."""
     fallback = np.float64(0 if zero_division == "warn" else zero_division)
-    return arrays.select(bottom > 0, top / bottom, fallback)
+    return choose_where(denominator > 0, numerator / denominator, fallback)
 
 
 class Confusion:
-    """The counts of each pair of an actual and a predicted class."""
+    """A confusion matrix, kept as only those cells that occur in the data.
+
+    `classes` are the `labels`, or else all the classes in the data. For each cell, `actual` and
+    `predicted` have the positions of its classes in that list (-1 if not in it), and `cell_totals`
+    has the number or total weight of its drawn rows.
+    """
 
     def __init__(
-        self, y_true: Any, y_pred: Any, sample_weight: Any = None, labels: Any = None
+        self, y_true: Traced, y_pred: Traced, sample_weight: Traced = None, labels: Traced = None
     ) -> None:
-        truth, guess = one_line(y_true), one_line(y_pred)
-        require_same_rows([truth, guess])
+        truth, prediction = require_rows(y_true), require_rows(y_pred)
+        require_same_rows([truth, prediction])
         current_trace().require_no_lanes()
-        inside = np.ones(truth._n_rows, dtype=bool) if truth._where is None else truth._where
-        both = np.concatenate([truth._values[inside], guess._values[inside]])
-        classes, codes = np.unique(both, return_inverse=True)
-        pairs, own = np.unique(codes.reshape(2, -1).T @ [len(classes), 1], return_inverse=True)
-        cells = np.full(truth._n_rows, -1)
-        cells[inside] = own
-        self.groups, self.is_listed = Groups(truth, cells, len(pairs)), labels is not None
-        self.classes = (
-            classes.tolist() if labels is None else np.asarray(real_value(labels)).tolist()
-        )
-        places = {label: i for i, label in enumerate(self.classes)}
-        self.actual, self.predicted = np.array([places.get(e, -1) for e in classes.tolist()])[
-            list(np.divmod(pairs, len(classes)))
-        ]
-        self.cells = self.groups.sums(weights_of(self.groups, sample_weight))[0]
+        is_selected = np.ones(truth._n_rows, dtype=bool) if truth._where is None else truth._where
+        all_labels = np.concatenate([truth._values[is_selected], prediction._values[is_selected]])
+        data_classes, codes = np.unique(all_labels, return_inverse=True)
+        true_codes, predicted_codes = codes.reshape(2, -1)
 
-    def by(self, keys: Array, count: int | None = None) -> FixedArray:
-        count = count or len(self.classes)
-        node = regrouped(self.cells._node, keys, count)
-        node.is_exact = self.cells._scalar_type is np.int64
-        return FixedArray(node, (count,), self.cells._scalar_type)
+        # Number the cells that occur, and group the rows by cell.
+        pair_codes = true_codes * len(data_classes) + predicted_codes
+        cells, cell_of_selected_row = np.unique(pair_codes, return_inverse=True)
+        cell_of_row = np.full(truth._n_rows, -1)
+        cell_of_row[is_selected] = cell_of_selected_row
+        groups = Groups(truth, cell_of_row, len(cells))
+
+        self.has_labels = labels is not None
+        classes = data_classes if labels is None else np.asarray(real_value(labels))
+        self.classes = classes.tolist()
+        position_of = {label: i for i, label in enumerate(self.classes)}
+        positions = np.array([position_of.get(label, -1) for label in data_classes.tolist()])
+        self.actual = positions[cells // len(data_classes)]
+        self.predicted = positions[cells % len(data_classes)]
+        self.cell_totals = groups.sums(positive_weights(groups, sample_weight))[0]
+
+    def totals_by(self, keys: Indices, n_keys: int | None = None) -> FixedArray:
+        """Add up the cells by their `keys`, skipping -1. By default, the keys are classes."""
+        n_keys = n_keys or len(self.classes)
+        scalar_type = self.cell_totals._scalar_type
+        node = regrouped(self.cell_totals._node, keys, n_keys)
+        node.is_exact = scalar_type is np.int64
+        return FixedArray(node, (n_keys,), scalar_type)
 
     def margins(self) -> tuple[FixedArray, FixedArray, FixedArray]:
-        """The hits, the actual and the predicted members of each class."""
-        hits = np.where(self.actual == self.predicted, self.actual, -1)
-        return self.by(hits), self.by(self.actual), self.by(self.predicted)
+        """Return each class's true positives, actual members and predicted members."""
+        class_if_correct = np.where(self.actual == self.predicted, self.actual, -1)
+        correct = self.totals_by(class_if_correct)
+        return correct, self.totals_by(self.actual), self.totals_by(self.predicted)
 
-    def lacking(self) -> Any:
-        """When the real one would have fewer classes."""
-        if self.is_listed:
+    def lacks_class(self) -> Scalar | None:
+        """Return the condition that the real matrix would have fewer classes, or None if never."""
+        if self.has_labels:
             return None
-        return any_entry(self.by(self.actual)._node + self.by(self.predicted)._node == 0, 1)
+        members = self.totals_by(self.actual)._node + self.totals_by(self.predicted)._node
+        return any_entry(members == 0, 1)
 
     def matrix(self) -> FixedArray:
-        k = len(self.classes)
-        keys = np.where(
-            np.minimum(self.actual, self.predicted) < 0, -1, self.actual * k + self.predicted
-        )
-        if not (k * k <= _MOST_CELLS):
+        """Return the whole matrix, with shape (actual classes, predicted classes)."""
+        n_classes = len(self.classes)
+        if n_classes**2 > _MAX_CELLS:
             refuse("has too many classes")
-        cells = self.by(keys, k * k).reshape(k, k)
+        is_unlisted = np.minimum(self.actual, self.predicted) < 0
+        keys = np.where(is_unlisted, -1, self.actual * n_classes + self.predicted)
+        matrix = self.totals_by(keys, n_classes**2).reshape(n_classes, n_classes)
         current_trace().add_hazard(
-            self.by(self.actual).sum()._node == 0, "a resample has none of the `labels`"
+            self.totals_by(self.actual).sum()._node == 0, "a resample has none of the `labels`"
         )
-        return FixedArray(cells._node, cells._shape, cells._scalar_type, lacks_entry=self.lacking())
+        return FixedArray(
+            matrix._node, matrix._shape, matrix._scalar_type, lacks_entry=self.lacks_class()
+        )
 
 
 def confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Traced,
+    y_pred: Traced,
     *,
-    labels: Any = None,
-    sample_weight: Any = None,
-    normalize: Any = None,
+    labels: Traced = None,
+    sample_weight: Traced = None,
+    normalize: str | None = None,
 ) -> FixedArray:
+    """The twin of `confusion_matrix`."""
     matrix = Confusion(y_true, y_pred, sample_weight, labels).matrix()
     if normalize is None:
         return matrix
@@ -98,102 +115,139 @@ def confusion_matrix(
     return _ratio(matrix, matrix.sum() if axis is None else matrix.sum(axis, keepdims=True))
 
 
-def _share_of_hits(of_hits: float, of_actual: float, of_predicted: float) -> Callable[..., Any]:
-    """A class's hits, over a weighted sum of those and its actual and predicted members."""
+def _true_positive_ratio(
+    *, correct_weight: float = 0, actual_weight: float = 0, predicted_weight: float = 0
+) -> Function:
+    """Make the twin of a metric such as precision, recall, the F-score or the Jaccard index.
+
+    For one class, each is its true positives divided by a weighted sum of three counts: those true
+    positives, its actual members and its predicted members.
+    """
 
     def twin(
-        y_true: Any,
-        y_pred: Any,
+        y_true: Traced,
+        y_pred: Traced,
         *,
-        labels: Any = None,
-        pos_label: Any = 1,
-        average: Any = "binary",
-        sample_weight: Any = None,
-        zero_division: Any = "warn",
-    ) -> Any:
+        labels: Traced = None,
+        pos_label: Traced = 1,
+        average: str | None = "binary",
+        sample_weight: Traced = None,
+        zero_division: Traced = "warn",
+    ) -> Traced:
         if average == "binary":
-            truth, guess = as_rows(y_true) == pos_label, as_rows(y_pred) == pos_label
-            weights = 1.0 if sample_weight is None else as_floats(sample_weight)
-            hits, actual, predicted = ((e * weights).sum() for e in (truth & guess, truth, guess))
+            is_actual = as_rows(y_true) == pos_label
+            is_predicted = as_rows(y_pred) == pos_label
+            row_weights = 1.0 if sample_weight is None else as_floats(sample_weight)
+            correct = ((is_actual & is_predicted) * row_weights).sum()
+            actual = (is_actual * row_weights).sum()
+            predicted = (is_predicted * row_weights).sum()
         else:
             confusion = Confusion(y_true, y_pred, sample_weight, labels)
-            hits, actual, predicted = confusion.margins()
+            correct, actual, predicted = confusion.margins()
         if average == "micro":
-            hits, actual, predicted = hits.sum(), actual.sum(), predicted.sum()
-        scores = _ratio(
-            hits, of_hits * hits + of_actual * actual + of_predicted * predicted, zero_division
+            correct, actual, predicted = correct.sum(), actual.sum(), predicted.sum()
+        denominator = (
+            correct_weight * correct + actual_weight * actual + predicted_weight * predicted
         )
+        scores = _ratio(correct, denominator, zero_division)
         if average in ("binary", "micro"):
             return as_score(scores, y_true)
-        counted = (actual + predicted > 0) | confusion.is_listed
+
+        # Without `labels`, the real metric knows only of the classes in the resample.
+        is_counted = (actual + predicted > 0) | confusion.has_labels
         if average is None:
-            node = arrays.select(counted, scores, np.nan)._node
-            return as_score(
-                FixedArray(node, scores._shape, lacks_entry=confusion.lacking()), y_true
-            )
-        weights = {"macro": counted * 1.0, "weighted": actual * 1.0}[average] * ~operate(
-            np.isnan, scores
-        )
-        current_trace().add_hazard(weights.sum()._node == 0, "a resample has none of the `labels`")
-        return as_score(
-            arrays.select(weights > 0, scores * weights, 0.0).sum() / weights.sum(), y_true
-        )
+            node = choose_where(is_counted, scores, np.nan)._node
+            by_class = FixedArray(node, scores._shape, lacks_entry=confusion.lacks_class())
+            return as_score(by_class, y_true)
+        class_weights = {"macro": is_counted * 1.0, "weighted": actual * 1.0}[average]
+        return as_score(_average_over_classes(scores, class_weights), y_true)
 
     return twin
 
 
-def fbeta_score(y_true: Any, y_pred: Any, *, beta: float, **options: Any) -> Any:
-    return _share_of_hits(0, beta**2 / (1 + beta**2), 1 / (1 + beta**2))(y_true, y_pred, **options)
+def _average_over_classes(scores: FixedArray, class_weights: FixedArray) -> Number:
+    """Return the weighted mean of the classes' scores, skipping those that are NaN."""
+    weights = class_weights * ~operate(np.isnan, scores)
+    current_trace().add_hazard(weights.sum()._node == 0, "a resample has none of the `labels`")
+    return choose_where(weights > 0, scores * weights, 0.0).sum() / weights.sum()
 
 
-precision_score, recall_score = _share_of_hits(0, 0, 1), _share_of_hits(0, 1, 0)
+precision_score = _true_positive_ratio(predicted_weight=1)
+recall_score = _true_positive_ratio(actual_weight=1)
+f1_score = _true_positive_ratio(actual_weight=0.5, predicted_weight=0.5)
+jaccard_score = _true_positive_ratio(correct_weight=-1, actual_weight=1, predicted_weight=1)
+
+
+def fbeta_score(y_true: Traced, y_pred: Traced, *, beta: float, **options: Traced) -> Traced:
+    """The twin of `fbeta_score`, a weighted harmonic mean of precision and recall."""
+    metric = _true_positive_ratio(
+        actual_weight=beta**2 / (1 + beta**2), predicted_weight=1 / (1 + beta**2)
+    )
+    return metric(y_true, y_pred, **options)
 
 
 def precision_recall_fscore_support(
-    y_true: Any, y_pred: Any, *, beta: float = 1.0, average: Any = None, **options: Any
-) -> Any:
+    y_true: Traced,
+    y_pred: Traced,
+    *,
+    beta: float = 1.0,
+    average: str | None = None,
+    **options: Traced,
+) -> tuple[Traced, ...]:
+    """The twin of `precision_recall_fscore_support`. With an `average`, the support is None."""
     metrics = precision_score, recall_score, functools.partial(fbeta_score, beta=beta)
-    scores = [each(y_true, y_pred, average=average, **options) for each in metrics]
+    scores = [metric(y_true, y_pred, average=average, **options) for metric in metrics]
     if average is not None:
         return *scores, None
     confusion = Confusion(y_true, y_pred, options.get("sample_weight"), options.get("labels"))
-    support = confusion.margins()[1]
-    return *scores, FixedArray(
-        support._node, support._shape, support._scalar_type, lacks_entry=confusion.lacking()
+    _, actual, _ = confusion.margins()
+    support = FixedArray(
+        actual._node, actual._shape, actual._scalar_type, lacks_entry=confusion.lacks_class()
     )
+    return *scores, support
 
 
 def balanced_accuracy_score(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False
+    y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None, adjusted: bool = False
 ) -> Number:
-    hits, actual, _ = Confusion(y_true, y_pred, sample_weight).margins()
+    """The twin of `balanced_accuracy_score`: the mean recall of the classes that are drawn."""
+    correct, actual, _ = Confusion(y_true, y_pred, sample_weight).margins()
     n_classes = (actual > 0).sum()
-    score = _ratio(hits, actual).sum() / n_classes
-    return as_score((score - 1 / n_classes) / (1 - 1 / n_classes) if adjusted else score, y_true)
+    score = _ratio(correct, actual).sum() / n_classes
+    if adjusted:  # so that guessing scores 0
+        score = (score - 1 / n_classes) / (1 - 1 / n_classes)
+    return as_score(score, y_true)
 
 
-def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Number:
-    hits, actual, predicted = (e * 1.0 for e in Confusion(y_true, y_pred, sample_weight).margins())
-    n, is_constant = actual.sum(), ((actual > 0).sum() < 2) | ((predicted > 0).sum() < 2)
-    current_trace().add_hazard(is_constant._node > 0, "a resample has one class")
-    spread = (n * n - actual @ actual) * (n * n - predicted @ predicted)
-    return as_score((hits.sum() * n - actual @ predicted) / operate(np.sqrt, spread), y_true)
+def matthews_corrcoef(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
+    """The twin of `matthews_corrcoef`, for any number of classes."""
+    confusion = Confusion(y_true, y_pred, sample_weight)
+    correct, actual, predicted = (margin * 1.0 for margin in confusion.margins())
+    n = actual.sum()
+    has_one_class = ((actual > 0).sum() < 2) | ((predicted > 0).sum() < 2)
+    current_trace().add_hazard(has_one_class._node > 0, "a resample has one class")
+    # The variances and the covariance are all multiplied by n^2, which cancels.
+    variance_product = (n * n - actual @ actual) * (n * n - predicted @ predicted)
+    covariance = correct.sum() * n - actual @ predicted
+    return as_score(covariance / operate(np.sqrt, variance_product), y_true)
 
 
 def cohen_kappa_score(
-    y1: Any, y2: Any, *, weights: Any = None, sample_weight: Any = None
+    y1: Traced, y2: Traced, *, weights: str | None = None, sample_weight: Traced = None
 ) -> Number:
+    """The twin of `cohen_kappa_score`: 1 less the ratio of observed to expected disagreement."""
     confusion = Confusion(y1, y2, sample_weight)
-    hits, actual, predicted = (each * 1.0 for each in confusion.margins())
-    n = actual.sum()
-    current_trace().add_hazard((actual + predicted > 0).sum()._node < 2, "a resample has one class")
+    agreed, first_totals, second_totals = (margin * 1.0 for margin in confusion.margins())
+    n = first_totals.sum()
+    n_classes_drawn = (first_totals + second_totals > 0).sum()
+    current_trace().add_hazard(n_classes_drawn._node < 2, "a resample has one class")
     if weights is None:
-        return as_score(1 - (n - hits.sum()) / (n - actual @ predicted / n), y1)
-    places = np.arange(len(confusion.classes))
-    costs = np.abs(places[:, None] - places) ** {"linear": 1.0, "quadratic": 2.0}[weights]
-    return as_score(
-        1 - (confusion.matrix() * costs).sum() / (actual @ (as_fixed(costs) @ predicted) / n), y1
-    )
-
-
-f1_score, jaccard_score = _share_of_hits(0, 0.5, 0.5), _share_of_hits(-1, 1, 1)
+        observed = n - agreed.sum()
+        expected = n - first_totals @ second_totals / n
+    else:
+        positions = np.arange(len(confusion.classes))
+        power = {"linear": 1.0, "quadratic": 2.0}[weights]
+        costs = np.abs(positions[:, None] - positions) ** power
+        observed = (confusion.matrix() * costs).sum()
+        expected = first_totals @ (as_fixed(costs) @ second_totals) / n
+    return as_score(1 - observed / expected, y1)

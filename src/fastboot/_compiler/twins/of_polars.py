@@ -1,8 +1,7 @@
-"""polars' expressions, selections and groups, over the compiler's own symbols."""
+"""Twins of polars' expressions, selections and groups."""
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,146 +9,200 @@ from fastboot._compiler.fixed_arrays import FixedArray, any_entry
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import COMPARISONS, Symbol, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import (
+    COMPARISONS,
+    Container,
+    Function,
+    Symbol,
+    Traced,
+    as_ufunc,
+    operate,
+    refuse,
+)
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.reductions import polars_kind
+from fastboot._compiler.twins.reductions import polars_scalar_type, require_no_polars_nan
 
 _AGGREGATES = ("count", "sum", "mean", "var", "std", "median", "min", "max", "len")
 
 
-class Lazy(Symbol):
-    """An expression: a function of the table that it is later given, and of its groups if any."""
+class Expr(Symbol):
+    """A polars expression, such as `pl.col("x").mean()`, which is given its table later.
+
+    `evaluate` takes that table, and its groups or None. `name` is that of the resulting column.
+    """
 
     _description = "a polars expression"
     _priority = 10
 
-    def __init__(self, on: Callable[[Table, Groups | None], Any], name: str) -> None:
-        self._on, self._name = on, name
+    def __init__(self, evaluate: Callable[[Table, Groups | None], Traced], name: str) -> None:
+        self._evaluate = evaluate
+        self._name = name
 
     @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> "Lazy":
-        def on(table: Table, groups: Groups | None) -> Any:
-            values = [_resolved(each, table, groups) for each in operands]
-            for each in values if as_ufunc(function) in COMPARISONS else ():
-                if isinstance(each, Number):  # to polars, NaN equals itself and exceeds all else
-                    current_trace().add_hazard(
-                        np.isnan(each._node), "a resample makes polars compare NaN"
-                    )
-                elif not isinstance(each, Rows) and (isinstance(each, Symbol) or each != each):
-                    refuse("compares with NaN in polars")
-            if groups and all(
-                any(isinstance(e, kind) for e in values) for kind in (Rows, FixedArray)
-            ):
+    def _operate(cls, function: Function, operands: Sequence[Traced]) -> "Expr":
+        def evaluate(table: Table, groups: Groups | None) -> Traced:
+            values = [_value_of(operand, table, groups) for operand in operands]
+            if as_ufunc(function) in COMPARISONS:
+                for value in values:
+                    _guard_nan_comparison(value)
+            has_rows = any(isinstance(value, Rows) for value in values)
+            has_aggregates = any(isinstance(value, FixedArray) for value in values)
+            if groups is not None and has_rows and has_aggregates:
                 refuse("mixes a group's rows with its statistic")
             return operate(function, *values)
 
-        return cls(on, operands[0]._name if isinstance(operands[0], Lazy) else "literal")
+        return cls(evaluate, operands[0]._name if isinstance(operands[0], Expr) else "literal")
 
-    def _attribute(self, name: str) -> Any:
-        def on(
-            table: Table, groups: Groups | None, arguments: Sequence[Any], options: dict[str, Any]
-        ) -> Any:
-            rows = self._on(table, groups)
-            if groups and name in _AGGREGATES and not arguments:
-                return _of_groups(groups, name, rows, options)
-            value = getattr(rows, name)(
-                *(_resolved(e, table, groups) for e in arguments), **options
-            )
-            if groups and not (isinstance(value, Rows) and value._where is rows._where):
-                refuse(f"takes `{name}` of groups")
-            if (
-                isinstance(value, Number) and value._scalar_type is int
-            ):  # here it is not Python's integer
-                return Number(value._node, polars_kind(rows, name))
-            return value
-
+    def _attribute(self, name: str) -> Traced:
         if name == "alias":
-            return lambda alias: Lazy(self._on, alias)
-        return lambda *arguments, **options: Lazy(
-            lambda t, g: on(t, g, arguments, options), self._name
-        )
+            return lambda alias: Expr(self._evaluate, alias)
+        return lambda *arguments, **options: self._with_method(name, arguments, options)
+
+    def _with_method(
+        self, name: str, arguments: Sequence[Traced], options: dict[str, Traced]
+    ) -> "Expr":
+        """Return the expression that calls a method on this one's value."""
+
+        def evaluate(table: Table, groups: Groups | None) -> Traced:
+            rows = self._evaluate(table, groups)
+            if groups is not None and name in _AGGREGATES and not arguments:
+                return _aggregate_groups(groups, name, rows, options)
+            method = getattr(rows, name)
+            values = [_value_of(argument, table, groups) for argument in arguments]
+            result = method(*values, **options)
+            # Within groups, any other method must treat each row by itself.
+            if groups is not None and not (
+                isinstance(result, Rows) and result._where is rows._where
+            ):
+                refuse(f"takes `{name}` of groups")
+            # Inside an expression, an integer keeps polars' type and does not become Python's.
+            if isinstance(result, Number) and result._scalar_type is int:
+                return Number(result._node, polars_scalar_type(rows, name))
+            return result
+
+        return Expr(evaluate, self._name)
 
 
-def _of_groups(groups: Groups, name: str, rows: Any, options: dict[str, Any]) -> FixedArray:
+def _guard_nan_comparison(operand: Traced) -> None:
+    """Keep NaN out of a comparison, since to polars it equals itself and exceeds all else.
+
+    Rows need no guard, because polars itself compares them.
+    """
+    if isinstance(operand, Number):
+        current_trace().add_hazard(np.isnan(operand._node), "a resample makes polars compare NaN")
+    elif not isinstance(operand, Rows) and (isinstance(operand, Symbol) or operand != operand):
+        refuse("compares with NaN in polars")
+
+
+def _aggregate_groups(
+    groups: Groups, name: str, rows: Traced, options: dict[str, Traced]
+) -> FixedArray:
+    """Return polars' aggregate of this name, such as "mean", for each group of the rows."""
     if name == "len":
-        return Unsigned(groups.sizes()._node, (groups.n_groups,))
-    values = rows._values
-    if np.count_nonzero(np.isnan(rows._column().values)) != values.null_count():
-        refuse("reduces a polars column that holds NaN")
-    found = groups.aggregate(name, rows, **options)
-    if name not in ("sum", "count") or str(values.dtype) == "Int64":
-        return found
-    return _unsigned(found, values)
+        return NarrowIntegers(groups.sizes()._node, (groups.n_groups,))
+    series = rows._values
+    require_no_polars_nan(rows)
+    aggregates = groups.aggregate(name, rows, **options)
+    if name not in ("sum", "count") or str(series.dtype) == "Int64":
+        return aggregates
+    if series.dtype.is_float():
+        return aggregates * 1.0
+    return NarrowIntegers(aggregates._node, aggregates._shape)
 
 
-def _unsigned(totals: FixedArray, values: Any) -> FixedArray:
-    """Narrow integers would wrap, so those of polars' own types are only divided or returned."""
-    return totals * 1.0 if values.dtype.is_float() else Unsigned(totals._node, totals._shape)
+class NarrowIntegers(FixedArray):
+    """Counts or sums in one of polars' own integer types, such as UInt32.
 
+    Arithmetic in that type could wrap around, so they may only be divided, combined with a float,
+    or returned.
+    """
 
-class Unsigned(FixedArray):
     _priority = FixedArray._priority + 1
 
     @classmethod
-    def _operate(cls, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        is_safe = as_ufunc(function) is np.divide or any(type(each) is float for each in operands)
-        if not is_safe:
+    def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
+        has_float = any(type(operand) is float for operand in operands)
+        if as_ufunc(function) is not np.divide and not has_float:
             refuse("computes in narrow integers")
         return FixedArray._operate(function, operands)
 
 
-def _resolved(value: Any, table: Table, groups: Groups | None = None) -> Any:
-    return value._on(table, groups) if isinstance(value, Lazy) else value
+def _value_of(value: Traced, table: Table, groups: Groups | None = None) -> Traced:
+    """Return the value of an expression on a table, or any other value unchanged."""
+    return value._evaluate(table, groups) if isinstance(value, Expr) else value
 
 
-def _named(expressions: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
-    listed = [e for each in expressions for e in (each if isinstance(each, list) else [each])]
-    return {each._name: each for each in map(_as_lazy, listed)} | named
+def _evaluate_columns(
+    table: Table,
+    expressions: Sequence[Traced],
+    named: dict[str, Traced],
+    groups: Groups | None = None,
+) -> dict[str, Traced]:
+    """Return the columns, by name, that the arguments of `select`, `agg` or `with_columns` make.
+
+    Each of `expressions` is an expression, the name of a column, or a list of those.
+    """
+    by_name = {}
+    for argument in expressions:
+        items = argument if isinstance(argument, list) else [argument]
+        for item in items:
+            expression = col(item) if isinstance(item, str) else item
+            by_name[expression._name] = expression
+    by_name |= named
+    return {name: _value_of(expression, table, groups) for name, expression in by_name.items()}
 
 
-def _as_lazy(value: Any) -> Lazy:
-    return column(value) if isinstance(value, str) else value
-
-
-def column(name: str) -> Lazy:
+def col(name: str) -> Expr:
+    """The twin of `pl.col`, for the name of one column."""
     if not isinstance(name, str):
         refuse("selects by type")
-    return Lazy(lambda table, groups: table[name], name)
+    return Expr(lambda table, groups: table[name], name)
 
 
-def length() -> Lazy:
-    return Lazy(
-        lambda table, groups: (
-            _of_groups(groups, "len", table, {})
-            if groups
-            else Number(table._count()._node, np.uint32)
-        ),
-        "len",
-    )
+def length() -> Expr:
+    """The twin of `pl.len`: the number of rows in the table, or in each group."""
+
+    def evaluate(table: Table, groups: Groups | None) -> Traced:
+        if groups is None:
+            return Number(table._count()._node, np.uint32)
+        return _aggregate_groups(groups, "len", table, {})
+
+    return Expr(evaluate, "len")
 
 
 class Selected(Symbol):
-    """A frame of statistics: one row, or with `keys` a row for each group, in sorted order."""
+    """A polars frame of statistics, with one row or with a row for each of the `groups`.
+
+    `keys` is the real Series of the groups' labels, in sorted order. polars itself gives groups in
+    no fixed order, so a column can be taken only after `sort`.
+    """
 
     _description = "a polars selection"
 
     def __init__(
-        self, columns: dict[str, Any], keys: Any = None, groups: Groups | None = None
+        self, columns: dict[str, Traced], keys: Container = None, groups: Groups | None = None
     ) -> None:
-        if not all(isinstance(each, FixedArray if groups else Number) for each in columns.values()):
+        column_type = Number if groups is None else FixedArray
+        if not all(isinstance(column, column_type) for column in columns.values()):
             refuse("selects more than statistics")
-        self._columns, self._keys, self._groups, self._is_sorted = columns, keys, groups, False
+        self._columns = columns
+        self._keys = keys
+        self._groups = groups
+        self._is_sorted = False
 
     def _require_all_labels(self) -> None:
-        if self._groups:
+        """Make it a hazard that a resample lacks one of the groups."""
+        if self._groups is not None:
             current_trace().add_hazard(
                 any_entry(self._groups.absent(), 1), "a resample lacks a label"
             )
 
     def item(self) -> Number:
         (value,) = self._columns.values()
-        return refuse("takes one item of many") if self._groups else value.item()
+        if self._groups is not None:
+            refuse("takes one item of many")
+        return value.item()
 
     def sort(self, by: str) -> "Selected":
         if self._keys is None or by != self._keys.name:
@@ -158,7 +211,7 @@ class Selected(Symbol):
         ordered._is_sorted = True
         return ordered
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> "_SelectedColumn":
         if not self._is_sorted:
             refuse("takes groups in an order that polars does not fix")
         self._require_all_labels()
@@ -166,10 +219,12 @@ class Selected(Symbol):
         current_trace().add_hazard(
             any_entry(np.isnan(values._node), 1), "a resample has a missing statistic"
         )
-        return _Column(values)
+        return _SelectedColumn(values)
 
 
-class _Column(Symbol):
+class _SelectedColumn(Symbol):
+    """A polars Series with a statistic for each group, which may be indexed or converted."""
+
     _description = "a polars column of statistics"
 
     def __init__(self, values: FixedArray) -> None:
@@ -178,59 +233,67 @@ class _Column(Symbol):
     def _as_fixed(self) -> FixedArray:
         return self._values
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Number:
         return self._values[index].item()
 
-    def _attribute(self, name: str) -> Any:
+    def _attribute(self, name: str) -> Traced:
         methods = {"to_numpy": self._as_fixed, "to_list": self._values.tolist}
         return methods[name] if name in methods else super()._attribute(name)
 
 
 class _GroupBy(Symbol):
+    """The twin of `DataFrame.group_by`, for one column of labels."""
+
     _description = "the groups"
 
     def __init__(self, table: Table, by: str, maintain_order: bool = False) -> None:
-        keys = table[by] if isinstance(by, str) else refuse("groups by several keys in polars")
-        if keys._values.null_count() or "Categorical" in str(keys._values.dtype):
+        if not isinstance(by, str):
+            refuse("groups by several keys in polars")
+        keys = table[by]
+        if keys._values.null_count() > 0 or "Categorical" in str(keys._values.dtype):
             refuse("groups by missing labels or a Categorical in polars")
         groups, labels = Groups.by_value(keys)
-        self._table, self._groups = table, groups.require_spanning_units()
+        self._table = table
+        self._groups = groups.require_spanning_units()
         self._keys = sys.modules["polars"].Series(by, labels, keys._values.dtype)
 
-    def agg(self, *expressions: Any, **named: Any) -> Selected:
-        found = _named(expressions, named).items()
-        columns = {name: _resolved(each, self._table, self._groups) for name, each in found}
+    def agg(self, *expressions: Traced, **named: Traced) -> Selected:
+        columns = _evaluate_columns(self._table, expressions, named, self._groups)
         return Selected(columns, self._keys, self._groups)
 
     def len(self) -> Selected:
         return self.agg(length())
 
 
-def _with_columns(table: Table, *expressions: Any, **named: Any) -> Any:
-    return table._with_columns(
-        {k: _resolved(v, table) for k, v in _named(expressions, named).items()}
-    )
+def _select(table: Table, *expressions: Traced, **named: Traced) -> Selected:
+    return Selected(_evaluate_columns(table, expressions, named))
 
 
-FRAME_METHODS: dict[str, Callable[..., Any]] = {
-    "filter": lambda table, mask: table._filter_rows(_resolved(mask, table)),
+def _with_columns(table: Table, *expressions: Traced, **named: Traced) -> Traced:
+    return table._with_columns(_evaluate_columns(table, expressions, named))
+
+
+def _n_unique(rows: Rows) -> Number:
+    if rows._values.null_count() > 0:
+        refuse("counts missing labels")
+    return n_distinct(rows)
+
+
+def _column_aggregate(aggregate: str) -> Callable[[str], Expr]:
+    """Make the twin of a shorthand such as `pl.mean("x")`, which means `pl.col("x").mean()`."""
+    return lambda name: getattr(col(name), aggregate)()
+
+
+FRAME_METHODS: dict[str, Function] = {
+    "filter": lambda table, mask: table._filter_rows(_value_of(mask, table)),
     "get_column": Table.__getitem__,
     "group_by": _GroupBy,
-    "select": lambda table, *given, **named: Selected(
-        {k: _resolved(v, table) for k, v in _named(given, named).items()}
-    ),
+    "select": _select,
     "with_columns": _with_columns,
 }
-SERIES_METHODS: dict[str, Callable[..., Any]] = {
-    "n_unique": lambda rows: (
-        refuse("counts missing labels") if rows._values.null_count() else n_distinct(rows)
-    )
+SERIES_METHODS: dict[str, Function] = {"n_unique": _n_unique}
+FUNCTIONS: dict[str, Function] = {
+    "col": col,
+    "len": length,
+    **{name: _column_aggregate(name) for name in ("mean", "sum", "std", "median")},
 }
-
-
-def _of_column(aggregate: str) -> Callable[[str], Any]:
-    return lambda name: getattr(column(name), aggregate)()
-
-
-FUNCTIONS: dict[str, Callable[..., Any]] = {"col": column, "len": length}
-FUNCTIONS |= {each: _of_column(each) for each in ("mean", "sum", "std", "median")}

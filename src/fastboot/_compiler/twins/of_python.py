@@ -4,7 +4,6 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -23,80 +22,93 @@ from fastboot._compiler.numbers import (
     node_of,
 )
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins import (
-    arrays,
-    reductions,
-)
-from fastboot._compiler.twins.reductions import as_rows
+from fastboot._compiler.twins import reductions
+from fastboot._compiler.twins.operands import as_rows, guard_too_few_rows, has_varying_length
 from fastboot._statistics.expression import Apply
 
 
-def _len(value: Any) -> Any:
-    if not arrays.is_line(value):
+def _len(value: Traced) -> Traced:
+    """The twin of `len`, which for drawn rows is a statistic."""
+    if not has_varying_length(value):
         return len(value)
-    return refuse("takes the length of a batch") if current_trace().vectorized else value._count()
+    if current_trace().vectorized:
+        refuse("takes the length of a batch")
+    return value._count()
 
 
-def _python_number(kind: type) -> Callable[[Any], Number]:
-    def twin(value: Any) -> Number:
+def _conversion_to(python_type: type) -> Callable[[Traced], Number]:
+    """Make the twin of `bool`, `int` or `float`, for a single statistic."""
+
+    def twin(value: Traced) -> Number:
         node = node_of(value)
         if not isinstance(value, Number) or value._keeps_axis is not None:
             raise TypeError
-        if kind is int:
-            return as_python_int(
-                operate(np.trunc, value) if issubclass(value._scalar_type, float) else value
-            )
-        return Number(condition_of(value) * 1.0 if kind is bool else node, kind)
+        if python_type is int:
+            is_float = issubclass(value._scalar_type, float)
+            return as_python_int(operate(np.trunc, value) if is_float else value)
+        if python_type is bool:
+            return Number(condition_of(value) * 1.0, bool)
+        return Number(node, python_type)
 
     return twin
 
 
-def _sum(values: Any, start: Any = 0) -> Any:
-    if not arrays.is_line(values):
+_float = _conversion_to(float)
+
+
+def _sum(values: Traced, start: Traced = 0) -> Traced:
+    """The twin of the built-in `sum`, which adds an array's values in their own dtype."""
+    if not has_varying_length(values):
         return sum(values, start)
-    if values._library != "numpy" and isinstance(values, Rows):  # these yield Python numbers
+    is_series = values._library != "numpy"  # which yields Python's numbers
+    if is_series and isinstance(values, Rows):
         _require_complete(values)
     total = reductions.total(as_rows(values))
-    kind = float if values._library != "numpy" else total._scalar_type
-    if values._library == "numpy" and isinstance(values, Rows):
-        kind = type(0 + values._values.dtype.type(1))
-        guard_overflow(total._node, kind)
-    return start + Number(total._node, kind)
+    scalar_type = float if is_series else total._scalar_type
+    if not is_series and isinstance(values, Rows):
+        scalar_type = type(0 + values._values.dtype.type(1))
+        guard_overflow(total._node, scalar_type)
+    return start + Number(total._node, scalar_type)
 
 
 def _require_complete(rows: Rows) -> None:
+    """Refuse rows that have missing values."""
     if np.isnan(rows._column().values).any():
         refuse("gives missing values to a built-in function")
 
 
-def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def twin(*values: Any) -> Any:
-        if len(values) == 1 and isinstance(values[0], Rows):
-            _require_complete(values[0])
-            found = getattr(as_rows(values[0]), name)()
-            return found if values[0]._library == "numpy" else Number(found._node, float)
+def _min_or_max(name: str, beats: Function) -> Function:
+    """Make the twin of `min` or `max`. A later value replaces the best so far if it `beats` it."""
 
-        def better(best: Any, other: Any) -> Any:
-            if not isinstance(best, Number) and not isinstance(other, Number):
-                return other if beats(other, best) else best
-            if any(getattr(each, "_keeps_axis", None) is not None for each in (best, other)):
-                raise TypeError
-            return choose_number(beats(node_of(other), node_of(best)), other, best)
+    def better_of(best: Traced, other: Traced) -> Traced:
+        if not isinstance(best, Number) and not isinstance(other, Number):
+            return other if beats(other, best) else best
+        if any(getattr(value, "_keeps_axis", None) is not None for value in (best, other)):
+            raise TypeError
+        return choose_number(beats(node_of(other), node_of(best)), other, best)
 
-        return functools.reduce(better, values[0] if len(values) == 1 else values)
+    def twin(*arguments: Traced) -> Traced:
+        values = arguments[0] if len(arguments) == 1 else arguments
+        if not isinstance(values, Rows):
+            return functools.reduce(better_of, values)
+        _require_complete(values)
+        extreme = getattr(as_rows(values), name)()
+        return extreme if values._library == "numpy" else Number(extreme._node, float)
 
     return twin
 
 
-def _math(ufunc: np.ufunc) -> Callable[..., Any]:
-    def twin(*values: Any) -> Number:
-        nodes = [_python_number(float)(e)._node if isinstance(e, Symbol) else e for e in values]
+def _math_function(ufunc: np.ufunc) -> Function:
+    """Make the twin of a function in `math`, which raises where its ufunc gives NaN or infinity."""
+
+    def twin(*values: Traced) -> Number:
+        nodes = [_float(value)._node if isinstance(value, Symbol) else value for value in values]
         if len(nodes) != ufunc.nin:
             raise TypeError
         node = Apply(ufunc, *nodes)
-        if ufunc.__name__.startswith("is"):
+        if ufunc in (np.isnan, np.isinf, np.isfinite):
             return Number(node * 1.0, bool)
         guard_math_error(node, nodes, "a function of `math`")
         return Number(node, float)
@@ -104,84 +116,101 @@ def _math(ufunc: np.ufunc) -> Callable[..., Any]:
     return twin
 
 
-def _rounding(ufunc: np.ufunc) -> Callable[[Any], Number]:
-    return lambda value: as_python_int(operate(ufunc, _python_number(float)(value)))
+def _rounding_function(ufunc: np.ufunc) -> Callable[[Traced], Number]:
+    """Make the twin of `math.floor`, `ceil` or `trunc`, which return Python's `int`."""
+    return lambda value: as_python_int(operate(ufunc, _float(value)))
 
 
-def _of_floats(name: str, fewest: int = 1, **options: Any) -> Callable[[Any], Number]:
-    """A function of `statistics`, which would keep the type of integers."""
+def _statistics_function(name: str, min_rows: int = 1, **options: int) -> Callable[[Rows], Number]:
+    """Make the twin of a function in `statistics`, from NumPy's reduction of this name.
+
+    It takes only floats, since the real one would keep the type of integers.
+    """
 
     def twin(rows: Rows) -> Number:
         if rows._values.dtype != np.float64 or not np.isfinite(rows._column().values).all():
             refuse("gives `statistics` other values than finite floats")
-        reductions.needs_rows(rows._column(), fewest, "`statistics`")
+        guard_too_few_rows(rows._column(), min_rows, "`statistics`")
         return Number(reductions.numpy_reduction(name)(as_rows(rows), **options)._node, float)
 
     return twin
 
 
-def example_of(value: Any) -> Any:
-    """A real value of the type that a symbol stands for."""
-    if isinstance(value, Drawn | Labelled):
-        return value._values if isinstance(value, Drawn) else value._template
-    if isinstance(value, Number | FixedArray) and value._keeps_axis is None:
-        return (
-            value._scalar_type(1)
-            if isinstance(value, Number)
-            else np.ones(value._shape, value._scalar_type)
-        )
+def example_of(value: Traced) -> Traced:
+    """Return a real value of the type that a symbol stands for, for tests such as `isinstance`."""
+    if isinstance(value, Drawn):
+        return value._values
+    if isinstance(value, Labelled):
+        return value._template
+    if isinstance(value, Number) and value._keeps_axis is None:
+        return value._scalar_type(1)
+    if isinstance(value, FixedArray) and value._keeps_axis is None:
+        return np.ones(value._shape, value._scalar_type)
     return real_value(value)
 
 
-def _hasattr(value: Any, name: str) -> bool:
+def _hasattr(value: Traced, name: str) -> bool:
     return hasattr(example_of(value), name)
 
 
-def _ignoring(action: str, *arguments: Any, **options: Any) -> None:
+def _filter_warnings(action: str, *arguments: object, **options: object) -> None:
+    """The twin of `filterwarnings` and `simplefilter`, which may only ignore warnings."""
     if action != "ignore":
         refuse("traps warnings")
 
 
-_MATH = {"sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos", "hypot"}
-_MATH |= {"isnan", "isinf", "isfinite", "cbrt"}
-_MATH |= {"tan", "sinh", "cosh", "exp2", "degrees", "radians"}
-_RENAMED_MATH = {
-    name: getattr(np, "arc" + name[1:])
-    for name in ("asin", "acos", "atan", "atan2", "asinh", "atanh")
+# The functions in `math` whose ufuncs have the same names, and then those with other names.
+_MATH_NAMES = ["sqrt", "cbrt", "hypot", "exp", "exp2", "expm1", "log", "log1p", "log2", "log10"]
+_MATH_NAMES += ["sin", "cos", "tan", "sinh", "cosh", "tanh", "degrees", "radians"]
+_MATH_NAMES += ["isnan", "isinf", "isfinite"]
+_OTHER_MATH_UFUNCS = {
+    "acos": np.arccos,
+    "asin": np.arcsin,
+    "asinh": np.arcsinh,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "atanh": np.arctanh,
+    "erf": special.erf,
+    "fabs": np.absolute,
+    "pow": np.power,
 }
-_RENAMED_MATH |= {"pow": np.power, "fabs": np.absolute, "erf": special.erf}
 
-FUNCTIONS: dict[str, dict[str, Any]] = {
-    "builtins": {
-        "abs": operator.abs,
-        "bool": _python_number(bool),
-        "float": _python_number(float),
-        "hasattr": _hasattr,
-        "isinstance": lambda value, kinds: isinstance(example_of(value), real_value(kinds)),
-        "round": round,
-        "int": _python_number(int),
-        "len": _len,
-        "max": _extreme("max", operator.gt),
-        "min": _extreme("min", operator.lt),
-        "pow": operator.pow,
-        "sum": _sum,
-    },
-    "math": {
-        **{name: _math(getattr(np, name)) for name in _MATH},
-        **{name: _math(ufunc) for name, ufunc in _RENAMED_MATH.items()},
-        **{name: _rounding(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
-    },
-    "statistics": {
-        **dict.fromkeys(["fmean", "mean"], _of_floats("mean")),
-        "median": _of_floats("median"),
-        "pstdev": _of_floats("std"),
-        "pvariance": _of_floats("var"),
-        "stdev": _of_floats("std", 2, ddof=1),
-        "variance": _of_floats("var", 2, ddof=1),
-    },
-    "warnings": {
-        "catch_warnings": contextlib.nullcontext,
-        "filterwarnings": _ignoring,
-        "simplefilter": _ignoring,
-    },
+_BUILTINS: dict[str, Function] = {
+    "abs": operator.abs,
+    "bool": _conversion_to(bool),
+    "float": _float,
+    "hasattr": _hasattr,
+    "isinstance": lambda value, kinds: isinstance(example_of(value), real_value(kinds)),
+    "round": round,
+    "int": _conversion_to(int),
+    "len": _len,
+    "max": _min_or_max("max", operator.gt),
+    "min": _min_or_max("min", operator.lt),
+    "pow": operator.pow,
+    "sum": _sum,
+}
+_MATH: dict[str, Function] = {
+    **{name: _math_function(getattr(np, name)) for name in _MATH_NAMES},
+    **{name: _math_function(ufunc) for name, ufunc in _OTHER_MATH_UFUNCS.items()},
+    **{name: _rounding_function(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+}
+_STATISTICS: dict[str, Function] = {
+    "fmean": _statistics_function("mean"),
+    "mean": _statistics_function("mean"),
+    "median": _statistics_function("median"),
+    "pstdev": _statistics_function("std"),
+    "pvariance": _statistics_function("var"),
+    "stdev": _statistics_function("std", min_rows=2, ddof=1),
+    "variance": _statistics_function("var", min_rows=2, ddof=1),
+}
+_WARNINGS: dict[str, Function] = {
+    "catch_warnings": contextlib.nullcontext,
+    "filterwarnings": _filter_warnings,
+    "simplefilter": _filter_warnings,
+}
+FUNCTIONS: dict[str, dict[str, Function]] = {
+    "builtins": _BUILTINS,
+    "math": _MATH,
+    "statistics": _STATISTICS,
+    "warnings": _WARNINGS,
 }

@@ -1,7 +1,10 @@
-"""Twins of functions in scipy.stats."""
+"""Twins of functions in scipy.stats, and of fastboot's built-in statistics.
 
-from collections.abc import Callable, Iterator
-from typing import Any
+Only a test's statistic is compiled, so options that affect just its p-value, such as `alternative`
+and `method`, are accepted and ignored.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import entr
@@ -13,14 +16,15 @@ from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, as_python_int
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Symbol, operate, refuse
+from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins import arrays, reductions
-from fastboot._compiler.twins.reductions import (
+from fastboot._compiler.twins import arrays, correlations, reductions
+from fastboot._compiler.twins.operands import (
     as_floats,
     as_rows,
     column_of,
-    needs_rows,
+    guard_too_few_rows,
+    has_varying_length,
     paired_columns,
 )
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
@@ -28,212 +32,285 @@ from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Builtin, scipy_trim_mean
 from fastboot._statistics.expression import Scalar, stacked
 from fastboot._statistics.keyed import Step, discordant_pairs
+from fastboot._typing import Floats
+
+_NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
 
 
-class Outcome(Symbol):
-    """A result of SciPy's that also unpacks. The fields that are not compiled cannot be used."""
+class ResultTuple(Symbol):
+    """A named tuple of `length` items, of which only the first few, `fields`, are compiled.
+
+    The others, such as a p-value, can be unpacked but not used.
+    """
 
     _description = "a result of SciPy's"
 
-    def __init__(self, length: int, **fields: Any) -> None:
-        self._named = fields
-        self._items = (*fields.values(), *(Symbol() for _ in range(length)))[:length]
+    def __init__(self, length: int, **fields: Traced) -> None:
+        self._compiled_fields = fields
+        placeholders = [Symbol() for _ in range(length - len(fields))]
+        self._items = (*fields.values(), *placeholders)
 
-    def _attribute(self, name: str) -> Any:
-        name = "statistic" if name == "correlation" else name
-        return self._named[name] if name in self._named else super()._attribute(name)
+    def _attribute(self, name: str) -> Traced:
+        if name == "correlation":  # SciPy's other name for it
+            name = "statistic"
+        if name in self._compiled_fields:
+            return self._compiled_fields[name]
+        return super()._attribute(name)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Traced) -> Traced:
         return self._items[index]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Traced]:
         return iter(self._items)
 
 
-def _number(node: Scalar, axis: Any) -> Number:
+def _as_number(node: Scalar, axis: Traced) -> Number:
+    """Return the symbol for a statistic, provided that `axis` runs along the rows."""
     return Number(node, keeps_axis=current_trace().check_axis(axis))
 
 
-def _test(node: Scalar, axis: Any) -> Outcome:
-    return Outcome(2, statistic=_number(node, axis))
+def _test_result(statistic: Scalar, axis: Traced) -> ResultTuple:
+    """Return a test's (statistic, pvalue), of which only the statistic can be used."""
+    return ResultTuple(2, statistic=_as_number(statistic, axis))
 
 
-def of_statistic(statistic: Builtin) -> Callable[..., Any]:
-    def twin(*samples: Any, axis: Any = 0) -> Any:
+def builtin_twin(statistic: Builtin) -> Function:
+    """Make the twin of one of fastboot's built-in statistics."""
+
+    def twin(*samples: Traced, axis: Traced = 0) -> Traced:
         columns = paired_columns(*samples) if statistic.of_pairs else map(column_of, samples)
         node = statistic.formula(*columns)
-        if node.function is stacked:
-            return as_fixed([_number(each, axis) for each in node.arguments])
-        return _number(node, axis)
+        if node.function is stacked:  # it has several outputs
+            return as_fixed([_as_number(output, axis) for output in node.arguments])
+        return _as_number(node, axis)
 
     return twin
 
 
-def pearsonr(x: Any, y: Any, *, alternative: str = "", axis: Any = 0) -> Outcome:
-    if hasattr(x, "_count") and not isinstance(x, Rows):
-        return _test(reductions.correlation(x, y), axis)
+def pearsonr(x: Traced, y: Traced, *, alternative: str = "", axis: Traced = 0) -> ResultTuple:
+    if has_varying_length(x) and not isinstance(x, Rows):
+        return _test_result(correlations.correlation(x, y), axis)
     columns = paired_columns(x, y)
-    needs_rows(columns[0], 2, "pearsonr")
-    return _test(formulas.pearson(*columns), axis)
+    guard_too_few_rows(columns[0], 2, "pearsonr")
+    return _test_result(formulas.pearson(*columns), axis)
 
 
-def spearmanr(a: Any, b: Any, *, alternative: str = "") -> Outcome:
-    return _test(formulas.spearman(*paired_columns(a, b)), None)
+def spearmanr(a: Traced, b: Traced, *, alternative: str = "") -> ResultTuple:
+    return _test_result(formulas.spearman(*paired_columns(a, b)), axis=None)
 
 
-def linregress(x: Any, y: Any) -> Outcome:
-    slope, intercept = reductions.line(x, y)
+def linregress(x: Traced, y: Traced) -> ResultTuple:
+    """The twin of `linregress`, without its p-value and standard errors."""
+    slope, intercept = correlations.fit_line(x, y)
     r = formulas.pearson(*paired_columns(x, y))
     current_trace().add_hazard(np.isnan(r), "a resample leaves linregress a constant")
-    return Outcome(5, slope=slope, intercept=intercept, rvalue=Number(r))
+    return ResultTuple(5, slope=slope, intercept=intercept, rvalue=Number(r))
 
 
-def trim_mean(a: Any, proportiontocut: float, axis: Any = 0) -> Number:
-    return _number(scipy_trim_mean(column_of(a), proportiontocut=proportiontocut), axis)
+def trim_mean(a: Traced, proportiontocut: float, axis: Traced = 0) -> Number:
+    return _as_number(scipy_trim_mean(column_of(a), proportiontocut=proportiontocut), axis)
 
 
-def iqr(x: Any, axis: Any = None, rng: Any = (25, 75)) -> Number:
+def iqr(x: Traced, axis: Traced = None, rng: Traced = (25, 75)) -> Number:
+    """The twin of `iqr`: the distance between the two percentiles in `rng`."""
     low, high = (formulas.percentile(column_of(x), q=q) for q in sorted(real_value(rng)))
-    return _number(high - low, axis)
+    return _as_number(high - low, axis)
 
 
-def sem(a: Any, axis: Any = 0, ddof: int = 1) -> Number:
-    x = column_of(a)
+def sem(a: Traced, axis: Traced = 0, ddof: int = 1) -> Number:
+    """The twin of `sem`, the standard error of the mean."""
+    column = column_of(a)
     if ddof < 1:  # versions of SciPy differ on a single row
-        needs_rows(x, 2, "sem")
-    return _number(np.sqrt(formulas.variance(x, ddof=ddof) / moments.count(x)), axis)
+        guard_too_few_rows(column, 2, "sem")
+    return _as_number(np.sqrt(formulas.variance(column, ddof=ddof) / moments.count(column)), axis)
 
 
-def skew(a: Any, axis: Any = 0, bias: bool = True) -> Number:
-    return _number(formulas.skew(column_of(a), bias=bias), axis)
+def skew(a: Traced, axis: Traced = 0, bias: bool = True) -> Number:
+    return _as_number(formulas.skew(column_of(a), bias=bias), axis)
 
 
-def kurtosis(a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True) -> Number:
-    return _number(formulas.kurtosis(column_of(a), fisher=fisher, bias=bias), axis)
+def kurtosis(a: Traced, axis: Traced = 0, fisher: bool = True, bias: bool = True) -> Number:
+    return _as_number(formulas.kurtosis(column_of(a), fisher=fisher, bias=bias), axis)
+
+
+def gmean(a: Traced, axis: Traced = 0) -> Traced:
+    """The twin of `gmean`, the geometric mean."""
+    return operate(np.exp, operate(np.log, as_floats(a)).mean(axis))
+
+
+def variation(a: Traced, axis: Traced = 0) -> Traced:
+    """The twin of `variation`, the coefficient of variation."""
+    return as_floats(a).std(axis) / as_floats(a).mean(axis)
 
 
 def ttest_ind(
-    a: Any, b: Any, *, axis: Any = 0, equal_var: bool = True, alternative: str = ""
-) -> Outcome:
-    x, y = column_of(a), column_of(b)
-    for each in (x, y):
-        needs_rows(each, 2, "ttest_ind")
-    return _test((formulas.student_t if equal_var else formulas.welch_t)(x, y), axis)
+    a: Traced, b: Traced, *, axis: Traced = 0, equal_var: bool = True, alternative: str = ""
+) -> ResultTuple:
+    """The twin of `ttest_ind`: Student's or Welch's two-sample t."""
+    columns = column_of(a), column_of(b)
+    for column in columns:
+        guard_too_few_rows(column, 2, "ttest_ind")
+    formula = formulas.student_t if equal_var else formulas.welch_t
+    return _test_result(formula(*columns), axis)
 
 
-def ttest_1samp(a: Any, popmean: float, axis: Any = 0, *, alternative: str = "") -> Outcome:
-    return _test(formulas.one_sample_t(column_of(as_floats(a) - popmean)), axis)
+def ttest_1samp(
+    a: Traced, popmean: float, axis: Traced = 0, *, alternative: str = ""
+) -> ResultTuple:
+    return _test_result(formulas.one_sample_t(column_of(as_floats(a) - popmean)), axis)
 
 
-def ttest_rel(a: Any, b: Any, axis: Any = 0, *, alternative: str = "") -> Outcome:
+def ttest_rel(a: Traced, b: Traced, axis: Traced = 0, *, alternative: str = "") -> ResultTuple:
     return ttest_1samp(as_floats(a) - as_floats(b), 0, axis)
 
 
-def f_oneway(*samples: Any, axis: Any = 0) -> Outcome:
+def f_oneway(*samples: Traced, axis: Traced = 0) -> ResultTuple:
     columns = list(map(column_of, samples))
-    for each in columns:
-        needs_rows(each, 1, "f_oneway")
-    return _test(formulas.f_oneway(*columns), axis)
+    for column in columns:
+        guard_too_few_rows(column, 1, "f_oneway")
+    return _test_result(formulas.f_oneway(*columns), axis)
 
 
-def _complete(rows: Any) -> Rows:
+def _rows_to_rank(rows: Traced) -> Rows:
+    """Return rows as NumPy's, provided that none of their values is missing."""
     if np.isnan(column_of(rows).values).any():
         refuse("ranks missing values")
     return as_rows(rows)
 
 
-def _by_pooled_value(x: Any, y: Any, axis: Any) -> list[VaryingArray]:
-    """How often each sample draws each of the values that either has, in rising order."""
+def _counts_by_pooled_value(x: Traced, y: Traced, axis: Traced) -> list[VaryingArray]:
+    """Return how often each sample draws each value that either has, in increasing order."""
     current_trace().check_axis(axis)
-    samples = list(map(_complete, (x, y)))
-    values = np.unique(np.concatenate([each._values for each in samples]))
-    found = []
-    for each in samples:
-        needs_rows(each._column(), 1, "a test")
-        groups = Groups(each, np.searchsorted(values, each._values), len(values), allows_batch=True)
-        found.append(as_varying(groups.sums(1.0)[0]))
-    return found
+    samples = [_rows_to_rank(x), _rows_to_rank(y)]
+    pooled_values = np.unique(np.concatenate([sample._values for sample in samples]))
+    counts = []
+    for sample in samples:
+        guard_too_few_rows(sample._column(), 1, "a test")
+        codes = np.searchsorted(pooled_values, sample._values)
+        groups = Groups(sample, codes, len(pooled_values), allows_batch=True)
+        counts.append(as_varying(groups.sums(1.0)[0]))
+    return counts
 
 
 def mannwhitneyu(
-    x: Any, y: Any, *, alternative: str = "", axis: Any = 0, method: str = ""
-) -> Outcome:
-    ours, theirs = _by_pooled_value(x, y, axis)
-    return _test((ours @ (varying_arrays.accumulate(np.add, theirs) - theirs / 2))._node, axis)
+    x: Traced, y: Traced, *, alternative: str = "", axis: Traced = 0, method: str = ""
+) -> ResultTuple:
+    """The twin of `mannwhitneyu`: the number of pairs with x above y, with ties as half."""
+    x_counts, y_counts = _counts_by_pooled_value(x, y, axis)
+    y_below = varying_arrays.accumulate(np.add, y_counts) - y_counts / 2
+    return _test_result((x_counts @ y_below)._node, axis)
 
 
-def ks_2samp(data1: Any, data2: Any, *, method: str = "", axis: Any = 0) -> Outcome:
-    lines = _by_pooled_value(data1, data2, axis)
-    first, second = (
-        varying_arrays.accumulate(np.add, e)
-        / varying_arrays.reduce("sum", e, -1, current_trace().vectorized)
-        for e in lines
-    )
-    return _test(varying_arrays.reduce("max", abs(first - second), -1)._node, axis)
+def ks_2samp(data1: Traced, data2: Traced, *, method: str = "", axis: Traced = 0) -> ResultTuple:
+    """The twin of `ks_2samp`: the largest distance between two empirical distribution functions."""
+
+    def ecdf(counts: VaryingArray) -> VaryingArray:
+        cumulative = varying_arrays.accumulate(np.add, counts)
+        n = varying_arrays.reduce("sum", counts, axis=-1, keepdims=current_trace().vectorized)
+        return cumulative / n
+
+    first_counts, second_counts = _counts_by_pooled_value(data1, data2, axis)
+    distances = abs(ecdf(first_counts) - ecdf(second_counts))
+    return _test_result(varying_arrays.reduce("max", distances, axis=-1)._node, axis)
 
 
-def kendalltau(x: Any, y: Any, *, alternative: str = "") -> Outcome:
-    """Tau-b."""
-    x, y = _complete(x), _complete(y)
+def kendalltau(x: Traced, y: Traced, *, alternative: str = "") -> ResultTuple:
+    """The twin of `kendalltau`, for its default variant, tau-b."""
+    x, y = _rows_to_rank(x), _rows_to_rank(y)
     require_same_rows([x, y])
-    first, second = Groups.by_value(x)[0], Groups.by_value(y)[0]
-    cells, joint = np.unique(first.codes * second.n_groups + second.codes, return_inverse=True)
-    rows = np.lexsort([second.codes, first.codes])
-    rows = rows[first.codes[rows] >= 0]
-    ranks = np.unique(second.codes[rows], return_inverse=True)[1]
+    by_x, _ = Groups.by_value(x)
+    by_y, _ = Groups.by_value(y)
+    cells, cell_codes = np.unique(by_x.codes * by_y.n_groups + by_y.codes, return_inverse=True)
+    by_both = Groups(x, cell_codes, len(cells))
+
+    # With the rows sorted by x and then y, the discordant pairs are the inversions of y's ranks.
+    sorted_rows = np.lexsort([by_y.codes, by_x.codes])
+    sorted_rows = sorted_rows[by_x.codes[sorted_rows] >= 0]
+    _, y_ranks = np.unique(by_y.codes[sorted_rows], return_inverse=True)
     n = x._count() * 1.0
-    sizes = (each.sums(1.0)[0] for each in (first, second, Groups(x, joint, len(cells))))
-    by_x, by_y, by_both = ((n * n - each @ each) / 2 for each in sizes)  # the pairs that differ
-    surplus = by_x + by_y - by_both - 2 * Number(discordant_pairs(first.row_counts, rows, ranks))
-    return _test((surplus / operate(np.sqrt, by_x * by_y))._node, None)
+
+    def n_untied_pairs(groups: Groups) -> Number:
+        sizes = groups.sums(1.0)[0]
+        return (n * n - sizes @ sizes) / 2
+
+    differ_in_x = n_untied_pairs(by_x)
+    differ_in_y = n_untied_pairs(by_y)
+    differ_in_both = differ_in_x + differ_in_y - n_untied_pairs(by_both)
+    discordant = Number(discordant_pairs(by_x.row_counts, sorted_rows, y_ranks))
+    concordant_less_discordant = differ_in_both - 2 * discordant
+    tau = concordant_less_discordant / operate(np.sqrt, differ_in_x * differ_in_y)
+    return _test_result(tau._node, axis=None)
 
 
-def _looked_up(table: Any, places: Any) -> Any:
-    lines = table.T
-    return np.take_along_axis(
-        lines, np.broadcast_to(places.T, (len(lines), len(places))).astype(np.intp), 1
-    ).T
+def _evaluate_look_up(table: Floats, positions: Floats) -> Floats:
+    """Return `table[positions]` within each replicate. Both have the replicates on axis 1."""
+    by_replicate = table.T
+    indices = np.broadcast_to(positions.T, (len(by_replicate), len(positions))).astype(np.intp)
+    return np.take_along_axis(by_replicate, indices, axis=1).T
 
 
-def rankdata(a: Any, method: str = "average") -> VaryingArray:
-    groups, _ = Groups.by_value(rows := _complete(a))
+def rankdata(a: Traced, method: str = "average") -> VaryingArray:
+    """The twin of `rankdata`. It ranks the distinct values, and looks up each drawn row's rank."""
+    rows = _rows_to_rank(a)
+    groups, _ = Groups.by_value(rows)
     sizes = as_varying(groups.sums(1.0)[0])
-    ranks = sizes.cumsum() - (sizes - 1) * {"average": 0.5, "min": 1.0, "max": 0.0}[method]
-    places = rows._with_values(np.maximum(groups.codes, 0))._as_varying()
-    kind = np.float64 if method == "average" else np.int64
-    return places._with_node(
-        Step("move", places._typical_length, _looked_up, ranks._node, places._node), kind
-    )
+    # How far a tie's rank lies from the highest of its ranks toward the lowest.
+    fraction = {"average": 0.5, "min": 1.0, "max": 0.0}[method]
+    ranks = sizes.cumsum() - (sizes - 1) * fraction
+    codes = rows._with_values(np.maximum(groups.codes, 0))._as_varying()
+    node = Step("move", codes._typical_length, _evaluate_look_up, ranks._node, codes._node)
+    return codes._with_node(node, np.float64 if method == "average" else np.int64)
 
 
-def median_abs_deviation(x: Any, axis: Any = 0, *, scale: Any = 1.0) -> Number:
-    median, x = reductions.numpy_reduction("median"), as_floats(x)
-    spread = median(abs(x - median(x, axis, keepdims=current_trace().vectorized)), axis)
-    return spread / (0.6744897501960817 if scale == "normal" else scale)
+def median_abs_deviation(x: Traced, axis: Traced = 0, *, scale: Traced = 1.0) -> Number:
+    median = reductions.numpy_reduction("median")
+    x = as_floats(x)
+    centre = median(x, axis, keepdims=current_trace().vectorized)
+    return median(abs(x - centre), axis) / (_NORMAL_MAD if scale == "normal" else scale)
 
 
-def winsorize(a: Any, limits: Any) -> Any:
+def winsorize(a: Traced, limits: Traced) -> Traced:
+    """The twin of `mstats.winsorize`, which clips the rows at two of their order statistics."""
     low, high = real_value(limits) if isinstance(limits, list | tuple) else (limits, limits)
-    ordered, n = arrays.sort(rows := _complete(a)), rows._count()
+    rows = _rows_to_rank(a)
+    ordered = arrays.sort(rows)
+    n = rows._count()
     if np.isinf(rows._column().values).any():  # a masked array hides an infinite mean
         refuse("winsorises infinite values")
-    n_low, n_high = (as_python_int(operate(np.trunc, n * float(each or 0))) for each in (low, high))
+    n_low = as_python_int(operate(np.trunc, n * float(low or 0)))
+    n_high = as_python_int(operate(np.trunc, n * float(high or 0)))
     return arrays.clip(rows, ordered[n_low], ordered[n - n_high - 1])
 
 
-def entropy(pk: Any, base: float = np.e) -> Number:
-    shares = as_floats(pk)
-    return operate(entr, shares / shares.sum()).sum() / np.log(base)
+def entropy(pk: Traced, base: float = np.e) -> Number:
+    """The twin of `entropy`, for one distribution, which need not sum to 1."""
+    weights = as_floats(pk)
+    return operate(entr, weights / weights.sum()).sum() / np.log(base)
 
 
-STATS: dict[str, Any] = {
-    each.__name__: each
-    for each in (
-        *(entropy, f_oneway, iqr, kendalltau, ks_2samp, kurtosis, linregress, mannwhitneyu),
-        *(median_abs_deviation, pearsonr, rankdata, sem, skew, spearmanr, trim_mean),
-        *(ttest_1samp, ttest_ind, ttest_rel),
-    )
+_STATS: dict[str, Function] = {
+    "entropy": entropy,
+    "f_oneway": f_oneway,
+    "gmean": gmean,
+    "iqr": iqr,
+    "kendalltau": kendalltau,
+    "ks_2samp": ks_2samp,
+    "kurtosis": kurtosis,
+    "linregress": linregress,
+    "mannwhitneyu": mannwhitneyu,
+    "median_abs_deviation": median_abs_deviation,
+    "pearsonr": pearsonr,
+    "rankdata": rankdata,
+    "sem": sem,
+    "skew": skew,
+    "spearmanr": spearmanr,
+    "trim_mean": trim_mean,
+    "ttest_1samp": ttest_1samp,
+    "ttest_ind": ttest_ind,
+    "ttest_rel": ttest_rel,
+    "variation": variation,
 }
-STATS["gmean"] = lambda a, axis=0: operate(np.exp, operate(np.log, as_floats(a)).mean(axis))
-STATS["variation"] = lambda a, axis=0: as_floats(a).std(axis) / as_floats(a).mean(axis)
-FUNCTIONS = {"scipy.stats": STATS, "scipy.stats.mstats": {"winsorize": winsorize}}
+FUNCTIONS: dict[str, dict[str, Function]] = {
+    "scipy.stats": _STATS,
+    "scipy.stats.mstats": {"winsorize": winsorize},
+}

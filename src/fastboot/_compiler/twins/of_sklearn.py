@@ -1,7 +1,6 @@
-"""The list of scikit-learn's metrics, with those that are means of a loss."""
+"""Twins of scikit-learn's metrics that are built on a loss, and the list of all its metrics."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,17 +8,23 @@ from fastboot._compiler.fixed_arrays import FixedArray, any_entry
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows, apply_row_wise
-from fastboot._compiler.symbolic import operate, refuse
+from fastboot._compiler.symbolic import Function, Traced, operate, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
-from fastboot._compiler.twins.curves import classes_of, positives_of
-from fastboot._compiler.twins.reductions import as_floats, as_rows
-from fastboot._compiler.twins.scores import as_score, one_line
+from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
+from fastboot._compiler.twins.operands import as_floats, as_rows
+from fastboot._compiler.twins.scores import as_score, require_rows
+
+_EPSILON = np.finfo(np.float64).eps
+# A variance that is a smaller fraction of the mean square has lost too many digits.
+_CANCELLATION_RATIO = 1e-6
 
 
-def _mean_of(loss: Callable[[Any, Any], Any]) -> Callable[..., Number]:
-    def twin(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Number:
+def _mean_of(loss: Callable[[Traced, Traced], Traced]) -> Callable[..., Number]:
+    """Make the twin of a metric that is the (weighted) mean of `loss(y_true, y_pred)`."""
+
+    def twin(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
         if isinstance(y_true, Table) or isinstance(y_pred, Table):
             refuse("scores several outputs")
         return as_score(reductions.average(loss(y_true, y_pred), weights=sample_weight), y_true)
@@ -27,108 +32,153 @@ def _mean_of(loss: Callable[[Any, Any], Any]) -> Callable[..., Number]:
     return twin
 
 
-def _errors(y_true: Any, y_pred: Any) -> Any:
+def _residuals(y_true: Traced, y_pred: Traced) -> Traced:
     return as_floats(y_true) - as_floats(y_pred)
 
 
-def _equal(a: Any, b: Any) -> Any:
-    if not isinstance(a, Rows) or not isinstance(b, Rows):
-        return as_rows(a) == as_rows(b)
-    return apply_row_wise(np.equal, as_rows(a), as_rows(b))
+def _absolute_errors(y_true: Traced, y_pred: Traced) -> Traced:
+    return abs(_residuals(y_true, y_pred))
 
 
-mean_squared_error = _mean_of(lambda a, b: _errors(a, b) ** 2)
+def _relative_errors(y_true: Traced, y_pred: Traced) -> Traced:
+    return _absolute_errors(y_true, y_pred) / operate(np.maximum, abs(as_floats(y_true)), _EPSILON)
 
 
-def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Number:
+def _is_correct(y_true: Traced, y_pred: Traced) -> Traced:
+    if not isinstance(y_true, Rows) or not isinstance(y_pred, Rows):
+        return as_rows(y_true) == as_rows(y_pred)
+    return apply_row_wise(np.equal, as_rows(y_true), as_rows(y_pred))
+
+
+def _is_wrong(y_true: Traced, y_pred: Traced) -> Traced:
+    return ~_is_correct(y_true, y_pred)
+
+
+mean_squared_error = _mean_of(lambda y_true, y_pred: _residuals(y_true, y_pred) ** 2)
+
+
+def root_mean_squared_error(*arguments: Traced, **options: Traced) -> Number:
+    return Number(np.sqrt(mean_squared_error(*arguments, **options)._node), float)
+
+
+def max_error(y_true: Traced, y_pred: Traced) -> Number:
+    return as_score(_absolute_errors(y_true, y_pred).max(), y_true)
+
+
+def median_absolute_error(y_true: Traced, y_pred: Traced) -> Number:
+    median = reductions.numpy_reduction("median")
+    return as_score(median(_absolute_errors(y_true, y_pred)), y_true)
+
+
+def r2_score(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
+    """The twin of `r2_score`: 1 less the ratio of the mean squared error to the variance."""
     y = as_floats(y_true)
-    spread = y.var()
+    unweighted_variance = y.var()
+    variance = unweighted_variance
     if sample_weight is not None:
-        y = y - float(np.median(y._values))
-        squares = reductions.average(y**2, weights=sample_weight)
-        weighted = squares - reductions.average(y, weights=sample_weight) ** 2
-        current_trace().add_hazard(
-            weighted._node < 1e-6 * squares._node, "a resample's variance cancels"
-        )
-    current_trace().add_hazard(~(spread._node > 0), "a resample's response is constant")
-    error = mean_squared_error(y_true, y_pred, sample_weight=sample_weight)
-    return as_score(1 - error / (spread if sample_weight is None else weighted), y_true)
+        centred = y - float(np.median(y._values))  # so that few digits cancel
+        mean_square = reductions.average(centred**2, weights=sample_weight)
+        variance = mean_square - reductions.average(centred, weights=sample_weight) ** 2
+        has_cancelled = variance._node < _CANCELLATION_RATIO * mean_square._node
+        current_trace().add_hazard(has_cancelled, "a resample's variance cancels")
+    current_trace().add_hazard(
+        ~(unweighted_variance._node > 0), "a resample's response is constant"
+    )
+    mse = mean_squared_error(y_true, y_pred, sample_weight=sample_weight)
+    return as_score(1 - mse / variance, y_true)
 
 
-def explained_variance_score(y_true: Any, y_pred: Any) -> Number:
-    spread = as_floats(y_true).var()
-    current_trace().add_hazard(~(spread._node > 0), "a resample's response is constant")
-    return as_score(1 - _errors(y_true, y_pred).var() / spread, y_true)
+def explained_variance_score(y_true: Traced, y_pred: Traced) -> Number:
+    """The twin of `explained_variance_score`, without weights."""
+    variance = as_floats(y_true).var()
+    current_trace().add_hazard(~(variance._node > 0), "a resample's response is constant")
+    return as_score(1 - _residuals(y_true, y_pred).var() / variance, y_true)
 
 
-def log_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None, labels: Any = None) -> Number:
-    chances = as_rows(y_pred)
-    if isinstance(chances, Rows):
+def log_loss(
+    y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None, labels: Traced = None
+) -> Number:
+    """The twin of `log_loss`: minus the mean log probability of each row's true class."""
+    probabilities = as_rows(y_pred)
+    if isinstance(probabilities, Rows):  # those of the second of two classes
         current_trace().require_no_lanes()
-        chances = drawn_like(np.column_stack([1 - chances._values, chances._values]), chances)
-    chance: Any = sum(
-        own * as_floats(column) for own, column in classes_of(y_true, chances, labels)
+        both_classes = np.column_stack([1 - probabilities._values, probabilities._values])
+        probabilities = drawn_like(both_classes, probabilities)
+    true_class_probability: Traced = sum(
+        in_class * as_floats(column)
+        for in_class, column in class_masks_and_scores(y_true, probabilities, labels)
     )
-    if chances._values.dtype != np.float64:
-        refuse(f"computes in {chances._values.dtype}")
-    least = np.finfo(np.float64).eps
-    return as_score(
-        -reductions.average(operate(np.log, chance.clip(least, 1 - least)), weights=sample_weight),
-        y_true,
-    )
+    if probabilities._values.dtype != np.float64:
+        refuse(f"computes in {probabilities._values.dtype}")
+    log_likelihoods = operate(np.log, true_class_probability.clip(_EPSILON, 1 - _EPSILON))
+    return as_score(-reductions.average(log_likelihoods, weights=sample_weight), y_true)
 
 
 def brier_score_loss(
-    y_true: Any, y_proba: Any, *, sample_weight: Any = None, pos_label: Any = None
+    y_true: Traced, y_proba: Traced, *, sample_weight: Traced = None, pos_label: Traced = None
 ) -> Number:
-    if pos_label is None and not np.isin(one_line(y_true)._values, (-1, 0, 1)).all():
+    """The twin of `brier_score_loss`, for two classes."""
+    if pos_label is None and not np.isin(require_rows(y_true)._values, (-1, 0, 1)).all():
         refuse("leaves the positive class to the resample")
     return mean_squared_error(
-        positives_of(y_true, pos_label), one_line(y_proba), sample_weight=sample_weight
+        positive_mask(y_true, pos_label), require_rows(y_proba), sample_weight=sample_weight
     )
 
 
-def calibration_curve(y_true: Any, y_prob: Any, *, pos_label: Any = None, n_bins: int = 5) -> Any:
-    """The real one leaves out the empty bins, so an entry stands for a bin that the data fills."""
-    positive, chances = positives_of(y_true, pos_label), one_line(y_prob)
-    bins = np.searchsorted(np.linspace(0.0, 1.0, n_bins + 1)[1:-1], chances._values)
-    filled = np.unique(bins if positive._where is None else bins[positive._where])
-    groups = Groups(positive, np.searchsorted(filled, bins), len(filled))
-    sizes, *sums = groups.sums(1, positive._values, groups.finite_values(chances))
-    lacking = any_entry(sizes._node == 0, 1)
-    return tuple(
-        FixedArray((each / sizes)._node, sizes._shape, lacks_entry=lacking) for each in sums
+def calibration_curve(
+    y_true: Traced, y_prob: Traced, *, pos_label: Traced = None, n_bins: int = 5
+) -> tuple[FixedArray, FixedArray]:
+    """The twin of `calibration_curve`: each bin's proportion of positives and mean probability.
+
+    The real one leaves out the empty bins, so an entry stands for a bin that the data fills.
+    """
+    is_positive = positive_mask(y_true, pos_label)
+    probabilities = require_rows(y_prob)
+    inner_edges = np.linspace(0.0, 1.0, n_bins + 1)[1:-1]
+    bins = np.searchsorted(inner_edges, probabilities._values)
+    filled_bins = np.unique(bins if is_positive._where is None else bins[is_positive._where])
+    groups = Groups(is_positive, np.searchsorted(filled_bins, bins), len(filled_bins))
+    sizes, positives, probability_sums = groups.sums(
+        1, is_positive._values, groups.finite_values(probabilities)
+    )
+    lacks_bin = any_entry(sizes._node == 0, 1)
+    return (
+        FixedArray((positives / sizes)._node, sizes._shape, lacks_entry=lacks_bin),
+        FixedArray((probability_sums / sizes)._node, sizes._shape, lacks_entry=lacks_bin),
     )
 
 
-_OF_CLASSES = (
-    "balanced_accuracy_score cohen_kappa_score confusion_matrix f1_score fbeta_score jaccard_score"
-    " matthews_corrcoef precision_recall_fscore_support precision_score recall_score"
-)
-_OF_SCORES = "auc average_precision_score precision_recall_curve roc_auc_score roc_curve"
-METRICS: dict[str, Any] = {
-    **{name: getattr(confusion, name) for name in _OF_CLASSES.split()},
-    **{name: getattr(curves, name) for name in _OF_SCORES.split()},
-    **{e.__name__: e for e in (brier_score_loss, explained_variance_score, log_loss, r2_score)},
-    "accuracy_score": _mean_of(_equal),
-    "hamming_loss": _mean_of(lambda a, b: ~_equal(a, b)),
-    "max_error": lambda y_true, y_pred: as_score(abs(_errors(y_true, y_pred)).max(), y_true),
-    "mean_absolute_error": _mean_of(lambda a, b: abs(_errors(a, b))),
-    "mean_absolute_percentage_error": _mean_of(
-        lambda a, b: (
-            abs(_errors(a, b)) / operate(np.maximum, abs(as_floats(a)), np.finfo(np.float64).eps)
-        )
-    ),
+METRICS: dict[str, Function] = {
+    "accuracy_score": _mean_of(_is_correct),
+    "auc": curves.auc,
+    "average_precision_score": curves.average_precision_score,
+    "balanced_accuracy_score": confusion.balanced_accuracy_score,
+    "brier_score_loss": brier_score_loss,
+    "cohen_kappa_score": confusion.cohen_kappa_score,
+    "confusion_matrix": confusion.confusion_matrix,
+    "explained_variance_score": explained_variance_score,
+    "f1_score": confusion.f1_score,
+    "fbeta_score": confusion.fbeta_score,
+    "hamming_loss": _mean_of(_is_wrong),
+    "jaccard_score": confusion.jaccard_score,
+    "log_loss": log_loss,
+    "matthews_corrcoef": confusion.matthews_corrcoef,
+    "max_error": max_error,
+    "mean_absolute_error": _mean_of(_absolute_errors),
+    "mean_absolute_percentage_error": _mean_of(_relative_errors),
     "mean_squared_error": mean_squared_error,
-    "median_absolute_error": lambda y_true, y_pred: as_score(
-        reductions.numpy_reduction("median")(abs(_errors(y_true, y_pred))), y_true
-    ),
-    "root_mean_squared_error": lambda *given, **options: Number(
-        np.sqrt(mean_squared_error(*given, **options)._node), float
-    ),
-    "zero_one_loss": _mean_of(lambda a, b: ~_equal(a, b)),
+    "median_absolute_error": median_absolute_error,
+    "precision_recall_curve": curves.precision_recall_curve,
+    "precision_recall_fscore_support": confusion.precision_recall_fscore_support,
+    "precision_score": confusion.precision_score,
+    "r2_score": r2_score,
+    "recall_score": confusion.recall_score,
+    "roc_auc_score": curves.roc_auc_score,
+    "roc_curve": curves.roc_curve,
+    "root_mean_squared_error": root_mean_squared_error,
+    "zero_one_loss": _mean_of(_is_wrong),
 }
-FUNCTIONS = {
+FUNCTIONS: dict[str, dict[str, Function]] = {
     "sklearn.metrics": METRICS,
     "sklearn.calibration": {"calibration_curve": calibration_curve},
 }

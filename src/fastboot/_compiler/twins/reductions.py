@@ -4,395 +4,339 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastboot._compiler import varying_arrays
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows, quick_or_general
-from fastboot._compiler.drawn import outside_as_rows, require_same_rows
+from fastboot._compiler.drawn import outside_as_rows
 from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
-from fastboot._compiler.numbers import Number, guard_overflow, node_of
+from fastboot._compiler.numbers import Number, guard_overflow
 from fastboot._compiler.polynomials import Polynomial
-from fastboot._compiler.pooled import Pooled
-from fastboot._compiler.rows import Rows, apply_row_wise
-from fastboot._compiler.symbolic import operate, refuse
+from fastboot._compiler.rows import Rows
+from fastboot._compiler.symbolic import Container, Function, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins.operands import (
+    as_floats,
+    as_rows,
+    guard_too_few_rows,
+    has_varying_length,
+)
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
-from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Apply, Scalar
 from fastboot._statistics.keyed import sums_inside
 from fastboot._typing import Mask
 
-_HANDED_ON = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
-_MOST_MASK_CELLS = 1 << 20  # beyond these, masks are kept at a bit a row
+# NumPy's functions that, when given a Series, call its own method.
+_DELEGATED_TO_SERIES = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
+_MAX_MASK_CELLS = 1 << 20  # rows times masks; beyond these, masks are kept at a bit a row
+_MAX_EXACT_INTEGER = 2**53  # in float64
 
 
-def as_rows(value: Any) -> Any:
-    """What np.asarray would make of it."""
-    if isinstance(value, Rows):
-        return value if value._library == "numpy" else apply_row_wise(np.asarray, value)
-    if isinstance(value, Table):
-        return value if value._library == "numpy" else value.to_numpy()
-    if isinstance(value, DerivedRows | VaryingArray):
-        if value._library == "numpy":
-            return value
-        if isinstance(value, Polynomial):
-            return Polynomial(
-                value._terms,
-                list(map(as_rows, value._sources)),
-                lambda: as_rows(value._as_varying()),
-            )
-        return value._as_varying()._with_node(value._as_varying()._node, library="numpy")
-    return value if isinstance(value, LazyTable) and value._library == "numpy" else as_fixed(value)
+def _without_nan(column: Column) -> Column:
+    """Return a column without its rows that are NaN, as the same object each time."""
+
+    def make() -> Column:
+        return column.without_nan() if np.isnan(column.values).any() else column
+
+    return current_trace().cached(make, column, "nan")
 
 
-def column_of(value: Any) -> Column:
-    if not isinstance(value, Rows):
-        refuse(f"ranks or correlates {getattr(value, '_description', 'a constant')}")
-    return as_rows(value)._column()
+def _reduce(
+    name: str, a: Traced, keeps_axis: bool | None, skip_nan: bool, **options: Traced
+) -> Number:
+    """Apply NumPy's reduction of this name to one-dimensional values of varying length."""
+    if not isinstance(a, Rows):
+        return _reduce_derived(name, a, keeps_axis, skip_nan, **options)
+    if a._where is not None and not options:
+        result = _reduce_with_packed_mask(name, a, a._where, skip_nan)
+        if result is not None:
+            return result
+    if "weights" in options:
+        level = options.pop("q") / (100 if name == "percentile" else 1)
+        return _weighted_quantile(a, level, **options)
+
+    column = _without_nan(a._column()) if skip_nan else a._column()
+    if skip_nan and options.get("ddof", 0) > 1:
+        refuse("skips NaN with `ddof` above 1")
+    scalar_type = _result_type(name, a, options)
+    node = NUMPY_FORMULAS[name](column, **options)
+    if scalar_type is not np.float64 and (
+        name == "sum" or np.abs(column.finite).max() > _MAX_EXACT_INTEGER
+    ):
+        guard_overflow(node, scalar_type)
+    return Number(node, scalar_type, keeps_axis, mean_of=column if name == "mean" else None)
 
 
-def paired_columns(*values: Any) -> list[Column]:
-    """Columns of the same rows, or whole columns of samples that might be re-paired."""
-    values = tuple(outside_as_rows(each, values) for each in values)
-    columns = list(map(column_of, values))
-    if len({x.sample for x in columns}) == 1 or any(x.where is not None for x in columns):
-        require_same_rows([as_rows(value) for value in values])
-    return columns
+def _result_type(name: str, rows: Rows, options: dict[str, Traced]) -> type:
+    """Return the scalar type of NumPy's reduction. Refuse to interpolate narrow integers."""
+    dtype = getattr(rows._values.dtype, "numpy_dtype", rows._values.dtype)
+    picks_a_value = options.get("method") in ("lower", "higher", "nearest")
+    if not isinstance(dtype, np.dtype):
+        return np.float64
+    if name == "sum":
+        return type(np.ones(1, dtype).sum())
+    if name in ("min", "max") or picks_a_value:
+        return dtype.type
+    if "q" in options and dtype.kind in "bi" and dtype.itemsize < 8:
+        refuse(f"interpolates between values of dtype {dtype}")  # their difference may wrap
+    return np.float64
 
 
-def needs_rows(x: Column, fewest: int, name: str) -> None:
-    if x.where is not None or fewest > 1:
-        current_trace().add_hazard(
-            moments.count(x) < fewest, f"a resample leaves {name} too few rows"
-        )
+def _reduce_derived(
+    name: str, a: Traced, keeps_axis: bool | None, skip_nan: bool, **options: Traced
+) -> Number:
+    """Reduce values that depend on the resample, from their quick form if they have one."""
 
-
-def _without_nan(x: Column) -> Column:
-    return current_trace().cached(
-        lambda: x.without_nan() if np.isnan(x.values).any() else x, x, "nan"
-    )
-
-
-def _of_derived(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: Any) -> Number:
     def quick() -> Number:
-        found = a._reduce(name, kept, **options) if isinstance(a, DerivedRows) else refuse("")
+        if not isinstance(a, DerivedRows):
+            refuse("")  # no reason is needed, since the general way follows
+        result = a._reduce(name, keeps_axis, **options)
         if skip_nan and name == "sum":
             current_trace().add_hazard(
-                np.isnan(found._node), "a resample skips undefined deviations"
+                np.isnan(result._node), "a resample skips undefined deviations"
             )
-        return found
+        return result
 
     def general() -> Number:
-        line = varying_arrays.without_nan(as_varying(a)) if skip_nan else as_varying(a)
-        own = {**options, "q": options["q"] / 100} if name == "percentile" else options
-        return varying_arrays.reduce(
-            name.replace("percentile", "quantile"), line, -1, bool(kept), **own
-        )
+        array = as_varying(a)
+        if skip_nan:
+            array = varying_arrays.without_nan(array)
+        if name == "percentile":
+            quantile_options = {**options, "q": options["q"] / 100}
+            return varying_arrays.reduce(
+                "quantile", array, -1, bool(keeps_axis), **quantile_options
+            )
+        return varying_arrays.reduce(name, array, -1, bool(keeps_axis), **options)
 
     return quick_or_general(quick, general)
 
 
-def _among_many_masks(name: str, a: Rows, mask: Mask, skip_nan: bool) -> Number | None:
-    """A column for each of hundreds of masks would take far more memory than the data."""
-    current_trace().mask_cells += a._n_rows
-    if (
-        current_trace().mask_cells < _MOST_MASK_CELLS
-        or current_trace().n_trailing_axes > 1
-        or name not in ("mean", "sum")
-    ):
+def _reduce_with_packed_mask(name: str, a: Rows, mask: Mask, skip_nan: bool) -> Number | None:
+    """Return the mean or sum inside a mask that is kept at a bit a row, once there are many masks.
+
+    A column for each of hundreds of masks would take far more memory than the data. Return None if
+    the reduction should be done the usual way.
+    """
+    trace = current_trace()
+    trace.mask_cells += a._n_rows
+    has_lanes = trace.n_trailing_axes > 1
+    if trace.mask_cells < _MAX_MASK_CELLS or has_lanes or name not in ("mean", "sum"):
         return None
     if a._values.dtype != np.float64 and name == "sum":
         return None
-    whole = current_trace().cached(
+    unmasked = trace.cached(
         lambda: Rows(a._values, a._sample, None, a._n_rows)._column(), a._values, a._sample
     )
-    if whole.summable is not None and not (skip_nan and not np.isinf(whole.values).any()):
+    is_all_finite = unmasked.summable is None
+    if not is_all_finite and (not skip_nan or np.isinf(unmasked.values).any()):
         return None
-    inside = np.logical_and(mask, True if whole.summable is None else whole.summable)
-    count, total = sums_inside(current_trace().counts(a._sample), inside, whole.finite)
-    return Number(total / count if name == "mean" else total)
+    inside = np.logical_and(mask, True if unmasked.summable is None else unmasked.summable)
+    count, masked_sum = sums_inside(trace.counts(a._sample), inside, unmasked.finite)
+    return Number(masked_sum / count if name == "mean" else masked_sum)
 
 
-def _reduced(name: str, a: Any, kept: bool | None, skip_nan: bool, **options: Any) -> Number:
-    if not isinstance(a, Rows):
-        return _of_derived(name, a, kept, skip_nan, **options)
-    if (
-        a._where is not None
-        and not options
-        and (found := _among_many_masks(name, a, a._where, skip_nan)) is not None
-    ):
-        return found
-    if "weights" in options:
-        return _weighted_quantile(
-            a, options.pop("q") / (100 if name == "percentile" else 1), **options
-        )
-    x = _without_nan(a._column()) if skip_nan else a._column()
-    if skip_nan and options.get("ddof", 0) > 1:
-        refuse("skips NaN with `ddof` above 1")
-    dtype = getattr(a._values.dtype, "numpy_dtype", a._values.dtype)
-    kind: type = np.float64
-    if name in ("sum", "min", "max") or options.get("method") in ("lower", "higher", "nearest"):
-        if isinstance(dtype, np.dtype):
-            kind = type(np.ones(1, dtype).sum()) if name == "sum" else dtype.type
-    elif (
-        "q" in options and isinstance(dtype, np.dtype) and dtype.kind in "bi" and dtype.itemsize < 8
-    ):
-        refuse(f"interpolates between values of dtype {dtype}")  # their difference may wrap
-    node = NUMPY_FORMULAS[name](x, **options)
-    if kind is not np.float64 and (name == "sum" or np.abs(x.finite).max() > 2**53):
-        guard_overflow(node, kind)
-    return Number(node, kind, kept, mean_of=x if name == "mean" else None)
-
-
-def _weighted_quantile(a: Rows, q: float, weights: Any, method: str) -> Number:
-    """The first value at which the weights so far reach their share."""
-    groups, values = Groups.by_value(a)
-    own = groups.finite_values(as_rows(weights))
+def _weighted_quantile(a: Rows, q: float, weights: Traced, method: str) -> Number:
+    """Return the least value at which the cumulative weight reaches the proportion `q`."""
+    groups, distinct_values = Groups.by_value(a)
+    row_weights = groups.finite_values(as_rows(weights))
     if (
         method != "inverted_cdf"
-        or not np.all(own > 0)
+        or not np.all(row_weights > 0)
         or not 0 < q < 1
         or np.isnan(a._column().values).any()
     ):
         refuse("takes such a weighted quantile")
-    running = as_varying(groups.sums(own)[0]).cumsum()
-    return as_varying(values)[(running / running[-1] < float(q)).sum()]
+    cumulative = as_varying(groups.sums(row_weights)[0]).cumsum()
+    n_below = (cumulative / cumulative[-1] < float(q)).sum()
+    return as_varying(distinct_values)[n_below]
 
 
-def _over_levels(reduce: Callable[..., Number], q: Any) -> Any:
-    q = np.asarray(real_value(q))
-    return reduce(q=q) if np.ndim(q) == 0 else as_fixed([_over_levels(reduce, e) for e in q])
+def _at_each_level(quantile: Callable[..., Number], q: Traced) -> Traced:
+    """Return `quantile(q=level)` for a level or an array of levels, in the shape of `q`."""
+    levels = np.asarray(real_value(q))
+    if levels.ndim == 0:
+        return quantile(q=levels)
+    return as_fixed([_at_each_level(quantile, level) for level in levels])
 
 
-def numpy_reduction(name: str) -> Callable[..., Any]:
-    base = name.removeprefix("nan").replace("amin", "min").replace("amax", "max")
+def numpy_reduction(name: str) -> Function:
+    """Make the twin of NumPy's reduction of this name, such as "mean" or "nanquantile"."""
+    base_name = name.removeprefix("nan").replace("amin", "min").replace("amax", "max")
     skip_nan = name.startswith("nan")
 
-    def reduction(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+    def call_series_method(series: Traced, options: dict[str, Traced]) -> Traced:
+        defaults = {"ddof": 0} if name in ("var", "std") else {}  # NumPy's, not the Series'
+        return getattr(series, base_name)(**(defaults | options))
+
+    def reduction(
+        a: Traced, axis: Traced = None, *, keepdims: bool = False, **options: Traced
+    ) -> Traced:
         if (
             "dtype" in options
             and np.dtype(real_value(options["dtype"])) == np.float64
-            and base in ("mean", "sum", "var", "std")
+            and base_name in ("mean", "sum", "var", "std")
             and getattr(a, "_library", None) == "numpy"
         ):
-            a, _ = as_floats(a), options.pop("dtype")
+            a = as_floats(a)
+            del options["dtype"]
         if isinstance(a, Table | LazyTable) and a._library == "numpy":
-            return _of_table(name, reduction, a, axis, keepdims, options)
-        if isinstance(a, Labelled) and a._template.ndim == 1 and name in _HANDED_ON:
-            return getattr(a, base)(**({"ddof": 0} if name in ("var", "std") else {}) | options)
-        if not hasattr(a, "_count"):
+            return _reduce_matrix(name, reduction, a, axis, keepdims, options)
+        if isinstance(a, Labelled) and a._template.ndim == 1 and name in _DELEGATED_TO_SERIES:
+            return call_series_method(a, options)
+        if not has_varying_length(a):
             return along_axis(getattr(np, name), a, axis, keepdims=keepdims, **options)
         if isinstance(a, Table | LazyTable):
             refuse(f"takes a {name} of a frame")
-        library = a._library
-        kept = current_trace().check_axis(axis, keepdims)
-        if library != "numpy" and name in _HANDED_ON:
-            # NumPy hands these to the object's own method.
-            spread = {"ddof": 0} if name in ("var", "std") else {}
-            return getattr(a, base)(**spread | options)
+        is_series = a._library != "numpy"
+        keeps_axis = current_trace().check_axis(axis, keepdims)
+        if is_series and name in _DELEGATED_TO_SERIES:
+            return call_series_method(a, options)
         a = as_rows(a)
-        if base in ("min", "max", "quantile", "percentile") and isinstance(a, Rows):
-            needs_rows(a._column(), 1, name)
-        return _reduced(base, a, kept, skip_nan, **options)
+        if base_name in ("min", "max", "quantile", "percentile") and isinstance(a, Rows):
+            guard_too_few_rows(a._column(), 1, name)
+        return _reduce(base_name, a, keeps_axis, skip_nan, **options)
 
-    def of_levels(a: Any, q: Any, axis: Any = None, **options: Any) -> Any:
-        return _over_levels(functools.partial(reduction, a, axis, **options), q)
+    def quantiles(a: Traced, q: Traced, axis: Traced = None, **options: Traced) -> Traced:
+        return _at_each_level(functools.partial(reduction, a, axis, **options), q)
 
-    return of_levels if base in ("quantile", "percentile") else reduction
+    return quantiles if base_name in ("quantile", "percentile") else reduction
 
 
-def _of_table(
-    name: str, reduction: Callable[..., Any], a: Any, axis: Any, keepdims: bool, options: Any
-) -> Any:
+def _reduce_matrix(
+    name: str,
+    reduction: Function,
+    matrix: Table | LazyTable,
+    axis: Traced,
+    keepdims: bool,
+    options: dict[str, Traced],
+) -> Traced:
+    """Reduce a matrix of drawn rows by column, as a whole, or by row.
+
+    `reduction` is the twin of NumPy's function of this `name`, and is applied to single columns.
+    """
     if axis == 0 and not keepdims:
-        return as_fixed([reduction(column, **options) for column in a._columns()])
+        return as_fixed([reduction(column, **options) for column in matrix._columns()])
     if axis is None and not keepdims and not options and name in ("sum", "mean", "min", "max"):
-        return along_axis(getattr(np, name), [reduction(column) for column in a._columns()])
-    if axis not in (1, -1) or not isinstance(a, Table):
+        return along_axis(getattr(np, name), [reduction(column) for column in matrix._columns()])
+    if axis not in (1, -1) or not isinstance(matrix, Table):
         refuse("reduces a whole table")
-    return a._apply_row_wise(
-        lambda e: getattr(np, name)(e, axis=1, keepdims=keepdims, **real_value(options)),
-        name,
-        keepdims,
-        options,
-    )
+
+    def reduce_each_row(values: Container) -> Container:
+        return getattr(np, name)(values, axis=1, keepdims=keepdims, **real_value(options))
+
+    return matrix._apply_row_wise(reduce_each_row, name, keepdims, options)
 
 
-def series_reduction(library: str, name: str) -> Callable[..., Any]:
-    """Both libraries skip what is missing and default to ddof=1. To polars, NaN is not missing."""
+def series_reduction(library: str, name: str) -> Function:
+    """Make the twin of a reduction method of pandas' or polars' Series.
 
-    def reduce(a: Any, **options: Any) -> Number:
-        in_polars = library == "polars" and isinstance(a, Rows)
-        if in_polars and np.count_nonzero(np.isnan(a._column().values)) != a._values.null_count():
-            refuse("reduces a polars column that holds NaN")
-        number = _reduced(name, a, None, skip_nan=True, **options)
-        sources = a._sources if isinstance(a, Polynomial) else [a] * isinstance(a, Rows)
-        if library == "polars" or not all(
-            isinstance(each._values.dtype, np.dtype) for each in sources
-        ):
-            current_trace().add_hazard(np.isnan(number._node), f"a resample has a missing {name}")
-        if library == "pandas":
-            return number
-        if not isinstance(a, Rows) and number._scalar_type is not np.float64:
-            refuse("adds up integers of polars' that depend on the resample")
-        if (
-            not isinstance(a, Rows)
-            or a._values.dtype.is_float()
-            or name not in ("sum", "min", "max")
-        ):
-            return Number(number._node, float, mean_of=number._mean_of)
-        guard_overflow(number._node, polars_kind(a, name))
-        return Number(number._node, int)
+    Both libraries skip missing values, and default to ddof=1.
+    """
 
-    def spread(a: Any, *, ddof: int = 1) -> Number:
-        return reduce(a, ddof=ddof)
+    def without_options(a: Traced) -> Number:
+        return _reduce_series(library, name, a)
 
-    def quantile(a: Any, q: Any = 0.5, interpolation: str | None = None) -> Any:
-        if library == "pandas" and np.ndim(real_value(q)):
+    def with_ddof(a: Traced, *, ddof: int = 1) -> Number:
+        return _reduce_series(library, name, a, ddof=ddof)
+
+    def quantile(a: Traced, q: Traced = 0.5, interpolation: str | None = None) -> Traced:
+        if library == "pandas" and np.ndim(real_value(q)) > 0:
             levels = np.asarray(real_value(q), dtype=np.float64).tolist()
-            return labelled_series(
-                [quantile(a, each, interpolation) * 1.0 for each in levels], levels
-            )
-        if library == "polars" and isinstance(a, Rows) and a._values.null_count() and _old_polars():
+            quantiles = [quantile(a, level, interpolation) * 1.0 for level in levels]
+            return labelled_series(quantiles, levels)
+        has_nulls = library == "polars" and isinstance(a, Rows) and a._values.null_count() > 0
+        if has_nulls and _is_polars_before("1.30.0"):
             refuse("takes a quantile beside nulls, which this version of polars places otherwise")
         method = interpolation or {"pandas": "linear", "polars": "nearest"}[library]
-        if (library, method) == ("polars", "nearest"):
+        if library == "polars" and method == "nearest":
             method = "nearest, halves up"
-        return reduce(a, q=float(q), method=method)
+        return _reduce_series(library, name, a, q=float(q), method=method)
 
     if name == "quantile":
         return quantile
-    return spread if name in ("var", "std") else lambda a: reduce(a)
+    return with_ddof if name in ("var", "std") else without_options
 
 
-def polars_kind(rows: Rows, reduction: str) -> type:
-    """The type of a reduction inside a polars expression."""
+def _reduce_series(library: str, name: str, series: Traced, **options: Traced) -> Number:
+    """Reduce a Series without its missing values, and give the result its library's type."""
+    if library == "polars" and isinstance(series, Rows):
+        require_no_polars_nan(series)
+    result = _reduce(name, series, keeps_axis=None, skip_nan=True, **options)
+    # Where NumPy's result is NaN, polars gives None and pandas' nullable dtypes give NA.
+    if library == "polars" or _has_extension_dtype(series):
+        current_trace().add_hazard(np.isnan(result._node), f"a resample has a missing {name}")
+    if library == "pandas":
+        return result
+
+    # polars returns Python's numbers.
+    if not isinstance(series, Rows):
+        if result._scalar_type is not np.float64:
+            refuse("adds up integers of polars' that depend on the resample")
+    elif not series._values.dtype.is_float() and name in ("sum", "min", "max"):
+        guard_overflow(result._node, polars_scalar_type(series, name))
+        return Number(result._node, int)
+    return Number(result._node, float, mean_of=result._mean_of)
+
+
+def _has_extension_dtype(series: Traced) -> bool:
+    """Return whether a pandas Series comes from any rows whose dtype is not one of NumPy's."""
+    if isinstance(series, Polynomial):
+        return not all(isinstance(rows._values.dtype, np.dtype) for rows in series._sources)
+    return isinstance(series, Rows) and not isinstance(series._values.dtype, np.dtype)
+
+
+def require_no_polars_nan(rows: Rows) -> None:
+    """Refuse a polars column that holds NaN. polars skips only nulls, but a `Column` mixes both."""
+    if np.count_nonzero(np.isnan(rows._column().values)) != rows._values.null_count():
+        refuse("reduces a polars column that holds NaN")
+
+
+def polars_scalar_type(rows: Rows, reduction: str) -> type:
+    """Return the NumPy type that a reduction of these rows has inside a polars expression."""
     expression = getattr(sys.modules["polars"].first(), reduction)()
-    return rows._values.drop_nulls().head(1).to_frame().select(expression).to_numpy().dtype.type
+    one_row = rows._values.drop_nulls().head(1).to_frame()
+    return one_row.select(expression).to_numpy().dtype.type
 
 
-def _old_polars() -> bool:
-    return np.lib.NumpyVersion(sys.modules["polars"].__version__) < "1.30.0"
+def _is_polars_before(version: str) -> bool:
+    return np.lib.NumpyVersion(sys.modules["polars"].__version__) < version
 
 
-mean, total = numpy_reduction("mean"), numpy_reduction("sum")
+mean = numpy_reduction("mean")
+total = numpy_reduction("sum")
 
 
-def as_floats(value: Any) -> Any:
-    value = as_rows(value)
-    return value if isinstance(value, Polynomial) else operate(np.multiply, value, np.float64(1))
-
-
-def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+def average(a: Traced, axis: Traced = None, weights: Traced = None) -> Traced:
+    """The twin of `np.average`, which raises if the weights sum to zero."""
     if weights is None:
         return mean(as_rows(a), axis)
     if isinstance(a, Table) and axis == 0:
         return as_fixed([average(column, weights=weights) for column in as_rows(a)._columns()])
-    weights = outside_as_rows(weights, [a]) if isinstance(a, Rows) else weights
-    weight = total(as_floats(weights), axis)
-    current_trace().add_hazard(weight._node == 0, "a resample's weights sum to zero")
-    return total(as_floats(a) * as_floats(weights), axis) / weight
+    if isinstance(a, Rows):
+        weights = outside_as_rows(weights, [a])
+    total_weight = total(as_floats(weights), axis)
+    current_trace().add_hazard(total_weight._node == 0, "a resample's weights sum to zero")
+    return total(as_floats(a) * as_floats(weights), axis) / total_weight
 
 
-def dot(a: Any, b: Any) -> Any:
-    if isinstance(a, Transposed) or not any(hasattr(e, "_count") for e in (a, b)):
-        return operate(operator.matmul, a if isinstance(a, Transposed) else as_fixed(a), b)
+def dot(a: Traced, b: Traced) -> Traced:
+    """The twin of `np.dot`: a matrix product, or for rows the sum of their products."""
+    if isinstance(a, Transposed):
+        return operate(operator.matmul, a, b)
+    if not has_varying_length(a) and not has_varying_length(b):
+        return operate(operator.matmul, as_fixed(a), b)
     if isinstance(a, Table):
         return operate(operator.matmul, as_rows(a), b)
-    product = operate(operator.mul, *(e if is_constant(e) else as_rows(e) for e in (a, b)))
-    if isinstance(product, Rows) and product._values.dtype not in (np.float64, np.int64):
-        refuse(f"takes a dot product in {product._values.dtype}")
-    return total(
-        product, -1 if not current_trace().vectorized or isinstance(product, VaryingArray) else None
-    )
-
-
-def _variables(m: Any, y: Any, rowvar: bool) -> list[Any]:
-    current_trace().check_axis(None)
-    if isinstance(m, Table | LazyTable) and not rowvar:
-        m = as_rows(m)._columns()
-    elif not rowvar and not isinstance(m, Rows):
-        refuse("correlates rows with each other")
-    given = list(m) if isinstance(m, list | tuple | Transposed) else [m]
-    return [*given, *([] if y is None else [y])]
-
-
-def _products(a: Any, b: Any) -> tuple[Scalar, Scalar]:
-    """The mean product of two variables' deviations, and their number."""
-    if isinstance(a, Pooled) and isinstance(b, Pooled):
-        for pair in zip(a._pieces, b._pieces, strict=True):
-            require_same_rows(pair)
-        return a._sum_of_cross_products(b) / a._count()._node, a._count()._node
-    if all(isinstance(each, Rows) or is_constant(each) for each in (a, b)):
-        x, y = paired_columns(a, b)
-        return moments.central_moment(x, y), moments.count(x)
-    a, b = as_floats(a), as_floats(b)
-    return mean((a - mean(a)) * (b - mean(b)))._node, node_of(a._count())
-
-
-def _matrix(variables: list[Any], entry: Callable[[Any, Any], Scalar]) -> Any:
-    lower = [[Number(entry(a, b)) for b in variables[: i + 1]] for i, a in enumerate(variables)]
-    count = range(len(lower))
-    if lower[1:]:
-        return as_fixed([[lower[max(i, j)][min(i, j)] for j in count] for i in count])
-    return lower[0][0]
-
-
-def correlation(a: Any, b: Any) -> Scalar:
-    if is_constant(a) and is_constant(b):
-        return Apply(np.float64, 1.0)
-    if all(isinstance(each, Rows) or is_constant(each) for each in (a, b)):
-        return formulas.pearson(*paired_columns(a, b))
-    spreads = [_products(each, each)[0] for each in (a, b)]
-    for each, spread in zip((a, b), spreads, strict=True):
-        current_trace().add_hazard(
-            ~(spread > 1e-20 * mean(as_floats(each))._node ** 2), "a resample is constant"
-        )
-    return Apply(np.clip, _products(a, b)[0] / np.sqrt(spreads[0] * spreads[1]), -1.0, 1.0)
-
-
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    return _matrix(_variables(x, y, rowvar), correlation)
-
-
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    def entry(a: Any, b: Any) -> Scalar:
-        products, n = _products(a, b)
-        return products * n / Apply(np.maximum, n - (not bias if ddof is None else ddof), 0)
-
-    return _matrix(_variables(m, y, rowvar), entry)
-
-
-def line(x: Any, y: Any) -> tuple[Number, Number]:
-    """The slope and intercept of least squares."""
-    current_trace().check_axis(None)
-    u, v = paired_columns(x, y)
-    spread = formulas.variance(u)
-    current_trace().add_hazard(
-        ~(spread > 0), "a resample has too few distinct values to fit a line"
-    )
-    slope = moments.central_moment(u, v) / spread
-    return Number(slope), Number(moments.mean(v) - slope * moments.mean(u))
-
-
-def series_correlation(a: Any, b: Any, method: str = "pearson") -> Number:
-    """pandas uses the pairs that are complete."""
-    require_same_rows([a, b])
-    x, y = paired_columns(a, b)
-    complete = x.restricted(~np.isnan(x.values) & ~np.isnan(y.values))
-    if not complete.all():
-        x, y = (Column(each.sample, each.values, complete) for each in (x, y))
-    return Number({"pearson": formulas.pearson, "spearman": formulas.spearman}[method](x, y))
-
-
-def series_covariance(a: Any, b: Any) -> Any:
-    complete = a.notna() & b.notna()
-    return cov(a[complete], b[complete])[0, 1]
+    factors = [factor if is_constant(factor) else as_rows(factor) for factor in (a, b)]
+    products = operate(operator.mul, *factors)
+    if isinstance(products, Rows) and products._values.dtype not in (np.float64, np.int64):
+        refuse(f"takes a dot product in {products._values.dtype}")
+    if current_trace().vectorized and not isinstance(products, VaryingArray):
+        return total(products, axis=None)  # which is refused, since it runs across the batch
+    return total(products, axis=-1)

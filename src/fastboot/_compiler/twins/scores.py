@@ -1,32 +1,41 @@
 """What the twins of scikit-learn's metrics share."""
 
-from typing import Any
-
 import numpy as np
 
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import refuse
+from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.reductions import as_rows
+from fastboot._compiler.twins.operands import as_rows
+from fastboot._typing import Floats
 
 
-def as_score(value: Any, y_true: Any) -> Any:
-    """scikit-learn takes one resample, not an empty one, and returns a Python float."""
+def as_score(value: Traced, y_true: Traced) -> Traced:
+    """Return a metric's value as scikit-learn does, with a single number as Python's float.
+
+    The real metric takes one resample at a time, and raises if `y_true` is empty.
+    """
     current_trace().check_axis(None)
-    if getattr(y_true, "_where", True) is not None:
+    is_whole_sample = hasattr(y_true, "_where") and y_true._where is None
+    if not is_whole_sample:
         current_trace().add_hazard(y_true._count()._node == 0, "a resample leaves a metric no rows")
     return Number(value._node, float) if isinstance(value, Number) else value
 
 
-def one_line(rows: Any) -> Rows:
-    rows = as_rows(rows)
-    return rows if isinstance(rows, Rows) else refuse(f"scores {rows._description}")
+def require_rows(value: Traced) -> Rows:
+    """Return a metric's argument as NumPy rows. Refuse a table, or values derived by resample."""
+    rows = as_rows(value)
+    if not isinstance(rows, Rows):
+        refuse(f"scores {rows._description}")
+    return rows
 
 
-def weights_of(groups: Groups, sample_weight: Any) -> Any:
+def positive_weights(groups: Groups, sample_weight: Traced) -> Floats | int:
+    """Return the real weight of each row, which must be positive, or 1 if there are no weights."""
     if sample_weight is None:
         return 1
     weights = groups.finite_values(as_rows(sample_weight))
-    return weights if np.all(weights > 0) else refuse("has weights that are not all positive")
+    if not np.all(weights > 0):
+        refuse("has weights that are not all positive")
+    return weights

@@ -1,0 +1,136 @@
+"""Twins of NumPy's and pandas' covariances and correlations, and the least-squares line."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastboot._compiler.constants import is_constant
+from fastboot._compiler.drawn import require_same_rows
+from fastboot._compiler.fixed_arrays import as_fixed
+from fastboot._compiler.numbers import Number, node_of
+from fastboot._compiler.pooled import Pooled
+from fastboot._compiler.rows import Rows
+from fastboot._compiler.symbolic import Traced, refuse
+from fastboot._compiler.tables import LazyTable, Table, Transposed
+from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns
+from fastboot._compiler.twins.reductions import mean
+from fastboot._statistics import formulas, moments
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import Apply, Scalar
+
+_MIN_RELATIVE_VARIANCE = 1e-20  # as a fraction of the squared mean; less may be rounding error
+
+
+def _list_variables(m: Traced, y: Traced, rowvar: bool) -> list[Traced]:
+    """Return the variables that these arguments of `np.cov` or `np.corrcoef` hold."""
+    current_trace().check_axis(None)
+    if isinstance(m, Table | LazyTable) and not rowvar:
+        m = as_rows(m)._columns()
+    elif not rowvar and not isinstance(m, Rows):
+        refuse("correlates rows with each other")
+    variables = list(m) if isinstance(m, list | tuple | Transposed) else [m]
+    if y is not None:
+        variables.append(y)
+    return variables
+
+
+def _are_rows_or_constants(*variables: Traced) -> bool:
+    return all(isinstance(variable, Rows) or is_constant(variable) for variable in variables)
+
+
+def _covariance_and_count(a: Traced, b: Traced) -> tuple[Scalar, Scalar]:
+    """Return the nodes for two variables' covariance with divisor n, and for n."""
+    if isinstance(a, Pooled) and isinstance(b, Pooled):
+        for pair in zip(a._pieces, b._pieces, strict=True):
+            require_same_rows(pair)
+        return a._sum_of_cross_products(b) / a._count()._node, a._count()._node
+    if _are_rows_or_constants(a, b):
+        x, y = paired_columns(a, b)
+        return moments.central_moment(x, y), moments.count(x)
+    a, b = as_floats(a), as_floats(b)
+    return mean((a - mean(a)) * (b - mean(b)))._node, node_of(a._count())
+
+
+def symmetric_matrix(variables: list[Traced], entry: Callable[[Traced, Traced], Traced]) -> Traced:
+    """Return the array of `entry(a, b)` for all pairs of variables, computing each pair once."""
+    lower_triangle = []
+    for i, variable in enumerate(variables):
+        lower_triangle.append([entry(variable, other) for other in variables[: i + 1]])
+    matrix = []
+    for i in range(len(variables)):
+        matrix.append([lower_triangle[max(i, j)][min(i, j)] for j in range(len(variables))])
+    return as_fixed(matrix)
+
+
+def _matrix_or_number(variables: list[Traced], entry: Callable[[Traced, Traced], Scalar]) -> Traced:
+    """Return the symmetric matrix of `entry(a, b)`, or as in NumPy a number for one variable."""
+    if len(variables) > 1:
+        return symmetric_matrix(variables, lambda a, b: Number(entry(a, b)))
+    return Number(entry(variables[0], variables[0]))
+
+
+def correlation(a: Traced, b: Traced) -> Scalar:
+    """Return the node for Pearson's correlation of two variables."""
+    if is_constant(a) and is_constant(b):  # an outside array with itself, on the diagonal
+        return Apply(np.float64, 1.0)
+    if _are_rows_or_constants(a, b):
+        return formulas.pearson(*paired_columns(a, b))
+    variance_a, _ = _covariance_and_count(a, a)
+    variance_b, _ = _covariance_and_count(b, b)
+    for variable, variance in ((a, variance_a), (b, variance_b)):
+        varies = variance > _MIN_RELATIVE_VARIANCE * mean(as_floats(variable))._node ** 2
+        current_trace().add_hazard(~varies, "a resample is constant")
+    covariance, _ = _covariance_and_count(a, b)
+    return Apply(np.clip, covariance / np.sqrt(variance_a * variance_b), -1.0, 1.0)
+
+
+def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True) -> Traced:
+    """The twin of `np.corrcoef`."""
+    return _matrix_or_number(_list_variables(x, y, rowvar), correlation)
+
+
+def cov(
+    m: Traced, y: Traced = None, rowvar: bool = True, bias: bool = False, ddof: Traced = None
+) -> Traced:
+    """The twin of `np.cov`."""
+    variables = _list_variables(m, y, rowvar)
+    if ddof is None:
+        ddof = 0 if bias else 1
+
+    def entry(a: Traced, b: Traced) -> Scalar:
+        covariance, n = _covariance_and_count(a, b)
+        return covariance * n / Apply(np.maximum, n - ddof, 0)
+
+    return _matrix_or_number(variables, entry)
+
+
+def fit_line(x: Traced, y: Traced) -> tuple[Number, Number]:
+    """Return the slope and intercept of the least-squares line of `y` on `x`."""
+    current_trace().check_axis(None)
+    predictor, response = paired_columns(x, y)
+    variance = formulas.variance(predictor)
+    current_trace().add_hazard(
+        ~(variance > 0), "a resample has too few distinct values to fit a line"
+    )
+    slope = moments.central_moment(predictor, response) / variance
+    intercept = moments.mean(response) - slope * moments.mean(predictor)
+    return Number(slope), Number(intercept)
+
+
+def series_correlation(a: Traced, b: Traced, method: str = "pearson") -> Number:
+    """The twin of pandas' `Series.corr`, which uses only the complete pairs."""
+    require_same_rows([a, b])
+    x, y = paired_columns(a, b)
+    is_complete = x.restricted(~np.isnan(x.values) & ~np.isnan(y.values))
+    if not is_complete.all():
+        x = Column(x.sample, x.values, is_complete)
+        y = Column(y.sample, y.values, is_complete)
+    formula = {"pearson": formulas.pearson, "spearman": formulas.spearman}[method]
+    return Number(formula(x, y))
+
+
+def series_covariance(a: Traced, b: Traced) -> Number:
+    """The twin of pandas' `Series.cov`, which uses only the complete pairs."""
+    is_complete = a.notna() & b.notna()
+    return cov(a[is_complete], b[is_complete])[0, 1]

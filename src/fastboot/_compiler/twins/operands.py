@@ -1,0 +1,78 @@
+"""Conversions and checks of the arguments that twins receive."""
+
+import numpy as np
+
+from fastboot._compiler.derived import DerivedRows
+from fastboot._compiler.drawn import outside_as_rows, require_same_rows
+from fastboot._compiler.fixed_arrays import as_fixed
+from fastboot._compiler.polynomials import Polynomial
+from fastboot._compiler.rows import Rows, apply_row_wise
+from fastboot._compiler.symbolic import Traced, operate, refuse
+from fastboot._compiler.tables import LazyTable, Table
+from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.varying_arrays import VaryingArray
+from fastboot._statistics import moments
+from fastboot._statistics.column import Column
+
+
+def has_varying_length(value: object) -> bool:
+    """Return whether a value is a symbol for drawn rows, or another whose length may vary."""
+    return hasattr(value, "_count")
+
+
+def as_rows(value: Traced) -> Traced:
+    """Return what `np.asarray` would make of a value.
+
+    Rows and tables lose their pandas or polars type. Lists of statistics become fixed arrays.
+    """
+    if isinstance(value, Rows):
+        return value if value._library == "numpy" else apply_row_wise(np.asarray, value)
+    if isinstance(value, Table):
+        return value if value._library == "numpy" else value.to_numpy()
+    if isinstance(value, DerivedRows | VaryingArray):
+        if value._library == "numpy":
+            return value
+        if isinstance(value, Polynomial):
+            return Polynomial(
+                value._terms,
+                list(map(as_rows, value._sources)),
+                lambda: as_rows(value._as_varying()),
+            )
+        return value._as_varying()._with_node(value._as_varying()._node, library="numpy")
+    if isinstance(value, LazyTable) and value._library == "numpy":
+        return value
+    return as_fixed(value)
+
+
+def as_floats(value: Traced) -> Traced:
+    """Return `as_rows(value)`, with booleans and integers converted to float64."""
+    value = as_rows(value)
+    return value if isinstance(value, Polynomial) else operate(np.multiply, value, np.float64(1))
+
+
+def column_of(value: Traced) -> Column:
+    """Return rows as a `Column` for the built-in formulas, and refuse anything but rows."""
+    if not isinstance(value, Rows):
+        refuse(f"ranks or correlates {getattr(value, '_description', 'a constant')}")
+    return as_rows(value)._column()
+
+
+def paired_columns(*values: Traced) -> list[Column]:
+    """Return the columns of variables whose values are paired by position.
+
+    They must belong to the same rows, or be whole samples, which a permutation may pair anew.
+    """
+    variables = [outside_as_rows(value, values) for value in values]
+    columns = list(map(column_of, variables))
+    is_one_sample = len({column.sample for column in columns}) == 1
+    if is_one_sample or any(column.where is not None for column in columns):
+        require_same_rows([as_rows(variable) for variable in variables])
+    return columns
+
+
+def guard_too_few_rows(column: Column, min_rows: int, function_name: str) -> None:
+    """Note the hazard that a resample has fewer than `min_rows` of a column's rows."""
+    if column.where is not None or min_rows > 1:
+        current_trace().add_hazard(
+            moments.count(column) < min_rows, f"a resample leaves {function_name} too few rows"
+        )

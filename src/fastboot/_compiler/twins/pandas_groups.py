@@ -1,0 +1,278 @@
+"""Twins of pandas' `groupby`, `value_counts`, `crosstab` and `pivot_table`."""
+
+import functools
+import sys
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from fastboot._compiler.constants import is_constant
+from fastboot._compiler.drawn import Drawn, require_same_rows
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, gather
+from fastboot._compiler.grouping import Groups
+from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.rows import Rows
+from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
+from fastboot._compiler.tables import Table
+from fastboot._compiler.tracing import current_trace
+from fastboot._statistics.expression import Apply
+
+AGGREGATES = ("count", "sum", "mean", "var", "std", "sem", "median", "quantile", "min", "max")
+_GROUP_AGGREGATES = (*AGGREGATES, "size", "nunique")
+_MAX_GROUPS_IN_LOOP = 50  # the body of a loop, or of `apply`, is traced once for each group
+
+
+def column_names(table: Table, numeric_only: bool) -> list[Hashable]:
+    """Return the names of a frame's columns, or only of those with numbers or booleans."""
+    frame = table._values
+    if numeric_only:
+        frame = frame.select_dtypes(include=["number", "bool"], exclude="timedelta")
+    return list(frame.columns)
+
+
+class Grouped(Symbol):
+    """What pandas' `groupby` returns.
+
+    `source` is a table or one column, and `keys` are real Series with a label for each of its rows.
+    If `may_list_absent`, the keys are categorical, and pandas may list a group that is not drawn.
+    """
+
+    _description = "the groups"
+
+    def __init__(
+        self, source: Traced, keys: list[Container], is_sorted: bool, may_list_absent: bool
+    ) -> None:
+        self._source = source
+        self._keys = keys
+        self._is_sorted = is_sorted
+        self._may_list_absent = may_list_absent
+        self._groups, self._template = current_trace().cached(
+            self._group_real_keys, Grouped, keys, source._sample, source._where
+        )
+
+    def _group_real_keys(self) -> tuple[Groups, Container]:
+        """Have pandas group the data. Return the groups, and a real Series with their labels."""
+        source = self._source
+        is_selected = np.ones(source._n_rows, bool) if source._where is None else source._where
+        keys = [key[is_selected].reset_index(drop=True) for key in self._keys]
+        real_groups = keys[0].groupby(keys if len(keys) > 1 else keys[0], observed=True)
+        sizes = real_groups.size()
+        codes = np.full(len(is_selected), -1)
+        codes[is_selected] = real_groups.ngroup().fillna(-1)
+        return Groups(source, codes, len(sizes)), sizes
+
+    def _with_labels(self, values: FixedArray, name: str) -> Labelled:
+        """Return the values of the aggregate `name` as a Series, labelled by group."""
+        fill: float | None  # the value for a group that is not drawn
+        if self._may_list_absent:
+            fill = None
+        elif name in ("count", "sum", "size"):
+            fill = 0.0
+        else:
+            fill = np.nan
+        absent = self._groups.absent()
+        return Labelled(values, self._template, absent, fill, order_varies=not self._is_sorted)
+
+    def _aggregate_column(self, name: Traced, rows: Traced, **options: Traced) -> Traced:
+        """Return the aggregate of this name, such as "mean", of one column in each group."""
+        if not isinstance(name, str):
+            refuse("aggregates groups by a function")
+        if self._groups.lie_within_units():
+            return self._aggregate_within_clusters(name, rows, options)
+        if name == "size":
+            return self._with_labels(self._groups.sizes(), name)
+        if name == "count":
+            return self._with_labels(self._groups.aggregate("sum", rows.notna()), name)
+        return self._with_labels(self._groups.aggregate(name, rows, **options), name)
+
+    def _aggregate_within_clusters(
+        self, name: str, rows: Traced, options: dict[str, Traced]
+    ) -> Rows:
+        """Return the aggregates of groups that lie within clusters, one for each drawn copy.
+
+        Every copy of a group has the aggregate that the group has in the data. So the result is
+        rows: the first row of each group, holding that value.
+        """
+        if name not in _GROUP_AGGREGATES or not is_constant(options):
+            refuse(f"takes the {name} of groups")
+        values = self._keys[0] if name == "size" else rows._values
+        aggregate_by_row = values.groupby(self._groups.codes).transform(name, **options)
+        result = Rows(aggregate_by_row, rows._sample, self._groups.first_row_mask(), rows._n_rows)
+        result._group_keys = tuple(self._keys)
+        return result
+
+    def _aggregate(self, name: str, *arguments: Traced, **options: Traced) -> Traced:
+        """The twin of a method such as `mean`, which gives a Series, or for a table a frame."""
+        if arguments:
+            options["q" if name == "quantile" else "ddof"] = arguments[0]
+        source = self._source
+        if isinstance(source, Rows) or name == "size":
+            return self._aggregate_column(name, source, **options)
+        key_names = {key.name for key in self._keys}
+        numeric_only = options.pop("numeric_only", False)
+        results = {}
+        for column in column_names(source, numeric_only):
+            if column not in key_names:
+                results[column] = self._aggregate_column(name, source[column], **options)
+        return labelled_frame(results)
+
+    def _agg(self, how: Traced = None, **named: Traced) -> Traced:
+        """The twin of `agg`, for aggregates that are given by name.
+
+        A column takes a list of them, and a table a dict of them by column. Either takes keywords.
+        """
+        source = self._source
+        if isinstance(how, str) and not named:
+            return self._aggregate(how)
+        results = {}
+        if isinstance(source, Rows):
+            requests = named or {name: name for name in how}
+            for label, name in requests.items():
+                results[label] = self._aggregate_column(name, source)
+        else:
+            requests = named or {column: (column, name) for column, name in how.items()}
+            for label, (column, name) in requests.items():
+                results[label] = self._aggregate_column(name, source[column])
+        return labelled_frame(results)
+
+    def _apply(self, function: Function, include_groups: bool = False) -> Labelled:
+        """The twin of `apply`, for a function that returns one number for each group."""
+        return labelled_series([function(group) for _, group in self], self._template.index)
+
+    def __getitem__(self, key: Traced) -> "Grouped":
+        return Grouped(self._source[key], self._keys, self._is_sorted, self._may_list_absent)
+
+    def __iter__(self) -> Iterator[tuple[Hashable, Drawn]]:
+        """Yield each group's label and rows. It is a hazard that a resample lacks a group."""
+        groups = self._groups.require_spanning_units()
+        if groups.n_groups > _MAX_GROUPS_IN_LOOP or not self._is_sorted or len(self._keys) > 1:
+            refuse("loops over many groups")
+        current_trace().add_hazard(any_entry(groups.absent(), 1), "a resample lacks a label")
+        source = self._source
+        for code, label in enumerate(self._template.index):
+            in_group = groups.codes == code
+            yield label, type(source)(source._values, source._sample, in_group, source._n_rows)
+
+    def _attribute(self, name: str) -> Traced:
+        if name in _GROUP_AGGREGATES:
+            return functools.partial(self._aggregate, name)
+        if name in ("agg", "aggregate"):
+            return self._agg
+        if name == "apply":
+            return self._apply
+        is_column = isinstance(self._source, Table) and name in self._source._values
+        # In pandas, a method hides a column of the same name.
+        if is_column and not hasattr(type(self._template.groupby(level=0)), name):
+            return self[name]
+        return super()._attribute(name)
+
+
+def _real_key(key: Traced, source: Drawn, name: str | None = None) -> Container:
+    """Return the real Series of labels by which `source` is to be grouped.
+
+    The key must have the same rows, unless it is a whole Series, which pandas aligns by its index.
+    """
+    if not isinstance(key, Rows):
+        refuse("groups by something other than the rows' own labels")
+    if key._where is not None or source._where is None or key._library != "pandas":
+        require_same_rows([key, source])
+    if key._library == "pandas":
+        return key._values
+    make_series = functools.partial(sys.modules["pandas"].Series, key._values, name=name)
+    return current_trace().cached(make_series, _real_key, key, name)
+
+
+def _look_up_key(source: Traced, key: Traced) -> Traced:
+    """Return the column or level of the index that a string names, or any other key unchanged."""
+    if not isinstance(key, str):
+        return key
+    if not isinstance(source, Rows):
+        return source[key]
+    levels = [level for level in source._group_keys if level.name == key]
+    if len(levels) != 1:
+        refuse("groups by a level of the index")
+    return Rows(levels[0], source._sample, None, source._n_rows)
+
+
+def groupby(
+    source: Traced,
+    by: Traced,
+    *,
+    observed: bool | None = None,
+    sort: bool = True,
+    dropna: bool = True,
+) -> Grouped:
+    """The twin of `groupby`, for a frame or a Series."""
+    given_keys = by if isinstance(by, list) else [by]
+    key_rows = [_look_up_key(source, key) for key in given_keys]
+    if not dropna:
+        raise TypeError
+    keys = [_real_key(rows, source) for rows in key_rows]
+    # Without `observed=True`, some versions of pandas list the absent categories too.
+    categoricals = [] if observed else [key for key in keys if hasattr(key, "cat")]
+    if observed is False and any(key.nunique() < len(key.cat.categories) for key in categoricals):
+        refuse("lists a category that the data lacks")
+    return Grouped(source, keys, is_sorted=sort, may_list_absent=bool(categoricals))
+
+
+def value_counts(rows: Rows, normalize: bool = False, sort: bool = True) -> Labelled:
+    """The twin of `Series.value_counts`, whose order of labels follows the resample."""
+    grouped = groupby(rows, rows, observed=False)
+    sizes = grouped._groups.require_spanning_units().sizes()
+    values = sizes / along_axis(np.sum, sizes) if normalize else sizes
+    fill = None if grouped._may_list_absent else 0.0
+    return Labelled(values, grouped._template, grouped._groups.absent(), fill, order_varies=True)
+
+
+def _unstack(cells: Labelled, fill: float) -> Labelled:
+    """Return a Series with two levels of labels as a frame, with the second level as its columns.
+
+    A cell that the data lacks gets `fill`. A cell that is not drawn keeps its place, unless its
+    whole row or column is absent, which is a hazard.
+    """
+    template = cells._template.unstack()
+    positions = np.nan_to_num(template.to_numpy(float)).astype(np.intp)
+    is_drawn = FixedArray(Apply(np.subtract, 1.0, cells._absent), cells._values._shape)
+    is_drawn = gather(is_drawn, positions)
+    for axis in (0, 1):
+        is_empty = along_axis(np.sum, is_drawn, axis)._node == 0
+        current_trace().add_hazard(any_entry(is_empty, 1), "a resample lacks a label")
+    return Labelled(gather(cells._values, positions, fill), template)
+
+
+def crosstab(index: Traced, columns: Traced, normalize: bool | str = False) -> Labelled:
+    """The twin of `pd.crosstab`, for the counts or proportions of two columns of labels."""
+    keys = [_real_key(index, index, "row_0"), _real_key(columns, index, "col_0")]
+    grouped = Grouped(index, keys, is_sorted=True, may_list_absent=False)
+    sizes = grouped._groups.require_spanning_units().sizes()
+    table = _unstack(grouped._with_labels(sizes, "size"), fill=0.0)
+    axis = {False: None, True: None, "all": None, "index": 1, "columns": 0}[normalize]
+    if not normalize:
+        return table
+    totals = along_axis(np.sum, table._values, axis)
+    return table._with_values(table._values / (totals[:, None] if axis == 1 else totals))
+
+
+def pivot_table(
+    table: Table,
+    values: Traced = None,
+    index: Traced = None,
+    columns: Traced = None,
+    aggfunc: str = "mean",
+    fill_value: Traced = None,
+    observed: bool | None = None,
+) -> Labelled:
+    """The twin of `pivot_table`, for one aggregate of one column, by one or two others."""
+    if not all(isinstance(name, str) for name in (values, index, columns or "", aggfunc)):
+        raise TypeError
+    keys = [index] if columns is None else [index, columns]
+    grouped = groupby(table, keys, observed=observed)
+    grouped._groups.require_spanning_units()
+    if aggfunc in ("var", "std", "sem") or table[values]._values.isna().any():
+        refuse("pivots values that may be missing")  # pandas drops a row or column of those
+    cells = grouped[values]._aggregate(aggfunc)
+    if grouped._may_list_absent or aggfunc in ("sum", "count", "size") or fill_value is not None:
+        cells._require_all_labels()
+    if columns is None:
+        return labelled_frame({values: cells})
+    return _unstack(cells, np.nan if fill_value is None else fill_value)
