@@ -29,7 +29,7 @@ from fastboot._compiler.twins.operands import (
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
-from fastboot._statistics.keyed import sums_inside
+from fastboot._statistics.keyed import count_and_sum_where
 from fastboot._typing import Mask
 
 # NumPy's functions that, when given a Series, call its own method.
@@ -137,7 +137,7 @@ def _reduce_with_packed_mask(name: str, a: Rows, mask: Mask, skip_nan: bool) -> 
     if not is_all_finite and (not skip_nan or np.isinf(unmasked.values).any()):
         return None
     inside = np.logical_and(mask, True if unmasked.summable is None else unmasked.summable)
-    count, masked_sum = sums_inside(trace.counts(a._sample), inside, unmasked.finite)
+    count, masked_sum = count_and_sum_where(trace.counts(a._sample), inside, unmasked.finite)
     return Number(masked_sum / count if name == "mean" else masked_sum)
 
 
