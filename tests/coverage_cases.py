@@ -61,11 +61,13 @@ class Case:
         return found.confidence_interval
 
 
-def study(limits, truth, n_datasets):
+def study(limits, truth, n_datasets, first=0):
     """The per cent of intervals that hold the truth, and their median width. NaN holds nothing."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        low, high = np.transpose([limits(np.random.default_rng(i)) for i in range(n_datasets)])
+        low, high = np.transpose(
+            [limits(np.random.default_rng(i)) for i in range(first, first + n_datasets)]
+        )
         slack = 1e-12 * abs(truth)
         return 100 * np.mean((low <= truth + slack) & (truth - slack <= high)), np.nanmedian(
             high - low

@@ -1,24 +1,48 @@
-"""A seeded slice of the published coverage table; the slow tests run all of it."""
+"""The default interval covers at least as often as each case of the published table demands."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 from coverage_cases import CASES, study
 
 PROMISED = [case for case in CASES if case.least]
-SLOW_TO_RUN = ("lag-1", "3 rows in 60", "treated, pairs", "panel", "sieve", "simulated", "logistic")
+SLOW_TO_RUN = (
+    "lag-1",
+    "3 rows in 60",
+    "wild",
+    "treated",
+    "sieve",
+    "simulated",
+    "logistic",
+    "AR(1)",
+)
+BATCH, MOST = 250, 4000  # data sets
 
 
-def assert_covers(case, n_datasets, n_resamples):
-    share, _ = study(lambda rng: case.limits(rng, n_resamples), case.truth, n_datasets)
-    assert share >= case.least - 3 * np.sqrt(case.least * (100 - case.least) / n_datasets)
+def measured_coverage(case, fewest, **options):
+    """Per cent. It stops once that has reached what the case demands, in at least `fewest` sets."""
+    limits, batches = partial(case.limits, n_resamples=499, **options), []
+    for first in range(0, MOST, BATCH):
+        batches.append(study(limits, case.truth, BATCH, first)[0])
+        if first + BATCH >= fewest and np.mean(batches) >= case.least:
+            break
+    return np.mean(batches)
 
 
 @pytest.mark.parametrize("case", PROMISED, ids=lambda case: case.name)
 def test_a_slice(case):
-    assert_covers(case, 40 if any(each in case.name for each in SLOW_TO_RUN) else 250, 499)
+    is_slow = any(word in case.name for word in SLOW_TO_RUN)
+    assert measured_coverage(case, 250 if is_slow else 1000) >= case.least
+
+
+@pytest.mark.parametrize("case", CASES[:2], ids=lambda case: case.name)
+def test_the_slice_fails_for_plain_bca(case):
+    """That covers about 91%, where 93.5% is demanded."""
+    assert measured_coverage(case, 1000, method="BCa") < case.least
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", PROMISED, ids=lambda case: case.name)
 def test_in_full(case):
-    assert_covers(case, 4000, 1999)
+    assert study(case.limits, case.truth, MOST)[0] >= case.least

@@ -42,8 +42,7 @@ def facts_for_default(
         may_lack_events = has_inactive_units and not traits.uses_only_quantiles
         # Only limits that are not replicates themselves can pass the end of the range.
         may_pass_bounds = facts.expansion is not None and (
-            design.conventions.scheme.is_time_series
-            or np.count_nonzero(default.has_few_units(facts.expansion))
+            design.conventions.scheme.is_time_series or default.has_few_units(facts.expansion)
         )
         if influence and (may_lack_events or may_pass_bounds) and not may_try:
             return Facts(facts.jackknife, facts.acceleration)

@@ -68,8 +68,9 @@ def _influence_of_slice(
 
 def _multiplicities(draws: Sequence[Draw]) -> list[Floats] | None:
     """For a table of frequencies: in each sample, the observations behind each jackknife value."""
-    counts = [draw.multiplicities() for draw in draws]
-    return [sample for sample in counts if sample is not None] or None
+    if draws[0].multiplicities() is None:
+        return None
+    return [counts for draw in draws if (counts := draw.multiplicities()) is not None]
 
 
 def run_jackknife(

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from types import EllipsisType
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -178,23 +178,31 @@ class Stacks(NamedTuple, Generic[T]):
         """
         if self.is_whole:
             return arrays[0]
-        pieces: list[tuple[Part, Array]] = []
-        for stack, array in zip(self.stacks, arrays, strict=True):
-            by_part = np.moveaxis(array, -1 - n_last_axes, 0) if len(stack.parts) > 1 else [array]
-            pieces += zip(stack.parts, by_part, strict=True)
         lanes, groups = self.problem.data.lanes or (), self.problem.groups
-        shapes = {
-            piece.shape[: piece.ndim - n_last_axes] + (() if part.lane is None else lanes)
-            for part, piece in pieces
-        }
+        shapes, blocks = set(), []
+        for stack, array in zip(self.stacks, arrays, strict=True):
+            # With a first axis for the parts. In a stack, either all of them have a lane or none.
+            block = (
+                np.moveaxis(array, -1 - n_last_axes, 0)
+                if len(stack.parts) > 1
+                else np.asarray(array)[None]
+            )
+            lane_axes = () if stack.parts[0].lane is None else lanes
+            shapes.add(block.shape[1 : block.ndim - n_last_axes] + lane_axes)
+            blocks.append(block)
         if len(shapes) > 1:
             raise ValueError("`statistic` must return one shape for every group and column.")
         group_axis = () if groups is None else (len(groups.keys),)
         last_axes = max(array.shape[array.ndim - n_last_axes :] for array in arrays)
         whole = np.full((*group_axis, *shapes.pop(), *last_axes), np.nan)
-        for part, piece in pieces:
-            filled = [slice(length) for length in piece.shape[piece.ndim - n_last_axes :]]
-            whole[(*_index_of(part, 0), *filled)] = piece
+        for stack, block in zip(self.stacks, blocks, strict=True):
+            filled = [slice(length) for length in block.shape[block.ndim - n_last_axes :]]
+            if groups and stack.parts[0].lane is None:
+                index: list[Any] = [[part.group for part in stack.parts], ..., *filled]
+                whole[tuple(index)] = block
+            else:
+                for part, piece in zip(stack.parts, block, strict=True):
+                    whole[(*_index_of(part, 0), *filled)] = piece
         dtype = arrays[0].dtype
         return whole if dtype.kind == "f" else np.nan_to_num(whole).astype(dtype)
 

@@ -1,5 +1,6 @@
 """Runs any Python function on real resamples, a bounded batch at a time."""
 
+import copy
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -279,9 +280,15 @@ class Called(Evaluator):
             values = self.observed.aligned(self.observed.reader(value))
             return _broadcast_lone_nan(values, (), {values.shape})
 
+        def call_on_each(arrays: list[Array]) -> list[Returned]:
+            values = []
+            for arguments in zip(*arrays, strict=True):
+                value = function(*arguments)  # if that is an array, the next call may reuse it
+                values.append(value if isinstance(value, float) else copy.copy(value))
+            return values
+
         def finish(arrays: list[Array]) -> Floats:
-            # Each value is copied before the next call, since the function may reuse its output.
-            values = (call_user(function, *arguments) for arguments in zip(*arrays, strict=True))
+            values = call_user(call_on_each, arrays)
             return np.array([x if isinstance(x, float) else as_number(x) for x in values])
 
         return Task(

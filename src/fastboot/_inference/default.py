@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fastboot._inference.contain import contain_t_interval, extent
 from fastboot._inference.facts import Expansion, MissingEvents, StudentInterval
 from fastboot._inference.quantiles import student_quantiles
 from fastboot._inference.replicates import BootstrapDistribution, Replicates
@@ -96,9 +97,12 @@ def rules_for(
     if facts.bounds is not None:
         rules.append(Rule("bounds", partial(_clip, facts.bounds)))
     if is_expanded and facts.expansion is not None:
+        student = facts.expansion, estimate, distribution
         is_few = has_few_units(facts.expansion)
-        if rules or np.count_nonzero(is_few) or not is_central:
-            rules = _student_rules(facts.expansion, is_few, estimate, distribution) + rules
+        if rules or is_few or not is_central:
+            rules.insert(0, Rule("beyond the replicates", partial(_beyond_replicates, *student)))
+        if is_few:
+            rules.insert(0, Rule("few units", partial(_few_units, *student)))
     if form == "sum of squares":
         rules.append(Rule("near zero", partial(_allow_zero, estimate, distribution)))
     if irregular.pole_probability is not None:
@@ -116,9 +120,10 @@ def rules_for_any_method(irregular: Irregularities) -> list[Rule]:
     return [Rule("replicates on one side", partial(_withhold, irregular.is_one_sided))]
 
 
-def has_few_units(expansion: Expansion) -> Mask:
-    """Which entries have too few units for their resamples to reach Student's limits."""
-    return (expansion.se_factor > _FEW_UNITS_SE_FACTOR) | (expansion.df_if_normal < _FEW_UNITS_DF)
+def has_few_units(expansion: Expansion) -> bool:
+    """Whether any entry has too few units for its resamples to reach Student's limits."""
+    largest_factor, least_df = extent(expansion.se_factor)[1], extent(expansion.df_if_normal)[0]
+    return largest_factor > _FEW_UNITS_SE_FACTOR or least_df < _FEW_UNITS_DF
 
 
 @np.errstate(all="ignore")
@@ -132,33 +137,35 @@ def cluster_inflation(jackknife_se: Floats, bootstrap_se: Floats, expansion: Exp
     return np.where(ratio > _LEAST_INFLATION, np.minimum(ratio, _MOST_INFLATION), 1.0)
 
 
-def _student_rules(
-    expansion: Expansion, is_few: Mask, estimate: Floats, distribution: BootstrapDistribution
-) -> list[Rule]:
-    """Contain Student's t interval where the replicates cannot reach its limits."""
+def _few_units(
+    expansion: Expansion,
+    estimate: Floats,
+    distribution: BootstrapDistribution,
+    limits: Floats,
+    tails: Floats,
+) -> Floats:
+    """Contain Student's t interval, in the entries that have few units."""
+    se_factor, _, df = expansion
+    is_few = (se_factor > _FEW_UNITS_SE_FACTOR) | (df < _FEW_UNITS_DF)
+    return contain_t_interval(limits, tails, estimate, distribution.sd, df, se_factor * is_few)
 
-    def contain(only_few: bool, limits: Floats, tails: Floats) -> Floats:
-        t = student_quantiles(1 - _smaller_tail(tails), expansion.df_if_normal[..., None])
-        z = expansion.se_factor[..., None] * t
-        if only_few:
-            applies = is_few[..., None]
-        else:
-            applies = z > student_quantiles(1 - 1 / distribution.count, np.inf)
-        return _reach_at_least(np.where(applies, z * distribution.sd, 0), estimate, limits, tails)
 
-    n_few = np.count_nonzero(is_few)
-    rules = [Rule("few units", partial(contain, True))] if n_few else []
-    if n_few < is_few.size:
-        rules.append(Rule("beyond the replicates", partial(contain, False)))
-    return rules
+def _beyond_replicates(
+    expansion: Expansion,
+    estimate: Floats,
+    distribution: BootstrapDistribution,
+    limits: Floats,
+    tails: Floats,
+) -> Floats:
+    """Contain Student's t interval, at the levels that so many replicates cannot reach."""
+    se_factor, _, df = expansion
+    sd, count = distribution.sd, distribution.count
+    return contain_t_interval(limits, tails, estimate, sd, df, se_factor, count)
 
 
 def _contain(interval: StudentInterval, estimate: Floats, limits: Floats, tails: Floats) -> Floats:
     """Widen the limits so that they contain this t interval."""
-    # An infinite df makes the quantile quick for the entries that have no such interval.
-    df = np.where(interval.se > 0, np.maximum(interval.df, 1), np.inf)
-    t = student_quantiles(1 - _smaller_tail(tails), df[..., None])
-    return _reach_at_least(interval.se[..., None] * t, estimate, limits, tails)
+    return contain_t_interval(limits, tails, estimate, interval.se, np.maximum(interval.df, 1))
 
 
 def _allow_for(missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats) -> Floats:
@@ -226,13 +233,6 @@ def probability_of_pole(distribution: BootstrapDistribution) -> Floats | None:
     if not np.count_nonzero(is_pole):
         return None
     return 4 * np.where(is_pole, _POLE_LEVELS, 0).max(axis=-1, keepdims=True)
-
-
-def _reach_at_least(distance: Floats, estimate: Floats, limits: Floats, tails: Floats) -> Floats:
-    """Move each limit out to this distance from the estimate, unless it is already farther."""
-    sign = _outwards(tails)
-    widened = estimate + sign * distance
-    return np.where((distance > 0) & (sign * widened > sign * limits), widened, limits)
 
 
 def _smaller_tail(tails: Floats) -> Floats:

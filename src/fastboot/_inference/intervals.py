@@ -129,12 +129,13 @@ class Intervals:
             is_lost = self.is_point[..., None] & np.isnan(limits)
             limits = np.where(is_lost, distribution.minimum, limits)
             mc_errors[self.is_point] = 0.0 if replicates.values.shape[-1] > 1 else np.nan
-        rules = self._rules(is_central)
-        for rule in rules:
+        of_formula = limits
+        for rule in self._rules(is_central):
             before, limits = limits, rule.apply(limits, tails)
-            if moved is not None:
+            if moved is not None and limits is not before:
                 moved[rule.name] = (limits != before) & ~(np.isnan(limits) & np.isnan(before))
-        if self.has_rules and not self.method.needs_null and (rules or not self.is_regular):
+        is_moved = limits is not of_formula
+        if self.has_rules and not self.method.needs_null and (is_moved or not self.is_regular):
             mc_errors[np.isinf(limits)] = 0.0
         if not self.is_regular:
             is_undefined = np.isnan(replicates.estimate) | (distribution.count[..., 0] == 0)

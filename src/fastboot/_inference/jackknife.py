@@ -70,19 +70,19 @@ def values_to_keep(
     `units` is as in `influence`. If there are more values, random groups of units take their place:
     to first order, leaving out a group moves the statistic by the sum of its units' effects.
     """
-    counts: list[Floats | None] = [*multiplicities] if multiplicities else [None] * len(strata)
     most = min(max(n_replicates, _FEWEST_KEPT), _MOST_KEPT)
-    if sum([stratum.shape[-1] for stratum in strata]) > most:
-        n_groups = most // len(strata)
-        if n_groups < _FEWEST_GROUPS:
-            return _pooled(strata, units, estimate, counts, most)
-        strata = strata.copy()
-        for i, stratum in enumerate(strata):
-            if stratum.shape[-1] > n_groups:
-                sums = np.zeros((*estimate.shape, n_groups))
-                mean = add_to_groups(sums, stratum, counts[i], 0)
-                strata[i], counts[i] = mean + sums, None
-    return _side_by_side(strata, units, counts)
+    if sum([stratum.shape[-1] for stratum in strata]) <= most:
+        return _side_by_side(strata, units, multiplicities)
+    counts: list[Floats | None] = [*multiplicities] if multiplicities else [None] * len(strata)
+    n_groups = most // len(strata)
+    if n_groups < _FEWEST_GROUPS:
+        return _pooled(strata, units, estimate, counts, most)
+    grouped = strata.copy()
+    for i, stratum in enumerate(strata):
+        if stratum.shape[-1] > n_groups:
+            sums = np.zeros((*estimate.shape, n_groups))
+            grouped[i], counts[i] = add_to_groups(sums, stratum, counts[i], 0) + sums, None
+    return _side_by_side(grouped, units, counts)
 
 
 def _pooled(
@@ -104,17 +104,19 @@ def _pooled(
     mean_size = n_units.mean()
     # An influence value is (m - 1) / m of a jackknife effect, for a stratum of m.
     values = estimate[..., None] + sums * (1 - 1 / mean_size)
-    return _side_by_side([values], [(mean_size, df_per_unit.sum())], [None])
+    return _side_by_side([values], [(mean_size, df_per_unit.sum())], None)
 
 
 def _side_by_side(
-    strata: list[Floats], units: Sequence[tuple[float, float]], counts: list[Floats | None]
+    strata: list[Floats],
+    units: Sequence[tuple[float, float]],
+    counts: Sequence[Floats | None] | None,
 ) -> JackknifeValues:
     values = strata[0] if len(strata) == 1 else np.concatenate(strata, axis=-1)
     sizes = np.empty((*values.shape[:-1], len(strata), 3))
-    sizes[...] = [(stratum.shape[-1], *pair) for stratum, pair in zip(strata, units, strict=True)]
+    sizes[..., 0], sizes[..., 1:] = [stratum.shape[-1] for stratum in strata], units
     multiplicities = None
-    if any(stratum_counts is not None for stratum_counts in counts):
+    if counts is not None and any(stratum_counts is not None for stratum_counts in counts):
         filled = [
             np.ones(stratum.shape[-1]) if stratum_counts is None else stratum_counts
             for stratum, stratum_counts in zip(strata, counts, strict=True)
