@@ -12,6 +12,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._callables.aliases import AbsoluteTolerance, Argument, Returned, UserFunction
 from fastboot._callables.attempt import UNKNOWN, attempt, call_user
+from fastboot._callables.budget import CallBudget
 from fastboot._callables.low_level import as_low_level
 from fastboot._callables.outputs import Entries, OutputReader
 from fastboot._data.samples import Data
@@ -72,6 +73,7 @@ class Caller(NamedTuple):
 
     members: tuple[Member, ...]
     keys: tuple[Hashable, ...] | None  # of the members, if the statistic is a dict
+    budget: CallBudget
     weighted: bool = False  # the arguments end with an array of weights for each sample
 
     @property
@@ -165,6 +167,7 @@ class Trial:
                 value_by_lane[lane] = caller(data, [argument[lane] for argument in arguments])
             return self.reader(value_by_lane)
 
+        caller.budget.spend()
         entries = attempt(call)
         return None if entries is UNKNOWN else entries
 

@@ -14,6 +14,7 @@ from fastboot._inference.influence import influence
 from fastboot._inference.jackknife import JackknifeSummary, summarise, values_to_keep
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
+from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats
 
@@ -51,9 +52,11 @@ def _influence_of_slice(
         if (
             conventions.scheme.is_time_series
         ):  # a statistic of a series can do without its jackknife
-            values = stack.traits.of(evaluator).jackknife_if_possible(draws, execution, stack.key)
+            values = stack.traits.of(evaluator).jackknife_if_possible(
+                draws, execution, Grouping(stack.key)
+            )
         else:
-            values = evaluator.jackknife_values(draws, execution, stack.key)
+            values = evaluator.jackknife_values(draws, execution, Grouping(stack.key))
     multiplicities = _multiplicities(draws) if values else None
     values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
     acceleration, se_factor, df, df_if_normal, any_inactive = influence(

@@ -15,6 +15,7 @@ from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate, run_serially
 from fastboot._schemes import folds
+from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import ordinary_draws
 from fastboot._schemes.sources import Subsets
@@ -118,7 +119,7 @@ def _inflation_to_jackknife_se(
         )
     else:
         draws = ordinary_draws(evaluator.data, FIXED_KEY)
-        jackknives = evaluator.jackknife_values(draws, execution, FIXED_KEY)
+        jackknives = evaluator.jackknife_values(draws, execution, Grouping(FIXED_KEY))
         largest_ratio = _LARGEST_SE_RATIO
     with np.errstate(all="ignore"):
         jackknife_shifts = [values - estimate[..., None] for values in jackknives]

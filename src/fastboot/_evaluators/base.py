@@ -1,5 +1,6 @@
 """What the driver asks of a statistic on some data, whichever engine runs it."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import EllipsisType
@@ -15,7 +16,7 @@ from fastboot._inference.default import Form
 from fastboot._inference.facts import StudentInterval
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, run_serially
-from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
@@ -101,6 +102,16 @@ class Evaluator:
         return None
 
     @property
+    def spare_calls(self) -> float:
+        """The calls of the user's function that the budget leaves for the jackknife and trials."""
+        return self.called.spare_calls if self.called else math.inf
+
+    @property
+    def call_cost(self) -> float:
+        """The nanoseconds that one call of the user's function takes; 0 if there is none."""
+        return self.called.call_cost if self.called else 0.0
+
+    @property
     def takes_batches(self) -> bool:
         """Whether `estimates_on_batch` may be called."""
         return False
@@ -163,20 +174,22 @@ class Evaluator:
         """A task for the statistic's replicates, given a draw for each sample."""
         raise NotImplementedError
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+    def jackknife(
+        self, sample: int, draw: Draw, grouping: Grouping | None = None
+    ) -> tuple[Task, Deletions]:
         """A task for the statistic without each unit of a sample, and what each value leaves out.
 
-        Given a key, random groups of units may be left out instead, where that is much quicker.
+        Given a `grouping`, random groups of units may be left out instead, where that is much quicker.
         """
         raise NotImplementedError
 
     def jackknife_values(
-        self, draws: Sequence[Draw], execution: Execution, key: Key | None = None
+        self, draws: Sequence[Draw], execution: Execution, grouping: Grouping | None = None
     ) -> list[Floats]:
         """Run the jackknife. Returns the values of each sample, or of each stratum."""
         jackknives = []
         for sample, draw in enumerate(draws):
-            task, deletions = self.jackknife(sample, draw, key)
+            task, deletions = self.jackknife(sample, draw, grouping)
             values = execution.fill(np.empty((*self.estimate.shape, deletions.n_values)), task)
             jackknives += deletions.by_stratum(values, self.estimate)
         return jackknives

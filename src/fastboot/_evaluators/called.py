@@ -22,9 +22,9 @@ from fastboot._data.samples import Data, Sample, Variable
 from fastboot._errors import ShapeChanged
 from fastboot._evaluators.base import Evaluator, RandomVariates
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
-from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
-from fastboot._typing import Array, Floats, Indices, Key, having, immutable
+from fastboot._typing import Array, Floats, Indices, having, immutable
 
 _BATCH_CELLS = 1 << 16  # values in a default batch, which then stays in cache
 # Up to here `rvs` is asked for everything at once, as in SciPy, so a seed gives the same p-value.
@@ -93,6 +93,14 @@ class Called(Evaluator):
         return self
 
     @property
+    def spare_calls(self) -> float:
+        return self._caller.budget.spare
+
+    @property
+    def call_cost(self) -> float:
+        return self.observed.nanoseconds
+
+    @property
     def takes_batches(self) -> bool:
         caller = self._caller
         if not caller.vectorized or caller.weighted or self.batch or self.layout:
@@ -129,8 +137,10 @@ class Called(Evaluator):
         has_fixed_sizes = all(draw.size is not None for draw in draws)
         return evaluator._task(partial(drawn_rows, draws), is_rectangular=has_fixed_sizes)
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
-        deletions = draw.deletions(key)
+    def jackknife(
+        self, sample: int, draw: Draw, grouping: Grouping | None = None
+    ) -> tuple[Task, Deletions]:
+        deletions = draw.deletions(grouping)
         if self._caller.weighted:
             weight_draws = list(map(as_given, self.data.samples))
             weight_draws[sample] = draw.leaving_out(deletions)

@@ -21,7 +21,7 @@ from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
 from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
 from fastboot._parallel.task import Task, tile_multiple
-from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
 from fastboot._schemes.draw import Draw, as_given
 from fastboot._statistics.expression import (
     Expression,
@@ -235,7 +235,9 @@ class Compiled(Evaluator):
                 variance = variance + delta.observed_variance(terms, derivatives, draw)
             return derivatives, np.sqrt(variance)
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+    def jackknife(
+        self, sample: int, draw: Draw, grouping: Grouping | None = None
+    ) -> tuple[Task, Deletions]:
         reductions = self._reductions_of(sample)
         # Sums can be downdated for any unit. Ranks have formulas only for a single missing row.
         drops_one_row = not draw.strata and draw.size is not None
@@ -243,7 +245,7 @@ class Compiled(Evaluator):
             drops_one_row or all(reduction.is_sum for reduction in reductions)
         ):
             return self._jackknife_by_formula(sample, draw, reductions)
-        return self._jackknife_in_kernel(sample, draw, key)
+        return self._jackknife_in_kernel(sample, draw, grouping)
 
     def _jackknife_by_formula(
         self, sample: int, draw: Draw, reductions: Sequence[Reduction]
@@ -277,10 +279,10 @@ class Compiled(Evaluator):
         return self._task(reduce, finish, _QUICK_JACKKNIFE_COST), deletions
 
     def _jackknife_in_kernel(
-        self, sample: int, draw: Draw, key: Key | None
+        self, sample: int, draw: Draw, grouping: Grouping | None
     ) -> tuple[Task, Deletions]:
         """A jackknife that reduces each jackknife sample anew, as if it were a resample."""
-        deletions = draw.deletions(key)
+        deletions = draw.deletions(grouping)
         # The other samples keep their observed reductions, unless they have weights, or a later
         # stage of theirs may use this sample's values.
         draws: list[Draw | None] = [None] * len(self.data.samples)
@@ -293,7 +295,7 @@ class Compiled(Evaluator):
             return observed | passes(start, stop)
 
         def real_task(called: Called) -> Task:
-            return called.jackknife(sample, draw, key)[0]
+            return called.jackknife(sample, draw, grouping)[0]
 
         finish = self._finish(passes.row_counts_from, real_task)
         return self._task(reduce, finish, passes.cost), deletions

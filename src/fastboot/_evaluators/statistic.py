@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _checks
+from fastboot._callables.budget import CallBudget
 from fastboot._callables.caller import Caller, Member
 from fastboot._callables.copies import find_separator
 from fastboot._callables.low_level import LowLevel
@@ -88,7 +89,7 @@ class Statistic(NamedTuple):
                     "parameter."
                 )
         return cls(
-            caller=Caller(members, keys, is_weighted),
+            caller=Caller(members, keys, CallBudget(), is_weighted),
             name="statistic" if keys else members[0].name,
             is_extreme=any(is_extreme(member.function) for member in members),
             batch=_checks.optional_count("batch", batch),

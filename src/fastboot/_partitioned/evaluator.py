@@ -35,7 +35,7 @@ from fastboot._partitioned.blockwise import (
 from fastboot._partitioned.partitions import NeedsMemory, Partition, Partitions
 from fastboot._partitioned.passes import Job, run_pass
 from fastboot._partitioned.quantiles import bracket_around, order_statistics
-from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._statistics.expression import Expression, NotCompiled, Reduced
@@ -176,7 +176,9 @@ class Partitioned(Evaluator):
         _ = self._second_pass  # the worker needs the pilot and checksums that this gives it
         return Task(range, self._replicates_in, cost=_NEGLIGIBLE_COST, longest=_NO_LIMIT)
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+    def jackknife(
+        self, sample: int, draw: Draw, grouping: Grouping | None = None
+    ) -> tuple[Task, Deletions]:
         """Return the statistic without each random group of a sample's rows, from their sums."""
         group_sums = self._group_sums(sample)
         n_rows, n_groups = self.sizes[sample], group_sums.shape[1]

@@ -162,6 +162,9 @@ def bootstrap(
         if not has_rng or _continues_stream(earlier, options, marks_before):
             options = options._replace(key=earlier.key)
             resumed_by = earlier.resumed_by + resumed_by
+    budget = user_statistic.caller.budget
+    if options.n_resamples is not None:
+        budget.allow(options.n_resamples + (earlier.replicates.values.shape[-1] if earlier else 0))
 
     # Read the data and resample it: block by block if it is partitioned, and otherwise in memory.
     run = None
@@ -186,6 +189,7 @@ def bootstrap(
             user_statistic, samples, options.scheme, frequencies, obstacle=options.needs_rows
         )
         problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
+        budget.n_groups = len(problem.groups.keys) if problem.groups else 1
         run = resample(problem, options, earlier)
 
     if resumed_by:

@@ -18,7 +18,7 @@ from fastboot._regression.model import Model
 from fastboot._regression.perturbed import null_coefficients_task, perturbed_task
 from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import Sandwich
-from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.perturbation import LinearFit
 from fastboot._schemes.scheme import Design, Scheme
@@ -146,12 +146,14 @@ class Coefficients(Evaluator):
         """How many replicates of all the estimates fit in a range's memory."""
         return max(1, RANGE_CELLS // len(self.loadings))
 
-    def jackknife(self, sample: int, draw: Draw, key: Key | None = None) -> tuple[Task, Deletions]:
+    def jackknife(
+        self, sample: int, draw: Draw, grouping: Grouping | None = None
+    ) -> tuple[Task, Deletions]:
         """Use the fitter's formula if it has one and single rows are left out; else refit."""
         leaves_out_rows = draw.size is not None and not draw.strata
         shifts_of = self.fitter.jackknife_shortcut() if leaves_out_rows else None
         if shifts_of is None:
-            deletions = draw.deletions(key)
+            deletions = draw.deletions(grouping)
             return self.replicates([draw.leaving_out(deletions)]), deletions
 
         def without_each(rows: slice) -> Floats:

@@ -1,6 +1,7 @@
 """Which units each sample of a jackknife leaves out."""
 
 import math
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,6 +14,35 @@ from fastboot._typing import Floats, Indices, Key
 # With more units than this, a jackknife may leave out about this many groups of them.
 JACKKNIFE_GROUPS = 1000
 _FEWEST_GROUPS_PER_STRATUM = 3  # unless it has fewer units
+
+
+class Grouping(NamedTuple):
+    """Lets a jackknife leave out random groups of units, which the `key` decides.
+
+    By default it does so only above `JACKKNIFE_GROUPS` units. With `most_per_stratum`, each sample
+    or stratum gets at most so many values.
+    """
+
+    key: Key
+    most_per_stratum: int | None = None
+
+    @classmethod
+    def within(cls, n_values: int, sizes: Sequence[int], key: Key) -> "Grouping":
+        """Share `n_values` among strata of these sizes, so that the small ones stay ungrouped.
+
+        With too many strata for that, there will be more values.
+        """
+        ordered = np.sort(sizes)
+        used_by_smaller = np.cumsum(ordered) - ordered
+        equal_shares = (n_values - used_by_smaller) // np.arange(len(ordered), 0, -1)
+        return cls(key, max(int(equal_shares.max()), _FEWEST_GROUPS_PER_STRATUM))
+
+    def group_sizes(self, sizes: Indices) -> Indices:
+        """How many units to leave out at a time, in each stratum."""
+        if self.most_per_stratum:
+            return -(-sizes // self.most_per_stratum)
+        largest = math.ceil(sizes.sum() / JACKKNIFE_GROUPS)
+        return np.clip(sizes // _FEWEST_GROUPS_PER_STRATUM, 1, largest)
 
 
 class Deletions(NamedTuple):
@@ -30,16 +60,22 @@ class Deletions(NamedTuple):
     scales: Floats | None = None  # for each value, a factor for its distance from the estimate
 
     @classmethod
-    def of(cls, sizes: tuple[int, ...], key: Key | None, has_strata: bool = False) -> "Deletions":
-        """Leave out each unit in turn; or, given a key and many units, random groups of them.
+    def of(
+        cls, sizes: tuple[int, ...], grouping: Grouping | None, has_strata: bool = False
+    ) -> "Deletions":
+        """Leave out each unit in turn; or random groups of them, if the `grouping` says so.
 
         `sizes` has the number of units in each stratum, or just their total.
         """
         n_units = sum(sizes)
         first_units = [0, *accumulate(sizes[:-1])]
         n_values, groups = sizes, None  # in each stratum
-        if key is not None and n_units > JACKKNIFE_GROUPS:
-            n_values, groups = _random_groups(np.array(sizes), first_units, key)
+        if grouping and n_units > (grouping.most_per_stratum or JACKKNIFE_GROUPS):
+            group_sizes = grouping.group_sizes(np.array(sizes))
+            if group_sizes.max() > 1:
+                n_values, groups = _random_groups(
+                    np.array(sizes), group_sizes, first_units, grouping.key
+                )
         if not has_strata:
             return cls(n_units, n_values[0], groups=groups)
         return cls(
@@ -97,7 +133,7 @@ class Deletions(NamedTuple):
 
 
 def _random_groups(
-    sizes: Indices, first_units: list[int], key: Key
+    sizes: Indices, group_sizes: Indices, first_units: list[int], key: Key
 ) -> tuple[tuple[int, ...], tuple[Indices, Indices]]:
     """Divide the units of each stratum at random into groups of equal size.
 
@@ -105,8 +141,6 @@ def _random_groups(
     stratum's last group is filled up with units from its first.
     """
     rng = generator(key)
-    largest_group = math.ceil(sizes.sum() / JACKKNIFE_GROUPS)
-    group_sizes = np.clip(sizes // _FEWEST_GROUPS_PER_STRATUM, 1, largest_group)
     n_groups = (sizes + group_sizes - 1) // group_sizes  # rounded up
     members = [
         first + np.resize(rng.permutation(n_units), n_members)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.samples import Sample
-from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._typing import Array, Floats, Indices, Key, having, immutable
 
 # In a stack, the lower bits of a replicate's number count the replicates of one data set.
@@ -196,9 +196,9 @@ class Draw:
         inner = _core.Multinomial(key, sample, sizes, sizes)
         return replace(self, sampler=_core.Nested(self.sampler, inner, period), shortcuts=False)
 
-    def deletions(self, key: Key | None) -> Deletions:
+    def deletions(self, grouping: Grouping | None) -> Deletions:
         """The units that each jackknife sample leaves out. With a key, it may be random groups."""
-        return Deletions.of(self.strata or (self.n_units,), key, has_strata=bool(self.strata))
+        return Deletions.of(self.strata or (self.n_units,), grouping, has_strata=bool(self.strata))
 
     def leaving_out(self, deletions: Deletions) -> "Draw":
         """The draw whose replicate b is the b-th jackknife sample."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.samples import Sample
-from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Key, immutable
 
@@ -32,7 +32,7 @@ class _TableJackknife(Draw):
     def multiplicities(self) -> Floats:
         return self.frequencies
 
-    def deletions(self, key: Key | None) -> Deletions:
+    def deletions(self, grouping: Grouping | None) -> Deletions:
         """Make one value for each row, scaled as if a whole `step` had been left out."""
         return Deletions(self.n_rows, n_values=self.n_rows, scales=self.step / self._n_left_out)
 

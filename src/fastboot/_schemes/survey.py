@@ -15,7 +15,7 @@ from fastboot import _core
 from fastboot._data.labels import label_codes, numbers_by_row, renumbered
 from fastboot._data.samples import Data
 from fastboot._data.weights import checked_weights
-from fastboot._schemes.deletions import Deletions
+from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Conventions, Design, Scheme
@@ -31,9 +31,9 @@ class _SurveyDraw(ClusterDraw):
 
     corrections: Floats = field(kw_only=True)  # the finite population correction of each stratum
 
-    def deletions(self, key: Key | None) -> Deletions:
+    def deletions(self, grouping: Grouping | None) -> Deletions:
         """Scale each jackknife value by the finite population correction of its stratum."""
-        deletions = super().deletions(key)
+        deletions = super().deletions(grouping)
         assert deletions.values_per_stratum is not None  # a survey has at least one stratum
         return deletions._replace(scales=np.repeat(self.corrections, deletions.values_per_stratum))
 

@@ -23,6 +23,7 @@ from fastboot._evaluators.base import Evaluator
 from fastboot._inference.facts import MissingEvents
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import run_serially
+from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Indices, Mask
 
@@ -305,7 +306,7 @@ class _Search:
 
         def effects_under(evaluator: Evaluator) -> Floats:
             on_data = evaluator.on(data)
-            task, deletions = on_data.jackknife(self.sample, self.draw, FIXED_KEY)
+            task, deletions = on_data.jackknife(self.sample, self.draw, Grouping(FIXED_KEY))
             values = deletions.by_stratum(
                 run_serially(task, 0, deletions.n_values), on_data.estimate
             )

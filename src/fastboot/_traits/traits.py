@@ -17,12 +17,13 @@ from fastboot._inference.default import Form
 from fastboot._inference.facts import MissingEvents
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import run_serially
+from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.builtin import is_extreme
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
 from fastboot._traits import far_quantiles, invariance, means, missing_events, ranges, sums
-from fastboot._typing import Floats, Indices, Key, Mask
+from fastboot._typing import Floats, Indices, Mask
 
 
 class Traits:
@@ -112,10 +113,10 @@ class Traits:
     # For schemes
 
     def jackknife_if_possible(
-        self, draws: Sequence[Draw], execution: Execution, key: Key
+        self, draws: Sequence[Draw], execution: Execution, grouping: Grouping
     ) -> list[Floats] | None:
         """The jackknife values, or None if it needs all of its rows, as one of a series may."""
-        values = attempt(self.evaluator.jackknife_values, draws, execution, key)
+        values = attempt(self.evaluator.jackknife_values, draws, execution, grouping)
         return None if values is UNKNOWN else values
 
     def without_each_unit(self, sample: int, draw: Draw) -> Floats:
