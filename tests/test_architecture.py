@@ -81,11 +81,17 @@ def test_imports_make_no_circle():
 
 
 def test_only_traits_callables_and_the_compilers_check_run_trials():
-    trying = modules_with(r"\battempt\(|\bTrial\(|\.with_column\(|\.estimates?_on\w*\(")
+    trying = modules_with(
+        r"\battempt\(|\bTrial\(|\.with_column\(|\.estimates?_on\w*\(|\.on\(.*\)\.estimate"
+    )
     assert "_traits.altered" in trying
     others = {module for module in trying if package_of(module) not in ("_traits", "_callables")}
-    # Simulated data sets are resamples, not trials.
-    assert others <= {"_evaluators.verify", "_evaluators.simulated"}
+    assert others == {
+        "_evaluators.base",  # it defines `estimate_on`
+        "_evaluators.called",  # simulated data sets are resamples, not trials
+        "_evaluators.simulated",
+        "_evaluators.statistic",  # it reweights an expression, and calls nothing
+    }
 
 
 def catches_everything(node):
@@ -106,7 +112,7 @@ def test_only_these_modules_catch_every_error():
         # These raise again whatever does not come from the statistic.
         "_callables.attempt",
         "_evaluators.verify",
-        # This one shows the error of a tiny group in a note and a warning.
+        # This one shows a tiny group's ValueError in a note and a warning.
         "_driver.stack",
         # Tracing ends with whatever a symbol raises, and the result gives that reason.
         "_compiler.tracing",
@@ -118,7 +124,10 @@ def test_only_these_modules_catch_every_error():
 
 
 def test_nothing_goes_by_the_text_of_a_message():
-    assert modules_with(r"in (str|repr)\(error\)|str\(error\)\.(starts|ends)with") == set()
+    assert (
+        modules_with(r"""in (str|repr)\(\w*err\w*\)|\.(starts|ends)with\(f?["'][^"']* \w""")
+        == set()
+    )
 
 
 def family(base):

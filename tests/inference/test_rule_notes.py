@@ -79,5 +79,11 @@ def test_a_rule_that_moved_only_the_side_that_is_not_shown_is_not_named():
     assert named_rules(fb.bootstrap(**far, alternative="greater")) == []
 
 
+def test_an_infinite_limit_has_only_its_own_reason():
+    assert named_rules(fb.bootstrap([1, 2, 4, 7, 11], np.median, rng=0)) == [
+        "quantile beyond the data"
+    ]
+
+
 def test_a_named_method_has_no_rules():
     assert named_rules(fb.bootstrap(normal(4), np.mean, method="BCa", rng=0)) == []

@@ -223,3 +223,12 @@ def test_a_long_jackknife_is_stored_in_groups_that_keep_its_variance(options):
     assert len(stored["values"]) == 1000
     # Errors from 1,000 groups and from 1,999 replicates are each uncertain by a few per cent.
     assert se == pytest.approx(result.standard_error, rel=0.12)
+
+
+class ByUser(fb.Cluster):
+    pass
+
+
+def test_a_scheme_of_the_users_own_class_keeps_it():
+    result = fb.bootstrap(X, np.mean, scheme=ByUser(np.arange(30) // 3), **K)
+    assert type(pickle.loads(pickle.dumps(result)).scheme) is ByUser

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import OneAtATime, normal, quietly
 
@@ -46,6 +47,25 @@ def test_a_function_that_fails_in_every_trial_keeps_its_interval(data, bad_outco
     found = fb.bootstrap(data, only_on(data, bad_outcome), n_resamples=199, rng=0)
     expected = fb.bootstrap(data, np.mean, n_resamples=199, rng=0)
     np.testing.assert_allclose(found.confidence_interval, expected.confidence_interval)
+
+
+def test_a_function_may_return_an_empty_frame_in_a_trial():
+    def medians(d):
+        if (d.x <= 0).any():
+            return pd.DataFrame()
+        return d.groupby("g", as_index=False).x.agg(lambda v: v.median())
+
+    frame = pd.DataFrame({"g": list("ab") * 20, "x": np.exp(normal(40))})
+    assert np.isfinite(
+        fb.bootstrap(frame, medians, n_resamples=50, rng=0).confidence_interval
+    ).all()
+
+
+def test_a_bug_is_not_taken_for_the_failure_of_a_tiny_group(monkeypatch):
+    monkeypatch.setattr("fastboot._driver.sampling.tie_tolerance", fail)
+    with pytest.raises(Bug) as caught:
+        fb.bootstrap(normal(33), np.mean, by=np.arange(33) >= 3)
+    assert "False" in caught.value.__notes__[0]
 
 
 CALLED = OneAtATime(np.mean)

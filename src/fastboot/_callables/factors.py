@@ -157,7 +157,7 @@ def pandas_indexes(data: Data) -> dict[int, LibraryObject]:
 
 
 def index_levels(data: Data) -> NamedColumns:
-    """Each level of each pandas index in the data, as a column."""
+    """Each level j of each pandas index, as a column at (variable, ~j), where no real one is."""
     levels: NamedColumns = {}
     for i, index in pandas_indexes(data).items():
         for j in range(index.nlevels):

@@ -15,12 +15,11 @@ import narwhals as nw
 import numpy as np
 
 from fastboot._callables.aliases import LibraryObject, Returned
-from fastboot._callables.attempt import call_user
 from fastboot._data.arrays import as_array, is_missing_value, is_real
 from fastboot._data.coding import canonical, coded, sorting
 from fastboot._data.containers import is_pandas, names_of, wrapped
 from fastboot._data.samples import Data, FrameVariable
-from fastboot._errors import NotNumbers, UnsuitableOutput
+from fastboot._errors import NotNumbers, ShapeChanged, UnsuitableOutput
 from fastboot._typing import Floats
 
 Path = tuple[Hashable, ...]
@@ -205,6 +204,11 @@ class OutputReader:
         if path not in self._key_columns:
             self._key_columns[path] = [] if index_has_labels else self._find_keys(frame, path)
         keys = self._key_columns[path]
+        if keys and (max(keys) >= len(columns) or len(keys) == len(columns)):
+            raise ShapeChanged(
+                "`statistic` must always return a frame with the same columns, at least one of "
+                f"which holds numbers, but one has {names_of(frame)!r:.200}."
+            )
 
         numbers = [self._as_floats(column) for i, column in enumerate(columns) if i not in keys]
         values = np.reshape(numbers, (len(numbers), len(frame))).T
@@ -277,9 +281,11 @@ class OutputReader:
 
     def _as_floats(self, value: Returned) -> Floats:
         """Convert a number, array or column to a new array of floats. Durations become seconds."""
-        # None, which is what polars makes of no rows, becomes NaN. Converting an object of the
-        # user's runs its own methods, and fails if it is ragged.
-        array = call_user(as_array, value)
+        try:
+            array = as_array(value)  # None, which is what polars makes of no rows, becomes NaN
+        except ValueError as error:
+            message = f"`statistic` must return a rectangular array, but it returned {value!r:.80}."
+            raise UnsuitableOutput(message) from error
         if array.dtype == object and any(isinstance(x, datetime.timedelta) for x in array.flat):
             seconds = [np.nan if is_missing_value(x) else x.total_seconds() for x in array.flat]
             array = np.reshape(seconds, array.shape)

@@ -211,7 +211,7 @@ def describe_failure(error: Exception) -> str:
     elif isinstance(error, NotCompiled):
         reason = str(error)
     else:
-        reason = "it takes a step or an option that is not compiled"
+        reason = "the compiler lacks a function or an option that it uses"
     location = ""
     traceback = error.__traceback__
     while traceback is not None:

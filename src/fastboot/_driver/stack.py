@@ -137,10 +137,8 @@ class Stacks(NamedTuple, Generic[T]):
                 "join rows that are not neighbours. Leave the missing values in, and let the "
                 "statistic skip them, as `Series.autocorr` does."
             )
-        with_estimated_settings = scheme.with_estimated_settings(
-            evaluator.data, traits.without_each_unit
-        )
-        design = evaluator.design(with_estimated_settings, key, traits.is_extreme)
+        settled = scheme.with_estimated_settings(evaluator.data, traits.without_each_unit)
+        design = evaluator.design(settled, key, traits.is_extreme)
         fits_extreme = traits.is_extreme and design.conventions.fits_extremes
         if fits_extreme and traits.mixes_extremes_with_others:
             raise ValueError(
@@ -158,7 +156,8 @@ class Stacks(NamedTuple, Generic[T]):
         if isinstance(error, TooFewRows):
             note = f"{error.note} in a column" if part.lane else error.note
             return {part.group: GroupFailure(note, is_error=False)}
-        if min(problem.sizes_of(part)) > _TINY_GROUP:
+        is_refusal = isinstance(error, ValueError) or is_failure_of_statistic(error)
+        if min(problem.sizes_of(part)) > _TINY_GROUP or not is_refusal:
             raise error
         if needs_more_rows(problem.statistic, problem.data_of((part,))):
             return {part.group: GroupFailure(TooFewRows.note, is_error=False)}

@@ -207,7 +207,7 @@ class Compiled(Evaluator):
             passes = Passes(expression, draws, differentiated=observed_derivatives.keys())
 
         def finish(reduced: Reduced, start: int, stop: int) -> Floats:
-            node_values = expression.trace(reduced, passes.row_counts_from(start))
+            node_values = expression.node_values(reduced, passes.row_counts_from(start))
             values = _for_each_replicate(node_values[expression.last], stop - start)
             shape = values.shape
             with np.errstate(all="ignore"):
@@ -227,7 +227,7 @@ class Compiled(Evaluator):
         `smooth` has the places of the nodes to differentiate.
         """
         with np.errstate(all="ignore"):
-            node_values = self.expression.trace(self._observed, each_row_once)
+            node_values = self.expression.node_values(self._observed, each_row_once)
             derivatives = gradient(self.expression, smooth, node_values)
             variance = np.zeros(self.estimate.shape)
             for sample, draw in enumerate(draws):

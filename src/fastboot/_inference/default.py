@@ -29,19 +29,19 @@ NOTES = {
     "the jackknife's standard error",
     "few units": "resamples of so few units do not reach far enough, so the interval contains "
     "Student's t interval",
-    "beyond the replicates": "a limit at this level lies past the last replicate, so the interval "
+    "beyond the replicates": "there are too few resamples for this level, so the interval "
     "contains Student's t interval",
     "high leverage": "the estimate rests on a few rows or clusters, so the interval contains Bell "
     "and McCaffrey's t interval",
-    "no events": "some units all have the same outcome, so the interval allows for one that was "
-    "not seen, as Clopper and Pearson's does",
-    "quantile beyond the data": "the true quantile may lie past every row, so that limit is "
-    "infinite",
-    "bounds": "a limit stops at the end of the statistic's range",
+    "no events": "some units all have the same outcome, so the interval allows for an outcome "
+    "that was not seen (Clopper-Pearson)",
+    "quantile beyond the data": "the statistic rests on the most extreme rows, and its true value "
+    "may lie past them all, so no limit can be found on that side",
+    "bounds": "a limit that would pass the end of the statistic's range stops there",
     "near zero": "the true sum of squares may be 0, which no resample shows",
     "denominator near zero": "a denominator may have either sign, so the limits are infinite",
-    "infinite estimate": "every replicate is infinite, so the data sets no limit",
-    "replicates on one side": "they do not surround the estimate, so there are no limits",
+    "infinite estimate": "every replicate is infinite, so the resamples give no limit",
+    "replicates on one side": "nearly all lie on one side of the estimate, so there are no limits",
     # These two are not rules, but the other reasons for an infinite limit.
     "infinite replicates": "so many resamples give an infinite value that a limit is infinite",
     "nothing rejected": "the test rejects no value on one side, so that limit is infinite",
@@ -91,9 +91,11 @@ def rules_for(
     if facts.bias_reduced is not None:
         rules.append(Rule("high leverage", partial(_contain, facts.bias_reduced, estimate)))
     if facts.missing_events is not None:
-        rules.append(Rule("no events", partial(_allow_for, facts.missing_events, estimate)))
+        rules.append(
+            Rule("no events", partial(_allow_for_missing_events, facts.missing_events, estimate))
+        )
     if facts.beyond_data is not None:
-        rules.append(Rule("quantile beyond the data", partial(_open, facts.beyond_data)))
+        rules.append(Rule("quantile beyond the data", partial(_make_infinite, facts.beyond_data)))
     if facts.bounds is not None:
         rules.append(Rule("bounds", partial(_clip, facts.bounds)))
     if is_expanded and facts.expansion is not None:
@@ -106,15 +108,17 @@ def rules_for(
     if form == "sum of squares":
         rules.append(Rule("near zero", partial(_allow_zero, estimate, distribution)))
     if irregular.pole_probability is not None:
-        rules.append(Rule("denominator near zero", partial(_open, irregular.pole_probability)))
+        rules.append(
+            Rule("denominator near zero", partial(_make_infinite, irregular.pole_probability))
+        )
     if irregular.is_point is not None:  # a ratio to no events at all says nothing of either side
         is_open = irregular.is_point[..., None] & np.isinf(estimate)
-        rules.append(Rule("infinite estimate", partial(_open, is_open.astype(np.float64))))
+        rules.append(Rule("infinite estimate", partial(_make_infinite, is_open.astype(np.float64))))
     return rules + rules_for_any_method(irregular)
 
 
 def rules_for_any_method(irregular: Irregularities) -> list[Rule]:
-    """The last rule, which also holds for an inverted test. That needs none of the others."""
+    """The only rule that also applies to an interval from an inverted test."""
     if irregular.is_one_sided is None:
         return []
     return [Rule("replicates on one side", partial(_withhold, irregular.is_one_sided))]
@@ -168,7 +172,9 @@ def _contain(interval: StudentInterval, estimate: Floats, limits: Floats, tails:
     return contain_t_interval(limits, tails, estimate, interval.se, np.maximum(interval.df, 1))
 
 
-def _allow_for(missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats) -> Floats:
+def _allow_for_missing_events(
+    missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats
+) -> Floats:
     """Add Clopper and Pearson's limit for no events, in quadrature (Newcombe 1998)."""
     proportion = -np.expm1(np.log(_smaller_tail(tails)) / _by_side(missing.n_units, tails))
     distance = _by_side(missing.span, tails) * proportion
@@ -176,8 +182,8 @@ def _allow_for(missing: MissingEvents, estimate: Floats, limits: Floats, tails: 
     return np.where(distance > 0, widened, limits)
 
 
-def _open(probability: Floats, limits: Floats, tails: Floats) -> Floats:
-    """Make a limit infinite if the truth is past any finite one with more than its tail.
+def _make_infinite(probability: Floats, limits: Floats, tails: Floats) -> Floats:
+    """Make a limit infinite if the truth is more likely than its tail to lie past any finite one.
 
     The last axis of `probability` has a value for each side, or one for both.
     """

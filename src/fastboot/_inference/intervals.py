@@ -133,7 +133,10 @@ class Intervals:
         for rule in self._rules(is_central):
             before, limits = limits, rule.apply(limits, tails)
             if moved is not None and limits is not before:
-                moved[rule.name] = (limits != before) & ~(np.isnan(limits) & np.isnan(before))
+                is_changed = (limits != before) & ~(np.isnan(limits) & np.isnan(before))
+                for earlier in moved.values():  # an infinite limit needs no other reason
+                    earlier &= ~is_changed | np.isfinite(limits)
+                moved[rule.name] = is_changed
         is_moved = limits is not of_formula
         if self.has_rules and not self.method.needs_null and (is_moved or not self.is_regular):
             mc_errors[np.isinf(limits)] = 0.0

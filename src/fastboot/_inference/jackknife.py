@@ -1,4 +1,4 @@
-"""What is made of jackknife values: a summary of its own, and a short form that a result keeps."""
+"""The jackknife's bias, standard error and interval, and the grouped values that a result keeps."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -69,6 +69,7 @@ def values_to_keep(
 
     `units` is as in `influence`. If there are more values, random groups of units take their place:
     to first order, leaving out a group moves the statistic by the sum of its units' effects.
+    The groups keep the variance. For a table of frequencies, they do not keep the skewness.
     """
     most = min(max(n_replicates, _FEWEST_KEPT), _MOST_KEPT)
     if sum([stratum.shape[-1] for stratum in strata]) <= most:

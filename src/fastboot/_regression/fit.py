@@ -119,7 +119,7 @@ class QRFit:
         return np.einsum("ij,ij->j", self.basis, self.basis)
 
     def scaled_columns(self, matrix: Floats) -> Floats:
-        """A design matrix, centred and scaled to suit the `coefficients`, but not weighted."""
+        """Centre and scale a design matrix of shape (p, rows) as the fit's was, without weights."""
         return (matrix - self.column_centres[:, None]) / self.column_scales[:, None]
 
     def scaled_contrasts(self, contrasts: Floats) -> tuple[Floats, Floats]:

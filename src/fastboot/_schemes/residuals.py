@@ -201,9 +201,10 @@ class Wild(Scheme):
         cross_products = (scores[:, None] * slopes).reshape(-1, units.n_units)
 
         def finish(sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
-            shift, permuted_dot_products = sums[:p], sums[p:].reshape(len(scores), p, -1)
+            """Each replicate's shift of the fit, and its sandwich variances."""
+            shift, weighted_cross_products = sums[:p], sums[p:].reshape(len(scores), p, -1)
             factors = (
-                sum(gram[:, :, j, None] * shift[j] for j in range(p)) - 2 * permuted_dot_products
+                sum(gram[:, :, j, None] * shift[j] for j in range(p)) - 2 * weighted_cross_products
             )
             variances = squares + sum(factors[:, j] * shift[j] for j in range(p))
             return shift, _unless_cancelled(variances, squares)

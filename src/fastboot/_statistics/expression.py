@@ -269,8 +269,8 @@ class Expression:
             self.stages[stage].append(reduction)
 
     @np.errstate(all="ignore")
-    def trace(self, reduced: Reduced, row_counts: RowCounts | None) -> list[Value]:
-        """Evaluate as `evaluate` does, but return the value at every position."""
+    def node_values(self, reduced: Reduced, row_counts: RowCounts | None) -> list[Value]:
+        """As `evaluate`, but return every node's value, in order, for the delta method."""
         return graph.evaluate(self, reduced, row_counts, True)
 
     @np.errstate(all="ignore")

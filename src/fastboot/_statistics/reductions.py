@@ -151,7 +151,8 @@ class CrossSum(Sum):
     pairs_samples = True
 
     def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
-        self.sample = _BOTH_SAMPLES
+        """`x` is a column of the first of the two `samples`, and `y` of the second."""
+        self.sample = _BOTH_SAMPLES  # it belongs to no one sample
         self.samples = samples
         self.factors = (x, y)
         self.key = (CrossSum, samples, id(x), id(y))

@@ -49,7 +49,7 @@ class Traits:
 
     @property
     def form(self) -> Form:
-        """A statistic of ranks that divides by nothing has no poles, however long its tails."""
+        """Whether it is known to have no denominator that can be 0, as a quantile has none."""
         if not self._traced or self._sums():
             return self.evaluator.declared_form
         functions = [node.function for node in self._traced.expression.nodes]

@@ -58,8 +58,8 @@ class Confusion:
         self.classes = classes.tolist()
         position_of = {label: i for i, label in enumerate(self.classes)}
         positions = np.array([position_of.get(label, -1) for label in data_classes.tolist()])
-        self.actual = positions[cells // len(data_classes)]
-        self.predicted = positions[cells % len(data_classes)]
+        self.actual_of_cell = positions[cells // len(data_classes)]
+        self.predicted_of_cell = positions[cells % len(data_classes)]
         self.cell_totals = groups.sums(positive_weights(groups, sample_weight))[0]
 
     def totals_by(self, keys: Indices, n_keys: int | None = None) -> FixedArray:
@@ -72,15 +72,19 @@ class Confusion:
 
     def margins(self) -> tuple[FixedArray, FixedArray, FixedArray]:
         """Return each class's true positives, actual members and predicted members."""
-        class_if_correct = np.where(self.actual == self.predicted, self.actual, -1)
+        class_if_correct = np.where(
+            self.actual_of_cell == self.predicted_of_cell, self.actual_of_cell, -1
+        )
         correct = self.totals_by(class_if_correct)
-        return correct, self.totals_by(self.actual), self.totals_by(self.predicted)
+        return correct, self.totals_by(self.actual_of_cell), self.totals_by(self.predicted_of_cell)
 
     def lacks_class(self) -> Scalar | None:
         """Return the condition that the real matrix would have fewer classes, or None if never."""
         if self.has_labels:
             return None
-        members = self.totals_by(self.actual)._node + self.totals_by(self.predicted)._node
+        members = (
+            self.totals_by(self.actual_of_cell)._node + self.totals_by(self.predicted_of_cell)._node
+        )
         return any_entry(members == 0, 1)
 
     def matrix(self) -> FixedArray:
@@ -88,11 +92,13 @@ class Confusion:
         n_classes = len(self.classes)
         if n_classes**2 > _MAX_CELLS:
             refuse("has too many classes")
-        is_unlisted = np.minimum(self.actual, self.predicted) < 0
-        keys = np.where(is_unlisted, -1, self.actual * n_classes + self.predicted)
+        # -1 marks a class that is not among the `labels`. Its cells are left out.
+        is_unlisted = np.minimum(self.actual_of_cell, self.predicted_of_cell) < 0
+        keys = np.where(is_unlisted, -1, self.actual_of_cell * n_classes + self.predicted_of_cell)
         matrix = self.totals_by(keys, n_classes**2).reshape(n_classes, n_classes)
         current_trace().add_hazard(
-            self.totals_by(self.actual).sum()._node == 0, "a resample has none of the `labels`"
+            self.totals_by(self.actual_of_cell).sum()._node == 0,
+            "a resample has none of the `labels`",
         )
         return FixedArray(
             matrix._node, matrix._shape, matrix._scalar_type, lacks_entry=self.lacks_class()

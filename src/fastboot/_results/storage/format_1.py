@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._results.storage.record import Plain, Record
+from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Array
 
 KIND = "fastboot kind"
@@ -40,7 +41,10 @@ def _labels(old: Record) -> Plain:
     }
 
 
-def _scheme(old: Record | None) -> Plain | None:
+def _scheme(owner: Record) -> Plain | None:
+    if isinstance(owner["scheme"], Scheme):  # of a subclass that the user wrote
+        return {"subclass": owner["scheme"]}
+    old = owner.optional_part("scheme")
     if old is None or old[KIND] == "Ordinary":
         return None
     arguments = {name: value for name, value in old.values.items() if name != KIND}
@@ -77,7 +81,7 @@ def _run(old: Record) -> Plain:
             "null_coefficients": replicates.values.get("under_null"),
             "resamples_per_subset": replicates.values.get("period"),
             "facts": _facts(old),
-            "scheme": _scheme(rules.part("scheme")),
+            "scheme": _scheme(rules),
             "valid_methods": rules["methods"],
             "recentred_methods": rules["recentred"],
             "has_strata": rules.values.get("has_strata", False),
@@ -137,7 +141,7 @@ def _regression(old: Record) -> Plain:
             "rows_in_use": fitted.values.get("rows"),
             "predictors": predictors(fitted.part("predictors")),
             "formula": None,
-            "scheme": _scheme(options.part("scheme")),
+            "scheme": _scheme(options),
         }
     )
     if fitted.values.get("formula") is not None:
@@ -180,7 +184,7 @@ def _jackknife(old: Record) -> Plain:
         _copied(old, "statistic", "values", "bias", "standard_error", "confidence_level", "engine")
         | _limits(old)
         | {
-            "scheme": _scheme(old.optional_part("scheme")),
+            "scheme": _scheme(old),
             "why_not_compiled": old["_reason"],
             "labels": _labels(old.part("_labels")),
         }

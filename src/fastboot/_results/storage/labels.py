@@ -33,11 +33,11 @@ def labels_from_record(record: Record, shape: tuple[int, ...] | None = None) -> 
         library=record.optional("library", str),
         by=record.get("by", tuple),
         groups=record.get("groups", tuple),
-        notes=record.get("group_notes", tuple),
+        notes=record.texts("group_notes"),
         categories=record.get("categories", tuple),
         rows=record.optional_array("row_counts"),
         in_seconds=record.get("in_seconds", bool),
-        about=record.get("about", tuple),
+        about=record.texts("about"),
     )
     if shape is not None and not _fits(labels, shape):
         raise DamagedRecord(f"its labels do not fit a statistic of shape {shape}")
@@ -46,7 +46,7 @@ def labels_from_record(record: Record, shape: tuple[int, ...] | None = None) -> 
 
 def _fits(labels: Labels, shape: tuple[int, ...]) -> bool:
     if labels.by:
-        if shape[:1] != (len(labels.groups),):
+        if shape[:1] != (len(labels.groups),) or len(labels.notes) not in (0, len(labels.groups)):
             return False
         shape = shape[1:]
     has_counts = labels.rows is None or np.shape(labels.rows)[-2:-1] == (2,)

@@ -50,6 +50,12 @@ class Record:
             raise DamagedRecord(f"`{self.path}{key}` is {value!r:.40}, which is unknown")
         return value
 
+    def texts(self, key: str) -> tuple[str, ...]:
+        values = self.get(key, tuple)
+        if not all(isinstance(value, str) for value in values):
+            raise DamagedRecord(f"`{self.path}{key}` is {values!r:.40}, not a tuple of texts")
+        return values
+
     def array(self, key: str, shape: Shape | None = None) -> Array:
         """An array of numbers, with this shape if one is given."""
         value = self[key]
@@ -58,7 +64,8 @@ class Record:
             raise DamagedRecord(f"`{self.path}{key}` is not an array of numbers")
         array = np.asarray(value)
         if shape is not None and not _has_shape(array, shape):
-            raise DamagedRecord(f"`{self.path}{key}` has shape {array.shape}, which fits no other")
+            expected = str(shape).replace("None", "any")
+            raise DamagedRecord(f"`{self.path}{key}` has shape {array.shape}, not {expected}")
         return array
 
     def optional_array(self, key: str, shape: Shape | None = None) -> Array | None:

@@ -79,8 +79,8 @@ def run_from_record(record: Record) -> Run:
         raise DamagedRecord("it has no replicates")
     conventions = Conventions(
         scheme_from_record(record.optional_part("scheme")),
-        methods=record.get("valid_methods", tuple),
-        recentred=record.get("recentred_methods", tuple),
+        methods=record.texts("valid_methods"),
+        recentred=record.texts("recentred_methods"),
         has_strata=record.get("has_strata", bool),
         is_unbiased=record.get("variance_is_unbiased", bool),
     )
@@ -95,7 +95,7 @@ def run_from_record(record: Record) -> Run:
         n_foreign=record.get("n_foreign", int),
         engine=record.get("engine", str),
         reason=record.optional("why_not_compiled", str),
-        warnings=record.get("warnings", tuple),
+        warnings=record.texts("warnings"),
         labels=labels_from_record(record.part("labels"), shape),
     )
 

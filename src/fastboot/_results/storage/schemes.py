@@ -37,7 +37,9 @@ def scheme_to_record(scheme: Scheme | None) -> Plain | None:
     """The ordinary bootstrap is None."""
     if scheme is None or scheme == ORDINARY:
         return None
-    name = next(name for name, kind in SCHEMES.items() if isinstance(scheme, kind))
+    name = type(scheme).__name__
+    if SCHEMES.get(name) is not type(scheme):
+        return {"subclass": scheme}  # the user's own, which pickles in its own way
     arguments = {f.name: getattr(scheme, f.name) for f in dataclasses.fields(SCHEMES[name])}
     if "distribution" in arguments:
         arguments["distribution"] = _distribution_to_record(arguments["distribution"])
@@ -47,13 +49,15 @@ def scheme_to_record(scheme: Scheme | None) -> Plain | None:
 def scheme_from_record(record: Record | None) -> Scheme:
     if record is None:
         return ORDINARY
+    if isinstance(record.values.get("subclass"), Scheme):
+        return record["subclass"]
     name, stored = record.choice("name", SCHEMES), record.part("arguments")
     arguments = dict(stored.values)
-    if isinstance(arguments.get("distribution"), dict):
-        arguments["distribution"] = _distribution_from_record(stored.part("distribution"))
     try:
+        if isinstance(arguments.get("distribution"), dict):
+            arguments["distribution"] = _distribution_from_record(stored.part("distribution"))
         return SCHEMES[name](**arguments)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise DamagedRecord(f"`{name}` does not take its stored arguments") from error
 
 
