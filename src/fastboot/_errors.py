@@ -6,7 +6,7 @@ class Unsuitable(Exception):
 
 
 class UnsuitableData(Unsuitable, ValueError):
-    """A built-in statistic cannot take this data."""
+    """A built-in statistic or model cannot take this data."""
 
 
 class UnsuitableOutput(Unsuitable, ValueError):

@@ -51,6 +51,7 @@ def join_arrays(
         current_trace().n_trailing_axes,
         *(array._node for array in arrays),
     )
+    node.joined_arguments = range(2, 2 + len(arrays))
     scalar_type = np.result_type(*(array._scalar_type for array in arrays)).type
     all_entries = FixedArray(node, (int(n_entries),), scalar_type)
     positions = [

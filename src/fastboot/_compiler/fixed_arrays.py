@@ -158,6 +158,14 @@ def number_or_array(
     return Number(node, scalar_type, keeps_axis)
 
 
+def bounded(value: Traced, low: float, high: float) -> Traced:
+    """Declare that a number, or every entry of an array, lies in this range by its formula."""
+    node = value._unchecked_node if isinstance(value, FixedArray) else getattr(value, "_node", None)
+    if isinstance(node, Scalar):
+        node.bounds = (low, high)
+    return value
+
+
 def any_entry(condition: Node, n_axes: int) -> Node:
     """Return the condition that `condition` holds for any entry of an array with `n_axes`."""
     if n_axes == 0:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed, bounded
 from fastboot._compiler.numbers import Number, guard_overflow
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
@@ -134,7 +134,8 @@ class Groups:
             terms = self._centred(values, np.zeros(self.n_groups), is_used)
             n, total = self._counts_and_sums(is_used, terms)
             if name == "mean":
-                return total / n
+                means = total / n
+                return bounded(means, 0, 1) if str(rows._values.dtype).lower().startswith("bool") else means
             scalar_type = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
             guard_overflow(total._node, scalar_type, lambda condition: any_entry(condition, 1))
             return FixedArray(total._node, total._shape, scalar_type)

@@ -258,7 +258,7 @@ def bias_and_se(distribution, estimate, tolerance):
         is_point &= not fabs(bias) > 2 * tie or high - low <= 1e-6 * fabs(doubles(means)[i])
         (<cnp.npy_bool*>cnp.PyArray_DATA(points))[i] = is_point
         is_regular &= not (is_undefined or is_point) and (
-            fabs(bias) < 0.3 * se and high - low < long_range * se
+            fabs(bias) <= 0.25 * se and high - low < long_range * se
         )
     return biases, ses, points, is_regular
 

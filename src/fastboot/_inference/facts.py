@@ -57,8 +57,13 @@ class Facts(NamedTuple):
     jackknife: JackknifeValues | None = None
     acceleration: Floats | None = None  # BCa's
     expansion: Expansion | None = None
+    jackknife_se: Floats | None = None
+    lacks_jackknife: Floats | None = None  # 1 if it could not be made
+    few_active: StudentInterval | None = None  # of the few units that affect an entry
     cluster_inflation: Floats | None = None  # the part of `se_factor` that is due to large clusters
     bias_reduced: StudentInterval | None = None  # for a coefficient that rests on few units
+    # By side, and then for each of `default.EVENT_RANKS`: the limits for a small count of events.
+    event_limits: Floats | None = None
     missing_events: MissingEvents | None = None
     # By side: the probability that the true value lies beyond all of the data.
     beyond_data: Floats | None = None

@@ -21,7 +21,8 @@ cdef struct Totals:  # over samples and strata
 
 
 def influence(jackknives, units, estimate, tolerance, multiplicities=None):
-    """Return the acceleration, the three fields of `Expansion`, and whether any unit is inactive.
+    """Return the acceleration, the three fields of `Expansion`, the jackknife's standard error,
+    and whether any unit is inactive.
 
     `jackknives` has the jackknife values of each sample or stratum. `units` has, for each of those,
     its number of units and the degrees of freedom that one of them is worth. `multiplicities` may
@@ -31,6 +32,7 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
     cdef cnp.ndarray tolerances = contiguous(tolerance), estimates = contiguous(estimate), values
     cdef cnp.ndarray accelerations = tolerances.copy(), se_factors = tolerances.copy()
     cdef cnp.ndarray dfs = tolerances.copy(), dfs_if_normal = tolerances.copy()
+    cdef cnp.ndarray ses = tolerances.copy()
     cdef list arrays = [contiguous(stratum) for stratum in jackknives]
     cdef Py_ssize_t lane, n, i
     cdef double tie, farthest, n_units, df_per_unit, centre, scale, squared_variance
@@ -63,13 +65,14 @@ def influence(jackknives, units, estimate, tolerance, multiplicities=None):
         doubles(accelerations)[lane] = (
             totals.cubes / (6 * pow(totals.variance, 1.5)) if totals.cubes else 0
         )
+        doubles(ses)[lane] = sqrt(totals.unbiased_variance) / scale
         if not totals.variance > 0:  # no unit has any influence, as with a tied median
             totals = equal_strata
         squared_variance = totals.unbiased_variance * totals.unbiased_variance
         doubles(se_factors)[lane] = sqrt(totals.unbiased_variance / totals.variance)
         doubles(dfs)[lane] = squared_variance / totals.satterthwaite
         doubles(dfs_if_normal)[lane] = squared_variance / totals.satterthwaite_if_normal
-    return accelerations, se_factors, dfs, dfs_if_normal, any_inactive
+    return accelerations, se_factors, dfs, dfs_if_normal, ses, any_inactive
 
 
 cdef Py_ssize_t count_within(

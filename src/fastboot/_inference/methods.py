@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._inference.distribution import bca_levels
 from fastboot._inference.facts import Expansion
 from fastboot._inference.inverted import N_COEFFICIENTS, critical_t
@@ -67,6 +68,9 @@ def _at_corrected_levels(
     """The quantiles at BCa's levels (Efron and Tibshirani, section 14.3)."""
     assert acceleration is not None
     below = distribution.proportion_below(replicates.estimate, replicates.tolerance)
+    if expansion and not _core.all_finite(replicates.estimate):
+        # Infinite replicates do not tie with an infinite estimate, so they show no bias.
+        below = np.where(np.isinf(replicates.estimate)[..., None], 0.5, below)
     return distribution.limits(*bca_levels(below, tails, acceleration, expansion))
 
 

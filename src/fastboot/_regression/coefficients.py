@@ -65,13 +65,14 @@ class Coefficients(Evaluator):
         then the standard errors if the scaled residuals had a variance of 1.
     """
 
-    allows_trials = False
+    response_variable = 1
     declared_form = "no poles"
 
     def __init__(self, data: Data, contrasts: Contrasts) -> None:
         self.data, self.contrasts, self.names = data, contrasts, contrasts.keys or ()
         self.are_fitted_values = not self.names
         self.fitter = fit_model(contrasts.model, data)
+        self.allows_trials = self.fitter.is_linear  # other fits refuse a level without events
         fit = self.fitter.linearized
         n_dummies = len(self.fitter.coefficients) - contrasts.matrix.shape[1]  # absorbed effects
         padded = np.pad(contrasts.matrix, ((0, 0), (n_dummies, 0)))

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from fastboot._errors import UnsuitableData
 from fastboot._typing import Array, Floats, Indices, Mask
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -55,7 +56,7 @@ class QRFit:
         self.has_intercept, self.groups = has_intercept, groups
         self.n_parameters = p if groups is None else p + int(groups.max()) + 1
         if n <= self.n_parameters:
-            raise ValueError(f"{self.n_parameters} coefficient(s) need more than {n} row(s).")
+            raise UnsuitableData(f"{self.n_parameters} coefficient(s) need more than {n} row(s).")
 
         # Centre, weight and scale the data.
         step = n // _PILOT_ROWS + 1
@@ -88,7 +89,7 @@ class QRFit:
         # Factorise it, and solve.
         self.basis, self.r_factor = _gram_schmidt(columns)
         if dependent := self._dependent_columns(self.r_factor, n):
-            raise ValueError(
+            raise UnsuitableData(
                 f"The design is singular: {', '.join(dict.fromkeys(names[j] for j in dependent))} "
                 f"{'are linearly dependent' if len(dependent) > 1 else 'is constant'}"
                 f"{'' if groups is None else ' within the absorbed groups'}. Drop one."

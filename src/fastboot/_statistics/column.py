@@ -53,6 +53,7 @@ class Column:
         self.sample = sample
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
+        self.is_boolean = values.dtype == bool
         self._integers = values if values.dtype.kind in "iu" else None
         self.summable: Mask | None = None
         if where is not None or not _core.all_finite(self.values):
@@ -74,6 +75,8 @@ class Column:
 
     def without_nan(self) -> "Column":
         """Return a column whose reductions skip the missing values."""
+        if self.is_boolean:
+            return self
         return Column(self.sample, self.values, self.restricted(~np.isnan(self.values)))
 
     def rescaled(self) -> "Column":

@@ -5,7 +5,7 @@ such an array: one replicate in one lane.
 """
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,9 @@ def _reflected_operator(ufunc: np.ufunc) -> Callable[[Argument, Argument], Argum
     return lambda self, other: Apply(ufunc, other, self)
 
 
+Bounds = tuple[float, float]
+
+
 class Scalar(NDArrayOperatorsMixin):
     """A node of the graph: a number for each resample. Arithmetic and ufuncs on it make new nodes.
 
@@ -73,6 +76,7 @@ class Scalar(NDArrayOperatorsMixin):
     rule: str | None = None  # what a `Step` does to its first argument
     is_exact = False  # it adds only whole numbers, so it has no rounding error
     lays_out_rows = False  # it repeats each row by its count, so the counts must be whole
+    bounds: Bounds | None = None  # the least and greatest possible value, if its formula says
     cached_signature: Hashable = None  # set by `signature`
 
     # The commonest operators, without the detour through NumPy's dispatch.
@@ -82,6 +86,11 @@ class Scalar(NDArrayOperatorsMixin):
     __truediv__ = _operator(np.divide)
     __rmul__ = _reflected_operator(np.multiply)
     __rtruediv__ = _reflected_operator(np.divide)
+
+    @property
+    def moved_arguments(self) -> Sequence[int]:
+        """If it only rearranges values: the positions of the arguments that they come from."""
+        return range(len(self.arguments)) if self.function is stacked else ()
 
     def merge_key(self, inputs: list[Hashable]) -> Hashable:
         """Return a key that is equal only for nodes that must have the same value.

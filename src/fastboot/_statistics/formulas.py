@@ -79,6 +79,11 @@ def _single_output(reduction: ranks.Ranked) -> Scalar:
     return Apply(operator.itemgetter(0), _propagating_nan(reduction))
 
 
+def _within(node: Scalar, low: float, high: float) -> Scalar:
+    node.bounds = (low, high)
+    return node
+
+
 def _linear(lower: Floats, upper: Floats, position: Floats) -> Floats:
     """Interpolate from the nearer of the two values, as NumPy does."""
     width = upper - lower
@@ -254,7 +259,7 @@ def shapley_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scal
     node = Apply(shapley_values, *lower_triangle)
     # The kernel visits every subset of the groups.
     node.cost = 2.0 ** len(edges) * (10 + (len(columns) - len(edges)) ** 2)
-    return node
+    return _within(node, 0, 1)
 
 
 def spearman(x: Column, y: Column) -> Scalar:
@@ -262,7 +267,7 @@ def spearman(x: Column, y: Column) -> Scalar:
     x, y = x.ordinal, y.ordinal
     if x.sample != y.sample:  # each sample is only reordered, which keeps its ranks
         return pearson(ranks.midranks(x), ranks.midranks(y))
-    return _single_output(ranks.RankCorrelation(x, y))
+    return _within(_single_output(ranks.RankCorrelation(x, y)), -1, 1)
 
 
 def auc(labels: Column, scores: Column) -> Scalar:
@@ -281,4 +286,4 @@ def auc(labels: Column, scores: Column) -> Scalar:
         # Reordering keeps the ranks, so this is Mann and Whitney's rank sum, as a covariance.
         covariance = central_moment(indicator, ranks.midranks(scores))
         return 0.5 + covariance / (count(indicator) * variance(indicator))
-    return _single_output(ranks.AreaUnderCurve(indicator, scores))
+    return _within(_single_output(ranks.AreaUnderCurve(indicator, scores)), 0, 1)

@@ -4,6 +4,8 @@ A key is the number of a row's group. These values have their own axes first, as
 replicates), and are only for data without lanes.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastboot import _core
@@ -26,12 +28,17 @@ class Step(Apply):
 
     # If it is a sum whose terms may cancel, a generous total of their absolute values.
     magnitude: Array | float | None = None
+    joined_arguments: Sequence[int] = ()  # if it puts some of its arguments end to end, which
 
     def __init__(self, rule: str, size: float, function: NodeFunction, *arguments: object) -> None:
         super().__init__(function, *arguments)
         self.rule = rule
         self.size = size
         self.cost = 2.0 * size
+
+    @property
+    def moved_arguments(self) -> Sequence[int]:
+        return (0,) if self.rule == "move" else self.joined_arguments
 
 
 class Counts(Reduction):

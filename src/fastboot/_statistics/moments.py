@@ -42,7 +42,7 @@ def if_drawn(x: Column, rows: Mask, then: Scalar | float, otherwise: Argument) -
 def total(x: Column) -> Scalar:
     """Sum the drawn values. One that is not finite affects only the resamples that draw it."""
     origin, offsets = x.origin_and_offsets
-    result: Scalar = Sum(x.sample, offsets)
+    result: Scalar = Sum(x.sample, offsets, column=x)
     if origin is not None:
         result = result + count(x) * origin
     if x.summable is None:
@@ -54,7 +54,10 @@ def total(x: Column) -> Scalar:
 
 
 def mean(x: Column) -> Scalar:
-    return total(x) / count(x)
+    result = total(x) / count(x)
+    if x.is_boolean:
+        result.bounds = (0.0, 1.0)
+    return result
 
 
 def _raw_moment(*factors: Column) -> Scalar:
@@ -148,6 +151,8 @@ def central_moment(*columns: Column) -> Scalar:
         moment, _ = _from_raw_moments(*columns)
     if all(x.sample == first.sample for x in distinct):
         moment = _guard_against_cancellation(moment, columns, distinct)
+    if columns == (first, first):
+        moment.bounds = (0.0, math.inf)
     for x in distinct:
         if x.summable is not None:
             moment = if_drawn(x, ~np.isfinite(x.values), np.nan, moment)

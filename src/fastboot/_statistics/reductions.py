@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from fastboot import _core
+from fastboot._statistics.column import Column
 from fastboot._statistics.expression import (
     Expression,
     Reduced,
@@ -40,6 +41,8 @@ class Reduction(Scalar):
     sample: int
     lanes: tuple[int, ...]  # set only if it has its own reducers
     is_sum = False  # a sum can be differentiated, and added up across partitions
+    column: Column | None = None  # if it is the total of one, less any origin
+    counts_rows = False  # it is the sum of a mask
     is_size = False  # it is the sum of ones, which most draws know beforehand
     is_counts = False  # it reduces nothing, and its value is the counts themselves
     pairs_samples = False  # it matches up the rows of two samples
@@ -104,6 +107,7 @@ class Size(Reduction):
 
     is_sum = True
     is_size = True
+    bounds = (0.0, np.inf)
 
     def __init__(self, sample: int, n_rows: int) -> None:
         self.sample = sample
@@ -122,8 +126,11 @@ class Sum(Reduction):
 
     is_sum = True
 
-    def __init__(self, sample: int, *factors: Array) -> None:
-        self.sample = sample
+    def __init__(self, sample: int, *factors: Array, column: Column | None = None) -> None:
+        self.sample, self.column = sample, column
+        self.counts_rows = len(factors) == 1 and factors[0].dtype == bool
+        if self.counts_rows or (column is not None and column.is_boolean):
+            self.bounds = (0.0, np.inf)
         self.factors = factors
         self.key = (Sum, sample, *sorted(map(id, factors)))
 

@@ -1,59 +1,83 @@
-"""Trials of a statistic on altered data."""
+"""Trials of a statistic on altered data, within a number of calls."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from fastboot._callables.attempt import UNKNOWN, Unknown, attempt
-from fastboot._data.samples import Data, Place
+from fastboot._callables.attempt import UNKNOWN, attempt
+from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference.ties import all_near
-from fastboot._typing import Array, Floats
+from fastboot._parallel.execution import Execution
+from fastboot._parallel.task import Task, with_this_threads_settings
+from fastboot._typing import Floats
 
-NewColumns = dict[Place, Array]
+Change = Callable[[Data], Data]
 
 _BATCH_CELLS = 1 << 13  # the trials of data that is no larger make one batch
+_MOST_TRIALS = 200  # without a function to call there is no budget, but each still takes time
 
 
-def estimate_on(evaluator: Evaluator, data: Data) -> Floats | Unknown:
-    """The statistic on other data. It is unknown if that fails, or has another number of values."""
-    values = attempt(evaluator.estimate_on, data)
-    if values is UNKNOWN or values.size != evaluator.estimate.size:
-        return UNKNOWN
-    return values.reshape(evaluator.estimate.shape)
+class Trials:
+    """The default interval's trials on one stack. They get the calls that the jackknife leaves."""
+
+    def __init__(self, evaluator: Evaluator, execution: Execution, n_jackknife_calls: int) -> None:
+        self.evaluator, self.execution = evaluator, execution
+        self._n_spent, self._n_jackknife_calls = 0, n_jackknife_calls
+
+    @property
+    def n_left(self) -> float:
+        allowed = min(self.evaluator.spare_calls - self._n_jackknife_calls, _MOST_TRIALS)
+        return max(allowed - self._n_spent, 0)
+
+    def estimates(
+        self, changes: Sequence[Change], shape: tuple[int, ...] | None = None
+    ) -> list[Floats]:
+        """The statistic after each change, with this `shape` or the estimate's.
+
+        It is NaN if that is unknown, because the statistic fails or no call is left.
+        """
+        shape = self.evaluator.estimate.shape if shape is None else shape
+        values = np.full((*shape, len(changes)), np.nan)
+        changes = changes[: int(self.n_left)]
+        self._n_spent += len(changes)
+        called = self.evaluator.called
+        if changes and not (called and self._in_one_batch(called, changes, values)):
+            run = partial(_estimates, called or self.evaluator, changes, shape)
+            if called:
+                cost = max(called.call_cost, 1.0)
+                task = Task(range, with_this_threads_settings(run), cost, 1, thread_safe=False)
+                self.execution.fill(values[..., : len(changes)], task)
+            else:
+                values[..., : len(changes)] = run(range(len(changes)))
+        return [values[..., i] for i in range(values.shape[-1])]
+
+    def _in_one_batch(self, called: Evaluator, changes: Sequence[Change], out: Floats) -> bool:
+        """Give a vectorized function all of the trials at once, and the data itself last.
+
+        If the data's value changes, one trial has spoilt the others, as it does under a guard
+        against any negative value. Returns whether the batch has worked.
+        """
+        data = called.data
+        is_small = sum(variable.n_cells for variable in data.variables) <= _BATCH_CELLS
+        if len(changes) < 2 or not (called.takes_batches and is_small and self.n_left):
+            return False
+        self._n_spent += 1
+        by_variable = zip(*[change(data).arrays() for change in changes], data.arrays(), strict=True)
+        values = attempt(called.estimates_on_batch, [np.stack(a, axis=-2) for a in by_variable])
+        if values is UNKNOWN or not all_near(values[..., -1], called.estimate, 1e-12):
+            return False
+        out[..., : len(changes)] = values[..., :-1].reshape(*out.shape[:-1], -1)
+        return True
 
 
-def estimates_with(evaluator: Evaluator, changes: Iterable[NewColumns]) -> list[Floats]:
-    """The statistic with each of these sets of columns replaced; NaN where it is unknown."""
-    called, data = evaluator.called, evaluator.data
-    n_cells = sum(variable.n_cells for variable in data.variables)
-    if called and called.takes_batches and n_cells <= _BATCH_CELLS:
-        changes = list(changes)
-        estimates = _in_one_batch(called, changes)
-        if estimates is not UNKNOWN:
-            return estimates
-    return [_estimate_with(evaluator, columns) for columns in changes]
-
-
-def _estimate_with(evaluator: Evaluator, columns: NewColumns) -> Floats:
-    data = evaluator.data
-    for place, values in columns.items():
-        data = data.with_column(place, values)
-    estimate = estimate_on(evaluator, data)
-    return np.full(evaluator.estimate.shape, np.nan) if estimate is UNKNOWN else estimate
-
-
-def _in_one_batch(called: Evaluator, changes: list[NewColumns]) -> list[Floats] | Unknown:
-    """Give a vectorized function all of the trials at once, and the data itself last.
-
-    If the data's value changes, one trial has spoilt the others, as it does under a guard against
-    any negative value.
-    """
-    batch = []
-    for i, unchanged in enumerate(called.data.arrays()):
-        arrays = [columns.get((i, 0), unchanged) for columns in changes] + [unchanged]
-        batch.append(np.concatenate([array[..., None, :] for array in arrays], axis=-2))
-    values = attempt(called.estimates_on_batch, batch)
-    if values is UNKNOWN or not all_near(values[..., -1], called.estimate, 1e-12):
-        return UNKNOWN
-    return [values[..., i] for i in range(len(changes))]
+def _estimates(
+    evaluator: Evaluator, changes: Sequence[Change], shape: tuple[int, ...], numbers: range
+) -> Floats:
+    values = np.full((*shape, len(numbers)), np.nan)
+    for i, number in enumerate(numbers):
+        estimate = attempt(evaluator.estimate_on, changes[number](evaluator.data))
+        if estimate is not UNKNOWN and estimate.size == values[..., i].size:
+            values[..., i] = estimate.reshape(shape)
+    return values

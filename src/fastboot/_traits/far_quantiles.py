@@ -4,16 +4,21 @@ All n rows lie below the quantile of level q with probability q ** n. Both funct
 with a last axis for the lower side and the upper.
 """
 
+from operator import methodcaller
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
-from fastboot._data.columns import numbers_in
+from fastboot._data.columns import Values, numbers_in
+from fastboot._data.arrays import as_array
+from fastboot._keys import FIXED_KEY, generator
 from fastboot._data.samples import Place
 from fastboot._evaluators.base import Evaluator, Traced
-from fastboot._traits.altered import estimates_with
-from fastboot._typing import Floats
+from fastboot._traits.altered import Trials
+from fastboot._typing import Array, Floats, Indices, Mask
 
+_SHORT = 1 / 8  # of the range: a move over which most functions are nearly linear
 _NEGLIGIBLE = 1e-5
 _DEEPEST = 8  # rows from the end; a deeper quantile lies beyond the data with probability < 1e-3
 
@@ -36,60 +41,84 @@ def from_expression(evaluator: Evaluator, traced: Traced) -> Floats | None:
     return probabilities
 
 
-def by_trial(evaluator: Evaluator) -> Floats:
+@np.errstate(all="ignore")
+def by_trial(trials: Trials) -> Floats:
     """Find the outputs that rest on a column's most extreme rows, by moving those rows outwards."""
-    data, probabilities = evaluator.data, np.zeros((*evaluator.estimate.shape, 2))
+    data, probabilities = trials.evaluator.data, np.zeros((*trials.evaluator.estimate.shape, 2))
     if data.samples[0].has_frequencies:  # a few rows are then many observations
         return probabilities
-    columns = {place: numbers_in(column) for place, column in data.columns().items()}
-    numeric = {p: v for p, v in columns.items() if v is not None and v.dtype != bool}
-    for place in data.columns_read(list(numeric)):
-        with np.errstate(all="ignore"):
-            column = _MovedColumn(evaluator, place, np.array(numeric[place], dtype=np.float64))
-            depths = column.deepest, column.deepest + 1
-            effects = column.effects([(sign, k, 1) for sign in (-1, 1) for k in depths])
-            for sign, (of_deepest, of_one_more) in ((-1, effects[:2]), (1, effects[2:])):
-                by_side = column.beyond_one_end(sign, of_deepest, of_one_more)
-                if by_side is not None:
-                    probabilities = np.fmax(probabilities, by_side)
+    columns = {place: _amounts_in(column) for place, column in data.columns().items()}
+    amounts = {place: values for place, values in columns.items() if values is not None}
+    for place in data.columns_read(list(amounts)):
+        column = _MovedColumn(trials, place, amounts[place])
+        depths = column.deepest, column.deepest + 1
+        effects = column.effects([column.outermost(sign, k) for sign in (-1, 1) for k in depths])
+        for sign, (of_deepest, of_one_more) in ((-1, effects[:2]), (1, effects[2:])):
+            by_side = column.beyond_one_end(sign, of_deepest, of_one_more)
+            if by_side is not None:
+                probabilities = np.fmax(probabilities, by_side)
     return probabilities
 
 
-class _MovedColumn:
-    """Moves a column's last k rows outwards. Once k passes a quantile, that moves no further."""
+def _amounts_in(column: Values) -> Array | None:
+    """The column as floats or durations, if it holds numbers other than booleans, or durations."""
+    numbers = numbers_in(column)
+    if numbers is not None:
+        return None if numbers.dtype == bool else numbers.astype(np.float64)
+    is_duration = column.dtype.kind == "m" if isinstance(column, np.ndarray) else column.dtype == nw.Duration
+    return as_array(column).astype("m8[us]") if is_duration else None
 
-    def __init__(self, evaluator: Evaluator, place: Place, values: Floats) -> None:
-        self.evaluator, self.place, self.values = evaluator, place, values
-        self.depths = {sign: (-sign * values).argsort().argsort() for sign in (-1, 1)}
-        self.span = (np.fmax.reduce(values, -1) - np.fmin.reduce(values, -1))[..., None]
+
+class _MovedColumn:
+    """Moves a column's outermost rows outwards, by at most the range of the data.
+
+    A quantile follows the first few rows, and then moves no further however many more are moved.
+    A *move* is an array with the distance for each row, in ranges.
+    """
+
+    def __init__(self, trials: Trials, place: Place, values: Array) -> None:
+        self.trials, self.place, self.values = trials, place, values
+        least = np.fmin.reduce(values, -1, keepdims=True)
+        self.span = np.fmax.reduce(values, -1, keepdims=True) - least
+        self.scaled = (values - least) / self.span
+        self.depths = {sign: (-sign * self.scaled).argsort().argsort() for sign in (-1, 1)}
         self.deepest = min(_DEEPEST, values.shape[-1] - 1)
 
-    def effects(self, moves: list[tuple[int, int, int]]) -> list[Floats]:
-        """The change in the estimate under each move: a sign, k, and a distance in data ranges."""
-        changes = (
-            {self.place: self.values + sign * distance * self.span * (self.depths[sign] < k)}
-            for sign, k, distance in moves
-        )
-        return [
-            moved - self.evaluator.estimate for moved in estimates_with(self.evaluator, changes)
-        ]
+    def outermost(self, sign: int, n_rows: int) -> Floats:
+        return np.where(self.depths[sign] < n_rows, float(sign), 0.0)
+
+    def effects(self, moves: list[Floats], order: Indices | slice = slice(None)) -> list[Floats]:
+        """The change in the estimate after each move, if the column is then put in this order."""
+        columns = [(self.values + move * self.span)[..., order] for move in moves]
+        changes = [methodcaller("with_column", self.place, column) for column in columns]
+        return [moved - self.trials.evaluator.estimate for moved in self.trials.estimates(changes)]
 
     def beyond_one_end(self, sign: int, of_deepest: Floats, of_one_more: Floats) -> Floats | None:
         """The probabilities, given the effects of moving `deepest` rows and of moving one more."""
-        size = abs(of_deepest) - 1e-9 * abs(self.evaluator.estimate)
-        is_quantile = (size > 0) & (abs(of_one_more - of_deepest) <= 1e-9 * size)
-        if is_quantile.any():  # a small group's mean stops too, if the next rows are not its own
-            (of_all,) = self.effects([(sign, self.values.shape[-1], 1)])
-            is_quantile &= abs(of_all - of_deepest) <= 1e-9 * size
+        size = abs(of_deepest) - 1e-9 * abs(self.trials.evaluator.estimate)
+
+        def is_same(effect: Floats) -> Mask:
+            return (size > 0) & (abs(effect - of_deepest) <= 1e-9 * size)
+
+        if not is_same(of_one_more).any():
+            return None
+        n_rows, move = self.values.shape[-1], self.outermost(sign, self.deepest)
+        # The mean of a small group stops too, if the next rows are not its own. But it moves when
+        # all rows do, and it matters to it which rows have which values.
+        is_quantile = is_same(self.effects([self.outermost(sign, n_rows)])[0])
+        has_two_values = np.all((self.scaled == 0) | ~(self.scaled < 1))
+        if (is_same(of_one_more) & ~is_quantile).any() and not has_two_values:
+            is_quantile |= is_same(self.effects([move], generator(FIXED_KEY).permutation(n_rows))[0])
+        is_quantile &= is_same(of_one_more)
         if not is_quantile.any():
             return None
-        fewer_rows = [(sign, k, 1) for k in range(1, self.deepest)]
-        twice_as_far, *of_fewer = self.effects([(sign, self.deepest, 2), *fewer_rows])
-        # A proportion above a threshold also stops growing, but would not follow a row for ever.
-        is_quantile &= abs(twice_as_far) > 1.01 * abs(of_deepest)
-        fractions = np.reshape(of_fewer, (-1, *of_deepest.shape)) / of_deepest
-        depth = (1 - np.clip(fractions, 0, 1)).sum(axis=0)
-        n = np.count_nonzero(~np.isnan(self.values), axis=-1)
+        # If each row moves a step less than the one outside it, the effect shows a quantile's depth.
+        graded = move * (1 - self.depths[sign] / self.deepest)
+        of_short, of_graded = self.effects([_SHORT * move, _SHORT * graded])
+        # A proportion above a threshold also stops growing, but does not follow a row's value.
+        is_quantile &= (of_short != 0) & (abs(of_deepest) > 1.01 * abs(of_short))
+        depth = self.deepest * np.clip(1 - of_graded / of_short, 0, 1)
+        n = np.count_nonzero(self.values == self.values, axis=-1)
         return _on_side_of(of_deepest, np.where(is_quantile, (1 - depth / (n - 1)) ** n, 0))
 
 

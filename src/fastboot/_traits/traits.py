@@ -7,6 +7,7 @@ return if that fails.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from fastboot._schemes.draw import Draw
 from fastboot._statistics.builtin import is_extreme
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
-from fastboot._traits import far_quantiles, invariance, means, missing_events, ranges, sums
+from fastboot._traits import far_quantiles, few_events, invariance, means, missing_events, outputs, sums
+from fastboot._traits.altered import Trials
 from fastboot._typing import Floats, Indices, Mask
 
 
@@ -90,32 +92,46 @@ class Traits:
 
     # For the default interval
 
-    def bounds(self, replicates: Floats) -> Floats:
-        """The ends of its range, as `Facts.bounds`; NaN where none is known."""
-        return ranges.evident_bounds(self.evaluator, replicates)
+    @cached_property
+    def _outputs(self) -> list[outputs.Output]:
+        return outputs.outputs_of(self._traced) if self._traced else []
+
+    def bounds(self) -> Floats | None:
+        """The ends of its range, as `Facts.bounds`. Only an expression can show them."""
+        return outputs.bounds_by_entry(self._outputs, self.evaluator.estimate.shape)
+
+    @cached_property
+    def may_count_events(self) -> bool:
+        """Whether its expression may sum a column that has only two values."""
+        return self._traced is not None and few_events.may_count_events(self._traced)
+
+    def event_limits(self) -> Floats | None:
+        """For independent rows: the limits of the outputs that rest on a small count of events."""
+        return few_events.limits(self.evaluator, self._outputs) if self.may_count_events else None
 
     def missing_events(
-        self, draws: Sequence[Draw], is_inactive: list[Mask], is_constant: Mask, tolerance: Floats
+        self, trials: Trials, draws: Sequence[Draw], jackknife: list[Floats] | None, tolerance: Floats
     ) -> MissingEvents | None:
-        """The events that the data lacks, or None if none is known. See `missing_events.py`."""
-        return missing_events.missing_events(
-            self.evaluator, draws, is_inactive, is_constant, tolerance
-        )
+        """The events that the data lacks. `jackknife` has each sample's values, if there are any."""
+        candidates = missing_events.missing_events(trials, draws, jackknife, tolerance)
+        if self._traced and self.may_count_events:
+            candidates += few_events.of_constant_booleans(self.evaluator, self._traced, draws)
+        return missing_events.widest(candidates)
 
-    def beyond_data(self) -> Floats | None:
+    def beyond_data(self, trials: Trials) -> Floats | None:
         """The probability that the truth is past every row, as `Facts.beyond_data`; or None."""
         if not self.evaluator.allows_trials:
             return None
         if self._traced and len(self._traced.expression.stages) == 1 and not self.may_rank:
             return far_quantiles.from_expression(self.evaluator, self._traced)
-        return far_quantiles.by_trial(self.evaluator)
+        return far_quantiles.by_trial(trials)
 
     # For schemes
 
     def jackknife_if_possible(
         self, draws: Sequence[Draw], execution: Execution, grouping: Grouping
     ) -> list[Floats] | None:
-        """The jackknife values, or None if it needs all of its rows, as one of a series may."""
+        """The jackknife values, or None if it fails without some of its rows."""
         values = attempt(self.evaluator.jackknife_values, draws, execution, grouping)
         return None if values is UNKNOWN else values
 

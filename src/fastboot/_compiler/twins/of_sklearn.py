@@ -2,7 +2,11 @@
 
 from collections.abc import Callable
 
+import functools
+
 import numpy as np
+
+from fastboot._compiler.fixed_arrays import bounded
 
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry
 from fastboot._compiler.grouping import Groups
@@ -178,6 +182,28 @@ METRICS: dict[str, Function] = {
     "root_mean_squared_error": root_mean_squared_error,
     "zero_one_loss": _mean_of(_is_wrong),
 }
+
+def _within(metric: Function, low: float, high: float) -> Function:
+    @functools.wraps(metric)
+    def twin(*arguments: Traced, **options: Traced) -> Traced:
+        value = metric(*arguments, **options)
+        return value if options.get("adjusted") else bounded(value, low, high)
+
+    return twin
+
+
+# The ranges that the default interval keeps to. A mean of booleans, such as accuracy, has its own.
+_RANGES = {
+    (0, 1): "average_precision_score balanced_accuracy_score f1_score fbeta_score "
+    "jaccard_score precision_score recall_score roc_auc_score",
+    (-1, 1): "cohen_kappa_score matthews_corrcoef",
+    (0, np.inf): "brier_score_loss log_loss mean_absolute_error mean_absolute_percentage_error mean_squared_error "
+    "median_absolute_error root_mean_squared_error",
+    (-np.inf, 1): "explained_variance_score r2_score",
+}
+for _range, _names in _RANGES.items():
+    METRICS |= {name: _within(METRICS[name], *_range) for name in _names.split()}
+
 FUNCTIONS: dict[str, dict[str, Function]] = {
     "sklearn.metrics": METRICS,
     "sklearn.calibration": {"calibration_curve": calibration_curve},

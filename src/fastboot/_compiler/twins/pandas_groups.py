@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, gather
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, gather, bounded
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
 from fastboot._compiler.rows import Rows
@@ -219,7 +219,7 @@ def value_counts(rows: Rows, normalize: bool = False, sort: bool = True) -> Labe
     """The twin of `Series.value_counts`, whose order of labels follows the resample."""
     grouped = groupby(rows, rows, observed=False)
     sizes = grouped._groups.require_spanning_units().sizes()
-    values = sizes / along_axis(np.sum, sizes) if normalize else sizes
+    values = bounded(sizes / along_axis(np.sum, sizes), 0, 1) if normalize else sizes
     fill = None if grouped._may_list_absent else 0.0
     return Labelled(values, grouped._template, grouped._groups.absent(), fill, order_varies=True)
 

@@ -1,0 +1,252 @@
+"""Limits for a compiled statistic of counts, when some count is small.
+
+A sum of a column with two values counts k events in n rows. Clopper and Pearson's limits for it are
+quantiles of Beta(k, n - k + 1) and Beta(k + 1, n - k): the distribution of the proportion after one
+more row that goes against the limit. For several such sums, the rows of a sample fall into a few
+kinds, whose proportions are Dirichlet variates with one more row of the least favourable kind.
+Passing those through the statistic's finish gives the exact conditional interval for a ratio of two
+rates, and Fay, Proschan and Brittain's (2015) melded interval for their difference.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fastboot._data.samples import Data
+from fastboot._evaluators.base import Evaluator, Traced
+from fastboot._inference.default import EVENT_RANKS, N_EVENT_VARIATES
+from fastboot._inference.facts import MissingEvents
+from fastboot._schemes.draw import Draw
+from fastboot._statistics.expression import Expression, Reduced
+from fastboot._statistics.reductions import Reduction
+from fastboot._traits.missing_events import effective_units
+from fastboot._traits.outputs import Output, outputs_of
+from fastboot._typing import Array, Floats, Indices, Mask
+
+FEW = 10  # rows of one kind
+_MOST_INDICATORS = 6  # in a sample; with more, the kinds of row are too many
+_MOST_LANES = 256  # at a time
+_MOST_TABULATED = 30  # above this shape, Wilson and Hilferty's gamma quantiles are accurate
+_LATTICE_MULTIPLIER = 1487  # a Korobov lattice of `N_EVENT_VARIATES` points
+_FIRST_ROWS = 8
+
+
+class _Kinds(NamedTuple):
+    """The kinds of row in one sample. Arrays have the lanes' axes first, and the kinds' last."""
+
+    counts: Floats
+    terms: dict[Reduction, Floats]  # what a row of each kind adds to each sum
+    is_possible: Mask  # the extra row may be of this kind
+
+    def sums(self, weights: Floats) -> Reduced:
+        """The sums if the kinds had these relative weights, of shape (*lanes, kinds, variates)."""
+        scale = self.counts.sum(axis=-1, keepdims=True) / weights.sum(axis=-2)
+        return {
+            total.key: (terms[..., None, :] @ weights)[..., 0, :] * scale
+            for total, terms in self.terms.items()
+        }
+
+
+def may_count_events(traced: Traced) -> bool:
+    """A quick test that fails for nearly all continuous data."""
+    for reduction in traced.expression.reductions.values():
+        column = reduction.column
+        if column is not None and len(set(column.values.flat[:_FIRST_ROWS].tolist())) <= 2:
+            return True
+    return False
+
+
+def limits(evaluator: Evaluator, outputs: list[Output]) -> Floats | None:
+    """As `Facts.event_limits`, for independent rows; None if no output has a small count."""
+    data, estimate, traced = evaluator.data, evaluator.estimate, evaluator.traced
+    assert traced is not None
+    lanes = data.lanes or ()
+    found = np.full((*estimate.shape, 2, len(EVENT_RANKS)), np.nan)
+    if lanes and lanes[-1] > _MOST_LANES:
+        for first in range(0, lanes[-1], _MOST_LANES):
+            block = evaluator.on(data.select_lanes(slice(first, first + _MOST_LANES)))
+            of_block = block.traced and limits(block, outputs_of(block.traced))
+            if of_block is not None:
+                found[..., first : first + _MOST_LANES, :, :] = of_block
+    else:
+        for node, entries in outputs:
+            of_output = _of_output(Expression(node), traced.observed, data)
+            if of_output is not None:
+                found[entries] = np.broadcast_to(of_output, found.shape)[entries]
+    return None if np.isnan(found[..., 0, 0]).all() else found
+
+
+@np.errstate(all="ignore")
+def _of_output(expression: Expression, observed: Reduced, data: Data) -> Floats | None:
+    """The sorted variates at `EVENT_RANKS`, of shape (*lanes, sides, ranks); NaN in other lanes."""
+    sums = [r for r in expression.reductions.values() if not r.is_size]
+    if not sums or not all(r.column is not None or r.counts_rows for r in sums):
+        return None
+    estimate = expression.evaluate(observed, None)[..., 0]
+    if estimate.shape != (data.lanes or ()):
+        return None
+    samples, applies, has_few = [], ~np.isnan(estimate), np.isinf(estimate)
+    for number, sample in enumerate(data.samples):
+        of_sample = [total for total in sums if total.sample == number]
+        if not of_sample:
+            continue
+        tabulated = _tabulate(of_sample, sample.weights, estimate.shape)
+        if tabulated is None:
+            return None
+        kinds, has_two_values = tabulated
+        applies = applies & has_two_values
+        has_few = has_few | ((kinds.counts > 0) & (kinds.counts <= FEW)).any(axis=-1)
+        samples.append(kinds)
+    applies = applies & has_few
+    if not applies.any():
+        return None
+    if np.isinf(estimate).any():
+        samples = [_with_unseen_events(kinds, sums, np.isinf(estimate)) for kinds in samples]
+
+    by_side = []
+    for sign, extra_rows in zip((-1, 1), _least_favourable(expression, observed, samples), strict=True):
+        reduced, first_dimension = dict(observed), 0
+        for kinds, is_extra in zip(samples, extra_rows, strict=True):
+            reduced |= kinds.sums(_gamma_variates(kinds.counts + is_extra, first_dimension))
+            first_dimension += is_extra.shape[-1]
+        outwards_first = np.sort(-sign * expression.evaluate(reduced, None))
+        by_side.append(-sign * outwards_first[..., EVENT_RANKS])
+    return np.where(applies[..., None, None], np.stack(by_side, axis=-2), np.nan)
+
+
+def _tabulate(
+    sums: list[Reduction], frequencies: Floats | None, lanes: tuple[int, ...]
+) -> tuple[_Kinds, Mask] | None:
+    """Count the kinds of row. Also returns the lanes in which every column has two values at most."""
+    indicators: dict[int, Array] = {}
+    has_two_values = np.ones(lanes, dtype=bool)
+    for total in sums:
+        column = total.column
+        mask = total.terms() if column is None else column.summable
+        if mask is not None:
+            indicators[id(mask)] = mask
+        if column is not None:
+            values = column.values if mask is None else np.where(mask, column.values, np.nan)
+            is_low = values == np.fmin.reduce(values, -1, keepdims=True)
+            is_high = values == np.fmax.reduce(values, -1, keepdims=True)
+            has_two_values &= (is_low | is_high | np.isnan(values)).all(axis=-1)
+            indicators[id(column)] = is_high
+    if len(indicators) > _MOST_INDICATORS or not has_two_values.any():
+        return None
+    n_codes, n_lanes = 1 << len(indicators), has_two_values.size
+    first_codes = n_codes * np.arange(n_lanes).reshape(*lanes, 1)
+    codes: Indices = sum((bits * (1 << i) for i, bits in enumerate(indicators.values())), first_codes)
+    weights = None if frequencies is None else np.broadcast_to(frequencies, codes.shape).ravel()
+    counts = np.bincount(codes.ravel(), weights, n_lanes * n_codes).reshape(*lanes, n_codes)
+    occurs = counts.reshape(n_lanes, n_codes).any(axis=0)
+    terms = {}
+    for total in sums:
+        by_code = np.zeros(n_lanes * n_codes)
+        by_code[codes] = total.terms()
+        terms[total] = by_code.reshape(*lanes, n_codes)[..., occurs]
+    counts = counts[..., occurs].astype(np.float64)
+    return _Kinds(counts, terms, counts > 0), has_two_values
+
+
+def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], is_infinite: Mask) -> _Kinds:
+    """Add the kinds of row that would give a column of zeros its first event.
+
+    That is needed where the estimate is infinite, as a ratio to no events is. The event has the
+    largest value that any column has, and at least 1.
+    """
+    columns = [total.column for total in all_sums if total.column is not None]
+    largest = [np.abs(column.finite).max(axis=-1, keepdims=True) for column in columns]
+    event = functools.reduce(np.maximum, largest, np.ones(1))
+    counts, possible = [kinds.counts], [kinds.is_possible]
+    terms = {total: [values] for total, values in kinds.terms.items()}
+    for total in kinds.terms:
+        if total.column is None:
+            continue
+        has_no_events = is_infinite & ~total.column.finite.any(axis=-1)
+        counts.append(0 * kinds.counts)
+        possible.append(kinds.is_possible & has_no_events[..., None])
+        for other, values in kinds.terms.items():
+            terms[other].append(values + event if other is total else values)
+    return _Kinds(
+        np.concatenate(counts, axis=-1),
+        {total: np.concatenate(values, axis=-1) for total, values in terms.items()},
+        np.concatenate(possible, axis=-1),
+    )
+
+
+def _least_favourable(
+    expression: Expression, observed: Reduced, samples: list[_Kinds]
+) -> tuple[list[Mask], list[Mask]]:
+    """For each sample, the kind whose extra row lowers the output most; and that which raises it."""
+    # A trace of each possible kind keeps the output finite.
+    weights = [(kinds.counts + 1e-3 * kinds.is_possible)[..., None] for kinds in samples]
+    reduced = dict(observed)
+    if len(samples) > 1:
+        for kinds, of_sample in zip(samples, weights, strict=True):
+            reduced |= kinds.sums(of_sample)
+    lowering, raising = [], []
+    for kinds, of_sample in zip(samples, weights, strict=True):
+        numbers = np.arange(kinds.counts.shape[-1])
+        values = expression.evaluate(reduced | kinds.sums(of_sample + np.eye(len(numbers))), None)
+        is_candidate = kinds.is_possible & ~np.isnan(values)
+        lowering.append(np.where(is_candidate, values, np.inf).argmin(axis=-1)[..., None] == numbers)
+        raising.append(np.where(is_candidate, values, -np.inf).argmax(axis=-1)[..., None] == numbers)
+    return lowering, raising
+
+
+def _gamma_variates(shapes: Floats, first_dimension: int) -> Floats:
+    """Independent gamma variates, along a new last axis. A shape of 0 gives zeros.
+
+    They lie on a lattice, with a dimension for each kind, so they need no seed and have little noise.
+    """
+    variates = np.empty((*shapes.shape, N_EVENT_VARIATES))
+    for index, shape in np.ndenumerate(shapes):
+        variates[index] = _gamma_on_lattice(float(shape), first_dimension + index[-1])
+    return variates
+
+
+@functools.lru_cache(maxsize=512)
+def _gamma_on_lattice(shape: float, dimension: int) -> Floats:
+    step = pow(_LATTICE_MULTIPLIER, dimension, N_EVENT_VARIATES)
+    shift = dimension * 811  # so that no point is extreme in every dimension at once
+    return _gamma_quantiles(shape)[(np.arange(N_EVENT_VARIATES) * step + shift) % N_EVENT_VARIATES]
+
+
+@functools.lru_cache(maxsize=128)
+def _gamma_quantiles(shape: float) -> Floats:
+    levels = (np.arange(N_EVENT_VARIATES) + 0.5) / N_EVENT_VARIATES
+    if shape <= _MOST_TABULATED:
+        return scipy.special.gammaincinv(shape, levels) if shape else 0 * levels
+    variance = 1 / (9 * shape)
+    return shape * (1 - variance + np.sqrt(variance) * scipy.special.ndtri(levels)) ** 3
+
+
+@np.errstate(all="ignore")
+def of_constant_booleans(
+    evaluator: Evaluator, traced: Traced, draws: Sequence[Draw]
+) -> list[MissingEvents]:
+    """For each sum of booleans that are all alike, how far the statistic moves if they all change.
+
+    No trial could find that for a label that never occurs, or a threshold that is never passed.
+    """
+    estimate, events = evaluator.estimate, []
+    for total in traced.expression.reductions.values():
+        column = total.column
+        if column is None or not column.is_boolean:
+            continue
+        is_included = np.broadcast_to(column.restricted(np.array(True)), column.values.shape)
+        n_true, n_rows = column.finite.sum(axis=-1), is_included.sum(axis=-1)
+        sign = np.where(n_true == 0, 1.0, np.where(n_true == n_rows, -1.0, 0.0))
+        if not sign.any():
+            continue
+        units = effective_units(draws[total.sample], evaluator.data, total.sample, is_included)
+        # The effect of one unit's events, which is then scaled up to all of the units.
+        one_unit = (sign * units.total_weight / units.count)[..., None]
+        step = traced.estimate_with({total.key: traced.observed[total.key] + one_unit}) - estimate
+        span = np.nan_to_num(step * units.count, posinf=0, neginf=0)
+        by_side = np.maximum(np.stack([-span, span], axis=-1), 0)
+        events.append(MissingEvents(by_side, np.broadcast_to(units.count[..., None], by_side.shape)))
+    return events
