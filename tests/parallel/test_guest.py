@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -137,3 +138,30 @@ def test_omp_num_threads_caps_the_default(capsys, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     fb.show_config()
     assert "threads: 1\n" in capsys.readouterr().out
+
+
+def test_the_bar_of_a_slow_function_mentions_workers(capsys, monkeypatch):
+    def bar(statistic, **options):
+        fb.bootstrap(np.arange(20.0), statistic, n_resamples=50, progress=True, **options)
+        return capsys.readouterr().err
+
+    called = Plain(lambda x, axis: x.mean(axis))
+    assert "workers" not in bar(called)
+    monkeypatch.setattr("fastboot._parallel.execution._SLOW_SECONDS", 0.0)
+    assert "workers=-1" in bar(called)
+    assert "workers" not in bar(called, workers=1)
+    assert "workers" not in bar(np.mean)
+
+
+@pytest.mark.processes
+def test_other_processes_leave_few_calls_to_this_one():
+    calls = []  # each process appends to its own copy
+
+    def slow(x):
+        calls.append(None)
+        time.sleep(0.004)
+        return x.mean()
+
+    x = np.random.default_rng(0).normal(size=60)
+    fb.bootstrap(x, slow, n_resamples=200, method="BCa", workers=2, rng=0)
+    assert len(calls) <= 5  # the estimate, and two checks each of the resamples and the jackknife

@@ -3,7 +3,9 @@
 import math
 
 _FIXED_CALLS = 60
-_UNCOUNTED = 5  # the estimate itself, and the check of a compiled form
+_UNCOUNTED = 5  # the estimate itself, and the check of a compiled form or of the workers
+# A trial that can be done without leaves this many: 20 jackknife groups, and the interval's trials.
+KEPT_FOR_INTERVAL = 44
 
 
 class CallBudget:
@@ -11,20 +13,39 @@ class CallBudget:
 
     The trials that learn how to call the function come first, and are counted here. The jackknife
     and the default interval's trials then share what is `spare`.
+
+    Trials on all of the data are shared out among the groups. Those on one group's data are counted
+    in that group's own budget, from `for_group`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, shared: "CallBudget | None" = None) -> None:
         self.limit: float = math.inf
         self.n_groups = 1
-        self.n_spent = 0  # in all of the groups together
+        self.n_spent = 0
+        self.has_groups = False  # the data is settled, and the statistic has been bound to it
+        self._shared = shared
+        self._most_spent_by_a_group = 0
 
     def allow(self, n_resamples: float) -> None:
         self.limit = n_resamples // 10 + _FIXED_CALLS
 
-    def spend(self) -> None:
-        self.n_spent += 1
+    def for_group(self) -> "CallBudget":
+        """A budget for the trials on one group's data, or on the only group's."""
+        self.has_groups = True
+        return CallBudget(shared=self)
+
+    def spend(self, n_calls: int = 1) -> None:
+        self.n_spent += n_calls
+        if shared := self._shared:
+            shared._most_spent_by_a_group = max(shared._most_spent_by_a_group, self.n_spent)
 
     @property
     def spare(self) -> float:
-        """The calls that each group has left."""
+        """The calls that this group has left; or, of the shared budget, that every group has."""
+        if self._shared:
+            return self._shared._after_shared_trials - self.n_spent
+        return self._after_shared_trials - self._most_spent_by_a_group
+
+    @property
+    def _after_shared_trials(self) -> float:
         return self.limit - _UNCOUNTED - math.ceil(self.n_spent / self.n_groups)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from types import FunctionType
 from typing import NamedTuple
 
@@ -145,6 +145,11 @@ class Trial:
         self.caller = caller
         self.data = data
         self.reader = reader or OutputReader(data)
+
+    @cached_property
+    def on_data(self) -> Entries | None:
+        """The statistic's entries on the unaltered data, or None if it fails on that."""
+        return self(self.data.arguments())
 
     def __call__(
         self, arguments: list[Argument], changes: Sequence[ArgumentChange] = ()

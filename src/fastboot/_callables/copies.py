@@ -64,13 +64,15 @@ def find_separator(
 
     # Whole rows may be distinct without some factor, but their copies are not.
     compares_rows = bool(factors) and "drop_duplicates" in names_used(function)
-    used = [factor for factor in factors if compares_rows or _may_be_used(trial, factor)]
+    used = factors if compares_rows else _possibly_used(trial, factors)
     looked_up = [factor for factor in used if _is_looked_up(trial, factor, example_rows)]
     separator = CopySeparator(tuple(factor for factor in used if factor not in looked_up))
 
     if index_identifies_rows and _resetting_index_matters(trial, separator, example_rows):
         (index_factor,) = as_factors(observed, index_levels(observed))
-        if not _is_looked_up(Trial(caller, observed), index_factor):
+        if not _is_looked_up(
+            trial if source is observed else Trial(caller, observed), index_factor
+        ):
             separator = replace(separator, resets_index=True)
 
     if units is not None:
@@ -87,11 +89,8 @@ def separator_of_every_factor(caller: Caller, data: Data) -> CopySeparator:
     """
     trial = Trial(caller, data)
     one_cluster = [np.zeros(n_rows, dtype=np.intp) for n_rows in data.sizes]
-    relabelled = [
-        factor
-        for factor in as_factors(data, possible_label_columns(data, one_cluster))
-        if _may_be_used(trial, factor) and not _is_looked_up(trial, factor)
-    ]
+    used = _possibly_used(trial, as_factors(data, possible_label_columns(data, one_cluster)))
+    relabelled = [factor for factor in used if not _is_looked_up(trial, factor)]
     return CopySeparator(tuple(relabelled))
 
 
@@ -104,39 +103,61 @@ def _resetting_index_matters(
     return not agree(with_old_index, with_new_index)
 
 
-def _may_be_used(trial: Trial, factor: Factor) -> bool:
-    """Whether the statistic may use a factor: False if dropping it from the frames does nothing."""
+def _possibly_used(trial: Trial, factors: list[Factor]) -> list[Factor]:
+    """The factors that the statistic may use, found by dropping them all, and then by halves."""
+    if not factors or not _matter(trial, factors):
+        return []
+    return _used_among(trial, factors)
+
+
+def _used_among(trial: Trial, factors: list[Factor]) -> list[Factor]:
+    """The factors that the statistic may use, given that dropping all of them matters."""
+    if len(factors) == 1:
+        return factors
+    first, second = factors[: len(factors) // 2], factors[len(factors) // 2 :]
+    used = _possibly_used(trial, first)
+    return used + _possibly_used(trial, second) if used else _used_among(trial, second)
+
+
+def _matter(trial: Trial, factors: list[Factor]) -> bool:
+    """Whether dropping these factors from the frames changes the statistic, or cannot be done."""
     data = trial.data
-    arguments = data.arguments()
-    for column in factor.columns:
+    positions: dict[int, list[int]] = {}  # by variable
+    for column in [column for factor in factors for column in factor.columns]:
         if column.is_index_level or not isinstance(data.variables[column.variable], FrameVariable):
-            return True  # it cannot be dropped
-        arguments[column.variable] = without_columns(arguments[column.variable], [column.position])
-    without_factor = trial(arguments)
-    return without_factor is None or not agree(trial(data.arguments()), without_factor)
+            return True
+        positions.setdefault(column.variable, []).append(column.position)
+    arguments = data.arguments()
+    for variable, dropped in positions.items():
+        arguments[variable] = without_columns(arguments[variable], dropped)
+    without_factors = trial(arguments)
+    return without_factors is None or not agree(trial.on_data, without_factors)
 
 
 def _is_looked_up(trial: Trial, factor: Factor, example_rows: Sequence[Indices] = ()) -> bool:
     """Whether renaming a factor's labels one to one changes the statistic, or makes it fail.
 
-    This is tried on the data. It is also tried with the `example_rows` of a resample, since a
-    difference between identical samples is 0 under any labels.
+    This is tried on the data. The last renaming is tried with the `example_rows` of a resample,
+    since a difference between identical samples is 0 under any labels.
     """
     data = trial.data
     all_rows: list[Indices] = [np.arange(n_rows) for n_rows in data.sizes]
-    row_sets = [all_rows]
+    on_data = trial.on_data
+    if on_data is None:
+        return True
+    trials = [(all_rows, on_data, codes) for codes in factor.renamings(all_rows)]
     if example_rows:
         # The resample is added to the data, since a Categorical's absent labels would show too.
-        row_sets.append(list(map(np.concatenate, zip(all_rows, example_rows, strict=True))))
-    originals = [trial(data.arguments(rows)) for rows in row_sets]
-    for rows, original in zip(row_sets, originals, strict=True):
-        if original is None and rows is not all_rows:
-            continue
-        atol = _tolerance_near_zero(original, originals)
-        for codes in factor.renamings(rows):
-            renamed = trial(factor.relabel(data.arguments(rows), codes))
-            if not agree(original, renamed, atol=atol):
-                return True
+        more_rows = list(map(np.concatenate, zip(all_rows, example_rows, strict=True)))
+        on_more_rows = trial(data.arguments(more_rows))
+        if on_more_rows is not None:
+            *_, last_codes = factor.renamings(more_rows)
+            trials[-1] = (more_rows, on_more_rows, last_codes)
+    originals = [on_data, trials[-1][1]]
+    for rows, original, codes in trials:
+        renamed = trial(factor.relabel(data.arguments(rows), codes))
+        if not agree(original, renamed, atol=_tolerance_near_zero(original, originals)):
+            return True
     return False
 
 

@@ -4,7 +4,7 @@ Copies still share any label that the function looks up, or that it computes for
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -84,14 +84,13 @@ def _merges_copies(trial: Trial, separator: CopySeparator, units: UnitsOfRows) -
     One that does gives itself away in one of two ways. Further copies of clusters change nothing,
     though leaving clusters out does. Or doubling them all changes it, though halving does not.
     """
-    original = trial(trial.data.arguments())
+    original = trial.on_data
     if original is None:
         return False
     counted = _TrialsOfCounts(trial, separator, units, original)
-    halves = counted.on_halves()
     with np.errstate(all="ignore"):
-        ignores_copies = counted.ignores_copies(halves)
-        changes_only_if_doubled = counted.changes_only_if_doubled(halves)
+        ignores_copies = counted.ignores_copies()
+        changes_only_if_doubled = counted.changes_only_if_doubled()
     return bool(np.any(ignores_copies | changes_only_if_doubled))
 
 
@@ -121,25 +120,33 @@ class _TrialsOfCounts:
         values = None if entries is None else self.original.matching_values(entries)
         return np.full(self.original.values.shape, np.nan) if values is None else values
 
-    def on_halves(self) -> Floats:
-        """The statistic on both halves of random splits of the units: (splits, 2, *entries)."""
-        values = []
-        for _ in range(_N_SPLITS):
-            first_half = [self.rng.permutation(n) % 2 for n in self.n_units]
-            second_half = [1 - counts for counts in first_half]
-            values.append([self.values_with(first_half), self.values_with(second_half)])
-        return np.array(values)
+    def on_random_halves(self) -> Floats:
+        """The statistic on both halves of a random split of the units: (2, *entries)."""
+        first_half = [self.rng.permutation(n) % 2 for n in self.n_units]
+        second_half = [1 - counts for counts in first_half]
+        return np.array([self.values_with(first_half), self.values_with(second_half)])
 
-    def ignores_copies(self, halves: Floats) -> Mask:
+    @cached_property
+    def first_halves(self) -> Floats:
+        return self.on_random_halves()
+
+    @cached_property
+    def halves(self) -> Floats:
+        """The statistic on both halves of several splits: (splits, 2, *entries)."""
+        others = [self.on_random_halves() for _ in range(_N_SPLITS - 1)]
+        return np.array([self.first_halves, *others])
+
+    def ignores_copies(self) -> Mask:
         """Which entries depend on most units, but not on how many copies of them there are."""
-        original, rng = self.original.values, self.rng
+        original, rng = self.original.values, np.random.default_rng(1)
         tolerance = _ROUNDING * np.abs(original)
-        with_copies = [
-            self.values_with([rng.integers(1, _MOST_COPIES + 1, n) for n in self.n_units])
-            for _ in range(_N_SPLITS)
-        ]
-        ignores = np.all(np.abs(np.array(with_copies) - original) <= tolerance, axis=0)
-        ignores &= np.mean(np.abs(halves - original) > tolerance, axis=(0, 1)) > _MOST_HALVES
+        ignores = np.ones(original.shape, dtype=bool)
+        for _ in range(_N_SPLITS):
+            counts = [rng.integers(1, _MOST_COPIES + 1, n) for n in self.n_units]
+            ignores &= np.abs(self.values_with(counts) - original) <= tolerance
+            if not ignores.any():
+                return ignores
+        ignores &= np.mean(np.abs(self.halves - original) > tolerance, axis=(0, 1)) > _MOST_HALVES
         if ignores.any():  # a range would pass so far, but it rests on only two clusters
             without_one = [
                 self.values_with([np.where(rng.permutation(n) == 0, 0, 1) for n in self.n_units])
@@ -149,13 +156,18 @@ class _TrialsOfCounts:
             ignores &= np.mean(is_changed, axis=0) > _MOST_LEFT_OUT
         return ignores
 
-    def changes_only_if_doubled(self, halves: Floats) -> Mask:
+    def changes_only_if_doubled(self) -> Mask:
         """Which entries change when every unit is doubled, but hardly when half are left out."""
         original = self.original.values
         doubled = self.values_with([np.full(n, 2) for n in self.n_units])
         doubling_effect = np.abs(doubled - original)
-        halving_effects = halves.mean(axis=1) - original
+        is_large = doubling_effect > _LEAST_DOUBLING_EFFECT * np.abs(original)
+        if is_large.any():  # one split shows a total, which halving changes as much as doubling
+            sum_of_halves = np.nansum(self.first_halves, axis=0)
+            is_large &= ~(np.abs(sum_of_halves - original) <= _ROUNDING * np.abs(original))
+        if not is_large.any():
+            return is_large
+        halving_effects = self.halves.mean(axis=1) - original
         two_se = 2 * halving_effects.std(axis=0) / np.sqrt(_N_SPLITS)
         halving_bound = np.abs(halving_effects.mean(axis=0)) + two_se
-        is_large = doubling_effect > _LEAST_DOUBLING_EFFECT * np.abs(original)
         return is_large & (halving_bound < _MOST_HALVING_EFFECT * doubling_effect)

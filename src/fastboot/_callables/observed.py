@@ -1,7 +1,7 @@
 """A function's value on the data as given, with which its values on resamples are lined up."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,13 +10,14 @@ import numpy as np
 from fastboot._callables.aliases import Argument, Returned
 from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._callables.caller import Caller
+from fastboot._callables.factors import CopySeparator, UnitsOfRows
 from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.samples import Data
 from fastboot._errors import NotNumbers, ShapeChanged, UnsuitableOutput
-from fastboot._typing import Floats, Mask
+from fastboot._typing import Floats, Indices, Mask
 
-_TRIAL_RESAMPLES = 24  # that show which columns of a returned frame are keys
+_N_SINGLE_ROWS = 5  # with one resample, these show which columns of a returned frame are keys
 
 SHAPE_CHANGED = (
     "`statistic` must always return one shape, but it returned {}. If an entry can be absent, "
@@ -24,11 +25,52 @@ SHAPE_CHANGED = (
 )
 
 
-class Scaling(NamedTuple):
-    """How each entry of a statistic depends on the amount of data, as `absent.py` finds."""
+class PathPattern(NamedTuple):
+    """Stands for the `flattened` paths of this length that have these steps at these depths."""
 
-    is_total: Mask  # it doubles with the data, and adds up over rows or over clusters
-    shrinks: Mask  # it falls when the data is doubled, which no proportion does
+    length: int
+    depths: tuple[int, ...]
+    steps: tuple[Hashable, ...]
+
+    @classmethod
+    def of(cls, path: Path, depths: tuple[int, ...]) -> "PathPattern":
+        return cls(len(path), depths, tuple(path[depth] for depth in depths))
+
+
+def flattened(path: Path) -> Path:
+    """The path with a step for each level of a label that has several, as in a MultiIndex."""
+    steps: list[Hashable] = []
+    for step in path:
+        steps += step if isinstance(step, tuple) else [step]
+    return tuple(steps)
+
+
+class AbsentRule(NamedTuple):
+    """Which entries are 0 when their label is absent, as `absent.py` finds. The rest are NaN."""
+
+    is_total: Mask  # for each path of the layout
+    # The entries that are proportions with one denominator. If all are absent, so may that be.
+    parts_of_wholes: dict[PathPattern, Indices]
+    has_seen_absence: bool  # some trial lacked a label
+    n_calls: int  # that the trials took
+
+    def zeros(self, paths: list[Path]) -> Mask:
+        """For each path of the layout, whether it is 0 if a call that gave these paths lacks it."""
+        if not self.parts_of_wholes:
+            return self.is_total.copy()
+        is_zero, paths = self.is_total.copy(), list(map(flattened, paths))
+        for length, depths in {(whole.length, whole.depths) for whole in self.parts_of_wholes}:
+            present = {PathPattern.of(path, depths) for path in paths if len(path) == length}
+            for pattern in present & self.parts_of_wholes.keys():
+                is_zero[self.parts_of_wholes[pattern]] = True
+        return is_zero
+
+
+class FoundSeparators(NamedTuple):
+    """The separator of each member of a statistic, when these units of its data are drawn."""
+
+    units: UnitsOfRows | None
+    separators: tuple[CopySeparator, ...]
 
 
 class Observed:
@@ -40,7 +82,10 @@ class Observed:
         self.reader = OutputReader(data, lambda: self._values_on_trial_resamples)
         self.nanoseconds = 0  # that the call on the data took
         # A cache, by the lane and by whether the copies of a unit are told apart.
-        self.scalings: dict[tuple[tuple[int, ...], bool], Scaling] = {}
+        self.absent_rules: dict[tuple[tuple[int, ...], bool], AbsentRule] = {}
+        # By lane, the rules that were settled before the first resample.
+        self.counted_absent_rules: dict[tuple[int, ...], AbsentRule] = {}
+        self.found_separators: list[FoundSeparators] = []  # a cache
 
     @cached_property
     def entries_by_lane(self) -> list[Entries]:
@@ -64,12 +109,11 @@ class Observed:
         caller, data, rng = self.caller, self.data, np.random.default_rng(0)
         if data.lanes or not any(groups_rows(member.function) for member in caller.members):
             return []
+        resample = [rng.integers(n, size=n) for n in data.sizes]
         values = []
-        for i in range(_TRIAL_RESAMPLES):
-            # Every other one is a single row, on which even a maximum takes new values.
-            is_single_row = i % 2 == 1
-            rows = [rng.integers(n, size=1 if is_single_row else n) for n in data.sizes]
+        for rows in [resample, *_extreme_single_rows(data, rng)]:
             arguments = caller.with_given_weights(data, data.arguments(rows))
+            caller.budget.spend()
             value = attempt(caller.__call__, data, arguments)
             if value is not UNKNOWN:
                 values.append(value)
@@ -90,13 +134,14 @@ class Observed:
     def aligned(
         self,
         entries: Entries,
-        zero_if_absent: Callable[[], Mask] | None = None,
+        zero_if_absent: Callable[[list[Path]], Mask] | None = None,
         is_from_same_data: bool = False,
     ) -> Floats:
         """Arrange the entries of any call by the `layout`, to shape (*outputs, *batch axes).
 
-        An absent entry is NaN, or 0 where the mask `zero_if_absent()` is true. `is_from_same_data`
-        says that the call was on rows of this very data, which should bring no new labels.
+        An absent entry is NaN, or 0 where the mask `zero_if_absent(entries.paths)` is true.
+        `is_from_same_data` says that the call was on rows of this very data, which should bring no
+        new labels.
         """
         layout, (paths, values) = self.layout, entries
         if layout is None and paths is None:
@@ -112,11 +157,31 @@ class Observed:
         return values.reshape(layout.shape + values.shape[1:])
 
 
+def _extreme_single_rows(data: Data, rng: np.random.Generator) -> Iterator[list[Indices]]:
+    """Yield a single row of each sample, a few times. Even a maximum takes new values on those.
+
+    Each time it is a row that has the most of the columns' extremes that no earlier row had.
+    """
+    extremes: list[list[Mask]] = [[] for _ in data.sizes]  # for each sample, the rows at each one
+    for (variable, _), column in data.numeric_columns().items():
+        finite = column[np.isfinite(column)]
+        if column.ndim == 1 and len(finite):
+            extremes[data.sample_of(variable)] += [column == finite.min(), column == finite.max()]
+    for _ in range(_N_SINGLE_ROWS):
+        rows: list[Indices] = []
+        for sample, n_rows in enumerate(data.sizes):
+            n_extremes = sum(extremes[sample], np.zeros(n_rows))
+            row = rng.choice(np.flatnonzero(n_extremes == n_extremes.max()))
+            extremes[sample] = [mask for mask in extremes[sample] if not mask[row]]
+            rows.append(np.array([row]))
+        yield rows
+
+
 def _placed_by_label(
     layout: Layout,
     paths: list[Path],
     values: Floats,
-    zero_if_absent: Callable[[], Mask] | None,
+    zero_if_absent: Callable[[list[Path]], Mask] | None,
     is_from_same_data: bool,
 ) -> Floats:
     """Move each value to its path's index in the layout, as `Observed.aligned` describes."""
@@ -135,11 +200,14 @@ def _placed_by_label(
 
     if len(paths) != n_entries or is_absent.any():
         _check_vector_lengths(layout.paths, paths)
+    # A new label may have displaced another, as among the three commonest, whose count is not 0.
+    has_new_labels = is_from_same_data and np.any(indices < 0)
     if is_absent.any() and zero_if_absent:
-        is_zero = zero_if_absent()
-        placed[is_absent & is_zero] = 0
+        is_zero = zero_if_absent(paths)
+        if not has_new_labels:
+            placed[is_absent & is_zero] = 0
         is_absent &= ~is_zero
-    if is_from_same_data and np.any(indices < 0) and is_absent.mean() > 0.5:
+    if has_new_labels and is_absent.mean() > 0.5:
         new_path = paths[indices.argmin()]
         new_label = new_path if len(new_path) > 1 else new_path[0]
         raise UnsuitableOutput(

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fastboot._callables.aliases import AbsoluteTolerance, Argument
+from fastboot._callables.budget import KEPT_FOR_INTERVAL
 from fastboot._callables.caller import Caller, Trial, agree
 from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import is_missing
@@ -17,8 +18,9 @@ from fastboot._typing import Floats
 
 _MOST_TESTS = 200  # for one list of columns; any that are still undecided then count as read
 _ROUNDING = 1e-13  # relative to the statistic's value
+_LEAST_RELATIVE_MOVE = 1e-6  # of a constant column, which has no range to move by
 _NOISE_TRIALS = 12  # repeated calls that measure how much a random statistic varies
-_STRETCH_IF_RANDOM = 1e6  # how many times as far a column is moved, if the statistic is random
+_CALLS_PER_TEST = 3  # of one set of columns, at most, unless the statistic is random
 
 # Columns with one key are tested together. It is (variable, name), or just (name,) if rows move
 # between the variables.
@@ -32,6 +34,9 @@ class ReadColumns:
 
     With `exchanged`, rows move between the variables, so a column that is read in one of them is
     read in all. With `by_name`, a column is read as soon as the statistic fails without it.
+
+    Where the answer would only refine a result, the search stops at the calls that the budget keeps
+    for the interval. The columns that are left then count as read, for that one answer.
     """
 
     def __init__(
@@ -49,13 +54,40 @@ class ReadColumns:
         keys = dict.fromkeys(key_of[place] for place in places if place in key_of)
         undecided = [key for key in keys if key not in self._is_read]
         if undecided:
-            self._decide(undecided)
-        return [place for place in places if place not in key_of or self._is_read[key_of[place]]]
+            self._decide(undecided, may_stop=not self._decides_result(places))
+        return [place for place in places if self._is_read.get(key_of.get(place, ()), True)]
 
-    def _decide(self, undecided: list[_ColumnKey]) -> None:
+    def _decides_result(self, places: list[Place]) -> bool:
+        """Whether a wrong answer about these columns would change the data that is resampled.
+
+        The rows to omit, and the weights, are settled before the statistic is bound to any group.
+        A block of partitioned data omits rows later, and a test pools one variable at a time.
+        """
+        if self.by_name or not self.trial.caller.budget.has_groups:
+            return True
+        return self.exchanged and len({variable for variable, _ in places}) == 1
+
+    def _can_afford_test(self) -> bool:
+        """Whether the budget has room for one more test, and for the trials that come before it."""
+        budget = self.trial.caller.budget
+
+        def has_room(n_calls: int) -> bool:
+            return budget.spare - n_calls / budget.n_groups >= KEPT_FOR_INTERVAL
+
+        n_first_calls = 0 if "_is_random" in vars(self) else 2
+        if not has_room(n_first_calls + _CALLS_PER_TEST):
+            return False
+        if not self._is_random:
+            return True
+        n_noise_calls = 0 if "_noise" in vars(self) else _NOISE_TRIALS
+        return has_room(n_noise_calls + _CALLS_PER_TEST + 2)  # columns are also dropped twice
+
+    def _decide(self, undecided: list[_ColumnKey], may_stop: bool) -> None:
         """Record whether each of these columns is read, by bisection."""
         queue, n_tests = deque([undecided]), 0
         while queue and n_tests < _MOST_TESTS:
+            if may_stop and not self._can_afford_test():
+                return
             keys = queue.popleft()
             any_is_read = self._any_is_read(keys)
             n_tests += 1
@@ -100,11 +132,18 @@ class ReadColumns:
         return entries
 
     @cached_property
-    def _noise(self) -> Floats | None:
-        """How far each entry may move with nothing changed. None if the statistic is not random."""
+    def _is_random(self) -> bool:
+        """Whether a second call on the same data gives other values."""
         baseline = self._baseline
-        if baseline is None or agree(baseline, self.trial(self._arguments_with({})), _ROUNDING):
-            return None
+        if baseline is None:
+            return False
+        return not agree(baseline, self.trial(self._arguments_with({})), _ROUNDING)
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """How far each entry of a random statistic may move with nothing changed."""
+        baseline = self._baseline
+        assert baseline is not None
         repeats = [baseline.values]
         for _ in range(_NOISE_TRIALS):
             entries = self.trial(self._arguments_with({}))
@@ -128,16 +167,21 @@ class ReadColumns:
             return True
         wanted = set(keys)
         places = [place for place, key in self._key_of_column.items() if key in wanted]
-        if (self.by_name or self._noise is not None) and self._fails_without(places):
+        if (self.by_name or self._is_random) and self._fails_without(places):
             return True
-
-        atol: AbsoluteTolerance = 0.0 if self._noise is None else self._noise
-        stretch = 1.0 if self._noise is None else _STRETCH_IF_RANDOM
+        atol: AbsoluteTolerance = 0.0
+        if self._is_random:
+            # Noise can hide a change. So a column is unread only if the statistic picks others,
+            # and does not just take whichever it is given.
+            others = [place for place, key in self._key_of_column.items() if key not in wanted]
+            if not others or not self._fails_without(others):
+                return True
+            atol = self._noise
         alternatives = []
         for place in places:
             as_given = self._columns[place]
             filled = self._filled_columns.get(place, as_given)
-            alternatives.append(_alternatives_to(filled, as_given, stretch, seed=place))
+            alternatives.append(_alternatives_to(filled, as_given, seed=place))
         for columns in itertools.zip_longest(*alternatives):
             pairs = zip(places, columns, strict=True)
             changes = {place: column for place, column in pairs if column is not None}
@@ -171,14 +215,12 @@ def _with_missing_filled(column: Values) -> Values:
     return gathered(column, rows)
 
 
-def _alternatives_to(
-    filled: Values, as_given: Values, stretch: float, seed: Place
-) -> Iterator[Values]:
+def _alternatives_to(filled: Values, as_given: Values, seed: Place) -> Iterator[Values]:
     """Yield other values for a column, at least one of which should change a statistic of it.
 
-    Numbers move above their range and then below it, by `stretch` times one or two such ranges.
-    They stay that near because a function may count up to them. Labels are shuffled, and then made
-    all alike. Last, a column that had missing values is made wholly missing.
+    Numbers move above their range and then below it, by at most that range. They stay that near
+    because a function may count up to them. Labels are shuffled, and then made all alike. Last, a
+    column that had missing values is made wholly missing.
     """
     rng, numbers, missing = np.random.default_rng(seed), numbers_in(filled), is_missing(as_given)
     n_rows = missing.shape[-1]
@@ -192,10 +234,12 @@ def _alternatives_to(
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
         for edge, sign in ((high, 1), (low, -1)):
             with np.errstate(all="ignore"):
-                width = max(high - low, 2)
-                moved = edge + sign * (1 + rng.random(numbers.shape)) * width * stretch
-                if numbers.dtype.kind != "f":
-                    moved = moved.astype(np.int64)
+                width = (high - low) or max(1, abs(edge) * _LEAST_RELATIVE_MOVE)
+                distances = width * rng.uniform(0.5, 1, numbers.shape)
+                if numbers.dtype.kind == "f":
+                    moved = edge + sign * distances
+                else:
+                    moved = (edge + sign * np.ceil(distances)).astype(np.int64)
             yield moved
     if missing.any():
         row_missing_most = missing.reshape(-1, n_rows).sum(axis=0).argmax()

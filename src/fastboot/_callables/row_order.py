@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from fastboot._callables.budget import KEPT_FOR_INTERVAL
 from fastboot._callables.caller import Trial
+from fastboot._callables.mentions import groups_rows
 from fastboot._callables.observed import Observed, data_in_lane
 from fastboot._callables.outputs import Entries, Position
 from fastboot._data.coding import coded
@@ -13,8 +15,11 @@ from fastboot._data.samples import Data
 from fastboot._errors import UnsuitableOutput
 from fastboot._typing import Indices
 
-_N_SHUFFLES = 3
-_N_POLARS_SHUFFLES = 20  # polars lists groups in a random order, which may happen to repeat
+_N_ORDERS = 2  # that are tried, if the values keep their places
+_N_TO_CONFIRM = 6  # more shuffles, before a statistic is refused
+_N_CANDIDATES = 8  # shuffles, from which each order is picked without any call
+# polars lists groups in a random order, which may happen to repeat. The budget decides within this.
+_FEWEST_POLARS_ORDERS, _MOST_POLARS_ORDERS = 10, 20
 _ROUNDING = 1e-9  # relative to the largest value
 _MOST_LABELS_PER_VALUE = 4  # a column with more is unlikely to be what the values are grouped by
 
@@ -38,8 +43,15 @@ def refuse_values_in_row_order(observed: Observed) -> None:
     expected = original.values
     atol = _ROUNDING * np.abs(expected).max(where=np.isfinite(expected), initial=0)
     are_close = partial(np.allclose, rtol=0, atol=atol, equal_nan=True)
+    n_orders = _N_ORDERS
+    members = observed.caller.members
+    if data.library == "polars" and any(groups_rows(member.function) for member in members):
+        affordable = (observed.caller.budget.spare - KEPT_FOR_INTERVAL) / 2
+        n_orders = int(np.clip(affordable, _FEWEST_POLARS_ORDERS, _MOST_POLARS_ORDERS))
     changed_places = False
-    for rows in _reorderings(first_lane, expected.size):
+    for i, rows in enumerate(_reorderings(first_lane, expected.size)):
+        if i >= n_orders + (_N_TO_CONFIRM if changed_places else 0):
+            break
         entries = trial(first_lane.arguments(rows))
         values = None if entries is None else original.matching_values(entries)
         if values is None or not are_close(np.sort(values, None), np.sort(expected, None)):
@@ -61,14 +73,33 @@ def _has_positions(entries: Entries) -> bool:
 
 
 def _reorderings(data: Data, n_values: int) -> Iterator[list[Indices]]:
-    """Yield other orders of each sample's rows, for a statistic that returns `n_values`.
+    """Yield other orders of each sample's rows, without end, for a statistic of `n_values`.
 
-    The first are shuffles. Then, for each column that has few distinct labels, comes an order in
-    which those labels first appear in reverse.
+    The first few are picked so that the labels of each column that has few of them first appear in
+    another order. The rest are shuffles.
     """
     rng = np.random.default_rng(0)
-    for _ in range(_N_POLARS_SHUFFLES if data.library == "polars" else _N_SHUFFLES):
+    unchanged = _codes_of_few_labels(data, n_values)
+    for _ in range(_N_ORDERS):
+        rows = []
+        for sample, n_rows in enumerate(data.sizes):
+            columns = unchanged[sample]
+            orders: list[Indices] = [rng.permutation(n_rows)]
+            if columns:
+                orders += [rng.permutation(n_rows) for _ in range(_N_CANDIDATES)]
+                orders.append(np.argsort(-columns[0], kind="stable"))  # its labels, in reverse
+            left = [[codes for codes in columns if _keeps_order(codes, order)] for order in orders]
+            best = int(np.argmin(list(map(len, left))))
+            unchanged[sample] = left[best]
+            rows.append(orders[best])
+        yield rows
+    while True:
         yield [rng.permutation(n_rows) for n_rows in data.sizes]
+
+
+def _codes_of_few_labels(data: Data, n_values: int) -> list[list[Indices]]:
+    """For each sample, the codes of its columns that may be what `n_values` are grouped by."""
+    codes_by_sample: list[list[Indices]] = [[] for _ in data.sizes]
     for (variable, _), column in data.columns().items():
         if len(column.shape) != 1:
             continue
@@ -77,6 +108,10 @@ def _reorderings(data: Data, n_values: int) -> Iterator[list[Indices]]:
         except TypeError:  # its values cannot be hashed
             continue
         if 0 < codes.max() < _MOST_LABELS_PER_VALUE * n_values:
-            rows: list[Indices] = [np.arange(n_rows) for n_rows in data.sizes]
-            rows[data.sample_of(variable)] = np.argsort(-codes, kind="stable")
-            yield rows
+            codes_by_sample[data.sample_of(variable)].append(codes)
+    return codes_by_sample
+
+
+def _keeps_order(codes: Indices, rows: Indices) -> bool:
+    """Whether the same label comes first when the rows are in this order."""
+    return bool(codes[rows[0]] == codes[0])

@@ -18,6 +18,9 @@ from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import as_array
 from fastboot._data.containers import as_frame, series_maker
 from fastboot._data.samples import Data, Sample, Variable
+from fastboot._typing import Floats
+
+_N_COLUMNS_TRIED = 3  # of a wider frame, before all of them are
 
 WHOLE_ROWS_ADVICE = (
     "Pass `whole_rows=True` to give it each frame whole, or `whole_rows=False` to give it one "
@@ -90,19 +93,26 @@ def _reading_of_frames(
 
     Raises ValueError if it works both ways, with different values.
     """
-    column_entries, whole_entries = _try_on(caller, columns), _try_on(caller, whole)
-    if column_entries is None or not columns.lanes:
+    if not columns.lanes:
         return whole
+    whole_entries = _try_on(caller, whole)
     if whole_entries is None:
-        return columns
+        return columns if _works_on(caller, columns) else whole
+    if _uses_metric(caller):
+        return whole
+    omits_unlike_rows = omits_missing and any(np.any(mask != mask[0]) for mask in columns.missing())
+    if not omits_unlike_rows and _agrees_on_a_few_columns(caller, whole_entries, columns):
+        return whole
+    column_entries = _try_on(caller, columns)
+    caller.budget.spend(int(np.prod(caller.looped_lanes(columns))) - 1)  # each column took a call
+    if column_entries is None:
+        return whole
     # A call with a scheme was not written for SciPy. So if the frame gives as many labelled values
     # as its columns do, those are what the user means.
     has_as_many_values = whole_entries.values.size == column_entries.values.size
     if has_scheme and has_as_many_values and whole_entries.paths:
         return whole
-    if _uses_metric(caller):
-        return whole
-    if _readings_differ(whole_entries, column_entries, columns, omits_missing):
+    if _readings_differ(whole_entries, column_entries, columns, omits_unlike_rows):
         raise ValueError(
             f"The `statistic` can be read in two ways, which differ here. {WHOLE_ROWS_ADVICE}"
         )
@@ -153,26 +163,50 @@ def _works_on_first_column(
     return _works_on(caller, Data(tuple(as_arrays), lanes=None))
 
 
+def _agrees_on_a_few_columns(caller: Caller, whole_entries: Entries, columns: Data) -> bool:
+    """Whether a few columns of a wide frame, one at a time, give what the whole frame gave them."""
+    lanes = columns.lanes or ()
+    if len(lanes) != 1 or lanes[0] <= _N_COLUMNS_TRIED:
+        return False
+    n_columns = lanes[0]
+    for position in np.linspace(0, n_columns - 1, _N_COLUMNS_TRIED).astype(int):
+        entries = _try_on(caller, columns.lane((int(position),)))
+        if entries is None:
+            return True  # it cannot go by column at all
+        expected = entries.values.ravel()
+        whole_values = _values_of_data(whole_entries, columns, expected.size * n_columns)
+        if whole_values.size != expected.size * n_columns:
+            return False
+        actual = whole_values.reshape(expected.size, n_columns)[:, position]
+        if not np.allclose(actual, expected, rtol=1e-9, atol=0):
+            return False
+    return True
+
+
+def _values_of_data(whole_entries: Entries, columns: Data, n_expected: int) -> Floats:
+    """The values on a whole frame. If there are too many, those of its columns of labels go."""
+    values = whole_entries.values.ravel()
+    if whole_entries.paths and columns.lane_names and len(values) > n_expected:
+        return values[[path[-1] in columns.lane_names for path in whole_entries.paths]]
+    return values
+
+
 def _readings_differ(
-    whole_entries: Entries, column_entries: Entries, columns: Data, omits_missing: bool
+    whole_entries: Entries, column_entries: Entries, columns: Data, omits_unlike_rows: bool
 ) -> bool:
     """Whether the statistic of whole frames really differs from that of each of `columns`."""
     n_columns = int(np.prod(columns.lanes or ()))
     if len(column_entries.values) % n_columns != 0:
         return True
     column_values = column_entries.values.reshape(n_columns, -1).T  # (outputs, columns)
-    if omits_missing and any(np.any(mask != mask[0]) for mask in columns.missing()):
+    if omits_unlike_rows:
         return True  # each column would omit different rows, whereas a frame omits whole rows
     if np.isnan(column_values).all():
         return False  # a guard in the function gives up on a single column
     if n_columns > 1 and np.all(column_values == column_values[:, :1]):
         return False  # it takes no notice of a column's values, as with `len`
 
-    whole_values = whole_entries.values.ravel()
-    if whole_entries.paths and columns.lane_names and len(whole_values) > column_values.size:
-        # The whole frame also had the columns of labels.
-        is_of_data = [path[-1] in columns.lane_names for path in whole_entries.paths]
-        whole_values = whole_values[is_of_data]
+    whole_values = _values_of_data(whole_entries, columns, column_values.size)
     if whole_values.size != column_values.size:
         return True
     whole_values = whole_values.reshape(column_values.shape)

@@ -9,13 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastboot._callables.absent import zero_if_absent
+from fastboot._callables.absent import decide_for_every_lane, zero_if_absent, zero_in_other_group
 from fastboot._callables.aliases import Argument, Returned, UserFunction
 from fastboot._callables.attempt import call_user
 from fastboot._callables.caller import Caller, in_every_lane
 from fastboot._callables.copies import find_separator
-from fastboot._callables.factors import CopySeparator
-from fastboot._callables.observed import SHAPE_CHANGED, Observed, arguments_by_lane, stack_last
+from fastboot._callables.factors import CopySeparator, UnitsOfRows
+from fastboot._callables.observed import (
+    SHAPE_CHANGED,
+    FoundSeparators,
+    Observed,
+    arguments_by_lane,
+    stack_last,
+)
 from fastboot._callables.outputs import Layout, Path
 from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
@@ -217,13 +223,19 @@ class Called(Evaluator):
         units = None
         if any(draw is not None and draw.repeats for draw in draws):
             units = [None if draw is None else draw.unit_of_row for draw in draws]
-        separators = []
-        for member in self._caller.members:
-            caller = self._caller.for_member(member)
-            separators.append(
-                find_separator(caller, self.observed.data, self.data, units, example_rows)
-            )
-        return replace(self, separators=tuple(separators)) if any(separators) else self
+        # What was found for the resamples serves the jackknife too.
+        known = self.observed.found_separators if self.data is self.observed.data else []
+        found = next((found for found in known if _are_same_units(found.units, units)), None)
+        if found is None:
+            separators = []
+            for member in self._caller.members:
+                caller = self._caller.for_member(member)
+                separators.append(
+                    find_separator(caller, self.observed.data, self.data, units, example_rows)
+                )
+            found = FoundSeparators(units, tuple(separators))
+            known.append(found)
+        return replace(self, separators=found.separators) if any(found.separators) else self
 
     def _task(self, draw_range: _DrawRange, is_rectangular: bool) -> Task:
         """A task that calls the function on the resamples that `draw_range` gives.
@@ -241,6 +253,11 @@ class Called(Evaluator):
         if is_rectangular and not is_batched and self._maps_arrays_to_a_number():
             return self._task_for_a_number(draw_range, n_cells)
         batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if is_batched else 1
+        # A function that stands in for its compiled form is seldom called, and can wait for a need.
+        if self.engine == "python" and self._may_lack_labels():
+            decide_for_every_lane(
+                self.observed, self.separators if data is self.observed.data else ()
+            )
 
         def prepare(start: int, stop: int) -> list[_PreparedCall]:
             drawn_by_sample, calls = draw_range(start, stop), []
@@ -271,6 +288,15 @@ class Called(Evaluator):
             multiple=batch,
             thread_safe=self.engine == "native",
         )
+
+    def _may_lack_labels(self) -> bool:
+        """Whether it returns labels, from calls that each have the rows of one resample."""
+        caller = self._caller
+        takes_batches = caller.vectorized and self.data.lanes is not None
+        if self.observed.layout is None or caller.weighted or takes_batches:
+            return False
+        # The keys of a dict of statistics are always there.
+        return not caller.keys or any(len(path) > 1 for path in self.observed.layout.paths)
 
     def _maps_arrays_to_a_number(self) -> bool:
         """Whether a single function takes plain one-dimensional arrays, and returns one number."""
@@ -327,7 +353,7 @@ class Called(Evaluator):
             find_zeros = None
             if not caller.weighted and not n_batch_axes:  # the trials need one resample's rows
                 lane = tuple(map(int, np.unravel_index(i, lanes))) if lanes else ()
-                find_zeros = partial(zero_if_absent, observed, data, rows, lane, self.separators)
+                find_zeros = partial(zero_if_absent, observed, data, lane, self.separators)
             values.append(
                 observed.aligned(entries, find_zeros, is_from_same_data=data is observed.data)
             )
@@ -358,6 +384,12 @@ class Called(Evaluator):
         return all_values.reshape(layout.shape + other_axes)
 
 
+def _are_same_units(first: UnitsOfRows | None, second: UnitsOfRows | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return all(a is b for a, b in zip(first, second, strict=True))
+
+
 def on_common_labels(evaluators: Sequence[Evaluator]) -> list[Evaluator]:
     """Give the evaluator of each group or column an output for every label that the others have.
 
@@ -383,8 +415,8 @@ def _values_if_absent(
 ) -> Floats:
     """For each path of the layout, its value in a part that lacks it: 0 or NaN.
 
-    One trial decides for all the parts. It uses the first part that has the path, and the rows of
-    the first that lacks it. Parts with lanes are not tried.
+    The first part that has the path, and the first that lacks it, decide for all. Parts with lanes
+    are not tried.
     """
     values = np.full(len(layout.paths), np.nan)
     unclaimed = set(layout.paths)
@@ -400,8 +432,7 @@ def _values_if_absent(
                 continue
             lacking = undecided - other.layout.index_of_path.keys()
             if lacking:
-                rows = list(map(np.arange, other.data.sizes))
-                is_zero = zero_if_absent(owner.observed, other.data, rows)
+                is_zero = zero_in_other_group(owner.observed, other.data, other.layout.paths)
                 for path in lacking.intersection(itertools.compress(owner_paths, is_zero)):
                     values[layout.index_of_path[path]] = 0
                 undecided -= lacking

@@ -184,6 +184,9 @@ class Statistic(NamedTuple):
 
         If an `obstacle` is given, it is not compiled, and that is the reason.
         """
+        group_caller = self.caller
+        if len(self.caller.members) > 1 or not self.caller.members[0].builtin:
+            group_caller = self.caller._replace(budget=self.caller.budget.for_group())
         for member in self.caller.members:
             if member.builtin:
                 member.builtin.check_arguments(len(data.variables))
@@ -193,11 +196,11 @@ class Statistic(NamedTuple):
             self._refuse_grouping_by_crossed(level_of_row, data)
 
         if self.caller.weighted:
-            return self._called(data, reason="it takes weights")
+            return self._called(group_caller, data, reason="it takes weights")
         reason = obstacle or self.obstacle
         if not reason:
             try:
-                compiled = self._compiled(data)
+                compiled = self._compiled(group_caller, data)
             except NotCompiled as error:
                 reason = str(error)
             else:
@@ -215,9 +218,9 @@ class Statistic(NamedTuple):
                 f"{self.scheme!r} weights the rows, so `statistic` must be compiled or have a "
                 f"`weights` parameter. This one is not compiled, since {reason}."
             )
-        return self._called(data, reason)
+        return self._called(group_caller, data, reason)
 
-    def _compiled(self, data: Data) -> Compiled:
+    def _compiled(self, caller: Caller, data: Data) -> Compiled:
         """Compile the statistic, and check it against any functions that are not built in.
 
         Raises `NotCompiled`, with the reason, if either fails.
@@ -228,13 +231,14 @@ class Statistic(NamedTuple):
         if any(isinstance(function, LowLevel) for function in functions):
             raise NotCompiled("it has a LowLevelCallable among its entries")
         if data.is_weighted:  # the real function can only be tried without the weights
-            return Compiled(self.express, data, layout=self._compiled(data.unweighted()).layout)
-        called = Called(Observed(self.caller, data), data)
+            layout = self._compiled(caller, data.unweighted()).layout
+            return Compiled(self.express, data, layout=layout)
+        called = Called(Observed(caller, data), data)
         return verified(Compiled(self.express, data), called, self.scheme)
 
-    def _called(self, data: Data, reason: str) -> Called:
+    def _called(self, caller: Caller, data: Data, reason: str) -> Called:
         """Make an evaluator that calls the functions. `reason` says why they are not compiled."""
-        observed = Observed(self.caller, data)
+        observed = Observed(caller, data)
         refuse_values_in_row_order(observed)
         if not self.keys and isinstance(self.caller.members[0].function, LowLevel):
             return Called(observed, data, self.batch, engine="native")

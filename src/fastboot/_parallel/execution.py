@@ -20,6 +20,8 @@ from fastboot._parallel.threads import run_preparing_ahead, run_together
 from fastboot._typing import Floats, Submitter, Workers
 
 _QUIET_SECONDS = 2.0  # how long a run lasts before a progress bar appears unasked
+_SLOW_SECONDS = 10.0  # the bar of a longer run on one core gives the hint
+_WORKERS_HINT = "workers=-1 would use every core"
 _MIN_NANOSECONDS_PER_THREAD = 1e6  # with less work, waking a core costs as much as it saves
 _MIN_NANOSECONDS_FOR_PROCESSES = 100e6  # a shorter run would not repay other processes
 _LARGE_BLOCK_BYTES = 1 << 24
@@ -101,7 +103,8 @@ class Execution:
             consume(start, stop, task.finish(task.prepare(start, stop)))
             return
         _keep_freed_memory()
-        with _Progress(n_replicates, self.progress) as progress:
+        is_on_one_core = not task.thread_safe and self.workers is None and self.executor is None
+        with _Progress(n_replicates, self.progress, is_on_one_core) as progress:
 
             def deliver(start: int, stop: int, values: Floats) -> None:
                 consume(start, stop, values)
@@ -149,11 +152,14 @@ _AUTOMATIC = Execution()
 class _Progress:
     """A progress bar that any thread may advance.
 
-    If `wanted` is None, it appears only once the run has proved long, and never in a pipe.
+    If `wanted` is None, it appears only once the run has proved long, and never in a pipe. With
+    `may_hint`, it mentions `workers` as soon as the run looks like being slow.
     """
 
-    def __init__(self, total: int, wanted: bool | None) -> None:
+    def __init__(self, total: int, wanted: bool | None, may_hint: bool = False) -> None:
         self.total = total
+        self.may_hint = may_hint
+        self.began = time.monotonic()
         self.was_requested = bool(wanted)
         if wanted is None:
             delay = _QUIET_SECONDS
@@ -161,7 +167,7 @@ class _Progress:
             delay = 0.0
         else:
             delay = math.inf
-        self.time_to_appear = time.monotonic() + delay
+        self.time_to_appear = self.began + delay
         self.n_done = 0
         self.bar: Any = None  # a `tqdm`, which is imported only when a bar appears
         self.lock = threading.Lock()
@@ -191,3 +197,10 @@ class _Progress:
                     # None hides the bar unless stderr is a terminal.
                     disable=False if self.was_requested or in_notebook else None,
                 )
+            if self.may_hint and self.bar is not None and self._looks_slow():
+                self.bar.set_postfix_str(_WORKERS_HINT)
+                self.may_hint = False
+
+    def _looks_slow(self) -> bool:
+        """Whether the whole run will be slow, at its speed so far."""
+        return (time.monotonic() - self.began) * self.total > _SLOW_SECONDS * self.n_done

@@ -1,6 +1,7 @@
 """Runs a task that holds the GIL on joblib's processes, which are kept for later calls."""
 
 import contextlib
+import itertools
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from fastboot._warn import silenced
 
 _CaughtWarning = tuple[str, type[Warning], str, int]  # message, category, file name and line
 _AGREEMENT_RTOL = 1e-9  # between a worker's values and those computed in this process
+_N_CHECKED = 2  # replicates that are computed both ways; a batch is never split
 
 
 def run(
@@ -26,8 +28,8 @@ def run(
     `payload` is `remote.pickled_function(task)`.
 
     A worker imports the user's modules afresh, and so may not see what has been set in them since.
-    So the first range to come back is also computed in this process. If the two differ, or if a
-    worker fails, all the remaining ranges are computed in this process.
+    So a short first range is also computed in this process. If the two differ, or if a worker
+    fails, all the remaining ranges are computed in this process.
     """
     from joblib import Parallel, delayed
 
@@ -35,7 +37,10 @@ def run(
     # As an array, a large payload is written to disk once, and every process maps it.
     payload_array = np.frombuffer(payload, np.uint8)
     warning_filters, numpy_errors = warnings.filters[:], np.geterr()
-    unsent = remote.spans(task, start, stop, n_processes)
+    checked_span = (start, min(stop, start + max(_N_CHECKED // task.multiple, 1) * task.multiple))
+    unsent = itertools.chain(
+        [checked_span], _shrinking_spans(task, checked_span[1], stop, n_processes)
+    )
     pending: dict[Span, bytes] = {}  # the arguments of each range that is sent but not delivered
     errors_in_drawing: list[Exception] = []
 
@@ -63,12 +68,18 @@ def run(
     with contextlib.suppress(Exception):
         with silenced():  # joblib warns wherever it cannot start processes
             outputs = Parallel(n_processes, batch_size=1, return_as="generator_unordered")(jobs())
-        for i, (span, values, caught) in enumerate(outputs):
-            if i == 0 and not agrees_with_this_process(span, values):
-                break
-            deliver(span[0], span[1], values)
-            workers_warnings += caught
-            del pending[span]
+        is_checked, arrived = False, []  # nothing is delivered until the check has passed
+        for span, values, caught in outputs:
+            if span == checked_span:
+                is_checked = agrees_with_this_process(span, values)
+                if not is_checked:
+                    break
+            arrived.append((span, values, caught))
+            while is_checked and arrived:
+                done_span, done_values, done_warnings = arrived.pop()
+                deliver(done_span[0], done_span[1], done_values)
+                workers_warnings += done_warnings
+                del pending[done_span]
     with silenced():
         outputs = None  # dropping joblib's generator cancels whatever is still running
     if errors_in_drawing:
@@ -79,6 +90,14 @@ def run(
         deliver(*span, compute_here(pending[span]))
     for span in unsent:
         deliver(*span, compute_here(remote.pickled_arguments(task, span)))
+
+
+def _shrinking_spans(task: Task, start: int, stop: int, n_processes: int) -> Iterator[Span]:
+    """Cut [start, stop) into ranges that shrink towards the end, so that no process waits long."""
+    while start < stop:
+        span = next(remote.spans(task, start, stop, n_processes))
+        yield span
+        start = span[1]
 
 
 def _compute_in_worker(

@@ -22,6 +22,7 @@ from fastboot._schemes.scheme import Scheme, as_scheme
 from fastboot._typing import Key, RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
 from fastboot.stat import mean_difference, student_t, welch_t
 
+_FEWEST_DEFAULT_RESAMPLES = 999  # a test without `n_resamples` draws at least this many
 _MAX_T_RESAMPLES = 9999  # by default
 
 
@@ -133,6 +134,8 @@ def bootstrap_test(
         _refuse_t_in_dict(user_statistic)
     alternative = alternative_for(alternative, user_statistic)
     execution = Execution.of(workers, progress)
+    budget = user_statistic.caller.budget
+    budget.allow(n_resamples or _FEWEST_DEFAULT_RESAMPLES)
 
     samples = user_statistic.read(
         data,
@@ -144,6 +147,7 @@ def bootstrap_test(
     )
     weighted_statistic, weighted_samples = apply_weights(user_statistic, samples, scheme, None)
     problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
+    budget.n_groups = len(problem.groups.keys) if problem.groups else 1
 
     if null != "shift":
         _check_can_pool(null, len(samples.samples), has_scheme, value, adjust)

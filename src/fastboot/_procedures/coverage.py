@@ -138,6 +138,9 @@ def coverage(
     batch_size = stack_height(sum(sizes), n_resamples)
     first_batch = _simulate(samplers, sizes, min(batch_size, n_datasets))
     user_statistic = Statistic.of(statistic, vectorized, scheme=scheme, how_to_pair=_HOW_TO_PAIR)
+    # Every data set is a group, but they all share the trials that are made on the example.
+    user_statistic.caller.budget.allow(n_resamples)
+    user_statistic.caller.budget.n_groups = 1
     example_stacks = Stacks.of(Problem(user_statistic, first_batch.lane((0,))), scheme, key)
     (example,) = example_stacks.stacks
     shape, engine = example.evaluator.estimate.shape, example.evaluator.engine

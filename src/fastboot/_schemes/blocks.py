@@ -25,6 +25,7 @@ _LARGEST_RATIO_TO_MEDIAN = 1e5
 _EXACT_INTEGERS = 2**53  # float64 holds every whole number below this
 # Past this many times its mean, a geometric distribution has no probability that float64 can see.
 _LONGEST_IN_MEANS = 40
+_FEWEST_STRETCHES = 4  # of a series, for a jackknife that is to show its dependence
 
 
 @immutable
@@ -102,13 +103,22 @@ class _BlockScheme(Scheme):
             kind = "number" if self._geometric else "whole number"
             raise ValueError(f"The block `length` must be a {kind} of at least 1, not {length!r}.")
 
-    def with_estimated_settings(self, data: Data, jackknife: Jackknife) -> Self:
-        """Estimate the block length from the series and the statistic, unless it was given."""
+    def with_estimated_settings(
+        self, data: Data, jackknife: Jackknife, most_values: int = JACKKNIFE_GROUPS
+    ) -> Self:
+        """Estimate the block length from the series and the statistic, unless it was given.
+
+        The jackknife leaves out at most `most_values` stretches, in all of the samples together.
+        If that is too few to show any dependence, only the series count.
+        """
         if self.length is not None:
             return self
         jackknives = []
+        most_per_sample = most_values // len(data.sizes)
         for sample, n_rows in enumerate(data.sizes):
-            rows_per_value = math.ceil(n_rows / JACKKNIFE_GROUPS)
+            if most_per_sample < _FEWEST_STRETCHES:
+                break
+            rows_per_value = math.ceil(n_rows / most_per_sample)
             if rows_per_value > 1:  # a long series is left out a block at a time
                 units = disjoint_blocks(n_rows, n_rows // rows_per_value)
             else:

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 from fastboot._data.labels import column_names, copy_labels, label_codes
 from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.draw import Draw, StackedDraw, with_replacement
 from fastboot._schemes.frequencies import table_draws
 from fastboot._schemes.sources import Source
@@ -130,7 +131,9 @@ class Scheme:
         """The data with the weights that the scheme gives its rows, as a survey does."""
         return data
 
-    def with_estimated_settings(self, data: Data, jackknife: Jackknife) -> Self:
+    def with_estimated_settings(
+        self, data: Data, jackknife: Jackknife, most_values: int = JACKKNIFE_GROUPS
+    ) -> Self:
         """The scheme with the settings that depend on the statistic, such as a block length."""
         return self
 
