@@ -192,16 +192,17 @@ class _Trials:
     def _subset_with_some_labels(self) -> _Subset | None:
         """A small subset that has some labels, and if possible lacks others. None if none has any.
 
-        One row will do, unless the statistic filters its rows or fails on so few.
+        One row will do, unless the statistic filters its rows, fails on so few, or gives only 0.
         """
         too_few, n_rows, complete = 0, 1, None
         for _ in range(_MOST_SUBSETS):
             subset = self._random_subset(n_rows)
-            if subset.is_present.all():
+            has_values = np.any(np.isfinite(subset.values) & (subset.values != 0))
+            if subset.is_present.all() and has_values:
                 if n_rows <= too_few + 1 or complete is not None:
                     return subset
                 complete, n_rows = subset, max(too_few + 1, n_rows // 2)
-            elif subset.is_present.any():
+            elif has_values:
                 return subset
             else:
                 too_few = n_rows
