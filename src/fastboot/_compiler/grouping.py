@@ -135,7 +135,11 @@ class Groups:
             n, total = self._counts_and_sums(is_used, terms)
             if name == "mean":
                 means = total / n
-                return bounded(means, 0, 1) if str(rows._values.dtype).lower().startswith("bool") else means
+                return (
+                    bounded(means, 0, 1)
+                    if str(rows._values.dtype).lower().startswith("bool")
+                    else means
+                )
             scalar_type = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
             guard_overflow(total._node, scalar_type, lambda condition: any_entry(condition, 1))
             return FixedArray(total._node, total._shape, scalar_type)

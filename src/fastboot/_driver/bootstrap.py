@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fastboot._driver.continuation import Earlier
 from fastboot._driver.facts import facts_for_bca, facts_for_default
+from fastboot._driver.jackknife import is_rough
 from fastboot._driver.little import little_bootstraps
 from fastboot._driver.problem import Problem
 from fastboot._driver.report import labels_of, warnings_of
@@ -73,7 +74,12 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
     first, shown, warnings = done.stacks[0], done.shown, warnings_of(done)
     if is_default and first.traits.is_extreme and not conventions.fits_extremes:
         warnings.append(_USES_AN_EXTREME)
-    is_pending = replicates.facts.expansion is None and first.design.jackknife_draws
+    has_rough_jackknife = needs.default_rules and any(
+        is_rough(stack, part.facts) for stack, part in zip(done.stacks, done.values, strict=True)
+    )
+    is_pending = first.design.jackknife_draws and (
+        replicates.facts.expansion is None or has_rough_jackknife
+    )
     return Run(
         replicates=replicates,
         conventions=conventions,
@@ -84,6 +90,7 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
         reason=shown.evaluator.reason,
         form=shown.traits.form,
         is_default=is_default,
+        has_rough_jackknife=has_rough_jackknife,
         n_foreign=earlier.n_foreign if earlier else 0,
         warnings=tuple(warnings),
         pending=_pending_facts(done, options.execution) if is_pending else None,

@@ -3,24 +3,29 @@
 A trial costs calls of the user's function, so each is made only where its answer could matter.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from fastboot._driver.jackknife import Influence, influence_of
+from fastboot._driver.jackknife import Influence, influence_of, multiplicities_of
 from fastboot._driver.stack import Stack
 from fastboot._inference import default
-from fastboot._inference.facts import NO_FACTS, Facts, MissingEvents
+from fastboot._inference.active import MOST_ACTIVE, few_active_units
+from fastboot._inference.contain import extent
+from fastboot._inference.facts import NO_FACTS, Facts, MissingEvents, StudentInterval
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
-from fastboot._schemes.deletions import JACKKNIFE_GROUPS
-from fastboot._schemes.scheme import ordinary_draws
-from fastboot._typing import Floats, Mask
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
+from fastboot._schemes.scheme import ORDINARY, ordinary_draws
+from fastboot._traits.altered import Trials
+from fastboot._typing import Floats
 
 _LARGE_CLUSTER = 2  # times the mean size
 _FEW_VALUES = 12  # the jackknife of a quantile near the end has fewer distinct values
 
 
 def facts_for_bca(stack: Stack, replicates: Replicates, execution: Execution) -> Facts:
-    facts = influence_of(stack, execution, replicates).facts
+    facts = influence_of(stack, _without_bar(execution), replicates, for_default=False).facts
     return Facts(facts.jackknife, facts.acceleration)
 
 
@@ -29,39 +34,58 @@ def facts_for_default(
 ) -> Facts:
     """All that the rules in `_inference/default.py` read.
 
-    If that takes trials for missing events or bounds, and it may not make them, only BCa's facts.
+    If that takes more than the jackknife, and it may not try further, only BCa's facts.
     """
     evaluator, traits, design = stack.evaluator, stack.traits, stack.design
-    influence = influence_of(stack, execution, replicates) if design.jackknife_draws else None
-    facts = influence.facts if influence else NO_FACTS
-    missing_events = bounds = beyond_data = None
-    if evaluator.allows_trials:
-        if influence and _has_large_clusters(stack):
-            facts = _inflated_to_jackknife_se(influence, replicates)
-        has_inactive_units = influence is None or influence.any_inactive
-        may_lack_events = has_inactive_units and not traits.uses_only_quantiles
-        # Only limits that are not replicates themselves can pass the end of the range.
-        may_pass_bounds = facts.expansion is not None and (
-            design.conventions.scheme.is_time_series or default.has_few_units(facts.expansion)
-        )
-        if influence and (may_lack_events or may_pass_bounds) and not may_try:
-            return Facts(facts.jackknife, facts.acceleration)
-        if may_lack_events:
-            missing_events = _missing_events(stack, replicates, influence)
-        if may_pass_bounds or missing_events:
-            bounds = traits.bounds(replicates.values)
-    if _may_lie_beyond_data(stack, influence):
-        beyond_data = traits.beyond_data()
-    return Facts(
-        facts.jackknife,
-        facts.acceleration,
-        facts.expansion,
-        facts.cluster_inflation,
-        bias_reduced=evaluator.bias_reduced_interval(design),
-        missing_events=missing_events,
-        beyond_data=beyond_data if beyond_data is not None and beyond_data.any() else None,
-        bounds=None if bounds is None or np.isnan(bounds).all() else bounds,
+    execution, influence, facts = _without_bar(execution), None, NO_FACTS
+    if design.jackknife_draws:
+        influence = influence_of(stack, execution, replicates, for_default=True)
+        facts = influence.facts
+    may_count = evaluator.allows_trials and traits.may_count_events
+    # Units that all lack an event do not affect a statistic, or hardly do.
+    may_lack_events = (
+        evaluator.allows_trials
+        and (may_count or not influence or influence.any_inactive or not traits.is_expression)
+        and not traits.uses_only_quantiles
     )
+    if influence and may_lack_events and not may_try:
+        return Facts(facts.jackknife, facts.acceleration)
+    if influence and evaluator.allows_trials and _has_large_clusters(stack):
+        facts = _inflated_to_jackknife_se(influence, replicates)
+
+    trials = Trials(
+        evaluator, execution, influence.n_values if influence and traits.is_opaque else 0
+    )
+    event_limits = missing_events = beyond_data = few_active = None
+    if may_count and design.conventions.scheme is ORDINARY:
+        event_limits = traits.event_limits()
+    jackknives = _by_sample(stack, influence, trials) if influence else None
+    if may_lack_events:
+        missing_events = _missing_events(stack, replicates, trials, influence)
+    if _may_lie_beyond_data(stack, influence):
+        beyond_data = traits.beyond_data(trials)
+        beyond_data = beyond_data if beyond_data is not None and beyond_data.any() else None
+    if jackknives:
+        few_active = _few_active(stack, replicates, jackknives, event_limits, beyond_data)
+    return Facts(
+        jackknife=facts.jackknife,
+        acceleration=facts.acceleration,
+        expansion=facts.expansion,
+        jackknife_se=facts.jackknife_se,
+        lacks_jackknife=facts.lacks_jackknife,
+        few_active=few_active,
+        cluster_inflation=facts.cluster_inflation,
+        bias_reduced=evaluator.bias_reduced_interval(design),
+        event_limits=event_limits,
+        missing_events=missing_events,
+        beyond_data=beyond_data,
+        bounds=traits.bounds(),
+    )
+
+
+def _without_bar(execution: Execution) -> Execution:
+    """A progress bar that was asked for is for the resamples."""
+    return replace(execution, progress=None) if execution.progress else execution
 
 
 def _has_large_clusters(stack: Stack) -> bool:
@@ -87,6 +111,48 @@ def _inflated_to_jackknife_se(influence: Influence, replicates: Replicates) -> F
     return influence.facts._replace(expansion=expansion, cluster_inflation=inflation)
 
 
+def _by_sample(stack: Stack, influence: Influence, trials: Trials) -> list[Floats] | None:
+    """Each sample's statistic without each of its units, if few of those may be active.
+
+    Within strata, another unit stands in for the one left out, so that all seem active. A few
+    active units still give few degrees of freedom, and then they are left out once more, plainly.
+    """
+    draws, expansion = stack.design.jackknife_draws or (), influence.facts.expansion
+    if not any(draw.strata for draw in draws):
+        return influence.values if influence.any_inactive else None
+    assert expansion is not None
+    n_units = sum(draw.n_units for draw in draws)
+    if extent(expansion.df)[0] > 2 * MOST_ACTIVE or influence.n_values < n_units:
+        return None
+    if stack.traits.is_opaque and not trials.take_calls(n_units):
+        return None
+    plain = [draw.without_strata() for draw in draws]
+    return stack.traits.jackknife_if_possible(plain, trials.execution, Grouping(stack.key, n_units))
+
+
+def _few_active(
+    stack: Stack,
+    replicates: Replicates,
+    jackknives: list[Floats],
+    event_limits: Floats | None,
+    beyond_data: Floats | None,
+) -> StudentInterval | None:
+    """A small count and an extreme also rest on a few rows, but each has a rule of its own."""
+    draws, estimate = stack.design.jackknife_draws or (), replicates.estimate
+    is_exempt = np.zeros(estimate.shape, dtype=bool)
+    if event_limits is not None:
+        is_exempt |= ~np.isnan(event_limits[..., 0, 0])
+    if beyond_data is not None:
+        is_exempt |= beyond_data.any(axis=-1)
+    if stack.traits.is_extreme and stack.design.conventions.fits_extremes:
+        return None
+    is_grouped = sum(values.shape[-1] for values in jackknives) < sum(d.n_units for d in draws)
+    multiplicities = multiplicities_of(draws)
+    return few_active_units(
+        jackknives, multiplicities, estimate, replicates.tolerance, is_exempt, is_grouped
+    )
+
+
 def _may_lie_beyond_data(stack: Stack, influence: Influence | None) -> bool:
     """Whether the statistic may be a quantile, and its resamples cannot leave the data's range."""
     traits, design = stack.traits, stack.design
@@ -94,7 +160,9 @@ def _may_lie_beyond_data(stack: Stack, influence: Influence | None) -> bool:
         return False
     if traits.quantile_levels:
         return True
-    return traits.may_rank and (influence is None or any(map(_has_few_values, influence.values)))
+    if not traits.may_rank:
+        return False
+    return not (influence and influence.values) or any(map(_has_few_values, influence.values))
 
 
 def _has_few_values(jackknife: Floats) -> bool:
@@ -102,26 +170,15 @@ def _has_few_values(jackknife: Floats) -> bool:
     return (ordered[..., 1:] > ordered[..., :-1]).sum(axis=-1).min() < _FEW_VALUES
 
 
-@np.errstate(all="ignore")
 def _missing_events(
-    stack: Stack, replicates: Replicates, influence: Influence | None
+    stack: Stack, replicates: Replicates, trials: Trials, influence: Influence | None
 ) -> MissingEvents | None:
-    """Find the units that do not affect each output, and ask whether they lack some event."""
     draws = stack.design.jackknife_draws or ordinary_draws(stack.evaluator.data, stack.key)
-
-    def ties_estimate(values: Floats) -> Mask:
-        return np.abs(values - replicates.estimate[..., None]) <= replicates.tolerance[..., None]
-
-    ends = [np.fmin.reduce(replicates.values, -1), np.fmax.reduce(replicates.values, -1)]
-    is_constant = np.asarray(ties_estimate(np.stack(ends, axis=-1)).all(axis=-1))
-    by_stratum = map(ties_estimate, influence.values if influence else [])
-    is_inactive = []
-    for draw in draws:
-        units = is_constant[..., None]
-        if influence:
-            units = np.concatenate([next(by_stratum) for _ in draw.strata or [0]], axis=-1)
-        if units.shape[-1] != draw.n_units:  # they were left out in groups, or not at all
-            all_inactive = units.all(axis=-1, keepdims=True)
-            units = np.broadcast_to(all_inactive, (*is_constant.shape, draw.n_units))
-        is_inactive.append(units)
-    return stack.traits.missing_events(draws, is_inactive, is_constant, replicates.tolerance)
+    jackknives = None
+    if influence and influence.values:
+        by_stratum = iter(influence.values)
+        jackknives = [
+            np.concatenate([next(by_stratum) for _ in draw.strata or [0]], axis=-1)
+            for draw in draws
+        ]
+    return stack.traits.missing_events(trials, draws, jackknives, replicates.tolerance)

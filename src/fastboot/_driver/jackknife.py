@@ -1,7 +1,7 @@
 """Runs the jackknife of a stack: for the influence values of an interval, or for its own sake."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
@@ -14,26 +14,56 @@ from fastboot._inference.influence import influence
 from fastboot._inference.jackknife import JackknifeSummary, summarise, values_to_keep
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
-from fastboot._schemes.deletions import Grouping
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats
+
+_FEWEST_GROUPS = 20  # they cover as well as 100 do, to within two points
+_CALLS_FOR_TRIALS = 24
 
 
 class Influence(NamedTuple):
     """What the jackknife says about each output."""
 
-    facts: Facts  # with `jackknife`, `acceleration` and `expansion`
+    facts: Facts  # those from `jackknife` to `lacks_jackknife`
     any_inactive: bool  # some units can be left out without changing some output
-    values: list[Floats]  # of each sample or stratum; empty if the outputs were taken in slices
+    values: list[Floats]  # of each sample or stratum; empty if there are none, or they are sliced
+
+    @property
+    def n_values(self) -> int:
+        return sum(stratum.shape[-1] for stratum in self.values)
 
 
-def influence_of(stack: Stack, execution: Execution, replicates: Replicates) -> Influence:
-    if execution.progress:  # a bar that was asked for is for the resamples
-        execution = replace(execution, progress=None)
-    slices, estimates, n_replicates = [], [], replicates.values.shape[-1]
+def grouping_within_budget(stack: Stack) -> Grouping | None:
+    """How the default interval's jackknife groups the units; None if even groups are too many."""
+    spare = stack.traits.calls_for_jackknives
+    if spare >= JACKKNIFE_GROUPS + _CALLS_FOR_TRIALS:
+        return Grouping(stack.key)
+    draws = stack.design.jackknife_draws or ()
+    sizes = [size for draw in draws for size in draw.strata or [draw.n_units]]
+    n_values = int(max(spare - _CALLS_FOR_TRIALS, min(spare, _FEWEST_GROUPS)))
+    if sum(sizes) <= n_values:
+        return Grouping(stack.key)
+    grouping = Grouping.within(n_values, sizes, stack.key)
+    n_groups = -(-np.array(sizes) // grouping.group_sizes(np.array(sizes)))
+    return grouping if n_groups.sum() <= spare else None
+
+
+def is_rough(stack: Stack, facts: Facts) -> bool:
+    """Whether the default interval's jackknife fell short of the one that a named BCa takes."""
+    if not (stack.traits.is_opaque and stack.design.jackknife_draws):
+        return False
+    return facts.lacks_jackknife is not None or grouping_within_budget(stack) != Grouping(stack.key)
+
+
+def influence_of(
+    stack: Stack, execution: Execution, replicates: Replicates, for_default: bool
+) -> Influence:
+    """The default interval's jackknife keeps to the budget of calls, and may fail."""
+    slices, estimates = [], []
     for outputs, evaluator in stack.evaluator.in_slices():
-        tolerance = replicates.tolerance[outputs]
-        latest = _influence_of_slice(stack, evaluator, execution, tolerance, n_replicates)
+        values = _jackknife_values(stack, evaluator, execution, for_default)
+        latest = _influence(stack, evaluator.estimate, values, replicates, outputs)
         slices.append(latest.facts)
         estimates.append(evaluator.estimate)
     if len(slices) == 1:
@@ -42,34 +72,58 @@ def influence_of(stack: Stack, execution: Execution, replicates: Replicates) -> 
     return Influence(facts, False, [])
 
 
-def _influence_of_slice(
-    stack: Stack, evaluator: Evaluator, execution: Execution, tolerance: Floats, n_replicates: int
+def _jackknife_values(
+    stack: Stack, evaluator: Evaluator, execution: Execution, for_default: bool
+) -> list[Floats] | None:
+    """None if the jackknife cannot be made, and an empty list if no estimate is finite."""
+    draws, estimate = stack.design.jackknife_draws or (), evaluator.estimate
+    if not (_core.all_finite(estimate) or np.isfinite(estimate).any()):
+        return []
+    if not stack.traits.is_opaque:
+        return evaluator.jackknife_values(draws, execution, Grouping(stack.key))
+    if for_default or stack.design.conventions.scheme.is_time_series:
+        grouping = grouping_within_budget(stack) if for_default else Grouping(stack.key)
+        traits = stack.traits.of(evaluator)
+        return grouping and traits.jackknife_if_possible(draws, execution, grouping)
+    try:
+        return evaluator.jackknife_values(draws, execution, Grouping(stack.key))
+    except Exception as error:
+        error.add_note(
+            "This was in the jackknife of `method='BCa'`, which leaves out one row at a time. "
+            "The default interval can do without it."
+        )
+        raise
+
+
+def _influence(
+    stack: Stack,
+    estimate: Floats,
+    values: list[Floats] | None,
+    replicates: Replicates,
+    outputs: slice | EllipsisType,
 ) -> Influence:
-    draws, conventions = stack.design.jackknife_draws or (), stack.design.conventions
-    estimate, units = evaluator.estimate, [pair for draw in draws for pair in draw.units_and_df()]
-    values = None
-    if _core.all_finite(estimate) or np.isfinite(estimate).any():
-        if (
-            conventions.scheme.is_time_series
-        ):  # a statistic of a series can do without its jackknife
-            values = stack.traits.of(evaluator).jackknife_if_possible(
-                draws, execution, Grouping(stack.key)
-            )
-        else:
-            values = evaluator.jackknife_values(draws, execution, Grouping(stack.key))
-    multiplicities = _multiplicities(draws) if values else None
-    values = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
-    acceleration, se_factor, df, df_if_normal, any_inactive = influence(
-        values, units, estimate, tolerance, multiplicities
+    draws = stack.design.jackknife_draws or ()
+    units = [pair for draw in draws for pair in draw.units_and_df()]
+    multiplicities = multiplicities_of(draws) if values else None
+    filled = values or [np.full((*estimate.shape, 1), np.nan)] * len(units)
+    acceleration, se_factor, df, df_if_normal, se, any_inactive = influence(
+        filled, units, estimate, replicates.tolerance[outputs], multiplicities
     )
-    if conventions.is_unbiased:
+    if stack.design.conventions.is_unbiased:
         se_factor[...] = 1
-    kept = values_to_keep(values, units, estimate, multiplicities, n_replicates)
-    facts = Facts(kept, acceleration, Expansion(se_factor, df, df_if_normal))
-    return Influence(facts, any_inactive, values)
+    if multiplicities:
+        se /= draws[0].step  # the observations that each value leaves out
+    facts = Facts(
+        values_to_keep(filled, units, estimate, multiplicities, replicates.values.shape[-1]),
+        acceleration,
+        Expansion(se_factor, df, df_if_normal),
+        jackknife_se=se,
+        lacks_jackknife=np.ones(estimate.shape) if values is None else None,
+    )
+    return Influence(facts, any_inactive, values or [])
 
 
-def _multiplicities(draws: Sequence[Draw]) -> list[Floats] | None:
+def multiplicities_of(draws: Sequence[Draw]) -> list[Floats] | None:
     """For a table of frequencies: in each sample, the observations behind each jackknife value."""
     if draws[0].multiplicities() is None:
         return None
@@ -87,7 +141,7 @@ def run_jackknife(
     jackknives = evaluator.jackknife_values(draws, execution)
     step = draws[0].step  # the observations that each value leaves out
     shifts = [shift / step for shift in stack.traits.precise_shifts(jackknives, draws, execution)]
-    summary = summarise(evaluator.estimate, shifts, level, _multiplicities(draws))
+    summary = summarise(evaluator.estimate, shifts, level, multiplicities_of(draws))
     has_strata = any(draw.strata for draw in draws)  # centring within them hides the bias
     summary = summary._replace(bias=summary.bias / (np.nan if has_strata else step))
     return summary, np.concatenate(jackknives, axis=-1)

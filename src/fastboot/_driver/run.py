@@ -8,7 +8,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._driver.labels import Labels
 from fastboot._inference.default import Form
-from fastboot._inference.facts import NO_FACTS, Facts
+from fastboot._inference.facts import Facts
 from fastboot._inference.intervals import Intervals, SortCache
 from fastboot._inference.methods import METHODS
 from fastboot._inference.replicates import Replicates
@@ -60,18 +60,18 @@ class Options(NamedTuple):
 class PendingFacts:
     """Facts that cost calls of the user's function, and so wait until an interval needs them.
 
-    `compute(True)` gives all that the expanded interval needs, and `compute(False)` only BCa's.
+    `compute(True)` gives all that the expanded interval needs, and `compute(False)` only BCa's,
+    from the textbook jackknife.
     """
 
     def __init__(self, compute: Callable[[bool], Facts]) -> None:
         self._compute = compute
-        self.known = NO_FACTS
+        self.known: dict[bool, Facts] = {}
 
     def get(self, for_expanded: bool) -> Facts:
-        needed = self.known.expansion if for_expanded else self.known.acceleration
-        if needed is None:
-            self.known = self._compute(for_expanded)
-        return self.known
+        if for_expanded not in self.known:
+            self.known[for_expanded] = self._compute(for_expanded)
+        return self.known[for_expanded]
 
 
 @immutable
@@ -87,6 +87,8 @@ class Run:
     reason: str | None = None  # why the statistic is not compiled
     form: Form = "any"
     is_default: bool = False  # no method was named, so the default interval's rules apply
+    has_bias_rule: bool = True  # false for a result that 0.2.0 stored
+    has_rough_jackknife: bool = False  # it was cut to the budget, so a named BCa makes its own
     n_foreign: int = 0  # leading replicates that came from another stream or library
     resumed_by: tuple[Key, ...] = ()  # marks of the generators that go on with its stream
     warnings: tuple[str, ...] = ()  # for whoever shows it to the user
@@ -100,7 +102,8 @@ class Run:
         lacks_facts = (needs.needs_jackknife and facts.acceleration is None) or (
             needs.needs_expansion and facts.expansion is None
         )
-        if lacks_facts and self.pending:
+        is_too_rough = self.has_rough_jackknife and name == "BCa"
+        if (lacks_facts or is_too_rough) and self.pending:
             replicates = replicates.having(facts=self.pending.get(needs.needs_expansion))
         elif (
             lacks_facts
@@ -112,4 +115,6 @@ class Run:
                 f"`method={name!r}, bootstrap_result=result, n_resamples=0`."
             )
         is_default = self.is_default and not method
-        return Intervals(replicates, name, self.conventions, self.form, is_default, cache)
+        return Intervals(
+            replicates, name, self.conventions, self.form, is_default, cache, self.has_bias_rule
+        )

@@ -13,6 +13,7 @@ from fastboot._driver.problem import Part, Problem
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import on_common_labels
 from fastboot._keys import FIXED_KEY, substream
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._traits.invariance import needs_more_rows
@@ -137,7 +138,11 @@ class Stacks(NamedTuple, Generic[T]):
                 "join rows that are not neighbours. Leave the missing values in, and let the "
                 "statistic skip them, as `Series.autocorr` does."
             )
-        settled = scheme.with_estimated_settings(evaluator.data, traits.without_each_unit)
+        settled = scheme
+        if scheme.is_time_series:  # the interval's own jackknife needs the rest of the calls
+            most_values = int(min(traits.calls_for_jackknives / 3, JACKKNIFE_GROUPS))
+            jackknife = traits.without_each_unit
+            settled = scheme.with_estimated_settings(evaluator.data, jackknife, most_values)
         design = evaluator.design(settled, key, traits.is_extreme)
         fits_extreme = traits.is_extreme and design.conventions.fits_extremes
         if fits_extreme and traits.mixes_extremes_with_others:

@@ -107,6 +107,11 @@ class Evaluator:
         """The calls of the user's function that the budget leaves for the jackknife and trials."""
         return self.called.spare_calls if self.called else math.inf
 
+    def spend_calls(self, n_calls: int) -> None:
+        """Take calls from the budget."""
+        if self.called:
+            self.called.spend_calls(n_calls)
+
     @property
     def call_cost(self) -> float:
         """The nanoseconds that one call of the user's function takes; 0 if there is none."""
@@ -180,7 +185,7 @@ class Evaluator:
     ) -> tuple[Task, Deletions]:
         """A task for the statistic without each unit of a sample, and what each value leaves out.
 
-        Given a `grouping`, random groups of units may be left out instead, where that is much quicker.
+        Given a `grouping`, groups of units may be left out instead, where that is much quicker.
         """
         raise NotImplementedError
 

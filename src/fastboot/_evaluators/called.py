@@ -102,6 +102,9 @@ class Called(Evaluator):
     def spare_calls(self) -> float:
         return self._caller.budget.spare
 
+    def spend_calls(self, n_calls: int) -> None:
+        self._caller.budget.spend(n_calls)
+
     @property
     def call_cost(self) -> float:
         return self.observed.nanoseconds

@@ -2,6 +2,7 @@
 
 The formula is mostly expanded BCa, in `methods.py`. `rules_for` lists the rules in the order in
 which they act, and `NOTES` has what a result prints for each one that moved a limit.
+`docs/intervals.md` states them for users.
 
 Limits have the estimate's axes and then one for the `tails`: the probability that the truth lies
 below each limit. So a tail below a half belongs to a lower limit.
@@ -13,11 +14,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastboot._inference.contain import contain_t_interval, extent
-from fastboot._inference.facts import Expansion, MissingEvents, StudentInterval
+from fastboot._inference.contain import clip_to_bounds, contain_t_interval, extent, reach_abc_limit
+from fastboot._inference.facts import (
+    EVENT_TAILS,
+    Expansion,
+    Facts,
+    MissingEvents,
+    StudentInterval,
+)
+from fastboot._inference.irregular import Irregularities
 from fastboot._inference.quantiles import student_quantiles
 from fastboot._inference.replicates import BootstrapDistribution, Replicates
-from fastboot._typing import Floats, Mask
+from fastboot._typing import Array, Floats, Mask
 
 # What is known of a statistic: it has no denominator that can vanish, it is a sum of squares, or
 # nothing is known.
@@ -29,33 +37,40 @@ NOTES = {
     "the jackknife's standard error",
     "few units": "resamples of so few units do not reach far enough, so the interval contains "
     "Student's t interval",
+    "few active units": "only a few rows or clusters affect the statistic, so the interval "
+    "contains Student's t interval from those",
+    "one active unit": "the statistic rests on a single row or cluster, so no limit can be found",
     "beyond the replicates": "there are too few resamples for this level, so the interval "
     "contains Student's t interval",
     "high leverage": "the estimate rests on a few rows or clusters, so the interval contains Bell "
     "and McCaffrey's t interval",
+    "long side": "resamples do not reach far enough into a skewed tail, so that limit is the ABC "
+    "interval's",
+    "bias": "the replicates are not centred on the estimate, so the interval allows for a bias "
+    "of up to twice theirs, and for none",
+    "few events": "a count is small, so the interval follows Clopper and Pearson's",
     "no events": "some units all have the same outcome, so the interval allows for an outcome "
     "that was not seen (Clopper-Pearson)",
     "quantile beyond the data": "the statistic rests on the most extreme rows, and its true value "
     "may lie past them all, so no limit can be found on that side",
-    "bounds": "a limit that would pass the end of the statistic's range stops there",
     "near zero": "the true sum of squares may be 0, which no resample shows",
     "denominator near zero": "a denominator may have either sign, so the limits are infinite",
     "infinite estimate": "every replicate is infinite, so the resamples give no limit",
+    "bounds": "a limit that would pass the end of the statistic's range stops there",
     "replicates on one side": "nearly all lie on one side of the estimate, so there are no limits",
-    # These two are not rules, but the other reasons for an infinite limit.
+    # These are not rules, but what else a reader of the limits should know.
     "infinite replicates": "so many resamples give an infinite value that a limit is infinite",
     "nothing rejected": "the test rejects no value on one side, so that limit is infinite",
+    "no jackknife": "the statistic fails without one of its rows, or the jackknife needs too "
+    "many calls, so the interval has no acceleration",
 }
 
 # There are few units if the standard error lacks this factor, or has fewer degrees of freedom.
 _FEW_UNITS_SE_FACTOR, _FEW_UNITS_DF = 1.2, 5.5
 _LEAST_INFLATION, _MOST_INFLATION = 1.02, 1.3  # a smaller one is mostly Monte Carlo error
-_LEAST_ON_EACH_SIDE = 0.005  # the proportion of replicates on each side of an estimate
-_FEWEST_TO_TELL = 30  # replicates
-_TIED_QUARTILES = 1e-9  # quartiles so much nearer together than the tails are one value
-_POLE_LEVELS = np.geomspace(0.0063 / 16, 0.0063 * 4, 13)
-_LOWER_LEVELS = np.concatenate([[0.25], _POLE_LEVELS, _POLE_LEVELS / 5])
-_PROBED_LEVELS = np.concatenate([_LOWER_LEVELS, 1 - _LOWER_LEVELS, [0.5]])
+_SKEWED = 0.03  # an acceleration
+_EVENT_Z = student_quantiles(EVENT_TAILS, np.inf)
+_CHORD = 8  # of `EVENT_TAILS`: farther limits lie on the line through this one and the first
 
 
 class Rule(NamedTuple):
@@ -63,14 +78,6 @@ class Rule(NamedTuple):
 
     name: str  # a key of `NOTES`
     apply: Callable[[Floats, Floats], Floats]
-
-
-class Irregularities(NamedTuple):
-    """What is unusual about the replicates of each entry. None stands for no entry."""
-
-    is_point: Mask | None = None  # they are all the same
-    pole_probability: Floats | None = None  # see `probability_of_pole`
-    is_one_sided: Mask | None = None  # nearly all of them lie on one side of the estimate
 
 
 def rules_for(
@@ -86,42 +93,74 @@ def rules_for(
     `is_expanded` says that the formula is expanded BCa, and `is_central` that many replicates lie
     beyond each of the limits that are wanted.
     """
-    facts, estimate = replicates.facts, replicates.estimate[..., None]
-    rules = []
+    facts, estimate, se = replicates.facts, replicates.estimate[..., None], distribution.sd
+    expansion = facts.expansion if is_expanded else None
+    is_biased, rules = irregular.is_biased, []
+    is_open = None if irregular.is_point is None else irregular.is_point[..., None]
+    if facts.event_limits is not None:  # the limits of a count need no normal approximation
+        is_no_count = np.isnan(facts.event_limits[..., 0, :1])
+        se = np.where(is_no_count, se, np.nan)
+        is_biased = None if is_biased is None else is_biased & is_no_count[..., 0]
+        is_open = None if is_open is None else is_open & is_no_count
+
+    # These only widen the interval, so their order does not matter.
+    if expansion and has_few_units(expansion):
+        rules.append(Rule("few units", partial(_few_units, expansion, estimate, se)))
+    if facts.few_active is not None:
+        rules.append(Rule("few active units", partial(_contain, facts.few_active, estimate)))
+    if expansion and (rules or not is_central):
+        reach = partial(_beyond_replicates, expansion, estimate, se, distribution.count)
+        rules.append(Rule("beyond the replicates", reach))
     if facts.bias_reduced is not None:
         rules.append(Rule("high leverage", partial(_contain, facts.bias_reduced, estimate)))
-    if facts.missing_events is not None:
-        rules.append(
-            Rule("no events", partial(_allow_for_missing_events, facts.missing_events, estimate))
-        )
-    if facts.beyond_data is not None:
-        rules.append(Rule("quantile beyond the data", partial(_make_infinite, facts.beyond_data)))
-    if facts.bounds is not None:
-        rules.append(Rule("bounds", partial(_clip, facts.bounds)))
-    if is_expanded and facts.expansion is not None:
-        student = facts.expansion, estimate, distribution
-        is_few = has_few_units(facts.expansion)
-        if rules or is_few or not is_central:
-            rules.insert(0, Rule("beyond the replicates", partial(_beyond_replicates, *student)))
-        if is_few:
-            rules.insert(0, Rule("few units", partial(_few_units, *student)))
+    if expansion and facts.jackknife_se is not None and facts.acceleration is not None:
+        least, greatest = extent(facts.acceleration)
+        if max(-least, greatest) > _SKEWED:
+            rules.append(Rule("long side", partial(_long_side, facts, estimate, distribution, se)))
+    if is_biased is not None:
+        allow = partial(_allow_for_bias, is_biased, expansion, estimate, distribution)
+        rules.append(Rule("bias", allow))
+
+    if facts.event_limits is not None:
+        rules.append(Rule("few events", partial(_few_events, facts.event_limits)))
+    rules += _rules_for_missing_events(replicates)
     if form == "sum of squares":
         rules.append(Rule("near zero", partial(_allow_zero, estimate, distribution)))
+
+    # These make a limit infinite.
+    if facts.few_active is not None:
+        has_one = facts.few_active.df[..., None] == 0
+        rules.append(Rule("one active unit", partial(_make_infinite, has_one)))
+    if facts.beyond_data is not None:
+        rules.append(Rule("quantile beyond the data", partial(_make_infinite, facts.beyond_data)))
     if irregular.pole_probability is not None:
-        rules.append(
-            Rule("denominator near zero", partial(_make_infinite, irregular.pole_probability))
-        )
-    if irregular.is_point is not None:  # a ratio to no events at all says nothing of either side
-        is_open = irregular.is_point[..., None] & np.isinf(estimate)
-        rules.append(Rule("infinite estimate", partial(_make_infinite, is_open.astype(np.float64))))
-    return rules + rules_for_any_method(irregular)
+        pole = partial(_make_infinite, irregular.pole_probability)
+        rules.append(Rule("denominator near zero", pole))
+    if is_open is not None:  # a ratio to no events at all says nothing of either side
+        is_open = is_open & np.isinf(estimate)
+        rules.append(Rule("infinite estimate", partial(_make_infinite, is_open)))
+    return rules + _last_rules(facts, irregular)
 
 
-def rules_for_any_method(irregular: Irregularities) -> list[Rule]:
-    """The only rule that also applies to an interval from an inverted test."""
-    if irregular.is_one_sided is None:
+def rules_for_inverted_test(replicates: Replicates, irregular: Irregularities) -> list[Rule]:
+    """A studentized test already allows for few units, skewness and bias."""
+    return _rules_for_missing_events(replicates) + _last_rules(replicates.facts, irregular)
+
+
+def _rules_for_missing_events(replicates: Replicates) -> list[Rule]:
+    missing = replicates.facts.missing_events
+    if missing is None:
         return []
-    return [Rule("replicates on one side", partial(_withhold, irregular.is_one_sided))]
+    return [Rule("no events", partial(_no_events, missing, replicates.estimate[..., None]))]
+
+
+def _last_rules(facts: Facts, irregular: Irregularities) -> list[Rule]:
+    rules = []
+    if facts.bounds is not None:
+        rules.append(Rule("bounds", partial(clip_to_bounds, bounds=facts.bounds)))
+    if irregular.is_one_sided is not None:
+        rules.append(Rule("replicates on one side", partial(_withhold, irregular.is_one_sided)))
+    return rules
 
 
 def has_few_units(expansion: Expansion) -> bool:
@@ -142,29 +181,20 @@ def cluster_inflation(jackknife_se: Floats, bootstrap_se: Floats, expansion: Exp
 
 
 def _few_units(
-    expansion: Expansion,
-    estimate: Floats,
-    distribution: BootstrapDistribution,
-    limits: Floats,
-    tails: Floats,
+    expansion: Expansion, estimate: Floats, se: Floats, limits: Floats, tails: Floats
 ) -> Floats:
     """Contain Student's t interval, in the entries that have few units."""
     se_factor, _, df = expansion
     is_few = (se_factor > _FEW_UNITS_SE_FACTOR) | (df < _FEW_UNITS_DF)
-    return contain_t_interval(limits, tails, estimate, distribution.sd, df, se_factor * is_few)
+    return contain_t_interval(limits, tails, estimate, se, df, se_factor * is_few)
 
 
 def _beyond_replicates(
-    expansion: Expansion,
-    estimate: Floats,
-    distribution: BootstrapDistribution,
-    limits: Floats,
-    tails: Floats,
+    expansion: Expansion, estimate: Floats, se: Floats, count: Floats, limits: Floats, tails: Floats
 ) -> Floats:
     """Contain Student's t interval, at the levels that so many replicates cannot reach."""
     se_factor, _, df = expansion
-    sd, count = distribution.sd, distribution.count
-    return contain_t_interval(limits, tails, estimate, sd, df, se_factor, count)
+    return contain_t_interval(limits, tails, estimate, se, df, se_factor, count)
 
 
 def _contain(interval: StudentInterval, estimate: Floats, limits: Floats, tails: Floats) -> Floats:
@@ -172,9 +202,65 @@ def _contain(interval: StudentInterval, estimate: Floats, limits: Floats, tails:
     return contain_t_interval(limits, tails, estimate, interval.se, np.maximum(interval.df, 1))
 
 
-def _allow_for_missing_events(
-    missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats
+def _long_side(
+    facts: Facts,
+    estimate: Floats,
+    distribution: BootstrapDistribution,
+    se: Floats,
+    limits: Floats,
+    tails: Floats,
 ) -> Floats:
+    """Reach the ABC limit on the side to which the influence values are skewed."""
+    assert facts.expansion is not None
+    assert facts.jackknife_se is not None
+    assert facts.acceleration is not None
+    unbiased, df = 2 * estimate - distribution.mean, facts.expansion.df
+    return reach_abc_limit(
+        limits, tails, unbiased, se, facts.jackknife_se, facts.acceleration, df, _SKEWED
+    )
+
+
+def _allow_for_bias(
+    is_biased: Mask,
+    expansion: Expansion | None,
+    estimate: Floats,
+    distribution: BootstrapDistribution,
+    limits: Floats,
+    tails: Floats,
+) -> Floats:
+    """Contain the percentile interval, `estimate ± z se`, and `estimate - 2 bias ± z se`.
+
+    The bias may be real, and larger than resamples show. Or it may only come from repeated rows.
+    """
+    outwards = _outwards(tails)
+    widened = outwards * np.fmax(outwards * limits, outwards * distribution.quantile(tails))
+    se_factor = expansion.se_factor if expansion else None
+    df = expansion.df if expansion else np.full(is_biased.shape, np.inf)
+    for centre in estimate, estimate - 2 * (distribution.mean - estimate):
+        widened = contain_t_interval(widened, tails, centre, distribution.sd, df, se_factor)
+    return np.where(is_biased[..., None], widened, limits)
+
+
+def _few_events(event_limits: Floats, limits: Floats, tails: Floats) -> Floats:
+    """Contain the limits for a small count. They also replace a limit that is not finite.
+
+    The stored limits are interpolated in the normal quantile of the tail, in which they are nearly
+    linear.
+    """
+    tails = np.broadcast_to(tails, limits.shape)
+    z = student_quantiles(_smaller_tail(tails), np.inf)
+    outer = np.clip(np.searchsorted(_EVENT_Z, z) - 1, 0, len(_EVENT_Z) - 2)
+    inner = np.where(z < _EVENT_Z[0], _CHORD, outer + 1)
+    both_sides = event_limits.reshape(*event_limits.shape[:-2], -1)
+    first = len(_EVENT_Z) * (tails > 0.5)
+    at_outer, at_inner = (np.take_along_axis(both_sides, first + i, -1) for i in (outer, inner))
+    fraction = (z - _EVENT_Z[outer]) / (_EVENT_Z[inner] - _EVENT_Z[outer])
+    of_count = np.where(np.isinf(at_outer), at_outer, at_outer + fraction * (at_inner - at_outer))
+    is_farther = _outwards(tails) * (of_count - limits) > 0
+    return np.where((is_farther | ~np.isfinite(limits)) & ~np.isnan(of_count), of_count, limits)
+
+
+def _no_events(missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats) -> Floats:
     """Add Clopper and Pearson's limit for no events, in quadrature (Newcombe 1998)."""
     proportion = -np.expm1(np.log(_smaller_tail(tails)) / _by_side(missing.n_units, tails))
     distance = _by_side(missing.span, tails) * proportion
@@ -182,19 +268,13 @@ def _allow_for_missing_events(
     return np.where(distance > 0, widened, limits)
 
 
-def _make_infinite(probability: Floats, limits: Floats, tails: Floats) -> Floats:
+def _make_infinite(probability: Array, limits: Floats, tails: Floats) -> Floats:
     """Make a limit infinite if the truth is more likely than its tail to lie past any finite one.
 
     The last axis of `probability` has a value for each side, or one for both.
     """
     is_open = _by_side(probability, tails) > _smaller_tail(tails)
     return np.where(is_open, _outwards(tails) * np.inf, limits)
-
-
-def _clip(bounds: Floats, limits: Floats, tails: Floats) -> Floats:
-    """Stop a lower limit at the lower bound, and an upper limit at the upper one."""
-    bound, sign = _by_side(bounds, tails), _outwards(tails)
-    return np.where(sign * limits > sign * bound, bound, limits)
 
 
 def _allow_zero(
@@ -212,33 +292,6 @@ def _allow_zero(
 
 def _withhold(is_one_sided: Mask, limits: Floats, tails: Floats) -> Floats:
     return np.where(is_one_sided[..., None], np.nan, limits)
-
-
-def is_one_sided(replicates: Replicates, distribution: BootstrapDistribution) -> Mask:
-    """Which entries have nearly all of their replicates on one side of the estimate."""
-    below = distribution.proportion_below(replicates.estimate, replicates.tolerance)
-    is_extreme = np.minimum(below, 1 - below) < _LEAST_ON_EACH_SIDE
-    return (is_extreme & (distribution.count >= _FEWEST_TO_TELL))[..., 0]
-
-
-def probability_of_pole(distribution: BootstrapDistribution) -> Floats | None:
-    """Roughly the probability that a denominator has the other sign; None if it is 0 everywhere.
-
-    Such a ratio has Cauchy's tails, which lie many interquartile ranges out on both sides, and grow
-    like 1 / level. The factor of four makes a 95% interval infinite a little sooner than Fieller's.
-    """
-    quantiles, n_levels = distribution.quantile(_PROBED_LEVELS), len(_LOWER_LEVELS)
-    median = quantiles[..., -1:]
-    below, above = median - quantiles[..., :n_levels], quantiles[..., n_levels:-1] - median
-    widths = below + above
-    interquartile = widths[..., :1]
-    near, far = np.s_[..., 1 : n_levels // 2 + 1], np.s_[..., n_levels // 2 + 1 :]
-    shorter_tail = np.minimum(below, above)[near]
-    is_pole = (shorter_tail > 6 * interquartile) & (interquartile > _TIED_QUARTILES * shorter_tail)
-    is_pole &= widths[far] >= 1.8 * widths[near]
-    if not np.count_nonzero(is_pole):
-        return None
-    return 4 * np.where(is_pole, _POLE_LEVELS, 0).max(axis=-1, keepdims=True)
 
 
 def _smaller_tail(tails: Floats) -> Floats:

@@ -11,6 +11,11 @@ import numpy as np
 
 from fastboot._typing import Floats
 
+# The limits for a small count of events are some of this many variates, counted from the outermost.
+N_EVENT_VARIATES = 2039  # a prime, for the lattice on which they lie
+EVENT_RANKS = np.unique(np.geomspace(1, N_EVENT_VARIATES // 2 + 1, 36).round().astype(int)) - 1
+EVENT_TAILS = (EVENT_RANKS + 0.5) / N_EVENT_VARIATES
+
 # Makes one array from an array for each part. It is also told how many axes follow the estimate's.
 Merge = Callable[[list[Floats], int], Floats]
 
@@ -59,10 +64,10 @@ class Facts(NamedTuple):
     expansion: Expansion | None = None
     jackknife_se: Floats | None = None
     lacks_jackknife: Floats | None = None  # 1 if it could not be made
-    few_active: StudentInterval | None = None  # of the few units that affect an entry
+    few_active: StudentInterval | None = None  # of the few units that matter; df 0 for just one
     cluster_inflation: Floats | None = None  # the part of `se_factor` that is due to large clusters
     bias_reduced: StudentInterval | None = None  # for a coefficient that rests on few units
-    # By side, and then for each of `default.EVENT_RANKS`: the limits for a small count of events.
+    # By side, and then for each of `EVENT_TAILS`: the limits for a small count of events.
     event_limits: Floats | None = None
     missing_events: MissingEvents | None = None
     # By side: the probability that the true value lies beyond all of the data.

@@ -5,9 +5,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastboot._inference import default
-from fastboot._inference.default import Form, Irregularities, Rule
+from fastboot._inference import default, irregular
+from fastboot._inference.default import Form, Rule
 from fastboot._inference.distribution import bias_and_se, count_undefined
+from fastboot._inference.irregular import Irregularities, unless_empty
 from fastboot._inference.methods import METHODS, Limits, pivots
 from fastboot._inference.replicates import BootstrapDistribution, Replicates
 from fastboot._typing import Array, Floats, Mask
@@ -61,6 +62,7 @@ class Intervals:
     """The limits that one method gives from some replicates, at any level.
 
     If `is_default`, or if the method is "expanded", the rules of `default.py` then act on them.
+    A result that 0.2.0 stored was made without the rule for bias, and keeps its figures.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class Intervals:
         form: Form = "any",
         is_default: bool = False,
         cache: SortCache | None = None,
+        has_bias_rule: bool = True,
     ) -> None:
         self.method, self.conventions, self.form = METHODS[method], conventions, form
         self.has_rules = is_default or self.method.needs_expansion
@@ -83,28 +86,36 @@ class Intervals:
         self.bias, self.standard_error, self.is_point, self.is_regular = bias_and_se(
             self.distribution, replicates.estimate, replicates.tolerance
         )
-        self.irregular = _REGULAR if self.is_regular else self._irregularities()
+        self.irregular = _REGULAR if self.is_regular else self._irregularities(has_bias_rule)
 
     @np.errstate(all="ignore")
-    def _irregularities(self) -> Irregularities:
-        is_point = self.is_point if np.count_nonzero(self.is_point) else None
+    def _irregularities(self, has_bias_rule: bool) -> Irregularities:
+        replicates, distribution, is_point = self.replicates, self.distribution, self.is_point
         if self.conventions.fits_extremes or (self.has_rules and self.form == "sum of squares"):
-            return Irregularities(is_point)  # such replicates are meant to lie on one side
-        is_one_sided = default.is_one_sided(self.replicates, self.distribution) & ~self.is_point
-        pole_probability = None
+            return Irregularities(unless_empty(is_point))  # they are meant to lie on one side
+        is_biased = pole_probability = None
+        if self.has_rules and has_bias_rule:
+            bias, se = self.bias, self.standard_error
+            is_biased = irregular.is_biased(replicates, bias, se) & ~is_point
+            is_one_sided = is_biased & irregular.is_too_biased(distribution, bias, se)
+        else:
+            is_one_sided = irregular.is_one_sided(replicates, distribution) & ~is_point
         if self.has_rules and self.form == "any":
-            pole_probability = default.probability_of_pole(self.distribution)
+            pole_probability = irregular.probability_of_pole(distribution)
         if pole_probability is not None:
             is_one_sided &= pole_probability[..., 0] == 0
-        if not np.count_nonzero(is_one_sided):
-            return Irregularities(is_point, pole_probability)
-        return Irregularities(is_point, pole_probability, is_one_sided)
+        return Irregularities(
+            unless_empty(is_point),
+            pole_probability,
+            unless_empty(is_one_sided),
+            None if is_biased is None else unless_empty(is_biased),
+        )
 
     def _rules(self, is_central: bool) -> list[Rule]:
         if not self.has_rules:
             return []
         if self.method.needs_null:
-            return default.rules_for_any_method(self.irregular)
+            return default.rules_for_inverted_test(self.replicates, self.irregular)
         return default.rules_for(
             self.replicates,
             self.distribution,
@@ -173,6 +184,9 @@ class Intervals:
     def _reasons(self, limits: Floats, moved: dict[str, Mask], sides: slice) -> dict[str, Mask]:
         """The entries to which each of `default.NOTES` applies, on the `sides` that are shown."""
         inflation = self.replicates.facts.cluster_inflation
+        lacks_jackknife = self.replicates.facts.lacks_jackknife
+        if lacks_jackknife is not None and self.method.needs_expansion:
+            moved = {"no jackknife": np.stack([lacks_jackknife == 1] * 2, axis=-1)} | moved
         if inflation is not None and self.method.needs_expansion:
             moved = {"large clusters": np.stack([inflation > 1] * 2, axis=-1)} | moved
         if "replicates on one side" in moved and self.irregular.is_one_sided is not None:

@@ -89,6 +89,8 @@ def from_intervals(intervals: Intervals, value: Floats, alternative: str) -> Flo
     """
     if intervals.method.needs_null:
         tails = _tails_under_imposed_null(intervals.replicates, value)
+        if intervals.has_rules and intervals.replicates.facts.missing_events is not None:
+            tails = np.maximum(tails, _tails_by_bisection(intervals, value))
     else:
         tails = _tails_by_bisection(intervals, value)
     of_lower_limit, of_upper_limit = tails[..., 0], tails[..., 1]

@@ -107,6 +107,8 @@ class RegressionResult(BootstrapResult, kind="regression"):
     @property
     def pvalue(self) -> Floats:
         values, replicates = self._imposed_pvalue, self._run.replicates
+        if values is not None and replicates.facts.missing_events is not None:
+            values = np.fmax(values, self.test(0, alternative="two-sided").pvalue)
         if values is None:
             intervals = self._run.intervals(None)
             if intervals.has_rules:

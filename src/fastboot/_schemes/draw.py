@@ -197,8 +197,12 @@ class Draw:
         return replace(self, sampler=_core.Nested(self.sampler, inner, period), shortcuts=False)
 
     def deletions(self, grouping: Grouping | None) -> Deletions:
-        """The units that each jackknife sample leaves out. With a key, it may be random groups."""
+        """The units that each jackknife sample leaves out. A `grouping` may make groups."""
         return Deletions.of(self.strata or (self.n_units,), grouping, has_strata=bool(self.strata))
+
+    def without_strata(self) -> "Draw":
+        """The draw whose jackknife only leaves each unit out, and puts no other in its place."""
+        return replace(self, strata=())
 
     def leaving_out(self, deletions: Deletions) -> "Draw":
         """The draw whose replicate b is the b-th jackknife sample."""

@@ -34,8 +34,11 @@ class _SurveyDraw(ClusterDraw):
     def deletions(self, grouping: Grouping | None) -> Deletions:
         """Scale each jackknife value by the finite population correction of its stratum."""
         deletions = super().deletions(grouping)
-        assert deletions.values_per_stratum is not None  # a survey has at least one stratum
-        return deletions._replace(scales=np.repeat(self.corrections, deletions.values_per_stratum))
+        n_values = 1 if deletions.values_per_stratum is None else deletions.values_per_stratum
+        return deletions._replace(scales=np.repeat(self.corrections, n_values))
+
+    def without_strata(self) -> Draw:
+        return replace(self, strata=(), corrections=np.repeat(self.corrections, self.strata))
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         """The draw of the jackknife samples, whose counts are marked as real weights.

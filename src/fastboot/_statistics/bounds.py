@@ -30,7 +30,9 @@ def bounds_of(result: object) -> Bounds:
             elif function is raise_on_hazards or isinstance(function, operator.itemgetter):
                 known[id(node)] = visit(arguments[0], depth + 1)
             elif node.moved_arguments:
-                known[id(node)] = _union(*[visit(arguments[i], depth + 1) for i in node.moved_arguments])
+                known[id(node)] = _union(
+                    *[visit(arguments[i], depth + 1) for i in node.moved_arguments]
+                )
             elif function in _ARITHMETIC:
                 known[id(node)] = _ARITHMETIC[function](*[visit(a, depth + 1) for a in arguments])
             else:

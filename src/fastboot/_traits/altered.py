@@ -31,6 +31,13 @@ class Trials:
         allowed = min(self.evaluator.spare_calls - self._n_jackknife_calls, _MOST_TRIALS)
         return max(allowed - self._n_spent, 0)
 
+    def take_calls(self, n_calls: int) -> bool:
+        """Set calls aside for another jackknife. Returns whether the budget has them."""
+        if self._n_jackknife_calls + self._n_spent + n_calls > self.evaluator.spare_calls:
+            return False
+        self._n_jackknife_calls += n_calls
+        return True
+
     def estimates(
         self, changes: Sequence[Change], shape: tuple[int, ...] | None = None
     ) -> list[Floats]:
@@ -64,7 +71,9 @@ class Trials:
         if len(changes) < 2 or not (called.takes_batches and is_small and self.n_left):
             return False
         self._n_spent += 1
-        by_variable = zip(*[change(data).arrays() for change in changes], data.arrays(), strict=True)
+        by_variable = zip(
+            *[change(data).arrays() for change in changes], data.arrays(), strict=True
+        )
         values = attempt(called.estimates_on_batch, [np.stack(a, axis=-2) for a in by_variable])
         if values is UNKNOWN or not all_near(values[..., -1], called.estimate, 1e-12):
             return False

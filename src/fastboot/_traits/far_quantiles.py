@@ -10,11 +10,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fastboot._data.columns import Values, numbers_in
 from fastboot._data.arrays import as_array
-from fastboot._keys import FIXED_KEY, generator
+from fastboot._data.columns import Values, numbers_in
 from fastboot._data.samples import Place
 from fastboot._evaluators.base import Evaluator, Traced
+from fastboot._keys import FIXED_KEY, generator
 from fastboot._traits.altered import Trials
 from fastboot._typing import Array, Floats, Indices, Mask
 
@@ -65,7 +65,9 @@ def _amounts_in(column: Values) -> Array | None:
     numbers = numbers_in(column)
     if numbers is not None:
         return None if numbers.dtype == bool else numbers.astype(np.float64)
-    is_duration = column.dtype.kind == "m" if isinstance(column, np.ndarray) else column.dtype == nw.Duration
+    is_duration = (
+        column.dtype.kind == "m" if isinstance(column, np.ndarray) else column.dtype == nw.Duration
+    )
     return as_array(column).astype("m8[us]") if is_duration else None
 
 
@@ -108,11 +110,13 @@ class _MovedColumn:
         is_quantile = is_same(self.effects([self.outermost(sign, n_rows)])[0])
         has_two_values = np.all((self.scaled == 0) | ~(self.scaled < 1))
         if (is_same(of_one_more) & ~is_quantile).any() and not has_two_values:
-            is_quantile |= is_same(self.effects([move], generator(FIXED_KEY).permutation(n_rows))[0])
+            is_quantile |= is_same(
+                self.effects([move], generator(FIXED_KEY).permutation(n_rows))[0]
+            )
         is_quantile &= is_same(of_one_more)
         if not is_quantile.any():
             return None
-        # If each row moves a step less than the one outside it, the effect shows a quantile's depth.
+        # If each row moves a step less than the one outside it, the effect shows the depth.
         graded = move * (1 - self.depths[sign] / self.deepest)
         of_short, of_graded = self.effects([_SHORT * move, _SHORT * graded])
         # A proportion above a threshold also stops growing, but does not follow a row's value.

@@ -17,8 +17,7 @@ import scipy
 
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Traced
-from fastboot._inference.default import EVENT_RANKS, N_EVENT_VARIATES
-from fastboot._inference.facts import MissingEvents
+from fastboot._inference.facts import EVENT_RANKS, N_EVENT_VARIATES, MissingEvents
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced
 from fastboot._statistics.reductions import Reduction
@@ -38,24 +37,28 @@ class _Kinds(NamedTuple):
     """The kinds of row in one sample. Arrays have the lanes' axes first, and the kinds' last."""
 
     counts: Floats
-    terms: dict[Reduction, Floats]  # what a row of each kind adds to each sum
+    terms: Reduced  # what a row of each kind adds to each sum
     is_possible: Mask  # the extra row may be of this kind
 
     def sums(self, weights: Floats) -> Reduced:
         """The sums if the kinds had these relative weights, of shape (*lanes, kinds, variates)."""
         scale = self.counts.sum(axis=-1, keepdims=True) / weights.sum(axis=-2)
         return {
-            total.key: (terms[..., None, :] @ weights)[..., 0, :] * scale
-            for total, terms in self.terms.items()
+            key: (terms[..., None, :] @ weights)[..., 0, :] * scale
+            for key, terms in self.terms.items()
         }
 
 
 def may_count_events(traced: Traced) -> bool:
     """A quick test that fails for nearly all continuous data."""
     for reduction in traced.expression.reductions.values():
-        column = reduction.column
-        if column is not None and len(set(column.values.flat[:_FIRST_ROWS].tolist())) <= 2:
-            return True
+        if reduction.column is not None:
+            first = reduction.column.values[..., :_FIRST_ROWS]
+            if first.ndim == 1:
+                if len({value for value in first.tolist() if value == value}) <= 2:
+                    return True
+            elif np.count_nonzero(np.diff(np.sort(1.0 * first)) > 0, axis=-1).min() <= 1:
+                return True
     return False
 
 
@@ -107,7 +110,9 @@ def _of_output(expression: Expression, observed: Reduced, data: Data) -> Floats 
         samples = [_with_unseen_events(kinds, sums, np.isinf(estimate)) for kinds in samples]
 
     by_side = []
-    for sign, extra_rows in zip((-1, 1), _least_favourable(expression, observed, samples), strict=True):
+    for sign, extra_rows in zip(
+        (-1, 1), _least_favourable(expression, observed, samples), strict=True
+    ):
         reduced, first_dimension = dict(observed), 0
         for kinds, is_extra in zip(samples, extra_rows, strict=True):
             reduced |= kinds.sums(_gamma_variates(kinds.counts + is_extra, first_dimension))
@@ -120,7 +125,7 @@ def _of_output(expression: Expression, observed: Reduced, data: Data) -> Floats 
 def _tabulate(
     sums: list[Reduction], frequencies: Floats | None, lanes: tuple[int, ...]
 ) -> tuple[_Kinds, Mask] | None:
-    """Count the kinds of row. Also returns the lanes in which every column has two values at most."""
+    """Count the kinds of row. Also returns the lanes in which no column has a third value."""
     indicators: dict[int, Array] = {}
     has_two_values = np.ones(lanes, dtype=bool)
     for total in sums:
@@ -138,7 +143,9 @@ def _tabulate(
         return None
     n_codes, n_lanes = 1 << len(indicators), has_two_values.size
     first_codes = n_codes * np.arange(n_lanes).reshape(*lanes, 1)
-    codes: Indices = sum((bits * (1 << i) for i, bits in enumerate(indicators.values())), first_codes)
+    codes: Indices = sum(
+        (bits * (1 << i) for i, bits in enumerate(indicators.values())), first_codes
+    )
     weights = None if frequencies is None else np.broadcast_to(frequencies, codes.shape).ravel()
     counts = np.bincount(codes.ravel(), weights, n_lanes * n_codes).reshape(*lanes, n_codes)
     occurs = counts.reshape(n_lanes, n_codes).any(axis=0)
@@ -146,9 +153,9 @@ def _tabulate(
     for total in sums:
         by_code = np.zeros(n_lanes * n_codes)
         by_code[codes] = total.terms()
-        terms[total] = by_code.reshape(*lanes, n_codes)[..., occurs]
-    counts = counts[..., occurs].astype(np.float64)
-    return _Kinds(counts, terms, counts > 0), has_two_values
+        terms[total.key] = by_code.reshape(*lanes, n_codes)[..., occurs]
+    counts = counts[..., occurs]
+    return _Kinds(counts.astype(np.float64), terms, counts > 0), has_two_values
 
 
 def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], is_infinite: Mask) -> _Kinds:
@@ -161,18 +168,18 @@ def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], is_infinite: M
     largest = [np.abs(column.finite).max(axis=-1, keepdims=True) for column in columns]
     event = functools.reduce(np.maximum, largest, np.ones(1))
     counts, possible = [kinds.counts], [kinds.is_possible]
-    terms = {total: [values] for total, values in kinds.terms.items()}
-    for total in kinds.terms:
-        if total.column is None:
+    terms = {key: [values] for key, values in kinds.terms.items()}
+    for total in all_sums:
+        if total.column is None or total.key not in kinds.terms:
             continue
         has_no_events = is_infinite & ~total.column.finite.any(axis=-1)
         counts.append(0 * kinds.counts)
         possible.append(kinds.is_possible & has_no_events[..., None])
-        for other, values in kinds.terms.items():
-            terms[other].append(values + event if other is total else values)
+        for key, values in kinds.terms.items():
+            terms[key].append(values + event if key == total.key else values)
     return _Kinds(
         np.concatenate(counts, axis=-1),
-        {total: np.concatenate(values, axis=-1) for total, values in terms.items()},
+        {key: np.concatenate(values, axis=-1) for key, values in terms.items()},
         np.concatenate(possible, axis=-1),
     )
 
@@ -180,7 +187,7 @@ def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], is_infinite: M
 def _least_favourable(
     expression: Expression, observed: Reduced, samples: list[_Kinds]
 ) -> tuple[list[Mask], list[Mask]]:
-    """For each sample, the kind whose extra row lowers the output most; and that which raises it."""
+    """For each sample, the kind whose extra row lowers the output most; then, that raises it."""
     # A trace of each possible kind keeps the output finite.
     weights = [(kinds.counts + 1e-3 * kinds.is_possible)[..., None] for kinds in samples]
     reduced = dict(observed)
@@ -192,15 +199,19 @@ def _least_favourable(
         numbers = np.arange(kinds.counts.shape[-1])
         values = expression.evaluate(reduced | kinds.sums(of_sample + np.eye(len(numbers))), None)
         is_candidate = kinds.is_possible & ~np.isnan(values)
-        lowering.append(np.where(is_candidate, values, np.inf).argmin(axis=-1)[..., None] == numbers)
-        raising.append(np.where(is_candidate, values, -np.inf).argmax(axis=-1)[..., None] == numbers)
+        lowering.append(
+            np.where(is_candidate, values, np.inf).argmin(axis=-1)[..., None] == numbers
+        )
+        raising.append(
+            np.where(is_candidate, values, -np.inf).argmax(axis=-1)[..., None] == numbers
+        )
     return lowering, raising
 
 
 def _gamma_variates(shapes: Floats, first_dimension: int) -> Floats:
     """Independent gamma variates, along a new last axis. A shape of 0 gives zeros.
 
-    They lie on a lattice, with a dimension for each kind, so they need no seed and have little noise.
+    They lie on a lattice with a dimension for each kind, so they need no seed and vary little.
     """
     variates = np.empty((*shapes.shape, N_EVENT_VARIATES))
     for index, shape in np.ndenumerate(shapes):
@@ -244,9 +255,11 @@ def of_constant_booleans(
             continue
         units = effective_units(draws[total.sample], evaluator.data, total.sample, is_included)
         # The effect of one unit's events, which is then scaled up to all of the units.
-        one_unit = (sign * units.total_weight / units.count)[..., None]
+        one_unit = (sign * units.total_weight / units.number)[..., None]
         step = traced.estimate_with({total.key: traced.observed[total.key] + one_unit}) - estimate
-        span = np.nan_to_num(step * units.count, posinf=0, neginf=0)
+        span = np.nan_to_num(step * units.number, posinf=0, neginf=0)
         by_side = np.maximum(np.stack([-span, span], axis=-1), 0)
-        events.append(MissingEvents(by_side, np.broadcast_to(units.count[..., None], by_side.shape)))
+        events.append(
+            MissingEvents(by_side, np.broadcast_to(units.number[..., None], by_side.shape))
+        )
     return events

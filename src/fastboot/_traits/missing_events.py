@@ -8,7 +8,7 @@ is computed once more. Clopper and Pearson's limit says how many such steps ther
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _NEGLIGIBLE, _AS_FAR = 0.25, 0.9
 
 
 class Units(NamedTuple):
-    count: Floats  # the effective number, by Kish's formula
+    number: Floats  # effective, by Kish's formula
     total_weight: Floats
 
 
@@ -90,7 +90,7 @@ def missing_events(
         with np.errstate(all="ignore"):
             steps = np.nan_to_num(values - estimate, posinf=0, neginf=0)
         for lane in dict.fromkeys(cell.lane for cell in batch):
-            cells, at = [cell for cell in batch if cell.lane == lane], (..., *lane)
+            cells, at = [cell for cell in batch if cell.lane == lane], _in_lane(lane)
             step = np.where(np.abs(steps[at]) > tolerance[at], steps[at], 0)
             if step.any():
                 step = step * _is_unseen(step, cells, trials, draws, jackknife, tolerance[at])
@@ -101,6 +101,11 @@ def missing_events(
             total[1][*at, :] += span**2 / cell.n_units
     with np.errstate(all="ignore"):
         return [MissingEvents(span, span**2 / squares) for span, squares in totals.values()]
+
+
+def _in_lane(lane: tuple[int, ...]) -> Any:
+    """The index of one lane's outputs in an array of the estimate's shape."""
+    return ..., *lane
 
 
 def widest(candidates: list[MissingEvents]) -> MissingEvents | None:
@@ -126,7 +131,7 @@ def _is_unseen(
     That is so if leaving out a unit of the cell changes nothing. It is also so if that changes
     little, as it does by changing the sample's size, and no unit in the data has such an effect.
     """
-    at = (..., *cells[0].lane)
+    at = _in_lane(cells[0].lane)
     estimate = trials.evaluator.estimate[at]
     with np.errstate(all="ignore"):
         effects = jackknife and [estimate[..., None] - values[*at, :] for values in jackknife]
@@ -165,7 +170,7 @@ def _with_events(cells: list[_Cell], data: Data) -> Data:
     for place in dict.fromkeys(cell.place for cell in cells):
         in_column, column = [cell for cell in cells if cell.place == place], columns[place]
         if not data.lanes and all(cell.source_row is not None for cell in in_column):
-            sources = np.arange(len(column))  # which keeps a Series' type
+            sources: Array = np.arange(len(column))  # which keeps a Series' type
             for cell in in_column:
                 sources[cell.changed_rows] = cell.source_row
             column = gathered(column, sources)
@@ -173,7 +178,7 @@ def _with_events(cells: list[_Cell], data: Data) -> Data:
             column = as_array(column)
             column = column.astype(np.result_type(column, *(c.new_value for c in in_column)))
             for cell in in_column:
-                column[*cell.lane, cell.changed_rows] = cell.new_value
+                column[cell.lane][cell.changed_rows] = cell.new_value
         data = data.with_column(place, column)
     return data
 
@@ -225,7 +230,9 @@ def _cells(evaluator: Evaluator, draws: Sequence[Draw], lane: tuple[int, ...]) -
         for place in searched:
             others = [codes for other, codes in level_codes.items() if other != place]
             for levels, rows in _constant_rows(usable[place].codes, others):
-                for value, source_row in _other_values(place, usable[place], rows[0], columns, data):
+                for value, source_row in _other_values(
+                    place, usable[place], rows[0], columns, data
+                ):
                     cell = _cell_of(rows, sizes, draw, data, sample)
                     if cell:
                         yield _Cell(lane, sample, place, levels, *cell, value, source_row)
@@ -245,10 +252,10 @@ def _coded(column: Values) -> _Column | None:
 
 def _constant_rows(codes: Indices, level_codes: list[Indices]) -> Iterator[tuple[int, Indices]]:
     """The rows of each cell of a column, after the number of its levels, as in `_Cell`."""
-    if codes.max() <= 0:
-        if codes.max() == 0:
-            yield -1, np.flatnonzero(codes == 0)
+    if codes.max() < 0:
         return
+    if codes.max() == 0:
+        yield -1, np.flatnonzero(codes == 0)
     for number, levels in enumerate(level_codes):
         rows = np.flatnonzero((codes >= 0) & (levels >= 0))
         level_of_row, a_code = levels[rows], np.zeros(levels.max() + 1, dtype=np.intp)
@@ -268,10 +275,10 @@ def _cell_of(
     changed_rows = rows[unit_of_row == unit_of_row[chosen]]
     in_cell[rows] = in_unit[changed_rows] = True
     cell, unit = (effective_units(draw, data, sample, mask) for mask in (in_cell, in_unit))
-    if not (cell.count > 1 and unit.total_weight > 0):
+    if not (cell.number > 1 and unit.total_weight > 0):
         return None
     n_steps = float(cell.total_weight / unit.total_weight)
-    return np.unique(unit_of_row), float(cell.count), changed_rows, n_steps
+    return np.unique(unit_of_row), float(cell.number), changed_rows, n_steps
 
 
 def _other_values(
@@ -289,7 +296,8 @@ def _other_values(
         donors += [
             values
             for (i, j), values in columns.items()
-            if data.sample_of(i) != data.sample_of(place[0]) and names[i][j] == names[place[0]][place[1]]
+            if data.sample_of(i) != data.sample_of(place[0])
+            and names[i][j] == names[place[0]][place[1]]
         ]
     for donor in donors:
         values, rows = as_array(donor), _rows_unlike(constant, donor)
@@ -313,5 +321,5 @@ def _rows_unlike(constant: Array, column: Values) -> list[int]:
     if labels is None or (values.dtype.kind in "OU") != (constant.dtype.kind in "OU"):
         return []
     commonest = np.argsort(-np.bincount(labels.codes[labels.codes >= 0]), kind="stable")[:3]
-    rows = [int(np.argmax(labels.codes == code)) for code in commonest]
-    return [row for row in rows if values[row] != constant[0]][:2]
+    examples = [int(np.argmax(labels.codes == code)) for code in commonest]
+    return [row for row in examples if values[row] != constant[0]][:2]

@@ -1,4 +1,4 @@
-"""Takes a compiled statistic apart into its outputs, so that each is judged as if it stood alone."""
+"""Takes a compiled statistic apart, so that each output is judged as if it stood alone."""
 
 from types import EllipsisType
 from typing import NamedTuple

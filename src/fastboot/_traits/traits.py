@@ -23,7 +23,15 @@ from fastboot._schemes.draw import Draw
 from fastboot._statistics.builtin import is_extreme
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
-from fastboot._traits import far_quantiles, few_events, invariance, means, missing_events, outputs, sums
+from fastboot._traits import (
+    far_quantiles,
+    few_events,
+    invariance,
+    means,
+    missing_events,
+    outputs,
+    sums,
+)
 from fastboot._traits.altered import Trials
 from fastboot._typing import Floats, Indices, Mask
 
@@ -45,6 +53,13 @@ class Traits:
         self.is_extreme = is_declared_extreme or not self.quantile_levels.isdisjoint((0, 1))
         # It is only called, so nothing is known of how it uses the rows.
         self.is_opaque = bool(evaluator.functions)
+        # Its whole expression is known, unlike a model's or a called function's.
+        self.is_expression = self._traced is not None
+
+    @property
+    def calls_for_jackknives(self) -> float:
+        """The calls that the budget leaves. A compiled statistic's jackknife makes none."""
+        return self.evaluator.spare_calls if self.is_opaque else math.inf
 
     def of(self, evaluator: Evaluator) -> "Traits":
         """The traits of the same statistic, on other data or under another engine."""
@@ -110,9 +125,13 @@ class Traits:
         return few_events.limits(self.evaluator, self._outputs) if self.may_count_events else None
 
     def missing_events(
-        self, trials: Trials, draws: Sequence[Draw], jackknife: list[Floats] | None, tolerance: Floats
+        self,
+        trials: Trials,
+        draws: Sequence[Draw],
+        jackknife: list[Floats] | None,
+        tolerance: Floats,
     ) -> MissingEvents | None:
-        """The events that the data lacks. `jackknife` has each sample's values, if there are any."""
+        """The events that the data lacks. `jackknife` may have each sample's values."""
         candidates = missing_events.missing_events(trials, draws, jackknife, tolerance)
         if self._traced and self.may_count_events:
             candidates += few_events.of_constant_booleans(self.evaluator, self._traced, draws)
@@ -140,6 +159,7 @@ class Traits:
 
         def jackknife() -> Floats:
             task, deletions = self.evaluator.jackknife(sample, draw)
+            self.evaluator.spend_calls(deletions.n_values * self.is_opaque)
             return run_serially(task, 0, deletions.n_values)
 
         values = attempt(jackknife)

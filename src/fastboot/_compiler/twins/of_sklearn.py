@@ -1,14 +1,11 @@
 """Twins of scikit-learn's metrics that are built on a loss, and the list of all its metrics."""
 
-from collections.abc import Callable
-
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from fastboot._compiler.fixed_arrays import bounded
-
-from fastboot._compiler.fixed_arrays import FixedArray, any_entry
+from fastboot._compiler.fixed_arrays import FixedArray, any_entry, bounded
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows, apply_row_wise
@@ -183,6 +180,7 @@ METRICS: dict[str, Function] = {
     "zero_one_loss": _mean_of(_is_wrong),
 }
 
+
 def _within(metric: Function, low: float, high: float) -> Function:
     @functools.wraps(metric)
     def twin(*arguments: Traced, **options: Traced) -> Traced:
@@ -197,8 +195,11 @@ _RANGES = {
     (0, 1): "average_precision_score balanced_accuracy_score f1_score fbeta_score "
     "jaccard_score precision_score recall_score roc_auc_score",
     (-1, 1): "cohen_kappa_score matthews_corrcoef",
-    (0, np.inf): "brier_score_loss log_loss mean_absolute_error mean_absolute_percentage_error mean_squared_error "
-    "median_absolute_error root_mean_squared_error",
+    (
+        0,
+        np.inf,
+    ): "brier_score_loss log_loss mean_absolute_error mean_absolute_percentage_error "
+    "mean_squared_error median_absolute_error root_mean_squared_error",
     (-np.inf, 1): "explained_variance_score r2_score",
 }
 for _range, _names in _RANGES.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, gather, bounded
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, bounded, gather
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
 from fastboot._compiler.rows import Rows

@@ -81,6 +81,7 @@ def _run(old: Record) -> Plain:
             "null_coefficients": replicates.values.get("under_null"),
             "resamples_per_subset": replicates.values.get("period"),
             "facts": _facts(old),
+            "has_bias_rule": False,
             "scheme": _scheme(rules),
             "valid_methods": rules["methods"],
             "recentred_methods": rules["recentred"],
@@ -107,6 +108,7 @@ def _facts(run: Record) -> Plain:
     safeguards = old.optional_array("safeguards", (*shape, 10))
     facts = dict.fromkeys(["jackknife", "expansion", "cluster_inflation", "bias_reduced"])
     facts |= dict.fromkeys(["missing_events", "beyond_data", "bounds"])
+    facts |= dict.fromkeys(["jackknife_se", "lacks_jackknife", "few_active", "event_limits"])
     facts["acceleration"] = old["acceleration"]
     if expansion is not None:
         se_factor, df, df_if_normal = np.moveaxis(expansion, -1, 0)

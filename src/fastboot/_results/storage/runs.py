@@ -5,6 +5,7 @@ from typing import cast, get_args
 from fastboot._driver.run import Run
 from fastboot._inference.default import NOTES, Form
 from fastboot._inference.facts import (
+    EVENT_TAILS,
     Expansion,
     Facts,
     JackknifeValues,
@@ -26,8 +27,9 @@ def run_to_record(run: Run) -> Plain:
     """Facts that are still pending are left out, since the user's function may not pickle."""
     replicates, conventions = run.replicates, run.conventions
     facts = replicates.facts
-    if run.pending and run.pending.known.acceleration is not None:
-        facts = run.pending.known
+    if run.pending and facts.expansion is None:
+        known = run.pending.known
+        facts = known.get(True) or known.get(False) or facts
     return {
         "estimate": replicates.estimate,
         "replicates": replicates.values,
@@ -46,6 +48,7 @@ def run_to_record(run: Run) -> Plain:
         "variance_is_unbiased": conventions.is_unbiased,
         "method": run.method,
         "is_default": run.is_default,
+        "has_bias_rule": run.has_bias_rule,
         "form": run.form,
         "key": run.key,
         "resumed_by": run.resumed_by,
@@ -89,6 +92,7 @@ def run_from_record(record: Record) -> Run:
         conventions=conventions,
         method=record.choice("method", METHODS),
         is_default=record.get("is_default", bool),
+        has_bias_rule=record.get("has_bias_rule", bool),
         form=cast(Form, record.choice("form", get_args(Form))),
         key=key_from_record(record),
         resumed_by=record.get("resumed_by", tuple),
@@ -127,10 +131,15 @@ def _facts_to_record(facts: Facts) -> Plain:
         }
     if reduced:
         record["bias_reduced"] = {"se": reduced.se, "df": reduced.df}
+    few = facts.few_active
+    record["few_active"] = few and {"se": few.se, "df": few.df}
     if missing:
         record["missing_events"] = {"span": missing.span, "n_units": missing.n_units}
     return record | {
         "acceleration": facts.acceleration,
+        "jackknife_se": facts.jackknife_se,
+        "lacks_jackknife": facts.lacks_jackknife,
+        "event_limits": facts.event_limits,
         "cluster_inflation": facts.cluster_inflation,
         "beyond_data": facts.beyond_data,
         "bounds": facts.bounds,
@@ -139,7 +148,7 @@ def _facts_to_record(facts: Facts) -> Plain:
 
 def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
     by_side = (*shape, 2)
-    jackknife = expansion = reduced = missing = None
+    jackknife = expansion = few_active = reduced = missing = None
     if part := record.optional_part("jackknife"):
         values, n_values = (
             part.array("values", (*shape, None)),
@@ -158,6 +167,8 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
             part.array("df", shape),
             part.array("df_if_normal", shape),
         )
+    if part := record.optional_part("few_active"):
+        few_active = StudentInterval(part.array("se", shape), part.array("df", shape))
     if part := record.optional_part("bias_reduced"):
         reduced = StudentInterval(part.array("se", shape), part.array("df", shape))
     if part := record.optional_part("missing_events"):
@@ -166,6 +177,10 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         jackknife=jackknife,
         acceleration=record.optional_array("acceleration", shape),
         expansion=expansion,
+        jackknife_se=record.optional_array("jackknife_se", shape),
+        lacks_jackknife=record.optional_array("lacks_jackknife", shape),
+        few_active=few_active,
+        event_limits=record.optional_array("event_limits", (*by_side, len(EVENT_TAILS))),
         cluster_inflation=record.optional_array("cluster_inflation", shape),
         bias_reduced=reduced,
         missing_events=missing,

@@ -1,0 +1,45 @@
+"""Student's interval from the few units that change a statistic when they are left out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastboot._inference.facts import StudentInterval
+from fastboot._typing import Floats, Mask
+
+MOST_ACTIVE = 10  # with more, resamples reach far enough
+
+
+@np.errstate(all="ignore")
+def few_active_units(
+    jackknives: Sequence[Floats],
+    multiplicities: Sequence[Floats] | None,
+    estimate: Floats,
+    tolerance: Floats,
+    is_exempt: Mask,
+    is_grouped: bool,
+) -> StudentInterval | None:
+    """As `Facts.few_active`, from each sample's jackknife values; None if it applies to no entry.
+
+    `is_grouped` says that a value leaves out several units. A single active group then shows a
+    single active unit only if the statistic is undefined without it.
+    """
+    n_active, n_samples, variance, n_units = *np.zeros((3, *estimate.shape)), 0.0
+    for i, values in enumerate(jackknives):
+        shifts = values - estimate[..., None]
+        counts = multiplicities[i] if multiplicities else np.ones(shifts.shape[-1])
+        is_active = ~(np.abs(shifts) <= tolerance[..., None])
+        m = is_active @ counts
+        mean = np.where(is_active, shifts, 0) @ counts / m
+        squares = np.where(is_active, (shifts - mean[..., None]) ** 2, 0) @ counts
+        variance = variance + np.where(m > 0, squares * (m - 1) / m, 0)
+        n_active, n_samples, n_units = n_active + m, n_samples + (m > 0), n_units + counts.sum()
+        is_exempt = is_exempt | np.isinf(values).any(axis=-1)
+    applies = (n_active > 0) & (n_active <= MOST_ACTIVE) & (n_active < n_units)
+    applies &= np.isfinite(estimate) & ~is_exempt
+    if is_grouped:
+        applies &= (n_active > n_samples) | np.isnan(variance)
+    if not applies.any():
+        return None
+    se, df = np.sqrt(variance), n_active - n_samples
+    return StudentInterval(np.where(applies, se, np.nan), np.where(applies, df, np.nan))
