@@ -11,6 +11,8 @@ import fastboot as fb
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import coverage_cases
+import rule_cases
+from support import quietly
 
 METHODS = ("percentile", "basic", "normal", "BC", "BCa", "expanded", "studentized")
 study = partial(fb.coverage, n_datasets=4000, n_resamples=1999, rng=0)
@@ -41,6 +43,26 @@ def defaults():
             plain = coverage_cases.study(partial(case.limits, method="BCa"), case.truth, 1000)[1]
             ratio = f"{width / plain:.2f}" if plain else ""
         line(case.name, f"{ours:.1f}", theirs, ratio)
+
+
+def rules():
+    header("case", "compiled", "only called", "width / plain BCa's")
+    for case in rule_cases.RULE_CASES:
+        rule_line(case)
+
+
+def rule_line(case):
+    limits, truth = partial(case.limits, n_resamples=499), case.truth
+    as_written, width = coverage_cases.study(limits, truth, 2000)
+    with quietly():
+        engine = case.result(np.random.default_rng(0), n_resamples=9).engine
+    called = ""
+    if engine == "native":
+        called_limits = partial(rule_cases.called(case).limits, n_resamples=499)
+        called = f"{coverage_cases.study(called_limits, truth, 2000)[0]:.1f}"
+    plain = coverage_cases.study(partial(limits, method="BCa"), truth, 200)[1]
+    compiled, called = (f"{as_written:.1f}", called) if called else ("", f"{as_written:.1f}")
+    line(case.name, compiled, called, f"{width / plain:.1f}")
 
 
 def levels():
@@ -82,7 +104,7 @@ def rates():
     line("fitted power of n", *(f"{slope:.2f}" for slope in slopes))
 
 
-TABLES = {table.__name__: table for table in (defaults, levels, methods, rates)}
+TABLES = {table.__name__: table for table in (defaults, rules, levels, methods, rates)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or TABLES:

@@ -24,16 +24,19 @@ class Case:
     options: dict = field(default_factory=dict)
     by_scipy: Callable | None = None  # the statistic as SciPy is given it, if that differs
 
-    def limits(self, rng, n_resamples=1999, **more):
+    def result(self, rng, n_resamples=1999, **more):
         samples = self.make(rng)
         options = {k: v(samples) if callable(v) else v for k, v in self.options.items()}
         options |= {"n_resamples": n_resamples, "rng": rng, "workers": 1, **more}
         if self.statistic is None:
-            fit = fb.regression(*samples[:2], **options)
-            return np.array(fit.confidence_interval)[:, int("absorb" not in options)]
-        return fb.bootstrap(
-            samples[: self.n_samples], self.statistic, **options
-        ).confidence_interval
+            return fb.regression(*samples[:2], **options)
+        return fb.bootstrap(samples[: self.n_samples], self.statistic, **options)
+
+    def limits(self, rng, n_resamples=1999, **more):
+        interval = self.result(rng, n_resamples, **more).confidence_interval
+        if self.statistic is None:
+            return np.array(interval)[:, int("absorb" not in self.options)]
+        return interval
 
     @property
     def n_samples(self):
@@ -257,7 +260,7 @@ CASES = [
     Case("lognormal mean, n = 50", drawn(lognormal, 50), np.mean, MEAN, 92),
     Case("lognormal mean, n = 15", drawn(lognormal, 15), np.mean, MEAN),
     Case("Pareto mean, tail index 1.5, n = 100", drawn(stats.pareto(1.5), 100), np.mean, 3),
-    Case("normal deviation, n = 20", drawn(normal, 20), np.std, 1),
+    Case("normal deviation, n = 20", drawn(normal, 20), np.std, 1, 93),
     Case("exponential deviation, n = 20", drawn(exponential, 20), np.std, 1),
     Case("exponential skewness, n = 50", drawn(exponential, 50), stats.skew, 2),
     Case("correlation of 0.7, n = 15", pairs(15, 0.7), fb.stat.pearson, 0.7, 93.5, paired,
@@ -390,6 +393,14 @@ def in_both(make, statistic, **options):
     return [tested(test, make, statistic, **options) for test in tests]
 
 
+def discordant(n_expected):
+    def make(rng):
+        before = rng.random(200) < 0.5
+        return 1.0 * before, 1.0 * (before ^ (rng.random(200) < n_expected / 200))
+
+    return make
+
+
 def gap(x, y, axis=-1):
     return x.mean(axis) - y.mean(axis)
 
@@ -410,6 +421,14 @@ NULLS = [
     ("shift: trimmed mean, n = 30", shifted(drawn(normal, 30), fb.stat.trimmed_mean(0.2)), None),
     ("shift: correlation, n = 15", shifted(pairs(15, 0), fb.stat.pearson, paired=True), None),
     ("shift: normal deviation, n = 10", shifted(drawn(normal, 10), np.std, value=1), None),
+    *[
+        (
+            f"shift: {k} discordant pairs expected in 200",
+            shifted(discordant(k), difference, **paired),
+            None,
+        )
+        for k in (2, 4, 8)
+    ],
     ("shift: normal deviation, n = 30", shifted(drawn(normal, 30), np.std, value=1), None),
     ("coefficient: n = 20", coefficient(pairs(20, 0)), None),
     (

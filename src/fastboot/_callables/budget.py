@@ -3,6 +3,8 @@
 import math
 
 _FIXED_CALLS = 60
+_FOR_TRIALS, _FOR_LAST_TRIALS = 40, 12  # all of them; and those of the default interval
+_FEWEST_VALUES = 20  # so many jackknife groups cover as well as 100, to within two points
 _UNCOUNTED = 5  # the estimate itself, and the check of a compiled form or of the workers
 # A trial that can be done without leaves this many: 20 jackknife groups, and the interval's trials.
 KEPT_FOR_INTERVAL = 44
@@ -38,6 +40,13 @@ class CallBudget:
         self.n_spent += n_calls
         if shared := self._shared:
             shared._most_spent_by_a_group = max(shared._most_spent_by_a_group, self.n_spent)
+
+    @property
+    def for_jackknife(self) -> float:
+        """The most jackknife values. As a rule they depend on `n_resamples` alone."""
+        spare = self.spare
+        limit = (self._shared or self).limit
+        return min(limit - _FOR_TRIALS, max(spare - _FOR_LAST_TRIALS, min(spare, _FEWEST_VALUES)))
 
     @property
     def spare(self) -> float:

@@ -14,12 +14,9 @@ from fastboot._inference.influence import influence
 from fastboot._inference.jackknife import JackknifeSummary, summarise, values_to_keep
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
-from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
+from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats
-
-_FEWEST_GROUPS = 20  # they cover as well as 100 do, to within two points
-_CALLS_FOR_TRIALS = 24
 
 
 class Influence(NamedTuple):
@@ -36,17 +33,13 @@ class Influence(NamedTuple):
 
 def grouping_within_budget(stack: Stack) -> Grouping | None:
     """How the default interval's jackknife groups the units; None if even groups are too many."""
-    spare = stack.traits.calls_for_jackknives
-    if spare >= JACKKNIFE_GROUPS + _CALLS_FOR_TRIALS:
-        return Grouping(stack.key)
-    draws = stack.design.jackknife_draws or ()
-    sizes = [size for draw in draws for size in draw.strata or [draw.n_units]]
-    n_values = int(max(spare - _CALLS_FOR_TRIALS, min(spare, _FEWEST_GROUPS)))
-    if sum(sizes) <= n_values:
-        return Grouping(stack.key)
-    grouping = Grouping.within(n_values, sizes, stack.key)
-    n_groups = -(-np.array(sizes) // grouping.group_sizes(np.array(sizes)))
-    return grouping if n_groups.sum() <= spare else None
+    draws, most = stack.design.jackknife_draws or (), stack.evaluator.most_jackknife_values
+    sizes = np.array([size for draw in draws for size in draw.strata or [draw.n_units]])
+    usual = Grouping(stack.key)
+    if most >= sum(usual.n_values(np.array(draw.strata or [draw.n_units])) for draw in draws):
+        return usual
+    grouping = Grouping.within(int(most), sizes, stack.key)
+    return grouping if grouping.n_values(sizes) <= stack.evaluator.spare_calls else None
 
 
 def is_rough(stack: Stack, facts: Facts) -> bool:

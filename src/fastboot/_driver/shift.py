@@ -20,7 +20,6 @@ from fastboot._evaluators.base import Evaluator, Rebindable
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference import pvalues
 from fastboot._parallel.execution import Execution
-from fastboot._schemes.parametric import Parametric
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin
@@ -116,7 +115,7 @@ class ShiftTest:
         options = Options(self.scheme, (None,), int(n_resamples), key, self.execution)
         run = resample(Problem(Rebindable(observed), observed.data), options)
         self.refuse_distance(traits, key)
-        is_simulated = isinstance(self.scheme, Parametric)
+        is_simulated = self.scheme.simulates_a_model
         if is_simulated and self.value == 0 and (run.replicates.values > 0).all(axis=-1).any():
             warn(
                 "This tests that the statistic's true value is 0, and every replicate is positive. "

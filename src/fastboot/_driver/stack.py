@@ -140,7 +140,7 @@ class Stacks(NamedTuple, Generic[T]):
             )
         settled = scheme
         if scheme.is_time_series:  # the interval's own jackknife needs the rest of the calls
-            most_values = int(min(traits.calls_for_jackknives / 3, JACKKNIFE_GROUPS))
+            most_values = int(min(evaluator.most_jackknife_values / 2, JACKKNIFE_GROUPS))
             jackknife = traits.without_each_unit
             settled = scheme.with_estimated_settings(evaluator.data, jackknife, most_values)
         design = evaluator.design(settled, key, traits.is_extreme)

@@ -107,6 +107,11 @@ class Evaluator:
         """The calls of the user's function that the budget leaves for the jackknife and trials."""
         return self.called.spare_calls if self.called else math.inf
 
+    @property
+    def most_jackknife_values(self) -> float:
+        """What the budget allows the default interval. Only a called function has a limit."""
+        return math.inf
+
     def spend_calls(self, n_calls: int) -> None:
         """Take calls from the budget."""
         if self.called:

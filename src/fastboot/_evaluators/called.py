@@ -102,6 +102,10 @@ class Called(Evaluator):
     def spare_calls(self) -> float:
         return self._caller.budget.spare
 
+    @property
+    def most_jackknife_values(self) -> float:
+        return self._caller.budget.for_jackknife
+
     def spend_calls(self, n_calls: int) -> None:
         self._caller.budget.spend(n_calls)
 

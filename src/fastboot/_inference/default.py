@@ -69,6 +69,7 @@ NOTES = {
 _FEW_UNITS_SE_FACTOR, _FEW_UNITS_DF = 1.2, 5.5
 _LEAST_INFLATION, _MOST_INFLATION = 1.02, 1.3  # a smaller one is mostly Monte Carlo error
 _SKEWED = 0.03  # an acceleration
+_COARSE = 0.25  # the proportion of replicates that equal the estimate
 _EVENT_Z = student_quantiles(EVENT_TAILS, np.inf)
 _CHORD = 8  # of `EVENT_TAILS`: farther limits lie on the line through this one and the first
 
@@ -118,7 +119,7 @@ def rules_for(
         if max(-least, greatest) > _SKEWED:
             rules.append(Rule("long side", partial(_long_side, facts, estimate, distribution, se)))
     if is_biased is not None:
-        allow = partial(_allow_for_bias, is_biased, expansion, estimate, distribution)
+        allow = partial(_allow_for_bias, is_biased, expansion, replicates, distribution)
         rules.append(Rule("bias", allow))
 
     if facts.event_limits is not None:
@@ -223,7 +224,7 @@ def _long_side(
 def _allow_for_bias(
     is_biased: Mask,
     expansion: Expansion | None,
-    estimate: Floats,
+    replicates: Replicates,
     distribution: BootstrapDistribution,
     limits: Floats,
     tails: Floats,
@@ -231,13 +232,20 @@ def _allow_for_bias(
     """Contain the percentile interval, `estimate ± z se`, and `estimate - 2 bias ± z se`.
 
     The bias may be real, and larger than resamples show. Or it may only come from repeated rows.
+    A statistic on a coarse grid, such as the median of a rating, seems biased only because its
+    replicates step to the next value. It gets the percentile interval alone.
     """
+    estimate, tolerance = replicates.estimate[..., None], replicates.tolerance
+    just_above = np.nextafter(replicates.estimate + tolerance, np.inf)
+    up_to_ties = distribution.proportion_below(just_above, 0 * tolerance)
+    tied = 2 * (up_to_ties - distribution.proportion_below(replicates.estimate, tolerance))
+    se = np.where(tied > _COARSE, np.nan, distribution.sd)
     outwards = _outwards(tails)
     widened = outwards * np.fmax(outwards * limits, outwards * distribution.quantile(tails))
     se_factor = expansion.se_factor if expansion else None
     df = expansion.df if expansion else np.full(is_biased.shape, np.inf)
     for centre in estimate, estimate - 2 * (distribution.mean - estimate):
-        widened = contain_t_interval(widened, tails, centre, distribution.sd, df, se_factor)
+        widened = contain_t_interval(widened, tails, centre, se, df, se_factor)
     return np.where(is_biased[..., None], widened, limits)
 
 

@@ -1,7 +1,6 @@
 """Which units each sample of a jackknife leaves out."""
 
 import math
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ class Grouping(NamedTuple):
     most_per_stratum: int | None = None
 
     @classmethod
-    def within(cls, n_values: int, sizes: Sequence[int], key: Key) -> "Grouping":
+    def within(cls, n_values: int, sizes: Indices, key: Key) -> "Grouping":
         """Share `n_values` among strata of these sizes, so that the small ones stay ungrouped.
 
         With too many strata for that, there will be more values.
@@ -43,6 +42,10 @@ class Grouping(NamedTuple):
             return -(-sizes // self.most_per_stratum)
         largest = math.ceil(sizes.sum() / JACKKNIFE_GROUPS)
         return np.clip(sizes // _FEWEST_GROUPS_PER_STRATUM, 1, largest)
+
+    def n_values(self, sizes: Indices) -> int:
+        """The number of jackknife values, in strata of these sizes together."""
+        return int(np.ceil(sizes / self.group_sizes(sizes)).sum())
 
 
 class Deletions(NamedTuple):

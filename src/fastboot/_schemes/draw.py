@@ -202,7 +202,7 @@ class Draw:
 
     def without_strata(self) -> "Draw":
         """The draw whose jackknife only leaves each unit out, and puts no other in its place."""
-        return replace(self, strata=())
+        return replace(self, strata=(), positions=None)
 
     def leaving_out(self, deletions: Deletions) -> "Draw":
         """The draw whose replicate b is the b-th jackknife sample."""

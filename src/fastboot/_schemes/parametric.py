@@ -78,6 +78,8 @@ class Parametric(Scheme):
     distribution: ScipyDistribution | Simulator
     fixed: dict[str, float] | None = field(default=None, hash=False)
 
+    simulates_a_model = True
+
     def __post_init__(self) -> None:
         given: ScipyObject = self.distribution
         if not self._is_from_scipy:

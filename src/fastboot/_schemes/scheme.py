@@ -89,6 +89,7 @@ class Scheme:
     needs_only_sizes: ClassVar[bool] = (
         False  # it has `design_for_sizes`, and so needs no rows in memory
     )
+    simulates_a_model: ClassVar[bool] = False  # its resamples come from a fitted distribution
     stackable: ClassVar[bool] = False  # it has `stacked`
     is_time_series: ClassVar[bool] = False  # the rows are a time series, so their order matters
     # In regression, it tests a coefficient by resampling from the fit without that coefficient.

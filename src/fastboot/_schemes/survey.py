@@ -38,7 +38,8 @@ class _SurveyDraw(ClusterDraw):
         return deletions._replace(scales=np.repeat(self.corrections, n_values))
 
     def without_strata(self) -> Draw:
-        return replace(self, strata=(), corrections=np.repeat(self.corrections, self.strata))
+        corrections = np.repeat(self.corrections, self.strata)
+        return replace(self, strata=(), positions=None, corrections=corrections)
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         """The draw of the jackknife samples, whose counts are marked as real weights.

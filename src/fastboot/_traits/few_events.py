@@ -31,6 +31,7 @@ _MOST_LANES = 256  # at a time
 _MOST_TABULATED = 30  # above this shape, Wilson and Hilferty's gamma quantiles are accurate
 _LATTICE_MULTIPLIER = 1487  # a Korobov lattice of `N_EVENT_VARIATES` points
 _FIRST_ROWS = 8
+_FEWEST_ROWS = 7  # fewer may have two values by chance, so those count events only as 0 and 1
 
 
 class _Kinds(NamedTuple):
@@ -138,6 +139,8 @@ def _tabulate(
             is_low = values == np.fmin.reduce(values, -1, keepdims=True)
             is_high = values == np.fmax.reduce(values, -1, keepdims=True)
             has_two_values &= (is_low | is_high | np.isnan(values)).all(axis=-1)
+            if (values.shape[-1] if frequencies is None else frequencies.sum()) < _FEWEST_ROWS:
+                has_two_values &= ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
             indicators[id(column)] = is_high
     if len(indicators) > _MOST_INDICATORS or not has_two_values.any():
         return None

@@ -60,6 +60,7 @@ class _Cell(NamedTuple):
     n_steps: float  # the cell's weight, in such units
     new_value: Array  # of length 1
     source_row: int | None  # a row of the same column that has that value, if there is one
+    choice: int  # numbers the values that are tried in this cell
 
 
 class _Column(NamedTuple):
@@ -68,6 +69,7 @@ class _Column(NamedTuple):
     numbers: Array | None
 
 
+@np.errstate(all="ignore")
 def missing_events(
     trials: Trials, draws: Sequence[Draw], jackknife: list[Floats] | None, tolerance: Floats
 ) -> list[MissingEvents]:
@@ -77,7 +79,12 @@ def missing_events(
     lanes = data.lanes or ()
     if estimate.shape[estimate.ndim - len(lanes) :] != lanes:
         return []
-    cells_by_lane = [list(_cells(evaluator, draws, lane)) for lane in _lanes_to_search(data)]
+    # An output that no unit moves does not show which columns it reads.
+    spreads = [np.ptp(values, axis=-1) for values in jackknife or ()]
+    reads_all = not jackknife or bool((sum(spreads) <= tolerance).any())
+    cells_by_lane = [
+        list(_cells(evaluator, draws, lane, reads_all)) for lane in _lanes_to_search(data)
+    ]
     # Each trial changes a cell of every lane; or several, if there are more cells than calls. Half
     # of the calls are kept for leaving those units out.
     n_trials = int(min(max(map(len, cells_by_lane), default=0), trials.n_left // 2))
@@ -85,10 +92,9 @@ def missing_events(
     changed = trials.estimates([partial(_with_events, batch) for batch in batches])
 
     # For each pair of columns, by side: the total span, and the sum that gives Kish's formula.
-    totals: dict[tuple[Place, int], Floats] = {}
+    totals: dict[tuple[Place, int, int], Floats] = {}
     for batch, values in zip(batches, changed, strict=True):
-        with np.errstate(all="ignore"):
-            steps = np.nan_to_num(values - estimate, posinf=0, neginf=0)
+        steps = np.nan_to_num(values - estimate, posinf=0, neginf=0)
         for lane in dict.fromkeys(cell.lane for cell in batch):
             cells, at = [cell for cell in batch if cell.lane == lane], _in_lane(lane)
             step = np.where(np.abs(steps[at]) > tolerance[at], steps[at], 0)
@@ -96,11 +102,12 @@ def missing_events(
                 step = step * _is_unseen(step, cells, trials, draws, jackknife, tolerance[at])
             cell = max(cells, key=lambda cell: cell.n_units)
             span = np.maximum(np.stack([-step, step], axis=-1), 0) * cell.n_steps
-            total = totals.setdefault((cell.place, cell.levels), np.zeros((2, *estimate.shape, 2)))
+            total = totals.setdefault(
+                (cell.place, cell.levels, cell.choice), np.zeros((2, *estimate.shape, 2))
+            )
             total[0][*at, :] += span
             total[1][*at, :] += span**2 / cell.n_units
-    with np.errstate(all="ignore"):
-        return [MissingEvents(span, span**2 / squares) for span, squares in totals.values()]
+    return [MissingEvents(span, span**2 / squares) for span, squares in totals.values()]
 
 
 def _in_lane(lane: tuple[int, ...]) -> Any:
@@ -203,7 +210,9 @@ def _lanes_to_search(data: Data) -> list[tuple[int, ...]]:
     return list(map(tuple, np.argwhere(has_cell).tolist())) if data.lanes else [()] * bool(has_cell)
 
 
-def _cells(evaluator: Evaluator, draws: Sequence[Draw], lane: tuple[int, ...]) -> Iterator[_Cell]:
+def _cells(
+    evaluator: Evaluator, draws: Sequence[Draw], lane: tuple[int, ...], reads_all: bool
+) -> Iterator[_Cell]:
     """The cells of one lane, in the columns that the statistic reads."""
     data = evaluator.data.lane(lane) if lane else evaluator.data
     response = evaluator.response_variable
@@ -211,7 +220,7 @@ def _cells(evaluator: Evaluator, draws: Sequence[Draw], lane: tuple[int, ...]) -
     tied = [place for place, column in columns.items() if _has_ties(column)]
     if not any(response in (None, variable) for variable, _ in tied):
         return
-    read = data.columns_read(list(columns))
+    read = list(columns) if reads_all else data.columns_read(list(columns))
     for sample, draw in enumerate(draws):
         places = [place for place in read if data.sample_of(place[0]) == sample]
         coded_columns = {place: _coded(columns[place]) for place in places if place in tied}
@@ -230,12 +239,11 @@ def _cells(evaluator: Evaluator, draws: Sequence[Draw], lane: tuple[int, ...]) -
         for place in searched:
             others = [codes for other, codes in level_codes.items() if other != place]
             for levels, rows in _constant_rows(usable[place].codes, others):
-                for value, source_row in _other_values(
-                    place, usable[place], rows[0], columns, data
-                ):
-                    cell = _cell_of(rows, sizes, draw, data, sample)
+                cell = _cell_of(rows, sizes, draw, data, sample)
+                values = _other_values(place, usable[place], rows[0], columns, data)
+                for choice, (value, source_row) in enumerate(values):
                     if cell:
-                        yield _Cell(lane, sample, place, levels, *cell, value, source_row)
+                        yield _Cell(lane, sample, place, levels, *cell, value, source_row, choice)
 
 
 def _has_ties(column: Values) -> bool:

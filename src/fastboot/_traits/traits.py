@@ -56,11 +56,6 @@ class Traits:
         # Its whole expression is known, unlike a model's or a called function's.
         self.is_expression = self._traced is not None
 
-    @property
-    def calls_for_jackknives(self) -> float:
-        """The calls that the budget leaves. A compiled statistic's jackknife makes none."""
-        return self.evaluator.spare_calls if self.is_opaque else math.inf
-
     def of(self, evaluator: Evaluator) -> "Traits":
         """The traits of the same statistic, on other data or under another engine."""
         return Traits(evaluator, self.is_extreme)
