@@ -112,6 +112,8 @@ def test_only_these_modules_catch_every_error():
         # These raise again whatever does not come from the statistic.
         "_callables.attempt",
         "_evaluators.verify",
+        # This one adds a note to the error, and raises it again.
+        "_driver.jackknife",
         # This one shows a tiny group's ValueError in a note and a warning.
         "_driver.stack",
         # Tracing ends with whatever a symbol raises, and the result gives that reason.

@@ -96,6 +96,17 @@ CASES = [
 ]
 
 
+LONG = normal(5000)
+INTERVAL_CASES = [
+    Case("many rows", LONG, lambda x: x.mean()),
+    Case("far quantile", LONG[:100], lambda x: np.quantile(x, [0.001, 0.5, 0.999])),
+    Case("constant entry", LONG, lambda x: [1.0, x.mean()]),
+    Case("many empty cells", (USER, 1 * (USER == 0)), lambda g, y: g @ y, {"paired": True}),
+    Case("many strata", LONG, lambda x: x.mean(), {"scheme": fb.Stratified(np.arange(5000) // 5)}),
+    Case("blocks", LONG, lambda x: x.std(), {"scheme": fb.Stationary()}),
+]
+
+
 def extra_calls(case, n_resamples, procedure=fb.bootstrap, **options):
     """The calls beyond the resamples, for each group."""
     counted = Counted(case.function)
@@ -109,6 +120,20 @@ def extra_calls(case, n_resamples, procedure=fb.bootstrap, **options):
 def test_learning_leaves_enough_for_the_interval(case, n_resamples):
     budget = n_resamples // 10 + 60
     assert extra_calls(case, n_resamples, method="percentile") <= budget - KEPT_FOR_INTERVAL
+
+
+@pytest.mark.parametrize("n_resamples", [20, 200])
+@pytest.mark.parametrize("case", CASES + INTERVAL_CASES, ids=lambda case: case.name)
+def test_the_default_keeps_to_the_budget(case, n_resamples):
+    assert extra_calls(case, n_resamples) <= n_resamples // 10 + 60
+
+
+def test_a_named_bca_keeps_its_textbook_jackknife():
+    x, options = np.exp(normal(300)), {"n_resamples": 200, "rng": 1}
+    textbook = fb.bootstrap(x, np.mean, method="BCa", **options).confidence_interval
+    named = fb.bootstrap(x, Counted(np.mean), method="BCa", **options).confidence_interval
+    later = fb.bootstrap(x, Counted(np.mean), **options).interval(method="BCa")
+    assert_allclose([named, later], [textbook, textbook])
 
 
 def test_a_pooled_test_keeps_to_the_budget():

@@ -109,9 +109,8 @@ def test_a_group_too_small_for_its_function_gets_a_note():
         return np.diff(d["x"])[-1]
 
     frame = pd.DataFrame({"g": [0] * 38 + [1] * 2, "x": X})
-    assert list(
-        fb.bootstrap(frame, last_gap, by="g", n_resamples=99, rng=0).to_frame()["note"]
-    ) == ["", "too few rows"]
+    result = fb.bootstrap(frame, last_gap, by="g", method="BCa", n_resamples=99, rng=0)
+    assert list(result.to_frame()["note"]) == ["", "too few rows"]
     with pytest.raises(KeyError, match="In the group"):
         fb.bootstrap(frame, lambda d: d["y"].mean(), by="g")
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from coverage_cases import CASES, study
+from rule_cases import BY_GROUPBY, RULE_CASES, called
 
 PROMISED = [case for case in CASES if case.least]
 SLOW_TO_RUN = (
@@ -40,6 +41,17 @@ def test_a_slice(case):
 def test_the_slice_fails_for_plain_bca(case):
     """That covers about 91%, where 93.5% is demanded."""
     assert measured_coverage(case, 1000, method="BCa") < case.least
+
+
+@pytest.mark.parametrize("case", RULE_CASES, ids=lambda case: case.name)
+def test_a_slice_for_each_rule(case):
+    assert measured_coverage(called(case), BATCH) >= case.least
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [*RULE_CASES, BY_GROUPBY], ids=lambda case: case.name)
+def test_each_rule_in_full(case):
+    assert study(partial(case.limits, n_resamples=499), case.truth, 2000)[0] >= case.least
 
 
 @pytest.mark.slow

@@ -96,7 +96,7 @@ def test_inner_bootstrap_agrees_with_the_delta_method(rng):
 def test_grouped_jackknife_gives_the_acceleration(rng):
     x = rng.lognormal(sigma=1.5, size=3000)
     exact, grouped = (
-        fb.bootstrap(x, f, n_resamples=99, rng=0)._run.replicates.facts.acceleration
+        fb.bootstrap(x, f, method="BCa", n_resamples=99, rng=0)._run.replicates.facts.acceleration
         for f in (np.mean, Plain(np.mean))
     )
     assert exact > 0.02

@@ -239,9 +239,9 @@ def test_the_stratified_jackknife_is_the_survey_formula():
 def test_many_stratified_rows_leave_out_groups(rng):
     strata = np.arange(3000) % 4
     x = rng.exponential(size=3000) ** 2 + 100 * strata
+    options = {"scheme": fb.Stratified(strata), "method": "BCa", "n_resamples": 99, "rng": 0}
     ours, theirs = (
-        fb.bootstrap(x, each, scheme=fb.Stratified(strata), n_resamples=9, rng=0)._run.replicates
-        for each in (np.mean, Plain(np.mean))
+        fb.bootstrap(x, each, **options)._run.replicates for each in (np.mean, Plain(np.mean))
     )
     deviations = x - np.array([x[strata == h].mean() for h in range(4)])[strata]
     assert ours.facts.acceleration == pytest.approx(stats.skew(deviations) / (6 * np.sqrt(3000)))

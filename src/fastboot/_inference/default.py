@@ -2,7 +2,7 @@
 
 The formula is mostly expanded BCa, in `methods.py`. `rules_for` lists the rules in the order in
 which they act, and `NOTES` has what a result prints for each one that moved a limit.
-`docs/intervals.md` states them for users.
+`docs/rules.md` states them for users.
 
 Limits have the estimate's axes and then one for the `tails`: the probability that the truth lies
 below each limit. So a tail below a half belongs to a lower limit.

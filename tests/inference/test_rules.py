@@ -1,0 +1,254 @@
+"""Each rule of the default interval, against a formula or an exact interval."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from rule_cases import DESIGN, TOWNS, censored_lives, entropy, masked_mean, median_survival
+from scipy import stats
+from support import OneAtATime, engines, normal, quietly
+
+import fastboot as fb
+
+run = partial(fb.bootstrap, n_resamples=999, rng=0)
+
+
+def events(k, n):
+    return 1.0 * (np.arange(n) < k)
+
+
+def contains(interval, inner, slack=1e-9):
+    return interval[0] <= inner[0] + slack and inner[1] - slack <= interval[1]
+
+
+def student(x):
+    return stats.t.interval(0.95, len(x) - 1, np.mean(x), stats.sem(x))
+
+
+# Few units
+
+
+@engines
+@pytest.mark.parametrize("m", [2, 3, 5])
+def test_a_small_subgroup_gets_students_interval(m, engine):
+    y, inside = normal(60), np.arange(60) < m
+    y[:m] = np.linspace(0, 1, m) ** 1.01
+    with quietly():
+        result = run((y, inside), engine(masked_mean), paired=True)
+    assert_allclose(result.confidence_interval, student(y[:m]))
+
+
+def test_a_survey_domain_gets_students_interval_of_its_clusters():
+    y = normal(400)
+    with quietly():
+        result = run(y, np.mean, by=np.isin(TOWNS, [0, 4]), scheme=DESIGN)
+    low, high = np.array(result.confidence_interval)[:, 1]
+    assert high - low == pytest.approx(np.ptp(student([y[:10].mean(), y[40:50].mean()])))
+
+
+@engines
+def test_one_active_unit_gives_no_limits(engine):
+    with quietly():
+        result = run((normal(60), np.arange(60) < 1), engine(masked_mean), paired=True)
+    assert result.confidence_interval == (-np.inf, np.inf)
+    assert "One active unit" in str(result)
+
+
+# Bias
+
+
+@engines
+def test_a_biased_statistic(engine):
+    result = run(np.random.default_rng(0).integers(50, size=100), engine(entropy))
+    estimate, bias, se = result.statistic, result.bias, result.standard_error
+    assert bias < -se / 4
+    assert contains(result.confidence_interval, result.interval(method="percentile"))
+    assert contains(result.confidence_interval, [estimate - 2 * se, estimate - 2 * bias + 2 * se])
+
+
+def test_the_median_of_a_rating_stays_on_its_scale():
+    assert run([3] * 11 + [4] * 9, np.median).confidence_interval == (3, 4)
+
+
+# Few or no events
+
+
+@pytest.mark.parametrize(("k", "n"), [(1, 50), (3, 200), (10, 5000), (197, 200)])
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_small_count_contains_clopper_and_pearsons_interval(k, n, scale):
+    exact = scale * np.array(stats.binomtest(k, n).proportion_ci())
+    found = run(scale * events(k, n), np.mean).confidence_interval
+    assert contains(found, exact, slack=0.005 * np.ptp(exact))
+    assert np.ptp(found) < 1.15 * np.ptp(exact)
+
+
+@pytest.mark.parametrize(("a", "b"), [(25, 0), (30, 3), (12, 1)])
+def test_a_ratio_of_rare_events_is_the_exact_conditional_one(a, b):
+    shares = np.array(stats.binomtest(a, a + b).proportion_ci())
+    with quietly():
+        result = run((events(a, 5000), events(b, 5000)), fb.stat.mean_ratio)
+        assert_allclose(result.confidence_interval, shares / (1 - shares), rtol=0.1)
+
+
+def test_pvalues_follow_the_limits_of_a_count():
+    result = run(events(3, 200), np.mean)
+    exact = 2 * stats.binom.cdf(3, 200, 0.05)
+    assert result.test(0.05).pvalue >= 0.95 * exact
+    assert result.test(result.confidence_interval.high).pvalue == pytest.approx(0.05, abs=1e-3)
+
+
+@pytest.mark.parametrize("coding", [(0, 1), (0, 100), (1, 2)])
+def test_no_test_rejects_an_arm_without_events(coding):
+    a, b = (np.where(events(k, n), coding[1], coding[0]) for k, n in [(0, 10), (30, 400)])
+    with quietly():
+        assert fb.bootstrap_test((a, b), fb.stat.mean_difference, rng=0).pvalue > 0.2
+        for scheme in None, fb.Wild():
+            fit = fb.regression(events(10, 410), np.r_[a, b], scheme=scheme, n_resamples=999, rng=0)
+            assert fit.pvalue[1] > 0.2
+
+
+@pytest.mark.parametrize("k", [2, 4, 5])
+def test_a_few_discordant_pairs_are_not_significant(k):
+    pairs = events(150, 200), events(150 - k, 200)
+    assert stats.binomtest(k, k).pvalue > 0.05
+    with quietly():
+        assert fb.bootstrap_test(pairs, fb.stat.mean_difference, paired=True, rng=0).pvalue > 0.05
+
+
+def test_a_model_that_is_simulated_is_not_what_a_shift_test_tests():
+    x = np.random.default_rng(0).poisson(4, 50)
+    with pytest.warns(RuntimeWarning, match="monte_carlo_test"):
+        fb.bootstrap_test(x, np.var, scheme=fb.Parametric(stats.poisson), n_resamples=199, rng=0)
+
+
+# Beyond the data, and bounds
+
+
+@pytest.mark.parametrize("seed", [8, 55])
+def test_infinite_replicates_are_no_sign_of_a_pole(seed):
+    with quietly():
+        result = run(censored_lives(np.random.default_rng(seed)), median_survival, paired=True)
+    assert 0 < result.confidence_interval.low < 1
+
+
+@engines
+def test_a_ratio_is_not_taken_for_a_correlation(engine):
+    a, b = np.array([[8.0, 9, 7, 10], [10, 9, 11, 10.5]])
+    ratio = engine(lambda a, b: a.mean() / b.mean())
+    small, large = (run((k * a, b), ratio).confidence_interval for k in (1, 100))
+    assert small.high > 1
+    assert_allclose(np.multiply(small, 100), large)
+
+
+def test_no_trial_moves_a_value_far_out():
+    days, seen = np.random.default_rng(0).integers(1, 60, 30), []
+
+    def far_quantile(days):
+        seen.append(np.abs(days).max())
+        return np.quantile(days, 0.99)
+
+    assert run(days, far_quantile, n_resamples=99).confidence_interval.high == np.inf
+    assert max(seen) <= days.max() + np.ptp(days)
+
+
+# Without the jackknife
+
+
+def test_a_function_that_needs_every_row():
+    x, residuals = normal(2, 40)
+
+    def slope(residuals):
+        return np.polyfit(x, 2 * x + residuals, 1)[0]
+
+    result = run(residuals, slope)
+    assert "No jackknife: " in str(result)
+    assert contains(result.confidence_interval, result.interval(method="BC"))
+    with pytest.raises(ValueError, match="jackknife of `method='BCa'`"):
+        run(residuals, slope, method="BCa")
+
+
+# One statistic in six spellings and three places
+
+
+def gap(arm, y):
+    return y[arm].mean() - y[~arm].mean()
+
+
+def three_rows(rng):
+    return np.arange(60) < 3, rng.normal(size=60)
+
+
+def ten_against_400(k):
+    return lambda rng: (np.arange(410) < 10, np.r_[events(k, 10), rng.random(400) < 0.075])
+
+
+# For each: the data, and the statistic of the rows `y` and the mask `arm`.
+POPULATIONS = {
+    "deviation": (
+        lambda rng: (np.ones(20, bool), rng.exponential(size=20)),
+        lambda g, y: y[g].std(),
+    ),
+    "subgroup": (three_rows, lambda arm, y: y[arm].mean()),
+    "no events": (ten_against_400(0), gap),
+    "range": (
+        lambda rng: (
+            np.arange(80) < 40,
+            np.tile(rng.normal(size=40), 2) + 0.02 * (np.arange(80) < 40),
+        ),
+        lambda arm, y: abs(gap(arm, y)),
+    ),
+}
+BUILT_IN = {"deviation": np.std}
+
+
+def spelt(spelling, population, frame):
+    """The data, its statistic, and the factor by which that is too large."""
+    of_arrays = POPULATIONS[population][1]
+
+    def of_frame(d):
+        return of_arrays(d.arm, d.y)
+
+    match spelling:
+        case "built in" if population in BUILT_IN:
+            return frame[["y"]], BUILT_IN[population], 1
+        case "text labels":
+            text = frame.assign(arm=np.where(frame.arm, "in", "out"))
+            return text, lambda d: of_arrays(d.arm == "in", d.y), 1
+        case "row numbers":
+            arm, y = frame.arm.to_numpy(), frame.y.to_numpy()
+            return np.arange(len(y)), lambda rows: of_arrays(arm[rows], y[rows]), 1
+        case "times 100":
+            return frame.assign(y=100 * frame.y), of_frame, 100
+        case "not compiled":
+            return frame, OneAtATime(lambda d: of_arrays(d.arm.to_numpy(), d.y.to_numpy())), 1
+    return frame, of_frame, 1
+
+
+def limits_in(place, data, statistic):
+    with quietly():
+        if place == "in a dict":
+            result = run(data, {"it": statistic, "again": statistic})["it"]
+        elif place == "under by":
+            twice = pd.concat([data] * 2) if isinstance(data, pd.DataFrame) else np.tile(data, 2)
+            result = run(twice, statistic, by=np.repeat(["a", "b"], len(data)))["b"]
+        else:
+            result = run(data, statistic)
+    return np.ravel(result.confidence_interval)
+
+
+@pytest.mark.parametrize("place", ["alone", "in a dict", "under by"])
+@pytest.mark.parametrize(
+    "spelling", ["built in", "lambda", "text labels", "row numbers", "times 100", "not compiled"]
+)
+@pytest.mark.parametrize("population", POPULATIONS)
+def test_spelling_and_place_do_not_matter(population, spelling, place):
+    arm, y = POPULATIONS[population][0](np.random.default_rng(1))
+    frame = pd.DataFrame({"arm": arm, "y": y})
+    expected = limits_in("alone", *spelt("lambda", population, frame)[:2])
+    data, statistic, factor = spelt(spelling, population, frame)
+    # A limit from 999 resamples has a Monte Carlo error of about 3% of the width.
+    assert_allclose(
+        limits_in(place, data, statistic) / factor, expected, atol=0.12 * np.ptp(expected)
+    )
