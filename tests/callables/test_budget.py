@@ -103,6 +103,12 @@ INTERVAL_CASES = [
     Case("constant entry", LONG, lambda x: [1.0, x.mean()]),
     Case("many empty cells", (USER, 1 * (USER == 0)), lambda g, y: g @ y, {"paired": True}),
     Case("many strata", LONG, lambda x: x.mean(), {"scheme": fb.Stratified(np.arange(5000) // 5)}),
+    Case(
+        "wide and sparse",
+        pd.DataFrame(1.0 * (normal(200, 80) > 2.7)),
+        lambda d: d.to_numpy().mean(),
+        {"whole_rows": True},
+    ),
     Case("blocks", LONG, lambda x: x.std(), {"scheme": fb.Stationary()}),
 ]
 
@@ -126,6 +132,11 @@ def test_learning_leaves_enough_for_the_interval(case, n_resamples):
 @pytest.mark.parametrize("case", CASES + INTERVAL_CASES, ids=lambda case: case.name)
 def test_the_default_keeps_to_the_budget(case, n_resamples):
     assert extra_calls(case, n_resamples) <= n_resamples // 10 + 60
+
+
+def test_a_shift_test_of_rare_events_keeps_to_the_budget():
+    case = Case("rare", 1.0 * (np.arange(40) < 3), lambda x: x.mean())
+    assert extra_calls(case, 99, fb.bootstrap_test, value=0.2) <= 69
 
 
 def test_a_named_bca_keeps_its_textbook_jackknife():

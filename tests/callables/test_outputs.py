@@ -194,7 +194,8 @@ def test_groups_share_their_labels():
     assert list(table["name"]) == list("abcabc")
     found = table.dropna(subset="statistic").set_index(["s", "name"]).statistic.to_dict()
     assert found == pytest.approx(frame.groupby(["s", "g"]).x.mean().to_dict())
-    shares = fb.bootstrap(frame, lambda d: d.g.value_counts(normalize=True), by="s", **K)
+    with pytest.warns(RuntimeWarning, match="single point"):  # for the label that a group lacks
+        shares = fb.bootstrap(frame, lambda d: d.g.value_counts(normalize=True), by="s", **K)
     assert [shares[g].statistic.tolist() for g in "abc"] == [[0, 0.5], [0.5, 0.5], [0.5, 0]]
 
 

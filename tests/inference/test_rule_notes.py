@@ -20,16 +20,23 @@ def named_rules(result):
 
 EXPECTED = {
     "no rule": [],
-    "few rows": ["few units"],
-    "few rows, heavy tail": ["beyond the replicates"],
-    "range of a spread": ["few units", "bounds"],
-    "range of a correlation": ["few units", "bounds"],
+    "few rows": ["few units", "long side"],
+    "few rows, heavy tail": ["beyond the replicates", "long side"],
+    "range of a spread": ["few units", "long side"],
+    "range of a correlation": ["few units", "long side"],
     "no events": ["no events"],
     "no events in one arm": ["no events"],
     "ratio to no events": ["infinite estimate"],
     "quantile beyond the data": ["quantile beyond the data"],
     "replicates on one side": ["replicates on one side"],
-    "a large cluster": ["large clusters", "few units"],
+    "a large cluster": ["large clusters", "few units", "long side", "bias"],
+}
+# Where an expression shows more than calls do.
+COMPILED = EXPECTED | {
+    "range of a spread": ["few units", "long side", "bounds"],
+    "range of a correlation": ["few units", "long side", "bounds"],
+    "no events in one arm": ["few events", "no events"],
+    "ratio to no events": ["few events", "infinite replicates"],
 }
 
 
@@ -38,7 +45,8 @@ EXPECTED = {
 def test_the_rules_of_a_bootstrap(case, engine):
     with quietly():
         result = pins.CALLS[f"default: {case}, {engine}"]()
-    assert named_rules(result) == named_rules(pickle.loads(pickle.dumps(result))) == EXPECTED[case]
+    expected = (COMPILED if engine == "compiled" else EXPECTED)[case]
+    assert named_rules(result) == named_rules(pickle.loads(pickle.dumps(result))) == expected
 
 
 @pytest.mark.parametrize(
@@ -76,7 +84,7 @@ def test_a_note_names_its_entries_and_goes_with_them():
 def test_a_rule_that_moved_only_the_side_that_is_not_shown_is_not_named():
     far = {"data": normal(50), "statistic": fb.stat.quantile(0.99), "rng": 0}
     assert named_rules(fb.bootstrap(**far, alternative="less")) == ["quantile beyond the data"]
-    assert named_rules(fb.bootstrap(**far, alternative="greater")) == []
+    assert named_rules(fb.bootstrap(**far, alternative="greater")) == ["bias"]
 
 
 def test_an_infinite_limit_has_only_its_own_reason():

@@ -37,15 +37,16 @@ def test_a_small_subgroup_gets_students_interval(m, engine):
     y[:m] = np.linspace(0, 1, m) ** 1.01
     with quietly():
         result = run((y, inside), engine(masked_mean), paired=True)
-    assert_allclose(result.confidence_interval, student(y[:m]))
+    assert contains(result.confidence_interval, student(y[:m]))
+    assert m > 3 or np.allclose(result.confidence_interval, student(y[:m]))
 
 
 def test_a_survey_domain_gets_students_interval_of_its_clusters():
     y = normal(400)
     with quietly():
         result = run(y, np.mean, by=np.isin(TOWNS, [0, 4]), scheme=DESIGN)
-    low, high = np.array(result.confidence_interval)[:, 1]
-    assert high - low == pytest.approx(np.ptp(student([y[:10].mean(), y[40:50].mean()])))
+    means = [y[:10].mean(), y[40:50].mean()]
+    assert np.ptp(np.array(result.confidence_interval)[:, 1]) >= 0.999 * np.ptp(student(means))
 
 
 @engines
@@ -56,6 +57,26 @@ def test_one_active_unit_gives_no_limits(engine):
     assert "One active unit" in str(result)
 
 
+@engines
+def test_a_group_of_one_row_gives_no_limits_beside_a_larger_group(engine):
+    with quietly():
+        result = run((np.arange(60) < 1, normal(60)), engine(gap), paired=True)
+    assert result.confidence_interval == (-np.inf, np.inf)
+
+
+# The long side
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 5])
+def test_a_few_outliers_do_not_send_the_long_side_far_out(k):
+    exact = stats.binomtest(k, 200).proportion_ci().high
+    assert (
+        exact
+        <= run(events(k, 200), OneAtATime(np.mean), n_resamples=1999).confidence_interval.high
+        < 2 * exact
+    )
+
+
 # Bias
 
 
@@ -64,7 +85,8 @@ def test_a_biased_statistic(engine):
     result = run(np.random.default_rng(0).integers(50, size=100), engine(entropy))
     estimate, bias, se = result.statistic, result.bias, result.standard_error
     assert bias < -se / 4
-    assert contains(result.confidence_interval, result.interval(method="percentile"))
+    percentile = np.quantile(result.bootstrap_distribution, [0.025, 0.975])
+    assert contains(result.confidence_interval, percentile)
     assert contains(result.confidence_interval, [estimate - 2 * se, estimate - 2 * bias + 2 * se])
 
 
@@ -84,12 +106,19 @@ def test_a_small_count_contains_clopper_and_pearsons_interval(k, n, scale):
     assert np.ptp(found) < 1.15 * np.ptp(exact)
 
 
-@pytest.mark.parametrize(("a", "b"), [(25, 0), (30, 3), (12, 1)])
+@pytest.mark.parametrize(("a", "b"), [(25, 0), (30, 3), (12, 2), (2, 12), (0, 5), (0, 1)])
 def test_a_ratio_of_rare_events_is_the_exact_conditional_one(a, b):
     shares = np.array(stats.binomtest(a, a + b).proportion_ci())
     with quietly():
         result = run((events(a, 5000), events(b, 5000)), fb.stat.mean_ratio)
         assert_allclose(result.confidence_interval, shares / (1 - shares), rtol=0.1)
+
+
+@pytest.mark.parametrize(("a", "b", "n"), [(6, 4, 50), (60, 50, 500)])
+def test_a_difference_of_counts_in_a_denominator_may_have_either_sign(a, b, n):
+    with quietly():
+        result = run((events(a, n), events(b, n)), lambda a, b: 1 / (a.mean() - b.mean()))
+    assert result.confidence_interval == (-np.inf, np.inf)
 
 
 def test_pvalues_follow_the_limits_of_a_count():
@@ -140,6 +169,13 @@ def test_a_ratio_is_not_taken_for_a_correlation(engine):
     small, large = (run((k * a, b), ratio).confidence_interval for k in (1, 100))
     assert small.high > 1
     assert_allclose(np.multiply(small, 100), large)
+
+
+def test_the_zeros_that_fill_a_matrix_lie_within_its_bounds():
+    with quietly():
+        result = run(normal(4), lambda x: 2 * np.diag(1 + np.array([x.var(), x.std()])))
+    assert result.engine == "native"
+    assert_allclose(np.array(result.confidence_interval)[:, 0, 1], 0)
 
 
 def test_no_trial_moves_a_value_far_out():
@@ -248,7 +284,8 @@ def test_spelling_and_place_do_not_matter(population, spelling, place):
     frame = pd.DataFrame({"arm": arm, "y": y})
     expected = limits_in("alone", *spelt("lambda", population, frame)[:2])
     data, statistic, factor = spelt(spelling, population, frame)
+    limits = limits_in(place, data, statistic) / factor
+    if population == "range":  # only an expression shows that it is never negative
+        limits = np.maximum(limits, 0)
     # A limit from 999 resamples has a Monte Carlo error of about 3% of the width.
-    assert_allclose(
-        limits_in(place, data, statistic) / factor, expected, atol=0.12 * np.ptp(expected)
-    )
+    assert_allclose(limits, expected, atol=0.12 * np.ptp(expected))

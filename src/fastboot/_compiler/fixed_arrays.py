@@ -18,6 +18,7 @@ from fastboot._compiler.numbers import NUMBER_TYPES, Number, common_keeps_axis, 
 from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray, from_fixed
+from fastboot._statistics.bounds import bounds_of
 from fastboot._statistics.expression import Scalar, stacked
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats, Mask
@@ -198,6 +199,9 @@ def gather(array: FixedArray, positions: Array, fill: float = 0.0) -> Traced:
         current_trace().n_trailing_axes,
         fill,
     )
+    if not (has_nonzero_fill or positions.all()):  # the zeros that fill it are in its range too
+        low, high = bounds_of(array._node)
+        node.bounds = min(low, 0.0), max(high, 0.0)
     scalar_type = np.float64 if has_nonzero_fill else array._scalar_type
     return number_or_array(node, positions.shape, scalar_type, array._keeps_axis)
 

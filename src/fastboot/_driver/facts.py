@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._driver.jackknife import Influence, influence_of, multiplicities_of
 from fastboot._driver.stack import Stack
 from fastboot._inference import default
-from fastboot._inference.active import MOST_ACTIVE, few_active_units
+from fastboot._inference.active import MOST_ACTIVE, few_active_units, with_essential_units
 from fastboot._inference.contain import extent
-from fastboot._inference.facts import NO_FACTS, Facts, MissingEvents, StudentInterval
+from fastboot._inference.facts import NO_FACTS, EventLimits, Facts, MissingEvents, StudentInterval
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
@@ -41,6 +42,7 @@ def facts_for_default(
     if design.jackknife_draws:
         influence = influence_of(stack, execution, replicates, for_default=True)
         facts = influence.facts
+        evaluator.spend_calls(influence.n_values * traits.is_opaque)
     may_count = evaluator.allows_trials and traits.may_count_events
     # Units that all lack an event do not affect a statistic, or hardly do.
     may_lack_events = (
@@ -53,13 +55,11 @@ def facts_for_default(
     if influence and evaluator.allows_trials and _has_large_clusters(stack):
         facts = _inflated_to_jackknife_se(influence, replicates)
 
-    trials = Trials(
-        evaluator, execution, influence.n_values if influence and traits.is_opaque else 0
-    )
+    trials = Trials(evaluator, execution)
     event_limits = missing_events = beyond_data = few_active = None
     if may_count and design.conventions.scheme is ORDINARY:
         event_limits = traits.event_limits()
-    jackknives = _by_sample(stack, influence, trials) if influence else None
+    jackknives = _by_sample(stack, influence, execution) if influence else None
     if may_lack_events:
         missing_events = _missing_events(stack, replicates, trials, influence)
     if _may_lie_beyond_data(stack, influence):
@@ -67,6 +67,8 @@ def facts_for_default(
         beyond_data = beyond_data if beyond_data is not None and beyond_data.any() else None
     if jackknives:
         few_active = _few_active(stack, replicates, jackknives, event_limits, beyond_data)
+    if influence and not all(map(_core.all_finite, influence.values)):
+        few_active = with_essential_units(few_active, influence.values, replicates)
     return Facts(
         jackknife=facts.jackknife,
         acceleration=facts.acceleration,
@@ -111,7 +113,7 @@ def _inflated_to_jackknife_se(influence: Influence, replicates: Replicates) -> F
     return influence.facts._replace(expansion=expansion, cluster_inflation=inflation)
 
 
-def _by_sample(stack: Stack, influence: Influence, trials: Trials) -> list[Floats] | None:
+def _by_sample(stack: Stack, influence: Influence, execution: Execution) -> list[Floats] | None:
     """Each sample's statistic without each of its units, if few of those may be active.
 
     Within strata, another unit stands in for the one left out, so that all seem active. A few
@@ -124,24 +126,26 @@ def _by_sample(stack: Stack, influence: Influence, trials: Trials) -> list[Float
     n_units = sum(draw.n_units for draw in draws)
     if extent(expansion.df)[0] > 2 * MOST_ACTIVE or influence.n_values < n_units:
         return None
-    if stack.traits.is_opaque and not trials.take_calls(n_units):
-        return None
+    if stack.traits.is_opaque:
+        if n_units > stack.evaluator.spare_calls:
+            return None
+        stack.evaluator.spend_calls(n_units)
     plain = [draw.without_strata() for draw in draws]
-    return stack.traits.jackknife_if_possible(plain, trials.execution, Grouping(stack.key, n_units))
+    return stack.traits.jackknife_if_possible(plain, execution, Grouping(stack.key, n_units))
 
 
 def _few_active(
     stack: Stack,
     replicates: Replicates,
     jackknives: list[Floats],
-    event_limits: Floats | None,
+    event_limits: EventLimits | None,
     beyond_data: Floats | None,
 ) -> StudentInterval | None:
     """A small count and an extreme also rest on a few rows, but each has a rule of its own."""
     draws, estimate = stack.design.jackknife_draws or (), replicates.estimate
     is_exempt = np.zeros(estimate.shape, dtype=bool)
     if event_limits is not None:
-        is_exempt |= ~np.isnan(event_limits[..., 0, 0])
+        is_exempt |= event_limits.applies
     if beyond_data is not None:
         is_exempt |= beyond_data.any(axis=-1)
     if stack.traits.is_extreme and stack.design.conventions.fits_extremes:

@@ -35,18 +35,23 @@ def grouping_within_budget(stack: Stack) -> Grouping | None:
     """How the default interval's jackknife groups the units; None if even groups are too many."""
     draws, most = stack.design.jackknife_draws or (), stack.evaluator.most_jackknife_values
     sizes = np.array([size for draw in draws for size in draw.strata or [draw.n_units]])
-    usual = Grouping(stack.key)
-    if most >= sum(usual.n_values(np.array(draw.strata or [draw.n_units])) for draw in draws):
-        return usual
+    if most >= _n_usual(stack):
+        return Grouping(stack.key)
     grouping = Grouping.within(int(most), sizes, stack.key)
     return grouping if grouping.n_values(sizes) <= stack.evaluator.spare_calls else None
 
 
 def is_rough(stack: Stack, facts: Facts) -> bool:
     """Whether the default interval's jackknife fell short of the one that a named BCa takes."""
-    if not (stack.traits.is_opaque and stack.design.jackknife_draws):
+    if not (stack.traits.is_opaque and facts.jackknife):
         return False
-    return facts.lacks_jackknife is not None or grouping_within_budget(stack) != Grouping(stack.key)
+    return facts.lacks_jackknife is not None or facts.jackknife.values.shape[-1] < _n_usual(stack)
+
+
+def _n_usual(stack: Stack) -> int:
+    """The number of jackknife values that there are without a budget."""
+    draws, usual = stack.design.jackknife_draws or (), Grouping(stack.key)
+    return sum(usual.n_values(np.array(draw.strata or [draw.n_units])) for draw in draws)
 
 
 def influence_of(

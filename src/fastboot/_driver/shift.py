@@ -14,6 +14,7 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.hypothesis import ResamplingTest
 from fastboot._driver.nulls import BoundNull, Pooled, resamples_like
 from fastboot._driver.problem import Problem
+from fastboot._driver.rare_values import has_rare_values, least_pvalue, rounded
 from fastboot._driver.run import Options
 from fastboot._driver.tallies import Outcome
 from fastboot._evaluators.base import Evaluator, Rebindable
@@ -23,7 +24,6 @@ from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin
-from fastboot._traits.few_events import FEW
 from fastboot._traits.means import N_PROBES
 from fastboot._traits.traits import Traits
 from fastboot._typing import Floats, Key, immutable
@@ -31,8 +31,6 @@ from fastboot._warn import warn
 from fastboot.stat import mean_difference, welch_t
 
 _ONE_SAMPLE_T = Builtin("one_sample_t", formulas.one_sample_t)
-_RESAMPLES_FOR_FLOOR = 999
-_TIED = 1e-9  # values that are worked out from a jackknife have such a relative error
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
@@ -54,20 +52,12 @@ class ShiftTest:
             arrays = [np.asarray(x, dtype=np.float64) for x in traits.evaluator.data.arrays()]
             if builtin.is_reversed:
                 arrays.reverse()
-            outcome = self._of_means(traits, builtin.function, arrays, n_resamples, key)
-            is_paired = len(traits.evaluator.data.samples) == 1
-            if _has_rare_values(arrays, is_paired):
-                statistic = Statistic.of(np.mean if len(arrays) == 1 else mean_difference)
-                of_means = statistic.bind(_as_data(arrays, is_paired))
-                outcome = self._allowing_for_rare_events(outcome, of_means, key)
-            return outcome
+            return self._of_means(traits, builtin.function, arrays, n_resamples, key)
         means = traits.as_means(self.execution)
         if means is None:
             return self._by_inversion(traits, n_resamples, key)
         function = np.mean if len(means.values) == 1 else mean_difference
         outcome = self._of_means(traits, function, means.values, n_resamples, key)
-        if _has_rare_values(means.values, is_paired=False):
-            outcome = self._allowing_for_rare_events(outcome, traits.evaluator, key)
         if means.is_mean.all():
             return outcome
         return outcome.where(means.is_mean, self._by_inversion(traits, n_resamples, key))
@@ -85,29 +75,16 @@ class ShiftTest:
                 "Some resamples are constant, and their infinite t puts a floor under the p-value. "
                 "For rare outcomes, use an exact or a permutation test."
             )
+        if has_rare_values(arrays, is_paired):
+            data = _as_data(rounded(arrays), is_paired)
+            floor = least_pvalue(data, self.value, self.alternative, key, self.execution)
+            raised = outcome.pvalue._replace(value=np.maximum(outcome.pvalue.value, floor))
+            outcome = replace(outcome, pvalue=raised)
         if is_t:
             return replace(outcome, estimate=null.observed_t.estimate)
         with np.errstate(all="ignore"):
             in_data_units = self.value + null.se[..., None] * null.unit * outcome.null
         return replace(outcome, estimate=traits.evaluator.estimate, null=in_data_units)
-
-    def _allowing_for_rare_events(self, outcome: Outcome, observed: Evaluator, key: Key) -> Outcome:
-        """Raise the p-value to the default interval's, where that follows a count of events."""
-        options = Options(self.scheme, (None,), _RESAMPLES_FOR_FLOOR, key, self.execution)
-        run = resample(Problem(Rebindable(observed), observed.data), options)
-        facts, shape = run.replicates.facts, observed.estimate.shape
-        follows_count = np.zeros(shape, dtype=bool)
-        if facts.event_limits is not None:
-            follows_count |= ~np.isnan(facts.event_limits[..., 0, 0])
-        if facts.missing_events is not None:
-            follows_count |= facts.missing_events.span.any(axis=-1)
-        if not follows_count.any():
-            return outcome
-        values = np.full(shape, self.value, dtype=np.float64)
-        floor = pvalues.from_intervals(run.intervals(None), values, self.alternative)
-        is_raised = follows_count & (floor > outcome.pvalue.value)
-        raised = np.where(is_raised, floor, outcome.pvalue.value)
-        return replace(outcome, pvalue=outcome.pvalue._replace(value=raised))
 
     def _by_inversion(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         """Each tail is the level at which the one-sided default interval reaches the null value."""
@@ -174,19 +151,6 @@ class ShiftedMeans:
         t = np.where(self.se == 0, 0.0, self.observed_t.estimate)  # constant data is no evidence
         task = resamples_like(self.observed_t, self.source, key)
         return BoundNull(t, task, int(n_resamples), self.arrays)
-
-
-def _has_rare_values(arrays: list[Floats], is_paired: bool) -> bool:
-    """Whether some sample has one value in most of its rows, and other values in only a few."""
-    for x in [arrays[0] - arrays[1]] if is_paired and len(arrays) == 2 else arrays:
-        half = x.shape[-1] // 2
-        middle = np.partition(x, half)[..., half, None]
-        n_others = np.count_nonzero(
-            np.abs(x - middle) > _TIED * np.abs(middle) + _ROUNDING, axis=-1
-        )
-        if np.min(n_others) <= min(half, FEW):
-            return True
-    return False
 
 
 def _as_data(arrays: list[Floats], is_paired: bool) -> Data:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastboot._inference.facts import StudentInterval
+from fastboot._inference.replicates import Replicates
 from fastboot._typing import Floats, Mask
 
 MOST_ACTIVE = 10  # with more, resamples reach far enough
+_OFTEN_UNDEFINED = 0.2  # a unit is absent from at least a quarter of the resamples
 
 
 @np.errstate(all="ignore")
@@ -43,3 +45,19 @@ def few_active_units(
         return None
     se, df = np.sqrt(variance), n_active - n_samples
     return StudentInterval(np.where(applies, se, np.nan), np.where(applies, df, np.nan))
+
+
+def with_essential_units(
+    few_active: StudentInterval | None, jackknives: Sequence[Floats], replicates: Replicates
+) -> StudentInterval | None:
+    """Mark the entries that are undefined without one unit, as the mean of a group of one is.
+
+    No resample shows how that unit might have varied, however many others are active.
+    """
+    is_undefined = np.isnan(np.concatenate(jackknives, axis=-1)).any(axis=-1)
+    is_often_undefined = np.isnan(replicates.values).mean(axis=-1) > _OFTEN_UNDEFINED
+    rests_on_one = is_undefined & is_often_undefined & np.isfinite(replicates.estimate)
+    if not rests_on_one.any():
+        return few_active
+    se, df = few_active or np.full((2, *rests_on_one.shape), np.nan)
+    return StudentInterval(np.asarray(se), np.where(rests_on_one, 0.0, df))

@@ -17,6 +17,7 @@ import numpy as np
 from fastboot._inference.contain import clip_to_bounds, contain_t_interval, extent, reach_abc_limit
 from fastboot._inference.facts import (
     EVENT_TAILS,
+    EventLimits,
     Expansion,
     Facts,
     MissingEvents,
@@ -44,10 +45,9 @@ NOTES = {
     "contains Student's t interval",
     "high leverage": "the estimate rests on a few rows or clusters, so the interval contains Bell "
     "and McCaffrey's t interval",
-    "long side": "resamples do not reach far enough into a skewed tail, so that limit is the ABC "
-    "interval's",
-    "bias": "the replicates are not centred on the estimate, so the interval allows for a bias "
-    "of up to twice theirs, and for none",
+    "long side": "resamples fall short in a skewed tail, so that limit is moved out",
+    "bias": "the replicates are not centred on the estimate, so the interval allows for any "
+    "bias from zero to twice the bootstrap's estimate",
     "few events": "a count is small, so the interval follows Clopper and Pearson's",
     "no events": "some units all have the same outcome, so the interval allows for an outcome "
     "that was not seen (Clopper-Pearson)",
@@ -57,7 +57,8 @@ NOTES = {
     "denominator near zero": "a denominator may have either sign, so the limits are infinite",
     "infinite estimate": "every replicate is infinite, so the resamples give no limit",
     "bounds": "a limit that would pass the end of the statistic's range stops there",
-    "replicates on one side": "nearly all lie on one side of the estimate, so there are no limits",
+    "replicates on one side": "they lie too far from the estimate for any limits, most likely "
+    "because repeated rows change the statistic's meaning",
     # These are not rules, but what else a reader of the limits should know.
     "infinite replicates": "so many resamples give an infinite value that a limit is infinite",
     "nothing rejected": "the test rejects no value on one side, so that limit is infinite",
@@ -69,6 +70,7 @@ NOTES = {
 _FEW_UNITS_SE_FACTOR, _FEW_UNITS_DF = 1.2, 5.5
 _LEAST_INFLATION, _MOST_INFLATION = 1.02, 1.3  # a smaller one is mostly Monte Carlo error
 _SKEWED = 0.03  # an acceleration
+_LEAST_ABC_DF = 5  # one outlier gives 2, which would put the limit 70 standard errors away
 _COARSE = 0.25  # the proportion of replicates that equal the estimate
 _EVENT_Z = student_quantiles(EVENT_TAILS, np.inf)
 _CHORD = 8  # of `EVENT_TAILS`: farther limits lie on the line through this one and the first
@@ -99,7 +101,7 @@ def rules_for(
     is_biased, rules = irregular.is_biased, []
     is_open = None if irregular.is_point is None else irregular.is_point[..., None]
     if facts.event_limits is not None:  # the limits of a count need no normal approximation
-        is_no_count = np.isnan(facts.event_limits[..., 0, :1])
+        is_no_count = ~facts.event_limits.applies[..., None]
         se = np.where(is_no_count, se, np.nan)
         is_biased = None if is_biased is None else is_biased & is_no_count[..., 0]
         is_open = None if is_open is None else is_open & is_no_count
@@ -122,9 +124,10 @@ def rules_for(
         allow = partial(_allow_for_bias, is_biased, expansion, replicates, distribution)
         rules.append(Rule("bias", allow))
 
-    if facts.event_limits is not None:
-        rules.append(Rule("few events", partial(_few_events, facts.event_limits)))
     rules += _rules_for_missing_events(replicates)
+    if facts.event_limits is not None:
+        follow = partial(_few_events, facts.event_limits, facts.missing_events)
+        rules.append(Rule("few events", follow))
     if form == "sum of squares":
         rules.append(Rule("near zero", partial(_allow_zero, estimate, distribution)))
 
@@ -215,7 +218,7 @@ def _long_side(
     assert facts.expansion is not None
     assert facts.jackknife_se is not None
     assert facts.acceleration is not None
-    unbiased, df = 2 * estimate - distribution.mean, facts.expansion.df
+    unbiased, df = 2 * estimate - distribution.mean, np.maximum(facts.expansion.df, _LEAST_ABC_DF)
     return reach_abc_limit(
         limits, tails, unbiased, se, facts.jackknife_se, facts.acceleration, df, _SKEWED
     )
@@ -249,23 +252,29 @@ def _allow_for_bias(
     return np.where(is_biased[..., None], widened, limits)
 
 
-def _few_events(event_limits: Floats, limits: Floats, tails: Floats) -> Floats:
-    """Contain the limits for a small count. They also replace a limit that is not finite.
+def _few_events(
+    counts: EventLimits, missing: MissingEvents | None, limits: Floats, tails: Floats
+) -> Floats:
+    """Contain the limits for a small count, interpolated in the normal quantile of the tail.
 
-    The stored limits are interpolated in the normal quantile of the tail, in which they are nearly
-    linear.
+    Resamples of a ratio of small counts are erratic, so there these limits replace the formula's,
+    except on a side that allows for a missing event. They also replace any that is not finite.
     """
     tails = np.broadcast_to(tails, limits.shape)
     z = student_quantiles(_smaller_tail(tails), np.inf)
     outer = np.clip(np.searchsorted(_EVENT_Z, z) - 1, 0, len(_EVENT_Z) - 2)
     inner = np.where(z < _EVENT_Z[0], _CHORD, outer + 1)
-    both_sides = event_limits.reshape(*event_limits.shape[:-2], -1)
+    both_sides = counts.limits.reshape(*counts.is_ratio.shape, -1)
     first = len(_EVENT_Z) * (tails > 0.5)
     at_outer, at_inner = (np.take_along_axis(both_sides, first + i, -1) for i in (outer, inner))
     fraction = (z - _EVENT_Z[outer]) / (_EVENT_Z[inner] - _EVENT_Z[outer])
     of_count = np.where(np.isinf(at_outer), at_outer, at_outer + fraction * (at_inner - at_outer))
     is_farther = _outwards(tails) * (of_count - limits) > 0
-    return np.where((is_farther | ~np.isfinite(limits)) & ~np.isnan(of_count), of_count, limits)
+    is_erratic = counts.is_ratio[..., None] == 1
+    if missing is not None:
+        is_erratic = is_erratic & ~(_by_side(missing.span, tails) > 0)
+    is_replaced = (is_farther | is_erratic | ~np.isfinite(limits)) & ~np.isnan(of_count)
+    return np.where(is_replaced, of_count, limits)
 
 
 def _no_events(missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats) -> Floats:

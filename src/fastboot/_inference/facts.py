@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Mask
 
 # The limits for a small count of events are some of this many variates, counted from the outermost.
 N_EVENT_VARIATES = 2039  # a prime, for the lattice on which they lie
@@ -56,6 +56,17 @@ class MissingEvents(NamedTuple):
     n_units: Floats  # their effective number
 
 
+class EventLimits(NamedTuple):
+    """Clopper and Pearson's limits for a statistic of counts, of which some are small."""
+
+    limits: Floats  # with axes for the sides, and for `EVENT_TAILS`
+    is_ratio: Floats  # 1 if a count is in a denominator
+
+    @property
+    def applies(self) -> Mask:
+        return ~np.isnan(self.is_ratio)
+
+
 class Facts(NamedTuple):
     """A field is None if it has not been worked out, or applies to no entry."""
 
@@ -67,8 +78,7 @@ class Facts(NamedTuple):
     few_active: StudentInterval | None = None  # of the few units that matter; df 0 for just one
     cluster_inflation: Floats | None = None  # the part of `se_factor` that is due to large clusters
     bias_reduced: StudentInterval | None = None  # for a coefficient that rests on few units
-    # By side, and then for each of `EVENT_TAILS`: the limits for a small count of events.
-    event_limits: Floats | None = None
+    event_limits: EventLimits | None = None
     missing_events: MissingEvents | None = None
     # By side: the probability that the true value lies beyond all of the data.
     beyond_data: Floats | None = None

@@ -149,6 +149,12 @@ class Intervals:
                     earlier &= ~is_changed | np.isfinite(limits)
                 moved[rule.name] = is_changed
         is_moved = limits is not of_formula
+        if is_moved and moved and replicates.probabilities is None:
+            # Such a limit is a multiple of the standard error, and shares its relative error.
+            for name in moved.keys() & {"long side", "bias"}:
+                distance = np.abs(limits - replicates.estimate[..., None])
+                of_se = distance / np.sqrt(2 * distribution.count)
+                mc_errors = np.where(moved[name], np.fmax(mc_errors, of_se), mc_errors)
         if self.has_rules and not self.method.needs_null and (is_moved or not self.is_regular):
             mc_errors[np.isinf(limits)] = 0.0
         if not self.is_regular:

@@ -7,7 +7,7 @@ import numpy as np
 from fastboot._inference.replicates import BootstrapDistribution, Replicates
 from fastboot._typing import Floats, Mask
 
-BIASED, TOO_BIASED = 0.25, 4.0  # standard errors
+BIASED, TOO_BIASED = 0.25, 4.0  # standard errors; `bias_and_se` has the first too
 _LEAST_ON_EACH_SIDE = 0.005  # the proportion of replicates on each side of an estimate
 _FEWEST_TO_TELL = 30  # replicates
 _TIED_QUARTILES = 1e-9  # quartiles so much nearer together than the tails are one value
@@ -52,7 +52,7 @@ def probability_of_pole(distribution: BootstrapDistribution) -> Floats | None:
 
     Such a ratio has Cauchy's tails, which lie many interquartile ranges out on both sides, and grow
     like 1 / level. The factor of four makes a 95% interval infinite a little sooner than Fieller's.
-    Infinite replicates come from a denominator of exactly 0, and say nothing of its sign.
+    Infinite replicates show no pole by themselves, so with those the sign must be seen to change.
     """
     quantiles, n_levels = distribution.quantile(_PROBED_LEVELS), len(_LOWER_LEVELS)
     median = quantiles[..., -1:]
@@ -60,9 +60,10 @@ def probability_of_pole(distribution: BootstrapDistribution) -> Floats | None:
     widths = below + above
     interquartile = widths[..., :1]
     near, far = np.s_[..., 1 : n_levels // 2 + 1], np.s_[..., n_levels // 2 + 1 :]
+    has_both_signs = (distribution.minimum < 0) & (distribution.maximum > 0)
     shorter_tail = np.minimum(below, above)[near]
     is_pole = (shorter_tail > 6 * interquartile) & (interquartile > _TIED_QUARTILES * shorter_tail)
-    is_pole &= (widths[far] >= 1.8 * widths[near]) & np.isfinite(widths[far])
+    is_pole &= (widths[far] >= 1.8 * widths[near]) & (np.isfinite(widths[far]) | has_both_signs)
     if not np.count_nonzero(is_pole):
         return None
     return 4 * np.where(is_pole, _POLE_LEVELS, 0).max(axis=-1, keepdims=True)

@@ -22,21 +22,16 @@ _MOST_TRIALS = 200  # without a function to call there is no budget, but each st
 class Trials:
     """The default interval's trials on one stack. They get the calls that the jackknife leaves."""
 
-    def __init__(self, evaluator: Evaluator, execution: Execution, n_jackknife_calls: int) -> None:
-        self.evaluator, self.execution = evaluator, execution
-        self._n_spent, self._n_jackknife_calls = 0, n_jackknife_calls
+    def __init__(self, evaluator: Evaluator, execution: Execution) -> None:
+        self.evaluator, self.execution, self._n_made = evaluator, execution, 0
 
     @property
     def n_left(self) -> float:
-        allowed = min(self.evaluator.spare_calls - self._n_jackknife_calls, _MOST_TRIALS)
-        return max(allowed - self._n_spent, 0)
+        return max(min(self.evaluator.spare_calls, _MOST_TRIALS - self._n_made), 0)
 
-    def take_calls(self, n_calls: int) -> bool:
-        """Set calls aside for another jackknife. Returns whether the budget has them."""
-        if self._n_jackknife_calls + self._n_spent + n_calls > self.evaluator.spare_calls:
-            return False
-        self._n_jackknife_calls += n_calls
-        return True
+    def _spend(self, n_trials: int) -> None:
+        self._n_made += n_trials
+        self.evaluator.spend_calls(n_trials)
 
     def estimates(
         self, changes: Sequence[Change], shape: tuple[int, ...] | None = None
@@ -48,7 +43,7 @@ class Trials:
         shape = self.evaluator.estimate.shape if shape is None else shape
         values = np.full((*shape, len(changes)), np.nan)
         changes = changes[: int(self.n_left)]
-        self._n_spent += len(changes)
+        self._spend(len(changes))
         called = self.evaluator.called
         if changes and not (called and self._in_one_batch(called, changes, values)):
             run = partial(_estimates, called or self.evaluator, changes, shape)
@@ -70,7 +65,7 @@ class Trials:
         is_small = sum(variable.n_cells for variable in data.variables) <= _BATCH_CELLS
         if len(changes) < 2 or not (called.takes_batches and is_small and self.n_left):
             return False
-        self._n_spent += 1
+        self._spend(1)
         by_variable = zip(
             *[change(data).arrays() for change in changes], data.arrays(), strict=True
         )

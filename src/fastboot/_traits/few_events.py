@@ -9,6 +9,7 @@ rates, and Fay, Proschan and Brittain's (2015) melded interval for their differe
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import scipy
 
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Traced
-from fastboot._inference.facts import EVENT_RANKS, N_EVENT_VARIATES, MissingEvents
+from fastboot._inference.facts import EVENT_RANKS, N_EVENT_VARIATES, EventLimits, MissingEvents
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced
 from fastboot._statistics.reductions import Reduction
@@ -63,29 +64,31 @@ def may_count_events(traced: Traced) -> bool:
     return False
 
 
-def limits(evaluator: Evaluator, outputs: list[Output]) -> Floats | None:
-    """As `Facts.event_limits`, for independent rows; None if no output has a small count."""
+def limits(evaluator: Evaluator, outputs: list[Output]) -> EventLimits | None:
+    """For independent rows; None if no output has a small count."""
     data, estimate, traced = evaluator.data, evaluator.estimate, evaluator.traced
     assert traced is not None
     lanes = data.lanes or ()
     found = np.full((*estimate.shape, 2, len(EVENT_RANKS)), np.nan)
-    if lanes and lanes[-1] > _MOST_LANES:
-        for first in range(0, lanes[-1], _MOST_LANES):
-            block = evaluator.on(data.select_lanes(slice(first, first + _MOST_LANES)))
-            of_block = block.traced and limits(block, outputs_of(block.traced))
-            if of_block is not None:
-                found[..., first : first + _MOST_LANES, :, :] = of_block
+    is_ratio = np.full(estimate.shape, np.nan)
+    step = max(_MOST_LANES // math.prod(lanes[:-1]), 1)
+    if lanes and lanes[-1] > step:
+        for first in range(0, lanes[-1], step):
+            chosen = slice(first, first + step)
+            block = evaluator.on(data.select_lanes(chosen))
+            if of_block := block.traced and limits(block, outputs_of(block.traced)):
+                found[..., chosen, :, :], is_ratio[..., chosen] = of_block
     else:
         for node, entries in outputs:
-            of_output = _of_output(Expression(node), traced.observed, data)
-            if of_output is not None:
-                found[entries] = np.broadcast_to(of_output, found.shape)[entries]
-    return None if np.isnan(found[..., 0, 0]).all() else found
+            if of_output := _of_output(Expression(node), traced.observed, data):
+                found[entries] = np.broadcast_to(of_output.limits, found.shape)[entries]
+                is_ratio[entries] = np.broadcast_to(of_output.is_ratio, is_ratio.shape)[entries]
+    return None if np.isnan(is_ratio).all() else EventLimits(found, is_ratio)
 
 
 @np.errstate(all="ignore")
-def _of_output(expression: Expression, observed: Reduced, data: Data) -> Floats | None:
-    """The sorted variates at `EVENT_RANKS`, of shape (*lanes, sides, ranks); NaN in other lanes."""
+def _of_output(expression: Expression, observed: Reduced, data: Data) -> EventLimits | None:
+    """The limits of one output in each lane; NaN in the lanes that have no small count."""
     sums = [r for r in expression.reductions.values() if not r.is_size]
     if not sums or not all(r.column is not None or r.counts_rows for r in sums):
         return None
@@ -107,20 +110,36 @@ def _of_output(expression: Expression, observed: Reduced, data: Data) -> Floats 
     applies = applies & has_few
     if not applies.any():
         return None
-    if np.isinf(estimate).any():
-        samples = [_with_unseen_events(kinds, sums, np.isinf(estimate)) for kinds in samples]
+    samples = [_with_unseen_events(kinds, sums) for kinds in samples]
 
-    by_side = []
-    for sign, extra_rows in zip(
-        (-1, 1), _least_favourable(expression, observed, samples), strict=True
-    ):
+    by_side, extra_rows_by_side = [], _least_favourable(expression, observed, samples)
+    for sign, extra_rows in zip((-1, 1), extra_rows_by_side, strict=True):
         reduced, first_dimension = dict(observed), 0
         for kinds, is_extra in zip(samples, extra_rows, strict=True):
             reduced |= kinds.sums(_gamma_variates(kinds.counts + is_extra, first_dimension))
             first_dimension += is_extra.shape[-1]
-        outwards_first = np.sort(-sign * expression.evaluate(reduced, None))
-        by_side.append(-sign * outwards_first[..., EVENT_RANKS])
-    return np.where(applies[..., None, None], np.stack(by_side, axis=-2), np.nan)
+        values = expression.node_values(reduced, None)
+        variates, denominators = values[expression.last], _denominators(expression, values)
+        for denominator in denominators:  # past a change of sign, the truth may be anywhere
+            is_mostly_negative = np.mean(denominator < 0, axis=-1, keepdims=True) > 0.5
+            has_other_sign = np.where(is_mostly_negative, denominator > 0, denominator < 0)
+            variates = np.where(has_other_sign, sign * np.inf, variates)
+        by_side.append(-sign * np.sort(-sign * variates)[..., EVENT_RANKS])
+    return EventLimits(
+        np.where(applies[..., None, None], np.stack(by_side, axis=-2), np.nan),
+        np.where(applies, float(bool(denominators)), np.nan),
+    )
+
+
+def _denominators(expression: Expression, values: list[Floats]) -> list[Floats]:
+    """The variates of each denominator that varies, given the values of all the nodes."""
+    denominators = (
+        values[inputs[1]]
+        for node, inputs in zip(expression.nodes, expression.inputs, strict=True)
+        if node.function is np.divide
+    )
+    shape = np.shape(values[expression.last])
+    return [variates for variates in denominators if np.shape(variates) == shape]
 
 
 def _tabulate(
@@ -161,11 +180,11 @@ def _tabulate(
     return _Kinds(counts.astype(np.float64), terms, counts > 0), has_two_values
 
 
-def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], is_infinite: Mask) -> _Kinds:
+def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
     """Add the kinds of row that would give a column of zeros its first event.
 
-    That is needed where the estimate is infinite, as a ratio to no events is. The event has the
-    largest value that any column has, and at least 1.
+    The event has the largest value that any column has, and at least 1. For booleans that are all
+    true, it is a false one.
     """
     columns = [total.column for total in all_sums if total.column is not None]
     largest = [np.abs(column.finite).max(axis=-1, keepdims=True) for column in columns]
@@ -175,11 +194,15 @@ def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], is_infinite: M
     for total in all_sums:
         if total.column is None or total.key not in kinds.terms:
             continue
-        has_no_events = is_infinite & ~total.column.finite.any(axis=-1)
+        is_all_true = total.column.is_boolean & total.column.finite.all(axis=-1)
+        has_no_events = is_all_true | ~total.column.finite.any(axis=-1)
+        if not has_no_events.any():
+            continue
+        step = np.where(is_all_true[..., None], -1, event)
         counts.append(0 * kinds.counts)
         possible.append(kinds.is_possible & has_no_events[..., None])
         for key, values in kinds.terms.items():
-            terms[key].append(values + event if key == total.key else values)
+            terms[key].append(values + step if key == total.key else values)
     return _Kinds(
         np.concatenate(counts, axis=-1),
         {key: np.concatenate(values, axis=-1) for key, values in terms.items()},
@@ -239,26 +262,30 @@ def _gamma_quantiles(shape: float) -> Floats:
 
 
 @np.errstate(all="ignore")
-def of_constant_booleans(
+def of_constant_sums(
     evaluator: Evaluator, traced: Traced, draws: Sequence[Draw]
 ) -> list[MissingEvents]:
-    """For each sum of booleans that are all alike, how far the statistic moves if they all change.
+    """For each sum whose terms are all alike, how far the statistic moves if they all change.
 
-    No trial could find that for a label that never occurs, or a threshold that is never passed.
+    The column must be of booleans, or have two values of which a mask leaves one. No trial could
+    find that for a label that never occurs, or a column that the function looks up by row number.
     """
     estimate, events = evaluator.estimate, []
     for total in traced.expression.reductions.values():
         column = total.column
-        if column is None or not column.is_boolean:
+        if column is None or not (column.is_boolean or column.summable is not None):
             continue
         is_included = np.broadcast_to(column.restricted(np.array(True)), column.values.shape)
-        n_true, n_rows = column.finite.sum(axis=-1), is_included.sum(axis=-1)
-        sign = np.where(n_true == 0, 1.0, np.where(n_true == n_rows, -1.0, 0.0))
-        if not sign.any():
+        values = 1.0 * column.values
+        low, high = (0, 1) if column.is_boolean else _two_values(values)
+        is_all_low = ((values == low) | ~is_included).all(axis=-1)
+        is_all_high = ((values == high) | ~is_included).all(axis=-1)
+        change = np.nan_to_num((high - low) * (1.0 * is_all_low - is_all_high)[..., None])[..., 0]
+        if not change.any():
             continue
         units = effective_units(draws[total.sample], evaluator.data, total.sample, is_included)
         # The effect of one unit's events, which is then scaled up to all of the units.
-        one_unit = (sign * units.total_weight / units.number)[..., None]
+        one_unit = (change * units.total_weight / units.number)[..., None]
         step = traced.estimate_with({total.key: traced.observed[total.key] + one_unit}) - estimate
         span = np.nan_to_num(step * units.number, posinf=0, neginf=0)
         by_side = np.maximum(np.stack([-span, span], axis=-1), 0)
@@ -266,3 +293,10 @@ def of_constant_booleans(
             MissingEvents(by_side, np.broadcast_to(units.number[..., None], by_side.shape))
         )
     return events
+
+
+def _two_values(values: Floats) -> tuple[Floats, Floats]:
+    """The lower and the higher value of each lane, on a last axis; NaN if it has a third."""
+    low, high = (end.reduce(values, -1, keepdims=True) for end in (np.fmin, np.fmax))
+    has_third = ((values > low) & (values < high)).any(axis=-1, keepdims=True)
+    return np.where(has_third, np.nan, low), np.where(has_third, np.nan, high)

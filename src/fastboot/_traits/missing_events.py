@@ -6,8 +6,10 @@ varying there. So one unit of the cell is given another value that the column ha
 is computed once more. Clopper and Pearson's limit says how many such steps there may be.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,19 +94,19 @@ def missing_events(
     changed = trials.estimates([partial(_with_events, batch) for batch in batches])
 
     # For each pair of columns, by side: the total span, and the sum that gives Kish's formula.
-    totals: dict[tuple[Place, int, int], Floats] = {}
+    totals: dict[tuple[Place, int, int], Floats] = defaultdict(
+        lambda: np.zeros((2, *estimate.shape, 2))
+    )
     for batch, values in zip(batches, changed, strict=True):
         steps = np.nan_to_num(values - estimate, posinf=0, neginf=0)
-        for lane in dict.fromkeys(cell.lane for cell in batch):
-            cells, at = [cell for cell in batch if cell.lane == lane], _in_lane(lane)
+        for lane, in_lane in groupby(batch, key=lambda cell: cell.lane):
+            cells, at = list(in_lane), _in_lane(lane)
             step = np.where(np.abs(steps[at]) > tolerance[at], steps[at], 0)
             if step.any():
                 step = step * _is_unseen(step, cells, trials, draws, jackknife, tolerance[at])
             cell = max(cells, key=lambda cell: cell.n_units)
             span = np.maximum(np.stack([-step, step], axis=-1), 0) * cell.n_steps
-            total = totals.setdefault(
-                (cell.place, cell.levels, cell.choice), np.zeros((2, *estimate.shape, 2))
-            )
+            total = totals[cell.place, cell.levels, cell.choice]
             total[0][*at, :] += span
             total[1][*at, :] += span**2 / cell.n_units
     return [MissingEvents(span, span**2 / squares) for span, squares in totals.values()]
@@ -240,10 +242,11 @@ def _cells(
             others = [codes for other, codes in level_codes.items() if other != place]
             for levels, rows in _constant_rows(usable[place].codes, others):
                 cell = _cell_of(rows, sizes, draw, data, sample)
+                if cell is None:
+                    continue
                 values = _other_values(place, usable[place], rows[0], columns, data)
                 for choice, (value, source_row) in enumerate(values):
-                    if cell:
-                        yield _Cell(lane, sample, place, levels, *cell, value, source_row, choice)
+                    yield _Cell(lane, sample, place, levels, *cell, value, source_row, choice)
 
 
 def _has_ties(column: Values) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference.default import Form
-from fastboot._inference.facts import MissingEvents
+from fastboot._inference.facts import EventLimits, MissingEvents
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import run_serially
 from fastboot._schemes.deletions import Grouping
@@ -115,7 +115,7 @@ class Traits:
         """Whether its expression may sum a column that has only two values."""
         return self._traced is not None and few_events.may_count_events(self._traced)
 
-    def event_limits(self) -> Floats | None:
+    def event_limits(self) -> EventLimits | None:
         """For independent rows: the limits of the outputs that rest on a small count of events."""
         return few_events.limits(self.evaluator, self._outputs) if self.may_count_events else None
 
@@ -129,7 +129,7 @@ class Traits:
         """The events that the data lacks. `jackknife` may have each sample's values."""
         candidates = missing_events.missing_events(trials, draws, jackknife, tolerance)
         if self._traced and self.may_count_events:
-            candidates += few_events.of_constant_booleans(self.evaluator, self._traced, draws)
+            candidates += few_events.of_constant_sums(self.evaluator, self._traced, draws)
         return missing_events.widest(candidates)
 
     def beyond_data(self, trials: Trials) -> Floats | None:

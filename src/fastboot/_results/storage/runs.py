@@ -6,6 +6,7 @@ from fastboot._driver.run import Run
 from fastboot._inference.default import NOTES, Form
 from fastboot._inference.facts import (
     EVENT_TAILS,
+    EventLimits,
     Expansion,
     Facts,
     JackknifeValues,
@@ -133,13 +134,14 @@ def _facts_to_record(facts: Facts) -> Plain:
         record["bias_reduced"] = {"se": reduced.se, "df": reduced.df}
     few = facts.few_active
     record["few_active"] = few and {"se": few.se, "df": few.df}
+    counts = facts.event_limits
+    record["event_limits"] = counts and {"limits": counts.limits, "is_ratio": counts.is_ratio}
     if missing:
         record["missing_events"] = {"span": missing.span, "n_units": missing.n_units}
     return record | {
         "acceleration": facts.acceleration,
         "jackknife_se": facts.jackknife_se,
         "lacks_jackknife": facts.lacks_jackknife,
-        "event_limits": facts.event_limits,
         "cluster_inflation": facts.cluster_inflation,
         "beyond_data": facts.beyond_data,
         "bounds": facts.bounds,
@@ -148,7 +150,7 @@ def _facts_to_record(facts: Facts) -> Plain:
 
 def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
     by_side = (*shape, 2)
-    jackknife = expansion = few_active = reduced = missing = None
+    jackknife = expansion = few_active = reduced = event_limits = missing = None
     if part := record.optional_part("jackknife"):
         values, n_values = (
             part.array("values", (*shape, None)),
@@ -171,6 +173,9 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         few_active = StudentInterval(part.array("se", shape), part.array("df", shape))
     if part := record.optional_part("bias_reduced"):
         reduced = StudentInterval(part.array("se", shape), part.array("df", shape))
+    if part := record.optional_part("event_limits"):
+        limits = part.array("limits", (*by_side, len(EVENT_TAILS)))
+        event_limits = EventLimits(limits, part.array("is_ratio", shape))
     if part := record.optional_part("missing_events"):
         missing = MissingEvents(part.array("span", by_side), part.array("n_units", by_side))
     return Facts(
@@ -180,7 +185,7 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         jackknife_se=record.optional_array("jackknife_se", shape),
         lacks_jackknife=record.optional_array("lacks_jackknife", shape),
         few_active=few_active,
-        event_limits=record.optional_array("event_limits", (*by_side, len(EVENT_TAILS))),
+        event_limits=event_limits,
         cluster_inflation=record.optional_array("cluster_inflation", shape),
         bias_reduced=reduced,
         missing_events=missing,
