@@ -42,7 +42,8 @@ def facts_for_default(
     if design.jackknife_draws:
         influence = influence_of(stack, execution, replicates, for_default=True)
         facts = influence.facts
-        evaluator.spend_calls(influence.n_values * traits.is_opaque)
+        if traits.is_opaque:
+            evaluator.spend_calls(influence.n_values)
     may_count = evaluator.allows_trials and traits.may_count_events
     # Units that all lack an event do not affect a statistic, or hardly do.
     may_lack_events = (

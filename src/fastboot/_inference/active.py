@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastboot._inference.contain import extent
 from fastboot._inference.facts import StudentInterval
 from fastboot._inference.replicates import Replicates
 from fastboot._typing import Floats, Mask
@@ -32,6 +33,8 @@ def few_active_units(
         counts = multiplicities[i] if multiplicities else np.ones(shifts.shape[-1])
         is_active = ~(np.abs(shifts) <= tolerance[..., None])
         m = is_active @ counts
+        if extent(m)[0] > MOST_ACTIVE:
+            return None
         mean = np.where(is_active, shifts, 0) @ counts / m
         squares = np.where(is_active, (shifts - mean[..., None]) ** 2, 0) @ counts
         variance = variance + np.where(m > 0, squares * (m - 1) / m, 0)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._inference import default, irregular
 from fastboot._inference.default import Form, Rule
 from fastboot._inference.distribution import bias_and_se, count_undefined
@@ -144,9 +145,11 @@ class Intervals:
         for rule in self._rules(is_central):
             before, limits = limits, rule.apply(limits, tails)
             if moved is not None and limits is not before:
-                is_changed = (limits != before) & ~(np.isnan(limits) & np.isnan(before))
-                for earlier in moved.values():  # an infinite limit needs no other reason
-                    earlier &= ~is_changed | np.isfinite(limits)
+                is_changed = limits != before
+                if not _core.all_finite(limits):
+                    is_changed &= ~(np.isnan(limits) & np.isnan(before))
+                    for earlier in moved.values():  # an infinite limit needs no other reason
+                        earlier &= ~is_changed | np.isfinite(limits)
                 moved[rule.name] = is_changed
         is_moved = limits is not of_formula
         if is_moved and moved and replicates.probabilities is None:
@@ -154,7 +157,7 @@ class Intervals:
             for name in moved.keys() & {"long side", "bias"}:
                 distance = np.abs(limits - replicates.estimate[..., None])
                 of_se = distance / np.sqrt(2 * distribution.count)
-                mc_errors = np.where(moved[name], np.fmax(mc_errors, of_se), mc_errors)
+                np.fmax(mc_errors, of_se, out=mc_errors, where=moved[name])
         if self.has_rules and not self.method.needs_null and (is_moved or not self.is_regular):
             mc_errors[np.isinf(limits)] = 0.0
         if not self.is_regular:
@@ -200,7 +203,7 @@ class Intervals:
             moved["replicates on one side"] |= self.irregular.is_one_sided[..., None]
         if self.method.needs_null:
             moved["nothing rejected"] = np.isinf(limits)
-        elif not self.is_regular:
+        elif not (self.is_regular or _core.all_finite(limits)):
             has_infinite = np.isinf(self.distribution.minimum) | np.isinf(self.distribution.maximum)
             is_unexplained = np.isinf(limits) & has_infinite
             for is_moved in moved.values():

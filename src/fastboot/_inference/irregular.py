@@ -55,6 +55,11 @@ def probability_of_pole(distribution: BootstrapDistribution) -> Floats | None:
     Infinite replicates show no pole by themselves, so with those the sign must be seen to change.
     """
     quantiles, n_levels = distribution.quantile(_PROBED_LEVELS), len(_LOWER_LEVELS)
+    lower_quartile, upper_quartile = quantiles[..., :1], quantiles[..., n_levels : n_levels + 1]
+    if not np.count_nonzero(
+        upper_quartile - distribution.minimum > 6 * (upper_quartile - lower_quartile)
+    ):
+        return None
     median = quantiles[..., -1:]
     below, above = median - quantiles[..., :n_levels], quantiles[..., n_levels:-1] - median
     widths = below + above

@@ -7,11 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._statistics.expression import Bounds, Scalar, raise_on_hazards
+from fastboot._statistics.expression import Bounds, Expression, Scalar, raise_on_hazards
 
 UNBOUNDED: Bounds = (-math.inf, math.inf)
 _DEEPEST = 40  # steps; what lies deeper counts as unbounded
+_PLAIN = (None, np.add, np.subtract, np.multiply, np.divide, raise_on_hazards)
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+
+
+def may_be_bounded(expression: Expression) -> bool:
+    """A quick test that fails for means, quantiles, and their differences and ratios."""
+    for node in expression.nodes:
+        if (node.bounds and not getattr(node, "is_size", False)) or node.function not in _PLAIN:
+            return True
+    return False
 
 
 def bounds_of(result: object) -> Bounds:

@@ -52,14 +52,20 @@ class _Kinds(NamedTuple):
 
 
 def may_count_events(traced: Traced) -> bool:
-    """A quick test that fails for nearly all continuous data."""
-    for reduction in traced.expression.reductions.values():
-        if reduction.column is not None:
-            first = reduction.column.values[..., :_FIRST_ROWS]
-            if first.ndim == 1:
-                if len({value for value in first.tolist() if value == value}) <= 2:
-                    return True
-            elif np.count_nonzero(np.diff(np.sort(1.0 * first)) > 0, axis=-1).min() <= 1:
+    """A quick test that fails for nearly all continuous data, and for a lone common event."""
+    sums = [r for r in traced.expression.reductions.values() if not r.is_size]
+    for total in sums:
+        column = total.column
+        if column is None:
+            continue
+        values = column.values
+        first = values[..., :_FIRST_ROWS]
+        if values.ndim > 1:
+            if np.count_nonzero(np.diff(np.sort(1.0 * first)) > 0, axis=-1).min() <= 1:
+                return True
+        elif len({value for value in first.tolist() if value == value}) <= 2:
+            is_alone = column.summable is None and sum(r.sample == total.sample for r in sums) == 1
+            if not (is_alone and FEW < np.count_nonzero(values == values[0]) < len(values) - FEW):
                 return True
     return False
 

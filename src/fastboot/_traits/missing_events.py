@@ -81,12 +81,13 @@ def missing_events(
     lanes = data.lanes or ()
     if estimate.shape[estimate.ndim - len(lanes) :] != lanes:
         return []
+    searched_lanes, response = _lanes_to_search(data), evaluator.response_variable
+    if not searched_lanes or not (response is None or _has_ties(data.variables[response].values)):
+        return []
     # An output that no unit moves does not show which columns it reads.
     spreads = [np.ptp(values, axis=-1) for values in jackknife or ()]
     reads_all = not jackknife or bool((sum(spreads) <= tolerance).any())
-    cells_by_lane = [
-        list(_cells(evaluator, draws, lane, reads_all)) for lane in _lanes_to_search(data)
-    ]
+    cells_by_lane = [list(_cells(evaluator, draws, lane, reads_all)) for lane in searched_lanes]
     # Each trial changes a cell of every lane; or several, if there are more cells than calls. Half
     # of the calls are kept for leaving those units out.
     n_trials = int(min(max(map(len, cells_by_lane), default=0), trials.n_left // 2))

@@ -20,6 +20,7 @@ from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import run_serially
 from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
+from fastboot._statistics.bounds import may_be_bounded
 from fastboot._statistics.builtin import is_extreme
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
@@ -108,6 +109,8 @@ class Traits:
 
     def bounds(self) -> Floats | None:
         """The ends of its range, as `Facts.bounds`. Only an expression can show them."""
+        if not (self._traced and may_be_bounded(self._traced.expression)):
+            return None
         return outputs.bounds_by_entry(self._outputs, self.evaluator.estimate.shape)
 
     @cached_property
