@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from race import Race, as_tests, at_best_batch, lognormal, seconds
 from scipy import stats
+from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 import fastboot as fb
@@ -94,8 +95,33 @@ def grouped(by_loop):
 GROUPS = Race(
     "own group means, n = 100,000", "a pandas loop", 100, *(partial(grouped, e) for e in (0, 1))
 )
-POOL = Race("pure Python, two workers", "one worker", 1.6, pure_python(2), pure_python(1))
-test_race = as_tests([*(race(*job) for job in JOBS), GROUPS, POOL])
+
+
+def ridge_coefficients(X, y):
+    return Ridge().fit(X, y).coef_
+
+
+def fitted(in_a_loop):
+    """The default interval, with its jackknife and trials, against the bare resamples."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 8)), rng.normal(size=2000)
+
+    def loop():
+        resamples = (rng.integers(2000, size=2000) for _ in range(1000))
+        return np.percentile([ridge_coefficients(X[i], y[i]) for i in resamples], [2.5, 97.5], 0)
+
+    options = {"paired": True, "n_resamples": 1000, "rng": 0}
+    return loop if in_a_loop else partial(fb.bootstrap, (X, y), ridge_coefficients, **options)
+
+
+FIT = Race(
+    "uncompiled ridge fit, 1,000 resamples",
+    "a plain loop",
+    1 / 1.2,
+    *(partial(fitted, e) for e in (0, 1)),
+)
+POOL = Race("pure Python, two workers", "one worker", 1.7, pure_python(2), pure_python(1))
+test_race = as_tests([*(race(*job) for job in JOBS), GROUPS, POOL, FIT])
 
 
 def test_cost_of_compiling(report):

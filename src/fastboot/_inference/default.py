@@ -26,7 +26,7 @@ from fastboot._inference.facts import (
 from fastboot._inference.irregular import Irregularities
 from fastboot._inference.quantiles import student_quantiles
 from fastboot._inference.replicates import BootstrapDistribution, Replicates
-from fastboot._typing import Array, Floats, Mask
+from fastboot._typing import Array, Floats, Indices, Mask
 
 # What is known of a statistic: it has no denominator that can vanish, it is a sum of squares, or
 # nothing is known.
@@ -260,13 +260,12 @@ def _few_events(
     Resamples of a ratio of small counts are erratic, so there these limits replace the formula's,
     except on a side that allows for a missing event. They also replace any that is not finite.
     """
-    tails = np.broadcast_to(tails, limits.shape)
     z = student_quantiles(_smaller_tail(tails), np.inf)
-    outer = np.clip(np.searchsorted(_EVENT_Z, z) - 1, 0, len(_EVENT_Z) - 2)
+    outer = np.searchsorted(_EVENT_Z[1:-1], z)
     inner = np.where(z < _EVENT_Z[0], _CHORD, outer + 1)
     both_sides = counts.limits.reshape(*counts.is_ratio.shape, -1)
     first = len(_EVENT_Z) * (tails > 0.5)
-    at_outer, at_inner = (np.take_along_axis(both_sides, first + i, -1) for i in (outer, inner))
+    at_outer, at_inner = (_along_last(both_sides, first + i) for i in (outer, inner))
     fraction = (z - _EVENT_Z[outer]) / (_EVENT_Z[inner] - _EVENT_Z[outer])
     of_count = np.where(np.isinf(at_outer), at_outer, at_outer + fraction * (at_inner - at_outer))
     is_farther = _outwards(tails) * (of_count - limits) > 0
@@ -309,6 +308,13 @@ def _allow_zero(
 
 def _withhold(is_one_sided: Mask, limits: Floats, tails: Floats) -> Floats:
     return np.where(is_one_sided[..., None], np.nan, limits)
+
+
+def _along_last(values: Floats, positions: Indices) -> Floats:
+    """The `positions` have the shape of the tails, so they may be the same for every entry."""
+    if positions.ndim == 1:
+        return values[..., positions]
+    return np.take_along_axis(values, positions, -1)
 
 
 def _smaller_tail(tails: Floats) -> Floats:

@@ -200,8 +200,8 @@ def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
     for total in all_sums:
         if total.column is None or total.key not in kinds.terms:
             continue
-        is_all_true = total.column.is_boolean & total.column.finite.all(axis=-1)
-        has_no_events = is_all_true | ~total.column.finite.any(axis=-1)
+        is_all_true = np.asarray(total.column.is_boolean & total.column.finite.all(axis=-1))
+        has_no_events = np.asarray(is_all_true | ~total.column.finite.any(axis=-1))
         if not has_no_events.any():
             continue
         step = np.where(is_all_true[..., None], -1, event)
