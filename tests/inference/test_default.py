@@ -174,7 +174,10 @@ def test_no_events_in_one_arm():
     assert result.confidence_interval.high == pytest.approx(reach - 0.03, abs=0.002)
     frame = pd.DataFrame({"arm": ["a"] * 20 + ["b"] * 200, "y": np.r_[few, many]})
     masked = run(frame, lambda d: d.y[d.arm == "a"].mean() - d.y[d.arm == "b"].mean())
-    assert masked.confidence_interval.high == pytest.approx(reach - 0.03, abs=0.002)
+    rng = np.random.default_rng(0)  # ten or fewer events are a small count, and these are ratios
+    melded = np.quantile(rng.beta(1, 20, 10**6) - rng.beta(6, 195, 10**6), 0.975)
+    # That quantile of 2,039 independent variates would have a standard error of 0.006.
+    assert masked.confidence_interval.high == pytest.approx(melded, abs=0.006)
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])

@@ -223,7 +223,7 @@ def ten_against_400(k):
 # For each: the data, and the statistic of the rows `y` and the mask `arm`.
 POPULATIONS = {
     "deviation": (
-        lambda rng: (np.ones(20, bool), rng.exponential(size=20)),
+        lambda rng: (np.ones(10, bool), rng.normal(size=10)),
         lambda g, y: y[g].std(),
     ),
     "subgroup": (three_rows, lambda arm, y: y[arm].mean()),
@@ -285,7 +285,7 @@ def test_spelling_and_place_do_not_matter(population, spelling, place):
     expected = limits_in("alone", *spelt("lambda", population, frame)[:2])
     data, statistic, factor = spelt(spelling, population, frame)
     limits = limits_in(place, data, statistic) / factor
-    if population == "range":  # only an expression shows that it is never negative
+    if population in ("range", "deviation"):  # only an expression shows that it is never negative
         limits = np.maximum(limits, 0)
     # A limit from 999 resamples has a Monte Carlo error of about 3% of the width.
     assert_allclose(limits, expected, atol=0.12 * np.ptp(expected))

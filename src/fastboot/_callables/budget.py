@@ -38,13 +38,16 @@ class CallBudget:
 
     def spend(self, n_calls: int = 1) -> None:
         self.n_spent += n_calls
-        if shared := self._shared:
-            shared._most_spent_by_a_group = max(shared._most_spent_by_a_group, self.n_spent)
+        self.set_aside(0)
 
-    @property
-    def for_jackknife(self) -> float:
+    def set_aside(self, n_calls: int) -> None:
+        """Keep later trials on all of the data from taking what this group's interval has used."""
+        if shared := self._shared:
+            n_spent = self.n_spent + n_calls
+            shared._most_spent_by_a_group = max(shared._most_spent_by_a_group, n_spent)
+
+    def for_jackknife(self, spare: float) -> float:
         """The most jackknife values. As a rule they depend on `n_resamples` alone."""
-        spare = self.spare
         limit = (self._shared or self).limit
         return min(limit - _FOR_TRIALS, max(spare - _FOR_LAST_TRIALS, min(spare, _FEWEST_VALUES)))
 

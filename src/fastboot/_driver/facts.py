@@ -69,7 +69,7 @@ def facts_for_default(
     if jackknives:
         few_active = _few_active(stack, replicates, jackknives, event_limits, beyond_data)
     if influence and not all(map(_core.all_finite, influence.values)):
-        few_active = with_essential_units(few_active, influence.values, replicates)
+        few_active = with_essential_units(few_active, influence.values, replicates, event_limits)
     return Facts(
         jackknife=facts.jackknife,
         acceleration=facts.acceleration,

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,16 +99,22 @@ class Called(Evaluator):
     def called(self) -> "Called":
         return self
 
+    @cached_property
+    def _spent(self) -> SimpleNamespace:
+        """The calls for an interval on this data. Each data set of a simulation starts anew."""
+        return SimpleNamespace(n_calls=0)
+
     @property
     def spare_calls(self) -> float:
-        return self._caller.budget.spare
+        return self._caller.budget.spare - self._spent.n_calls
 
     @property
     def most_jackknife_values(self) -> float:
-        return self._caller.budget.for_jackknife
+        return self._caller.budget.for_jackknife(self.spare_calls)
 
     def spend_calls(self, n_calls: int) -> None:
-        self._caller.budget.spend(n_calls)
+        self._spent.n_calls += n_calls
+        self._caller.budget.set_aside(self._spent.n_calls)
 
     @property
     def call_cost(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastboot._inference.contain import extent
-from fastboot._inference.facts import StudentInterval
+from fastboot._inference.facts import EventLimits, StudentInterval
 from fastboot._inference.replicates import Replicates
 from fastboot._typing import Floats, Mask
 
@@ -51,7 +51,10 @@ def few_active_units(
 
 
 def with_essential_units(
-    few_active: StudentInterval | None, jackknives: Sequence[Floats], replicates: Replicates
+    few_active: StudentInterval | None,
+    jackknives: Sequence[Floats],
+    replicates: Replicates,
+    counts: EventLimits | None,
 ) -> StudentInterval | None:
     """Mark the entries that are undefined without one unit, as the mean of a group of one is.
 
@@ -60,6 +63,8 @@ def with_essential_units(
     is_undefined = np.isnan(np.concatenate(jackknives, axis=-1)).any(axis=-1)
     is_often_undefined = np.isnan(replicates.values).mean(axis=-1) > _OFTEN_UNDEFINED
     rests_on_one = is_undefined & is_often_undefined & np.isfinite(replicates.estimate)
+    if counts is not None:  # a single event has limits of its own
+        rests_on_one = rests_on_one & ~counts.applies
     if not rests_on_one.any():
         return few_active
     se, df = few_active or np.full((2, *rests_on_one.shape), np.nan)

@@ -45,8 +45,8 @@ def reach_abc_limit(limits, tails, centre, se, jackknife_se, acceleration, df, d
     """Move the limit on the long side out to the ABC limit. Returns `limits` if none moves.
 
     That is `centre + s w / max(1 - a w, 1/4) ** 2`, where `w = a + sign(a) t(df)`, and `s` is the
-    jackknife's standard error, kept between `se` and `1.5 se` (DiCiccio and Efron 1992). An entry is
-    left alone unless the acceleration's size is above `least`, and both errors are finite.
+    jackknife's standard error, kept between `se` and `1.5 se` (after DiCiccio and Efron 1992). An
+    entry is left alone unless the acceleration's size is above `least`, and both errors are finite.
     """
     cdef cnp.ndarray old = contiguous(limits), new = None, levels = contiguous(tails)
     cdef Py_ssize_t k = last_length(old), n_entries = old.size // k, n_levels = levels.size, i

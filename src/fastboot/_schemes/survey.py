@@ -19,7 +19,7 @@ from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Conventions, Design, Scheme
-from fastboot._typing import Floats, Indices, Key, RowLabels, immutable
+from fastboot._typing import Floats, Indices, Key, RowLabels, having, immutable
 
 # A number, a column's name, any container of values, or None. `np.ndim` tells them apart.
 _Setting = Any
@@ -39,7 +39,8 @@ class _SurveyDraw(ClusterDraw):
 
     def without_strata(self) -> Draw:
         corrections = np.repeat(self.corrections, self.strata)
-        return replace(self, strata=(), positions=None, corrections=corrections)
+        plain = replace(self, strata=(), positions=None, corrections=corrections)
+        return having(plain, _cluster_sizes=self._cluster_sizes)  # a domain may lack the last units
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         """The draw of the jackknife samples, whose counts are marked as real weights.

@@ -41,6 +41,7 @@ class _Kinds(NamedTuple):
     counts: Floats
     terms: Reduced  # what a row of each kind adds to each sum
     is_possible: Mask  # the extra row may be of this kind
+    is_summed: Reduced  # 0 where a sum's mask leaves out the kind
 
     def sums(self, weights: Floats) -> Reduced:
         """The sums if the kinds had these relative weights, of shape (*lanes, kinds, variates)."""
@@ -177,13 +178,18 @@ def _tabulate(
     weights = None if frequencies is None else np.broadcast_to(frequencies, codes.shape).ravel()
     counts = np.bincount(codes.ravel(), weights, n_lanes * n_codes).reshape(*lanes, n_codes)
     occurs = counts.reshape(n_lanes, n_codes).any(axis=0)
-    terms = {}
-    for total in sums:
+
+    def by_kind(of_rows: Array) -> Floats:
         by_code = np.zeros(n_lanes * n_codes)
-        by_code[codes] = total.terms()
-        terms[total.key] = by_code.reshape(*lanes, n_codes)[..., occurs]
+        by_code[codes] = of_rows
+        return by_code.reshape(*lanes, n_codes)[..., occurs]
+
+    terms = {total.key: by_kind(total.terms()) for total in sums}
+    is_summed = {
+        r.key: by_kind(r.column.restricted(np.array(True))) for r in sums if r.column is not None
+    }
     counts = counts[..., occurs]
-    return _Kinds(counts.astype(np.float64), terms, counts > 0), has_two_values
+    return _Kinds(counts.astype(np.float64), terms, counts > 0, is_summed), has_two_values
 
 
 def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
@@ -206,13 +212,16 @@ def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
             continue
         step = np.where(is_all_true[..., None], -1, event)
         counts.append(0 * kinds.counts)
-        possible.append(kinds.is_possible & has_no_events[..., None])
+        possible.append(
+            kinds.is_possible & has_no_events[..., None] & (kinds.is_summed[total.key] > 0)
+        )
         for key, values in kinds.terms.items():
             terms[key].append(values + step if key == total.key else values)
     return _Kinds(
         np.concatenate(counts, axis=-1),
         {key: np.concatenate(values, axis=-1) for key, values in terms.items()},
         np.concatenate(possible, axis=-1),
+        is_summed={},
     )
 
 
