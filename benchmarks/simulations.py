@@ -62,7 +62,7 @@ def rule_line(case):
         called = f"{coverage_cases.study(called_limits, truth, 2000)[0]:.1f}"
     plain = coverage_cases.study(partial(limits, method="BCa"), truth, 200)[1]
     compiled, called = (f"{as_written:.1f}", called) if called else ("", f"{as_written:.1f}")
-    line(case.name, compiled, called, f"{width / plain:.1f}")
+    line(case.name, compiled, called, f"{width / plain:.1f}" if np.isfinite(width) else "")
 
 
 def levels():
