@@ -47,7 +47,7 @@ def defaults():
 
 def rules():
     header("case", "compiled", "only called", "width / plain BCa's")
-    for case in rule_cases.RULE_CASES:
+    for case in [*rule_cases.RULE_CASES, rule_cases.BY_GROUPBY]:
         rule_line(case)
 
 

@@ -133,7 +133,7 @@ RULE_CASES = [
     Case("median survival of 40 censored lives", censored_lives, median_survival, 1, 93, paired),
 ]
 # fmt: on
-# Called, a resample of this takes pandas a millisecond.
+# Called, a resample of this takes pandas half a millisecond.
 BY_GROUPBY = Case(
     "mean of 3 rows in 60, by `groupby`",
     three_rows_of_a_frame,

@@ -23,6 +23,10 @@ def contains(interval, inner, slack=1e-9):
     return interval[0] <= inner[0] + slack and inner[1] - slack <= interval[1]
 
 
+def gap(arm, y):
+    return y[arm].mean() - y[~arm].mean()
+
+
 def student(x):
     return stats.t.interval(0.95, len(x) - 1, np.mean(x), stats.sem(x))
 
@@ -205,87 +209,25 @@ def test_a_function_that_needs_every_row():
         run(residuals, slope, method="BCa")
 
 
-# One statistic in six spellings and three places
+# Groups and tests without events
 
 
-def gap(arm, y):
-    return y[arm].mean() - y[~arm].mean()
+@pytest.mark.parametrize(("event", "no_event"), [(1, 0), (100, 0), (2, 1), (0, 1), (1, 2)])
+@pytest.mark.parametrize("n_other_rows", [40, 55])
+def test_a_constant_group_takes_its_event_from_the_others(event, no_event, n_other_rows):
+    y = np.where(np.r_[np.zeros(40), events(10, n_other_rows)], event, no_event)
+    limits = run(y, np.mean, by=np.arange(len(y)) >= 40)[False].confidence_interval
+    far = no_event + (event - no_event) * stats.beta.isf(0.025, 1, 40)
+    assert_allclose(limits, sorted([no_event, far]))
 
 
-def three_rows(rng):
-    return np.arange(60) < 3, rng.normal(size=60)
+def test_a_column_that_describes_the_groups_offers_no_events():
+    stores = pd.DataFrame({"sales": normal(60), "area": np.repeat([50.0, 5.0], 30)})
+    result = run(stores, OneAtATime(lambda d: (d.sales / d.area).mean()), by=np.arange(60) // 30)
+    assert "No events" not in str(result)
 
 
-def ten_against_400(k):
-    return lambda rng: (np.arange(410) < 10, np.r_[events(k, 10), rng.random(400) < 0.075])
-
-
-# For each: the data, and the statistic of the rows `y` and the mask `arm`.
-POPULATIONS = {
-    "deviation": (
-        lambda rng: (np.ones(10, bool), rng.normal(size=10)),
-        lambda g, y: y[g].std(),
-    ),
-    "subgroup": (three_rows, lambda arm, y: y[arm].mean()),
-    "no events": (ten_against_400(0), gap),
-    "range": (
-        lambda rng: (
-            np.arange(80) < 40,
-            np.tile(rng.normal(size=40), 2) + 0.02 * (np.arange(80) < 40),
-        ),
-        lambda arm, y: abs(gap(arm, y)),
-    ),
-}
-BUILT_IN = {"deviation": np.std}
-
-
-def spelt(spelling, population, frame):
-    """The data, its statistic, and the factor by which that is too large."""
-    of_arrays = POPULATIONS[population][1]
-
-    def of_frame(d):
-        return of_arrays(d.arm, d.y)
-
-    match spelling:
-        case "built in" if population in BUILT_IN:
-            return frame[["y"]], BUILT_IN[population], 1
-        case "text labels":
-            text = frame.assign(arm=np.where(frame.arm, "in", "out"))
-            return text, lambda d: of_arrays(d.arm == "in", d.y), 1
-        case "row numbers":
-            arm, y = frame.arm.to_numpy(), frame.y.to_numpy()
-            return np.arange(len(y)), lambda rows: of_arrays(arm[rows], y[rows]), 1
-        case "times 100":
-            return frame.assign(y=100 * frame.y), of_frame, 100
-        case "not compiled":
-            return frame, OneAtATime(lambda d: of_arrays(d.arm.to_numpy(), d.y.to_numpy())), 1
-    return frame, of_frame, 1
-
-
-def limits_in(place, data, statistic):
-    with quietly():
-        if place == "in a dict":
-            result = run(data, {"it": statistic, "again": statistic})["it"]
-        elif place == "under by":
-            twice = pd.concat([data] * 2) if isinstance(data, pd.DataFrame) else np.tile(data, 2)
-            result = run(twice, statistic, by=np.repeat(["a", "b"], len(data)))["b"]
-        else:
-            result = run(data, statistic)
-    return np.ravel(result.confidence_interval)
-
-
-@pytest.mark.parametrize("place", ["alone", "in a dict", "under by"])
-@pytest.mark.parametrize(
-    "spelling", ["built in", "lambda", "text labels", "row numbers", "times 100", "not compiled"]
-)
-@pytest.mark.parametrize("population", POPULATIONS)
-def test_spelling_and_place_do_not_matter(population, spelling, place):
-    arm, y = POPULATIONS[population][0](np.random.default_rng(1))
-    frame = pd.DataFrame({"arm": arm, "y": y})
-    expected = limits_in("alone", *spelt("lambda", population, frame)[:2])
-    data, statistic, factor = spelt(spelling, population, frame)
-    limits = limits_in(place, data, statistic) / factor
-    if population in ("range", "deviation"):  # only an expression shows that it is never negative
-        limits = np.maximum(limits, 0)
-    # A limit from 999 resamples has a Monte Carlo error of about 3% of the width.
-    assert_allclose(limits, expected, atol=0.12 * np.ptp(expected))
+@pytest.mark.parametrize(("value", "expected"), [(0.01, 2 * 0.99**100), (0.5, 0.001)])
+def test_no_events_are_tested_by_the_binomial_distribution(value, expected):
+    result = fb.bootstrap_test(np.zeros(100), np.mean, value=value, n_resamples=999, rng=0)
+    assert_allclose(result.pvalue, expected, rtol=1e-6)

@@ -38,12 +38,12 @@ class CallBudget:
 
     def spend(self, n_calls: int = 1) -> None:
         self.n_spent += n_calls
-        self.set_aside(0)
+        self.report_to_shared()
 
-    def set_aside(self, n_calls: int) -> None:
-        """Keep later trials on all of the data from taking what this group's interval has used."""
+    def report_to_shared(self, n_for_interval: int = 0) -> None:
+        """Keep later trials on all of the data from taking the calls that this group has used."""
         if shared := self._shared:
-            n_spent = self.n_spent + n_calls
+            n_spent = self.n_spent + n_for_interval
             shared._most_spent_by_a_group = max(shared._most_spent_by_a_group, n_spent)
 
     def for_jackknife(self, spare: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from fastboot._driver.continuation import Earlier
 from fastboot._driver.facts import facts_for_bca, facts_for_default
@@ -18,6 +19,7 @@ from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import Conventions
 from fastboot._schemes.sources import Subsets
+from fastboot._traits.typical_values import OtherGroups
 
 _USES_AN_EXTREME = (
     "The statistic uses a minimum or maximum, which the data bounds on one side only. With its "
@@ -64,9 +66,12 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
         earlier.check_can_be_studentized()
 
     # Draw each stack's replicates, and find the facts that the methods need besides.
+    other_groups = OtherGroups(problem.data, problem.groups.rows) if problem.groups else None
+
     def bootstrap(stack: Stack) -> Replicates:
         replicates = _replicates(stack, options, needs, earlier and earlier.piece(bound, stack))
-        return replicates.having(facts=_facts(stack, replicates, needs, options.execution))
+        facts = _facts(stack, replicates, needs, options.execution, other_groups)
+        return replicates.having(facts=facts)
 
     done = bound.map(bootstrap)
     replicates = done.values[0] if done.is_whole else Replicates.merged(done.values, done.joined)
@@ -93,7 +98,7 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
         has_rough_jackknife=has_rough_jackknife,
         n_foreign=earlier.n_foreign if earlier else 0,
         warnings=tuple(warnings),
-        pending=_pending_facts(done, options.execution) if is_pending else None,
+        pending=_pending_facts(done, options.execution, other_groups) if is_pending else None,
     )
 
 
@@ -131,22 +136,31 @@ def _replicates(
     return sampling.replicates(with_null_coefficients=needs.null_coefficients)
 
 
-def _facts(stack: Stack, replicates: Replicates, needs: _Needs, execution: Execution) -> Facts:
+def _facts(
+    stack: Stack,
+    replicates: Replicates,
+    needs: _Needs,
+    execution: Execution,
+    other_groups: OtherGroups | None,
+) -> Facts:
     """What the methods need. A quick jackknife is made anyway, so that `.interval` has it."""
     has_jackknife = bool(stack.design.jackknife_draws)
     if needs.default_rules or (has_jackknife and stack.evaluator.has_quick_jackknife):
-        return facts_for_default(stack, replicates, execution, may_try=needs.default_rules)
+        return facts_for_default(stack, replicates, execution, other_groups, needs.default_rules)
     if has_jackknife and needs.jackknife:
         return facts_for_bca(stack, replicates, execution)
     return replicates.facts
 
 
-def _pending_facts(done: Stacks[Replicates], execution: Execution) -> PendingFacts:
+def _pending_facts(
+    done: Stacks[Replicates], execution: Execution, other_groups: OtherGroups | None
+) -> PendingFacts:
     """The user may change the data before the facts are needed, so this keeps a copy of it."""
     stacks = [stack.with_evaluator(stack.evaluator.detached()) for stack in done.stacks]
+    for_default = partial(facts_for_default, other_groups=other_groups and other_groups.copy())
 
     def compute(for_expanded: bool) -> Facts:
-        find = facts_for_default if for_expanded else facts_for_bca
+        find = for_default if for_expanded else facts_for_bca
         parts = [find(*pair, execution) for pair in zip(stacks, done.values, strict=True)]
         return Facts.merged(parts, [part.estimate for part in done.values], done.joined)
 

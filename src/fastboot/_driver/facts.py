@@ -4,10 +4,12 @@ A trial costs calls of the user's function, so each is made only where its answe
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.samples import Place
 from fastboot._driver.jackknife import Influence, influence_of, multiplicities_of
 from fastboot._driver.stack import Stack
 from fastboot._inference import default
@@ -19,7 +21,8 @@ from fastboot._parallel.execution import Execution
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
 from fastboot._schemes.scheme import ORDINARY, ordinary_draws
 from fastboot._traits.altered import Trials
-from fastboot._typing import Floats
+from fastboot._traits.typical_values import Lane, OtherGroups
+from fastboot._typing import Array, Floats
 
 _LARGE_CLUSTER = 2  # times the mean size
 _FEW_VALUES = 12  # the jackknife of a quantile near the end has fewer distinct values
@@ -31,7 +34,11 @@ def facts_for_bca(stack: Stack, replicates: Replicates, execution: Execution) ->
 
 
 def facts_for_default(
-    stack: Stack, replicates: Replicates, execution: Execution, may_try: bool = True
+    stack: Stack,
+    replicates: Replicates,
+    execution: Execution,
+    other_groups: OtherGroups | None,
+    may_try: bool = True,
 ) -> Facts:
     """All that the rules in `_inference/default.py` read.
 
@@ -48,7 +55,7 @@ def facts_for_default(
     # Units that all lack an event do not affect a statistic, or hardly do.
     may_lack_events = (
         evaluator.allows_trials
-        and (may_count or not influence or influence.any_inactive or not traits.is_expression)
+        and (may_count or not influence or influence.any_inactive or not evaluator.traced)
         and not traits.uses_only_quantiles
     )
     if influence and may_lack_events and not may_try:
@@ -56,7 +63,7 @@ def facts_for_default(
     if influence and evaluator.allows_trials and _has_large_clusters(stack):
         facts = _inflated_to_jackknife_se(influence, replicates)
 
-    trials = Trials(evaluator, execution)
+    trials = Trials(evaluator, execution, partial(_in_other_groups, other_groups, stack))
     event_limits = missing_events = beyond_data = few_active = None
     if may_count and design.conventions.scheme is ORDINARY:
         event_limits = traits.event_limits()
@@ -86,6 +93,18 @@ def facts_for_default(
     )
 
 
+def _in_other_groups(
+    other_groups: OtherGroups | None, stack: Stack, lane: Lane, place: Place, constant: Array
+) -> list[Array]:
+    """The other values of a column that is constant in one lane of the stack."""
+    if other_groups is None:
+        return []
+    part = stack.parts[0]
+    if len(stack.parts) > 1:  # the last axis runs over the parts
+        lane, part = lane[:-1], stack.parts[lane[-1]]
+    return other_groups.values_unlike(part.lane or lane, place, constant)
+
+
 def _without_bar(execution: Execution) -> Execution:
     """A progress bar that was asked for is for the resamples."""
     return replace(execution, progress=None) if execution.progress else execution
@@ -105,11 +124,11 @@ def _has_large_clusters(stack: Stack) -> bool:
 
 @np.errstate(all="ignore")
 def _inflated_to_jackknife_se(influence: Influence, replicates: Replicates) -> Facts:
-    expansion = influence.facts.expansion
+    expansion, jackknife_se = influence.facts.expansion, influence.facts.jackknife_se
     assert expansion is not None
-    variance = sum(values.var(axis=-1) * (values.shape[-1] - 1) for values in influence.values)
+    assert jackknife_se is not None
     bootstrap_se = replicates.distribution(replicates.values).sd[..., 0]
-    inflation = default.cluster_inflation(np.sqrt(variance), bootstrap_se, expansion)
+    inflation = default.cluster_inflation(jackknife_se, bootstrap_se, expansion)
     expansion = expansion._replace(se_factor=np.asarray(expansion.se_factor * inflation))
     return influence.facts._replace(expansion=expansion, cluster_inflation=inflation)
 

@@ -45,7 +45,10 @@ def rounded(arrays: list[Floats]) -> list[Floats]:
 def least_pvalue(
     data: Data, value: float, alternative: str, key: Key, execution: Execution
 ) -> Floats:
-    """The default interval's p-value, where that follows a count of events; and the sign test's."""
+    """The default interval's p-value, where that follows a count of events; and the sign test's.
+
+    It is NaN where neither applies.
+    """
     arrays = data.arrays()
     observed = Statistic.of(np.mean if len(arrays) == 1 else mean_difference).bind(data)
     options = Options(ORDINARY, (None,), _N_RESAMPLES, key, execution)
@@ -53,25 +56,27 @@ def least_pvalue(
     facts, shape = run.replicates.facts, observed.estimate.shape
     follows_count = np.zeros(shape, dtype=bool)
     if facts.event_limits is not None:
-        follows_count |= facts.event_limits.applies
+        follows_count |= facts.event_limits.applies & (np.ptp(run.replicates.values, axis=-1) > 0)
     if facts.missing_events is not None:
         follows_count |= facts.missing_events.span.any(axis=-1)
-    floor = np.zeros(shape)
+    floor = np.full(shape, np.nan)
     if follows_count.any():
-        of_interval = pvalues.from_intervals(run.intervals(None), floor + value, alternative)
-        floor = np.where(follows_count, np.nan_to_num(of_interval), 0)
+        of_interval = pvalues.from_intervals(
+            run.intervals(None), np.full(shape, value), alternative
+        )
+        floor = np.where(follows_count, of_interval, np.nan)
     if len(data.samples) == 1:
         differences = arrays[0] - (arrays[1] if len(arrays) == 2 else 0) - value
-        floor = np.maximum(floor, _sign_test(differences, alternative))
+        floor = np.fmax(floor, _sign_test(differences, alternative))
     return floor
 
 
 def _sign_test(differences: Floats, alternative: str) -> Floats:
-    """The exact p-value if only a few differences are not 0, as in McNemar's test; otherwise 0."""
+    """The exact p-value if only a few differences are not 0, as in McNemar's test, or else NaN."""
     n_above, n_below = (differences > 0).sum(axis=-1), (differences < 0).sum(axis=-1)
     n = n_above + n_below
     of_greater, of_less = (scipy.special.bdtr(k, n, 0.5) for k in (n_below, n_above))
     pvalue = {"greater": of_greater, "less": of_less}.get(alternative)
     if pvalue is None:
         pvalue = np.minimum(2 * np.minimum(of_greater, of_less), 1)
-    return np.where(n <= np.minimum(FEW, differences.shape[-1] // 2), pvalue, 0)
+    return np.where(n <= np.minimum(FEW, differences.shape[-1] // 2), pvalue, np.nan)

@@ -78,8 +78,14 @@ class ShiftTest:
         if has_rare_values(arrays, is_paired):
             data = _as_data(rounded(arrays), is_paired)
             floor = least_pvalue(data, self.value, self.alternative, key, self.execution)
-            raised = outcome.pvalue._replace(value=np.maximum(outcome.pvalue.value, floor))
-            outcome = replace(outcome, pvalue=raised)
+            # Constant data has no t statistic, so there the count of events decides alone.
+            is_by_count = (null.se == 0) & ~np.isnan(floor)
+            of_t = np.where(is_by_count, 1 / (n_resamples + 1), outcome.pvalue.value)
+            outcome = replace(
+                outcome,
+                pvalue=outcome.pvalue._replace(value=np.where(floor > of_t, floor, of_t)),
+                n_undefined=np.where(is_by_count, 0, outcome.n_undefined),
+            )
         if is_t:
             return replace(outcome, estimate=null.observed_t.estimate)
         with np.errstate(all="ignore"):

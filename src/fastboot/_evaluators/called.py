@@ -3,9 +3,8 @@
 import copy
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +50,11 @@ class CommonLabels(NamedTuple):
 
     layout: Layout
     value_if_absent: Floats  # 0 or NaN, for each path of the layout
+
+
+@dataclass
+class _CallCount:
+    n_calls: int = 0
 
 
 @immutable
@@ -100,9 +104,9 @@ class Called(Evaluator):
         return self
 
     @cached_property
-    def _spent(self) -> SimpleNamespace:
+    def _spent(self) -> _CallCount:
         """The calls for an interval on this data. Each data set of a simulation starts anew."""
-        return SimpleNamespace(n_calls=0)
+        return _CallCount()
 
     @property
     def spare_calls(self) -> float:
@@ -114,7 +118,7 @@ class Called(Evaluator):
 
     def spend_calls(self, n_calls: int) -> None:
         self._spent.n_calls += n_calls
-        self._caller.budget.set_aside(self._spent.n_calls)
+        self._caller.budget.report_to_shared(self._spent.n_calls)
 
     @property
     def call_cost(self) -> float:

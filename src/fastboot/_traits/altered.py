@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from fastboot._callables.attempt import UNKNOWN, attempt
-from fastboot._data.samples import Data
+from fastboot._data.samples import Data, Place
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference.ties import all_near
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task, with_this_threads_settings
-from fastboot._typing import Floats
+from fastboot._traits.typical_values import Lane
+from fastboot._typing import Array, Floats
 
 Change = Callable[[Data], Data]
 
@@ -20,10 +21,19 @@ _MOST_TRIALS = 200  # without a function to call there is no budget, but each st
 
 
 class Trials:
-    """The default interval's trials on one stack. They get the calls that the jackknife leaves."""
+    """The default interval's trials on one stack. They get the calls that the jackknife leaves.
 
-    def __init__(self, evaluator: Evaluator, execution: Execution) -> None:
+    `in_other_groups(lane, place, constant)` gives the other values that a column has under `by`.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        execution: Execution,
+        in_other_groups: Callable[[Lane, Place, Array], list[Array]],
+    ) -> None:
         self.evaluator, self.execution, self._n_made = evaluator, execution, 0
+        self.in_other_groups = in_other_groups
 
     @property
     def n_left(self) -> float:

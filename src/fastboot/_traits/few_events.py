@@ -9,6 +9,7 @@ rates, and Fay, Proschan and Brittain's (2015) melded interval for their differe
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,12 +19,15 @@ import scipy
 
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Traced
+from fastboot._inference.contain import extent
 from fastboot._inference.facts import EVENT_RANKS, N_EVENT_VARIATES, EventLimits, MissingEvents
 from fastboot._schemes.draw import Draw
+from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Expression, Reduced
 from fastboot._statistics.reductions import Reduction
 from fastboot._traits.missing_events import effective_units
 from fastboot._traits.outputs import Output, outputs_of
+from fastboot._traits.two_values import two_values
 from fastboot._typing import Array, Floats, Indices, Mask
 
 FEW = 10  # rows of one kind
@@ -31,7 +35,6 @@ _MOST_INDICATORS = 6  # in a sample; with more, the kinds of row are too many
 _MOST_LANES = 256  # at a time
 _MOST_TABULATED = 30  # above this shape, Wilson and Hilferty's gamma quantiles are accurate
 _LATTICE_MULTIPLIER = 1487  # a Korobov lattice of `N_EVENT_VARIATES` points
-_FIRST_ROWS = 8
 _FEWEST_ROWS = 7  # fewer may have two values by chance, so those count events only as 0 and 1
 
 
@@ -47,27 +50,28 @@ class _Kinds(NamedTuple):
         """The sums if the kinds had these relative weights, of shape (*lanes, kinds, variates)."""
         scale = self.counts.sum(axis=-1, keepdims=True) / weights.sum(axis=-2)
         return {
-            key: (terms[..., None, :] @ weights)[..., 0, :] * scale
+            key: np.einsum("...k,...kv->...v", terms, weights) * scale
             for key, terms in self.terms.items()
         }
 
 
 def may_count_events(traced: Traced) -> bool:
-    """A quick test that fails for nearly all continuous data, and for a lone common event."""
+    """Whether it sums a column of two values, other than as a lone and common event."""
     sums = [r for r in traced.expression.reductions.values() if not r.is_size]
     for total in sums:
         column = total.column
         if column is None:
             continue
         values = column.values
-        first = values[..., :_FIRST_ROWS]
-        if values.ndim > 1:
-            if np.count_nonzero(np.diff(np.sort(1.0 * first)) > 0, axis=-1).min() <= 1:
-                return True
-        elif len({value for value in first.tolist() if value == value}) <= 2:
-            is_alone = column.summable is None and sum(r.sample == total.sample for r in sums) == 1
-            if not (is_alone and FEW < np.count_nonzero(values == values[0]) < len(values) - FEW):
-                return True
+        low, _ = two_values(values)
+        least, greatest = extent(low)
+        if least > greatest:  # every lane has a third value
+            continue
+        is_alone = column.summable is None and sum(r.sample == total.sample for r in sums) == 1
+        if not is_alone or values.ndim > 1:
+            return True
+        if not FEW < np.count_nonzero(values == low) < len(values) - FEW:
+            return True
     return False
 
 
@@ -76,10 +80,13 @@ def limits(evaluator: Evaluator, outputs: list[Output]) -> EventLimits | None:
     data, estimate, traced = evaluator.data, evaluator.estimate, evaluator.traced
     assert traced is not None
     lanes = data.lanes or ()
+    step = max(_MOST_LANES // math.prod(lanes[:-1]), 1)
+    has_many_lanes = lanes and lanes[-1] > step
+    if not has_many_lanes and len(outputs) == 1 and estimate.shape == lanes:
+        return _of_output(Expression(outputs[0].node), traced.observed, data)
     found = np.full((*estimate.shape, 2, len(EVENT_RANKS)), np.nan)
     is_ratio = np.full(estimate.shape, np.nan)
-    step = max(_MOST_LANES // math.prod(lanes[:-1]), 1)
-    if lanes and lanes[-1] > step:
+    if has_many_lanes:
         for first in range(0, lanes[-1], step):
             chosen = slice(first, first + step)
             block = evaluator.on(data.select_lanes(chosen))
@@ -161,13 +168,12 @@ def _tabulate(
         if mask is not None:
             indicators[id(mask)] = mask
         if column is not None:
-            values = column.values if mask is None else np.where(mask, column.values, np.nan)
-            is_low = values == np.fmin.reduce(values, -1, keepdims=True)
-            is_high = values == np.fmax.reduce(values, -1, keepdims=True)
-            has_two_values &= (is_low | is_high | np.isnan(values)).all(axis=-1)
+            values = column.values
+            _, high = two_values(values)
+            has_two_values &= ~np.isnan(high[..., 0])
             if (values.shape[-1] if frequencies is None else frequencies.sum()) < _FEWEST_ROWS:
                 has_two_values &= ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
-            indicators[id(column)] = is_high
+            indicators[id(column)] = values == high
     if len(indicators) > _MOST_INDICATORS or not has_two_values.any():
         return None
     n_codes, n_lanes = 1 << len(indicators), has_two_values.size
@@ -192,6 +198,15 @@ def _tabulate(
     return _Kinds(counts.astype(np.float64), terms, counts > 0, is_summed), has_two_values
 
 
+def _is_ever_constant(column: Column) -> bool:
+    """Whether the rows that it sums all have one value, in some lane."""
+    values = column.values
+    if column.summable is not None:
+        values = np.where(column.summable, values, np.nan)
+    low, high = two_values(values)
+    return bool(np.count_nonzero(low == high))
+
+
 def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
     """Add the kinds of row that would give a column of zeros its first event.
 
@@ -199,6 +214,8 @@ def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
     true, it is a false one.
     """
     columns = [total.column for total in all_sums if total.column is not None]
+    if not any(map(_is_ever_constant, columns)):
+        return kinds
     largest = [np.abs(column.finite).max(axis=-1, keepdims=True) for column in columns]
     event = functools.reduce(np.maximum, largest, np.ones(1))
     counts, possible = [kinds.counts], [kinds.is_possible]
@@ -254,10 +271,9 @@ def _gamma_variates(shapes: Floats, first_dimension: int) -> Floats:
 
     They lie on a lattice with a dimension for each kind, so they need no seed and vary little.
     """
-    variates = np.empty((*shapes.shape, N_EVENT_VARIATES))
-    for index, shape in np.ndenumerate(shapes):
-        variates[index] = _gamma_on_lattice(float(shape), first_dimension + index[-1])
-    return variates
+    dimensions = itertools.cycle(range(first_dimension, first_dimension + shapes.shape[-1]))
+    variates = list(map(_gamma_on_lattice, shapes.ravel().tolist(), dimensions))
+    return np.concatenate(variates).reshape(*shapes.shape, N_EVENT_VARIATES)
 
 
 @functools.lru_cache(maxsize=512)
@@ -290,9 +306,11 @@ def of_constant_sums(
         column = total.column
         if column is None or not (column.is_boolean or column.summable is not None):
             continue
+        if not _is_ever_constant(column):
+            continue
         is_included = np.broadcast_to(column.restricted(np.array(True)), column.values.shape)
-        values = 1.0 * column.values
-        low, high = (0, 1) if column.is_boolean else _two_values(values)
+        values = column.values
+        low, high = (0, 1) if column.is_boolean else two_values(values)
         is_all_low = ((values == low) | ~is_included).all(axis=-1)
         is_all_high = ((values == high) | ~is_included).all(axis=-1)
         change = np.nan_to_num((high - low) * (1.0 * is_all_low - is_all_high)[..., None])[..., 0]
@@ -308,10 +326,3 @@ def of_constant_sums(
             MissingEvents(by_side, np.broadcast_to(units.number[..., None], by_side.shape))
         )
     return events
-
-
-def _two_values(values: Floats) -> tuple[Floats, Floats]:
-    """The lower and the higher value of each lane, on a last axis; NaN if it has a third."""
-    low, high = (end.reduce(values, -1, keepdims=True) for end in (np.fmin, np.fmax))
-    has_third = ((values > low) & (values < high)).any(axis=-1, keepdims=True)
-    return np.where(has_third, np.nan, low), np.where(has_third, np.nan, high)

@@ -7,7 +7,7 @@ is computed once more. Clopper and Pearson's limit says how many such steps ther
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -18,10 +18,10 @@ from fastboot._data.arrays import as_array
 from fastboot._data.coding import coded
 from fastboot._data.columns import Values, gathered, numbers_in
 from fastboot._data.samples import Data, Place
-from fastboot._evaluators.base import Evaluator
 from fastboot._inference.facts import MissingEvents
 from fastboot._schemes.draw import Draw
 from fastboot._traits.altered import Trials
+from fastboot._traits.typical_values import Lane, rows_unlike, same_column_of_other_samples
 from fastboot._typing import Array, Floats, Indices, Mask
 
 _MOST_LEVELS = 50
@@ -30,6 +30,9 @@ _FIRST_ROWS = 200  # if a numeric column repeats no value in so many rows, it is
 # A step counts if the cell's own units move the statistic by at most this fraction of it, and no
 # other unit moves it about as far.
 _NEGLIGIBLE, _AS_FAR = 0.25, 0.9
+
+# Given a column and its constant value, the other values that it has under `by`.
+_InOtherGroups = Callable[[Place, Array], list[Array]]
 
 
 class Units(NamedTuple):
@@ -87,7 +90,7 @@ def missing_events(
     # An output that no unit moves does not show which columns it reads.
     spreads = [np.ptp(values, axis=-1) for values in jackknife or ()]
     reads_all = not jackknife or bool((sum(spreads) <= tolerance).any())
-    cells_by_lane = [list(_cells(evaluator, draws, lane, reads_all)) for lane in searched_lanes]
+    cells_by_lane = [list(_cells(trials, draws, lane, reads_all)) for lane in searched_lanes]
     # Each trial changes a cell of every lane; or several, if there are more cells than calls. Half
     # of the calls are kept for leaving those units out.
     n_trials = int(min(max(map(len, cells_by_lane), default=0), trials.n_left // 2))
@@ -213,10 +216,9 @@ def _lanes_to_search(data: Data) -> list[tuple[int, ...]]:
     return list(map(tuple, np.argwhere(has_cell).tolist())) if data.lanes else [()] * bool(has_cell)
 
 
-def _cells(
-    evaluator: Evaluator, draws: Sequence[Draw], lane: tuple[int, ...], reads_all: bool
-) -> Iterator[_Cell]:
+def _cells(trials: Trials, draws: Sequence[Draw], lane: Lane, reads_all: bool) -> Iterator[_Cell]:
     """The cells of one lane, in the columns that the statistic reads."""
+    evaluator, in_other_groups = trials.evaluator, partial(trials.in_other_groups, lane)
     data = evaluator.data.lane(lane) if lane else evaluator.data
     response = evaluator.response_variable
     columns = {place: column for place, column in data.columns().items() if len(column.shape) == 1}
@@ -245,7 +247,7 @@ def _cells(
                 cell = _cell_of(rows, sizes, draw, data, sample)
                 if cell is None:
                     continue
-                values = _other_values(place, usable[place], rows[0], columns, data)
+                values = _other_values(place, usable[place], rows[0], data, in_other_groups)
                 for choice, (value, source_row) in enumerate(values):
                     yield _Cell(lane, sample, place, levels, *cell, value, source_row, choice)
 
@@ -294,44 +296,22 @@ def _cell_of(
 
 
 def _other_values(
-    place: Place, column: _Column, row: int, columns: dict[Place, Values], data: Data
-) -> Iterator[tuple[Array, int | None]]:
-    """Values that the column has elsewhere than in this `row`, each with a row that has it.
+    place: Place, column: _Column, row: int, data: Data, in_other_groups: _InOtherGroups
+) -> list[tuple[Array, int | None]]:
+    """Values that the column has elsewhere than in this `row`, each with its row, if it has one.
 
-    Of numbers, a typical one on each side. Of labels, the two commonest. A constant column takes
-    them from the same column of another sample. Failing that, 0 and 1 stand for each other.
+    A constant column takes them from the same column of another sample, or else of the other groups
+    of `by`. Failing that, 0 and 1 stand for each other.
     """
-    constant = as_array(column.values)[row : row + 1]
-    donors = [column.values]
-    if column.codes.max() == 0:
-        names = [variable.names() for variable in data.variables]
-        donors += [
-            values
-            for (i, j), values in columns.items()
-            if data.sample_of(i) != data.sample_of(place[0])
-            and names[i][j] == names[place[0]][place[1]]
-        ]
-    for donor in donors:
-        values, rows = as_array(donor), _rows_unlike(constant, donor)
-        for source in rows:
-            yield values[source : source + 1], source if donor is column.values else None
-        if rows:
-            return
+    values = as_array(column.values)
+    constant = values[row : row + 1]
+    if column.codes.max() > 0:
+        return [(values[i : i + 1], i) for i in rows_unlike(constant, column.values)]
+    for donor in same_column_of_other_samples(data, place):
+        if rows := rows_unlike(constant, donor):
+            return [(as_array(donor)[i : i + 1], None) for i in rows]
+    if elsewhere := in_other_groups(place, constant):
+        return [(value, None) for value in elsewhere]
     if constant.dtype.kind in "biuf" and constant[0] in (0, 1):
-        yield (constant == 0).astype(constant.dtype), None
-
-
-def _rows_unlike(constant: Array, column: Values) -> list[int]:
-    """Up to two rows of the column with typical values other than the constant."""
-    values = as_array(column)
-    if values.dtype.kind in "biuf" and constant.dtype.kind in "biuf":
-        differences = values.astype(np.float64) - constant
-        differences[~np.isfinite(differences)] = 0
-        sides = [rows for sign in (-1, 1) if len(rows := np.flatnonzero(sign * differences > 0))]
-        return [int(r[np.abs(differences[r] - differences[r].mean()).argmin()]) for r in sides]
-    labels = _coded(column)
-    if labels is None or (values.dtype.kind in "OU") != (constant.dtype.kind in "OU"):
-        return []
-    commonest = np.argsort(-np.bincount(labels.codes[labels.codes >= 0]), kind="stable")[:3]
-    examples = [int(np.argmax(labels.codes == code)) for code in commonest]
-    return [row for row in examples if values[row] != constant[0]][:2]
+        return [((constant == 0).astype(constant.dtype), None)]
+    return []

@@ -54,8 +54,6 @@ class Traits:
         self.is_extreme = is_declared_extreme or not self.quantile_levels.isdisjoint((0, 1))
         # It is only called, so nothing is known of how it uses the rows.
         self.is_opaque = bool(evaluator.functions)
-        # Its whole expression is known, unlike a model's or a called function's.
-        self.is_expression = self._traced is not None
 
     def of(self, evaluator: Evaluator) -> "Traits":
         """The traits of the same statistic, on other data or under another engine."""

@@ -1,0 +1,3 @@
+from fastboot._typing import Array, Floats
+
+def two_values(values: Array) -> tuple[Floats, Floats]: ...

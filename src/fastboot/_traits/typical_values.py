@@ -1,0 +1,74 @@
+"""Picks a value for a trial that gives one unit an event: one that the data has elsewhere."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fastboot._data.arrays import as_array
+from fastboot._data.coding import coded
+from fastboot._data.columns import Values
+from fastboot._data.samples import Data, Place
+from fastboot._typing import Array, Indices
+
+Lane = tuple[int, ...]
+
+
+class OtherGroups:
+    """Under `by`, all of the data, from which a group with a constant column takes another value.
+
+    `rows_by_group` has each group's rows of each sample.
+    """
+
+    def __init__(self, data: Data, rows_by_group: Sequence[Sequence[Indices]]) -> None:
+        self._data, self._rows_by_group = data, rows_by_group
+        self._known: dict[tuple[Lane, Place, object], list[Array]] = {}
+
+    def copy(self) -> "OtherGroups":
+        return OtherGroups(self._data.copy(), self._rows_by_group)
+
+    def values_unlike(self, lane: Lane, place: Place, constant: Array) -> list[Array]:
+        """Typical values of the column, other than the constant.
+
+        A column that varies in no group describes the groups, and so has no events to offer.
+        """
+        key = lane, place, constant.tolist()[0]
+        if key not in self._known:
+            column = (self._data.lane(lane) if lane else self._data).columns()[place]
+            rows = rows_unlike(constant, column) if self._varies_in_a_group(place, column) else []
+            self._known[key] = [as_array(column)[row : row + 1] for row in rows]
+        return self._known[key]
+
+    def _varies_in_a_group(self, place: Place, column: Values) -> bool:
+        codes, sample = coded(column).codes, self._data.sample_of(place[0])
+        by_group = (codes[rows[sample]] for rows in self._rows_by_group)
+        return any(len(np.unique(in_group[in_group >= 0])) > 1 for in_group in by_group)
+
+
+def same_column_of_other_samples(data: Data, place: Place) -> Iterator[Values]:
+    names = [variable.names() for variable in data.variables]
+    for (i, j), values in data.columns().items():
+        is_other_sample = data.sample_of(i) != data.sample_of(place[0])
+        if is_other_sample and names[i][j] == names[place[0]][place[1]]:
+            yield values
+
+
+def rows_unlike(constant: Array, column: Values) -> list[int]:
+    """Up to two rows of the column with typical values other than the constant.
+
+    Of numbers, a typical one on each side. Of labels, the two commonest.
+    """
+    values = as_array(column)
+    if values.dtype.kind in "biuf" and constant.dtype.kind in "biuf":
+        differences = values.astype(np.float64) - constant
+        differences[~np.isfinite(differences)] = 0
+        sides = [rows for sign in (-1, 1) if len(rows := np.flatnonzero(sign * differences > 0))]
+        return [int(r[np.abs(differences[r] - differences[r].mean()).argmin()]) for r in sides]
+    if (values.dtype.kind in "OU") != (constant.dtype.kind in "OU"):
+        return []
+    try:
+        codes = coded(column).codes
+    except TypeError:  # its values cannot be hashed
+        return []
+    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:3]
+    examples = [int(np.argmax(codes == code)) for code in commonest]
+    return [row for row in examples if values[row] != constant[0]][:2]
