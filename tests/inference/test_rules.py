@@ -231,3 +231,48 @@ def test_a_column_that_describes_the_groups_offers_no_events():
 def test_no_events_are_tested_by_the_binomial_distribution(value, expected):
     result = fb.bootstrap_test(np.zeros(100), np.mean, value=value, n_resamples=999, rng=0)
     assert_allclose(result.pvalue, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [bool, float])
+@pytest.mark.parametrize("n", [2, 3])
+def test_two_constant_samples_get_the_exact_pvalue(n, dtype):
+    samples = np.zeros(n, dtype), np.ones(n, dtype)
+    with quietly():
+        apart, paired = (
+            fb.bootstrap_test(samples, fb.stat.mean_difference, paired=paired, rng=0).pvalue
+            for paired in (False, True)
+        )
+    assert apart == pytest.approx(stats.fisher_exact([[n, 0], [0, n]]).pvalue, abs=0.01)
+    assert paired == pytest.approx(stats.binomtest(0, n).pvalue)
+
+
+@pytest.mark.parametrize(("constant", "value"), [(0, 5), (1, 1.05)])
+def test_a_constant_sample_rejects_no_value_that_is_not_a_rate(constant, value):
+    with pytest.warns(RuntimeWarning):
+        result = fb.bootstrap_test(np.full(20, constant), np.mean, value=value, rng=0)
+    assert result.pvalue == 1
+
+
+def test_rows_outside_a_mask_do_not_hide_a_count():
+    y, arm = np.r_[events(25, 1000), events(0, 1000), -np.ones(1000)], np.arange(3000) // 1000
+    with quietly():
+        result = run((y, arm), lambda y, arm: y[arm == 0].mean() / y[arm == 1].mean(), paired=True)
+    assert_allclose(result.confidence_interval, [6.29, np.inf], rtol=0.01)
+
+
+@pytest.mark.parametrize("n", [3, 10, 11])
+def test_an_unseen_event_is_as_small_as_the_others(n):
+    with quietly():
+        by_group = run(np.r_[np.zeros(n), events(15, 40) / 100], np.mean, by=np.arange(n + 40) >= n)
+        ones, hundredths = (
+            run((np.zeros(n), size * events(3, 40)), fb.stat.mean_difference) for size in (1, 0.01)
+        )
+    assert by_group.confidence_interval.high[0] == pytest.approx((1 - 0.025 ** (1 / n)) / 100)
+    assert_allclose(ones.confidence_interval, np.multiply(hundredths.confidence_interval, 100))
+
+
+def test_a_column_of_lists_offers_no_events():
+    frame = pd.DataFrame({"tags": ["a"] * 40 + [["a", "b"]] * 40, "x": 1 - events(70, 80)})
+    with quietly():
+        result = run(frame, lambda d: d["x"].mean(), by=np.arange(80) // 40)
+    assert result.confidence_interval.high[0] == pytest.approx(1 - 0.025 ** (1 / 40))

@@ -62,7 +62,7 @@ def entropy(y, has):
 
 
 def many_deaths(rng):
-    """Enough for a finite upper limit, which would otherwise say nothing."""
+    """Enough deaths for a finite upper limit; infinite limits would always agree."""
     return rng.exponential(size=40), rng.random(40) < 0.85
 
 
@@ -115,8 +115,8 @@ def spelt(spelling, case):
 
 
 def weighted(y, labels, weights):
-    """A domain's mean as a survey needs it, if it is only to be called."""
-    OneAtATime(len)(y)
+    """The weighted mean of a domain."""
+    OneAtATime(len)(y)  # this keeps it from compiling
     return np.average(y, weights=weights * labels) if labels @ weights else np.nan
 
 
@@ -158,13 +158,14 @@ def limits_by_seed(name):
 def test_spelling_and_place_do_not_matter(name, spelling, place):
     """The Monte Carlo error is measured: the range of the limits over twenty other seeds.
 
-    For normal errors, that range and half as much again reaches nearly four deviations each way.
+    Extended by half its length at each end, that range is about ±3.7 standard deviations.
     """
     limits, by_seed = limits_of(name, spelling, place), limits_by_seed(name)
     assert np.isfinite(by_seed).all()
     slack = np.ptp(by_seed, axis=0) / 2 + 1e-9
     if name == "two rates" and spelling in ("built in", "row numbers", "not compiled"):
-        # Rule 4 reads the expression and the columns, and each of these hides one of those.
+        # Rule 4 uses both the compiled expression and the data's columns. These spellings get only
+        # one of the two adjustments, so their upper limit is about 0.015 lower.
         slack = 0.05 * np.ptp(by_seed)
     assert (by_seed.min(axis=0) - slack <= limits).all()
     assert (limits <= by_seed.max(axis=0) + slack).all()

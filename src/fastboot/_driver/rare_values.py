@@ -16,7 +16,7 @@ from fastboot._inference import pvalues
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import ORDINARY
 from fastboot._traits.few_events import FEW
-from fastboot._typing import Floats, Key
+from fastboot._typing import Floats, Key, Mask
 from fastboot.stat import mean_difference
 
 _N_RESAMPLES = 999
@@ -35,6 +35,13 @@ def has_rare_values(arrays: list[Floats], is_paired: bool) -> bool:
     return False
 
 
+def is_test_of_rates(arrays: list[Floats], value: float) -> Mask:
+    """The lanes that hold only 0 and 1, if a rate or a difference of two could have this value."""
+    lowest = 0 if len(arrays) == 1 else -1
+    is_binary = np.all([((x == 0) | (x == 1)).all(axis=-1) for x in arrays], axis=0)
+    return is_binary & (lowest <= value <= 1)
+
+
 def rounded(arrays: list[Floats]) -> list[Floats]:
     """Make equal the values that differ only by rounding error."""
     size = np.max([np.abs(x).max(axis=-1, keepdims=True) for x in arrays], axis=0)
@@ -45,7 +52,7 @@ def rounded(arrays: list[Floats]) -> list[Floats]:
 def least_pvalue(
     data: Data, value: float, alternative: str, key: Key, execution: Execution
 ) -> Floats:
-    """The default interval's p-value, where that follows a count of events; and the sign test's.
+    """A lower bound for the p-value: the larger of rule 4's and the sign test's.
 
     It is NaN where neither applies.
     """
@@ -67,11 +74,13 @@ def least_pvalue(
         floor = np.where(follows_count, of_interval, np.nan)
     if len(data.samples) == 1:
         differences = arrays[0] - (arrays[1] if len(arrays) == 2 else 0) - value
-        floor = np.fmax(floor, _sign_test(differences, alternative))
+        n_rows = differences.shape[-1]
+        most_nonzero = min(FEW, n_rows if len(arrays) == 2 else n_rows // 2)
+        floor = np.fmax(floor, _sign_test(differences, most_nonzero, alternative))
     return floor
 
 
-def _sign_test(differences: Floats, alternative: str) -> Floats:
+def _sign_test(differences: Floats, most_nonzero: int, alternative: str) -> Floats:
     """The exact p-value if only a few differences are not 0, as in McNemar's test, or else NaN."""
     n_above, n_below = (differences > 0).sum(axis=-1), (differences < 0).sum(axis=-1)
     n = n_above + n_below
@@ -79,4 +88,4 @@ def _sign_test(differences: Floats, alternative: str) -> Floats:
     pvalue = {"greater": of_greater, "less": of_less}.get(alternative)
     if pvalue is None:
         pvalue = np.minimum(2 * np.minimum(of_greater, of_less), 1)
-    return np.where(n <= np.minimum(FEW, differences.shape[-1] // 2), pvalue, np.nan)
+    return np.where(n <= most_nonzero, pvalue, np.nan)

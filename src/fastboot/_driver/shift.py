@@ -14,7 +14,7 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.hypothesis import ResamplingTest
 from fastboot._driver.nulls import BoundNull, Pooled, resamples_like
 from fastboot._driver.problem import Problem
-from fastboot._driver.rare_values import has_rare_values, least_pvalue, rounded
+from fastboot._driver.rare_values import has_rare_values, is_test_of_rates, least_pvalue, rounded
 from fastboot._driver.run import Options
 from fastboot._driver.tallies import Outcome
 from fastboot._evaluators.base import Evaluator, Rebindable
@@ -79,11 +79,11 @@ class ShiftTest:
             data = _as_data(rounded(arrays), is_paired)
             floor = least_pvalue(data, self.value, self.alternative, key, self.execution)
             # Constant data has no t statistic, so there the count of events decides alone.
-            is_by_count = (null.se == 0) & ~np.isnan(floor)
-            of_t = np.where(is_by_count, 1 / (n_resamples + 1), outcome.pvalue.value)
+            is_by_count = (null.se == 0) & ~np.isnan(floor) & is_test_of_rates(arrays, self.value)
+            t_pvalue = np.where(is_by_count, 1 / (n_resamples + 1), outcome.pvalue.value)
             outcome = replace(
                 outcome,
-                pvalue=outcome.pvalue._replace(value=np.where(floor > of_t, floor, of_t)),
+                pvalue=outcome.pvalue._replace(value=np.where(floor > t_pvalue, floor, t_pvalue)),
                 n_undefined=np.where(is_by_count, 0, outcome.n_undefined),
             )
         if is_t:

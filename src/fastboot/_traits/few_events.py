@@ -56,16 +56,19 @@ class _Kinds(NamedTuple):
 
 
 def may_count_events(traced: Traced) -> bool:
-    """Whether it sums a column of two values, other than as a lone and common event."""
+    """Whether it sums a column of two values.
+
+    A sample's only sum does not count if both values occur more than `FEW` times.
+    """
     sums = [r for r in traced.expression.reductions.values() if not r.is_size]
     for total in sums:
         column = total.column
         if column is None:
             continue
-        values = column.values
+        values = _summed_values(column)
         low, _ = two_values(values)
         least, greatest = extent(low)
-        if least > greatest:  # every lane has a third value
+        if least > greatest:  # all are NaN, so every lane has a third value
             continue
         is_alone = column.summable is None and sum(r.sample == total.sample for r in sums) == 1
         if not is_alone or values.ndim > 1:
@@ -124,7 +127,11 @@ def _of_output(expression: Expression, observed: Reduced, data: Data) -> EventLi
     applies = applies & has_few
     if not applies.any():
         return None
-    samples = [_with_unseen_events(kinds, sums) for kinds in samples]
+    columns = [total.column for total in sums if total.column is not None]
+    if any(map(_is_ever_constant, columns)):
+        event = _size_of_event(columns)
+        applies = applies & (event[..., 0] > 0)  # or else `missing_events.py` looks for one
+        samples = [_with_unseen_events(kinds, sums, event) for kinds in samples]
 
     by_side, extra_rows_by_side = [], _least_favourable(expression, observed, samples)
     for sign, extra_rows in zip((-1, 1), extra_rows_by_side, strict=True):
@@ -168,7 +175,7 @@ def _tabulate(
         if mask is not None:
             indicators[id(mask)] = mask
         if column is not None:
-            values = column.values
+            values = _summed_values(column)
             _, high = two_values(values)
             has_two_values &= ~np.isnan(high[..., 0])
             if (values.shape[-1] if frequencies is None else frequencies.sum()) < _FEWEST_ROWS:
@@ -198,32 +205,40 @@ def _tabulate(
     return _Kinds(counts.astype(np.float64), terms, counts > 0, is_summed), has_two_values
 
 
+def _summed_values(column: Column) -> Array:
+    """The column's values, with NaN in the rows that its sum leaves out."""
+    if column.summable is None:
+        return column.values
+    return np.where(column.summable, column.values, np.nan)
+
+
 def _is_ever_constant(column: Column) -> bool:
     """Whether the rows that it sums all have one value, in some lane."""
-    values = column.values
-    if column.summable is not None:
-        values = np.where(column.summable, values, np.nan)
-    low, high = two_values(values)
+    low, high = two_values(_summed_values(column))
     return bool(np.count_nonzero(low == high))
 
 
-def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction]) -> _Kinds:
-    """Add the kinds of row that would give a column of zeros its first event.
+def _size_of_event(columns: list[Column]) -> Floats:
+    """For each lane, the largest value that any column has, or could have as a boolean."""
+    largest = [
+        np.maximum(np.abs(column.finite).max(axis=-1, keepdims=True), 1.0 * column.is_boolean)
+        for column in columns
+    ]
+    return functools.reduce(np.maximum, largest)
 
-    The event has the largest value that any column has, and at least 1. For booleans that are all
-    true, it is a false one.
+
+def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], event: Floats) -> _Kinds:
+    """Add the kinds of row that would give a column of zeros its first event, of this size.
+
+    Where events are coded 1, a column of ones gets its first 0 in the same way.
     """
-    columns = [total.column for total in all_sums if total.column is not None]
-    if not any(map(_is_ever_constant, columns)):
-        return kinds
-    largest = [np.abs(column.finite).max(axis=-1, keepdims=True) for column in columns]
-    event = functools.reduce(np.maximum, largest, np.ones(1))
     counts, possible = [kinds.counts], [kinds.is_possible]
     terms = {key: [values] for key, values in kinds.terms.items()}
     for total in all_sums:
         if total.column is None or total.key not in kinds.terms:
             continue
-        is_all_true = np.asarray(total.column.is_boolean & total.column.finite.all(axis=-1))
+        is_coded_one = total.column.is_boolean | (event[..., 0] == 1)
+        is_all_true = np.asarray(is_coded_one & (total.column.finite == 1).all(axis=-1))
         has_no_events = np.asarray(is_all_true | ~total.column.finite.any(axis=-1))
         if not has_no_events.any():
             continue

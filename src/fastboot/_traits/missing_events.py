@@ -15,13 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastboot._data.arrays import as_array
-from fastboot._data.coding import coded
 from fastboot._data.columns import Values, gathered, numbers_in
 from fastboot._data.samples import Data, Place
 from fastboot._inference.facts import MissingEvents
 from fastboot._schemes.draw import Draw
 from fastboot._traits.altered import Trials
-from fastboot._traits.typical_values import Lane, rows_unlike, same_column_of_other_samples
+from fastboot._traits.typical_values import (
+    Lane,
+    codes_if_hashable,
+    rows_unlike,
+    same_column_of_other_samples,
+)
 from fastboot._typing import Array, Floats, Indices, Mask
 
 _MOST_LEVELS = 50
@@ -258,10 +262,8 @@ def _has_ties(column: Values) -> bool:
 
 
 def _coded(column: Values) -> _Column | None:
-    try:
-        return _Column(column, coded(column).codes, numbers_in(column))
-    except TypeError:  # its values cannot be hashed
-        return None
+    codes = codes_if_hashable(column)
+    return None if codes is None else _Column(column, codes, numbers_in(column))
 
 
 def _constant_rows(codes: Indices, level_codes: list[Indices]) -> Iterator[tuple[int, Indices]]:

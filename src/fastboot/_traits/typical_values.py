@@ -22,6 +22,7 @@ class OtherGroups:
     def __init__(self, data: Data, rows_by_group: Sequence[Sequence[Indices]]) -> None:
         self._data, self._rows_by_group = data, rows_by_group
         self._known: dict[tuple[Lane, Place, object], list[Array]] = {}
+        self._varying: dict[tuple[Lane, Place], Values | None] = {}
 
     def copy(self) -> "OtherGroups":
         return OtherGroups(self._data.copy(), self._rows_by_group)
@@ -29,19 +30,35 @@ class OtherGroups:
     def values_unlike(self, lane: Lane, place: Place, constant: Array) -> list[Array]:
         """Typical values of the column, other than the constant.
 
-        A column that varies in no group describes the groups, and so has no events to offer.
+        A column that is constant within every group, such as a store's area, is not an outcome, so
+        nothing is returned for it.
         """
+        if (lane, place) not in self._varying:
+            column = (self._data.lane(lane) if lane else self._data).columns()[place]
+            self._varying[lane, place] = column if self._varies_in_a_group(place, column) else None
+        varying = self._varying[lane, place]
+        if varying is None:
+            return []
         key = lane, place, constant.tolist()[0]
         if key not in self._known:
-            column = (self._data.lane(lane) if lane else self._data).columns()[place]
-            rows = rows_unlike(constant, column) if self._varies_in_a_group(place, column) else []
-            self._known[key] = [as_array(column)[row : row + 1] for row in rows]
+            rows = rows_unlike(constant, varying)
+            self._known[key] = [as_array(varying)[row : row + 1] for row in rows]
         return self._known[key]
 
     def _varies_in_a_group(self, place: Place, column: Values) -> bool:
-        codes, sample = coded(column).codes, self._data.sample_of(place[0])
+        codes, sample = codes_if_hashable(column), self._data.sample_of(place[0])
+        if codes is None:
+            return False
         by_group = (codes[rows[sample]] for rows in self._rows_by_group)
         return any(len(np.unique(in_group[in_group >= 0])) > 1 for in_group in by_group)
+
+
+def codes_if_hashable(column: Values) -> Indices | None:
+    """A code for each row's value, or None if the values are such as lists."""
+    try:
+        return coded(column).codes
+    except TypeError:
+        return None
 
 
 def same_column_of_other_samples(data: Data, place: Place) -> Iterator[Values]:
@@ -65,9 +82,8 @@ def rows_unlike(constant: Array, column: Values) -> list[int]:
         return [int(r[np.abs(differences[r] - differences[r].mean()).argmin()]) for r in sides]
     if (values.dtype.kind in "OU") != (constant.dtype.kind in "OU"):
         return []
-    try:
-        codes = coded(column).codes
-    except TypeError:  # its values cannot be hashed
+    codes = codes_if_hashable(column)
+    if codes is None:
         return []
     commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:3]
     examples = [int(np.argmax(codes == code)) for code in commonest]
