@@ -201,6 +201,6 @@ def test_constant_data_is_no_evidence(rng):
             assert fb.bootstrap_test(data, statistic, value=value, paired=True).pvalue == 1
 
 
-def test_rare_outcomes_warn():
+def test_rare_amounts_warn():
     with pytest.warns(RuntimeWarning, match="floor"):
-        fb.bootstrap_test([0] * 997 + [1] * 3, np.mean, value=0.5)
+        fb.bootstrap_test([0] * 997 + [1, 2, 5], np.mean, value=0.5)

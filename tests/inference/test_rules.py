@@ -276,3 +276,55 @@ def test_a_column_of_lists_offers_no_events():
     with quietly():
         result = run(frame, lambda d: d["x"].mean(), by=np.arange(80) // 40)
     assert result.confidence_interval.high[0] == pytest.approx(1 - 0.025 ** (1 / 40))
+
+
+@engines
+@pytest.mark.parametrize(
+    ("statistic", "value"), [(lambda x: 100 * x.mean(), 2), (lambda x: x.sum(), 0.8)]
+)
+def test_no_events_are_tested_in_the_units_of_the_statistic(engine, statistic, value):
+    with quietly():
+        result = fb.bootstrap_test(np.zeros(40), engine(statistic), value=value, rng=0)
+    assert result.pvalue == pytest.approx(2 * 0.98**40, rel=0.01)
+
+
+@engines
+@pytest.mark.parametrize(("no_event", "event"), [(0, 100), (1, 2), (100, 0)])
+def test_a_constant_group_is_tested_with_the_others_event(engine, no_event, event):
+    y, value = np.where(np.arange(80) < 77, no_event, event), 0.98 * no_event + 0.02 * event
+    with quietly():
+        result = fb.bootstrap_test(y, engine(np.mean), value=value, by=np.arange(80) // 40, rng=0)
+    assert result.pvalue[0] == pytest.approx(2 * 0.98**40, rel=0.01)
+
+
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_a_few_events_can_reject_a_high_rate(k):
+    assert fb.bootstrap_test(events(k, 1000), np.mean, value=0.05, rng=0).pvalue < 0.01
+
+
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize(("no_event", "event"), [(1, 2), (2, 1), (-1, 1), (100, 0), (0, -20)])
+def test_a_constant_arm_in_any_coding(no_event, event, paired):
+    def pvalue(no_event, event):
+        arms = [np.where(events(k, 30), event, no_event) for k in (5, 0)]
+        return run(arms, fb.stat.mean_difference, paired=paired).test().pvalue
+
+    assert pvalue(no_event, event) == pytest.approx(pvalue(0, 1), abs=0.005)
+
+
+def test_the_total_of_a_constant_group_allows_for_an_event():
+    with quietly():
+        result = run(2 - events(77, 80), np.sum, by=np.arange(80) // 40)
+    assert result.confidence_interval.high[0] == pytest.approx(40 * (2 - 0.025 ** (1 / 40)))
+
+
+@pytest.mark.parametrize("n", [30, 60, 1000])
+def test_a_called_shift_test_keeps_to_the_budget(n):
+    calls = []
+
+    def mean(d):
+        calls.append(1)
+        return d["x"].mean()
+
+    fb.bootstrap_test(pd.DataFrame({"x": normal(n)}), mean, n_resamples=999, rng=0)
+    assert len(calls) <= 999 + 999 / 10 + 60

@@ -123,3 +123,15 @@ def is_missing_value(value: object) -> bool:
     if isinstance(value, numbers.Number | np.datetime64):
         return bool(value != value)  # only NaN and NaT differ from themselves
     return value is None or type(value).__name__ in _MISSING_TYPE_NAMES
+
+
+def describe_non_numbers(values: Array) -> str:
+    """Say what keeps a column from being numbers, to follow the words "it holds"."""
+    if values.dtype.kind not in "OU":
+        return str(values.dtype)
+    for cell in values[~is_missing(values)].tolist():
+        try:
+            float(cell)
+        except (TypeError, ValueError):
+            return f"text or other objects, such as {cell!r:.40}"
+    return "them as text"

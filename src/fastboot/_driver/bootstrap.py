@@ -66,7 +66,7 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
         earlier.check_can_be_studentized()
 
     # Draw each stack's replicates, and find the facts that the methods need besides.
-    other_groups = OtherGroups(problem.data, problem.groups.rows) if problem.groups else None
+    other_groups = problem.other_groups
 
     def bootstrap(stack: Stack) -> Replicates:
         replicates = _replicates(stack, options, needs, earlier and earlier.piece(bound, stack))

@@ -35,6 +35,7 @@ class Labels:
     rows: Array | None = None
     in_seconds: bool = False  # the statistic returns durations
     about: tuple[str, ...] = ()  # sentences that describe the model
+    index_names: tuple[Label, ...] = ()  # those of a pandas index, if the `outputs` are its labels
 
     @property
     def usable(self) -> Mask | EllipsisType:
@@ -168,6 +169,7 @@ class Labels:
                 outputs=new_axes[0] if new_axes else None,
                 further=tuple(new_axes[1:]),
                 lanes=None,
+                index_names=(),
             )
             earlier_axes = (slice(None),) * (n_group_axes + i)
             return (*earlier_axes, positions), labels

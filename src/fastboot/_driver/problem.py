@@ -11,6 +11,7 @@ from fastboot._data.weights import check_not_weighted_twice, with_frequencies
 from fastboot._evaluators.base import Unbound
 from fastboot._evaluators.tabulated import Tabulated
 from fastboot._schemes.scheme import Scheme
+from fastboot._traits.typical_values import OtherGroups
 from fastboot._typing import Array, Indices, Mask, RowLabels
 
 
@@ -38,6 +39,8 @@ class Problem(NamedTuple):
     parts: tuple[Part, ...] = (Part(),)
     groups: Groups | None = None
     fewest_rows: int = 2  # that each sample of a part needs
+    # Under `by`; or if the data is one group of a larger problem.
+    other_groups: OtherGroups | None = None
 
     @classmethod
     def of(
@@ -53,7 +56,8 @@ class Problem(NamedTuple):
         parts: list[Part] = []
         for i, (rows, stream) in enumerate(zip(by_groups.rows, by_groups.streams, strict=True)):
             parts += _omit_missing(Part(rows, group=i, stream=stream), missing)
-        return cls(statistic, data, tuple(parts), by_groups, fewest_rows)
+        other_groups = OtherGroups(data, by_groups.rows)
+        return cls(statistic, data, tuple(parts), by_groups, fewest_rows, other_groups)
 
     def sizes_of(self, part: Part) -> tuple[int, ...]:
         """The number of rows that the part has of each sample."""

@@ -3,6 +3,8 @@
 Resamples of such a sample lack the events that it lacks, so the studentized test rejects too often.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
@@ -16,6 +18,7 @@ from fastboot._inference import pvalues
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import ORDINARY
 from fastboot._traits.few_events import FEW
+from fastboot._traits.typical_values import OtherGroups
 from fastboot._typing import Floats, Key, Mask
 from fastboot.stat import mean_difference
 
@@ -35,13 +38,6 @@ def has_rare_values(arrays: list[Floats], is_paired: bool) -> bool:
     return False
 
 
-def is_test_of_rates(arrays: list[Floats], value: float) -> Mask:
-    """The lanes that hold only 0 and 1, if a rate or a difference of two could have this value."""
-    lowest = 0 if len(arrays) == 1 else -1
-    is_binary = np.all([((x == 0) | (x == 1)).all(axis=-1) for x in arrays], axis=0)
-    return is_binary & (lowest <= value <= 1)
-
-
 def rounded(arrays: list[Floats]) -> list[Floats]:
     """Make equal the values that differ only by rounding error."""
     size = np.max([np.abs(x).max(axis=-1, keepdims=True) for x in arrays], axis=0)
@@ -49,35 +45,48 @@ def rounded(arrays: list[Floats]) -> list[Floats]:
     return [np.round(x / unit) * unit for x in arrays]
 
 
-def least_pvalue(
-    data: Data, value: float, alternative: str, key: Key, execution: Execution
-) -> Floats:
-    """A lower bound for the p-value: the larger of rule 4's and the sign test's.
+class CountTest(NamedTuple):
+    """A lower bound for the p-value: the larger of rule 4's and the sign test's."""
 
-    It is NaN where neither applies.
-    """
+    pvalue: Floats  # NaN where neither applies
+    can_stand_alone: Mask  # rule 4 applies, and knows the size of an event
+
+
+def count_test(
+    data: Data,
+    other_groups: OtherGroups | None,
+    value: float,
+    alternative: str,
+    key: Key,
+    execution: Execution,
+) -> CountTest:
+    """Test that the mean of one variable, or the difference of two means, is this `value`."""
     arrays = data.arrays()
     observed = Statistic.of(np.mean if len(arrays) == 1 else mean_difference).bind(data)
     options = Options(ORDINARY, (None,), _N_RESAMPLES, key, execution)
-    run = resample(Problem(Rebindable(observed), data), options)
-    facts, shape = run.replicates.facts, observed.estimate.shape
-    follows_count = np.zeros(shape, dtype=bool)
+    run = resample(Problem(Rebindable(observed), data, other_groups=other_groups), options)
+    facts, estimate = run.replicates.facts, observed.estimate
+    follows_count = np.zeros(estimate.shape, dtype=bool)
+    can_stand_alone = np.ptp(run.replicates.values, axis=-1) > 0
     if facts.event_limits is not None:
-        follows_count |= facts.event_limits.applies & (np.ptp(run.replicates.values, axis=-1) > 0)
+        follows_count |= facts.event_limits.applies
     if facts.missing_events is not None:
-        follows_count |= facts.missing_events.span.any(axis=-1)
-    floor = np.full(shape, np.nan)
+        span = np.nan_to_num(facts.missing_events.span)
+        follows_count |= span.any(axis=-1)
+        # If no number of such events gives the null value, the real ones have another size.
+        reach = np.where(value < estimate, span[..., 0], span[..., 1]) * (1 + 2.0**-_BITS)
+        can_stand_alone = can_stand_alone | (np.abs(value - estimate) <= reach)
+    pvalue = np.full(estimate.shape, np.nan)
     if follows_count.any():
-        of_interval = pvalues.from_intervals(
-            run.intervals(None), np.full(shape, value), alternative
-        )
-        floor = np.where(follows_count, of_interval, np.nan)
+        values = np.full(estimate.shape, value)
+        of_interval = pvalues.from_intervals(run.intervals(None), values, alternative)
+        pvalue = np.where(follows_count, of_interval, np.nan)
     if len(data.samples) == 1:
         differences = arrays[0] - (arrays[1] if len(arrays) == 2 else 0) - value
         n_rows = differences.shape[-1]
         most_nonzero = min(FEW, n_rows if len(arrays) == 2 else n_rows // 2)
-        floor = np.fmax(floor, _sign_test(differences, most_nonzero, alternative))
-    return floor
+        pvalue = np.fmax(pvalue, _sign_test(differences, most_nonzero, alternative))
+    return CountTest(pvalue, can_stand_alone & follows_count)
 
 
 def _sign_test(differences: Floats, most_nonzero: int, alternative: str) -> Floats:

@@ -14,7 +14,7 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.hypothesis import ResamplingTest
 from fastboot._driver.nulls import BoundNull, Pooled, resamples_like
 from fastboot._driver.problem import Problem
-from fastboot._driver.rare_values import has_rare_values, is_test_of_rates, least_pvalue, rounded
+from fastboot._driver.rare_values import count_test, has_rare_values, rounded
 from fastboot._driver.run import Options
 from fastboot._driver.tallies import Outcome
 from fastboot._evaluators.base import Evaluator, Rebindable
@@ -26,11 +26,13 @@ from fastboot._statistics import formulas
 from fastboot._statistics.builtin import Builtin
 from fastboot._traits.means import N_PROBES
 from fastboot._traits.traits import Traits
+from fastboot._traits.typical_values import OtherGroups
 from fastboot._typing import Floats, Key, immutable
 from fastboot._warn import warn
 from fastboot.stat import mean_difference, welch_t
 
 _ONE_SAMPLE_T = Builtin("one_sample_t", formulas.one_sample_t)
+_MOST_INFINITE = 1e-3  # the proportion of the t statistics
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
@@ -52,39 +54,53 @@ class ShiftTest:
             arrays = [np.asarray(x, dtype=np.float64) for x in traits.evaluator.data.arrays()]
             if builtin.is_reversed:
                 arrays.reverse()
-            return self._of_means(traits, builtin.function, arrays, n_resamples, key)
+            return self._of_means(
+                traits, builtin.function, arrays, traits.other_groups, n_resamples, key
+            )
         means = traits.as_means(self.execution)
         if means is None:
             return self._by_inversion(traits, n_resamples, key)
         function = np.mean if len(means.values) == 1 else mean_difference
-        outcome = self._of_means(traits, function, means.values, n_resamples, key)
+        outcome = self._of_means(traits, function, means.values, None, n_resamples, key)
         if means.is_mean.all():
             return outcome
         return outcome.where(means.is_mean, self._by_inversion(traits, n_resamples, key))
 
     def _of_means(
-        self, traits: Traits, function: Any, arrays: list[Floats], n_resamples: float, key: Key
+        self,
+        traits: Traits,
+        function: Any,
+        arrays: list[Floats],
+        other_groups: OtherGroups | None,
+        n_resamples: float,
+        key: Key,
     ) -> Outcome:
         """Test a mean, a difference of means or a t statistic of these arrays."""
         is_paired = len(traits.evaluator.data.samples) == 1
         is_t = function not in (np.mean, mean_difference)
         null = ShiftedMeans(arrays, is_paired, self.value, function if is_t else None)
         outcome = ResamplingTest(null, self.alternative, self.execution)(traits, n_resamples, key)
-        if np.isinf(outcome.null).mean(axis=-1).max() > 1e-3:
-            warn(
-                "Some resamples are constant, and their infinite t puts a floor under the p-value. "
-                "For rare outcomes, use an exact or a permutation test."
-            )
+        # Constant data has no t statistic, and that of a constant resample is infinite.
+        has_infinite_t = np.isinf(outcome.null).mean(axis=-1) > _MOST_INFINITE
         if has_rare_values(arrays, is_paired):
-            data = _as_data(rounded(arrays), is_paired)
-            floor = least_pvalue(data, self.value, self.alternative, key, self.execution)
-            # Constant data has no t statistic, so there the count of events decides alone.
-            is_by_count = (null.se == 0) & ~np.isnan(floor) & is_test_of_rates(arrays, self.value)
+            data = _as_data(arrays if other_groups else rounded(arrays), is_paired)
+            counted = count_test(
+                data, other_groups, self.value, self.alternative, key, self.execution
+            )
+            is_by_count = counted.can_stand_alone & ((null.se == 0) | has_infinite_t)
             t_pvalue = np.where(is_by_count, 1 / (n_resamples + 1), outcome.pvalue.value)
             outcome = replace(
                 outcome,
-                pvalue=outcome.pvalue._replace(value=np.where(floor > t_pvalue, floor, t_pvalue)),
+                pvalue=outcome.pvalue._replace(
+                    value=np.where(counted.pvalue > t_pvalue, counted.pvalue, t_pvalue)
+                ),
                 n_undefined=np.where(is_by_count, 0, outcome.n_undefined),
+            )
+            has_infinite_t = has_infinite_t & ~is_by_count
+        if has_infinite_t.any():
+            warn(
+                "Some resamples are constant, and their infinite t puts a floor under the p-value. "
+                "For rare outcomes, use an exact or a permutation test."
             )
         if is_t:
             return replace(outcome, estimate=null.observed_t.estimate)
@@ -96,7 +112,8 @@ class ShiftTest:
         """Each tail is the level at which the one-sided default interval reaches the null value."""
         observed = traits.evaluator
         options = Options(self.scheme, (None,), int(n_resamples), key, self.execution)
-        run = resample(Problem(Rebindable(observed), observed.data), options)
+        problem = Problem(Rebindable(observed), observed.data, other_groups=traits.other_groups)
+        run = resample(problem, options)
         self.refuse_distance(traits, key)
         is_simulated = self.scheme.simulates_a_model
         if is_simulated and self.value == 0 and (run.replicates.values > 0).all(axis=-1).any():

@@ -125,7 +125,8 @@ class Stacks(NamedTuple, Generic[T]):
         if min(sizes) < problem.fewest_rows:
             raise _too_few_rows(problem, first)
         evaluator = statistic.bind(problem.data_of((first,)), obstacle)
-        traits = Traits(evaluator, statistic.is_extreme)
+        other_groups = problem.other_groups and problem.other_groups.in_lane(first.lane)
+        traits = Traits(evaluator, statistic.is_extreme, other_groups)
         key = substream(self.key, 0 if scheme.has_domains else first.stream)
         if len(item) > 1:
             if not evaluator.stackable:

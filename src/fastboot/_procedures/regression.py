@@ -63,7 +63,8 @@ def regression(
         Each row's weight in the fit, such as the inverse of its variance. For sampling weights use
         `Survey`, and for counts of equal rows `frequencies`.
     offset : array or column name, optional
-        A term whose coefficient is 1, such as the logarithm of an exposure.
+        A term whose coefficient is 1, such as the logarithm of an exposure. A formula may also
+        have it as ``offset(...)``.
     absorb : labels, column name, or a list of them, optional
         Factors whose fixed effects are fitted but not shown, in least squares.
     scheme : optional
@@ -102,11 +103,14 @@ def regression(
     # Read the data. Absorbed effects stand in for an intercept, so factors keep a reference level.
     if isinstance(X, str) and not intercept and not factors:
         X = f"{X} - 1"
-    given = read_model_data(X, y if has_y else data, label_columns)
+    given = read_model_data(X, y if has_y else data, label_columns, allows_offset=True)
     complete = complete_rows(given.data, nan_policy)
-    in_use, extras = with_extras(complete, weights, offset, factors)
+    offsets = [] if offset is None else [offset]
     if given.encoded:
         intercept = given.encoded.intercept
+        if given.encoded.offset is not None:
+            offsets.append(given.encoded.offset)
+    in_use, extras = with_extras(complete, weights, offsets, factors)
     predictors = Predictors.of(in_use.variables[0], intercept or bool(factors))
     model = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
     if not model.names:

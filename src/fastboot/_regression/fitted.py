@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from fastboot import _checks
 from fastboot._data.arrays import as_array
-from fastboot._data.containers import as_frame
+from fastboot._data.containers import as_frame, check_indexes, index_of
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
@@ -23,7 +23,8 @@ from fastboot._regression.coefficients import MOST_INVERTED, Coefficients, Contr
 from fastboot._regression.families import Family
 from fastboot._regression.fit import ones_for_zeros
 from fastboot._regression.fitter import FITTERS
-from fastboot._regression.formula import Formula, frame_of
+from fastboot._regression.formulas.formula import Formula
+from fastboot._regression.formulas.frames import frame_of
 from fastboot._regression.model import Model
 from fastboot._regression.predictors import Predictors
 from fastboot._regression.tables import PredictorsLike, as_table
@@ -155,12 +156,12 @@ class FittedModel:
         return _resample(self._estimates(matrix, tuple(names), options), options)
 
     def bootstrap_means(self, new_rows: Floats, offsets: Floats, method: str | None) -> Run:
-        """Bootstrap the mean response at each of the `design_rows`."""
+        """Bootstrap the mean response at each of the `new_rows`."""
         options = self.options._replace(methods=(method,))
         return _resample(self._estimates(new_rows, None, options, offsets), options)
 
     def bootstrap_observations(self, new_rows: Floats, offsets: Floats) -> Run:
-        """Bootstrap one new response at each of the `design_rows`, for a prediction interval.
+        """Bootstrap one new response at each of the `new_rows`, for a prediction interval.
 
         A replicate is the fitted value, less a resample's error in it, plus a residual (Davison and
         Hinkley 1997, section 6.3.3).
@@ -191,28 +192,30 @@ class FittedModel:
         estimates = self._estimates(matrix, tuple(range(len(matrix))), self.options)
         return wald_test(estimates, null_values, self.options)
 
-    def design_rows(self, X: PredictorsLike) -> Floats:
-        """The design matrix of new rows, with shape (rows, p): the contrasts that predict them."""
+    def new_rows(self, X: PredictorsLike, offset: RowLabels | None) -> tuple[Floats, Floats]:
+        """The design matrix of new rows, with shape (rows, p), and their offsets."""
         if "absorb" in self.model.extras:
             raise ValueError("The absorbed effects are not kept, so this fit cannot predict.")
-        table = as_table(self.formula.encode_new_rows(X) if self.formula else X)
-        new_rows = self.predictors.design_matrix(table).T
-        if not len(new_rows):
+        table, of_formula = self.formula.encode_new_rows(X) if self.formula else (X, None)
+        matrix = self.predictors.design_matrix(as_table(table)).T
+        if not len(matrix):
             raise ValueError("`X` has no rows.")
-        return new_rows
+        offsets = [x for x in (self._offset_argument(X, offset), of_formula) if x is not None]
+        if len(offsets) != self.model.extras.count("offset"):
+            raise ValueError("`predict` needs an `offset` if, and only if, the fit was passed one.")
+        checked = (_checks.finite_numbers("offset", x, (len(matrix),)) for x in offsets)
+        return matrix, sum(checked, np.zeros(len(matrix)))
 
-    def offsets_of(self, X: PredictorsLike, given: RowLabels | None) -> ArrayLike:
-        """The offsets of new rows, not yet checked: those given, or a column of `X`, or 0."""
-        offsets: Any = self.offset_name if given is None else given  # a column's name, or numbers
+    def _offset_argument(self, X: PredictorsLike, given: RowLabels | None) -> Any:
+        """The offsets that were given, or the column of `X` that the fit named, or None."""
+        offset: Any = self.offset_name if given is None else given  # a column's name, or numbers
+        if not column_names(offset):
+            check_indexes("`X` and `offset`", index_of(X), index_of(offset))
+            return offset
         frame = frame_of(X) if self.formula else as_frame(X)
-        if column_names(offsets):
-            if frame is not None and offsets in frame.columns:
-                offsets = as_array(frame.get_column(offsets))
-            else:
-                offsets = None
-        if (offsets is not None) != ("offset" in self.model.extras):
-            raise ValueError("`predict` needs an `offset` if, and only if, the fit had one.")
-        return 0.0 if offsets is None else offsets
+        if frame is None or offset not in frame.columns:
+            return None
+        return as_array(frame.get_column(offset))
 
 
 def _draw_residuals(

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from fastboot._data.arrays import is_missing, is_real
+from fastboot._data.arrays import describe_non_numbers, is_real
 from fastboot._data.samples import Data, Sample
 from fastboot._regression.families import GAUSSIAN, Family
 from fastboot._regression.predictors import Predictors
@@ -58,7 +58,7 @@ class Model:
         """The response as floats, after checking that the family allows its values."""
         y = data.variables[1].values
         if not is_real(y):
-            raise self._invalid_response(f"numbers, but it holds {_describe_non_numbers(y)}")
+            raise self._invalid_response(f"numbers, but it holds {describe_non_numbers(y)}")
         if np.isinf(y).any():
             raise self._invalid_response("finite numbers")
         lowest, highest = self.family.response_range
@@ -78,15 +78,3 @@ def count_observations(sample: Sample) -> float:
     if sample.has_frequencies and sample.weights is not None:
         return sample.weights.sum()
     return sample.n_rows
-
-
-def _describe_non_numbers(values: Array) -> str:
-    """Say what keeps a column from being numbers, to follow the words "it holds"."""
-    if values.dtype.kind not in "OU":
-        return str(values.dtype)
-    for cell in values[~is_missing(values)].tolist():
-        try:
-            float(cell)
-        except (TypeError, ValueError):
-            return f"text or other objects, such as {cell!r:.40}"
-    return "them as text"

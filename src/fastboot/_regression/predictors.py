@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastboot._data.arrays import as_array, is_real
+from fastboot._data.arrays import as_array, describe_non_numbers, is_real
 from fastboot._data.coding import coded
 from fastboot._data.columns import Values
 from fastboot._data.samples import FrameVariable, Variable
@@ -13,6 +13,25 @@ from fastboot._regression.tables import columns_of_table, is_categorical
 from fastboot._typing import Array, Floats
 
 MOST_LEVELS = 1000
+_FEW_LEVELS = 20
+
+
+def refuse_too_many_levels(
+    name: str, levels: Sequence[Hashable], n_rows: int, is_declared: bool
+) -> None:
+    """Refuse a factor before its dummies are built.
+
+    Unless it `is_declared` to be a factor, its levels also need two rows each on average. A column
+    with fewer is an identifier, or numbers that one stray cell has turned into text.
+    """
+    most = MOST_LEVELS if is_declared else min(MOST_LEVELS, max(n_rows // 2, _FEW_LEVELS))
+    if len(levels) > most:
+        cells = describe_non_numbers(np.fromiter(levels, dtype=object))
+        advice = "" if is_declared else f" If it is meant as numbers, convert it: it holds {cells}."
+        raise ValueError(
+            f"The predictor {name} is a factor with {len(levels):,} levels in {n_rows:,} rows, and "
+            f"the limit is {most:,}.{advice} For fixed effects in least squares, use `absorb`."
+        )
 
 
 @dataclass(frozen=True)
@@ -38,11 +57,9 @@ class Term:
                 return cls(column, name)
         factor = coded(values)
         levels = tuple(factor.labels[code] for code in factor.order())
-        if not 2 <= len(levels) <= MOST_LEVELS:
-            raise ValueError(
-                f"The predictor {name} is a factor with {len(levels):,} level(s), but needs 2 to "
-                f"{MOST_LEVELS:,}. Drop it, or convert it to numbers."
-            )
+        if len(levels) < 2:
+            raise ValueError(f"The predictor {name} is a factor with {len(levels)} level(s).")
+        refuse_too_many_levels(name, levels, len(values), is_categorical(values))
         return cls(column, name, levels)
 
     @property

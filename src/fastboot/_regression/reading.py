@@ -11,7 +11,8 @@ from fastboot._data.containers import as_frame, check_indexes, index_of, library
 from fastboot._data.labels import column_names, label_codes, numbers_by_row
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._data.weights import checked_weights
-from fastboot._regression.formula import Encoded, Formula, PandasObject, frame_of
+from fastboot._regression.formulas.formula import Encoded, Formula
+from fastboot._regression.formulas.frames import PandasObject, frame_of
 from fastboot._regression.tables import PredictorsLike, as_table, columns_of_table
 from fastboot._typing import Array, Frame, RowLabels
 
@@ -30,7 +31,11 @@ class ModelData(NamedTuple):
 
 
 def read_model_data(
-    X: PredictorsLike, y: ResponseLike, label_columns: Sequence[Hashable], keep_text: bool = False
+    X: PredictorsLike,
+    y: ResponseLike,
+    label_columns: Sequence[Hashable],
+    keep_text: bool = False,
+    allows_offset: bool = False,
 ) -> ModelData:
     """Read predictors and a response, or a formula as `X` and its data as `y`.
 
@@ -42,7 +47,7 @@ def read_model_data(
         data = _read_table_and_response(X, y, label_columns, keep_text)
         return ModelData(data, f"`y` ({name})" if name else "`y`")
     formula = Formula.of(X, y, label_columns)
-    encoded = formula.encode()
+    encoded = formula.encode(allows_offset)
     data = read_encoded(encoded.predictors, encoded.response, source=y)
     return ModelData(data, str(encoded.response.name), formula.with_fingerprint(encoded), encoded)
 
@@ -89,7 +94,10 @@ def with_only_predictors(data: Data, names: Sequence[Hashable]) -> Data:
 
 
 def with_extras(
-    data: Data, weights: RowLabels | None, offset: RowLabels | None, factors: Sequence[RowLabels]
+    data: Data,
+    weights: RowLabels | None,
+    offsets: Sequence[RowLabels],
+    factors: Sequence[RowLabels],
 ) -> tuple[Data, tuple[str, ...]]:
     """Add a variable for each absorbed factor, offset and weights, and drop rows of weight 0.
 
@@ -99,11 +107,11 @@ def with_extras(
     advice = "For several factors, pass a list of names or of arrays."
     for factor in factors:
         extras.append(("absorb", label_codes("absorb", factor, data, advice)[0]))
-    if offset is not None:
-        offsets = numbers_by_row("offset", offset, data)[0]
-        if n_invalid := np.count_nonzero(~np.isfinite(offsets)):
+    for offset in offsets:
+        values = numbers_by_row("offset", offset, data)[0]
+        if n_invalid := np.count_nonzero(~np.isfinite(values)):
             raise ValueError(f"`offset` has {n_invalid:,} missing or infinite value(s).")
-        extras.append(("offset", offsets))
+        extras.append(("offset", values))
     row_weights = None if weights is None else checked_weights("weights", weights, data)[0]
     if row_weights is not None:
         extras.append(("weights", row_weights))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
+from fastboot._data.containers import PandasIndex, index_of
 from fastboot._driver.hypothesis import HypothesisReport
 from fastboot._driver.labels import Index, Labels
 from fastboot._driver.run import Run
@@ -230,6 +231,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         -------
         BootstrapResult
             Its ``statistic`` holds the fitted values: probabilities or means, under a `family`.
+            The entries keep the labels of a pandas index, and so does ``.to_frame()``.
 
         Examples
         --------
@@ -239,11 +241,12 @@ class RegressionResult(BootstrapResult, kind="regression"):
         array([  0.9, 201.4])
         """
         fitted = self._fitted
-        new_rows = fitted.design_rows(X)
-        offsets = _checks.finite_numbers("offset", fitted.offsets_of(X, offset), (len(new_rows),))
+        new_rows, offsets = fitted.new_rows(X, offset)
         if _checks.flag("observation", observation):
-            return self._result_of(fitted.bootstrap_observations(new_rows, offsets))
-        return self._result_of(fitted.bootstrap_means(new_rows, offsets, self._requested_method))
+            run = fitted.bootstrap_observations(new_rows, offsets)
+        else:
+            run = fitted.bootstrap_means(new_rows, offsets, self._requested_method)
+        return self._result_of(replace(run, labels=_with_index(run.labels, index_of(X))))
 
     def _table(self) -> Table:
         table = super()._table()
@@ -256,6 +259,13 @@ class RegressionResult(BootstrapResult, kind="regression"):
         if np.any(self.n_infinite):
             columns["n_infinite"] = self.n_infinite
         return replace(table, title=table.title.replace("Bootstrap", "Regression"), columns=columns)
+
+
+def _with_index(labels: Labels, index: PandasIndex) -> Labels:
+    """Name predictions by their rows' pandas index, unless that only numbers them."""
+    if index is None or (index.dtype.kind == "i" and index.tolist() == list(range(len(index)))):
+        return labels
+    return replace(labels, outputs=tuple(index), index_names=tuple(index.names), library="pandas")
 
 
 def _expand_terms(

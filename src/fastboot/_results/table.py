@@ -116,7 +116,16 @@ class Table:
                 for name, categories in categories_of.items()
                 if categories
             )
+        if self.labels.index_names:
+            return _indexed_by_name(frame.to_native(), self.labels.index_names)
         return frame.to_native()
+
+
+def _indexed_by_name(frame: DataFrame, index_names: Sequence[Hashable]) -> DataFrame:
+    """Give a pandas frame the index that its entries' names came from, so that the two align."""
+    import pandas
+
+    return frame.set_axis(pandas.Index(frame["name"].tolist()).set_names(index_names))
 
 
 def _html_row(cells: list[str], tag: str) -> str:

@@ -129,9 +129,10 @@ def _of_output(expression: Expression, observed: Reduced, data: Data) -> EventLi
         return None
     columns = [total.column for total in sums if total.column is not None]
     if any(map(_is_ever_constant, columns)):
-        event = _size_of_event(columns)
-        applies = applies & (event[..., 0] > 0)  # or else `missing_events.py` looks for one
-        samples = [_with_unseen_events(kinds, sums, event) for kinds in samples]
+        steps = _steps_to_unseen_values(sums)
+        # If all are constant and no other value is known, `missing_events.py` looks for one.
+        applies = applies & ~np.all([np.isnan(step[..., 0]) for step in steps.values()], axis=0)
+        samples = [_with_unseen_events(kinds, steps) for kinds in samples]
 
     by_side, extra_rows_by_side = [], _least_favourable(expression, observed, samples)
     for sign, extra_rows in zip((-1, 1), extra_rows_by_side, strict=True):
@@ -178,8 +179,7 @@ def _tabulate(
             values = _summed_values(column)
             _, high = two_values(values)
             has_two_values &= ~np.isnan(high[..., 0])
-            if (values.shape[-1] if frequencies is None else frequencies.sum()) < _FEWEST_ROWS:
-                has_two_values &= ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
+            has_two_values &= _is_not_by_chance(column, frequencies)
             indicators[id(column)] = values == high
     if len(indicators) > _MOST_INDICATORS or not has_two_values.any():
         return None
@@ -205,6 +205,21 @@ def _tabulate(
     return _Kinds(counts.astype(np.float64), terms, counts > 0, is_summed), has_two_values
 
 
+def _is_not_by_chance(column: Column, frequencies: Floats | None) -> Mask | bool:
+    """A few rows may have two values by chance. The whole column must then have only two."""
+
+    def count(is_included: Array) -> Floats:
+        is_included = np.broadcast_to(is_included, column.values.shape)
+        return is_included.sum(axis=-1) if frequencies is None else is_included @ frequencies
+
+    values = column.values
+    if (values.shape[-1] if frequencies is None else frequencies.sum()) < _FEWEST_ROWS:
+        return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
+    if column.summable is None:
+        return True
+    return (count(column.summable) >= _FEWEST_ROWS) | ~np.isnan(two_values(values)[0][..., 0])
+
+
 def _summed_values(column: Column) -> Array:
     """The column's values, with NaN in the rows that its sum leaves out."""
     if column.summable is None:
@@ -218,37 +233,36 @@ def _is_ever_constant(column: Column) -> bool:
     return bool(np.count_nonzero(low == high))
 
 
-def _size_of_event(columns: list[Column]) -> Floats:
-    """For each lane, the largest value that any column has, or could have as a boolean."""
-    largest = [
-        np.maximum(np.abs(column.finite).max(axis=-1, keepdims=True), 1.0 * column.is_boolean)
-        for column in columns
-    ]
-    return functools.reduce(np.maximum, largest)
+def _steps_to_unseen_values(sums: list[Reduction]) -> Reduced:
+    """For each sum of a constant column, the change in a row that has its first other value.
 
-
-def _with_unseen_events(kinds: _Kinds, all_sums: list[Reduction], event: Floats) -> _Kinds:
-    """Add the kinds of row that would give a column of zeros its first event, of this size.
-
-    Where events are coded 1, a column of ones gets its first 0 in the same way.
+    That value is the opposite of a boolean, and otherwise the farthest that any column has. The
+    step has a last axis of length 1. It is 0 if the column varies, and NaN if there is no value.
     """
+    columns = {total.key: total.column for total in sums if total.column is not None}
+    ends = {key: two_values(_summed_values(column)) for key, column in columns.items()}
+    lowest = functools.reduce(np.fmin, (low for low, _ in ends.values()))
+    highest = functools.reduce(np.fmax, (high for _, high in ends.values()))
+    steps = {}
+    for key, (low, high) in ends.items():
+        other = np.where(highest - low >= low - lowest, highest, lowest)
+        other = 1 - low if columns[key].is_boolean else np.where(other == low, np.nan, other)
+        steps[key] = np.where(low == high, other - low, 0)
+    return steps
+
+
+def _with_unseen_events(kinds: _Kinds, steps: Reduced) -> _Kinds:
+    """Add the kinds of row that would give a constant column its first other value."""
     counts, possible = [kinds.counts], [kinds.is_possible]
     terms = {key: [values] for key, values in kinds.terms.items()}
-    for total in all_sums:
-        if total.column is None or total.key not in kinds.terms:
+    for changed, is_summed in kinds.is_summed.items():
+        step = np.nan_to_num(steps[changed])
+        if not step.any():
             continue
-        is_coded_one = total.column.is_boolean | (event[..., 0] == 1)
-        is_all_true = np.asarray(is_coded_one & (total.column.finite == 1).all(axis=-1))
-        has_no_events = np.asarray(is_all_true | ~total.column.finite.any(axis=-1))
-        if not has_no_events.any():
-            continue
-        step = np.where(is_all_true[..., None], -1, event)
         counts.append(0 * kinds.counts)
-        possible.append(
-            kinds.is_possible & has_no_events[..., None] & (kinds.is_summed[total.key] > 0)
-        )
+        possible.append(kinds.is_possible & (step != 0) & (is_summed > 0))
         for key, values in kinds.terms.items():
-            terms[key].append(values + step if key == total.key else values)
+            terms[key].append(values + step if key == changed else values)
     return _Kinds(
         np.concatenate(counts, axis=-1),
         {key: np.concatenate(values, axis=-1) for key, values in terms.items()},

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastboot._callables.budget import KEPT_FOR_INTERVAL
 from fastboot._data.arrays import is_real
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.statistic import Statistic
@@ -45,6 +46,8 @@ def as_builtin(evaluator: Evaluator, function: Any) -> BuiltinOfMeans | None:
     if not all(np.isfinite(array).all() for array in data.arrays()):
         return None
     actual = _probes(evaluator)
+    if not _varies(actual).all():
+        return None
     for candidate in candidates:
         expected = _probes(Statistic.of(candidate).bind(data))
         if _agree(expected, actual).all():
@@ -57,11 +60,16 @@ def as_builtin(evaluator: Evaluator, function: Any) -> BuiltinOfMeans | None:
 def as_means(evaluator: Evaluator, execution: Execution) -> Means | None:
     """Find the outputs whose resamples are exactly what their influence values predict.
 
-    Large samples are not searched, since there an inverted interval holds its level anyway.
+    Large samples are not searched, since there an inverted interval holds its level anyway. Nor is
+    a function whose jackknife would pass its budget of calls.
     """
     data, estimate = evaluator.data, evaluator.estimate[..., None]
     if len(data.samples) > 2 or max(data.sizes) > JACKKNIFE_GROUPS:
         return None
+    if evaluator.functions:
+        if sum(data.sizes) > evaluator.spare_calls - KEPT_FOR_INTERVAL:
+            return None
+        evaluator.spend_calls(sum(data.sizes))
     draws = ordinary_draws(data, FIXED_KEY)
     jackknives = evaluator.jackknife_values(draws, replace(execution, progress=False))
     with np.errstate(all="ignore"):
@@ -70,7 +78,8 @@ def as_means(evaluator: Evaluator, execution: Execution) -> Means | None:
         for influence, rows in zip(influences, drawn_rows(draws, 0, N_PROBES), strict=True):
             predicted = predicted + influence[..., rows].mean(axis=-1)
         values = [influences[0] + estimate, *(-influence for influence in influences[1:])]
-    is_mean = _agree(predicted, _probes(evaluator)) & np.isfinite(predicted).all(axis=-1)
+    actual = _probes(evaluator)
+    is_mean = _agree(predicted, actual) & np.isfinite(predicted).all(axis=-1) & _varies(actual)
     if not is_mean.any():
         return None
     return Means(is_mean, [np.where(is_mean[..., None], sample, np.nan) for sample in values])
@@ -87,6 +96,11 @@ def _probes(evaluator: Evaluator) -> Floats:
     """The statistic on a few ordinary resamples, which are the same for every statistic."""
     draws = [replace(draw, shortcuts=False) for draw in ordinary_draws(evaluator.data, FIXED_KEY)]
     return run_serially(evaluator.replicates(draws), 0, N_PROBES)
+
+
+def _varies(probes: Floats) -> Mask:
+    """On constant data, a sum or a deviation could pass for a mean."""
+    return np.asarray((probes != probes[..., :1]).any(axis=-1))
 
 
 def _agree(expected: Floats, actual: Floats) -> Mask:

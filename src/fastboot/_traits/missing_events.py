@@ -159,6 +159,8 @@ def _is_unseen(
         is_inactive = ~(own_effect > tolerance)  # what is unknown may only widen the interval
         if not effects:
             return is_inactive
+        # A total is moved by every unit, but if all move it alike then no resample varies.
+        is_inactive |= sum(np.ptp(of_sample, axis=-1) for of_sample in effects) <= tolerance
         largest = np.fmax.reduce(np.concatenate(effects, -1) * np.sign(step)[..., None], -1)
         is_new = (own_effect <= _NEGLIGIBLE * np.abs(step)) & (largest < _AS_FAR * np.abs(step))
     return is_inactive | is_new

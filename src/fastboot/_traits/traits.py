@@ -34,6 +34,7 @@ from fastboot._traits import (
     sums,
 )
 from fastboot._traits.altered import Trials
+from fastboot._traits.typical_values import OtherGroups
 from fastboot._typing import Floats, Indices, Mask
 
 
@@ -41,9 +42,16 @@ class Traits:
     """What is known about a statistic on some data.
 
     `is_declared_extreme` says that it is a minimum or maximum by name, as `np.max` is.
+    `other_groups` is given if the data is one group of `by`.
     """
 
-    def __init__(self, evaluator: Evaluator, is_declared_extreme: bool = False) -> None:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        is_declared_extreme: bool = False,
+        other_groups: OtherGroups | None = None,
+    ) -> None:
+        self.other_groups = other_groups
         self.evaluator, self._traced = evaluator, evaluator.traced
         self._reductions: list[Reduction] = []
         if self._traced:
@@ -57,7 +65,8 @@ class Traits:
 
     def of(self, evaluator: Evaluator) -> "Traits":
         """The traits of the same statistic, on other data or under another engine."""
-        return Traits(evaluator, self.is_extreme)
+        has_same_lanes = evaluator.data.lanes == self.evaluator.data.lanes
+        return Traits(evaluator, self.is_extreme, self.other_groups if has_same_lanes else None)
 
     @property
     def form(self) -> Form:

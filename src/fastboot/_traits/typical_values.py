@@ -27,6 +27,9 @@ class OtherGroups:
     def copy(self) -> "OtherGroups":
         return OtherGroups(self._data.copy(), self._rows_by_group)
 
+    def in_lane(self, lane: Lane | None) -> "OtherGroups":
+        return OtherGroups(self._data.lane(lane), self._rows_by_group) if lane else self
+
     def values_unlike(self, lane: Lane, place: Place, constant: Array) -> list[Array]:
         """Typical values of the column, other than the constant.
 

@@ -12,7 +12,8 @@ from fastboot._data.labels import label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
 from fastboot._parallel.execution import Execution
-from fastboot._regression.formula import Encoded, Formula, PandasObject
+from fastboot._regression.formulas.formula import Encoded, Formula
+from fastboot._regression.formulas.frames import PandasObject
 from fastboot._regression.reading import (
     ResponseLike,
     read_encoded,

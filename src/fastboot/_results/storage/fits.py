@@ -4,8 +4,8 @@ from fastboot._driver.run import Options
 from fastboot._parallel.execution import Execution
 from fastboot._regression.families import FAMILIES
 from fastboot._regression.fitted import FittedModel
-from fastboot._regression.formula import Formula
 from fastboot._regression.predictors import Predictors, Term
+from fastboot._results.storage.formulas import formula_from_record, formula_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.storage.runs import key_from_record
 from fastboot._results.storage.schemes import scheme_from_record, scheme_to_record
@@ -24,7 +24,7 @@ def fit_to_record(fitted: FittedModel) -> Plain:
         "family": fitted.family.name,
         "offset_name": fitted.offset_name,
         "predictors": _predictors_to_record(fitted.predictors),
-        "formula": None if formula is None else _formula_to_record(formula),
+        "formula": None if formula is None else formula_to_record(formula),
         "scheme": scheme_to_record(options.scheme),
         "methods": options.methods,
         "n_resamples": options.n_resamples,
@@ -63,7 +63,7 @@ def fit_from_record(record: Record) -> FittedModel:
         family=FAMILIES[record.choice("family", FAMILIES)],
         offset_name=record["offset_name"],
         predictors=predictors,
-        formula=None if formula is None else _formula_from_record(formula),
+        formula=None if formula is None else formula_from_record(formula),
         options=options,
     )
 
@@ -96,24 +96,4 @@ def predictors_from_record(record: Record) -> Predictors:
         intercept=record.get("intercept", bool),
         columns=record.get("columns", tuple),
         by_name=record.get("by_name", bool),
-    )
-
-
-def _formula_to_record(formula: Formula) -> Plain:
-    return {
-        "text": formula.text,
-        "columns": formula.columns,
-        "categories": formula.categories,
-        "constants": formula.constants,
-        "fingerprint": formula.fingerprint,
-    }
-
-
-def _formula_from_record(record: Record) -> Formula:
-    return Formula(
-        text=record.get("text", str),
-        columns=record.get("columns", dict),
-        categories=record.get("categories", dict),
-        constants=record.get("constants", dict),
-        fingerprint=record.optional_array("fingerprint", (2, None)),
     )

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._results.storage.record import Plain, Record
+from fastboot._data.arrays import is_missing
+from fastboot._regression.formulas.frames import PlainColumn
+from fastboot._results.storage.record import DamagedRecord, Plain, Record
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Array
 
@@ -38,6 +40,7 @@ def _labels(old: Record) -> Plain:
         "group_notes": optional("notes", ()),
         "row_counts": optional("rows"),
         "in_seconds": optional("in_seconds", False),
+        "index_names": (),
     }
 
 
@@ -129,6 +132,23 @@ def _safeguards(ten: Array) -> Plain:
     }
 
 
+def _formula(old: Record) -> Plain:
+    """This format's formulas saw only the rows that had no missing value, and had no index."""
+    columns, categories = old.get("columns", dict), old.get("categories", dict)
+    if not columns or not all(isinstance(values, np.ndarray) for values in columns.values()):
+        raise DamagedRecord("its formula has no columns")
+    is_complete = ~np.any([is_missing(values) for values in columns.values()], axis=0)
+    formula = _copied(old, "text", constants={}, fingerprint=None)
+    if formula["fingerprint"] is not None and not is_complete.all():
+        # Its second line depends on the positions of the rows.
+        formula["fingerprint"] = old.array("fingerprint", (2, None)) * [[1], [np.nan]]
+    plain = {
+        name: PlainColumn(values[is_complete], categories=categories.get(name))._asdict()
+        for name, values in columns.items()
+    }
+    return formula | {"table": {"columns": plain, "index": []}, "series": {}}
+
+
 def _regression(old: Record) -> Plain:
     fitted = old.part("fitted")
     options = fitted.part("options")
@@ -147,10 +167,7 @@ def _regression(old: Record) -> Plain:
         }
     )
     if fitted.values.get("formula") is not None:
-        formula = fitted.part("formula")
-        fit["formula"] = _copied(
-            formula, "text", "columns", "categories", constants={}, fingerprint=None
-        )
+        fit["formula"] = _formula(fitted.part("formula"))
     return _bootstrap(old) | {
         "classical_standard_error": old["classical"],
         "imposed_pvalue": old["imposed_pvalue"],

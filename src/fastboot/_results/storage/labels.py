@@ -20,6 +20,7 @@ def labels_to_record(labels: Labels) -> Plain:
         "row_counts": labels.rows,
         "in_seconds": labels.in_seconds,
         "about": labels.about,
+        "index_names": labels.index_names,
     }
 
 
@@ -38,6 +39,7 @@ def labels_from_record(record: Record, shape: tuple[int, ...] | None = None) -> 
         rows=record.optional_array("row_counts"),
         in_seconds=record.get("in_seconds", bool),
         about=record.texts("about"),
+        index_names=record.get("index_names", tuple),
     )
     if shape is not None and not _fits(labels, shape):
         raise DamagedRecord(f"its labels do not fit a statistic of shape {shape}")
