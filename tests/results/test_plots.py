@@ -2,17 +2,19 @@
 
 import pickle
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.colors import to_hex
+from matplotlib.markers import CARETLEFTBASE, CARETRIGHTBASE
 from scipy import stats
 from support import quietly
 
 import fastboot as fb
-from fastboot._results.plots import ACCENT
+from fastboot._results.plots import ACCENT, draw_forest
 
 NAME = r"<b>$\cost_{$"  # neither HTML nor valid mathematics
 X, Y = np.random.default_rng(0).lognormal(size=(2, 40))
@@ -116,3 +118,96 @@ def test_unlike_units_have_their_own_axes():
     figure.canvas.draw()
     names = [[label.get_text() for label in ax.get_yticklabels()] for ax in figure.axes]
     assert names == [["total", "twice"], ["share"]]
+
+
+def by_segment(n, statistic=np.mean, **options):
+    x = np.random.default_rng(0).normal(size=20 * n)
+    segments = [f"{NAME} {i % n:03}" for i in range(20 * n)]
+    return bootstrap(x, statistic, by=segments, n_resamples=199, method="percentile", **options)
+
+
+def legible_names(figure):
+    figure.canvas.draw()
+    labels = [label for ax in figure.axes for label in ax.get_yticklabels()]
+    boxes = [label.get_window_extent() for label in labels]
+    assert not any(a.overlaps(b) for a, b in pairwise(boxes))
+    assert min(label.get_fontsize() for label in labels) >= 6
+    return [label.get_text() for label in labels]
+
+
+@pytest.mark.parametrize("n", [5, 40, 300])
+def test_a_forest_grows_to_name_every_entry(n):
+    assert len(legible_names(by_segment(n).plot().figure)) == n
+
+
+def test_panels_grow_too():
+    figure = by_segment(25, {"mean": np.mean, "large": lambda x: 1e3 * x.std()}).plot().figure
+    assert (len(figure.axes), len(legible_names(figure))) == (2, 50)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize("n", [20, 40, 300])
+def test_the_users_figure_keeps_its_size(n, layout):
+    figure, ax = pyplot.subplots(figsize=(7, 3), layout=layout)
+    by_segment(n).plot(ax)
+    assert figure.get_size_inches().tolist() == [7, 3]
+    assert legible_names(figure) == [f"{NAME} {row:03}" for row in ax.get_yticks()]
+
+
+def null_lines(ax):
+    return [line.get_xdata()[0] for line in ax.lines if line.get_label().startswith("null")]
+
+
+def test_the_null_value_is_known_or_given():
+    fit, segments = RESULTS["regression"](), by_segment(5)
+    contrasts = fit.contrast([{NAME: 1}, {NAME: 1, "intercept": -1}])
+    for result in fit, contrasts, pickle.loads(pickle.dumps(contrasts)):
+        assert null_lines(result.plot()) == [0]
+    assert null_lines(fit.plot(null_value=1)) == [1]
+    assert null_lines(fit.predict(FRAME[:3]).plot()) == null_lines(segments.plot()) == []
+    for result in segments, RESULTS["one"]():
+        ax = result.plot(null_value=50)
+        assert null_lines(ax) == [50]
+        assert ax.get_xlim()[1] >= 50
+    ax = segments.plot(null_value=[0, 0, 1, 1, 2])
+    (ticks,) = (line for line in ax.lines if line.get_marker() == "|")
+    assert ticks.get_xdata().tolist() == [0, 0, 1, 1, 2]
+    with pytest.raises(ValueError, match="`null_value` must be"):
+        segments.plot(null_value=[0, 1])
+
+
+def test_a_distant_null_value_does_not_squeeze_a_histogram():
+    fit = fb.regression(X, 100 * X + Y, rng=0)
+    assert null_lines(fit["x0"].plot()) == []
+
+
+def test_a_curve_marks_its_null_value():
+    ax = by_segment(5).plot(x=np.arange(5), null_value=3)
+    assert ax.lines[1].get_ydata().tolist() == [3] * 5
+    assert ax.get_ylim()[1] > 3
+
+
+def rows_marked(ax, marker):
+    return [row for line in ax.lines if line.get_marker() == marker for row in line.get_ydata()]
+
+
+def test_infinite_and_undefined_limits():
+    ax, inf, nan = pyplot.subplots()[1], np.inf, np.nan
+    columns = np.array([[1, -inf, 2], [1, 0, inf], [1, -inf, inf], [1, nan, inf], [nan, nan, nan]])
+    draw_forest(ax, list("abcde"), *columns.T)
+    ax.figure.canvas.draw()
+    assert rows_marked(ax, CARETLEFTBASE) == [0, 2]
+    assert rows_marked(ax, CARETRIGHTBASE) == [1, 2]
+    assert [text.get_text() for text in ax.texts] == ["no interval", "undefined"]
+    left, right = ax.get_xlim()
+    assert -1 < left < 0 < 2 < right < 3
+    start, end = ax.collections[0].get_segments()[2][:, 0]
+    assert start < left < right < end
+
+
+def test_a_forest_of_simultaneous_intervals():
+    result = by_segment(5)
+    ax = result.plot(simultaneous=True)
+    limits = np.array(ax.collections[0].get_segments())[..., 0].T
+    np.testing.assert_allclose(limits, result.interval(simultaneous=True))
+    assert "simultaneous" in ax.get_title()

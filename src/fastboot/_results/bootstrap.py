@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -121,6 +121,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
     method: str
     confidence_level: float
     alternative: str
+    _null_value: ClassVar[float | None] = None  # what a plot marks by default
     if TYPE_CHECKING:
         _run: Run
         _summary: IntervalSummary
@@ -377,35 +378,67 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         return replace(table, notes=[*rule_notes(self._summary.rules, table), *notes])
 
     def plot(
-        self, ax: "Axes | None" = None, *, x: ArrayLike | None = None, simultaneous: bool = False
+        self,
+        ax: "Axes | None" = None,
+        *,
+        x: ArrayLike | None = None,
+        simultaneous: bool = False,
+        null_value: ArrayLike | None = None,
     ) -> "Axes":
         """Draw the result. This needs matplotlib, which the ``plot`` extra installs.
 
         One statistic is shown with its distribution, and several as a forest plot. Statistics of
-        very different sizes are drawn in separate panels.
+        very different sizes are drawn in separate panels. An infinite limit is an arrow, and an
+        estimate that has no interval is a hollow dot.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
-            Where to draw. By default a new figure is made.
+            Where to draw. By default a new figure is made, which grows with the number of entries.
+            Your own keeps its size, and names only as many entries as can be read.
         x : array, optional
             For a statistic that is a curve, the points at which it was computed. The statistic is
             then drawn against `x`, with its intervals as a band.
         simultaneous : bool, default False
-            With `x`, draw a band that holds at every point at once.
+            Draw intervals, or with `x` a band, that hold for all of the entries at once.
+        null_value : float or array, optional
+            A value to mark, such as 0 for a difference or 1 for a ratio: one number, or one for
+            each entry. By default it is 0 for a regression's coefficients and contrasts, and
+            otherwise nothing is marked.
 
         Returns
         -------
         matplotlib.axes.Axes
         """
-        if x is None:
-            return super().plot(ax)
-        return self._plot_curves(ax, x, simultaneous)
+        table, interval = self._table(), self.confidence_interval
+        if _checks.flag("simultaneous", simultaneous) and np.size(self.statistic) > 1:
+            table = replace(table, title=f"{table.title}, simultaneous")
+            interval = self.interval(simultaneous=True)
+        marked = self._null_value if null_value is None else null_value
+        null_values = None
+        if marked is not None:
+            null_values = _checks.finite_numbers("null_value", marked, np.shape(self.statistic))
 
-    def _plot_curves(self, ax: "Axes | None", x: ArrayLike, simultaneous: bool) -> "Axes":
+        if x is not None:
+            return self._plot_curves(ax, x, table.title, interval, null_values)
+        ax = ax or plots.new_axes()
+        if np.size(self.statistic) > 1:
+            low, high = interval
+            plots.draw_forest_in_panels(ax, table, self.statistic, low, high, null_values)
+        else:
+            self._plot_distribution(ax, table, null_values, must_show_null=null_value is not None)
+        return ax
+
+    def _plot_curves(
+        self,
+        ax: "Axes | None",
+        x: ArrayLike,
+        title: str,
+        interval: ConfidenceInterval,
+        null_values: Floats | None,
+    ) -> "Axes":
         """Draw the statistic against `x`, along the last of its axes that has the same length."""
-        title, shape = self._table().title, np.shape(self.statistic)
-        low, high = self.interval(simultaneous=True) if simultaneous else self.confidence_interval
+        shape, (low, high) = np.shape(self.statistic), interval
         matching_axes = [axis for axis, length in enumerate(shape) if np.shape(x) == (length,)]
         if not matching_axes:
             raise ValueError(
@@ -421,23 +454,19 @@ class BootstrapResult(Labelled, kind="bootstrap"):
 
         names = _curve_names(self._labels, shape, curve_axis)
         ax = ax or plots.new_axes()
-        plots.draw_curves(
-            ax, points[order], names, as_curves(self.statistic), as_curves(low), as_curves(high)
-        )
-        if simultaneous:
-            title += ", simultaneous"
+        curves = as_curves(self.statistic), as_curves(low), as_curves(high)
+        null_curves = None if null_values is None else as_curves(null_values)
+        plots.draw_curves(ax, points[order], names, *curves, null_curves)
         plots.label_axes(ax, title, str(getattr(x, "name", None) or ""), "estimate")
         return ax
 
-    def _plot(self, ax: "Axes", table: Table) -> None:
-        low, high = self.confidence_interval
-        if np.size(low) > 1:
-            plots.draw_forest_in_panels(ax, table, self.statistic, low, high)
-        else:
-            self._plot_distribution(ax, table)
+    def _plot_distribution(
+        self, ax: "Axes", table: Table, null_values: Floats | None, must_show_null: bool
+    ) -> None:
+        """Draw the replicates of a single statistic, with those outside the interval marked.
 
-    def _plot_distribution(self, ax: "Axes", table: Table) -> None:
-        """Draw the replicates of a single statistic, with those outside the interval marked."""
+        A distant null value would squeeze them into one bar, so it is marked only on request.
+        """
         is_recentred = self.method in self._run.conventions.recentred
         replicates, _ = self._run.replicates.rescaled(is_recentred)
         values, tolerance = replicates.values.ravel(), replicates.tolerance.ravel()
@@ -451,11 +480,21 @@ class BootstrapResult(Labelled, kind="bootstrap"):
             label = f"outside [{low:.{digits}g}, {high:.{digits}g}]"
         is_outside = (values < low - tolerance) | (values > high + tolerance)
         plots.draw_distribution(ax, values, weights, is_outside, label)
+        if null_values is not None:
+            left, right = ax.get_xlim()
+            if must_show_null or left <= null_values.item() <= right:
+                plots.draw_null_line(ax, null_values.item())
         plots.draw_line_and_legend(ax, estimate, f"estimate {estimate:.{digits}g}")
         for limit in (low, high):
             if np.isfinite(limit):
                 ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
         plots.label_axes(ax, table.title, table.row_names()[0], "proportion of resamples")
+
+
+class ContrastResult(BootstrapResult, kind="contrast"):
+    """A `BootstrapResult` for contrasts of a regression's coefficients, whose null value is 0."""
+
+    _null_value = 0.0
 
 
 def _curve_names(labels: Labels, shape: tuple[int, ...], curve_axis: int) -> list[str]:

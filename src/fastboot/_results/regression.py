@@ -16,7 +16,7 @@ from fastboot._inference import pvalues
 from fastboot._regression.fitted import FittedModel
 from fastboot._regression.tables import PredictorsLike
 from fastboot._results.base import frozen, picked
-from fastboot._results.bootstrap import BootstrapResult
+from fastboot._results.bootstrap import BootstrapResult, ContrastResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
 from fastboot._results.storage.fits import fit_from_record, fit_to_record
 from fastboot._results.storage.record import Plain, Record
@@ -48,6 +48,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
     (('intercept', 'x0'), array([0.9 , 2.01]))
     """
 
+    _null_value = 0.0
     classical_standard_error: Floats
     if TYPE_CHECKING:
         _imposed_pvalue: Floats | None  # from the scheme's own test, if it imposes the null
@@ -139,12 +140,14 @@ class RegressionResult(BootstrapResult, kind="regression"):
         """The method that the user named, or None for the default."""
         return None if self._run.is_default else self.method
 
-    def _result_of(self, run: Run) -> BootstrapResult:
+    def _result_of(
+        self, run: Run, kind: type[BootstrapResult] = BootstrapResult
+    ) -> BootstrapResult:
         """The result of a later question, which shows this fit's scheme and numbers of rows."""
         conventions = replace(run.conventions, scheme=self._run.conventions.scheme)
         labels = replace(run.labels, rows=self._labels.rows)
         run = replace(run, conventions=conventions, labels=labels)
-        return BootstrapResult(run, run.method, self.confidence_level, "two-sided")
+        return kind(run, run.method, self.confidence_level, "two-sided")
 
     def contrast(self, weights: Contrast | Iterable[Contrast]) -> BootstrapResult:
         """Estimate a weighted sum of the coefficients, from the same resamples.
@@ -171,7 +174,8 @@ class RegressionResult(BootstrapResult, kind="regression"):
             raise TypeError("A contrast is a dict of names and weights, as `{'a': 1, 'b': -1}` is.")
         fitted, matrix = self._fitted, self._contrast_matrix(contrasts)
         names = [_contrast_name(row, fitted.model.names) for row in matrix]
-        result = self._result_of(fitted.bootstrap_contrasts(matrix, names, self._requested_method))
+        run = fitted.bootstrap_contrasts(matrix, names, self._requested_method)
+        result = self._result_of(run, ContrastResult)
         return result[names[0]] if isinstance(weights, Mapping) else result
 
     def joint_test(
