@@ -33,6 +33,7 @@ from fastboot._schemes.sieve import Sieve
 from fastboot._schemes.subsample import Subsample
 from fastboot._schemes.survey import Survey
 from fastboot._validation.estimators import LeastSquares, Logistic
+from fastboot._validation.metric import Metric
 
 _provide_old_names()
 
@@ -51,6 +52,7 @@ __all__ = [
     "JackknifeResult",
     "LeastSquares",
     "Logistic",
+    "Metric",
     "ModelComparison",
     "MovingBlock",
     "Parametric",

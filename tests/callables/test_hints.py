@@ -10,9 +10,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn import metrics
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from support import normal
@@ -194,35 +193,6 @@ def test_trial_calls_in_threads_leave_warnings_on():
 
 X = normal(120).reshape(60, 2)
 Y = (X[:, 0] + normal(60, seed=2) > 0).astype(int)
-METRICS = {"log": metrics.log_loss, "wrong": metrics.zero_one_loss}
-
-
-def clipped(y, p):
-    return -np.log(np.clip(np.where(y, p, 1 - p), 0.1, 0.9))
-
-
-class Log:
-    def __call__(self, y, p):
-        return metrics.log_loss(y, p)
-
-
-@pytest.mark.parametrize(
-    ("loss", "metric", "method"),
-    [
-        (Log(), metrics.log_loss, "predict_proba"),
-        (lambda y, p: METRICS["log"](y, p), metrics.log_loss, "predict_proba"),
-        (lambda y, p: -np.log(np.where(y, p, 1 - p)), metrics.log_loss, "predict_proba"),
-        (clipped, lambda y, p: clipped(y, p[:, 1]).mean(), "predict_proba"),
-        (metrics.hinge_loss, metrics.hinge_loss, "decision_function"),
-        (lambda y, p: METRICS["wrong"](y, p), metrics.zero_one_loss, "predict"),
-        (lambda y, p: np.log(np.e) * (y != p), metrics.zero_one_loss, "predict"),
-    ],
-)
-def test_losses_of_scores(loss, metric, method):
-    model, folds = LogisticRegression(), np.arange(60) % 2
-    found = fb.prediction_error(model, X, Y, loss=loss, method="k-fold", folds=folds)
-    scores = [getattr(model.fit(X[folds != k], Y[folds != k]), method)(X[k::2]) for k in (0, 1)]
-    assert found.error == pytest.approx(np.mean([metric(Y[k::2], scores[k]) for k in (0, 1)]))
 
 
 @pytest.mark.parametrize("nan_policy", ["omit", "raise"])

@@ -11,15 +11,19 @@ import sklearn
 from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import (
     GridSearchCV,
+    KFold,
     LeaveOneOut,
     PredefinedSplit,
+    ShuffleSplit,
     cross_val_predict,
     cross_val_score,
 )
@@ -29,7 +33,7 @@ from support import assert_near_simulated, case, quietly, table
 
 import fastboot as fb
 from fastboot._validation.estimates import METHODS
-from fastboot._validation.losses import LOSSES, loss_for
+from fastboot._validation.losses import LOSSES
 
 N = 48
 _rng = np.random.default_rng(0)
@@ -369,31 +373,47 @@ def test_scikit_learns_configuration_reaches_the_threads():
     assert one.error == two.error
 
 
+class Splitter:
+    """A user's own, which holds one of scikit-learn's."""
+
+    def __init__(self):
+        self.folds = KFold(2, shuffle=True)
+
+    def split(self, X, y=None, groups=None):
+        return self.folds.split(X)
+
+    def get_n_splits(self, X=None, y=None, groups=None):
+        return 2
+
+
+ALPHAS = np.geomspace(0.01, 0.5, 12)
+
+
 @pytest.mark.parametrize(
-    "score",
+    "model",
     [
-        metrics.roc_auc_score,
-        lambda y, p: 1.0 * (y == p),
-        lambda y, p: metrics.f1_score(y, p, pos_label="yes"),
+        LassoCV(cv=KFold(2, shuffle=True), alphas=ALPHAS),
+        LassoCV(cv=Splitter(), alphas=ALPHAS),
+        make_pipeline(SimpleImputer(), LassoCV(cv=ShuffleSplit(2), alphas=ALPHAS)),
+        GridSearchCV(make_pipeline(Ridge()), {"ridge": [RandomForestRegressor(2)]}, cv=2),
     ],
+    ids=["splitter", "the user's splitter", "in a pipeline", "a candidate in a grid"],
 )
-def test_a_score_is_not_taken_for_a_loss(score):
-    """Only .632+ can tell, with a model that overfits."""
-    model, noise = KNeighborsClassifier(1), X[:, 1:]
-    run = partial(fb.prediction_error, model, noise, LABELS, n_resamples=5, rng=0)
-    assert run(loss=score).error == pytest.approx(1 - run(loss=lambda y, p: 1 - score(y, p)).error)
-    with pytest.raises(ValueError, match="higher is better"):
-        fb.compare_models({"a": model, "b": LogisticRegression()}, noise, LABELS, loss=score)
+def test_rng_reaches_every_random_state_of_a_copy(model):
+    before = pickle.dumps(model)
+    run = partial(fb.prediction_error, model, X, Y, folds=np.arange(N) % 4, method="k-fold")
+    assert run(rng=1).error == run(rng=1, workers=2).error != run(rng=2).error
+    assert pickle.dumps(model) == before
 
 
-def test_r_squared_does_not_rank_models_backwards():
-    with pytest.raises(ValueError, match="higher is better"):
-        fb.compare_models({"a": LINEAR, "b": Ridge()}, X, Y, loss=metrics.r2_score)
+def test_a_splitters_own_seed_is_kept():
+    model, folds = LassoCV(cv=ShuffleSplit(2, random_state=0), alphas=ALPHAS), np.arange(N) % 4
+    predicted = cross_val_predict(model, X, Y, cv=PredefinedSplit(folds))
+    result = fb.prediction_error(model, X, Y, folds=folds, rng=1)
+    assert result.error == pytest.approx(np.mean((predicted - Y) ** 2))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_logarithmic_and_signed_errors_stay_losses(seed):
-    y = np.random.default_rng(seed).lognormal(size=60)
-    errors = [lambda y, p: np.log(y / p) ** 2, lambda y, p: p - y, lambda y, p: (y - p) / y]
-    assert [loss_for(error, y, classifies=False).sign for error in errors] == [1, 1, 1]
-    assert loss_for(lambda y, y_score: -abs(y - y_score), y, classifies=False).sign == -1
+def test_what_a_clone_shares_with_the_users_model_is_not_seeded():
+    pca = PCA(2).fit(X)
+    fb.prediction_error(make_pipeline(FrozenEstimator(pca), Ridge()), X, Y, n_resamples=2, rng=1)
+    assert pca.random_state is None

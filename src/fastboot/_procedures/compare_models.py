@@ -17,7 +17,7 @@ from fastboot._schemes.scheme import Scheme
 from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
 from fastboot._validation.comparison import compare
 from fastboot._validation.estimators import ModelLike
-from fastboot._validation.losses import LossLike
+from fastboot._validation.reading import LossLike
 from fastboot._validation.splits import Splits
 from fastboot._validation.validation import Validation, choose_method
 
@@ -48,8 +48,11 @@ def compare_models(
     method : str, optional
         The estimate that picks the best model, and that the differences refer to. By default
         ``".632+"``, or ``"k-fold"`` if a model tunes itself; its bootstrap errors are then NaN.
+    loss : name, scorer, Metric or callable, optional
+        One loss or score, as in `prediction_error`. By a score, such as ``"roc_auc"`` or
+        ``"neg_log_loss"``, the best model has the highest value, and no difference is positive.
     confidence_level : float, default 0.95
-    X, y, loss, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+    X, y, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
         As in `prediction_error`.
 
     Returns
@@ -83,23 +86,20 @@ def compare_models(
         key=draw_key(rng, random_state),
         execution=Execution.of(workers, progress),
     )
-    shared_loss = splits.choose_loss(loss)
-    if shared_loss.sign < 0:
-        raise ValueError(
-            f"Models are compared by a loss, such as '1-auc', but {shared_loss.name!r} is a score, "
-            "in which higher is better. Pass one less it."
-        )
-    validations = [Validation(model, shared_loss, splits) for model in splits.models]
+    validations = [Validation(model, loss, splits) for model in splits.models]
     method = choose_method(method, validations)
     comparison = compare(validations, splits, method, level)
     criteria = [validation.learner.criteria() for validation in validations]
-    names = tuple(models)
+    names, shared_loss = tuple(models), validations[0].loss
+    apparent = [shared_loss.sign * validation.apparent.mean() for validation in validations]
+    direction = "Higher is better." if shared_loss.sign < 0 else "Lower is better."
+    data = splits.data
     return ModelComparison(
         names=names,
         best=names[comparison.best],
         method=method,
         loss=shared_loss.name,
-        apparent=frozen([validation.apparent.mean() for validation in validations]),
+        apparent=frozen(apparent),
         monte_carlo_error=frozen(comparison.monte_carlo_error),
         difference=frozen(comparison.difference),
         confidence_interval=as_interval(comparison.limits),
@@ -109,5 +109,5 @@ def compare_models(
         bic=frozen([model.bic for model in criteria]),
         r_squared=frozen([model.r_squared for model in criteria]),
         _errors=comparison.errors,
-        _labels=Labels("", names, library=splits.data.library, rows=rows_used(splits.data)),
+        _labels=Labels("", names, library=data.library, rows=rows_used(data), about=(direction,)),
     )

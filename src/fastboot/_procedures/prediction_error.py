@@ -1,6 +1,6 @@
 """How well a model will predict new data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from fastboot._schemes.scheme import Scheme
 from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
 from fastboot._validation.estimates import BOOTSTRAP_METHODS
 from fastboot._validation.estimators import ModelLike
-from fastboot._validation.losses import LossLike
+from fastboot._validation.reading import LossLike
 from fastboot._validation.splits import Splits
 from fastboot._validation.validation import Validation, choose_method
 
@@ -29,7 +29,7 @@ def prediction_error(
     y: ResponseLike | None = None,
     *,
     method: str | None = None,
-    loss: LossLike | Sequence[LossLike] | None = None,
+    loss: LossLike | Sequence[LossLike] | Mapping[str, LossLike] | None = None,
     n_resamples: float = 200,
     folds: int | RowLabels = 10,
     scheme: Scheme | None = None,
@@ -52,13 +52,15 @@ def prediction_error(
         The default, ``".632+"``, is steady, and holds up when the model overfits, where ``".632"``
         and ``"optimism"`` are too low. The rest hold rows out, and so are a little too high. A
         model that tunes itself, such as a grid search, gets ``"k-fold"``, and no bootstrap.
-    loss : name, callable, or a list of them, optional
+    loss : name, scorer, Metric or callable, or a list or dict of them, optional
         ``"squared"``, ``"absolute"``, ``"0/1"``, ``"brier"``, ``"log"`` or ``"1-auc"``; or a score,
         ``"auc"`` or the calibration ``"slope"``, which overfitting lowers.
-        By default ``"0/1"`` for a classifier, and else ``"squared"``. A callable takes
-        ``(y, predicted)``, and returns a loss for each row or one for them all. It gets a
-        classifier's probabilities if it uses a metric of scores, such as ``log_loss``, or if its
-        second parameter is named like ``y_prob`` or ``scores``.
+        By default ``"0/1"`` for a classifier, and else ``"squared"``.
+        A scikit-learn scorer, or its name, keeps the sign that ``cross_val_score`` shows: higher is
+        better, and ``"neg_log_loss"`` is negative.
+        A callable takes ``(y, predicted)``, and returns a loss for each row or one for them all.
+        If it could take either a classifier's labels or its probabilities, declare which with
+        `Metric`. A dict's keys name its losses.
     n_resamples : int, default 200
         The number of fits. K-fold is repeated on new folds to make up about as many.
     folds : int, array or column name, default 10
@@ -73,7 +75,7 @@ def prediction_error(
     Returns
     -------
     PredictionErrorResult
-        Or for a list of losses, `PredictionErrors`.
+        Or for a list or dict of losses, `PredictionErrors`.
 
     Examples
     --------
@@ -95,23 +97,26 @@ def prediction_error(
         execution=Execution.of(workers, progress),
     )
     (model,) = splits.models
-    validations = [Validation(model, splits.choose_loss(given), splits) for given in _listed(loss)]
+    validations = [Validation(model, given, splits) for given in _listed(loss)]
     method = choose_method(method, validations)
     has_default_folds = isinstance(folds, int) and folds == _DEFAULT_FOLDS
     if method != "k-fold" and not has_default_folds:
         raise ValueError(
             "`folds` needs `method='k-fold'`. To keep groups whole, pass `fb.Cluster`."
         )
-    names = _distinct([validation.loss.name for validation in validations])
+    own_names = [validation.loss.name for validation in validations]
+    names = _distinct(list(map(str, loss)) if isinstance(loss, Mapping) else own_names)
     results = tuple(
         _result(validation, method, name)
         for validation, name in zip(validations, names, strict=True)
     )
-    return PredictionErrors(results) if isinstance(loss, list | tuple) else results[0]
+    return PredictionErrors(results) if isinstance(loss, list | tuple | Mapping) else results[0]
 
 
 def _listed(loss: Any) -> list[LossLike | None]:
     """The user's `loss`, in any of its forms, as a list. An empty one is left to be refused."""
+    if isinstance(loss, Mapping) and loss:
+        return list(loss.values())
     return list(loss) if isinstance(loss, list | tuple) and loss else [loss]
 
 

@@ -26,7 +26,7 @@ class PredictionErrorResult(Tabular, kind="prediction error"):
     Attributes
     ----------
     error : float
-        The estimated loss on new data.
+        The estimated loss on new data, or for a score or a scorer the estimated score.
     apparent : float
         The loss on the data that the model was fitted to.
     monte_carlo_error : float
@@ -124,7 +124,7 @@ class PredictionErrorResult(Tabular, kind="prediction error"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictionErrors(Tabular, kind="prediction errors"):
-    """What `prediction_error` returns for a list of losses.
+    """What `prediction_error` returns for a list or dict of losses.
 
     Index it by the name of a loss, as in ``result["auc"]``, for that one's `PredictionErrorResult`.
 
@@ -200,13 +200,13 @@ class ModelComparison(Tabular, kind="comparison"):
     names : tuple
         The names of the models.
     best : hashable
-        The name of the model with the least `error`.
+        The name of the model with the least `error`, or for a score the highest.
     error, apparent, monte_carlo_error : ndarray
         As in `PredictionErrorResult`. `error` is the estimate that `method` gives.
     errors : dict of ndarray
         The estimates of each method that was computed.
     difference : ndarray
-        Each model's `error` minus that of the best model.
+        Each model's `error` minus that of the best model. For a score it is 0 or negative.
     confidence_interval : ConfidenceInterval
         The interval for each `difference`.
     aic, aicc, bic : ndarray
@@ -297,7 +297,7 @@ class ModelComparison(Tabular, kind="comparison"):
 
     def _table(self) -> Table:
         title = (
-            f"Models in {self.loss} loss: {self.method} differences from {self.best}, with "
+            f"Models by {self.loss!r}: {self.method} differences from {self.best}, with "
             f"{100 * self.confidence_level:g}% intervals"
         )
         columns = {"apparent": self.apparent, **self._errors, "difference": self.difference}
@@ -307,7 +307,6 @@ class ModelComparison(Tabular, kind="comparison"):
         return Table(title, self._labels, columns)
 
     def _plot(self, ax: "Axes", table: Table) -> None:
-        ax.axvline(0, color=plots.ACCENT, linewidth=1.2)
         low, high = self.confidence_interval
-        plots.draw_forest(ax, table.row_names(), self.difference, low, high)
-        plots.label_axes(ax, table.title, "error less the best model's")
+        plots.draw_forest(ax, table.row_names(), self.difference, low, high, null_values=0)
+        plots.label_axes(ax, table.title, "difference from the best model")

@@ -1,6 +1,6 @@
 """The learner that calls a scikit-learn estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from fastboot._data.samples import Data
 from fastboot._keys import generator
 from fastboot._parallel.task import stop_if_abandoned, with_this_threads_settings
 from fastboot._schemes.draw import Draw
+from fastboot._traits.losses import ResponseMethod
 from fastboot._typing import Array, Indices, Key
 from fastboot._validation.estimators import SklearnObject, classifies
 from fastboot._validation.learners import Learner, Refitter, counts_in_pieces
-from fastboot._validation.losses import Predictions
+from fastboot._validation.losses import Predictions, missing_method
+from fastboot._validation.metric import RESPONSE_METHODS
+from fastboot._validation.seeding import seeded_clone
 
 
 class CalledLearner(Learner):
@@ -26,11 +29,6 @@ class CalledLearner(Learner):
         super().__init__(data, needs)
         self.model, self.key, self.classifies = model, key, classifies(model)
         settings = model.get_params()
-        self.unset_seeds = [
-            name
-            for name, value in settings.items()
-            if name.endswith("random_state") and value is None
-        ]
         # A precomputed kernel or distance has a column for each row as given.
         self.column_of_row = None
         (sample,) = data.samples
@@ -41,6 +39,10 @@ class CalledLearner(Learner):
             self.column_of_row = np.arange(len(self.y)) if sample.rows is None else sample.rows
         self._fit_and_predict_as_configured = with_this_threads_settings(self._fit_and_predict)
         self.cost = 2e6 + 20.0 * self.table.n_cells
+
+    def response_methods(self) -> Sequence[ResponseMethod]:
+        # A stack or a search has some of its methods only once it is fitted.
+        return _methods_of(self._fit(np.arange(len(self.y)), generator(self.key)))
 
     def predictions(self) -> Array:
         return self._fit_and_predict_as_configured(np.arange(len(self.y)), generator(self.key))
@@ -55,21 +57,26 @@ class CalledLearner(Learner):
         return refit
 
     def _predictions_under(self, counts: Array, rng: np.random.Generator) -> Array | None:
-        """The predictions of the fit under these counts; None if a classifier gets one class."""
+        """The predictions of the fit under these counts; None if it would lack classes."""
         rows = np.repeat(np.arange(len(counts)), counts)
         if counts.max() > 1:  # copies of a row must not lie side by side
             rng.shuffle(rows)
         if self.classifies and np.all(self.response[rows] == self.response[rows[0]]):
             return None
+        needs_every_class = self.needs == "decision_function"  # an absent one has no margin
+        if needs_every_class and len(np.unique(self.response[rows])) < len(self.classes):
+            return None
         return self._fit_and_predict_as_configured(rows, rng)
+
+    def _fit(self, rows: Indices, rng: np.random.Generator) -> SklearnObject:
+        """A clone of the model, fitted to these rows."""
+        model = seeded_clone(self.model, rng)
+        model.fit(self._predictors(rows, training_rows=rows), self.response[rows])
+        return model
 
     def _fit_and_predict(self, rows: Indices, rng: np.random.Generator) -> Array:
         """Fit a clone of the model to these rows, and predict every row."""
-        from sklearn.base import clone
-
-        model = clone(self.model)
-        model.set_params(**{name: int(rng.integers(2**32)) for name in self.unset_seeds})
-        model.fit(self._predictors(rows, training_rows=rows), self.response[rows])
+        model = self._fit(rows, rng)
         return self._predict(model, self._predictors(np.arange(len(self.y)), training_rows=rows))
 
     def _predictors(self, rows: Indices, training_rows: Indices) -> object:
@@ -87,15 +94,16 @@ class CalledLearner(Learner):
             return self._from_values(as_array(model.predict(X)).reshape(len(self.y)))
         if needs == "classes":
             return self._class_numbers(model.predict(X))
-        if needs == "metric margins":
-            return getattr(model, "decision_function", model.predict)(X)
-        can_only_rank = needs == "metric probabilities" and not hasattr(model, "predict_proba")
-        if (needs == "scores" or can_only_rank) and hasattr(model, "decision_function"):
+        if needs == "decision_function" or (
+            needs == "scores" and hasattr(model, "decision_function")
+        ):
             return model.decision_function(X)
+        if not hasattr(model, "predict_proba"):
+            loss = "An AUC" if needs == "scores" else "A loss of probabilities"
+            raise missing_method(loss, _methods_of(model))
         probabilities = np.zeros((len(self.y), len(self.classes)))  # the fit may lack some classes
         probabilities[:, np.searchsorted(self.classes, model.classes_)] = model.predict_proba(X)
-        takes_second_only = needs != "probabilities" and len(self.classes) == 2
-        return probabilities[:, 1] if takes_second_only else probabilities
+        return probabilities[:, 1] if needs == "scores" else probabilities
 
     def _class_numbers(self, labels: Array) -> Array:
         """Each label's position among the classes.
@@ -106,3 +114,7 @@ class CalledLearner(Learner):
         position_of = {label: i for i, label in enumerate(self.classes.tolist())}
         positions = [position_of.get(label, -1) for label in predicted.labels]
         return np.array([*positions, -1])[predicted.codes]
+
+
+def _methods_of(model: SklearnObject) -> list[ResponseMethod]:
+    return [method for method in RESPONSE_METHODS if hasattr(model, method)]

@@ -16,6 +16,7 @@ from fastboot._inference.intervals import tail_of
 from fastboot._inference.quantiles import student_quantiles
 from fastboot._typing import Floats
 from fastboot._validation.estimates import BOOTSTRAP_METHODS, METHODS, Estimate
+from fastboot._validation.losses import LOSSES
 from fastboot._validation.splits import Splits
 from fastboot._validation.validation import Validation
 
@@ -25,7 +26,10 @@ _NORMAL_IQR = 1.349  # the interquartile range of a normal distribution, in stan
 
 
 class Comparison(NamedTuple):
-    """Each array has a first axis for the models. All but `errors` are for one chosen method."""
+    """Each array has a first axis for the models. All but `errors` are for one chosen method.
+
+    All are in the loss's own sign, so for a score the best is the highest.
+    """
 
     errors: dict[str, Floats]  # by method; NaN for a model that the method does not suit
     best: int
@@ -38,6 +42,7 @@ def compare(
     validations: Sequence[Validation], splits: Splits, method: str, level: float
 ) -> Comparison:
     """Estimate the models' errors in every way, and compare them by one `method`."""
+    sign = _shared_sign(validations)
     by_model = _every_estimate(validations, splits, method)
     errors = {}
     for name in METHODS:
@@ -61,13 +66,32 @@ def compare(
         margins = _margins_from_rows(term_differences, halves - halves[best], splits, tail)
     else:
         margins = _margins_from_fits(term_differences, tail)
+    limits = difference[:, None] + margins
+    if sign < 0:  # subtracting from 0, unlike negating, leaves the best model no "-0"
+        errors = {name: 0 - values for name, values in errors.items()}
+        difference, limits = 0 - difference, 0 - limits[:, ::-1]
     return Comparison(
         errors=errors,
         best=best,
         monte_carlo_error=np.array([estimate.monte_carlo_error for estimate in chosen]),
         difference=difference,
-        limits=difference[:, None] + margins,
+        limits=limits,
     )
+
+
+def _shared_sign(validations: Sequence[Validation]) -> int:
+    """The sign of the models' loss, which must put them in order."""
+    if validations[0].loss is LOSSES["slope"]:
+        raise ValueError(
+            "The calibration slope is best at 1, not when it is highest, so it cannot rank models."
+        )
+    signs = {validation.loss.sign for validation in validations}
+    if len(signs) > 1:
+        raise ValueError(
+            "This `loss` is a score for some of the models and a loss for others. Declare which, "
+            "with `fb.Metric(function, response_method=..., greater_is_better=...)`."
+        )
+    return signs.pop()
 
 
 def _every_estimate(

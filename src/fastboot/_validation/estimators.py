@@ -1,4 +1,4 @@
-"""The models that can be validated, what is known about each, and the loss that suits them."""
+"""The models that can be validated, and what is known about each."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,6 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._data.containers import as_frame, names_of
-from fastboot._typing import Array
-from fastboot._validation.losses import Loss, LossLike, loss_for
 
 # A model or one of its steps, whose attributes are looked up as they are needed.
 SklearnObject = Any
@@ -89,8 +87,8 @@ class Logistic(NativeModel):
 ModelLike = NativeModel | Estimator | str  # text is a formula, to be fitted by least squares
 
 
-def choose_loss(given: LossLike | None, models: Sequence[object], y: Array) -> Loss:
-    """Check the models, and return the loss that was given or else the default for their kind."""
+def check_models(models: Sequence[object]) -> None:
+    """Refuse anything that cannot be refitted."""
     for model in models:
         is_model = isinstance(model, NativeModel) or hasattr(model, "get_params")
         if isinstance(model, type) or not is_model:
@@ -99,15 +97,14 @@ def choose_loss(given: LossLike | None, models: Sequence[object], y: Array) -> L
                 f"Pass `fb.LeastSquares()`, `fb.Logistic()` or a scikit-learn estimator, "
                 f"not {first_line:.80}."
             )
+
+
+def default_loss(models: Sequence[object]) -> str:
+    """The name of the loss that suits the models' kind."""
     are_classifiers = [classifies(model) for model in models]
-    has_classifier = any(are_classifiers)
-    if given is None:
-        if has_classifier and not all(are_classifiers):
-            raise ValueError(
-                "`models` mixes classifiers and regressions; name a `loss` for them all."
-            )
-        given = "0/1" if has_classifier else "squared"
-    return loss_for(given, y, has_classifier)
+    if any(are_classifiers) and not all(are_classifiers):
+        raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")
+    return "0/1" if all(are_classifiers) else "squared"
 
 
 def classifies(model: object) -> bool:

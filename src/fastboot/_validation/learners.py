@@ -1,6 +1,6 @@
 """What validation asks of a model: to be refitted under counts, and to have its losses tallied."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._schemes.draw import Draw
+from fastboot._traits.losses import ResponseMethod
 from fastboot._typing import Array, Floats
 from fastboot._validation.losses import Loss, Predictions
 
@@ -55,6 +56,10 @@ class Learner:
                 raise ValueError(
                     f"This `loss` needs two classes in `y`, not {len(self.classes):,}."
                 )
+
+    def response_methods(self) -> Sequence[ResponseMethod]:
+        """The ways in which the fitted model can predict."""
+        return ["predict"]
 
     def predictions(self) -> Array:
         """Each row's prediction by the fit to all the data."""

@@ -1,18 +1,15 @@
 """Losses of predictions, each with its value when predictions and outcomes are unrelated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from fastboot import _checks
 from fastboot._regression.families import BINOMIAL
 from fastboot._regression.glm import Likelihood
-from fastboot._traits.losses import LossFunction, is_score, takes_margins, takes_probabilities
+from fastboot._traits.losses import LossFunction, ResponseMethod
 from fastboot._typing import Array, Floats
-
-LossLike = str | LossFunction  # a key of `LOSSES`, or a function of the outcomes and predictions
 
 # What a loss must be given as its predictions.
 Predictions = Literal[
@@ -21,9 +18,9 @@ Predictions = Literal[
     "classes",  # numbered in the same way
     "probabilities",  # of shape (rows, classes)
     "scores",  # any values that are higher for the second of two classes
-    # These two are for a user's loss. Both they and `y` are as scikit-learn's metrics take them.
-    "metric probabilities",  # with two classes, only those of the second
-    "metric margins",  # the decision function
+    # These two are for a user's loss of a classifier, and `y` is as given.
+    "predict_proba",  # of shape (rows, classes)
+    "decision_function",  # as that method of scikit-learn's returns them
 ]
 
 _PAIRINGS = 200  # of outcomes with other rows' predictions, where there is no formula
@@ -138,36 +135,13 @@ LOSSES = {
 }
 
 
-def loss_for(given: LossLike, y: Array, classifies: bool) -> Loss:
-    """The loss that the user named, or that wraps the user's function."""
-    if callable(given):
-        return _wrap_function(given, y, classifies)
-    name = given.replace(" ", "") if isinstance(given, str) else given
-    return LOSSES[_checks.choice("loss", name, LOSSES)]
-
-
-def _wrap_function(function: LossFunction, y: Array, classifies: bool) -> Loss:
-    """Find what the user's function must be given and whether it is a score, and wrap it."""
-    name = getattr(function, "__name__", "")
-    needs: Predictions = "values"
-    if takes_probabilities(function):
-        needs = "metric probabilities"
-    if takes_margins(function):
-        needs = "metric margins"
-    sign = -1 if is_score(function, y, classifies, needs != "values") else 1
-
-    def on_copies(y: Array, predicted: Array) -> Array | float:
-        value = function(y.copy(), predicted.copy())  # it may change its arguments
-        return value if sign > 0 else np.negative(value, dtype=np.float64)
-
-    def nan_if_a_class_is_absent(y: Array, predicted: Array) -> Array | float:
-        try:
-            return on_copies(y, predicted)
-        except ValueError:
-            n_classes = predicted.shape[1] if predicted.ndim > 1 else 2
-            if len(np.unique(y)) < n_classes:
-                return np.nan
-            raise
-
-    wrapped = on_copies if needs == "values" else nan_if_a_class_is_absent
-    return Loss(name if name.isidentifier() else "custom", wrapped, needs, sign=sign)
+def missing_method(loss: str, offered: Sequence[ResponseMethod]) -> ValueError:
+    """The error for a model that cannot predict in the form that a `loss`, so described, needs."""
+    methods = " and ".join(f"`{method}`" for method in offered)
+    message = (
+        f"{loss} needs predictions that this model does not make: it has only {methods}. Choose "
+        "another loss or another model."
+    )
+    if "decision_function" in offered and "predict_proba" not in offered:
+        message += " Wrapped in `CalibratedClassifierCV`, this one would give probabilities."
+    return ValueError(message)

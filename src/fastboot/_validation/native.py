@@ -1,6 +1,6 @@
 """The learners that the kernel refits: a `Fitter`, read as a regression or as a classifier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +10,11 @@ from fastboot._data.samples import Data, Variable
 from fastboot._regression.fitter import Fitter, fit_model
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
 from fastboot._schemes.draw import Draw
+from fastboot._traits.losses import ResponseMethod
 from fastboot._typing import Array, Floats
 from fastboot._validation.learners import Criteria, Learner, Refitter, Scorer, counts_in_pieces
 from fastboot._validation.losses import LOSSES, Loss, Predictions
+from fastboot._validation.metric import RESPONSE_METHODS
 
 
 class NativeLearner(Learner):
@@ -104,15 +106,17 @@ class NativeClassifier(NativeLearner):
         self.fitter = fit_model(model, data.of([with_codes]))
         self.cost = 5.0 * self.fitter.linearized.basis.size + 5e4
 
+    def response_methods(self) -> Sequence[ResponseMethod]:
+        return RESPONSE_METHODS
+
     def _from_linear_predictor(self, linear_predictor: Floats) -> Array:
-        if self.needs in ("scores", "metric margins"):
+        if self.needs in ("scores", "decision_function"):
             return linear_predictor
         if self.needs in ("classes", "values"):
             codes = (linear_predictor > 0).astype(np.intp)
             return codes if self.needs == "classes" else self.classes[codes]
         log_odds_of_each = np.column_stack([-linear_predictor, linear_predictor])
-        probabilities = self.fitter.inverse_link(log_odds_of_each)
-        return probabilities if self.needs == "probabilities" else probabilities[:, 1]
+        return self.fitter.inverse_link(log_odds_of_each)
 
     def _is_defined(self, counts: Array) -> bool:
         """A fit needs rows of both classes."""

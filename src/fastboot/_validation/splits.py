@@ -29,10 +29,9 @@ from fastboot._validation.estimators import (
     LeastSquares,
     ModelLike,
     NativeModel,
-    choose_loss,
+    check_models,
     columns_used,
 )
-from fastboot._validation.losses import Loss, LossLike
 
 
 class TrainingSets(NamedTuple):
@@ -84,6 +83,7 @@ class Splits:
             if encoded:
                 X = encoded.predictors
                 models = [_adapt_to_formula(model, encoded) for model in models]
+        check_models(models)
         return cls(
             data=_apply_nan_policy(data, nan_policy, [columns_used(model, X) for model in models]),
             response_name=response_name,
@@ -94,10 +94,6 @@ class Splits:
             key=key,
             execution=execution,
         )
-
-    def choose_loss(self, given: LossLike | None) -> Loss:
-        """The loss that was given, or else the default for these models."""
-        return choose_loss(given, self.models, self.data.variables[1].values)
 
     @cached_property
     def draw(self) -> Draw:

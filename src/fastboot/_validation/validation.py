@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,10 +21,17 @@ from fastboot._validation.estimates import (
     Losses,
     estimate_errors,
 )
-from fastboot._validation.estimators import ModelLike, NativeModel, classifies, tunes_itself
+from fastboot._validation.estimators import (
+    ModelLike,
+    NativeModel,
+    classifies,
+    default_loss,
+    tunes_itself,
+)
 from fastboot._validation.learners import Learner
-from fastboot._validation.losses import LOSSES, Loss
+from fastboot._validation.losses import LOSSES, Loss, Predictions
 from fastboot._validation.native import NativeClassifier, NativeRegression
+from fastboot._validation.reading import LossLike, Subject, read_loss
 from fastboot._validation.splits import Splits, TrainingSets
 from fastboot._warn import warn
 
@@ -37,9 +44,10 @@ _FITS_TO_HOLD_OUT_ALL = 50  # with fewer, a row that is never held out needs no 
 class Validation:
     """One model and one loss, on shared splits."""
 
-    def __init__(self, model: ModelLike, loss: Loss, splits: Splits) -> None:
+    def __init__(self, model: ModelLike, given: LossLike | None, splits: Splits) -> None:
+        loss = _loss_for(model, given, splits)
         self.loss, self.splits = loss, splits
-        self.learner = _learner_for(model, loss, splits)
+        self.learner = _learner_for(model, loss.needs, splits)
         self.predicted = self.learner.predictions()
         # The losses of the fit to all the data: one for each row, or one for the set.
         self.apparent = np.asarray(loss.function(self.learner.y, self.predicted), dtype=np.float64)
@@ -149,22 +157,30 @@ def _batch_length(training_sets: TrainingSets, n_rows: int) -> int:
     return per_repeat * math.ceil(training_sets.n_fits / (per_repeat * n_batches))
 
 
-def _learner_for(model: ModelLike, loss: Loss, splits: Splits) -> Learner:
-    """Bind the model to the data. An estimator may have its own way with missing predictors."""
-    data = splits.data
-    table, y = data.variables[0], data.variables[1].values
+def _loss_for(model: ModelLike, given: LossLike | None, splits: Splits) -> Loss:
+    """The loss that was given, or else the default for all of the models, as it applies to one."""
+    y = splits.data.variables[1].values
+    if is_missing(y).any():
+        raise ValueError(MODEL_HAS_MISSING)
+    subject = Subject(y, classifies(model), partial(_learner_for, model, "values", splits))
+    loss = read_loss(default_loss(splits.models) if given is None else given, subject)
     is_builtin_distance = loss.no_information_formula is not None and loss.needs == "values"
     if is_builtin_distance and not is_real(y):
         raise ValueError(f"The {loss.name} loss needs `y` to hold numbers.")
-    if is_missing(y).any():
-        raise ValueError(MODEL_HAS_MISSING)
+    return loss
+
+
+def _learner_for(model: ModelLike, needs: Predictions, splits: Splits) -> Learner:
+    """Bind the model to the data. An estimator may have its own way with missing predictors."""
+    data = splits.data
+    table = data.variables[0]
     if not isinstance(model, NativeModel):
-        return CalledLearner(data, loss.needs, model, splits.key)
+        return CalledLearner(data, needs, model, splits.key)
     predictors, family = (
         Predictors.of(table, model.intercept, model.columns),
         FAMILIES[model.family],
     )
     if classifies(model):
         named = Model(predictors, family, response_name=splits.response_name)
-        return NativeClassifier(data, loss.needs, named)
-    return NativeRegression(data, loss.needs, Model(predictors, family))
+        return NativeClassifier(data, needs, named)
+    return NativeRegression(data, needs, Model(predictors, family))
