@@ -184,7 +184,14 @@ def test_a_joint_test_of_much_data_is_the_chi_squared_one(scheme):
 
 def test_a_new_reactor_as_in_r():
     formula = "np.log(cost) ~ date + np.log(cap) + ne + ct + np.log(`cum.n`) + pt"
-    fit = fb.regression(formula, table("nuclear"), scheme=fb.Residual(), n_resamples=10**5, rng=0)
+    fit = fb.regression(
+        formula,
+        table("nuclear"),
+        scheme=fb.Residual(),
+        method="percentile",
+        n_resamples=10**5,
+        rng=0,
+    )
     new = {"date": [73], "cap": [886], "ne": [0], "ct": [0], "cum.n": [11], "pt": [1]}
     limits = np.ravel(fit.predict(new, observation=True).confidence_interval)
     assert_allclose(

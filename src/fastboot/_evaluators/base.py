@@ -66,6 +66,7 @@ class Evaluator:
     allows_trials = True  # it reads nothing but its `data`, so a trial on altered data is valid
     response_variable: int | None = None  # of a model: the one variable whose values are outcomes
     declared_form: Form = "any"  # what is known of the statistic without an expression or a trial
+    declared_bounds: tuple[float, float] | None = None  # the same, of every output's range
 
     @property
     def estimate(self) -> Floats:

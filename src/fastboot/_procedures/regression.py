@@ -9,9 +9,11 @@ from fastboot._data.labels import column_names, is_list_of_factors, numbers_by_r
 from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
+from fastboot._regression.binomial_table import is_binomial_table
 from fastboot._regression.families import FAMILIES, GAUSSIAN
 from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
 from fastboot._regression.fitter import FITTERS
+from fastboot._regression.incidental import ADVICE_ON_SMALL_GROUPS
 from fastboot._regression.model import Model
 from fastboot._regression.predictors import Predictors
 from fastboot._regression.reading import FormulaData, ResponseLike, read_model_data, with_extras
@@ -58,7 +60,8 @@ def regression(
     intercept : bool, default True
     family : {"gaussian", "binomial", "poisson"}
         The links are the identity, logit and log. A binomial `y` is 0 and 1, or proportions with
-        their numbers of trials as `weights`.
+        their numbers of trials as `weights`. By default those trials are then resampled, and the
+        interval also allows for overdispersion among the rows.
     weights : array or column name, optional
         Each row's weight in the fit, such as the inverse of its variance. For sampling weights use
         `Survey`, and for counts of equal rows `frequencies`.
@@ -93,7 +96,10 @@ def regression(
     family = _checks.choice("family", family, FAMILIES)
     factors = _as_factors(absorb)
     if factors and not FITTERS[family].is_linear:
-        raise ValueError("`absorb` is for least squares. Give the factor as a predictor instead.")
+        advice = (
+            "Give the factor as a predictor." if family == "poisson" else ADVICE_ON_SMALL_GROUPS
+        )
+        raise ValueError(f"`absorb` is for least squares. {advice}")
     label_columns = [*options.scheme.columns, *column_names(weights, frequencies, offset, *factors)]
     has_y, has_data, has_formula = y is not None, data is not None, isinstance(X, str)
     if has_y == has_data or (has_data and not has_formula):
@@ -118,6 +124,8 @@ def regression(
 
     run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, model, options, frequencies)
     about = _describe(model, [] if has_formula else label_columns)  # a formula lists its predictors
+    if frequencies is None and is_binomial_table(model, in_use):
+        about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
 
     # Keep what predictions, contrasts and joint tests will need.

@@ -9,7 +9,8 @@ from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats
 
 _FEW_DF = 8  # an estimate with fewer degrees of freedom gets the interval
-_MANY_UNITS = 4 * _FEW_DF  # with this effective number of units, they are not worth computing
+_UNITS_PER_DF = 4  # an estimate that rests on so many units surely has one degree of freedom
+_MANY_UNITS = _UNITS_PER_DF * _FEW_DF
 _SLIGHT_LEVERAGE = 0.02  # a cluster with less needs no correction
 
 
@@ -19,21 +20,31 @@ def bias_reduced_interval(fit: QRFit, loadings: Floats, draw: Draw) -> StudentIn
     Both are 0 for the other estimates, and the result is None if no estimate has few. The standard
     errors are for `loadings` of length 1.
     """
-    unit_leverage = draw.by_unit(fit.leverage)
-    if not unit_leverage.max() > 1 / _MANY_UNITS:  # no unit can then have much of any variance
+    if not draw.by_unit(fit.leverage).max() > 1 / _MANY_UNITS:  # no unit has much of any variance
         return None
-    corrected_basis = _corrected_basis(fit, draw, unit_leverage)
+    se, df = bias_reduced_errors(fit, loadings, draw, _FEW_DF)
+    is_few = df < _FEW_DF
+    if not is_few.any():
+        return None
+    return StudentInterval(np.where(is_few, se, 0), np.where(is_few, df, 0))
+
+
+def bias_reduced_errors(fit: QRFit, loadings: Floats, draw: Draw, most_df: int) -> StudentInterval:
+    """The HC2 or CR2 standard error of every estimate, and its degrees of freedom.
+
+    Where those are surely above `most_df`, the effective number of units stands in for them.
+    """
+    corrected_basis = _corrected_basis(fit, draw, draw.by_unit(fit.leverage))
     se, df = np.zeros((2, len(loadings)))
     for i, loading in enumerate(loadings):
         row_weights = np.einsum("i,ij->j", loading, corrected_basis)
         unit_variances = draw.by_unit(row_weights**2)
-        if unit_variances.sum() ** 2 > _MANY_UNITS * (unit_variances**2).sum():
-            continue
-        estimate_df = _satterthwaite_df(unit_variances, draw.by_unit(fit.basis * row_weights))
-        if estimate_df < _FEW_DF:
-            se[i] = np.linalg.norm(draw.by_unit(row_weights * fit.residuals))
-            df[i] = estimate_df
-    return StudentInterval(se, df) if se.any() or df.any() else None
+        se[i] = np.linalg.norm(draw.by_unit(row_weights * fit.residuals))
+        with np.errstate(all="ignore"):
+            df[i] = unit_variances.sum() ** 2 / (unit_variances**2).sum()
+        if not df[i] > _UNITS_PER_DF * most_df:
+            df[i] = _satterthwaite_df(unit_variances, draw.by_unit(fit.basis * row_weights))
+    return StudentInterval(se, df)
 
 
 def _satterthwaite_df(variances: Floats, projections: Floats) -> float:

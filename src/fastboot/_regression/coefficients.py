@@ -73,6 +73,8 @@ class Coefficients(Evaluator):
         self.are_fitted_values = not self.names
         self.fitter = fit_model(contrasts.model, data)
         self.allows_trials = self.fitter.is_linear  # other fits refuse a level without events
+        if self.are_fitted_values and not self.fitter.is_linear:
+            self.declared_bounds = contrasts.model.family.response_range
         fit = self.fitter.linearized
         n_dummies = len(self.fitter.coefficients) - contrasts.matrix.shape[1]  # absorbed effects
         padded = np.pad(contrasts.matrix, ((0, 0), (n_dummies, 0)))
@@ -99,6 +101,10 @@ class Coefficients(Evaluator):
         """Cut the outputs into slices of this length."""
         return [slice(i, i + length) for i in range(0, len(self.loadings), length)]
 
+    def _linear_predictors(self, coefficients: Floats) -> Floats:
+        """The contrasts of some fits' coefficients, (p, replicates), before any inverse link."""
+        return ordered_product(self.scaled_contrasts, coefficients) + self.constants[:, None]
+
     def _estimates(self, refitted: Refitted) -> Floats:
         """The estimates of some fits, with shape (k, replicates).
 
@@ -106,7 +112,7 @@ class Coefficients(Evaluator):
         infinite or undefined.
         """
         fitter, contrasts = self.fitter, self.scaled_contrasts
-        values = ordered_product(contrasts, refitted.coefficients) + self.constants[:, None]
+        values = self._linear_predictors(refitted.coefficients)
         for r, separation in refitted.separated.items():
             is_infinite = fitter.changes_along(contrasts, separation.directions)
             values[is_infinite, r] = np.copysign(np.inf, contrasts[is_infinite] @ separation.taken)
@@ -123,6 +129,10 @@ class Coefficients(Evaluator):
     def classical_se(self) -> Floats:
         """The textbook standard errors, for independent rows that have the family's variance."""
         return self.fitter.classical_se(self.se_scales, self.data.samples[0])
+
+    def overdispersed_pvalue(self, null_values: Floats) -> float:
+        """A floor for a joint test's p-value, if the resamples may miss some of the variation."""
+        return 0.0
 
     def relative_draw(self, draw: Draw) -> Draw:
         """The draw without the sample's own weights, which the fit has applied already."""

@@ -19,17 +19,18 @@ from fastboot._evaluators.base import Rebindable
 from fastboot._inference.pvalues import from_intervals
 from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator
+from fastboot._regression.binomial_table import BinomialTable, is_binomial_table
 from fastboot._regression.coefficients import MOST_INVERTED, Coefficients, Contrasts
 from fastboot._regression.families import Family
-from fastboot._regression.fit import ones_for_zeros
 from fastboot._regression.fitter import FITTERS
 from fastboot._regression.formulas.formula import Formula
 from fastboot._regression.formulas.frames import frame_of
+from fastboot._regression.incidental import SmallGroups
 from fastboot._regression.model import Model
+from fastboot._regression.new_responses import new_responses
 from fastboot._regression.predictors import Predictors
 from fastboot._regression.tables import PredictorsLike, as_table
 from fastboot._regression.wald import wald_test
-from fastboot._schemes.residuals import leverage_correction
 from fastboot._schemes.scheme import Conventions, Scheme
 from fastboot._typing import Array, Floats, Indices, RowLabels
 
@@ -50,7 +51,12 @@ def bootstrap_coefficients(
     has_own_test = options.scheme.imposes_null and len(names) <= MOST_INVERTED
     if has_own_test:
         options = options._replace(methods=(*options.methods, "inverted"))
+    small_groups = SmallGroups.of(model, data, frequencies)
+    if small_groups:
+        small_groups.refuse_if_tiny()
     estimates = _bind(Contrasts(model, np.eye(len(names)), names), data, options, frequencies)
+    if small_groups and options.scheme.units(data, 0) is not None:
+        small_groups.refuse_if_biased(estimates.estimate / estimates.classical_se)
     run = _resample(estimates, options)
     pvalue = None
     if has_own_test:
@@ -62,6 +68,10 @@ def _bind(
     contrasts: Contrasts, data: Data, options: Options, frequencies: RowLabels | None
 ) -> Coefficients:
     """Fit the model to the data, with the rows' frequencies or the scheme's weights."""
+    if frequencies is None and is_binomial_table(contrasts.model, data):
+        if options.n_resamples is None:
+            raise ValueError("The trials of a binomial table need a finite `n_resamples`.")
+        return BinomialTable(data, contrasts)
     # `apply_weights` may wrap the contrasts, and its type does not say that they bind as before.
     unbound: Any
     unbound, data = apply_weights(
@@ -160,12 +170,8 @@ class FittedModel:
         options = self.options._replace(methods=(method,))
         return _resample(self._estimates(new_rows, None, options, offsets), options)
 
-    def bootstrap_observations(self, new_rows: Floats, offsets: Floats) -> Run:
-        """Bootstrap one new response at each of the `new_rows`, for a prediction interval.
-
-        A replicate is the fitted value, less a resample's error in it, plus a residual (Davison and
-        Hinkley 1997, section 6.3.3).
-        """
+    def bootstrap_observations(self, new_rows: Floats, offsets: Floats, method: str | None) -> Run:
+        """Bootstrap one new response at each of the `new_rows`, for a prediction interval."""
         if not FITTERS[self.family.name].is_linear or "weights" in self.model.extras:
             raise ValueError("`observation=True` needs least squares without `weights`.")
         options = self.options._replace(methods=("percentile",))
@@ -176,8 +182,7 @@ class FittedModel:
             raise ValueError(
                 f"`observation=True` needs random resamples of full size, not {options.scheme!r}."
             )
-        noise = _draw_residuals(estimates, generator(options.key), means.values.shape)
-        values = 2 * means.estimate[:, None] - means.values + noise
+        values = new_responses(estimates, means, generator(options.key), method is None)
         return replace(
             run,
             replicates=Replicates(means.estimate, values, means.tolerance),
@@ -216,21 +221,3 @@ class FittedModel:
         if frame is None or offset not in frame.columns:
             return None
         return as_array(frame.get_column(offset))
-
-
-def _draw_residuals(
-    estimates: Coefficients, rng: np.random.Generator, shape: tuple[int, ...]
-) -> Floats:
-    """Draw from the residuals, in the response's units, corrected for leverage and centred.
-
-    A row's probability is its proportion of the population, by any frequencies or survey weights.
-    """
-    fit = estimates.fitter.linearized
-    weights = fit.root_weights**2
-    probabilities = weights / weights.sum()
-    leverage = fit.leverage
-    if estimates.data.samples[0].has_frequencies:  # that of one of the row's observations
-        leverage = leverage / weights
-    corrected = fit.response_scale * fit.residuals * leverage_correction(leverage)
-    residuals = corrected / ones_for_zeros(fit.root_weights)
-    return rng.choice(residuals - residuals @ probabilities, shape, p=probabilities)

@@ -69,7 +69,10 @@ def wald_test(estimates: Coefficients, null_values: Floats, options: Options) ->
     null = options.execution.fill(allocate((), options.n_resamples), task)
     defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
     outcome = compare(observed, defined, [], "greater")
-    return replace(outcome, n_undefined=np.isnan(null).sum())
+    pvalue = np.maximum(outcome.pvalue.value, estimates.overdispersed_pvalue(null_values))
+    return replace(
+        outcome, pvalue=outcome.pvalue._replace(value=pvalue), n_undefined=np.isnan(null).sum()
+    )
 
 
 def _keep_small_groups_whole(groups: Indices, rows: Draw, key: Key) -> Draw:

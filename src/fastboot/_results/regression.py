@@ -247,7 +247,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         fitted = self._fitted
         new_rows, offsets = fitted.new_rows(X, offset)
         if _checks.flag("observation", observation):
-            run = fitted.bootstrap_observations(new_rows, offsets)
+            run = fitted.bootstrap_observations(new_rows, offsets, self._requested_method)
         else:
             run = fitted.bootstrap_means(new_rows, offsets, self._requested_method)
         return self._result_of(replace(run, labels=_with_index(run.labels, index_of(X))))

@@ -61,7 +61,7 @@ def table_draws(samples: Sequence[Sample], key: Key) -> tuple[list[Draw], list[D
     draws: list[Draw] = []
     jackknife_draws: list[Draw] = []
     for i, frequencies in enumerate(tables):
-        n_rows, n_observations = len(frequencies), int(frequencies.sum())
+        n_rows, n_observations = len(frequencies), round(frequencies.sum())
         sampler = _core.Categorical(key, i, frequencies, n_observations)
         draws.append(Draw(sampler, n_rows, size=n_observations))
         jackknife_draws.append(

@@ -115,7 +115,11 @@ class Traits:
         return outputs.outputs_of(self._traced) if self._traced else []
 
     def bounds(self) -> Floats | None:
-        """The ends of its range, as `Facts.bounds`. Only an expression can show them."""
+        """The ends of its range, as `Facts.bounds`, if declared or shown by an expression."""
+        if self.evaluator.declared_bounds:
+            return np.full(
+                (*self.evaluator.estimate.shape, 2), self.evaluator.declared_bounds, float
+            )
         if not (self._traced and may_be_bounded(self._traced.expression)):
             return None
         return outputs.bounds_by_entry(self._outputs, self.evaluator.estimate.shape)

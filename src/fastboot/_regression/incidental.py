@@ -1,0 +1,86 @@
+"""Refuses a logistic fit with a dummy for each of many small groups.
+
+With m observations to a group, such dummies inflate the other slopes by about 1 / (m - 1), however
+many groups there are (Neyman and Scott 1948; Andersen 1973).
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from fastboot._data.labels import numbers_by_row
+from fastboot._data.samples import Data
+from fastboot._regression.families import BINOMIAL
+from fastboot._regression.model import Model
+from fastboot._typing import Floats, Mask, RowLabels
+
+ADVICE_ON_SMALL_GROUPS = (
+    "A logistic fit may have a dummy for each of a few large groups. For many small ones, fit "
+    "least squares with `absorb`, or leave them out and pass them as `scheme=fb.Cluster(...)`."
+)
+_MANY_GROUPS = 10
+_TINY = 5  # observations to a group, on average
+_MOST_BIAS = 0.5  # standard errors
+
+
+class SmallGroups(NamedTuple):
+    """The factor with the most levels, in a logistic model that has other slopes too."""
+
+    first_name: str  # of its dummies
+    n_groups: int
+    mean_size: float  # in observations
+    is_other_slope: Mask  # for each coefficient
+
+    @classmethod
+    def of(cls, model: Model, data: Data, frequencies: RowLabels | None) -> "SmallGroups | None":
+        """None unless the model has such a factor, with many levels."""
+        names = model.names
+        if model.family != BINOMIAL or len(names) <= _MANY_GROUPS:
+            return None
+        matrix = model.design_matrix(data)
+        dummies = max(_runs_of_dummies(matrix), key=len, default=range(0))
+        is_other_slope = np.ptp(matrix, axis=1) > 0
+        is_other_slope[dummies] = False
+        n_groups = len(dummies) + int(not matrix[dummies].any(axis=0).all())  # with a reference
+        if n_groups < _MANY_GROUPS or not is_other_slope.any():
+            return None
+        counts = [
+            np.ones(data.sizes[0]),
+            *(w for w in model.extra(data, "weights") if not (w % 1).any()),
+        ]
+        if frequencies is not None:
+            counts += numbers_by_row("frequencies", frequencies, data)
+        n_observations = np.prod(counts, axis=0).sum()
+        return cls(names[dummies[0]], n_groups, n_observations / n_groups, is_other_slope)
+
+    def refuse_if_tiny(self) -> None:
+        if self.mean_size <= _TINY:
+            self._refuse()
+
+    def refuse_if_biased(self, z: Floats) -> None:
+        """For resamples of clusters, which all share the bias, and so cannot show it."""
+        if np.abs(z[self.is_other_slope]).max() / (self.mean_size - 1) > _MOST_BIAS:
+            self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise ValueError(
+            f"The dummies from {self.first_name} on stand for {self.n_groups:,} groups of about "
+            f"{self.mean_size:.3g} observations, and would inflate the other slopes by roughly "
+            f"{1 / max(self.mean_size - 1, 1):.0%}. {ADVICE_ON_SMALL_GROUPS}"
+        )
+
+
+def _runs_of_dummies(matrix: Floats) -> Iterator[range]:
+    """The runs of neighbouring columns that hold only 0 and 1, and share no 1: a factor's."""
+    start, is_taken = 0, np.zeros(matrix.shape[1], dtype=bool)
+    for j, column in enumerate(matrix):
+        is_one = column == 1
+        is_dummy = (is_one | (column == 0)).all() and not is_one.all()
+        if not is_dummy or (is_one & is_taken).any():
+            yield range(start, j)
+            start = j if is_dummy else j + 1
+            is_taken[:] = False
+        if is_dummy:
+            is_taken |= is_one
+    yield range(start, len(matrix))
