@@ -39,8 +39,8 @@ def case(name):
     return next(each for each in cases if each["id"] == name)
 
 
-def design_case(name):
-    cases = json.loads(reference_file("designs.json").read_text())
+def design_case(name, file="designs.json"):
+    cases = json.loads(reference_file(file).read_text())
     return next(each["values"] for each in cases if each["id"] == name)
 
 

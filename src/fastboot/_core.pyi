@@ -107,6 +107,11 @@ class WeightsFromCounts(Sampler):
         /,
     ) -> None: ...
 
+class GivenWeights(Sampler):
+    """Replicate b has line b of `weights`, of shape (replicates, units)."""
+
+    def __init__(self, weights: Floats, /) -> None: ...
+
 class DiscreteDistribution:
     """A distribution on 0, 1, 2, ..., with these cumulative probabilities."""
 

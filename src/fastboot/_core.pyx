@@ -23,7 +23,7 @@ from fastboot._kernel.simd cimport (
 )
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
-from fastboot._kernel.derived import AllMultisets, LeaveOut, Nested, WeightsFromCounts
+from fastboot._kernel.derived import AllMultisets, GivenWeights, LeaveOut, Nested, WeightsFromCounts
 from fastboot._kernel.draws import (
     Blocks, Dirichlet, DiscreteDistribution, EqualWeights, LargeCountMultinomial, WildWeights,
 )

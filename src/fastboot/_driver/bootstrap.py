@@ -11,12 +11,13 @@ from fastboot._driver.little import little_bootstraps
 from fastboot._driver.problem import Problem
 from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.run import Options, PendingFacts, Run
-from fastboot._driver.sampling import Sampling, every_resample
+from fastboot._driver.sampling import Sampling, every_resample, with_replicate_weights
 from fastboot._driver.stack import Stack, Stacks
 from fastboot._inference.facts import Facts
 from fastboot._inference.methods import METHODS
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
+from fastboot._schemes.replicate_weights import ReplicateWeights
 from fastboot._schemes.scheme import Conventions
 from fastboot._schemes.sources import Subsets
 from fastboot._traits.typical_values import OtherGroups
@@ -118,6 +119,10 @@ def _replicates(
 ) -> Replicates:
     """Draw one stack's replicates, in the way that its design calls for."""
     design, execution = stack.design, options.execution
+    if isinstance(design.source, ReplicateWeights):
+        if earlier:
+            raise ValueError("A survey has only its own `replicates`, so no more can be added.")
+        return with_replicate_weights(stack, design.source, execution)
     if options.n_resamples is None:
         return every_resample(stack, execution, needs.standard_errors)
     if design.scale and stack.traits.grows_with_rows():

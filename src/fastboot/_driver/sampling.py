@@ -17,10 +17,12 @@ from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate, run_serially
 from fastboot._schemes import enumeration
+from fastboot._schemes.replicate_weights import ReplicateWeights
 from fastboot._schemes.sources import Perturbed, Simulated
 from fastboot._typing import Floats
 
 _RECHECKED = 8  # of an earlier run's replicates
+_ROUNDED_WEIGHTS = 1e-5  # a replicate that moves by this proportion of the most has not moved
 
 
 class Sampling:
@@ -155,4 +157,26 @@ def every_resample(stack: Stack, execution: Execution, studentize: bool) -> Repl
         values=distinct[0],
         standard_errors=distinct[1] if studentize else None,
         probabilities=np.broadcast_to(probabilities, distinct.shape[1:]),
+    )
+
+
+def with_replicate_weights(
+    stack: Stack, weights: ReplicateWeights, execution: Execution
+) -> Replicates:
+    """The replicates of a survey's own weights, with the standard error that they give."""
+    sampling = Sampling(stack, execution, studentize=False)
+    sampling.extend(len(weights.scales))
+    replicates = sampling.replicates()
+    with np.errstate(all="ignore"):
+        deviations = np.abs(replicates.values - replicates.estimate[..., None])
+        known = np.where(np.isnan(deviations), 0, deviations)
+        se = np.hypot.reduce(known * np.sqrt(weights.scales), axis=-1)
+        # A jackknife's replicate leaves a domain as it is, unless it drops one of its clusters.
+        negligible = np.maximum(_ROUNDED_WEIGHTS * known.max(axis=-1), replicates.tolerance)
+        n_active = np.count_nonzero(~(deviations <= negligible[..., None]), axis=-1)
+    is_one_unit = (n_active == 1) & np.isnan(deviations).any(axis=-1)
+    df = np.where(is_one_unit, 0, np.minimum(max(weights.df, 0), np.maximum(n_active - 1, 1)))
+    is_undefined = np.isnan(replicates.estimate) | np.isnan(deviations).all(axis=-1)
+    return replicates.having(
+        observed_se=np.where(is_undefined, np.nan, se), df=np.asarray(df, float)
     )

@@ -151,6 +151,14 @@ def rules_for_inverted_test(replicates: Replicates, irregular: Irregularities) -
     return _rules_for_missing_events(replicates) + _last_rules(replicates.facts, irregular)
 
 
+def rules_for_replicate_weights(replicates: Replicates, irregular: Irregularities) -> list[Rule]:
+    """The other rules need a jackknife, or the replicates' distribution."""
+    rules, beyond_data = _rules_for_missing_events(replicates), replicates.facts.beyond_data
+    if beyond_data is not None:
+        rules.append(Rule("quantile beyond the data", partial(_make_infinite, beyond_data)))
+    return rules + _last_rules(replicates.facts, irregular)
+
+
 def _rules_for_missing_events(replicates: Replicates) -> list[Rule]:
     missing = replicates.facts.missing_events
     if missing is None:

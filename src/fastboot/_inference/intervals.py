@@ -87,11 +87,17 @@ class Intervals:
         self.bias, self.standard_error, self.is_point, self.is_regular = bias_and_se(
             self.distribution, replicates.estimate, replicates.tolerance
         )
+        if replicates.df is not None and replicates.observed_se is not None:
+            # Replicate weights vary on a scale of their own, and show no bias.
+            self.bias, self.standard_error = np.nan * self.bias, replicates.observed_se
+            self.is_regular = False
         self.irregular = _REGULAR if self.is_regular else self._irregularities(has_bias_rule)
 
     @np.errstate(all="ignore")
     def _irregularities(self, has_bias_rule: bool) -> Irregularities:
         replicates, distribution, is_point = self.replicates, self.distribution, self.is_point
+        if self.method.needs_df:
+            return Irregularities(unless_empty(is_point))
         if self.conventions.fits_extremes or (self.has_rules and self.form == "sum of squares"):
             return Irregularities(unless_empty(is_point))  # they are meant to lie on one side
         is_biased = pole_probability = None
@@ -115,6 +121,8 @@ class Intervals:
     def _rules(self, is_central: bool) -> list[Rule]:
         if not self.has_rules:
             return []
+        if self.method.needs_df:
+            return default.rules_for_replicate_weights(self.replicates, self.irregular)
         if self.method.needs_null:
             return default.rules_for_inverted_test(self.replicates, self.irregular)
         return default.rules_for(
@@ -201,7 +209,9 @@ class Intervals:
         if "replicates on one side" in moved and self.irregular.is_one_sided is not None:
             # The formula may have had no limits even before this rule.
             moved["replicates on one side"] |= self.irregular.is_one_sided[..., None]
-        if self.method.needs_null:
+        if self.replicates.df is not None:
+            moved["one active unit"] = np.stack([self.replicates.df == 0] * 2, axis=-1)
+        elif self.method.needs_null:
             moved["nothing rejected"] = np.isinf(limits)
         elif not (self.is_regular or _core.all_finite(limits)):
             has_infinite = np.isinf(self.distribution.minimum) | np.isinf(self.distribution.maximum)

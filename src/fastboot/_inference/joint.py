@@ -32,7 +32,7 @@ class MaxTCorrection:
         values = replicates.values.reshape(-1, replicates.values.shape[-1])
         means, sds = distribution.mean.reshape(-1, 1), distribution.sd.reshape(-1, 1)
         can_standardize = np.all((sds[members] > 0) & np.isfinite(sds[members]))
-        if replicates.probabilities is None and can_standardize and self.n_members > 1:
+        if replicates.are_random and can_standardize and self.n_members > 1:
             self.sorted_maxima = np.sort(_largest_scores(values, means, sds, members, alternative))
 
     def tail(self, level: float) -> float:

@@ -31,6 +31,7 @@ class Method(NamedTuple):
     needs_se: bool = False  # a standard error for each replicate
     needs_expansion: bool = False  # such a method always has the default interval's rules
     needs_null: bool = False  # replicates with each null value imposed
+    needs_df: bool = False  # a standard error with its degrees of freedom, from replicate weights
     title: str | None = None  # if it is not printed by its name
 
 
@@ -126,6 +127,16 @@ def _studentized(
     return replicates.estimate[..., None] - se * quantiles, se * mc_errors
 
 
+def _student(replicates: Replicates, distribution: BootstrapDistribution, tails: Floats) -> Limits:
+    """With no degrees of freedom, the limits are infinite."""
+    assert replicates.observed_se is not None
+    assert replicates.df is not None
+    se, df = replicates.observed_se[..., None], replicates.df[..., None]
+    distances = se * student_quantiles(tails, np.maximum(df, 1))
+    distances = np.where(df == 0, np.where(tails > 0.5, np.inf, -np.inf), distances)
+    return replicates.estimate[..., None] + distances, np.zeros(distances.shape)
+
+
 METHODS = {
     "expanded": Method(_expanded, needs_jackknife=True, needs_expansion=True, title="expanded BCa"),
     "BCa": Method(_bca, needs_jackknife=True),
@@ -135,4 +146,5 @@ METHODS = {
     "normal": Method(_normal),
     "studentized": Method(_studentized, needs_se=True),
     "inverted": Method(_inverted, needs_null=True, title="inverted-test"),
+    "t": Method(_student, needs_df=True),
 }

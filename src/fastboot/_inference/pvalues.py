@@ -64,7 +64,7 @@ def by_inversion(
     are. Returns the p-value, those limits, and how many of them are undefined.
     """
     replicates, estimate = intervals.replicates, intervals.replicates.estimate
-    if replicates.probabilities is None:
+    if replicates.are_random:
         values = pivots(replicates) if intervals.method.needs_se else replicates.values
         n_defined = np.sum(~np.isnan(values), axis=-1, keepdims=True)
         with np.errstate(all="ignore"):

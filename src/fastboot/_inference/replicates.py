@@ -27,6 +27,7 @@ class Replicates:
     tolerance: Floats  # the largest difference that is a tie
     standard_errors: Floats | None = None  # of each replicate, if they are studentized
     observed_se: Floats | None = None  # that of the estimate, by the same formula
+    df: Floats | None = None  # of `observed_se`, if that comes from a survey's replicate weights
     # If resamples are smaller than the data: turns a replicate's error into the estimate's.
     scale: Floats | None = None
     probabilities: Floats | None = None  # of each replicate, if all resamples were listed
@@ -36,6 +37,11 @@ class Replicates:
     facts: Facts = NO_FACTS
 
     having = having
+
+    @property
+    def are_random(self) -> bool:
+        """Whether they have Monte Carlo error: they are neither all resamples, nor a survey's."""
+        return self.probabilities is None and self.df is None
 
     @classmethod
     def merged(cls, parts: Sequence["Replicates"], merge: Merge) -> "Replicates":

@@ -1,5 +1,5 @@
 """Samplers that go with a bootstrap: its enumeration, its jackknife, its inner resamples, and the
-weights that its counts give to rows.
+weights that its counts give to rows, or that a survey gives in their place.
 
 They are fast because they too only write counts, so every reducer serves them and no data is
 copied.
@@ -10,7 +10,7 @@ from math import comb
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastboot._kernel.sampler cimport (
     Cursor, Sampler, count_t, fill_all_blocks, fill_replicate, padded_length,
@@ -212,3 +212,22 @@ cdef void write_weights(
         for factor in range(1, n_factors):
             product *= inner_counts[sources[factor * n_units + i]]
         out[i] = bases[i] + product
+
+
+cdef class GivenWeights(Sampler):
+    """Replicate b has line b of `weights`, of shape (replicates, units). Later ones start again."""
+
+    cdef const double[:, ::1] weights
+
+    def __init__(self, weights):
+        n_units = weights.shape[1]
+        super().__init__((0, 0), 0, [n_units], [n_units])
+        self.weights = np.ascontiguousarray(weights, dtype=np.float64)
+        self.counts_are_doubles = self.real = True
+        self.stream_shift = 0
+
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef Py_ssize_t line = cursor.replicate % self.weights.shape[0]
+        memcpy(out, &self.weights[line, begin], (end - begin) * sizeof(double))

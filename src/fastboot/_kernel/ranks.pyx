@@ -26,6 +26,7 @@ ctypedef fused total_t:  # a sum of counts; whole counts add up faster as intege
 cdef enum:
     FEW_ROWS = 64  # passing over so few costs less than mispredicting where a walk ends
 
+cdef double WEIGHT_ROUNDING = 1e-11  # of a sum of weights, as a proportion of their total
 cdef double BYTE_AS_DOUBLE[256]
 BYTE_AS_DOUBLE[:] = range(256)
 
@@ -138,6 +139,8 @@ cdef class QuantileNeighbours(OrderStatistics):
     """The two order statistics between which the quantile at this `fraction` lies.
 
     Under fractional weights, both are the value at which the cumulative weight passes the fraction.
+    If it just reaches it, they are the midpoint of that value and the next (Hyndman and Fan's
+    type 2), so that neither the weights' scale nor the data's sign matters.
     """
 
     cdef double fraction
@@ -177,11 +180,19 @@ cdef class QuantileNeighbours(OrderStatistics):
         self, const Tile* tile, Py_ssize_t r, double size, double* out
     ) noexcept nogil:
         cdef SortedRow row = self.anchor_row(tile, r, 0)
-        cdef double rank = size * self.fraction if tile.real else floor((size - 1) * self.fraction)
-        self.walk(tile, r, &row, rank)
+        cdef double lower, upper, slack = size * WEIGHT_ROUNDING  # the first two are ranks
+        if tile.real:
+            lower = min(max(size * self.fraction - slack, slack), size - slack)
+            upper = min(size * self.fraction + slack, size - slack)
+        else:
+            lower = floor((size - 1) * self.fraction)
+            upper = min(lower + 1, size - 1)
+        self.walk(tile, r, &row, lower)
         out[0] = self.values[row.position]
-        self.walk(tile, r, &row, rank if tile.real else min(rank + 1, size - 1))
+        self.walk(tile, r, &row, upper)
         out[tile.out_stride] = self.values[row.position]
+        if tile.real and out[0] != out[tile.out_stride]:
+            out[0] = out[tile.out_stride] = out[0] / 2 + out[tile.out_stride] / 2
 
 
 cdef double sum_about_origin(

@@ -225,7 +225,8 @@ class Coefficients(Evaluator):
         scheme = design.conventions.scheme
         if scheme.pools_residuals or self.data.samples[0].has_frequencies:
             return None
-        clusters = design.draws[0].unit_of_row if design.draws else None
+        draws = (scheme.has_domains and design.jackknife_draws) or design.draws  # the first stage
+        clusters = draws[0].unit_of_row if draws else None
         omits_units = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)
         fit = self.fitter.linearized
         proportion = fit.unidentified_proportion(self.loadings, clusters, omits_units)

@@ -306,7 +306,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
             adjusted = holm_or_fdr(unadjusted, adjust)
 
         # No p-value is smaller than this number of resamples can show.
-        is_exact = run.replicates.probabilities is not None
+        is_exact = not run.replicates.are_random
         n_resamples = _N_RESAMPLES_IF_EXACT if is_exact else self.bootstrap_distribution.shape[-1]
         n_tails = 2 if alternative == "two-sided" else 1
         least_pvalue = min(n_tails / (n_resamples + 1), 1)
@@ -362,7 +362,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         how_many = "all" if is_exact else f"{self.bootstrap_distribution.shape[-1]:,}"
         title = (
             f"Bootstrap: {100 * self.confidence_level:g}%{side} {self._method_title} interval "
-            f"from {how_many} resamples"
+            f"from {how_many} {'replicate weights' if self.method == 't' else 'resamples'}"
         )
         columns = {
             "statistic": self.statistic,
@@ -371,6 +371,8 @@ class BootstrapResult(Labelled, kind="bootstrap"):
             "bias": self.bias,
             "mc_error": self._summary.monte_carlo_errors.max(axis=-1),
         }
+        if self.method == "t":  # replicate weights show no bias
+            del columns["bias"]
         if np.any(self._summary.n_undefined[self._run.labels.usable]):
             columns["n_undefined"] = self.n_undefined
         notes = [*scheme_note(self.scheme), engine_note(self.engine, self._run.reason)]

@@ -186,8 +186,9 @@ class Cluster(Scheme):
         outermost is resampled. If they are crossed, as firms and years are, each is.
     strata : array, list of arrays, or column name, optional
         Draw the clusters within these.
-    kinds : str, optional
-        In a result's ``scheme``, what several kinds were found to be. It is ignored here.
+    kinds : {"nested", "crossed"}, optional
+        How several kinds are related. By default that is read from the labels, in which wafers
+        that are numbered anew in each lot look crossed. If nested, list the outer kind first.
 
     Examples
     --------
@@ -239,6 +240,14 @@ class Cluster(Scheme):
         for i in range(len(codes)):
             if any(is_nested_in(pooled[i], pooled[j]) for j in outermost if j != i):
                 outermost.remove(i)
+        if self.kinds == "crossed":
+            if len(codes) < 2:
+                raise ValueError("`kinds='crossed'` needs a list of several kinds of cluster.")
+            outermost = list(range(len(codes)))
+        elif str(self.kinds).startswith("nested"):  # a result's scheme also names the outer kind
+            outermost = outermost[:1]
+        elif self.kinds is not None:
+            raise ValueError(f"`kinds` must be 'nested', 'crossed' or None, not {self.kinds!r}.")
         return Clustering(codes, outermost)
 
     def has_independent_units(self, data: Data) -> bool:

@@ -20,7 +20,9 @@ from fastboot._schemes.scheme import ORDINARY, Conventions, Design, Scheme, with
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Indices, Key, RowLabels
 
-_WITHOUT_JACKKNIFE = [name for name, method in METHODS.items() if not method.needs_jackknife]
+_WITHOUT_JACKKNIFE = [
+    name for name, method in METHODS.items() if not (method.needs_jackknife or method.needs_df)
+]
 _RESIDUAL_METHODS = with_default("studentized", _WITHOUT_JACKKNIFE)
 _WILD_METHODS = with_default("inverted", _RESIDUAL_METHODS)
 

@@ -13,8 +13,10 @@ from fastboot._schemes.frequencies import table_draws
 from fastboot._schemes.sources import Source
 from fastboot._typing import Floats, Indices, Key
 
-# The interval methods, except those that need resamples under a null hypothesis.
-EVERY_METHOD = tuple(name for name, method in METHODS.items() if not method.needs_null)
+# The interval methods, except those that need resamples under a null hypothesis or a survey's own.
+EVERY_METHOD = tuple(
+    name for name, method in METHODS.items() if not (method.needs_null or method.needs_df)
+)
 # The methods that need no standard error for each replicate.
 METHODS_WITHOUT_SE = tuple(name for name in EVERY_METHOD if not METHODS[name].needs_se)
 # When data is simulated from a model, these methods measure from the replicates' mean, since the
@@ -181,14 +183,14 @@ class Scheme:
 
 
 def _format_setting(value: object) -> str:
-    """A scheme's setting as text. Scalars and a few column names are shown; arrays are "..."."""
+    """A scheme's setting as text. Scalars and short lists of them are shown; arrays are "..."."""
     if isinstance(value, float):
         return f"{value:.4g}"
     is_scalar = bool(column_names(value))
     is_few_names = (
         isinstance(value, list)
         and 0 < len(value) <= _MOST_NAMES_SHOWN
-        and all(type(item) is str for item in value)
+        and all(isinstance(item, str | int | float) for item in value)
     )
     return repr(value) if is_scalar or is_few_names else "..."
 

@@ -1,55 +1,38 @@
-"""The rescaled bootstrap of a survey's design (Rao and Wu 1988; Rao, Wu and Yue 1992).
+"""The scheme for a survey, which reads its design or its replicate weights."""
 
-A stratum with n sampled units, out of N, draws n - 1 of them. A unit that is drawn c times has its
-weight multiplied by 1 - f + f c n / (n - 1), where f = sqrt(1 - n / N) is the finite population
-correction.
-"""
-
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+import copy
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from operator import length_hint
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastboot import _core
-from fastboot._data.labels import label_codes, numbers_by_row, renumbered
+from fastboot._data.labels import (
+    column_names,
+    is_list_of_arrays,
+    is_list_of_factors,
+    label_codes,
+    numbers_by_row,
+    renumbered,
+)
 from fastboot._data.samples import Data
 from fastboot._data.weights import checked_weights
-from fastboot._schemes.deletions import Deletions, Grouping
-from fastboot._schemes.draw import Draw
-from fastboot._schemes.groups import ClusterDraw
+from fastboot._schemes.replicate_weights import (
+    as_columns,
+    checked_scales,
+    refuse_if_only_factors,
+    replicate_draw,
+)
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Conventions, Design, Scheme
-from fastboot._typing import Floats, Indices, Key, RowLabels, having, immutable
+from fastboot._schemes.survey_stages import Stage, estimable, survey_draws
+from fastboot._typing import Floats, Frame, Indices, Key, Mask, RowLabels
 
 # A number, a column's name, any container of values, or None. `np.ndim` tells them apart.
 _Setting = Any
-
-
-@immutable
-class _SurveyDraw(ClusterDraw):
-    """A draw whose sampler gives the factor for the weights of each primary sampling unit."""
-
-    corrections: Floats = field(kw_only=True)  # the finite population correction of each stratum
-
-    def deletions(self, grouping: Grouping | None) -> Deletions:
-        """Scale each jackknife value by the finite population correction of its stratum."""
-        deletions = super().deletions(grouping)
-        n_values = 1 if deletions.values_per_stratum is None else deletions.values_per_stratum
-        return deletions._replace(scales=np.repeat(self.corrections, n_values))
-
-    def without_strata(self) -> Draw:
-        corrections = np.repeat(self.corrections, self.strata)
-        plain = replace(self, strata=(), positions=None, corrections=corrections)
-        return having(plain, _cluster_sizes=self._cluster_sizes)  # a domain may lack the last units
-
-    def leaving_out(self, deletions: Deletions) -> Draw:
-        """The draw of the jackknife samples, whose counts are marked as real weights.
-
-        That sets the definition of a quantile, even if the weights happen to be whole numbers.
-        """
-        all_units = np.arange(self.n_units)[None]
-        sampler = _core.WeightsFromCounts(deletions.sampler(), all_units, 0, 1, True)
-        return replace(self, sampler=sampler)
+_MOST_STAGES = 2
+_WEIGHTS_RTOL = 1e-4  # published weights are rounded
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,13 +47,21 @@ class Survey(Scheme):
     ----------
     weights : array or column name
         How many members of the population each row stands for.
-    clusters : array or column name, optional
-        The primary sampling units, numbered within strata or throughout. By default the rows.
+    clusters : array or column name, or a list of two, optional
+        The primary sampling units, numbered within strata or throughout. By default the rows. A
+        list gives the units of the first stage and of the second, such as schools and pupils.
     strata : array or column name, optional
         The stratum of each row. By default there is only one.
-    population : number, array or column name, optional
+    population : number, array or column name, or a list of two, optional
         The number of units in the population of each row's stratum, for the finite population
-        correction. It matters if a notable proportion of them was sampled.
+        correction. It matters if a notable proportion of them was sampled. A list adds the number
+        of second-stage units in each row's cluster. Without that, a cluster's rows count as a small
+        sample of it, unless the weights show that it was taken whole.
+    replicates : list of column names, frame or matrix, optional
+        Published replicate weights, in place of the last three. They are the only resamples, and
+        give Student's t interval.
+    scale : float or array
+        With `replicates`, the variance is ``sum(scale * (replicate - estimate) ** 2)``.
 
     Examples
     --------
@@ -85,9 +76,57 @@ class Survey(Scheme):
     clusters: RowLabels | None = None
     strata: RowLabels | None = None
     population: float | RowLabels | None = None
+    replicates: Sequence[RowLabels] | Frame | ArrayLike | None = None
+    scale: float | ArrayLike | None = None
     weighted = True
     has_domains = True
     label_fields = ("weights", "clusters", "strata", "population")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if getattr(self.weights, "ndim", 1) > 1:
+            raise ValueError(
+                "`weights` must be one column. Pass replicate weights as `replicates`, beside the "
+                "full sample's weights and their `scale`."
+            )
+        if self.replicates is None:
+            if self.scale is not None:
+                raise TypeError("`scale` is for `replicates`.")
+            return
+        if any(setting is not None for setting in (self.clusters, self.strata, self.population)):
+            raise TypeError("`replicates` take the place of `clusters`, `strata` and `population`.")
+        columns = list(map(copy.copy, as_columns(self.replicates)))
+        checked_scales(self.scale, len(columns))
+        object.__setattr__(self, "replicates", columns)
+
+    @property
+    def columns(self) -> list[Hashable]:
+        settings = [self.weights, self.strata, *self._by_stage("clusters")]
+        settings += filter(_is_given_by_row, self._by_stage("population"))
+        return column_names(*settings, *self._replicate_columns)
+
+    @property
+    def _replicate_columns(self) -> list[RowLabels]:
+        return [] if self.replicates is None else as_columns(self.replicates)
+
+    def _by_stage(self, name: str) -> list[_Setting]:
+        """The `clusters` or the `population`, as a list with an entry for each stage given."""
+        setting: _Setting = getattr(self, name)
+        if setting is None:
+            return []
+        if not isinstance(setting, list | tuple):
+            return [setting]
+        n_rows = None if column_names(self.weights) else length_hint(self.weights)
+        has_value_for_each_row = len(setting) == n_rows and not is_list_of_arrays(setting)
+        may_be_stages = len(setting) <= _MOST_STAGES or is_list_of_factors(setting)
+        if has_value_for_each_row or not may_be_stages:
+            return [setting]
+        if len(setting) > _MOST_STAGES:
+            raise ValueError(
+                f"`{name}` may have two stages. For more, give the first two as `clusters`, and "
+                "only the first stage's `population`."
+            )
+        return list(setting)
 
     def with_weights(self, data: Data) -> Data:
         if len(data.samples) > 1:
@@ -95,102 +134,101 @@ class Survey(Scheme):
                 "`Survey` describes one sample. Pass `paired=True` for several variables, and `by` "
                 "or a mask for its domains."
             )
-        return data.weighted(checked_weights("weights", self.weights, data))
+        weights = checked_weights("weights", self.weights, data)
+        if self.replicates is not None:
+            refuse_if_only_factors(self._replicate_columns, data, weights[0])
+        return data.weighted(weights)
 
     def units(self, data: Data, sample: int) -> Indices | None:
         if self.clusters is None:
             return None
-        unit_of_row, _ = self._units_and_strata(data.as_given())
-        rows_in_use = data.samples[0].rows
+        unit_of_row, rows_in_use = (
+            self._first_stage(data.as_given()).unit_of_row,
+            data.samples[0].rows,
+        )
         return unit_of_row if rows_in_use is None else unit_of_row[rows_in_use]
 
     def with_coded_labels(self, data: Data) -> Self:
         """A copy whose settings are plain arrays, with a value for every row that was given."""
         all_rows = data.as_given()
-        arrays: dict[str, Any] = {}  # mypy checks these against the `KW_ONLY` marker too
-        for name in self.label_fields:
-            value = getattr(self, name)
-            if not _is_given_by_row(value):
-                continue
-            if name in ("clusters", "strata"):
-                arrays[name] = label_codes(name, value, all_rows)[0]
-            else:
-                arrays[name] = numbers_by_row(name, value, all_rows)[0]
-        return replace(self, **arrays)
+
+        def codes(name: str, labels: RowLabels) -> Indices:
+            return label_codes(name, labels, all_rows)[0]
+
+        def numbers(name: str, values: _Setting) -> Floats:
+            return _numbers(name, values, all_rows)
+
+        return replace(
+            self,
+            weights=numbers("weights", self.weights),
+            clusters=[codes("clusters", x) for x in self._by_stage("clusters")] or None,
+            strata=None if self.strata is None else codes("strata", self.strata),
+            population=[numbers("population", x) for x in self._by_stage("population")] or None,
+            replicates=[numbers("replicates", x) for x in self._replicate_columns] or None,
+        )
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         """Apply the design of all the rows, even to a domain or to what `nan_policy` leaves."""
         self.refuse_extreme(extreme)
         weighted_data = data if data.is_weighted else self.with_weights(data)
-        (sample,) = weighted_data.samples
-        all_rows = data.as_given()
-        unit_of_row, stratum_of_row = self._units_and_strata(all_rows)
-        _, first_rows = np.unique(unit_of_row, return_index=True)
-        sizes = np.bincount(stratum_of_row[first_rows])  # the sampled units of each stratum
-        corrections = np.sqrt(1 - sizes / self._population_sizes(all_rows, stratum_of_row, sizes))
-        n_single = np.count_nonzero((sizes < 2) & (corrections > 0))
-        if n_single:
-            raise ValueError(
-                f"{n_single:,} of the `strata` have a single unit, which shows no variation. Merge "
-                "each with a similar one, or give a `population` of 1 if it was sure to be taken."
-            )
-        draw = _SurveyDraw(
-            _rescaling_sampler(key, sizes, corrections),
-            sample.n_rows,
-            size=None,
-            unit_of_row=unit_of_row if sample.rows is None else unit_of_row[sample.rows],
-            strata=tuple(sizes.tolist()),
-            row_weights=sample.weights,
-            corrections=corrections,
-        )
+        if self.replicates is not None:
+            draw, source = replicate_draw(self._replicate_columns, self.scale, weighted_data)
+            return Design(Conventions(self, ("t",), is_unbiased=True), [draw], None, source)
+        first, second = self._stages(data.as_given())
+        draw, jackknife_draw = survey_draws(first, second, weighted_data.samples[0], key)
         conventions = Conventions(self, METHODS_WITHOUT_SE, is_unbiased=True)
-        return Design(conventions, [draw], jackknife_draws=[draw])
+        return Design(conventions, [draw], [jackknife_draw])
 
-    def _units_and_strata(self, all_rows: Data) -> tuple[Indices, Indices]:
-        """Each row's primary sampling unit, numbered stratum by stratum, and each row's stratum."""
-        (n_rows,) = all_rows.sizes
-        clusters, strata = np.arange(n_rows), np.zeros(n_rows, dtype=np.intp)
-        if self.clusters is not None:
-            (clusters,) = label_codes("clusters", self.clusters, all_rows)
+    def _first_stage(self, all_rows: Data) -> Stage:
+        strata = np.zeros(all_rows.sizes[0], dtype=np.intp)
         if self.strata is not None:
             strata = renumbered(label_codes("strata", self.strata, all_rows)[0])
-        _, units = np.unique(strata * n_rows + clusters, return_inverse=True)
-        return units, strata
+        return self._stage(0, strata, all_rows)
 
-    def _population_sizes(self, all_rows: Data, stratum_of_row: Indices, sizes: Indices) -> Floats:
-        """The number of units in each stratum's population, of which `sizes` were sampled.
+    def _stage(self, number: int, group_of_row: Indices, all_rows: Data) -> Stage:
+        """By default its units are the rows, and their population is infinite."""
+        clusters, populations = self._by_stage("clusters"), self._by_stage("population")
+        labels = np.arange(len(group_of_row))
+        if number < len(clusters):
+            (labels,) = label_codes("clusters", clusters[number], all_rows)
+        population = populations[number] if number < len(populations) else np.inf
+        return Stage.of(group_of_row, labels, _numbers("population", population, all_rows))
 
-        It is infinite if the user gave no `population`.
-        """
-        given: _Setting = np.inf if self.population is None else self.population
-        if isinstance(given, Mapping):
-            raise TypeError("`population` needs a value for each row, as `strata.map(sizes)` has.")
-        if _is_given_by_row(given):
-            (given,) = numbers_by_row("population", given, all_rows)
-        populations = np.empty(len(sizes))
-        populations[stratum_of_row] = given
-        if np.any(populations[stratum_of_row] != given):
-            raise ValueError("`population` must be known, and the same throughout each stratum.")
-        if np.any(populations < sizes):
-            worst = np.argmin(populations - sizes)
-            raise ValueError(
-                f"A stratum's `population` of {populations[worst]:g} is smaller than its sample of "
-                f"{sizes[worst]:,} units. Give the number of units, not a sampling fraction."
-            )
-        return populations
+    def _stages(self, all_rows: Data) -> tuple[Stage, Stage | None]:
+        """A second stage matters only if the first has clusters and a finite population."""
+        first = self._first_stage(all_rows)
+        n_stages = max(len(self._by_stage("clusters")), len(self._by_stage("population")))
+        if self.clusters is None and n_stages > 1:
+            raise ValueError("A `population` for each of two stages needs `clusters`.")
+        if self.clusters is None or self.population is None:
+            return first, None
+        second = self._stage(1, first.unit_of_row, all_rows)
+        if n_stages == 1:
+            weights = _numbers("weights", self.weights, all_rows)
+            is_whole = _is_taken_whole(first, second, weights)
+            second = second._replace(populations=np.where(is_whole, second.sizes, np.inf))
+        return estimable(first, second)
+
+
+def _is_taken_whole(first: Stage, second: Stage, weights: Floats) -> Mask:
+    """The clusters of the strata whose weights are all N / n, as they are with no second stage.
+
+    Where N is n, a weight of 1 may only be a placeholder. A stratum of one row counts as whole.
+    """
+    is_other = ~np.isclose(weights * first.fractions[first.group_of_row], 1, rtol=_WEIGHTS_RTOL)
+    is_whole = (np.bincount(first.group_of_row, is_other) == 0) & (first.fractions < 1)
+    return (is_whole | (np.bincount(first.group_of_row) == 1))[first.group_of_unit]
+
+
+def _numbers(name: str, setting: _Setting, all_rows: Data) -> Floats:
+    """A number for each row, from a column, an array or a single number."""
+    if isinstance(setting, Mapping):
+        raise TypeError(f"`{name}` needs a value for each row, as `strata.map(sizes)` has.")
+    if name == "population" and not _is_given_by_row(setting):
+        return np.full(all_rows.sizes[0], float(setting))
+    return numbers_by_row(name, setting, all_rows)[0]
 
 
 def _is_given_by_row(setting: _Setting) -> bool:
-    """Whether a setting is an array or a column's name, and not None or a single number."""
+    """Whether a population is an array or a column's name, and not a single number."""
     return np.ndim(setting) > 0 or isinstance(setting, str)
-
-
-def _rescaling_sampler(key: Key, sizes: Indices, corrections: Floats) -> _core.Sampler:
-    """The sampler of the factor for each unit's weight, by the formula at the top of this file."""
-    counts = _core.Multinomial(key, 0, sizes.tolist(), (sizes - 1).tolist())
-    intercepts = 1 - corrections
-    slopes = corrections * sizes / np.maximum(sizes - 1, 1)
-    all_units = np.arange(counts.n_units)[None]
-    return _core.WeightsFromCounts(
-        counts, all_units, intercepts.repeat(sizes), slopes.repeat(sizes), True
-    )

@@ -126,7 +126,8 @@ def refuse_caret(factor: FormulaicObject, is_boolean: bool) -> None:
 
 def names_used(factors: Iterable[FormulaicObject], names: Iterable[Hashable]) -> list[str]:
     """Those of the names that are some of these factors, or variables in a factor's code."""
-    named, code = set(), ""
+    named: set[str] = set()
+    code = ""
     for factor in factors:
         if is_code(factor):
             named.update(map("".join, re.findall(_QUOTED_NAME, factor.expr)))

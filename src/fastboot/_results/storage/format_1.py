@@ -81,6 +81,7 @@ def _run(old: Record) -> Plain:
             "tie_tolerance": replicates["tolerance"],
             "replicate_standard_errors": replicates.values.get("errors"),
             "observed_standard_error": replicates.values.get("observed_error"),
+            "degrees_of_freedom": None,
             "null_coefficients": replicates.values.get("under_null"),
             "resamples_per_subset": replicates.values.get("period"),
             "facts": _facts(old),

@@ -7,7 +7,9 @@ from fastboot._results.storage.record import DamagedRecord, Plain, Record
 
 
 def formula_to_record(formula: Formula) -> Plain:
-    series = {name: value for name, value in formula.constants.items() if is_pandas(value)}
+    series: dict[str, PandasObject] = {
+        name: value for name, value in formula.constants.items() if is_pandas(value)
+    }
     return {
         "text": formula.text,
         "table": _frame_to_record(formula.table),

@@ -37,6 +37,7 @@ def run_to_record(run: Run) -> Plain:
         "tie_tolerance": replicates.tolerance,
         "replicate_standard_errors": replicates.standard_errors,
         "observed_standard_error": replicates.observed_se,
+        "degrees_of_freedom": replicates.df,
         "scale": replicates.scale,
         "probabilities": replicates.probabilities,
         "null_coefficients": replicates.null_coefficients,
@@ -71,6 +72,7 @@ def run_from_record(record: Record) -> Run:
         tolerance=record.array("tie_tolerance", shape),
         standard_errors=record.optional_array("replicate_standard_errors", values.shape),
         observed_se=record.optional_array("observed_standard_error", shape),
+        df=record.optional_array("degrees_of_freedom", shape),
         scale=record.optional_array("scale", shape),
         probabilities=record.optional_array("probabilities", values.shape),
         null_coefficients=record.optional_array(

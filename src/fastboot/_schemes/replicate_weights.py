@@ -1,0 +1,83 @@
+"""A survey's published replicate weights, which take the place of resamples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._data.containers import as_frame
+from fastboot._data.labels import numbers_by_row
+from fastboot._data.samples import Data
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.sources import Source
+from fastboot._typing import Floats, RowLabels
+
+_NULL_EIGENVALUE = 1e-10  # as a proportion of the largest; published weights are rounded
+
+
+@dataclass(frozen=True)
+class ReplicateWeights(Source):
+    """The variance is the sum of `scales * (replicates - estimate) ** 2`."""
+
+    scales: Floats  # one for each replicate
+    df: int  # the rank of the replicate weights, less 1
+
+
+def as_columns(replicates: Any) -> list[RowLabels]:
+    """The user's `replicates`, a frame, a matrix or a list, as a name or an array for each."""
+    frame = as_frame(replicates)
+    if frame is not None:
+        columns = [column.to_native() for column in frame.iter_columns()]
+    elif getattr(replicates, "ndim", None) == 2:
+        columns = list(np.array(replicates).T)
+    else:
+        columns = [replicates] if isinstance(replicates, str) else list(replicates)
+    if len(columns) < 2 or any(isinstance(column, float) for column in columns):
+        raise ValueError(
+            "`replicates` needs two or more columns of weights: a list of their names, a frame, or "
+            "a matrix with a row for each row of the data."
+        )
+    return columns
+
+
+def checked_scales(scale: Any, n_replicates: int) -> Floats:
+    if scale is None:
+        raise TypeError(
+            "`replicates` need the `scale` that the survey's documentation gives. With R of them, "
+            "it is (R - 1) / R for a jackknife, 1 / R for a bootstrap or balanced half-samples, "
+            "1 / (R (1 - rho)**2) for Fay's method, and 4 / R for successive differences."
+        )
+    scales = np.asarray(scale, dtype=np.float64)
+    if scales.shape not in ((), (n_replicates,)) or not np.all((scales > 0) & (scales < np.inf)):
+        raise ValueError("`scale` must be a positive number, or one for each of the `replicates`.")
+    return np.full(n_replicates, scales)
+
+
+def replicate_draw(
+    columns: list[RowLabels], scale: Any, data: Data
+) -> tuple[Draw, ReplicateWeights]:
+    """The draw whose replicate b has the weights in column b, for weighted data of one sample."""
+    (sample,) = data.samples
+    assert sample.weights is not None
+    weights = np.array([numbers_by_row("replicates", column, data)[0] for column in columns])
+    if n_not_finite := np.count_nonzero(~np.isfinite(weights)):
+        raise ValueError(f"`replicates` has {n_not_finite:,} missing or infinite value(s).")
+    if weights[:, sample.weights == 0].any():
+        raise ValueError("A row whose weight is 0 must have 0 in all of the `replicates`.")
+    factors = np.divide(weights, sample.weights, out=weights, where=sample.weights > 0)
+    eigenvalues = np.linalg.eigvalsh(factors @ factors.T)
+    rank = np.count_nonzero(eigenvalues > _NULL_EIGENVALUE * eigenvalues[-1])
+    draw = Draw(_core.GivenWeights(factors), sample.n_rows, size=None, row_weights=sample.weights)
+    return draw, ReplicateWeights(checked_scales(scale, len(columns)), df=int(rank) - 1)
+
+
+def refuse_if_only_factors(columns: list[RowLabels], data: Data, weights: Floats) -> None:
+    """Some surveys publish factors for the weights, which are near 1 whatever the weights are."""
+    totals = [numbers_by_row("replicates", column, data)[0].sum() for column in columns]
+    ratio = np.mean(totals) / weights.sum()
+    if ratio < 2 / 3 or ratio > 3 / 2:
+        raise ValueError(
+            f"The `replicates` add up to {ratio:.3g} times the `weights`. If they are factors, "
+            "multiply them by the weights."
+        )
