@@ -7,6 +7,7 @@ which stops the attempt. The *real* function or value is the one that an ordinar
 
 From the bottom up:
 
+- `reasons` words why a function is refused.
 - `symbolic`, `constants` and `tracing` have the base class of symbols and the state of an attempt.
 - `numbers`, `varying_arrays`, `fixed_arrays` and `labelled` have the symbols for statistics.
 - `rows`, `tables` and `outside` have those for the data.

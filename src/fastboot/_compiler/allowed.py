@@ -14,10 +14,10 @@ from fastboot._compiler.basic_twins import row_wise_function, row_wise_method
 from fastboot._compiler.constants import Twin, is_constant, real_value
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.outside import as_constant
+from fastboot._compiler.reasons import RaisedByUser, named
 from fastboot._compiler.rows import ACCESSORS, Rows
 from fastboot._compiler.symbolic import METHODS, Function, Traced, operate, refuse
 from fastboot._compiler.tables import FRAME_METHODS
-from fastboot._compiler.tracing import RaisedByUser
 from fastboot._compiler.twins import (
     arrays,
     correlations,
@@ -108,7 +108,7 @@ METHODS["pandas"] |= {
     "pow": operator.pow,
     "prod": arrays.prod,
     "sem": lambda rows: rows.std() / operate(np.sqrt, rows.count()),
-    "sort_values": lambda rows, ascending=True: rows._as_varying(rows, ascending),
+    "sort_values": lambda rows, *, ascending=True: rows._as_varying(rows, ascending),
 }
 METHODS["polars"] |= {
     **{name: row_wise_method(name) for name in _POLARS_ROW_WISE},
@@ -138,9 +138,9 @@ def twin_of(value: LibraryObject) -> Traced:
     if isinstance(value, type) and issubclass(value, Exception):
         return RaisedByUser
     if value is np.r_:
-        return arrays.Joiner(arrays.concatenate)
+        return arrays.Joiner("r_", arrays.concatenate)
     if value is np.c_:
-        return arrays.Joiner(arrays.column_stack)
+        return arrays.Joiner("c_", arrays.column_stack)
     if module.startswith("polars."):
         return _polars_twin(value)
 
@@ -148,7 +148,7 @@ def twin_of(value: LibraryObject) -> Traced:
     if function is None:
         return None
     if value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
-        return function
+        return named(f"`{name}`", function)
     twin = _real_on_constants(value, function)
     if _loaded(module, name) is value:
         _twin_cache[module, name] = twin
@@ -163,12 +163,14 @@ def _loaded(module: str, name: str) -> LibraryObject:
 def _polars_twin(value: LibraryObject) -> Traced:
     """Return the twin of something from polars, or None. Its types may be named, but not called."""
     if type(value).__name__ == "DataTypeClass":
-        return Twin(value, lambda: refuse("makes a polars dtype"))
+        return Twin(
+            value, lambda *arguments, **options: refuse("gives parameters to a polars dtype")
+        )
     if value is _loaded("polars", "DataFrame") or value is _loaded("polars", "Series"):
-        return Twin(value, lambda *arguments: refuse("makes a polars object"))
+        return Twin(value, lambda *arguments, **options: refuse("makes a polars frame or Series"))
     for name, twin in of_polars.FUNCTIONS.items():
         if _loaded("polars", name) is value:
-            return twin
+            return named(f"`pl.{name}`", twin)
     return None
 
 
@@ -194,16 +196,16 @@ def _listed_twin(value: LibraryObject) -> Function | None:
     # These types may be named, as in `astype(np.int64)`, but not called on symbols.
     is_numpy_scalar_type = isinstance(value, type) and issubclass(value, np.generic)
     if is_numpy_scalar_type or value is str or value is np.ndarray:
-        return lambda *arguments: refuse(f"converts to {name}")
+        return lambda *arguments: refuse(f"converts a value that depends on the resample to {name}")
     return None
 
 
 def _call_ufunc(ufunc: np.ufunc, operands: tuple[Traced, ...]) -> Traced:
     """Apply `np.matmul` or an elementwise ufunc to symbols, and to lists of them."""
-    is_elementwise = ufunc.signature is None
-    # One more operand would be `out`.
-    if len(operands) != ufunc.nin or not (is_elementwise or ufunc is np.matmul):
-        raise TypeError
+    if ufunc.signature is not None and ufunc is not np.matmul:
+        refuse(f"uses `{ufunc.__name__}`, which is not compiled")
+    if len(operands) > ufunc.nin:
+        refuse("passes `out`, which is not compiled")
     symbols = [
         as_fixed(operand) if isinstance(operand, list | tuple) else operand for operand in operands
     ]
@@ -213,6 +215,7 @@ def _call_ufunc(ufunc: np.ufunc, operands: tuple[Traced, ...]) -> Traced:
 def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
     """Return a twin that calls `on_symbols`, or the real function if all arguments are constant."""
 
+    @functools.wraps(on_symbols, assigned=(), updated=())  # reasons read its signature
     def call(*arguments: Traced, **options: Traced) -> Traced:
         may_write = "out" in options or "overwrite_input" in options
         if may_write or not is_constant([*arguments, *options.values()]):
@@ -225,7 +228,7 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
             return arrays.accumulation(original)
         twin = twin_of(getattr(original, name))
         if twin is None:
-            refuse(f"uses `.{name}` of {original.__name__}")
+            refuse(f"uses `{original.__name__}.{name}`, which is not compiled")
         return twin
 
     return Twin(original, call, member_twin)

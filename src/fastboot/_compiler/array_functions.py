@@ -80,8 +80,9 @@ def linalg_twin(function: Callable[..., Array], inverts: bool = False) -> Functi
     def twin(matrix: Traced, *others: Traced) -> Traced:
         matrix = as_fixed(matrix)
         right_sides = list(map(as_fixed, others))
-        if current_trace().vectorized or len(matrix._shape) != 2:
-            raise TypeError
+        current_trace().require_no_batch()
+        if len(getattr(matrix, "_shape", ())) != 2:
+            refuse("does linear algebra on something other than one matrix")
         if right_sides and len(right_sides[0]._shape) == 1:  # a batch needs it as a column
             return twin(matrix, right_sides[0][:, None])[:, 0]
         if inverts:
@@ -127,7 +128,8 @@ def call_for_each_replicate(
         for operand in operands
     ]
     arrays = [argument for argument in arguments if isinstance(argument, VaryingArray)]
-    if current_trace().vectorized or not all(array._is_ordered for array in arrays):
+    current_trace().require_no_batch()
+    if not all(array._is_ordered for array in arrays):
         refuse("depends on the order of the rows")
     for array in arrays:
         current_trace().add_hazard(

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, common_keeps_axis, node_of
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import Node, Symbol, Traced, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Apply, Scalar, stacked
@@ -68,15 +69,17 @@ def as_bare_array(value: Traced) -> Traced:
     if isinstance(value, list | tuple):
         return _stack(list(map(as_bare_array, value)))
     if not hasattr(value, "_as_fixed"):
-        refuse(f"uses {getattr(value, '_description', type(value).__name__)} as a number")
+        refuse(f"uses {describe(value)} where only statistics are compiled")
     return value._as_fixed()
 
 
 def _from_constant(value: Traced) -> Traced:
     """Return a constant list or NumPy array as an array that is the same in every resample."""
     array = np.asarray(real_value(value))
-    if array.dtype.kind not in "bif" or getattr(value, "_library", "numpy") != "numpy":
-        refuse("combines statistics with labelled values or text from outside")
+    if getattr(value, "_library", "numpy") != "numpy":
+        refuse("combines statistics with a Series or frame from outside")
+    if array.dtype.kind not in "biuf":
+        refuse(f"uses {describe(value)}, of dtype {array.dtype}, where only numbers are compiled")
     if array.ndim == 0:  # a single number stays one
         return array[()]
     node = array.astype(np.float64).reshape(array.shape + (1,) * current_trace().n_trailing_axes)
@@ -85,7 +88,9 @@ def _from_constant(value: Traced) -> Traced:
 
 def _stack(items: list[Traced]) -> BareArray:
     """Stack numbers, or arrays of one shape, along a new first axis."""
-    (item_shape,) = {getattr(item, "_shape", ()) for item in items}  # raises if the shapes differ
+    item_shape, *other_shapes = {getattr(item, "_shape", ()) for item in items}
+    if other_shapes:
+        refuse("stacks statistics of different shapes")
     item_types = [getattr(item, "_scalar_type", type(item)) for item in items]
     scalar_type = np.result_type(*item_types).type
     nodes = list(map(node_of, items))

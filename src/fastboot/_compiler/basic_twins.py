@@ -1,7 +1,6 @@
 """The short twins that the allow-list needs beside those in `twins`, mostly of row-wise functions.
 
-A twin's parameters have the library's own names, since a user may pass them by keyword. A twin
-raises TypeError for arguments that it does not support.
+A twin's parameters have the library's own names, since a user may pass them by keyword.
 """
 
 import contextlib
@@ -13,8 +12,9 @@ from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
-from fastboot._compiler.symbolic import Container, Function, Traced, refuse
+from fastboot._compiler.symbolic import Container, Function, Traced, refuse, require_options_among
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, reductions
 from fastboot._compiler.twins.operands import as_rows, has_varying_length
@@ -36,13 +36,16 @@ def row_wise_function(
     """
 
     def twin(rows: Traced, *arguments: Traced, **options: Traced) -> Rows:
-        has_unsafe_options = len(arguments) > max_arguments or options.keys() - _HARMLESS_OPTIONS
-        if not isinstance(rows, Rows) or has_unsafe_options:
-            raise TypeError
+        if not isinstance(rows, Rows):
+            refuse(f"gives {describe(rows)} to a step that is compiled only for one column of rows")
+        if len(arguments) > max_arguments:
+            surplus = describe(arguments[max_arguments])
+            refuse(f"passes {surplus} by position, which is not compiled")
+        require_options_among(options, _HARMLESS_OPTIONS)
         if not tests_membership:
             for constant in (*arguments, *options.values()):
                 if not isinstance(real_value(constant), _SINGLE_VALUE_TYPES):
-                    refuse("pairs the rows with a sequence")
+                    refuse(f"passes {describe(constant)} where only a single value is compiled")
         real_options = {name: real_value(value) for name, value in options.items()}
 
         def make() -> Rows:
@@ -88,7 +91,7 @@ def asarray(a: Traced, dtype: Traced = None) -> Traced:
     if isinstance(a, Rows) and dtype is not None:
         return as_rows(a).astype(dtype)
     if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
-        raise TypeError
+        refuse(f"casts {describe(a)} to {np.dtype(real_value(dtype))}")
     if isinstance(a, FixedArray):
         a._is_shared = True  # the real one may or may not be a copy
     return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
@@ -99,7 +102,7 @@ def astype(values: Traced, dtype: Traced) -> Traced:
     if isinstance(values, Rows):
         return _astype_rows(values, dtype)
     if np.dtype(real_value(dtype)) != float:
-        refuse("casts values that depend on the resample")
+        refuse(f"casts {describe(values)} to {np.dtype(real_value(dtype))}")
     return values * 1.0
 
 
@@ -112,8 +115,7 @@ def clip(a: Traced, *bounds: Traced, **options: Traced) -> Traced:
         _pop_first(options, ("a_min", "min", "lower")),
         _pop_first(options, ("a_max", "max", "upper")),
     ]
-    if options:
-        raise TypeError
+    require_options_among(options)
     return arrays.clip(a, *bounds, *named_bounds[len(bounds) :])
 
 
@@ -143,7 +145,7 @@ def all_or_any(function: Function) -> Function:
             a = a._as_varying()
         dtype = np.dtype(a._scalar_type) if isinstance(a, VaryingArray) else a._values.dtype
         if a._library != "numpy" and dtype.kind not in "biu":  # it might skip missing values
-            raise TypeError
+            refuse(f"takes a Series of {dtype} as true or false")
         is_true = a if dtype.kind == "b" else a != 0
         if function is np.all:
             return reductions.total(~is_true, axis) == 0
@@ -161,11 +163,13 @@ def round_values(a: Traced, decimals: int = 0) -> Traced:
     """The twin of `np.round`, for rows or a single statistic."""
     if isinstance(a, Rows):
         return _round_rows(a, decimals)
+    if not isinstance(a, Number):
+        refuse(f"rounds {describe(a)}")
     return round(a * np.float64(1), decimals)
 
 
 def errstate(**settings: str) -> contextlib.nullcontext[None]:
     """The twin of `np.errstate`, which may only ignore errors, as tracing does anyway."""
     if set(settings.values()) != {"ignore"}:
-        refuse("traps errors")
+        refuse("has NumPy warn or raise on floating-point errors")
     return contextlib.nullcontext()

@@ -71,6 +71,12 @@ def _loads_singleton(instruction: dis.Instruction | None) -> bool:
     return loads_none or instruction.opname == "LOAD_COMMON_CONSTANT"
 
 
+def line_of_use(code: types.CodeType, variable: str) -> int:
+    """Return the first line on which a function names a variable, or else the function's own."""
+    instructions = dis.get_instructions(code)
+    return _first_line([each for each in instructions if each.argval == variable], code)
+
+
 def _first_line(instructions: list[dis.Instruction], code: types.CodeType) -> int:
     """Return the line of the first of these instructions that has one, or else the function's."""
     for instruction in instructions:

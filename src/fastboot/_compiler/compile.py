@@ -11,8 +11,9 @@ from fastboot._compiler.array_functions import join_arrays
 from fastboot._compiler.drawn import Drawn
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather, number_or_array
 from fastboot._compiler.labelled import Labelled
-from fastboot._compiler.namespace import Sealer, describe_failure
+from fastboot._compiler.namespace import Sealer
 from fastboot._compiler.numbers import node_of
+from fastboot._compiler.reasons import named
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Traced, refuse
 from fastboot._compiler.tables import Table
@@ -32,7 +33,7 @@ class Compiler:
 
     def __init__(self, data: Data, scheme: Scheme, reorders: bool) -> None:
         self._data = data
-        self._trace = Trace(data, scheme, reorders, describe_failure)
+        self._trace = Trace(data, scheme, reorders)
         self._seal = Sealer()
         self._arguments: list[Drawn] = []  # a symbol for each variable, made on first use
 
@@ -55,7 +56,7 @@ class Compiler:
                 symbol._copy() if isinstance(symbol, Table) else symbol
                 for symbol in self._arguments
             ]
-            return self._as_output(sealed_function(*arguments, **options))
+            return named("its result", self._as_output)(sealed_function(*arguments, **options))
 
         self._trace.vectorized = member.vectorized
         return self._trace.explore(run)

@@ -1,10 +1,11 @@
 """Symbols for what does not depend on the resample, and the way back to the real values."""
 
-from collections.abc import Callable, Iterator, ValuesView
+from collections.abc import Callable, Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
 
+from fastboot._compiler.reasons import describe, named, positional_names
 from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
 
 
@@ -17,30 +18,33 @@ class Constant(Symbol):
 class Twin(Constant):
     """A library's function or type, as the traced function sees it.
 
-    Calling it calls `twin`, which raises TypeError or AttributeError for arguments that it does
-    not support. `member_twin` gives the twin of an attribute, such as `np.add.accumulate`.
+    Calling it calls `twin`. `member_twin` gives the twin of an attribute, such as
+    `np.add.accumulate`.
     """
-
-    _description = "a function"
 
     def __init__(
         self, original: object, twin: Function, member_twin: Callable[[str], Traced] | None = None
     ) -> None:
         self._value = original
-        self._twin = twin
+        self._description = f"`{getattr(original, '__name__', original)}`"
+        self._twin = named(self._description, twin)
         self._member_twin = member_twin
 
     def __call__(self, *arguments: Traced, **options: Traced) -> Traced:
-        try:
-            return self._twin(*arguments, **options)
-        except (TypeError, AttributeError):
-            name = getattr(self._value, "__name__", "a function")
-            refuse(f"calls {name} with arguments or options that are not compiled")
+        return self._twin(*arguments, **options)
 
     def _attribute(self, name: str) -> Traced:
         if self._member_twin is None:
             return super()._attribute(name)
         return self._member_twin(name)
+
+
+def by_keyword(real_function: Function, arguments: Sequence[Traced]) -> dict[str, Traced]:
+    """Return arguments that are passed by position under the names that the library gives them."""
+    names = positional_names(real_function)
+    if len(arguments) > len(names):
+        refuse(f"passes {describe(arguments[len(names)])} by position, which is not compiled")
+    return dict(zip(names, arguments, strict=False))
 
 
 def is_constant(value: object) -> bool:

@@ -61,6 +61,8 @@ class Drawn(Symbol):
         trace = current_trace()
         if trace.vectorized:
             refuse("selects rows in a batch of resamples")
+        if isinstance(mask, Constant):
+            refuse(f"picks from {self._description} by position, with {mask._description}")
         if not isinstance(mask, BareRows) or "bool" not in str(mask._values.dtype).lower():
             refuse(f"picks from {self._description} by position")
         require_same_rows([self, mask])
@@ -129,7 +131,7 @@ class BareRows(Drawn):
         is_polars = self._library == "polars"
         dtype = self._values.to_numpy().dtype if is_polars else self._values.dtype
         if not isinstance(dtype, np.dtype) or (is_polars and np.isnan(column.values).any()):
-            refuse(f"lays out values of {self._values.dtype} that may be missing")
+            refuse(f"sorts values of nullable {self._values.dtype}, or mixes them with a statistic")
 
         row_identity: tuple[int | None, ...]
         if self._where is None:
@@ -166,7 +168,7 @@ class BareRows(Drawn):
             key_steps = np.diff(keys[order])
             differs_in_tie = (key_steps == 0) & (np.diff(column.values[sorted_rows]) != 0)
             if np.any(differs_in_tie | np.isnan(key_steps)):
-                refuse("depends on the order of tied rows")
+                refuse("depends on the order of rows whose sort keys are tied or missing")
         return sorted_rows
 
 

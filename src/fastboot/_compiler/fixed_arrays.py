@@ -15,6 +15,7 @@ import numpy as np
 from fastboot._compiler.bare_arrays import BareArray, Shape, as_bare_array
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, common_keeps_axis, elementwise_node
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray, from_fixed
@@ -29,6 +30,7 @@ _PICKING_FUNCTIONS = {"min", "max", "amin", "amax", "nanmin", "nanmax", "sort"}
 _PICKING_FUNCTIONS |= {"any", "all", "count_nonzero"}
 _METHODS_ALONG_AXIS = {*_PICKING_FUNCTIONS, "sum", "mean", "var", "std", "prod"}
 _METHODS_ALONG_AXIS |= {"cumsum", "cumprod"}
+_METHODS_ALONG_AXIS -= {"sort"}  # as a method, it changes the array in place
 _REARRANGING_METHODS = {"ravel", "flatten", "reshape", "transpose", "squeeze", "diagonal", "item"}
 
 
@@ -109,7 +111,7 @@ class FixedArray(BareArray):
 
     def _astype(self, dtype: Traced) -> "FixedArray":
         if np.dtype(real_value(dtype)) != float:
-            refuse("casts statistics")
+            refuse(f"casts statistics to {np.dtype(real_value(dtype))}")
         return self * 1.0
 
     def _tolist(self) -> list[Traced]:
@@ -124,7 +126,9 @@ def _in_place_method(function: Function) -> Callable[[FixedArray, Traced], Fixed
     def method(self: FixedArray, other: Traced) -> FixedArray:
         result = operate(function, self, other)
         fits_in_place = result._shape == self._shape and result._scalar_type == self._scalar_type
-        if self._is_shared or not fits_in_place:
+        if not fits_in_place:
+            refuse("changes an array in place by values of another shape or type")
+        if self._is_shared:
             refuse("changes an array in place that another may share")
         self._unchecked_node = result._node
         self._lacks_entry = None
@@ -278,11 +282,15 @@ def along_axis(
     array, name = as_fixed(a), function.__name__
     # In a vectorized function, only axis 0 of the real array is surely not that of the batch.
     may_cross_batch = current_trace().vectorized and (axis != 0 or keepdims)
-    if not isinstance(array, FixedArray) or "out" in options or may_cross_batch:
-        refuse(f"takes a {name} of several statistics")
+    if not isinstance(array, FixedArray):
+        refuse(f"takes the {name} of {describe(array)}, which is a single number")
+    if "out" in options:
+        refuse("passes `out`, which is not compiled")
+    if may_cross_batch:
+        refuse(f"takes an `axis`, and a {name} of statistics that may run across the batch")
     if axis is None and len(array._shape) > 1:
         if keepdims:
-            refuse("keeps the axes of a whole array")
+            refuse("passes `keepdims` without an `axis`")
         array = array.ravel()
     options = {key: real_value(value) for key, value in options.items()}
     if keepdims:
@@ -333,9 +341,9 @@ def _call_quietly(function: Function, values: Floats, **options: object) -> Arra
 def matmul(a: Traced, b: Traced) -> Traced:
     """Return `a @ b`, for vectors and matrices of statistics."""
     a, b = as_fixed(a), as_fixed(b)
-    have_one_or_two_axes = all(len(getattr(array, "_shape", ())) in (1, 2) for array in (a, b))
-    if current_trace().vectorized or not have_one_or_two_axes:
-        refuse("multiplies such arrays")
+    current_trace().require_no_batch()
+    if not all(len(getattr(array, "_shape", ())) in (1, 2) for array in (a, b)):
+        refuse("takes a matrix product of something other than vectors and matrices")
     np.empty(a._shape) @ np.empty(b._shape)  # raises NumPy's error if the shapes do not match
     if len(b._shape) == 1:
         return along_axis(np.sum, a * b, axis=-1)

@@ -4,11 +4,12 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from fastboot._compiler.constants import real_value
 from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed, bounded
 from fastboot._compiler.numbers import Number, guard_overflow
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Traced, refuse
+from fastboot._compiler.symbolic import Traced, refuse, require_options_among
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.coding import as_labels, coded
 from fastboot._data.labels import is_nested_in
@@ -18,6 +19,8 @@ from fastboot._statistics.expression import Scalar, where
 from fastboot._statistics.keyed import sums_by_key
 from fastboot._typing import Array, Floats, Indices, Mask
 
+AGGREGATES = ("count", "sum", "mean", "var", "std", "sem", "median", "quantile", "min", "max")
+_OPTIONS_OF_AGGREGATE = {"var": ["ddof"], "std": ["ddof"], "sem": ["ddof"], "quantile": ["q"]}
 _MAX_GROUPS_FOR_QUANTILES = 100  # each group is a reduction of its own
 
 # A sum of squared deviations is a difference. As a fraction of the sum that it is taken from:
@@ -119,15 +122,13 @@ class Groups:
 
         Missing values are skipped, as in pandas and polars. An absent group gets NaN or 0.
         """
-        if name == "nunique":
-            refuse("counts the distinct values in groups")
+        if name not in AGGREGATES:
+            refuse(f"takes the `{name}` of groups, which is not compiled")
+        require_options_among(options, _OPTIONS_OF_AGGREGATE.get(name, ()))
         values = self.finite_values(rows, skips_nan=True)
         is_used = (self.codes >= 0) & ~np.isnan(values)
         if name in ("median", "quantile", "min", "max"):
             return self._order_statistics(name, rows._column(), is_used, options)
-        ddof = options.pop("ddof", 1) if name in ("var", "std", "sem") else 1
-        if options or name not in ("count", "sum", "mean", "var", "std", "sem"):
-            refuse(f"takes the {name} of groups")
         if name == "count":
             return self.sums(is_used)[0]
         if name in ("sum", "mean"):
@@ -144,7 +145,7 @@ class Groups:
             guard_overflow(total._node, scalar_type, lambda condition: any_entry(condition, 1))
             return FixedArray(total._node, total._shape, scalar_type)
 
-        variance, n_used = self._variances(values, is_used, ddof)
+        variance, n_used = self._variances(values, is_used, options.get("ddof", 1))
         if name == "sem":
             variance = variance / n_used
         return FixedArray(variance if name == "var" else np.sqrt(variance), (self.n_groups,))
@@ -204,10 +205,15 @@ class Groups:
         self, name: str, column: Column, is_used: Mask, options: dict[str, Traced]
     ) -> FixedArray:
         """Return each group's median, quantile, min or max."""
-        if self.n_groups > _MAX_GROUPS_FOR_QUANTILES or column.ordinal is not column:
+        if column.ordinal is not column:
+            refuse(f"takes the {name} of groups of integers that are too long for floats")
+        if self.n_groups > _MAX_GROUPS_FOR_QUANTILES:
             refuse(f"takes the {name} of over {_MAX_GROUPS_FOR_QUANTILES} groups")
         if name == "quantile":
-            options["q"] = float(options.get("q", 0.5))
+            level = real_value(options.get("q", 0.5))
+            if np.ndim(level) > 0:
+                refuse("takes several quantiles of groups at once")
+            options["q"] = float(level)
         statistics = []
         for code in range(self.n_groups):
             group_column = Column(column.sample, column.values, is_used & (self.codes == code))

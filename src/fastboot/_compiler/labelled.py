@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from fastboot._compiler.constants import is_constant, real_value
+from fastboot._compiler.constants import by_keyword, real_value
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
@@ -24,6 +24,7 @@ from fastboot._compiler.fixed_arrays import (
 )
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.outside import OutsideArray
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import (
     COMPARISONS,
     Container,
@@ -34,6 +35,7 @@ from fastboot._compiler.symbolic import (
     as_ufunc,
     operate,
     refuse,
+    require_options_among,
 )
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Scalar, signature, where
@@ -211,8 +213,6 @@ class Labelled(Symbol):
 
     def _call_rearranging_method(self, name: str, *arguments: Traced, **options: Traced) -> Traced:
         """Apply one of pandas' methods that only select or move values, such as `unstack`."""
-        if not is_constant([arguments, options]) or "inplace" in options:
-            raise TypeError
         fill_value = options.pop("fill_value", None)
         arguments, options = real_value(arguments), real_value(options)
         fixes_order = name in ("sort_index", "reindex", "unstack")
@@ -225,12 +225,17 @@ class Labelled(Symbol):
             allows_absent=name == "sort_index",
         )
 
-    def _call_arithmetic_method(self, name: str, other: Traced, axis: Traced = 1) -> "Labelled":
+    def _call_arithmetic_method(
+        self, name: str, other: Traced, *arguments: Traced, **options: Traced
+    ) -> "Labelled":
         """Apply pandas' `add`, `sub`, `mul` or `div`, which broadcast a Series over a frame."""
+        options |= by_keyword(getattr(self._template, name), [other, *arguments])
+        require_options_among(options, ("other", "axis"))
+        axis = options.get("axis", 1)
         if hasattr(other, "_template") and other._template.ndim < self._template.ndim:
             broadcast_positions = (self._template * 0).add(other._template, axis=axis)
             if _labels_differ(broadcast_positions, self._template):
-                refuse("combines statistics with other labels")
+                refuse("combines statistics whose labels differ, or may differ in a resample")
             other = other._rearrange(lambda _: broadcast_positions)
         return operate(_ARITHMETIC[name], self, other)
 
@@ -266,7 +271,7 @@ def _labels_differ(first: Container, second: Container) -> bool:
 def _operate_on_union(function: Function, left: Labelled, right: Labelled) -> Labelled:
     """Apply an operator to operands whose labels differ, after aligning them as pandas does."""
     if as_ufunc(function) in COMPARISONS or left._template.ndim != right._template.ndim:
-        refuse("combines statistics with other labels")
+        refuse("combines statistics whose labels differ, or may differ in a resample")
     union = left._template + right._template
     reindex = operator.methodcaller("reindex_like", union)
     return operate(function, left._rearrange(reindex), right._rearrange(reindex))
@@ -286,19 +291,23 @@ def labelled_series(values: Traced, index: Traced = None, name: Traced = None) -
             refuse("reindexes a dict")
         values, index = list(values.values()), list(values)
     array = as_fixed(values)
-    if current_trace().vectorized or len(array._shape) != 1:
-        raise TypeError
+    current_trace().require_no_batch()
+    if len(getattr(array, "_shape", ())) != 1:
+        refuse("makes a Series from something other than a number for each label")
     like = sys.modules["pandas"].Series(np.zeros(len(array)), real_value(index), name=name)
     return Labelled(array, like)
 
 
 def labelled_frame(columns: dict[Traced, Labelled]) -> Labelled:
     """The twin of `pd.DataFrame` for a dict of Series of statistics, all with the same labels."""
+    for column in columns.values():
+        if not isinstance(column, Labelled):
+            refuse(f"makes a frame of statistics with {describe(column)} as a column")
     first, *others = columns.values()
     for other in others:
         labels_differ = _labels_differ(first._template, other._template)
         if labels_differ or signature(other._absent) != signature(first._absent):
-            refuse("combines statistics with other labels")
+            refuse("combines statistics whose labels differ, or may differ in a resample")
     templates = {name: column._template for name, column in columns.items()}
     like = sys.modules["pandas"].DataFrame(templates)
     values = as_fixed([column._values for column in columns.values()]).T
@@ -313,7 +322,7 @@ def labelled_frame(columns: dict[Traced, Labelled]) -> Labelled:
 # The twins of pandas' other methods. Their parameters have its names, since users pass them.
 
 
-def _rank(series: Labelled, ascending: bool = True) -> Labelled:
+def _rank(series: Labelled, *, ascending: bool = True) -> Labelled:
     """The twin of `Series.rank`. Statistics that tie, or nearly, are a hazard."""
     from scipy.stats import rankdata  # slow to import
 
@@ -364,7 +373,7 @@ class _ByKeyOnly(dict[Hashable, Traced]):
 
 def _to_dict(series: Labelled) -> dict[Hashable, Traced]:
     if series._template.ndim > 1:
-        refuse("nests dicts")
+        refuse("turns a frame of statistics into nested dicts")
     entries = {label: series[label] for label in series._template.index}
     return _ByKeyOnly(entries) if series._order_varies else entries
 

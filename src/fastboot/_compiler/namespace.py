@@ -14,10 +14,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastboot._compiler import allowed
-from fastboot._compiler.bytecode import find_forbidden_action, without_exception_handlers
+from fastboot._compiler.bytecode import (
+    find_forbidden_action,
+    line_of_use,
+    without_exception_handlers,
+)
 from fastboot._compiler.outside import OutsideArray
+from fastboot._compiler.reasons import RefusedAtLine, UserGlobals
 from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
-from fastboot._compiler.tracing import RaisedByUser
 from fastboot._statistics.expression import NotCompiled
 
 Reachable = Any  # a real value that the user's function can reach, which may be anything at all
@@ -88,7 +92,7 @@ class _SealedObject(Symbol):
         return self._attribute("__call__")(*arguments, **options)
 
 
-class _SealedGlobals(dict[str, Traced]):
+class _SealedGlobals(UserGlobals):
     """The globals and built-ins of a sealed function.
 
     Names are sealed when first read, so a branch that is never taken may hold anything.
@@ -168,14 +172,15 @@ class Sealer:
         is_series_or_frame = value_type.__name__ in ("Series", "DataFrame")
         if is_series_or_frame or (value_type is np.ndarray and value.ndim > 0):
             return OutsideArray(value)
-        refuse(f"uses `{name}`, which is not compiled")
+        kind = "" if callable(value) else f", of type {value_type.__name__}"
+        refuse(f"uses `{name}`{kind}, which is not compiled")
 
     def _copy_function(self, function: types.FunctionType) -> Function:
         """Return a copy of the user's function with its globals, closure and defaults sealed."""
         code = function.__code__
         forbidden = find_forbidden_action(code)
         if forbidden is not None:
-            refuse(f"{forbidden.description} (line {forbidden.line}, in {code.co_name})")
+            raise RefusedAtLine(f"it {forbidden.description}", forbidden.line, code.co_name)
         cells = tuple(types.CellType() for _ in code.co_freevars)
         # Without its handlers, it cannot catch a refusal. A resample that raises is a hazard.
         copy = types.FunctionType(
@@ -183,14 +188,24 @@ class Sealer:
         )
         self._sealed[id(function)] = function, copy  # before its closure, which may refer to it
 
+        def seal_variable(value: Reachable, name: str) -> Traced:
+            try:
+                return self(value, name)
+            except RefusedAtLine:  # in the code of another function, which it names
+                raise
+            except NotCompiled as error:
+                raise RefusedAtLine(str(error), line_of_use(code, name), code.co_name) from None
+
         real_cells = function.__closure__ or ()
         for name, cell, real_cell in zip(code.co_freevars, cells, real_cells, strict=True):
-            cell.cell_contents = self(real_cell.cell_contents, name)
+            cell.cell_contents = seal_variable(real_cell.cell_contents, name)
         defaults = function.__defaults__ or ()
         default_names = code.co_varnames[code.co_argcount - len(defaults) :]
-        copy.__defaults__ = tuple(map(self, defaults, default_names))
+        copy.__defaults__ = tuple(map(seal_variable, defaults, default_names))
         keyword_defaults = function.__kwdefaults__ or {}
-        copy.__kwdefaults__ = {name: self(value, name) for name, value in keyword_defaults.items()}
+        copy.__kwdefaults__ = {
+            name: seal_variable(value, name) for name, value in keyword_defaults.items()
+        }
         return copy
 
     def import_module(
@@ -198,26 +213,7 @@ class Sealer:
     ) -> Traced:
         """Stand in for `__import__`. Only an absolute import of a loaded module is allowed."""
         if level or name not in sys.modules:
-            refuse(f"imports {name}")
+            refuse(f"imports `{name}`, by a relative name or for the first time")
         # `from a.b import c` needs the module a.b, but `import a.b` binds the package a.
         module_name = name if from_list else name.partition(".")[0]
         return self(sys.modules[module_name], name)
-
-
-def describe_failure(error: Exception) -> str:
-    """Return why tracing stopped, with the innermost line of the user's code that was running."""
-    if isinstance(error, RaisedByUser):
-        reason = "it raises an error in a resample"
-    elif isinstance(error, NotCompiled):
-        reason = str(error)
-    else:
-        reason = "the compiler lacks a function or an option that it uses"
-    location = ""
-    traceback = error.__traceback__
-    while traceback is not None:
-        frame = traceback.tb_frame
-        if isinstance(frame.f_globals, _SealedGlobals):
-            location = f" (line {traceback.tb_lineno}, in {frame.f_code.co_name})"
-        traceback = traceback.tb_next
-    has_location = reason.endswith(")")
-    return reason if has_location else reason + location

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rounding import near_whole_number, too_close_to_call
 from fastboot._compiler.symbolic import (
     COMPARISONS,
@@ -130,7 +131,7 @@ def node_of(value: Traced) -> Node:
     if hasattr(value, "_scalar_type"):
         return value._node
     if not isinstance(value, NUMBER_TYPES):
-        refuse(f"uses {getattr(value, '_description', type(value).__name__)} as a number")
+        refuse(f"uses {describe(value)} as a number")
     return float(value)
 
 
@@ -157,7 +158,7 @@ def elementwise_node(
     ufunc = as_ufunc(function)
     nodes = list(map(node_of, operands))
     if ufunc not in _CONTINUOUS and ufunc not in _PREDICATES and ufunc not in _JUMP_OFFSETS:
-        refuse(f"applies {function.__name__} to {Number._description}")
+        refuse(f"uses `{function.__name__}`, which is compiled only for the rows themselves")
 
     examples = [
         operand._scalar_type(1) if isinstance(operand, Symbol) else operand for operand in operands
@@ -166,7 +167,8 @@ def elementwise_node(
     is_predicate = ufunc in _PREDICATES
     gives_booleans = scalar_type in (bool, np.bool_)
     if is_predicate != gives_booleans or not issubclass(scalar_type, NUMBER_TYPES):
-        refuse(f"applies {function.__name__} to unexpected types")
+        types = " and ".join(type(example).__name__ for example in examples)
+        refuse(f"applies `{ufunc.__name__}` to statistics of type {types}")
 
     node: Scalar = Apply(ufunc, *nodes)
     if is_predicate:

@@ -70,7 +70,7 @@ class OutsideArray(Constant):
         if current_trace().vectorized and (ndim > 1 or self._library != "numpy"):
             refuse("indexes a table with a batch of row numbers")
         if not all(isinstance(column, int | slice | str) for column in columns):
-            refuse("pairs row numbers with a sequence")
+            refuse("indexes an array from outside by row numbers and a sequence of columns")
         if self._library == "pandas" and indexer != "iloc":
             picks_columns = indexer is None and ndim == 2
             if picks_columns or not self._value.index.is_unique:

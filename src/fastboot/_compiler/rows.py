@@ -16,6 +16,7 @@ from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or
 from fastboot._compiler.drawn import BareRows, outside_as_rows, require_same_rows
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.polynomials import Polynomial
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import (
     METHODS,
     Container,
@@ -88,6 +89,8 @@ class Rows(BareRows):
                 return operate(operator.eq, self._count(), 0)
             if name == "values":
                 return METHODS["pandas"]["to_numpy"](self)
+            if name == "iloc":
+                refuse("picks from the rows by position, with `.iloc`")
             if name == "loc":  # it may only take a mask, as plain indexing does
                 return self
         if name in METHODS[library]:
@@ -119,7 +122,7 @@ def apply_row_wise(function: Function, *operands: Traced) -> Rows:
         if isinstance(operand, Rows):
             rows.append(operand)
         elif not isinstance(operand, (str, np.generic, type(None), *NUMBER_TYPES)):
-            refuse(f"pairs the rows with {getattr(operand, '_description', 'a sequence')}")
+            refuse(f"pairs the rows with {describe(operand)}, by position")
     require_same_rows(rows)
 
     def make() -> Rows:
@@ -140,20 +143,21 @@ class MaskedByOtherSample(DerivedRows):
     _library = "numpy"
 
     def __init__(self, rows: Rows, mask: Rows) -> None:
-        if mask._values.dtype != bool or current_trace().vectorized:
+        current_trace().require_no_batch()
+        if mask._values.dtype != bool:
             refuse("picks the rows by position")
         self._mask = mask
         self._product = (rows * 1.0) * (mask * 1.0)
 
     def _as_varying(self) -> VaryingArray:
-        refuse("combines different sets of rows")
+        refuse("takes more than the size, sum or mean of rows that another sample selects")
 
     def _count(self) -> Number:
         return Number(self._mask.sum()._node, int)
 
     def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         if name not in ("mean", "sum") or options:
-            refuse("combines different sets of rows")
+            refuse(f"takes the {name} of rows that another sample selects")
         return self._product.sum() / (self._mask.sum() if name == "mean" else 1)
 
 

@@ -4,12 +4,15 @@ A traced function cannot read attributes that start with an underscore, so the c
 names for its own. Any other attribute of a symbol is visible to the user's function.
 """
 
+import functools
+import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from fastboot._compiler.reasons import named
 from fastboot._statistics.expression import NotCompiled
 
 # These three are dynamic, since their types follow from the user's code and data.
@@ -48,6 +51,11 @@ _UFUNC_OF_OPERATOR = {
 }
 _UFUNC_OF_OPERATOR[operator.abs] = np.absolute
 COMPARISONS = frozenset(_COMPARISONS.values())
+# How each operator is written, for the reason of a refusal.
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"}
+_SIGNS |= {"pow": "**", "matmul": "@", "and": "&", "or": "|", "xor": "^"}
+_SIGNS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+_SIGNS |= {"neg": "-", "pos": "+", "abs": "abs", "invert": "~"}
 
 # For each library, the twins of its arrays' methods; filled in by the allow-list.
 METHODS: dict[str, dict[str, Function]] = {"numpy": {}, "pandas": {}, "polars": {}}
@@ -62,6 +70,8 @@ _REFUSED_METHODS = {
     "setitem": "changes {} in place",
     "delitem": "changes {} in place",
     "call": "calls {}",
+    "hash": "uses {} as a key of a dict or set",
+    **dict.fromkeys(["lshift", "rshift", "rlshift", "rrshift"], "shifts the bits of {}"),
     **dict.fromkeys(["index", "int", "float", "round", "array"], "needs the value of {}"),
     **dict.fromkeys(["repr", "format"], "turns {} into text"),
     **dict.fromkeys([f"i{name}" for name in _BINARY], "changes {} in place"),
@@ -75,7 +85,6 @@ class Symbol:
     """
 
     __array_ufunc__ = None  # NumPy's scalars then leave operators to this class
-    __hash__ = None  # type: ignore[assignment]
 
     _description = "a value that is not compiled"  # how the reason for a refusal names it
     _priority: float = 0  # the operand with the highest priority carries out an operation
@@ -92,6 +101,12 @@ class Symbol:
         __lt__ = __le__ = __gt__ = __ge__ = __add__
         __invert__ = __neg__
 
+    def __init_subclass__(cls) -> None:
+        """Let reasons name the public methods of a subclass, which the user's function calls."""
+        for name, member in list(vars(cls).items()):
+            if inspect.isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, named(f"`.{name}`", member))
+
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
         """Apply an operator or ufunc to operands among which this class has the top priority."""
@@ -99,12 +114,14 @@ class Symbol:
 
     def _attribute(self, name: str) -> Traced:
         """Return what the user's function gets when it reads this attribute or method."""
-        refuse(f"uses `.{name}` of {self._description}")
+        refuse(f"uses `.{name}` of {self._description}, which is not compiled")
 
     def __getattr__(self, name: str) -> Traced:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self._attribute(name)
+        attribute = self._attribute(name)
+        is_method = callable(attribute) and not isinstance(attribute, Symbol | type)
+        return named(f"`.{name}`", attribute) if is_method else attribute
 
 
 class Indexer(Symbol):
@@ -122,6 +139,13 @@ class Indexer(Symbol):
 def refuse(what_it_does: str) -> NoReturn:
     """Stop tracing, and give as the reason what the user's function does."""
     raise NotCompiled(f"it {what_it_does}")
+
+
+def require_options_among(options: Collection[str], compiled: Collection[str] = ()) -> None:
+    """Refuse the first of these options that is not among the `compiled` ones."""
+    for name in options:
+        if name not in compiled:
+            refuse(f"passes `{name}`, which is not compiled")
 
 
 def as_ufunc(function: Function) -> Any:
@@ -147,7 +171,7 @@ def _define_operators() -> None:
     """Give `Symbol` its special methods: operators call `operate`, and the others refuse."""
 
     def forward(function: Function) -> Function:
-        return lambda *operands: operate(function, *operands)
+        return functools.partial(operate, function)
 
     def reflected(function: Function) -> Function:
         return lambda right, left: operate(function, left, right)
@@ -156,9 +180,10 @@ def _define_operators() -> None:
         return lambda self, *arguments, **options: refuse(action.format(self._description))
 
     for name in _BINARY | _COMPARISONS | _UNARY:
-        setattr(Symbol, f"__{name}__", forward(getattr(operator, f"__{name}__")))
-    for name in _BINARY:
-        setattr(Symbol, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
+        function, sign = getattr(operator, f"__{name}__"), f"`{_SIGNS[name]}`"
+        setattr(Symbol, f"__{name}__", named(sign, forward(function)))
+        if name in _BINARY:
+            setattr(Symbol, f"__r{name}__", named(sign, reflected(function)))
     for name, action in _REFUSED_METHODS.items():
         setattr(Symbol, f"__{name}__", refusal(action))
 

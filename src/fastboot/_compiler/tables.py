@@ -11,6 +11,7 @@ from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape, Rows
 from fastboot._compiler.symbolic import (
     METHODS,
@@ -77,7 +78,7 @@ class Table(Drawn):
     def _columns(self) -> list[Traced]:
         """Return all the columns of a matrix."""
         if self._library != "numpy":
-            refuse("reduces a whole frame")
+            refuse("uses a frame where only a NumPy matrix is compiled")
         return [self[:, j] for j in range(self._values.shape[1])]
 
     @classmethod
@@ -86,7 +87,7 @@ class Table(Drawn):
         is_matmul = as_ufunc(function) is np.matmul
         if is_matmul and isinstance(right, FixedArray) and left._library == "numpy":
             if right._shape != left._values.shape[1:]:
-                refuse("multiplies such arrays")
+                refuse(f"multiplies the table by statistics of shape {right._shape}")
             return functools.reduce(operator.add, map(operator.mul, left._columns(), right))
 
         tables = [operand for operand in operands if isinstance(operand, Table)]
@@ -97,7 +98,7 @@ class Table(Drawn):
         if libraries == {"numpy"} and has_statistics:
             return LazyTable._operate(function, operands)
         if not _is_row_wise_operation(operands, libraries, is_matmul):
-            return super()._operate(function, operands)
+            refuse(f"combines {' with '.join(map(describe, operands))}, which is not compiled")
 
         require_same_rows(tables)
         real_operands = [
@@ -118,8 +119,10 @@ class Table(Drawn):
         return drawn_like(self._values.assign(**real_columns), self)
 
     def __setitem__(self, name: str, values: Traced) -> None:
-        if self._library != "pandas" or not isinstance(name, str) or not isinstance(values, Rows):
+        if self._library != "pandas" or not isinstance(name, str):
             refuse("changes the table in place")
+        if not isinstance(values, Rows):
+            refuse(f"sets the column {name!r} in place to {describe(values)}")
         self._values = self._with_columns({name: values})._values
 
     def _filter_rows(self, mask: Traced) -> Traced:
@@ -130,7 +133,7 @@ class Table(Drawn):
     def _sorted_by(self, by: Traced, ascending: bool) -> "LazyTable":
         """Return a frame with its rows sorted by the column of this name."""
         if not isinstance(by, str):
-            refuse("sorts by several columns")
+            refuse(f"sorts by {describe(by)}, where only the name of one column is compiled")
         keys = self._column_named(by)
         return LazyTable(self, lambda name: self._column_named(name)._as_varying(keys, ascending))
 
@@ -318,12 +321,12 @@ def _operand_for_column(operand: Traced, j: int, n_columns: int) -> Traced:
     """Return what column `j` of a matrix meets when an operand is broadcast against the matrix."""
     if isinstance(operand, Table | LazyTable):
         if len(operand._columns()) != n_columns:
-            refuse("broadcasts a table")
+            refuse("broadcasts a table against something other than a value for each column")
         return operand._column_at(j)
     if isinstance(operand, (Number, *NUMBER_TYPES)):
         return operand
     if as_fixed(operand)._shape != (n_columns,):
-        refuse("broadcasts a table")
+        refuse("broadcasts a table against something other than a value for each column")
     return as_fixed(operand)[j]
 
 
@@ -386,7 +389,7 @@ def _drop(table: Table, *, columns: Traced) -> Table:
     )
 
 
-def _dropna(table: Table, subset: Traced = None) -> Table:
+def _dropna(table: Table, *, subset: Traced = None) -> Table:
     names: Traced
     if subset is None:
         names = slice(None)
@@ -407,8 +410,8 @@ FRAME_METHODS["pandas"] |= {
     "drop": _drop,
     "dropna": _dropna,
     "nlargest": lambda table, n, columns: table._sorted_by(columns, ascending=False).head(n),
-    "sort_values": lambda table, by, ascending=True: table._sorted_by(by, ascending),
+    "sort_values": lambda table, by, *, ascending=True: table._sorted_by(by, ascending),
 }
 FRAME_METHODS["polars"] |= {
-    "sort": lambda table, by, descending=False: table._sorted_by(by, not descending)
+    "sort": lambda table, by, *, descending=False: table._sorted_by(by, not descending)
 }

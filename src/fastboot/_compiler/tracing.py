@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastboot._callables.outputs import Path
+from fastboot._compiler.reasons import RaisedByUser, describe_failure, with_location
 from fastboot._compiler.symbolic import Node, Traced, refuse
 from fastboot._data.samples import Data
 from fastboot._schemes.scheme import Scheme
@@ -44,10 +45,6 @@ class _TooManyRoutes(Exception):
     pass
 
 
-class RaisedByUser(Exception):
-    """Stands for any exception that the user's function raises itself."""
-
-
 class Output(NamedTuple):
     """What a function returns: a node with axes of this shape, and the paths that label them."""
 
@@ -70,7 +67,7 @@ class Output(NamedTuple):
             if self.is_nan:
                 model = other
             elif (self.shape, self.paths) != (other.shape, other.paths):
-                raise NotCompiled("its branches return different shapes")
+                raise NotCompiled("its branches return different shapes or labels")
         return model._replace(node=where(condition, other.node, self.node))
 
 
@@ -85,16 +82,10 @@ class Trace:
     a real call. If the function then does something unknown, every replicate does.
 
     `only_reorders` says that resamples only reorder the rows, which may then be paired with an
-    array from outside. `describe_failure` gives the reason to report for an exception.
+    array from outside.
     """
 
-    def __init__(
-        self,
-        data: Data,
-        scheme: Scheme,
-        only_reorders: bool,
-        describe_failure: Callable[[Exception], str],
-    ) -> None:
+    def __init__(self, data: Data, scheme: Scheme, only_reorders: bool) -> None:
         self.data = data
         self.scheme = scheme
         self.only_reorders = only_reorders
@@ -102,7 +93,6 @@ class Trace:
         self.n_trailing_axes = len(data.lanes or ()) + 1  # of every node: lanes, then replicates
         self.mask_cells = 0  # the rows of all the masks that were reduced so far
         self.by_cluster = False  # the function has grouped the rows by the scheme's clusters
-        self._describe_failure = describe_failure
         self._cache: dict[Hashable, tuple[Any, list[object]]] = {}
         # Each hazard's condition, with its reason and whether what then happens is understood.
         self._hazards: list[tuple[Scalar, tuple[str, bool]]] = []
@@ -114,6 +104,10 @@ class Trace:
     def require_no_lanes(self) -> None:
         if self.n_trailing_axes > 1:
             raise NotCompiled("it sorts, groups or selects the rows of several columns apart")
+
+    def require_no_batch(self) -> None:
+        if self.vectorized:
+            refuse("takes an `axis`, but has a step that is compiled only for one resample")
 
     def counts(self, sample: int) -> Scalar:
         """Return the node for how often each row of a sample is drawn."""
@@ -127,10 +121,12 @@ class Trace:
         """
         if self.vectorized:
             if axis != -1:
-                refuse("reduces across a batch, not along `axis`")
+                refuse("takes an `axis`, but has a step that does not run along it")
             return bool(keepdims)
-        if axis not in (None, 0, -1) or keepdims:
-            refuse("reduces along another axis")
+        if axis not in (None, 0, -1):
+            refuse(f"reduces along `axis={axis}`, which is not that of the rows")
+        if keepdims:
+            refuse("passes `keepdims`, which is compiled only in a function with an `axis`")
         return None
 
     def observed_value(self, node: Node) -> float:
@@ -140,7 +136,7 @@ class Trace:
         else:
             values = np.ravel(node)
         if np.count_nonzero(values != values[0]):
-            refuse("treats its columns unalike")
+            refuse("takes a branch or a length that differs between the columns of the data")
         return values[0]
 
     def cached(self, make: Callable[[], T], *key: object) -> T:
@@ -169,7 +165,8 @@ class Trace:
         conditions = [test if outcome else ~test for test, outcome in self._route]
         if condition is not None:
             conditions.append(condition)
-        self._hazards.append((functools.reduce(operator.and_, conditions), (reason, is_understood)))
+        is_met = functools.reduce(operator.and_, conditions)
+        self._hazards.append((is_met, (with_location(reason), is_understood)))
 
     def with_hazards(self, result: Scalar) -> Scalar:
         """Return a node that has the value of `result`, and raises if a hazard is met."""
@@ -186,7 +183,9 @@ class Trace:
         """Decide which way this run goes at a branch on `condition`, and note it in the route."""
         depth = len(self._route)
         if depth >= _MAX_BRANCHES:
-            raise NotCompiled("it loops on the data")
+            raise NotCompiled(
+                f"it branches on the resample over {_MAX_BRANCHES} times, as in a loop"
+            )
         if depth < len(self._planned_outcomes):
             outcome = self._planned_outcomes[depth]
         elif self._follows_data:
@@ -227,7 +226,7 @@ class Trace:
         try:
             return run()
         except Exception as error:
-            reason = self._describe_failure(error)
+            reason = describe_failure(error)
             if not self._route:
                 raise NotCompiled(reason) from None
             is_understood = isinstance(error, RaisedByUser | AssertionError)
@@ -277,7 +276,7 @@ class Trace:
             if unknown_steps:
                 self.add_hazard(turns_off, unknown_steps[0], is_understood=False)
             else:
-                self.add_hazard(turns_off, "a resample takes another branch")
+                self.add_hazard(turns_off, "a resample takes one of too many branches to compile")
         return result
 
 

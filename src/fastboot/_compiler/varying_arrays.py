@@ -25,6 +25,7 @@ from fastboot._compiler.symbolic import (
     as_ufunc,
     operate,
     refuse,
+    require_options_among,
 )
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics import lines
@@ -69,7 +70,7 @@ class VaryingArray(Symbol):
     ) -> None:
         current_trace().require_no_lanes()
         if scalar_type not in ARRAY_SCALAR_TYPES:
-            refuse(f"computes in {scalar_type.__name__}")
+            refuse(f"sorts values of {scalar_type.__name__}, or mixes them with a statistic")
         self._node = node
         self._length = length
         self._typical_length = typical_length
@@ -102,7 +103,7 @@ class VaryingArray(Symbol):
     def _as_fixed(self) -> BareArray:
         """Return it with the length that it has on the data as given. Any other is a hazard."""
         if not self._is_ordered:
-            refuse("returns a value for each row")
+            refuse("needs a value for each row, in the order in which they are drawn")
         length = int(current_trace().observed_value(self._length))
         current_trace().add_hazard(
             Apply(np.not_equal, self._length, length), "a resample gives another number of values"
@@ -173,7 +174,7 @@ class VaryingArray(Symbol):
             reverse = self._step("move", lines.reversed)
             return self._with_node(reverse, row_identity=self._identity_after(-1))
         if key.step not in (None, 1):
-            refuse("takes values in steps")
+            refuse("takes a slice with a step")
 
         def clipped(bound: Traced) -> Scalar:
             return Apply(np.clip, _position_from_front(bound, self._length), 0.0, self._length)
@@ -252,6 +253,8 @@ def align(operands: Sequence[Traced]) -> tuple[VaryingArray, list[Traced]]:
     arrays.sort(key=lambda array: (array._library == "numpy", array._row_identity is None))
     model = arrays[0]
     for other in arrays[1:]:
+        if model._is_ordered != other._is_ordered:
+            refuse("pairs the rows by position with values in a fixed order")
         if not _can_pair_values(model, other):
             refuse("combines different sets of rows")
         if signature(other._length) != signature(model._length):
@@ -268,9 +271,7 @@ def align(operands: Sequence[Traced]) -> tuple[VaryingArray, list[Traced]]:
 
 
 def _can_pair_values(model: VaryingArray, other: VaryingArray) -> bool:
-    """Return whether pairing two arrays' values by position gives the pairs of a real call."""
-    if model._is_ordered != other._is_ordered:
-        return False
+    """Return whether two arrays, both ordered or neither, pair up by position as in a real call."""
     if model._is_ordered and other._library != "pandas":  # pandas would pair them by their index
         return True
     return model._row_identity == other._row_identity
@@ -400,8 +401,7 @@ def reduce(
             q = options.pop("q")
             interpolate = QUANTILE_RULES[options.pop("method", "linear")]
             node = sort(array)._step("pick", lines.quantile, float(q), interpolate)
-    if options:
-        refuse(f"gives {name} options that are not compiled")
+    require_options_among(options)
     return Number(node, scalar_type, keeps_axis)
 
 

@@ -54,6 +54,8 @@ _Finish = Callable[[Reduced, int, int], Floats]
 # Given the real function's evaluator, it makes the task for the same replicates.
 _RealTask = Callable[[Called], Task]
 
+_NEEDS_WHOLE_ROWS = "it sorts or ranks the rows, or mixes them with a statistic, under weights"
+
 
 class Compiled(Evaluator):
     """Evaluates a statistic in the kernel, from its expression."""
@@ -91,8 +93,10 @@ class Compiled(Evaluator):
         self._observed: Reduced = {}
         self._observed_counts: RowCounts = each_row_once
         if data.is_weighted:
-            if self.expression.lays_out_rows or self.pairs_samples:
-                raise NotCompiled("it needs the drawn rows one by one")
+            if self.pairs_samples:
+                raise NotCompiled("it matches up rows of different samples")
+            if self.expression.lays_out_rows:
+                raise NotCompiled(_NEEDS_WHOLE_ROWS)
             passes = Passes(self.expression, list(map(as_given, data.samples)))
             self._observed, self._observed_counts = passes(0, 1), passes.row_counts_from(0)
         self._estimate = self.expression.evaluate(self._observed, self._observed_counts)[..., 0]
@@ -154,7 +158,7 @@ class Compiled(Evaluator):
         if self.pairs_samples:
             raise NotCompiled("it matches up rows of different samples")
         if self.expression.lays_out_rows and any(draw.sampler.real for draw in draws):
-            raise NotCompiled("it needs the drawn rows one by one")
+            raise NotCompiled(_NEEDS_WHOLE_ROWS)
 
         passes = Passes(self.expression, draws)
         can_call = self._called and not passes.has_shortcut and all(map(_can_list_rows, draws))

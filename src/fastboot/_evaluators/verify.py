@@ -67,7 +67,7 @@ def _raise_not_compiled(error: Exception) -> NoReturn:
     """Turn a failure of the statistic into `NotCompiled`. Any other error is raised as it is."""
     if isinstance(error, NotCompiled) or not is_failure_of_statistic(error):
         raise error
-    raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+    raise NotCompiled(f"it raised {error!r} in a trial") from None
 
 
 def _fingerprint(compiled: Compiled, called: Called) -> _Fingerprint:
@@ -120,7 +120,20 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
             actual, expected, compiled.data.numeric_columns_read()
         ):
             return
-    raise NotCompiled("its compiled form gave other values in a trial")
+        raise NotCompiled(_describe_difference(actual, expected))
+    raise NotCompiled("its compiled form gave another number of values in a trial")
+
+
+def _describe_difference(actual: Floats, expected: Floats) -> str:
+    """Give the pair of values that differ most. Which step is at fault cannot be known."""
+    with np.errstate(all="ignore"):
+        distances = np.nan_to_num(np.abs(actual - expected), nan=np.inf)
+    are_equal = np.isclose(actual, expected, rtol=0, atol=0, equal_nan=True)
+    worst = np.argmax(np.where(are_equal, 0.0, distances))
+    return (
+        f"it gave {expected.flat[worst]:.12g} in a trial, "
+        f"where its compiled form gave {actual.flat[worst]:.12g}"
+    )
 
 
 def _trial_draws(compiled: Compiled, scheme: Scheme) -> list[Draw]:

@@ -74,7 +74,7 @@ def _skipping_nan(formula: Formula) -> Formula:
 
     def without_nan(x: Column, **options: Option) -> Scalar:
         if options.get("ddof", 0) > 1:  # with too few rows, `np.nanvar` differs from `np.var`
-            raise NotCompiled("`ddof` is above 1")
+            raise NotCompiled("it skips NaN with `ddof` above 1")
         return formula(x.without_nan(), **options)
 
     # `recognise` reads the signature, to see which options are compiled.

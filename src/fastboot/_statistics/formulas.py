@@ -145,7 +145,7 @@ def _quantile_by_rule(x: Column, q: float, rule: QuantileRule) -> Scalar:
 def quantile(x: Column, *, q: ArrayLike, method: str = "linear") -> Scalar:
     """Compute the quantile at level `q`. The axes of an array of levels come first."""
     if method not in QUANTILE_RULES:
-        raise NotCompiled(f"the quantile method {method!r} is not in the kernel")
+        raise NotCompiled(f"the quantile method {method!r} is not compiled")
     if method == "linear" and np.asarray(q).dtype.kind in "biu" and np.isinf(x.values).any():
         raise NotCompiled("versions of NumPy differ on a whole quantile level beside infinity")
     levels = np.asarray(q, dtype=np.float64)

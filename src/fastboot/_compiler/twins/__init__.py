@@ -1,9 +1,9 @@
 """Twins: the functions that stand in for a library's while a user's function is traced.
 
 A twin takes symbols, and records what the real function would compute from them. Its parameters
-have the library's own names, since a user may pass them by keyword. For arguments that it does not
-support, it refuses or raises TypeError. Where the real function would raise or act differently on
-some resamples, it notes a hazard.
+have the library's own names and positions, and are keyword-only past the first one that it leaves
+out. It refuses the values that it does not support, and says why. Where the real function would
+raise or act differently on some resamples, it notes a hazard.
 
 - `operands` converts arguments for all the others.
 - `reductions`, `correlations`, `arrays` and `fits` have mostly NumPy's functions.

@@ -16,11 +16,12 @@ from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, choose_number, condition_of, node_of
 from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.pooled import Pooled
+from fastboot._compiler.reasons import describe, named
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.operands import as_rows, column_of, has_varying_length
+from fastboot._compiler.twins.operands import as_rows, column_of, has_varying_length, require_rows
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
 from fastboot._statistics.expression import Apply, where
@@ -76,11 +77,14 @@ class Order(Symbol):
         return rows._as_varying(self._keys, self._ascending)
 
 
-def argsort(a: Traced, kind: Traced = None) -> Order:
+def argsort(a: Traced, axis: Traced = -1, kind: Traced = None) -> Order:
     """The twin of `np.argsort`, for rows only."""
-    if not isinstance(a, Rows) or a._library != "numpy" or current_trace().vectorized:
-        refuse("sorts such values")
-    return Order(a)
+    current_trace().require_no_batch()
+    rows = require_rows(a)
+    _require_axis_of_rows(axis)
+    if a._library != "numpy":
+        refuse("takes the argsort of a Series")
+    return Order(rows)
 
 
 def accumulation(ufunc: np.ufunc, function: Traced = None) -> Function:
@@ -88,6 +92,8 @@ def accumulation(ufunc: np.ufunc, function: Traced = None) -> Function:
 
     def twin(a: Traced, axis: Traced = None) -> Traced:
         if not has_varying_length(a):
+            if function is None:
+                refuse(f"takes a running {ufunc.__name__} of {describe(a)}")
             return along_axis(function, a, axis)
         _require_axis_of_rows(axis)
         return varying_arrays.accumulate(ufunc, as_varying(a))
@@ -109,7 +115,7 @@ def prod(a: Traced, axis: Traced = None) -> Traced:
         return along_axis(np.prod, a, axis)
     column = a._column()
     if "float" not in str(a._values.dtype).lower() or not np.all(column.values > 0):
-        refuse("multiplies rows that are not all positive")
+        refuse("multiplies rows that are not all positive floats")
     logs = operate(np.log, as_rows(a))
     current_trace().add_hazard(
         abs(logs).sum(axis)._node > _MAX_LOG_PRODUCT, "a resample's product may overflow"
@@ -129,7 +135,7 @@ def trapezoid(y: Traced, x: Traced) -> Number:
 def arange(*bounds: Traced, dtype: Traced = None) -> VaryingArray:
     """The twin of `np.arange` with a step of 1, between integers that may follow the resample."""
     if len(bounds) > 2:
-        refuse("counts in steps")
+        refuse("passes a `step`, which is not compiled")
     start, stop = (0, bounds[0]) if len(bounds) == 1 else bounds
     integers = varying_arrays.integer_range(start, stop)
     integers._arange_stop = stop if start == 0 else None
@@ -150,8 +156,9 @@ def _filled_with(value: float) -> Function:
     def twin(shape: Traced) -> Traced:
         length, *later_axes = shape if isinstance(shape, tuple) else (shape,)
         rows = getattr(length, "_counted_rows", None)
-        if not rows:
-            refuse("makes an array of a length that varies")
+        if rows is None:
+            refuse("makes an array whose length is a statistic other than a number of rows")
+        current_trace().require_no_lanes()
         return drawn_like(np.full((rows._n_rows, *later_axes), value), rows)
 
     return twin
@@ -192,8 +199,9 @@ def stack(arrays: Traced, axis: int = 0) -> Traced:
 class Joiner(Symbol):
     """The twin of `np.r_` or `np.c_`, which hands the items of its subscript to `join`."""
 
-    def __init__(self, join: Callable[[list[Traced]], Traced]) -> None:
-        self._join = join
+    def __init__(self, name: str, join: Callable[[list[Traced]], Traced]) -> None:
+        self._description = f"`{name}`"
+        self._join = named(self._description, join)
 
     def __getitem__(self, pieces: Traced) -> Traced:
         return self._join([[piece] if _is_number(piece) else piece for piece in pieces])
@@ -254,10 +262,12 @@ def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
     choice_types = [getattr(choice, "_scalar_type", type(choice)) for choice in choices]
     scalar_type = np.result_type(*choice_types).type
     if getattr(mask, "_scalar_type", None) not in (bool, np.bool_):
-        raise TypeError
+        refuse("chooses by a condition that is constant, or is not boolean")
     node = where(node_of(mask) != 0, *map(node_of, choices))
     shape = np.broadcast_shapes(*(getattr(operand, "_shape", ()) for operand in operands))
-    return model._with_node(node, scalar_type) if model else FixedArray(node, shape, scalar_type)
+    if model is None:
+        return FixedArray(node, shape, scalar_type)
+    return model._with_node(node, scalar_type)
 
 
 def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
@@ -276,7 +286,7 @@ def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
             return quick_or_general(lambda: Clipped(a, low, high), general)
         return Clipped(a, low, high)
     if getattr(a, "_library", "numpy") != "numpy":
-        refuse("clips such a Series")
+        refuse("clips a Series of derived values, or to bounds that are not single numbers")
     return general()
 
 
@@ -295,9 +305,9 @@ def bincount(x: Traced, weights: Traced = None, minlength: int = 0) -> FixedArra
 
     Past `minlength`, the real result ends at the last bin that is drawn, and so may be shorter.
     """
-    codes = as_rows(x)._values
+    codes = require_rows(x)._values
     if codes.dtype.kind not in "biu" or not 0 <= codes.min() <= codes.max() < _MAX_BINS:
-        raise TypeError
+        refuse(f"counts values that are not whole numbers from 0 up to {_MAX_BINS:,}")
     selected_codes = codes if x._where is None else codes[x._where]
     n_bins = max(int(selected_codes.max(initial=0)) + 1, minlength)
     bins = Groups(x, codes.astype(np.intp), n_bins).require_spanning_units()
@@ -329,7 +339,7 @@ def histogram(
 
 def digitize(x: Traced, bins: Traced, right: bool = False) -> Rows:
     """The twin of `np.digitize`, for rows and constant bins."""
-    rows = as_rows(x)
+    rows = require_rows(x)
     return rows._with_values(np.digitize(rows._values, real_value(bins), right))
 
 
@@ -339,9 +349,10 @@ class Distinct(Symbol):
     _description = "the distinct values"
 
     def __init__(self, rows: Rows) -> None:
-        values = as_rows(rows)._values
-        if current_trace().vectorized or np.any(values != values):
-            refuse("lists distinct values that may be missing")
+        current_trace().require_no_batch()
+        values = require_rows(rows)._values
+        if np.any(values != values):
+            refuse("lists distinct values, of which some are missing")
         if values.dtype.kind not in "biuf" or len(classes := np.unique(values)) > 2:
             self._length = n_distinct(rows)
         else:  # one or two numbers need no grouping
@@ -356,16 +367,14 @@ class Distinct(Symbol):
         return self._length if name == "size" else super()._attribute(name)
 
 
-def unique(ar: Traced, return_counts: bool = False) -> Distinct | tuple[Distinct, VaryingArray]:
+def unique(ar: Traced, *, return_counts: bool = False) -> Distinct | tuple[Distinct, VaryingArray]:
     """The twin of `np.unique`, for rows without missing values."""
+    distinct = Distinct(ar)
     if not return_counts:
-        return Distinct(ar)
-    values = as_rows(ar)._values
-    if np.any(values != values):
-        refuse("lists distinct values that may be missing")
+        return distinct
     groups, _ = Groups.by_value(ar)
     sizes = as_varying(groups.require_spanning_units().sizes())
-    return Distinct(ar), sizes[sizes > 0]
+    return distinct, sizes[sizes > 0]
 
 
 # Searching.
@@ -421,7 +430,7 @@ def argmax(a: Traced, axis: Traced = None) -> Traced:
 
 
 FUNCTIONS: dict[str, Function] = {
-    "append": lambda a, b: concatenate([a, [b] if _is_number(b) else b]),
+    "append": lambda arr, values: concatenate([arr, [values] if _is_number(values) else values]),
     "arange": arange,
     "argmax": argmax,
     "argsort": argsort,

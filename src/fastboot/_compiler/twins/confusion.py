@@ -12,8 +12,8 @@ from fastboot._compiler.numbers import Number
 from fastboot._compiler.symbolic import Function, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.arrays import choose_where
-from fastboot._compiler.twins.operands import as_floats, as_rows
-from fastboot._compiler.twins.scores import as_score, positive_weights, require_rows
+from fastboot._compiler.twins.operands import as_floats, as_rows, require_rows
+from fastboot._compiler.twins.scores import as_score, positive_weights
 from fastboot._statistics.expression import Scalar
 from fastboot._statistics.keyed import regrouped
 from fastboot._typing import Indices
@@ -91,7 +91,7 @@ class Confusion:
         """Return the whole matrix, with shape (actual classes, predicted classes)."""
         n_classes = len(self.classes)
         if n_classes**2 > _MAX_CELLS:
-            refuse("has too many classes")
+            refuse(f"makes a confusion matrix of over {_MAX_CELLS:,} cells")
         # -1 marks a class that is not among the `labels`. Its cells are left out.
         is_unlisted = np.minimum(self.actual_of_cell, self.predicted_of_cell) < 0
         keys = np.where(is_unlisted, -1, self.actual_of_cell * n_classes + self.predicted_of_cell)

@@ -13,7 +13,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns
+from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns, require_rows
 from fastboot._compiler.twins.reductions import mean
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.column import Column
@@ -28,7 +28,7 @@ def _list_variables(m: Traced, y: Traced, rowvar: bool) -> list[Traced]:
     if isinstance(m, Table | LazyTable) and not rowvar:
         m = as_rows(m)._columns()
     elif not rowvar and not isinstance(m, Rows):
-        refuse("correlates rows with each other")
+        refuse("passes `rowvar=False` with something other than the table or its columns")
     variables = list(m) if isinstance(m, list | tuple | Transposed) else [m]
     if y is not None:
         variables.append(y)
@@ -120,8 +120,8 @@ def fit_line(x: Traced, y: Traced) -> tuple[Number, Number]:
 
 def series_correlation(a: Traced, b: Traced, method: str = "pearson") -> Number:
     """The twin of pandas' `Series.corr`, which uses only the complete pairs."""
+    x, y = paired_columns(require_rows(a), require_rows(b))
     require_same_rows([a, b])
-    x, y = paired_columns(a, b)
     is_complete = x.restricted(~np.isnan(x.values) & ~np.isnan(y.values))
     if not is_complete.all():
         x = Column(x.sample, x.values, is_complete)

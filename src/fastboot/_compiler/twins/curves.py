@@ -15,8 +15,8 @@ from fastboot._compiler.symbolic import Traced, operate, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays
-from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns
-from fastboot._compiler.twins.scores import as_score, positive_weights, require_rows
+from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns, require_rows
+from fastboot._compiler.twins.scores import as_score, positive_weights
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas
 from fastboot._typing import Array

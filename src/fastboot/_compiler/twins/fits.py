@@ -61,7 +61,7 @@ def lstsq(a: Traced, b: Traced, rcond: Traced = None) -> ResultTuple:
     """The twin of `np.linalg.lstsq`, of whose four results only the coefficients are compiled."""
     if rcond not in (None, -1):
         refuse("sets `rcond`")
-    return ResultTuple(4, x=least_squares(a, b))
+    return ResultTuple(["residuals", "rank", "s"], x=least_squares(a, b))
 
 
 def polyfit(x: Traced, y: Traced, deg: int) -> FixedArray:
@@ -110,7 +110,9 @@ class LinearRegression(Symbol):
 
     def score(self, X: Traced, y: Traced) -> Number:
         """Return R squared, which is compiled only on the training data and with an intercept."""
-        if not self._has_intercept or not self._was_fitted_to(X, y):
+        if not self._has_intercept:
+            refuse("scores a fit without an intercept")
+        if not self._was_fitted_to(X, y):
             refuse("scores a fit on other rows")
         return _r_squared(self._design, y, self._coefficients).item()
 
@@ -143,6 +145,7 @@ class OLS(Symbol):
             has_intercept = np.any(np.all(self._design._values == 1, axis=0))
             if has_intercept:
                 return _r_squared(self._design, self._endog, self._coefficients)
+            refuse("uses `.rsquared` of a fit without an intercept")
         return super()._attribute(name)
 
 
@@ -159,8 +162,10 @@ def add_constant(data: Traced, prepend: bool = True) -> Traced:
     return drawn_like(design, data)
 
 
-def norm(x: Traced, axis: Traced = None) -> Traced:
+def norm(x: Traced, ord: Traced = None, axis: Traced = None) -> Traced:
     """The twin of `np.linalg.norm`, for the Euclidean norm."""
+    if ord is not None:
+        refuse("passes `ord`, which is not compiled")
     if has_varying_length(x) and not isinstance(x, Table):
         return operate(np.sqrt, reductions.total(operate(np.square, x * 1.0), axis))
     return along_axis(np.linalg.norm, x, axis)
@@ -168,7 +173,7 @@ def norm(x: Traced, axis: Traced = None) -> Traced:
 
 def eigh(a: Traced) -> ResultTuple:
     """The twin of `np.linalg.eigh`, without the eigenvectors."""
-    return ResultTuple(2, eigenvalues=linalg_twin(np.linalg.eigvalsh)(a))
+    return ResultTuple(["eigenvectors"], eigenvalues=linalg_twin(np.linalg.eigvalsh)(a))
 
 
 _LINALG: dict[str, Function] = {

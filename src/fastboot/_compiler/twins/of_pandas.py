@@ -8,15 +8,15 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.drawn import require_same_rows
-from fastboot._compiler.grouping import n_distinct
+from fastboot._compiler.grouping import AGGREGATES, n_distinct
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.correlations import symmetric_matrix
 from fastboot._compiler.twins.pandas_groups import (
-    AGGREGATES,
     column_names,
     crosstab,
     groupby,
@@ -56,9 +56,10 @@ def _frame_reduction(name: str) -> Function:
         numeric_only: bool = False,
         **options: Traced,
     ) -> Traced:
-        if name != "quantile" and arguments:  # the others take the axis first
-            (axis,) = arguments
-            arguments = ()
+        n_before_axis = 1 if name == "quantile" else 0  # its level comes first
+        if len(arguments) > n_before_axis:
+            (axis,) = arguments[n_before_axis:]
+            arguments = arguments[:n_before_axis]
 
         def reduce_each_row(frame: Container) -> Container:
             return getattr(frame, name)(*arguments, axis=1, numeric_only=numeric_only, **options)
@@ -66,7 +67,7 @@ def _frame_reduction(name: str) -> Function:
         if axis in (1, "columns") and is_constant([arguments, options]):
             return table._apply_row_wise(reduce_each_row, name, arguments, options, numeric_only)
         if axis not in (0, "index"):
-            raise TypeError
+            refuse(f"takes the {name} of a frame along `axis={axis!r}`")
         results = {
             column: getattr(table._column_named(column), name)(*arguments, **options)
             for column in column_names(table, numeric_only)
@@ -96,7 +97,7 @@ def _pairwise_method(name: str) -> Callable[..., Labelled]:
 def _describe_series(rows: Rows) -> Labelled:
     """The twin of `Series.describe`, for numbers."""
     if rows._values.dtype.kind not in "iuf":
-        refuse("describes labels")
+        refuse(f"describes values of {rows._values.dtype}")
     quartiles = {f"{100 * q:g}%": rows.quantile(q) for q in (0.25, 0.5, 0.75)}
     summary = {name: getattr(rows, name)() * 1.0 for name in ("count", "mean", "std", "min")}
     return labelled_series(summary | quartiles | {"max": rows.max() * 1.0})
@@ -135,19 +136,20 @@ def _is_row_wise_query(text: str, columns: Collection[str]) -> bool:
 
 def _eval(table: Table, text: str) -> Traced:
     """The twin of `DataFrame.eval`, for an expression that treats each row by itself."""
-    if "@" in text or "`" in text or not _is_row_wise_query(text, table._values.columns):
-        refuse("has a query that is not compiled")
+    if "@" in text or "`" in text:
+        refuse(f"uses @ or a backtick in the query {text!r}")
+    if not _is_row_wise_query(text, table._values.columns):
+        refuse(f"uses more than columns, constants and operators in the query {text!r}")
     return table._apply_row_wise(lambda frame: frame.eval(text), "eval", text)
 
 
 class Accessor(Symbol):
     """The twin of a Series' `.str` or `.dt`, according to whether `kind` is "str" or "dt"."""
 
-    _description = "the text or times"
-
     def __init__(self, rows: Rows, kind: str) -> None:
         self._rows = rows
         self._accessor_name = kind
+        self._description = f"`.{kind}`"
 
     def _attribute(self, name: str) -> Traced:
         rows = self._rows
@@ -164,7 +166,7 @@ class Accessor(Symbol):
         return method
 
 
-def as_series(values: Traced, index: Traced = None, name: Traced = None) -> Traced:
+def as_series(values: Traced, index: Traced = None, *, name: Traced = None) -> Traced:
     """The twin of `pd.Series`, for statistics or rows.
 
     An array of rows gets a new index, by which it must not be aligned with other rows. So it may
@@ -173,8 +175,9 @@ def as_series(values: Traced, index: Traced = None, name: Traced = None) -> Trac
     if not isinstance(values, Rows):
         return labelled_series(values, index, name)
     is_selection_of_array = values._where is not None and values._library != "pandas"
-    if index is not None or np.ndim(values._values) > 1 or is_selection_of_array:
-        raise TypeError
+    if index is not None or is_selection_of_array:
+        refuse("gives a new index to the rows, or to a selection of them")
+    current_trace().require_no_lanes()
 
     def make() -> Rows:
         return values._with_values(sys.modules["pandas"].Series(values._values, name=name))
@@ -184,20 +187,28 @@ def as_series(values: Traced, index: Traced = None, name: Traced = None) -> Trac
 
 def as_frame(columns: Traced) -> Traced:
     """The twin of `pd.DataFrame`, for a dict of Series of statistics or of the same rows."""
+    if not isinstance(columns, dict):
+        refuse(f"makes a frame from {describe(columns)}, where only a dict is compiled")
     first = next(iter(columns.values()))
     if isinstance(first, Labelled):
         return labelled_frame(dict(columns))
+    if not all(isinstance(column, Rows) for column in columns.values()):
+        refuse("makes a frame whose columns are neither all rows nor all Series of statistics")
     require_same_rows(list(columns.values()))
-    if first._where is not None or np.ndim(first._values) > 1:
-        raise TypeError
+    if first._where is not None:
+        refuse("makes a frame from a selection of the rows")
+    current_trace().require_no_lanes()
     real_columns = {name: rows._values for name, rows in columns.items()}
     return drawn_like(sys.modules["pandas"].DataFrame(real_columns), first)
 
 
 def cut(x: Rows, bins: Traced, **options: Traced) -> Rows:
     """The twin of `pd.cut`, for bins whose edges are given."""
-    if np.ndim(real_value(bins)) != 1 or np.ndim(x._values) > 1 or "retbins" in options:
+    if np.ndim(real_value(bins)) != 1:
         refuse("cuts at edges that follow the resample")
+    if "retbins" in options:
+        refuse("passes `retbins`, which is not compiled")
+    current_trace().require_no_lanes()
     categories = sys.modules["pandas"].cut(x._values, real_value(bins), **real_value(options))
     return x._with_values(categories)
 

@@ -8,6 +8,7 @@ import numpy as np
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import Number
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import (
     COMPARISONS,
@@ -75,7 +76,7 @@ class Expr(Symbol):
             if groups is not None and not (
                 isinstance(result, Rows) and result._where is rows._where
             ):
-                refuse(f"takes `{name}` of groups")
+                refuse(f"takes the `{name}` of groups, which is not compiled")
             # Inside an expression, an integer keeps polars' type and does not become Python's.
             if isinstance(result, Number) and result._scalar_type is int:
                 return Number(result._node, polars_scalar_type(rows, name))
@@ -91,7 +92,10 @@ def _guard_nan_comparison(operand: Traced) -> None:
     """
     if isinstance(operand, Number):
         current_trace().add_hazard(np.isnan(operand._node), "a resample makes polars compare NaN")
-    elif not isinstance(operand, Rows) and (isinstance(operand, Symbol) or operand != operand):
+    elif isinstance(operand, Symbol):
+        if not isinstance(operand, Rows):
+            refuse(f"compares {describe(operand)} in polars, which has its own order for NaN")
+    elif operand != operand:
         refuse("compares with NaN in polars")
 
 
@@ -156,7 +160,7 @@ def _evaluate_columns(
 def col(name: str) -> Expr:
     """The twin of `pl.col`, for the name of one column."""
     if not isinstance(name, str):
-        refuse("selects by type")
+        refuse(f"selects columns by {describe(name)}, where only one name is compiled")
     return Expr(lambda table, groups: table[name], name)
 
 
@@ -205,15 +209,19 @@ class Selected(Symbol):
         return value.item()
 
     def sort(self, by: str) -> "Selected":
-        if self._keys is None or by != self._keys.name:
-            refuse("sorts groups by their statistics")
+        if self._keys is None or not isinstance(by, str) or by != self._keys.name:
+            refuse(f"sorts by {describe(by)}, where only the name of the groups' key is compiled")
         ordered = Selected(self._columns, self._keys, self._groups)
         ordered._is_sorted = True
         return ordered
 
     def __getitem__(self, name: str) -> "_SelectedColumn":
+        if self._groups is None:
+            refuse("takes a column of a selection, where only `.item()` is compiled")
         if not self._is_sorted:
             refuse("takes groups in an order that polars does not fix")
+        if not isinstance(name, str) or name not in self._columns:
+            refuse(f"indexes groups by {describe(name)}, which names none of their statistics")
         self._require_all_labels()
         values = self._columns[name]
         current_trace().add_hazard(
@@ -246,9 +254,9 @@ class _GroupBy(Symbol):
 
     _description = "the groups"
 
-    def __init__(self, table: Table, by: str, maintain_order: bool = False) -> None:
+    def __init__(self, table: Table, by: str, *, maintain_order: bool = False) -> None:
         if not isinstance(by, str):
-            refuse("groups by several keys in polars")
+            refuse(f"groups by {describe(by)}, where only the name of one column is compiled")
         keys = table[by]
         if keys._values.null_count() > 0 or "Categorical" in str(keys._values.dtype):
             refuse("groups by missing labels or a Categorical in polars")

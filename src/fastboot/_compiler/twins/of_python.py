@@ -21,6 +21,7 @@ from fastboot._compiler.numbers import (
     guard_overflow,
     node_of,
 )
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
@@ -43,8 +44,10 @@ def _conversion_to(python_type: type) -> Callable[[Traced], Number]:
 
     def twin(value: Traced) -> Number:
         node = node_of(value)
-        if not isinstance(value, Number) or value._keeps_axis is not None:
-            raise TypeError
+        if not isinstance(value, Number):
+            refuse(f"turns {describe(value)} into one number")
+        if value._keeps_axis is not None:
+            refuse("turns a batch into one number")
         if python_type is int:
             is_float = issubclass(value._scalar_type, float)
             return as_python_int(operate(np.trunc, value) if is_float else value)
@@ -86,7 +89,7 @@ def _min_or_max(name: str, beats: Function) -> Function:
         if not isinstance(best, Number) and not isinstance(other, Number):
             return other if beats(other, best) else best
         if any(getattr(value, "_keeps_axis", None) is not None for value in (best, other)):
-            raise TypeError
+            refuse(f"takes Python's {name} of a batch")
         return choose_number(beats(node_of(other), node_of(best)), other, best)
 
     def twin(*arguments: Traced) -> Traced:
@@ -106,7 +109,7 @@ def _math_function(ufunc: np.ufunc) -> Function:
     def twin(*values: Traced) -> Number:
         nodes = [_float(value)._node if isinstance(value, Symbol) else value for value in values]
         if len(nodes) != ufunc.nin:
-            raise TypeError
+            refuse(f"passes {len(nodes)} arguments to a step that is compiled for {ufunc.nin}")
         node = Apply(ufunc, *nodes)
         if ufunc in (np.isnan, np.isinf, np.isfinite):
             return Number(node * 1.0, bool)
@@ -156,7 +159,7 @@ def _hasattr(value: Traced, name: str) -> bool:
 def _filter_warnings(action: str, *arguments: object, **options: object) -> None:
     """The twin of `filterwarnings` and `simplefilter`, which may only ignore warnings."""
     if action != "ignore":
-        refuse("traps warnings")
+        refuse(f"sets warnings to {action!r}")
 
 
 # The functions in `math` whose ufuncs have the same names, and then those with other names.

@@ -4,7 +4,7 @@ Only a test's statistic is compiled, so options that affect just its p-value, su
 and `method`, are accepted and ignored.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import entr
@@ -37,18 +37,23 @@ from fastboot._typing import Floats
 _NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
 
 
-class ResultTuple(Symbol):
-    """A named tuple of `length` items, of which only the first few, `fields`, are compiled.
+class _UncompiledField(Symbol):
+    """An item of a `ResultTuple` that refuses every use."""
 
-    The others, such as a p-value, can be unpacked but not used.
+    def __init__(self, name: str) -> None:
+        self._description = f"the uncompiled `{name}` of a result"
+
+
+class ResultTuple(Symbol):
+    """A named tuple, of which only the first few items, `fields`, are compiled.
+
+    The `later_fields`, such as a p-value, can be unpacked but not used.
     """
 
-    _description = "a result of SciPy's"
-
-    def __init__(self, length: int, **fields: Traced) -> None:
+    def __init__(self, later_fields: Sequence[str], **fields: Traced) -> None:
+        self._description = f"a result ({', '.join([*fields, *later_fields])})"
         self._compiled_fields = fields
-        placeholders = [Symbol() for _ in range(length - len(fields))]
-        self._items = (*fields.values(), *placeholders)
+        self._items = (*fields.values(), *map(_UncompiledField, later_fields))
 
     def _attribute(self, name: str) -> Traced:
         if name == "correlation":  # SciPy's other name for it
@@ -71,7 +76,7 @@ def _as_number(node: Scalar, axis: Traced) -> Number:
 
 def _test_result(statistic: Scalar, axis: Traced) -> ResultTuple:
     """Return a test's (statistic, pvalue), of which only the statistic can be used."""
-    return ResultTuple(2, statistic=_as_number(statistic, axis))
+    return ResultTuple(["pvalue"], statistic=_as_number(statistic, axis))
 
 
 def builtin_twin(statistic: Builtin) -> Function:
@@ -104,7 +109,7 @@ def linregress(x: Traced, y: Traced) -> ResultTuple:
     slope, intercept = correlations.fit_line(x, y)
     r = formulas.pearson(*paired_columns(x, y))
     current_trace().add_hazard(np.isnan(r), "a resample leaves linregress a constant")
-    return ResultTuple(5, slope=slope, intercept=intercept, rvalue=Number(r))
+    return ResultTuple(["pvalue", "stderr"], slope=slope, intercept=intercept, rvalue=Number(r))
 
 
 def trim_mean(a: Traced, proportiontocut: float, axis: Traced = 0) -> Number:
@@ -282,7 +287,7 @@ def winsorize(a: Traced, limits: Traced) -> Traced:
     return arrays.clip(rows, ordered[n_low], ordered[n - n_high - 1])
 
 
-def entropy(pk: Traced, base: float = np.e) -> Number:
+def entropy(pk: Traced, *, base: float = np.e) -> Number:
     """The twin of `entropy`, for one distribution, which need not sum to 1."""
     weights = as_floats(pk)
     return operate(entr, weights / weights.sum()).sum() / np.log(base)

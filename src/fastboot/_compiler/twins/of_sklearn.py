@@ -14,8 +14,8 @@ from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
-from fastboot._compiler.twins.operands import as_floats, as_rows
-from fastboot._compiler.twins.scores import as_score, require_rows
+from fastboot._compiler.twins.operands import as_floats, as_rows, require_rows
+from fastboot._compiler.twins.scores import as_score
 
 _EPSILON = np.finfo(np.float64).eps
 # A variance that is a smaller fraction of the mean square has lost too many digits.
@@ -120,7 +120,7 @@ def brier_score_loss(
 ) -> Number:
     """The twin of `brier_score_loss`, for two classes."""
     if pos_label is None and not np.isin(require_rows(y_true)._values, (-1, 0, 1)).all():
-        refuse("leaves the positive class to the resample")
+        refuse("gives no `pos_label` for labels other than 0 and 1")
     return mean_squared_error(
         positive_mask(y_true, pos_label), require_rows(y_proba), sample_weight=sample_weight
     )

@@ -6,6 +6,7 @@ from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.polynomials import Polynomial
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table
@@ -50,11 +51,16 @@ def as_floats(value: Traced) -> Traced:
     return value if isinstance(value, Polynomial) else operate(np.multiply, value, np.float64(1))
 
 
+def require_rows(value: Traced) -> Rows:
+    """Return one column of drawn rows as NumPy's, and refuse anything else."""
+    if not isinstance(value, Rows):
+        refuse(f"gives {describe(value)} to a step that is compiled only for one column of rows")
+    return as_rows(value)
+
+
 def column_of(value: Traced) -> Column:
     """Return rows as a `Column` for the built-in formulas, and refuse anything but rows."""
-    if not isinstance(value, Rows):
-        refuse(f"ranks or correlates {getattr(value, '_description', 'a constant')}")
-    return as_rows(value)._column()
+    return require_rows(value)._column()
 
 
 def paired_columns(*values: Traced) -> list[Column]:

@@ -6,18 +6,25 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from fastboot._compiler.constants import is_constant
+from fastboot._compiler.constants import by_keyword, real_value
 from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, bounded, gather
-from fastboot._compiler.grouping import Groups
+from fastboot._compiler.grouping import AGGREGATES, Groups
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
+from fastboot._compiler.symbolic import (
+    Container,
+    Function,
+    Symbol,
+    Traced,
+    refuse,
+    require_options_among,
+)
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Apply
 
-AGGREGATES = ("count", "sum", "mean", "var", "std", "sem", "median", "quantile", "min", "max")
 _GROUP_AGGREGATES = (*AGGREGATES, "size", "nunique")
 _MAX_GROUPS_IN_LOOP = 50  # the body of a loop, or of `apply`, is traced once for each group
 
@@ -76,7 +83,7 @@ class Grouped(Symbol):
     def _aggregate_column(self, name: Traced, rows: Traced, **options: Traced) -> Traced:
         """Return the aggregate of this name, such as "mean", of one column in each group."""
         if not isinstance(name, str):
-            refuse("aggregates groups by a function")
+            refuse(f"aggregates groups by {describe(name)}, where only a name is compiled")
         if self._groups.lie_within_units():
             return self._aggregate_within_clusters(name, rows, options)
         if name == "size":
@@ -93,8 +100,9 @@ class Grouped(Symbol):
         Every copy of a group has the aggregate that the group has in the data. So the result is
         rows: the first row of each group, holding that value.
         """
-        if name not in _GROUP_AGGREGATES or not is_constant(options):
-            refuse(f"takes the {name} of groups")
+        if name not in _GROUP_AGGREGATES:
+            refuse(f"takes the `{name}` of groups, which is not compiled")
+        options = real_value(options)
         values = self._keys[0] if name == "size" else rows._values
         aggregate_by_row = values.groupby(self._groups.codes).transform(name, **options)
         result = Rows(aggregate_by_row, rows._sample, self._groups.first_row_mask(), rows._n_rows)
@@ -104,7 +112,9 @@ class Grouped(Symbol):
     def _aggregate(self, name: str, *arguments: Traced, **options: Traced) -> Traced:
         """The twin of a method such as `mean`, which gives a Series, or for a table a frame."""
         if arguments:
-            options["q" if name == "quantile" else "ddof"] = arguments[0]
+            options |= by_keyword(getattr(self._template.groupby(level=0), name), arguments)
+        if options.get("interpolation") == "linear":  # the default
+            del options["interpolation"]
         source = self._source
         if isinstance(source, Rows) or name == "size":
             return self._aggregate_column(name, source, **options)
@@ -122,8 +132,12 @@ class Grouped(Symbol):
         A column takes a list of them, and a table a dict of them by column. Either takes keywords.
         """
         source = self._source
-        if isinstance(how, str) and not named:
-            return self._aggregate(how)
+        if isinstance(how, str):
+            return self._aggregate(how, **named)
+        if how is not None:
+            require_options_among(named)
+            if not isinstance(how, list | tuple if isinstance(source, Rows) else dict):
+                refuse(f"aggregates {describe(source)} by {describe(how)}, which is not compiled")
         results = {}
         if isinstance(source, Rows):
             requests = named or {name: name for name in how}
@@ -135,7 +149,7 @@ class Grouped(Symbol):
                 results[label] = self._aggregate_column(name, source[column])
         return labelled_frame(results)
 
-    def _apply(self, function: Function, include_groups: bool = False) -> Labelled:
+    def _apply(self, function: Function, *, include_groups: bool = False) -> Labelled:
         """The twin of `apply`, for a function that returns one number for each group."""
         return labelled_series([function(group) for _, group in self], self._template.index)
 
@@ -145,8 +159,12 @@ class Grouped(Symbol):
     def __iter__(self) -> Iterator[tuple[Hashable, Drawn]]:
         """Yield each group's label and rows. It is a hazard that a resample lacks a group."""
         groups = self._groups.require_spanning_units()
-        if groups.n_groups > _MAX_GROUPS_IN_LOOP or not self._is_sorted or len(self._keys) > 1:
-            refuse("loops over many groups")
+        if groups.n_groups > _MAX_GROUPS_IN_LOOP:
+            refuse(f"loops over more than {_MAX_GROUPS_IN_LOOP} groups")
+        if not self._is_sorted:
+            refuse("loops over groups whose order follows the resample, under `sort=False`")
+        if len(self._keys) > 1:
+            refuse("loops over the groups of several keys")
         current_trace().add_hazard(any_entry(groups.absent(), 1), "a resample lacks a label")
         source = self._source
         for code, label in enumerate(self._template.index):
@@ -173,7 +191,7 @@ def _real_key(key: Traced, source: Drawn, name: str | None = None) -> Container:
     The key must have the same rows, unless it is a whole Series, which pandas aligns by its index.
     """
     if not isinstance(key, Rows):
-        refuse("groups by something other than the rows' own labels")
+        refuse(f"groups by {describe(key)}, and not by the rows' own labels")
     if key._where is not None or source._where is None or key._library != "pandas":
         require_same_rows([key, source])
     if key._library == "pandas":
@@ -206,7 +224,7 @@ def groupby(
     given_keys = by if isinstance(by, list) else [by]
     key_rows = [_look_up_key(source, key) for key in given_keys]
     if not dropna:
-        raise TypeError
+        refuse("passes `dropna=False`, which is not compiled")
     keys = [_real_key(rows, source) for rows in key_rows]
     # Without `observed=True`, some versions of pandas list the absent categories too.
     categoricals = [] if observed else [key for key in keys if hasattr(key, "cat")]
@@ -240,7 +258,7 @@ def _unstack(cells: Labelled, fill: float) -> Labelled:
     return Labelled(gather(cells._values, positions, fill), template)
 
 
-def crosstab(index: Traced, columns: Traced, normalize: bool | str = False) -> Labelled:
+def crosstab(index: Traced, columns: Traced, *, normalize: bool | str = False) -> Labelled:
     """The twin of `pd.crosstab`, for the counts or proportions of two columns of labels."""
     keys = [_real_key(index, index, "row_0"), _real_key(columns, index, "col_0")]
     grouped = Grouped(index, keys, is_sorted=True, may_list_absent=False)
@@ -260,16 +278,22 @@ def pivot_table(
     columns: Traced = None,
     aggfunc: str = "mean",
     fill_value: Traced = None,
+    *,
     observed: bool | None = None,
 ) -> Labelled:
     """The twin of `pivot_table`, for one aggregate of one column, by one or two others."""
-    if not all(isinstance(name, str) for name in (values, index, columns or "", aggfunc)):
-        raise TypeError
+    names = {"values": values, "index": index, "aggfunc": aggfunc}
+    if columns is not None:
+        names["columns"] = columns
+    for option, name in names.items():
+        if not isinstance(name, str):
+            refuse(f"passes `{option}` as {describe(name)}, where only one name is compiled")
     keys = [index] if columns is None else [index, columns]
     grouped = groupby(table, keys, observed=observed)
     grouped._groups.require_spanning_units()
     if aggfunc in ("var", "std", "sem") or table[values]._values.isna().any():
-        refuse("pivots values that may be missing")  # pandas drops a row or column of those
+        # pandas drops a row or column of those.
+        refuse(f"pivots a {aggfunc} that may be missing in some cells")
     cells = grouped[values]._aggregate(aggfunc)
     if grouped._may_list_absent or aggfunc in ("sum", "count", "size") or fill_value is not None:
         cells._require_all_labels()

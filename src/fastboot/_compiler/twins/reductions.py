@@ -17,7 +17,14 @@ from fastboot._compiler.labelled import Labelled, labelled_series
 from fastboot._compiler.numbers import Number, guard_overflow
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Container, Function, Traced, operate, refuse
+from fastboot._compiler.symbolic import (
+    Container,
+    Function,
+    Traced,
+    operate,
+    refuse,
+    require_options_among,
+)
 from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import (
@@ -51,6 +58,7 @@ def _reduce(
     name: str, a: Traced, keeps_axis: bool | None, skip_nan: bool, **options: Traced
 ) -> Number:
     """Apply NumPy's reduction of this name to one-dimensional values of varying length."""
+    require_options_among(options, ("ddof", "q", "method", "weights"))
     if not isinstance(a, Rows):
         return _reduce_derived(name, a, keeps_axis, skip_nan, **options)
     if a._where is not None and not options:
@@ -145,13 +153,14 @@ def _weighted_quantile(a: Rows, q: float, weights: Traced, method: str) -> Numbe
     """Return the least value at which the cumulative weight reaches the proportion `q`."""
     groups, distinct_values = Groups.by_value(a)
     row_weights = groups.finite_values(as_rows(weights))
-    if (
-        method != "inverted_cdf"
-        or not np.all(row_weights > 0)
-        or not 0 < q < 1
-        or np.isnan(a._column().values).any()
-    ):
-        refuse("takes such a weighted quantile")
+    if method != "inverted_cdf":
+        refuse(f"takes a weighted quantile by the method {method!r}")
+    if not np.all(row_weights > 0):
+        refuse("has weights that are not all positive")
+    if not 0 < q < 1:
+        refuse("takes a weighted minimum or maximum")
+    if np.isnan(a._column().values).any():
+        refuse("takes a weighted quantile of missing values")
     cumulative = as_varying(groups.sums(row_weights)[0]).cumsum()
     n_below = (cumulative / cumulative[-1] < float(q)).sum()
     return as_varying(distinct_values)[n_below]
@@ -192,7 +201,7 @@ def numpy_reduction(name: str) -> Function:
         if not has_varying_length(a):
             return along_axis(getattr(np, name), a, axis, keepdims=keepdims, **options)
         if isinstance(a, Table | LazyTable):
-            refuse(f"takes a {name} of a frame")
+            refuse(f"takes NumPy's {name} of a frame")
         is_series = a._library != "numpy"
         keeps_axis = current_trace().check_axis(axis, keepdims)
         if is_series and name in _DELEGATED_TO_SERIES:
@@ -224,8 +233,12 @@ def _reduce_matrix(
         return as_fixed([reduction(column, **options) for column in matrix._columns()])
     if axis is None and not keepdims and not options and name in ("sum", "mean", "min", "max"):
         return along_axis(getattr(np, name), [reduction(column) for column in matrix._columns()])
-    if axis not in (1, -1) or not isinstance(matrix, Table):
-        refuse("reduces a whole table")
+    if axis not in (1, -1):
+        refuse(
+            "passes `keepdims` for a table" if keepdims else f"takes the {name} of a whole table"
+        )
+    if not isinstance(matrix, Table):
+        refuse(f"takes the {name} of each row of {matrix._description}")
 
     def reduce_each_row(values: Container) -> Container:
         return getattr(np, name)(values, axis=1, keepdims=keepdims, **real_value(options))

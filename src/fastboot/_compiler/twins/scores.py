@@ -4,7 +4,6 @@ import numpy as np
 
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
-from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import as_rows
@@ -21,14 +20,6 @@ def as_score(value: Traced, y_true: Traced) -> Traced:
     if not is_whole_sample:
         current_trace().add_hazard(y_true._count()._node == 0, "a resample leaves a metric no rows")
     return Number(value._node, float) if isinstance(value, Number) else value
-
-
-def require_rows(value: Traced) -> Rows:
-    """Return a metric's argument as NumPy rows. Refuse a table, or values derived by resample."""
-    rows = as_rows(value)
-    if not isinstance(rows, Rows):
-        refuse(f"scores {rows._description}")
-    return rows
 
 
 def positive_weights(groups: Groups, sample_weight: Traced) -> Floats | int:
