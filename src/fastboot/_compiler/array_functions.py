@@ -25,7 +25,7 @@ from fastboot._statistics.expression import Apply
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats, Mask
 
-_MAX_CONDITION_NUMBER = 1e8  # beyond it, the real function decides whether a matrix is singular
+MAX_CONDITION_NUMBER = 1e8  # beyond it, the real function decides whether a matrix is singular
 _CALL_COST = 5e3  # rough nanoseconds for a call of NumPy from Python
 
 
@@ -70,11 +70,13 @@ def _evaluate_flat_join(shapes: Sequence[Shape], n_trailing_axes: int, *arrays: 
     return np.concatenate(flat_arrays)
 
 
-def linalg_twin(function: Callable[..., Array], inverts: bool = False) -> Function:
+def linalg_twin(
+    function: Callable[..., Array], cannot_invert: Callable[[Floats], Mask] | None = None
+) -> Function:
     """Make the twin of a function in `np.linalg`, whose first argument is a matrix.
 
-    The function would raise for a whole batch if one matrix were bad: not finite, or singular if
-    the function `inverts` it. Such a matrix is therefore a hazard, and is replaced by the identity.
+    The function would raise for a whole batch if one matrix were bad: not finite, or one that it
+    `cannot_invert`. Such a matrix is therefore a hazard, and is replaced by the identity.
     """
 
     def twin(matrix: Traced, *others: Traced) -> Traced:
@@ -85,19 +87,21 @@ def linalg_twin(function: Callable[..., Array], inverts: bool = False) -> Functi
             refuse("does linear algebra on something other than one matrix")
         if right_sides and len(right_sides[0]._shape) == 1:  # a batch needs it as a column
             return twin(matrix, right_sides[0][:, None])[:, 0]
-        if inverts:
-            is_bad = apply_to_batch(_is_singular, matrix)
+        if cannot_invert is not None:
+            is_bad = apply_to_batch(cannot_invert, matrix)
         else:
             is_finite = along_axis(np.all, operate(np.isfinite, matrix))
             is_bad = operate(np.logical_not, is_finite) * 1.0
-        current_trace().add_hazard(is_bad._node > 0, "a resample's matrix is singular or undefined")
+        current_trace().add_hazard(
+            is_bad._node > 0, "a resample's matrix is undefined or nearly singular"
+        )
         safe_matrix = apply_to_batch(_identity_where_bad, matrix, as_fixed([is_bad]))
         return apply_to_batch(function, safe_matrix, *right_sides)
 
     return twin
 
 
-def _is_singular(matrices: Floats) -> Mask:
+def is_singular(matrices: Floats) -> Mask:
     """Return which matrices, shape (..., k, k), are nearly singular or not finite.
 
     They are first scaled to a unit diagonal, so that the variables' scales do not matter.
@@ -105,10 +109,15 @@ def _is_singular(matrices: Floats) -> Mask:
     scales = np.sqrt(np.abs(np.diagonal(matrices, axis1=-2, axis2=-1)))
     scales = np.where(scales > 0, scales, 1.0)
     scaled = matrices / scales[..., None] / scales[..., None, :]
-    is_finite = np.isfinite(scaled).all(axis=(-2, -1), keepdims=True)
-    singular_values = np.linalg.svd(np.where(is_finite, scaled, 0.0), compute_uv=False)
+    return is_ill_conditioned(scaled, MAX_CONDITION_NUMBER)
+
+
+def is_ill_conditioned(matrices: Floats, limit: float) -> Mask:
+    """Return which matrices are not finite, or have a condition number that reaches the limit."""
+    is_finite = np.isfinite(matrices).all(axis=(-2, -1), keepdims=True)
+    singular_values = np.linalg.svd(np.where(is_finite, matrices, 0.0), compute_uv=False)
     largest, smallest = singular_values[..., 0], singular_values[..., -1]
-    return ~(largest < _MAX_CONDITION_NUMBER * smallest)
+    return ~(largest < limit * smallest)
 
 
 def _identity_where_bad(matrices: Floats, is_bad: Floats) -> Floats:

@@ -17,8 +17,6 @@ from fastboot._statistics.expression import Apply, Scalar, stacked
 
 Shape = tuple[int, ...]
 
-ARRAY_SCALAR_TYPES = (np.float64, np.int64, np.bool_)  # those that an array of statistics may have
-
 
 class BareArray(Symbol):
     """An array of statistics with the same shape in every resample. `FixedArray` adds operations.
@@ -43,7 +41,7 @@ class BareArray(Symbol):
         self._scalar_type = scalar_type
         self._keeps_axis = keeps_axis
         self._lacks_entry = lacks_entry
-        if scalar_type not in ARRAY_SCALAR_TYPES:
+        if not issubclass(scalar_type, np.float64 | np.integer | np.bool_):
             refuse(f"computes in {scalar_type.__name__}")
         if isinstance(node, Scalar):
             node.size = max(node.size, math.prod(shape))

@@ -9,7 +9,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._compiler.derived import DerivedRows, operate_on_varying
 from fastboot._compiler.drawn import BareRows
-from fastboot._compiler.numbers import Number, guard_overflow, node_of
+from fastboot._compiler.numbers import Number, guard_overflow, node_of, sum_type
 from fastboot._compiler.rounding import error_bound
 from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
@@ -157,7 +157,7 @@ class Thresholded(DerivedRows):
             count, total, dtype = n_passing, sum_passing, self._selected_rows._values.dtype
         if name == "mean":
             return Number(total / count, keeps_axis=keeps_axis)
-        scalar_type = type(np.ones(1, dtype).sum())
+        scalar_type = sum_type(np.dtype(dtype).type)
         guard_overflow(total, scalar_type)
         return Number(total, scalar_type, keeps_axis)
 

@@ -5,6 +5,7 @@ stands for the resample of those rows that a call would receive.
 """
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -32,6 +33,11 @@ def library_of(container: Container) -> str:
     return library
 
 
+def is_nullable(series: Container) -> bool:
+    """Return whether a pandas Series has a dtype whose missing value is `pd.NA`, and not NaN."""
+    return getattr(series.dtype, "na_value", None) is sys.modules["pandas"].NA
+
+
 class Drawn(Symbol):
     """Something with a row for each drawn row of a sample, or for those inside the mask `where`.
 
@@ -46,6 +52,8 @@ class Drawn(Symbol):
         self._where = where
         self._n_rows = n_rows
         self._library = library_of(values)
+        if self._library == "pandas" and values.ndim == 1 and is_nullable(values):
+            current_trace().has_nullable_columns = True
 
     def _count(self) -> Number:
         """Return the number of drawn rows.
@@ -107,6 +115,11 @@ class BareRows(Drawn):
         if np.shape(values) != np.shape(self._values):
             refuse("changes the shape of the rows")
         return type(self)(values, self._sample, self._where, self._n_rows)
+
+    def _value_type(self) -> type:
+        """Return the NumPy type of a value in an array or pandas Series; float64 if it has none."""
+        dtype = getattr(self._values.dtype, "numpy_dtype", self._values.dtype)
+        return dtype.type if isinstance(dtype, np.dtype) else np.float64
 
     def _column(self) -> Column:
         """Return the values as a `Column` for reductions, which is the same object each time."""

@@ -14,7 +14,15 @@ import numpy as np
 
 from fastboot._compiler.bare_arrays import BareArray, Shape, as_bare_array
 from fastboot._compiler.constants import is_constant, real_value
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, common_keeps_axis, elementwise_node
+from fastboot._compiler.numbers import (
+    NUMBER_TYPES,
+    Number,
+    common_keeps_axis,
+    elementwise_node,
+    guard_overflow,
+    is_narrow_integer,
+    sum_type,
+)
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
@@ -31,6 +39,7 @@ _PICKING_FUNCTIONS |= {"any", "all", "count_nonzero"}
 _METHODS_ALONG_AXIS = {*_PICKING_FUNCTIONS, "sum", "mean", "var", "std", "prod"}
 _METHODS_ALONG_AXIS |= {"cumsum", "cumprod"}
 _METHODS_ALONG_AXIS -= {"sort"}  # as a method, it changes the array in place
+_MAY_OVERFLOW = {"diff", "prod", "nanprod", "cumprod"}
 _REARRANGING_METHODS = {"ravel", "flatten", "reshape", "transpose", "squeeze", "diagonal", "item"}
 
 
@@ -171,6 +180,17 @@ def bounded(value: Traced, low: float, high: float) -> Traced:
     return value
 
 
+def with_type(array: FixedArray, scalar_type: type) -> FixedArray:
+    """Return the same values in another type, which decides where later arithmetic wraps around."""
+    return FixedArray(array._node, array._shape, scalar_type, array._keeps_axis)
+
+
+def guard_array_overflow(value: Traced) -> None:
+    """Note the hazard that a statistic, or an entry of an array, leaves the range of its type."""
+    n_axes = len(getattr(value, "_shape", ()))
+    guard_overflow(value._node, value._scalar_type, lambda condition: any_entry(condition, n_axes))
+
+
 def any_entry(condition: Node, n_axes: int) -> Node:
     """Return the condition that `condition` holds for any entry of an array with `n_axes`."""
     if n_axes == 0:
@@ -206,7 +226,8 @@ def gather(array: FixedArray, positions: Array, fill: float = 0.0) -> Traced:
     if not (has_nonzero_fill or positions.all()):  # the zeros that fill it are in its range too
         low, high = bounds_of(array._node)
         node.bounds = min(low, 0.0), max(high, 0.0)
-    scalar_type = np.float64 if has_nonzero_fill else array._scalar_type
+    fits_type = issubclass(array._scalar_type, np.integer) and float(fill).is_integer()
+    scalar_type = np.float64 if has_nonzero_fill and not fits_type else array._scalar_type
     return number_or_array(node, positions.shape, scalar_type, array._keeps_axis)
 
 
@@ -303,12 +324,15 @@ def along_axis(
         total = _sum_along_axis(array, axis, example.shape)
         return total if name == "sum" else total / array._shape[axis]
     is_exact = name in _PICKING_FUNCTIONS or example.dtype.kind != "f"
-    return apply_to_batch(
+    result = apply_to_batch(
         functools.partial(_call_quietly, function, axis=axis, **options),
         array,
         rule="pick" if is_exact else "mix",
         scalar_type=example.dtype.type,
     )
+    if name in _MAY_OVERFLOW:
+        guard_array_overflow(result)
+    return result
 
 
 def _sum_along_axis(array: FixedArray, axis: int, result_shape: Shape) -> Traced:
@@ -323,8 +347,7 @@ def _sum_along_axis(array: FixedArray, axis: int, result_shape: Shape) -> Traced
         current_trace().n_trailing_axes,
     )
     node.is_exact = array._scalar_type is not np.float64
-    scalar_type = np.result_type(array._scalar_type, np.int64).type
-    return number_or_array(node, result_shape, scalar_type, array._keeps_axis)
+    return number_or_array(node, result_shape, sum_type(array._scalar_type), array._keeps_axis)
 
 
 def _evaluate_sum(values: Floats, shape: Shape, axis: int, n_trailing_axes: int) -> Floats:
@@ -344,6 +367,9 @@ def matmul(a: Traced, b: Traced) -> Traced:
     current_trace().require_no_batch()
     if not all(len(getattr(array, "_shape", ())) in (1, 2) for array in (a, b)):
         refuse("takes a matrix product of something other than vectors and matrices")
+    scalar_type = np.result_type(a._scalar_type, b._scalar_type).type
+    if is_narrow_integer(scalar_type):
+        refuse(f"takes a matrix product in {scalar_type.__name__}")
     np.empty(a._shape) @ np.empty(b._shape)  # raises NumPy's error if the shapes do not match
     if len(b._shape) == 1:
         return along_axis(np.sum, a * b, axis=-1)

@@ -6,8 +6,16 @@ import numpy as np
 
 from fastboot._compiler.constants import real_value
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, as_fixed, bounded
-from fastboot._compiler.numbers import Number, guard_overflow
+from fastboot._compiler.fixed_arrays import (
+    FixedArray,
+    along_axis,
+    any_entry,
+    as_fixed,
+    bounded,
+    guard_array_overflow,
+    with_type,
+)
+from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse, require_options_among
 from fastboot._compiler.tracing import current_trace
@@ -120,7 +128,8 @@ class Groups:
     def aggregate(self, name: str, rows: Rows, **options: Traced) -> FixedArray:
         """Return each group's count, sum, mean, var, std, sem, median, quantile, min or max.
 
-        Missing values are skipped, as in pandas and polars. An absent group gets NaN or 0.
+        Missing values are skipped, as in pandas and polars. An absent group gets NaN or 0. The
+        result has 64 bits, whatever type the library would give it.
         """
         if name not in AGGREGATES:
             refuse(f"takes the `{name}` of groups, which is not compiled")
@@ -141,9 +150,10 @@ class Groups:
                     if str(rows._values.dtype).lower().startswith("bool")
                     else means
                 )
-            scalar_type = np.float64 if "float" in str(rows._values.dtype).lower() else np.int64
-            guard_overflow(total._node, scalar_type, lambda condition: any_entry(condition, 1))
-            return FixedArray(total._node, total._shape, scalar_type)
+            is_float = "float" in str(rows._values.dtype).lower()
+            total = with_type(total, np.float64 if is_float else np.int64)
+            guard_array_overflow(total)
+            return total
 
         variance, n_used = self._variances(values, is_used, options.get("ddof", 1))
         if name == "sem":

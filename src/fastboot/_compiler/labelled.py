@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from fastboot._compiler.constants import by_keyword, real_value
+from fastboot._compiler.constants import by_keyword, is_constant, real_value
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
@@ -21,8 +21,9 @@ from fastboot._compiler.fixed_arrays import (
     as_fixed,
     entry_positions,
     gather,
+    number_or_array,
 )
-from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, is_narrow_integer
 from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import (
@@ -38,15 +39,18 @@ from fastboot._compiler.symbolic import (
     require_options_among,
 )
 from fastboot._compiler.tracing import current_trace
-from fastboot._statistics.expression import Scalar, signature, where
+from fastboot._statistics.expression import Apply, Scalar, signature, where
+from fastboot._typing import Array
 
 # pandas' methods that only select or move values, which are really called on the template.
 _REARRANGING_METHODS = {"sort_index", "rename", "drop", "transpose", "to_frame", "stack", "xs"}
 _REARRANGING_METHODS |= {"copy", "unstack", "reindex", "droplevel", "rename_axis", "swaplevel"}
 _REARRANGING_METHODS |= {"squeeze"}
+_OPTIONS_OF_POSITION = {"ignore_index", "method"}  # with these, they go by position, not by label
 _REDUCTIONS = {"sum", "mean", "min", "max", "median", "var", "std", "prod"}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 _TIE_TOLERANCE = 1e-9  # rounding error could decide the ranks of values that are relatively closer
+_ORDER_VARIES = "takes by position values whose order follows the resample"
 
 
 class Labelled(Symbol):
@@ -56,6 +60,9 @@ class Labelled(Symbol):
     there is `fill`, which is NaN or 0, or is unknown if `fill` is None.
 
     If `order_varies`, the order of the real one's labels depends on the resample.
+
+    `entry_types` has the type of each entry of a frame whose columns differ in type, if any of them
+    is a narrow integer. The `values` then have their common type.
     """
 
     _description = "labelled statistics"
@@ -69,8 +76,10 @@ class Labelled(Symbol):
         absent: Scalar | None = None,
         fill: float | None = None,
         order_varies: bool = False,
+        entry_types: Array | None = None,
     ) -> None:
         self._values = values
+        self._entry_types = entry_types
         self._absent = absent
         self._fill = fill
         self._order_varies = order_varies
@@ -90,11 +99,18 @@ class Labelled(Symbol):
             current_trace().add_hazard(any_entry(self._absent, 1), "a resample lacks a label")
         return self._values
 
-    def _as_fixed(self) -> FixedArray:
-        """Return the values for use by position, which needs every label in a fixed order."""
+    def _require_fixed_order(self) -> None:
         if self._order_varies:
-            refuse("takes by position values whose order follows the resample")
+            refuse(_ORDER_VARIES)
+
+    def _by_position(self) -> FixedArray:
+        """Return the values for use by position, which needs every label in a fixed order."""
+        self._require_fixed_order()
         return self._require_all_labels()
+
+    def _as_fixed(self) -> FixedArray:
+        """Return the values as an array for NumPy."""
+        return _guard_na(self._by_position())
 
     def _values_to_return(self) -> FixedArray:
         """Return the values as a result, in which a label may be absent if its fill is known."""
@@ -102,7 +118,9 @@ class Labelled(Symbol):
 
     def _with_values(self, values: FixedArray) -> "Labelled":
         """Return other values under the same labels, none of which is absent."""
-        return Labelled(values, self._template, order_varies=self._order_varies)
+        return Labelled(
+            values, self._template, order_varies=self._order_varies, entry_types=self._entry_types
+        )
 
     def _rearrange(
         self,
@@ -120,16 +138,23 @@ class Labelled(Symbol):
         positions = np.nan_to_num(np.asarray(template, dtype=np.float64)).astype(np.intp)
         fill = np.nan if fill_value is None else float(fill_value)
         values = gather(self._values, positions, fill)
+        entry_types = None
+        if self._entry_types is not None:
+            entry_types = np.append(np.dtype(values._scalar_type), self._entry_types)[positions]
+            common_type = np.result_type(*set(np.ravel(entry_types))).type
+            values = number_or_array(values._node, positions.shape, common_type)
+            entry_types = _if_mixed(entry_types)
+        order_varies = self._order_varies and not fixes_order
         if self._absent is not None:
             absent = gather(FixedArray(self._absent, self._values._shape), positions)._node > 0
             if allows_absent:
-                return Labelled(values, template, absent, self._fill)
+                return Labelled(values, template, absent, self._fill, order_varies, entry_types)
             current_trace().add_hazard(
                 any_entry(absent, positions.ndim), "a resample lacks a label"
             )
         if np.ndim(template) == 0:
-            return values
-        return Labelled(values, template, order_varies=self._order_varies and not fixes_order)
+            return _guard_na(values)
+        return Labelled(values, template, order_varies=order_varies, entry_types=entry_types)
 
     def _index(self, indexer: str | None, key: Traced) -> Traced:
         """Return `series[key]`, or the same through the `indexer` "loc", "iloc" or "at"."""
@@ -137,8 +162,11 @@ class Labelled(Symbol):
             refuse("selects statistics by their values")
         axis_keys = key if type(key) is tuple else [key]
         has_range = any(isinstance(item, slice) and item != slice(None) for item in axis_keys)
-        if indexer == "iloc" or has_range:
-            self._as_fixed()  # for its checks
+        # Before pandas 3, an integer that is not a label is a position.
+        is_position = indexer is None and type(key) is int and key not in self._template
+        has_mask = any(_is_mask(item) for item in axis_keys)
+        if indexer == "iloc" or has_range or is_position or has_mask:
+            self._by_position()  # for its checks
 
         def select(template: Container) -> Container:
             source = template if indexer is None else getattr(template, indexer)
@@ -151,19 +179,27 @@ class Labelled(Symbol):
 
     def __iter__(self) -> Iterator[Traced]:
         """Iterate as pandas does: over a Series' values, but over a frame's column names."""
-        return iter(self._as_fixed() if self._template.ndim == 1 else self._template)
+        if self._template.ndim == 1:
+            return iter(self._as_fixed())
+        self._require_fixed_order()
+        return iter(self._template)
 
     def __len__(self) -> int:
         return len(self._require_all_labels())
 
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> "Labelled":
-        operands = list(map(_outside_as_labelled, operands))
+        operands = list(map(_as_pandas_takes_it, operands))
         labelled = [operand for operand in operands if isinstance(operand, Labelled)]
         first = labelled[0]
         ufunc = as_ufunc(function)
         if ufunc is np.matmul:
             refuse("multiplies labelled matrices")
+        if ufunc is not np.divide and any(each._entry_types is not None for each in labelled):
+            refuse("computes with a whole frame whose columns have narrow integers and other types")
+        if ufunc not in _ARITHMETIC.values():  # arithmetic passes NA on, as it does NaN
+            for operand in labelled:
+                _guard_na(operand._values, operand._absent)
         for other in labelled[1:]:
             if _labels_differ(first._template, other._template):
                 return _operate_on_union(function, first, other)
@@ -179,7 +215,7 @@ class Labelled(Symbol):
             if not isinstance(operand, Labelled):
                 return operand
             if by_position:
-                return operand._as_fixed()
+                return operand._by_position()
             return operand._values if keeps_absent else operand._require_all_labels()
 
         values = operate(function, *map(without_labels, operands))
@@ -203,23 +239,35 @@ class Labelled(Symbol):
         values = self._values_to_return() if is_series else self._require_all_labels()
         if is_series and self._absent is not None and not self._fills_with_nan():
             # Absent entries are skipped once they are NaN.
-            values = FixedArray(where(self._absent, np.nan, values._node), values._shape)
+            node = where(self._absent, np.nan, values._node)
+            values = FixedArray(node, values._shape, values._scalar_type)
+        require_options_among(options, ["ddof"])
         if name in ("var", "std"):
             options = {"ddof": 1} | options
         result = along_axis(getattr(np, f"nan{name}"), values, axis, **options)
         if is_series or axis is None:
-            return result
+            return _guard_na(result)
         return Labelled(result, self._template.sum(axis=axis), order_varies=self._order_varies)
 
     def _call_rearranging_method(self, name: str, *arguments: Traced, **options: Traced) -> Traced:
         """Apply one of pandas' methods that only select or move values, such as `unstack`."""
+        options |= by_keyword(getattr(self._template, name), arguments)
+        for option, value in options.items():
+            if not is_constant(value):
+                refuse(f"passes `{option}` as {describe(value)}, where only a constant is compiled")
+        options = real_value(options)
+        if "inplace" in options:
+            refuse("passes `inplace`, which is not compiled")
         fill_value = options.pop("fill_value", None)
-        arguments, options = real_value(arguments), real_value(options)
-        fixes_order = name in ("sort_index", "reindex", "unstack")
-        if not fixes_order:
+        if options.keys() & _OPTIONS_OF_POSITION:
+            self._by_position()  # for its checks
+        elif name not in ("sort_index", "reindex", "unstack"):
             self._require_all_labels()
+        # With more axes or levels, some may keep the order in which the resample met their labels.
+        has_one_level = self._template.ndim == 1 and self._template.index.nlevels == 1
+        fixes_order = has_one_level and name in ("sort_index", "reindex")
         return self._rearrange(
-            lambda template: getattr(template, name)(*arguments, **options),
+            lambda template: getattr(template, name)(**options),
             fill_value,
             fixes_order,
             allows_absent=name == "sort_index",
@@ -261,6 +309,35 @@ class Labelled(Symbol):
         return super()._attribute(name)
 
 
+def _guard_na(values: Traced, absent: Scalar | None = None) -> Traced:
+    """Return a statistic or an array, and note the hazard that it has `pd.NA` where this has NaN.
+
+    The two differ once they are compared or leave pandas: `NA > 0` is missing, and not false.
+    """
+    trace = current_trace()
+    if trace.has_nullable_columns:
+        is_missing = Apply(np.isnan, values._node)
+        if absent is not None:
+            is_missing = is_missing & ~absent
+        n_axes = len(getattr(values, "_shape", ()))
+        trace.add_hazard(any_entry(is_missing, n_axes), "a resample's statistic is `pd.NA`")
+    return values
+
+
+def _if_mixed(dtypes: Array) -> Array | None:
+    """Return the dtypes of a frame's entries if it needs them as `entry_types`, or else None."""
+    distinct = set(np.ravel(dtypes))
+    has_narrow = any(is_narrow_integer(dtype.type) for dtype in distinct)
+    return dtypes if has_narrow and len(distinct) > 1 else None
+
+
+def _is_mask(key: Traced) -> bool:
+    """Return whether an index is a list or array of booleans."""
+    real_key = real_value(key)
+    is_sequence = isinstance(real_key, list | np.ndarray)
+    return is_sequence and all(isinstance(item, bool | np.bool_) for item in real_key)
+
+
 def _labels_differ(first: Container, second: Container) -> bool:
     """Return whether two real Series or frames differ in their labels, or in the order of them."""
     if first.ndim != second.ndim:
@@ -277,8 +354,15 @@ def _operate_on_union(function: Function, left: Labelled, right: Labelled) -> La
     return operate(function, left._rearrange(reindex), right._rearrange(reindex))
 
 
-def _outside_as_labelled(value: Traced) -> Traced:
-    """Return a pandas object from outside as a `Labelled`, and any other value unchanged."""
+def _as_pandas_takes_it(value: Traced) -> Traced:
+    """Return an operand of a Series or frame, with a pandas object from outside as a `Labelled`.
+
+    pandas takes a NumPy integer for Python's, which does not widen the type of the result.
+    """
+    if isinstance(value, np.integer):
+        return int(value)
+    if isinstance(value, Number) and issubclass(value._scalar_type, np.integer):
+        return value.item()
     if isinstance(value, OutsideArray) and value._library == "pandas":
         return Labelled(as_fixed(np.asarray(value._value)), value._value)
     return value
@@ -316,7 +400,15 @@ def labelled_frame(columns: dict[Traced, Labelled]) -> Labelled:
         absent_rows = FixedArray(first._absent, first._values._shape)
         absent = as_fixed([absent_rows] * len(columns)).T._node > 0
     fills_with_nan = all(column._fills_with_nan() for column in columns.values())
-    return Labelled(values, like, absent, np.nan if fills_with_nan else None, first._order_varies)
+    dtypes = np.array([np.dtype(column._values._scalar_type) for column in columns.values()])
+    return Labelled(
+        values,
+        like,
+        absent,
+        fill=np.nan if fills_with_nan else None,
+        order_varies=any(column._order_varies for column in columns.values()),
+        entry_types=_if_mixed(np.broadcast_to(dtypes, values._shape)),
+    )
 
 
 # The twins of pandas' other methods. Their parameters have its names, since users pass them.
@@ -328,7 +420,7 @@ def _rank(series: Labelled, *, ascending: bool = True) -> Labelled:
 
     if series._template.ndim != 1:
         refuse("ranks a frame of statistics")
-    values = series._require_all_labels()
+    values = series._require_all_labels() * 1.0
     ordered = along_axis(np.sort, values)
     lower, upper = ordered[:-1]._node, ordered[1:]._node
     are_apart = upper - lower > _TIE_TOLERANCE * abs(upper)
@@ -337,18 +429,26 @@ def _rank(series: Labelled, *, ascending: bool = True) -> Labelled:
 
 
 def _fillna(labelled: Labelled, value: float) -> Labelled:
-    values = labelled._require_all_labels() * 1.0
+    values = labelled._require_all_labels()
     filled = where(np.isnan(values._node), float(value), values._node)
-    return labelled._with_values(FixedArray(filled, values._shape))
+    scalar_type = values._scalar_type if is_narrow_integer(values._scalar_type) else np.float64
+    return labelled._with_values(FixedArray(filled, values._shape, scalar_type))
 
 
 def _shifted(labelled: Labelled) -> Labelled:
     """Return the values one label later, as `shift()` does. A missing value is a hazard."""
-    is_missing = np.isnan(labelled._as_fixed()._node)
+    is_missing = np.isnan(labelled._by_position()._node)
     current_trace().add_hazard(
         any_entry(is_missing, labelled._template.ndim), "a statistic is missing"
     )
     return labelled._rearrange(lambda template: template.shift())
+
+
+def _diff(labelled: Labelled) -> Labelled:
+    """The twin of `diff`, which subtracts integers in their own type."""
+    if is_narrow_integer(labelled._values._scalar_type):
+        along_axis(np.diff, labelled._by_position(), axis=0)  # for the hazard that they wrap around
+    return labelled - _shifted(labelled)
 
 
 def _get(labelled: Labelled, key: Traced, default: Traced = None) -> Traced:
@@ -357,8 +457,7 @@ def _get(labelled: Labelled, key: Traced, default: Traced = None) -> Traced:
 
 def _items(labelled: Labelled) -> list[tuple[Hashable, Traced]]:
     """The twin of `items`: the labels and values of a Series, or the columns of a frame."""
-    if labelled._order_varies:
-        refuse("takes by position values whose order follows the resample")
+    labelled._require_fixed_order()
     return [(label, labelled[label]) for label in labelled._template.axes[-1]]
 
 
@@ -366,7 +465,7 @@ class _ByKeyOnly(dict[Hashable, Traced]):
     """A dict whose real order would follow the resample, and which so cannot be looped over."""
 
     def _refuse_order(self) -> NoReturn:
-        refuse("takes by position values whose order follows the resample")
+        refuse(_ORDER_VARIES)
 
     __iter__ = __reversed__ = keys = values = items = popitem = copy = _refuse_order
 
@@ -380,7 +479,7 @@ def _to_dict(series: Labelled) -> dict[Hashable, Traced]:
 
 _OTHER_METHODS: dict[str, Function] = {
     "abs": operator.abs,
-    "diff": lambda labelled: labelled - _shifted(labelled),
+    "diff": _diff,
     "fillna": _fillna,
     "get": _get,
     "items": _items,

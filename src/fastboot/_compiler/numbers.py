@@ -44,6 +44,7 @@ _MAY_OVERFLOW = {np.add, np.subtract, np.multiply, np.power, np.square, np.negat
 _MAX_EXACT_INTEGER = 2**53  # nodes hold integers as float64
 _HALFWAY_TOLERANCE = 1e-9  # `round` may go either way this near to a half
 _ROUNDING_DECIDES = "rounding error decides a comparison in a resample"
+MASKS_A_VALUE = "the masked array that `winsorize` returns would mask an undefined value"
 
 # Turns a condition on each entry of an array into one condition for the resample.
 AnyEntry = Callable[[Node], Node]
@@ -160,9 +161,7 @@ def elementwise_node(
     if ufunc not in _CONTINUOUS and ufunc not in _PREDICATES and ufunc not in _JUMP_OFFSETS:
         refuse(f"uses `{function.__name__}`, which is compiled only for the rows themselves")
 
-    examples = [
-        operand._scalar_type(1) if isinstance(operand, Symbol) else operand for operand in operands
-    ]
+    examples = list(map(example_number, operands))
     scalar_type = type(function(*examples))
     is_predicate = ufunc in _PREDICATES
     gives_booleans = scalar_type in (bool, np.bool_)
@@ -186,7 +185,32 @@ def elementwise_node(
         guard_math_error(node, nodes, "a power of a Python number")
     if ufunc in _MAY_OVERFLOW:
         guard_overflow(node, scalar_type, any_entry)
+    if current_trace().has_masked_arrays and not is_predicate:
+        guard_masking(node, any_entry)
     return node, scalar_type
+
+
+def example_number(value: Traced) -> Traced:
+    """Return a 1 of the real type of a statistic or of an array's entries, or a plain number."""
+    return value._scalar_type(1) if isinstance(value, Symbol) else value
+
+
+def sum_type(scalar_type: type) -> type:
+    """Return the type of NumPy's sum of values of this type. That of unsigned ones is unsigned."""
+    return type(np.ones(1, scalar_type).sum())
+
+
+def is_narrow_integer(scalar_type: type) -> bool:
+    """Return whether a type is one of NumPy's integers that are unsigned, or under 64 bits."""
+    return issubclass(scalar_type, np.integer) and np.dtype(scalar_type) != np.int64
+
+
+def guard_masking(node: Scalar, any_entry: AnyEntry = _only_entry) -> None:
+    """Note the hazard that a masked array masks a result, which later steps would then skip.
+
+    It does so just where a plain array gives NaN or infinity, as for the logarithm of 0.
+    """
+    current_trace().add_hazard(any_entry(~np.isfinite(node)), MASKS_A_VALUE)
 
 
 def _guard_jump(ufunc: np.ufunc, nodes: Sequence[Node], any_entry: AnyEntry) -> None:

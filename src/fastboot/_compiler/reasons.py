@@ -99,7 +99,7 @@ def _read_stack(stack: _Stack) -> tuple[list[_Call], str]:
 
     The calls run from the innermost outward, so the last is the step that the user wrote.
     """
-    calls = []
+    calls: list[_Call] = []
     for frame, line in stack:
         if isinstance(frame.f_globals, UserGlobals):
             return calls, f"line {line}, in {frame.f_code.co_name}"

@@ -13,8 +13,8 @@ import numpy as np
 from fastboot._compiler.constants import Constant, real_value
 from fastboot._compiler.cuts import SIDES, Clipped, Thresholded
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
-from fastboot._compiler.drawn import BareRows, outside_as_rows, require_same_rows
-from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.drawn import BareRows, is_nullable, outside_as_rows, require_same_rows
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, sum_type
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import (
@@ -88,6 +88,8 @@ class Rows(BareRows):
             if name == "empty":
                 return operate(operator.eq, self._count(), 0)
             if name == "values":
+                if is_nullable(self._values) and self._values.hasnans:
+                    refuse("uses `.values` of a column with `pd.NA`, which is no NumPy array")
                 return METHODS["pandas"]["to_numpy"](self)
             if name == "iloc":
                 refuse("picks from the rows by position, with `.iloc`")
@@ -147,6 +149,7 @@ class MaskedByOtherSample(DerivedRows):
         if mask._values.dtype != bool:
             refuse("picks the rows by position")
         self._mask = mask
+        self._sum_type = sum_type(rows._value_type())
         self._product = (rows * 1.0) * (mask * 1.0)
 
     def _as_varying(self) -> VaryingArray:
@@ -158,7 +161,8 @@ class MaskedByOtherSample(DerivedRows):
     def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         if name not in ("mean", "sum") or options:
             refuse(f"takes the {name} of rows that another sample selects")
-        return self._product.sum() / (self._mask.sum() if name == "mean" else 1)
+        total = self._product.sum()
+        return total / self._mask.sum() if name == "mean" else Number(total._node, self._sum_type)
 
 
 class Dtype(Constant):

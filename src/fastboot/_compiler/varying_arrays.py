@@ -12,9 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.bare_arrays import ARRAY_SCALAR_TYPES, BareArray, as_bare_array
+from fastboot._compiler.bare_arrays import BareArray, as_bare_array
 from fastboot._compiler.constants import is_constant
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, elementwise_node, node_of
+from fastboot._compiler.numbers import (
+    MASKS_A_VALUE,
+    NUMBER_TYPES,
+    Number,
+    elementwise_node,
+    guard_masking,
+    node_of,
+)
 from fastboot._compiler.symbolic import (
     METHODS,
     Function,
@@ -39,6 +46,7 @@ _ALLOWED_METHODS = {"mean", "sum", "var", "std", "sem", "median", "quantile", "m
 _ALLOWED_METHODS |= {"any", "all", "dot", "cov", "cumsum", "argmax", "searchsorted"}
 _ALLOWED_METHODS |= {"abs", "astype", "clip", "pow"}
 
+_SCALAR_TYPES = (np.float64, np.int64, np.bool_)  # those that the values may have
 _MAX_INTEGER_TOTAL = 2**50  # below this, a resample's sum of integers stays exact in float64
 _SORT_COST = 10  # rough nanoseconds a value
 
@@ -69,7 +77,7 @@ class VaryingArray(Symbol):
         library: str = "numpy",
     ) -> None:
         current_trace().require_no_lanes()
-        if scalar_type not in ARRAY_SCALAR_TYPES:
+        if scalar_type not in _SCALAR_TYPES:
             refuse(f"sorts values of {scalar_type.__name__}, or mixes them with a statistic")
         self._node = node
         self._length = length
@@ -132,6 +140,10 @@ class VaryingArray(Symbol):
             return reduce("sum", products, axis=-1)
         model, operands = align(operands)
         node, scalar_type = elementwise_node(function, operands, model._any_true)
+        if model._library == "polars":  # it neither skips NaN nor compares it as NumPy does
+            current_trace().add_hazard(
+                model._any_true(np.isnan(node)), "a resample puts NaN in a polars column"
+            )
         return model._with_node(node, scalar_type)
 
     def __getitem__(self, key: Traced) -> Traced:
@@ -402,6 +414,10 @@ def reduce(
             interpolate = QUANTILE_RULES[options.pop("method", "linear")]
             node = sort(array)._step("pick", lines.quantile, float(q), interpolate)
     require_options_among(options)
+    if current_trace().has_masked_arrays:
+        # Of no values, a masked array's reduction is masked, even its sum.
+        current_trace().add_hazard(Apply(np.equal, array._length, 0.0), MASKS_A_VALUE)
+        guard_masking(node)
     return Number(node, scalar_type, keeps_axis)
 
 

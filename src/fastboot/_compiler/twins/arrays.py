@@ -11,9 +11,23 @@ from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.cuts import Clipped
 from fastboot._compiler.derived import quick_or_general
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed, rearrange
+from fastboot._compiler.fixed_arrays import (
+    FixedArray,
+    along_axis,
+    as_fixed,
+    guard_array_overflow,
+    rearrange,
+    with_type,
+)
 from fastboot._compiler.grouping import Groups, n_distinct
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, choose_number, condition_of, node_of
+from fastboot._compiler.numbers import (
+    NUMBER_TYPES,
+    Number,
+    choose_number,
+    condition_of,
+    example_number,
+    node_of,
+)
 from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe, named
@@ -243,6 +257,11 @@ def reshape(a: Traced, *shape: Traced) -> Traced:
 # Choosing and clipping.
 
 
+def _type_of_choice(x: Traced, y: Traced) -> type:
+    """Return the type of `np.where`'s result. A Python number takes the type of the other."""
+    return np.result_type(example_number(x), example_number(y)).type
+
+
 def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
     """The twin of `np.where`: `x` where the condition holds, and `y` elsewhere."""
     operands = [
@@ -251,7 +270,8 @@ def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
     ]
     symbols = [operand for operand in operands if isinstance(operand, Symbol)]
     if isinstance(condition, Number) and all(isinstance(symbol, Number) for symbol in symbols):
-        return choose_number(condition_of(condition), *as_fixed([x, y]), condition)
+        pair = with_type(as_fixed([x, y]), _type_of_choice(x, y))
+        return choose_number(condition_of(condition), *pair, condition)
     if all(isinstance(symbol, Rows) for symbol in symbols):
         return apply_row_wise(np.where, *operands)
 
@@ -259,8 +279,7 @@ def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
     if any(map(has_varying_length, operands)):
         model, operands = varying_arrays.align(operands)
     mask, *choices = operands
-    choice_types = [getattr(choice, "_scalar_type", type(choice)) for choice in choices]
-    scalar_type = np.result_type(*choice_types).type
+    scalar_type = _type_of_choice(*choices)
     if getattr(mask, "_scalar_type", None) not in (bool, np.bool_):
         refuse("chooses by a condition that is constant, or is not boolean")
     node = where(node_of(mask) != 0, *map(node_of, choices))
@@ -332,6 +351,9 @@ def histogram(
     codes = np.searchsorted(edges, values, "right") - 1
     codes[values == edges[-1]] -= 1  # the last bin includes its right edge
     totals = _bin_totals(Groups(a, np.where(codes < n_bins, codes, -1), n_bins), weights)
+    if weights is not None:  # unlike `bincount`, it adds them up in their own type
+        totals = with_type(totals, as_rows(weights)._value_type())
+        guard_array_overflow(totals)
     if density:
         totals = totals / np.diff(edges) / totals.sum()
     return totals, OutsideArray(edges)

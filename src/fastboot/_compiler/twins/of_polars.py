@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastboot._compiler.fixed_arrays import FixedArray, any_entry
+from fastboot._compiler.fixed_arrays import FixedArray, any_entry, guard_array_overflow, with_type
 from fastboot._compiler.grouping import Groups, n_distinct
-from fastboot._compiler.numbers import Number
+from fastboot._compiler.numbers import Number, is_narrow_integer
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import (
@@ -25,6 +25,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.reductions import polars_scalar_type, require_no_polars_nan
 
 _AGGREGATES = ("count", "sum", "mean", "var", "std", "median", "min", "max", "len")
+_COUNT_TYPE = np.uint32  # of a number of rows
 
 
 class Expr(Symbol):
@@ -104,32 +105,16 @@ def _aggregate_groups(
 ) -> FixedArray:
     """Return polars' aggregate of this name, such as "mean", for each group of the rows."""
     if name == "len":
-        return NarrowIntegers(groups.sizes()._node, (groups.n_groups,))
-    series = rows._values
+        return with_type(groups.sizes(), _COUNT_TYPE)
+    if not isinstance(rows, Rows):
+        refuse(f"takes the `{name}` of {describe(rows)} in each group")
     require_no_polars_nan(rows)
     aggregates = groups.aggregate(name, rows, **options)
-    if name not in ("sum", "count") or str(series.dtype) == "Int64":
-        return aggregates
-    if series.dtype.is_float():
-        return aggregates * 1.0
-    return NarrowIntegers(aggregates._node, aggregates._shape)
-
-
-class NarrowIntegers(FixedArray):
-    """Counts or sums in one of polars' own integer types, such as UInt32.
-
-    Arithmetic in that type could wrap around, so they may only be divided, combined with a float,
-    or returned.
-    """
-
-    _priority = FixedArray._priority + 1
-
-    @classmethod
-    def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
-        has_float = any(type(operand) is float for operand in operands)
-        if as_ufunc(function) is not np.divide and not has_float:
-            refuse("computes in narrow integers")
-        return FixedArray._operate(function, operands)
+    if name in ("count", "sum", "min", "max"):
+        aggregates = with_type(aggregates, polars_scalar_type(rows, name))
+    if name == "sum" and is_narrow_integer(aggregates._scalar_type):
+        guard_array_overflow(aggregates)
+    return aggregates
 
 
 def _value_of(value: Traced, table: Table, groups: Groups | None = None) -> Traced:
@@ -169,7 +154,7 @@ def length() -> Expr:
 
     def evaluate(table: Table, groups: Groups | None) -> Traced:
         if groups is None:
-            return Number(table._count()._node, np.uint32)
+            return Number(table._count()._node, _COUNT_TYPE)
         return _aggregate_groups(groups, "len", table, {})
 
     return Expr(evaluate, "len")

@@ -275,7 +275,10 @@ def median_abs_deviation(x: Traced, axis: Traced = 0, *, scale: Traced = 1.0) ->
 
 
 def winsorize(a: Traced, limits: Traced) -> Traced:
-    """The twin of `mstats.winsorize`, which clips the rows at two of their order statistics."""
+    """The twin of `mstats.winsorize`, which clips the rows at two of their order statistics.
+
+    The real one returns a masked array. Later steps make it a hazard that a value would be masked.
+    """
     low, high = real_value(limits) if isinstance(limits, list | tuple) else (limits, limits)
     rows = _rows_to_rank(a)
     ordered = arrays.sort(rows)
@@ -284,6 +287,7 @@ def winsorize(a: Traced, limits: Traced) -> Traced:
         refuse("winsorises infinite values")
     n_low = as_python_int(operate(np.trunc, n * float(low or 0)))
     n_high = as_python_int(operate(np.trunc, n * float(high or 0)))
+    current_trace().has_masked_arrays = True
     return arrays.clip(rows, ordered[n_low], ordered[n - n_high - 1])
 
 

@@ -8,14 +8,23 @@ import numpy as np
 
 from fastboot._compiler.constants import by_keyword, real_value
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, bounded, gather
+from fastboot._compiler.fixed_arrays import (
+    FixedArray,
+    along_axis,
+    any_entry,
+    bounded,
+    gather,
+    with_type,
+)
 from fastboot._compiler.grouping import AGGREGATES, Groups
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.numbers import is_narrow_integer, sum_type
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import (
     Container,
     Function,
+    Node,
     Symbol,
     Traced,
     refuse,
@@ -23,7 +32,8 @@ from fastboot._compiler.symbolic import (
 )
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
-from fastboot._statistics.expression import Apply
+from fastboot._statistics.expression import Apply, Scalar
+from fastboot._typing import Floats
 
 _GROUP_AGGREGATES = (*AGGREGATES, "size", "nunique")
 _MAX_GROUPS_IN_LOOP = 50  # the body of a loop, or of `apply`, is traced once for each group
@@ -90,7 +100,30 @@ class Grouped(Symbol):
             return self._with_labels(self._groups.sizes(), name)
         if name == "count":
             return self._with_labels(self._groups.aggregate("sum", rows.notna()), name)
-        return self._with_labels(self._groups.aggregate(name, rows, **options), name)
+        aggregates = self._groups.aggregate(name, rows, **options)
+        return self._with_labels(self._in_real_type(aggregates, name, rows), name)
+
+    def _in_real_type(self, aggregates: FixedArray, name: str, rows: Rows) -> FixedArray:
+        """Give aggregates the type that pandas does, in which later arithmetic may wrap around."""
+        value_type = rows._value_type()
+        is_narrow = is_narrow_integer(value_type)
+        if name in ("min", "max") and (is_narrow or value_type is np.bool_):
+            return with_type(aggregates, value_type)
+        if name != "sum" or not is_narrow:
+            return aggregates
+
+        # Sums keep the values' type if they all fit in it, and otherwise have 64 bits. Assuming the
+        # narrow type is always safe, since arithmetic that leaves its range is a hazard.
+        if not _overflows(self._sums_in_data(rows), value_type).any():
+            return with_type(aggregates, value_type)
+        _guard_narrowing(~any_entry(_overflows(aggregates._node, value_type), 1), value_type)
+        return with_type(aggregates, sum_type(value_type))
+
+    def _sums_in_data(self, rows: Rows) -> Floats:
+        """Return the sum of each group in the data as given."""
+        codes = self._groups.codes
+        values = np.nan_to_num(rows._column().values)
+        return np.asarray(np.bincount(codes[codes >= 0], values[codes >= 0]), dtype=np.float64)
 
     def _aggregate_within_clusters(
         self, name: str, rows: Traced, options: dict[str, Traced]
@@ -105,7 +138,16 @@ class Grouped(Symbol):
         options = real_value(options)
         values = self._keys[0] if name == "size" else rows._values
         aggregate_by_row = values.groupby(self._groups.codes).transform(name, **options)
-        result = Rows(aggregate_by_row, rows._sample, self._groups.first_row_mask(), rows._n_rows)
+        first_rows = self._groups.first_row_mask()
+        if name == "sum" and is_narrow_integer(rows._value_type()):  # as in `_in_real_type`
+            is_large = _overflows(self._sums_in_data(rows), rows._value_type())
+            if is_large.any():
+                large_rows = first_rows & is_large[self._groups.codes]
+                n_large = Rows(values, rows._sample, large_rows, rows._n_rows)._count()
+                _guard_narrowing(n_large._node == 0, rows._value_type())
+            else:  # the rows in no group may have widened it
+                aggregate_by_row = aggregate_by_row.where(first_rows, 0).astype(values.dtype)
+        result = Rows(aggregate_by_row, rows._sample, first_rows, rows._n_rows)
         result._group_keys = tuple(self._keys)
         return result
 
@@ -183,6 +225,19 @@ class Grouped(Symbol):
         if is_column and not hasattr(type(self._template.groupby(level=0)), name):
             return self[name]
         return super()._attribute(name)
+
+
+def _overflows(sums: Node, integer_type: type) -> Node:
+    """Return the condition, for each sum, that it lies outside the range of an integer type."""
+    limits = np.iinfo(integer_type)
+    return (sums < limits.min) | (sums > limits.max)
+
+
+def _guard_narrowing(all_sums_fit: Scalar, integer_type: type) -> None:
+    """Note the hazard that a resample's sums fit in a type for which the data's are too large."""
+    trace = current_trace()
+    if not (trace.scheme.weighted or trace.data.is_weighted):  # pandas never sees weighted rows
+        trace.add_hazard(all_sums_fit, f"a resample's sums of groups stay {integer_type.__name__}")
 
 
 def _real_key(key: Traced, source: Drawn, name: str | None = None) -> Container:

@@ -14,7 +14,7 @@ from fastboot._compiler.drawn import outside_as_rows
 from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
-from fastboot._compiler.numbers import Number, guard_overflow
+from fastboot._compiler.numbers import Number, guard_overflow, sum_type
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import (
@@ -83,14 +83,13 @@ def _reduce(
 
 def _result_type(name: str, rows: Rows, options: dict[str, Traced]) -> type:
     """Return the scalar type of NumPy's reduction. Refuse to interpolate narrow integers."""
-    dtype = getattr(rows._values.dtype, "numpy_dtype", rows._values.dtype)
+    value_type = rows._value_type()
     picks_a_value = options.get("method") in ("lower", "higher", "nearest")
-    if not isinstance(dtype, np.dtype):
-        return np.float64
     if name == "sum":
-        return type(np.ones(1, dtype).sum())
+        return sum_type(value_type)
     if name in ("min", "max") or picks_a_value:
-        return dtype.type
+        return value_type
+    dtype = np.dtype(value_type)
     if "q" in options and dtype.kind in "bi" and dtype.itemsize < 8:
         refuse(f"interpolates between values of dtype {dtype}")  # their difference may wrap
     return np.float64
