@@ -78,9 +78,9 @@ _ALWAYS_TWINNED = {"errstate", "LinearRegression", *FUNCTIONS["warnings"]}
 _NUMPY_METHODS = ["mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip", "prod"]
 _NUMPY_METHODS += ["argmax", "argsort", "cumsum", "ravel", "reshape", "searchsorted", "squeeze"]
 _SERIES_REDUCTIONS = ["mean", "sum", "var", "std", "min", "max", "median", "quantile"]
-_PANDAS_ROW_WISE = ["between", "copy", "fillna", "isin", "round", "to_numpy"]
+_PANDAS_ROW_WISE = ["between", "copy", "fillna", "isin", "round"]
 _PANDAS_ROW_WISE += ["eq", "ne", "lt", "le", "gt", "ge", "isna", "isnull", "notna", "notnull"]
-_POLARS_ROW_WISE = ["cast", "clip", "exp", "fill_null", "log", "round", "sqrt", "to_numpy"]
+_POLARS_ROW_WISE = ["cast", "clip", "exp", "fill_null", "log", "round", "sqrt"]
 _POLARS_ROW_WISE += ["is_between", "is_in", "is_not_null", "is_null"]
 
 METHODS["numpy"] |= {
@@ -109,6 +109,7 @@ METHODS["pandas"] |= {
     "prod": arrays.prod,
     "sem": lambda rows: rows.std() / operate(np.sqrt, rows.count()),
     "sort_values": lambda rows, *, ascending=True: rows._as_varying(rows, ascending),
+    "to_numpy": basic_twins.to_numpy,
 }
 METHODS["polars"] |= {
     **{name: row_wise_method(name) for name in _POLARS_ROW_WISE},
@@ -118,6 +119,7 @@ METHODS["polars"] |= {
     "drop_nulls": lambda rows: rows[rows.is_not_null()],
     "filter": Rows.__getitem__,
     "len": Rows._count,
+    "to_numpy": basic_twins.to_numpy,
     **of_polars.SERIES_METHODS,
 }
 FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS

@@ -84,6 +84,7 @@ _astype_rows = row_wise_method("astype")
 _clip_array = row_wise_function(np.clip, max_arguments=2)
 _clip_series = row_wise_method("clip")
 _round_rows = row_wise_function(np.round)
+_series_to_numpy = row_wise_method("to_numpy")
 
 
 def asarray(a: Traced, dtype: Traced = None) -> Traced:
@@ -95,6 +96,13 @@ def asarray(a: Traced, dtype: Traced = None) -> Traced:
     if isinstance(a, FixedArray):
         a._is_shared = True  # the real one may or may not be a copy
     return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
+
+
+def to_numpy(series: Rows, *arguments: Traced, **options: Traced) -> Rows:
+    """The twin of a Series' `to_numpy`, which by default does what `np.asarray` does."""
+    if arguments or options:
+        return _series_to_numpy(series, *arguments, **options)
+    return as_rows(series)
 
 
 def astype(values: Traced, dtype: Traced) -> Traced:

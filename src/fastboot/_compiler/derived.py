@@ -19,7 +19,7 @@ _METHODS_WITH_QUICK_FORMS = ("mean", "sum", "var", "std", "dot")
 class DerivedRows(Symbol):
     """Rows in a quick form. By default, every operation on them goes the general way."""
 
-    _description = "rows that are joined, or mixed with a statistic"
+    _description = "rows mixed with a statistic"
     _priority: float = 5
     _library: str
 

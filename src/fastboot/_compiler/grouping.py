@@ -84,7 +84,7 @@ class Groups:
     def require_spanning_units(self) -> "Groups":
         """Refuse groups that lie within units. Return the others, in which copies stay together."""
         if self.lie_within_units():
-            refuse("groups by the labels of rows or clusters")
+            refuse("groups or counts by labels that each belong to one row or cluster")
         return self
 
     def sums(self, *columns: Array | float) -> list[FixedArray]:
@@ -241,7 +241,7 @@ class Groups:
         mask[first_rows[codes >= 0]] = True
         clusters = trace.scheme.units(trace.data, self.rows._sample)
         if clusters is None:
-            refuse("groups by the labels of rows")
+            refuse("groups or counts by values that differ in every row")
         if trace.data.is_weighted:
             refuse("groups weighted rows by their clusters")
         n_covered = len(np.unique(clusters[mask]))

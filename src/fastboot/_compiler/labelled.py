@@ -50,7 +50,7 @@ _OPTIONS_OF_POSITION = {"ignore_index", "method"}  # with these, they go by posi
 _REDUCTIONS = {"sum", "mean", "min", "max", "median", "var", "std", "prod"}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 _TIE_TOLERANCE = 1e-9  # rounding error could decide the ranks of values that are relatively closer
-_ORDER_VARIES = "takes by position values whose order follows the resample"
+_ORDER_VARIES = "takes values by position, but `value_counts` or `sort=False` lets their order vary"
 
 
 class Labelled(Symbol):

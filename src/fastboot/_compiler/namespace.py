@@ -172,8 +172,7 @@ class Sealer:
         is_series_or_frame = value_type.__name__ in ("Series", "DataFrame")
         if is_series_or_frame or (value_type is np.ndarray and value.ndim > 0):
             return OutsideArray(value)
-        kind = "" if callable(value) else f", of type {value_type.__name__}"
-        refuse(f"uses `{name}`{kind}, which is not compiled")
+        refuse(f"uses `{name}`, which is not compiled")
 
     def _copy_function(self, function: types.FunctionType) -> Function:
         """Return a copy of the user's function with its globals, closure and defaults sealed."""

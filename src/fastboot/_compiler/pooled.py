@@ -18,6 +18,7 @@ from fastboot._statistics.expression import Scalar
 class Pooled(DerivedRows):
     """Several sets of rows, one after another. Its mean and variance follow from theirs."""
 
+    _description = "joined rows"
     _library = "numpy"
 
     def __init__(self, pieces: Sequence[BareRows]) -> None:

@@ -142,6 +142,7 @@ class MaskedByOtherSample(DerivedRows):
     An example is `x[group == 1]` in a permutation test. Only its size, sum and mean are compiled.
     """
 
+    _description = "rows that another sample selects"
     _library = "numpy"
 
     def __init__(self, rows: Rows, mask: Rows) -> None:
@@ -153,14 +154,14 @@ class MaskedByOtherSample(DerivedRows):
         self._product = (rows * 1.0) * (mask * 1.0)
 
     def _as_varying(self) -> VaryingArray:
-        refuse("takes more than the size, sum or mean of rows that another sample selects")
+        refuse(f"takes more than the size, sum or mean of {self._description}")
 
     def _count(self) -> Number:
         return Number(self._mask.sum()._node, int)
 
     def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         if name not in ("mean", "sum") or options:
-            refuse(f"takes the {name} of rows that another sample selects")
+            refuse(f"takes the {name} of {self._description}")
         total = self._product.sum()
         return total / self._mask.sum() if name == "mean" else Number(total._node, self._sum_type)
 

@@ -194,6 +194,7 @@ class OLS(Symbol):
                 return self._coefficients
             if isinstance(self._exog, Table) and self._exog._library == "pandas":
                 return labelled_series(self._coefficients, list(self._exog._values.columns))
+            refuse("uses `.params` of a fit to a Series, without a pandas frame as the design")
         if name == "rsquared":
             has_intercept = np.any(np.all(self._design._values == 1, axis=0))
             if has_intercept:

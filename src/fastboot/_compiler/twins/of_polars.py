@@ -70,6 +70,8 @@ class Expr(Symbol):
             rows = self._evaluate(table, groups)
             if groups is not None and name in _AGGREGATES and not arguments:
                 return _aggregate_groups(groups, name, rows, options)
+            if groups is not None and name == "n_unique":
+                refuse("counts the distinct values in groups")
             method = getattr(rows, name)
             values = [_value_of(argument, table, groups) for argument in arguments]
             result = method(*values, **options)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from fastboot._compiler.constants import real_value
-from fastboot._compiler.drawn import Drawn
+from fastboot._compiler.drawn import Drawn, is_nullable
 from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.numbers import (
@@ -19,6 +19,7 @@ from fastboot._compiler.numbers import (
     condition_of,
     guard_math_error,
     guard_overflow,
+    is_narrow_integer,
     node_of,
 )
 from fastboot._compiler.reasons import describe
@@ -67,7 +68,7 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
         return sum(values, start)
     is_series = values._library != "numpy"  # which yields Python's numbers
     if is_series and isinstance(values, Rows):
-        _require_complete(values)
+        _require_plain_numbers(values)
     total = reductions.total(as_rows(values))
     scalar_type = float if is_series else total._scalar_type
     if not is_series and isinstance(values, Rows):
@@ -76,8 +77,14 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
     return start + Number(total._node, scalar_type)
 
 
-def _require_complete(rows: Rows) -> None:
-    """Refuse rows that have missing values."""
+def _require_plain_numbers(rows: Rows) -> None:
+    """Refuse rows that have missing values, or that yield narrow integers from a Series."""
+    if (
+        rows._library == "pandas"
+        and is_nullable(rows._values)
+        and is_narrow_integer(rows._value_type())
+    ):
+        refuse(f"gives a Series of {rows._values.dtype} to a built-in function")
     if np.isnan(rows._column().values).any():
         refuse("gives missing values to a built-in function")
 
@@ -96,7 +103,7 @@ def _min_or_max(name: str, beats: Function) -> Function:
         values = arguments[0] if len(arguments) == 1 else arguments
         if not isinstance(values, Rows):
             return functools.reduce(better_of, values)
-        _require_complete(values)
+        _require_plain_numbers(values)
         extreme = getattr(as_rows(values), name)()
         return extreme if values._library == "numpy" else Number(extreme._node, float)
 

@@ -23,6 +23,7 @@ from fastboot._compiler.twins.operands import (
     as_floats,
     as_rows,
     column_of,
+    difference,
     guard_too_few_rows,
     has_varying_length,
     paired_columns,
@@ -139,8 +140,8 @@ def kurtosis(a: Traced, axis: Traced = 0, fisher: bool = True, bias: bool = True
 
 
 def gmean(a: Traced, axis: Traced = 0) -> Traced:
-    """The twin of `gmean`, the geometric mean."""
-    return operate(np.exp, operate(np.log, as_floats(a)).mean(axis))
+    """The twin of `gmean`, the geometric mean. It takes logarithms in the values' own precision."""
+    return operate(np.exp, operate(np.log, as_rows(a)).mean(axis))
 
 
 def variation(a: Traced, axis: Traced = 0) -> Traced:
@@ -166,7 +167,7 @@ def ttest_1samp(
 
 
 def ttest_rel(a: Traced, b: Traced, axis: Traced = 0, *, alternative: str = "") -> ResultTuple:
-    return ttest_1samp(as_floats(a) - as_floats(b), 0, axis)
+    return ttest_1samp(difference(a, b), 0, axis)
 
 
 def f_oneway(*samples: Traced, axis: Traced = 0) -> ResultTuple:

@@ -14,7 +14,7 @@ from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
-from fastboot._compiler.twins.operands import as_floats, as_rows, require_rows
+from fastboot._compiler.twins.operands import as_floats, as_rows, difference, require_rows
 from fastboot._compiler.twins.scores import as_score
 
 _EPSILON = np.finfo(np.float64).eps
@@ -22,12 +22,16 @@ _EPSILON = np.finfo(np.float64).eps
 _CANCELLATION_RATIO = 1e-6
 
 
+def _require_one_output(y_true: Traced, y_pred: Traced) -> None:
+    if isinstance(y_true, Table) or isinstance(y_pred, Table):
+        refuse("scores several outputs")
+
+
 def _mean_of(loss: Callable[[Traced, Traced], Traced]) -> Callable[..., Number]:
     """Make the twin of a metric that is the (weighted) mean of `loss(y_true, y_pred)`."""
 
     def twin(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
-        if isinstance(y_true, Table) or isinstance(y_pred, Table):
-            refuse("scores several outputs")
+        _require_one_output(y_true, y_pred)
         return as_score(reductions.average(loss(y_true, y_pred), weights=sample_weight), y_true)
 
     return twin
@@ -63,16 +67,17 @@ def root_mean_squared_error(*arguments: Traced, **options: Traced) -> Number:
 
 
 def max_error(y_true: Traced, y_pred: Traced) -> Number:
-    return as_score(_absolute_errors(y_true, y_pred).max(), y_true)
+    return as_score(abs(difference(y_true, y_pred)).max(), y_true)
 
 
 def median_absolute_error(y_true: Traced, y_pred: Traced) -> Number:
     median = reductions.numpy_reduction("median")
-    return as_score(median(_absolute_errors(y_true, y_pred)), y_true)
+    return as_score(median(abs(difference(y_pred, y_true))), y_true)
 
 
 def r2_score(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
     """The twin of `r2_score`: 1 less the ratio of the mean squared error to the variance."""
+    _require_one_output(y_true, y_pred)
     y = as_floats(y_true)
     unweighted_variance = y.var()
     variance = unweighted_variance
@@ -91,6 +96,7 @@ def r2_score(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) ->
 
 def explained_variance_score(y_true: Traced, y_pred: Traced) -> Number:
     """The twin of `explained_variance_score`, without weights."""
+    _require_one_output(y_true, y_pred)
     variance = as_floats(y_true).var()
     current_trace().add_hazard(~(variance._node > 0), "a resample's response is constant")
     return as_score(1 - _residuals(y_true, y_pred).var() / variance, y_true)

@@ -5,6 +5,7 @@ import numpy as np
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
+from fastboot._compiler.numbers import is_narrow_integer
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
@@ -27,7 +28,7 @@ def as_rows(value: Traced) -> Traced:
     Rows and tables lose their pandas or polars type. Lists of statistics become fixed arrays.
     """
     if isinstance(value, Rows):
-        return value if value._library == "numpy" else apply_row_wise(np.asarray, value)
+        return value if value._library == "numpy" else _series_as_array(value)
     if isinstance(value, Table):
         return value if value._library == "numpy" else value.to_numpy()
     if isinstance(value, DerivedRows | VaryingArray):
@@ -45,10 +46,44 @@ def as_rows(value: Traced) -> Traced:
     return as_fixed(value)
 
 
+def _series_as_array(series: Rows) -> Rows:
+    """Return a Series as NumPy's rows, in the type that they have in a resample.
+
+    Integers become floats if any is missing. The type of narrow ones, in which arithmetic may wrap
+    around, therefore depends on which rows are selected and drawn.
+    """
+    array = apply_row_wise(np.asarray, series)
+    values = series._values
+    if array._values.dtype != np.float64 or "int" not in str(values.dtype).lower():
+        return array
+    present = values.drop_nulls() if series._library == "polars" else values.dropna()
+    integer_type = np.asarray(present).dtype.type
+    if not is_narrow_integer(integer_type):
+        return array
+    n_missing = operate(np.isnan, array).sum()._node
+    trace = current_trace()
+    if trace.observed_value(n_missing) == 0:
+        return trace.cached(
+            lambda: array._with_values(np.nan_to_num(array._values).astype(integer_type)),
+            _series_as_array,
+            series,
+        )
+    trace.add_hazard(n_missing == 0, f"a resample with no missing value is {integer_type.__name__}")
+    return array
+
+
 def as_floats(value: Traced) -> Traced:
     """Return `as_rows(value)`, with booleans and integers converted to float64."""
     value = as_rows(value)
     return value if isinstance(value, Polynomial) else operate(np.multiply, value, np.float64(1))
+
+
+def difference(a: Traced, b: Traced) -> Traced:
+    """Return `a - b` as floats, for a library that subtracts narrow integers in their own type."""
+    a, b = as_rows(a), as_rows(b)
+    if all(isinstance(each, Rows) and is_narrow_integer(each._value_type()) for each in (a, b)):
+        return as_floats(a - b)
+    return as_floats(a) - as_floats(b)
 
 
 def require_rows(value: Traced) -> Rows:

@@ -179,7 +179,7 @@ class Grouped(Symbol):
         if how is not None:
             require_options_among(named)
             if not isinstance(how, list | tuple if isinstance(source, Rows) else dict):
-                refuse(f"aggregates {describe(source)} by {describe(how)}, which is not compiled")
+                refuse(f"aggregates groups by {describe(how)}, which is not compiled")
         results = {}
         if isinstance(source, Rows):
             requests = named or {name: name for name in how}

@@ -162,7 +162,7 @@ def _weighted_quantile(a: Rows, q: float, weights: Traced, method: str) -> Numbe
         refuse("takes a weighted quantile of missing values")
     cumulative = as_varying(groups.sums(row_weights)[0]).cumsum()
     n_below = (cumulative / cumulative[-1] < float(q)).sum()
-    return as_varying(distinct_values)[n_below]
+    return Number(as_varying(distinct_values)[n_below]._node, a._value_type())
 
 
 def _at_each_level(quantile: Callable[..., Number], q: Traced) -> Traced:
