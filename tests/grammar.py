@@ -16,6 +16,7 @@ SCOPE |= {"statistics": statistics, "LinearRegression": LinearRegression}
 
 # Each <name> is replaced by one of its choices. The first of each ends the nesting.
 # x and y are numbers, k is a class of 0 to 3, t is 0 or 1, p a probability and w a weight.
+# Frames also have t and k as narrow integers, tu and ku, and y with missing values, n.
 ARRAYS = {
     "top": [
         "<number>",
@@ -50,6 +51,8 @@ ARRAYS = {
         "np.where(<mask>, x, <centre>)",
         "np.concatenate([<plain>, <plain>])",
         "stats.rankdata(<plain>)",
+        "np.log(stats.mstats.winsorize(<floored>, 0.1))",
+        "(np.ones(len(x)) * <column>)",
         "np.exp(-((<column> - <centre>) ** 2))",
         "<line>",
     ],
@@ -66,6 +69,8 @@ ARRAYS = {
         "M.roc_curve(t, <score>)[<side>]",
         "M.precision_recall_curve(t, <score>)[<side>]",
     ],
+    "floored": ["w", "(w * (p > 0.1))"],
+    "unsigned": ["t.astype(np.uint8)", "k.astype(np.uint16)", "(k > 1).astype(np.uint64)"],
     "slice": ["1:", "::-1", "-3:", ":5", "len(x) // 4 :", "int(0.1 * len(x)) : -2"],
     "side": ["0", "1"],
     "score": ["p", "np.round(p, 1)", "k"],
@@ -99,6 +104,9 @@ ARRAYS = {
         "np.linalg.lstsq(np.column_stack([np.ones(len(x)), x, t]), y)[0]",
         "np.polyfit(p, y, 2)",
         "LinearRegression().fit(np.c_[x, p], y).coef_",
+        "LinearRegression().fit(np.c_[<scale> * y, t], p).coef_",
+        "(np.c_[<unsigned>, <unsigned>].sum(0) - 6)",
+        "(np.histogram(y, [-9, 0, 9], weights=<unsigned>)[0] - 2)",
         "np.column_stack([x, p]).mean(0)",
         "((np.c_[x, p] - np.c_[x, p].mean(0)) ** 2).mean(axis=0)",
         "M.confusion_matrix(k, (k + t) % 4, labels=[0, 1, 3], normalize=<normalize>).ravel()",
@@ -107,6 +115,7 @@ ARRAYS = {
         "np.sort(<fixed>)[::-1]",
         "(<fixed> / <number>)",
     ],
+    "scale": ["1e5", "4e5", "1e7"],
     "normalize": ["None", "'true'", "'pred'", "'all'"],
     "labels": ["k, (k + t) % 4", "k, np.minimum(k, t + 1)", "t, 1 * (p > 0.5)"],
     "average": ["'macro'", "'weighted'", "'micro'"],
@@ -133,6 +142,7 @@ ARRAYS = {
         "M.log_loss(t, p<weighted>)",
         "M.brier_score_loss(t, p<weighted>)",
         "M.r2_score(x, y<weighted>)",
+        "M.median_absolute_error(<unsigned>, <unsigned>)",
         "M.roc_auc_score(k % 3, np.c_[p, 1 - p, 0 * p + 1] / 2, <multi>)",
     ],
     "multi": ["multi_class=<versus>, average=<mean>"],
@@ -151,6 +161,8 @@ ARRAYS = {
         "statistics.stdev(<plain>)",
         "len(np.unique(<plain>))",
         "np.prod(w)",
+        "np.linalg.norm(np.cov(y, p), 1)",
+        "(np.where(y.mean() > 0, <unsigned>.sum(), 7) - 6)",
     ],
 }
 
@@ -194,6 +206,9 @@ PANDAS = {
         "<series>.<summary>()",
         "<table>.groupby('g')[<name>].<aggregate>()['c']",
         "<table>[<label>].nunique()",
+        "(d.groupby('g').n.<aggregate>() > 0.5).mean()",
+        "d.groupby(['g', 't'], sort=<flag>).p.mean().unstack().iloc[0, 0]",
+        "d.groupby('g', sort=<flag>).p.mean().sort_index().iloc[0]",
         "(<number> - <number>)",
     ],
     "summary": ["mean", "sum", "std", "max", "median"],
@@ -208,10 +223,16 @@ PANDAS = {
         "d[<name>].describe()",
         "(<series> / <number>)",
         "(d.groupby('g').x.<aggregate>() / <table>.groupby('g').k.<aggregate>())",
+        "<table>.groupby(<key>).k.quantile(0.5, <interpolation>)",
+        "(d.groupby('g')[<narrow>].<aggregate>() - d.groupby('g')[<narrow>].<aggregate>())",
+        "d.groupby('g').agg(a=(<narrow>, 'sum'), b=('p', 'mean')).a.sub(1)",
+        "<table>.groupby(<key>).n.<aggregate>()",
         "<series>.sort_index()",
         "<series>.fillna(7)",
         "<frame>.<summary>(axis=<flag> + 0)",
     ],
+    "interpolation": ["'linear'", "'lower'"],
+    "narrow": ["'tu'", "'ku'"],
     "flag": ["False", "True"],
     "frame": [
         "<table>[['x', 'y', 'k']].corr()",
@@ -227,10 +248,18 @@ PANDAS = {
 
 POLARS = {
     "top": ["<number>", "d.group_by('g').agg(<column>.<aggregate>())", "<values>"],
-    "column": ["pl.col('x')", "pl.col('k')", "(pl.col('y') * pl.col('t'))"],
+    "column": [
+        "pl.col('x')",
+        "pl.col('k')",
+        "(pl.col('y') * pl.col('t'))",
+        "pl.col('n')",
+        "pl.col('ku')",
+    ],
     "aggregate": ["mean", "sum", "median", "std", "min", "count"],
     "values": [
-        "d.group_by('t').agg(v=<column>.<aggregate>() / pl.len()).sort('t')['v'].to_numpy()"
+        "d.group_by('t').agg(v=<column>.<aggregate>() / pl.len()).sort('t')['v'].to_numpy()",
+        "d.group_by('t').agg(v=<column>.<aggregate>() - pl.col('n').count()).sort('t')['v'][0]",
+        "d.group_by('t').agg(v=<column>.<aggregate>()).sort('t')['v'].to_numpy() - 6",
     ],
     "number": [
         "d['x'].<aggregate>()",
@@ -262,16 +291,22 @@ def columns(rng, n=24):
     return {"x": x, "y": y, "k": k, "t": 1 * t, "p": rng.random(n), "w": 0.5 + rng.random(n)}
 
 
-def random_case(seed):
-    """A function's source, the function, and the arguments that give it its data."""
+def random_case(seed, source=None):
+    """A function's source, the function, and the arguments that give it its data.
+
+    A given `source` stands in for the random one, and keeps the data of that seed.
+    """
     rng = np.random.default_rng(seed)
     given, kind = columns(rng), rng.choice(["arrays", "pandas", "polars"], p=[0.6, 0.33, 0.07])
     if kind == "arrays":
-        source = f"lambda x, y, k, t, p, w: {sentence(rng, ARRAYS)}"
+        source = source or f"lambda x, y, k, t, p, w: {sentence(rng, ARRAYS)}"
         return source, eval(source, SCOPE), {"data": tuple(given.values()), "paired": True}
     given |= {"g": np.array(list("abbc"))[given["k"]], "u": np.arange(24) // 2}
-    frame = pl.DataFrame(given)
+    given |= {"tu": given["t"].astype(np.uint8), "ku": given["k"].astype(np.uint32)}
+    given["n"] = np.where(given["p"] < 0.25, np.nan, given["y"])
+    frame = pl.DataFrame(given).with_columns(pl.col("n").fill_nan(None))
     if kind == "pandas":
         frame = pd.DataFrame(given).assign(c=lambda d: pd.Categorical(d.g, list("cab")))
-    source = f"lambda d: {sentence(rng, PANDAS if kind == 'pandas' else POLARS)}"
+        frame = frame.astype({"n": "Float64"})
+    source = source or f"lambda d: {sentence(rng, PANDAS if kind == 'pandas' else POLARS)}"
     return source, eval(source, SCOPE), {"data": (frame,), "whole_rows": True}

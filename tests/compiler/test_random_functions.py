@@ -38,9 +38,9 @@ def outcome(seed, function, arguments):
     return result, result.bootstrap_distribution
 
 
-def compared(seed):
+def compared(seed, source=None):
     """Whether it was compiled."""
-    source, function, arguments = random_case(seed)
+    source, function, arguments = random_case(seed, source)
     if seed % 7 == 1 and len(arguments["data"]) == 1:
         of_first = function
 
@@ -75,9 +75,20 @@ def test_a_few(first):
     assert np.mean([compared(seed) for seed in range(first, first + 60)]) > 0.5
 
 
-@pytest.mark.parametrize("seed", [2792, 6291, 6441, 6470, 6703, 7984])
+# The seeds give the data and the scheme.
+AWKWARD = {
+    2792: "lambda d: d.groupby('g').x.median() / d.groupby('g').k.var()",
+    6291: "lambda x, y, k, t, p, w: stats.mstats.winsorize(x[t == 1], (0.1, 0.2)).mean()",
+    6441: "lambda d: d.groupby('g').x.mean() / (d['x'].quantile(0.3) - d['x'].quantile(0.3))",
+    6470: "lambda d: d.groupby('g').x.mean() / d.groupby('g').k.mean() / d.x.mean() / d.x.count()",
+    6703: "lambda d: d.groupby('g').x.var() / d.groupby('g').k.std()",
+    7984: "lambda d: d.groupby('g').x.mean() / d.g.str.startswith('a').count()",
+}
+
+
+@pytest.mark.parametrize("seed", AWKWARD)
 def test_infinite_values_and_means_over_a_count(seed):
-    compared(seed)
+    compared(seed, AWKWARD[seed])
 
 
 @pytest.mark.slow

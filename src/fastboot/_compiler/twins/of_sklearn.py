@@ -103,10 +103,18 @@ def explained_variance_score(y_true: Traced, y_pred: Traced) -> Number:
 
 
 def log_loss(
-    y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None, labels: Traced = None
+    y_true: Traced,
+    y_proba: Traced = None,
+    *,
+    sample_weight: Traced = None,
+    labels: Traced = None,
+    y_pred: Traced = None,
 ) -> Number:
-    """The twin of `log_loss`: minus the mean log probability of each row's true class."""
-    probabilities = as_rows(y_pred)
+    """The twin of `log_loss`: minus the mean log probability of each row's true class.
+
+    `y_pred` is the name that older versions of scikit-learn give to `y_proba`.
+    """
+    probabilities = as_rows(y_pred if y_proba is None else y_proba)
     if isinstance(probabilities, Rows):  # those of the second of two classes
         current_trace().require_no_lanes()
         both_classes = np.column_stack([1 - probabilities._values, probabilities._values])
