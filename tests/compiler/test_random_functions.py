@@ -19,6 +19,8 @@ SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16, rate=0.5)]
 K = {"n_resamples": 12, "rng": 0}
 # The last is pandas', which cannot align a filtered resample with the whole one.
 ONLY_IF_CALLED = ("return one shape", "merge the copies", "an axis with duplicate labels")
+# Only a compiled function is known to hold an extreme.
+ONLY_IF_COMPILED = "treats a minimum or maximum unlike"
 
 
 def halves(data):
@@ -38,6 +40,12 @@ def outcome(seed, function, arguments):
     return result, result.bootstrap_distribution
 
 
+def assert_raises(error_type, seed, function, arguments):
+    with pytest.raises((error_type, ValueError)) as raised:
+        outcome(seed, function, arguments)
+    assert raised.errisinstance(error_type) or ONLY_IF_COMPILED in str(raised.value)
+
+
 def compared(seed, source=None):
     """Whether it was compiled."""
     source, function, arguments = random_case(seed, source)
@@ -52,13 +60,12 @@ def compared(seed, source=None):
             called, theirs = outcome(seed, OneAtATime(function), arguments)
         except Exception as error:
             if not any(each in str(error) for each in ONLY_IF_CALLED):
-                with pytest.raises(type(error)):
-                    outcome(seed, function, arguments)
+                assert_raises(type(error), seed, function, arguments)
             return False
         try:
             result, ours = outcome(seed, function, arguments)
-        except ValueError as error:  # only a compiled function is known to hold an extreme
-            if "treats a minimum or maximum unlike" not in str(error):
+        except ValueError as error:
+            if ONLY_IF_COMPILED not in str(error):
                 raise
             return False
         scale = np.abs(theirs).max(where=np.isfinite(theirs), initial=1)

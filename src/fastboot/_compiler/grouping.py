@@ -241,7 +241,7 @@ class Groups:
         mask[first_rows[codes >= 0]] = True
         clusters = trace.scheme.units(trace.data, self.rows._sample)
         if clusters is None:
-            refuse("groups or counts by values that differ in every row")
+            refuse("groups or counts by labels that each occur in only one row")
         if trace.data.is_weighted:
             refuse("groups weighted rows by their clusters")
         n_covered = len(np.unique(clusters[mask]))

@@ -42,8 +42,8 @@ from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Indices
 
 # The methods whose twins can take a `VaryingArray`.
-_ALLOWED_METHODS = {"mean", "sum", "var", "std", "sem", "median", "quantile", "min", "max", "count"}
-_ALLOWED_METHODS |= {"any", "all", "dot", "cov", "cumsum", "argmax", "searchsorted"}
+_ALLOWED_METHODS = {"mean", "sum", "var", "std", "median", "quantile", "min", "max"}
+_ALLOWED_METHODS |= {"any", "all", "dot", "cumsum", "argmax", "searchsorted"}
 _ALLOWED_METHODS |= {"abs", "astype", "clip", "pow"}
 
 _SCALAR_TYPES = (np.float64, np.int64, np.bool_)  # those that the values may have

@@ -14,7 +14,6 @@ from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
 from fastboot._inference.ties import all_near
 from fastboot._keys import FIXED_KEY
-from fastboot._parallel.task import Task
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import NotCompiled
@@ -92,19 +91,21 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
     with_jackknife = not compiled.pairs_samples and draws[0].n_units >= _FEWEST_UNITS_TO_JACKKNIFE
     real = replace(called, ignores_copies=not compiled.expression.by_cluster)
 
-    def tasks_of(evaluator: Evaluator) -> list[Task]:
-        tasks = [evaluator.replicates(draws)]
-        if with_jackknife:
-            tasks.append(evaluator.jackknife(0, draws[0])[0])
-        return tasks
+    # A task holds its working memory, so each is dropped before the next is made.
+    def on_resamples(evaluator: Evaluator) -> Floats:
+        return evaluator.replicates(draws)(0, _N_RESAMPLES)
+
+    def on_jackknife_sample(evaluator: Evaluator) -> Floats:
+        task, _ = evaluator.jackknife(0, draws[0])
+        return task(0, 1)
 
     compiled_values, real_values = [compiled.estimate[..., None]], [called.estimate[..., None]]
-    trials = zip(tasks_of(compiled), tasks_of(real), (_N_RESAMPLES, 1), strict=False)
-    for compiled_task, real_task, n_replicates in trials:
+    trials = [on_resamples, on_jackknife_sample] if with_jackknife else [on_resamples]
+    for trial in trials:
         try:
             with np.errstate(all="ignore"):
-                expected = real_task(0, n_replicates)
-            actual = compiled_task(0, n_replicates)
+                expected = trial(real)
+            actual = trial(compiled)
         except ShapeChanged:  # the compiled form keeps entries that the real function drops
             continue
         except Exception as error:
