@@ -19,6 +19,8 @@ SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16, rate=0.5)]
 K = {"n_resamples": 12, "rng": 0}
 # The last is pandas', which cannot align a filtered resample with the whole one.
 ONLY_IF_CALLED = ("return one shape", "merge the copies", "an axis with duplicate labels")
+# Only a compiled function is known to hold an extreme.
+ONLY_IF_COMPILED = "treats a minimum or maximum unlike"
 
 
 def halves(data):
@@ -38,9 +40,15 @@ def outcome(seed, function, arguments):
     return result, result.bootstrap_distribution
 
 
-def compared(seed):
+def assert_raises(error_type, seed, function, arguments):
+    with pytest.raises((error_type, ValueError)) as raised:
+        outcome(seed, function, arguments)
+    assert raised.errisinstance(error_type) or ONLY_IF_COMPILED in str(raised.value)
+
+
+def compared(seed, source=None):
     """Whether it was compiled."""
-    source, function, arguments = random_case(seed)
+    source, function, arguments = random_case(seed, source)
     if seed % 7 == 1 and len(arguments["data"]) == 1:
         of_first = function
 
@@ -52,13 +60,12 @@ def compared(seed):
             called, theirs = outcome(seed, OneAtATime(function), arguments)
         except Exception as error:
             if not any(each in str(error) for each in ONLY_IF_CALLED):
-                with pytest.raises(type(error)):
-                    outcome(seed, function, arguments)
+                assert_raises(type(error), seed, function, arguments)
             return False
         try:
             result, ours = outcome(seed, function, arguments)
-        except ValueError as error:  # only a compiled function is known to hold an extreme
-            if "treats a minimum or maximum unlike" not in str(error):
+        except ValueError as error:
+            if ONLY_IF_COMPILED not in str(error):
                 raise
             return False
         scale = np.abs(theirs).max(where=np.isfinite(theirs), initial=1)
@@ -75,9 +82,20 @@ def test_a_few(first):
     assert np.mean([compared(seed) for seed in range(first, first + 60)]) > 0.5
 
 
-@pytest.mark.parametrize("seed", [2792, 6291, 6441, 6470, 6703, 7984])
+# The seeds give the data and the scheme.
+AWKWARD = {
+    2792: "lambda d: d.groupby('g').x.median() / d.groupby('g').k.var()",
+    6291: "lambda x, y, k, t, p, w: stats.mstats.winsorize(x[t == 1], (0.1, 0.2)).mean()",
+    6441: "lambda d: d.groupby('g').x.mean() / (d['x'].quantile(0.3) - d['x'].quantile(0.3))",
+    6470: "lambda d: d.groupby('g').x.mean() / d.groupby('g').k.mean() / d.x.mean() / d.x.count()",
+    6703: "lambda d: d.groupby('g').x.var() / d.groupby('g').k.std()",
+    7984: "lambda d: d.groupby('g').x.mean() / d.g.str.startswith('a').count()",
+}
+
+
+@pytest.mark.parametrize("seed", AWKWARD)
 def test_infinite_values_and_means_over_a_count(seed):
-    compared(seed)
+    compared(seed, AWKWARD[seed])
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ stands for the resample of those rows that a call would receive.
 """
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -32,6 +33,11 @@ def library_of(container: Container) -> str:
     return library
 
 
+def is_nullable(series: Container) -> bool:
+    """Return whether a pandas Series has a dtype whose missing value is `pd.NA`, and not NaN."""
+    return getattr(series.dtype, "na_value", None) is sys.modules["pandas"].NA
+
+
 class Drawn(Symbol):
     """Something with a row for each drawn row of a sample, or for those inside the mask `where`.
 
@@ -46,6 +52,8 @@ class Drawn(Symbol):
         self._where = where
         self._n_rows = n_rows
         self._library = library_of(values)
+        if self._library == "pandas" and values.ndim == 1 and is_nullable(values):
+            current_trace().has_nullable_columns = True
 
     def _count(self) -> Number:
         """Return the number of drawn rows.
@@ -61,6 +69,8 @@ class Drawn(Symbol):
         trace = current_trace()
         if trace.vectorized:
             refuse("selects rows in a batch of resamples")
+        if isinstance(mask, Constant):
+            refuse(f"picks from {self._description} by position, with {mask._description}")
         if not isinstance(mask, BareRows) or "bool" not in str(mask._values.dtype).lower():
             refuse(f"picks from {self._description} by position")
         require_same_rows([self, mask])
@@ -106,6 +116,11 @@ class BareRows(Drawn):
             refuse("changes the shape of the rows")
         return type(self)(values, self._sample, self._where, self._n_rows)
 
+    def _value_type(self) -> type:
+        """Return the NumPy type of a value in an array or pandas Series; float64 if it has none."""
+        dtype = getattr(self._values.dtype, "numpy_dtype", self._values.dtype)
+        return dtype.type if isinstance(dtype, np.dtype) else np.float64
+
     def _column(self) -> Column:
         """Return the values as a `Column` for reductions, which is the same object each time."""
 
@@ -129,7 +144,7 @@ class BareRows(Drawn):
         is_polars = self._library == "polars"
         dtype = self._values.to_numpy().dtype if is_polars else self._values.dtype
         if not isinstance(dtype, np.dtype) or (is_polars and np.isnan(column.values).any()):
-            refuse(f"lays out values of {self._values.dtype} that may be missing")
+            refuse(f"sorts values of nullable {self._values.dtype}, or mixes them with a statistic")
 
         row_identity: tuple[int | None, ...]
         if self._where is None:
@@ -166,7 +181,7 @@ class BareRows(Drawn):
             key_steps = np.diff(keys[order])
             differs_in_tie = (key_steps == 0) & (np.diff(column.values[sorted_rows]) != 0)
             if np.any(differs_in_tie | np.isnan(key_steps)):
-                refuse("depends on the order of tied rows")
+                refuse("depends on the order of rows whose sort keys are tied or missing")
         return sorted_rows
 
 

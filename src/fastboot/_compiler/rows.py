@@ -13,9 +13,10 @@ import numpy as np
 from fastboot._compiler.constants import Constant, real_value
 from fastboot._compiler.cuts import SIDES, Clipped, Thresholded
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
-from fastboot._compiler.drawn import BareRows, outside_as_rows, require_same_rows
-from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.drawn import BareRows, is_nullable, outside_as_rows, require_same_rows
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, sum_type
 from fastboot._compiler.polynomials import Polynomial
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import (
     METHODS,
     Container,
@@ -87,7 +88,11 @@ class Rows(BareRows):
             if name == "empty":
                 return operate(operator.eq, self._count(), 0)
             if name == "values":
+                if is_nullable(self._values) and self._values.hasnans:
+                    refuse("uses `.values` of a column with `pd.NA`, which is no NumPy array")
                 return METHODS["pandas"]["to_numpy"](self)
+            if name == "iloc":
+                refuse("picks from the rows by position, with `.iloc`")
             if name == "loc":  # it may only take a mask, as plain indexing does
                 return self
         if name in METHODS[library]:
@@ -119,7 +124,7 @@ def apply_row_wise(function: Function, *operands: Traced) -> Rows:
         if isinstance(operand, Rows):
             rows.append(operand)
         elif not isinstance(operand, (str, np.generic, type(None), *NUMBER_TYPES)):
-            refuse(f"pairs the rows with {getattr(operand, '_description', 'a sequence')}")
+            refuse(f"pairs the rows with {describe(operand)}, by position")
     require_same_rows(rows)
 
     def make() -> Rows:
@@ -137,24 +142,28 @@ class MaskedByOtherSample(DerivedRows):
     An example is `x[group == 1]` in a permutation test. Only its size, sum and mean are compiled.
     """
 
+    _description = "rows that another sample selects"
     _library = "numpy"
 
     def __init__(self, rows: Rows, mask: Rows) -> None:
-        if mask._values.dtype != bool or current_trace().vectorized:
+        current_trace().require_no_batch()
+        if mask._values.dtype != bool:
             refuse("picks the rows by position")
         self._mask = mask
+        self._sum_type = sum_type(rows._value_type())
         self._product = (rows * 1.0) * (mask * 1.0)
 
     def _as_varying(self) -> VaryingArray:
-        refuse("combines different sets of rows")
+        refuse(f"takes more than the size, sum or mean of {self._description}")
 
     def _count(self) -> Number:
         return Number(self._mask.sum()._node, int)
 
     def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         if name not in ("mean", "sum") or options:
-            refuse("combines different sets of rows")
-        return self._product.sum() / (self._mask.sum() if name == "mean" else 1)
+            refuse(f"takes the {name} of {self._description}")
+        total = self._product.sum()
+        return total / self._mask.sum() if name == "mean" else Number(total._node, self._sum_type)
 
 
 class Dtype(Constant):

@@ -12,9 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._compiler.bare_arrays import ARRAY_SCALAR_TYPES, BareArray, as_bare_array
+from fastboot._compiler.bare_arrays import BareArray, as_bare_array
 from fastboot._compiler.constants import is_constant
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, elementwise_node, node_of
+from fastboot._compiler.numbers import (
+    MASKS_A_VALUE,
+    NUMBER_TYPES,
+    Number,
+    elementwise_node,
+    guard_masking,
+    node_of,
+)
 from fastboot._compiler.symbolic import (
     METHODS,
     Function,
@@ -25,6 +32,7 @@ from fastboot._compiler.symbolic import (
     as_ufunc,
     operate,
     refuse,
+    require_options_among,
 )
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics import lines
@@ -34,10 +42,11 @@ from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Indices
 
 # The methods whose twins can take a `VaryingArray`.
-_ALLOWED_METHODS = {"mean", "sum", "var", "std", "sem", "median", "quantile", "min", "max", "count"}
-_ALLOWED_METHODS |= {"any", "all", "dot", "cov", "cumsum", "argmax", "searchsorted"}
+_ALLOWED_METHODS = {"mean", "sum", "var", "std", "median", "quantile", "min", "max"}
+_ALLOWED_METHODS |= {"any", "all", "dot", "cumsum", "argmax", "searchsorted"}
 _ALLOWED_METHODS |= {"abs", "astype", "clip", "pow"}
 
+_SCALAR_TYPES = (np.float64, np.int64, np.bool_)  # those that the values may have
 _MAX_INTEGER_TOTAL = 2**50  # below this, a resample's sum of integers stays exact in float64
 _SORT_COST = 10  # rough nanoseconds a value
 
@@ -68,8 +77,8 @@ class VaryingArray(Symbol):
         library: str = "numpy",
     ) -> None:
         current_trace().require_no_lanes()
-        if scalar_type not in ARRAY_SCALAR_TYPES:
-            refuse(f"computes in {scalar_type.__name__}")
+        if scalar_type not in _SCALAR_TYPES:
+            refuse(f"sorts values of {scalar_type.__name__}, or mixes them with a statistic")
         self._node = node
         self._length = length
         self._typical_length = typical_length
@@ -102,7 +111,7 @@ class VaryingArray(Symbol):
     def _as_fixed(self) -> BareArray:
         """Return it with the length that it has on the data as given. Any other is a hazard."""
         if not self._is_ordered:
-            refuse("returns a value for each row")
+            refuse("needs a value for each row, in the order in which they are drawn")
         length = int(current_trace().observed_value(self._length))
         current_trace().add_hazard(
             Apply(np.not_equal, self._length, length), "a resample gives another number of values"
@@ -131,6 +140,10 @@ class VaryingArray(Symbol):
             return reduce("sum", products, axis=-1)
         model, operands = align(operands)
         node, scalar_type = elementwise_node(function, operands, model._any_true)
+        if model._library == "polars":  # it neither skips NaN nor compares it as NumPy does
+            current_trace().add_hazard(
+                model._any_true(np.isnan(node)), "a resample puts NaN in a polars column"
+            )
         return model._with_node(node, scalar_type)
 
     def __getitem__(self, key: Traced) -> Traced:
@@ -173,7 +186,7 @@ class VaryingArray(Symbol):
             reverse = self._step("move", lines.reversed)
             return self._with_node(reverse, row_identity=self._identity_after(-1))
         if key.step not in (None, 1):
-            refuse("takes values in steps")
+            refuse("takes a slice with a step")
 
         def clipped(bound: Traced) -> Scalar:
             return Apply(np.clip, _position_from_front(bound, self._length), 0.0, self._length)
@@ -252,6 +265,8 @@ def align(operands: Sequence[Traced]) -> tuple[VaryingArray, list[Traced]]:
     arrays.sort(key=lambda array: (array._library == "numpy", array._row_identity is None))
     model = arrays[0]
     for other in arrays[1:]:
+        if model._is_ordered != other._is_ordered:
+            refuse("pairs the rows by position with values in a fixed order")
         if not _can_pair_values(model, other):
             refuse("combines different sets of rows")
         if signature(other._length) != signature(model._length):
@@ -268,9 +283,7 @@ def align(operands: Sequence[Traced]) -> tuple[VaryingArray, list[Traced]]:
 
 
 def _can_pair_values(model: VaryingArray, other: VaryingArray) -> bool:
-    """Return whether pairing two arrays' values by position gives the pairs of a real call."""
-    if model._is_ordered != other._is_ordered:
-        return False
+    """Return whether two arrays, both ordered or neither, pair up by position as in a real call."""
     if model._is_ordered and other._library != "pandas":  # pandas would pair them by their index
         return True
     return model._row_identity == other._row_identity
@@ -400,8 +413,11 @@ def reduce(
             q = options.pop("q")
             interpolate = QUANTILE_RULES[options.pop("method", "linear")]
             node = sort(array)._step("pick", lines.quantile, float(q), interpolate)
-    if options:
-        refuse(f"gives {name} options that are not compiled")
+    require_options_among(options)
+    if current_trace().has_masked_arrays:
+        # Of no values, a masked array's reduction is masked, even its sum.
+        current_trace().add_hazard(Apply(np.equal, array._length, 0.0), MASKS_A_VALUE)
+        guard_masking(node)
     return Number(node, scalar_type, keeps_axis)
 
 

@@ -14,7 +14,6 @@ from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
 from fastboot._inference.ties import all_near
 from fastboot._keys import FIXED_KEY
-from fastboot._parallel.task import Task
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import NotCompiled
@@ -67,7 +66,7 @@ def _raise_not_compiled(error: Exception) -> NoReturn:
     """Turn a failure of the statistic into `NotCompiled`. Any other error is raised as it is."""
     if isinstance(error, NotCompiled) or not is_failure_of_statistic(error):
         raise error
-    raise NotCompiled(f"it raised {type(error).__name__} in a trial") from None
+    raise NotCompiled(f"it raised {error!r} in a trial") from None
 
 
 def _fingerprint(compiled: Compiled, called: Called) -> _Fingerprint:
@@ -92,19 +91,21 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
     with_jackknife = not compiled.pairs_samples and draws[0].n_units >= _FEWEST_UNITS_TO_JACKKNIFE
     real = replace(called, ignores_copies=not compiled.expression.by_cluster)
 
-    def tasks_of(evaluator: Evaluator) -> list[Task]:
-        tasks = [evaluator.replicates(draws)]
-        if with_jackknife:
-            tasks.append(evaluator.jackknife(0, draws[0])[0])
-        return tasks
+    # A task holds its working memory, so each is dropped before the next is made.
+    def on_resamples(evaluator: Evaluator) -> Floats:
+        return evaluator.replicates(draws)(0, _N_RESAMPLES)
+
+    def on_jackknife_sample(evaluator: Evaluator) -> Floats:
+        task, _ = evaluator.jackknife(0, draws[0])
+        return task(0, 1)
 
     compiled_values, real_values = [compiled.estimate[..., None]], [called.estimate[..., None]]
-    trials = zip(tasks_of(compiled), tasks_of(real), (_N_RESAMPLES, 1), strict=False)
-    for compiled_task, real_task, n_replicates in trials:
+    trials = [on_resamples, on_jackknife_sample] if with_jackknife else [on_resamples]
+    for trial in trials:
         try:
             with np.errstate(all="ignore"):
-                expected = real_task(0, n_replicates)
-            actual = compiled_task(0, n_replicates)
+                expected = trial(real)
+            actual = trial(compiled)
         except ShapeChanged:  # the compiled form keeps entries that the real function drops
             continue
         except Exception as error:
@@ -120,7 +121,20 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
             actual, expected, compiled.data.numeric_columns_read()
         ):
             return
-    raise NotCompiled("its compiled form gave other values in a trial")
+        raise NotCompiled(_describe_difference(actual, expected))
+    raise NotCompiled("its compiled form gave another number of values in a trial")
+
+
+def _describe_difference(actual: Floats, expected: Floats) -> str:
+    """Give the pair of values that differ most. Which step is at fault cannot be known."""
+    with np.errstate(all="ignore"):
+        distances = np.nan_to_num(np.abs(actual - expected), nan=np.inf)
+    are_equal = np.isclose(actual, expected, rtol=0, atol=0, equal_nan=True)
+    worst = np.argmax(np.where(are_equal, 0.0, distances))
+    return (
+        f"it gave {expected.flat[worst]:.12g} in a trial, "
+        f"where its compiled form gave {actual.flat[worst]:.12g}"
+    )
 
 
 def _trial_draws(compiled: Compiled, scheme: Scheme) -> list[Draw]:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastboot._compiler.fixed_arrays import FixedArray, any_entry
+from fastboot._compiler.fixed_arrays import FixedArray, any_entry, guard_array_overflow, with_type
 from fastboot._compiler.grouping import Groups, n_distinct
-from fastboot._compiler.numbers import Number
+from fastboot._compiler.numbers import Number, is_narrow_integer
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import (
     COMPARISONS,
@@ -24,6 +25,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.reductions import polars_scalar_type, require_no_polars_nan
 
 _AGGREGATES = ("count", "sum", "mean", "var", "std", "median", "min", "max", "len")
+_COUNT_TYPE = np.uint32  # of a number of rows
 
 
 class Expr(Symbol):
@@ -68,6 +70,8 @@ class Expr(Symbol):
             rows = self._evaluate(table, groups)
             if groups is not None and name in _AGGREGATES and not arguments:
                 return _aggregate_groups(groups, name, rows, options)
+            if groups is not None and name == "n_unique":
+                refuse("counts the distinct values in groups")
             method = getattr(rows, name)
             values = [_value_of(argument, table, groups) for argument in arguments]
             result = method(*values, **options)
@@ -75,7 +79,7 @@ class Expr(Symbol):
             if groups is not None and not (
                 isinstance(result, Rows) and result._where is rows._where
             ):
-                refuse(f"takes `{name}` of groups")
+                refuse(f"takes the `{name}` of groups, which is not compiled")
             # Inside an expression, an integer keeps polars' type and does not become Python's.
             if isinstance(result, Number) and result._scalar_type is int:
                 return Number(result._node, polars_scalar_type(rows, name))
@@ -91,7 +95,10 @@ def _guard_nan_comparison(operand: Traced) -> None:
     """
     if isinstance(operand, Number):
         current_trace().add_hazard(np.isnan(operand._node), "a resample makes polars compare NaN")
-    elif not isinstance(operand, Rows) and (isinstance(operand, Symbol) or operand != operand):
+    elif isinstance(operand, Symbol):
+        if not isinstance(operand, Rows):
+            refuse(f"compares {describe(operand)} in polars, which has its own order for NaN")
+    elif operand != operand:
         refuse("compares with NaN in polars")
 
 
@@ -100,32 +107,16 @@ def _aggregate_groups(
 ) -> FixedArray:
     """Return polars' aggregate of this name, such as "mean", for each group of the rows."""
     if name == "len":
-        return NarrowIntegers(groups.sizes()._node, (groups.n_groups,))
-    series = rows._values
+        return with_type(groups.sizes(), _COUNT_TYPE)
+    if not isinstance(rows, Rows):
+        refuse(f"takes the `{name}` of {describe(rows)} in each group")
     require_no_polars_nan(rows)
     aggregates = groups.aggregate(name, rows, **options)
-    if name not in ("sum", "count") or str(series.dtype) == "Int64":
-        return aggregates
-    if series.dtype.is_float():
-        return aggregates * 1.0
-    return NarrowIntegers(aggregates._node, aggregates._shape)
-
-
-class NarrowIntegers(FixedArray):
-    """Counts or sums in one of polars' own integer types, such as UInt32.
-
-    Arithmetic in that type could wrap around, so they may only be divided, combined with a float,
-    or returned.
-    """
-
-    _priority = FixedArray._priority + 1
-
-    @classmethod
-    def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
-        has_float = any(type(operand) is float for operand in operands)
-        if as_ufunc(function) is not np.divide and not has_float:
-            refuse("computes in narrow integers")
-        return FixedArray._operate(function, operands)
+    if name in ("count", "sum", "min", "max"):
+        aggregates = with_type(aggregates, polars_scalar_type(rows, name))
+    if name == "sum" and is_narrow_integer(aggregates._scalar_type):
+        guard_array_overflow(aggregates)
+    return aggregates
 
 
 def _value_of(value: Traced, table: Table, groups: Groups | None = None) -> Traced:
@@ -156,7 +147,7 @@ def _evaluate_columns(
 def col(name: str) -> Expr:
     """The twin of `pl.col`, for the name of one column."""
     if not isinstance(name, str):
-        refuse("selects by type")
+        refuse(f"selects columns by {describe(name)}, where only one name is compiled")
     return Expr(lambda table, groups: table[name], name)
 
 
@@ -165,7 +156,7 @@ def length() -> Expr:
 
     def evaluate(table: Table, groups: Groups | None) -> Traced:
         if groups is None:
-            return Number(table._count()._node, np.uint32)
+            return Number(table._count()._node, _COUNT_TYPE)
         return _aggregate_groups(groups, "len", table, {})
 
     return Expr(evaluate, "len")
@@ -205,15 +196,19 @@ class Selected(Symbol):
         return value.item()
 
     def sort(self, by: str) -> "Selected":
-        if self._keys is None or by != self._keys.name:
-            refuse("sorts groups by their statistics")
+        if self._keys is None or not isinstance(by, str) or by != self._keys.name:
+            refuse(f"sorts by {describe(by)}, where only the name of the groups' key is compiled")
         ordered = Selected(self._columns, self._keys, self._groups)
         ordered._is_sorted = True
         return ordered
 
     def __getitem__(self, name: str) -> "_SelectedColumn":
+        if self._groups is None:
+            refuse("takes a column of a selection, where only `.item()` is compiled")
         if not self._is_sorted:
             refuse("takes groups in an order that polars does not fix")
+        if not isinstance(name, str) or name not in self._columns:
+            refuse(f"indexes groups by {describe(name)}, which names none of their statistics")
         self._require_all_labels()
         values = self._columns[name]
         current_trace().add_hazard(
@@ -246,9 +241,9 @@ class _GroupBy(Symbol):
 
     _description = "the groups"
 
-    def __init__(self, table: Table, by: str, maintain_order: bool = False) -> None:
+    def __init__(self, table: Table, by: str, *, maintain_order: bool = False) -> None:
         if not isinstance(by, str):
-            refuse("groups by several keys in polars")
+            refuse(f"groups by {describe(by)}, where only the name of one column is compiled")
         keys = table[by]
         if keys._values.null_count() > 0 or "Categorical" in str(keys._values.dtype):
             refuse("groups by missing labels or a Categorical in polars")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from fastboot._compiler.constants import real_value
-from fastboot._compiler.drawn import Drawn
+from fastboot._compiler.drawn import Drawn, is_nullable
 from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.numbers import (
@@ -19,8 +19,10 @@ from fastboot._compiler.numbers import (
     condition_of,
     guard_math_error,
     guard_overflow,
+    is_narrow_integer,
     node_of,
 )
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
@@ -43,8 +45,10 @@ def _conversion_to(python_type: type) -> Callable[[Traced], Number]:
 
     def twin(value: Traced) -> Number:
         node = node_of(value)
-        if not isinstance(value, Number) or value._keeps_axis is not None:
-            raise TypeError
+        if not isinstance(value, Number):
+            refuse(f"turns {describe(value)} into one number")
+        if value._keeps_axis is not None:
+            refuse("turns a batch into one number")
         if python_type is int:
             is_float = issubclass(value._scalar_type, float)
             return as_python_int(operate(np.trunc, value) if is_float else value)
@@ -64,7 +68,7 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
         return sum(values, start)
     is_series = values._library != "numpy"  # which yields Python's numbers
     if is_series and isinstance(values, Rows):
-        _require_complete(values)
+        _require_plain_numbers(values)
     total = reductions.total(as_rows(values))
     scalar_type = float if is_series else total._scalar_type
     if not is_series and isinstance(values, Rows):
@@ -73,8 +77,14 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
     return start + Number(total._node, scalar_type)
 
 
-def _require_complete(rows: Rows) -> None:
-    """Refuse rows that have missing values."""
+def _require_plain_numbers(rows: Rows) -> None:
+    """Refuse rows that have missing values, or that yield narrow integers from a Series."""
+    if (
+        rows._library == "pandas"
+        and is_nullable(rows._values)
+        and is_narrow_integer(rows._value_type())
+    ):
+        refuse(f"gives a Series of {rows._values.dtype} to a built-in function")
     if np.isnan(rows._column().values).any():
         refuse("gives missing values to a built-in function")
 
@@ -86,14 +96,14 @@ def _min_or_max(name: str, beats: Function) -> Function:
         if not isinstance(best, Number) and not isinstance(other, Number):
             return other if beats(other, best) else best
         if any(getattr(value, "_keeps_axis", None) is not None for value in (best, other)):
-            raise TypeError
+            refuse(f"takes Python's {name} of a batch")
         return choose_number(beats(node_of(other), node_of(best)), other, best)
 
     def twin(*arguments: Traced) -> Traced:
         values = arguments[0] if len(arguments) == 1 else arguments
         if not isinstance(values, Rows):
             return functools.reduce(better_of, values)
-        _require_complete(values)
+        _require_plain_numbers(values)
         extreme = getattr(as_rows(values), name)()
         return extreme if values._library == "numpy" else Number(extreme._node, float)
 
@@ -106,7 +116,7 @@ def _math_function(ufunc: np.ufunc) -> Function:
     def twin(*values: Traced) -> Number:
         nodes = [_float(value)._node if isinstance(value, Symbol) else value for value in values]
         if len(nodes) != ufunc.nin:
-            raise TypeError
+            refuse(f"passes {len(nodes)} arguments to a step that is compiled for {ufunc.nin}")
         node = Apply(ufunc, *nodes)
         if ufunc in (np.isnan, np.isinf, np.isfinite):
             return Number(node * 1.0, bool)
@@ -156,7 +166,7 @@ def _hasattr(value: Traced, name: str) -> bool:
 def _filter_warnings(action: str, *arguments: object, **options: object) -> None:
     """The twin of `filterwarnings` and `simplefilter`, which may only ignore warnings."""
     if action != "ignore":
-        refuse("traps warnings")
+        refuse(f"sets warnings to {action!r}")
 
 
 # The functions in `math` whose ufuncs have the same names, and then those with other names.

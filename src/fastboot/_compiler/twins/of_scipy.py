@@ -4,7 +4,7 @@ Only a test's statistic is compiled, so options that affect just its p-value, su
 and `method`, are accepted and ignored.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import entr
@@ -23,6 +23,7 @@ from fastboot._compiler.twins.operands import (
     as_floats,
     as_rows,
     column_of,
+    difference,
     guard_too_few_rows,
     has_varying_length,
     paired_columns,
@@ -37,18 +38,23 @@ from fastboot._typing import Floats
 _NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
 
 
-class ResultTuple(Symbol):
-    """A named tuple of `length` items, of which only the first few, `fields`, are compiled.
+class _UncompiledField(Symbol):
+    """An item of a `ResultTuple` that refuses every use."""
 
-    The others, such as a p-value, can be unpacked but not used.
+    def __init__(self, name: str) -> None:
+        self._description = f"the uncompiled `{name}` of a result"
+
+
+class ResultTuple(Symbol):
+    """A named tuple, of which only the first few items, `fields`, are compiled.
+
+    The `later_fields`, such as a p-value, can be unpacked but not used.
     """
 
-    _description = "a result of SciPy's"
-
-    def __init__(self, length: int, **fields: Traced) -> None:
+    def __init__(self, later_fields: Sequence[str], **fields: Traced) -> None:
+        self._description = f"a result ({', '.join([*fields, *later_fields])})"
         self._compiled_fields = fields
-        placeholders = [Symbol() for _ in range(length - len(fields))]
-        self._items = (*fields.values(), *placeholders)
+        self._items = (*fields.values(), *map(_UncompiledField, later_fields))
 
     def _attribute(self, name: str) -> Traced:
         if name == "correlation":  # SciPy's other name for it
@@ -71,7 +77,7 @@ def _as_number(node: Scalar, axis: Traced) -> Number:
 
 def _test_result(statistic: Scalar, axis: Traced) -> ResultTuple:
     """Return a test's (statistic, pvalue), of which only the statistic can be used."""
-    return ResultTuple(2, statistic=_as_number(statistic, axis))
+    return ResultTuple(["pvalue"], statistic=_as_number(statistic, axis))
 
 
 def builtin_twin(statistic: Builtin) -> Function:
@@ -104,7 +110,7 @@ def linregress(x: Traced, y: Traced) -> ResultTuple:
     slope, intercept = correlations.fit_line(x, y)
     r = formulas.pearson(*paired_columns(x, y))
     current_trace().add_hazard(np.isnan(r), "a resample leaves linregress a constant")
-    return ResultTuple(5, slope=slope, intercept=intercept, rvalue=Number(r))
+    return ResultTuple(["pvalue", "stderr"], slope=slope, intercept=intercept, rvalue=Number(r))
 
 
 def trim_mean(a: Traced, proportiontocut: float, axis: Traced = 0) -> Number:
@@ -134,8 +140,8 @@ def kurtosis(a: Traced, axis: Traced = 0, fisher: bool = True, bias: bool = True
 
 
 def gmean(a: Traced, axis: Traced = 0) -> Traced:
-    """The twin of `gmean`, the geometric mean."""
-    return operate(np.exp, operate(np.log, as_floats(a)).mean(axis))
+    """The twin of `gmean`, the geometric mean. It takes logarithms in the values' own precision."""
+    return operate(np.exp, operate(np.log, as_rows(a)).mean(axis))
 
 
 def variation(a: Traced, axis: Traced = 0) -> Traced:
@@ -161,7 +167,7 @@ def ttest_1samp(
 
 
 def ttest_rel(a: Traced, b: Traced, axis: Traced = 0, *, alternative: str = "") -> ResultTuple:
-    return ttest_1samp(as_floats(a) - as_floats(b), 0, axis)
+    return ttest_1samp(difference(a, b), 0, axis)
 
 
 def f_oneway(*samples: Traced, axis: Traced = 0) -> ResultTuple:
@@ -270,7 +276,10 @@ def median_abs_deviation(x: Traced, axis: Traced = 0, *, scale: Traced = 1.0) ->
 
 
 def winsorize(a: Traced, limits: Traced) -> Traced:
-    """The twin of `mstats.winsorize`, which clips the rows at two of their order statistics."""
+    """The twin of `mstats.winsorize`, which clips the rows at two of their order statistics.
+
+    The real one returns a masked array. Later steps make it a hazard that a value would be masked.
+    """
     low, high = real_value(limits) if isinstance(limits, list | tuple) else (limits, limits)
     rows = _rows_to_rank(a)
     ordered = arrays.sort(rows)
@@ -279,10 +288,11 @@ def winsorize(a: Traced, limits: Traced) -> Traced:
         refuse("winsorises infinite values")
     n_low = as_python_int(operate(np.trunc, n * float(low or 0)))
     n_high = as_python_int(operate(np.trunc, n * float(high or 0)))
+    current_trace().has_masked_arrays = True
     return arrays.clip(rows, ordered[n_low], ordered[n - n_high - 1])
 
 
-def entropy(pk: Traced, base: float = np.e) -> Number:
+def entropy(pk: Traced, *, base: float = np.e) -> Number:
     """The twin of `entropy`, for one distribution, which need not sum to 1."""
     weights = as_floats(pk)
     return operate(entr, weights / weights.sum()).sum() / np.log(base)

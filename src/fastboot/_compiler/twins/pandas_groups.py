@@ -6,18 +6,35 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from fastboot._compiler.constants import is_constant
+from fastboot._compiler.constants import by_keyword, real_value
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis, any_entry, bounded, gather
-from fastboot._compiler.grouping import Groups
+from fastboot._compiler.fixed_arrays import (
+    FixedArray,
+    along_axis,
+    any_entry,
+    bounded,
+    gather,
+    with_type,
+)
+from fastboot._compiler.grouping import AGGREGATES, Groups
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.numbers import is_narrow_integer, sum_type
+from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
+from fastboot._compiler.symbolic import (
+    Container,
+    Function,
+    Node,
+    Symbol,
+    Traced,
+    refuse,
+    require_options_among,
+)
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
-from fastboot._statistics.expression import Apply
+from fastboot._statistics.expression import Apply, Scalar
+from fastboot._typing import Floats
 
-AGGREGATES = ("count", "sum", "mean", "var", "std", "sem", "median", "quantile", "min", "max")
 _GROUP_AGGREGATES = (*AGGREGATES, "size", "nunique")
 _MAX_GROUPS_IN_LOOP = 50  # the body of a loop, or of `apply`, is traced once for each group
 
@@ -76,14 +93,37 @@ class Grouped(Symbol):
     def _aggregate_column(self, name: Traced, rows: Traced, **options: Traced) -> Traced:
         """Return the aggregate of this name, such as "mean", of one column in each group."""
         if not isinstance(name, str):
-            refuse("aggregates groups by a function")
+            refuse(f"aggregates groups by {describe(name)}, where only a name is compiled")
         if self._groups.lie_within_units():
             return self._aggregate_within_clusters(name, rows, options)
         if name == "size":
             return self._with_labels(self._groups.sizes(), name)
         if name == "count":
             return self._with_labels(self._groups.aggregate("sum", rows.notna()), name)
-        return self._with_labels(self._groups.aggregate(name, rows, **options), name)
+        aggregates = self._groups.aggregate(name, rows, **options)
+        return self._with_labels(self._in_real_type(aggregates, name, rows), name)
+
+    def _in_real_type(self, aggregates: FixedArray, name: str, rows: Rows) -> FixedArray:
+        """Give aggregates the type that pandas does, in which later arithmetic may wrap around."""
+        value_type = rows._value_type()
+        is_narrow = is_narrow_integer(value_type)
+        if name in ("min", "max") and (is_narrow or value_type is np.bool_):
+            return with_type(aggregates, value_type)
+        if name != "sum" or not is_narrow:
+            return aggregates
+
+        # Sums keep the values' type if they all fit in it, and otherwise have 64 bits. Assuming the
+        # narrow type is always safe, since arithmetic that leaves its range is a hazard.
+        if not _overflows(self._sums_in_data(rows), value_type).any():
+            return with_type(aggregates, value_type)
+        _guard_narrowing(~any_entry(_overflows(aggregates._node, value_type), 1), value_type)
+        return with_type(aggregates, sum_type(value_type))
+
+    def _sums_in_data(self, rows: Rows) -> Floats:
+        """Return the sum of each group in the data as given."""
+        codes = self._groups.codes
+        values = np.nan_to_num(rows._column().values)
+        return np.asarray(np.bincount(codes[codes >= 0], values[codes >= 0]), dtype=np.float64)
 
     def _aggregate_within_clusters(
         self, name: str, rows: Traced, options: dict[str, Traced]
@@ -93,18 +133,30 @@ class Grouped(Symbol):
         Every copy of a group has the aggregate that the group has in the data. So the result is
         rows: the first row of each group, holding that value.
         """
-        if name not in _GROUP_AGGREGATES or not is_constant(options):
-            refuse(f"takes the {name} of groups")
+        if name not in _GROUP_AGGREGATES:
+            refuse(f"takes the `{name}` of groups, which is not compiled")
+        options = real_value(options)
         values = self._keys[0] if name == "size" else rows._values
         aggregate_by_row = values.groupby(self._groups.codes).transform(name, **options)
-        result = Rows(aggregate_by_row, rows._sample, self._groups.first_row_mask(), rows._n_rows)
+        first_rows = self._groups.first_row_mask()
+        if name == "sum" and is_narrow_integer(rows._value_type()):  # as in `_in_real_type`
+            is_large = _overflows(self._sums_in_data(rows), rows._value_type())
+            if is_large.any():
+                large_rows = first_rows & is_large[self._groups.codes]
+                n_large = Rows(values, rows._sample, large_rows, rows._n_rows)._count()
+                _guard_narrowing(n_large._node == 0, rows._value_type())
+            else:  # the rows in no group may have widened it
+                aggregate_by_row = aggregate_by_row.where(first_rows, 0).astype(values.dtype)
+        result = Rows(aggregate_by_row, rows._sample, first_rows, rows._n_rows)
         result._group_keys = tuple(self._keys)
         return result
 
     def _aggregate(self, name: str, *arguments: Traced, **options: Traced) -> Traced:
         """The twin of a method such as `mean`, which gives a Series, or for a table a frame."""
         if arguments:
-            options["q" if name == "quantile" else "ddof"] = arguments[0]
+            options |= by_keyword(getattr(self._template.groupby(level=0), name), arguments)
+        if options.get("interpolation") == "linear":  # the default
+            del options["interpolation"]
         source = self._source
         if isinstance(source, Rows) or name == "size":
             return self._aggregate_column(name, source, **options)
@@ -122,8 +174,12 @@ class Grouped(Symbol):
         A column takes a list of them, and a table a dict of them by column. Either takes keywords.
         """
         source = self._source
-        if isinstance(how, str) and not named:
-            return self._aggregate(how)
+        if isinstance(how, str):
+            return self._aggregate(how, **named)
+        if how is not None:
+            require_options_among(named)
+            if not isinstance(how, list | tuple if isinstance(source, Rows) else dict):
+                refuse(f"aggregates groups by {describe(how)}, which is not compiled")
         results = {}
         if isinstance(source, Rows):
             requests = named or {name: name for name in how}
@@ -135,7 +191,7 @@ class Grouped(Symbol):
                 results[label] = self._aggregate_column(name, source[column])
         return labelled_frame(results)
 
-    def _apply(self, function: Function, include_groups: bool = False) -> Labelled:
+    def _apply(self, function: Function, *, include_groups: bool = False) -> Labelled:
         """The twin of `apply`, for a function that returns one number for each group."""
         return labelled_series([function(group) for _, group in self], self._template.index)
 
@@ -145,8 +201,12 @@ class Grouped(Symbol):
     def __iter__(self) -> Iterator[tuple[Hashable, Drawn]]:
         """Yield each group's label and rows. It is a hazard that a resample lacks a group."""
         groups = self._groups.require_spanning_units()
-        if groups.n_groups > _MAX_GROUPS_IN_LOOP or not self._is_sorted or len(self._keys) > 1:
-            refuse("loops over many groups")
+        if groups.n_groups > _MAX_GROUPS_IN_LOOP:
+            refuse(f"loops over more than {_MAX_GROUPS_IN_LOOP} groups")
+        if not self._is_sorted:
+            refuse("loops over groups whose order follows the resample, under `sort=False`")
+        if len(self._keys) > 1:
+            refuse("loops over the groups of several keys")
         current_trace().add_hazard(any_entry(groups.absent(), 1), "a resample lacks a label")
         source = self._source
         for code, label in enumerate(self._template.index):
@@ -167,13 +227,26 @@ class Grouped(Symbol):
         return super()._attribute(name)
 
 
+def _overflows(sums: Node, integer_type: type) -> Node:
+    """Return the condition, for each sum, that it lies outside the range of an integer type."""
+    limits = np.iinfo(integer_type)
+    return (sums < limits.min) | (sums > limits.max)
+
+
+def _guard_narrowing(all_sums_fit: Scalar, integer_type: type) -> None:
+    """Note the hazard that a resample's sums fit in a type for which the data's are too large."""
+    trace = current_trace()
+    if not (trace.scheme.weighted or trace.data.is_weighted):  # pandas never sees weighted rows
+        trace.add_hazard(all_sums_fit, f"a resample's sums of groups stay {integer_type.__name__}")
+
+
 def _real_key(key: Traced, source: Drawn, name: str | None = None) -> Container:
     """Return the real Series of labels by which `source` is to be grouped.
 
     The key must have the same rows, unless it is a whole Series, which pandas aligns by its index.
     """
     if not isinstance(key, Rows):
-        refuse("groups by something other than the rows' own labels")
+        refuse(f"groups by {describe(key)}, and not by the rows' own labels")
     if key._where is not None or source._where is None or key._library != "pandas":
         require_same_rows([key, source])
     if key._library == "pandas":
@@ -206,7 +279,7 @@ def groupby(
     given_keys = by if isinstance(by, list) else [by]
     key_rows = [_look_up_key(source, key) for key in given_keys]
     if not dropna:
-        raise TypeError
+        refuse("passes `dropna=False`, which is not compiled")
     keys = [_real_key(rows, source) for rows in key_rows]
     # Without `observed=True`, some versions of pandas list the absent categories too.
     categoricals = [] if observed else [key for key in keys if hasattr(key, "cat")]
@@ -240,7 +313,7 @@ def _unstack(cells: Labelled, fill: float) -> Labelled:
     return Labelled(gather(cells._values, positions, fill), template)
 
 
-def crosstab(index: Traced, columns: Traced, normalize: bool | str = False) -> Labelled:
+def crosstab(index: Traced, columns: Traced, *, normalize: bool | str = False) -> Labelled:
     """The twin of `pd.crosstab`, for the counts or proportions of two columns of labels."""
     keys = [_real_key(index, index, "row_0"), _real_key(columns, index, "col_0")]
     grouped = Grouped(index, keys, is_sorted=True, may_list_absent=False)
@@ -260,16 +333,22 @@ def pivot_table(
     columns: Traced = None,
     aggfunc: str = "mean",
     fill_value: Traced = None,
+    *,
     observed: bool | None = None,
 ) -> Labelled:
     """The twin of `pivot_table`, for one aggregate of one column, by one or two others."""
-    if not all(isinstance(name, str) for name in (values, index, columns or "", aggfunc)):
-        raise TypeError
+    names = {"values": values, "index": index, "aggfunc": aggfunc}
+    if columns is not None:
+        names["columns"] = columns
+    for option, name in names.items():
+        if not isinstance(name, str):
+            refuse(f"passes `{option}` as {describe(name)}, where only one name is compiled")
     keys = [index] if columns is None else [index, columns]
     grouped = groupby(table, keys, observed=observed)
     grouped._groups.require_spanning_units()
     if aggfunc in ("var", "std", "sem") or table[values]._values.isna().any():
-        refuse("pivots values that may be missing")  # pandas drops a row or column of those
+        # pandas drops a row or column of those.
+        refuse(f"pivots a {aggfunc} that may be missing in some cells")
     cells = grouped[values]._aggregate(aggfunc)
     if grouped._may_list_absent or aggfunc in ("sum", "count", "size") or fill_value is not None:
         cells._require_all_labels()

@@ -14,10 +14,17 @@ from fastboot._compiler.drawn import outside_as_rows
 from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
-from fastboot._compiler.numbers import Number, guard_overflow
+from fastboot._compiler.numbers import Number, guard_overflow, sum_type
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Container, Function, Traced, operate, refuse
+from fastboot._compiler.symbolic import (
+    Container,
+    Function,
+    Traced,
+    operate,
+    refuse,
+    require_options_among,
+)
 from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import (
@@ -51,6 +58,7 @@ def _reduce(
     name: str, a: Traced, keeps_axis: bool | None, skip_nan: bool, **options: Traced
 ) -> Number:
     """Apply NumPy's reduction of this name to one-dimensional values of varying length."""
+    require_options_among(options, ("ddof", "q", "method", "weights"))
     if not isinstance(a, Rows):
         return _reduce_derived(name, a, keeps_axis, skip_nan, **options)
     if a._where is not None and not options:
@@ -75,14 +83,13 @@ def _reduce(
 
 def _result_type(name: str, rows: Rows, options: dict[str, Traced]) -> type:
     """Return the scalar type of NumPy's reduction. Refuse to interpolate narrow integers."""
-    dtype = getattr(rows._values.dtype, "numpy_dtype", rows._values.dtype)
+    value_type = rows._value_type()
     picks_a_value = options.get("method") in ("lower", "higher", "nearest")
-    if not isinstance(dtype, np.dtype):
-        return np.float64
     if name == "sum":
-        return type(np.ones(1, dtype).sum())
+        return sum_type(value_type)
     if name in ("min", "max") or picks_a_value:
-        return dtype.type
+        return value_type
+    dtype = np.dtype(value_type)
     if "q" in options and dtype.kind in "bi" and dtype.itemsize < 8:
         refuse(f"interpolates between values of dtype {dtype}")  # their difference may wrap
     return np.float64
@@ -145,16 +152,17 @@ def _weighted_quantile(a: Rows, q: float, weights: Traced, method: str) -> Numbe
     """Return the least value at which the cumulative weight reaches the proportion `q`."""
     groups, distinct_values = Groups.by_value(a)
     row_weights = groups.finite_values(as_rows(weights))
-    if (
-        method != "inverted_cdf"
-        or not np.all(row_weights > 0)
-        or not 0 < q < 1
-        or np.isnan(a._column().values).any()
-    ):
-        refuse("takes such a weighted quantile")
+    if method != "inverted_cdf":
+        refuse(f"takes a weighted quantile by the method {method!r}")
+    if not np.all(row_weights > 0):
+        refuse("has weights that are not all positive")
+    if not 0 < q < 1:
+        refuse("takes a weighted minimum or maximum")
+    if np.isnan(a._column().values).any():
+        refuse("takes a weighted quantile of missing values")
     cumulative = as_varying(groups.sums(row_weights)[0]).cumsum()
     n_below = (cumulative / cumulative[-1] < float(q)).sum()
-    return as_varying(distinct_values)[n_below]
+    return Number(as_varying(distinct_values)[n_below]._node, a._value_type())
 
 
 def _at_each_level(quantile: Callable[..., Number], q: Traced) -> Traced:
@@ -192,7 +200,7 @@ def numpy_reduction(name: str) -> Function:
         if not has_varying_length(a):
             return along_axis(getattr(np, name), a, axis, keepdims=keepdims, **options)
         if isinstance(a, Table | LazyTable):
-            refuse(f"takes a {name} of a frame")
+            refuse(f"takes NumPy's {name} of a frame")
         is_series = a._library != "numpy"
         keeps_axis = current_trace().check_axis(axis, keepdims)
         if is_series and name in _DELEGATED_TO_SERIES:
@@ -224,8 +232,12 @@ def _reduce_matrix(
         return as_fixed([reduction(column, **options) for column in matrix._columns()])
     if axis is None and not keepdims and not options and name in ("sum", "mean", "min", "max"):
         return along_axis(getattr(np, name), [reduction(column) for column in matrix._columns()])
-    if axis not in (1, -1) or not isinstance(matrix, Table):
-        refuse("reduces a whole table")
+    if axis not in (1, -1):
+        refuse(
+            "passes `keepdims` for a table" if keepdims else f"takes the {name} of a whole table"
+        )
+    if not isinstance(matrix, Table):
+        refuse(f"takes the {name} of each row of {matrix._description}")
 
     def reduce_each_row(values: Container) -> Container:
         return getattr(np, name)(values, axis=1, keepdims=keepdims, **real_value(options))
