@@ -39,13 +39,18 @@ class _Silenced(Warning, metaclass=_MatchesWhileSilenced):
 _IGNORE_WHILE_SILENCED = ("ignore", None, _Silenced, None, 0)
 
 
+def current_filters() -> list[Any]:
+    """The list of warning filters in force. From Python 3.14, each context may have its own."""
+    return getattr(warnings, "_get_filters", lambda: warnings.filters)()
+
+
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Ignore the warnings of this thread, and of no other, inside a `with` block.
 
     `warnings.catch_warnings` would silence other threads too, and could leave them so.
     """
-    filters: Any = warnings.filters  # a list, though it is declared as a read-only sequence
+    filters = current_filters()
     token = _is_silenced.set(True)
     filters.insert(0, _IGNORE_WHILE_SILENCED)
     try:

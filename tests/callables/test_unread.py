@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from support import OneAtATime, autoregression, engines, libraries, normal
 
 import fastboot as fb
@@ -186,3 +187,41 @@ def test_partitions_omit_only_what_is_read():
     result = fb.bootstrap(parts, level, nan_policy="omit", **K)
     assert result.statistic == pytest.approx(frame.x.mean())
     assert "Rows: 16 used, 8 omitted" in repr(result)
+
+
+def test_unread_columns_of_a_wide_matrix():
+    values = normal(150, 210)
+    values[0] = values[1 + np.arange(105), np.arange(1, 210, 2)] = np.nan
+    found = fb.jackknife(values, lambda m: m[:, ::2].mean(), whole_rows=True, nan_policy="omit")
+    assert found.statistic == pytest.approx(values[1:, ::2].mean())
+
+
+def test_columns_are_judged_within_each_group():
+    frame = pd.DataFrame({"site": np.arange(N) // 12, "old": X, "new": X * GAPS, "note": GAPS})
+
+    def level_of_site(d):
+        return np.mean(d[["old", "new"][np.unique(d["site"]).item()]].to_numpy() > 4)
+
+    found = fb.bootstrap(frame, level_of_site, by="site", nan_policy="omit", **K)
+    assert_allclose(found.statistic, [np.mean(X[:12] > 4), np.mean(X[12:][GAPS[12:] == 1] > 4)])
+
+
+STATUS = [None if np.isnan(gap) else "ok" for gap in GAPS]
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic"),
+    [
+        (pd.DataFrame({"x": X, "s": STATUS}), lambda d: d.x[d.s != "void"].mean()),
+        (pd.DataFrame({"x": X, "s": STATUS}), lambda d: d.x[~d.s.isin(["void"])].mean()),
+        (pd.DataFrame({"x": X, "s": GAPS}), lambda d: d.query("s != 999").x.mean()),
+        (
+            pl.DataFrame({"x": X, "s": STATUS}),
+            lambda d: d.filter(pl.col("s").ne_missing("void"))["x"].mean(),
+        ),
+        ((X, np.array(STATUS)), lambda x, s: x[s != "void"].mean()),
+    ],
+)
+def test_a_column_that_is_compared_with_an_absent_label_is_read(data, statistic):
+    found = fb.jackknife(data, statistic, paired=True, nan_policy="omit")
+    assert found.statistic == pytest.approx(X[GAPS == 1].mean())

@@ -1,11 +1,14 @@
 """The library leaves its host as it found it."""
 
+import subprocess
 import sys
 import threading
 import time
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from support import Plain, run_python
@@ -165,3 +168,41 @@ def test_other_processes_leave_few_calls_to_this_one():
     x = np.random.default_rng(0).normal(size=60)
     fb.bootstrap(x, slow, n_resamples=200, method="BCa", workers=2, rng=0)
     assert len(calls) <= 5  # the estimate, and two checks each of the resamples and the jackknife
+
+
+def test_warnings_still_arrive_after_a_run_on_joblibs_threads():
+    def slow_mean(x):
+        time.sleep(0.002)
+        return x.mean()
+
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        for seed in range(6):
+            with joblib.parallel_config(backend="threading"):
+                options = {"n_resamples": 200, "rng": seed, "method": "percentile"}
+                fb.bootstrap(np.arange(30.0), slow_mean, workers=3, **options)
+        warnings.warn("afterwards", stacklevel=1)
+    assert [str(each.message) for each in heard] == ["afterwards"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="the flag is new in 3.14")
+def test_trials_are_silent_when_each_context_has_its_own_filters():
+    program = """
+import warnings
+from fastboot._warn import silenced
+with warnings.catch_warnings(action="error"), silenced():
+    warnings.warn("in a trial")
+"""
+    subprocess.run([sys.executable, "-X", "context_aware_warnings=1", "-c", program], check=True)
+
+
+@pytest.mark.parametrize("permutation_type", ["independent", "samples"])
+def test_an_exact_test_past_its_limit_is_refused_before_it_allocates(permutation_type):
+    samples = tuple(np.random.default_rng(0).integers(9, size=(2, 100_000)))
+    tracemalloc.start()
+    with pytest.raises(MemoryError, match="arrangements"):
+        fb.permutation_test(
+            samples, fb.stat.mean_difference, permutation_type=permutation_type, n_resamples=np.inf
+        )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * sum(sample.nbytes for sample in samples)

@@ -8,6 +8,7 @@ _FEWEST_VALUES = 20  # so many jackknife groups cover as well as 100, to within 
 _UNCOUNTED = 5  # the estimate itself, and the check of a compiled form or of the workers
 # A trial that can be done without leaves this many: 20 jackknife groups, and the interval's trials.
 KEPT_FOR_INTERVAL = 44
+LEAST_FOR_INTERVAL = _FEWEST_VALUES + _FOR_LAST_TRIALS  # left even by a trial that matters more
 
 
 class CallBudget:

@@ -7,6 +7,7 @@ of prices. It does so if renaming the labels one to one changes its value.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from fastboot._callables.factors import (
     pandas_indexes,
     possible_label_columns,
 )
-from fastboot._callables.mentions import names_used, splits_by_group
+from fastboot._callables.mentions import splits_by_group
 from fastboot._callables.merging import refuse_merged_copies, try_on_rows
 from fastboot._callables.outputs import Entries
 from fastboot._data.columns import without_columns
@@ -46,11 +47,6 @@ def find_separator(
     the function would merge copies whatever is changed.
     """
     function, trial = caller.members[0].function, Trial(caller, source)
-    if splits_by_group(function):  # copies under one label stay in one fold, and so do not leak
-        if units is not None:
-            refuse_merged_copies(trial, CopySeparator(), units, looked_up_names=[])
-        return CopySeparator()
-
     indexes = pandas_indexes(observed).values()
     index_identifies_rows = bool(indexes) and all(
         index.is_unique and index.nlevels == 1 for index in indexes
@@ -60,25 +56,37 @@ def find_separator(
         columns = possible_label_columns(source, units)
         if not index_identifies_rows:
             columns |= index_levels(source)
-        factors = [factor for factor in as_factors(source, columns) if factor.is_nested_in(units)]
+        factors = as_factors(source, columns)
+    used_factors = partial(_possibly_used, trial, factors)
+    if splits_by_group(function):  # copies under one label stay in one fold, and so do not leak
+        if units is not None:
+            refuse_merged_copies(trial, CopySeparator(), units, [], used_factors)
+        return CopySeparator()
 
-    # Whole rows may be distinct without some factor, but their copies are not.
-    compares_rows = bool(factors) and "drop_duplicates" in names_used(function)
-    used = factors if compares_rows else _possibly_used(trial, factors)
+    nested = [factor for factor in factors if units is not None and factor.is_nested_in(units)]
+    used = _possibly_used(trial, nested)
     looked_up = [factor for factor in used if _is_looked_up(trial, factor, example_rows)]
     separator = CopySeparator(tuple(factor for factor in used if factor not in looked_up))
+    on_example = cache(lambda separator: try_on_rows(trial, separator, example_rows))
 
-    if index_identifies_rows and _resetting_index_matters(trial, separator, example_rows):
-        (index_factor,) = as_factors(observed, index_levels(observed))
-        if not _is_looked_up(
-            trial if source is observed else Trial(caller, observed), index_factor
-        ):
-            separator = replace(separator, resets_index=True)
+    # Unused labels still matter to a function such as `drop_duplicates`, and an index to one that
+    # aligns rows. One trial rules out both for most functions.
+    all_labels = CopySeparator(tuple(factor for factor in nested if factor not in looked_up))
+    everything = replace(all_labels, resets_index=index_identifies_rows)
+    if everything != separator and not agree(on_example(separator), on_example(everything)):
+        if on_example(all_labels) and not agree(on_example(separator), on_example(all_labels)):
+            separator = all_labels
+        with_new_index = replace(separator, resets_index=True)
+        if index_identifies_rows and not agree(on_example(separator), on_example(with_new_index)):
+            (index_factor,) = as_factors(observed, index_levels(observed))
+            on_observed = trial if source is observed else Trial(caller, observed)
+            if not _is_looked_up(on_observed, index_factor):
+                separator = with_new_index
 
     if units is not None:
         # A factor with a different label in every row makes no groups.
         names = [factor.name for factor in looked_up if factor.n_labels < factor.n_rows]
-        refuse_merged_copies(trial, separator, units, looked_up_names=names)
+        refuse_merged_copies(trial, separator, units, names, used_factors)
     return separator
 
 
@@ -92,15 +100,6 @@ def separator_of_every_factor(caller: Caller, data: Data) -> CopySeparator:
     used = _possibly_used(trial, as_factors(data, possible_label_columns(data, one_cluster)))
     relabelled = [factor for factor in used if not _is_looked_up(trial, factor)]
     return CopySeparator(tuple(relabelled))
-
-
-def _resetting_index_matters(
-    trial: Trial, separator: CopySeparator, rows: Sequence[Indices]
-) -> bool:
-    """Whether the statistic on these rows fails, or changes when the frames get a new index."""
-    with_old_index = try_on_rows(trial, separator, rows)
-    with_new_index = try_on_rows(trial, replace(separator, resets_index=True), rows)
-    return not agree(with_old_index, with_new_index)
 
 
 def _possibly_used(trial: Trial, factors: list[Factor]) -> list[Factor]:
@@ -124,7 +123,10 @@ def _matter(trial: Trial, factors: list[Factor]) -> bool:
     data = trial.data
     positions: dict[int, list[int]] = {}  # by variable
     for column in [column for factor in factors for column in factor.columns]:
-        if column.is_index_level or not isinstance(data.variables[column.variable], FrameVariable):
+        is_in_frame = (
+            isinstance(data.variables[column.variable], FrameVariable) and not data.as_series
+        )
+        if column.is_index_level or not is_in_frame:
             return True
         positions.setdefault(column.variable, []).append(column.position)
     arguments = data.arguments()

@@ -17,7 +17,7 @@ from fastboot._data.columns import Values, numbers_in, with_columns
 from fastboot._data.containers import is_pandas
 from fastboot._data.labels import is_nested_in
 from fastboot._data.samples import Data, FrameVariable, Place
-from fastboot._typing import Indices
+from fastboot._typing import Array, Indices
 
 _N_RENAMINGS = 4
 _SPARSE_CODES = 4  # in every other renaming, there are this many possible codes for each label
@@ -77,7 +77,7 @@ class Factor:
             labels = _labels_like(column.first_label, column_codes)
             argument = relabelled[column.variable]
             if column.is_index_level:
-                argument = _with_index_level(argument, ~column.position, labels)
+                argument = with_index_level(argument, ~column.position, labels)
             else:
                 argument = with_columns(argument, column.axis, {column.position: labels})
             relabelled[column.variable] = argument
@@ -140,8 +140,12 @@ class CopySeparator:
             arguments = [_with_default_index(x) if is_pandas(x) else x for x in arguments]
         if self.factors:
             copy_numbers = list(map(_copy_numbers, rows))
+            first_code = 0  # each factor has codes of its own, so that no two columns come to match
             for factor in self.factors:
-                arguments = factor.relabel(arguments, factor.codes_of_copies(rows, copy_numbers))
+                by_column = factor.codes_of_copies(rows, copy_numbers)
+                by_column = [np.where(codes < 0, codes, codes + first_code) for codes in by_column]
+                arguments = factor.relabel(arguments, by_column)
+                first_code = max(first_code, *(int(codes.max()) + 1 for codes in by_column))
         return arguments
 
 
@@ -175,20 +179,29 @@ def possible_label_columns(data: Data, units: UnitsOfRows) -> NamedColumns:
         variable = data.variables[i]
         is_frame = isinstance(variable, FrameVariable)
         has_clusters = units[data.sample_of(i)] is not None
-        if (is_frame or has_clusters) and _may_hold_labels(column):
+        if (is_frame or has_clusters) and _may_hold_labels(column, has_clusters):
             name = repr(variable.names()[j]) if is_frame else f"column {j} of argument {i}"
             columns[i, j] = name, column
     return columns
 
 
-def _may_hold_labels(column: Values) -> bool:
-    """Whether a column has a single value for each row, and no fractional numbers."""
+def _may_hold_labels(column: Values, has_clusters: bool) -> bool:
+    """Whether a column has a single value for each row, and is not plainly a measurement.
+
+    Fractional numbers can only be the labels of clusters, and some rows then share one.
+    """
     if len(column.shape) > 1 or isinstance(column.dtype, nw.Struct | nw.List | nw.Array):
         return False
     numbers = numbers_in(column)
-    if numbers is None or numbers.dtype.kind != "f":
+    if numbers is None or not _has_fractions(numbers):
         return True
-    return np.array_equal(np.rint(numbers), numbers, equal_nan=True)
+    return has_clusters and len(np.unique(numbers)) < len(numbers)
+
+
+def _has_fractions(numbers: Array) -> bool:
+    return numbers.dtype.kind == "f" and not np.array_equal(
+        np.rint(numbers), numbers, equal_nan=True
+    )
 
 
 def as_factors(data: Data, named_columns: NamedColumns) -> list[Factor]:
@@ -260,7 +273,7 @@ def _labels_like(example: Values, codes: Indices) -> Values:
     return series
 
 
-def _with_index_level(frame: LibraryObject, level: int, labels: Values) -> LibraryObject:
+def with_index_level(frame: LibraryObject, level: int, labels: Values) -> LibraryObject:
     """A pandas frame with these labels in one level of its index."""
     pandas, index = nw.dependencies.get_pandas(), frame.index
     levels = [index.get_level_values(i) for i in range(index.nlevels)]

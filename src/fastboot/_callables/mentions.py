@@ -1,16 +1,16 @@
-"""Finds the names that a function's code mentions, as hints where trials alone cannot tell."""
+"""Finds whether a function uses one of scikit-learn's metrics or group splitters.
+
+No trial can tell that, so this follows the names in the function's code.
+"""
 
 import contextlib
-import dis
 import inspect
 import itertools
 import sys
 from collections.abc import Iterator
 from functools import partial
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import TypeGuard
-
-import numpy as np
 
 from fastboot._statistics.builtin import Builtin, is_metric
 
@@ -19,10 +19,6 @@ _MOST_ITEMS_SEARCHED = 50  # of a dict, list or tuple
 _LIBRARIES = {"builtins", "numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels"}
 _MODULES_OF_METRICS = ("sklearn.metrics", "fastboot.stat")
 
-# Methods whose arguments name the columns to group by, and methods that count distinct values.
-_GROUP_BY = {"groupby", "group_by", "over", "drop_duplicates"}
-_COUNT_DISTINCT = {"nunique", "n_unique"}
-_GROUPING = _GROUP_BY | _COUNT_DISTINCT | {"unique", "value_counts", "pivot_table", "bincount"}
 _GROUP_SPLITTERS = {
     "GroupKFold",
     "StratifiedGroupKFold",
@@ -30,7 +26,6 @@ _GROUP_SPLITTERS = {
     "LeaveOneGroupOut",
     "LeavePGroupsOut",
 }
-_WORDS_TO_TRANSFORM = 5  # how far from a grouping's last key `transform` is looked for
 
 
 def metrics_used(function: object) -> set[str]:
@@ -45,68 +40,16 @@ def metrics_used(function: object) -> set[str]:
     return names
 
 
-def names_used(function: object) -> set[str]:
-    """The attributes and globals in a function's code, and the names of the objects it can reach.
-
-    An object that has no name counts under the name of its type.
-    """
-    names = set()
-    for reached in _reachable_from(function):
-        if isinstance(reached, type | FunctionType | BuiltinFunctionType | np.ufunc):
-            names.add(reached.__name__)
-        else:
-            names.add(type(reached).__name__)
-        if _is_written_by_user(reached):
-            for code in _with_nested_code(reached.__code__):
-                names.update(code.co_names)
-    return names
-
-
-def groups_rows(function: object) -> bool:
-    """Whether a function mentions a way to group rows, or to count distinct values."""
-    return bool(names_used(function) & _GROUPING)
-
-
 def splits_by_group(function: object) -> bool:
     """Whether a function mentions cross-validation with folds of whole groups."""
-    return bool(names_used(function) & _GROUP_SPLITTERS)
-
-
-def keys_grouped_by(function: object) -> set[tuple[str, ...]]:
-    """The column names by which a function groups or counts, with a tuple for each grouping.
-
-    Only names that its code spells out are found, as in `d.groupby(["school", "room"])` and
-    `d.user.nunique()`.
-    """
-    keys: set[tuple[str, ...]] = set()
+    names: set[str] = set()
     for reached in _reachable_from(function):
+        names.add(reached.__name__ if isinstance(reached, type) else type(reached).__name__)
         if _is_written_by_user(reached):
-            for code in _with_nested_code(reached.__code__):
-                keys.update(_grouping_keys_in(code))
-    return keys
-
-
-def _grouping_keys_in(code: CodeType) -> Iterator[tuple[str, ...]]:
-    """Yield the column names of each grouping in one piece of bytecode."""
-    # Read the code as its names and strings in order, with None for each call.
-    instructions = [
-        instruction
-        for instruction in dis.get_instructions(code)
-        if isinstance(instruction.argval, str) or instruction.opname.startswith("CALL")
-    ]
-    words = [None if step.opname.startswith("CALL") else step.argval for step in instructions]
-    parameter_names = code.co_varnames[: code.co_argcount]
-    for i, word in enumerate(words):
-        if word in _COUNT_DISTINCT:
-            yield (str(words[i - 1]),)
-        elif word in _GROUP_BY:
-            if instructions[i - 1].opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-                continue  # it groups an object from outside the function, not the resample
-            key = list(itertools.takewhile(bool, words[i + 1 :]))  # up to the call
-            last_of_key = i + len(key)
-            # A transform gives a value for each row, which merging copies may not change.
-            if "transform" not in words[last_of_key : last_of_key + _WORDS_TO_TRANSFORM]:
-                yield tuple(str(name) for name in key if name not in parameter_names)
+            names.update(
+                name for code in _with_nested_code(reached.__code__) for name in code.co_names
+            )
+    return bool(names & _GROUP_SPLITTERS)
 
 
 def _reachable_from(start: object) -> list[object]:

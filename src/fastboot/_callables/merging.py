@@ -3,17 +3,14 @@
 Copies still share any label that the function looks up, or that it computes for itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
-from fastboot._callables.caller import Trial
-from fastboot._callables.factors import CopySeparator, UnitsOfRows, is_nested
-from fastboot._callables.mentions import groups_rows, keys_grouped_by
+from fastboot._callables.caller import Trial, agree
+from fastboot._callables.factors import CopySeparator, Factor, UnitsOfRows, is_nested
 from fastboot._callables.outputs import Entries
-from fastboot._data.coding import coded
-from fastboot._data.samples import Data, FrameVariable
 from fastboot._typing import Floats, Indices, Mask
 
 _N_SPLITS = 8  # of the units into random halves; as many trials draw uneven numbers of copies
@@ -28,31 +25,29 @@ _MOST_HALVING_EFFECT = 0.3  # relative to the effect of doubling
 
 
 def refuse_merged_copies(
-    trial: Trial, separator: CopySeparator, units: UnitsOfRows, looked_up_names: list[str]
+    trial: Trial,
+    separator: CopySeparator,
+    units: UnitsOfRows,
+    looked_up_names: list[str],
+    used_factors: Callable[[], list[Factor]],
 ) -> None:
     """Raise ValueError if the trial's one function seems to merge copies, despite the separator.
 
     `looked_up_names` are those of the factors that keep their labels because it looks them up.
+    `used_factors` finds, by more trials, all the columns of labels that the function may use.
     """
-    function = trial.caller.members[0].function
-    keys = keys_grouped_by(function)
-    if looked_up_names:
-        also_grouped = [repr(name) for key in keys for name in key if repr(name) in looked_up_names]
-        if also_grouped or _merges_copies(trial, separator, units):
-            name = also_grouped[0] if also_grouped else looked_up_names[0]
-            raise ValueError(
-                f"The `statistic` seems both to look up the labels in {name} "
-                "and to group or count by them, which would merge the copies of a cluster that is "
-                "drawn twice. Put what it looks up into a column of `data` first, and seed it if "
-                "it is random."
-            )
-        return
     has_clusters = any(unit_of_row is not None for unit_of_row in units)
-    if separator.factors or not has_clusters or not groups_rows(function):
+    if not (has_clusters or looked_up_names) or not _merges_copies(trial, separator, units):
         return
-    if keys and all(_groups_span_units(key, trial.data, units) for key in keys):
-        return
-    if _merges_copies(trial, separator, units):
+    if looked_up_names:
+        raise ValueError(
+            f"The `statistic` seems both to look up the labels in {looked_up_names[0]} "
+            "and to group or count by them, which would merge the copies of a cluster that is "
+            "drawn twice. Put what it looks up into a column of `data` first, and seed it if "
+            "it is random."
+        )
+    shared = [factor for factor in used_factors() if factor not in separator.factors]
+    if _can_tell_units_apart(shared, units):
         raise ValueError(
             "The `statistic` seems to group or count by something that would merge the copies of "
             "a cluster that is drawn twice. Pass it a frame with one column that names those "
@@ -65,16 +60,17 @@ def try_on_rows(trial: Trial, separator: CopySeparator, rows: Sequence[Indices])
     return trial(trial.data.arguments(rows), [partial(separator, rows)])
 
 
-def _groups_span_units(key: Sequence[str], data: Data, units: UnitsOfRows) -> bool:
-    """Whether the columns named in `key` make groups that span clusters.
+def _can_tell_units_apart(factors: list[Factor], units: UnitsOfRows) -> bool:
+    """Whether the combinations of these factors' labels lie within units, in some sample.
 
-    It is right that the copies of a cluster share such a group.
+    If not, any groups that they make span clusters, and it is right that copies share those.
     """
-    for i, variable in enumerate(data.variables):
-        if key and isinstance(variable, FrameVariable) and set(key) <= set(variable.frame.columns):
-            codes = [coded(variable.frame.get_column(name)).codes for name in key]
-            group_of_row = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
-            return not is_nested(group_of_row, units[data.sample_of(i)])
+    for sample, unit_of_row in enumerate(units):
+        codes = [c.codes for factor in factors for c in factor.columns if c.sample == sample]
+        if codes and is_nested(
+            np.unique(codes, axis=1, return_inverse=True)[1].ravel(), unit_of_row
+        ):
+            return True
     return False
 
 
@@ -91,7 +87,18 @@ def _merges_copies(trial: Trial, separator: CopySeparator, units: UnitsOfRows) -
     with np.errstate(all="ignore"):
         ignores_copies = counted.ignores_copies()
         changes_only_if_doubled = counted.changes_only_if_doubled()
-    return bool(np.any(ignores_copies | changes_only_if_doubled))
+    if not np.any(ignores_copies | changes_only_if_doubled):
+        return False
+    return agree(original, trial(trial.data.arguments()))  # or else it is only random
+
+
+def _rows_of_copies(unit_counts: Indices, unit_of_row: Indices) -> Indices:
+    """The rows of each unit's first copy, then those of the second copies, and so on.
+
+    A unit's rows keep their order, as they do in a resample.
+    """
+    counts = unit_counts[unit_of_row]
+    return np.concatenate([np.flatnonzero(counts > copy) for copy in range(max(counts.max(), 1))])
 
 
 class _TrialsOfCounts:
@@ -112,10 +119,7 @@ class _TrialsOfCounts:
 
     def values_with(self, counts: Sequence[Indices]) -> Floats:
         """The statistic given the count of each unit in each sample, or NaN if it fails."""
-        rows = [
-            np.repeat(np.arange(len(unit_of_row)), unit_counts[unit_of_row])
-            for unit_counts, unit_of_row in zip(counts, self.units_of_rows, strict=True)
-        ]
+        rows = list(map(_rows_of_copies, counts, self.units_of_rows))
         entries = try_on_rows(self.trial, self.separator, rows)
         values = None if entries is None else self.original.matching_values(entries)
         return np.full(self.original.values.shape, np.nan) if values is None else values
@@ -144,9 +148,15 @@ class _TrialsOfCounts:
         for _ in range(_N_SPLITS):
             counts = [rng.integers(1, _MOST_COPIES + 1, n) for n in self.n_units]
             ignores &= np.abs(self.values_with(counts) - original) <= tolerance
+            if ignores.any():  # as the mean of a group in one cluster does, which no half changes
+                ignores &= np.any(np.abs(self.first_halves - original) > tolerance, axis=0)
             if not ignores.any():
                 return ignores
         ignores &= np.mean(np.abs(self.halves - original) > tolerance, axis=(0, 1)) > _MOST_HALVES
+        # A count of species ignores copies under any labels. It is known by growing with the
+        # clusters, yet more slowly than a total.
+        grows = np.all(self.halves <= original + tolerance, axis=(0, 1))
+        ignores &= ~(grows & np.all(self.halves.sum(axis=1) > original + tolerance, axis=0))
         if ignores.any():  # a range would pass so far, but it rests on only two clusters
             without_one = [
                 self.values_with([np.where(rng.permutation(n) == 0, 0, 1) for n in self.n_units])
@@ -170,4 +180,5 @@ class _TrialsOfCounts:
         halving_effects = self.halves.mean(axis=1) - original
         two_se = 2 * halving_effects.std(axis=0) / np.sqrt(_N_SPLITS)
         halving_bound = np.abs(halving_effects.mean(axis=0)) + two_se
+        is_large &= np.ptp(self.halves, axis=(0, 1)) > 0  # a lasso's 0 may change only if doubled
         return is_large & (halving_bound < _MOST_HALVING_EFFECT * doubling_effect)

@@ -11,7 +11,6 @@ from fastboot._callables.aliases import Argument, Returned
 from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._callables.caller import Caller
 from fastboot._callables.factors import CopySeparator, UnitsOfRows
-from fastboot._callables.mentions import groups_rows
 from fastboot._callables.outputs import Entries, Layout, OutputReader, Path, Position
 from fastboot._data.samples import Data
 from fastboot._errors import NotNumbers, ShapeChanged, UnsuitableOutput
@@ -105,9 +104,9 @@ class Observed:
 
     @cached_property
     def _values_on_trial_resamples(self) -> list[Returned]:
-        """What the statistic returns on some resamples, if its code groups rows."""
+        """What the statistic returns on a resample, and on some single rows."""
         caller, data, rng = self.caller, self.data, np.random.default_rng(0)
-        if data.lanes or not any(groups_rows(member.function) for member in caller.members):
+        if data.lanes:
             return []
         resample = [rng.integers(n, size=n) for n in data.sizes]
         values = []

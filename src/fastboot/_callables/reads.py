@@ -4,19 +4,28 @@ import itertools
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from typing import NoReturn
 
+import narwhals as nw
 import numpy as np
 
 from fastboot._callables.aliases import AbsoluteTolerance, Argument
-from fastboot._callables.budget import KEPT_FOR_INTERVAL
+from fastboot._callables.budget import KEPT_FOR_INTERVAL, LEAST_FOR_INTERVAL
 from fastboot._callables.caller import Caller, Trial, agree
 from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import is_missing
-from fastboot._data.columns import Values, gathered, numbers_in, with_columns, without_columns
+from fastboot._data.columns import (
+    Values,
+    gathered,
+    numbers_in,
+    renamed,
+    with_columns,
+    without_columns,
+)
+from fastboot._data.containers import is_pandas
 from fastboot._data.samples import Data, FrameVariable, Place
 from fastboot._typing import Floats
 
-_MOST_TESTS = 200  # for one list of columns; any that are still undecided then count as read
 _ROUNDING = 1e-13  # relative to the statistic's value
 _LEAST_RELATIVE_MOVE = 1e-6  # of a constant column, which has no range to move by
 _NOISE_TRIALS = 12  # repeated calls that measure how much a random statistic varies
@@ -31,6 +40,10 @@ class ReadColumns:
     """Picks out the columns that a statistic reads. It serves as `Data.reads`.
 
     Many columns are changed at once, and the set is halved if that changes the statistic.
+
+    A change may not show, as when the statistic compares labels with one that never occurs. So
+    where the answer decides which rows are omitted, a column is also read if the statistic fails
+    without it.
 
     With `exchanged`, rows move between the variables, so a column that is read in one of them is
     read in all. With `by_name`, a column is read as soon as the statistic fails without it.
@@ -57,6 +70,9 @@ class ReadColumns:
             self._decide(undecided, may_stop=not self._decides_result(places))
         return [place for place in places if self._is_read.get(key_of.get(place, ()), True)]
 
+    def within(self, data: Data) -> "ReadColumns":
+        return ReadColumns(self.trial.caller, data, self.exchanged, self.by_name)
+
     def _decides_result(self, places: list[Place]) -> bool:
         """Whether a wrong answer about these columns would change the data that is resampled.
 
@@ -70,9 +86,10 @@ class ReadColumns:
     def _can_afford_test(self) -> bool:
         """Whether the budget has room for one more test, and for the trials that come before it."""
         budget = self.trial.caller.budget
+        n_kept = KEPT_FOR_INTERVAL if self._is_read else LEAST_FOR_INTERVAL
 
         def has_room(n_calls: int) -> bool:
-            return budget.spare - n_calls / budget.n_groups >= KEPT_FOR_INTERVAL
+            return budget.spare - n_calls / budget.n_groups >= n_kept
 
         n_first_calls = 0 if "_is_random" in vars(self) else 2
         if not has_room(n_first_calls + _CALLS_PER_TEST):
@@ -84,20 +101,17 @@ class ReadColumns:
 
     def _decide(self, undecided: list[_ColumnKey], may_stop: bool) -> None:
         """Record whether each of these columns is read, by bisection."""
-        queue, n_tests = deque([undecided]), 0
-        while queue and n_tests < _MOST_TESTS:
+        queue = deque([undecided])
+        while queue:
             if may_stop and not self._can_afford_test():
                 return
             keys = queue.popleft()
-            any_is_read = self._any_is_read(keys)
-            n_tests += 1
+            any_is_read = self._any_is_read(keys) or (not may_stop and self._needs_any(keys))
             if any_is_read and len(keys) > 1:
                 middle = len(keys) // 2
                 queue += [keys[:middle], keys[middle:]]
             else:
                 self._is_read |= dict.fromkeys(keys, any_is_read)
-        for keys in queue:
-            self._is_read |= dict.fromkeys(keys, True)
 
     @cached_property
     def _key_of_column(self) -> dict[Place, _ColumnKey]:
@@ -118,7 +132,7 @@ class ReadColumns:
         A missing value could make the statistic NaN, whatever else is changed.
         """
         return {
-            place: _with_missing_filled(column)
+            place: with_missing_filled(column)
             for place, column in self._columns.items()
             if is_missing(column).any()
         }
@@ -190,6 +204,33 @@ class ReadColumns:
                 return True
         return False
 
+    def _needs_any(self, keys: Sequence[_ColumnKey]) -> bool:
+        """Whether the statistic fails both without these columns' names, and without their values.
+
+        One that only drops a column needs just the name. One that makes a matrix of all the
+        columns, and then picks others, needs just the values. So a matrix is not tried at all.
+        """
+        wanted, variables = set(keys), self.data.variables
+        places = [place for place, key in self._key_of_column.items() if key in wanted]
+        in_frames = [(i, j) for i, j in places if isinstance(variables[i], FrameVariable)]
+        vectors = [
+            (i, j) for i, j in places if (i, j) not in in_frames and variables[i].values.ndim == 1
+        ]
+        arguments = self._arguments_with({})
+        for i in {i for i, _ in in_frames}:
+            arguments[i] = renamed(arguments[i], [j for owner, j in in_frames if owner == i])
+        if in_frames and self.trial(arguments) is not None:
+            in_frames = []
+        unusable = {place: _unusable_like(self._columns[place]) for place in in_frames + vectors}
+        if not unusable:
+            return False
+        arguments = self._arguments_with(unusable)
+        for i, j in in_frames:  # `isin` takes any value, but not a name that two columns have
+            if is_pandas(arguments[i]):
+                arguments[i] = arguments[i].iloc[:, [*range(arguments[i].shape[1]), j]]
+        entries = self.trial(arguments)
+        return entries is None or not (self._is_random or agree(self._baseline, entries))
+
     def _fails_without(self, places: list[Place]) -> bool:
         """Whether the statistic fails when these columns are dropped. An array's cannot be."""
         arguments, variables = self._arguments_with({}), {variable for variable, _ in places}
@@ -200,7 +241,23 @@ class ReadColumns:
         return self.trial(arguments) is None
 
 
-def _with_missing_filled(column: Values) -> Values:
+class _Unusable:
+    """A value that cannot even be compared or looked up."""
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise RuntimeError("This value stands in for a column that should not be read.")
+
+    __eq__ = __ne__ = __hash__ = __bool__ = _refuse  # type: ignore[assignment]
+
+
+def _unusable_like(column: Values) -> Values:
+    """A column with which nothing can be computed. In a library without objects, it holds lists."""
+    if isinstance(column, np.ndarray) or is_pandas(column.to_native()):
+        return np.full(len(column), _Unusable())
+    return nw.new_series("", [[0]] * len(column), nw.List(nw.Int64), backend=column.implementation)
+
+
+def with_missing_filled(column: Values) -> Values:
     """A column in which each row that has a missing value is replaced by a complete row.
 
     If there are no complete rows, numbers become ones, and anything else stays as it is.

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastboot._callables.budget import KEPT_FOR_INTERVAL
 from fastboot._callables.caller import Trial
-from fastboot._callables.mentions import groups_rows
 from fastboot._callables.observed import Observed, data_in_lane
 from fastboot._callables.outputs import Entries, Position
 from fastboot._data.coding import coded
@@ -44,8 +43,7 @@ def refuse_values_in_row_order(observed: Observed) -> None:
     atol = _ROUNDING * np.abs(expected).max(where=np.isfinite(expected), initial=0)
     are_close = partial(np.allclose, rtol=0, atol=atol, equal_nan=True)
     n_orders = _N_ORDERS
-    members = observed.caller.members
-    if data.library == "polars" and any(groups_rows(member.function) for member in members):
+    if data.library == "polars" and data.lanes is None:
         affordable = (observed.caller.budget.spare - KEPT_FOR_INTERVAL) / 2
         n_orders = int(np.clip(affordable, _FEWEST_POLARS_ORDERS, _MOST_POLARS_ORDERS))
     changed_places = False

@@ -189,6 +189,8 @@ def _symbol_for(variable: Variable, sample: int, data: Data) -> Drawn:
     """Return the symbol that a traced function receives for one variable of a sample."""
     n_rows = variable.n_rows
     if isinstance(variable, FrameVariable):
+        if data.as_series and (make_series := data.as_series[0]):  # a Series that came by itself
+            return Rows(make_series(unwrapped(variable.frame)), sample, None, n_rows)
         return Table(unwrapped(variable.frame), sample, None, n_rows)
     values = variable.values.view()
     values.setflags(write=False)

@@ -96,6 +96,16 @@ def without_columns(native: NativeFrame, positions: Sequence[int]) -> NativeFram
     return unwrapped(selected(frame, kept))
 
 
+def renamed(native: NativeFrame, positions: Sequence[int]) -> NativeFrame:
+    """Return a native frame in which the columns at these positions have other names."""
+    frame = wrapped_frame(native)
+    new_names = {position: f"renamed column {position}" for position in positions}
+    if is_pandas(native):
+        names = [new_names.get(position, name) for position, name in enumerate(native.columns)]
+        return native.set_axis(np.fromiter(names, dtype=object), axis=1)
+    return frame.rename({frame.columns[i]: name for i, name in new_names.items()}).to_native()
+
+
 def selected(frame: nw.DataFrame[Any], positions: Sequence[int]) -> nw.DataFrame[Any]:
     """Return a frame of only the columns at these positions."""
     native = frame.to_native()

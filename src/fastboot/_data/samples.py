@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import partial
 from types import EllipsisType
-from typing import Any
+from typing import Any, Protocol
 
 import narwhals as nw
 import numpy as np
@@ -28,6 +28,15 @@ HAS_MISSING = "`data` has missing values; pass `nan_policy='omit'` to leave them
 # Identifies a column: the number of its variable in `Data.variables`, and its position there.
 Place = tuple[int, int]
 _ArrayIndex = Indices | tuple[Indices | slice | EllipsisType, ...]
+
+
+class Reads(Protocol):
+    """Finds which columns a statistic reads."""
+
+    def __call__(self, places: list[Place]) -> list[Place]: ...
+
+    def within(self, data: "Data") -> "Reads":
+        """The same, but judged on other data, such as one group's."""
 
 
 class TooFewRows(ValueError):
@@ -164,10 +173,10 @@ class Data:
     lane_names: tuple[ColumnName, ...] | None = None  # if the lanes are the columns of a frame
     library: str | None = None  # that of the first frame or Series among the samples
     # Given some columns, returns those that the statistic reads. None if it reads them all.
-    reads: Callable[[list[Place]], list[Place]] | None = None
-    # Only for a statistic that needs Series. For each variable, a function that turns its array
-    # back into a Series, or None if it was not given as one.
-    as_series: tuple[Callable[[Array], NativeSeries] | None, ...] = ()
+    reads: Reads | None = None
+    # Only for a statistic that needs Series. For each variable, a function that turns its array,
+    # or its frame of one column, back into a Series; or None if it was not given as one.
+    as_series: tuple[Callable[[Container], NativeSeries] | None, ...] = ()
     variables: list[Variable] = field(init=False)  # those of all the samples, in turn
     sizes: tuple[int, ...] = field(init=False)  # the number of rows in use in each sample
     is_weighted: bool = field(init=False)

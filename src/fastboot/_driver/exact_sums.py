@@ -9,16 +9,14 @@ from fastboot._traits.sums import LinearInSum
 from fastboot._typing import Floats
 
 
-def by_convolution(estimate: Floats, sums: list[LinearInSum], alternative: str) -> Outcome | None:
-    """`sums` describes each output, in flat order. None if a sum has too many possible values."""
+def by_convolution(estimate: Floats, sums: list[LinearInSum], alternative: str) -> Outcome:
+    """`sums` describes each output, in flat order."""
     pvalues, supports, masses = [], [], []
     for (total, slope), observed in zip(sums, estimate.flat, strict=True):
         if total.n_picked is None:
             pmf = convolution.pmf_under_sign_flips(total.scores[0])
         else:
             pmf = convolution.pmf_of_subset_sums(total.scores, total.n_picked)
-        if pmf is None:
-            return None
         possible = np.flatnonzero(pmf)[:: -1 if slope < 0 else 1]
         changes, probabilities = slope * (possible - total.observed), pmf[possible]
         lower, upper = probabilities[changes <= 0].sum(), probabilities[changes >= 0].sum()

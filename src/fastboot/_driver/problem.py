@@ -1,5 +1,7 @@
 """A problem: a statistic, its data, and the parts of that data that are resampled separately."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +51,11 @@ class Problem(NamedTuple):
         """Divide the data into parts, as the user's `nan_policy` and `by` call for."""
         # One weighted row may do: it stands for many observations, or is part of a survey's design.
         fewest_rows = 1 if data.is_weighted else 2
-        missing = _rows_to_omit(data, nan_policy)
         if by is None:
-            return cls(statistic, data, _omit_missing(Part(), missing), fewest_rows=fewest_rows)
+            parts_of_all = _omit_missing(Part(), _rows_to_omit(data, nan_policy))
+            return cls(statistic, data, parts_of_all, fewest_rows=fewest_rows)
         by_groups = groups(by, data)
+        missing = _rows_to_omit(data, nan_policy, by_groups.rows)
         parts: list[Part] = []
         for i, (rows, stream) in enumerate(zip(by_groups.rows, by_groups.streams, strict=True)):
             parts += _omit_missing(Part(rows, group=i, stream=stream), missing)
@@ -133,7 +136,9 @@ def rows_used(data: Data) -> Array:
     return np.array([data.sizes, [n_omitted]])
 
 
-def _rows_to_omit(data: Data, nan_policy: object) -> list[Mask] | None:
+def _rows_to_omit(
+    data: Data, nan_policy: object, rows_by_group: Sequence[list[Indices]] = ()
+) -> list[Mask] | None:
     """For each sample, a mask (*lanes, rows) of the rows to omit; None if there are none.
 
     Under `nan_policy='raise'`, a missing value is an error.
@@ -141,12 +146,26 @@ def _rows_to_omit(data: Data, nan_policy: object) -> list[Mask] | None:
     policy = _checks.nan_policy(nan_policy)
     if policy == "propagate":
         return None
-    missing = data.missing()
+    missing = _missing_by_group(data, rows_by_group) if rows_by_group else data.missing()
     if not any(mask.any() for mask in missing):
         return None
     if policy == "raise":
         raise ValueError(HAS_MISSING)
     return missing
+
+
+def _missing_by_group(data: Data, rows_by_group: Sequence[list[Indices]]) -> list[Mask]:
+    """As `Data.missing`, for a statistic that may read other columns in each group."""
+    masks = replace(data, reads=None).missing()  # in any column, at first
+    if data.reads is None:
+        return masks
+    for rows in rows_by_group:
+        if any(mask[..., of_sample].any() for mask, of_sample in zip(masks, rows, strict=True)):
+            group = data.subset(rows)
+            in_group = replace(group, reads=data.reads.within(group)).missing()
+            for mask, of_sample, is_missing in zip(masks, rows, in_group, strict=True):
+                mask[..., of_sample] = is_missing
+    return masks
 
 
 def _omit_missing(part: Part, missing: list[Mask] | None) -> tuple[Part, ...]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import narwhals as nw
 import numpy as np
 
 from fastboot import _checks
@@ -11,14 +13,15 @@ from fastboot._callables.budget import CallBudget
 from fastboot._callables.caller import Caller, Member
 from fastboot._callables.copies import find_separator
 from fastboot._callables.low_level import LowLevel
-from fastboot._callables.mentions import groups_rows
 from fastboot._callables.observed import Observed
 from fastboot._callables.outputs import Layout
+from fastboot._callables.periods import refuse_merged_periods
 from fastboot._callables.reads import ReadColumns
 from fastboot._callables.row_order import refuse_values_in_row_order
+from fastboot._callables.series import reading_of_series
 from fastboot._callables.whole_rows import WHOLE_ROWS_ADVICE, choose_reading
 from fastboot._data.arrays import is_real
-from fastboot._data.containers import as_frame
+from fastboot._data.containers import as_frame, wrapped
 from fastboot._data.reading import read_data, samples_in
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator
@@ -127,6 +130,15 @@ class Statistic(NamedTuple):
         def read(whole: bool) -> Data:
             return read_data(samples, paired, axis, whole, label_columns)
 
+        is_bare = len(samples) == 1 and samples[0] is data and self.whole_rows is not False
+        series = wrapped(data) if is_bare else None
+        if isinstance(series, nw.Series):
+            # Sign flips and simulations make new values, which have no rows to take labels from.
+            draws_rows = not (exchanged or self.reorders or self.scheme.makes_new_values)
+            frame = series.alias("values").to_frame()
+            read_frame = partial(read_data, [frame], paired, 0, True) if draws_rows else None
+            omits_missing = nan_policy in ("omit", "raise")
+            return reading_of_series(self.caller, data, read(False), read_frame, omits_missing)
         if self.whole_rows is not None or axis != 0:
             return self.with_read_columns(read(whole=bool(self.whole_rows)), exchanged)
         chosen = choose_reading(
@@ -194,6 +206,11 @@ class Statistic(NamedTuple):
                 self._refuse_unpaired()
         for level_of_row in self.scheme.crossed_clusters(data):
             self._refuse_grouping_by_crossed(level_of_row, data)
+        draws_blocks = self.scheme.is_time_series and not self.scheme.makes_new_values
+        if draws_blocks and (data.lanes is None or len(data.variables) > 1):
+            for member in self.caller.members:
+                if not member.builtin:
+                    refuse_merged_periods(group_caller.for_member(member), data)
 
         if self.caller.weighted:
             return self._called(group_caller, data, reason="it takes weights")
@@ -257,7 +274,7 @@ class Statistic(NamedTuple):
         # In this example of a resample, every other level is drawn twice.
         example_rows = [np.arange(len(level_of_row)).repeat(1 + level_of_row % 2)]
         for member in self.caller.members:
-            if member.builtin or not groups_rows(member.function):
+            if member.builtin:
                 continue
             caller = self.caller.for_member(member)
             if find_separator(caller, data, data, [level_of_row], example_rows).factors:
@@ -285,7 +302,7 @@ class Statistic(NamedTuple):
                 raise NotCompiled("its entries have different shapes")
             return Expression(Apply(stacked, *nodes.values()) if self.keys else nodes[0])
         except RecursionError:
-            raise NotCompiled("it takes too many steps") from None
+            raise NotCompiled("its steps are nested too deeply to trace") from None
 
     def _traced(
         self, data: Data, builtin_nodes: dict[int, Scalar], layout: Layout | None

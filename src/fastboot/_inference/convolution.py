@@ -13,9 +13,7 @@ from fastboot._typing import Array, Floats, Indices
 MOST_DECIMALS = 6  # data with more decimal places is not turned into whole numbers
 _MOST_OPERATIONS = 10**10  # limits the time
 _MOST_TABLE_ENTRIES = 1 << 25  # limits the memory
-_WHOLE_LIMIT = (
-    2**50
-)  # whole numbers must be below this, so that floats hold them with room to spare
+_WHOLE_LIMIT = 2**50  # floats hold smaller whole numbers with room to spare
 
 
 def as_scaled_integers(values: Floats) -> Array | None:
@@ -31,25 +29,29 @@ def as_scaled_integers(values: Floats) -> Array | None:
     return None
 
 
-def pmf_of_subset_sums(strata: Sequence[Indices], sizes: Sequence[int]) -> Floats | None:
-    """Return the pmf of the sum when `sizes[i]` of the scores in `strata[i]` are picked at random.
-
-    Returns None if that would take too much time or memory.
-    """
-    sorted_strata = [np.sort(scores) for scores in strata]
+def is_within_limits(strata: Sequence[Indices], sizes: Sequence[int] | None) -> bool:
+    """Whether there is time and memory for a pmf. Without `sizes`, it is that of sign flips."""
+    if sizes is None:
+        total = strata[0].sum(dtype=float)
+        return total <= _MOST_TABLE_ENTRIES and total * len(strata[0]) <= _MOST_OPERATIONS
     n_operations, total_width = 0.0, 0.0
-    for scores, size in zip(sorted_strata, sizes, strict=True):
-        width = 1.0 + scores[::-1][:size].sum(dtype=float)  # the sums from 0 to the greatest
+    for scores, size in zip(strata, sizes, strict=True):
+        width = 1.0 + np.sort(scores)[::-1][:size].sum(
+            dtype=float
+        )  # the sums from 0 to the greatest
         n_entries = (size + 1) * width
         if n_entries > _MOST_TABLE_ENTRIES:
-            return None
+            return False
         n_operations += len(scores) * n_entries
         total_width += width
     if len(strata) > 1:  # their pmfs must be convolved
         n_operations += total_width**2
-    if n_operations > _MOST_OPERATIONS:
-        return None
-    return reduce(np.convolve, map(_pmf_in_stratum, sorted_strata, sizes))
+    return n_operations <= _MOST_OPERATIONS
+
+
+def pmf_of_subset_sums(strata: Sequence[Indices], sizes: Sequence[int]) -> Floats:
+    """The pmf of the sum when `sizes[i]` of the scores in `strata[i]` are picked at random."""
+    return reduce(np.convolve, map(_pmf_in_stratum, map(np.sort, strata), sizes))
 
 
 def _pmf_in_stratum(scores: Indices, size: int) -> Floats:
@@ -78,15 +80,9 @@ def _pmf_in_stratum(scores: Indices, size: int) -> Floats:
     return joint[size] / joint[size].sum()
 
 
-def pmf_under_sign_flips(scores: Indices) -> Floats | None:
-    """Return the pmf of the sum when each score is picked independently with probability 1/2.
-
-    Returns None if that would take too much time or memory.
-    """
-    total = scores.sum(dtype=float)
-    if total > _MOST_TABLE_ENTRIES or total * len(scores) > _MOST_OPERATIONS:
-        return None
-    pmf = np.zeros(int(total) + 1)
+def pmf_under_sign_flips(scores: Indices) -> Floats:
+    """The pmf of the sum when each score is picked independently with probability 1/2."""
+    pmf = np.zeros(scores.sum() + 1)
     pmf[0] = 1
     n_sums = 1  # only the sums below this are possible so far
     for score in np.sort(scores):

@@ -22,8 +22,8 @@ def tie_tolerance(estimate: Floats, replicates: Floats, data: TieData) -> Floats
     """
     if not isinstance(data, Data):
         return ties.tolerance(estimate, replicates, data)
-    columns = list(data.numeric_columns().values())
-    from_all_columns = ties.tolerance(estimate, replicates, columns)
+    numeric = data.numeric_columns()
+    from_all_columns = ties.tolerance(estimate, replicates, list(numeric.values()))
     if data.reads is None:
         return from_all_columns
     from_no_columns = ties.tolerance(estimate, replicates, [])
@@ -31,10 +31,15 @@ def tie_tolerance(estimate: Floats, replicates: Floats, data: TieData) -> Floats
         return from_all_columns
     if np.all(replicates == estimate[..., None]):
         return from_no_columns
-    from_each_column = (ties.tolerance(estimate, replicates, [column]) for column in columns)
-    if all(_are_alike(tolerance, from_all_columns) for tolerance in from_each_column):
+    by_column = {place: ties.tolerance(estimate, replicates, [x]) for place, x in numeric.items()}
+    if all(_are_alike(tolerance, from_all_columns) for tolerance in by_column.values()):
         return from_all_columns
-    return ties.tolerance(estimate, replicates, data.numeric_columns_read())
+    # The columns that matter most come first, in case the budget of calls then runs out.
+    data.columns_read(
+        [place for place in numeric if _are_alike(by_column[place], from_all_columns)]
+    )
+    read = data.columns_read(list(numeric))
+    return ties.tolerance(estimate, replicates, [numeric[place] for place in read])
 
 
 def _are_alike(a: Floats, b: Floats) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from fastboot._parallel import remote
 from fastboot._parallel.task import Consumer, Span, Task
 from fastboot._typing import Array, Floats
-from fastboot._warn import silenced
+from fastboot._warn import current_filters, silenced
 
 _CaughtWarning = tuple[str, type[Warning], str, int]  # message, category, file name and line
 _AGREEMENT_RTOL = 1e-9  # between a worker's values and those computed in this process
@@ -36,7 +37,7 @@ def run(
     run_id = uuid.uuid4().hex
     # As an array, a large payload is written to disk once, and every process maps it.
     payload_array = np.frombuffer(payload, np.uint8)
-    warning_filters, numpy_errors = warnings.filters[:], np.geterr()
+    warning_filters, numpy_errors = current_filters().copy(), np.geterr()
     checked_span = (start, min(stop, start + max(_N_CHECKED // task.multiple, 1) * task.multiple))
     unsent = itertools.chain(
         [checked_span], _shrinking_spans(task, checked_span[1], stop, n_processes)
@@ -52,7 +53,13 @@ def run(
                 errors_in_drawing.append(error)
                 return
             yield delayed(_compute_in_worker)(
-                run_id, payload_array, warning_filters, numpy_errors, span, pending[span]
+                run_id,
+                payload_array,
+                os.getpid(),
+                warning_filters,
+                numpy_errors,
+                span,
+                pending[span],
             )
 
     def compute_here(arguments: bytes) -> Floats:
@@ -103,6 +110,7 @@ def _shrinking_spans(task: Task, start: int, stop: int, n_processes: int) -> Ite
 def _compute_in_worker(
     run_id: str,
     payload: Array,
+    callers_pid: int,
     warning_filters: Sequence[object],
     numpy_errors: Mapping[str, Any],
     span: Span,
@@ -112,8 +120,11 @@ def _compute_in_worker(
 
     Returns the range, its values, and the warnings that the calling process is to issue.
     """
+    if os.getpid() == callers_pid:  # one of joblib's threads, in which `catch_warnings` is unsafe
+        with np.errstate(**numpy_errors):
+            return span, remote.compute_in_worker(run_id, payload.data, arguments), []
     with warnings.catch_warnings(record=True) as caught, np.errstate(**numpy_errors):
-        warnings.filters[:] = warning_filters  # type: ignore[index]
+        current_filters()[:] = warning_filters
         values = remote.compute_in_worker(run_id, payload.data, arguments)
     to_issue = [
         (str(warning.message), warning.category, warning.filename, warning.lineno)

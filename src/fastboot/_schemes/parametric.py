@@ -78,7 +78,7 @@ class Parametric(Scheme):
     distribution: ScipyDistribution | Simulator
     fixed: dict[str, float] | None = field(default=None, hash=False)
 
-    simulates_a_model = True
+    simulates_a_model = makes_new_values = True
 
     def __post_init__(self) -> None:
         given: ScipyObject = self.distribution

@@ -92,6 +92,7 @@ class Scheme:
         False  # it has `design_for_sizes`, and so needs no rows in memory
     )
     simulates_a_model: ClassVar[bool] = False  # its resamples come from a fitted distribution
+    makes_new_values: ClassVar[bool] = False  # its resamples are not rows of the data
     stackable: ClassVar[bool] = False  # it has `stacked`
     is_time_series: ClassVar[bool] = False  # the rows are a time series, so their order matters
     # In regression, it tests a coefficient by resampling from the fit without that coefficient.

@@ -103,7 +103,7 @@ class Sieve(Scheme):
     """
 
     order: int | None = None
-    is_time_series = True
+    is_time_series = makes_new_values = True
 
     def __post_init__(self) -> None:
         if self.order is not None:

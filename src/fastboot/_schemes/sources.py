@@ -59,7 +59,7 @@ class Simulated(Source):
                 values = simulate(sample, (batch, n_rows), generator(key, sample, batch_number))
                 variable = Variable(np.reshape(values, (*lanes, batch, -1)))
                 samples.append(Sample((variable,), n_rows))
-            return [Data(tuple(samples), (*lanes, batch))]
+            return [Data(tuple(samples), (*lanes, batch), as_series=data.as_series)]
 
         return cls(make, batch)
 

@@ -9,7 +9,7 @@ from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator
-from fastboot._inference.convolution import as_scaled_integers
+from fastboot._inference.convolution import as_scaled_integers, is_within_limits
 from fastboot._parallel.task import run_serially
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._typing import Array, Floats, Indices
@@ -35,13 +35,23 @@ class LinearInSum(NamedTuple):
 def as_sums(
     observed: Evaluator, source: Evaluator, draws: Sequence[Draw], strata: Sequence[Indices] | None
 ) -> list[LinearInSum] | None:
-    """Each output in flat order, or None if any is no such sum.
+    """Each output in flat order, or None if any is no such sum, or has too many possible values.
 
     `draws` are random arrangements of the rows of `source`.
     """
     data, estimate = observed.data, observed.estimate
     if data.lanes is None or len(data.variables) > 2 or not all(map(is_real, data.arrays())):
         return None
+    whole_by_lane = {}
+    for index in np.ndindex(data.lanes):
+        whole = as_scaled_integers(np.concatenate(data.lane(index).arrays(), dtype=np.float64))
+        if whole is None:
+            return None
+        total, _ = _as_total(whole, data, np.empty((0, data.sizes[0]), np.intp), strata)
+        if not is_within_limits(total.scores, total.n_picked):  # before any probe takes memory
+            return None
+        whole_by_lane[index] = whole
+
     probes = run_serially(source.replicates(draws), 0, _N_PROBES)
     probed_rows = drawn_rows(draws, 0, _N_PROBES)[0]
     n_output_axes = estimate.ndim - len(data.lanes)
@@ -49,13 +59,8 @@ def as_sums(
     for index in np.ndindex(estimate.shape):
         lane = data.lane(index[n_output_axes:])
         values = np.concatenate(lane.arrays(), dtype=np.float64)
-        whole = as_scaled_integers(values)
-        if whole is None:
-            return None
-        if len(data.samples) == 1:
-            total, tried_totals = _under_sign_flips(whole, lane.sizes[0], probed_rows)
-        else:
-            total, tried_totals = _under_relabelling(whole, lane.sizes[0], probed_rows, strata)
+        whole = whole_by_lane[index[n_output_axes:]]
+        total, tried_totals = _as_total(whole, data, probed_rows, strata)
         # Random arrangements miss rare rows, so the two most extreme ones are tried as well.
         tried = probes[index]
         for sign in (-1, 1):
@@ -68,6 +73,14 @@ def as_sums(
             return None
         outputs.append(LinearInSum(total, slope))
     return outputs
+
+
+def _as_total(
+    whole: Array, data: Data, rows: Indices, strata: Sequence[Indices] | None
+) -> tuple[ScoreSum, Indices]:
+    if len(data.samples) == 1:
+        return _under_sign_flips(whole, data.sizes[0], rows)
+    return _under_relabelling(whole, data.sizes[0], rows, strata)
 
 
 def _exact_slope(steps: Indices, changes: Floats, values: Floats) -> float | None:
