@@ -118,6 +118,8 @@ def test_only_these_modules_catch_every_error():
         "_driver.stack",
         # Tracing ends with whatever a symbol raises, and the result gives that reason.
         "_compiler.tracing",
+        # This one names the term of a formula that failed.
+        "_regression.formulas.factors",
         # These carry errors between threads, or find that a function cannot leave the process.
         "_parallel.threads",
         "_parallel.execution",

@@ -53,7 +53,7 @@ from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 __all__ = [
     "AboveThreshold", "AllMultisets", "AllPermutations", "AllRelabellings", "AreaUnderCurve",
     "Blocks", "Categorical", "Dirichlet", "DiscreteDistribution", "EachUnitOnce", "EqualWeights",
-    "FixedPointSum", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
+    "FixedPointSum", "GivenWeights", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
     "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested", "Newton", "OPERATIONS",
     "QuantileNeighbours", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
     "Sampler", "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean",

@@ -39,7 +39,7 @@ class _Silenced(Warning, metaclass=_MatchesWhileSilenced):
 _IGNORE_WHILE_SILENCED = ("ignore", None, _Silenced, None, 0)
 
 
-def current_filters() -> list[Any]:
+def current_filters() -> Any:
     """The list of warning filters in force. From Python 3.14, each context may have its own."""
     return getattr(warnings, "_get_filters", lambda: warnings.filters)()
 

@@ -156,7 +156,8 @@ def test_a_wrong_table_entry_is_caught_by_the_trial(monkeypatch):
     ],
 )
 def test_in_hypothesis_tests(test, function, options):
-    n_resamples = 10 * (len(X) + len(Y))  # so that the budget of calls has the whole jackknife
+    # The budget of calls then holds two jackknives: to recognise a mean, and for the interval.
+    n_resamples = 20 * (len(X) + len(Y))
     ours, theirs = (
         test((X, Y), each, n_resamples=n_resamples, rng=0, **options)
         for each in (function, OneAtATime(function))

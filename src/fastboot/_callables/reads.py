@@ -247,7 +247,7 @@ class _Unusable:
     def _refuse(self, *others: object) -> NoReturn:
         raise RuntimeError("This value stands in for a column that should not be read.")
 
-    __eq__ = __ne__ = __hash__ = __bool__ = _refuse  # type: ignore[assignment]
+    __eq__ = __ne__ = __hash__ = __bool__ = _refuse
 
 
 def _unusable_like(column: Values) -> Values:

@@ -130,7 +130,7 @@ class Stacks(NamedTuple, Generic[T]):
         key = substream(self.key, 0 if scheme.has_domains else first.stream)
         if len(item) > 1:
             if not evaluator.stackable:
-                raise NotCompiled("it cannot be stacked")
+                raise NotCompiled("it cannot run on several data sets at once")
             design = scheme.stacked(sizes, [substream(self.key, part.stream) for part in item])
             return Stack(item, traits.of(evaluator.on(problem.data_of(item))), design, key)
         if scheme.is_time_series and first.omits_inner_rows and traits.may_depend_on_order():
