@@ -16,6 +16,7 @@ SCHEMES = [
     fb.Cluster(ROW // 2, ROW // 12),
 ]
 SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16, rate=0.5)]
+HUGE = 1e13
 K = {"n_resamples": 12, "rng": 0}
 # The last is pandas', which cannot align a filtered resample with the whole one.
 ONLY_IF_CALLED = ("return one shape", "merge the copies", "an axis with duplicate labels")
@@ -68,6 +69,10 @@ def compared(seed, source=None):
             if ONLY_IF_COMPILED not in str(error):
                 raise
             return False
+        # The data has one decimal, so a mean can be 0 but for rounding error. What is divided by
+        # that is noise, even in the function itself, and only has to be as huge.
+        is_noise = (np.abs(theirs) > HUGE) & (np.abs(ours) > HUGE) & np.isfinite(theirs)
+        ours, theirs = np.where(is_noise, 0, ours), np.where(is_noise, 0, theirs)
         scale = np.abs(theirs).max(where=np.isfinite(theirs), initial=1)
     for a, b in (result.statistic, called.statistic), (ours, theirs):
         np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-9 * scale, strict=True, err_msg=source)
