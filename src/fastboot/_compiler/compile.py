@@ -87,7 +87,6 @@ class Compiler:
             raise NotCompiled("it ignores the data")
         expression.paths = output.paths
         expression.by_cluster = trace.by_cluster
-        expression.has_iterative_fit = trace.has_iterative_fit
         return expression
 
     def _join_dict(self, keys: Sequence[Hashable], outputs: Sequence[Output]) -> Output:

@@ -1,1 +1,0 @@
-"""Iterative fits under any weights of the rows, for `regression` and compiled functions alike."""
