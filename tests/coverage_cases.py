@@ -181,6 +181,20 @@ def surveyed(n_strata, per_stratum):
 FINITE = stats.expon.ppf(np.arange(0.5, 100) / 100)
 
 
+MARKS = np.random.default_rng(0).normal(size=(40, 20)) + np.linspace(-0.5, 0.5, 40)[:, None]
+
+
+def two_stages(n_schools, n_pupils):
+    """A sample of `MARKS`, which has a row for each school and a column for each pupil."""
+
+    def make(rng):
+        schools = rng.choice(40, n_schools, replace=False)
+        marks = rng.permuted(MARKS[schools], axis=1)[:, :n_pupils].ravel()
+        return marks, np.full(len(marks), MARKS.size / len(marks)), schools.repeat(n_pupils)
+
+    return make
+
+
 def crossed(n_seeds, n_examples, spread):
     seeds, examples = np.indices((n_seeds, n_examples)).reshape(2, -1)
 
@@ -226,6 +240,7 @@ by_stratum = {"scheme": lambda samples: fb.Stratified(samples[-1])}
 wild_clusters = {"scheme": lambda samples: fb.Wild(clusters=samples[-1])}
 stationary = {"scheme": fb.Stationary()}
 by_design = {"scheme": lambda s: fb.Survey(s[1], strata=s[2], clusters=s[3])}
+by_stages = {"scheme": lambda s: fb.Survey(s[1], clusters=s[2], population=[40, 20])}
 two_way = {"scheme": lambda samples: fb.Cluster(list(samples[1:]))}
 absorbed = {"absorb": lambda samples: samples[-1]}
 MEAN = np.exp(0.5)  # of the lognormal
@@ -315,6 +330,8 @@ CASES = [
     Case("survey mean, 3 strata of 4 clusters", surveyed(3, 4), np.mean, 0, 92.5, by_design),
     Case("survey mean, 40 of 100 skewed values", lambda rng: [rng.permutation(FINITE)[:40]],
          np.mean, FINITE.mean(), 92.5, {"scheme": fb.Survey(np.ones(40), population=100)}),
+    *[Case(f"two stages: {n} of 40 schools, {m} of 20 pupils", two_stages(n, m), np.mean,
+           MARKS.mean(), 93, by_stages) for n, m in [(4, 2), (20, 10), (36, 4), (40, 18)]],
     Case("5 seeds by 100 examples", crossed(5, 100, 1), np.mean, 0, 92.5, two_way),
     Case("20 firms by 20 years", crossed(20, 20, 1), np.mean, 0, 92.5, two_way),
     Case("the same, with no effects of either", crossed(20, 20, 0), np.mean, 0, 92.5, two_way),

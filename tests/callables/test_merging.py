@@ -87,6 +87,17 @@ in_blocks = partial(run, scheme=fb.Stationary(10))
         (SALES, lambda d: d.groupby("day").y.sum().mean()),
         (SALES, lambda d: d.groupby("day").y.mean().std()),
         (SALES, lambda d: d.groupby("text").y.sum().mean()),
+        *[
+            (SALES[["y"]].assign(day=day), lambda d: d.groupby("day").y.sum().mean())
+            for day in (
+                200 - SALES.day,
+                DATES[::-1][SALES.day],
+                DATES[SALES.day].strftime("%d/%m/%Y"),
+                "d" + SALES.day.astype(str),
+                2000 + SALES.day / 12,
+                pd.to_timedelta(SALES.day, unit="h"),
+            )
+        ],
         (SALES, lambda d: d.groupby(d.date.dt.to_period("Q")).y.sum().std()),
         (SALES, lambda d: d.sort_values("date").y.autocorr()),
         (SALES.set_index("date"), lambda d: d.y.resample("ME").sum().std()),
@@ -119,6 +130,10 @@ def test_blocks_may_not_merge_periods(engine, data, statistic):
         lambda d: d.y[d.date > "2021"].mean() - d.y[d.day < 50].mean(),
         lambda d: (d.y.cumsum().cummax() - (d.y - 2).cumsum()).max(),
         lambda d: (d.y[d.y > 1] * d.y).mean(),
+        lambda d: d.y[d.text == "2020-02-01"].sum(),
+        lambda d: stats.kendalltau(d.day, d.y).statistic,
+        lambda d: stats.spearmanr(d.day, d.y).statistic,
+        lambda d: d.y[d.day > d.day.median()].mean(),
     ],
 )
 @pytest.mark.parametrize("data", [SALES, SALES.set_axis(DATES)])

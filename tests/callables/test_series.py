@@ -139,3 +139,27 @@ def test_a_series_that_means_the_same_is_passed_as_a_quick_array():
     types = []
     run(RETURNS, OneAtATime(lambda x: types.append(type(x)) or x.mean()))
     assert types[-1] is np.ndarray
+
+
+def test_an_array_that_is_sorted_in_place_is_refused_for_polars():
+    def upper_mean(values):
+        values.sort()
+        return values[N // 2 :].mean()
+
+    with pytest.raises(ValueError, match="in place"):
+        run(pl.Series(RETURNS.to_numpy()), upper_mean)
+
+
+def test_alignment_is_noticed_in_tiny_units():
+    with pytest.raises(ValueError, match="by their index"):
+        run(1e-15 * RETURNS, lambda r: np.abs(r[1:] - r[:-1]).mean())
+
+
+def test_a_simulator_gets_an_array():
+    def simulate(values, rng):
+        assert isinstance(values, np.ndarray)
+        return rng.normal(values.mean(), values.std(), N)
+
+    assert run(RETURNS, sharpe, scheme=fb.Parametric(simulate)).statistic == pytest.approx(
+        sharpe(RETURNS)
+    )

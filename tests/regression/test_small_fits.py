@@ -38,6 +38,68 @@ def test_a_table_has_the_error_of_its_trials(formula, table):
     assert np.isfinite(fit.confidence_interval).all()
 
 
+ROWS_OF_EACH_OUTCOME = pd.concat(
+    [
+        DOSES.assign(share=1, n=DOSES.share * 60).round(),
+        DOSES.assign(share=0, n=60 - DOSES.share * 60).round(),
+    ],
+    ignore_index=True,
+).query("n > 0")
+
+
+FEW_TRIALS = DOSES.assign(n=12, share=np.r_[1, 3, 5, 8, 11] / 12)
+
+
+@pytest.mark.parametrize(
+    ("table", "exact"),
+    [
+        (DOSES.round(2), DOSES),
+        (DOSES.astype(np.float32), DOSES),
+        (DOSES.assign(n=60 + 1e-13), DOSES),
+        (DOSES.assign(n=59.5), DOSES),
+        (FEW_TRIALS.round(2), FEW_TRIALS),
+        (ROWS_OF_EACH_OUTCOME, DOSES),
+    ],
+)
+def test_a_table_in_other_forms(table, exact):
+    fit, expected = (logistic("share ~ dose", rows, weights="n") for rows in (table, exact))
+    reference = by_statsmodels("share ~ dose", table.astype(float))
+    assert_allclose(fit.statistic, reference.params, atol=1e-6)
+    errors = np.subtract(fit.confidence_interval, expected.confidence_interval)
+    assert np.all(
+        np.abs(errors) < 4 * np.max(expected.monte_carlo_error, axis=0) + 0.1 * reference.bse.values
+    )
+
+
+def test_one_resample_that_separates_turns_no_rule_off():
+    fits = [logistic("share ~ dose", DOSES, weights="n", rng=seed)["dose"] for seed in range(8)]
+    assert {fit.n_infinite > 0 for fit in fits} == {False, True}
+    assert np.ptp([fit.confidence_interval.low for fit in fits]) < 0.05
+
+
+@pytest.mark.parametrize(
+    "options", [{"frequencies": np.ones(12)}, {"scheme": fb.Stratified(np.arange(12) % 2)}]
+)
+def test_resampled_rows_that_happen_to_fit_still_show_their_trials(options):
+    table = pd.DataFrame({"x": np.linspace(-1, 1, 12), "n": 1000})
+    table["share"] = special.expit(table.x).round(3)
+    low, high = logistic("share ~ x", table, weights="n", **options).confidence_interval
+    expected = by_statsmodels("share ~ x", table).conf_int()
+    assert_allclose(high - low, expected[1] - expected[0], rtol=0.05)
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_weighted_rows_are_no_table(is_binary):
+    rng = np.random.default_rng(0)
+    x = rng.integers(3, size=200)
+    y = special.expit(x - 1 + 0.2 * rng.normal(size=200))
+    y, weights = (rng.random(200) < y if is_binary else y), rng.integers(1, 6, 200)
+    fit = logistic(x, y, weights=weights)
+    by_rows = logistic(x, y, weights=weights, scheme=fb.Cluster(np.arange(200)))
+    assert "trials" not in str(fit)
+    assert_allclose(fit.standard_error, by_rows.standard_error, rtol=0.05)
+
+
 def test_later_questions_resample_the_trials_too():
     fit = pickle.loads(pickle.dumps(logistic("share ~ dose", DOSES, weights="n")))
     assert_allclose(fit.contrast({"dose": 1}).confidence_interval, fit["dose"].confidence_interval)
@@ -100,7 +162,13 @@ def test_a_dummy_for_each_pair_is_refused_in_any_spelling(scheme):
     data = groups_of(2, 80)
     dummies = data.join(pd.get_dummies(data.group, prefix="is", drop_first=True))
     as_text = data.assign(pair=data.group.astype(str))
-    for arguments in ("y ~ x + C(group)", data), (dummies, "y"), (as_text, "y"):
+    in_other_contrasts = [(f"y ~ C(group, contr.{c}) + x", data) for c in ("sum", "helmert")]
+    for arguments in (
+        ("y ~ x + C(group)", data),
+        (dummies, "y"),
+        (as_text, "y"),
+        *in_other_contrasts,
+    ):
         with pytest.raises(ValueError, match="inflate the other slopes"):
             logistic(*arguments, scheme=scheme)
 

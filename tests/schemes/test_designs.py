@@ -193,6 +193,14 @@ def test_crossed_clusters_on_either_engine(statistic):
     assert_allclose(ours.bootstrap_distribution, theirs.bootstrap_distribution)
 
 
+def test_a_column_may_be_picked_by_position_under_crossed_clusters():
+    frame = pd.DataFrame({"seed": SEED, "example": EXAMPLE, "score": SCORE})
+    options = {"scheme": fb.Cluster(["seed", "example"]), "n_resamples": 40, "rng": 0}
+    by_name = fb.bootstrap(frame, lambda d: d.score.mean(), **options)
+    by_position = fb.bootstrap(frame, lambda d: d.iloc[:, 2].mean(), **options)
+    assert_allclose(by_position.bootstrap_distribution, by_name.bootstrap_distribution)
+
+
 def test_grouping_by_a_crossed_kind_is_refused():
     frame = pd.DataFrame({"seed": SEED, "example": EXAMPLE, "score": SCORE})
     with pytest.raises(ValueError, match="merge the copies"):

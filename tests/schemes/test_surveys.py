@@ -73,20 +73,6 @@ def test_one_row_from_each_cluster_gets_no_correction():
     assert fb.jackknife(sample, total, scheme=TWO_STAGES).standard_error == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("n", "m"), [(4, 10), (20, 4), (36, 10), (40, 4), (40, 19)])
-def test_two_stages_cover(n, m):
-    """The bound is three standard errors below 95 per cent."""
-    held = []
-    for seed in range(200):
-        truth, sample = two_stage_sample(n, m, 40, 20, np.random.default_rng(seed))
-        design = fb.Survey(
-            sample.weight, clusters=[sample.school, sample.pupil], population=[40, 20]
-        )
-        low, high = run(sample.mark, np.mean, scheme=design, n_resamples=299).confidence_interval
-        held.append(low <= truth <= high)
-    assert np.mean(held) > 0.904
-
-
 def test_two_stages_of_schools_as_in_r():
     expected = design_case("apiclus2_two_stages", "models.json")
     design = fb.Survey("pw", clusters=["dnum", "snum"], population=["fpc1", "fpc2"])
@@ -147,6 +133,8 @@ def test_replicate_weights_in_regression():
     assert_allclose([fit.statistic, fit.standard_error], [estimate, se])
     assert_allclose(fit.pvalue, 2 * stats.t.sf(np.abs(estimate / se), 11), rtol=1e-6)
     assert_allclose(fit.predict([0]).standard_error, se[0])
+    with pytest.raises(ValueError, match="not replicate weights"):
+        fit.predict([0], observation=True)
 
 
 @pytest.mark.parametrize("n_towns", [1, 2, 5])
@@ -175,9 +163,16 @@ def test_replicate_weights_allow_for_no_events():
     [
         (lambda: fb.Survey(REPLICATES), "as `replicates`"),
         (lambda: fb.Survey(WEIGHTS, replicates=REPLICATES), "need the `scale`"),
-        (lambda: fb.Survey(WEIGHTS, replicates=REPLICATES, scale=[1, 2]), "one for each"),
+        (
+            lambda: fb.Survey(WEIGHTS, replicates=REPLICATES, scale=[1, 2]),
+            "positive number for each",
+        ),
         (lambda: fb.Survey(WEIGHTS, replicates=REPLICATES.T, scale=1), "each of 120 rows"),
         (lambda: fb.Survey(WEIGHTS, replicates=REPLICATES > 0, scale=1), "If they are factors"),
+        (
+            lambda: fb.Survey(WEIGHTS / 25, replicates=REPLICATES / WEIGHTS[:, None], scale=1),
+            "If they are factors",
+        ),
         (lambda: fb.Survey(WEIGHTS, replicates=WEIGHTS, scale=1), "two or more columns"),
         (lambda: fb.Survey(WEIGHTS, replicates=REPLICATES, scale=1, strata=TOWNS), "the place of"),
         (lambda: fb.Survey(WEIGHTS, clusters=[TOWNS] * 3), "two stages"),
@@ -185,6 +180,7 @@ def test_replicate_weights_allow_for_no_events():
         (lambda: fb.Survey(WEIGHTS, clusters=TOWNS, population=[50, 5]), "smaller than its sample"),
         (lambda: fb.Cluster(TOWNS, kinds="crossed"), "several kinds"),
         (lambda: fb.Cluster([TOWNS, TOWNS], kinds="inner"), "'nested', 'crossed'"),
+        (lambda: fb.Cluster([TOWNS, TOWNS], kinds="nestedly"), "'nested', 'crossed'"),
     ],
 )
 def test_a_mistaken_design_is_explained(make, message):

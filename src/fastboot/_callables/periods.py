@@ -24,12 +24,12 @@ _FEWEST_PERIODS = 3
 _MANY_PERIODS = 20
 # A shift by a multiple of these keeps the day of the week and of the year, and small remainders.
 _CALENDAR_CYCLE, _NUMBER_CYCLE = np.timedelta64(10227, "D"), 5040
-_LEAST_PILING = 0.1  # relative to the statistic's value
-_MOST_WITHOUT_PILING = 0.3  # relative to the effect of piling
+_LEAST_MERGING_EFFECT = 0.1  # relative to the statistic's value
+_MOST_EFFECT_IF_LATER = 0.3  # relative to the effect of merging
 
 
-class _Clock(NamedTuple):
-    """A column, or a level of an index, whose labels run in the order of the rows."""
+class _TimeColumn(NamedTuple):
+    """A column, or a level of an index, whose labels follow one another as periods do."""
 
     place: Place
     name: str
@@ -39,35 +39,41 @@ class _Clock(NamedTuple):
     def shifted(self, rows: Indices, n_spans: Indices, keeps_calendar: bool) -> Array:
         """The labels of these rows, each moved on by so many times the length of the series."""
         times = self.times
-        if times.dtype.kind not in "iufM":
+        if times.dtype.kind not in "ifmM":
             labels = zip(n_spans.tolist(), times[rows], strict=True)
             return np.array(["~" * n + str(label) if n else str(label) for n, label in labels])
-        span = times[-1] - times[0]
-        span = span + span // (self.n_periods - 1)
+        span = np.ptp(times)
+        n_steps = self.n_periods - 1
+        span = span + (span / n_steps if times.dtype.kind == "f" else span // n_steps)
         if keeps_calendar:
-            cycle: Any = _CALENDAR_CYCLE if times.dtype.kind == "M" else _NUMBER_CYCLE
+            cycle: Any = _CALENDAR_CYCLE if times.dtype.kind in "mM" else _NUMBER_CYCLE
             span = (span // cycle + 1) * cycle
-        return times[rows] + n_spans * span
+        is_newest_first = times[0] > times[-1]
+        return times[rows] + n_spans * (-span if is_newest_first else span)
 
 
-def refuse_merged_periods(caller: Caller, data: Data) -> None:
-    """Raise ValueError if the caller's one member groups or sorts the rows by their time."""
+def refuse_merged_periods(caller: Caller, data: Data, may_group: bool) -> None:
+    """Raise ValueError if the caller's one member groups or sorts the rows by their time.
+
+    Unless it `may_group`, its compiled form has shown that it makes no groups.
+    """
     if len(data.samples) > 1 or data.lanes:
         return
     trial = Trial(caller, data)
-    clocks = list(_clocks(trial))
-    if not clocks or trial.on_data is None:
+    time_columns = list(_time_columns(trial))
+    if not time_columns or trial.on_data is None:
         return
-    if _piles_up(trial, clocks) or _merges_many(trial, clocks):
+    if _merges_totals(trial, time_columns) or (may_group and _merges_many(trial, time_columns)):
+        names = " or ".join(time.name for time in time_columns[:3])
         raise ValueError(
-            f"The `statistic` seems to group or sort the rows by their time, in "
-            f"{' or '.join(clock.name for clock in clocks[:3])}. Blocks keep their own times, so "
-            "that would merge a period that is drawn twice. Reduce the data to one row for each "
-            "period first, and resample those; or go by the rows' positions."
+            f"The `statistic` seems to group or sort the rows by their time, in {names}. Blocks "
+            "keep their own times, so that would merge a period that is drawn twice. Reduce the "
+            "data to one row for each period first, and resample those; or go by the rows' "
+            "positions."
         )
 
 
-def _clocks(trial: Trial) -> Iterator[_Clock]:
+def _time_columns(trial: Trial) -> Iterator[_TimeColumn]:
     data = trial.data
     columns: dict[Place, tuple[str, Values]] = {}
     for (i, j), column in data.columns().items():
@@ -78,14 +84,21 @@ def _clocks(trial: Trial) -> Iterator[_Clock]:
         columns |= index_levels(data)
     for place, (name, column) in columns.items():
         times = _as_times(column)
-        if times is not None and np.all(times[1:] >= times[:-1]):
-            n_periods = 1 + np.count_nonzero(times[1:] > times[:-1])
+        if times is not None and _is_in_order(times):
+            n_periods = 1 + np.count_nonzero(times[1:] != times[:-1])
             if n_periods >= _FEWEST_PERIODS:
-                yield _Clock(place, name, times, int(n_periods))
+                yield _TimeColumn(place, name, times, int(n_periods))
+
+
+def _is_in_order(times: Array) -> bool:
+    """Whether they rise or fall throughout. Text has no such order, so it must only never recur."""
+    if times.dtype.kind == "U":
+        return len(np.unique(times)) == 1 + np.count_nonzero(times[1:] != times[:-1])
+    return bool(np.all(times[1:] >= times[:-1]) or np.all(times[1:] <= times[:-1]))
 
 
 def _as_times(column: Values) -> Array | None:
-    """A column as whole numbers, dates or text; None if it holds anything else."""
+    """A column as numbers, dates, durations or text; None if it holds anything else."""
     if len(column.shape) != 1:
         return None
     native = None if isinstance(column, np.ndarray) else column.to_native()
@@ -93,11 +106,12 @@ def _as_times(column: Values) -> Array | None:
         return native.dt.tz_localize(None).to_numpy()  # type: ignore[union-attr]
     values = as_array(column)
     if values.dtype.kind in "iuf":
-        is_whole = np.all(np.abs(values) < 2**62) and not (values % 1).any()
-        return values.astype(np.int64) if is_whole else None
-    if values.dtype.kind in "OU":  # Python's dates and pandas' periods sort as their text does
+        if not np.all(np.abs(values) < 2**62):
+            return None
+        return values.astype(np.float64 if (values % 1).any() else np.int64)
+    if values.dtype.kind in "OU":
         return np.array(list(map(str, values)))
-    return values if values.dtype.kind == "M" else None
+    return values if values.dtype.kind in "mM" else None
 
 
 def _reads_index(trial: Trial) -> bool:
@@ -109,17 +123,21 @@ def _reads_index(trial: Trial) -> bool:
 
 
 def _on_rows(
-    trial: Trial, clocks: list[_Clock], rows: Indices, n_spans: Indices, keeps_calendar: bool = True
+    trial: Trial,
+    time_columns: list[_TimeColumn],
+    rows: Indices,
+    n_spans: Indices,
+    keeps_calendar: bool = True,
 ) -> Entries | None:
     """The statistic on these rows, whose times are each moved on by so many spans."""
     data = trial.data
     arguments = data.arguments([rows])
-    if not any(clock.place[1] < 0 for clock in clocks):  # or pandas would align the repeats
+    if not any(time.place[1] < 0 for time in time_columns):  # or pandas would align the repeats
         for i, index in pandas_indexes(data).items():
             if index.names == [None]:
                 arguments[i] = arguments[i].reset_index(drop=True)
-    for clock in clocks if n_spans.any() else ():
-        (i, j), labels = clock.place, clock.shifted(rows, n_spans, keeps_calendar)
+    for time in time_columns if n_spans.any() else ():
+        (i, j), labels = time.place, time.shifted(rows, n_spans, keeps_calendar)
         if j < 0:
             arguments[i] = with_index_level(arguments[i], ~j, labels)
         else:
@@ -127,39 +145,47 @@ def _on_rows(
     return trial(arguments)
 
 
-def _piles_up(trial: Trial, clocks: list[_Clock]) -> bool:
+def _merges_totals(trial: Trial, time_columns: list[_TimeColumn]) -> bool:
     """Whether repeating the series changes the statistic, unless the repeat has later times."""
     original, (n_rows,) = trial.on_data, trial.data.sizes
     assert original is not None
     is_repeat, rows = np.divmod(np.arange(2 * n_rows), n_rows)
 
     def change(n_spans: Indices) -> Array:
-        entries = _on_rows(trial, clocks, rows, n_spans, keeps_calendar=False)
+        entries = _on_rows(trial, time_columns, rows, n_spans, keeps_calendar=False)
         values = None if entries is None else original.matching_values(entries)
         return np.abs((np.nan if values is None else values) - original.values)
 
     with np.errstate(all="ignore"):
-        piling = change(0 * is_repeat)
-        is_large = piling > _LEAST_PILING * np.abs(original.values)
+        merging_effect = change(0 * is_repeat)
+        is_large = merging_effect > _LEAST_MERGING_EFFECT * np.abs(original.values)
         if not is_large.any():
             return False
-        is_piled = is_large & (change(is_repeat) < _MOST_WITHOUT_PILING * piling)
-    return bool(is_piled.any()) and agree(original, trial(trial.data.arguments()))  # not random
+        is_merged = is_large & (change(is_repeat) < _MOST_EFFECT_IF_LATER * merging_effect)
+    return bool(is_merged.any()) and _ignores_origin(trial, time_columns)
 
 
-def _merges_many(trial: Trial, clocks: list[_Clock]) -> bool:
+def _merges_many(trial: Trial, time_columns: list[_TimeColumn]) -> bool:
     """Whether it matters that repeated rows have later times, but not how much later.
 
-    A trend depends on how much later. A date that is looked up shows when all of the times move.
+    A trend depends on how much later.
     """
-    clocks, (n_rows,) = [c for c in clocks if c.n_periods >= _MANY_PERIODS], trial.data.sizes
-    if not clocks:
+    time_columns = [time for time in time_columns if time.n_periods >= _MANY_PERIODS]
+    if not time_columns:
         return False
+    (n_rows,) = trial.data.sizes
     is_repeat, rows = np.divmod(np.arange(n_rows + n_rows // 2), n_rows)
-    later = _on_rows(trial, clocks, rows, is_repeat)
+    later = _on_rows(trial, time_columns, rows, is_repeat)
     return (
         later is not None
-        and not agree(later, _on_rows(trial, clocks, rows, 0 * is_repeat))
-        and agree(later, _on_rows(trial, clocks, rows, 2 * is_repeat))
-        and agree(trial.on_data, _on_rows(trial, clocks, rows[:n_rows], np.ones(n_rows, np.intp)))
+        and not agree(later, _on_rows(trial, time_columns, rows, 0 * is_repeat))
+        and agree(later, _on_rows(trial, time_columns, rows, 2 * is_repeat))
+        and _ignores_origin(trial, time_columns)
     )
+
+
+def _ignores_origin(trial: Trial, time_columns: list[_TimeColumn]) -> bool:
+    """Whether moving all of the times changes nothing. If it does, they are looked up."""
+    (n_rows,) = trial.data.sizes
+    moved = _on_rows(trial, time_columns, np.arange(n_rows), np.ones(n_rows, np.intp))
+    return agree(trial.on_data, moved)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fastboot._callables.caller import Caller, Trial
+from fastboot._callables.caller import Caller, Trial, agree
 from fastboot._callables.outputs import Entries
 from fastboot._callables.reads import with_missing_filled
-from fastboot._data.arrays import as_array, is_missing
+from fastboot._data.arrays import as_array, is_missing, is_real
 from fastboot._data.containers import (
     NativeFrame,
     NativeSeries,
@@ -90,12 +90,24 @@ def _needs_of(caller: Caller, series: NativeSeries, arrays: Data, has_gaps: bool
         data = replace(arrays, as_series=(make_series,) if make_series else ())
         return Trial(caller, data)([rows.copy()])
 
-    on_array = attempt_on(values)
+    def refuse_unless_random(likely_cause: str) -> None:
+        if agree(on_array, attempt_on(values)):
+            raise ValueError(
+                "The `statistic` gives one value on this Series and another on its array, by more "
+                f"than `ddof` and missing values. {likely_cause} {_BOTH_SPELLINGS}"
+            )
+
+    passed = values.copy()
+    on_array = Trial(caller, replace(arrays, as_series=()))([passed])
     if on_array is None:
         return _Needs.WHOLE_SERIES
     if not is_pandas(series):  # only pandas has an index, by which it might align the rows
-        works = attempt_on(values, series_maker(series)) is not None
-        return _Needs.VALUES_IN_SERIES if works else _Needs.ARRAY
+        on_series = attempt_on(values, series_maker(series))
+        if on_series is None:
+            return _Needs.ARRAY
+        if np.any(passed != values) and not _agree_where_defined(on_array, on_series, values):
+            refuse_unless_random("It alters an array in place, as `sort` does, but not a Series.")
+        return _Needs.VALUES_IN_SERIES
 
     uses_of_ddof: list[str] = []
     like_array = _series_with_numpys_ddof(uses_of_ddof)
@@ -104,16 +116,14 @@ def _needs_of(caller: Caller, series: NativeSeries, arrays: Data, has_gaps: bool
         return _Needs.ARRAY
     skips_nan = np.isnan(on_array.values).any() and not np.isnan(on_series.values).all()
     needs = _Needs.VALUES_IN_SERIES if uses_of_ddof or has_gaps or skips_nan else _Needs.EITHER
-    is_same = _agree_where_defined(on_array, on_series)
+    is_same = _agree_where_defined(on_array, on_series, values)
     if is_same and needs is _Needs.VALUES_IN_SERIES:  # sorted data can hide an alignment
         shuffled = np.random.default_rng(0).permutation(values)
-        is_same = _agree_where_defined(attempt_on(shuffled), attempt_on(shuffled, like_array))
-    if not is_same and _agree_where_defined(on_array, attempt_on(values)):  # so it is not random
-        raise ValueError(
-            "The `statistic` gives one value on this Series and another on its array, by more than "
-            "`ddof` and missing values. pandas may be matching rows by their index. "
-            f"{_BOTH_SPELLINGS}"
+        is_same = _agree_where_defined(
+            attempt_on(shuffled), attempt_on(shuffled, like_array), values
         )
+    if not is_same:
+        refuse_unless_random("pandas may be matching rows by their index.")
     return needs
 
 
@@ -133,12 +143,14 @@ def _series_with_numpys_ddof(uses: list[str]) -> Any:
     return type("Series", (pandas.Series,), {**methods, "_constructor": property(type)})
 
 
-def _agree_where_defined(on_array: Entries | None, other: Entries | None) -> bool:
+def _agree_where_defined(on_array: Entries | None, other: Entries | None, values: Array) -> bool:
     """Whether the values agree, whatever their labels, except where the array's are NaN."""
     if on_array is None or other is None:
         return on_array is None
     expected, actual = on_array.values.ravel(), other.values.ravel()
     if expected.shape != actual.shape:
         return False
-    atol = 1e-12 * max(np.abs(expected).max(where=np.isfinite(expected), initial=0), 1)
+    # An output near 0 carries the rounding error of the other outputs, or of the data's `values`.
+    data_scale = min(np.abs(values).max(), 1) if is_real(values) else 1
+    atol = 1e-12 * np.abs(expected).max(where=np.isfinite(expected), initial=data_scale)
     return bool(np.all(np.isclose(actual, expected, rtol=1e-7, atol=atol) | np.isnan(expected)))

@@ -74,6 +74,7 @@ class Groups:
         If so, a real call sees each copy of a unit that is drawn twice as a group of its own.
         """
         trace = current_trace()
+        trace.has_groups = True  # twins ask this of the user's groups, and not of ties or bins
         is_grouped = self.codes >= 0
         clusters = trace.scheme.units(trace.data, self.rows._sample)
         if clusters is None:

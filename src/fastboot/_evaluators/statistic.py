@@ -10,9 +10,10 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._callables.budget import CallBudget
-from fastboot._callables.caller import Caller, Member
+from fastboot._callables.caller import Caller, Member, Trial, agree
 from fastboot._callables.copies import find_separator
 from fastboot._callables.low_level import LowLevel
+from fastboot._callables.merging import try_on_rows
 from fastboot._callables.observed import Observed
 from fastboot._callables.outputs import Layout
 from fastboot._callables.periods import refuse_merged_periods
@@ -206,12 +207,18 @@ class Statistic(NamedTuple):
                 self._refuse_unpaired()
         for level_of_row in self.scheme.crossed_clusters(data):
             self._refuse_grouping_by_crossed(level_of_row, data)
+        evaluator = self._compiled_or_called(group_caller, data, obstacle)
         draws_blocks = self.scheme.is_time_series and not self.scheme.makes_new_values
         if draws_blocks and (data.lanes is None or len(data.variables) > 1):
+            may_group = not isinstance(evaluator, Compiled) or evaluator.expression.has_groups
             for member in self.caller.members:
                 if not member.builtin:
-                    refuse_merged_periods(group_caller.for_member(member), data)
+                    refuse_merged_periods(group_caller.for_member(member), data, may_group)
+        return evaluator
 
+    def _compiled_or_called(
+        self, group_caller: Caller, data: Data, obstacle: str | None
+    ) -> Evaluator:
         if self.caller.weighted:
             return self._called(group_caller, data, reason="it takes weights")
         reason = obstacle or self.obstacle
@@ -277,10 +284,16 @@ class Statistic(NamedTuple):
             if member.builtin:
                 continue
             caller = self.caller.for_member(member)
-            if find_separator(caller, data, data, [level_of_row], example_rows).factors:
+            separator = find_separator(caller, data, data, [level_of_row], example_rows)
+            trial, with_old_labels = Trial(caller, data), replace(separator, factors=())
+            if separator.factors and not agree(
+                try_on_rows(trial, separator, example_rows),
+                try_on_rows(trial, with_old_labels, example_rows),
+            ):
                 raise ValueError(
                     "The `statistic` groups or counts by one of the crossed kinds of cluster, "
-                    "which would merge the copies of one that is drawn twice. Average the rows."
+                    "which would merge the copies of one that is drawn twice. Use a statistic "
+                    "that does not group by those labels."
                 )
 
     def express(self, data: Data, layout: Layout | None = None) -> Expression:

@@ -9,7 +9,7 @@ from fastboot._data.labels import column_names, is_list_of_factors, numbers_by_r
 from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
-from fastboot._regression.binomial_table import is_binomial_table
+from fastboot._regression.binomial_table import resamples_trials, table_cells
 from fastboot._regression.families import FAMILIES, GAUSSIAN
 from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
 from fastboot._regression.fitter import FITTERS
@@ -124,7 +124,7 @@ def regression(
 
     run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, model, options, frequencies)
     about = _describe(model, [] if has_formula else label_columns)  # a formula lists its predictors
-    if frequencies is None and is_binomial_table(model, in_use):
+    if resamples_trials(model, frequencies) and table_cells(model, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
 

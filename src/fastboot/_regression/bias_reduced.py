@@ -9,7 +9,7 @@ from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats
 
 _FEW_DF = 8  # an estimate with fewer degrees of freedom gets the interval
-_UNITS_PER_DF = 4  # an estimate that rests on so many units surely has one degree of freedom
+_UNITS_PER_DF = 4  # so many effective units give an estimate at least one degree of freedom
 _MANY_UNITS = _UNITS_PER_DF * _FEW_DF
 _SLIGHT_LEVERAGE = 0.02  # a cluster with less needs no correction
 

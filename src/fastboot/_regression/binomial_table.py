@@ -26,41 +26,83 @@ from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.scheme import ORDINARY, Design
-from fastboot._typing import Floats
+from fastboot._typing import Floats, Indices, RowLabels
 
 _MANY_DF = 30  # with these, Student's interval adds nothing to the spread of the replicates
 _LEAST_DF = 0.5  # with fewer, the fit passes through the rows, so they show no overdispersion
+_MANY_TRIALS = 20  # from here, a row's counts need not be whole
+_ROUNDING = 0.00501  # of a proportion that is given to two decimals
 
 
-def is_binomial_table(model: Model, data: Data) -> bool:
-    """Whether some responses are proportions, and the weights are whole numbers of trials.
+def table_cells(model: Model, data: Data) -> Indices | None:
+    """Each row's cell, if the data is a binomial table, with the numbers of trials as weights.
 
-    A scheme or frequencies name the units to resample, and are obeyed.
+    A cell is a row with a proportion, or a row of successes and one of failures.
     """
-    if model.family != BINOMIAL or "weights" not in model.extras or model.scheme != ORDINARY:
-        return False
+    if model.family != BINOMIAL or "weights" not in model.extras:
+        return None
     (trials,), y = model.extra(data, "weights"), model.response(data)
-    return not (trials % 1).any() and bool(((y > 0) & (y < 1)).any())
+    counts = np.array([y * trials, (1 - y) * trials])
+    is_whole = np.all(np.abs(counts - counts.round()) <= _ROUNDING * trials, axis=0)
+    if not np.all(is_whole | (trials >= _MANY_TRIALS)):
+        return None
+    if np.any((y > 0) & (y < 1)):
+        return np.arange(len(y))
+    patterns = np.vstack([model.design_matrix(data), model.offset(data)])
+    cell_of_row = np.unique(patterns, axis=1, return_inverse=True)[1].ravel()
+    has_repeated_rows = np.bincount(2 * cell_of_row + (y > 0)).max() > 1
+    has_pairs = np.bincount(cell_of_row).max() > 1
+    return cell_of_row if has_pairs and not has_repeated_rows and trials.max() > 1 else None
+
+
+def resamples_trials(model: Model, frequencies: RowLabels | None) -> bool:
+    """A scheme or frequencies name other units of a table to resample, and are obeyed."""
+    return model.scheme == ORDINARY and frequencies is None
+
+
+class TableByRows(Coefficients):
+    """A table whose rows are resampled. A few that happen to fit would hide the trials' error."""
+
+    def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
+        """The wider of the usual interval and the binomial one, if the rows are few."""
+        usual = super().bias_reduced_interval(design)
+        if self.data.sizes[0] - len(self.fitter.coefficients) >= _MANY_DF:
+            return usual
+        se, df = _binomial_se(self), np.full(len(self.loadings), float(_MANY_DF))
+        if usual is not None:
+            widths = scipy.special.stdtrit([usual.df, df], 0.975) * [usual.se, se]
+            is_wider = widths[0] > widths[1]
+            se, df = np.where(is_wider, usual, [se, df])
+        return StudentInterval(se, df)
+
+
+def _binomial_se(estimates: Coefficients) -> Floats:
+    """The textbook standard errors; for fitted proportions, by the delta method."""
+    if estimates.are_fitted_values:
+        return estimates.classical_se * estimates.estimate * (1 - estimates.estimate)
+    return estimates.classical_se
 
 
 class BinomialTable(Coefficients):
     """Its `data` has a row for each cell's successes and one for its failures, with frequencies."""
 
-    def __init__(self, table: Data, contrasts: Contrasts) -> None:
+    def __init__(self, table: Data, contrasts: Contrasts, cell_of_row: Indices) -> None:
         model = contrasts.model
         (trials,), proportions = model.extra(table, "weights"), model.response(table)
         counts = np.column_stack([proportions * trials, (1 - proportions) * trials]).ravel()
-        counts = np.where(np.isclose(counts, counts.round(), rtol=1e-12), counts.round(), counts)
         kept = np.flatnonzero(counts)
-        cell_of_row, is_failure = np.divmod(kept, 2)
-        (sample,) = table.subset([cell_of_row]).samples
+        rows, is_failure = np.divmod(kept, 2)
+        (sample,) = table.subset([rows]).samples
         predictors, _, *extras = sample.variables
-        extras[model.extras.index("weights")] = Variable(np.ones(len(kept)), 0)
+        # Frequencies must be whole. Weights make up the difference, so that the fit is unchanged.
+        frequencies = np.maximum(counts[kept].round(), 1)
+        extras[model.extras.index("weights")] = Variable(counts[kept] / frequencies, 0)
         sample = replace(sample, variables=(predictors, Variable(1.0 - is_failure, 0), *extras))
         super().__init__(
-            table.of([sample]).weighted([counts[kept]], are_frequencies=True), contrasts
+            table.of([sample]).weighted([frequencies], are_frequencies=True), contrasts
         )
-        self._cells = ClusterDraw.of(cell_of_row, FIXED_KEY, 0, np.array([len(trials)]))
+        n_cells = np.array([cell_of_row.max() + 1])
+        self._cells = ClusterDraw.of(cell_of_row[rows], FIXED_KEY, 0, n_cells)
 
     def _errors_among_cells(self, loadings: Floats) -> StudentInterval:
         """The cells' HC2 standard errors, as multiples of the binomial ones; 0 if there is none."""
@@ -103,9 +145,7 @@ class BinomialTable(Coefficients):
         is_few = (ratio > 0) & (df < _MANY_DF)
         if not is_few.any():
             return None
-        se = ratio * self.classical_se
-        if self.are_fitted_values:  # by the delta method
-            se = se * self.estimate * (1 - self.estimate)
+        se = ratio * _binomial_se(self)
         return StudentInterval(np.where(is_few, se, 0), np.where(is_few, df, 0))
 
     def overdispersed_pvalue(self, null_values: Floats) -> float:

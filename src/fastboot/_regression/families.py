@@ -63,7 +63,7 @@ BINOMIAL = Family(
     variance=_binomial_variance,
     starting_values=_binomial_start,
     response_range=(0, 1),
-    valid_responses="0 and 1, or shares",
+    valid_responses="0 and 1, or proportions",
 )
 POISSON = Family(
     name="poisson",

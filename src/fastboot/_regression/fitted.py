@@ -19,7 +19,12 @@ from fastboot._evaluators.base import Rebindable
 from fastboot._inference.pvalues import from_intervals
 from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator
-from fastboot._regression.binomial_table import BinomialTable, is_binomial_table
+from fastboot._regression.binomial_table import (
+    BinomialTable,
+    TableByRows,
+    resamples_trials,
+    table_cells,
+)
 from fastboot._regression.coefficients import MOST_INVERTED, Coefficients, Contrasts
 from fastboot._regression.families import Family
 from fastboot._regression.fitter import FITTERS
@@ -68,16 +73,18 @@ def _bind(
     contrasts: Contrasts, data: Data, options: Options, frequencies: RowLabels | None
 ) -> Coefficients:
     """Fit the model to the data, with the rows' frequencies or the scheme's weights."""
-    if frequencies is None and is_binomial_table(contrasts.model, data):
+    cell_of_row = table_cells(contrasts.model, data)
+    if cell_of_row is not None and resamples_trials(contrasts.model, frequencies):
         if options.n_resamples is None:
             raise ValueError("The trials of a binomial table need a finite `n_resamples`.")
-        return BinomialTable(data, contrasts)
+        return BinomialTable(data, contrasts, cell_of_row)
     # `apply_weights` may wrap the contrasts, and its type does not say that they bind as before.
     unbound: Any
     unbound, data = apply_weights(
         contrasts, data, options.scheme, frequencies, obstacle=options.needs_rows
     )
-    return unbound.bind(data)
+    estimates = unbound.bind(data)
+    return estimates if cell_of_row is None else TableByRows(estimates.data, contrasts)
 
 
 def _resample(estimates: Coefficients, options: Options) -> Run:
@@ -174,6 +181,8 @@ class FittedModel:
         """Bootstrap one new response at each of the `new_rows`, for a prediction interval."""
         if not FITTERS[self.family.name].is_linear or "weights" in self.model.extras:
             raise ValueError("`observation=True` needs least squares without `weights`.")
+        if getattr(self.options.scheme, "replicates", None) is not None:
+            raise ValueError("`observation=True` needs resamples, and not replicate weights.")
         options = self.options._replace(methods=("percentile",))
         estimates = self._estimates(new_rows, None, options, offsets)
         run = _resample(estimates, options)

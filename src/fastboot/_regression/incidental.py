@@ -39,10 +39,9 @@ class SmallGroups(NamedTuple):
         if model.family != BINOMIAL or len(names) <= _MANY_GROUPS:
             return None
         matrix = model.design_matrix(data)
-        dummies = max(_runs_of_dummies(matrix), key=len, default=range(0))
+        dummies, n_groups = max(_factors(matrix), key=lambda factor: factor[1])
         is_other_slope = np.ptp(matrix, axis=1) > 0
         is_other_slope[dummies] = False
-        n_groups = len(dummies) + int(not matrix[dummies].any(axis=0).all())  # with a reference
         if n_groups < _MANY_GROUPS or not is_other_slope.any():
             return None
         counts = [
@@ -65,22 +64,29 @@ class SmallGroups(NamedTuple):
 
     def _refuse(self) -> NoReturn:
         raise ValueError(
-            f"The dummies from {self.first_name} on stand for {self.n_groups:,} groups of about "
-            f"{self.mean_size:.3g} observations, and would inflate the other slopes by roughly "
-            f"{1 / max(self.mean_size - 1, 1):.0%}. {ADVICE_ON_SMALL_GROUPS}"
+            f"The dummies that start at {self.first_name} represent {self.n_groups:,} groups of "
+            f"about {self.mean_size:.3g} observations, and would inflate the other slopes by "
+            f"roughly {1 / max(self.mean_size - 1, 1):.0%}. {ADVICE_ON_SMALL_GROUPS}"
         )
 
 
-def _runs_of_dummies(matrix: Floats) -> Iterator[range]:
-    """The runs of neighbouring columns that hold only 0 and 1, and share no 1: a factor's."""
-    start, is_taken = 0, np.zeros(matrix.shape[1], dtype=bool)
-    for j, column in enumerate(matrix):
-        is_one = column == 1
-        is_dummy = (is_one | (column == 0)).all() and not is_one.all()
-        if not is_dummy or (is_one & is_taken).any():
-            yield range(start, j)
-            start = j if is_dummy else j + 1
-            is_taken[:] = False
-        if is_dummy:
-            is_taken |= is_one
-    yield range(start, len(matrix))
+def _factors(matrix: Floats) -> Iterator[tuple[range, int]]:
+    """The runs of neighbouring columns that encode a factor, each with its number of levels.
+
+    Whatever the contrasts, a factor's k columns have at most k + 1 different rows.
+    """
+    start = 0
+    while start < len(matrix):
+        stop, n_levels = start + 1, 0
+        level_of_row = np.zeros(matrix.shape[1], dtype=np.intp)
+        for j in range(start, len(matrix)):
+            values, codes = np.unique(matrix[j], return_inverse=True)
+            levels, level_of_row = np.unique(
+                level_of_row * len(values) + codes, return_inverse=True
+            )
+            if len(values) == 1 or len(levels) > len(matrix) - start + 1:
+                break
+            if len(levels) <= j - start + 2:
+                stop, n_levels = j + 1, len(levels)
+        yield range(start, stop), n_levels
+        start = stop

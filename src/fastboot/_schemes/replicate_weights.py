@@ -50,7 +50,9 @@ def checked_scales(scale: Any, n_replicates: int) -> Floats:
         )
     scales = np.asarray(scale, dtype=np.float64)
     if scales.shape not in ((), (n_replicates,)) or not np.all((scales > 0) & (scales < np.inf)):
-        raise ValueError("`scale` must be a positive number, or one for each of the `replicates`.")
+        raise ValueError(
+            "`scale` must be a positive number, or a positive number for each of the `replicates`."
+        )
     return np.full(n_replicates, scales)
 
 
@@ -74,10 +76,12 @@ def replicate_draw(
 
 def refuse_if_only_factors(columns: list[RowLabels], data: Data, weights: Floats) -> None:
     """Some surveys publish factors for the weights, which are near 1 whatever the weights are."""
-    totals = [numbers_by_row("replicates", column, data)[0].sum() for column in columns]
-    ratio = np.mean(totals) / weights.sum()
-    if ratio < 2 / 3 or ratio > 3 / 2:
+    means = sum(numbers_by_row("replicates", column, data)[0] for column in columns) / len(columns)
+    ratio = np.sum(means) / weights.sum()
+    is_used = weights > 0
+    are_nearer_one = np.abs(means - 1)[is_used].sum() < np.abs(means - weights).sum() / 2
+    if ratio < 2 / 3 or ratio > 3 / 2 or are_nearer_one:
         raise ValueError(
-            f"The `replicates` add up to {ratio:.3g} times the `weights`. If they are factors, "
-            "multiply them by the weights."
+            f"The rows' `replicates` do not average to their `weights`, and add up to {ratio:.3g} "
+            "times as much. If they are factors, multiply them by the weights."
         )

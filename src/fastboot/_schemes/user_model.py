@@ -76,7 +76,7 @@ def _simulate_once(simulate: Simulator, data: Data, rng: np.random.Generator) ->
 
 
 def _arguments_as_given(data: Data) -> list[object]:
-    """A copy of each variable, in the container and layout in which the user passed it."""
+    """A copy of each variable: a frame if it was one, or else an array in the user's layout."""
     arguments = data.arguments()
     if data.lane_names and data.library:  # they came as frames
         backend: Any = data.library  # narwhals lists the names that it accepts as literals
@@ -87,7 +87,4 @@ def _arguments_as_given(data: Data) -> list[object]:
         return frames
     if data.lanes:  # the user's arrays have their rows first
         return [np.moveaxis(values, -1, 0) for values in arguments]
-    if data.as_series:
-        pairs = zip(data.as_series, arguments, strict=True)
-        return [to_series(values) if to_series else values for to_series, values in pairs]
     return arguments

@@ -263,6 +263,7 @@ class Expression:
 
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
     by_cluster = False  # it is right only for resamples of whole clusters
+    has_groups = False  # it groups the rows by some labels
 
     def __init__(self, result: Scalar) -> None:
         self.nodes, self.inputs, self.constants, self.last = graph.topological_order(result, Scalar)

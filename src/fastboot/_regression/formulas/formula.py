@@ -121,7 +121,7 @@ class Formula:
         """Evaluate the formula on new rows, in the encodings of the fit."""
         fitted, frame = self._evaluate(), frame_of(data)
         self._check_unchanged(fitted)
-        self._check_rows_stand_alone(fitted)
+        self._refuse_terms_of_other_rows(fitted)
         factors = factors_of(fitted.terms.predictors + fitted.terms.offsets)
         needed = names_used(factors, self.table.columns)
         if lacking := [name for name in needed if name not in frame.columns]:
@@ -178,7 +178,7 @@ class Formula:
         if stored.shape != current.shape or np.any(abs(stored - current) > tolerance):
             raise ValueError(f"A function or object in {self.text!r} has changed since the fit.")
 
-    def _check_rows_stand_alone(self, fitted: _Evaluation) -> None:
+    def _refuse_terms_of_other_rows(self, fitted: _Evaluation) -> None:
         """Refuse a term such as I(x - x.mean()), which would take its mean from the new rows.
 
         Half of the rows, and each extreme row alone, must get the values that they had in the fit.

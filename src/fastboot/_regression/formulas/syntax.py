@@ -76,17 +76,45 @@ def refuse_lost_arithmetic(text: str, names_for_dot: Sequence[str]) -> None:
             f"difference, write `I({text.partition('~')[0].strip()})`."
         )
     for node in _operations(tree):
-        if len(node.args) != 2:
-            continue
-        left, right = map(_variables_in, node.args)
-        is_power = node.operator.symbol in ("**", "^") and len(left) == 1
-        is_square = node.operator.symbol in ("*", ":") and len(left) == 1 and left == right
-        if is_power or is_square:
-            (variable,) = left
+        symbol, operands = node.operator.symbol, node.args
+        if symbol == "-" and any(name.startswith("offset(") for name in _leaves(operands[-1])):
             raise ValueError(
-                f"In the formula {text!r}, `{node.operator.symbol}` makes interactions, and does "
-                f"not multiply {variable} by itself. For a square, write `I({variable}**2)`."
+                f"In the formula {text!r}, a minus removes a term. To subtract an offset, write "
+                "`+ offset(-z)`."
             )
+        if len(operands) != 2:
+            continue
+        left, right = map(_variables_in, operands)
+        if symbol == "/" and not (left and right):
+            raise ValueError(
+                f"In the formula {text!r}, `/` nests terms and does not divide. For a quotient, "
+                "write `I(1 / z)`."
+            )
+        squared: set[str] = set()
+        if symbol in ("**", "^") and len(left) == 1:
+            squared = left
+        elif symbol in ("*", ":"):
+            squared = _multiplied(operands[0]) & _multiplied(operands[1])
+        if squared:
+            variable = min(squared)
+            raise ValueError(
+                f"In the formula {text!r}, `{symbol}` makes interactions, and does not multiply "
+                f"{variable} by itself. For a square, write `I({variable}**2)`."
+            )
+
+
+def _multiplied(node: FormulaicObject) -> set[str]:
+    """The variables of a plain product, such as `a * b:c`, but not those in its sums."""
+    if hasattr(node, "args") and node.operator.symbol in ("*", ":"):
+        return set().union(*map(_multiplied, node.args))
+    variables = _variables_in(node)
+    return variables if len(variables) == 1 else set()
+
+
+def _leaves(node: FormulaicObject) -> list[str]:
+    """The names, numbers and pieces of code in a parse tree."""
+    nodes = [node, *(operand for parent in _operations(node) for operand in parent.args)]
+    return [str(leaf) for leaf in nodes if not hasattr(leaf, "args")]
 
 
 def _operations(node: FormulaicObject) -> Iterator[FormulaicObject]:
@@ -120,7 +148,7 @@ def refuse_caret(factor: FormulaicObject, is_boolean: bool) -> None:
     if re.search(r"\^[\s+-]*[\d.]", code) or ("^" in code and not is_boolean):
         raise ValueError(
             f"In the term {factor.expr}, `^` is Python's exclusive or. For a power, write "
-            f"`{factor.expr.replace(' ^ ', '**')}`."
+            f"`{factor.expr.replace(' ^ ', '**')}`. For an exclusive or, write `a != b`."
         )
 
 
