@@ -64,6 +64,7 @@ class Evaluator:
     has_quick_jackknife = True  # so the jackknife is run even if the method does not need it
     estimate_is_known = True  # if not, `estimate` comes from only some of the rows
     allows_trials = True  # it reads nothing but its `data`, so a trial on altered data is valid
+    may_group = True  # it may group the rows by their labels; only an expression can rule that out
     response_variable: int | None = None  # of a model: the one variable whose values are outcomes
     declared_form: Form = "any"  # what is known of the statistic without an expression or a trial
     declared_bounds: tuple[float, float] | None = None  # the same, of every output's range

@@ -210,10 +210,11 @@ class Statistic(NamedTuple):
         evaluator = self._compiled_or_called(group_caller, data, obstacle)
         draws_blocks = self.scheme.is_time_series and not self.scheme.makes_new_values
         if draws_blocks and (data.lanes is None or len(data.variables) > 1):
-            may_group = not isinstance(evaluator, Compiled) or evaluator.expression.has_groups
             for member in self.caller.members:
                 if not member.builtin:
-                    refuse_merged_periods(group_caller.for_member(member), data, may_group)
+                    refuse_merged_periods(
+                        group_caller.for_member(member), data, evaluator.may_group
+                    )
         return evaluator
 
     def _compiled_or_called(
