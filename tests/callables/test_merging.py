@@ -38,6 +38,13 @@ def test_a_loop_over_hidden_users_is_refused(summary):
         by_user(np.arange(N), lambda i: per_user(USER[i], Y[i], summary))
 
 
+@pytest.mark.parametrize("summary", ["sum", "mean"])
+@pytest.mark.parametrize("data", [VISITS[["y"]], VISITS.y])
+def test_users_that_the_index_fetches_from_outside_are_refused(data, summary):
+    with pytest.raises(ValueError, match="merge the copies"):
+        by_user(data, lambda d: np.mean(d.groupby(VISITS.user).agg(summary)))
+
+
 @pytest.mark.parametrize("labels", [USER, USER + 0.5, USER / 7, USER.astype(str)])
 def test_a_loop_over_a_column_of_users_sees_copies_apart(labels):
     result = by_user(VISITS.assign(user=labels), lambda d: per_user(d.user, d.y, sum))
@@ -87,6 +94,20 @@ in_blocks = partial(run, scheme=fb.Stationary(10))
         (SALES, lambda d: d.groupby("day").y.sum().mean()),
         (SALES, lambda d: d.groupby("day").y.mean().std()),
         (SALES, lambda d: d.groupby("text").y.sum().mean()),
+        (SALES, lambda d: d[d.day >= 10].groupby("day").y.sum().mean()),
+        (SALES, lambda d: [d.groupby("day").y.sum().mean(), d.y[d.day < 50].mean()]),
+        (
+            SALES.assign(price=np.linspace(1, 2, 600)),
+            lambda d: (d.y / d.price).groupby(d.day).sum().mean(),
+        ),
+        (
+            SALES.assign(phase=np.repeat(["pre", "during", "post"], 200)),
+            lambda d: d[d.phase == "post"].groupby("day").y.sum().mean(),
+        ),
+        (
+            (np.datetime64("2000-01") + SALES.day.to_numpy(), SALES.y.to_numpy()),
+            lambda month, y: per_user(month, y, sum),
+        ),
         *[
             (SALES[["y"]].assign(day=day), lambda d: d.groupby("day").y.sum().mean())
             for day in (
@@ -142,3 +163,16 @@ def test_blocks_allow_trends_seasons_and_lags(data, statistic):
     expected = [statistic(SALES.iloc[i].reset_index(drop=True)) for i in rows]
     with quietly():
         assert_allclose(in_blocks(data, statistic).bootstrap_distribution, expected)
+
+
+def test_a_function_that_fails_without_its_dates_keeps_them():
+    daily = SALES.y.set_axis(DATES)
+    with quietly():
+        result = in_blocks(daily, lambda y: y.groupby(y.index.day_of_week).sum().mean())
+    rows = fb.indices(600, 20, scheme=fb.Stationary(10), rng=1)
+    assert_allclose(result.bootstrap_distribution, [daily.iloc[i].sum() / 7 for i in rows])
+
+
+def test_the_months_of_one_year_are_periods_and_not_seasons():
+    with pytest.raises(ValueError, match="one row for each period"):
+        in_blocks(SALES[:366], lambda d: d.groupby(d.date.dt.month).y.sum().mean())

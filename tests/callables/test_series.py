@@ -146,8 +146,14 @@ def test_an_array_that_is_sorted_in_place_is_refused_for_polars():
         values.sort()
         return values[N // 2 :].mean()
 
-    with pytest.raises(ValueError, match="in place"):
-        run(pl.Series(RETURNS.to_numpy()), upper_mean)
+    def centred_deviation(values):
+        values -= values.mean()
+        return values.std()
+
+    for values in RETURNS.to_numpy(), np.sort(RETURNS):
+        with pytest.raises(ValueError, match="in place"):
+            run(pl.Series(values), upper_mean)
+    assert run(pl.Series(values), centred_deviation).statistic == pytest.approx(RETURNS.std())
 
 
 def test_alignment_is_noticed_in_tiny_units():
@@ -163,3 +169,14 @@ def test_a_simulator_gets_an_array():
     assert run(RETURNS, sharpe, scheme=fb.Parametric(simulate)).statistic == pytest.approx(
         sharpe(RETURNS)
     )
+
+
+@engines
+@pytest.mark.parametrize("statistic", [lambda s: (s > 1).mean(), sharpe])
+@pytest.mark.parametrize("make", [pl.Series, partial(pd.Series, dtype="Int64")])
+def test_nulls_stay_nulls(engine, statistic, make):
+    values = [None if i % 7 == 0 else i % 5 for i in range(N)]
+    result = run(make(values), engine(statistic))
+    assert result.statistic == pytest.approx(statistic(make(values)))
+    expected = [statistic(make([values[i] for i in rows])) for rows in ROWS]
+    assert_allclose(result.bootstrap_distribution, expected)

@@ -22,6 +22,8 @@ K = {"n_resamples": 12, "rng": 0}
 ONLY_IF_CALLED = ("return one shape", "merge the copies", "an axis with duplicate labels")
 # Only a compiled function is known to hold an extreme.
 ONLY_IF_COMPILED = "treats a minimum or maximum unlike"
+# An expression shows more exactly than a trial whether a function groups by time.
+EITHER_ALONE = "one row for each period"
 
 
 def halves(data):
@@ -60,13 +62,13 @@ def compared(seed, source=None):
         try:
             called, theirs = outcome(seed, OneAtATime(function), arguments)
         except Exception as error:
-            if not any(each in str(error) for each in ONLY_IF_CALLED):
+            if not any(each in str(error) for each in (*ONLY_IF_CALLED, EITHER_ALONE)):
                 assert_raises(type(error), seed, function, arguments)
             return False
         try:
             result, ours = outcome(seed, function, arguments)
         except ValueError as error:
-            if ONLY_IF_COMPILED not in str(error):
+            if ONLY_IF_COMPILED not in str(error) and EITHER_ALONE not in str(error):
                 raise
             return False
         # The data has one decimal, so a mean can be 0 but for rounding error. What is divided by

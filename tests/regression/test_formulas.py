@@ -218,9 +218,16 @@ def test_what_would_mean_something_else_is_refused(text, message):
 
 def test_the_operators_keep_their_usual_uses():
     assert fit("y ~ (x + z)**2", DATA).names == ("intercept", "x", "z", "x:z")
+    assert "x:z" in fit("y ~ (g * x):(g * z)", DATA).names
     assert len(fit("y ~ .^2", DATA[["y", "x", "z"]]).names) == 4
     either = fit("y ~ I(flag ^ (z > 0))", DATA)
     assert_allclose(either.statistic, least_squares(DATA.y, DATA.flag != (DATA.z > 0)))
+
+
+def test_a_dirty_cell_among_repeated_numbers_is_named():
+    data = pd.DataFrame({"y": np.arange(301) % 7, "age": [*map(str, np.arange(300) % 50), "?"]})
+    with pytest.raises(ValueError, match=r"age is a factor with .* such as '\?'"):
+        fit("y ~ age", data)
 
 
 @pytest.mark.parametrize("n", [N, 5000])

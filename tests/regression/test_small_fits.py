@@ -58,6 +58,7 @@ FEW_TRIALS = DOSES.assign(n=12, share=np.r_[1, 3, 5, 8, 11] / 12)
         (DOSES.assign(n=60 + 1e-13), DOSES),
         (DOSES.assign(n=59.5), DOSES),
         (FEW_TRIALS.round(2), FEW_TRIALS),
+        (FEW_TRIALS.assign(share=[0.08, 0.25, 0.41, 0.66, 0.91]), FEW_TRIALS),
         (ROWS_OF_EACH_OUTCOME, DOSES),
     ],
 )
@@ -83,8 +84,11 @@ def test_one_resample_that_separates_turns_no_rule_off():
 def test_resampled_rows_that_happen_to_fit_still_show_their_trials(options):
     table = pd.DataFrame({"x": np.linspace(-1, 1, 12), "n": 1000})
     table["share"] = special.expit(table.x).round(3)
-    low, high = logistic("share ~ x", table, weights="n", **options).confidence_interval
-    expected = by_statsmodels("share ~ x", table).conf_int()
+    fit = logistic("share ~ x", table, weights="n", **options)
+    reference = by_statsmodels("share ~ x", table)
+    (low, high), expected = fit.confidence_interval, reference.conf_int()
+    null_value = reference.params.x + reference.bse.x
+    assert fit.joint_test("x", null_value).pvalue == pytest.approx(2 * stats.norm.sf(1), rel=1e-4)
     assert_allclose(high - low, expected[1] - expected[0], rtol=0.05)
 
 
@@ -98,6 +102,11 @@ def test_weighted_rows_are_no_table(is_binary):
     by_rows = logistic(x, y, weights=weights, scheme=fb.Cluster(np.arange(200)))
     assert "trials" not in str(fit)
     assert_allclose(fit.standard_error, by_rows.standard_error, rtol=0.05)
+
+
+def test_trials_are_not_taken_for_frequencies():
+    with pytest.raises(ValueError, match="trials of these proportions as `weights`"):
+        logistic("share ~ dose", DOSES, frequencies="n")
 
 
 def test_later_questions_resample_the_trials_too():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 from support import OneAtATime, design_case, normal, quietly, table
 
 import fastboot as fb
@@ -150,6 +150,17 @@ def test_a_domain_has_the_degrees_of_freedom_of_its_clusters(n_towns):
         estimate, se = by_hand(lambda weights: np.average(Y, weights=weights * inside))
         expected = stats.t.interval(0.95, n_towns - 1, estimate, se)
     assert_allclose([by_mask.confidence_interval, by_group.confidence_interval], [expected] * 2)
+
+
+@pytest.mark.parametrize("summary", [np.mean, np.sum])
+def test_a_domain_of_half_samples_is_the_same_under_a_mask_and_by(summary):
+    frame = pd.DataFrame({"stratum": TOWNS, "is_inside": TOWNS < 3, "y": Y + 100 * (TOWNS >= 3)})
+    signs = linalg.hadamard(16)[:, 1 + TOWNS].T * (-1) ** np.arange(120)[:, None]
+    fay = fb.Survey(WEIGHTS, replicates=WEIGHTS[:, None] * (1 + signs / 2), scale=1 / 4)
+    expected = run(frame, lambda d: summary(d.y), by="is_inside", scheme=fay)[True]
+    for inside in lambda d: d.is_inside, lambda d: d.stratum < 3:
+        result = run(frame, lambda d, inside=inside: summary(d.y[inside(d)]), scheme=fay)
+        assert_allclose(result.confidence_interval, expected.confidence_interval)
 
 
 def test_replicate_weights_allow_for_no_events():

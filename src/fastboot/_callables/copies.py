@@ -67,6 +67,8 @@ def find_separator(
     used = _possibly_used(trial, nested)
     looked_up = [factor for factor in used if _is_looked_up(trial, factor, example_rows)]
     separator = CopySeparator(tuple(factor for factor in used if factor not in looked_up))
+    # A factor with a different label in every row makes no groups.
+    names = [factor.name for factor in looked_up if factor.n_labels < factor.n_rows]
     on_example = cache(lambda separator: try_on_rows(trial, separator, example_rows))
 
     # Unused labels still matter to a function such as `drop_duplicates`, and an index to one that
@@ -80,12 +82,14 @@ def find_separator(
         if index_identifies_rows and not agree(on_example(separator), on_example(with_new_index)):
             (index_factor,) = as_factors(observed, index_levels(observed))
             on_observed = trial if source is observed else Trial(caller, observed)
-            if not _is_looked_up(on_observed, index_factor):
+            needs_old_index = on_example(separator) and not on_example(with_new_index)
+            if needs_old_index or _is_looked_up(on_observed, index_factor):
+                if any(unit_of_row is not None for unit_of_row in units or ()):
+                    names.append(index_factor.name)  # it can fetch the clusters from elsewhere
+            else:
                 separator = with_new_index
 
     if units is not None:
-        # A factor with a different label in every row makes no groups.
-        names = [factor.name for factor in looked_up if factor.n_labels < factor.n_rows]
         refuse_merged_copies(trial, separator, units, names, used_factors)
     return separator
 

@@ -17,9 +17,11 @@ from fastboot._data.arrays import as_array
 from fastboot._data.columns import Values, with_columns
 from fastboot._data.containers import is_pandas
 from fastboot._data.samples import Data, FrameVariable, Place
+from fastboot._statistics.expression import Grouped
 from fastboot._typing import Array, Indices
 
 _FEWEST_PERIODS = 3
+_MOST_TRIED_ALONE = 4  # columns
 # With fewer periods, each is drawn so often that only its total is distorted, and not its mean.
 _MANY_PERIODS = 20
 # A shift by a multiple of these keeps the day of the week and of the year, and small remainders.
@@ -52,19 +54,19 @@ class _TimeColumn(NamedTuple):
         return times[rows] + n_spans * (-span if is_newest_first else span)
 
 
-def refuse_merged_periods(caller: Caller, data: Data, may_group: bool) -> None:
-    """Raise ValueError if the caller's one member groups or sorts the rows by their time.
-
-    Unless it `may_group`, its compiled form has shown that it makes no groups.
-    """
+def refuse_merged_periods(caller: Caller, data: Data, groups: Grouped) -> None:
+    """Raise ValueError if the caller's one member groups or sorts the rows by their time."""
     if len(data.samples) > 1 or data.lanes:
         return
     trial = Trial(caller, data)
     time_columns = list(_time_columns(trial))
     if not time_columns or trial.on_data is None:
         return
-    if _merges_totals(trial, time_columns) or (may_group and _merges_many(trial, time_columns)):
-        names = " or ".join(time.name for time in time_columns[:3])
+    merged = _merged_in_totals(trial, time_columns, groups)
+    if not merged and groups is not Grouped.NOT_AT_ALL:
+        merged = _merged_among_many(trial, time_columns)
+    if merged:
+        names = " or ".join(time.name for time in merged[:3])
         raise ValueError(
             f"The `statistic` seems to group or sort the rows by their time, in {names}. Blocks "
             "keep their own times, so that would merge a period that is drawn twice. Reduce the "
@@ -91,7 +93,7 @@ def _time_columns(trial: Trial) -> Iterator[_TimeColumn]:
 
 
 def _is_in_order(times: Array) -> bool:
-    """Whether they rise or fall throughout. Text has no such order, so it must only never recur."""
+    """Whether the times only rise or only fall. For text, whether equal labels are adjacent."""
     if times.dtype.kind == "U":
         return len(np.unique(times)) == 1 + np.count_nonzero(times[1:] != times[:-1])
     return bool(np.all(times[1:] >= times[:-1]) or np.all(times[1:] <= times[:-1]))
@@ -111,7 +113,9 @@ def _as_times(column: Values) -> Array | None:
         return values.astype(np.float64 if (values % 1).any() else np.int64)
     if values.dtype.kind in "OU":
         return np.array(list(map(str, values)))
-    return values if values.dtype.kind in "mM" else None
+    if values.dtype.kind == "M":  # months and years have no fixed length
+        return values.astype(np.promote_types(values.dtype, "datetime64[D]"))
+    return values if values.dtype.kind == "m" else None
 
 
 def _reads_index(trial: Trial) -> bool:
@@ -145,47 +149,72 @@ def _on_rows(
     return trial(arguments)
 
 
-def _merges_totals(trial: Trial, time_columns: list[_TimeColumn]) -> bool:
-    """Whether repeating the series changes the statistic, unless the repeat has later times."""
+def _together_and_alone(time_columns: list[_TimeColumn]) -> list[list[_TimeColumn]]:
+    """The sets of columns to shift. One that rises may be a price, which must stay as it is."""
+    finest_first = sorted(time_columns, key=lambda time: -time.n_periods)
+    alone = [[time] for time in finest_first[:_MOST_TRIED_ALONE]]
+    return alone if len(time_columns) == 1 else [time_columns, *alone]
+
+
+def _merged_in_totals(
+    trial: Trial, time_columns: list[_TimeColumn], groups: Grouped
+) -> list[_TimeColumn]:
+    """The columns whose times must be later in a repeat of the series, to keep its statistic."""
     original, (n_rows,) = trial.on_data, trial.data.sizes
     assert original is not None
     is_repeat, rows = np.divmod(np.arange(2 * n_rows), n_rows)
 
-    def change(n_spans: Indices) -> Array:
-        entries = _on_rows(trial, time_columns, rows, n_spans, keeps_calendar=False)
+    @np.errstate(all="ignore")
+    def change(shifted: list[_TimeColumn], n_spans: Indices) -> Array:
+        entries = _on_rows(trial, shifted, rows, n_spans, keeps_calendar=False)
         values = None if entries is None else original.matching_values(entries)
         return np.abs((np.nan if values is None else values) - original.values)
 
-    with np.errstate(all="ignore"):
-        merging_effect = change(0 * is_repeat)
-        is_large = merging_effect > _LEAST_MERGING_EFFECT * np.abs(original.values)
-        if not is_large.any():
-            return False
-        is_merged = is_large & (change(is_repeat) < _MOST_EFFECT_IF_LATER * merging_effect)
-    return bool(is_merged.any()) and _ignores_origin(trial, time_columns)
+    merging_effect = change(time_columns, 0 * is_repeat)
+    is_large = merging_effect > _LEAST_MERGING_EFFECT * np.abs(original.values)
+    if not is_large.any() or not agree(original, trial(trial.data.arguments())):  # or it is random
+        return []
+    if groups is Grouped.BY_PERIODS:  # such as the months of one year, which later times share
+        return time_columns
+    for shifted in _together_and_alone(time_columns):
+        is_merged = is_large & (change(shifted, is_repeat) < _MOST_EFFECT_IF_LATER * merging_effect)
+        # The total over some named period would pass so far, but it merges nothing.
+        if is_merged.any() and (groups is Grouped.POSSIBLY or _ignores_origin(trial, shifted)):
+            return shifted
+    return []
 
 
-def _merges_many(trial: Trial, time_columns: list[_TimeColumn]) -> bool:
-    """Whether it matters that repeated rows have later times, but not how much later.
+def _merged_among_many(trial: Trial, time_columns: list[_TimeColumn]) -> list[_TimeColumn]:
+    """The columns in which it matters that repeated rows have later times, but not how much later.
 
     A trend depends on how much later.
     """
     time_columns = [time for time in time_columns if time.n_periods >= _MANY_PERIODS]
     if not time_columns:
-        return False
+        return []
     (n_rows,) = trial.data.sizes
     is_repeat, rows = np.divmod(np.arange(n_rows + n_rows // 2), n_rows)
-    later = _on_rows(trial, time_columns, rows, is_repeat)
-    return (
-        later is not None
-        and not agree(later, _on_rows(trial, time_columns, rows, 0 * is_repeat))
-        and agree(later, _on_rows(trial, time_columns, rows, 2 * is_repeat))
-        and _ignores_origin(trial, time_columns)
-    )
+    with_own_times = _on_rows(trial, time_columns, rows, 0 * is_repeat)
+    for shifted in _together_and_alone(time_columns):
+        later = _on_rows(trial, shifted, rows, is_repeat)
+        is_unchanged = agree(later, with_own_times)
+        if is_unchanged and shifted is time_columns:  # so it reads none of them
+            return []
+        if (
+            later is not None
+            and not is_unchanged
+            and agree(later, _on_rows(trial, shifted, rows, 2 * is_repeat))
+            and _ignores_origin(trial, shifted)
+        ):
+            return shifted
+    return []
 
 
 def _ignores_origin(trial: Trial, time_columns: list[_TimeColumn]) -> bool:
-    """Whether moving all of the times changes nothing. If it does, they are looked up."""
+    """Whether the statistic is unchanged when all times are shifted equally.
+
+    One that selects particular dates is not.
+    """
     (n_rows,) = trial.data.sizes
     moved = _on_rows(trial, time_columns, np.arange(n_rows), np.ones(n_rows, np.intp))
     return agree(trial.on_data, moved)

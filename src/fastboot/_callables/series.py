@@ -97,16 +97,18 @@ def _needs_of(caller: Caller, series: NativeSeries, arrays: Data, has_gaps: bool
                 f"than `ddof` and missing values. {likely_cause} {_BOTH_SPELLINGS}"
             )
 
-    passed = values.copy()
-    on_array = Trial(caller, replace(arrays, as_series=()))([passed])
+    on_array, shuffled = attempt_on(values), np.random.default_rng(0).permutation(values)
     if on_array is None:
         return _Needs.WHOLE_SERIES
     if not is_pandas(series):  # only pandas has an index, by which it might align the rows
-        on_series = attempt_on(values, series_maker(series))
+        on_series = attempt_on(shuffled, series_maker(series))
         if on_series is None:
             return _Needs.ARRAY
-        if np.any(passed != values) and not _agree_where_defined(on_array, on_series, values):
-            refuse_unless_random("It alters an array in place, as `sort` does, but not a Series.")
+        passed = shuffled.copy()
+        on_passed = Trial(caller, replace(arrays, as_series=()))([passed])
+        is_reordered = np.any(passed != shuffled) and np.isin(passed, shuffled).all()
+        if is_reordered and not _agree_where_defined(on_passed, on_series, values):
+            refuse_unless_random("It sorts in place, which has no effect on a polars Series.")
         return _Needs.VALUES_IN_SERIES
 
     uses_of_ddof: list[str] = []
@@ -118,7 +120,6 @@ def _needs_of(caller: Caller, series: NativeSeries, arrays: Data, has_gaps: bool
     needs = _Needs.VALUES_IN_SERIES if uses_of_ddof or has_gaps or skips_nan else _Needs.EITHER
     is_same = _agree_where_defined(on_array, on_series, values)
     if is_same and needs is _Needs.VALUES_IN_SERIES:  # sorted data can hide an alignment
-        shuffled = np.random.default_rng(0).permutation(values)
         is_same = _agree_where_defined(
             attempt_on(shuffled), attempt_on(shuffled, like_array), values
         )

@@ -87,7 +87,7 @@ class Compiler:
             raise NotCompiled("it ignores the data")
         expression.paths = output.paths
         expression.by_cluster = trace.by_cluster
-        expression.has_groups = trace.has_groups
+        expression.groups = trace.groups
         return expression
 
     def _join_dict(self, keys: Sequence[Hashable], outputs: Sequence[Output]) -> Output:

@@ -23,7 +23,7 @@ from fastboot._data.coding import as_labels, coded
 from fastboot._data.labels import is_nested_in
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Scalar, where
+from fastboot._statistics.expression import Grouped, Scalar, where
 from fastboot._statistics.keyed import sums_by_key
 from fastboot._typing import Array, Floats, Indices, Mask
 
@@ -39,6 +39,11 @@ _CANCELLATION_RATIO = 1e-7  # below this, it has lost too many digits
 # that likely, the groups must cover this many clusters: fewer will do if they are all there are.
 _MIN_CLUSTERS_IF_ALL = 10
 _MIN_CLUSTERS_IF_SUBSET = 30
+
+
+def _grouped_in_time(codes: Indices) -> Grouped:
+    n_runs = 1 + np.count_nonzero(codes[1:] != codes[:-1])
+    return Grouped.BY_PERIODS if 2 < n_runs == len(np.unique(codes)) else Grouped.POSSIBLY
 
 
 class Groups:
@@ -74,8 +79,9 @@ class Groups:
         If so, a real call sees each copy of a unit that is drawn twice as a group of its own.
         """
         trace = current_trace()
-        trace.has_groups = True  # twins ask this of the user's groups, and not of ties or bins
         is_grouped = self.codes >= 0
+        if trace.scheme.is_time_series:  # only the user's own groups come here, and not ties
+            trace.groups = max(trace.groups, _grouped_in_time(self.codes[is_grouped]))
         clusters = trace.scheme.units(trace.data, self.rows._sample)
         if clusters is None:
             is_frame = trace.data.lanes is None

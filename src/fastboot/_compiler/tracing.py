@@ -20,6 +20,7 @@ from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import (
     Apply,
     Expression,
+    Grouped,
     NotCompiled,
     Scalar,
     each_row_once,
@@ -93,7 +94,7 @@ class Trace:
         self.n_trailing_axes = len(data.lanes or ()) + 1  # of every node: lanes, then replicates
         self.mask_cells = 0  # the rows of all the masks that were reduced so far
         self.by_cluster = False  # the function has grouped the rows by the scheme's clusters
-        self.has_groups = False  # it has grouped them by any labels
+        self.groups = Grouped.NOT_AT_ALL
         # These kinds of array treat an undefined value otherwise than as NaN.
         self.has_masked_arrays = False  # the function has made one of NumPy's masked arrays
         self.has_nullable_columns = False  # it has read a pandas column that can hold `pd.NA`

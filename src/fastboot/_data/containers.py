@@ -110,11 +110,22 @@ def series_maker(container: object) -> Callable[[Array], NativeSeries] | None:
     Returns None if `container` is not a Series.
     """
     series = as_series(container)
-    return None if series is None else partial(_new_series, series.name, series.implementation)
+    if series is None:
+        return None
+    # In a plain pandas Series, a missing value is the same NaN as in an array.
+    is_plain = isinstance(getattr(container, "dtype", None), np.dtype)
+    has_nulls = not is_plain and series.dtype.is_numeric() and series.null_count() > 0
+    return partial(_new_series, series.name, series.implementation, has_nulls)
 
 
-def _new_series(name: ColumnName, library: _Backend, values: Array) -> NativeSeries:
-    return nw.new_series(name, values, backend=library).to_native()
+def _new_series(
+    name: ColumnName, library: _Backend, has_nulls: bool, values: Array
+) -> NativeSeries:
+    series = nw.new_series(name, values, backend=library)
+    if not has_nulls:
+        return series.to_native()
+    native = series.to_native()
+    return native.astype("Float64") if is_pandas(native) else series.fill_nan(None).to_native()
 
 
 def names_of(frame: nw.DataFrame[Any]) -> list[ColumnName]:

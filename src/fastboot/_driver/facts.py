@@ -205,4 +205,4 @@ def _missing_events(
             np.concatenate([next(by_stratum) for _ in draw.strata or [0]], axis=-1)
             for draw in draws
         ]
-    return stack.traits.missing_events(trials, draws, jackknives, replicates.tolerance)
+    return stack.traits.missing_events(trials, draws, jackknives, replicates)

@@ -17,7 +17,9 @@ from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate, run_serially
 from fastboot._schemes import enumeration
+from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.replicate_weights import ReplicateWeights
+from fastboot._schemes.scheme import ordinary_draws
 from fastboot._schemes.sources import Perturbed, Simulated
 from fastboot._typing import Floats
 
@@ -175,8 +177,32 @@ def with_replicate_weights(
         negligible = np.maximum(_ROUNDED_WEIGHTS * known.max(axis=-1), replicates.tolerance)
         n_active = np.count_nonzero(~(deviations <= negligible[..., None]), axis=-1)
     is_one_unit = (n_active == 1) & np.isnan(deviations).any(axis=-1)
-    df = np.where(is_one_unit, 0, np.minimum(max(weights.df, 0), np.maximum(n_active - 1, 1)))
+    design_df = _df_of_active_rows(stack, weights, replicates, execution)
+    df = np.where(is_one_unit, 0, np.minimum(design_df, np.maximum(n_active - 1, 1)))
     is_undefined = np.isnan(replicates.estimate) | np.isnan(deviations).all(axis=-1)
     return replicates.having(
         observed_se=np.where(is_undefined, np.nan, se), df=np.asarray(df, float)
     )
+
+
+def _df_of_active_rows(
+    stack: Stack, weights: ReplicateWeights, replicates: Replicates, execution: Execution
+) -> Floats:
+    """The degrees of freedom of each output, from the rows that affect it.
+
+    A domain under a mask then has those that it has under `by`. Only a compiled statistic can
+    afford to leave out each row.
+    """
+    evaluator, df = stack.evaluator, np.full(replicates.estimate.shape, float(weights.df()))
+    if not (evaluator.traced and evaluator.has_quick_jackknife):
+        return df
+    (draw,) = ordinary_draws(evaluator.data.unweighted(), stack.key)
+    draw = replace(draw, row_weights=evaluator.data.samples[0].weights)
+    (values,) = evaluator.jackknife_values([draw], execution, Grouping(stack.key))
+    is_active = ~(
+        np.abs(values - replicates.estimate[..., None]) <= replicates.tolerance[..., None]
+    )
+    for output in np.ndindex(df.shape):
+        if 0 < np.count_nonzero(is_active[output]) < draw.n_rows:
+            df[output] = weights.df(is_active[output])
+    return df

@@ -20,7 +20,7 @@ from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
-from fastboot._statistics.expression import Expression, NotCompiled, Reduced, RowCounts
+from fastboot._statistics.expression import Expression, Grouped, NotCompiled, Reduced, RowCounts
 from fastboot._typing import Array, Floats, Indices, Key, Mask
 
 INNER_RESAMPLES = 100  # that estimate a standard error, where no formula gives it
@@ -64,7 +64,7 @@ class Evaluator:
     has_quick_jackknife = True  # so the jackknife is run even if the method does not need it
     estimate_is_known = True  # if not, `estimate` comes from only some of the rows
     allows_trials = True  # it reads nothing but its `data`, so a trial on altered data is valid
-    may_group = True  # it may group the rows by their labels; only an expression can rule that out
+    groups = Grouped.POSSIBLY  # only an expression can say more
     response_variable: int | None = None  # of a model: the one variable whose values are outcomes
     declared_form: Form = "any"  # what is known of the statistic without an expression or a trial
     declared_bounds: tuple[float, float] | None = None  # the same, of every output's range

@@ -88,7 +88,7 @@ class Compiled(Evaluator):
         # With many rows, a slow jackknife drops random groups, and each data set needs its own.
         can_share_jackknife = self.has_quick_jackknife or max(data.sizes) <= JACKKNIFE_GROUPS
         self.stackable = reads_values and can_share_jackknife
-        self.may_group = self.expression.has_groups
+        self.groups = self.expression.groups
 
         # The reductions and the rows' counts in the data as given. `evaluate` fills in the former.
         self._observed: Reduced = {}

@@ -212,9 +212,7 @@ class Statistic(NamedTuple):
         if draws_blocks and (data.lanes is None or len(data.variables) > 1):
             for member in self.caller.members:
                 if not member.builtin:
-                    refuse_merged_periods(
-                        group_caller.for_member(member), data, evaluator.may_group
-                    )
+                    refuse_merged_periods(group_caller.for_member(member), data, evaluator.groups)
         return evaluator
 
     def _compiled_or_called(

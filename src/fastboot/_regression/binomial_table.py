@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from fastboot._data.labels import numbers_by_row
 from fastboot._data.samples import Data, Variable
 from fastboot._inference.facts import StudentInterval
 from fastboot._keys import FIXED_KEY
@@ -30,7 +31,7 @@ from fastboot._typing import Floats, Indices, RowLabels
 
 _MANY_DF = 30  # with these, Student's interval adds nothing to the spread of the replicates
 _LEAST_DF = 0.5  # with fewer, the fit passes through the rows, so they show no overdispersion
-_MANY_TRIALS = 20  # from here, a row's counts need not be whole
+_SEVERAL_TRIALS = 5  # a few rows with such weights are a table, even if the counts are not whole
 _ROUNDING = 0.00501  # of a proportion that is given to two decimals
 
 
@@ -42,31 +43,63 @@ def table_cells(model: Model, data: Data) -> Indices | None:
     if model.family != BINOMIAL or "weights" not in model.extras:
         return None
     (trials,), y = model.extra(data, "weights"), model.response(data)
-    counts = np.array([y * trials, (1 - y) * trials])
-    is_whole = np.all(np.abs(counts - counts.round()) <= _ROUNDING * trials, axis=0)
-    if not np.all(is_whole | (trials >= _MANY_TRIALS)):
+    has_few_rows = len(y) - len(model.names) < _MANY_DF
+    if not (_are_whole_counts(y, trials) or (has_few_rows and trials.mean() >= _SEVERAL_TRIALS)):
         return None
     if np.any((y > 0) & (y < 1)):
         return np.arange(len(y))
     patterns = np.vstack([model.design_matrix(data), model.offset(data)])
     cell_of_row = np.unique(patterns, axis=1, return_inverse=True)[1].ravel()
     has_repeated_rows = np.bincount(2 * cell_of_row + (y > 0)).max() > 1
-    has_pairs = np.bincount(cell_of_row).max() > 1
+    has_pairs = np.mean(np.bincount(cell_of_row) > 1) >= 0.5
     return cell_of_row if has_pairs and not has_repeated_rows and trials.max() > 1 else None
 
 
+def _are_whole_counts(proportions: Floats, trials: Floats) -> bool:
+    successes = proportions * trials
+    is_whole = np.abs(successes - successes.round()) <= _ROUNDING * trials
+    return bool(is_whole.all()) and np.allclose(trials, trials.round(), rtol=1e-12)
+
+
+def refuse_trials_as_frequencies(model: Model, data: Data, frequencies: RowLabels | None) -> None:
+    """So many rows that each have exactly that proportion would show almost no error."""
+    if model.family != BINOMIAL or "weights" in model.extras or frequencies is None:
+        return
+    y, (counts,) = model.response(data), numbers_by_row("frequencies", frequencies, data)
+    if np.any((y > 0) & (y < 1)) and _are_whole_counts(y, counts):
+        raise ValueError(
+            "Pass the numbers of trials of these proportions as `weights`. As `frequencies`, they "
+            "would count rows that each have exactly that proportion. If that is meant, pass "
+            "`weights` of 1 too."
+        )
+
+
 def resamples_trials(model: Model, frequencies: RowLabels | None) -> bool:
-    """A scheme or frequencies name other units of a table to resample, and are obeyed."""
+    """Whether to resample a table's trials: only if no `scheme` or `frequencies` was given."""
     return model.scheme == ORDINARY and frequencies is None
 
 
 class TableByRows(Coefficients):
-    """A table whose rows are resampled. A few that happen to fit would hide the trials' error."""
+    """A binomial table whose rows are resampled.
+
+    A few rows that lie near the fitted curve would understate the binomial standard error.
+    """
+
+    @property
+    def _has_few_rows(self) -> bool:
+        return self.data.sizes[0] - len(self.fitter.coefficients) < _MANY_DF
+
+    def least_joint_pvalue(self, null_values: Floats) -> float:
+        """That of the textbook Wald test, if the rows are few."""
+        if not self._has_few_rows:
+            return 0.0
+        _, departures = _independent_departures(self, null_values)
+        return scipy.special.chdtrc(len(departures), np.sum(departures**2))
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
         """The wider of the usual interval and the binomial one, if the rows are few."""
         usual = super().bias_reduced_interval(design)
-        if self.data.sizes[0] - len(self.fitter.coefficients) >= _MANY_DF:
+        if not self._has_few_rows:
             return usual
         se, df = _binomial_se(self), np.full(len(self.loadings), float(_MANY_DF))
         if usual is not None:
@@ -74,6 +107,13 @@ class TableByRows(Coefficients):
             is_wider = widths[0] > widths[1]
             se, df = np.where(is_wider, usual, [se, df])
         return StudentInterval(se, df)
+
+
+def _independent_departures(estimates: Coefficients, null_values: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal combinations of the estimates, and each one's textbook z statistic."""
+    directions, triangle = np.linalg.qr(estimates.loadings.T)
+    z = (estimates.estimate - null_values) / estimates.classical_se
+    return directions, np.linalg.solve(triangle.T, z)
 
 
 def _binomial_se(estimates: Coefficients) -> Floats:
@@ -148,10 +188,9 @@ class BinomialTable(Coefficients):
         se = ratio * _binomial_se(self)
         return StudentInterval(np.where(is_few, se, 0), np.where(is_few, df, 0))
 
-    def overdispersed_pvalue(self, null_values: Floats) -> float:
+    def least_joint_pvalue(self, null_values: Floats) -> float:
         """The joint test by Rao and Scott's F, which divides Wald's statistic by the dispersion."""
-        directions, triangle = np.linalg.qr(self.loadings.T)
-        departures = np.linalg.solve(triangle.T, (self.estimate - null_values) / self.classical_se)
+        directions, departures = _independent_departures(self, null_values)
         ratio, df = self._errors_among_cells(directions.T)
         if not ratio.any():
             return 0.0

@@ -130,10 +130,6 @@ class Coefficients(Evaluator):
         """The textbook standard errors, for independent rows that have the family's variance."""
         return self.fitter.classical_se(self.se_scales, self.data.samples[0])
 
-    def overdispersed_pvalue(self, null_values: Floats) -> float:
-        """A floor for a joint test's p-value, if the resamples may miss some of the variation."""
-        return 0.0
-
     def relative_draw(self, draw: Draw) -> Draw:
         """The draw without the sample's own weights, which the fit has applied already."""
         return draw.relative_to(self.data.samples[0].weights)
@@ -219,6 +215,10 @@ class Coefficients(Evaluator):
         if interval is None:
             return None
         return StudentInterval(interval.se * self.se_scales, interval.df)
+
+    def least_joint_pvalue(self, null_values: Floats) -> float:
+        """A lower bound for the p-value of a joint test, for any error that resamples miss."""
+        return 0.0
 
     def unidentified_outputs(self, design: Design) -> Mask | None:
         """The outputs that rest on one row or cluster, if there are any. It also warns of them."""

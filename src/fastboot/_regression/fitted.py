@@ -22,6 +22,7 @@ from fastboot._keys import generator
 from fastboot._regression.binomial_table import (
     BinomialTable,
     TableByRows,
+    refuse_trials_as_frequencies,
     resamples_trials,
     table_cells,
 )
@@ -56,6 +57,7 @@ def bootstrap_coefficients(
     has_own_test = options.scheme.imposes_null and len(names) <= MOST_INVERTED
     if has_own_test:
         options = options._replace(methods=(*options.methods, "inverted"))
+    refuse_trials_as_frequencies(model, data, frequencies)
     small_groups = SmallGroups.of(model, data, frequencies)
     if small_groups:
         small_groups.refuse_if_tiny()
@@ -216,7 +218,11 @@ class FittedModel:
             raise ValueError("`X` has no rows.")
         offsets = [x for x in (self._offset_argument(X, offset), of_formula) if x is not None]
         if len(offsets) != self.model.extras.count("offset"):
-            raise ValueError("`predict` needs an `offset` if, and only if, the fit was passed one.")
+            raise ValueError(
+                "The fit has an offset, so `predict` needs an `offset` for the new rows."
+                if len(offsets) < self.model.extras.count("offset")
+                else "The fit was passed no `offset`, so `predict` takes none."
+            )
         checked = (_checks.finite_numbers("offset", x, (len(matrix),)) for x in offsets)
         return matrix, sum(checked, np.zeros(len(matrix)))
 

@@ -14,6 +14,7 @@ from fastboot._typing import Array, Floats
 
 MOST_LEVELS = 1000
 _FEW_LEVELS = 20
+_MOSTLY = 0.9  # a proportion of the levels
 
 
 def refuse_too_many_levels(
@@ -21,17 +22,29 @@ def refuse_too_many_levels(
 ) -> None:
     """Refuse a factor before its dummies are built.
 
-    Unless it `is_declared` to be a factor, its levels also need two rows each on average. A column
-    with fewer is an identifier, or numbers that one stray cell has turned into text.
+    Unless it `is_declared` to be a factor, it may have over a few levels only if they average two
+    rows each, and are not numbers with a stray cell among them.
     """
-    most = MOST_LEVELS if is_declared else min(MOST_LEVELS, max(n_rows // 2, _FEW_LEVELS))
+    most = MOST_LEVELS
+    if not is_declared:
+        n_numbers = sum(map(_is_number, levels[:MOST_LEVELS]))
+        has_stray_cell = _MOSTLY * len(levels) < n_numbers < len(levels)
+        most = _FEW_LEVELS if has_stray_cell else min(most, max(n_rows // 2, _FEW_LEVELS))
     if len(levels) > most:
         cells = describe_non_numbers(np.fromiter(levels, dtype=object))
         advice = "" if is_declared else f" If it is meant as numbers, convert it: it holds {cells}."
         raise ValueError(
-            f"The predictor {name} is a factor with {len(levels):,} levels in {n_rows:,} rows, and "
+            f"The column {name} is a factor with {len(levels):,} levels in {n_rows:,} rows, and "
             f"the limit is {most:,}.{advice} For fixed effects in least squares, use `absorb`."
         )
+
+
+def _is_number(label: Hashable) -> bool:
+    try:
+        float(str(label))
+    except ValueError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

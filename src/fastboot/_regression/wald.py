@@ -69,7 +69,7 @@ def wald_test(estimates: Coefficients, null_values: Floats, options: Options) ->
     null = options.execution.fill(allocate((), options.n_resamples), task)
     defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
     outcome = compare(observed, defined, [], "greater")
-    pvalue = np.maximum(outcome.pvalue.value, estimates.overdispersed_pvalue(null_values))
+    pvalue = np.maximum(outcome.pvalue.value, estimates.least_joint_pvalue(null_values))
     return replace(
         outcome, pvalue=outcome.pvalue._replace(value=pvalue), n_undefined=np.isnan(null).sum()
     )

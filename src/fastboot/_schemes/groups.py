@@ -244,7 +244,7 @@ class Cluster(Scheme):
             if len(codes) < 2:
                 raise ValueError("`kinds='crossed'` needs a list of several kinds of cluster.")
             outermost = list(range(len(codes)))
-        elif str(self.kinds).partition(" in ")[0] == "nested":  # a result's also names the outer
+        elif str(self.kinds).partition(" in ")[0] == "nested":  # a result has "nested in <kind>"
             outermost = outermost[:1]
         elif self.kinds is not None:
             raise ValueError(f"`kinds` must be 'nested', 'crossed' or None, not {self.kinds!r}.")

@@ -11,7 +11,7 @@ from fastboot._data.labels import numbers_by_row
 from fastboot._data.samples import Data
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.sources import Source
-from fastboot._typing import Floats, RowLabels
+from fastboot._typing import Floats, Mask, RowLabels
 
 _NULL_EIGENVALUE = 1e-10  # as a proportion of the largest; published weights are rounded
 
@@ -21,7 +21,13 @@ class ReplicateWeights(Source):
     """The variance is the sum of `scales * (replicates - estimate) ** 2`."""
 
     scales: Floats  # one for each replicate
-    df: int  # the rank of the replicate weights, less 1
+    factors: Floats  # (replicates, rows): the replicate weights over the full sample's
+
+    def df(self, rows: Mask | slice = slice(None)) -> int:
+        """The rank of these rows' replicate weights, less 1."""
+        factors = self.factors[:, rows]
+        eigenvalues = np.linalg.eigvalsh(factors @ factors.T)
+        return max(int(np.count_nonzero(eigenvalues > _NULL_EIGENVALUE * eigenvalues[-1])) - 1, 0)
 
 
 def as_columns(replicates: Any) -> list[RowLabels]:
@@ -68,10 +74,8 @@ def replicate_draw(
     if weights[:, sample.weights == 0].any():
         raise ValueError("A row whose weight is 0 must have 0 in all of the `replicates`.")
     factors = np.divide(weights, sample.weights, out=weights, where=sample.weights > 0)
-    eigenvalues = np.linalg.eigvalsh(factors @ factors.T)
-    rank = np.count_nonzero(eigenvalues > _NULL_EIGENVALUE * eigenvalues[-1])
     draw = Draw(_core.GivenWeights(factors), sample.n_rows, size=None, row_weights=sample.weights)
-    return draw, ReplicateWeights(checked_scales(scale, len(columns)), df=int(rank) - 1)
+    return draw, ReplicateWeights(checked_scales(scale, len(columns)), factors)
 
 
 def refuse_if_only_factors(columns: list[RowLabels], data: Data, weights: Floats) -> None:
@@ -82,6 +86,6 @@ def refuse_if_only_factors(columns: list[RowLabels], data: Data, weights: Floats
     are_nearer_one = np.abs(means - 1)[is_used].sum() < np.abs(means - weights).sum() / 2
     if ratio < 2 / 3 or ratio > 3 / 2 or are_nearer_one:
         raise ValueError(
-            f"The rows' `replicates` do not average to their `weights`, and add up to {ratio:.3g} "
-            "times as much. If they are factors, multiply them by the weights."
+            "Each row's `replicates` should average about its weight, but they do not. If they are "
+            "factors, multiply them by the `weights`."
         )

@@ -4,6 +4,7 @@ Every value is an array of shape (*lanes, replicates), or broadcasts to it. A *c
 such an array: one replicate in one lane.
 """
 
+import enum
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -243,6 +244,14 @@ def signature(item: object) -> Hashable:
     return graph.signature(item, Scalar)
 
 
+class Grouped(enum.IntEnum):
+    """How a statistic groups the rows of a time series."""
+
+    NOT_AT_ALL = 0
+    POSSIBLY = 1
+    BY_PERIODS = 2  # each group is a stretch of neighbouring rows
+
+
 class Expression:
     """A graph in an order in which it can be evaluated, with equal nodes merged.
 
@@ -263,7 +272,7 @@ class Expression:
 
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
     by_cluster = False  # it is right only for resamples of whole clusters
-    has_groups = False  # it groups the rows by some labels
+    groups = Grouped.NOT_AT_ALL
 
     def __init__(self, result: Scalar) -> None:
         self.nodes, self.inputs, self.constants, self.last = graph.topological_order(result, Scalar)

@@ -18,6 +18,7 @@ from fastboot._data.arrays import as_array
 from fastboot._data.columns import Values, gathered, numbers_in
 from fastboot._data.samples import Data, Place
 from fastboot._inference.facts import MissingEvents
+from fastboot._inference.replicates import Replicates
 from fastboot._schemes.draw import Draw
 from fastboot._traits.altered import Trials
 from fastboot._traits.typical_values import (
@@ -80,11 +81,11 @@ class _Column(NamedTuple):
 
 @np.errstate(all="ignore")
 def missing_events(
-    trials: Trials, draws: Sequence[Draw], jackknife: list[Floats] | None, tolerance: Floats
+    trials: Trials, draws: Sequence[Draw], jackknife: list[Floats] | None, replicates: Replicates
 ) -> list[MissingEvents]:
     """What the cells of each pair of columns add. `jackknife` has the values of each sample."""
     evaluator = trials.evaluator
-    data, estimate = evaluator.data, evaluator.estimate
+    data, estimate, tolerance = evaluator.data, evaluator.estimate, replicates.tolerance
     lanes = data.lanes or ()
     if estimate.shape[estimate.ndim - len(lanes) :] != lanes:
         return []
@@ -92,8 +93,8 @@ def missing_events(
     if not searched_lanes or not (response is None or _has_ties(data.variables[response].values)):
         return []
     # An output that no unit moves does not show which columns it reads.
-    spreads = [np.ptp(values, axis=-1) for values in jackknife or ()]
-    reads_all = not jackknife or bool((sum(spreads) <= tolerance).any())
+    spreads = [np.ptp(values, axis=-1) for values in jackknife or [replicates.values]]
+    reads_all = bool(np.any(sum(spreads) <= tolerance))
     cells_by_lane = [list(_cells(trials, draws, lane, reads_all)) for lane in searched_lanes]
     # Each trial changes a cell of every lane; or several, if there are more cells than calls. Half
     # of the calls are kept for leaving those units out.

@@ -16,6 +16,7 @@ from fastboot._callables.attempt import UNKNOWN, attempt
 from fastboot._evaluators.base import Evaluator
 from fastboot._inference.default import Form
 from fastboot._inference.facts import EventLimits, MissingEvents
+from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import run_serially
 from fastboot._schemes.deletions import Grouping
@@ -138,10 +139,10 @@ class Traits:
         trials: Trials,
         draws: Sequence[Draw],
         jackknife: list[Floats] | None,
-        tolerance: Floats,
+        replicates: Replicates,
     ) -> MissingEvents | None:
         """The events that the data lacks. `jackknife` may have each sample's values."""
-        candidates = missing_events.missing_events(trials, draws, jackknife, tolerance)
+        candidates = missing_events.missing_events(trials, draws, jackknife, replicates)
         if self._traced and self.may_count_events:
             candidates += few_events.of_constant_sums(self.evaluator, self._traced, draws)
         return missing_events.widest(candidates)

@@ -114,6 +114,8 @@ class Splits:
         if method == "leave-one-out":
             without_each = folds.leaving_out(draw, [np.arange(draw.n_units)])
             return TrainingSets(without_each, draw.n_units, is_random=False)
+        if hasattr(self.folds, "get_n_splits"):
+            raise TypeError("`folds` takes their number, or each row's fold, and not a splitter.")
         are_labels = isinstance(self.folds, str) or np.ndim(self.folds) > 0
         return self._given_folds() if are_labels else self._random_folds()
 

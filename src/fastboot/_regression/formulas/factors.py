@@ -144,7 +144,10 @@ class FactorEvaluator(NamedTuple):
         elif factor.expr in names:
             value = names[factor.expr]
         else:
-            raise ValueError(f"The formula names {factor.expr}, which is not a column of the data.")
+            advice = f" For code, write `I({factor.expr})`." if "." in factor.expr else ""
+            raise ValueError(
+                f"The formula names {factor.expr}, which is not a column of the data.{advice}"
+            )
         metadata = getattr(value, "__formulaic_metadata__", None)
         values = self._by_position(factor, _as_pandas(factor, value), index_of(_unwrapped(value)))
         return FactorValues(values, metadata, state)

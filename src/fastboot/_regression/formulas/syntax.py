@@ -94,7 +94,7 @@ def refuse_lost_arithmetic(text: str, names_for_dot: Sequence[str]) -> None:
         if symbol in ("**", "^") and len(left) == 1:
             squared = left
         elif symbol in ("*", ":"):
-            squared = _multiplied(operands[0]) & _multiplied(operands[1])
+            squared = _multiplied(operands[0], symbol) & _multiplied(operands[1], symbol)
         if squared:
             variable = min(squared)
             raise ValueError(
@@ -103,10 +103,10 @@ def refuse_lost_arithmetic(text: str, names_for_dot: Sequence[str]) -> None:
             )
 
 
-def _multiplied(node: FormulaicObject) -> set[str]:
-    """The variables of a plain product, such as `a * b:c`, but not those in its sums."""
-    if hasattr(node, "args") and node.operator.symbol in ("*", ":"):
-        return set().union(*map(_multiplied, node.args))
+def _multiplied(node: FormulaicObject, symbol: str) -> set[str]:
+    """The variables that a chain of this one operator joins, as in `a * b * c`."""
+    if hasattr(node, "args") and node.operator.symbol == symbol:
+        return {variable for operand in node.args for variable in _multiplied(operand, symbol)}
     variables = _variables_in(node)
     return variables if len(variables) == 1 else set()
 
