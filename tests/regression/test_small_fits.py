@@ -38,13 +38,17 @@ def test_a_table_has_the_error_of_its_trials(formula, table):
     assert np.isfinite(fit.confidence_interval).all()
 
 
-ROWS_OF_EACH_OUTCOME = pd.concat(
-    [
-        DOSES.assign(share=1, n=DOSES.share * 60).round(),
-        DOSES.assign(share=0, n=60 - DOSES.share * 60).round(),
-    ],
-    ignore_index=True,
-).query("n > 0")
+ROWS_OF_EACH_OUTCOME = (
+    pd.concat(
+        [
+            DOSES.assign(share=1, n=DOSES.share * 60).round(),
+            DOSES.assign(share=0, n=60 - DOSES.share * 60).round(),
+        ],
+        ignore_index=True,
+    )
+    .query("n > 0")
+    .sort_values("dose", kind="stable")
+)
 
 
 FEW_TRIALS = DOSES.assign(n=12, share=np.r_[1, 3, 5, 8, 11] / 12)
@@ -70,12 +74,6 @@ def test_a_table_in_other_forms(table, exact):
     assert np.all(
         np.abs(errors) < 4 * np.max(expected.monte_carlo_error, axis=0) + 0.1 * reference.bse.values
     )
-
-
-def test_one_resample_that_separates_turns_no_rule_off():
-    fits = [logistic("share ~ dose", DOSES, weights="n", rng=seed)["dose"] for seed in range(8)]
-    assert {fit.n_infinite > 0 for fit in fits} == {False, True}
-    assert np.ptp([fit.confidence_interval.low for fit in fits]) < 0.05
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,6 @@ class Rule(NamedTuple):
 def rules_for(
     replicates: Replicates,
     distribution: BootstrapDistribution,
-    moments: BootstrapDistribution,
     irregular: Irregularities,
     form: Form,
     is_expanded: bool,
@@ -94,11 +93,10 @@ def rules_for(
 ) -> list[Rule]:
     """The rules that may move a limit, in order. For most data there are none.
 
-    The bias and standard error are those of `moments`; see `with_finite_moments`. `is_expanded`
-    says that the formula is expanded BCa, and `is_central` that many replicates lie beyond each of
-    the limits that are wanted.
+    `is_expanded` says that the formula is expanded BCa, and `is_central` that many replicates lie
+    beyond each of the limits that are wanted.
     """
-    facts, estimate, se = replicates.facts, replicates.estimate[..., None], moments.sd
+    facts, estimate, se = replicates.facts, replicates.estimate[..., None], distribution.sd
     expansion = facts.expansion if is_expanded else None
     is_biased, rules = irregular.is_biased, []
     is_open = None if irregular.is_point is None else irregular.is_point[..., None]
@@ -121,9 +119,9 @@ def rules_for(
     if expansion and facts.jackknife_se is not None and facts.acceleration is not None:
         least, greatest = extent(facts.acceleration)
         if max(-least, greatest) > _SKEWED:
-            rules.append(Rule("long side", partial(_long_side, facts, estimate, moments, se)))
+            rules.append(Rule("long side", partial(_long_side, facts, estimate, distribution, se)))
     if is_biased is not None:
-        allow = partial(_allow_for_bias, is_biased, expansion, replicates, distribution, moments)
+        allow = partial(_allow_for_bias, is_biased, expansion, replicates, distribution)
         rules.append(Rule("bias", allow))
 
     rules += _rules_for_missing_events(replicates)
@@ -239,7 +237,6 @@ def _allow_for_bias(
     expansion: Expansion | None,
     replicates: Replicates,
     distribution: BootstrapDistribution,
-    moments: BootstrapDistribution,
     limits: Floats,
     tails: Floats,
 ) -> Floats:
@@ -253,12 +250,12 @@ def _allow_for_bias(
     just_above = np.nextafter(replicates.estimate + tolerance, np.inf)
     up_to_ties = distribution.proportion_below(just_above, 0 * tolerance)
     tied = 2 * (up_to_ties - distribution.proportion_below(replicates.estimate, tolerance))
-    se = np.where(tied > _COARSE, np.nan, moments.sd)
+    se = np.where(tied > _COARSE, np.nan, distribution.sd)
     outwards = _outwards(tails)
     widened = outwards * np.fmax(outwards * limits, outwards * distribution.quantile(tails))
     se_factor = expansion.se_factor if expansion else None
     df = expansion.df if expansion else np.full(is_biased.shape, np.inf)
-    for centre in estimate, estimate - 2 * (moments.mean - estimate):
+    for centre in estimate, estimate - 2 * (distribution.mean - estimate):
         widened = contain_t_interval(widened, tails, centre, se, df, se_factor)
     return np.where(is_biased[..., None], widened, limits)
 

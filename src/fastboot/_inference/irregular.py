@@ -35,8 +35,7 @@ def with_finite_moments(
 ) -> BootstrapDistribution:
     """The distribution in which a rare infinite replicate counts as the most extreme finite one.
 
-    Otherwise a single one, as from separation in a logistic fit, would disable every rule that uses
-    the standard error.
+    Otherwise one resample that separates would turn off every rule that needs a standard error.
     """
     if not np.count_nonzero(np.isinf(distribution.sd)):
         return distribution
