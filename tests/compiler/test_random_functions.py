@@ -91,6 +91,7 @@ def test_a_few(first):
 
 # The seeds give the data and the scheme.
 AWKWARD = {
+    1993: "lambda d: (d.groupby('g').n.max() > 0.5).mean()",
     2792: "lambda d: d.groupby('g').x.median() / d.groupby('g').k.var()",
     6291: "lambda x, y, k, t, p, w: stats.mstats.winsorize(x[t == 1], (0.1, 0.2)).mean()",
     6441: "lambda d: d.groupby('g').x.mean() / (d['x'].quantile(0.3) - d['x'].quantile(0.3))",
@@ -101,7 +102,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("seed", AWKWARD)
-def test_infinite_values_and_means_over_a_count(seed):
+def test_awkward_functions(seed):
     compared(seed, AWKWARD[seed])
 
 

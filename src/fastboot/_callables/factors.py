@@ -195,7 +195,7 @@ def _may_hold_labels(column: Values, has_clusters: bool) -> bool:
     numbers = numbers_in(column)
     if numbers is None or not _has_fractions(numbers):
         return True
-    return has_clusters and len(np.unique(numbers)) < len(numbers)
+    return has_clusters and len(np.unique(numbers, equal_nan=False)) < len(numbers)
 
 
 def _has_fractions(numbers: Array) -> bool:
