@@ -102,6 +102,15 @@ def test_weighted_rows_are_no_table(is_binary):
     assert_allclose(fit.standard_error, by_rows.standard_error, rtol=0.05)
 
 
+def test_with_an_infinite_replicate_the_interval_contains_the_percentile_one():
+    fits = (logistic("share ~ dose", DOSES, weights="n", rng=seed) for seed in range(20))
+    fit = next(fit for fit in fits if fit.n_infinite.any())
+    low, high = np.quantile(fit.bootstrap_distribution, [0.025, 0.975], axis=-1)
+    assert np.all(fit.confidence_interval.low <= low + 1e-9)
+    assert np.all(fit.confidence_interval.high >= high - 1e-9)
+    assert "Long side" not in str(fit)
+
+
 def test_trials_are_not_taken_for_frequencies():
     with pytest.raises(ValueError, match="trials of these proportions as `weights`"):
         logistic("share ~ dose", DOSES, frequencies="n")

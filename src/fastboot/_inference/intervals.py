@@ -91,9 +91,6 @@ class Intervals:
             # Replicate weights vary on a scale of their own, and show no bias.
             self.bias, self.standard_error = np.nan * self.bias, replicates.observed_se
             self.is_regular = False
-        self._for_rules = self.distribution
-        if not self.is_regular and self.has_rules and has_bias_rule:
-            self._for_rules = irregular.with_finite_moments(self.replicates, self.distribution)
         self.irregular = _REGULAR if self.is_regular else self._irregularities(has_bias_rule)
 
     @np.errstate(all="ignore")
@@ -105,7 +102,7 @@ class Intervals:
             return Irregularities(unless_empty(is_point))  # they are meant to lie on one side
         is_biased = pole_probability = None
         if self.has_rules and has_bias_rule:
-            bias, se, *_ = bias_and_se(self._for_rules, replicates.estimate, replicates.tolerance)
+            bias, se = self.bias, self.standard_error
             is_biased = irregular.is_biased(replicates, bias, se) & ~is_point
             is_one_sided = is_biased & irregular.is_too_biased(distribution, bias, se)
         else:
@@ -130,7 +127,7 @@ class Intervals:
             return default.rules_for_inverted_test(self.replicates, self.irregular)
         return default.rules_for(
             self.replicates,
-            self._for_rules,
+            self.distribution,
             self.irregular,
             self.form,
             self.method.needs_expansion,

@@ -9,7 +9,6 @@ from fastboot._typing import Floats, Mask
 
 BIASED, TOO_BIASED = 0.25, 4.0  # standard errors; `bias_and_se` has the first too
 _LEAST_ON_EACH_SIDE = 0.005  # the proportion of replicates on each side of an estimate
-_RARELY_INFINITE = 0.01  # the proportion of replicates
 _FEWEST_TO_TELL = 30  # replicates
 _TIED_QUARTILES = 1e-9  # quartiles so much nearer together than the tails are one value
 _POLE_LEVELS = np.geomspace(0.0063 / 16, 0.0063 * 4, 13)
@@ -28,23 +27,6 @@ class Irregularities(NamedTuple):
 
 def unless_empty(mask: Mask) -> Mask | None:
     return mask if np.count_nonzero(mask) else None
-
-
-def with_finite_moments(
-    replicates: Replicates, distribution: BootstrapDistribution
-) -> BootstrapDistribution:
-    """The distribution in which a rare infinite replicate counts as the most extreme finite one.
-
-    Otherwise one resample that separates would turn off every rule that needs a standard error.
-    """
-    if not np.count_nonzero(np.isinf(distribution.sd)):
-        return distribution
-    values = replicates.values
-    is_finite = np.isfinite(values)
-    least = values.min(axis=-1, where=is_finite, initial=np.inf, keepdims=True)
-    greatest = values.max(axis=-1, where=is_finite, initial=-np.inf, keepdims=True)
-    is_rare = np.isinf(values).mean(axis=-1, keepdims=True) <= _RARELY_INFINITE
-    return replicates.distribution(np.where(is_rare, values.clip(least, greatest), values))
 
 
 def is_biased(replicates: Replicates, bias: Floats, se: Floats) -> Mask:
