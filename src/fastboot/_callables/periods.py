@@ -16,6 +16,7 @@ from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import as_array
 from fastboot._data.columns import Values, with_columns
 from fastboot._data.containers import is_pandas
+from fastboot._data.labels import count_runs
 from fastboot._data.samples import Data, FrameVariable, Place
 from fastboot._statistics.expression import Grouped
 from fastboot._typing import Array, Indices
@@ -87,15 +88,15 @@ def _time_columns(trial: Trial) -> Iterator[_TimeColumn]:
     for place, (name, column) in columns.items():
         times = _as_times(column)
         if times is not None and _is_in_order(times):
-            n_periods = 1 + np.count_nonzero(times[1:] != times[:-1])
+            n_periods = count_runs(times)
             if n_periods >= _FEWEST_PERIODS:
-                yield _TimeColumn(place, name, times, int(n_periods))
+                yield _TimeColumn(place, name, times, n_periods)
 
 
 def _is_in_order(times: Array) -> bool:
     """Whether the times only rise or only fall. For text, whether equal labels are adjacent."""
     if times.dtype.kind == "U":
-        return len(np.unique(times)) == 1 + np.count_nonzero(times[1:] != times[:-1])
+        return len(np.unique(times)) == count_runs(times)
     return bool(np.all(times[1:] >= times[:-1]) or np.all(times[1:] <= times[:-1]))
 
 

@@ -20,7 +20,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse, require_options_among
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.coding import as_labels, coded
-from fastboot._data.labels import is_nested_in
+from fastboot._data.labels import count_runs, is_nested_in
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Grouped, Scalar, where
@@ -42,8 +42,10 @@ _MIN_CLUSTERS_IF_SUBSET = 30
 
 
 def _grouped_in_time(codes: Indices) -> Grouped:
-    n_runs = 1 + np.count_nonzero(codes[1:] != codes[:-1])
-    return Grouped.BY_PERIODS if 2 < n_runs == len(np.unique(codes)) else Grouped.POSSIBLY
+    """Groups are periods if there are over two, and each is one stretch of neighbouring rows."""
+    n_groups = len(np.unique(codes))
+    are_periods = n_groups > 2 and count_runs(codes) == n_groups
+    return Grouped.BY_PERIODS if are_periods else Grouped.POSSIBLY
 
 
 class Groups:

@@ -125,13 +125,20 @@ def is_missing_value(value: object) -> bool:
     return value is None or type(value).__name__ in _MISSING_TYPE_NAMES
 
 
+def reads_as_number(cell: Any) -> bool:
+    """Whether it is a number, or text that spells one."""
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def describe_non_numbers(values: Array) -> str:
     """Say what keeps a column from being numbers, to follow the words "it holds"."""
     if values.dtype.kind not in "OU":
         return str(values.dtype)
     for cell in values[~is_missing(values)].tolist():
-        try:
-            float(cell)
-        except (TypeError, ValueError):
+        if not reads_as_number(cell):
             return f"text or other objects, such as {cell!r:.40}"
     return "them as text"

@@ -26,7 +26,7 @@ from fastboot._data.containers import (
     index_of,
 )
 from fastboot._data.samples import Data, Sample
-from fastboot._typing import Floats, Indices, RowLabels, Samples
+from fastboot._typing import Array, Floats, Indices, RowLabels, Samples
 
 _ADVICE_TO_ZIP = "To combine several columns, pass a list of tuples, as `list(zip(a, b))` gives."
 _MAX_FACTOR_NAMES = 6  # a longer list of strings is taken to be the labels of rows
@@ -294,3 +294,8 @@ def _has_rows_in_another_order(index: PandasIndex, samples: Sequence[Sample]) ->
         return False
     joint = samples[0].index.append([sample.index for sample in samples[1:]])
     return joint.is_unique and not joint.equals(index) and joint.isin(index).all()
+
+
+def count_runs(labels: Array) -> int:
+    """The number of stretches of equal neighbouring labels."""
+    return 1 + int(np.count_nonzero(labels[1:] != labels[:-1]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastboot._data.arrays import as_array, describe_non_numbers, is_real
+from fastboot._data.arrays import as_array, describe_non_numbers, is_real, reads_as_number
 from fastboot._data.coding import coded
 from fastboot._data.columns import Values
 from fastboot._data.samples import FrameVariable, Variable
@@ -14,7 +14,7 @@ from fastboot._typing import Array, Floats
 
 MOST_LEVELS = 1000
 _FEW_LEVELS = 20
-_MOSTLY = 0.9  # a proportion of the levels
+_NEARLY_ALL = 0.9  # of the levels; if more are numbers, the others are stray cells
 
 
 def refuse_too_many_levels(
@@ -27,8 +27,8 @@ def refuse_too_many_levels(
     """
     most = MOST_LEVELS
     if not is_declared:
-        n_numbers = sum(map(_is_number, levels[:MOST_LEVELS]))
-        has_stray_cell = _MOSTLY * len(levels) < n_numbers < len(levels)
+        n_numbers = sum(reads_as_number(str(level)) for level in levels[:MOST_LEVELS])
+        has_stray_cell = _NEARLY_ALL * len(levels) < n_numbers < len(levels)
         most = _FEW_LEVELS if has_stray_cell else min(most, max(n_rows // 2, _FEW_LEVELS))
     if len(levels) > most:
         cells = describe_non_numbers(np.fromiter(levels, dtype=object))
@@ -37,14 +37,6 @@ def refuse_too_many_levels(
             f"The column {name} is a factor with {len(levels):,} levels in {n_rows:,} rows, and "
             f"the limit is {most:,}.{advice} For fixed effects in least squares, use `absorb`."
         )
-
-
-def _is_number(label: Hashable) -> bool:
-    try:
-        float(str(label))
-    except ValueError:
-        return False
-    return True
 
 
 @dataclass(frozen=True)
