@@ -45,6 +45,7 @@ sanitize:
 	$(PYTHON) -m venv $(VENV)-sanitized
 	$(VENV)-sanitized/bin/python -m pip install --quiet 'pip>=25.1'
 	$(VENV)-sanitized/bin/python -m pip install --quiet --group test
+	$(VENV)-sanitized/bin/python -m pip install --quiet --no-deps lifelines
 	CC=gcc CFLAGS='$(SANITIZERS) -fno-wrapv' LDFLAGS='$(SANITIZERS)' FASTBOOT_BOUNDS_CHECK=1 \
 		$(VENV)-sanitized/bin/python -m pip install --quiet .
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
@@ -62,6 +63,8 @@ $(VENV)/built: pyproject.toml $(COMPILED) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
+# lifelines declares pandas below 3, but runs on it, so the groups list its other dependencies.
 $(VENV)/with-%: $(VENV)/built
 	$(BIN)/python -m pip install --quiet --group $*
+	$(if $(filter test benchmark,$*),$(BIN)/python -m pip install --quiet --no-deps lifelines)
 	@touch $@

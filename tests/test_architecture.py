@@ -21,6 +21,7 @@ FLOORS = [
     {"_core", "_errors", "_typing", "_warn"},
     {"_checks", "_keys"},
     {"_data", "_parallel"},
+    {"_fits"},
     {"_inference", "_statistics"},
     {"_schemes", "stat"},
     {"_callables"},

@@ -22,6 +22,8 @@ from fastboot._compiler.twins import (
     arrays,
     correlations,
     fits,
+    of_lifelines,
+    of_optimize,
     of_pandas,
     of_polars,
     of_python,
@@ -66,13 +68,15 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     "scipy.special": {"comb": basic_twins.elementwise_function(special.comb)},
     **of_python.FUNCTIONS,
     **fits.FUNCTIONS,
+    **of_lifelines.FUNCTIONS,
+    **of_optimize.FUNCTIONS,
     **of_scipy.FUNCTIONS,
     **of_sklearn.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
 _SAFE_AS_THEY_ARE = (dict, enumerate, list, range, reversed, tuple, zip, functools.partial)
 # These return no constant even when given constants, so the real ones are never called.
-_ALWAYS_TWINNED = {"errstate", "LinearRegression", *FUNCTIONS["warnings"]}
+_ALWAYS_TWINNED = {"errstate", *FUNCTIONS["warnings"]}
 
 # The methods of NumPy's arrays whose twins are those of the functions with the same names.
 _NUMPY_METHODS = ["mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip", "prod"]
@@ -149,7 +153,8 @@ def twin_of(value: LibraryObject) -> Traced:
     function = _listed_twin(value)
     if function is None:
         return None
-    if value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
+    is_model = isinstance(function, type)
+    if is_model or value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
         return named(f"`{name}`", function)
     twin = _real_on_constants(value, function)
     if _loaded(module, name) is value:

@@ -88,6 +88,7 @@ class Compiler:
         expression.paths = output.paths
         expression.by_cluster = trace.by_cluster
         expression.groups = trace.groups
+        expression.has_iterative_fit = trace.has_iterative_fit
         return expression
 
     def _join_dict(self, keys: Sequence[Hashable], outputs: Sequence[Output]) -> Output:

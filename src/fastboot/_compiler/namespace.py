@@ -31,7 +31,7 @@ _IMMUTABLE_TYPES = (bool, int, float, str, type(None), types.EllipsisType, range
 _IMMUTABLE_NUMPY_TYPES = (np.number, np.bool_, np.str_, np.datetime64)
 # Code from these packages is used only through the allow-list. Any other counts as the user's.
 _LIBRARIES = {"numpy", "scipy", "pandas", "polars", "sklearn", "statsmodels", "fastboot"}
-_LIBRARIES |= sys.stdlib_module_names
+_LIBRARIES |= {"lifelines", *sys.stdlib_module_names}
 # Reading an attribute through these descriptors and look-ups runs none of the user's code.
 _PLAIN_DESCRIPTORS = (types.FunctionType, staticmethod, types.MemberDescriptorType)
 _PLAIN_LOOKUPS: tuple[object, ...] = (

@@ -95,6 +95,7 @@ class Trace:
         self.mask_cells = 0  # the rows of all the masks that were reduced so far
         self.by_cluster = False  # the function has grouped the rows by the scheme's clusters
         self.groups = Grouped.NOT_AT_ALL
+        self.has_iterative_fit = False  # it has called an optimiser, which stops at a tolerance
         # These kinds of array treat an undefined value otherwise than as NaN.
         self.has_masked_arrays = False  # the function has made one of NumPy's masked arrays
         self.has_nullable_columns = False  # it has read a pandas column that can hold `pd.NA`

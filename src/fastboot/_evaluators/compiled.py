@@ -101,10 +101,11 @@ class Compiled(Evaluator):
             passes = Passes(self.expression, list(map(as_given, data.samples)))
             self._observed, self._observed_counts = passes(0, 1), passes.row_counts_from(0)
         self._estimate = self.expression.evaluate(self._observed, self._observed_counts)[..., 0]
+        self._real_estimate: Floats | None = None  # see `showing`
 
     @property
     def estimate(self) -> Floats:
-        return self._estimate
+        return self._estimate if self._real_estimate is None else self._real_estimate
 
     @property
     def layout(self) -> Layout | None:
@@ -135,6 +136,17 @@ class Compiled(Evaluator):
             return Compiled(self.express, self.data, called, layout)
         self._called = called
         return self
+
+    def showing(self, real_estimate: Floats | None) -> "Compiled":
+        """Make the real function's value the estimate, for a fit that stops short of its optimum.
+
+        This evaluator itself is changed and returned.
+        """
+        self._real_estimate = real_estimate
+        return self
+
+    def detached(self) -> "Compiled":
+        return self.on(self.data.copy()).showing(self._real_estimate)
 
     def as_called(self, reason: str) -> Evaluator:
         if self._called is None:
@@ -303,7 +315,17 @@ class Compiled(Evaluator):
             return called.jackknife(sample, draw, grouping)[0]
 
         finish = self._finish(passes.row_counts_from, real_task)
-        return self._task(reduce, finish, passes.cost), deletions
+        if self._real_estimate is None:
+            return self._task(reduce, finish, passes.cost), deletions
+
+        # One unit may move the estimate less than the library's tolerance does.
+        with np.errstate(all="ignore"):
+            shortfall = np.nan_to_num(self._real_estimate - self._estimate)[..., None]
+
+        def finish_about_real_estimate(reduced: Reduced, start: int, stop: int) -> Floats:
+            return finish(reduced, start, stop) + shortfall
+
+        return self._task(reduce, finish_about_real_estimate, passes.cost), deletions
 
     def _reductions_of(self, sample: int) -> list[Reduction]:
         return [reduction for reduction in self.reductions if reduction.sample == sample]
@@ -317,7 +339,8 @@ class Compiled(Evaluator):
         """Make the function that turns a range's reductions into the statistic's values.
 
         A replicate that meets a hazard is computed by the `real_task`. Without one, or with lanes,
-        the `Hazard` is raised. A `fused` program is tried before NumPy.
+        the `Hazard` is raised, except that a replicate of an iterative fit is then undefined. A
+        `fused` program is tried before NumPy.
         """
         lanes = self.data.lanes or ()
         real_function = None
@@ -332,11 +355,13 @@ class Compiled(Evaluator):
             try:
                 values = self.expression.evaluate(reduced, row_counts_from(start))
             except Hazard as hazard:
-                if real_function is None:
+                if real_function is None and not self.expression.has_iterative_fit:
                     raise
                 values = _for_each_replicate(hazard.values, n_replicates).copy()
                 for i in np.flatnonzero(np.broadcast_to(hazard.cells, n_replicates)):
-                    values[..., i] = real_function.replicate(start + int(i))
+                    values[..., i] = (
+                        real_function.replicate(start + int(i)) if real_function else np.nan
+                    )
             return _for_each_replicate(values, n_replicates)
 
         return finish

@@ -25,6 +25,7 @@ _ESTIMATE_RTOL = 1e-10  # within this, the estimate alone confirms a form that h
 _VALUE_RTOL = 1e-9  # relative to an output's largest value in the trials
 _DATA_RTOL = 1e-13  # relative to the largest value in the first rows of the data
 _FIRST_ROWS = 64
+_FIT_TOLERANCE = 0.01  # in standard errors, for a function with an iterative fit
 # The tolerance that comes from the data stops at the larger of these.
 _MOST_RTOL_FROM_DATA, _MOST_ATOL_FROM_DATA = 1e-3, 1e-9
 _MOST_REMEMBERED = 256  # fingerprints
@@ -50,6 +51,9 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
         raise NotCompiled("its compiled form has other labels")
     compiled = compiled.with_real_function(called, called.layout if has_labels else None)
 
+    if compiled.expression.has_iterative_fit:  # how far a library stops short depends on the data
+        _compare_on_resamples(compiled, called, scheme)
+        return compiled.showing(real_estimate)
     fingerprint = _fingerprint(compiled, called)
     if fingerprint in _passed and all_near(real_estimate, compiled.estimate, _ESTIMATE_RTOL):
         return compiled
@@ -121,7 +125,18 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
             actual, expected, compiled.data.numeric_columns_read()
         ):
             return
-        raise NotCompiled(_describe_difference(actual, expected))
+        if not compiled.expression.has_iterative_fit:
+            raise NotCompiled(_describe_difference(actual, expected))
+        try:
+            tolerance = _FIT_TOLERANCE * compiled.standard_error(draws)[..., None]
+        except Exception as error:
+            _raise_not_compiled(error)
+        if _are_close(actual, expected, fit_tolerance=tolerance):
+            return
+        raise NotCompiled(
+            "its fit stops over a hundredth of a standard error from the optimum: "
+            + _describe_difference(actual, expected)
+        )
     raise NotCompiled("its compiled form gave another number of values in a trial")
 
 
@@ -147,11 +162,16 @@ def _trial_draws(compiled: Compiled, scheme: Scheme) -> list[Draw]:
     return [replace(with_replacement(FIXED_KEY, sample, n), shortcuts=False) for sample, n in sizes]
 
 
-def _are_close(actual: Floats, expected: Floats, columns: Sequence[Array] = ()) -> bool:
+def _are_close(
+    actual: Floats,
+    expected: Floats,
+    columns: Sequence[Array] = (),
+    fit_tolerance: Floats | float = 0.0,
+) -> bool:
     """Whether values of shape (*outputs, *lanes, trials) agree up to rounding error.
 
     A value near 0 carries the rounding error of that output's other values, and of the data's
-    `columns`.
+    `columns`. The `fit_tolerance` is allowed on top of that.
     """
     output_scale = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=-1, keepdims=True)
     data_scale = 0.0
@@ -161,4 +181,4 @@ def _are_close(actual: Floats, expected: Floats, columns: Sequence[Array] = ()) 
     # However large the data, the statistic may have other units, and must still be checked.
     most_from_data = np.maximum(_MOST_RTOL_FROM_DATA * output_scale, _MOST_ATOL_FROM_DATA)
     atol = _VALUE_RTOL * output_scale + np.minimum(_DATA_RTOL * data_scale, most_from_data)
-    return np.allclose(actual, expected, rtol=0, atol=atol, equal_nan=True)
+    return np.allclose(actual, expected, rtol=0, atol=atol + fit_tolerance, equal_nan=True)

@@ -273,6 +273,7 @@ class Expression:
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
     by_cluster = False  # it is right only for resamples of whole clusters
     groups = Grouped.NOT_AT_ALL
+    has_iterative_fit = False  # whose library stops short of the optimum, by its own tolerance
 
     def __init__(self, result: Scalar) -> None:
         self.nodes, self.inputs, self.constants, self.last = graph.topological_order(result, Scalar)

@@ -1,0 +1,5 @@
+"""Twins of the fits in scipy.optimize."""
+
+from fastboot._compiler.symbolic import Function
+
+FUNCTIONS: dict[str, dict[str, Function]] = {}
