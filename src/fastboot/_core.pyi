@@ -191,19 +191,6 @@ class FixedPointSum(Reducer):
     @property
     def is_accurate(self) -> bool: ...
 
-class Newton(Reducer):
-    """The coefficients of a logistic or Poisson model, and a flag that the fit is regular."""
-
-    def __init__(
-        self,
-        predictors: Floats,
-        offset: Floats,
-        response: Floats,
-        weights: Floats,
-        is_poisson: bool,
-        /,
-    ) -> None: ...
-
 class Sums(Reducer):
     """The sum of each column of data in a matrix from `zero_columns`."""
 
@@ -364,3 +351,85 @@ def tally_squared_errors(
     coefficients: Floats, columns: Floats, counts: Array, row_tallies: Floats
 ) -> Floats:
     """Tally the losses `(coefficients @ columns) ** 2` of several fits, as `tally_losses` does."""
+
+# Fits under the counts.
+
+FIT_IS_REGULAR: int
+FIT_IS_FLAT: int
+FIT_HAS_FAILED: int
+
+class Newton:
+    """A likelihood in the linear predictor `offset + shift @ predictors`, and its maximum."""
+
+    p: int
+    n_rows: int
+    def maximize(
+        self,
+        counts: Array,
+        factors: Floats | None = None,
+        penalty_slopes: Floats | None = None,
+        penalties: Floats | None = None,
+    ) -> tuple[Floats, Array]: ...
+    def derivatives(self, counts: Array, shift: Floats) -> tuple[Floats, Floats]: ...
+
+class GeneralizedLinear(Newton):
+    """The likelihood of independent rows from an exponential family."""
+
+    def __init__(
+        self,
+        predictors: Floats,
+        offset: Floats,
+        response: Floats,
+        weights: Floats,
+        family: str,
+        unit: float,
+        /,
+    ) -> None: ...
+
+class PartialLikelihood(Newton):
+    """Cox's partial likelihood."""
+
+    def __init__(
+        self,
+        predictors: Floats,
+        offset: Floats,
+        response: Floats,
+        weights: Floats,
+        order: Indices,
+        times: Indices,
+        copies: Floats,
+        counts_are_copies: bool,
+        /,
+    ) -> None: ...
+
+class PoissonEffects(Newton):
+    """The Poisson likelihood, with the fixed effects of some factors profiled out."""
+
+    def __init__(
+        self,
+        predictors: Floats,
+        offset: Floats,
+        response: Floats,
+        weights: Floats,
+        levels: Indices,
+        /,
+    ) -> None: ...
+    def scores(self) -> Floats: ...
+
+class ConditionalLogistic(Newton):
+    """The likelihood of which rows are the cases, given how many each group has."""
+
+    def __init__(
+        self,
+        predictors: Floats,
+        offset: Floats,
+        response: Floats,
+        weights: Floats,
+        order: Indices,
+        edges: Indices,
+        /,
+    ) -> None: ...
+    def scores(self) -> Floats: ...
+
+def linear_predictors(coefficients: Floats, columns: Floats, n_rows: int) -> Floats: ...
+def sums_of_drawn(counts: Array, values: Floats) -> Floats: ...

@@ -23,19 +23,24 @@ from fastboot._kernel.simd cimport (
 )
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
+from fastboot._kernel.cox import PartialLikelihood
 from fastboot._kernel.derived import AllMultisets, GivenWeights, LeaveOut, Nested, WeightsFromCounts
 from fastboot._kernel.draws import (
     Blocks, Dirichlet, DiscreteDistribution, EqualWeights, LargeCountMultinomial, WildWeights,
 )
+from fastboot._kernel.effects import ConditionalLogistic, PoissonEffects
 from fastboot._kernel.fixed_point import MOST_FIXED_POINT_COLUMNS, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
 from fastboot._kernel.linear import ScoreProducts, shapley_r_squared, solve
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
 from fastboot._kernel.multinomial import Categorical, Multinomial
-from fastboot._kernel.newton import Newton
+from fastboot._kernel.newton import (
+    FIT_HAS_FAILED, FIT_IS_FLAT, FIT_IS_REGULAR, GeneralizedLinear, Newton,
+)
 from fastboot._kernel.orders import (
     AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
 )
+from fastboot._kernel.predictions import linear_predictors, sums_of_drawn
 from fastboot._kernel.ranks import (
     AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
     TrimmedMean, concordance_with_earlier,
@@ -52,16 +57,18 @@ from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
 __all__ = [
     "AboveThreshold", "AllMultisets", "AllPermutations", "AllRelabellings", "AreaUnderCurve",
-    "Blocks", "Categorical", "Dirichlet", "DiscreteDistribution", "EachUnitOnce", "EqualWeights",
-    "FixedPointSum", "GivenWeights", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
-    "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested", "Newton", "OPERATIONS",
-    "QuantileNeighbours", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
-    "Sampler", "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean",
-    "WeightsFromCounts", "WildWeights", "all_finite", "call_on_rows", "concordance_with_earlier",
-    "counts", "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums",
-    "leave_one_out_sums", "origins_to_subtract", "permuted_dot_products", "prefix_sums", "reduce",
+    "Blocks", "Categorical", "ConditionalLogistic", "Dirichlet", "DiscreteDistribution",
+    "EachUnitOnce", "EqualWeights", "FIT_HAS_FAILED", "FIT_IS_FLAT", "FIT_IS_REGULAR",
+    "FixedPointSum", "GeneralizedLinear", "GivenWeights", "KolmogorovDistance",
+    "LargeCountMultinomial", "LeaveOut", "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested",
+    "Newton", "OPERATIONS", "PartialLikelihood", "PoissonEffects", "QuantileNeighbours",
+    "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS", "Sampler",
+    "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts",
+    "WildWeights", "all_finite", "call_on_rows", "concordance_with_earlier", "counts",
+    "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums", "leave_one_out_sums",
+    "linear_predictors", "origins_to_subtract", "permuted_dot_products", "prefix_sums", "reduce",
     "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared", "solve",
-    "sums_by_key", "tally_losses", "tally_squared_errors", "units", "zero_columns",
+    "sums_by_key", "sums_of_drawn", "tally_losses", "tally_squared_errors", "units", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

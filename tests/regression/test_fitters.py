@@ -32,7 +32,7 @@ def fitted(family):
     return fit_model(Model(predictors, FAMILIES[family]), data)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", RESPONSES)
 def test_the_linearized_fit_has_the_scores_and_information_of_the_model(family):
     fitter = fitted(family)
     fit, predictor = fitter.linearized, fitter.linear_predictor()
@@ -41,7 +41,7 @@ def test_the_linearized_fit_has_the_scores_and_information_of_the_model(family):
     assert_allclose(fit.root_weights**2, FAMILIES[family].variance(predictor))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", RESPONSES)
 def test_each_refit_solves_its_score_equations(family):
     fitter, design = fitted(family), np.column_stack([np.ones(N), X])
     predictors = fitter.refitted_predictors(DRAW)(range(3, 8))

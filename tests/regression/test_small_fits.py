@@ -197,6 +197,6 @@ def test_larger_groups_are_refused_only_if_the_bias_matters():
         assert quick("y ~ x + C(group)", groups_of(200, 12))["x"].statistic > 0
 
 
-def test_no_message_recommends_those_dummies():
-    with pytest.raises(ValueError, match=r"few large groups.*Cluster"):
-        logistic("y ~ x", groups_of(2, 80), absorb="group")
+def test_the_refusal_of_those_dummies_points_to_the_conditional_fit():
+    with pytest.raises(ValueError, match="Pass the groups as `absorb`"):
+        logistic("y ~ x + C(group)", groups_of(2, 80))

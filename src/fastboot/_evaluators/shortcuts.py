@@ -72,7 +72,8 @@ def find_shortcut(reductions: Sequence[Reduction], draw: Draw) -> Draw | OrderSt
     arrays_by_id: dict[int, Array] = {}
     for reduction in reductions:
         arrays_by_id |= {id(array): array for array in reduction.arrays() if array is not None}
-    codes = _codes_of_distinct_rows(list(arrays_by_id.values()), draw.n_rows)
+    most_distinct = draw.n_rows // _ROWS_PER_DISTINCT
+    codes = codes_of_distinct_rows(list(arrays_by_id.values()), draw.n_rows, most_distinct)
     if codes is None:
         return None
     multiplicities = np.bincount(codes)
@@ -94,9 +95,8 @@ def _are_of_one_plain_column(quantiles: Sequence[QuantileNeighbours]) -> bool:
     return column.values.ndim == 1 and column.where is None
 
 
-def _codes_of_distinct_rows(arrays: list[Array], n_rows: int) -> Indices | None:
-    """A code for each row, which equal rows share. None if too many are distinct to gain by it."""
-    most_distinct = n_rows // _ROWS_PER_DISTINCT
+def codes_of_distinct_rows(arrays: list[Array], n_rows: int, most_distinct: int) -> Indices | None:
+    """A code for each row, which equal rows share. None if more are distinct than the most."""
     lanes = [lane for array in arrays for lane in array.reshape(-1, n_rows)]
     if any(_count_distinct(lane[::_FIRST_LOOK_STRIDE]) > most_distinct for lane in lanes):
         return None

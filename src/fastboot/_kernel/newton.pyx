@@ -1,194 +1,343 @@
-"""Logistic and Poisson regression under the counts, by Newton's method.
+"""Newton's method under the counts, and the likelihood of a generalised linear model.
 
-It is fast because a resample's fit starts from an offset that is already close, usually the fit to
-all the data, so it needs few steps. Rows that are not drawn are dropped first, and the rest pass
-through the vector primitives in strips that stay in cache.
-
-The *derivatives* of the log-likelihood are one matrix of shape (p, p + 1). Its row j holds entry j
-of the gradient, and then row j of the information matrix.
+It is fast because a resample's fit starts from the fit to all the data, so it needs few steps. The
+information matrix is kept from step to step for as long as the steps shrink quickly, and the rows
+pass through the vector primitives in strips that stay in cache. `newton.pxd` has the contract.
 """
 
 import numpy as np
 
-from libc.math cimport fabs
-from libc.stdint cimport uintptr_t
-from libc.string cimport memset
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, fabs
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
 
-from fastboot._kernel.reducer cimport Reducer, Tile
+from fastboot._kernel.arrays cimport contiguous, doubles
+from fastboot._kernel.sampler cimport PickledAsArguments, count_t
 from fastboot._kernel.simd cimport (
-    FB_DOT_REPLICATES, FB_MULTIPLY, FB_VECTOR_BYTES, FB_VECTOR_DOUBLES, simd,
+    FB_BINOMIAL, FB_DOT_REPLICATES, FB_GAMMA_INVERSE, FB_GAMMA_LOG, FB_GAUSSIAN, FB_MULTIPLY,
+    FB_POISSON, FB_VECTOR_DOUBLES, fb_aligned, fb_round_up_to_vector, simd,
 )
 
+from fastboot._kernel.reducer import zero_columns
+
+
+cdef enum:  # how a fit ends
+    MAXIMUM_FOUND
+    FLAT_SOMEWHERE  # as under separation; the fit has converged in the other directions
+    STEPS_EXHAUSTED
+
+FIT_IS_REGULAR, FIT_IS_FLAT, FIT_HAS_FAILED = MAXIMUM_FOUND, FLAT_SOMEWHERE, STEPS_EXHAUSTED
 
 cdef enum:
-    STRIP = 256  # rows whose weighted predictors stay in the first-level cache
     MAX_STEPS = 100
 
-# After a step that moves the linear predictor by less than this, the next would be about 1e-12.
-cdef double CONVERGED = 1e-6
-cdef double FLAT = 1e-12  # a curvature below this fraction of the typical one counts as none
+# A fit has converged when the next step is expected to move no linear predictor by this much.
+cdef double CONVERGED = 1e-9
+cdef double FLAT = 1e-12  # a smaller curvature counts as none, if the counts have a mean of 1
+# A step along which the curvature is below so many times that is only on its way to infinity.
+cdef double FLAT_STEP = 30
+# The information costs about p / 2 gradients. So it is made again if a step is more than this
+# fraction of the one before, for each predictor up to a limit.
+cdef double SLOW_PER_PREDICTOR = 0.005
+cdef double SLOWEST = 0.25
+
+FAMILY_CODES = {
+    "gaussian": FB_GAUSSIAN,
+    "binomial": FB_BINOMIAL,
+    "poisson": FB_POISSON,
+    "gamma, log link": FB_GAMMA_LOG,
+    "gamma, inverse link": FB_GAMMA_INVERSE,
+}
 
 
-cdef class Newton(Reducer):
-    """The maximum-likelihood coefficients of a logistic or Poisson model.
+cdef class Newton(PickledAsArguments):
+    """A likelihood in the linear predictor `offset + shift @ predictors`, and its maximum.
 
-    The linear predictor is `offset + coefficients @ predictors`, where `predictors` has the shape
-    (p, rows). Each row's weight is its entry in `weights` times its count, which must be a double.
-
-    The outputs are the p coefficients and a flag, which is 1 if the fit is regular. It is 0 if the
-    steps do not converge, or the likelihood is flat in some direction, as under separation. The
-    coefficients are then where the steps stopped.
+    `predictors` has the shape (p, rows). `order` lists the rows as the subclass wants them. `unit`
+    is the size of a linear predictor, against which convergence is judged.
     """
 
-    cdef const double[:, ::1] columns  # the p predictors, the offset, the response and the weights
-    cdef const double[::1] largest_magnitudes  # of each predictor
-    cdef Py_ssize_t p
-    cdef Py_ssize_t column_stride  # in the copy of the drawn rows
-    cdef bint is_poisson
+    def __init__(self, predictors, offset, response, weights, order=None, double unit=1):
+        self.p, self.n_rows = predictors.shape
+        columns = zero_columns(self.p + 3, self.n_rows)
+        for column, values in zip(columns, [*predictors, offset, response, weights]):
+            column[: self.n_rows] = values if order is None else values[order]
+        self.columns, self.order = columns, order
+        self.stride, self.n_padded = columns.shape[1], fb_round_up_to_vector(self.n_rows)
+        self.largest_magnitudes = np.maximum(predictors.max(axis=1), -predictors.min(axis=1)) / unit
 
-    def __init__(self, predictors, offset, response, weights, is_poisson):
-        self.p, self.n_units = predictors.shape
-        self.columns = np.ascontiguousarray(np.vstack([predictors, offset, response, weights]))
-        self.largest_magnitudes = np.abs(predictors).max(axis=1)
-        self.is_poisson = is_poisson
-        # Whole vectors, with room for the one extra value that `copy_drawn_rows` may write.
-        self.column_stride = (
-            (self.n_units + FB_VECTOR_DOUBLES) // FB_VECTOR_DOUBLES * FB_VECTOR_DOUBLES
-        )
-        self.n_outputs = self.p + 1
-        self.n_scratch = (self.p + 3) * (self.column_stride + STRIP + self.p) + FB_VECTOR_DOUBLES
+    def maximize(
+        self, const count_t[:, :] counts, const double[:, :] factors=None,
+        const double[:, ::1] penalty_slopes=None, const double[:, :, ::1] penalties=None,
+    ):
+        """Return each replicate's best shift, of shape (p, replicates), and how its fit ended.
 
-    cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
-        # From its first aligned address, the scratch holds the drawn rows, one strip's working
-        # columns, the coefficients, a step, and the derivatives.
-        cdef double* drawn = (
-            tile.scratch + -<uintptr_t>tile.scratch % FB_VECTOR_BYTES // sizeof(double)
-        )
-        cdef double* strip = drawn + (self.p + 3) * self.column_stride
-        cdef double* coefficients = strip + (self.p + 3) * STRIP
-        cdef Py_ssize_t r, j, n
-        for r in range(tile.n_replicates):
-            n = self.copy_drawn_rows(<double*>tile.counts + r * tile.stride, drawn)
-            out[self.p * tile.out_stride + r] = self.maximise(drawn, n, strip, coefficients)
-            for j in range(self.p):
-                out[j * tile.out_stride + r] = coefficients[j]
-
-    cdef Py_ssize_t copy_drawn_rows(self, const double* counts, double* drawn) noexcept nogil:
-        """Copy the rows whose count is not 0, and multiply their weights by their counts.
-
-        The copy is padded to whole vectors with rows of zeros. Returns its padded length.
+        `counts` has the shape (replicates, rows), as do any `factors` of the rows' weights. A
+        penalty of `slope @ shift + shift @ penalty @ shift / 2` may be taken from each replicate's
+        log-likelihood. The shift of a fit that has failed is NaN.
         """
-        cdef Py_ssize_t n = 0, j, i
-        cdef const double* column
-        cdef double* copy
-        for j in range(self.p + 3):
-            column, copy, n = &self.columns[j, 0], drawn + j * self.column_stride, 0
-            for i in range(self.n_units):
-                # To avoid a branch, copy every row, and let the next overwrite one that is undrawn.
-                copy[n] = column[i] * counts[i] if j == self.p + 2 else column[i]
-                n += counts[i] != 0
-            memset(copy + n, 0, padding_after(n) * sizeof(double))
-        return n + padding_after(n)
+        cdef Py_ssize_t n_replicates = counts.shape[0], r, j
+        cdef bint is_penalised = penalties is not None
+        if counts.shape[1] != self.n_rows or (
+            factors is not None and np.shape(factors) != (n_replicates, self.n_rows)
+        ):
+            raise ValueError("The counts are not those of the likelihood's rows.")
+        if is_penalised and not penalties.shape[0] == penalty_slopes.shape[0] == n_replicates:
+            raise ValueError("Each replicate needs a penalty.")
+        shifts, endings = np.empty((self.p, n_replicates)), np.empty(n_replicates, dtype=np.uint8)
+        cdef double[:, ::1] shifts_out = shifts
+        cdef uint8_t[::1] endings_out = endings
+        cdef double mean_count
+        cdef Work work
+        memory = self.allocate(&work)  # no-cython-lint; it owns the memory
+        with nogil:
+            for r in range(n_replicates):
+                mean_count = read_counts(self, &work, counts, factors, r)
+                endings_out[r] = self.climb(
+                    &work, FLAT * mean_count,
+                    &penalty_slopes[r, 0] if is_penalised else NULL,
+                    &penalties[r, 0, 0] if is_penalised else NULL,
+                )
+                for j in range(self.p):
+                    shifts_out[j, r] = NAN if endings_out[r] == STEPS_EXHAUSTED else work.shift[j]
+        return shifts, endings
 
-    cdef bint maximise(
-        self, const double* drawn, Py_ssize_t n, double* strip, double* coefficients
+    def derivatives(self, counts, shift):
+        """Return the gradient and the information matrix at a shift, under one set of counts."""
+        cdef Work work
+        memory = self.differentiated(&work, counts, shift)  # no-cython-lint; it owns the memory
+        upper = np.triu(<double[:self.p, :self.p]>work.information)
+        return np.array(<double[:self.p]>work.gradient), upper + np.triu(upper, 1).T
+
+    cdef object allocate(self, Work* work):
+        """Point `work` at new memory, and return the array that owns it."""
+        cdef Py_ssize_t n = self.n_padded, p = self.p, n_weighted = FB_DOT_REPLICATES * STRIP
+        cdef cnp.ndarray memory = np.zeros(
+            FB_VECTOR_DOUBLES + 4 * n + n_weighted + self.n_extra + (3 + p) * p
+        )
+        work.counts = <double*>fb_aligned(doubles(memory))
+        work.weights = work.counts + n
+        work.residuals = work.weights + n
+        work.variances = work.residuals + n
+        work.weighted = work.variances + n
+        work.extra = work.weighted + n_weighted
+        work.shift = work.extra + self.n_extra
+        work.step = work.shift + p
+        work.gradient = work.step + p
+        work.information = work.gradient + p
+        return memory
+
+    cdef object differentiated(self, Work* work, counts, shift):
+        """Fill a new `work` with the derivatives at a shift, and return its memory."""
+        cdef const double[:, :] one_replicate = contiguous(counts).reshape(1, self.n_rows)
+        cdef cnp.ndarray shift_array = contiguous(shift).reshape(self.p)
+        memory = self.allocate(work)
+        read_counts[double](self, work, one_replicate, None, 0)
+        memcpy(work.shift, doubles(shift_array), self.p * sizeof(double))
+        work.wants_information = work.is_first = True
+        with nogil:
+            self.differentiate(work)
+        return memory
+
+    cdef int climb(
+        self, Work* work, double least_pivot, const double* penalty_slope, const double* penalty
     ) noexcept nogil:
-        """Take Newton's steps from coefficients of 0, and return whether the fit is regular."""
+        """Take Newton's steps from a shift of 0, and return how the fit ends."""
         cdef Py_ssize_t p = self.p, j, iteration
-        cdef double* step = coefficients + p
-        cdef double* derivatives = step + p
+        cdef double slow = min(SLOW_PER_PREDICTOR * p, SLOWEST)
         # The slopes of the log-likelihood along the last step, at its start and at its end.
         cdef double slope_at_start = 0, slope_at_end
-        cdef double typical_curvature = 0  # the mean of the information's diagonal, at the outset
-        cdef double largest_change  # a bound on how far a step moves any row's linear predictor
-        cdef bint is_regular
-        memset(coefficients, 0, 2 * p * sizeof(double))  # and the step
+        # Bounds on how far this step and the one before move any row's linear predictor.
+        cdef double change, last_change = INFINITY
+        cdef bint is_regular = False
+        if not least_pivot > 0:  # no row is drawn, or a weight is not valid
+            return STEPS_EXHAUSTED
+        memset(work.shift, 0, 2 * p * sizeof(double))  # and the step
+        work.wants_information = True
         for iteration in range(MAX_STEPS):
-            self.differentiate(drawn, n, coefficients, strip, derivatives)
-            slope_at_end = 0
-            for j in range(p):
-                slope_at_end += derivatives[j * (p + 1)] * step[j]
-                typical_curvature += derivatives[j * (p + 2) + 1] / p if iteration == 0 else 0
+            work.is_first = iteration == 0
+            memset(work.gradient, 0, (p + p * p * work.wants_information) * sizeof(double))
+            self.differentiate(work)
+            if penalty:
+                subtract_penalty(work, p, penalty_slope, penalty)
+            slope_at_end = dot(work.gradient, work.step, p)
             if not slope_at_end >= -slope_at_start / 2:  # it went far past the maximum, so halve it
+                if work.is_first:
+                    break
                 slope_at_start /= 2
                 for j in range(p):
-                    step[j] /= 2
-                    coefficients[j] -= step[j]
+                    work.step[j] /= 2
+                    work.shift[j] -= work.step[j]
+                work.wants_information, last_change = True, INFINITY
                 continue
-            is_regular = solve_for_step(derivatives, p, FLAT * typical_curvature, step)
-            slope_at_start = largest_change = 0
+            if work.wants_information:
+                is_regular = factorize(work.information, p, least_pivot)
+            solve(work.information, p, work.gradient, work.step)
+            slope_at_start, change = dot(work.gradient, work.step, p), 0
             for j in range(p):
-                coefficients[j] += step[j]
-                slope_at_start += derivatives[j * (p + 1)] * step[j]
-                largest_change += fabs(step[j]) * self.largest_magnitudes[j]
-            if largest_change < CONVERGED:
-                return is_regular
-        return False
+                work.shift[j] += work.step[j]
+                change += fabs(work.step[j]) * self.largest_magnitudes[j]
+            if change < CONVERGED or change * change < CONVERGED * last_change < INFINITY:
+                return MAXIMUM_FOUND if is_regular else FLAT_SOMEWHERE
+            if slope_at_start < FLAT_STEP * least_pivot * dot(work.step, work.step, p):
+                return FLAT_SOMEWHERE
+            # After the first step, its own size says how much the information has changed.
+            work.wants_information = change > slow * (last_change if last_change < INFINITY else 4)
+            last_change = change
+        return STEPS_EXHAUSTED
 
-    cdef void differentiate(
-        self, const double* drawn, Py_ssize_t n, const double* coefficients, double* strip,
-        double* derivatives,
+    cdef void differentiate(self, Work* work) noexcept nogil:
+        work.gradient[0] = NAN  # every subclass has its own
+
+    cdef void glm_residuals(
+        self, Work* work, int family, const double* weights, Py_ssize_t first, Py_ssize_t n
     ) noexcept nogil:
-        """Write the gradient and the information matrix at these coefficients.
+        """Write the residuals and variances of n rows, as this family has them at the shift."""
+        cdef const double* predictors = &self.columns[0, first]
+        cdef const double* offset = predictors + self.p * self.stride
+        simd.linear_predictor(
+            predictors, self.stride, self.p, work.shift, offset, n, work.residuals + first
+        )
+        simd.glm_residuals(
+            family, offset + self.stride, weights + first, n, work.residuals + first,
+            work.variances + first,
+        )
 
-        For each strip of rows, `strip` is given the weighted residuals, then each predictor times
-        the weighted variances, and then those variances. The derivatives are the dot products of
-        the first p + 1 of these with the predictors.
-        """
-        cdef Py_ssize_t p = self.p, stride = self.column_stride, first = 0, length
-        cdef Py_ssize_t panel, j, n_in_panel
-        cdef const double* predictor
-        cdef double* variances = strip + (p + 1) * STRIP
-        memset(derivatives, 0, (p + 1) * p * sizeof(double))
-        while first < n:
-            length = min(<Py_ssize_t>STRIP, n - first)
-            simd.glm_residuals(
-                drawn + first, stride, p, coefficients, self.is_poisson, length, strip, variances
-            )
-            for j in range(p):
-                predictor = drawn + j * stride + first
-                simd.elementwise(FB_MULTIPLY, variances, predictor, strip + (j + 1) * STRIP, length)
-            for panel in range(p // FB_DOT_REPLICATES + 1):
-                j = panel * FB_DOT_REPLICATES
-                n_in_panel = min(<Py_ssize_t>FB_DOT_REPLICATES, p + 1 - j)
+    cdef void add_derivatives(
+        self, Work* work, const double* predictors, Py_ssize_t first, Py_ssize_t n
+    ) noexcept nogil:
+        """Add what the residuals and variances of n rows give to the derivatives."""
+        cdef Py_ssize_t j, begin = first, length
+        while begin < first + n:
+            length, j = min(<Py_ssize_t>STRIP, first + n - begin), 0
+            while j < self.p:
                 simd.dot_doubles(
-                    strip + j * STRIP, STRIP, n_in_panel, drawn + first, stride, p, length,
-                    derivatives + j, p + 1,
+                    predictors + j * self.stride + begin, self.stride,
+                    min(<Py_ssize_t>FB_DOT_REPLICATES, self.p - j), work.residuals + begin, 0, 1,
+                    length, work.gradient + j, 0,
                 )
+                j += FB_DOT_REPLICATES
+            if work.wants_information:
+                self.add_information(
+                    work, predictors + begin, self.stride, work.variances + begin, length
+                )
+            begin += length
+
+    cdef void add_information(
+        self, Work* work, const double* vectors, Py_ssize_t stride, const double* weights,
+        Py_ssize_t n,
+    ) noexcept nogil:
+        """Add the weighted outer products of a strip of n vectors, which has the shape (p, n)."""
+        cdef Py_ssize_t j = 0, k, n_in_panel
+        while j < self.p:
+            n_in_panel = min(<Py_ssize_t>FB_DOT_REPLICATES, self.p - j)
+            for k in range(n_in_panel):
+                simd.elementwise(
+                    FB_MULTIPLY, weights, vectors + (j + k) * stride, work.weighted + k * STRIP, n
+                )
+            simd.dot_doubles(
+                work.weighted, STRIP, n_in_panel, vectors, stride, j + n_in_panel, n,
+                work.information + j, self.p,
+            )
+            j += n_in_panel
+
+
+cdef class GeneralizedLinear(Newton):
+    """The likelihood of independent rows from one of the `FAMILY_CODES`."""
+
+    cdef int family
+
+    def __init__(self, predictors, offset, response, weights, family, unit):
+        super().__init__(predictors, offset, response, weights, None, unit)
+        self.family = FAMILY_CODES[family]
+
+    cdef void differentiate(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t first = 0, length
+        while first < self.n_padded:
+            length = min(<Py_ssize_t>STRIP, self.n_padded - first)
+            self.glm_residuals(work, self.family, work.weights, first, length)
+            self.add_derivatives(work, &self.columns[0, 0], first, length)
             first += length
 
 
-cdef inline Py_ssize_t padding_after(Py_ssize_t n) noexcept nogil:
-    """Return how many values must follow n others to fill the last vector."""
-    return -n & (FB_VECTOR_DOUBLES - 1)
-
-
-cdef bint solve_for_step(
-    double* derivatives, Py_ssize_t p, double least_pivot, double* step
+cdef double read_counts(
+    Newton likelihood, Work* work, const count_t[:, :] counts, const double[:, :] factors,
+    Py_ssize_t replicate,
 ) noexcept nogil:
-    """Solve information @ step = gradient by Gaussian elimination, in place.
+    """Write a replicate's counts and weights, and return the mean count.
 
-    If a pivot is not above `least_pivot`, the likelihood is flat along that coefficient, and its
-    step is 0. Returns whether there is no such pivot.
+    That is NaN if a row is drawn whose factor is negative or NaN.
+    """
+    cdef Py_ssize_t n = likelihood.n_rows, i, row
+    cdef bint is_reordered = likelihood.order is not None, has_factors = factors is not None
+    cdef bint is_valid = True
+    for i in range(n):
+        work.counts[i] = counts[replicate, likelihood.order[i] if is_reordered else i]
+    simd.elementwise(
+        FB_MULTIPLY, work.counts, &likelihood.columns[likelihood.p + 2, 0], work.weights, n
+    )
+    if has_factors:
+        for i in range(n):
+            row = likelihood.order[i] if is_reordered else i
+            work.weights[i] *= factors[replicate, row] if work.weights[i] else 0
+            is_valid &= work.weights[i] >= 0
+    return simd.moments(work.counts, NULL, n, 0, 1, 0).total / n if is_valid else NAN
+
+
+cdef inline double dot(const double* x, const double* y, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(n):
+        total += x[i] * y[i]
+    return total
+
+
+cdef void subtract_penalty(
+    Work* work, Py_ssize_t p, const double* slope, const double* penalty
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(p):
+        work.gradient[j] -= slope[j] + dot(penalty + j * p, work.shift, p)
+    if work.wants_information:
+        for j in range(p * p):
+            work.information[j] += penalty[j]
+
+
+cdef bint factorize(double* matrix, Py_ssize_t p, double least_pivot) noexcept nogil:
+    """Do Gaussian elimination on the upper triangle, and replace each pivot by its inverse.
+
+    If a pivot is not above `least_pivot`, the likelihood is flat along that coefficient, which then
+    takes no step. Returns whether there is no such pivot.
     """
     cdef Py_ssize_t i, j, k
-    cdef double* row  # of the information matrix
+    cdef double* row
     cdef double factor
     cdef bint is_regular = True
     for j in range(p):
-        step[j] = derivatives[j * (p + 1)]
-    for j in range(p):
-        row = derivatives + j * (p + 1) + 1
+        row = matrix + j * p
         is_regular &= row[j] > least_pivot
-        row[j] = 1 / row[j] if row[j] > least_pivot else 0  # the pivot gives way to its inverse
+        row[j] = 1 / row[j] if row[j] > least_pivot else 0
         for i in range(j + 1, p):
             factor = row[i] * row[j]
-            step[i] -= factor * step[j]
             for k in range(i, p):
-                derivatives[i * (p + 1) + 1 + k] -= factor * row[k]
-    for j in reversed(range(p)):  # back substitution
-        row = derivatives + j * (p + 1) + 1
-        for i in range(j + 1, p):
-            step[j] -= row[i] * step[i]
-        step[j] *= row[j]
+                matrix[i * p + k] -= factor * row[k]
     return is_regular
+
+
+cdef void solve(
+    const double* factors, Py_ssize_t p, const double* gradient, double* step
+) noexcept nogil:
+    """Solve information @ step = gradient, with the `factors` that `factorize` left."""
+    cdef Py_ssize_t i, j
+    cdef const double* row
+    cdef double multiple
+    memcpy(step, gradient, p * sizeof(double))
+    for j in range(p):
+        row = factors + j * p
+        multiple = row[j] * step[j]
+        for i in range(j + 1, p):
+            step[i] -= multiple * row[i]
+    for j in reversed(range(p)):
+        row = factors + j * p
+        step[j] = (step[j] - dot(row + j + 1, step + j + 1, p - j - 1)) * row[j]

@@ -41,6 +41,9 @@ enum {
     FB_ALL_NONZERO /* writes nothing, and returns 0 if any x is 0 */
 };
 
+/* The families of `glm_residuals`. The first three have their canonical links. */
+enum { FB_GAUSSIAN, FB_BINOMIAL, FB_POISSON, FB_GAMMA_LOG, FB_GAMMA_INVERSE };
+
 /* Where `tally_squared_errors` keeps each of its sums. */
 enum {
     FB_DATA_LOSS,     /* the total loss of all rows */
@@ -196,10 +199,14 @@ typedef struct {
      * score. Returns how many of them are then at least `threshold`. */
     int64_t (*raise_maxima)(const double *values, ptrdiff_t n, double centre, double slope,
                             double mirror, double threshold, double *maxima);
-    /* Writes each row's weighted residual and weighted variance in a logistic or Poisson model.
-     * `columns` holds the p predictors, and then the offset, the response and the weights. */
-    void (*glm_residuals)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
-                          const double *coefficients, int is_poisson, ptrdiff_t n,
+    /* Writes offset + coefficients @ columns for n rows, a multiple of FB_VECTOR_DOUBLES. */
+    void (*linear_predictor)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
+                             const double *coefficients, const double *offset, ptrdiff_t n,
+                             double *out);
+    /* On entry, `residuals` holds the linear predictor of a generalised linear model. It is given
+     * the derivative of each row's weighted log-likelihood in that, and `variances` minus the second
+     * derivative. Under a canonical link those are the weighted residual and variance. */
+    void (*glm_residuals)(int family, const double *y, const double *weights, ptrdiff_t n,
                           double *residuals, double *variances);
 } fb_primitives;
 

@@ -32,6 +32,13 @@ cdef extern from "simd.h" nogil:
         FB_FILL
         FB_ALL_NONZERO
 
+    enum:  # the families of `glm_residuals`
+        FB_GAUSSIAN
+        FB_BINOMIAL
+        FB_POISSON
+        FB_GAMMA_LOG
+        FB_GAMMA_INVERSE
+
     enum:  # the sums of `tally_squared_errors`
         FB_DATA_LOSS
         FB_RESAMPLE_LOSS
@@ -130,9 +137,13 @@ cdef extern from "simd.h" nogil:
             const double* values, Py_ssize_t n, double centre, double slope, double mirror,
             double threshold, double* maxima
         ) noexcept nogil
-        void (*glm_residuals)(
+        void (*linear_predictor)(
             const double* columns, Py_ssize_t stride, Py_ssize_t p, const double* coefficients,
-            bint is_poisson, Py_ssize_t n, double* residuals, double* variances
+            const double* offset, Py_ssize_t n, double* out
+        ) noexcept nogil
+        void (*glm_residuals)(
+            int family, const double* y, const double* weights, Py_ssize_t n, double* residuals,
+            double* variances
         ) noexcept nogil
 
     void fb_prefetch(const void* address)

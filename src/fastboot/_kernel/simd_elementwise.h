@@ -87,29 +87,62 @@ INLINE double NAMED(exponential)(double x) {
     return series * two_to_the_k;
 }
 
-TARGET static void NAMED(glm_residuals)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
-                                        const double *coefficients, int is_poisson, ptrdiff_t n,
-                                        double *__restrict residuals,
+TARGET static void NAMED(linear_predictor)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
+                                           const double *coefficients, const double *offset,
+                                           ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += FB_VECTOR_DOUBLES) {
+        double_vec sums[N_REGISTERS];
+        UNROLLED for (int reg = 0; reg < N_REGISTERS; reg++)
+            sums[reg] = NAMED(load_doubles)(offset + i + reg * WIDTH);
+        for (ptrdiff_t j = 0; j < p; j++)
+            UNROLLED for (int reg = 0; reg < N_REGISTERS; reg++)
+                sums[reg] +=
+                    coefficients[j] * NAMED(load_doubles)(columns + j * stride + i + reg * WIDTH);
+        memcpy(out + i, sums, sizeof sums);
+    }
+}
+
+TARGET static void NAMED(glm_residuals)(int family, const double *y, const double *weights,
+                                        ptrdiff_t n, double *__restrict residuals,
                                         double *__restrict variances) {
-    const double *y = columns + (p + 1) * stride, *weights = y + stride;
-    /* `residuals` first holds the linear predictor, starting from the offset. */
-    memcpy(residuals, columns + p * stride, n * sizeof *residuals);
-    for (ptrdiff_t j = 0; j < p; j++)
-        for (ptrdiff_t i = 0; i < n; i++) residuals[i] += coefficients[j] * columns[j * stride + i];
-    if (is_poisson) {
+    switch (family) {
+    case FB_GAUSSIAN:
+        for (ptrdiff_t i = 0; i < n; i++) {
+            residuals[i] = weights[i] * (y[i] - residuals[i]);
+            variances[i] = weights[i];
+        }
+        break;
+    case FB_BINOMIAL:
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const double odds = NAMED(exponential)(residuals[i]);
+            const double p_failure = 1 / (1 + odds), p_success = odds * p_failure;
+            /* This is y - p_success, in a form that does not cancel when p_success is near 1. */
+            residuals[i] = weights[i] * (y[i] * p_failure - (1 - y[i]) * p_success);
+            variances[i] = weights[i] * p_success * p_failure;
+        }
+        break;
+    case FB_POISSON:
         for (ptrdiff_t i = 0; i < n; i++) {
             const double mean = NAMED(exponential)(residuals[i]);
             residuals[i] = weights[i] * (y[i] - mean);
             variances[i] = weights[i] * mean;
         }
-        return;
-    }
-    for (ptrdiff_t i = 0; i < n; i++) {
-        const double odds = NAMED(exponential)(residuals[i]);
-        const double p_failure = 1 / (1 + odds), p_success = odds * p_failure;
-        /* This is y - p_success, in a form that does not cancel when p_success is near 1. */
-        residuals[i] = weights[i] * (y[i] * p_failure - (1 - y[i]) * p_success);
-        variances[i] = weights[i] * p_success * p_failure;
+        break;
+    case FB_GAMMA_LOG:
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const double y_over_mean = y[i] * NAMED(exponential)(-residuals[i]);
+            residuals[i] = weights[i] * (y_over_mean - 1);
+            variances[i] = weights[i] * y_over_mean;
+        }
+        break;
+    default: /* FB_GAMMA_INVERSE */
+        for (ptrdiff_t i = 0; i < n; i++) {
+            /* A row that is drawn must have a positive mean. */
+            const double if_not_positive = weights[i] == 0 ? 0 : NAN;
+            const double mean = residuals[i] > 0 ? 1 / residuals[i] : if_not_positive;
+            residuals[i] = weights[i] * (mean - y[i]);
+            variances[i] = weights[i] * mean * mean;
+        }
     }
 }
 

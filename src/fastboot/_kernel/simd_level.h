@@ -120,6 +120,7 @@ static const fb_primitives NAMED(primitives) = {
     .elementwise = NAMED(elementwise),
     .count_outside = NAMED(count_outside),
     .raise_maxima = NAMED(raise_maxima),
+    .linear_predictor = NAMED(linear_predictor),
     .glm_residuals = NAMED(glm_residuals),
 };
 

@@ -10,19 +10,25 @@ from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
 from fastboot._regression.binomial_table import resamples_trials, table_cells
-from fastboot._regression.families import FAMILIES, GAUSSIAN
+from fastboot._regression.families import BINOMIAL, COX, FAMILIES, GAUSSIAN
 from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
-from fastboot._regression.fitter import FITTERS
-from fastboot._regression.incidental import ADVICE_ON_SMALL_GROUPS
 from fastboot._regression.model import Model
 from fastboot._regression.predictors import Predictors
-from fastboot._regression.reading import FormulaData, ResponseLike, read_model_data, with_extras
+from fastboot._regression.reading import (
+    FormulaData,
+    ResponseLike,
+    read_model_data,
+    with_events,
+    with_extras,
+)
 from fastboot._regression.tables import PredictorsLike
+from fastboot._regression.uninformative import without_uninformative_groups
 from fastboot._results.regression import RegressionResult
+from fastboot._schemes.groups import Cluster
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
 
-_EXTRAS_IN_WORDS = {"weights": "weights", "offset": "an offset", "absorb": "absorbed effects"}
+_EXTRAS_IN_WORDS = {"absorb": "absorbed effects", "offset": "an offset", "weights": "weights"}
 
 
 def regression(
@@ -32,6 +38,7 @@ def regression(
     data: FormulaData | None = None,
     intercept: bool = True,
     family: str = "gaussian",
+    event: RowLabels | None = None,
     weights: RowLabels | None = None,
     frequencies: RowLabels | None = None,
     offset: RowLabels | None = None,
@@ -46,7 +53,7 @@ def regression(
     workers: Workers = None,
     progress: bool | None = None,
 ) -> RegressionResult:
-    """Fit a linear, logistic or Poisson model, and bootstrap its coefficients.
+    """Fit a linear, logistic, Poisson or Cox model, and bootstrap its coefficients.
 
     Parameters
     ----------
@@ -58,10 +65,13 @@ def regression(
     data : DataFrame or dict, optional
         The data of a formula. It may also come second, in the place of `y`.
     intercept : bool, default True
-    family : {"gaussian", "binomial", "poisson"}
+    family : {"gaussian", "binomial", "poisson", "cox"}
         The links are the identity, logit and log. A binomial `y` is 0 and 1, or proportions with
         their numbers of trials as `weights`. By default those trials are then resampled, and the
-        interval also allows for overdispersion among the rows.
+        interval also allows for overdispersion among the rows. Under ``"cox"``, `y` is a time, the
+        coefficients are log hazard ratios, and ties are treated by Efron's rule.
+    event : array or column name, optional
+        For a Cox model: 1 where the time is that of an event, and 0 where it is censored.
     weights : array or column name, optional
         Each row's weight in the fit, such as the inverse of its variance. For sampling weights use
         `Survey`, and for counts of equal rows `frequencies`.
@@ -69,7 +79,9 @@ def regression(
         A term whose coefficient is 1, such as the logarithm of an exposure. A formula may also
         have it as ``offset(...)``.
     absorb : labels, column name, or a list of them, optional
-        Factors whose fixed effects are fitted but not shown, in least squares.
+        Factors whose fixed effects are fitted but not shown. In a Cox model they are strata. A
+        logistic fit takes one factor, and is conditional on it; by default its groups are then
+        resampled whole. Outside least squares, groups that carry no information are dropped.
     scheme : optional
         By default rows are resampled (pairs), which assumes only that they are independent. Any
         scheme for rows may be given, such as `Cluster`. `Residual` and `Wild` keep `X` fixed.
@@ -95,37 +107,54 @@ def regression(
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
     family = _checks.choice("family", family, FAMILIES)
     factors = _as_factors(absorb)
-    if factors and not FITTERS[family].is_linear:
-        advice = (
-            "Give the factor as a predictor." if family == "poisson" else ADVICE_ON_SMALL_GROUPS
-        )
-        raise ValueError(f"`absorb` is for least squares. {advice}")
-    label_columns = [*options.scheme.columns, *column_names(weights, frequencies, offset, *factors)]
+    if (family == COX.name) != (event is not None):
+        raise ValueError("`family='cox'` and `event` go together: it says which times are events.")
+    if family == BINOMIAL.name and factors:
+        if len(factors) > 1:
+            raise ValueError(
+                "A logistic fit can absorb only one factor. Give any other as a predictor."
+            )
+        if scheme is None:
+            options = options._replace(scheme=Cluster(factors[0]))
+    labels = event, weights, frequencies, offset, *factors
+    label_columns = [*options.scheme.columns, *column_names(*labels)]
     has_y, has_data, has_formula = y is not None, data is not None, isinstance(X, str)
     if has_y == has_data or (has_data and not has_formula):
         raise TypeError("`regression` takes `X` and `y`, or a formula and its `data`.")
     intercept = _checks.flag("intercept", intercept)
 
-    # Read the data. Absorbed effects stand in for an intercept, so factors keep a reference level.
-    if isinstance(X, str) and not intercept and not factors:
+    # Read the data. A baseline stands in for an intercept, so factors keep a reference level.
+    has_baseline = bool(factors) or family == COX.name
+    if isinstance(X, str) and not intercept and not has_baseline:
         X = f"{X} - 1"
     given = read_model_data(X, y if has_y else data, label_columns, allows_offset=True)
-    complete = complete_rows(given.data, nan_policy)
+    complete = complete_rows(
+        given.data if event is None else with_events(given.data, event), nan_policy
+    )
     offsets = [] if offset is None else [offset]
     if given.encoded:
         intercept = given.encoded.intercept
         if given.encoded.offset is not None:
             offsets.append(given.encoded.offset)
     in_use, extras = with_extras(complete, weights, offsets, factors)
-    predictors = Predictors.of(in_use.variables[0], intercept or bool(factors))
+    extras = extras if event is None else ("event", *extras)
+    predictors = Predictors.of(in_use.variables[0], intercept or has_baseline)
     model = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
     if not model.names:
-        raise ValueError("The model has no predictor beside the absorbed effects.")
+        baseline = "the absorbed effects" if factors else "the baseline hazard"
+        raise ValueError(f"The model has no predictor beside {baseline}.")
+    n_complete = in_use.sizes[0]
+    in_use, n_groups_dropped = without_uninformative_groups(model, in_use)
 
     run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, model, options, frequencies)
     about = _describe(model, [] if has_formula else label_columns)  # a formula lists its predictors
     if resamples_trials(model, frequencies) and table_cells(model, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
+    if n_groups_dropped:
+        about += (
+            f"Dropped: {n_groups_dropped:,} absorbed group(s) of {n_complete - in_use.sizes[0]:,} "
+            "row(s) in all, which carry no information.",
+        )
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
 
     # Keep what predictions, contrasts and joint tests will need.
@@ -141,6 +170,7 @@ def regression(
         frequencies=row_frequencies,
         formula=given.formula,
         offset_name=offset_columns[0] if offset_columns else None,
+        n_groups_dropped=n_groups_dropped,
     )
     return RegressionResult(run, level, classical_se, imposed_pvalue, fitted)
 
@@ -155,11 +185,15 @@ def _as_factors(absorb: Any) -> list[RowLabels]:
 def _describe(model: Model, not_predictors: Sequence[Hashable]) -> tuple[str, ...]:
     """The notes that a result prints about its model, and about columns that it left out."""
     notes = []
-    if model.extras:
-        extras = " and ".join(_EXTRAS_IN_WORDS[role] for role in dict.fromkeys(model.extras))
-        notes.append(f"Model: {model.family.title}, with {extras}.")
+    title, in_words = model.family.title, _EXTRAS_IN_WORDS
+    if model.family == COX:
+        in_words = in_words | {"absorb": "strata"}
+    elif model.family == BINOMIAL and "absorb" in model.extras:
+        title = "conditional logistic"
+    if extras := [words for role, words in in_words.items() if role in model.extras]:
+        notes.append(f"Model: {title}, with {' and '.join(extras)}.")
     elif model.family != GAUSSIAN:
-        notes.append(f"Model: {model.family.title}.")
+        notes.append(f"Model: {title}.")
     if not_predictors:
         notes.append(f"Not among the predictors: {as_text(tuple(dict.fromkeys(not_predictors)))}.")
     return tuple(notes)

@@ -40,7 +40,7 @@ def table_cells(model: Model, data: Data) -> Indices | None:
 
     A cell is a row with a proportion, or a row of successes and one of failures.
     """
-    if model.family != BINOMIAL or "weights" not in model.extras:
+    if model.family != BINOMIAL or "weights" not in model.extras or "absorb" in model.extras:
         return None
     (trials,), y = model.extra(data, "weights"), model.response(data)
     has_few_rows = len(y) - len(model.names) < _MANY_DF

@@ -128,7 +128,7 @@ class Coefficients(Evaluator):
     @property
     def classical_se(self) -> Floats:
         """The textbook standard errors, for independent rows that have the family's variance."""
-        return self.fitter.classical_se(self.se_scales, self.data.samples[0])
+        return self.fitter.classical_se(self.se_scales, self.loadings, self.data.samples[0])
 
     def relative_draw(self, draw: Draw) -> Draw:
         """The draw without the sample's own weights, which the fit has applied already."""

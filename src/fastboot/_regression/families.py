@@ -16,7 +16,6 @@ class Family(NamedTuple):
     title: str  # what a result calls the model
     mean: Callable[[Floats], Floats]  # of the linear predictor: the inverse link
     variance: Callable[[Floats], Floats]  # of the linear predictor, for a dispersion of 1
-    starting_values: Callable[[Floats], Floats]  # a rough linear predictor, from the response
     response_range: tuple[float, float]
     valid_responses: str  # that range, in the words of an error message
 
@@ -33,18 +32,9 @@ def _binomial_variance(log_odds: Floats) -> Floats:
     return _binomial_mean(log_odds) * _binomial_mean(-log_odds)
 
 
-def _binomial_start(y: Floats) -> Floats:
-    return 2 * y - 1
-
-
 def _poisson_mean(log_mean: Floats) -> Floats:
     with np.errstate(over="ignore"):
         return np.exp(log_mean)
-
-
-def _poisson_start(y: Floats) -> Floats:
-    """The logarithms of the counts, after adding a little so that none is 0."""
-    return np.log(y + (y.mean() or 1) / 10)
 
 
 GAUSSIAN = Family(
@@ -52,7 +42,6 @@ GAUSSIAN = Family(
     title="least squares",
     mean=_identity,
     variance=np.ones_like,
-    starting_values=_identity,
     response_range=(-np.inf, np.inf),
     valid_responses="finite numbers",
 )
@@ -61,7 +50,6 @@ BINOMIAL = Family(
     title="logistic",
     mean=_binomial_mean,
     variance=_binomial_variance,
-    starting_values=_binomial_start,
     response_range=(0, 1),
     valid_responses="0 and 1, or proportions",
 )
@@ -70,8 +58,16 @@ POISSON = Family(
     title="Poisson",
     mean=_poisson_mean,
     variance=_poisson_mean,
-    starting_values=_poisson_start,
     response_range=(0, np.inf),
     valid_responses="counts of 0 or more",
 )
-FAMILIES = {family.name: family for family in (GAUSSIAN, BINOMIAL, POISSON)}
+# The response is a time, and the "mean" is a hazard ratio.
+COX = Family(
+    name="cox",
+    title="Cox",
+    mean=_poisson_mean,
+    variance=_poisson_mean,
+    response_range=(0, np.inf),
+    valid_responses="times that are not negative",
+)
+FAMILIES = {family.name: family for family in (GAUSSIAN, BINOMIAL, POISSON, COX)}

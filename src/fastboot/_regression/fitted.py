@@ -27,7 +27,7 @@ from fastboot._regression.binomial_table import (
     table_cells,
 )
 from fastboot._regression.coefficients import MOST_INVERTED, Coefficients, Contrasts
-from fastboot._regression.families import Family
+from fastboot._regression.families import COX, Family
 from fastboot._regression.fitter import FITTERS
 from fastboot._regression.formulas.formula import Formula
 from fastboot._regression.formulas.frames import frame_of
@@ -113,6 +113,7 @@ class FittedModel:
     options: Options  # the labels of its scheme are codes too
     formula: Formula | None
     offset_name: Hashable  # the column that held the offset, or None
+    n_groups_dropped: int = 0  # absorbed groups that carry no information
 
     @classmethod
     def of(
@@ -124,6 +125,7 @@ class FittedModel:
         frequencies: Floats | None,
         formula: Formula | None,
         offset_name: Hashable,
+        n_groups_dropped: int = 0,
     ) -> "FittedModel":
         """Copy what was fitted. `scheme` is the options' own, with what was estimated filled in."""
         (sample,) = data.samples
@@ -144,6 +146,7 @@ class FittedModel:
             options=options,
             formula=formula,
             offset_name=offset_name,
+            n_groups_dropped=n_groups_dropped,
         )
 
     @property
@@ -216,6 +219,10 @@ class FittedModel:
         matrix = self.predictors.design_matrix(as_table(table)).T
         if not len(matrix):
             raise ValueError("`X` has no rows.")
+        if self.family == COX:  # its hazard ratios are against a row of the data's means
+            coded = self.predictors.for_coded_table().design_matrix(Variable(self.table, 0))
+            matrix = matrix - np.average(coded, axis=1, weights=self.frequencies)
+            matrix = matrix[:, 1:]
         offsets = [x for x in (self._offset_argument(X, offset), of_formula) if x is not None]
         if len(offsets) != self.model.extras.count("offset"):
             raise ValueError(

@@ -8,11 +8,12 @@ from typing import ClassVar, Protocol
 
 from fastboot._data.samples import Data, Sample
 from fastboot._parallel.task import Task
-from fastboot._regression.families import BINOMIAL, GAUSSIAN, POISSON
+from fastboot._regression.families import BINOMIAL, COX, GAUSSIAN, POISSON
 from fastboot._regression.fit import QRFit
 from fastboot._regression.glm import GLMFitter
 from fastboot._regression.least_squares import LeastSquaresFitter
 from fastboot._regression.model import Model
+from fastboot._regression.partial import PartialFitter
 from fastboot._regression.refits import FactoredResiduals, Refitted
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Scheme
@@ -22,8 +23,8 @@ from fastboot._typing import Floats, Mask
 class Fitter(Protocol):
     """A model fitted to the data as given, which can be refitted under any counts."""
 
-    # Whether the response is the linear predictor plus an error. Only then can effects be absorbed,
-    # and a new response be made by adding a residual.
+    # Whether the response is the linear predictor plus an error. Only then can a new response be
+    # made by adding a residual.
     is_linear: ClassVar[bool]
 
     # The weighted least squares that has this fit's coefficients, information and scores. A row's
@@ -40,10 +41,10 @@ class Fitter(Protocol):
     def inverse_link(self, linear_predictor: Floats) -> Floats:
         """The mean of the response at each value of the linear predictor."""
 
-    def classical_se(self, se_scales: Floats, sample: Sample) -> Floats:
+    def classical_se(self, se_scales: Floats, loadings: Floats, sample: Sample) -> Floats:
         """The textbook standard errors, for independent rows that have the family's variance.
 
-        `se_scales` are the standard errors if the residuals of `linearized` had a variance of 1.
+        `se_scales` and `loadings` are as in `Coefficients`.
         """
 
     def check_scheme(self, scheme: Scheme) -> None:
@@ -90,9 +91,13 @@ FITTERS: dict[str, type[Fitter]] = {
     GAUSSIAN.name: LeastSquaresFitter,
     BINOMIAL.name: GLMFitter,
     POISSON.name: GLMFitter,
+    COX.name: PartialFitter,
 }
 
 
 def fit_model(model: Model, data: Data) -> Fitter:
     """Fit the model to the data as given, with the fitter of its family."""
-    return FITTERS[model.family.name](model, data)
+    fitter = FITTERS[model.family.name]
+    if "absorb" in model.extras and not fitter.is_linear:
+        fitter = PartialFitter
+    return fitter(model, data)

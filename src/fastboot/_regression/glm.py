@@ -1,92 +1,102 @@
 """The fitter of generalised linear models, by Newton's method from the fit to all the data."""
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar, NamedTuple, NoReturn
+from typing import ClassVar, NoReturn
 
 import numpy as np
 
-from fastboot import _core
 from fastboot._data.samples import Data, Sample
-from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
-from fastboot._regression.families import BINOMIAL, POISSON, Family
+from fastboot._fits.likelihoods import GeneralizedLinear
+from fastboot._fits.maximum import Design, Maximum, NoMaximum
+from fastboot._parallel.task import Task
+from fastboot._regression.families import BINOMIAL
 from fastboot._regression.fit import QRFit, has_nonzero_product, ordered_product
 from fastboot._regression.model import MODEL_HAS_MISSING, Model, count_observations
-from fastboot._regression.refits import FactoredResiduals, Refitted, Separation
+from fastboot._regression.newton_refits import Climb, EqualRows
+from fastboot._regression.refits import FactoredResiduals, Refitted
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
-from fastboot._typing import Floats, Mask
+from fastboot._typing import Array, Floats, Mask
 
-# The families that `_core.Newton` knows, with the flag by which it tells them apart.
-_IS_POISSON = {BINOMIAL.name: False, POISSON.name: True}
-# A row with this proportion of the mean variance is separated: it no longer holds the fit in place.
-_SATURATED = 1e-6
 _LEAST_VARIANCE = 1e-30  # keeps the working response finite
-_NULL_SINGULAR_VALUE = 1e-9  # as a proportion of the largest
 _LEAST_TO_BLAME = 1e-6  # the movement of a coefficient, as a proportion of the largest
+_MOST_KINDS_TO_JACKKNIFE = 1000  # with more, it is quicker to leave out random groups of rows
 
 
-class Likelihood(NamedTuple):
-    """The likelihood of a family, where the linear predictor is `start + shift @ columns`."""
-
-    family: Family
-    columns: Floats  # (p, n)
-    start: Floats
-    y: Floats
-    weights: Floats
-
-    def linear_predictor(self, shift: Floats) -> Floats:
-        return self.start + np.einsum("i,ij->j", shift, self.columns)
-
-    def maximizer(self) -> _core.Newton:
-        """The kernel's reducer, for `_maximize_under`."""
-        is_poisson = _IS_POISSON[self.family.name]
-        return _core.Newton(self.columns, self.start, self.y, self.weights, is_poisson)
-
-    def maximize(self) -> tuple[Floats, bool]:
-        """The best shift for the data as given, and whether it is a regular maximum."""
-        n = len(self.y)
-        shifts, is_regular = _maximize_under(_core.EqualWeights(n, n), self.maximizer(), 0, 1)
-        return shifts[:, 0], bool(is_regular[0])
-
-    def flat_directions(self, shift: Floats, is_drawn: Mask) -> tuple[Floats, Floats]:
-        """The directions in which the likelihood of the drawn rows is flat at this shift.
-
-        Returns those on which no drawn row bears, and those on which at most separated rows do.
-        The second include the first. Both have shape (p, any number).
-        """
-        variance = self.family.variance
-        is_used = is_drawn & (self.weights > 0)
-        least_variance = _SATURATED * variance(self.start).mean()
-        holds_fit = is_used & (variance(self.linear_predictor(shift)) > least_variance)
-        return _null_space(self.columns[:, is_used]), _null_space(self.columns[:, holds_fit])
-
-
-def _maximize_under(
-    sampler: _core.Sampler, maximizer: _core.Newton, start: int, stop: int
-) -> tuple[Floats, Mask]:
-    """The best shifts of a range, with shape (p, replicates), and which are regular maxima.
-
-    A shift that is not regular is where Newton's steps stopped.
-    """
-    outputs = _core.reduce(sampler, [maximizer], [0], start, stop)
-    return outputs[:-1], outputs[-1] != 0
-
-
-def _null_space(columns: Floats) -> Floats:
-    """An orthonormal basis, of shape (p, any number), of the shifts that change no row."""
-    p = len(columns)
-    padded = np.hstack([columns, np.zeros((p, p))])  # there may be fewer rows than columns
-    u, s, _ = np.linalg.svd(padded, full_matrices=False)
-    return u[:, s <= _NULL_SINGULAR_VALUE * s[0]]
-
-
-class GLMFitter:
-    """A `Fitter` by maximum likelihood.
-
-    Its `linearized` fit is the last step of iteratively reweighted least squares.
-    """
+class LikelihoodFitter:
+    """What every `Fitter` by maximum likelihood has. A subclass fits the model in `__init__`."""
 
     is_linear: ClassVar[bool] = False
+    linearized: QRFit
+    coefficients: Floats
+    _model: Model
+    _climb: Climb
+    _linear_predictor: Floats
+
+    def inverse_link(self, linear_predictor: Floats) -> Floats:
+        return self._model.family.mean(linear_predictor)
+
+    def classical_se(self, se_scales: Floats, loadings: Floats, sample: Sample) -> Floats:
+        """They come from the information. A survey's weights count as if their mean were 1."""
+        mean_weight = 1.0
+        if sample.weights is not None:
+            mean_weight = sample.weights.sum() / count_observations(sample)
+        on_shifts = loadings @ self.linearized.r_factor @ self._climb.per_shift
+        return se_scales * np.hypot.reduce(np.abs(on_shifts), axis=1) * np.sqrt(mean_weight)
+
+    def check_scheme(self, scheme: Scheme) -> None:
+        if scheme.imposes_null:
+            raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
+
+    def allowed_methods(self, scheme: Scheme, methods: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
+
+    def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
+        return self._climb.task(draw, finish)
+
+    def changes_along(self, contrasts: Floats, directions: Floats) -> Mask:
+        """Any entry of a direction may have an error in proportion to the largest."""
+        magnitudes = np.abs(directions)
+        return has_nonzero_product(contrasts, directions, magnitudes + magnitudes.max(initial=0))
+
+    def jackknife_shortcut(self) -> Callable[[slice], Floats] | None:
+        """Equal rows have the same effect, so one refit serves each kind."""
+        equal_rows = self._climb.equal_rows
+        if equal_rows is None or len(equal_rows.row_of_kind) > _MOST_KINDS_TO_JACKKNIFE:
+            return None
+        refitted = self._climb.refitted(1 - np.diag(1 / equal_rows.multiplicities))
+        if refitted.undetermined:
+            return None
+        changes = self.coefficients[:, None] - refitted.coefficients
+        shifts = ordered_product(self.linearized.r_factor, changes)
+        return lambda rows: shifts[:, equal_rows.kind_of_row[rows]]
+
+    def linear_predictor(self) -> Floats:
+        return self._linear_predictor
+
+    def leave_one_out_predictor(self) -> Floats | None:
+        return None
+
+    def refitted_predictors(self, draw: Draw) -> Callable[[range], Iterable[Floats]]:
+        """A fit that separates predicts from where its steps stopped: all but 0 and 1."""
+        counts_of, design = self._climb.counts_under(draw), self._design_of_shifts()
+
+        def predictors(span: range) -> Iterable[Floats]:
+            shifts, _ = self._climb.newton.maximize(counts_of(np.array(span)))
+            return (design.linear_predictors(shift[:, None])[0] for shift in shifts.T)
+
+        return predictors
+
+    def _design_of_shifts(self) -> Design:
+        """The design whose coefficients are the shifts of the `Climb`."""
+        raise NotImplementedError
+
+    def refitted_residuals(self, draw: Draw) -> FactoredResiduals | None:
+        return None
+
+
+class GLMFitter(LikelihoodFitter):
+    """Its `linearized` fit is the last step of iteratively reweighted least squares."""
 
     def __init__(self, model: Model, data: Data) -> None:
         family, names, has_intercept = model.family, model.names, model.predictors.intercept
@@ -97,132 +107,74 @@ class GLMFitter:
         if np.isnan(matrix).any() or np.isnan(y).any():
             raise ValueError(MODEL_HAS_MISSING)
 
-        # Start from least squares on a rough linear predictor, and climb to the maximum.
-        rough = QRFit(matrix, family.starting_values(y) - offset, names, has_intercept, weights)
-        columns = rough.scaled_columns(matrix)
-        fitted = np.einsum("i,ij->j", rough.coefficients * rough.response_scale, columns)
-        start = offset + (fitted + rough.response_centre)
-        likelihood = Likelihood(family, _unweighted_basis(rough, matrix), start, y, weights)
-        shift, is_regular = likelihood.maximize()
-        if not is_regular:
-            _, flat = likelihood.flat_directions(shift, weights > 0)
-            _refuse_irregular(model, matrix, y, np.abs(rough.r_inverse @ flat).max(1, initial=0))
+        # Least squares checks the design, and gives a basis in which no digits are lost.
+        rough = QRFit(matrix, y, names, has_intercept, weights)
+        equal_rows = EqualRows.of(matrix, y, offset, weights)
+        rows = slice(None) if equal_rows is None else equal_rows.row_of_kind
+        multiplicities = 1 if equal_rows is None else equal_rows.multiplicities
+        self._model, self._y = model, y[rows]
+        likelihood = GeneralizedLinear(family.name, self._y, weights[rows] * multiplicities)
+        basis = Design(rough.scaled_columns(matrix[:, rows])).linear_predictors(rough.r_inverse)
+        try:
+            self._maximum = Maximum(likelihood, basis, offset[rows])
+        except NoMaximum as error:
+            _refuse_irregular(model, matrix, y, rough.r_inverse @ error.directions)
+        self._kinds = slice(None) if equal_rows is None else equal_rows.kind_of_row
+        predictor = self._linear_predictor = self._maximum.linear_predictor[self._kinds]
 
-        # Linearise there. Refits start at that maximum, where the information is the identity.
-        predictor = likelihood.linear_predictor(shift)
         variances = np.maximum(family.variance(predictor), _LEAST_VARIANCE)
         working_response = predictor - offset + (y - family.mean(predictor)) / variances
-        self.linearized = QRFit(matrix, working_response, names, has_intercept, weights * variances)
-        self.coefficients = self.linearized.coefficients
-        basis = _unweighted_basis(self.linearized, matrix)
-        self._likelihood = Likelihood(family, basis, predictor, y, weights)
+        fit = QRFit(matrix, working_response, names, has_intercept, weights * variances)
+        self.linearized, self.coefficients = fit, fit.coefficients
+        # The two least-squares fits have the same centres, and differ in their scales.
+        rescaling = fit.column_scales / rough.column_scales / fit.response_scale
+        per_shift = rescaling[:, None] * rough.r_inverse @ self._maximum.per_shift
+        self._climb = Climb(
+            self._maximum.newton, self.coefficients, per_shift, equal_rows, self._slopes_if_constant
+        )
 
-    def inverse_link(self, linear_predictor: Floats) -> Floats:
-        return self._likelihood.family.mean(linear_predictor)
+    def _slopes_if_constant(self, counts: Array) -> Floats | None:
+        """If the drawn responses are all equal, no slope is better than another."""
+        if np.ptp(self._y[counts > 0]) > 0:
+            return None
+        identity = np.eye(len(self.coefficients))
+        return identity[:, 1:] if self.linearized.has_intercept else identity
 
-    def classical_se(self, se_scales: Floats, sample: Sample) -> Floats:
-        """The dispersion is 1. A survey's weights count as if their mean were 1."""
-        mean_weight = 1.0
-        if sample.weights is not None:
-            mean_weight = sample.weights.sum() / count_observations(sample)
-        return se_scales / self.linearized.response_scale * np.sqrt(mean_weight)
-
-    def check_scheme(self, scheme: Scheme) -> None:
-        if scheme.imposes_null:
-            raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
-
-    def allowed_methods(self, scheme: Scheme, methods: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
-
-    def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
-        refits = _NewtonRefits(self.linearized, self._likelihood, draw)
-        p, n = self._likelihood.columns.shape
-        cost = n * (10 + 2 * p + 0.2 * p * p) + 2 * p**3
-        return Task(refits.solve, finish, cost, max(1, RANGE_CELLS // p**2))
-
-    def changes_along(self, contrasts: Floats, directions: Floats) -> Mask:
-        """Any entry of a direction may have an error in proportion to the largest."""
-        magnitudes = np.abs(directions)
-        return has_nonzero_product(contrasts, directions, magnitudes + magnitudes.max(initial=0))
-
-    def jackknife_shortcut(self) -> Callable[[slice], Floats] | None:
-        return None
-
-    def linear_predictor(self) -> Floats:
-        return self._likelihood.start
-
-    def leave_one_out_predictor(self) -> Floats | None:
-        return None
-
-    def refitted_predictors(self, draw: Draw) -> Callable[[range], Iterable[Floats]]:
-        """A fit that separates predicts from where its steps stopped: all but 0 and 1."""
-        refits = _NewtonRefits(self.linearized, self._likelihood, draw)
-
-        def predictors(span: range) -> Iterable[Floats]:
-            shifts, _ = refits.maximize(span.start, span.stop)
-            return map(self._likelihood.linear_predictor, shifts.T)
-
-        return predictors
-
-    def refitted_residuals(self, draw: Draw) -> FactoredResiduals | None:
-        return None
+    def _design_of_shifts(self) -> Design:
+        return Design(self._maximum.basis()[:, self._kinds], self._linear_predictor)
 
 
-def _unweighted_basis(fit: QRFit, matrix: Floats) -> Floats:
-    """The columns that become the fit's orthonormal basis when its weights are applied."""
-    return ordered_product(fit.r_inverse.T, fit.scaled_columns(matrix))
-
-
-def _refuse_irregular(model: Model, matrix: Floats, y: Floats, movements: Floats) -> NoReturn:
-    """Say why the likelihood has no regular maximum, and name any predictors that separate.
-
-    `movements` says how far each coefficient moves along the directions in which it is flat.
-    """
-    response = model.response_name
+def _refuse_irregular(model: Model, matrix: Floats, y: Floats, directions: Floats) -> NoReturn:
+    """Say why a GLM has no regular maximum, given the `directions` in which it is flat."""
     if y.min() == y.max():
-        raise ValueError(f"{response} is {y[0]:g} in every row, so there is nothing to fit.")
+        raise ValueError(
+            f"{model.response_name} is {y[0]:g} in every row, so there is nothing to fit."
+        ) from None
     if model.family == BINOMIAL:  # if one predictor does it alone, the others are not to blame
         failures, successes = matrix[:, y < 1], matrix[:, y > 0]
         separates_alone = failures.max(axis=1) < successes.min(axis=1)
         separates_alone |= successes.max(axis=1) < failures.min(axis=1)
         if separates_alone.any():
-            movements = separates_alone.astype(np.float64)
-    if not movements.any():
-        raise ValueError(f"The {model.family.name} fit of {response} does not converge.")
-    moves = movements > _LEAST_TO_BLAME * movements.max()
-    names = [model.names[j] for j in np.flatnonzero(moves)]
-    names = [name for name in names if name != "intercept"] or names
+            directions = separates_alone[:, None].astype(np.float64)
+    refuse_separation(model, directions)
+
+
+def refuse_separation(model: Model, directions: Floats) -> NoReturn:
+    """Name the predictors that run to infinity. With no such direction, the fit has failed."""
+    response = model.response_name
+    if not directions.any():
+        raise ValueError(
+            f"The {model.family.title} fit of {response} does not converge. The usual cause is that "
+            "the predictors order the outcomes perfectly."
+        ) from None
     raise ValueError(
-        f"The data separates: {', '.join(names[:10])} can predict some of {response} "
+        f"The data separates: {names_along(model, directions)} can predict some of {response} "
         "perfectly, so the best coefficients are infinite. Drop or merge those predictors."
-    )
+    ) from None
 
 
-class _NewtonRefits:
-    """Maximises a likelihood under any range of a draw's replicates."""
-
-    def __init__(self, fit: QRFit, likelihood: Likelihood, draw: Draw) -> None:
-        self.fit, self.likelihood, self.draw = fit, likelihood, draw.by_row()
-        self.maximizer = likelihood.maximizer()
-
-    def maximize(self, start: int, stop: int) -> tuple[Floats, Mask]:
-        return _maximize_under(self.draw.sampler, self.maximizer, start, stop)
-
-    def solve(self, start: int, stop: int) -> Refitted:
-        """The fits of a range, with the reason for each one that has no regular maximum."""
-        fit = self.fit
-        shifts, is_regular = self.maximize(start, stop)
-        undetermined, separated = {}, {}
-        for r in np.flatnonzero(~is_regular).tolist():
-            stop_if_abandoned()
-            shift, is_drawn = shifts[:, r], self.draw.row_counts(np.array([start + r]))[0] > 0
-            singular, flat = self.likelihood.flat_directions(shift, is_drawn)
-            undetermined[r] = fit.r_inverse @ singular
-            if np.ptp(self.likelihood.y[is_drawn]) == 0:  # then no slope is better than another
-                identity = np.eye(len(shift))
-                undetermined[r] = identity[:, 1:] if fit.has_intercept else identity
-            if flat.shape[1] > singular.shape[1]:
-                directions = fit.r_inverse @ flat
-                separated[r] = Separation(directions, taken=directions @ (shift @ flat))
-        changes = ordered_product(fit.r_inverse, shifts) / fit.response_scale
-        return Refitted(fit.coefficients[:, None] + changes, undetermined, separated)
+def names_along(model: Model, directions: Floats) -> str:
+    """The predictors whose scaled coefficients move along these directions, for a message."""
+    movements = np.abs(directions).max(axis=1)
+    names = [model.names[j] for j in np.flatnonzero(movements > _LEAST_TO_BLAME * movements.max())]
+    return ", ".join(([name for name in names if name != "intercept"] or names)[:10])

@@ -15,10 +15,7 @@ from fastboot._regression.families import BINOMIAL
 from fastboot._regression.model import Model
 from fastboot._typing import Floats, Mask, RowLabels
 
-ADVICE_ON_SMALL_GROUPS = (
-    "A logistic fit may have a dummy for each of a few large groups. For many small ones, fit "
-    "least squares with `absorb`, or leave them out and pass them as `scheme=fb.Cluster(...)`."
-)
+_ADVICE = "Pass the groups as `absorb`, for a conditional logistic fit, which has no such bias."
 _MANY_GROUPS = 10
 _TINY = 5  # observations to a group, on average
 _MOST_BIAS = 0.5  # standard errors
@@ -36,7 +33,7 @@ class SmallGroups(NamedTuple):
     def of(cls, model: Model, data: Data, frequencies: RowLabels | None) -> "SmallGroups | None":
         """None unless the model has such a factor, with many levels."""
         names = model.names
-        if model.family != BINOMIAL or len(names) <= _MANY_GROUPS:
+        if model.family != BINOMIAL or "absorb" in model.extras or len(names) <= _MANY_GROUPS:
             return None
         matrix = model.design_matrix(data)
         dummies, n_groups = max(_factors(matrix), key=lambda factor: factor[1])
@@ -66,7 +63,7 @@ class SmallGroups(NamedTuple):
         raise ValueError(
             f"The dummies that start at {self.first_name} represent {self.n_groups:,} groups of "
             f"about {self.mean_size:.3g} observations, and would inflate the other slopes by "
-            f"roughly {1 / max(self.mean_size - 1, 1):.0%}. {ADVICE_ON_SMALL_GROUPS}"
+            f"roughly {1 / max(self.mean_size - 1, 1):.0%}. {_ADVICE}"
         )
 
 

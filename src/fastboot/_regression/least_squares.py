@@ -49,7 +49,7 @@ class LeastSquaresFitter:
     def inverse_link(self, linear_predictor: Floats) -> Floats:
         return self._family.mean(linear_predictor)
 
-    def classical_se(self, se_scales: Floats, sample: Sample) -> Floats:
+    def classical_se(self, se_scales: Floats, loadings: Floats, sample: Sample) -> Floats:
         fit = self.linearized
         residual_df = count_observations(sample) - fit.n_parameters
         return np.linalg.norm(fit.residuals) / np.sqrt(residual_df) * se_scales

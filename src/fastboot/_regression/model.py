@@ -6,12 +6,14 @@ import numpy as np
 
 from fastboot._data.arrays import describe_non_numbers, is_real
 from fastboot._data.samples import Data, Sample
-from fastboot._regression.families import GAUSSIAN, Family
+from fastboot._regression.families import COX, GAUSSIAN, Family
 from fastboot._regression.predictors import Predictors
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._typing import Array, Floats, immutable
 
 MODEL_HAS_MISSING = "`X` or `y` has missing values; pass `nan_policy='omit'` to leave them out."
+
+Role = Literal["event", "weights", "offset", "absorb"]
 
 
 @immutable
@@ -19,7 +21,7 @@ class Model:
     """What to fit, and where to find it in the data.
 
     The data's variables are the table of predictors, the response, and then one for each of the
-    `extras`. Those are named by role: "weights", "offset", and "absorb" once for each factor.
+    `extras`. Those are named by role: "event", "weights", "offset", and "absorb" for each factor.
     """
 
     predictors: Predictors
@@ -30,15 +32,18 @@ class Model:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names of the coefficients that are shown. Fixed effects replace the intercept."""
-        names = self.predictors.names
-        return names[1:] if "absorb" in self.extras and self.predictors.intercept else names
+        """The names of the coefficients that are shown.
+
+        Fixed effects replace the intercept, and so does Cox's baseline hazard.
+        """
+        names, has_baseline = self.predictors.names, "absorb" in self.extras or self.family == COX
+        return names[1:] if has_baseline and self.predictors.intercept else names
 
     def design_matrix(self, data: Data) -> Floats:
         """The design matrix, of shape (p, n), without columns for any absorbed effects."""
         return self.predictors.design_matrix(data.variables[0])
 
-    def extra(self, data: Data, role: Literal["weights", "offset", "absorb"]) -> list[Array]:
+    def extra(self, data: Data, role: Role) -> list[Array]:
         """The values of each of the data's variables that has this role."""
         pairs = zip(self.extras, data.variables[2:], strict=True)
         return [variable.values for name, variable in pairs if name == role]
@@ -67,6 +72,24 @@ class Model:
             valid = self.family.valid_responses
             raise self._invalid_response(f"{valid}, but it holds {outside[0]:g}")
         return y.astype(np.float64)
+
+    def events(self, data: Data) -> Floats:
+        """For a Cox model, 1 for each event and 0 for each censored time, after checking them."""
+        (event,) = self.extra(data, "event")
+        if np.isnan(event).any():
+            raise ValueError(
+                "`event` has missing values; pass `nan_policy='omit'` to leave them out."
+            )
+        if len(others := event[(event != 0) & (event != 1)]):
+            raise ValueError(
+                f"An event must be 0 or 1, but one is {others[0]:g}. Convert other codes as in "
+                "`status == 2`."
+            )
+        if not event.any():
+            raise ValueError(
+                "There are no events: every time is censored, so nothing can be fitted."
+            )
+        return event.astype(np.float64)
 
     def _invalid_response(self, needed: str) -> ValueError:
         subject = "Least squares" if self.family == GAUSSIAN else f"`family={self.family.name!r}`"

@@ -93,6 +93,12 @@ def with_only_predictors(data: Data, names: Sequence[Hashable]) -> Data:
     return data.of([replace(sample, variables=(*chosen, sample.variables[1]))])
 
 
+def with_events(data: Data, event: RowLabels) -> Data:
+    """Add a variable that is 1 where the response is the time of an event, and 0 if censored."""
+    (sample,), (values,) = data.samples, numbers_by_row("event", event, data)
+    return data.of([replace(sample, variables=(*sample.variables, Variable(values, 0)))])
+
+
 def with_extras(
     data: Data,
     weights: RowLabels | None,

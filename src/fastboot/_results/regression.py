@@ -40,6 +40,8 @@ class RegressionResult(BootstrapResult, kind="regression"):
         The textbook values, which assume independent errors of one variance.
     n_infinite : ndarray
         How many resamples separate, so that this coefficient is infinite.
+    n_groups_dropped : int
+        How many absorbed groups were left out, because they carry no information.
 
     Examples
     --------
@@ -121,6 +123,10 @@ class RegressionResult(BootstrapResult, kind="regression"):
     @property
     def n_infinite(self) -> Indices:
         return frozen(np.isinf(self.bootstrap_distribution).sum(axis=-1))
+
+    @property
+    def n_groups_dropped(self) -> int:
+        return self._fitted.n_groups_dropped
 
     def _contrast_matrix(self, contrasts: Sequence[str | Contrast]) -> Floats:
         """A row of weights on all the coefficients for each contrast. A name has a weight of 1."""
@@ -235,6 +241,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         -------
         BootstrapResult
             Its ``statistic`` holds the fitted values: probabilities or means, under a `family`.
+            A Cox model gives hazard ratios, against a row that has the mean of each predictor.
             The entries keep the labels of a pandas index, and so does ``.to_frame()``.
 
         Examples

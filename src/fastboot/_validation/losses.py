@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastboot._regression.families import BINOMIAL
-from fastboot._regression.glm import Likelihood
+from fastboot._fits.likelihoods import GeneralizedLinear
+from fastboot._fits.maximum import Maximum, NoMaximum
 from fastboot._traits.losses import LossFunction, ResponseMethod
 from fastboot._typing import Array, Floats
 
@@ -107,15 +107,12 @@ def _negative_calibration_slope(y: Array, probabilities: Floats) -> float:
         raise ValueError("The calibration slope needs two classes in `y`.")
     log_first, log_second = np.log(np.maximum(probabilities, _LEAST_PROBABILITY)).T
     ones = np.ones(len(y))
-    likelihood = Likelihood(
-        family=BINOMIAL,
-        columns=np.array([ones, log_second - log_first]),
-        start=np.zeros(len(y)),
-        y=y.astype(np.float64),
-        weights=ones,
-    )
-    (_, slope), is_regular = likelihood.maximize()
-    return -slope if is_regular else np.nan
+    likelihood = GeneralizedLinear("binomial", y.astype(np.float64), ones)
+    try:
+        fit = Maximum(likelihood, np.array([ones, log_second - log_first]), np.zeros(len(y)))
+    except NoMaximum:
+        return np.nan
+    return -fit.coefficients[1]
 
 
 LOSSES = {

@@ -1,9 +1,12 @@
 """The record of a regression's data and model, from which contrasts and predictions are made."""
 
+from typing import get_args
+
 from fastboot._driver.run import Options
 from fastboot._parallel.execution import Execution
 from fastboot._regression.families import FAMILIES
 from fastboot._regression.fitted import FittedModel
+from fastboot._regression.model import Role
 from fastboot._regression.predictors import Predictors, Term
 from fastboot._results.storage.formulas import formula_from_record, formula_to_record
 from fastboot._results.storage.record import Plain, Record
@@ -23,6 +26,7 @@ def fit_to_record(fitted: FittedModel) -> Plain:
         "library": fitted.library,
         "family": fitted.family.name,
         "offset_name": fitted.offset_name,
+        "n_groups_dropped": fitted.n_groups_dropped,
         "predictors": _predictors_to_record(fitted.predictors),
         "formula": None if formula is None else formula_to_record(formula),
         "scheme": scheme_to_record(options.scheme),
@@ -49,7 +53,7 @@ def fit_from_record(record: Record) -> FittedModel:
         ),
     )
     extras = [
-        (extra.choice("role", ("weights", "offset", "absorb")), extra.array("values", one_per_row))
+        (extra.choice("role", get_args(Role)), extra.array("values", one_per_row))
         for extra in record.parts("extras")
     ]
     return FittedModel(
@@ -65,6 +69,7 @@ def fit_from_record(record: Record) -> FittedModel:
         predictors=predictors,
         formula=None if formula is None else formula_from_record(formula),
         options=options,
+        n_groups_dropped=record.get("n_groups_dropped", int),
     )
 
 

@@ -1,0 +1,58 @@
+"""Finds the absorbed groups that say nothing about the slopes, such as those without an event."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastboot._data.labels import renumbered
+from fastboot._data.samples import Data
+from fastboot._regression.families import BINOMIAL, COX, GAUSSIAN
+from fastboot._regression.model import Model
+from fastboot._typing import Floats, Indices, Mask
+
+
+def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
+    """The data without those groups, and how many they are. Least squares keeps them all."""
+    factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
+    y = model.response(data)
+    if not factors or model.family == GAUSSIAN or np.isnan(y).any():
+        return data, 0
+    if model.family == COX:
+        factors = [crossed_levels(factors, len(y))]
+        is_kept = _has_risk_set(y, model.events(data), factors[0])
+        needs = "an event while another of its rows is at risk"
+    elif model.family == BINOMIAL:
+        (groups,) = factors
+        is_kept = (np.minimum(np.bincount(groups, y), np.bincount(groups, 1 - y)) > 0)[groups]
+        needs = "both a case and a control"
+    else:
+        is_kept, needs = _has_counts_to_share(y, factors), "two rows and a count above 0"
+    if not is_kept.any():
+        raise ValueError(f"No group of `absorb` has {needs}, so there is nothing to fit.")
+    n_dropped = sum(np.count_nonzero(np.bincount(groups, is_kept) == 0) for groups in factors)
+    return (data.subset([np.flatnonzero(is_kept)]) if n_dropped else data), int(n_dropped)
+
+
+def crossed_levels(factors: Sequence[Indices], n_rows: int) -> Indices:
+    """A code from 0 for each combination of the factors' levels."""
+    levels = np.zeros(n_rows, dtype=np.intp)
+    for factor in factors:
+        levels = renumbered(levels * (factor.max() + 1) + factor)
+    return levels
+
+
+def _has_risk_set(time: Floats, event: Floats, strata: Indices) -> Mask:
+    first_event = np.full(strata.max() + 1, np.inf)
+    np.minimum.at(first_event, strata[event == 1], time[event == 1])
+    return (np.bincount(strata, time >= first_event[strata]) > 1)[strata]
+
+
+def _has_counts_to_share(y: Floats, factors: Sequence[Indices]) -> Mask:
+    """Dropping a level of one factor may leave a level of another with a single row."""
+    is_kept, n_kept = np.ones(len(y), dtype=bool), -1
+    while n_kept != is_kept.sum():
+        n_kept = is_kept.sum()
+        for groups in factors:
+            has_counts = (np.bincount(groups, is_kept) > 1) & (np.bincount(groups, y * is_kept) > 0)
+            is_kept &= has_counts[groups]
+    return is_kept

@@ -1,0 +1,322 @@
+"""Cox models, conditional logistic fits, and Poisson fits with fixed effects."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from lifelines import CoxPHFitter
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, special
+from support import design_case, libraries, quietly, table
+
+import fastboot as fb
+
+PERCENTILE = {"method": "percentile", "n_resamples": 6, "rng": 3}
+
+
+def trial(n=80, seed=0, decimals=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"arm": rng.integers(2, size=n), "age": rng.normal(60, 10, n)})
+    event, censoring = rng.exponential(10 * np.exp(data.arm / 2 - data.age / 40 + 1.5)), 30
+    return data.assign(
+        time=np.minimum(event, rng.uniform(0, censoring, n)).round(decimals),
+        died=(rng.random(n) < 0.7).astype(int),
+        site=rng.integers(3, size=n),
+        w=rng.uniform(0.5, 2, n),
+    )
+
+
+def cox(data, formula="time ~ arm + age", **options):
+    with quietly():
+        return fb.regression(formula, data, family="cox", event="died", **PERCENTILE | options)
+
+
+def efron(data, weights=None, strata=None):
+    """The maximum of the partial likelihood, as it is defined: one tied event after another."""
+    x = data[["arm", "age"]].to_numpy() - [0, 60]
+    time, died = data.time.to_numpy(), data.died.to_numpy() == 1
+    w = np.ones(len(x)) if weights is None else np.asarray(weights)
+    strata = np.zeros(len(x)) if strata is None else np.asarray(strata)
+
+    def score(beta):
+        risks, total = w * np.exp(x @ beta), (w * died) @ x
+        for stratum, t in set(zip(strata[died], time[died], strict=True)):
+            at_risk = (strata == stratum) & (time >= t)
+            tied = at_risk & died & (time == t)
+            for k in range(tied.sum()):
+                left = risks * (at_risk - tied * k / tied.sum())
+                total = total - w[tied].mean() * left @ x / left.sum()
+        return total
+
+    return optimize.fsolve(score, [0, 0], xtol=1e-12)
+
+
+def resamples(data, **options):
+    return [data.iloc[rows] for rows in fb.indices(len(data), 6, rng=3, **options)]
+
+
+def test_cox_agrees_with_r():
+    veteran = table("veteran").rename(columns={"event": "died"})
+    fit, truth = (
+        cox(veteran, "time ~ treated + karno + age"),
+        design_case("veteran_cox", "models.json"),
+    )
+    assert_allclose(fit.statistic, [truth[name] for name in fit.names], rtol=1e-7)
+    influence = fit._fitted._estimates(np.eye(3), fit.names, fit._fitted.options)
+    linearized = influence.fitter.linearized
+    scores = influence.loadings @ (linearized.basis * linearized.residuals)
+    robust_se = influence.se_scales * np.linalg.norm(scores, axis=1)
+    assert_allclose(robust_se, [truth[f"robust_se_{name}"] for name in fit.names], rtol=1e-6)
+
+    fit = cox(veteran, "time ~ treated + karno", absorb="celltype")
+    truth = design_case("veteran_cox_strata", "models.json")
+    assert_allclose(fit.statistic, [truth["treated"], truth["karno"]], rtol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("extra", [{}, {"weights": "w"}, {"absorb": "site"}], ids=str)
+def test_each_cox_replicate_is_the_fit_to_its_rows(seed, extra):
+    data = trial(30 + 17 * seed, seed, decimals=seed - 1)
+    expected = [
+        efron(
+            rows, rows.w if "weights" in extra else None, rows.site if "absorb" in extra else None
+        )
+        for rows in [data, *resamples(data)]
+    ]
+    fit = cox(data, **extra)
+    assert_allclose(np.c_[fit.statistic, fit.bootstrap_distribution].T, expected, atol=1e-7)
+
+
+def test_the_classical_errors_of_cox_are_those_of_lifelines():
+    data = trial(700, decimals=2)
+    with quietly():
+        theirs = CoxPHFitter().fit(data[["arm", "age", "time", "died"]], "time", "died")
+    assert_allclose(cox(data).classical_standard_error, theirs.standard_errors_, rtol=1e-5)
+
+
+def test_frequencies_are_tied_events():
+    data = trial(40).assign(count=1 + np.arange(40) % 3)
+    fit = cox(data, frequencies="count", n_resamples=999, method=None)
+    expanded = cox(data.loc[data.index.repeat(data["count"])], n_resamples=999, method=None)
+    assert_allclose(fit.statistic, expanded.statistic)
+    assert_allclose(fit.classical_standard_error, expanded.classical_standard_error)
+    assert_allclose(fit.standard_error, expanded.standard_error, rtol=0.15)
+
+
+def test_bayesian_weights_make_no_ties():
+    data = trial(40)
+    fit, weights = cox(data, scheme=fb.Bayesian()), []
+    fb.bootstrap(
+        data.age.to_numpy(),
+        lambda x, weights, found=weights: found.append(weights.copy()) or weights @ x,
+        scheme=fb.Bayesian(),
+        workers=1,
+        **PERCENTILE,
+    )
+    for replicate in fit.bootstrap_distribution.T[:2]:
+        distances = [np.abs(efron(data, w) - replicate).max() for w in weights if np.ptp(w)]
+        assert min(distances) < 1e-7
+
+
+def test_a_stratum_that_is_drawn_twice_is_two_strata():
+    data = trial(60).assign(pair=np.arange(60) // 6, died=1)
+    fit = cox(data, absorb="pair", scheme=fb.Cluster("pair"))
+    drawn = resamples(data, scheme=fb.Cluster(data.pair))
+    expected = [
+        efron(rows, strata=10 * rows.groupby(level=0).cumcount() + rows.pair) for rows in drawn
+    ]
+    assert_allclose(fit.bootstrap_distribution.T, expected, atol=1e-7)
+
+
+def test_a_resample_in_which_one_arm_has_no_event_is_infinite():
+    data = trial(40, decimals=3)
+    data["died"] = ((data.arm == 0) | (data.time == data.time[data.arm == 1].min())).astype(int)
+    fit = cox(data, n_resamples=200)
+    (only_event,) = np.flatnonzero(data.died & data.arm)
+    lacks_it = [only_event not in rows for rows in fb.indices(40, 200, rng=3)]
+    assert_array_equal(fit["arm"].bootstrap_distribution == -np.inf, lacks_it)
+    assert np.isfinite(fit["age"].bootstrap_distribution).all()
+
+
+@libraries
+def test_a_cox_fit_answers_later_questions_after_it_is_stored(make):
+    data = trial()
+    fit = pickle.loads(pickle.dumps(cox(make(data.to_dict("list")), n_resamples=199, method=None)))
+    new = pd.DataFrame({"arm": [0, 1], "age": [50.0, 70.0]})
+    expected = np.exp((new - data[["arm", "age"]].mean()) @ fit.bootstrap_distribution)
+    assert_allclose(fit.predict(new).bootstrap_distribution, expected)
+    assert fit.contrast({"age": 10}).statistic == pytest.approx(10 * fit["age"].statistic)
+    assert 0 < fit.joint_test(["arm", "age"]).pvalue <= 1
+    assert "Model: Cox." in str(fit)
+
+
+def test_a_missing_event_can_be_omitted():
+    data = trial().astype({"died": float})
+    data.loc[3, "died"] = np.nan
+    assert_allclose(cox(data, nan_policy="omit").statistic, efron(data.dropna()))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"time": -1.0}, {}, "not negative, but it holds -1"),
+        ({"died": 2}, {}, "0 or 1, but one is 2"),
+        ({"died": np.nan}, {}, "`event` has missing values"),
+        ({"died": 0}, {}, "no events"),
+        ({"age": 3.3}, {}, "age is constant"),
+        ({"age": lambda d: -d.time}, {}, "order the outcomes perfectly"),
+        ({"died": lambda d: d.arm}, {}, "separates: arm can"),
+        ({"age": lambda d: d.site}, {"absorb": "site"}, "constant within the absorbed groups"),
+        ({}, {"scheme": fb.Wild()}, "for least squares"),
+        ({}, {"formula": "time ~ 1"}, "no predictor beside the baseline hazard"),
+    ],
+)
+def test_a_cox_fit_that_cannot_be_made_says_why(change, options, message):
+    with pytest.raises(ValueError, match=message):
+        cox(trial(decimals=4).assign(**change), **options)
+
+
+def test_event_and_cox_go_together():
+    for options in ({"family": "cox"}, {"event": "died"}):
+        with pytest.raises(ValueError, match="go together"):
+            fb.regression("time ~ arm", trial(), **options)
+
+
+# Conditional logistic fits.
+
+
+def matched(seed=0, n_groups=25):
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(n_groups), rng.integers(2, 8, n_groups))
+    x, z = rng.normal(size=(2, len(group)))
+    y = rng.random(len(group)) < special.expit(x + rng.normal(size=n_groups)[group])
+    data = pd.DataFrame({"group": group, "x": x, "z": 1e6 + z, "y": y.astype(int)})
+    return data.sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+def conditional(data, **options):
+    with quietly():
+        options = {"family": "binomial", "absorb": "group"} | PERCENTILE | options
+        return fb.regression("y ~ x + z", data, **options)
+
+
+def by_listing_every_choice_of_cases(groups):
+    sums = []
+    for rows in groups:
+        x = rows[["x", "z"]].to_numpy() - [0, 1e6]
+        choices = itertools.combinations(range(len(x)), rows.y.sum())
+        sums.append(
+            np.array([x[list(each)].sum(axis=0) for each in choices]) - rows.y.to_numpy() @ x
+        )
+    return optimize.fsolve(
+        lambda b: sum(special.softmax(s @ b) @ s for s in sums), [0, 0], xtol=1e-12
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_conditional_replicate_is_the_fit_to_its_groups(seed):
+    data = matched(seed)
+    fit, is_mixed = conditional(data), data.groupby("group").y.transform("nunique") == 2
+    assert fit.n_groups_dropped == data.group[~is_mixed].nunique() > 0
+    assert f"Dropped: {fit.n_groups_dropped} absorbed group(s)" in str(fit)
+    data = data[is_mixed].reset_index(drop=True)
+    expected = [
+        by_listing_every_choice_of_cases(
+            group for _, group in rows.groupby([rows.group, rows.groupby(level=0).cumcount()])
+        )
+        for rows in [data, *resamples(data, scheme=fb.Cluster(data.group))]
+    ]
+    assert_allclose(np.c_[fit.statistic, fit.bootstrap_distribution].T, expected, atol=1e-6)
+
+
+def test_the_conditional_fit_agrees_with_r():
+    truth = design_case("infert_conditional", "models.json")
+    fit = fb.regression(
+        "case ~ spontaneous + induced", table("infert"), family="binomial", absorb="stratum", rng=0
+    )
+    assert_allclose(fit.statistic, [truth[name] for name in fit.names], rtol=1e-7)
+    assert_allclose(fit.classical_standard_error, [truth[f"se_{n}"] for n in fit.names], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({}, {"scheme": fb.Bayesian()}, "resampled whole"),
+        ({}, {"absorb": ["group", "y"]}, "only one factor"),
+        ({"w": lambda d: 1 + d.x**2}, {"weights": "w"}, "one weight"),
+        ({"y": lambda d: d.y / 2}, {}, "a row for each observation"),
+        ({"y": lambda d: d.group % 2}, {}, "both a case and a control"),
+        ({"group": lambda d: d.group % 2}, {}, "the limit is 100"),
+    ],
+)
+def test_a_conditional_fit_that_cannot_be_made_says_why(change, options, message):
+    with pytest.raises(ValueError, match=message):
+        conditional(matched(n_groups=150).assign(**change), **options)
+
+
+# Poisson fits with fixed effects.
+
+
+@pytest.mark.parametrize("factors", [["firm"], ["firm", "year"]], ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_absorbed_poisson_effects_equal_dummies(factors, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"firm": np.arange(150) // 10, "year": rng.integers(5, size=150)})
+    data = data.assign(
+        x=rng.normal(size=150) + data.firm, size=rng.normal(size=150), w=rng.uniform(1, 2, 150)
+    )
+    means = np.exp(1 + (data.x - data.firm) / 2 + data["size"] + data.year / 5)
+    data["y"] = rng.poisson(means) * (data.firm != 3)
+    fit = fb.regression(
+        "y ~ x", data, family="poisson", absorb=factors, offset="size", weights="w", **PERCENTILE
+    )
+    assert pickle.loads(pickle.dumps(fit)).n_groups_dropped == 1
+
+    def with_dummies(rows):
+        design = pd.get_dummies(
+            rows[["x", *factors]], columns=factors, drop_first=True, dtype=float
+        )
+        options = {"family": sm.families.Poisson(), "offset": rows["size"], "var_weights": rows.w}
+        return sm.GLM(rows.y, design.assign(constant=1), **options).fit(tol=1e-12)
+
+    kept = data[data.firm != 3]
+    expected = [with_dummies(rows).params["x"] for rows in [kept, *resamples(kept)]]
+    assert_allclose(np.append(fit.statistic, fit.bootstrap_distribution), expected, atol=1e-7)
+    assert fit.classical_standard_error == pytest.approx(with_dummies(kept).bse["x"], rel=1e-5)
+
+
+def test_a_predictor_that_two_absorbed_factors_make_up_is_refused():
+    rng = np.random.default_rng(0)
+    firm, year = rng.integers(8, size=(2, 200))
+    with pytest.raises(ValueError, match="singular: x0"):
+        fb.regression(
+            firm + year**2, 1 + rng.poisson(2, 200), family="poisson", absorb=[firm, year]
+        )
+
+
+# Equal rows.
+
+
+@pytest.mark.parametrize(
+    "scheme", [None, fb.Cluster(np.arange(400) // 4)], ids=["rows", "clusters"]
+)
+def test_merging_equal_rows_changes_no_replicate_or_limit(scheme):
+    rng = np.random.default_rng(0)
+    x = rng.integers(3, size=(400, 2)).astype(float)
+    y = rng.random(400) < special.expit(x @ [1, -1])
+    options = {"family": "binomial", "scheme": scheme, "n_resamples": 99, "rng": 0}
+    merged, distinct = (
+        fb.regression(x + size * rng.normal(size=x.shape), y, **options) for size in (0, 1e-11)
+    )
+    assert_allclose(merged.bootstrap_distribution, distinct.bootstrap_distribution, atol=1e-7)
+    assert_allclose(merged.confidence_interval, distinct.confidence_interval, atol=1e-6)
+
+
+def test_counts_drawn_by_kind_of_row_give_the_exact_error_of_a_log_odds_ratio():
+    cells = np.array([3000, 500, 2000, 800])
+    x, y = np.repeat([0, 0, 1, 1], cells), np.repeat([0, 1, 0, 1], cells)
+    fit = fb.regression(x, y, family="binomial", rng=0)["x0"]
+    assert fit.standard_error == pytest.approx(np.sqrt(np.sum(1 / cells)), rel=0.03)
