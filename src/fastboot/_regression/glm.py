@@ -164,8 +164,8 @@ def refuse_separation(model: Model, directions: Floats) -> NoReturn:
     response = model.response_name
     if not directions.any():
         raise ValueError(
-            f"The {model.family.title} fit of {response} does not converge. The usual cause is that "
-            "the predictors order the outcomes perfectly."
+            f"The {model.family.title} fit of {response} does not converge. The usual cause is "
+            "that the predictors order the outcomes perfectly."
         ) from None
     raise ValueError(
         f"The data separates: {names_along(model, directions)} can predict some of {response} "
