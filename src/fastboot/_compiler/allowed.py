@@ -21,6 +21,7 @@ from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.twins import (
     arrays,
     correlations,
+    designs,
     fits,
     of_lifelines,
     of_optimize,
@@ -29,6 +30,7 @@ from fastboot._compiler.twins import (
     of_python,
     of_scipy,
     of_sklearn,
+    pandas_joins,
     reductions,
 )
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
@@ -40,6 +42,7 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     "numpy": {
         **{name: reductions.numpy_reduction(name) for name in NUMPY_FORMULAS},
         **arrays.FUNCTIONS,
+        **designs.FUNCTIONS,
         "all": basic_twins.all_or_any(np.all),
         "any": basic_twins.all_or_any(np.any),
         "array": basic_twins.asarray,
@@ -51,7 +54,6 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
         "cov": correlations.cov,
         "dot": reductions.dot,
         "errstate": basic_twins.errstate,
-        "eye": np.eye,
         "float64": lambda value: basic_twins.asarray(value, np.float64),
         "isin": row_wise_function(np.isin, tests_membership=True),
         "isscalar": lambda value: np.isscalar(of_python.example_of(value)),
@@ -63,7 +65,7 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
         "size": lambda value: value.size,
         "triu_indices": np.triu_indices,
     },
-    "pandas": of_pandas.FUNCTIONS,
+    "pandas": of_pandas.FUNCTIONS | pandas_joins.FUNCTIONS,
     "polars": of_polars.FUNCTIONS,
     "scipy.special": {"comb": basic_twins.elementwise_function(special.comb)},
     **of_python.FUNCTIONS,
@@ -98,6 +100,7 @@ METHODS["pandas"] |= {
     **{name: row_wise_method(name) for name in _PANDAS_ROW_WISE},
     **{name: reductions.series_reduction("pandas", name) for name in _SERIES_REDUCTIONS},
     **of_pandas.SERIES_METHODS,
+    **pandas_joins.SERIES_METHODS,
     "abs": operator.abs,
     "all": FUNCTIONS["numpy"]["all"],
     "any": FUNCTIONS["numpy"]["any"],
@@ -126,7 +129,7 @@ METHODS["polars"] |= {
     "to_numpy": basic_twins.to_numpy,
     **of_polars.SERIES_METHODS,
 }
-FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS
+FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS | pandas_joins.FRAME_METHODS
 FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 

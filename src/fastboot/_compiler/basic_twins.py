@@ -15,6 +15,7 @@ from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Container, Function, Traced, refuse, require_options_among
+from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, reductions
 from fastboot._compiler.twins.operands import as_rows, has_varying_length
@@ -88,8 +89,11 @@ _series_to_numpy = row_wise_method("to_numpy")
 
 
 def asarray(a: Traced, dtype: Traced = None) -> Traced:
-    """The twin of `np.array` and `np.asarray`. Only rows may get another dtype than float64."""
-    if isinstance(a, Rows) and dtype is not None:
+    """The twin of `np.array` and `np.asarray`. Only the data may get any dtype but float64."""
+    if isinstance(a, list | tuple) and any(isinstance(item, Rows) for item in a):
+        table = arrays.column_stack(a)
+        return (table if dtype is None else table.astype(dtype)).T
+    if isinstance(a, Rows | Table) and dtype is not None:
         return as_rows(a).astype(dtype)
     if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
         refuse(f"casts {describe(a)} to {np.dtype(real_value(dtype))}")

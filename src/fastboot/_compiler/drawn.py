@@ -19,10 +19,12 @@ from fastboot._compiler.varying_arrays import VaryingArray, drawn_values
 from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
+from fastboot._statistics.expression import signature
 from fastboot._statistics.reductions import FIXED_SAMPLE
 from fastboot._typing import Indices, Mask
 
 _HALF_AND_LONG_DOUBLE = "eg"  # their `dtype.char`
+_NEW_INDEX = object()
 
 
 def library_of(container: Container) -> str:
@@ -64,6 +66,30 @@ class Drawn(Symbol):
         count._counted_rows = self
         return count
 
+    def _has_count(self, value: Traced) -> bool:
+        """Return whether a value is the number of these rows, as `len` gives it."""
+        return isinstance(value, Number) and signature(value._node) == signature(
+            self._count()._node
+        )
+
+    def _require_count(self, n_rows: int) -> None:
+        """Note the hazard that the rows do not fit a constant array that has `n_rows`."""
+        current_trace().add_hazard(
+            self._count()._node != n_rows, "a resample's rows do not fit an array of a fixed length"
+        )
+
+    def _stand_ins(self) -> Indices:
+        """Return each row's number, or for a row outside the mask, that of the first inside it.
+
+        A real function of these rows meets only values that a resample can hold.
+        """
+        rows = np.arange(self._n_rows)
+        if self._where is None:
+            return rows
+        if not self._where.any():
+            refuse("selects no rows")
+        return np.where(self._where, rows, np.argmax(self._where))
+
     def _filter_rows(self, mask: Traced) -> Traced:
         """Return the rows for which a boolean mask of the same rows is true."""
         trace = current_trace()
@@ -97,8 +123,22 @@ def require_same_rows(symbols: Sequence[Drawn]) -> None:
         if other._sample != first._sample or not same_mask:
             refuse("combines different sets of rows")
     indexes = [symbol._values.index for symbol in symbols if symbol._library == "pandas"]
-    if not all(index.equals(indexes[0]) for index in indexes[1:]):
-        refuse("aligns pandas objects by their indexes")
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) or _is_new(index) != _is_new(indexes[0]):
+            refuse("aligns pandas objects by their indexes")
+
+
+def with_new_index(values: Container) -> Container:
+    """Return a real Series or frame with the index 0, 1, ... that pandas gives to an array.
+
+    Drawn rows keep the labels that they had in the data. A new index may equal those labels on the
+    data, but not in a resample, so it is marked by its name.
+    """
+    return values.set_axis(sys.modules["pandas"].RangeIndex(len(values), name=_NEW_INDEX))
+
+
+def _is_new(index: Container) -> bool:
+    return index.name is _NEW_INDEX
 
 
 class BareRows(Drawn):

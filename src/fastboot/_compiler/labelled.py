@@ -224,9 +224,12 @@ class Labelled(Symbol):
             and all(operand._fills_with_nan() for operand in labelled)
             and ufunc in _ARITHMETIC.values()
         )
+        like = first._template
+        if like.ndim == 1 and any(other._template.name != like.name for other in labelled):
+            like = like.rename(None)  # a Series keeps only a name that all operands have
         return Labelled(
             values,
-            first._template,
+            like,
             absent=first._absent if keeps_absent else None,
             fill=np.nan if fill_stays_nan else None,
             order_varies=any(operand._order_varies for operand in labelled),

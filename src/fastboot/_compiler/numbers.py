@@ -254,6 +254,17 @@ def as_python_int(value: Number) -> Number:
     return Number(value._node, int)
 
 
+def observed_integer(value: Traced) -> int:
+    """Return a size as it is on the data as given, and make any other size a hazard."""
+    if not isinstance(value, Number):
+        return operator.index(value)
+    if not issubclass(value._scalar_type, int | np.integer) or value._keeps_axis is not None:
+        refuse("uses a statistic that is not one whole number as a size")
+    size = int(current_trace().observed_value(value._node))
+    current_trace().add_hazard(value._node != size, "a resample gives an array another size")
+    return size
+
+
 def condition_of(value: Number) -> Scalar:
     """Return the condition that a statistic counts as true, which is that it is not 0."""
     if value._scalar_type not in (bool, np.bool_):

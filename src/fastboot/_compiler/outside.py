@@ -51,6 +51,8 @@ class OutsideArray(Constant):
             return current_trace().cached(
                 lambda: as_constant(source[real_value(key)]), self, indexer, rows, *columns
             )
+        if self._library == "numpy" and rows._library != "numpy":  # NumPy takes it as an array
+            rows = rows.to_numpy()
         if rows._values.dtype == bool:
             fixed_sample = outside_as_rows(self, [rows])
             if isinstance(fixed_sample, Rows):

@@ -26,13 +26,13 @@ from fastboot._compiler.symbolic import (
 )
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
-from fastboot._statistics.expression import signature
 
 # For each library, the twins of its frames' methods; filled in below and by the allow-list.
 FRAME_METHODS: dict[str, dict[str, Function]] = {"numpy": {}, "pandas": {}, "polars": {}}
 # The twins among `METHODS["numpy"]` that can take a matrix.
 _MATRIX_METHODS = ("mean", "sum", "var", "std", "min", "max", "dot", "argmax", "ravel", "reshape")
 _ALL_ROWS = slice(None)
+_COLUMN_TYPES = (Rows, str, *NUMBER_TYPES)  # what can be a new column of a real frame
 
 
 def drawn_like(values: Container, like: Drawn) -> Drawn:
@@ -110,10 +110,10 @@ class Table(Drawn):
 
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         """Return a frame with these columns added, or in place of those with the same names."""
-        if not all(isinstance(column, Rows) for column in columns.values()):
+        if not all(isinstance(column, _COLUMN_TYPES) for column in columns.values()):
             return LazyTable(self, lambda name: columns[name] if name in columns else self[name])
-        require_same_rows([self, *columns.values()])
-        real_columns = {name: column._values for name, column in columns.items()}
+        require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
+        real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
         if self._library == "polars":
             return drawn_like(self._values.with_columns(**real_columns), self)
         return drawn_like(self._values.assign(**real_columns), self)
@@ -121,7 +121,7 @@ class Table(Drawn):
     def __setitem__(self, name: str, values: Traced) -> None:
         if self._library != "pandas" or not isinstance(name, str):
             refuse("changes the table in place")
-        if not isinstance(values, Rows):
+        if not isinstance(values, _COLUMN_TYPES):
             refuse(f"sets the column {name!r} in place to {describe(values)}")
         self._values = self._with_columns({name: values})._values
 
@@ -175,12 +175,7 @@ class Table(Drawn):
 
     def _is_own_row_numbers(self, rows: Traced) -> bool:
         """Return whether this is a matrix, and `rows` is `np.arange(len(matrix))`."""
-        stop = getattr(rows, "_arange_stop", None)
-        return (
-            self._library == "numpy"
-            and isinstance(stop, Number)
-            and signature(stop._node) == signature(self._count()._node)
-        )
+        return self._library == "numpy" and self._has_count(getattr(rows, "_arange_stop", None))
 
     def _attribute(self, name: str) -> Traced:
         library = self._library
@@ -194,14 +189,13 @@ class Table(Drawn):
             return functools.partial(FRAME_METHODS[library][name], self)
         if library == "numpy":
             if name == "T":
-                return Transposed(self._columns())
+                return Transposed(self)
             if name in _MATRIX_METHODS:
                 return functools.partial(METHODS["numpy"][name], self)
         elif name == "columns":
             return list(self._values.columns)
         elif name == "to_numpy":
-            matrix = self._as_matrix()
-            return lambda: matrix
+            return self._as_matrix
         if library == "pandas":
             if name == "values":
                 return self._as_matrix()
@@ -213,8 +207,10 @@ class Table(Drawn):
                 return self[name]
         return super()._attribute(name)
 
-    def _as_matrix(self) -> "Table":
-        return self._apply_row_wise(lambda frame: frame.to_numpy(), "to_numpy")
+    def _as_matrix(self, dtype: Traced = None) -> "Table":
+        """The twin of a frame's `to_numpy`. Only that of pandas takes a `dtype`."""
+        options = {} if dtype is None else {"dtype": real_value(dtype)}
+        return self._apply_row_wise(lambda frame: frame.to_numpy(**options), "to_numpy", dtype)
 
 
 def _is_row_wise_operation(
@@ -303,8 +299,10 @@ class LazyTable(Symbol):
 
     def _attribute(self, name: str) -> Traced:
         if self._library == "numpy":
+            if name == "shape":
+                return DrawnShape(self._count(), (self._table._values.shape[1],))
             if name == "T":
-                return Transposed(self._columns())
+                return Transposed(self)
             if name in ("mean", "sum", "var", "std"):
                 return functools.partial(METHODS["numpy"][name], self)
         elif name == "head":
@@ -315,6 +313,14 @@ class LazyTable(Symbol):
             if not hasattr(type(self._table._values), name):
                 return self._column_at(name)
         return super()._attribute(name)
+
+
+def table_of_columns(columns: Sequence[Traced], like: Drawn) -> LazyTable:
+    """Return the matrix with these columns, which depend on a resample of the rows of `like`."""
+    shape_only = np.broadcast_to(0.0, (like._n_rows, len(columns)))
+    return LazyTable(
+        Table(shape_only, like._sample, like._where, like._n_rows), columns.__getitem__
+    )
 
 
 def _operand_for_column(operand: Traced, j: int, n_columns: int) -> Traced:
@@ -336,8 +342,9 @@ class Transposed(Symbol):
     _description = "the transposed table"
     _priority = 7
 
-    def __init__(self, columns: list[Traced]) -> None:
-        self._columns = columns
+    def __init__(self, matrix: Table | LazyTable) -> None:
+        self._matrix = matrix
+        self._columns = matrix._columns()
 
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
@@ -354,6 +361,8 @@ class Transposed(Symbol):
     def _attribute(self, name: str) -> Traced:
         if name == "dot":
             return functools.partial(operator.matmul, self)
+        if name == "T":
+            return self._matrix
         return super()._attribute(name)
 
     def __getitem__(self, index: Traced) -> Traced:
@@ -373,6 +382,14 @@ class Transposed(Symbol):
 
 def _astype(table: Table, dtype: Traced) -> Table:
     return table._apply_row_wise(lambda matrix: matrix.astype(real_value(dtype)), "astype", dtype)
+
+
+def _astype_frame(table: Table, dtype: Traced) -> Table:
+    """The twin of `DataFrame.astype`, for numeric types. Categories would follow the resample."""
+    dtypes = dtype.values() if isinstance(dtype, dict) else [dtype]
+    if not all(np.dtype(real_value(each)).kind in "biuf" for each in dtypes):
+        refuse("casts a frame to something other than numbers")
+    return _astype(table, dtype)
 
 
 def _assign(table: Table, **columns: Traced) -> Traced:
@@ -406,6 +423,7 @@ def _dropna(table: Table, *, subset: Traced = None) -> Table:
 FRAME_METHODS["numpy"] |= {"astype": _astype, "copy": Table._copy}
 FRAME_METHODS["pandas"] |= {
     "assign": _assign,
+    "astype": _astype_frame,
     "copy": Table._copy,
     "drop": _drop,
     "dropna": _dropna,

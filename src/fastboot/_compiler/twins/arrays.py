@@ -1,6 +1,5 @@
 """Twins of NumPy's functions of whole arrays: sorting, joining, counting and reshaping."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -29,13 +28,20 @@ from fastboot._compiler.numbers import (
     node_of,
 )
 from fastboot._compiler.outside import OutsideArray
+from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe, named
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
-from fastboot._compiler.tables import Table, drawn_like
+from fastboot._compiler.tables import LazyTable, Table, Transposed, drawn_like, table_of_columns
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.operands import as_rows, column_of, has_varying_length, require_rows
+from fastboot._compiler.twins.operands import (
+    as_floats,
+    as_rows,
+    column_of,
+    has_varying_length,
+    require_rows,
+)
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
 from fastboot._statistics.expression import Apply, where
@@ -164,24 +170,10 @@ def linspace(start: Traced, stop: Traced, num: Traced) -> Traced:
     return start + np.linspace(0, 1, num) * (stop - start)
 
 
-def _filled_with(value: float) -> Function:
-    """Make the twin of `np.ones` or `np.zeros`, whose length must be the number of some rows."""
-
-    def twin(shape: Traced) -> Traced:
-        length, *later_axes = shape if isinstance(shape, tuple) else (shape,)
-        rows = getattr(length, "_counted_rows", None)
-        if rows is None:
-            refuse("makes an array whose length is a statistic other than a number of rows")
-        current_trace().require_no_lanes()
-        return drawn_like(np.full((rows._n_rows, *later_axes), value), rows)
-
-    return twin
-
-
 def concatenate(arrays: Traced, axis: Traced = 0) -> Traced:
     """The twin of `np.concatenate`. Tables may only be joined side by side."""
     pieces = list(map(_rows_or_constant, arrays))
-    if any(isinstance(piece, Table) for piece in pieces):
+    if any(isinstance(piece, Table | LazyTable) for piece in pieces):
         if axis not in (1, -1):
             refuse("joins the rows of tables")
         return column_stack(pieces)
@@ -193,14 +185,51 @@ def concatenate(arrays: Traced, axis: Traced = 0) -> Traced:
     return varying_arrays.concatenate(pieces)
 
 
-def column_stack(arrays: Traced) -> Traced:
+def append(arr: Traced, values: Traced, axis: Traced = None) -> Traced:
+    """The twin of `np.append`."""
+    if axis is not None:
+        return concatenate([arr, values], axis)
+    return concatenate([arr, [values] if _is_number(values) else values])
+
+
+def column_stack(tup: Traced) -> Traced:
     """The twin of `np.column_stack`, for columns of the same rows or for fixed arrays."""
-    pieces = list(map(as_rows, arrays))
-    if not all(isinstance(piece, Drawn) for piece in pieces):
+    pieces = list(map(_rows_or_constant, tup))
+    varying = list(filter(has_varying_length, pieces))
+    if not varying:
         return join_arrays(np.column_stack, pieces)
     current_trace().require_no_lanes()
-    require_same_rows(pieces)
-    return drawn_like(np.column_stack([piece._values for piece in pieces]), pieces[0])
+    counted_rows = [getattr(piece._count(), "_counted_rows", None) for piece in varying]
+    drawn = [rows for rows in counted_rows if rows is not None]
+    if not drawn:
+        return join_arrays(np.column_stack, pieces)
+    require_same_rows(drawn)
+    like = drawn[0]
+    pieces = [_as_constant_columns(each, like) if is_constant(each) else each for each in pieces]
+    if all(isinstance(piece, Drawn) for piece in pieces):
+        return drawn_like(np.column_stack([piece._values for piece in pieces]), like)
+
+    # Some columns depend on the resample. Those are floats, and so all the others become floats.
+    columns = []
+    for piece in pieces:
+        columns += piece._columns() if isinstance(piece, Table | LazyTable) else [piece]
+    if not any(isinstance(column, Polynomial) for column in columns):
+        columns = list(map(as_varying, columns))
+        if all(column._scalar_type is not np.float64 for column in columns):
+            refuse("stacks columns of integers that depend on the resample")
+    return table_of_columns(list(map(as_floats, columns)), like)
+
+
+def _as_constant_columns(constant: Traced, like: Drawn) -> Drawn:
+    """Return an array such as `np.ones(100)`, whose rows are all equal, as drawn rows.
+
+    It is a hazard that a resample has another number of rows than the array.
+    """
+    values = np.asarray(real_value(constant))
+    if values.ndim == 0 or len(values) == 0 or np.any(values != values[0]):
+        refuse(f"pairs the rows with {describe(constant)}, by position")
+    like._require_count(len(values))
+    return drawn_like(np.repeat(values[:1], like._n_rows, axis=0), like)
 
 
 def stack(arrays: Traced, axis: int = 0) -> Traced:
@@ -225,7 +254,7 @@ def _rearranging(function: Function) -> Function:
     """Make the twin of a function that only selects or moves entries, such as `np.diag`."""
 
     def twin(a: Traced, *arguments: Traced, **options: Traced) -> Traced:
-        if function is np.transpose and isinstance(a, Table) and not arguments:
+        if function is np.transpose and isinstance(a, Table | Transposed) and not arguments:
             return as_rows(a).T
         return rearrange(
             lambda positions: function(positions, *real_value(arguments), **real_value(options)),
@@ -238,17 +267,21 @@ def _rearranging(function: Function) -> Function:
 def ravel(a: Traced) -> Traced:
     """The twin of `np.ravel`, which leaves one-dimensional values as they are."""
     a = as_rows(a)
-    if isinstance(a, Table) and a._values.shape[1] == 1:
+    if isinstance(a, Table | LazyTable) and len(a._columns()) > 1:
+        refuse("flattens a table")
+    if isinstance(a, Table | LazyTable):
         return a[:, 0]
-    if has_varying_length(a) and not isinstance(a, Table) and not current_trace().vectorized:
+    if has_varying_length(a) and not current_trace().vectorized:
         return a
     return a.ravel()
 
 
 def reshape(a: Traced, *shape: Traced) -> Traced:
-    """The twin of `reshape`. Drawn rows may only take the shapes (-1,) and (-1, 1)."""
+    """The twin of `reshape`. Drawn rows may only become a vector or a single column."""
     if len(shape) == 1 and isinstance(shape[0], tuple):
         shape = shape[0]
+    if isinstance(a, Drawn) and shape and a._has_count(shape[0]):
+        shape = (-1, *shape[1:])
     if not isinstance(a, Drawn) or not is_constant(shape) or shape not in ((-1,), (-1, 1)):
         return as_fixed(a).reshape(*shape)
     return ravel(a) if shape == (-1,) else column_stack([ravel(a)])
@@ -452,7 +485,7 @@ def argmax(a: Traced, axis: Traced = None) -> Traced:
 
 
 FUNCTIONS: dict[str, Function] = {
-    "append": lambda arr, values: concatenate([arr, [values] if _is_number(values) else values]),
+    "append": append,
     "arange": arange,
     "argmax": argmax,
     "argsort": argsort,
@@ -471,8 +504,6 @@ FUNCTIONS: dict[str, Function] = {
     "hstack": lambda arrays: concatenate(arrays, -1),
     "interp": interp,
     "linspace": linspace,
-    "ones": _filled_with(1.0),
-    "ones_like": lambda a: as_rows(a)._with_values(np.ones_like(as_rows(a)._values)),
     "outer": lambda a, b: as_fixed(a)[:, None] * as_fixed(b),
     "prod": prod,
     "ravel": ravel,
@@ -487,7 +518,5 @@ FUNCTIONS: dict[str, Function] = {
     "tril": _rearranging(np.tril),
     "triu": _rearranging(np.triu),
     "unique": unique,
-    "vstack": functools.partial(join_arrays, np.vstack),
     "where": choose_where,
-    "zeros": _filled_with(0.0),
 }

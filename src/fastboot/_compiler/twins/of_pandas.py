@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
-from fastboot._compiler.drawn import require_same_rows
+from fastboot._compiler.drawn import require_same_rows, with_new_index
 from fastboot._compiler.grouping import AGGREGATES, n_distinct
 from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
 from fastboot._compiler.reasons import describe
@@ -180,7 +180,10 @@ def as_series(values: Traced, index: Traced = None, *, name: Traced = None) -> T
     current_trace().require_no_lanes()
 
     def make() -> Rows:
-        return values._with_values(sys.modules["pandas"].Series(values._values, name=name))
+        series = sys.modules["pandas"].Series(values._values, name=name)
+        return values._with_values(
+            series if values._library == "pandas" else with_new_index(series)
+        )
 
     return current_trace().cached(make, as_series, values, name)
 
@@ -199,7 +202,9 @@ def as_frame(columns: Traced) -> Traced:
         refuse("makes a frame from a selection of the rows")
     current_trace().require_no_lanes()
     real_columns = {name: rows._values for name, rows in columns.items()}
-    return drawn_like(sys.modules["pandas"].DataFrame(real_columns), first)
+    frame = sys.modules["pandas"].DataFrame(real_columns)
+    has_index = any(rows._library == "pandas" for rows in columns.values())
+    return drawn_like(frame if has_index else with_new_index(frame), first)
 
 
 def cut(x: Rows, bins: Traced, **options: Traced) -> Rows:

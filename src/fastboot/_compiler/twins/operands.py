@@ -7,10 +7,11 @@ from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import is_narrow_integer
 from fastboot._compiler.polynomials import Polynomial
+from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Traced, operate, refuse
-from fastboot._compiler.tables import LazyTable, Table
+from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments
@@ -34,6 +35,8 @@ def as_rows(value: Traced) -> Traced:
     if isinstance(value, DerivedRows | VaryingArray):
         if value._library == "numpy":
             return value
+        if isinstance(value, Pooled):
+            return Pooled(list(map(as_rows, value._pieces)))
         if isinstance(value, Polynomial):
             return Polynomial(
                 value._terms,
@@ -41,7 +44,9 @@ def as_rows(value: Traced) -> Traced:
                 lambda: as_rows(value._as_varying()),
             )
         return value._as_varying()._with_node(value._as_varying()._node, library="numpy")
-    if isinstance(value, LazyTable) and value._library == "numpy":
+    if isinstance(value, Transposed) or (
+        isinstance(value, LazyTable) and value._library == "numpy"
+    ):
         return value
     return as_fixed(value)
 

@@ -78,8 +78,8 @@ class Grouped(Symbol):
         codes[is_selected] = real_groups.ngroup().fillna(-1)
         return Groups(source, codes, len(sizes)), sizes
 
-    def _with_labels(self, values: FixedArray, name: str) -> Labelled:
-        """Return the values of the aggregate `name` as a Series, labelled by group."""
+    def _with_labels(self, values: FixedArray, name: str, rows: Traced = None) -> Labelled:
+        """Return the aggregate `name` of some rows as a Series, labelled by group."""
         fill: float | None  # the value for a group that is not drawn
         if self._may_list_absent:
             fill = None
@@ -88,7 +88,8 @@ class Grouped(Symbol):
         else:
             fill = np.nan
         absent = self._groups.absent()
-        return Labelled(values, self._template, absent, fill, order_varies=not self._is_sorted)
+        like = self._template.rename(rows._values.name if isinstance(rows, Rows) else None)
+        return Labelled(values, like, absent, fill, order_varies=not self._is_sorted)
 
     def _aggregate_column(self, name: Traced, rows: Traced, **options: Traced) -> Traced:
         """Return the aggregate of this name, such as "mean", of one column in each group."""
@@ -97,11 +98,11 @@ class Grouped(Symbol):
         if self._groups.lie_within_units():
             return self._aggregate_within_clusters(name, rows, options)
         if name == "size":
-            return self._with_labels(self._groups.sizes(), name)
+            return self._with_labels(self._groups.sizes(), name, rows)
         if name == "count":
-            return self._with_labels(self._groups.aggregate("sum", rows.notna()), name)
+            return self._with_labels(self._groups.aggregate("sum", rows.notna()), name, rows)
         aggregates = self._groups.aggregate(name, rows, **options)
-        return self._with_labels(self._in_real_type(aggregates, name, rows), name)
+        return self._with_labels(self._in_real_type(aggregates, name, rows), name, rows)
 
     def _in_real_type(self, aggregates: FixedArray, name: str, rows: Rows) -> FixedArray:
         """Give aggregates the type that pandas does, in which later arithmetic may wrap around."""
@@ -294,7 +295,8 @@ def value_counts(rows: Rows, normalize: bool = False, sort: bool = True) -> Labe
     sizes = grouped._groups.require_spanning_units().sizes()
     values = bounded(sizes / along_axis(np.sum, sizes), 0, 1) if normalize else sizes
     fill = None if grouped._may_list_absent else 0.0
-    return Labelled(values, grouped._template, grouped._groups.absent(), fill, order_varies=True)
+    like = grouped._template.rename("proportion" if normalize else "count")
+    return Labelled(values, like, grouped._groups.absent(), fill, order_varies=True)
 
 
 def _unstack(cells: Labelled, fill: float) -> Labelled:
