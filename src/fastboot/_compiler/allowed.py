@@ -1,6 +1,7 @@
 """The allow-list: every library function that a compiled statistic may use, and its twin."""
 
 import functools
+import itertools
 import operator
 import sys
 from typing import Any
@@ -13,6 +14,7 @@ from fastboot._compiler import basic_twins
 from fastboot._compiler.basic_twins import row_wise_function, row_wise_method
 from fastboot._compiler.constants import Twin, is_constant, real_value
 from fastboot._compiler.fixed_arrays import as_fixed
+from fastboot._compiler.labelled import LABELLED_METHODS
 from fastboot._compiler.outside import as_constant
 from fastboot._compiler.reasons import RaisedByUser, named
 from fastboot._compiler.rows import ACCESSORS, Rows
@@ -22,6 +24,7 @@ from fastboot._compiler.twins import (
     arrays,
     correlations,
     designs,
+    distances,
     fits,
     of_lifelines,
     of_optimize,
@@ -30,7 +33,9 @@ from fastboot._compiler.twins import (
     of_python,
     of_scipy,
     of_sklearn,
+    orders,
     pandas_joins,
+    pca,
     reductions,
 )
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
@@ -43,6 +48,8 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
         **{name: reductions.numpy_reduction(name) for name in NUMPY_FORMULAS},
         **arrays.FUNCTIONS,
         **designs.FUNCTIONS,
+        **distances.NUMPY_FUNCTIONS,
+        **orders.FUNCTIONS,
         "all": basic_twins.all_or_any(np.all),
         "any": basic_twins.all_or_any(np.any),
         "array": basic_twins.asarray,
@@ -55,7 +62,7 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
         "dot": reductions.dot,
         "errstate": basic_twins.errstate,
         "float64": lambda value: basic_twins.asarray(value, np.float64),
-        "isin": row_wise_function(np.isin, tests_membership=True),
+        "isin": basic_twins.isin,
         "isscalar": lambda value: np.isscalar(of_python.example_of(value)),
         "nan_to_num": row_wise_function(np.nan_to_num, max_arguments=0),
         "ndim": lambda value: value.ndim,
@@ -63,26 +70,41 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
         "ptp": basic_twins.peak_to_peak,
         "round": basic_twins.round_values,
         "size": lambda value: value.size,
-        "triu_indices": np.triu_indices,
     },
     "pandas": of_pandas.FUNCTIONS | pandas_joins.FUNCTIONS,
     "polars": of_polars.FUNCTIONS,
     "scipy.special": {"comb": basic_twins.elementwise_function(special.comb)},
     **of_python.FUNCTIONS,
+    **distances.FUNCTIONS,
     **fits.FUNCTIONS,
     **of_lifelines.FUNCTIONS,
     **of_optimize.FUNCTIONS,
     **of_scipy.FUNCTIONS,
     **of_sklearn.FUNCTIONS,
+    **pca.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
-_SAFE_AS_THEY_ARE = (dict, enumerate, list, range, reversed, tuple, zip, functools.partial)
+_SAFE_AS_THEY_ARE: tuple[object, ...] = (
+    dict,
+    enumerate,
+    list,
+    range,
+    reversed,
+    tuple,
+    zip,
+    functools.partial,
+)
+_ITERTOOLS = ["accumulate", "chain", "combinations", "combinations_with_replacement", "compress"]
+_ITERTOOLS += ["count", "cycle", "islice", "pairwise", "permutations", "product", "repeat"]
+_ITERTOOLS += ["starmap", "zip_longest"]
+_SAFE_AS_THEY_ARE += tuple(getattr(itertools, name) for name in _ITERTOOLS)
 # These return no constant even when given constants, so the real ones are never called.
 _ALWAYS_TWINNED = {"errstate", *FUNCTIONS["warnings"]}
 
 # The methods of NumPy's arrays whose twins are those of the functions with the same names.
 _NUMPY_METHODS = ["mean", "sum", "var", "std", "min", "max", "dot", "any", "all", "clip", "prod"]
-_NUMPY_METHODS += ["argmax", "argsort", "cumsum", "ravel", "reshape", "searchsorted", "squeeze"]
+_NUMPY_METHODS += ["argmax", "argmin", "argsort", "cumsum", "ravel", "reshape", "searchsorted"]
+_NUMPY_METHODS += ["squeeze"]
 _SERIES_REDUCTIONS = ["mean", "sum", "var", "std", "min", "max", "median", "quantile"]
 _PANDAS_ROW_WISE = ["between", "copy", "fillna", "isin", "round"]
 _PANDAS_ROW_WISE += ["eq", "ne", "lt", "le", "gt", "ge", "isna", "isnull", "notna", "notnull"]
@@ -131,6 +153,7 @@ METHODS["polars"] |= {
 }
 FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS | pandas_joins.FRAME_METHODS
 FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
+LABELLED_METHODS |= orders.LABELLED_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
 _twin_cache: dict[tuple[str, str], Twin] = {}  # of the libraries' functions, by module and name
@@ -236,6 +259,8 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
         is_accumulation = isinstance(original, np.ufunc) and name == "accumulate"
         if is_accumulation and original in (np.add, np.maximum, np.minimum):
             return arrays.accumulation(original)
+        if isinstance(original, np.ufunc) and name == "outer":
+            return _real_on_constants(original.outer, distances.outer_of(original))
         twin = twin_of(getattr(original, name))
         if twin is None:
             refuse(f"uses `{original.__name__}.{name}`, which is not compiled")

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
@@ -84,6 +84,7 @@ def elementwise_function(function: Function) -> Function:
 _astype_rows = row_wise_method("astype")
 _clip_array = row_wise_function(np.clip, max_arguments=2)
 _clip_series = row_wise_method("clip")
+_isin_rows = row_wise_function(np.isin, tests_membership=True)
 _round_rows = row_wise_function(np.round)
 _series_to_numpy = row_wise_method("to_numpy")
 
@@ -137,6 +138,16 @@ def _pop_first(options: dict[str, Traced], names: tuple[str, ...]) -> Traced:
         if name in options:
             return options.pop(name)
     return None
+
+
+def isin(element: Traced, test_elements: Traced, **options: Traced) -> Traced:
+    """The twin of `np.isin`, for rows among constants, or for statistics."""
+    if has_varying_length(element):
+        return _isin_rows(element, test_elements, **options)
+    require_options_among(options)
+    current_trace().require_no_batch()
+    candidates = as_fixed([test_elements]).ravel()
+    return (as_fixed([element])[..., None] == candidates).any(axis=-1)[0]
 
 
 def count_nonzero(a: Traced, axis: Traced = None) -> Traced:

@@ -21,6 +21,7 @@ from fastboot._statistics import moments
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import signature
 from fastboot._statistics.reductions import FIXED_SAMPLE
+from fastboot._statistics.reordered import in_drawn_order
 from fastboot._typing import Indices, Mask
 
 _HALF_AND_LONG_DOUBLE = "eg"  # their `dtype.char`
@@ -77,6 +78,10 @@ class Drawn(Symbol):
         current_trace().add_hazard(
             self._count()._node != n_rows, "a resample's rows do not fit an array of a fixed length"
         )
+
+    def _row_numbers(self) -> Indices:
+        """Return the numbers of the rows inside the mask."""
+        return np.arange(self._n_rows) if self._where is None else np.flatnonzero(self._where)
 
     def _stand_ins(self) -> Indices:
         """Return each row's number, or for a row outside the mask, that of the first inside it.
@@ -179,24 +184,28 @@ class BareRows(Drawn):
 
     def _as_varying(self, by: "BareRows | None" = None, ascending: bool = True) -> VaryingArray:
         """Return the drawn values as an array: in no order, or sorted `by` values of these rows."""
+        if by is not None and by is not self and self._differs_within_ties(by).any():
+            refuse("depends on the order of rows whose sort keys are tied")
+        return self._laid_out(by, ascending)
+
+    def _laid_out(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
+        """As `_as_varying`, but with the rows whose keys are tied in any order."""
         column = self._column()
-        counts = current_trace().counts(self._sample)
+        trace = current_trace()
+        counts = trace.counts(self._sample)
         is_polars = self._library == "polars"
         dtype = self._values.to_numpy().dtype if is_polars else self._values.dtype
         if not isinstance(dtype, np.dtype) or (is_polars and np.isnan(column.values).any()):
             refuse(f"sorts values of nullable {self._values.dtype}, or mixes them with a statistic")
 
+        rows = self._row_numbers()
         row_identity: tuple[int | None, ...]
-        if self._where is None:
-            rows = np.arange(self._n_rows)
-            row_identity = self._sample, None
-        else:
-            rows = np.flatnonzero(self._where)
-            row_identity = self._sample, hash(self._where.tobytes())
+        row_identity = self._sample, None if self._where is None else hash(self._where.tobytes())
         if by is not None:
-            rows = self._sort_row_numbers(rows, column, by, ascending)
+            keys = by._column().ordinal.values[rows]
+            rows = rows[np.argsort(keys if ascending else -keys)]
             row_identity += (id(by._column()), ascending)
-        return drawn_values(
+        array = drawn_values(
             counts,
             rows,
             column.values[rows].astype(dtype),
@@ -205,24 +214,40 @@ class BareRows(Drawn):
             is_ordered=by is not None,
             library=self._library,
         )
+        if trace.only_reorders and by is None and self._where is None:  # here the order is known
+            node = trace.cached(
+                lambda: in_drawn_order(self._sample, column.values), column, "order"
+            )
+            return array._with_node(node, length=float(self._n_rows), is_ordered=True)
+        return array
 
-    def _sort_row_numbers(
-        self, rows: Indices, column: Column, by: "BareRows", ascending: bool
-    ) -> Indices:
-        """Return the row numbers in the order of `by`, provided that this fixes `column`'s order.
-
-        It does not if rows whose keys are tied or missing could differ in the column.
-        """
+    def _differs_within_ties(self, by: "BareRows") -> Mask:
+        """Return which rows share their key in `by` with a row that has another value here."""
         require_same_rows([self, by])
-        keys = by._column().ordinal.values[rows]
-        order = np.argsort(keys if ascending else -keys)
-        sorted_rows = rows[order]
-        if by is not self:
-            key_steps = np.diff(keys[order])
-            differs_in_tie = (key_steps == 0) & (np.diff(column.values[sorted_rows]) != 0)
-            if np.any(differs_in_tie | np.isnan(key_steps)):
-                refuse("depends on the order of rows whose sort keys are tied or missing")
-        return sorted_rows
+        rows = self._row_numbers()
+        keys, values = by._column().ordinal.values[rows], self._column().values[rows]
+        if np.isnan(keys).any():
+            refuse("depends on the order of rows whose sort keys are missing")
+        _, first_of_tie, tie_of_row = np.unique(keys, return_index=True, return_inverse=True)
+        first_values = values[first_of_tie][tie_of_row]
+        differs = (values != first_values) & ~(np.isnan(values) & np.isnan(first_values))
+        mask = np.zeros(self._n_rows, bool)
+        mask[rows] = (np.bincount(tie_of_row, differs) > 0)[tie_of_row]
+        return mask
+
+    def _pick_sorted(self, by: "BareRows", ascending: bool, key: Traced) -> Traced:
+        """Return the value at a position, or those in a slice, once sorted `by` other values.
+
+        A sort may leave rows with tied keys in any order. If they differ here, a slice of them has
+        no known order, and it is a hazard that it takes only some rows of a tie.
+        """
+        if by is self or not (is_ambiguous := self._differs_within_ties(by)).any():
+            return self._laid_out(by, ascending)._by_position(key)
+        tied_keys = np.where(is_ambiguous, by._column().ordinal.values, np.nan)
+        ties = BareRows(tied_keys, self._sample, self._where, self._n_rows)._laid_out(by, ascending)
+        ties._guard_cuts_between_equals(key, "a resample's tied rows are only partly picked")
+        picked = self._laid_out(by, ascending)._by_position(key)
+        return picked._with_node(picked._node, is_ordered=False) if type(key) is slice else picked
 
 
 def outside_as_rows(value: Traced, others: Sequence[Traced]) -> Traced:

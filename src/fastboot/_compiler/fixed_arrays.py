@@ -24,7 +24,7 @@ from fastboot._compiler.numbers import (
     sum_type,
 )
 from fastboot._compiler.reasons import describe
-from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray, from_fixed
 from fastboot._statistics.bounds import bounds_of
@@ -70,7 +70,7 @@ class FixedArray(BareArray):
         if current_trace().vectorized and not isinstance(key, int):
             refuse("indexes a batch of statistics")
         if not is_constant(key):
-            return self._as_varying()[key]
+            return self._index_by_statistics(key)
         node = self._node
         indices = key if type(key) is tuple else (key,)
         if len(indices) == len(self._shape) and all(type(index) is int for index in indices):
@@ -81,6 +81,22 @@ class FixedArray(BareArray):
             if isinstance(node, Scalar):
                 return Number(node, self._scalar_type, self._keeps_axis)
         return rearrange(lambda positions: positions[real_value(key)], self)
+
+    def _index_by_statistics(self, key: Traced) -> Traced:
+        """Return a vector's entries at positions, or inside a mask, that follow the resample."""
+        if hasattr(key, "_as_fixed") and not hasattr(key, "_count"):
+            key = as_fixed(key)
+        is_vector = isinstance(key, FixedArray) and len(key._shape) == len(self._shape) == 1
+        if not is_vector or not issubclass(key._scalar_type, np.integer):
+            return self._as_varying()[key]
+        is_outside = (key._node < -len(self)) | (key._node >= len(self))
+        current_trace().add_hazard(
+            any_entry(is_outside, 1), "a resample has no value at a position"
+        )
+        return apply_to_batch(_take_entries, self, key, rule="pick", scalar_type=self._scalar_type)
+
+    def __contains__(self, value: Traced) -> bool:
+        return bool((self == value).any())
 
     def _as_varying(self) -> VaryingArray:
         return from_fixed(self)
@@ -100,6 +116,8 @@ class FixedArray(BareArray):
         if name in ("shape", "ndim", "size"):
             self._node  # noqa: B018 - reading it notes the hazard of a lacking entry
             return getattr(np.empty(self._shape, dtype=bool), name)
+        if name in ("argmax", "argmin", "argsort"):
+            return functools.partial(METHODS["numpy"][name], self)
         if name == "T":
             return rearrange(np.transpose, self)
         if name in _REARRANGING_METHODS:
@@ -127,6 +145,12 @@ class FixedArray(BareArray):
         if len(self._shape) > 1:
             return [row.tolist() for row in self]
         return [entry.item() for entry in self]
+
+
+def _take_entries(values: Floats, positions: Floats) -> Floats:
+    """Index each replicate's values by its positions. Those out of range are a hazard already."""
+    indices = np.nan_to_num(positions).astype(np.intp) % values.shape[-1]
+    return np.take_along_axis(values, indices, axis=-1)
 
 
 def _in_place_method(function: Function) -> Callable[[FixedArray, Traced], FixedArray]:

@@ -305,8 +305,8 @@ class Labelled(Symbol):
             return self._call_rearranging_method("transpose")
         if name in ("shape", "size"):
             return getattr(self._require_all_labels(), name)
-        if name in _OTHER_METHODS:
-            return functools.partial(_OTHER_METHODS[name], self)
+        if name in LABELLED_METHODS:
+            return functools.partial(LABELLED_METHODS[name], self)
         if name in self._template and not hasattr(type(self._template), name):
             return self[name]
         return super()._attribute(name)
@@ -480,7 +480,8 @@ def _to_dict(series: Labelled) -> dict[Hashable, Traced]:
     return _ByKeyOnly(entries) if series._order_varies else entries
 
 
-_OTHER_METHODS: dict[str, Function] = {
+# The allow-list adds more.
+LABELLED_METHODS: dict[str, Function] = {
     "abs": operator.abs,
     "diff": _diff,
     "fillna": _fillna,

@@ -42,6 +42,7 @@ _CONTINUOUS |= {special.expit, special.logit, special.ndtr, special.ndtri}
 
 _MAY_OVERFLOW = {np.add, np.subtract, np.multiply, np.power, np.square, np.negative, np.absolute}
 _MAX_EXACT_INTEGER = 2**53  # nodes hold integers as float64
+_MAX_POSITIONS = 16  # among which a statistic may pick from a list
 _HALFWAY_TOLERANCE = 1e-9  # `round` may go either way this near to a half
 _ROUNDING_DECIDES = "rounding error decides a comparison in a resample"
 MASKS_A_VALUE = "the masked array that `winsorize` returns would mask an undefined value"
@@ -98,6 +99,16 @@ class Number(Symbol):
         if trace.vectorized and self._keeps_axis is not None:
             refuse("branches on a batch of resamples")
         return trace.branch(condition_of(self))
+
+    def __index__(self) -> int:
+        """Follow each value of a position, such as an `argmax`, on a route of its own."""
+        low, high = self._node.bounds or (0, np.inf)
+        if not issubclass(self._scalar_type, int | np.integer) or high - low >= _MAX_POSITIONS:
+            refuse(f"needs the value of {self._description}")
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self <= middle else (middle + 1, high)
+        return int(low)
 
     def _attribute(self, name: str) -> Traced:
         is_numpy_scalar = self._keeps_axis is None and self._scalar_type not in PYTHON_NUMBER_TYPES

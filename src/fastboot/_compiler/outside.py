@@ -8,13 +8,15 @@ from fastboot._compiler.constants import Constant, real_value
 from fastboot._compiler.drawn import library_of, outside_as_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.pair_positions import PairPositions
+from fastboot._compiler.pairs import Pairs, look_up_pairs, masked_outside, outside_as_pairs
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Function, Indexer, Traced, refuse
 from fastboot._compiler.tables import drawn_like
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.varying_arrays import VaryingArray
 
-_METHODS_WITHOUT_ARGUMENTS = ("mean", "sum", "var", "std", "min", "max", "median", "to_numpy")
+_METHODS_WITHOUT_ARGUMENTS = {"mean", "sum", "var", "std", "min", "max", "median", "to_numpy"}
+_METHODS_WITHOUT_ARGUMENTS |= {"argmax", "argmin", "argsort", "flatten", "ravel"}
 
 
 class OutsideArray(Constant):
@@ -44,7 +46,10 @@ class OutsideArray(Constant):
         """Return `array[key]`, or the same through pandas' `indexer`, "loc" or "iloc"."""
         source = self._value if indexer is None else getattr(self._value, indexer)
         rows, *columns = key if type(key) is tuple else (key,)
-        is_statistic = isinstance(rows, Number | VaryingArray | FixedArray)
+        has_drawn_columns = any(isinstance(column, Rows | Pairs) for column in columns)
+        if has_drawn_columns or isinstance(rows, Pairs | PairPositions):
+            return self._index_by_pairs(key)
+        is_statistic = isinstance(rows, Number | FixedArray) or hasattr(rows, "_as_fixed")
         if is_statistic and not columns and self._library == "numpy":
             return as_fixed(self)[rows]
         if not isinstance(rows, Rows):
@@ -63,6 +68,17 @@ class OutsideArray(Constant):
         return current_trace().cached(
             lambda: drawn_like(source[real_key], rows), self, indexer, rows, *columns
         )
+
+    def _index_by_pairs(self, key: Traced) -> Traced:
+        """Return entries of a matrix, such as one of distances, that has a row for each row."""
+        if self._library != "numpy" or self._value.ndim != 2:
+            refuse("indexes something other than a NumPy matrix from outside by pairs of rows")
+        if isinstance(key, Pairs):  # a mask
+            return masked_outside(self, key)
+        first, second = key if type(key) is tuple else (key, None)
+        if isinstance(first, PairPositions):
+            return outside_as_pairs(self)[key]
+        return look_up_pairs(self._value, first, second)
 
     def _require_row_numbers(self, rows: Rows, columns: list[Traced], indexer: str | None) -> None:
         """Refuse an index unless each drawn value in `rows` picks one row of the array."""

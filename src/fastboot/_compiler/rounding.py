@@ -90,6 +90,8 @@ def _work_out_error(node: Node, known: _KnownErrors) -> Node | None:
 
 def _error_of_step(step: Node, known: _KnownErrors) -> Node | None:
     """Bound the error of a `Step` in units of epsilon, by what its rule says that it does."""
+    if step.gives_positions:
+        return None
     values, *other_arguments = step.arguments
     has_exact_inputs = all(
         _error(argument, known) is None

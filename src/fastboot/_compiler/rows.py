@@ -10,17 +10,20 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fastboot._compiler.constants import Constant, real_value
+from fastboot._compiler.constants import Constant, is_constant, real_value
 from fastboot._compiler.cuts import SIDES, Clipped, Thresholded
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
 from fastboot._compiler.drawn import BareRows, is_nullable, outside_as_rows, require_same_rows
+from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, sum_type
+from fastboot._compiler.pairs import Pairs, adds_first_axis
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import (
     METHODS,
     Container,
     Function,
+    Indexer,
     Symbol,
     Traced,
     as_ufunc,
@@ -53,10 +56,15 @@ class Rows(BareRows):
 
     def __getitem__(self, key: Traced) -> Traced:
         vectorized = current_trace().vectorized
-        if hasattr(key, "_sort_rows") and self._library == "numpy":  # what np.argsort gives
-            return key._sort_rows(self)
+        if hasattr(key, "_pick_rows") and self._library == "numpy":  # as np.argsort gives
+            return key._pick_rows(self)
         if type(key) is tuple and key == (slice(None), None) and not vectorized:
             return self.reshape(-1, 1)
+        if adds_first_axis(key) and self._library == "numpy":
+            return Pairs._along_second_axis(self)
+        if self._has_known_order() and _are_positions(key):
+            array = self._as_varying()
+            return array[key] if isinstance(key, slice | int) else as_fixed(array)[key]
         key = outside_as_rows(key, [self])
         if isinstance(key, Rows) and key._sample != self._sample:
             return MaskedByOtherSample(self, key)
@@ -71,6 +79,17 @@ class Rows(BareRows):
             return key._select(self)
 
         return quick_or_general(select_by_threshold, lambda: self._as_varying()._filter(key))
+
+    def _has_known_order(self) -> bool:
+        """Return whether these are all the rows of an array that resamples only reorder."""
+        trace = current_trace()
+        is_whole_array = self._where is None and self._library == "numpy"
+        return trace.only_reorders and is_whole_array and not trace.vectorized
+
+    def _iloc(self, key: Traced) -> Traced:
+        if not hasattr(key, "_pick_rows"):
+            refuse("picks from the rows by position, with `.iloc`")
+        return key._pick_rows(self)
 
     def _attribute(self, name: str) -> Traced:
         library = self._library
@@ -92,7 +111,7 @@ class Rows(BareRows):
                     refuse("uses `.values` of a column with `pd.NA`, which is no NumPy array")
                 return METHODS["pandas"]["to_numpy"](self)
             if name == "iloc":
-                refuse("picks from the rows by position, with `.iloc`")
+                return Indexer(self._iloc)
             if name == "loc":  # it may only take a mask, as plain indexing does
                 return self
         if name in METHODS[library]:
@@ -102,6 +121,13 @@ class Rows(BareRows):
 
 # The twins of pandas' `.str` and `.dt`; filled in by the allow-list.
 ACCESSORS: dict[str, Callable[[Rows], Symbol]] = {}
+
+
+def _are_positions(key: Traced) -> bool:
+    """Return whether an index is a constant slice, an integer or an array of integers."""
+    if not is_constant(key) or isinstance(key, tuple):
+        return False
+    return isinstance(key, slice) or np.asarray(real_value(key)).dtype.kind in "iu"
 
 
 def _operate_with_statistic(function: Function, operands: Sequence[Traced]) -> Traced:
@@ -139,7 +165,7 @@ def apply_row_wise(function: Function, *operands: Traced) -> Rows:
 class MaskedByOtherSample(DerivedRows):
     """The rows of one sample where those of another pass a test, when both are only reordered.
 
-    An example is `x[group == 1]` in a permutation test. Only its size, sum and mean are compiled.
+    An example is `x[group == 1]` in a permutation test. Its size, sum and mean have quick forms.
     """
 
     _description = "rows that another sample selects"
@@ -149,12 +175,13 @@ class MaskedByOtherSample(DerivedRows):
         current_trace().require_no_batch()
         if mask._values.dtype != bool:
             refuse("picks the rows by position")
+        self._rows = rows
         self._mask = mask
         self._sum_type = sum_type(rows._value_type())
         self._product = (rows * 1.0) * (mask * 1.0)
 
     def _as_varying(self) -> VaryingArray:
-        refuse(f"takes more than the size, sum or mean of {self._description}")
+        return self._rows._as_varying()._filter(self._mask)
 
     def _count(self) -> Number:
         return Number(self._mask.sum()._node, int)

@@ -11,6 +11,7 @@ from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.pairs import Pairs, adds_first_axis, look_up_columns
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape, Rows
 from fastboot._compiler.symbolic import (
@@ -30,7 +31,8 @@ from fastboot._compiler.varying_arrays import VaryingArray
 # For each library, the twins of its frames' methods; filled in below and by the allow-list.
 FRAME_METHODS: dict[str, dict[str, Function]] = {"numpy": {}, "pandas": {}, "polars": {}}
 # The twins among `METHODS["numpy"]` that can take a matrix.
-_MATRIX_METHODS = ("mean", "sum", "var", "std", "min", "max", "dot", "argmax", "ravel", "reshape")
+_MATRIX_METHODS = {"mean", "sum", "var", "std", "min", "max", "dot", "argmax", "argmin"}
+_MATRIX_METHODS |= {"ravel", "reshape"}
 _ALL_ROWS = slice(None)
 _COLUMN_TYPES = (Rows, str, *NUMBER_TYPES)  # what can be a new column of a real frame
 
@@ -90,6 +92,8 @@ class Table(Drawn):
                 refuse(f"multiplies the table by statistics of shape {right._shape}")
             return functools.reduce(operator.add, map(operator.mul, left._columns(), right))
 
+        if not is_matmul and any(isinstance(operand, Rows) for operand in operands):
+            return Pairs._operate(function, operands)  # as in `x[:, None] < x`
         tables = [operand for operand in operands if isinstance(operand, Table)]
         libraries = {table._library for table in tables}
         has_statistics = any(
@@ -126,6 +130,10 @@ class Table(Drawn):
         self._values = self._with_columns({name: values})._values
 
     def _filter_rows(self, mask: Traced) -> Traced:
+        if hasattr(mask, "_pick_rows"):  # as np.argsort gives
+            if not mask._picks_several_rows:
+                refuse("picks from the table by position")
+            return LazyTable(self, lambda key: mask._pick_rows(self._column_at(key)))
         if isinstance(mask, DerivedRows | VaryingArray):  # the mask depends on the resample
             return LazyTable(self, lambda key: self._column_at(key)[mask])
         return super()._filter_rows(mask)
@@ -134,8 +142,7 @@ class Table(Drawn):
         """Return a frame with its rows sorted by the column of this name."""
         if not isinstance(by, str):
             refuse(f"sorts by {describe(by)}, where only the name of one column is compiled")
-        keys = self._column_named(by)
-        return LazyTable(self, lambda name: self._column_named(name)._as_varying(keys, ascending))
+        return SortedTable(self._copy(), self._column_named(by), ascending)
 
     def __getitem__(self, key: Traced) -> Traced:
         names = key if isinstance(key, list) else [key]
@@ -159,6 +166,15 @@ class Table(Drawn):
             return self._apply_row_wise(
                 lambda values: values[np.arange(len(values)), columns[0]._values], *columns
             )
+        if self._library == "numpy":
+            if adds_first_axis(key):
+                return Pairs._along_second_axis(self)
+            if _selects_all(rows) and rows is not Ellipsis and adds_first_axis(tuple(columns)):
+                return Pairs._along_first_axis(self)
+            if _selects_all(rows) and len(columns) == 1 and isinstance(columns[0], Rows):
+                return look_up_columns(self, columns[0])
+        if indexer == "loc" and hasattr(rows, "_pick_rows"):
+            refuse("looks up positions in the index of a resample")
         table = self if _selects_all(rows) else self._filter_rows(rows)
         if not columns:
             return table
@@ -315,6 +331,22 @@ class LazyTable(Symbol):
         return super()._attribute(name)
 
 
+class SortedTable(LazyTable):
+    """A frame whose rows are sorted by `keys`. Its first rows are known even if some keys tie."""
+
+    def __init__(self, table: Table, keys: Rows, ascending: bool) -> None:
+        super().__init__(table, lambda name: table._column_named(name)._as_varying(keys, ascending))
+        self._keys = keys
+        self._ascending = ascending
+
+    def _head(self, n: Traced = 5) -> LazyTable:
+        def column_at(name: Traced) -> Traced:
+            rows = self._table._column_named(name)
+            return rows._pick_sorted(self._keys, self._ascending, slice(n))
+
+        return LazyTable(self._table, column_at)
+
+
 def table_of_columns(columns: Sequence[Traced], like: Drawn) -> LazyTable:
     """Return the matrix with these columns, which depend on a resample of the rows of `like`."""
     shape_only = np.broadcast_to(0.0, (like._n_rows, len(columns)))
@@ -349,7 +381,9 @@ class Transposed(Symbol):
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
         left, right = operands[0], operands[-1]
-        if as_ufunc(function) is not np.matmul or not isinstance(left, cls):
+        if as_ufunc(function) is not np.matmul:  # as in `column - column.T`
+            return Pairs._operate(function, operands)
+        if not isinstance(left, cls):
             return super()._operate(function, operands)
         if not isinstance(right, Table | LazyTable):
             return as_fixed([column @ right for column in left._columns])
@@ -364,6 +398,11 @@ class Transposed(Symbol):
         if name == "T":
             return self._matrix
         return super()._attribute(name)
+
+    def _as_pairs(self) -> Pairs:
+        if len(self._columns) != 1 or not isinstance(self._columns[0], Rows):
+            refuse(f"computes with {self._description}")
+        return Pairs._along_second_axis(self._columns[0])
 
     def __getitem__(self, index: Traced) -> Traced:
         if type(index) is not int:
@@ -428,6 +467,7 @@ FRAME_METHODS["pandas"] |= {
     "drop": _drop,
     "dropna": _dropna,
     "nlargest": lambda table, n, columns: table._sorted_by(columns, ascending=False).head(n),
+    "nsmallest": lambda table, n, columns: table._sorted_by(columns, ascending=True).head(n),
     "sort_values": lambda table, by, *, ascending=True: table._sorted_by(by, ascending),
 }
 FRAME_METHODS["polars"] |= {

@@ -28,6 +28,7 @@ from fastboot._statistics.expression import (
     where,
 )
 from fastboot._statistics.keyed import Counts
+from fastboot._statistics.reductions import FIXED_SAMPLE
 
 T = TypeVar("T")
 
@@ -118,7 +119,8 @@ class Trace:
     def counts(self, sample: int) -> Scalar:
         """Return the node for how often each row of a sample is drawn."""
         self.require_no_lanes()
-        return Counts(sample, self.data.sizes[sample])
+        # An outside array stands beside samples that all have its length.
+        return Counts(sample, self.data.sizes[0 if sample == FIXED_SAMPLE else sample])
 
     def check_axis(self, axis: Traced, keepdims: bool = False) -> bool | None:
         """Refuse a reduction that does not run along the rows, or return its `keeps_axis`.

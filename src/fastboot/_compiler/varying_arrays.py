@@ -43,7 +43,7 @@ from fastboot._typing import Array, Indices
 
 # The methods whose twins can take a `VaryingArray`.
 _ALLOWED_METHODS = {"mean", "sum", "var", "std", "median", "quantile", "min", "max"}
-_ALLOWED_METHODS |= {"any", "all", "dot", "cumsum", "argmax", "searchsorted"}
+_ALLOWED_METHODS |= {"any", "all", "dot", "cumsum", "argmax", "argmin", "searchsorted"}
 _ALLOWED_METHODS |= {"abs", "astype", "clip", "pow"}
 
 _SCALAR_TYPES = (np.float64, np.int64, np.bool_)  # those that the values may have
@@ -196,6 +196,18 @@ class VaryingArray(Symbol):
         length = Apply(np.maximum, Apply(np.subtract, stop, start), 0.0)
         node = Step("move", self._typical_length, lines.stretch, self._node, start, length)
         return self._with_node(node, length=length, row_identity=self._identity_after(start, stop))
+
+    def _guard_cuts_between_equals(self, key: Traced, reason: str) -> None:
+        """Note the hazard that a slice or a position parts two neighbours that are equal."""
+        if isinstance(key, slice):
+            bounds = [bound for bound in (key.start, key.stop) if bound is not None]
+            cuts = [_position_from_front(bound, self._length) for bound in bounds]
+        else:
+            position = _position_from_front(key, self._length)
+            cuts = [position, position + 1]
+        for cut in cuts:
+            before, after = (Apply(lines.value_at, self._node, at) for at in (cut - 1, cut))
+            current_trace().add_hazard((cut > 0) & (cut < self._length) & (before == after), reason)
 
     def _identity_after(self, *selection: Node) -> Hashable:
         """Return the `row_identity` of the values that a mask, a step or two bounds select."""

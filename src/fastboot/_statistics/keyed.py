@@ -28,6 +28,7 @@ class Step(Apply):
 
     # If it is a sum whose terms may cancel, a generous total of their absolute values.
     magnitude: Array | float | None = None
+    gives_positions = False  # they are exact, since a hazard covers any that rounding could move
     joined_arguments: Sequence[int] = ()  # if it puts some of its arguments end to end, which
 
     def __init__(self, rule: str, size: float, function: NodeFunction, *arguments: object) -> None:

@@ -28,6 +28,7 @@ from fastboot._compiler.numbers import (
     node_of,
 )
 from fastboot._compiler.outside import OutsideArray
+from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe, named
@@ -76,35 +77,6 @@ def sort(a: Traced, axis: Traced = -1, kind: Traced = None) -> Traced:
     _require_axis_of_rows(axis)
     a = as_rows(a)
     return a._as_varying(by=a) if isinstance(a, Rows) else varying_arrays.sort(as_varying(a))
-
-
-class Order(Symbol):
-    """What `np.argsort` gives for some rows. It may only be reversed, or used to sort them."""
-
-    _description = "the order of the rows"
-
-    def __init__(self, keys: Rows, ascending: bool = True) -> None:
-        self._keys = keys
-        self._ascending = ascending
-
-    def __getitem__(self, key: Traced) -> "Order":
-        if key != slice(None, None, -1):
-            refuse("takes part of an order")
-        return Order(self._keys, not self._ascending)
-
-    def _sort_rows(self, rows: Rows) -> VaryingArray:
-        """Return `rows[order]`."""
-        return rows._as_varying(self._keys, self._ascending)
-
-
-def argsort(a: Traced, axis: Traced = -1, kind: Traced = None) -> Order:
-    """The twin of `np.argsort`, for rows only."""
-    current_trace().require_no_batch()
-    rows = require_rows(a)
-    _require_axis_of_rows(axis)
-    if a._library != "numpy":
-        refuse("takes the argsort of a Series")
-    return Order(rows)
 
 
 def accumulation(ufunc: np.ufunc, function: Traced = None) -> Function:
@@ -269,6 +241,8 @@ def ravel(a: Traced) -> Traced:
     a = as_rows(a)
     if isinstance(a, Table | LazyTable) and len(a._columns()) > 1:
         refuse("flattens a table")
+    if isinstance(a, Pairs):
+        refuse(f"reshapes {describe(a)}")
     if isinstance(a, Table | LazyTable):
         return a[:, 0]
     if has_varying_length(a) and not current_trace().vectorized:
@@ -277,9 +251,11 @@ def ravel(a: Traced) -> Traced:
 
 
 def reshape(a: Traced, *shape: Traced) -> Traced:
-    """The twin of `reshape`. Drawn rows may only become a vector or a single column."""
+    """The twin of `reshape`. Drawn rows may only become a vector, or a single row or column."""
     if len(shape) == 1 and isinstance(shape[0], tuple):
         shape = shape[0]
+    if isinstance(a, Rows) and is_constant(shape) and shape == (1, -1):
+        return as_rows(a)[None]
     if isinstance(a, Drawn) and shape and a._has_count(shape[0]):
         shape = (-1, *shape[1:])
     if not isinstance(a, Drawn) or not is_constant(shape) or shape not in ((-1,), (-1, 1)):
@@ -305,6 +281,8 @@ def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
     if isinstance(condition, Number) and all(isinstance(symbol, Number) for symbol in symbols):
         pair = with_type(as_fixed([x, y]), _type_of_choice(x, y))
         return choose_number(condition_of(condition), *pair, condition)
+    if any(isinstance(symbol, Pairs) for symbol in symbols):
+        return Pairs._operate(np.where, operands)
     if all(isinstance(symbol, Rows) for symbol in symbols):
         return apply_row_wise(np.where, *operands)
 
@@ -328,7 +306,8 @@ def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
     def apply_bound(ufunc: np.ufunc, values: Traced, bound: Traced) -> Traced:
         if bound is None:
             return values
-        return operate(ufunc, as_varying(values) if has_varying_length(values) else values, bound)
+        is_general = has_varying_length(values) and not isinstance(values, Pairs)
+        return operate(ufunc, as_varying(values) if is_general else values, bound)
 
     def general() -> Traced:
         return apply_bound(np.minimum, apply_bound(np.maximum, a, low), high)
@@ -435,7 +414,7 @@ def unique(ar: Traced, *, return_counts: bool = False) -> Distinct | tuple[Disti
 # Searching.
 
 
-def _guard_nan_in_search(array: VaryingArray, *targets: Traced) -> None:
+def guard_nan_in_search(array: VaryingArray, *targets: Traced) -> None:
     """Note the hazard that a search meets NaN, which NumPy takes for the largest value."""
     conditions = [array._any_true(np.isnan(array._node))]
     conditions += [Apply(np.isnan, node_of(target)) for target in targets]
@@ -455,7 +434,7 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
         refuse("depends on the order of the rows")
     n_descents = varying_arrays.reduce("sum", array[1:] < array[:-1])
     current_trace().add_hazard(n_descents._node > 0, "a resample is out of order")
-    _guard_nan_in_search(array, v)
+    guard_nan_in_search(array, v)
     return varying_arrays.reduce("sum", array < v if side == "left" else array <= v)
 
 
@@ -471,24 +450,9 @@ def interp(x: Traced, xp: Traced, fp: Traced) -> Traced:
     )
 
 
-def argmax(a: Traced, axis: Traced = None) -> Traced:
-    """The twin of `np.argmax`, within each row of a table or over ordered values."""
-    if isinstance(a, Table) and axis in (1, -1):
-        return as_rows(a)._apply_row_wise(lambda values: values.argmax(axis=1), "argmax")
-    array = as_varying(as_rows(a))
-    if array._scalar_type is not np.bool_:
-        _guard_nan_in_search(array)
-        if axis not in (None, 0):
-            refuse("takes an argmax along an axis")
-        array = array >= array.max()  # which notes the hazard that rounding error decides it
-    return call_for_each_replicate(np.argmax, (), array, scalar_type=np.int64)
-
-
 FUNCTIONS: dict[str, Function] = {
     "append": append,
     "arange": arange,
-    "argmax": argmax,
-    "argsort": argsort,
     "atleast_1d": ravel,
     "bincount": bincount,
     "column_stack": column_stack,
@@ -504,19 +468,15 @@ FUNCTIONS: dict[str, Function] = {
     "hstack": lambda arrays: concatenate(arrays, -1),
     "interp": interp,
     "linspace": linspace,
-    "outer": lambda a, b: as_fixed(a)[:, None] * as_fixed(b),
     "prod": prod,
-    "ravel": ravel,
+    "ravel": lambda a: a.ravel() if isinstance(a, Pairs) else ravel(a),
     "reshape": reshape,
     "searchsorted": searchsorted,
     "sort": sort,
     "squeeze": ravel,
     "stack": stack,
-    "trace": lambda a: as_fixed(a).trace(),
     "transpose": _rearranging(np.transpose),
     "trapezoid": trapezoid,
-    "tril": _rearranging(np.tril),
-    "triu": _rearranging(np.triu),
     "unique": unique,
     "where": choose_where,
 }

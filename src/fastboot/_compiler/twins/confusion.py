@@ -13,7 +13,12 @@ from fastboot._compiler.symbolic import Function, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.arrays import choose_where
 from fastboot._compiler.twins.operands import as_floats, as_rows, require_rows
-from fastboot._compiler.twins.scores import as_score, positive_weights
+from fastboot._compiler.twins.scores import (
+    are_paired_anew,
+    as_score,
+    cross_totals,
+    positive_weights,
+)
 from fastboot._statistics.expression import Scalar
 from fastboot._statistics.keyed import regrouped
 from fastboot._typing import Indices
@@ -25,6 +30,11 @@ def _ratio(numerator: Traced, denominator: Traced, zero_division: Traced = 0) ->
     """Divide, with scikit-learn's `zero_division` as the result where the denominator is 0."""
     fallback = np.float64(0 if zero_division == "warn" else zero_division)
     return choose_where(denominator > 0, numerator / denominator, fallback)
+
+
+def _require_room(n_classes: int) -> None:
+    if n_classes**2 > _MAX_CELLS:
+        refuse(f"makes a confusion matrix of over {_MAX_CELLS:,} cells")
 
 
 class Confusion:
@@ -39,28 +49,37 @@ class Confusion:
         self, y_true: Traced, y_pred: Traced, sample_weight: Traced = None, labels: Traced = None
     ) -> None:
         truth, prediction = require_rows(y_true), require_rows(y_pred)
-        require_same_rows([truth, prediction])
+        is_paired_anew = are_paired_anew(truth, prediction)
+        if not is_paired_anew:
+            require_same_rows([truth, prediction])
         current_trace().require_no_lanes()
         is_selected = np.ones(truth._n_rows, dtype=bool) if truth._where is None else truth._where
         all_labels = np.concatenate([truth._values[is_selected], prediction._values[is_selected]])
         data_classes, codes = np.unique(all_labels, return_inverse=True)
         true_codes, predicted_codes = codes.reshape(2, -1)
 
-        # Number the cells that occur, and group the rows by cell.
-        pair_codes = true_codes * len(data_classes) + predicted_codes
-        cells, cell_of_selected_row = np.unique(pair_codes, return_inverse=True)
-        cell_of_row = np.full(truth._n_rows, -1)
-        cell_of_row[is_selected] = cell_of_selected_row
-        groups = Groups(truth, cell_of_row, len(cells))
+        n_classes = len(data_classes)
+        if is_paired_anew:  # any cell may occur
+            _require_room(n_classes)
+            cells = np.arange(n_classes**2)
+            by_truth = Groups(truth, true_codes, n_classes)
+            by_prediction = Groups(prediction, predicted_codes, n_classes)
+            self.cell_totals = cross_totals(by_truth, by_prediction, sample_weight).ravel()
+        else:  # number the cells that occur, and group the rows by cell
+            pair_codes = true_codes * n_classes + predicted_codes
+            cells, cell_of_selected_row = np.unique(pair_codes, return_inverse=True)
+            cell_of_row = np.full(truth._n_rows, -1)
+            cell_of_row[is_selected] = cell_of_selected_row
+            groups = Groups(truth, cell_of_row, len(cells))
+            self.cell_totals = groups.sums(positive_weights(groups, sample_weight))[0]
 
         self.has_labels = labels is not None
         classes = data_classes if labels is None else np.asarray(real_value(labels))
         self.classes = classes.tolist()
         position_of = {label: i for i, label in enumerate(self.classes)}
         positions = np.array([position_of.get(label, -1) for label in data_classes.tolist()])
-        self.actual_of_cell = positions[cells // len(data_classes)]
-        self.predicted_of_cell = positions[cells % len(data_classes)]
-        self.cell_totals = groups.sums(positive_weights(groups, sample_weight))[0]
+        self.actual_of_cell = positions[cells // n_classes]
+        self.predicted_of_cell = positions[cells % n_classes]
 
     def totals_by(self, keys: Indices, n_keys: int | None = None) -> FixedArray:
         """Add up the cells by their `keys`, skipping -1. By default, the keys are classes."""
@@ -90,8 +109,7 @@ class Confusion:
     def matrix(self) -> FixedArray:
         """Return the whole matrix, with shape (actual classes, predicted classes)."""
         n_classes = len(self.classes)
-        if n_classes**2 > _MAX_CELLS:
-            refuse(f"makes a confusion matrix of over {_MAX_CELLS:,} cells")
+        _require_room(n_classes)
         # -1 marks a class that is not among the `labels`. Its cells are left out.
         is_unlisted = np.minimum(self.actual_of_cell, self.predicted_of_cell) < 0
         keys = np.where(is_unlisted, -1, self.actual_of_cell * n_classes + self.predicted_of_cell)

@@ -8,6 +8,7 @@ from fastboot._compiler.constants import is_constant
 from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import Number, node_of
+from fastboot._compiler.pairs import Pairs, broadcast_as_pairs
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
@@ -39,12 +40,23 @@ def _are_rows_or_constants(*variables: Traced) -> bool:
     return all(isinstance(variable, Rows) or is_constant(variable) for variable in variables)
 
 
+def vectors_of_pairs(*variables: Traced) -> list[Pairs]:
+    """Return variables, of which some are values for pairs of rows, all in that form."""
+    vectors = broadcast_as_pairs(variables)
+    if any(vector._region is None for vector in vectors):
+        refuse("correlates the rows or columns of a matrix of pairs")
+    return vectors
+
+
 def _covariance_and_count(a: Traced, b: Traced) -> tuple[Scalar, Scalar]:
     """Return the nodes for two variables' covariance with divisor n, and for n."""
     if isinstance(a, Pooled) and isinstance(b, Pooled):
         for pair in zip(a._pieces, b._pieces, strict=True):
             require_same_rows(pair)
         return a._sum_of_cross_products(b) / a._count()._node, a._count()._node
+    if isinstance(a, Pairs) or isinstance(b, Pairs):
+        a, b = vectors_of_pairs(a, b)
+        return a._covariance(b), a._size()._node
     if _are_rows_or_constants(a, b):
         x, y = paired_columns(a, b)
         return moments.central_moment(x, y), moments.count(x)
@@ -76,6 +88,11 @@ def correlation(a: Traced, b: Traced) -> Scalar:
         return Apply(np.float64, 1.0)
     if _are_rows_or_constants(a, b):
         return formulas.pearson(*paired_columns(a, b))
+    if isinstance(a, Pairs) or isinstance(b, Pairs):
+        a, b = vectors_of_pairs(a, b)
+        r = a._covariance(b) / np.sqrt(a._variance * b._variance)
+        current_trace().add_hazard(~np.isfinite(r), "a resample is constant")
+        return Apply(np.clip, r, -1.0, 1.0)
     variance_a, _ = _covariance_and_count(a, a)
     variance_b, _ = _covariance_and_count(b, b)
     for variable, variance in ((a, variance_a), (b, variance_b)):

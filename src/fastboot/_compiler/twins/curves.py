@@ -16,7 +16,12 @@ from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays
 from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns, require_rows
-from fastboot._compiler.twins.scores import as_score, positive_weights
+from fastboot._compiler.twins.scores import (
+    are_paired_anew,
+    as_score,
+    cross_totals,
+    positive_weights,
+)
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas
 from fastboot._typing import Array
@@ -47,8 +52,16 @@ def _totals_by_threshold(
     positive row has, and a negative row counts at the highest of them that it reaches.
     """
     scores = _score_rows(y_score)
-    require_same_rows([is_positive, scores])
     negated = -scores._column().ordinal.values  # so that the highest score sorts first
+    if are_paired_anew(is_positive, scores):  # any score may then be that of a positive row
+        distinct, codes = np.unique(negated, return_inverse=True)
+        by_score = Groups(scores, codes, len(distinct))
+        by_score.finite_values(scores)  # for its checks
+        by_class = Groups(is_positive, is_positive._values.astype(np.intp), 2)
+        negatives, positives = cross_totals(by_class, by_score, sample_weight)
+        return negatives, positives, -distinct
+
+    require_same_rows([is_positive, scores])
     distinct = np.unique(negated[is_positive._values] if only_positives else negated)
     codes = np.searchsorted(distinct, negated)
     groups = Groups(is_positive, np.where(codes < len(distinct), codes, -1), len(distinct))

@@ -8,6 +8,7 @@ from fastboot._compiler.drawn import Drawn
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import Number, observed_integer
 from fastboot._compiler.outside import as_constant
+from fastboot._compiler.pair_positions import DIAGONAL, PairPositions
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape
 from fastboot._compiler.symbolic import Function, Traced, refuse
@@ -55,7 +56,9 @@ def repeat(a: Traced, repeats: Traced) -> Drawn:
 def eye(N: Traced, *, dtype: Traced = float) -> Traced:
     """The twin of `np.eye`, whose size may be a statistic such as `labels.max() + 1`."""
     if getattr(N, "_counted_rows", None) is not None:
-        refuse("makes an identity matrix with a row for each row")
+        if np.dtype(real_value(dtype)) != bool:
+            refuse("makes an identity matrix with a row for each row, other than as a mask")
+        return PairPositions(DIAGONAL, N, is_mask=True)
     return as_constant(np.eye(observed_integer(N), dtype=real_value(dtype)))
 
 

@@ -22,9 +22,11 @@ from fastboot._compiler.numbers import (
     is_narrow_integer,
     node_of,
 )
+from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
+from fastboot._compiler.tables import LazyTable, Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import reductions
 from fastboot._compiler.twins.operands import as_rows, guard_too_few_rows, has_varying_length
@@ -66,6 +68,8 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
     """The twin of the built-in `sum`, which adds an array's values in their own dtype."""
     if not has_varying_length(values):
         return sum(values, start)
+    if isinstance(values, Table | LazyTable | Pairs):
+        refuse(f"loops over {describe(values)}")
     is_series = values._library != "numpy"  # which yields Python's numbers
     if is_series and isinstance(values, Rows):
         _require_plain_numbers(values)

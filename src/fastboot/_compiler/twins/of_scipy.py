@@ -4,6 +4,7 @@ Only a test's statistic is compiled, so options that affect just its p-value, su
 and `method`, are accepted and ignored.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,8 +16,11 @@ from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, as_python_int
+from fastboot._compiler.pair_positions import WHOLE
+from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
+from fastboot._compiler.tables import Table, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, correlations, reductions
 from fastboot._compiler.twins.operands import (
@@ -27,6 +31,7 @@ from fastboot._compiler.twins.operands import (
     guard_too_few_rows,
     has_varying_length,
     paired_columns,
+    require_rows,
 )
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas, moments
@@ -35,6 +40,7 @@ from fastboot._statistics.expression import Scalar, stacked
 from fastboot._statistics.keyed import Step, discordant_pairs
 from fastboot._typing import Floats
 
+_LEAST_RELATIVE_DEVIATION = 1e-10  # below this part of the mean, it may be rounding error
 _NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
 
 
@@ -94,7 +100,7 @@ def builtin_twin(statistic: Builtin) -> Function:
 
 
 def pearsonr(x: Traced, y: Traced, *, alternative: str = "", axis: Traced = 0) -> ResultTuple:
-    if has_varying_length(x) and not isinstance(x, Rows):
+    if isinstance(y, Pairs) or (has_varying_length(x) and not isinstance(x, Rows)):
         return _test_result(correlations.correlation(x, y), axis)
     columns = paired_columns(x, y)
     guard_too_few_rows(columns[0], 2, "pearsonr")
@@ -102,7 +108,23 @@ def pearsonr(x: Traced, y: Traced, *, alternative: str = "", axis: Traced = 0) -
 
 
 def spearmanr(a: Traced, b: Traced, *, alternative: str = "") -> ResultTuple:
+    if isinstance(a, Pairs) or isinstance(b, Pairs):
+        ranks = map(_ranks_of_pairs, correlations.vectors_of_pairs(a, b))
+        return _test_result(correlations.correlation(*ranks), axis=None)
     return _test_result(formulas.spearman(*paired_columns(a, b)), axis=None)
+
+
+def _ranks_of_pairs(vector: Pairs) -> Pairs:
+    """Return the midranks of values for pairs of rows, which no reordering of the rows changes."""
+    values = vector._terms()
+    if not current_trace().only_reorders or vector._kept is not None:
+        refuse("ranks values for pairs of rows, which is compiled only if the rows are reordered")
+    region = vector._region or WHOLE
+    if region.above != region.below and not np.array_equal(values, values.T):
+        refuse("ranks a triangle of a matrix that is not exactly symmetric")
+    ordered = np.sort(values[region.mask(len(vector._own_rows()._row_numbers()))])
+    n_below, n_up_to = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
+    return vector._with_values((n_below + n_up_to + 1) / 2)
 
 
 def linregress(x: Traced, y: Traced) -> ResultTuple:
@@ -139,6 +161,22 @@ def kurtosis(a: Traced, axis: Traced = 0, fisher: bool = True, bias: bool = True
     return _as_number(formulas.kurtosis(column_of(a), fisher=fisher, bias=bias), axis)
 
 
+def zscore(a: Traced, axis: Traced = 0, ddof: int = 0) -> Traced:
+    """The twin of `zscore`, for an array's rows or for each column of a matrix."""
+    if getattr(a, "_library", None) != "numpy":
+        refuse("standardises something other than an array of rows")
+    if isinstance(a, Table):
+        if axis != 0:
+            refuse("standardises a table other than column by column")
+        return table_of_columns([zscore(column, ddof=ddof) for column in a._columns()], a)
+    current_trace().require_no_batch()
+    x = as_floats(require_rows(a))
+    mean, deviation = x.mean(axis), x.std(axis, ddof=ddof)
+    is_constant = ~(deviation._node > _LEAST_RELATIVE_DEVIATION * abs(mean._node))
+    current_trace().add_hazard(is_constant, "a resample is constant")
+    return (x - mean) / deviation
+
+
 def gmean(a: Traced, axis: Traced = 0) -> Traced:
     """The twin of `gmean`, the geometric mean. It takes logarithms in the values' own precision."""
     return operate(np.exp, operate(np.log, as_rows(a)).mean(axis))
@@ -149,10 +187,21 @@ def variation(a: Traced, axis: Traced = 0) -> Traced:
     return as_floats(a).std(axis) / as_floats(a).mean(axis)
 
 
+def _test_by_column(test: Function, tables: Sequence[Traced], axis: Traced) -> ResultTuple:
+    """Apply a test to each column of some tables, and return its statistics as an array."""
+    if axis != 0 or not all(isinstance(table, Table) for table in tables):
+        refuse("tests a table other than column by column against other tables")
+    by_column = zip(*(as_rows(table)._columns() for table in tables), strict=True)
+    statistics = [test(*columns).statistic for columns in by_column]
+    return ResultTuple(["pvalue"], statistic=as_fixed(statistics))
+
+
 def ttest_ind(
     a: Traced, b: Traced, *, axis: Traced = 0, equal_var: bool = True, alternative: str = ""
 ) -> ResultTuple:
     """The twin of `ttest_ind`: Student's or Welch's two-sample t."""
+    if isinstance(a, Table):
+        return _test_by_column(functools.partial(ttest_ind, equal_var=equal_var), [a, b], axis)
     columns = column_of(a), column_of(b)
     for column in columns:
         guard_too_few_rows(column, 2, "ttest_ind")
@@ -163,14 +212,20 @@ def ttest_ind(
 def ttest_1samp(
     a: Traced, popmean: float, axis: Traced = 0, *, alternative: str = ""
 ) -> ResultTuple:
+    if isinstance(a, Table):
+        return _test_by_column(functools.partial(ttest_1samp, popmean=popmean), [a], axis)
     return _test_result(formulas.one_sample_t(column_of(as_floats(a) - popmean)), axis)
 
 
 def ttest_rel(a: Traced, b: Traced, axis: Traced = 0, *, alternative: str = "") -> ResultTuple:
+    if isinstance(a, Table):
+        return _test_by_column(ttest_rel, [a, b], axis)
     return ttest_1samp(difference(a, b), 0, axis)
 
 
 def f_oneway(*samples: Traced, axis: Traced = 0) -> ResultTuple:
+    if isinstance(samples[0], Table):
+        return _test_by_column(f_oneway, samples, axis)
     columns = list(map(column_of, samples))
     for column in columns:
         guard_too_few_rows(column, 1, "f_oneway")
@@ -319,6 +374,7 @@ _STATS: dict[str, Function] = {
     "ttest_ind": ttest_ind,
     "ttest_rel": ttest_rel,
     "variation": variation,
+    "zscore": zscore,
 }
 FUNCTIONS: dict[str, dict[str, Function]] = {
     "scipy.stats": _STATS,

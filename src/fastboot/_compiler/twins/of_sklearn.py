@@ -15,7 +15,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
 from fastboot._compiler.twins.operands import as_floats, as_rows, difference, require_rows
-from fastboot._compiler.twins.scores import as_score
+from fastboot._compiler.twins.scores import are_paired_anew, as_score, taking_outside_arrays
 
 _EPSILON = np.finfo(np.float64).eps
 # A variance that is a smaller fraction of the mean square has lost too many digits.
@@ -52,7 +52,13 @@ def _relative_errors(y_true: Traced, y_pred: Traced) -> Traced:
 def _is_correct(y_true: Traced, y_pred: Traced) -> Traced:
     if not isinstance(y_true, Rows) or not isinstance(y_pred, Rows):
         return as_rows(y_true) == as_rows(y_pred)
-    return apply_row_wise(np.equal, as_rows(y_true), as_rows(y_pred))
+    truth, prediction = as_rows(y_true), as_rows(y_pred)
+    if not are_paired_anew(truth, prediction):
+        return apply_row_wise(np.equal, truth, prediction)
+    # Only numbers can be compared across samples, so number the classes.
+    _, codes = np.unique([truth._values, prediction._values], return_inverse=True)
+    true_codes, predicted_codes = codes.reshape(2, *truth._values.shape)
+    return truth._with_values(true_codes) == prediction._with_values(predicted_codes)
 
 
 def _is_wrong(y_true: Traced, y_pred: Traced) -> Traced:
@@ -220,6 +226,6 @@ for _range, _names in _RANGES.items():
     METRICS |= {name: _within(METRICS[name], *_range) for name in _names.split()}
 
 FUNCTIONS: dict[str, dict[str, Function]] = {
-    "sklearn.metrics": METRICS,
+    "sklearn.metrics": {name: taking_outside_arrays(twin) for name, twin in METRICS.items()},
     "sklearn.calibration": {"calibration_curve": calibration_curve},
 }

@@ -6,6 +6,7 @@ from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import is_narrow_integer
+from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe
@@ -44,7 +45,7 @@ def as_rows(value: Traced) -> Traced:
                 lambda: as_rows(value._as_varying()),
             )
         return value._as_varying()._with_node(value._as_varying()._node, library="numpy")
-    if isinstance(value, Transposed) or (
+    if isinstance(value, Transposed | Pairs) or (
         isinstance(value, LazyTable) and value._library == "numpy"
     ):
         return value

@@ -15,6 +15,7 @@ from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
 from fastboot._compiler.numbers import Number, guard_overflow, sum_type
+from fastboot._compiler.pairs import PairProducts, Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import (
@@ -195,6 +196,10 @@ def numpy_reduction(name: str) -> Function:
             del options["dtype"]
         if isinstance(a, Table | LazyTable) and a._library == "numpy":
             return _reduce_matrix(name, reduction, a, axis, keepdims, options)
+        if isinstance(a, Pairs | PairProducts) and not keepdims:
+            return a._reduce(name, axis, **options)
+        if hasattr(a, "_sum_of_all") and name == "sum" and axis is None and not options:
+            return a._sum_of_all()
         if isinstance(a, Labelled) and a._template.ndim == 1 and name in _DELEGATED_TO_SERIES:
             return call_series_method(a, options)
         if not has_varying_length(a):
@@ -345,9 +350,11 @@ def dot(a: Traced, b: Traced) -> Traced:
         return operate(operator.matmul, as_fixed(a), b)
     if isinstance(a, Table):
         return operate(operator.matmul, as_rows(a), b)
+    if any(isinstance(factor, Pairs) and factor._region is None for factor in (a, b)):
+        refuse("takes a matrix product of the pairs of rows")
     factors = [factor if is_constant(factor) else as_rows(factor) for factor in (a, b)]
     products = operate(operator.mul, *factors)
-    if isinstance(products, Rows) and products._values.dtype not in (np.float64, np.int64):
+    if isinstance(products, Rows | Pairs) and products._values.dtype not in (np.float64, np.int64):
         refuse(f"takes a dot product in {products._values.dtype}")
     if current_trace().vectorized and not isinstance(products, VaryingArray):
         return total(products, axis=None)  # which is refused, since it runs across the batch
