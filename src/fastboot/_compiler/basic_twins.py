@@ -10,11 +10,12 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
-from fastboot._compiler.fixed_arrays import FixedArray, along_axis
+from fastboot._compiler.fixed_arrays import FixedArray, along_axis, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Container, Function, Traced, refuse, require_options_among
+from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, reductions
 from fastboot._compiler.twins.operands import as_rows, has_varying_length
@@ -83,13 +84,17 @@ def elementwise_function(function: Function) -> Function:
 _astype_rows = row_wise_method("astype")
 _clip_array = row_wise_function(np.clip, max_arguments=2)
 _clip_series = row_wise_method("clip")
+_isin_rows = row_wise_function(np.isin, tests_membership=True)
 _round_rows = row_wise_function(np.round)
 _series_to_numpy = row_wise_method("to_numpy")
 
 
 def asarray(a: Traced, dtype: Traced = None) -> Traced:
-    """The twin of `np.array` and `np.asarray`. Only rows may get another dtype than float64."""
-    if isinstance(a, Rows) and dtype is not None:
+    """The twin of `np.array` and `np.asarray`. Only the data may get any dtype but float64."""
+    if isinstance(a, list | tuple) and any(isinstance(item, Rows) for item in a):
+        table = arrays.column_stack(a)
+        return (table if dtype is None else table.astype(dtype)).T
+    if isinstance(a, Rows | Table) and dtype is not None:
         return as_rows(a).astype(dtype)
     if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
         refuse(f"casts {describe(a)} to {np.dtype(real_value(dtype))}")
@@ -133,6 +138,16 @@ def _pop_first(options: dict[str, Traced], names: tuple[str, ...]) -> Traced:
         if name in options:
             return options.pop(name)
     return None
+
+
+def isin(element: Traced, test_elements: Traced, **options: Traced) -> Traced:
+    """The twin of `np.isin`, for rows among constants, or for statistics."""
+    if has_varying_length(element):
+        return _isin_rows(element, test_elements, **options)
+    require_options_among(options)
+    current_trace().require_no_batch()
+    candidates = as_fixed([test_elements]).ravel()
+    return (as_fixed([element])[..., None] == candidates).any(axis=-1)[0]
 
 
 def count_nonzero(a: Traced, axis: Traced = None) -> Traced:
