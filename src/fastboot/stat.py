@@ -16,6 +16,16 @@ Each is also a plain function of its samples and ``axis`` (default 0).
 ``auc(labels, scores)``        the area under the ROC curve; the greater label is positive
 =============================  ============================================================
 
+These take censored times, with an event of 1 where the time ends in one, and 0 where it is censored.
+
+==================================  =======================================================
+``survival(times)``                 the statistic for the Kaplan-Meier curve at those times
+``restricted_mean(limit)``          the statistic for the area under it up to the limit
+``median_survival(time, event)``    the time at which it falls to a half
+``concordance(time, event, risk)``  Harrell's C
+``logrank(time, event, group)``     the chi-squared of the log-rank test
+==================================  =======================================================
+
 Examples
 --------
 >>> import fastboot as fb
@@ -26,19 +36,27 @@ Examples
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastboot._statistics import formulas
+from fastboot._data.arrays import is_real
+from fastboot._statistics import censored, formulas
 from fastboot._statistics.builtin import Builtin, Formula
+from fastboot._statistics.censored import OfCensoredTimes
+from fastboot._typing import Array
 
 __all__ = [
     "auc",
+    "concordance",
     "f_oneway",
+    "logrank",
     "mean_difference",
     "mean_ratio",
     "median_difference",
+    "median_survival",
     "pearson",
     "quantile",
+    "restricted_mean",
     "spearman",
     "student_t",
+    "survival",
     "trimmed_mean",
     "welch_t",
 ]
@@ -58,7 +76,7 @@ float or ndarray
 Examples
 --------
 >>> import fastboot as fb
->>> round(float(fb.stat.{name}([0, 0, 1, 1], [1, 4, 3, 8])), 3)
+>>> round(float(fb.stat.{name}({arguments})), 3)
 {example}
 """
 
@@ -73,12 +91,20 @@ def _documented_statistic(
     parameters: str = "x, y",
     n_arguments: int | None = 2,
     of_pairs: bool = False,
+    is_upper_tailed: bool = False,
 ) -> Builtin:
     """Make a public statistic with a docstring. `example` is the result of the template's call."""
-    name = formula.__name__
-    statistic = Builtin(name, formula, n_arguments, of_pairs)
+    statistic = Builtin(formula.__name__, formula, n_arguments, of_pairs, is_upper_tailed)
+    return _with_docstring(statistic, summary, parameters, "[0, 0, 1, 1], [1, 4, 3, 8]", example)
+
+
+def _with_docstring(
+    statistic: Builtin, summary: str, parameters: str, arguments: str, example: float
+) -> Builtin:
+    """Document a statistic, whose value on the `arguments` is `example`."""
+    name = statistic.name
     docstring = _DOCSTRING_TEMPLATE.format(
-        summary=summary, parameters=parameters, name=name, example=example
+        summary=summary, parameters=parameters, name=name, arguments=arguments, example=example
     )
     object.__setattr__(statistic, "__doc__", docstring)  # a `Builtin` is frozen
     __test__[name] = docstring
@@ -106,6 +132,7 @@ f_oneway: Builtin = _documented_statistic(
     example=5.444,
     parameters="*groups",
     n_arguments=None,
+    is_upper_tailed=True,
 )
 pearson: Builtin = _documented_statistic(
     formulas.pearson, "Compute the correlation of pairs.", example=0.588, of_pairs=True
@@ -119,6 +146,29 @@ auc: Builtin = _documented_statistic(
     example=0.75,
     parameters="labels, scores",
     of_pairs=True,
+)
+median_survival: Builtin = _with_docstring(
+    OfCensoredTimes("median_survival", censored.median_survival, n_arguments=2),
+    "Compute the time at which the Kaplan-Meier curve falls to a half; infinite if it never does.",
+    parameters="time, event",
+    arguments="[2, 3, 5, 8, 9], [1, 0, 1, 1, 0]",
+    example=8.0,
+)
+concordance: Builtin = _with_docstring(
+    OfCensoredTimes("concordance", censored.concordance, n_arguments=3),
+    "Compute Harrell's C. A higher risk should go with an earlier event, and ties count half.",
+    parameters="time, event, risk",
+    arguments="[2, 3, 5, 8, 9], [1, 0, 1, 1, 0], [7, 1, 4, 5, 2]",
+    example=0.857,
+)
+logrank: Builtin = _with_docstring(
+    OfCensoredTimes(
+        "logrank", censored.logrank, n_arguments=3, is_upper_tailed=True, takes_groups=True
+    ),
+    "Compute the log-rank chi-squared, for two or more groups with labels of any type.",
+    parameters="time, event, group",
+    arguments="[2, 3, 5, 8, 9], [1, 0, 1, 1, 0], ['a', 'a', 'a', 'b', 'b']",
+    example=2.462,
 )
 
 
@@ -174,3 +224,67 @@ def trimmed_mean(proportion: float) -> Builtin:
         )
     statistic = Builtin(f"trimmed_mean({proportion})", formulas.trimmed_mean)
     return statistic.with_options(proportiontocut=proportion)
+
+
+def survival(times: ArrayLike) -> Builtin:
+    """Make the statistic for the Kaplan-Meier probability of surviving past each of some times.
+
+    Past the last observation the curve stays level, and the default interval allows for any fall.
+
+    Parameters
+    ----------
+    times : float or sequence of float
+        None is negative. A sequence gives a vector of probabilities on shared resamples.
+
+    Returns
+    -------
+    callable
+        A statistic of ``time``, ``event`` and ``axis``.
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> fb.stat.survival([2, 6])([2, 3, 5, 8, 9], [1, 0, 1, 1, 0]).round(3).tolist()
+    [0.8, 0.533]
+    """
+    at = np.array(times)
+    if not (_are_times(at) and at.size and at.ndim <= 1):
+        raise ValueError(
+            f"`times` must be a finite number of at least 0, or a sequence of them, not {times!r}."
+        )
+    statistic = OfCensoredTimes(f"survival({at.tolist()})", censored.survival, n_arguments=2)
+    return statistic.with_options(times=at.astype(np.float64))
+
+
+def restricted_mean(limit: float) -> Builtin:
+    """Make the statistic for the restricted mean survival time.
+
+    That is the area under the Kaplan-Meier curve, from time 0 to the limit. Past the last
+    observation the curve stays level, and the default interval allows for any fall.
+
+    Parameters
+    ----------
+    limit : float
+        A finite time above 0.
+
+    Returns
+    -------
+    callable
+        A statistic of ``time``, ``event`` and ``axis``.
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> round(float(fb.stat.restricted_mean(5)([2, 3, 5, 8, 9], [1, 0, 1, 1, 0])), 3)
+    4.4
+    """
+    end = np.array(limit)
+    if not (_are_times(end) and end.ndim == 0 and end > 0):
+        raise ValueError(f"`limit` must be a finite number above 0, not {limit!r}.")
+    name = f"restricted_mean({end.item()})"
+    statistic = OfCensoredTimes(name, censored.restricted_mean, n_arguments=2)
+    return statistic.with_options(limit=float(end))
+
+
+def _are_times(values: Array) -> bool:
+    return is_real(values) and bool(np.all(np.isfinite(values) & (values >= 0)))

@@ -111,10 +111,13 @@ def _joined(done: Stacks[Outcome]) -> Outcome:
 
 
 def alternative_for(given: str | None, statistic: Statistic) -> str:
-    """Check the user's `alternative`. By default it is two-sided, or "greater" for F."""
+    """Check the user's `alternative`. By default it is two-sided, or "greater" for F or chi²."""
     if given is not None:
         return _checks.choice("alternative", given, _checks.ALTERNATIVES)
     is_unsigned = {is_upper_tailed(member.function) for member in statistic.caller.members}
     if len(is_unsigned) > 1:
-        raise ValueError("`fb.stat.f_oneway` has one tail, so give it a test of its own.")
+        raise ValueError(
+            "`fb.stat.f_oneway` has one tail, as has `fb.stat.logrank`, so give it a test of its "
+            "own."
+        )
     return "greater" if is_unsigned.pop() else "two-sided"

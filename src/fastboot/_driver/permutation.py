@@ -15,6 +15,7 @@ from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import MAX_VALUES
 from fastboot._schemes import permutations
+from fastboot._schemes.censored import of_last_variable
 from fastboot._schemes.permutations import Arrangements
 from fastboot._traits.traits import Traits
 from fastboot._typing import Indices, Key, RowLabels, immutable
@@ -37,7 +38,9 @@ class PermutationTest:
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         data = traits.evaluator.data
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
-        if self.clusters is None:
+        if traits.of_censored_times:
+            arrangements = of_last_variable(self.kind, data, strata, self.clusters is not None)
+        elif self.clusters is None:
             arrangements = permutations.TYPES[self.kind](data, strata)
         else:
             clusters = label_codes("clusters", self.clusters, data)

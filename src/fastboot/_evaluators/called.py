@@ -30,6 +30,7 @@ from fastboot._evaluators.base import Evaluator, RandomVariates
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
+from fastboot._statistics.censored import on_resample
 from fastboot._typing import Array, Floats, Indices, having, immutable
 
 _BATCH_CELLS = 1 << 16  # values in a default batch, which then stays in cache
@@ -342,7 +343,7 @@ class Called(Evaluator):
             return values
 
         def finish(arrays: list[Array]) -> Floats:
-            values = call_user(call_on_each, arrays)
+            values = on_resample(call_user, call_on_each, arrays)
             return np.array([x if isinstance(x, float) else as_number(x) for x in values])
 
         return Task(
@@ -364,7 +365,8 @@ class Called(Evaluator):
         lanes, values = caller.looped_lanes(data), []
         for i, lane_arguments in enumerate(arguments_by_lane(arguments, lanes)):
             n_batch_axes = caller.n_batch_axes(data, lane_arguments)
-            entries = observed.reader(caller(data, lane_arguments, changes), n_batch_axes)
+            returned = on_resample(caller, data, lane_arguments, changes)
+            entries = observed.reader(returned, n_batch_axes)
             if entries.paths is None and observed.layout is None:
                 values.append(entries.values)
                 continue

@@ -31,7 +31,7 @@ from fastboot._evaluators.compiled import Compiled
 from fastboot._evaluators.tabulated import NeedsRows
 from fastboot._evaluators.verify import verified
 from fastboot._schemes.scheme import ORDINARY, Scheme
-from fastboot._statistics.builtin import is_extreme, is_of_pairs
+from fastboot._statistics.builtin import Builtin, is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked
 from fastboot._typing import Indices, Samples, StatisticLike
@@ -129,7 +129,7 @@ class Statistic(NamedTuple):
         samples = samples_in(data, matrix_is_rows=bool(self.whole_rows))
 
         def read(whole: bool) -> Data:
-            return read_data(samples, paired, axis, whole, label_columns)
+            return self._checked(read_data(samples, paired, axis, whole, label_columns))
 
         is_bare = len(samples) == 1 and samples[0] is data and self.whole_rows is not False
         series = wrapped(data) if is_bare else None
@@ -151,6 +151,14 @@ class Statistic(NamedTuple):
             has_scheme=self.scheme is not ORDINARY,
         )
         return self.with_read_columns(chosen, exchanged)
+
+    def _checked(self, data: Data) -> Data:
+        """Let each built-in statistic check the whole of the data, before it is split into groups."""
+        for member in self.caller.members:
+            builtin = member.builtin
+            if builtin and builtin.n_arguments == len(data.variables) and data.lanes is not None:
+                builtin.check_whole_data(data.arrays())
+        return data
 
     def read_block(self, block: Sequence[object]) -> Data:
         """Read one block of partitioned data, whose items are paired.
@@ -304,7 +312,7 @@ class Statistic(NamedTuple):
         builtins = {i: member.builtin for i, member in enumerate(members) if member.builtin}
         nodes: dict[int, Scalar] = {}  # of the built-in members, by their positions
         if builtins:
-            columns = _numeric_columns(data, members[min(builtins)].name)
+            columns = _numeric_columns(data, list(builtins.values()))
             for i, builtin in builtins.items():
                 nodes[i] = builtin.formula(*columns)
         try:
@@ -312,7 +320,9 @@ class Statistic(NamedTuple):
                 return self._traced(data, nodes, layout)
             if len(nodes) > 1 and len(set(map(_output_shape, nodes.values()))) > 1:
                 raise NotCompiled("its entries have different shapes")
-            return Expression(Apply(stacked, *nodes.values()) if self.keys else nodes[0])
+            expression = Expression(Apply(stacked, *nodes.values()) if self.keys else nodes[0])
+            expression.of_censored_times = all(b.of_censored_times for b in builtins.values())
+            return expression
         except RecursionError:
             raise NotCompiled("its steps are nested too deeply to trace") from None
 
@@ -358,20 +368,21 @@ def _output_shape(node: Scalar) -> tuple[int, ...]:
     return (len(node.arguments), *_output_shape(node.arguments[0]))
 
 
-def _numeric_columns(data: Data, statistic_name: str) -> list[Column]:
-    """Each variable as a `Column`, for a built-in statistic. They must hold real numbers."""
+def _numeric_columns(data: Data, builtins: Sequence[Builtin]) -> list[Column]:
+    """Each variable as a `Column`, for built-in statistics. They must hold real numbers."""
     if data.lanes is None:
         raise NotCompiled("it takes whole rows")
-    columns = []
-    for i, sample in enumerate(data.samples):
-        for variable in sample.variables:
-            if variable.values.dtype.kind == "m":
+    given = data.arrays()
+    for builtin in builtins:  # they share the columns, so each must be able to take them
+        arrays = builtin.as_numbers(given)
+        for values in arrays:
+            if values.dtype.kind == "m":
                 raise NotCompiled("the data holds durations")
-            if not is_real(variable.values):
+            if not is_real(values):
                 raise TypeError(
-                    f"The `statistic` {statistic_name} needs real numbers, but `data` holds "
-                    f"{variable.values.dtype}. Select the numeric columns, or convert them: labels "
+                    f"The `statistic` {builtin.name} needs real numbers, but `data` holds "
+                    f"{values.dtype}. Select the numeric columns, or convert them: labels "
                     "as in `labels == 'yes'`, times as in `times / np.timedelta64(1, 's')`."
                 )
-            columns.append(Column(i, variable.values))
-    return columns
+    samples = [i for i, sample in enumerate(data.samples) for _ in sample.variables]
+    return list(map(Column, samples, arrays))

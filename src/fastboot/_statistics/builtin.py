@@ -2,11 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from fastboot._data.arrays import as_array, is_real
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Expression, NotCompiled, Scalar, each_row_once
-from fastboot._typing import Floats
+from fastboot._typing import Array, Floats
 
 Formula = Callable[..., Scalar]  # takes a column for each sample, and options by keyword
 Option = Any  # the value of a keyword argument that a user gave to a statistic
@@ -29,6 +29,9 @@ class Builtin:
     formula: Formula
     n_arguments: int | None = 1  # the number of samples that it takes; None for two or more
     of_pairs: bool = False  # its arguments are variables of one sample, matched row by row
+    is_upper_tailed: bool = False  # only its large values are evidence against a null hypothesis
+
+    of_censored_times: ClassVar[bool] = False  # its first two arguments are times and events
 
     def __repr__(self) -> str:
         return self.name
@@ -37,13 +40,16 @@ class Builtin:
         """Compute the statistic of the samples along `axis`. It is NaN if any sample is empty."""
         arrays = [np.moveaxis(as_array(sample), axis, -1) for sample in samples]
         self.check_arguments(len(arrays))
+        arrays = self.as_numbers(arrays)
         if not all(map(is_real, arrays)):
             raise TypeError(
                 f"{self.name} needs real numbers; turn text labels into booleans, "
                 "as in `labels == 'yes'`."
             )
-        if self.of_pairs and arrays[0].shape[-1] != arrays[1].shape[-1]:
-            raise ValueError(f"{self.name} needs two samples of the same length.")
+        if self.of_pairs and len({array.shape[-1] for array in arrays}) > 1:
+            how_many = "two samples" if len(arrays) == 2 else "samples"
+            raise ValueError(f"{self.name} needs {how_many} of the same length.")
+        self.check_whole_data(arrays)
         if any(array.shape[-1] == 0 for array in arrays):
             lanes = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
             result = np.full(lanes, np.nan)
@@ -63,6 +69,13 @@ class Builtin:
                 "`fb.stat.mean_difference`; for a result on each column of one array, pass "
                 "`data=(array,)`."
             )
+
+    def as_numbers(self, arrays: Sequence[Array]) -> list[Array]:
+        """Return its arguments, with any labels that it takes coded as numbers."""
+        return list(arrays)
+
+    def check_whole_data(self, arrays: Sequence[Array]) -> None:
+        """Raise if the user's data is of no use. Its resamples and groups are not checked."""
 
     def with_options(self, **options: object) -> "Builtin":
         """Return the same statistic, with these keyword arguments bound to its formula."""
@@ -174,15 +187,15 @@ _EXTREME_NAMES = {"min", "max", "amin", "amax", "nanmin", "nanmax", "ptp"}
 def _unwrap(function: object) -> tuple[object, str, dict[str, Option]]:
     """Take a function out of any `partial`s, and return it with its name and their keywords.
 
-    A `Builtin` with options is unwrapped to its formula. The name is empty unless the function
-    comes from a known package, since a user's own `max` could do anything.
+    A plain `Builtin` with options is unwrapped to its formula. The name is empty unless the
+    function comes from a known package, since a user's own `max` could do anything.
     """
     options: dict[str, Option] = {}
     while True:
         if isinstance(function, partial):
             options = function.keywords | options
             function = function.func
-        elif isinstance(function, Builtin) and isinstance(function.formula, partial):
+        elif type(function) is Builtin and isinstance(function.formula, partial):
             function = function.formula
         else:
             break
@@ -202,7 +215,13 @@ def is_of_pairs(function: object) -> bool:
 def is_upper_tailed(function: object) -> bool:
     """Whether only its large values are evidence against a null hypothesis, as with F."""
     unwrapped, _, _ = _unwrap(function)
-    return isinstance(unwrapped, Builtin) and unwrapped.formula is formulas.f_oneway
+    return isinstance(unwrapped, Builtin) and unwrapped.is_upper_tailed
+
+
+def is_of_censored_times(function: object) -> bool:
+    """Whether it is a built-in statistic whose first two arguments are times and events."""
+    unwrapped, _, _ = _unwrap(function)
+    return isinstance(unwrapped, Builtin) and unwrapped.of_censored_times
 
 
 def is_metric(value: object) -> bool:

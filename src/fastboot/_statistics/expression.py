@@ -273,6 +273,7 @@ class Expression:
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
     by_cluster = False  # it is right only for resamples of whole clusters
     groups = Grouped.NOT_AT_ALL
+    of_censored_times = False  # it is built in, and its first two variables are times and events
     has_iterative_fit = False  # whose library stops short of the optimum, by its own tolerance
 
     def __init__(self, result: Scalar) -> None:

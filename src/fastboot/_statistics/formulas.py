@@ -65,7 +65,7 @@ def kurtosis(x: Column, *, fisher: bool = True, bias: bool = True) -> Scalar:
     return value - 3 if fisher else value
 
 
-def _propagating_nan(reduction: ranks.Ranked) -> Scalar:
+def propagating_nan(reduction: ranks.Ranked) -> Scalar:
     """Make the reduction NaN in the resamples that draw a missing value, which it would skip."""
     result: Scalar = reduction
     for x in reduction.columns:
@@ -74,12 +74,13 @@ def _propagating_nan(reduction: ranks.Ranked) -> Scalar:
     return result
 
 
-def _single_output(reduction: ranks.Ranked) -> Scalar:
+def single_output(reduction: ranks.Ranked) -> Scalar:
     """Turn a reduction that has one output into a statistic, by dropping the axis of outputs."""
-    return Apply(operator.itemgetter(0), _propagating_nan(reduction))
+    return Apply(operator.itemgetter(0), propagating_nan(reduction))
 
 
-def _within(node: Scalar, low: float, high: float) -> Scalar:
+def within(node: Scalar, low: float, high: float) -> Scalar:
+    """Declare the range of a node's values."""
     node.bounds = (low, high)
     return node
 
@@ -138,7 +139,7 @@ def _quantile_by_rule(x: Column, q: float, rule: QuantileRule) -> Scalar:
     def apply_rule(neighbours: Floats, position: Floats) -> Floats:
         return rule(neighbours[0], neighbours[1], position)
 
-    neighbours = _propagating_nan(ranks.QuantileNeighbours(x, parameter=q))
+    neighbours = propagating_nan(ranks.QuantileNeighbours(x, parameter=q))
     return Apply(apply_rule, neighbours, (count(x) - 1) * q)
 
 
@@ -175,12 +176,12 @@ def maximum(x: Column) -> Scalar:
 def trimmed_mean(x: Column, *, proportiontocut: float) -> Scalar:
     if not 0 <= proportiontocut < 0.5:
         raise NotCompiled("the proportion to trim is not from 0 up to 0.5")
-    return _single_output(ranks.TrimmedMean(x, parameter=proportiontocut))
+    return single_output(ranks.TrimmedMean(x, parameter=proportiontocut))
 
 
 def kolmogorov_distance(x: Column) -> Scalar:
     """Compute the Kolmogorov distance between a resample's distribution and the data's."""
-    return _single_output(ranks.KolmogorovDistance(x))
+    return single_output(ranks.KolmogorovDistance(x))
 
 
 def mean_difference(x: Column, y: Column) -> Scalar:
@@ -259,7 +260,7 @@ def shapley_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scal
     node = Apply(shapley_values, *lower_triangle)
     # The kernel visits every subset of the groups.
     node.cost = 2.0 ** len(edges) * (10 + (len(columns) - len(edges)) ** 2)
-    return _within(node, 0, 1)
+    return within(node, 0, 1)
 
 
 def spearman(x: Column, y: Column) -> Scalar:
@@ -267,7 +268,7 @@ def spearman(x: Column, y: Column) -> Scalar:
     x, y = x.ordinal, y.ordinal
     if x.sample != y.sample:  # each sample is only reordered, which keeps its ranks
         return pearson(ranks.midranks(x), ranks.midranks(y))
-    return _within(_single_output(ranks.RankCorrelation(x, y)), -1, 1)
+    return within(single_output(ranks.RankCorrelation(x, y)), -1, 1)
 
 
 def auc(labels: Column, scores: Column) -> Scalar:
@@ -286,4 +287,4 @@ def auc(labels: Column, scores: Column) -> Scalar:
         # Reordering keeps the ranks, so this is Mann and Whitney's rank sum, as a covariance.
         covariance = central_moment(indicator, ranks.midranks(scores))
         return 0.5 + covariance / (count(indicator) * variance(indicator))
-    return _within(_single_output(ranks.AreaUnderCurve(indicator, scores)), 0, 1)
+    return within(single_output(ranks.AreaUnderCurve(indicator, scores)), 0, 1)

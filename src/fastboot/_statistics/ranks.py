@@ -55,7 +55,7 @@ class Ranked(Reduction):
         taken._cached_reducers = {}
         return taken
 
-    def _rows_by_lane(self) -> list[tuple[Indices, list[Floats]]]:
+    def rows_by_lane(self) -> list[tuple[Indices, list[Floats]]]:
         """List, for each lane, the rows that take part and each column's values in those rows."""
         n_rows = self.columns[0].values.shape[-1]
         if self._is_one_complete_lane:
@@ -85,7 +85,7 @@ class Ranked(Reduction):
 
     def _make_reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         reducers = []
-        for rows, values in self._rows_by_lane():
+        for rows, values in self.rows_by_lane():
             units = rows if unit_of_row is None else unit_of_row[rows]
             reducers.append(self.lane_reducer(n_units, units, *values))
         return reducers
@@ -114,7 +114,7 @@ class Ranked(Reduction):
             return outputs.reshape(self.n_outputs, -1)
         # Leaving out a row that takes no part changes nothing.
         outputs = np.repeat(observed, n_rows, axis=-1)
-        for lane, (rows, values) in zip(np.ndindex(self.lanes), self._rows_by_lane(), strict=True):
+        for lane, (rows, values) in zip(np.ndindex(self.lanes), self.rows_by_lane(), strict=True):
             lane_outputs = outputs[:, *lane]
             lane_outputs[:, rows] = self.lane_leave_one_out(*values) if len(rows) > 1 else np.nan
         return outputs
@@ -162,7 +162,7 @@ class QuantileNeighbours(Ranked):
             return self.shaped(np.sort(column.values).take(ranks, axis=-1))
         pairs = [
             np.sort(x)[self.ranks(len(x))] if len(x) else np.full(2, np.nan)
-            for _, (x,) in self._rows_by_lane()
+            for _, (x,) in self.rows_by_lane()
         ]
         return self.shaped(np.array(pairs))
 
@@ -290,7 +290,7 @@ class AboveThreshold(Ranked):
         thresholds = as_kernel_input(self._observed_thresholds, self.lanes, 1).ravel()
         inclusive = bool(self.parameter)
         reducers: list[_core.Reducer] = []
-        for (rows, (keys, values)), threshold in zip(self._rows_by_lane(), thresholds, strict=True):
+        for (rows, (keys, values)), threshold in zip(self.rows_by_lane(), thresholds, strict=True):
             units = rows if unit_of_row is None else unit_of_row[rows]
             order = np.argsort(keys)
             # The kernel starts from the observed threshold, since a resample's will lie near it.

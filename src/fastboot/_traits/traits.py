@@ -22,7 +22,7 @@ from fastboot._parallel.task import run_serially
 from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.bounds import may_be_bounded
-from fastboot._statistics.builtin import is_extreme
+from fastboot._statistics.builtin import is_extreme, is_of_censored_times
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
 from fastboot._traits import (
@@ -184,6 +184,13 @@ class Traits:
         return self.is_opaque and not invariance.ignores_order(self.evaluator)
 
     # For the jackknife and tests
+
+    @property
+    def of_censored_times(self) -> bool:
+        """Whether it is a built-in statistic whose first two variables are times and events."""
+        if self._traced:
+            return self._traced.expression.of_censored_times
+        return self.is_opaque and all(map(is_of_censored_times, self.evaluator.functions))
 
     def precise_shifts(
         self, jackknives: list[Floats], draws: Sequence[Draw], execution: Execution

@@ -1,0 +1,153 @@
+"""Reductions of censored times. The first column of each has the times, and the second the events.
+
+An event is 1 if the time ends in one, and 0 if it is censored.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastboot._kernel import survival as kernel
+from fastboot._kernel.survival import ExtraRow
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import RoundingError
+from fastboot._statistics.ranks import Ranked
+from fastboot._statistics.reductions import BOTH_SAMPLES, Reduction
+from fastboot._typing import Floats, Indices
+
+
+class KaplanMeier(Ranked):
+    """A summary of the Kaplan-Meier curve. A third column, if there is one, has the rows' weights.
+
+    The times must be finite, and none may be negative.
+    """
+
+    is_survival_curve = True
+    has_quick_jackknife = False
+    row_cost = 2.0
+    is_median = False
+
+    reducer_type: Any  # the kernel's class
+    settings: tuple[Floats | float, ...] = ()  # the last arguments of that class
+
+    def lane_reducer(
+        self,
+        n_units: int,
+        units: Indices,
+        *values: Floats,
+        extra_row: ExtraRow = ExtraRow.NO_EXTRA_ROW,
+    ) -> kernel.KaplanMeier:
+        times, events = values[:2]
+        weights = values[2] if len(values) > 2 else np.ones(len(times))
+        return self.reducer_type(
+            n_units, units, times, events == 1, weights, extra_row, *self.settings
+        )
+
+    def times_read(self, outputs: Floats) -> Floats:
+        """For each of one lane's `outputs`, the time up to which it rests on the curve."""
+        raise NotImplementedError
+
+
+class SurvivalAt(KaplanMeier):
+    """The probability of surviving past each of some `times`."""
+
+    reducer_type = kernel.SurvivalAt
+
+    def __init__(self, *columns: Column, times: Floats) -> None:
+        super().__init__(*columns)
+        self.key = (self.key, times.tobytes())
+        self.times = times
+        self.settings = (times,)
+        self.n_outputs = self.size = len(times)
+
+    def times_read(self, outputs: Floats) -> Floats:
+        return self.times
+
+
+class RestrictedMean(KaplanMeier):
+    """The area under the curve up to a `limit`, which is kept as `parameter`."""
+
+    reducer_type = kernel.RestrictedMean
+
+    def __init__(self, *columns: Column, limit: float) -> None:
+        super().__init__(*columns, parameter=limit)
+        self.settings = (limit,)
+
+    def rounding(self) -> RoundingError:
+        return abs(self) + self.parameter
+
+    def times_read(self, outputs: Floats) -> Floats:
+        return np.array([self.parameter])
+
+
+class MedianCrossing(KaplanMeier):
+    """Where the curve crosses a half, as three outputs that the kernel's class describes."""
+
+    REACHES, PASSES, SURVIVAL = range(3)
+
+    reducer_type = kernel.MedianCrossing
+    n_outputs = 3
+    is_median = True
+
+    def rounding(self) -> None:
+        return None
+
+    def times_read(self, outputs: Floats) -> Floats:
+        return outputs[[self.REACHES, self.PASSES, self.REACHES]]
+
+
+class Concordance(Ranked):
+    """Harrell's C, with a third column of risk scores."""
+
+    has_quick_jackknife = False
+    row_cost = 4.0
+
+    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> kernel.Concordance:
+        times, events, risks = values
+        _, ranks = np.unique(risks, return_inverse=True)
+        return kernel.Concordance(n_units, units, times, events == 1, ranks)
+
+
+class LogRank(Ranked):
+    """The log-rank chi-squared, with a third column that has a number for each group."""
+
+    has_quick_jackknife = False
+
+    def __init__(self, *columns: Column, n_groups: int) -> None:
+        super().__init__(*columns)
+        self.row_cost = 2.0 + n_groups**2 / 4  # each event adds to the covariance of each two
+
+    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> kernel.LogRank:
+        times, events, labels = values
+        _, groups = np.unique(labels, return_inverse=True)
+        return kernel.LogRank(n_units, units, times, events == 1, groups)
+
+
+class AcrossSamples(Reduction):
+    """Harrell's C or the log-rank, when the risks or groups are reordered apart from the times.
+
+    `paired` is the same reduction as if its columns were of one sample. No value may be missing.
+    """
+
+    pairs_samples = True
+
+    def __init__(self, paired: Concordance | LogRank) -> None:
+        time, _, third = paired.columns
+        self.paired = paired
+        self.sample = BOTH_SAMPLES
+        self.samples = (time.sample, third.sample)
+        self.key = (AcrossSamples, paired.key)
+        # Each replicate then has a pass of its own over the rows, which takes longer.
+        self.row_cost = 4 * paired.row_cost * np.prod(paired.lanes)
+        self._reducers: list[Any] = paired.reducers(time.values.shape[-1], None)
+
+    def observed(self, *inputs: Floats) -> Floats:
+        return self.paired.observed()[0]
+
+    def rounding(self) -> RoundingError:
+        return abs(self) + 1.0
+
+    def under_pairings(self, partners: Indices) -> Floats:
+        """Its value when time i goes with the risk or group of row `partners[r, i]`, for each r."""
+        by_lane = [reducer.under_pairings(partners) for reducer in self._reducers]
+        return np.reshape(by_lane, (*self.paired.lanes, -1))
