@@ -40,7 +40,7 @@ from fastboot._kernel.newton import (
 from fastboot._kernel.orders import (
     AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
 )
-from fastboot._kernel.predictions import linear_predictors, sums_of_drawn
+from fastboot._kernel.predictions import auc_of_scores, linear_predictors, sums_of_drawn
 from fastboot._kernel.ranks import (
     AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
     TrimmedMean, concordance_with_earlier,
@@ -64,11 +64,12 @@ __all__ = [
     "Newton", "OPERATIONS", "PartialLikelihood", "PoissonEffects", "QuantileNeighbours",
     "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS", "Sampler",
     "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts",
-    "WildWeights", "all_finite", "call_on_rows", "concordance_with_earlier", "counts",
-    "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums", "leave_one_out_sums",
-    "linear_predictors", "origins_to_subtract", "permuted_dot_products", "prefix_sums", "reduce",
-    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared", "solve",
-    "sums_by_key", "sums_of_drawn", "tally_losses", "tally_squared_errors", "units", "zero_columns",
+    "WildWeights", "all_finite", "auc_of_scores", "call_on_rows", "concordance_with_earlier",
+    "counts", "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums",
+    "leave_one_out_sums", "linear_predictors", "origins_to_subtract", "permuted_dot_products",
+    "prefix_sums", "reduce", "remainders", "repeat_by_counts", "run_fused", "running_totals",
+    "shapley_r_squared", "solve", "sums_by_key", "sums_of_drawn", "tally_losses",
+    "tally_squared_errors", "units", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -1,9 +1,11 @@
 """The allow-list: every library function that a compiled statistic may use, and its twin."""
 
 import functools
+import inspect
 import itertools
 import operator
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,9 @@ from fastboot._compiler.twins import (
     pca,
     reductions,
 )
+from fastboot._compiler.twins.models import of_lifelines as lifelines_models
+from fastboot._compiler.twins.models import of_sklearn as sklearn_models
+from fastboot._compiler.twins.models import of_statsmodels
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
 
 LibraryObject = Any  # a function, class or other object, perhaps of an optional library
@@ -81,7 +86,10 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     **of_optimize.FUNCTIONS,
     **of_scipy.FUNCTIONS,
     **of_sklearn.FUNCTIONS,
+    **of_statsmodels.FUNCTIONS,
     **pca.FUNCTIONS,
+    **lifelines_models.FUNCTIONS,
+    **sklearn_models.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
 _SAFE_AS_THEY_ARE: tuple[object, ...] = (
@@ -175,17 +183,30 @@ def twin_of(value: LibraryObject) -> Traced:
         return arrays.Joiner("c_", arrays.column_stack)
     if module.startswith("polars."):
         return _polars_twin(value)
+    if module in ("statsmodels.genmod.families.family", "statsmodels.genmod.families.links"):
+        return of_statsmodels.setting_twin(value)
+    if isinstance(value, types.MethodType) and isinstance(value.__self__, type):
+        return _class_method_twin(value.__self__, name)  # such as `smf.ols`
 
     function = _listed_twin(value)
     if function is None:
         return None
-    is_model = isinstance(function, type)
-    if is_model or value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
+    if isinstance(function, type):  # a model
+        return Twin(value, function, functools.partial(_member_twin, value))
+    if value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
         return named(f"`{name}`", function)
     twin = _real_on_constants(value, function)
     if _loaded(module, name) is value:
         _twin_cache[module, name] = twin
     return twin
+
+
+def _class_method_twin(model: type, name: str) -> Function | None:
+    """Return the twin of a class method of a model on the allow-list, or else None."""
+    twin = _listed_twin(model)
+    if not isinstance(inspect.getattr_static(twin, name, None), classmethod):
+        return None
+    return named(f"`{model.__name__}.{name}`", getattr(twin, name))
 
 
 def _loaded(module: str, name: str) -> LibraryObject:
@@ -245,6 +266,13 @@ def _call_ufunc(ufunc: np.ufunc, operands: tuple[Traced, ...]) -> Traced:
     return operate(ufunc, *symbols)
 
 
+def _member_twin(original: LibraryObject, name: str) -> Traced:
+    twin = twin_of(getattr(original, name))
+    if twin is None:
+        refuse(f"uses `{original.__name__}.{name}`, which is not compiled")
+    return twin
+
+
 def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
     """Return a twin that calls `on_symbols`, or the real function if all arguments are constant."""
 
@@ -261,9 +289,6 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
             return arrays.accumulation(original)
         if isinstance(original, np.ufunc) and name == "outer":
             return _real_on_constants(original.outer, distances.outer_of(original))
-        twin = twin_of(getattr(original, name))
-        if twin is None:
-            refuse(f"uses `{original.__name__}.{name}`, which is not compiled")
-        return twin
+        return _member_twin(original, name)
 
     return Twin(original, call, member_twin)

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from fastboot._compiler.numbers import Number
-from fastboot._compiler.symbolic import METHODS, Function, Symbol, Traced, operate
+from fastboot._compiler.symbolic import METHODS, Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics.expression import NotCompiled
@@ -26,6 +26,10 @@ class DerivedRows(Symbol):
     def _as_varying(self) -> VaryingArray:
         """Return the same values in the general form."""
         raise NotImplementedError
+
+    def _as_fitted(self) -> Traced:
+        """Return the same values as `FittedRows`, or refuse if they have no such form."""
+        refuse(f"mixes {self._description} with a fit's predictions")
 
     def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         """Return NumPy's reduction of this name from the quick form, or refuse if it has none."""

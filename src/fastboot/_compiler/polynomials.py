@@ -6,12 +6,14 @@ a polynomial is a sum of central moments, which the kernel gives at once.
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
 from fastboot._compiler.drawn import BareRows, outside_as_rows, require_same_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, node_of
 from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, refuse
 from fastboot._compiler.tracing import current_trace
@@ -53,6 +55,15 @@ class Polynomial(DerivedRows):
 
     def _as_varying(self) -> VaryingArray:
         return self._general()
+
+    def _as_fitted(self) -> FittedRows:
+        require_same_rows(self._sources)
+        rows = min(self._sources, key=lambda source: source._library == "numpy")
+        total: Node = np.zeros((rows._n_rows, 1))
+        for product, coefficient in self._terms.items():
+            deviations = [column.values[:, None] - moments.mean(column) for column in product]
+            total = total + functools.reduce(operator.mul, deviations, coefficient)
+        return FittedRows._of(rows)._with_node(total)
 
     def _count(self) -> Number:
         return self._sources[0]._count()

@@ -14,6 +14,7 @@ from fastboot._compiler.constants import Constant, is_constant, real_value
 from fastboot._compiler.cuts import SIDES, Clipped, Thresholded
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
 from fastboot._compiler.drawn import BareRows, is_nullable, outside_as_rows, require_same_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, sum_type
 from fastboot._compiler.pairs import Pairs, adds_first_axis
@@ -72,6 +73,11 @@ class Rows(BareRows):
             return self._filter_rows(key)
 
         # The mask depends on the resample.
+        if isinstance(key, FittedRows):
+            return quick_or_general(
+                lambda: key._select(self), lambda: self._as_varying()._filter(key)
+            )
+
         def select_by_threshold() -> Thresholded:
             if not isinstance(key, Thresholded):
                 refuse("mixes two cuts")

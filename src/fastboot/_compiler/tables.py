@@ -9,6 +9,7 @@ import numpy as np
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import Drawn, require_same_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.pairs import Pairs, adds_first_axis, look_up_columns
@@ -51,6 +52,7 @@ class Table(Drawn):
     _description = "the table"
     _priority = 6
     _is_mutable = True
+    _owns_values = False  # it is a copy of a matrix, and no other array can be a view of it
 
     def _copy(self) -> "Table":
         return Table(self._values, self._sample, self._where, self._n_rows)
@@ -60,6 +62,7 @@ class Table(Drawn):
 
         The result is cached, so `key` must tell this function from every other.
         """
+        self._owns_values = False
         result = current_trace().cached(
             lambda: drawn_like(function(self._values), self),
             self._values,
@@ -115,19 +118,29 @@ class Table(Drawn):
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         """Return a frame with these columns added, or in place of those with the same names."""
         if not all(isinstance(column, _COLUMN_TYPES) for column in columns.values()):
-            return LazyTable(self, lambda name: columns[name] if name in columns else self[name])
+            return ExtendedFrame(self._copy(), {}, list(self._values.columns))._with_columns(
+                columns
+            )
         require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
         real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
         if self._library == "polars":
             return drawn_like(self._values.with_columns(**real_columns), self)
         return drawn_like(self._values.assign(**real_columns), self)
 
-    def __setitem__(self, name: str, values: Traced) -> None:
-        if self._library != "pandas" or not isinstance(name, str):
+    def __setitem__(self, name: Traced, values: Traced) -> None:
+        if self._owns_values and type(name) is tuple and _selects_all(name[0]):
+            self._set_matrix_column(*name[1:], values)
+        elif self._library == "pandas" and isinstance(name, str):
+            _become(self, self._with_columns({name: values}))
+        else:
             refuse("changes the table in place")
-        if not isinstance(values, _COLUMN_TYPES):
-            refuse(f"sets the column {name!r} in place to {describe(values)}")
-        self._values = self._with_columns({name: values})._values
+
+    def _set_matrix_column(self, position: Traced, values: Traced) -> None:
+        if type(position) is not int or not isinstance(values, (Rows, *NUMBER_TYPES)):
+            refuse("changes the table in place")
+        require_same_rows([self, values] if isinstance(values, Rows) else [self])
+        self._values = self._values.copy()
+        self._values[:, position] = getattr(values, "_values", values)
 
     def _filter_rows(self, mask: Traced) -> Traced:
         if hasattr(mask, "_pick_rows"):  # as np.argsort gives
@@ -331,6 +344,86 @@ class LazyTable(Symbol):
         return super()._attribute(name)
 
 
+class ExtendedFrame(LazyTable):
+    """A frame of drawn rows with further `columns` that follow the resample, such as predictions.
+
+    `names` has all its columns, in order.
+    """
+
+    _description = "a frame with a column that follows the resample"
+
+    def __init__(self, table: Table, columns: dict[str, Traced], names: list[Traced]) -> None:
+        super().__init__(table, lambda name: columns[name] if name in columns else table[name])
+        self._varying = columns
+        self._names = names
+
+    def _count(self) -> Number:
+        return self._table._count()
+
+    def _with_columns(self, columns: dict[str, Traced]) -> Traced:
+        table, varying = self._table, self._varying.copy()
+        for name, column in columns.items():
+            varying.pop(name, None)
+            if isinstance(column, _COLUMN_TYPES):
+                table = table._with_columns({name: column})
+            else:
+                varying[name] = _as_column_of(table, column, name)
+        return ExtendedFrame(table, varying, list(dict.fromkeys([*self._names, *columns])))
+
+    def __setitem__(self, name: Traced, values: Traced) -> None:
+        if self._library != "pandas" or not isinstance(name, str):
+            refuse("changes the table in place")
+        _become(self, self._with_columns({name: values}))
+
+    def __getitem__(self, key: Traced) -> Traced:
+        if type(key) is tuple and len(key) == 2 and isinstance(key[0], Rows | slice):  # of `.loc`
+            return (self if _selects_all(key[0]) else self[key[0]])[key[1]]
+        if isinstance(key, Rows):
+            varying = {name: column[key] for name, column in self._varying.items()}
+            return ExtendedFrame(self._table[key], varying, self._names)
+        if not isinstance(key, list):
+            return super().__getitem__(key)
+        table = self._table[[name for name in key if name not in self._varying]]
+        varying = {name: self._varying[name] for name in key if name in self._varying}
+        return ExtendedFrame(table, varying, list(key)) if varying else table
+
+    def _as_matrix(self) -> LazyTable:
+        columns = [self[name].to_numpy() * 1.0 for name in self._names]
+        return table_of_columns(columns, self._table)
+
+    def _attribute(self, name: str) -> Traced:
+        if self._library != "pandas":
+            return super()._attribute(name)
+        attributes: dict[str, Callable[[], Traced]] = {
+            "assign": lambda: functools.partial(_assign, self),
+            "columns": lambda: list(self._names),
+            "copy": lambda: lambda: self._with_columns({}),
+            "shape": lambda: DrawnShape(self._count(), (len(self._names),)),
+            "to_numpy": lambda: self._as_matrix,
+            "values": self._as_matrix,
+        }
+        return attributes[name]() if name in attributes else super()._attribute(name)
+
+
+def _as_column_of(frame: Table, values: Traced, name: str) -> Traced:
+    """Return values that follow the resample as the Series that they become in a frame."""
+    if frame._library == "pandas" and isinstance(values, FittedRows | Number):
+        fitted = FittedRows._of(values, frame)
+        require_same_rows([frame, fitted._rows])
+        if fitted._selection is None:
+            return FittedRows(fitted._node, frame, fitted._scalar_type)
+    elif getattr(values, "_library", None) == frame._library or frame._library == "polars":
+        return values
+    elif isinstance(values, DerivedRows | VaryingArray):
+        return values._as_varying()._with_node(values._as_varying()._node, library="pandas")
+    refuse(f"sets the column {name!r} to {describe(values)}")
+
+
+def _become(frame: Symbol, changed: Symbol) -> None:
+    """Change a frame's symbol in place, so that every name for it sees a new column."""
+    frame.__class__, frame.__dict__ = type(changed), vars(changed).copy()
+
+
 class SortedTable(LazyTable):
     """A frame whose rows are sorted by `keys`. Its first rows are known even if some keys tie."""
 
@@ -419,6 +512,12 @@ class Transposed(Symbol):
 # The twins of tables' methods. Their parameters have the libraries' names, since users pass them.
 
 
+def _copy_matrix(table: Table) -> Table:
+    copy = table._copy()
+    copy._owns_values = True
+    return copy
+
+
 def _astype(table: Table, dtype: Traced) -> Table:
     return table._apply_row_wise(lambda matrix: matrix.astype(real_value(dtype)), "astype", dtype)
 
@@ -459,7 +558,7 @@ def _dropna(table: Table, *, subset: Traced = None) -> Table:
     return table[is_complete]
 
 
-FRAME_METHODS["numpy"] |= {"astype": _astype, "copy": Table._copy}
+FRAME_METHODS["numpy"] |= {"astype": _astype, "copy": _copy_matrix}
 FRAME_METHODS["pandas"] |= {
     "assign": _assign,
     "astype": _astype_frame,

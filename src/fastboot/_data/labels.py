@@ -105,6 +105,14 @@ def renumbered(codes: Indices) -> Indices:
     return new_codes
 
 
+def crossed_levels(factors: Sequence[Indices], n_rows: int) -> Indices:
+    """A code from 0 for each combination of the factors' levels."""
+    levels = np.zeros(n_rows, dtype=np.intp)
+    for factor in factors:
+        levels = renumbered(levels * (factor.max() + 1) + factor)
+    return levels
+
+
 def is_nested_in(inner: Indices, outer: Indices) -> bool:
     """Whether one factor is nested in another: rows with one `inner` code share an `outer` code."""
     outer_of_inner = np.empty(inner.max() + 1, dtype=np.intp)

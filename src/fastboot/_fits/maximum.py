@@ -80,7 +80,8 @@ class Maximum:
         self._move_to(self._least_squares_start())
         self._whiten()
 
-        shifts, (ending,) = self.shifts(once, ridges=None if ridge is None else ridge[:, None])
+        penalties = () if ridge is None else self.penalties(ridge[:, None], 1)
+        shifts, (ending,) = self.newton.maximize(once, None, *penalties)
         if ending == _core.FIT_HAS_FAILED:
             raise NoMaximum(np.empty((p, 0)), is_singular=False)
         if ending == _core.FIT_IS_FLAT:
@@ -119,9 +120,7 @@ class Maximum:
 
     def _whiten(self) -> None:
         """Choose the shift in which the information is the identity at the present coefficients."""
-        _, information = self._information(
-            self._likelihood.newton(self.basis(), self.linear_predictor)
-        )
+        _, information = self._information(self.about_maximum(self._likelihood))
         if not np.isfinite(information).all():
             raise NoMaximum(np.empty((len(information), 0)), is_singular=False)
         curvatures, directions = np.linalg.eigh(information)
@@ -129,21 +128,17 @@ class Maximum:
             singular = directions[:, curvatures <= _SINGULAR]
             raise NoMaximum(self.per_shift @ singular, is_singular=True)
         self.per_shift = self.per_shift @ (directions / np.sqrt(curvatures))
-        self.newton = self._likelihood.newton(self.basis(), self.linear_predictor)
+        self.newton = self.about_maximum(self._likelihood)
 
-    def shifts(
-        self, counts: Array, factors: Floats | None = None, ridges: Floats | None = None
-    ) -> tuple[Floats, Array]:
-        """Each replicate's best shift, of shape (p, replicates), and how its fit ended.
+    def about_maximum(self, likelihood: Likelihood) -> _core.Newton:
+        """The kernel's form of a likelihood of the same rows, in this fit's shift."""
+        return likelihood.newton(self.basis(), self.linear_predictor)
 
-        `counts`, and any `factors` of the rows' weights, have the shape (replicates, rows). A fit
-        with a penalty needs each replicate's own `ridges`, of shape (p, replicates).
-        """
-        if ridges is None:
-            return self.newton.maximize(counts, factors)
-        weighted = self.per_shift.T * np.ascontiguousarray(ridges.T)[:, None]  # (replicates, p, p)
-        slopes = (weighted * self.coefficients).sum(axis=-1)
-        return self.newton.maximize(counts, factors, slopes, weighted @ self.per_shift)
+    def penalties(self, ridges: Floats, n_replicates: int) -> tuple[Floats, Floats]:
+        """The kernel's slopes and penalties for `ridges`, which broadcast to (p, replicates)."""
+        by_replicate = np.broadcast_to(ridges.T, (n_replicates, len(ridges)))
+        weighted = np.ascontiguousarray(self.per_shift.T * by_replicate[:, None])
+        return (weighted * self.coefficients).sum(axis=-1), weighted @ self.per_shift
 
 
 def flat_directions(newton: _core.Newton, counts: Array, shift: Floats) -> Floats:

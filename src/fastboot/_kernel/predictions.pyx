@@ -1,4 +1,4 @@
-"""The predictions of each replicate's own fit, and their sums under its counts.
+"""The predictions of each replicate's own fit, and their sums and AUC under its counts.
 
 Each replicate is computed alone, so that no bit depends on how many others share its range, as it
 would in a matrix product by BLAS.
@@ -6,7 +6,7 @@ would in a matrix product by BLAS.
 
 import numpy as np
 
-from libc.math cimport isfinite
+from libc.math cimport NAN, isfinite
 from libc.stdint cimport uint8_t
 
 from fastboot._kernel.sampler cimport count_t
@@ -63,4 +63,38 @@ def sums_of_drawn(const count_t[:, :] counts, const double[:, :] values):
                 out[r], first = 0, 0
             for i in range(first, n):
                 out[r] += counts[r, i] * (values[r, i] if counts[r, i] else 0)
+    return result
+
+
+def auc_of_scores(
+    const count_t[:, :] counts, const double[:, :] scores, const Py_ssize_t[:, :] sorted_rows,
+    const uint8_t[::1] is_positive,
+):
+    """Return each replicate's area under the ROC curve of its own scores, none of which is NaN.
+
+    The first three have the shape (replicates, rows), and `sorted_rows` is the scores' argsort.
+    """
+    cdef Py_ssize_t n = is_positive.shape[0], r, i, row
+    if not np.shape(counts) == np.shape(scores) == np.shape(sorted_rows) == (len(counts), n):
+        raise ValueError("The counts, scores and classes do not match.")
+    result = np.empty(counts.shape[0])
+    cdef double[::1] out = result
+    # The totals so far, and the negatives and positives that have a lower score than this row.
+    cdef double negatives, positives, negatives_below, positives_below
+    cdef double twice_wins, last_score, count
+    with nogil:
+        for r in range(counts.shape[0]):
+            negatives = positives = negatives_below = positives_below = twice_wins = 0
+            last_score = NAN
+            for i in range(n):
+                row = sorted_rows[r, i]
+                if scores[r, row] != last_score:
+                    twice_wins += (positives - positives_below) * (negatives + negatives_below)
+                    negatives_below, positives_below = negatives, positives
+                    last_score = scores[r, row]
+                count = counts[r, row]
+                positives += count * is_positive[row]
+                negatives += count * (1 - is_positive[row])
+            twice_wins += (positives - positives_below) * (negatives + negatives_below)
+            out[r] = twice_wins / (2 * positives * negatives)
     return result

@@ -6,7 +6,7 @@ effects profiled out.
 
 import numpy as np
 
-from fastboot._data.labels import is_nested_in, renumbered
+from fastboot._data.labels import crossed_levels, is_nested_in, renumbered
 from fastboot._data.samples import Data
 from fastboot._errors import UnsuitableData
 from fastboot._fits.cox import PartialLikelihood
@@ -17,7 +17,6 @@ from fastboot._regression.fit import QRFit, ones_for_zeros
 from fastboot._regression.glm import LikelihoodFitter, names_along, refuse_separation
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
 from fastboot._regression.newton_refits import Climb
-from fastboot._regression.uninformative import crossed_levels
 from fastboot._typing import Floats, Indices
 
 _MOST_CASES = 100  # in a group of a conditional fit, or controls if those are fewer

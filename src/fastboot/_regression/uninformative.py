@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastboot._data.labels import renumbered
+from fastboot._data.labels import crossed_levels, renumbered
 from fastboot._data.samples import Data
 from fastboot._regression.families import BINOMIAL, COX, GAUSSIAN
 from fastboot._regression.model import Model
@@ -31,14 +31,6 @@ def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
         raise ValueError(f"No group of `absorb` has {needs}, so there is nothing to fit.")
     n_dropped = sum(np.count_nonzero(np.bincount(groups, is_kept) == 0) for groups in factors)
     return (data.subset([np.flatnonzero(is_kept)]) if n_dropped else data), int(n_dropped)
-
-
-def crossed_levels(factors: Sequence[Indices], n_rows: int) -> Indices:
-    """A code from 0 for each combination of the factors' levels."""
-    levels = np.zeros(n_rows, dtype=np.intp)
-    for factor in factors:
-        levels = renumbered(levels * (factor.max() + 1) + factor)
-    return levels
 
 
 def _has_risk_set(time: Floats, event: Floats, strata: Indices) -> Mask:

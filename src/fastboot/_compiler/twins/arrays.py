@@ -1,5 +1,6 @@
 """Twins of NumPy's functions of whole arrays: sorting, joining, counting and reshaping."""
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.cuts import Clipped
 from fastboot._compiler.derived import quick_or_general
 from fastboot._compiler.drawn import Drawn, require_same_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
@@ -45,7 +47,7 @@ from fastboot._compiler.twins.operands import (
 )
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
-from fastboot._statistics.expression import Apply, where
+from fastboot._statistics.expression import Apply, NotCompiled, where
 
 _MAX_BINS = 1 << 22  # of `bincount`
 _MAX_LOG_PRODUCT = 700  # float64 overflows a little above exp(709)
@@ -185,7 +187,7 @@ def column_stack(tup: Traced) -> Traced:
     columns = []
     for piece in pieces:
         columns += piece._columns() if isinstance(piece, Table | LazyTable) else [piece]
-    if not any(isinstance(column, Polynomial) for column in columns):
+    if not any(isinstance(column, Polynomial | FittedRows) for column in columns):
         columns = list(map(as_varying, columns))
         if all(column._scalar_type is not np.float64 for column in columns):
             refuse("stacks columns of integers that depend on the resample")
@@ -285,6 +287,9 @@ def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
         return Pairs._operate(np.where, operands)
     if all(isinstance(symbol, Rows) for symbol in symbols):
         return apply_row_wise(np.where, *operands)
+    if any(isinstance(symbol, FittedRows) for symbol in symbols):
+        with contextlib.suppress(NotCompiled):  # then the general way follows
+            return FittedRows._choose(operands, _type_of_choice(*operands[1:]))
 
     model = None  # for a result of varying length
     if any(map(has_varying_length, operands)):
@@ -312,6 +317,10 @@ def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
     def general() -> Traced:
         return apply_bound(np.minimum, apply_bound(np.maximum, a, low), high)
 
+    if isinstance(a, FittedRows) and all(
+        bound is None or _is_number(bound) for bound in (low, high)
+    ):
+        return a._clipped(low, high)
     if isinstance(a, Rows) and all(bound is None or _is_number(bound) for bound in (low, high)):
         if a._library == "numpy":
             return quick_or_general(lambda: Clipped(a, low, high), general)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboot._compiler.constants import real_value
 from fastboot._compiler.drawn import require_same_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, choose_number
@@ -14,7 +15,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, operate, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins import arrays
+from fastboot._compiler.twins import arrays, fitted_scores
 from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns, require_rows
 from fastboot._compiler.twins.scores import (
     are_paired_anew,
@@ -79,6 +80,8 @@ def _cumulative(totals: FixedArray) -> VaryingArray:
 
 def _binary_auc(is_positive: Rows, y_score: Traced, sample_weight: Traced) -> Number:
     """Return the probability that a positive row outscores a negative one, with ties as half."""
+    if sample_weight is None and isinstance(y_score, FittedRows):
+        return fitted_scores.auc(is_positive, y_score)
     if sample_weight is None:
         return Number(formulas.auc(*paired_columns(is_positive, _score_rows(y_score))))
     negatives, positives, _ = _totals_by_threshold(is_positive, y_score, sample_weight)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry, bounded
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Function, Traced, operate, refuse
-from fastboot._compiler.tables import Table, drawn_like
+from fastboot._compiler.tables import Table, drawn_like, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
@@ -88,7 +89,7 @@ def r2_score(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) ->
     unweighted_variance = y.var()
     variance = unweighted_variance
     if sample_weight is not None:
-        centred = y - float(np.median(y._values))  # so that few digits cancel
+        centred = y - float(np.median(require_rows(y)._values))  # so that few digits cancel
         mean_square = reductions.average(centred**2, weights=sample_weight)
         variance = mean_square - reductions.average(centred, weights=sample_weight) ** 2
         has_cancelled = variance._node < _CANCELLATION_RATIO * mean_square._node
@@ -125,11 +126,13 @@ def log_loss(
         current_trace().require_no_lanes()
         both_classes = np.column_stack([1 - probabilities._values, probabilities._values])
         probabilities = drawn_like(both_classes, probabilities)
+    elif isinstance(probabilities, FittedRows):
+        probabilities = table_of_columns([1 - probabilities, probabilities], probabilities._rows)
     true_class_probability: Traced = sum(
         in_class * as_floats(column)
         for in_class, column in class_masks_and_scores(y_true, probabilities, labels)
     )
-    if probabilities._values.dtype != np.float64:
+    if isinstance(probabilities, Table) and probabilities._values.dtype != np.float64:
         refuse(f"computes in {probabilities._values.dtype}")
     log_likelihoods = operate(np.log, true_class_probability.clip(_EPSILON, 1 - _EPSILON))
     return as_score(-reductions.average(log_likelihoods, weights=sample_weight), y_true)
@@ -141,9 +144,9 @@ def brier_score_loss(
     """The twin of `brier_score_loss`, for two classes."""
     if pos_label is None and not np.isin(require_rows(y_true)._values, (-1, 0, 1)).all():
         refuse("gives no `pos_label` for labels other than 0 and 1")
-    return mean_squared_error(
-        positive_mask(y_true, pos_label), require_rows(y_proba), sample_weight=sample_weight
-    )
+    is_positive = positive_mask(y_true, pos_label)
+    probabilities = y_proba if isinstance(y_proba, FittedRows) else require_rows(y_proba)
+    return mean_squared_error(is_positive, probabilities, sample_weight=sample_weight)
 
 
 def calibration_curve(

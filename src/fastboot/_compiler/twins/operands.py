@@ -4,6 +4,7 @@ import numpy as np
 
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import is_narrow_integer
 from fastboot._compiler.pairs import Pairs
@@ -12,7 +13,7 @@ from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Traced, operate, refuse
-from fastboot._compiler.tables import LazyTable, Table, Transposed
+from fastboot._compiler.tables import ExtendedFrame, LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments
@@ -33,9 +34,13 @@ def as_rows(value: Traced) -> Traced:
         return value if value._library == "numpy" else _series_as_array(value)
     if isinstance(value, Table):
         return value if value._library == "numpy" else value.to_numpy()
+    if isinstance(value, ExtendedFrame):
+        return value.to_numpy()
     if isinstance(value, DerivedRows | VaryingArray):
         if value._library == "numpy":
             return value
+        if isinstance(value, FittedRows):
+            return value._as_array()
         if isinstance(value, Pooled):
             return Pooled(list(map(as_rows, value._pieces)))
         if isinstance(value, Polynomial):
@@ -81,7 +86,12 @@ def _series_as_array(series: Rows) -> Rows:
 def as_floats(value: Traced) -> Traced:
     """Return `as_rows(value)`, with booleans and integers converted to float64."""
     value = as_rows(value)
-    return value if isinstance(value, Polynomial) else operate(np.multiply, value, np.float64(1))
+    return value if _is_float_already(value) else operate(np.multiply, value, np.float64(1))
+
+
+def _is_float_already(value: Traced) -> bool:
+    is_fitted_float = isinstance(value, FittedRows) and value._scalar_type is np.float64
+    return is_fitted_float or isinstance(value, Polynomial)
 
 
 def difference(a: Traced, b: Traced) -> Traced:

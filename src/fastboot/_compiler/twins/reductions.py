@@ -11,6 +11,7 @@ from fastboot._compiler import varying_arrays
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows, quick_or_general
 from fastboot._compiler.drawn import outside_as_rows
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
@@ -104,6 +105,8 @@ def _reduce_derived(
     def quick() -> Number:
         if not isinstance(a, DerivedRows):
             refuse("")  # no reason is needed, since the general way follows
+        if isinstance(a, FittedRows):  # in which single rows may be NaN
+            return a._reduce(name, keeps_axis, skip_nan, **options)
         result = a._reduce(name, keeps_axis, **options)
         if skip_nan and name == "sum":
             current_trace().add_hazard(
