@@ -120,24 +120,28 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
     if [values.shape for values in compiled_values] == [values.shape for values in real_values]:
         actual = np.concatenate(compiled_values, axis=-1)
         expected = np.concatenate(real_values, axis=-1)
+        if _are_close(actual, expected):
+            return
+        if compiled.expression.has_iterative_fit:
+            _compare_fits(actual, expected, compiled, draws)
         # The data's columns come second, since finding which of them are read may take trials.
-        if _are_close(actual, expected) or _are_close(
-            actual, expected, compiled.data.numeric_columns_read()
-        ):
-            return
-        if not compiled.expression.has_iterative_fit:
+        elif not _are_close(actual, expected, compiled.data.numeric_columns_read()):
             raise NotCompiled(_describe_difference(actual, expected))
-        try:
-            tolerance = _FIT_TOLERANCE * compiled.standard_error(draws)[..., None]
-        except Exception as error:
-            _raise_not_compiled(error)
-        if _are_close(actual, expected, fit_tolerance=tolerance):
-            return
+        return
+    raise NotCompiled("its compiled form gave another number of values in a trial")
+
+
+def _compare_fits(actual: Floats, expected: Floats, compiled: Compiled, draws: list[Draw]) -> None:
+    """Raise `NotCompiled` unless the library stops near the optimum, in standard errors."""
+    try:
+        tolerance = _FIT_TOLERANCE * compiled.standard_error(draws)[..., None]
+    except Exception as error:
+        _raise_not_compiled(error)
+    if not _are_close(actual, expected, fit_tolerance=tolerance):
         raise NotCompiled(
             "its fit stops over a hundredth of a standard error from the optimum: "
             + _describe_difference(actual, expected)
         )
-    raise NotCompiled("its compiled form gave another number of values in a trial")
 
 
 def _describe_difference(actual: Floats, expected: Floats) -> str:

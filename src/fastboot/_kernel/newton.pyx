@@ -149,7 +149,7 @@ cdef class Newton(PickledAsArguments):
         # The slopes of the log-likelihood along the last step, at its start and at its end.
         cdef double slope_at_start = 0, slope_at_end
         # Bounds on how far this step and the one before move any row's linear predictor.
-        cdef double change, last_change = INFINITY
+        cdef double change, last_change = INFINITY, shrinkage
         cdef bint is_regular = False
         if not least_pivot > 0:  # no row is drawn, or a weight is not valid
             return STEPS_EXHAUSTED
@@ -178,7 +178,9 @@ cdef class Newton(PickledAsArguments):
             for j in range(p):
                 work.shift[j] += work.step[j]
                 change += fabs(work.step[j]) * self.largest_magnitudes[j]
-            if change < CONVERGED or change * change < CONVERGED * last_change < INFINITY:
+            # The next step shrinks as this one did, or by the square if the information is new.
+            shrinkage = min(change / last_change, 1) if last_change < INFINITY else 1
+            if change * shrinkage * (shrinkage if work.wants_information else 1) < CONVERGED:
                 return MAXIMUM_FOUND if is_regular else FLAT_SOMEWHERE
             if slope_at_start < FLAT_STEP * least_pivot * dot(work.step, work.step, p):
                 return FLAT_SOMEWHERE
