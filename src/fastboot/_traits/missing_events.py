@@ -225,14 +225,35 @@ def _lanes_to_search(data: Data) -> list[tuple[int, ...]]:
 
 def _cells(trials: Trials, draws: Sequence[Draw], lane: Lane, reads_all: bool) -> Iterator[_Cell]:
     """The cells of one lane, in the columns that the statistic reads."""
-    evaluator, in_other_groups = trials.evaluator, partial(trials.in_other_groups, lane)
+    evaluator = trials.evaluator
     data = evaluator.data.lane(lane) if lane else evaluator.data
     response = evaluator.response_variable
     columns = {place: column for place, column in data.columns().items() if len(column.shape) == 1}
     tied = [place for place, column in columns.items() if _has_ties(column)]
     if not any(response in (None, variable) for variable, _ in tied):
         return
-    read = list(columns) if reads_all else data.columns_read(list(columns))
+    cells_among = partial(_cells_among, trials, draws, lane, data, columns, tied)
+    if reads_all:
+        yield from cells_among(list(columns))
+    # It takes calls to learn which columns are read, and that matters only if there is some cell.
+    elif response is not None or len(tied) > _MOST_COLUMNS or any(cells_among(list(columns))):
+        yield from cells_among(data.columns_read(list(columns)))
+
+
+def _cells_among(
+    trials: Trials,
+    draws: Sequence[Draw],
+    lane: Lane,
+    data: Data,
+    columns: dict[Place, Values],
+    tied: list[Place],
+    read: list[Place],
+) -> Iterator[_Cell]:
+    """The cells of the lane's `data` that these columns make."""
+    response, in_other_groups = (
+        trials.evaluator.response_variable,
+        partial(trials.in_other_groups, lane),
+    )
     for sample, draw in enumerate(draws):
         places = [place for place in read if data.sample_of(place[0]) == sample]
         coded_columns = {place: _coded(columns[place]) for place in places if place in tied}
