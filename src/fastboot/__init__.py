@@ -32,7 +32,7 @@ from fastboot._schemes.residuals import Residual, Wild
 from fastboot._schemes.sieve import Sieve
 from fastboot._schemes.subsample import Subsample
 from fastboot._schemes.survey import Survey
-from fastboot._validation.estimators import LeastSquares, Logistic
+from fastboot._validation.estimators import Cox, LeastSquares, Logistic
 from fastboot._validation.metric import Metric
 
 _provide_old_names()
@@ -47,6 +47,7 @@ __all__ = [
     "Cluster",
     "ConfidenceInterval",
     "CoverageResult",
+    "Cox",
     "DistributionBand",
     "HypothesisTestResult",
     "JackknifeResult",

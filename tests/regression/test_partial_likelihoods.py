@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from lifelines import CoxPHFitter
+from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special
 from support import design_case, libraries, quietly, table
@@ -320,3 +321,53 @@ def test_counts_drawn_by_kind_of_row_give_the_exact_error_of_a_log_odds_ratio():
     x, y = np.repeat([0, 0, 1, 1], cells), np.repeat([0, 1, 0, 1], cells)
     fit = fb.regression(x, y, family="binomial", rng=0)["x0"]
     assert fit.standard_error == pytest.approx(np.sqrt(np.sum(1 / cells)), rel=0.03)
+
+
+# A Cox model in validation.
+
+
+def test_the_optimism_of_harrells_c_agrees_with_r():
+    truth = design_case("veteran_optimism", "models.json")
+    result = fb.prediction_error(
+        fb.Cox(),
+        "time ~ treated + karno + age",
+        table("veteran"),
+        event="event",
+        loss="concordance",
+        method="optimism",
+        n_resamples=2000,
+        rng=0,
+    )
+    assert result.apparent == pytest.approx(truth["apparent"])
+    assert result.error == pytest.approx(truth["corrected"], abs=4 * np.sqrt(2) * 0.0006)
+
+
+def test_each_fold_is_scored_by_the_fit_to_the_others():
+    data = trial(90).assign(fold=np.arange(90) % 3)
+    scores = []
+    for fold in range(3):
+        held_out = data[data.fold == fold]
+        risks = held_out[["arm", "age"]] @ efron(data[data.fold != fold])
+        scores.append(concordance_index(held_out.time, -risks, held_out.died))
+    models = {"both": fb.Cox(columns=["arm", "age"]), "arm": fb.Cox(columns=["arm"])}
+    options = {"event": "died", "method": "k-fold", "folds": "fold", "rng": 0}
+    assert fb.prediction_error(models["both"], data, "time", **options).error == pytest.approx(
+        np.mean(scores)
+    )
+    assert fb.compare_models(models, data, "time", **options).errors["k-fold"][0] == pytest.approx(
+        np.mean(scores)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (fb.Cox(), {}, "go together"),
+        (fb.LeastSquares(), {"event": "died"}, "go together"),
+        (fb.Cox(), {"event": "died", "loss": "squared"}, "only `loss`"),
+        (fb.LeastSquares(), {"loss": "concordance"}, "is for `fb.Cox"),
+    ],
+)
+def test_a_model_and_a_loss_that_do_not_match_are_refused(model, options, message):
+    with pytest.raises(ValueError, match=message):
+        fb.prediction_error(model, "time ~ arm", trial(), **options)

@@ -27,6 +27,7 @@ def compare_models(
     X: PredictorsLike,
     y: ResponseLike | None = None,
     *,
+    event: RowLabels | None = None,
     method: str | None = None,
     loss: LossLike | None = None,
     n_resamples: float = 200,
@@ -52,7 +53,7 @@ def compare_models(
         One loss or score, as in `prediction_error`. By a score, such as ``"roc_auc"`` or
         ``"neg_log_loss"``, the best model has the highest value, and no difference is positive.
     confidence_level : float, default 0.95
-    X, y, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+    X, y, event, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
         As in `prediction_error`.
 
     Returns
@@ -79,6 +80,7 @@ def compare_models(
         list(models.values()),
         X,
         y,
+        event=event,
         scheme=scheme,
         folds=folds,
         n_resamples=n_resamples,

@@ -28,6 +28,7 @@ def prediction_error(
     X: PredictorsLike,
     y: ResponseLike | None = None,
     *,
+    event: RowLabels | None = None,
     method: str | None = None,
     loss: LossLike | Sequence[LossLike] | Mapping[str, LossLike] | None = None,
     n_resamples: float = 200,
@@ -43,10 +44,10 @@ def prediction_error(
 
     Parameters
     ----------
-    model : LeastSquares, Logistic, formula, or a scikit-learn estimator or pipeline
+    model : LeastSquares, Logistic, Cox, formula, or a scikit-learn estimator or pipeline
         An estimator is cloned for each fit, and is left as it is. A formula is fitted by least
         squares to the data `X`.
-    X, y
+    X, y, event
         As in `regression`. An estimator receives `X` as it was given.
     method : {".632+", ".632", "out-of-bag", "optimism", "k-fold", "leave-one-out", "split-half"}
         The default, ``".632+"``, is steady, and holds up when the model overfits, where ``".632"``
@@ -55,7 +56,8 @@ def prediction_error(
     loss : name, scorer, Metric or callable, or a list or dict of them, optional
         ``"squared"``, ``"absolute"``, ``"0/1"``, ``"brier"``, ``"log"`` or ``"1-auc"``; or a score,
         ``"auc"`` or the calibration ``"slope"``, which overfitting lowers.
-        By default ``"0/1"`` for a classifier, and else ``"squared"``.
+        By default ``"0/1"`` for a classifier, and else ``"squared"``. A Cox model has the
+        score ``"concordance"``.
         A scikit-learn scorer, or its name, keeps the sign that ``cross_val_score`` shows: higher is
         better, and ``"neg_log_loss"`` is negative.
         A callable takes ``(y, predicted)``, and returns a loss for each row or one for them all.
@@ -89,6 +91,7 @@ def prediction_error(
         [model],
         X,
         y,
+        event=event,
         scheme=scheme,
         folds=folds,
         n_resamples=n_resamples,

@@ -87,10 +87,10 @@ def read_encoded(predictors: PandasObject, response: PandasObject, source: objec
 
 
 def with_only_predictors(data: Data, names: Sequence[Hashable]) -> Data:
-    """The same rows, with a variable for each of these predictors and one for the response."""
+    """The same rows, with a variable for each of these predictors and then the others as before."""
     (sample,), available = data.samples, columns_of_table(data.variables[0])
     chosen = [Variable(as_array(available[name])) for name in names if name in available]
-    return data.of([replace(sample, variables=(*chosen, sample.variables[1]))])
+    return data.of([replace(sample, variables=(*chosen, *sample.variables[1:]))])
 
 
 def with_events(data: Data, event: RowLabels) -> Data:

@@ -84,6 +84,29 @@ class Logistic(NativeModel):
     family = "binomial"
 
 
+class Cox(NativeModel):
+    """A Cox model of censored times, refitted in the kernel. It needs `event`.
+
+    Its loss is ``"concordance"``: Harrell's C of its linear predictor.
+
+    Parameters
+    ----------
+    columns
+        As in `LeastSquares`. The baseline hazard takes the place of an intercept.
+
+    Examples
+    --------
+    >>> import numpy as np, fastboot as fb
+    >>> x, noise = np.random.default_rng(0).gumbel(size=(2, 300))
+    >>> time = np.exp(-x - noise)
+    >>> result = fb.prediction_error(fb.Cox(), x, np.fmin(time, 1), event=time < 1, rng=1)
+    >>> round(result.error, 1)
+    0.7
+    """
+
+    family = "cox"
+
+
 ModelLike = NativeModel | Estimator | str  # text is a formula, to be fitted by least squares
 
 
@@ -94,13 +117,15 @@ def check_models(models: Sequence[object]) -> None:
         if isinstance(model, type) or not is_model:
             first_line = repr(model).partition("\n")[0]
             raise TypeError(
-                f"Pass `fb.LeastSquares()`, `fb.Logistic()` or a scikit-learn estimator, "
-                f"not {first_line:.80}."
+                f"Pass `fb.LeastSquares()`, `fb.Logistic()`, `fb.Cox()` or a scikit-learn "
+                f"estimator, not {first_line:.80}."
             )
 
 
 def default_loss(models: Sequence[object]) -> str:
     """The name of the loss that suits the models' kind."""
+    if isinstance(models[0], Cox):  # then they all are
+        return "concordance"
     are_classifiers = [classifies(model) for model in models]
     if any(are_classifiers) and not all(are_classifiers):
         raise ValueError("`models` mixes classifiers and regressions; name a `loss` for them all.")

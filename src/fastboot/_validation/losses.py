@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboot._fits.likelihoods import GeneralizedLinear
 from fastboot._fits.maximum import Maximum, NoMaximum
+from fastboot._kernel.survival import concordance_of_scores
 from fastboot._traits.losses import LossFunction, ResponseMethod
 from fastboot._typing import Array, Floats
 
@@ -18,6 +19,7 @@ Predictions = Literal[
     "classes",  # numbered in the same way
     "probabilities",  # of shape (rows, classes)
     "scores",  # any values that are higher for the second of two classes
+    "risks",  # higher for an earlier event; `y` has two columns, the times and the events
     # These two are for a user's loss of a classifier, and `y` is as given.
     "predict_proba",  # of shape (rows, classes)
     "decision_function",  # as that method of scikit-learn's returns them
@@ -101,6 +103,11 @@ def _negative_auc(y: Array, scores: Floats) -> float:
     return _one_minus_auc(y, scores) - 1
 
 
+def _negative_concordance(y: Array, risks: Floats) -> float:
+    time, event = y.T
+    return -float(concordance_of_scores(np.ones((1, 1), np.uint8), risks[None], time, event)[0])
+
+
 def _negative_calibration_slope(y: Array, probabilities: Floats) -> float:
     """Minus the slope of a logistic regression of the outcomes on the predicted log odds."""
     if probabilities.shape[1] != 2:
@@ -125,6 +132,7 @@ LOSSES = {
         Loss("log", _log_loss, "probabilities"),
         Loss("1-auc", _one_minus_auc, "scores", lambda y, predicted: 0.5),
         Loss("auc", _negative_auc, "scores", lambda y, predicted: -0.5, sign=-1),
+        Loss("concordance", _negative_concordance, "risks", lambda y, predicted: -0.5, sign=-1),
         Loss(
             "slope", _negative_calibration_slope, "probabilities", lambda y, predicted: 0.0, sign=-1
         ),

@@ -44,7 +44,7 @@ class NativeLearner(Learner):
         def refit(span: range) -> Iterator[tuple[Array, Array | None]]:
             for piece, counts_of_fits in counts_in_pieces(draw, span):
                 for counts, predictor in zip(counts_of_fits, linear_predictors(piece), strict=True):
-                    if self._is_defined(counts):
+                    if self._is_defined(counts) and not np.isnan(predictor[0]):
                         yield counts, self._from_linear_predictor(predictor)
                     else:
                         yield counts, None
@@ -128,6 +128,23 @@ class NativeClassifier(NativeLearner):
         against_outcome = np.where(self.is_second_class, -log_odds, log_odds)
         deviance = 2 * np.logaddexp(0, against_outcome).sum()
         return _information_criteria(deviance, len(self.fitter.coefficients), len(log_odds))
+
+
+class NativeCox(NativeLearner):
+    """A Cox model, whose linear predictor is the log of a row's relative hazard."""
+
+    def __init__(self, data: Data, model: Model) -> None:
+        super().__init__(data, "values")
+        self.fitter = fit_model(model, data)
+        self.y = np.column_stack([model.response(data), model.events(data)])
+        self.cost = (200 + 5.0 * len(self.fitter.coefficients)) * len(self.y) + 1e5
+
+    def _from_linear_predictor(self, linear_predictor: Floats) -> Array:
+        return linear_predictor
+
+    def _is_defined(self, counts: Array) -> bool:
+        """A fit needs an event."""
+        return bool(counts @ self.y[:, 1])
 
 
 def _information_criteria(deviance: float, k: int, n: int) -> Criteria:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastboot import _checks
-from fastboot._data.labels import label_codes
+from fastboot._data.labels import column_names, label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
 from fastboot._parallel.execution import Execution
@@ -18,6 +18,7 @@ from fastboot._regression.reading import (
     ResponseLike,
     read_encoded,
     read_model_data,
+    with_events,
     with_only_predictors,
 )
 from fastboot._regression.tables import PredictorsLike
@@ -27,6 +28,7 @@ from fastboot._schemes.scheme import Scheme, as_scheme
 from fastboot._typing import Key, RowLabels
 from fastboot._validation.estimates import BOOTSTRAP_METHODS
 from fastboot._validation.estimators import (
+    Cox,
     LeastSquares,
     ModelLike,
     NativeModel,
@@ -64,6 +66,7 @@ class Splits:
         X: PredictorsLike,
         y: ResponseLike | None,
         *,
+        event: RowLabels | None,
         scheme: Scheme | None,
         folds: int | RowLabels,
         n_resamples: float,
@@ -74,6 +77,9 @@ class Splits:
         """Check the user's arguments, and read the data."""
         scheme = as_scheme(scheme)
         label_columns = [*scheme.columns, folds] if isinstance(folds, str) else scheme.columns
+        label_columns = [*label_columns, *column_names(event)]
+        if any(isinstance(model, Cox) != (event is not None) for model in models):
+            raise ValueError("`fb.Cox()` and `event` go together: it says which times are events.")
         if any(isinstance(model, str) for model in models):
             data, response_name, models = _read_formulas(models, X, y, label_columns)
         elif y is None:
@@ -85,6 +91,8 @@ class Splits:
                 X = encoded.predictors
                 models = [_adapt_to_formula(model, encoded) for model in models]
         check_models(models)
+        if event is not None:
+            data = with_events(data, event)
         return cls(
             data=_apply_nan_policy(data, nan_policy, [columns_used(model, X) for model in models]),
             response_name=response_name,

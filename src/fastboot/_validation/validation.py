@@ -9,7 +9,7 @@ import numpy as np
 from fastboot import _checks
 from fastboot._data.arrays import is_missing, is_real
 from fastboot._parallel.task import Task, allocate
-from fastboot._regression.families import FAMILIES
+from fastboot._regression.families import COX, FAMILIES
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
 from fastboot._regression.predictors import Predictors
 from fastboot._typing import Floats
@@ -22,6 +22,7 @@ from fastboot._validation.estimates import (
     estimate_errors,
 )
 from fastboot._validation.estimators import (
+    Cox,
     ModelLike,
     NativeModel,
     classifies,
@@ -30,7 +31,7 @@ from fastboot._validation.estimators import (
 )
 from fastboot._validation.learners import Learner
 from fastboot._validation.losses import LOSSES, Loss, Predictions
-from fastboot._validation.native import NativeClassifier, NativeRegression
+from fastboot._validation.native import NativeClassifier, NativeCox, NativeRegression
 from fastboot._validation.reading import LossLike, Subject, read_loss
 from fastboot._validation.splits import Splits, TrainingSets
 from fastboot._warn import warn
@@ -136,7 +137,7 @@ class Validation:
         if self.n_undefined:
             warn(
                 f"{self.n_undefined:,} of {n_fits:,} fits for {method!r} are undefined (a single "
-                "class, or a loss that is NaN), and are left out."
+                "class, no convergence, or a loss that is NaN), and are left out."
             )
         n_unscored = np.count_nonzero(losses.row_counts.sum(axis=0) == 0)
         if n_unscored and n_fits >= _FITS_TO_HOLD_OUT_ALL:
@@ -162,8 +163,12 @@ def _loss_for(model: ModelLike, given: LossLike | None, splits: Splits) -> Loss:
     y = splits.data.variables[1].values
     if is_missing(y).any():
         raise ValueError(MODEL_HAS_MISSING)
+    if isinstance(model, Cox) and given not in (None, "concordance"):
+        raise ValueError("The only `loss` of a Cox model is 'concordance'.")
     subject = Subject(y, classifies(model), partial(_learner_for, model, "values", splits))
     loss = read_loss(default_loss(splits.models) if given is None else given, subject)
+    if loss.needs == "risks" and not isinstance(model, Cox):
+        raise ValueError("The loss 'concordance' is for `fb.Cox()`. For two classes, use 'auc'.")
     is_builtin_distance = loss.no_information_formula is not None and loss.needs == "values"
     if is_builtin_distance and not is_real(y):
         raise ValueError(f"The {loss.name} loss needs `y` to hold numbers.")
@@ -176,6 +181,13 @@ def _learner_for(model: ModelLike, needs: Predictions, splits: Splits) -> Learne
     table = data.variables[0]
     if not isinstance(model, NativeModel):
         return CalledLearner(data, needs, model, splits.key)
+    if isinstance(model, Cox):
+        predictors = Predictors.of(table, intercept=True, columns=model.columns)
+        if not predictors.terms:
+            raise ValueError("The model has no predictor beside the baseline hazard.")
+        return NativeCox(
+            data, Model(predictors, COX, ("event",), splits.scheme, splits.response_name)
+        )
     predictors, family = (
         Predictors.of(table, model.intercept, model.columns),
         FAMILIES[model.family],
