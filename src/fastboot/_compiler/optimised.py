@@ -1,0 +1,212 @@
+"""The step that minimises a traced function in each resample, for the twins of optimisers.
+
+The real library is run once, on the data, since only it can say which optimum it reaches from its
+start. Each resample's fit then starts from there.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastboot._compiler.fixed_arrays import FixedArray
+from fastboot._compiler.parametrised import Parametrised
+from fastboot._compiler.symbolic import Node, refuse
+from fastboot._compiler.tracing import current_trace
+from fastboot._fits.frames import N_PILOTS, NoMinimum, frame_near, pilot_weights
+from fastboot._fits.merged import MergedResponses, SumsByKind
+from fastboot._fits.objectives import AnyObjective, LeastSquares, Loss
+from fastboot._fits.optimiser import Frame, Limits, Objective, minimise
+from fastboot._keys import FIXED_KEY, generator
+from fastboot._statistics.expression import Expression, Reduced, Scalar, each_row_once
+from fastboot._statistics.keyed import Step
+from fastboot._typing import Array, Floats
+from fastboot._warn import silenced
+
+# A library may well stop elsewhere if a fit is slower than this, or its objective flatter.
+_LIMITS = Limits(most_iterations=25, least_pivot=1e-3)
+_NEAR_BOUND = 0.1  # standard errors; a library's steps shrink as they approach a bound
+_TYPICAL_EVALUATIONS = 4  # for each parameter
+_STEP_COST = 2.0  # rough nanoseconds for one step of the function in one row
+
+
+class Bounds(NamedTuple):
+    """The least and greatest value of each parameter."""
+
+    lower: Floats
+    upper: Floats
+
+
+class Residuals(NamedTuple):
+    """How a function's value for each row becomes an objective, as in `LeastSquares`."""
+
+    responses: Floats  # for every row of the sample, as are the weights
+    weights: Floats
+    loss: Loss | None = None
+    loss_scale: float = 1.0
+
+
+class Problem:
+    """A traced function, which is either the objective itself or has some `residuals`.
+
+    Its `arguments` are nodes: the counts of the rows that it needs, and the function's inputs.
+    """
+
+    def __init__(self, function: Parametrised, residuals: Residuals | None = None) -> None:
+        self.function, self.residuals = function, residuals
+        row_sets = list(function.summed)
+        self._weights_of = [SumsByKind(rows.kinds, np.ones(len(rows.kinds))) for rows in row_sets]
+        if residuals:
+            assert function.result_rows is not None
+            row_sets.append(function.result_rows)
+            self._merged = MergedResponses(row_sets[-1].kinds, *residuals[:2])
+        self._n_counts = len(row_sets)
+        counts = [current_trace().counts(rows.sample) for rows in row_sets]
+        self.arguments = [*counts, *function.inputs]
+
+    def function_arguments(self, values: Sequence[Array]) -> list[Array]:
+        """What the function takes after its parameters, from the values of the `arguments`."""
+        weights = [add(counts)[0].T for add, counts in zip(self._weights_of, values, strict=False)]
+        return [*weights, *map(np.atleast_1d, values[self._n_counts :])]
+
+    def objective(self, values: Sequence[Array]) -> Objective:
+        """The objective of some replicates, from the values of the `arguments`."""
+        inputs = self.function_arguments(values)
+        if self.residuals is None:
+            return AnyObjective(self.function, inputs)
+        responses, weights = self._merged(values[self._n_counts - 1])
+        loss, loss_scale = self.residuals.loss, self.residuals.loss_scale
+        return LeastSquares(self.function, responses, weights, inputs, loss, loss_scale)
+
+    def on_data(self) -> Callable[[Floats], Floats]:
+        """The function of one vector of parameters, as the library would get it on the data."""
+        arguments = self.function_arguments([observed(node) for node in self.arguments])
+        rows = self.function.result_rows
+
+        def function(parameters: Floats) -> Floats:
+            values = self.function(np.reshape(parameters, (-1, 1)), *arguments)[0]
+            if rows is None or self.residuals is None:
+                return values
+            responses, weights = (column[rows.rows] for column in self.residuals[:2])
+            return (values[rows.kinds[rows.rows]] - responses) * np.sqrt(weights)
+
+        return function
+
+    def frame(self, parameters: Floats) -> Frame:
+        """The frame at the minimum that is near these parameters, under the data's own weights."""
+        samples, rng = current_trace().data.samples, generator(FIXED_KEY)
+        weights = [np.ones(s.n_rows) if s.weights is None else s.weights for s in samples]
+        expressions = [Expression(node) for node in self.arguments]
+        on_data: Reduced = {}
+
+        def under(counts: Sequence[Array]) -> Objective:
+            return self.objective([_value_under(each, counts, on_data) for each in expressions])
+
+        def pilots() -> Objective:
+            pairs = zip(weights, samples, strict=True)
+            return under([pilot_weights(w, sample.has_frequencies, rng) for w, sample in pairs])
+
+        for expression in expressions:
+            expression.evaluate(on_data, each_row_once)
+        as_given = under([each[None] for each in weights])
+        return frame_near(parameters, as_given, [pilots() for _ in range(N_PILOTS)])
+
+
+def observed(node: Node) -> Array:
+    """The value of a node or a constant on the data, as one replicate."""
+    return Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
+
+
+def _value_under(expression: Expression, counts: Sequence[Array], on_data: Reduced) -> Array:
+    """A rough value under one set of weights: only sums follow them, which is enough for a frame."""
+    reduced = dict(on_data)
+    for key, reduction in expression.reductions.items():
+        if reduction.is_counts and not expression.lays_out_rows:
+            reduced[key] = counts[reduction.sample]
+        elif reduction.is_sum and not reduction.arguments:
+            reduced[key] = (counts[reduction.sample] * reduction.terms()).sum(axis=-1)
+    return expression.evaluate(reduced, None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Minimiser:
+    """The function of the step. It gives the parameters, or NaN for the real function to find."""
+
+    problem: Problem
+    frame: Frame
+    bounds: Bounds
+
+    def __call__(self, *values: Array) -> Floats:
+        problem, frame = self.problem, self.frame
+        parameters = frame.parameters(minimise(problem.objective(values), frame, _LIMITS))
+        is_regular = self.is_inside(parameters)
+        if problem.function.has_hazards:
+            arguments = problem.function_arguments(values)
+            is_regular &= ~problem.function.meets_hazard(parameters, *arguments)
+        return np.where(is_regular, parameters, np.nan)
+
+    def is_inside(self, parameters: Floats) -> Array:
+        margins = _NEAR_BOUND * np.linalg.norm(self.frame.axes, axis=1)
+        lower, upper = self.bounds.lower + margins, self.bounds.upper - margins
+        return np.all((parameters > lower[:, None]) & (parameters < upper[:, None]), axis=0)
+
+    def least_value(self, parameters: Floats, *values: Array) -> Floats:
+        return self.problem.objective(values).values(parameters)
+
+
+class _Fit(Step):
+    depends_on_start = True  # so the compiler's check tries it on more resamples
+
+
+class Minimum(NamedTuple):
+    """The symbol for each resample's best parameters, and the node for its objective there."""
+
+    parameters: FixedArray
+    value: Scalar
+
+
+def minimum(
+    problem: Problem, bounds: Bounds, run_library: Callable[[], Floats | None], settings: Hashable
+) -> Minimum:
+    """Fit each resample. `run_library` gives the library's fit to the data, or None if it fails.
+
+    The `settings` tell this fit from any other of the same function.
+    """
+    trace, p = current_trace(), len(bounds.lower)
+    trace.has_iterative_fit = True
+
+    def make_steps() -> tuple[Step, Step]:
+        minimiser = _fit_to_data(problem, bounds, run_library)
+        n_kinds = problem.function.n_kinds
+        parameters = _Fit("mix", 2 * n_kinds + p * p, minimiser, *problem.arguments)
+        n_evaluations = _TYPICAL_EVALUATIONS * (p + 1)
+        parameters.cost = _STEP_COST * n_evaluations * problem.function.n_steps * (n_kinds + p)
+        return parameters, Step(
+            "mix", n_kinds, minimiser.least_value, parameters, *problem.arguments
+        )
+
+    # Each route through the function's branches comes here again.
+    parameters, value = trace.cached(make_steps, minimum, problem.function.signature, settings)
+    symbol = FixedArray(parameters, (p,))
+    trace.add_hazard(np.isnan(symbol[0]._node), "a resample has no regular optimum")
+    return Minimum(symbol, value)
+
+
+def _fit_to_data(
+    problem: Problem, bounds: Bounds, run_library: Callable[[], Floats | None]
+) -> _Minimiser:
+    try:
+        with silenced():
+            parameters = run_library()
+    except (RuntimeError, ValueError):  # it ran out of steps, or met values that are not finite
+        parameters = None
+    if parameters is None:
+        refuse("makes a fit that does not converge on the data")
+    try:
+        minimiser = _Minimiser(problem, problem.frame(parameters), bounds)
+    except NoMinimum:
+        refuse("makes a fit that stops at no single, smooth optimum on the data")
+    if not minimiser.is_inside(minimiser.frame.centre[:, None]).all():
+        refuse("makes a fit that reaches one of its bounds on the data")
+    return minimiser

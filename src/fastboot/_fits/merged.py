@@ -1,0 +1,44 @@
+"""Rows with equal predictors, such as the wells at one dose, need only one value of a curve."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._typing import Array, Floats, Indices
+
+
+def distinct_rows(columns: Iterable[Array], n_rows: int) -> tuple[Indices, Indices]:
+    """The first row of each kind, where a kind agrees in all the columns, and each row's kind."""
+    first_rows, kinds = np.zeros(1, dtype=np.intp), np.zeros(n_rows, dtype=np.intp)
+    for column in columns:
+        values, codes = np.unique(column, return_inverse=True)
+        combined = kinds * len(values) + codes
+        _, first_rows, kinds = np.unique(combined, return_index=True, return_inverse=True)
+    return first_rows, kinds
+
+
+class SumsByKind:
+    """Adds up some columns under the counts, within each kind of row. A kind of -1 is left out."""
+
+    def __init__(self, kinds: Indices, *columns: Floats) -> None:
+        self.n_kinds = int(kinds.max()) + 1
+        self._keyed_rows = _core.keyed_rows(np.where(kinds < 0, self.n_kinds, kinds))
+        self._terms = np.column_stack(columns)[self._keyed_rows[:, 0]]
+
+    def __call__(self, counts: Array) -> Floats:
+        """Turn counts of shape (replicates, rows) into sums of (columns, replicates, kinds)."""
+        counts = np.ascontiguousarray(counts, np.uint8 if counts.dtype == np.uint8 else np.float64)
+        return _core.sums_by_key(counts, self._keyed_rows, self._terms, self.n_kinds)
+
+
+class MergedResponses:
+    """Each kind's mean response and total weight, which have the rows' own least-squares fit."""
+
+    def __init__(self, kinds: Indices, responses: Floats, weights: Floats) -> None:
+        self._sums = SumsByKind(kinds, weights * responses, weights)
+
+    def __call__(self, counts: Array) -> tuple[Floats, Floats]:
+        """Both have shape (replicates, kinds), for counts of shape (replicates, rows)."""
+        totals, weights = self._sums(counts)
+        return totals / np.where(weights == 0, 1.0, weights), weights
