@@ -56,11 +56,15 @@ class Problem:
     def __init__(self, function: Parametrised, residuals: Residuals | None = None) -> None:
         self.function, self.residuals = function, residuals
         row_sets = list(function.summed)
-        self._weights_of = [SumsByKind(rows.kinds, np.ones(len(rows.kinds))) for rows in row_sets]
+        self._weights_of = [
+            SumsByKind(rows.kinds, rows.n_kinds, np.ones(len(rows.kinds))) for rows in row_sets
+        ]
         if residuals:
-            assert function.result_rows is not None
-            row_sets.append(function.result_rows)
-            self._merged = MergedResponses(row_sets[-1].kinds, *residuals[:2])
+            rows = function.result_rows
+            assert rows is not None
+            row_sets.append(rows)
+            responses, weights = residuals.responses, residuals.weights
+            self._merged = MergedResponses(rows.kinds, rows.n_kinds, responses, weights)
         self._n_counts = len(row_sets)
         counts = [current_trace().counts(rows.sample) for rows in row_sets]
         self.arguments = [*counts, *function.inputs]

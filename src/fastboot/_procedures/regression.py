@@ -1,14 +1,17 @@
-"""Linear, logistic and Poisson regression, with bootstrap intervals and p-values."""
+"""Linear, logistic, Poisson and non-linear regression, with bootstrap intervals and p-values."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._data.labels import column_names, is_list_of_factors, numbers_by_row
 from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
+from fastboot._procedures.curve import curve_regression
 from fastboot._regression.binomial_table import resamples_trials, table_cells
 from fastboot._regression.families import FAMILIES, GAUSSIAN
 from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
@@ -36,6 +39,8 @@ def regression(
     frequencies: RowLabels | None = None,
     offset: RowLabels | None = None,
     absorb: RowLabels | None = None,
+    model: Callable[..., ArrayLike] | None = None,
+    start: ArrayLike | None = None,
     scheme: Scheme | None = None,
     method: str | None = None,
     n_resamples: float = 9999,
@@ -70,12 +75,18 @@ def regression(
         have it as ``offset(...)``.
     absorb : labels, column name, or a list of them, optional
         Factors whose fixed effects are fitted but not shown, in least squares.
+    model : callable, optional
+        A curve ``f(x, *parameters)`` to fit by least squares, as in ``scipy.optimize.curve_fit``.
+        Its signature names the parameters. It is quickest if it only uses NumPy's arithmetic.
+    start : sequence of float, optional
+        For a `model`, the parameters at which the fit starts.
     scheme : optional
         By default rows are resampled (pairs), which assumes only that they are independent. Any
         scheme for rows may be given, such as `Cluster`. `Residual` and `Wild` keep `X` fixed.
     method : str, optional
         As in `bootstrap`. The default for `Residual` is ``"studentized"``. That for `Wild` is
-        ``"inverted"``: the null values that its test does not reject.
+        ``"inverted"``: the null values that its test does not reject. For a `model`, both are
+        ``"studentized"``.
     frequencies, n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
         As in `bootstrap`.
 
@@ -94,6 +105,22 @@ def regression(
     level = _checks.confidence(confidence_level)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
     family = _checks.choice("family", family, FAMILIES)
+    if model is not None or start is not None:
+        for_linear_predictor = {
+            "data": data is not None,
+            "intercept": intercept is not True,
+            "family": family != GAUSSIAN.name,
+            "offset": offset is not None,
+            "absorb": absorb is not None,
+        }
+        if unsuitable := [name for name, is_given in for_linear_predictor.items() if is_given]:
+            raise ValueError(
+                f"`{unsuitable[0]}` does not apply to a curve: `model` is fitted to `X` and `y` by "
+                "least squares, with only the terms that it has itself."
+            )
+        return curve_regression(
+            X, y, model, start, weights, frequencies, nan_policy, options, level
+        )
     factors = _as_factors(absorb)
     if factors and not FITTERS[family].is_linear:
         advice = (
@@ -118,13 +145,15 @@ def regression(
             offsets.append(given.encoded.offset)
     in_use, extras = with_extras(complete, weights, offsets, factors)
     predictors = Predictors.of(in_use.variables[0], intercept or bool(factors))
-    model = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
-    if not model.names:
+    linear = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
+    if not linear.names:
         raise ValueError("The model has no predictor beside the absorbed effects.")
 
-    run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, model, options, frequencies)
-    about = _describe(model, [] if has_formula else label_columns)  # a formula lists its predictors
-    if resamples_trials(model, frequencies) and table_cells(model, in_use) is not None:
+    run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, linear, options, frequencies)
+    about = _describe(
+        linear, [] if has_formula else label_columns
+    )  # a formula lists its predictors
+    if resamples_trials(linear, frequencies) and table_cells(linear, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
 
@@ -135,7 +164,7 @@ def regression(
     offset_columns = column_names(offset)
     fitted = FittedModel.of(
         in_use,
-        model,
+        linear,
         options,
         scheme=run.conventions.scheme,
         frequencies=row_frequencies,

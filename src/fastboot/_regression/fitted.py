@@ -1,6 +1,6 @@
 """Bootstraps a regression: its coefficients at once, and whatever is asked of it later."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -179,7 +179,13 @@ class FittedModel:
         options = self.options._replace(methods=(method,))
         return _resample(self._estimates(new_rows, None, options, offsets), options)
 
-    def bootstrap_observations(self, new_rows: Floats, offsets: Floats, method: str | None) -> Run:
+    def bootstrap_observations(
+        self,
+        new_rows: Floats,
+        offsets: Floats,
+        method: str | None,
+        resample_means: Callable[[Coefficients, Options], Run] = _resample,
+    ) -> Run:
         """Bootstrap one new response at each of the `new_rows`, for a prediction interval."""
         if not FITTERS[self.family.name].is_linear or "weights" in self.model.extras:
             raise ValueError("`observation=True` needs least squares without `weights`.")
@@ -187,7 +193,7 @@ class FittedModel:
             raise ValueError("`observation=True` needs resamples, and not replicate weights.")
         options = self.options._replace(methods=("percentile",))
         estimates = self._estimates(new_rows, None, options, offsets)
-        run = _resample(estimates, options)
+        run = resample_means(estimates, options)
         means = run.replicates.rescaled(recentre=False)[0]
         if means.resamples_per_subset or means.probabilities is not None:
             raise ValueError(

@@ -175,9 +175,11 @@ class RegressionResult(BootstrapResult, kind="regression"):
             raise TypeError("A contrast is a dict of names and weights, as `{'a': 1, 'b': -1}` is.")
         fitted, matrix = self._fitted, self._contrast_matrix(contrasts)
         names = [_contrast_name(row, fitted.model.names) for row in matrix]
-        run = fitted.bootstrap_contrasts(matrix, names, self._requested_method)
-        result = self._result_of(run, ContrastResult)
+        result = self._result_of(self._bootstrap_contrasts(matrix, names), ContrastResult)
         return result[names[0]] if isinstance(weights, Mapping) else result
+
+    def _bootstrap_contrasts(self, matrix: Floats, names: Sequence[str]) -> Run:
+        return self._fitted.bootstrap_contrasts(matrix, names, self._requested_method)
 
     def joint_test(
         self, names: str | Contrast | Iterable[str | Contrast], value: ArrayLike = 0
