@@ -14,11 +14,10 @@ from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.parametrised import Parametrised
 from fastboot._compiler.symbolic import Node, refuse
 from fastboot._compiler.tracing import current_trace
-from fastboot._fits.frames import N_PILOTS, NoMinimum, frame_near, pilot_weights
+from fastboot._fits.frames import NoMinimum, count_pilots, frame_near, pilot_weights
 from fastboot._fits.merged import MergedResponses, SumsByKind
 from fastboot._fits.objectives import AnyObjective, LeastSquares, Loss
 from fastboot._fits.optimiser import Frame, Limits, Objective, minimise
-from fastboot._keys import FIXED_KEY, generator
 from fastboot._statistics.expression import Expression, Reduced, Scalar, each_row_once
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats
@@ -29,6 +28,8 @@ _LIMITS = Limits(most_iterations=25, least_pivot=1e-3)
 _NEAR_BOUND = 0.1  # standard errors; a library's steps shrink as they approach a bound
 _TYPICAL_EVALUATIONS = 4  # for each parameter
 _STEP_COST = 2.0  # rough nanoseconds for one step of the function in one row
+_MANY_KINDS = 4096
+_AT_BOUND = "makes a fit that reaches one of its bounds on the data"
 
 
 class Bounds(NamedTuple):
@@ -36,6 +37,10 @@ class Bounds(NamedTuple):
 
     lower: Floats
     upper: Floats
+
+    @classmethod
+    def none(cls, n_parameters: int) -> "Bounds":
+        return cls(np.full(n_parameters, -np.inf), np.full(n_parameters, np.inf))
 
 
 class Residuals(NamedTuple):
@@ -99,22 +104,18 @@ class Problem:
 
     def frame(self, parameters: Floats) -> Frame:
         """The frame at the minimum that is near these parameters, under the data's own weights."""
-        samples, rng = current_trace().data.samples, generator(FIXED_KEY)
-        weights = [np.ones(s.n_rows) if s.weights is None else s.weights for s in samples]
-        expressions = [Expression(node) for node in self.arguments]
-        on_data: Reduced = {}
-
-        def under(counts: Sequence[Array]) -> Objective:
-            return self.objective([_value_under(each, counts, on_data) for each in expressions])
-
-        def pilots() -> Objective:
-            pairs = zip(weights, samples, strict=True)
-            return under([pilot_weights(w, sample.has_frequencies, rng) for w, sample in pairs])
-
-        for expression in expressions:
-            expression.evaluate(on_data, each_row_once)
-        as_given = under([each[None] for each in weights])
-        return frame_near(parameters, as_given, [pilots() for _ in range(N_PILOTS)])
+        data = current_trace().data
+        as_given, pilots = [], []
+        for number, sample in enumerate(data.samples):
+            weights = np.ones(sample.n_rows) if sample.weights is None else sample.weights
+            as_given.append(weights[None])
+            n_pilots = count_pilots(max(data.sizes))
+            pilots.append(pilot_weights(weights, sample.has_frequencies, n_pilots, number))
+        on_data, on_pilots = (
+            self.objective([_value_under(node, counts) for node in self.arguments])
+            for counts in (as_given, pilots)
+        )
+        return frame_near(parameters, on_data, on_pilots)
 
 
 def observed(node: Node) -> Array:
@@ -122,9 +123,10 @@ def observed(node: Node) -> Array:
     return Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
 
 
-def _value_under(expression: Expression, counts: Sequence[Array], on_data: Reduced) -> Array:
-    """A rough value under one set of weights: only sums follow them, which is enough for a frame."""
-    reduced = dict(on_data)
+def _value_under(node: Scalar, counts: Sequence[Floats]) -> Array:
+    """A node's rough value under each sample's counts: only sums follow them, as a frame needs."""
+    expression, reduced = Expression(node), Reduced()
+    expression.evaluate(reduced, each_row_once)
     for key, reduction in expression.reductions.items():
         if reduction.is_counts and not expression.lays_out_rows:
             reduced[key] = counts[reduction.sample]
@@ -183,7 +185,9 @@ def minimum(
     def make_steps() -> tuple[Step, Step]:
         minimiser = _fit_to_data(problem, bounds, run_library)
         n_kinds = problem.function.n_kinds
-        parameters = _Fit("mix", 2 * n_kinds + p * p, minimiser, *problem.arguments)
+        # Short rows need long ranges, to hide the overhead of an iteration. Long ones need memory.
+        size = n_kinds * (2 if n_kinds < _MANY_KINDS else 32) + p * p
+        parameters = _Fit("mix", size, minimiser, *problem.arguments)
         n_evaluations = _TYPICAL_EVALUATIONS * (p + 1)
         parameters.cost = _STEP_COST * n_evaluations * problem.function.n_steps * (n_kinds + p)
         return parameters, Step(
@@ -210,7 +214,9 @@ def _fit_to_data(
     try:
         minimiser = _Minimiser(problem, problem.frame(parameters), bounds)
     except NoMinimum:
+        if np.isclose(parameters, bounds).any():
+            refuse(_AT_BOUND)
         refuse("makes a fit that stops at no single, smooth optimum on the data")
     if not minimiser.is_inside(minimiser.frame.centre[:, None]).all():
-        refuse("makes a fit that reaches one of its bounds on the data")
+        refuse(_AT_BOUND)
     return minimiser

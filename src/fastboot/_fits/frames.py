@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastboot._fits.optimiser import CENTRAL_STEP, Frame, Limits, Objective, minimise
+from fastboot._keys import FIXED_KEY, generator
+from fastboot._parallel.task import RANGE_CELLS
 from fastboot._typing import Floats
 
-N_PILOTS = 16  # the resamples whose spread gives a frame its scale
+_FEWEST_PILOTS, _MOST_PILOTS = 4, 16
 _FIRST_MOVE = 1e-4  # of a parameter, as a proportion of its value
 _WANTED_BEND = 1e-6  # a proportion of the objective: far above rounding error, and yet local
 _MOST_MOVES, _MOST_PASSES = 40, 6
@@ -29,11 +31,11 @@ class NoMinimum(Exception):
 
 @np.errstate(all="ignore")
 def frame_near(
-    parameters: Floats, on_data: Objective, on_pilots: Sequence[Objective], least_unit: float = 0.0
+    parameters: Floats, on_data: Objective, on_pilots: Objective, least_unit: float = 0.0
 ) -> Frame:
     """The frame at the minimum of the objective `on_data`, or else raise `NoMinimum`.
 
-    `on_pilots` has the objective on each of a few resamples. `least_unit` keeps the frame above
+    `on_pilots` is the objective on a few resamples. `least_unit` keeps the frame above
     rounding error if the fit is exact.
     """
     frame = _rough_frame(parameters, on_data, least_unit)
@@ -63,9 +65,7 @@ def _rough_frame(parameters: Floats, objective: Objective, least_unit: float) ->
     raise NoMinimum(np.flatnonzero(~is_settled).tolist())
 
 
-def _settled(
-    frame: Frame, on_data: Objective, on_pilots: Sequence[Objective], least_unit: float
-) -> Frame:
+def _settled(frame: Frame, on_data: Objective, on_pilots: Objective, least_unit: float) -> Frame:
     """Turn and stretch the axes, until the differences along them show a curvature of about 1."""
     for _ in range(_MOST_PASSES):
         _, gradient, curvatures = on_data.at_centre(frame)
@@ -73,7 +73,7 @@ def _settled(
         curvature = curvatures[..., 0]
         whitening = _whitening(curvature, frame)
         # A resample's first step from the centre shows how far the standard errors reach.
-        changes = np.hstack([pilot.at_centre(frame).gradient - gradient for pilot in on_pilots])
+        changes = on_pilots.at_centre(frame).gradient - gradient
         unit = max(frame.unit * np.mean((whitening.T @ changes) ** 2), least_unit)
         if not 0 < unit < np.inf:
             raise NoMinimum
@@ -100,8 +100,14 @@ def _whitening(curvature: Floats, frame: Frame) -> Floats:
     return directions / np.sqrt(eigenvalues)
 
 
-def pilot_weights(weights: Floats, are_frequencies: bool, rng: np.random.Generator) -> Floats:
-    """The weights of the rows in a pilot resample, with shape (1, rows)."""
+def pilot_weights(weights: Floats, are_frequencies: bool, n_pilots: int, sample: int = 0) -> Floats:
+    """The weights of a sample's rows in a few fixed resamples, with shape (pilots, rows)."""
+    rng, shape = generator(FIXED_KEY, sample), (n_pilots, len(weights))
     if are_frequencies:
-        return rng.poisson(weights)[None].astype(np.float64)
-    return weights * rng.poisson(1.0, (1, len(weights)))
+        return rng.poisson(weights, shape).astype(np.float64)
+    return weights * rng.poisson(1.0, shape)
+
+
+def count_pilots(n_rows: int) -> int:
+    """How many resamples give a frame its scale. A rough one will do, so memory comes first."""
+    return min(max(RANGE_CELLS // n_rows, _FEWEST_PILOTS), _MOST_PILOTS)

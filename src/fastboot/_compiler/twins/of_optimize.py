@@ -213,7 +213,7 @@ def minimize(
     if not isinstance(method, str | None):
         refuse("passes a function as the `method`, which is not compiled")
     name = method and method.lower()
-    limits = _bounds(_NO_BOUNDS, len(start))
+    limits = Bounds.none(len(start))
     if bounds is not None:
         if name not in _METHODS_WITH_BOUNDS:
             refuse(f"passes `bounds` to the method {method!r}, which ignores them")

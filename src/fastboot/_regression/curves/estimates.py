@@ -64,7 +64,10 @@ class CurveEstimates(Evaluator):
         refits: CurveRefits | None = None,
     ) -> None:
         self.tangent, self.outputs, self.fits, self.refits = tangent, outputs, fits, refits
-        self.data, self.reason, self.options = tangent.data, fits.reason, options
+        self.reason, self.options = fits.reason, options
+        # The derivatives are left out, since their rounding error would decide what counts as a tie.
+        (sample,) = tangent.data.samples
+        self.data = tangent.data.of([replace(sample, variables=sample.variables[1:2])])
         if options.n_resamples is None:
             raise ValueError("A `model` needs a finite `n_resamples`.")
         self._n_replicates = options.n_resamples

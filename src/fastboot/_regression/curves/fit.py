@@ -8,10 +8,9 @@ import scipy
 
 from fastboot._callables.curve import Curve
 from fastboot._data.samples import Data, Variable
-from fastboot._fits.frames import N_PILOTS, NoMinimum, frame_near, pilot_weights
+from fastboot._fits.frames import NoMinimum, count_pilots, frame_near, pilot_weights
 from fastboot._fits.objectives import LeastSquares, central_differences
 from fastboot._fits.optimiser import CENTRAL_STEP, Frame
-from fastboot._keys import FIXED_KEY, generator
 from fastboot._regression.model import Model, count_observations
 from fastboot._regression.predictors import Predictors, Term
 from fastboot._typing import Floats
@@ -46,18 +45,13 @@ def fit_curve(curve: Curve, start: Floats, model: Model, data: Data) -> Frame:
             start,
             maxfev=_MOST_EVALUATIONS * (len(start) + 1),
         )
-        rng = generator(FIXED_KEY)
         on_data = LeastSquares(curve, y[None], weights[None])
-        pilots = (
-            replace(
-                on_data, weights=row_weights * pilot_weights(counts, sample.has_frequencies, rng)
-            )
-            for _ in range(N_PILOTS)
-        )
+        pilots = pilot_weights(counts, sample.has_frequencies, count_pilots(len(y)))
+        on_pilots = replace(on_data, weights=row_weights * pilots)
         least_unit = _LEAST_RELATIVE_ERROR**2 * np.sum(weights * y**2)
         try:
             if status in _CONVERGED:
-                return frame_near(parameters, on_data, list(pilots), least_unit)
+                return frame_near(parameters, on_data, on_pilots, least_unit)
         except NoMinimum as failure:
             if failure.undetermined:
                 flat = ", ".join(names[j] for j in failure.undetermined)
