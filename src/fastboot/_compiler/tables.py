@@ -11,6 +11,7 @@ from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.pairs import Pairs, adds_first_axis, look_up_columns
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape, Rows
 from fastboot._compiler.symbolic import (
@@ -26,13 +27,14 @@ from fastboot._compiler.symbolic import (
 )
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
-from fastboot._statistics.expression import signature
 
 # For each library, the twins of its frames' methods; filled in below and by the allow-list.
 FRAME_METHODS: dict[str, dict[str, Function]] = {"numpy": {}, "pandas": {}, "polars": {}}
 # The twins among `METHODS["numpy"]` that can take a matrix.
-_MATRIX_METHODS = ("mean", "sum", "var", "std", "min", "max", "dot", "argmax", "ravel", "reshape")
+_MATRIX_METHODS = {"mean", "sum", "var", "std", "min", "max", "dot", "argmax", "argmin"}
+_MATRIX_METHODS |= {"ravel", "reshape"}
 _ALL_ROWS = slice(None)
+_COLUMN_TYPES = (Rows, str, *NUMBER_TYPES)  # what can be a new column of a real frame
 
 
 def drawn_like(values: Container, like: Drawn) -> Drawn:
@@ -90,6 +92,8 @@ class Table(Drawn):
                 refuse(f"multiplies the table by statistics of shape {right._shape}")
             return functools.reduce(operator.add, map(operator.mul, left._columns(), right))
 
+        if not is_matmul and any(isinstance(operand, Rows) for operand in operands):
+            return Pairs._operate(function, operands)  # as in `x[:, None] < x`
         tables = [operand for operand in operands if isinstance(operand, Table)]
         libraries = {table._library for table in tables}
         has_statistics = any(
@@ -110,10 +114,10 @@ class Table(Drawn):
 
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         """Return a frame with these columns added, or in place of those with the same names."""
-        if not all(isinstance(column, Rows) for column in columns.values()):
+        if not all(isinstance(column, _COLUMN_TYPES) for column in columns.values()):
             return LazyTable(self, lambda name: columns[name] if name in columns else self[name])
-        require_same_rows([self, *columns.values()])
-        real_columns = {name: column._values for name, column in columns.items()}
+        require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
+        real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
         if self._library == "polars":
             return drawn_like(self._values.with_columns(**real_columns), self)
         return drawn_like(self._values.assign(**real_columns), self)
@@ -121,11 +125,15 @@ class Table(Drawn):
     def __setitem__(self, name: str, values: Traced) -> None:
         if self._library != "pandas" or not isinstance(name, str):
             refuse("changes the table in place")
-        if not isinstance(values, Rows):
+        if not isinstance(values, _COLUMN_TYPES):
             refuse(f"sets the column {name!r} in place to {describe(values)}")
         self._values = self._with_columns({name: values})._values
 
     def _filter_rows(self, mask: Traced) -> Traced:
+        if hasattr(mask, "_pick_rows"):  # as np.argsort gives
+            if not mask._picks_several_rows:
+                refuse("picks from the table by position")
+            return LazyTable(self, lambda key: mask._pick_rows(self._column_at(key)))
         if isinstance(mask, DerivedRows | VaryingArray):  # the mask depends on the resample
             return LazyTable(self, lambda key: self._column_at(key)[mask])
         return super()._filter_rows(mask)
@@ -134,8 +142,7 @@ class Table(Drawn):
         """Return a frame with its rows sorted by the column of this name."""
         if not isinstance(by, str):
             refuse(f"sorts by {describe(by)}, where only the name of one column is compiled")
-        keys = self._column_named(by)
-        return LazyTable(self, lambda name: self._column_named(name)._as_varying(keys, ascending))
+        return SortedTable(self._copy(), self._column_named(by), ascending)
 
     def __getitem__(self, key: Traced) -> Traced:
         names = key if isinstance(key, list) else [key]
@@ -159,6 +166,15 @@ class Table(Drawn):
             return self._apply_row_wise(
                 lambda values: values[np.arange(len(values)), columns[0]._values], *columns
             )
+        if self._library == "numpy":
+            if adds_first_axis(key):
+                return Pairs._along_second_axis(self)
+            if _selects_all(rows) and rows is not Ellipsis and adds_first_axis(tuple(columns)):
+                return Pairs._along_first_axis(self)
+            if _selects_all(rows) and len(columns) == 1 and isinstance(columns[0], Rows):
+                return look_up_columns(self, columns[0])
+        if indexer == "loc" and hasattr(rows, "_pick_rows"):
+            refuse("looks up positions in the index of a resample")
         table = self if _selects_all(rows) else self._filter_rows(rows)
         if not columns:
             return table
@@ -175,12 +191,7 @@ class Table(Drawn):
 
     def _is_own_row_numbers(self, rows: Traced) -> bool:
         """Return whether this is a matrix, and `rows` is `np.arange(len(matrix))`."""
-        stop = getattr(rows, "_arange_stop", None)
-        return (
-            self._library == "numpy"
-            and isinstance(stop, Number)
-            and signature(stop._node) == signature(self._count()._node)
-        )
+        return self._library == "numpy" and self._has_count(getattr(rows, "_arange_stop", None))
 
     def _attribute(self, name: str) -> Traced:
         library = self._library
@@ -194,14 +205,13 @@ class Table(Drawn):
             return functools.partial(FRAME_METHODS[library][name], self)
         if library == "numpy":
             if name == "T":
-                return Transposed(self._columns())
+                return Transposed(self)
             if name in _MATRIX_METHODS:
                 return functools.partial(METHODS["numpy"][name], self)
         elif name == "columns":
             return list(self._values.columns)
         elif name == "to_numpy":
-            matrix = self._as_matrix()
-            return lambda: matrix
+            return self._as_matrix
         if library == "pandas":
             if name == "values":
                 return self._as_matrix()
@@ -213,8 +223,10 @@ class Table(Drawn):
                 return self[name]
         return super()._attribute(name)
 
-    def _as_matrix(self) -> "Table":
-        return self._apply_row_wise(lambda frame: frame.to_numpy(), "to_numpy")
+    def _as_matrix(self, dtype: Traced = None) -> "Table":
+        """The twin of a frame's `to_numpy`. Only that of pandas takes a `dtype`."""
+        options = {} if dtype is None else {"dtype": real_value(dtype)}
+        return self._apply_row_wise(lambda frame: frame.to_numpy(**options), "to_numpy", dtype)
 
 
 def _is_row_wise_operation(
@@ -303,8 +315,10 @@ class LazyTable(Symbol):
 
     def _attribute(self, name: str) -> Traced:
         if self._library == "numpy":
+            if name == "shape":
+                return DrawnShape(self._count(), (self._table._values.shape[1],))
             if name == "T":
-                return Transposed(self._columns())
+                return Transposed(self)
             if name in ("mean", "sum", "var", "std"):
                 return functools.partial(METHODS["numpy"][name], self)
         elif name == "head":
@@ -315,6 +329,30 @@ class LazyTable(Symbol):
             if not hasattr(type(self._table._values), name):
                 return self._column_at(name)
         return super()._attribute(name)
+
+
+class SortedTable(LazyTable):
+    """A frame whose rows are sorted by `keys`. Its first rows are known even if some keys tie."""
+
+    def __init__(self, table: Table, keys: Rows, ascending: bool) -> None:
+        super().__init__(table, lambda name: table._column_named(name)._as_varying(keys, ascending))
+        self._keys = keys
+        self._ascending = ascending
+
+    def _head(self, n: Traced = 5) -> LazyTable:
+        def column_at(name: Traced) -> Traced:
+            rows = self._table._column_named(name)
+            return rows._pick_sorted(self._keys, self._ascending, slice(n))
+
+        return LazyTable(self._table, column_at)
+
+
+def table_of_columns(columns: Sequence[Traced], like: Drawn) -> LazyTable:
+    """Return the matrix with these columns, which depend on a resample of the rows of `like`."""
+    shape_only = np.broadcast_to(0.0, (like._n_rows, len(columns)))
+    return LazyTable(
+        Table(shape_only, like._sample, like._where, like._n_rows), columns.__getitem__
+    )
 
 
 def _operand_for_column(operand: Traced, j: int, n_columns: int) -> Traced:
@@ -336,13 +374,16 @@ class Transposed(Symbol):
     _description = "the transposed table"
     _priority = 7
 
-    def __init__(self, columns: list[Traced]) -> None:
-        self._columns = columns
+    def __init__(self, matrix: Table | LazyTable) -> None:
+        self._matrix = matrix
+        self._columns = matrix._columns()
 
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> Traced:
         left, right = operands[0], operands[-1]
-        if as_ufunc(function) is not np.matmul or not isinstance(left, cls):
+        if as_ufunc(function) is not np.matmul:  # as in `column - column.T`
+            return Pairs._operate(function, operands)
+        if not isinstance(left, cls):
             return super()._operate(function, operands)
         if not isinstance(right, Table | LazyTable):
             return as_fixed([column @ right for column in left._columns])
@@ -354,7 +395,14 @@ class Transposed(Symbol):
     def _attribute(self, name: str) -> Traced:
         if name == "dot":
             return functools.partial(operator.matmul, self)
+        if name == "T":
+            return self._matrix
         return super()._attribute(name)
+
+    def _as_pairs(self) -> Pairs:
+        if len(self._columns) != 1 or not isinstance(self._columns[0], Rows):
+            refuse(f"computes with {self._description}")
+        return Pairs._along_second_axis(self._columns[0])
 
     def __getitem__(self, index: Traced) -> Traced:
         if type(index) is not int:
@@ -373,6 +421,14 @@ class Transposed(Symbol):
 
 def _astype(table: Table, dtype: Traced) -> Table:
     return table._apply_row_wise(lambda matrix: matrix.astype(real_value(dtype)), "astype", dtype)
+
+
+def _astype_frame(table: Table, dtype: Traced) -> Table:
+    """The twin of `DataFrame.astype`, for numeric types. Categories would follow the resample."""
+    dtypes = dtype.values() if isinstance(dtype, dict) else [dtype]
+    if not all(np.dtype(real_value(each)).kind in "biuf" for each in dtypes):
+        refuse("casts a frame to something other than numbers")
+    return _astype(table, dtype)
 
 
 def _assign(table: Table, **columns: Traced) -> Traced:
@@ -406,10 +462,12 @@ def _dropna(table: Table, *, subset: Traced = None) -> Table:
 FRAME_METHODS["numpy"] |= {"astype": _astype, "copy": Table._copy}
 FRAME_METHODS["pandas"] |= {
     "assign": _assign,
+    "astype": _astype_frame,
     "copy": Table._copy,
     "drop": _drop,
     "dropna": _dropna,
     "nlargest": lambda table, n, columns: table._sorted_by(columns, ascending=False).head(n),
+    "nsmallest": lambda table, n, columns: table._sorted_by(columns, ascending=True).head(n),
     "sort_values": lambda table, by, *, ascending=True: table._sorted_by(by, ascending),
 }
 FRAME_METHODS["polars"] |= {

@@ -24,6 +24,20 @@ from fastboot._typing import Floats, RowLabels
 from fastboot._warn import silenced
 
 
+def refuse_for_curve(intercept: bool, family: str, **others: object) -> None:
+    """Refuse the options of a linear predictor. The `others` are None unless they were given."""
+    given = [name for name, value in others.items() if value is not None]
+    if family != GAUSSIAN.name:
+        given.append("family")
+    if not intercept:
+        given.append("intercept")
+    if given:
+        raise ValueError(
+            f"`{given[0]}` does not apply to a curve: `model` is fitted to `X` and `y` by least "
+            "squares, with only the terms that it has itself."
+        )
+
+
 def curve_regression(
     X: PredictorsLike,
     y: ResponseLike | None,
