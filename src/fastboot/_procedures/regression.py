@@ -1,14 +1,17 @@
 """Linear, logistic and Poisson regression, with bootstrap intervals and p-values."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._data.labels import column_names, is_list_of_factors, numbers_by_row
 from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
+from fastboot._procedures.curve import curve_regression, refuse_for_curve
 from fastboot._regression.binomial_table import resamples_trials, table_cells
 from fastboot._regression.families import BINOMIAL, COX, FAMILIES, GAUSSIAN
 from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
@@ -43,6 +46,8 @@ def regression(
     frequencies: RowLabels | None = None,
     offset: RowLabels | None = None,
     absorb: RowLabels | None = None,
+    model: Callable[..., ArrayLike] | None = None,
+    start: ArrayLike | None = None,
     scheme: Scheme | None = None,
     method: str | None = None,
     n_resamples: float = 9999,
@@ -82,12 +87,18 @@ def regression(
         Factors whose fixed effects are fitted but not shown. In a Cox model they are strata. A
         logistic fit takes one factor, and is conditional on it; by default its groups are then
         resampled whole. Outside least squares, groups that carry no information are dropped.
+    model : callable, optional
+        A curve ``f(x, *parameters)`` to fit by least squares, as in ``scipy.optimize.curve_fit``.
+        Its signature names the parameters. It is quickest if it only uses NumPy's arithmetic.
+    start : sequence of float, optional
+        For a `model`, the parameters at which the fit starts.
     scheme : optional
         By default rows are resampled (pairs), which assumes only that they are independent. Any
         scheme for rows may be given, such as `Cluster`. `Residual` and `Wild` keep `X` fixed.
     method : str, optional
         As in `bootstrap`. The default for `Residual` is ``"studentized"``. That for `Wild` is
-        ``"inverted"``: the null values that its test does not reject.
+        ``"inverted"``: the null values that its test does not reject. For a `model`, both are
+        ``"studentized"``.
     frequencies, n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
         As in `bootstrap`.
 
@@ -106,6 +117,11 @@ def regression(
     level = _checks.confidence(confidence_level)
     options = Options.of(scheme, method, n_resamples, rng, random_state, workers, progress)
     family = _checks.choice("family", family, FAMILIES)
+    if model is not None or start is not None:
+        refuse_for_curve(intercept, family, data=data, event=event, offset=offset, absorb=absorb)
+        return curve_regression(
+            X, y, model, start, weights, frequencies, nan_policy, options, level
+        )
     factors = _as_factors(absorb)
     if (family == COX.name) != (event is not None):
         raise ValueError("`family='cox'` and `event` go together: it says which times are events.")
@@ -139,16 +155,18 @@ def regression(
     in_use, extras = with_extras(complete, weights, offsets, factors)
     extras = extras if event is None else ("event", *extras)
     predictors = Predictors.of(in_use.variables[0], intercept or has_baseline)
-    model = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
-    if not model.names:
+    linear = Model(predictors, FAMILIES[family], extras, options.scheme, given.response_name)
+    if not linear.names:
         baseline = "the absorbed effects" if factors else "the baseline hazard"
         raise ValueError(f"The model has no predictor beside {baseline}.")
     n_complete = in_use.sizes[0]
-    in_use, n_groups_dropped = without_uninformative_groups(model, in_use)
+    in_use, n_groups_dropped = without_uninformative_groups(linear, in_use)
 
-    run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, model, options, frequencies)
-    about = _describe(model, [] if has_formula else label_columns)  # a formula lists its predictors
-    if resamples_trials(model, frequencies) and table_cells(model, in_use) is not None:
+    run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, linear, options, frequencies)
+    about = _describe(
+        linear, [] if has_formula else label_columns
+    )  # a formula lists its predictors
+    if resamples_trials(linear, frequencies) and table_cells(linear, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
     if n_groups_dropped:
         about += (
@@ -164,7 +182,7 @@ def regression(
     offset_columns = column_names(offset)
     fitted = FittedModel.of(
         in_use,
-        model,
+        linear,
         options,
         scheme=run.conventions.scheme,
         frequencies=row_frequencies,
