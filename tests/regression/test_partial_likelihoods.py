@@ -132,6 +132,14 @@ def test_a_stratum_that_is_drawn_twice_is_two_strata():
     assert_allclose(fit.bootstrap_distribution.T, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("n", "n_strata", "is_whole"), [(240, 12, True), (241, 12, False), (110, 11, False)]
+)
+def test_many_small_strata_are_resampled_whole(n, n_strata, is_whole):
+    fit = cox(trial(n).assign(stratum=np.arange(n) % n_strata), absorb="stratum")
+    assert ("Cluster" in str(fit)) == is_whole
+
+
 def test_a_resample_in_which_one_arm_has_no_event_is_infinite():
     data = trial(40, decimals=3)
     data["died"] = ((data.arm == 0) | (data.time == data.time[data.arm == 1].min())).astype(int)
@@ -284,7 +292,10 @@ def test_absorbed_poisson_effects_equal_dummies(factors, seed):
         return sm.GLM(rows.y, design.assign(constant=1), **options).fit(tol=1e-12)
 
     kept = data[data.firm != 3]
-    expected = [with_dummies(rows).params["x"] for rows in [kept, *resamples(kept)]]
+    expected = [
+        with_dummies(rows).params["x"]
+        for rows in [kept, *resamples(kept, scheme=fb.Cluster(kept.firm))]
+    ]
     assert_allclose(np.append(fit.statistic, fit.bootstrap_distribution), expected, atol=1e-7)
     assert fit.classical_standard_error == pytest.approx(with_dummies(kept).bse["x"], rel=1e-5)
 

@@ -12,6 +12,10 @@ from fastboot._driver.labels import as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
 from fastboot._procedures.curve import curve_regression, refuse_for_curve
+from fastboot._regression.absorbed_groups import (
+    factor_to_resample_whole,
+    without_uninformative_groups,
+)
 from fastboot._regression.binomial_table import resamples_trials, table_cells
 from fastboot._regression.families import BINOMIAL, COX, FAMILIES, GAUSSIAN
 from fastboot._regression.fitted import FittedModel, bootstrap_coefficients
@@ -25,7 +29,6 @@ from fastboot._regression.reading import (
     with_extras,
 )
 from fastboot._regression.tables import PredictorsLike
-from fastboot._regression.uninformative import without_uninformative_groups
 from fastboot._results.regression import RegressionResult
 from fastboot._schemes.groups import Cluster
 from fastboot._schemes.scheme import Scheme
@@ -85,8 +88,8 @@ def regression(
         have it as ``offset(...)``.
     absorb : labels, column name, or a list of them, optional
         Factors whose fixed effects are fitted but not shown. In a Cox model they are strata. A
-        logistic fit takes one factor, and is conditional on it; by default its groups are then
-        resampled whole. Outside least squares, groups that carry no information are dropped.
+        logistic fit takes one factor, and is conditional on it. Outside least squares, groups that
+        carry no information are dropped, and small groups are by default resampled whole.
     model : callable, optional
         A curve ``f(x, *parameters)`` to fit by least squares, as in ``scipy.optimize.curve_fit``.
         Its signature names the parameters. It is quickest if it only uses NumPy's arithmetic.
@@ -125,13 +128,10 @@ def regression(
     factors = _as_factors(absorb)
     if (family == COX.name) != (event is not None):
         raise ValueError("`family='cox'` and `event` go together: it says which times are events.")
-    if family == BINOMIAL.name and factors:
-        if len(factors) > 1:
-            raise ValueError(
-                "A logistic fit can absorb only one factor. Give any other as a predictor."
-            )
-        if scheme is None:
-            options = options._replace(scheme=Cluster(factors[0]))
+    if family == BINOMIAL.name and len(factors) > 1:
+        raise ValueError(
+            "A logistic fit can absorb only one factor. Give any other as a predictor."
+        )
     labels = event, weights, frequencies, offset, *factors
     label_columns = [*options.scheme.columns, *column_names(*labels)]
     has_y, has_data, has_formula = y is not None, data is not None, isinstance(X, str)
@@ -161,11 +161,14 @@ def regression(
         raise ValueError(f"The model has no predictor beside {baseline}.")
     n_complete = in_use.sizes[0]
     in_use, n_groups_dropped = without_uninformative_groups(linear, in_use)
+    whole = factor_to_resample_whole(linear, in_use)
+    if whole is not None and scheme is None and frequencies is None:
+        options = options._replace(scheme=Cluster(factors[whole]))
+        linear = replace(linear, scheme=options.scheme)
 
     run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, linear, options, frequencies)
-    about = _describe(
-        linear, [] if has_formula else label_columns
-    )  # a formula lists its predictors
+    # A formula lists its own predictors.
+    about = _describe(linear, [] if has_formula else label_columns)
     if resamples_trials(linear, frequencies) and table_cells(linear, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
     if n_groups_dropped:

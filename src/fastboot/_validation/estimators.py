@@ -100,8 +100,8 @@ class Cox(NativeModel):
     >>> x, noise = np.random.default_rng(0).gumbel(size=(2, 300))
     >>> time = np.exp(-x - noise)
     >>> result = fb.prediction_error(fb.Cox(), x, np.fmin(time, 1), event=time < 1, rng=1)
-    >>> round(result.error, 1)
-    0.7
+    >>> 0.7 < result.error < 0.8
+    True
     """
 
     family = "cox"

@@ -1,4 +1,4 @@
-"""Finds the absorbed groups that say nothing about the slopes, such as those without an event."""
+"""Which absorbed groups a likelihood drops, and whether the rest are resampled whole."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,22 @@ from fastboot._regression.families import BINOMIAL, COX, GAUSSIAN
 from fastboot._regression.model import Model
 from fastboot._typing import Floats, Indices, Mask
 
+# In a small group, a row's score is far from independent of the others'. In the pairs of a Cox
+# model, resampling rows would make an interval over twice as wide as it should be.
+_MANY_GROUPS, _SMALL_GROUP = 12, 20
+
+
+def factor_to_resample_whole(model: Model, data: Data) -> int | None:
+    """The position of the absorbed factor whose groups are the default units, if there is one."""
+    n_groups = [len(np.unique(codes)) for codes in model.extra(data, "absorb")]
+    if not n_groups or model.family == GAUSSIAN:
+        return None
+    are_many_and_small = max(n_groups) >= max(_MANY_GROUPS, data.sizes[0] / _SMALL_GROUP)
+    return int(np.argmax(n_groups)) if are_many_and_small or model.family == BINOMIAL else None
+
 
 def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
-    """The data without those groups, and how many they are. Least squares keeps them all."""
+    """The data without the groups that say nothing about the slopes, and how many those are."""
     factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
     y = model.response(data)
     if not factors or model.family == GAUSSIAN or np.isnan(y).any():
