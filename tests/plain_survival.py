@@ -48,7 +48,7 @@ def logrank(time, event, group, weights=None):
     for t in np.unique(time[(event == 1) & (w > 0)]):
         at_risk, events = members @ (time >= t), members @ ((time == t) & (event == 1))
         n, d = at_risk.sum(), events.sum()
-        shares, for_ties = at_risk / n, (n - d) / (n - 1) if d > 1 else 1
+        shares, for_ties = at_risk / n, (n - d) / (n - 1) if d > 1 else n > d
         excess += events - d * shares
         covariance += d * for_ties * (np.diag(shares) - np.outer(shares, shares))
     if not covariance.max() > 1e-12:

@@ -16,7 +16,7 @@ Each is also a plain function of its samples and ``axis`` (default 0).
 ``auc(labels, scores)``        the area under the ROC curve; the greater label is positive
 =============================  ============================================================
 
-These take censored times, with an event of 1 where the time ends in one, and 0 where it is censored.
+These take censored times. The event is 1 where a time ends in one, and 0 where it is censored.
 
 ==================================  =======================================================
 ``survival(times)``                 the statistic for the Kaplan-Meier curve at those times
@@ -234,7 +234,8 @@ def survival(times: ArrayLike) -> Builtin:
     Parameters
     ----------
     times : float or sequence of float
-        None is negative. A sequence gives a vector of probabilities on shared resamples.
+        Each is at least 0. A sequence gives a vector of probabilities on shared resamples, which a
+        result labels by their times.
 
     Returns
     -------
@@ -252,7 +253,10 @@ def survival(times: ArrayLike) -> Builtin:
         raise ValueError(
             f"`times` must be a finite number of at least 0, or a sequence of them, not {times!r}."
         )
-    statistic = OfCensoredTimes(f"survival({at.tolist()})", censored.survival, n_arguments=2)
+    if len(np.unique(at)) < at.size:
+        raise ValueError(f"`times` must all differ, since they label the result, not {times!r}.")
+    name, labels = ("survival", tuple(at.tolist())) if at.ndim else (f"survival({at})", None)
+    statistic = OfCensoredTimes(name, censored.survival, n_arguments=2, labels=labels)
     return statistic.with_options(times=at.astype(np.float64))
 
 

@@ -3,6 +3,7 @@
 A trial costs calls of the user's function, so each is made only where its answer could matter.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,7 @@ from fastboot._inference.facts import NO_FACTS, EventLimits, Facts, MissingEvent
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
+from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import ORDINARY, ordinary_draws
 from fastboot._traits.altered import Trials
 from fastboot._traits.typical_values import Lane, OtherGroups
@@ -57,19 +59,27 @@ def facts_for_default(
         evaluator.allows_trials
         and (may_count or not influence or influence.any_inactive or not evaluator.traced)
         and not traits.uses_only_quantiles
+        and not traits.uses_only_survival_curves
     )
-    if influence and may_lack_events and not may_try:
+    has_curves = (
+        traits.uses_survival_curves and evaluator.allows_trials and design.source.draws_rows
+    )
+    if influence and (may_lack_events or has_curves) and not may_try:
         return Facts(facts.jackknife, facts.acceleration)
     if influence and evaluator.allows_trials and _has_large_clusters(stack):
         facts = _inflated_to_jackknife_se(influence, replicates)
+    if influence and has_curves:
+        facts = _without_tails_of_medians(stack, facts)
 
     trials = Trials(evaluator, execution, partial(_in_other_groups, other_groups, stack))
-    event_limits = missing_events = beyond_data = few_active = None
+    event_limits = missing_events = beta_product = beyond_data = few_active = None
     if may_count and design.conventions.scheme is ORDINARY:
         event_limits = traits.event_limits()
     jackknives = _by_sample(stack, influence, execution) if influence else None
     if may_lack_events:
         missing_events = _missing_events(stack, replicates, trials, influence)
+    if has_curves:
+        beta_product = traits.beta_product_limits(_units_of(stack))
     if _may_lie_beyond_data(stack, influence):
         beyond_data = traits.beyond_data(trials)
         beyond_data = beyond_data if beyond_data is not None and beyond_data.any() else None
@@ -87,6 +97,7 @@ def facts_for_default(
         cluster_inflation=facts.cluster_inflation,
         bias_reduced=evaluator.bias_reduced_interval(design),
         event_limits=event_limits,
+        beta_product=beta_product,
         missing_events=missing_events,
         beyond_data=beyond_data,
         bounds=traits.bounds(),
@@ -133,6 +144,22 @@ def _inflated_to_jackknife_se(influence: Influence, replicates: Replicates) -> F
     return influence.facts._replace(expansion=expansion, cluster_inflation=inflation)
 
 
+def _without_tails_of_medians(stack: Stack, facts: Facts) -> Facts:
+    """Keep the rules from reading a long or heavy tail into the jackknife of a median survival.
+
+    That median often moves for only one or two rows, which then look like gross outliers.
+    """
+    traits, expansion = stack.traits, facts.expansion
+    assert expansion is not None
+    assert facts.jackknife_se is not None
+    is_erratic = traits.reads_median_survival() & traits.rests_on_whole_curves(_units_of(stack))
+    df = np.where(is_erratic, expansion.df_if_normal, expansion.df)
+    return facts._replace(
+        expansion=expansion._replace(df=df),
+        jackknife_se=np.where(is_erratic, np.nan, facts.jackknife_se),
+    )
+
+
 def _by_sample(stack: Stack, influence: Influence, execution: Execution) -> list[Floats] | None:
     """Each sample's statistic without each of its units, if few of those may be active.
 
@@ -161,9 +188,9 @@ def _few_active(
     event_limits: EventLimits | None,
     beyond_data: Floats | None,
 ) -> StudentInterval | None:
-    """A small count and an extreme also rest on a few rows, but each has a rule of its own."""
+    """A small count, an extreme and a survival curve have rules of their own."""
     draws, estimate = stack.design.jackknife_draws or (), replicates.estimate
-    is_exempt = np.zeros(estimate.shape, dtype=bool)
+    is_exempt = stack.traits.rests_on_whole_curves(draws)
     if event_limits is not None:
         is_exempt |= event_limits.applies
     if beyond_data is not None:
@@ -194,11 +221,15 @@ def _has_few_values(jackknife: Floats) -> bool:
     return (ordered[..., 1:] > ordered[..., :-1]).sum(axis=-1).min() < _FEW_VALUES
 
 
+def _units_of(stack: Stack) -> Sequence[Draw]:
+    """Draws that say which rows make up each unit, even if the scheme has no jackknife."""
+    return stack.design.jackknife_draws or ordinary_draws(stack.evaluator.data, stack.key)
+
+
 def _missing_events(
     stack: Stack, replicates: Replicates, trials: Trials, influence: Influence | None
 ) -> MissingEvents | None:
-    draws = stack.design.jackknife_draws or ordinary_draws(stack.evaluator.data, stack.key)
-    jackknives = None
+    draws, jackknives = _units_of(stack), None
     if influence and influence.values:
         by_stratum = iter(influence.values)
         jackknives = [

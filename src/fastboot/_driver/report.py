@@ -16,7 +16,8 @@ def labels_of(done: Stacks[Any], n_axes: int) -> Labels:
     """The labels of a result whose statistic has this many axes."""
     problem, shown, data = done.problem, done.shown.evaluator, done.problem.data
     layout, groups = shown.layout, problem.groups
-    outputs, *further = layout.labels if layout else [problem.statistic.keys]
+    keys = problem.statistic.keys or (shown.traced.expression.labels if shown.traced else None)
+    outputs, *further = layout.labels if layout else [keys]
     labels = Labels(
         problem.statistic.name,
         outputs,

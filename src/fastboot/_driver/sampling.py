@@ -202,6 +202,8 @@ def _df_of_active_rows(
     is_active = ~(
         np.abs(values - replicates.estimate[..., None]) <= replicates.tolerance[..., None]
     )
+    if stack.traits.uses_survival_curves:  # a median may move for just one of the rows behind it
+        is_active |= stack.traits.rows_in_curves()
     for output in np.ndindex(df.shape):
         if 0 < np.count_nonzero(is_active[output]) < draw.n_rows:
             df[output] = weights.df(is_active[output])

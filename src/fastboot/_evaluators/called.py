@@ -365,7 +365,7 @@ class Called(Evaluator):
         lanes, values = caller.looped_lanes(data), []
         for i, lane_arguments in enumerate(arguments_by_lane(arguments, lanes)):
             n_batch_axes = caller.n_batch_axes(data, lane_arguments)
-            returned = on_resample(caller, data, lane_arguments, changes)
+            returned: Returned = on_resample(caller.__call__, data, lane_arguments, changes)
             entries = observed.reader(returned, n_batch_axes)
             if entries.paths is None and observed.layout is None:
                 values.append(entries.values)

@@ -153,7 +153,7 @@ class Statistic(NamedTuple):
         return self.with_read_columns(chosen, exchanged)
 
     def _checked(self, data: Data) -> Data:
-        """Let each built-in statistic check the whole of the data, before it is split into groups."""
+        """Let each built-in statistic check all of the data, before it is split into groups."""
         for member in self.caller.members:
             builtin = member.builtin
             if builtin and builtin.n_arguments == len(data.variables) and data.lanes is not None:
@@ -257,7 +257,7 @@ class Statistic(NamedTuple):
         Raises `NotCompiled`, with the reason, if either fails.
         """
         functions = [member.function for member in self.caller.members if not member.builtin]
-        if not functions:
+        if not functions and not self._has_curve_among_others:
             return Compiled(self.express, data)
         if any(isinstance(function, LowLevel) for function in functions):
             raise NotCompiled("it has a LowLevelCallable among its entries")
@@ -266,6 +266,16 @@ class Statistic(NamedTuple):
             return Compiled(self.express, data, layout=layout)
         called = Called(Observed(caller, data), data)
         return verified(Compiled(self.express, data), called, self.scheme)
+
+    @property
+    def _has_curve_among_others(self) -> bool:
+        """Whether it is a dict of built-in statistics, with a curve that is longer than another.
+
+        Its entries then need labels, which only the compiler makes. Calling it instead would lose
+        the default interval's rule for sparse curves.
+        """
+        builtins = [member.builtin for member in self.caller.members if member.builtin]
+        return len({len(builtin.labels or ()) for builtin in builtins}) > 1
 
     def _called(self, caller: Caller, data: Data, reason: str) -> Called:
         """Make an evaluator that calls the functions. `reason` says why they are not compiled."""
@@ -316,12 +326,13 @@ class Statistic(NamedTuple):
             for i, builtin in builtins.items():
                 nodes[i] = builtin.formula(*columns)
         try:
-            if len(nodes) < len(members):
+            if len(nodes) < len(members) or self._has_curve_among_others:
                 return self._traced(data, nodes, layout)
             if len(nodes) > 1 and len(set(map(_output_shape, nodes.values()))) > 1:
                 raise NotCompiled("its entries have different shapes")
             expression = Expression(Apply(stacked, *nodes.values()) if self.keys else nodes[0])
             expression.of_censored_times = all(b.of_censored_times for b in builtins.values())
+            expression.labels = None if self.keys else builtins[0].labels
             return expression
         except RecursionError:
             raise NotCompiled("its steps are nested too deeply to trace") from None

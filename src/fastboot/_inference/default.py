@@ -51,6 +51,8 @@ NOTES = {
     "few events": "a count is small, so the interval follows Clopper and Pearson's",
     "no events": "some units all have the same outcome, so the interval allows for an outcome "
     "that was not seen (Clopper-Pearson)",
+    "sparse survival curve": "few events precede a time or few rows are still at risk, so the "
+    "interval contains the beta product limits, which allow for events that were not seen",
     "quantile beyond the data": "the statistic rests on the most extreme rows, and its true value "
     "may lie past them all, so no limit can be found on that side",
     "near zero": "the true sum of squares may be 0, which no resample shows",
@@ -106,6 +108,9 @@ def rules_for(
         is_biased = None if is_biased is None else is_biased & is_no_count[..., 0]
         is_open = None if is_open is None else is_open & is_no_count
 
+    if facts.beta_product is not None and is_open is not None:  # they bound an infinite median too
+        is_open = is_open & np.isnan(facts.beta_product[..., 0, :1])
+
     # These only widen the interval, so their order does not matter.
     if expansion and has_few_units(expansion):
         rules.append(Rule("few units", partial(_few_units, expansion, estimate, se)))
@@ -160,10 +165,12 @@ def rules_for_replicate_weights(replicates: Replicates, irregular: Irregularitie
 
 
 def _rules_for_missing_events(replicates: Replicates) -> list[Rule]:
-    missing = replicates.facts.missing_events
-    if missing is None:
-        return []
-    return [Rule("no events", partial(_no_events, missing, replicates.estimate[..., None]))]
+    facts, estimate, rules = replicates.facts, replicates.estimate[..., None], []
+    if facts.missing_events is not None:
+        rules.append(Rule("no events", partial(_no_events, facts.missing_events, estimate)))
+    if facts.beta_product is not None:
+        rules.append(Rule("sparse survival curve", partial(_sparse_curve, facts.beta_product)))
+    return rules
 
 
 def _last_rules(facts: Facts, irregular: Irregularities) -> list[Rule]:
@@ -260,28 +267,39 @@ def _allow_for_bias(
     return np.where(is_biased[..., None], widened, limits)
 
 
+def _interpolated(tabulated: Floats, tails: Floats) -> Floats:
+    """The limits at any tails, from those at `EVENT_TAILS`: linear in the normal quantile."""
+    z = student_quantiles(_smaller_tail(tails), np.inf)
+    outer = np.searchsorted(_EVENT_Z[1:-1], z)
+    inner = np.where(z < _EVENT_Z[0], _CHORD, outer + 1)
+    both_sides = tabulated.reshape(*tabulated.shape[:-2], -1)
+    first = len(_EVENT_Z) * (tails > 0.5)
+    at_outer, at_inner = (_along_last(both_sides, first + i) for i in (outer, inner))
+    fraction = (z - _EVENT_Z[outer]) / (_EVENT_Z[inner] - _EVENT_Z[outer])
+    return np.where(np.isinf(at_outer), at_outer, at_outer + fraction * (at_inner - at_outer))
+
+
 def _few_events(
     counts: EventLimits, missing: MissingEvents | None, limits: Floats, tails: Floats
 ) -> Floats:
-    """Contain the limits for a small count, interpolated in the normal quantile of the tail.
+    """Contain the limits for a small count.
 
     Resamples of a ratio of small counts are erratic, so there these limits replace the formula's,
     except on a side that allows for a missing event. They also replace any that is not finite.
     """
-    z = student_quantiles(_smaller_tail(tails), np.inf)
-    outer = np.searchsorted(_EVENT_Z[1:-1], z)
-    inner = np.where(z < _EVENT_Z[0], _CHORD, outer + 1)
-    both_sides = counts.limits.reshape(*counts.is_ratio.shape, -1)
-    first = len(_EVENT_Z) * (tails > 0.5)
-    at_outer, at_inner = (_along_last(both_sides, first + i) for i in (outer, inner))
-    fraction = (z - _EVENT_Z[outer]) / (_EVENT_Z[inner] - _EVENT_Z[outer])
-    of_count = np.where(np.isinf(at_outer), at_outer, at_outer + fraction * (at_inner - at_outer))
+    of_count = _interpolated(counts.limits, tails)
     is_farther = _outwards(tails) * (of_count - limits) > 0
     is_erratic = counts.is_ratio[..., None] == 1
     if missing is not None:
         is_erratic = is_erratic & ~(_by_side(missing.span, tails) > 0)
     is_replaced = (is_farther | is_erratic | ~np.isfinite(limits)) & ~np.isnan(of_count)
     return np.where(is_replaced, of_count, limits)
+
+
+def _sparse_curve(beta_product: Floats, limits: Floats, tails: Floats) -> Floats:
+    """Contain the beta product limits. They also replace a limit that is undefined."""
+    outwards = _outwards(tails)
+    return outwards * np.fmax(outwards * limits, outwards * _interpolated(beta_product, tails))
 
 
 def _no_events(missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats) -> Floats:

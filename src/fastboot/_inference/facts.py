@@ -79,6 +79,8 @@ class Facts(NamedTuple):
     cluster_inflation: Floats | None = None  # the part of `se_factor` that is due to large clusters
     bias_reduced: StudentInterval | None = None  # for a coefficient that rests on few units
     event_limits: EventLimits | None = None
+    # For a Kaplan-Meier curve with few events or few at risk: as `EventLimits.limits`.
+    beta_product: Floats | None = None
     missing_events: MissingEvents | None = None
     # By side: the probability that the true value lies beyond all of the data.
     beyond_data: Floats | None = None

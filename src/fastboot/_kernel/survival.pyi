@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 from fastboot._core import Reducer
 from fastboot._typing import Array, Floats, Indices, Mask
 
+HALF_ROUNDING: float
+
 class ExtraRow(IntEnum):
     NO_EXTRA_ROW = 0
     SURVIVES = 1

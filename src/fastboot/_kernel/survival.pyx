@@ -10,7 +10,7 @@ that is censored at a step is still at risk there.
 
 import numpy as np
 
-from libc.math cimport INFINITY, NAN, isnan
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
@@ -26,7 +26,9 @@ cpdef enum ExtraRow:  # a row that is added to a curve, to give one of its confi
     SURVIVES  # it outlives all the others
     FAILS  # it has its event at whatever time the curve is read
 
+cdef double TINY = 1e-300
 cdef double HALF_ROUNDING = 1e-11  # a survival probability this near to a half is a half
+globals().update(HALF_ROUNDING=HALF_ROUNDING)  # `cdef` alone hides it from Python
 
 cdef struct Single:  # a number for each replicate
     double of[1]
@@ -43,6 +45,7 @@ cdef struct Replicates:  # one replicate, or a batch of them
     Py_ssize_t number
     const char* counts[BATCH]  # a short batch is filled up with copies of its last replicate
     bint counts_are_doubles
+    bint counts_are_as_before  # so what the last call worked out from them is still in the scratch
     const int32_t* codes  # of the sorted rows: their groups, or the ranks of their risk scores
     const double* inputs
     Py_ssize_t out_stride  # output j of replicate r goes to out[j * out_stride + r]
@@ -60,6 +63,12 @@ cdef inline void add(batch_t* total, const batch_t* term, double factor) noexcep
     cdef Py_ssize_t r
     for r in range(width(total)):
         total.of[r] += factor * term.of[r]
+
+
+cdef inline void add_product(batch_t* total, batch_t a, batch_t b) noexcept nogil:
+    cdef Py_ssize_t r
+    for r in range(width(total)):
+        total.of[r] += a.of[r] * b.of[r]
 
 
 cdef inline void read_counts(
@@ -119,6 +128,7 @@ cdef class RiskSets(Reducer):
         cdef Py_ssize_t stride = tile.stride * (sizeof(double) if tile.counts_are_doubles else 1)
         cdef Replicates replicates
         replicates.counts_are_doubles = tile.counts_are_doubles
+        replicates.counts_are_as_before = False
         replicates.codes = &self.codes[0]
         replicates.out_stride = tile.out_stride
         while first < tile.n_replicates:
@@ -173,6 +183,7 @@ cdef class RiskSets(Reducer):
                 for j in range(n_rows):
                     codes[j] = code_of_row[partners[r, order[j]]]
                 self.compute(&replicate, &scratch[0], &out[r])
+                replicate.counts_are_as_before = True
         return result
 
 
@@ -395,9 +406,8 @@ cdef void count_pairs(
             if batch_t is Single and count.of[0] == 0:
                 continue
             twice_the_count_below(tree, replicates.codes[j], &below)
-            for r in range(width(tree)):
-                twice_concordant.of[r] += count.of[r] * below.of[r]
-                comparable.of[r] += count.of[r] * at_risk.of[r]
+            add_product(&twice_concordant, count, below)
+            add_product(&comparable, count, at_risk)
     for r in range(replicates.number):
         out[r] = twice_concordant.of[r] / (2 * comparable.of[r])
         if out[r] > 1:  # by the rounding of fractional weights
@@ -473,7 +483,7 @@ cdef class LogRank(RiskSets):
         self.sort_rows(n_units, units, times, is_event, np.unique(times[is_event]))
         self.set_codes(groups)
         self.n_groups = groups.max(initial=0) + 1
-        self.reserve(self.n_groups * (self.n_groups + 2))
+        self.reserve(self.n_groups * (self.n_groups + 2) + 2 * self.n_steps)
 
     cdef void compute(
         self, const Replicates* replicates, double* scratch, double* out
@@ -487,43 +497,73 @@ cdef class LogRank(RiskSets):
 cdef void log_rank(
     LogRank reducer, const Replicates* replicates, batch_t* scratch, double* out
 ) noexcept nogil:
-    """Write the chi-squared, with the hypergeometric variance of each step's events."""
+    """Write the chi-squared.
+
+    A group's expected events are the sum of its rows' cumulative hazards. The *link* of two groups,
+    which is minus their covariance, is a sum over the pairs of their rows. Each pair adds the
+    cumulative variance factor at the earlier of its two times.
+    """
     cdef Py_ssize_t n_groups = reducer.n_groups, step, j, g, h, r
     cdef batch_t* in_group = scratch  # those at risk
-    cdef batch_t* excess = scratch + n_groups  # observed less expected events
-    cdef batch_t* links = scratch + 2 * n_groups  # at [g, h] for g < h, minus their covariance
-    cdef batch_t count, at_risk, survivors, events, hazard, factor
-    cdef double inverse, for_ties
+    cdef batch_t* excess = in_group + n_groups  # observed less expected events
+    cdef batch_t* links = excess + n_groups  # of shape (groups, groups)
+    cdef batch_t* hazards = links + n_groups * n_groups
+    cdef batch_t* factors = hazards + reducer.n_steps
+    cdef batch_t count, share, expected
+    cdef double observed
+    if not replicates.counts_are_as_before:
+        cumulative_hazards(reducer, replicates, hazards, factors)
     clear(scratch, n_groups * (n_groups + 2))
-    clear(&at_risk, 1)
+    for step in range(reducer.n_steps):
+        for j in range(reducer.edges[step], reducer.edges[step + 1]):
+            read_counts(&count, replicates, reducer.units[j])
+            g, observed = replicates.codes[j], j >= reducer.first_event[step]
+            expected, share = hazards[step], factors[step]
+            for r in range(width(scratch)):
+                share.of[r] *= count.of[r]
+                excess[g].of[r] += count.of[r] * (observed - expected.of[r])
+            for h in range(n_groups):
+                add_product(links + g * n_groups + h, share, in_group[h])
+            add(in_group + g, &count, 1)
+    for g in range(n_groups):  # either row of a pair may have been the earlier
+        for h in range(g + 1, n_groups):
+            add(links + g * n_groups + h, links + h * n_groups + g, 1)
+    for r in range(replicates.number):
+        out[r] = chi_squared(excess, links, n_groups, r)
+
+
+cdef void cumulative_hazards(
+    LogRank reducer, const Replicates* replicates, batch_t* hazards, batch_t* factors
+) noexcept nogil:
+    """Write two sums over the steps up to each one, of d events among n at risk.
+
+    The hazard is d / n, and the factor of the hypergeometric variance d (n - d) / (n^2 (n - 1)).
+    """
+    cdef Py_ssize_t step, j, r
+    cdef batch_t count, survivors, events
+    cdef double inverse, n_less_one
+    clear(&survivors, 1)
     for step in range(reducer.n_steps):
         for j in range(reducer.edges[step], reducer.first_event[step]):
             read_counts(&count, replicates, reducer.units[j])
-            add(in_group + replicates.codes[j], &count, 1)
-            add(&at_risk, &count, 1)
-        survivors = at_risk
+            add(&survivors, &count, 1)
         clear(&events, 1)
         for j in range(reducer.first_event[step], reducer.edges[step + 1]):
             read_counts(&count, replicates, reducer.units[j])
-            add(in_group + replicates.codes[j], &count, 1)
-            add(excess + replicates.codes[j], &count, 1)
             add(&events, &count, 1)
-        add(&at_risk, &events, 1)
-        for r in range(width(scratch)):
-            inverse = 1 / at_risk.of[r] if at_risk.of[r] > 0 else 0.0
-            # Events that weigh no more than one row, as fractional weights may, are not tied.
-            for_ties = survivors.of[r] / (at_risk.of[r] - 1) if events.of[r] > 1 else 1.0
-            hazard.of[r] = events.of[r] * inverse
-            factor.of[r] = hazard.of[r] * inverse * for_ties
-        for g in range(n_groups):
-            for r in range(width(scratch)):
-                excess[g].of[r] -= hazard.of[r] * in_group[g].of[r]
-                count.of[r] = factor.of[r] * in_group[g].of[r]
-            for h in range(g + 1, n_groups):
-                for r in range(width(scratch)):
-                    links[g * n_groups + h].of[r] += count.of[r] * in_group[h].of[r]
-    for r in range(replicates.number):
-        out[r] = chi_squared(excess, links, n_groups, r)
+        for r in range(width(hazards)):
+            # TINY turns 0 / 0 into 0 without a branch.
+            inverse = 1 / (survivors.of[r] + events.of[r] + TINY)
+            # Events that weigh less than one row, as fractional weights may, count as one here.
+            n_less_one = survivors.of[r] + (events.of[r] - 1 + fabs(events.of[r] - 1)) / 2
+            hazards[step].of[r] = events.of[r] * inverse
+            factors[step].of[r] = (
+                events.of[r] * inverse * inverse * survivors.of[r] / (n_less_one + TINY)
+            )
+        add(&survivors, &events, 1)
+    for step in reversed(range(reducer.n_steps - 1)):
+        add(hazards + step, hazards + step + 1, 1)
+        add(factors + step, factors + step + 1, 1)
 
 
 cdef double chi_squared(
@@ -531,6 +571,7 @@ cdef double chi_squared(
 ) noexcept nogil:
     """Return replicate r's quadratic form, by eliminating one group after another.
 
+    Only the links at [g, h] for g < h are used.
     The groups' excesses add up to 0, so each one's variance is the sum of its links. No step then
     subtracts, and a group that is absent has a variance of exactly 0.
     """

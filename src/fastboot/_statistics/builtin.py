@@ -30,6 +30,7 @@ class Builtin:
     n_arguments: int | None = 1  # the number of samples that it takes; None for two or more
     of_pairs: bool = False  # its arguments are variables of one sample, matched row by row
     is_upper_tailed: bool = False  # only its large values are evidence against a null hypothesis
+    labels: tuple[float, ...] | None = None  # of its outputs, if they are a vector that has any
 
     of_censored_times: ClassVar[bool] = False  # its first two arguments are times and events
 

@@ -22,7 +22,7 @@ from fastboot._typing import Array, Floats
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_MOST_GROUPS = 1000  # of the log-rank, whose work grows with the square of their number
+_MOST_GROUPS = 1000  # of the log-rank, whose work grows with the cube of their number
 
 _is_resample = ContextVar("is_resample", default=False)
 
@@ -115,10 +115,11 @@ def check_times_and_events(time: Column, event: Column) -> None:
 
 def _check_curve(time: Column, event: Column, *weights: Column) -> None:
     check_times_and_events(time, event)
-    _require_one_sample(time, event, *weights)
+    require_one_sample(time, event, *weights)
 
 
-def _require_one_sample(*columns: Column) -> None:
+def require_one_sample(*columns: Column) -> None:
+    """Refuse to compile times and events that a permutation test reorders separately."""
     if len({column.sample for column in columns}) > 1:
         raise NotCompiled("it shuffles the times apart from their events")
 
@@ -187,7 +188,7 @@ def logrank(time: Column, event: Column, group: Column) -> Scalar:
 def _as_statistic(reduction: risk_sets.Concordance | risk_sets.LogRank) -> Scalar:
     """Return the reduction's value, whether or not its third column is of the times' own sample."""
     time, event, third = reduction.columns
-    _require_one_sample(time, event)
+    require_one_sample(time, event)
     if third.sample == time.sample:
         return single_output(reduction)
     if any(np.isnan(column.values).any() for column in reduction.columns):

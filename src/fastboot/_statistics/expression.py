@@ -271,6 +271,7 @@ class Expression:
     """
 
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
+    labels: tuple[Hashable, ...] | None = None  # those that a built-in statistic gives its vector
     by_cluster = False  # it is right only for resamples of whole clusters
     groups = Grouped.NOT_AT_ALL
     of_censored_times = False  # it is built in, and its first two variables are times and events

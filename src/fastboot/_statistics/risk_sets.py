@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._kernel import survival as kernel
 from fastboot._kernel.survival import ExtraRow
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import RoundingError
+from fastboot._statistics.left_out_curves import LeftOutCurves
 from fastboot._statistics.ranks import Ranked
 from fastboot._statistics.reductions import BOTH_SAMPLES, Reduction
 from fastboot._typing import Floats, Indices
@@ -23,12 +25,15 @@ class KaplanMeier(Ranked):
     """
 
     is_survival_curve = True
-    has_quick_jackknife = False
     row_cost = 2.0
     is_median = False
 
     reducer_type: Any  # the kernel's class
     settings: tuple[Floats | float, ...] = ()  # the last arguments of that class
+
+    def __init__(self, *columns: Column, parameter: float = 0.0) -> None:
+        super().__init__(*columns, parameter=parameter)
+        self.has_quick_jackknife = len(columns) == 2  # its formulas are for rows of equal weight
 
     def lane_reducer(
         self,
@@ -42,6 +47,14 @@ class KaplanMeier(Ranked):
         return self.reducer_type(
             n_units, units, times, events == 1, weights, extra_row, *self.settings
         )
+
+    def lane_leave_one_out(self, *values: Floats) -> Floats:
+        times, events = values
+        return self.summarise(LeftOutCurves(times, events == 1))
+
+    def summarise(self, curves: LeftOutCurves) -> Floats:
+        """Compute the outputs of each of the curves."""
+        raise NotImplementedError
 
     def times_read(self, outputs: Floats) -> Floats:
         """For each of one lane's `outputs`, the time up to which it rests on the curve."""
@@ -60,6 +73,9 @@ class SurvivalAt(KaplanMeier):
         self.settings = (times,)
         self.n_outputs = self.size = len(times)
 
+    def summarise(self, curves: LeftOutCurves) -> Floats:
+        return curves.at_times(self.times)
+
     def times_read(self, outputs: Floats) -> Floats:
         return self.times
 
@@ -75,6 +91,9 @@ class RestrictedMean(KaplanMeier):
 
     def rounding(self) -> RoundingError:
         return abs(self) + self.parameter
+
+    def summarise(self, curves: LeftOutCurves) -> Floats:
+        return curves.areas(self.parameter)
 
     def times_read(self, outputs: Floats) -> Floats:
         return np.array([self.parameter])
@@ -92,6 +111,11 @@ class MedianCrossing(KaplanMeier):
     def rounding(self) -> None:
         return None
 
+    def summarise(self, curves: LeftOutCurves) -> Floats:
+        reaches = curves.first_step_below(0.5 + kernel.HALF_ROUNDING)
+        passes = curves.first_step_below(0.5 - kernel.HALF_ROUNDING)
+        return np.array([curves.steps[reaches], curves.steps[passes], curves.at_step(reaches)])
+
     def times_read(self, outputs: Floats) -> Floats:
         return outputs[[self.REACHES, self.PASSES, self.REACHES]]
 
@@ -99,13 +123,46 @@ class MedianCrossing(KaplanMeier):
 class Concordance(Ranked):
     """Harrell's C, with a third column of risk scores."""
 
-    has_quick_jackknife = False
     row_cost = 4.0
 
     def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> kernel.Concordance:
         times, events, risks = values
         _, ranks = np.unique(risks, return_inverse=True)
         return kernel.Concordance(n_units, units, times, events == 1, ranks)
+
+    def lane_leave_one_out(self, *values: Floats) -> Floats:
+        times, events, risks = values
+        order = np.lexsort([events == 0, times])  # at one time, the events come first
+        times, is_event = times[order], events[order] == 1
+        ranks = np.unique(risks, return_inverse=True)[1][order]
+        n_rows, event_times = len(times), times[is_event]
+        # A row is compared with the events that it outlives, and an event with all who outlive it.
+        n_outlived = np.where(
+            is_event,
+            np.searchsorted(event_times, times, "left"),
+            np.searchsorted(event_times, times, "right"),
+        )
+        n_tied_events = np.searchsorted(event_times, times, "right") - n_outlived
+        n_outliving = is_event * (n_rows - np.searchsorted(times, times, "left") - n_tied_events)
+
+        # Each row's concordant pairs, less its discordant ones.
+        surplus = -_signs_against_first(ranks, ranks[is_event], n_outlived)
+        surplus[is_event] += _signs_against_first(
+            ranks[is_event][::-1], ranks[::-1], n_outliving[is_event][::-1]
+        )[::-1]
+        n_pairs = n_outlived + n_outliving
+        left_out = np.empty(n_rows)
+        left_out[order] = (surplus.sum() / 2 - surplus) / (n_pairs.sum() / 2 - n_pairs)
+        return (1 + left_out) / 2
+
+
+def _signs_against_first(ranks: Indices, others: Indices, n_first: Indices) -> Indices:
+    """For each i, the sum of sign(ranks[i] - other) over the first `n_first[i]` of the `others`.
+
+    `n_first` must not decrease.
+    """
+    n_earlier = np.append(np.zeros(len(others), np.intp), n_first)
+    return _core.concordance_with_earlier(n_earlier, np.append(others, ranks))[len(others) :]
 
 
 class LogRank(Ranked):
@@ -115,7 +172,8 @@ class LogRank(Ranked):
 
     def __init__(self, *columns: Column, n_groups: int) -> None:
         super().__init__(*columns)
-        self.row_cost = 2.0 + n_groups**2 / 4  # each event adds to the covariance of each two
+        # Each row adds to its group's covariances, and then their matrix is factorised.
+        self.row_cost = 3.0 + n_groups / 2 + n_groups**3 / 6 / columns[0].values.shape[-1]
 
     def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> kernel.LogRank:
         times, events, labels = values

@@ -26,6 +26,8 @@ from fastboot._statistics.builtin import is_extreme, is_of_censored_times
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
 from fastboot._traits import (
+    beta_product,
+    curves,
     far_quantiles,
     few_events,
     invariance,
@@ -94,6 +96,16 @@ class Traits:
         )
 
     @property
+    def uses_survival_curves(self) -> bool:
+        return any(r.is_survival_curve for r in self._reductions)
+
+    @property
+    def uses_only_survival_curves(self) -> bool:
+        return self.uses_survival_curves and all(
+            r.is_size or r.is_survival_curve for r in self._reductions
+        )
+
+    @property
     def may_rank(self) -> bool:
         """Whether it may pick values by their order, in ways that only trials can tell."""
         return self.is_opaque or bool(self._traced and self._traced.expression.lays_out_rows)
@@ -133,6 +145,30 @@ class Traits:
     def event_limits(self) -> EventLimits | None:
         """For independent rows: the limits of the outputs that rest on a small count of events."""
         return few_events.limits(self.evaluator, self._outputs) if self.may_count_events else None
+
+    def beta_product_limits(self, draws: Sequence[Draw]) -> Floats | None:
+        """The limits of the outputs that rest on a sparse part of a Kaplan-Meier curve."""
+        assert self._traced is not None
+        return beta_product.limits(self._traced, self.evaluator.data, draws)
+
+    def rests_on_whole_curves(self, draws: Sequence[Draw]) -> Mask:
+        """The entries that read only survival curves, none of which has just a few clusters.
+
+        Every row of such a curve counts, even if leaving it out changes nothing: a median, or a
+        curve that has reached 0, often moves for a single row only.
+        """
+        if not self.uses_survival_curves:
+            return np.zeros(self.evaluator.estimate.shape, dtype=bool)
+        return curves.read_only_whole_curves(self._outputs, self.evaluator.estimate.shape, draws)
+
+    def reads_median_survival(self) -> Mask:
+        """The entries that read the median of a survival curve."""
+        return curves.read_a_median(self._outputs, self.evaluator.estimate.shape)
+
+    def rows_in_curves(self) -> Mask:
+        """For one sample: the rows of the survival curves that each entry reads, on a last axis."""
+        shape = (*self.evaluator.estimate.shape, self.evaluator.sizes[0])
+        return curves.rows_read(self._outputs, shape)
 
     def missing_events(
         self,
