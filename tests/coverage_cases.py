@@ -214,6 +214,22 @@ def mean_life(time, died, axis=-1):
     return time.sum(axis) / died.sum(axis)
 
 
+def followed_up(n, longest=3):
+    """Exponential lives of mean 1, censored at uniform times. By default a third are censored."""
+
+    def make(rng):
+        lives, last_seen = rng.exponential(size=n), rng.uniform(0, longest, n)
+        return np.minimum(lives, last_seen), lives < last_seen
+
+    return make
+
+
+def two_risks(rng):
+    """Half have three times the hazard. Such a pair is concordant 3 times in 4, and others tie."""
+    risk = rng.integers(2, size=50)
+    return rng.exponential(1 / 3.0**risk), np.ones(50), risk
+
+
 def binary_response(n, coefficient):
     def make(rng):
         X = rng.normal(size=(n, 2))
@@ -341,6 +357,19 @@ CASES = [
          {"scheme": fb.Sieve()}),
     Case("censored lives, n = 40, simulated", censored, mean_life, 1, 92.5,
          {"scheme": fb.Parametric(lambda *data, rng: censored(rng, mean_life(*data))), **paired}),
+    Case("restricted mean survival, n = 50", followed_up(50), fb.stat.restricted_mean(1.5),
+         exponential.cdf(1.5), 92.5, paired),
+    Case("survival probability of 0.37, n = 50", followed_up(50), fb.stat.survival(1),
+         exponential.sf(1), 92.5, paired),
+    Case("survival probability of 0.98, n = 50", followed_up(50), fb.stat.survival(0.02),
+         exponential.sf(0.02), 92.5, paired),
+    Case("survival probability of 0.08, near the end, n = 50", followed_up(50),
+         fb.stat.survival(2.5), exponential.sf(2.5), 92.5, paired),
+    Case("median survival, n = 50", followed_up(50), fb.stat.median_survival, np.log(2), 92.5,
+         paired),
+    Case("the same, often not reached", followed_up(50, 0.9), fb.stat.median_survival, np.log(2),
+         92.5, paired),
+    Case("Harrell's C of 0.625, n = 50", two_risks, fb.stat.concordance, 0.625, 92.5, paired),
     Case("Poisson mean, a table of 500 counts",
          lambda rng: np.unique(rng.poisson(2, 500), return_counts=True), np.mean, 2, 92.5,
          {"frequencies": lambda samples: samples[1]}),
@@ -418,6 +447,10 @@ def discordant(n_expected):
     return make
 
 
+def trial_of(*sizes):
+    return lambda rng: (*followed_up(sum(sizes))(rng), np.arange(len(sizes)).repeat(sizes))
+
+
 def gap(x, y, axis=-1):
     return x.mean(axis) - y.mean(axis)
 
@@ -430,6 +463,16 @@ NULLS = [
         "sign flips: normal, n = 12",
         *in_both(drawn(normal, 12), np.mean, permutation_type="samples"),
     ),
+    *[
+        (
+            f"permutation: log-rank, arms of {', '.join(map(str, sizes))}",
+            tested(
+                fb.permutation_test, trial_of(*sizes), fb.stat.logrank, permutation_type="pairings"
+            ),
+            None,
+        )
+        for sizes in [(8, 30), (10, 20, 30)]
+    ],
     ("permutation, misused: equal means, deviations 3:1", *in_both(unequal, gap)),
     ("shift: equal means, deviations 3:1", shifted(unequal, difference), None),
     ("shift: normal mean, n = 10", shifted(drawn(normal, 10), np.mean), None),
