@@ -1,5 +1,7 @@
 """Random statistics over all that the compiler knows, with awkward data to try them on."""
 
+import itertools
+import linecache
 import math
 import re
 import statistics
@@ -8,11 +10,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from scipy import stats
+from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
 SCOPE = {"np": np, "pd": pd, "pl": pl, "stats": stats, "M": metrics, "math": math}
 SCOPE |= {"statistics": statistics, "LinearRegression": LinearRegression}
+SCOPE |= {"itertools": itertools, "cdist": cdist, "pdist": pdist, "PCA": PCA}
 
 # Each <name> is replaced by one of its choices. The first of each ends the nesting.
 # x and y are numbers, k is a class of 0 to 3, t is 0 or 1, p a probability and w a weight.
@@ -55,7 +60,25 @@ ARRAYS = {
         "(np.ones(len(x)) * <column>)",
         "np.exp(-((<column> - <centre>) ** 2))",
         "<line>",
+        "<column>[np.argsort(<key>)[<slice>]]",
+        "np.array([<item> for a, b in zip(<column>, <column>)<filter>])",
+        "(np.concatenate([<plain>, <plain>]) > 0.5)",
     ],
+    "key": ["p", "-y", "k", "np.round(p, 1)"],
+    "item": ["a * b", "max(a, b)", "1 if a > b else 0.5", "len(f'{a:g}')", "a > 0"],
+    "filter": ["", "", " if b > 0"],
+    "pairs": [
+        "(<column>[:, None] <order> <column>)",
+        "np.abs(<plain>[:, None] - <plain>[None, :])",
+        "np.subtract.outer(<column>, <column>)[t[:, None] == t]",
+        "np.outer(<column>, <column>)[np.triu_indices(len(x), <side>)]",
+        "(y[:, None] == y)[~np.eye(len(y), dtype=bool)]",
+        "cdist(np.c_[<column>, p][<test>], np.c_[y, w], <distance>)",
+        "pdist(np.c_[<column>, <column>], <distance>)",
+        "(np.arange(16.0).reshape(4, 4) ** 2)[np.ix_(k, k[<test>])]",
+    ],
+    "distance": ["'euclidean'", "'cityblock'", "'chebyshev'"],
+    "moment": ["mean", "sum", "std", "nanmean"],
     "line": [
         "np.sort(<plain>)",
         "np.sort(<rows>)",
@@ -89,7 +112,12 @@ ARRAYS = {
         "<metric>",
         "<metric>",
         "<library>",
+        "np.<moment>(<pairs>)",
+        "np.<extreme>(<fixed>)",
+        "<column>[np.<extreme>(<key>)]",
+        "sum(<item> for a, b in zip(<column>, <column>)<filter>)",
     ],
+    "extreme": ["argmin", "argmax"],
     "operator": ["-", "/", "*", "+"],
     "place": ["0", "-1", "2", "int(0.5 * len(x))"],
     "fixed": [
@@ -114,7 +142,14 @@ ARRAYS = {
         "np.cumsum(<fixed>)",
         "np.sort(<fixed>)[::-1]",
         "(<fixed> / <number>)",
+        "np.argsort(<fixed>)[:2]",
+        "np.array([a - b for a, b in itertools.combinations(<fixed>, 2)])",
+        "(np.eye(4)[k] - np.eye(4)[t]).T @ <column>",
+        "np.hstack([np.ones((len(x), 1)), np.c_[<column>, x - <centre>]]).T @ y",
+        "stats.ttest_ind(np.c_[x, p][<test>], np.c_[y, w]).statistic",
+        "PCA(2).fit(np.c_[<column>, p, w]).<fitted>",
     ],
+    "fitted": ["explained_variance_ratio_", "singular_values_", "components_[0]", "mean_"],
     "scale": ["1e5", "4e5", "1e7"],
     "normalize": ["None", "'true'", "'pred'", "'all'"],
     "labels": ["k, (k + t) % 4", "k, np.minimum(k, t + 1)", "t, 1 * (p > 0.5)"],
@@ -196,6 +231,12 @@ PANDAS = {
         "d.g.str.startswith('a')",
         "d.g.map({'a': 1.5, 'b': 2})",
         "d.groupby('u')[<name>].<aggregate>()",
+        "<table>[<name>].map(lambda v: v if v > 0.5 else 0)",
+        "<table>.g.apply(lambda g: 'abc'.find(g) or None)",
+        "<table>.apply(lambda row: row.y * len(row['g']) > row.p, axis=1)",
+        "pd.concat([<table>[<name>], <table>[<name>]])",
+        "pd.concat([<table>, <table>], ignore_index=True)[<name>]",
+        "<table>.nlargest(6, <name>)[<name>]",
     ],
     "aggregate": ["mean", "sum", "median", "std", "var", "min", "max", "count"],
     "number": [
@@ -229,8 +270,11 @@ PANDAS = {
         "<table>.groupby(<key>).n.<aggregate>()",
         "<series>.sort_index()",
         "<series>.fillna(7)",
+        "pd.get_dummies(<table>[<factor>], drop_first=<flag>, dtype=int).<summary>()",
+        "pd.concat({'a': <series>, 'b': <series>})",
         "<frame>.<summary>(axis=<flag> + 0)",
     ],
+    "factor": ["'g'", "'k'", "'c'"],
     "interpolation": ["'linear'", "'lower'"],
     "narrow": ["'tu'", "'ku'"],
     "flag": ["False", "True"],
@@ -242,6 +286,8 @@ PANDAS = {
         "pd.crosstab(d.g, d.t, normalize=<normalize>)",
         "d.pivot_table(index='g', columns='t', values='p', aggfunc='<aggregate>')",
         "d.groupby(['g', 't']).p.mean().unstack()",
+        "pd.concat([<series>, <series>], axis=1, keys=['a', 'b'])",
+        "pd.concat([d.x, pd.get_dummies(d[<factor>], dtype=float)], axis=1).cov()",
     ],
     "normalize": ["False", "'index'", "'columns'", "True"],
 }
@@ -291,6 +337,13 @@ def columns(rng, n=24):
     return {"x": x, "y": y, "k": k, "t": 1 * t, "p": rng.random(n), "w": 0.5 + rng.random(n)}
 
 
+def function_from(source):
+    """The function, with its source on record as a notebook keeps it, for its comprehensions."""
+    name = f"<random function {source}>"
+    linecache.cache[name] = (len(source), None, [source], name)
+    return eval(compile(source, name, "eval"), SCOPE)
+
+
 def random_case(seed, source=None):
     """A function's source, the function, and the arguments that give it its data.
 
@@ -300,7 +353,7 @@ def random_case(seed, source=None):
     given, kind = columns(rng), rng.choice(["arrays", "pandas", "polars"], p=[0.6, 0.33, 0.07])
     if kind == "arrays":
         source = source or f"lambda x, y, k, t, p, w: {sentence(rng, ARRAYS)}"
-        return source, eval(source, SCOPE), {"data": tuple(given.values()), "paired": True}
+        return source, function_from(source), {"data": tuple(given.values()), "paired": True}
     given |= {"g": np.array(list("abbc"))[given["k"]], "u": np.arange(24) // 2}
     given |= {"tu": given["t"].astype(np.uint8), "ku": given["k"].astype(np.uint32)}
     given["n"] = np.where(given["p"] < 0.25, np.nan, given["y"])
@@ -309,4 +362,4 @@ def random_case(seed, source=None):
         frame = pd.DataFrame(given).assign(c=lambda d: pd.Categorical(d.g, list("cab")))
         frame = frame.astype({"n": "Float64"})
     source = source or f"lambda d: {sentence(rng, PANDAS if kind == 'pandas' else POLARS)}"
-    return source, eval(source, SCOPE), {"data": (frame,), "whole_rows": True}
+    return source, function_from(source), {"data": (frame,), "whole_rows": True}

@@ -89,9 +89,8 @@ def test_the_rows_of_two_samples_are_joined():
     assert bootstrap_engine(effect_size, (FRAME[:15], FRAME[15:])) == "native."
 
 
-def test_a_column_from_outside_is_not_taken_for_a_constant():
-    engine = bootstrap_engine(lambda x: np.c_[Z, x].T @ x, X)
-    assert "pairs the rows with an array from outside" in engine
+def test_a_column_of_a_fixed_length_is_refused():
+    assert "array of a fixed length" in bootstrap_engine(lambda x: np.c_[np.ones(40), x].T @ x, X)
 
 
 def test_a_new_index_is_not_aligned_with_that_of_the_drawn_rows():

@@ -132,6 +132,7 @@ def test_a_mantel_test_of_two_tables():
     [
         (lambda i: FLOWS[np.ix_(i, i)][np.triu_indices(len(i), 1)].mean(), "not symmetric"),
         (lambda i: D[np.ix_(i, i)][np.triu_indices(len(i), 2)].mean(), "`k=2`"),
+        (lambda i: D[np.ix_(i, i)][UPPER].mean(), "a fixed number of rows"),
         (lambda i: D[np.ix_(i, i)][0, 1], "by position"),
         (lambda i: np.median(D[np.ix_(i, i)]), "the median of a value for each pair"),
         (lambda i: D[np.ix_(i, i)].mean(axis=0).std(), "along an axis"),

@@ -28,6 +28,23 @@ def test_it_matches_the_library(function, n_rows):
     assert engine == "native."
 
 
+@each(
+    lambda X: PCA(3).fit(X).components_,
+    lambda X: PCA(2).fit(X[X[:, 0] > -1]).explained_variance_,
+    lambda X: PCA(2).fit((X - X.mean(0)) / X.std(0)).explained_variance_ratio_,
+)
+def test_many_columns(function):
+    wide = normal(60, 14) @ normal(14, 14, seed=1) + 3
+    assert bootstrap_engine(function, wide, 10, rtol=1e-8, whole_rows=True) == "native."
+
+
+def test_the_randomised_solver_is_never_taken_for_an_exact_one():
+    def statistic(X):
+        return PCA(2, random_state=0).fit(X).explained_variance_
+
+    assert "randomised solver" in bootstrap_engine(statistic, normal(501, 51), 3, whole_rows=True)
+
+
 def test_a_frame():
     def loadings(d):
         return pd.Series(PCA(1).fit(d[["a", "c"]]).components_[0], ["a", "c"])

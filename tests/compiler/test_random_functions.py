@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from grammar import random_case
+from grammar import ARRAYS, columns, function_from, random_case, sentence
 from support import OneAtATime, quietly
 
 import fastboot as fb
@@ -87,6 +87,35 @@ def compared(seed, source=None):
 @pytest.mark.parametrize("first", range(0, 240, 60))
 def test_a_few(first):
     assert np.mean([compared(seed) for seed in range(first, first + 60)]) > 0.5
+
+
+def compared_when_shuffled(seed):
+    """The same in a permutation test of one or two columns, with the others from outside."""
+    rng = np.random.default_rng(seed)
+    given = columns(rng)
+    shuffled = list(rng.choice(list(given), rng.integers(1, 3), replace=False))
+    fixed = [name for name in given if name not in shuffled]
+    body = sentence(rng, ARRAYS, rng.choice(["number", "metric"]))
+    source = f"lambda {', '.join(fixed)}: lambda {', '.join(shuffled)}: {body}"
+    function = function_from(source)(*(given[name] for name in fixed))
+    data = tuple(given[name] for name in shuffled)
+    with quietly():
+        try:
+            called = fb.permutation_test(
+                data, OneAtATime(function), permutation_type="pairings", **K
+            )
+        except Exception as error:
+            with pytest.raises(type(error)):
+                fb.permutation_test(data, function, permutation_type="pairings", **K)
+            return False
+        result = fb.permutation_test(data, function, permutation_type="pairings", **K)
+    ours, theirs = (np.clip(each.null_distribution, -HUGE, HUGE) for each in (result, called))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-9, err_msg=source)
+    return result.engine == "native"
+
+
+def test_a_few_with_shuffled_columns():
+    assert np.mean(list(map(compared_when_shuffled, range(60)))) > 0.2
 
 
 # The seeds give the data and the scheme.

@@ -28,6 +28,7 @@ AS_LIST, AS_SERIES = SCORES.tolist(), pd.Series(SCORES, index=np.arange(30)[::-1
     lambda y: metrics.average_precision_score(y, SCORES),
     lambda y: metrics.auc(*metrics.roc_curve(y, SCORES)[:2]),
     lambda y: metrics.accuracy_score(y, GUESSES),
+    lambda y: metrics.zero_one_loss(y, GUESSES, sample_weight=WEIGHTS),
     lambda y: metrics.f1_score(y, GUESSES),
     lambda y: metrics.precision_score(GUESSES, y, sample_weight=WEIGHTS),
     lambda y: metrics.matthews_corrcoef(y, GUESSES),

@@ -17,7 +17,9 @@ from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.labelled import LABELLED_METHODS
 from fastboot._compiler.outside import as_constant
 from fastboot._compiler.reasons import RaisedByUser, named
+from fastboot._compiler.row_lists import RowList
 from fastboot._compiler.rows import ACCESSORS, Rows
+from fastboot._compiler.stateless import ForRowFunctions
 from fastboot._compiler.symbolic import METHODS, Function, Traced, operate, refuse
 from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.twins import (
@@ -25,6 +27,7 @@ from fastboot._compiler.twins import (
     correlations,
     designs,
     distances,
+    each_row,
     fits,
     of_lifelines,
     of_optimize,
@@ -84,16 +87,7 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     **pca.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
-_SAFE_AS_THEY_ARE: tuple[object, ...] = (
-    dict,
-    enumerate,
-    list,
-    range,
-    reversed,
-    tuple,
-    zip,
-    functools.partial,
-)
+_SAFE_AS_THEY_ARE: tuple[object, ...] = (dict, enumerate, range, reversed, tuple, functools.partial)
 _ITERTOOLS = ["accumulate", "chain", "combinations", "combinations_with_replacement", "compress"]
 _ITERTOOLS += ["count", "cycle", "islice", "pairwise", "permutations", "product", "repeat"]
 _ITERTOOLS += ["starmap", "zip_longest"]
@@ -153,6 +147,9 @@ METHODS["polars"] |= {
 }
 FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS | pandas_joins.FRAME_METHODS
 FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
+for _library in METHODS:
+    METHODS[_library] |= each_row.METHODS[_library]
+    FRAME_METHODS[_library] |= each_row.FRAME_METHODS[_library]
 LABELLED_METHODS |= orders.LABELLED_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
@@ -167,6 +164,8 @@ def twin_of(value: LibraryObject) -> Traced:
         return cached
     if any(value is safe for safe in _SAFE_AS_THEY_ARE):
         return value
+    if type(value) is type and value in each_row.BUILTINS:
+        return Twin(value, each_row.BUILTINS[value])
     if isinstance(value, type) and issubclass(value, Exception):
         return RaisedByUser
     if value is np.r_:
@@ -245,6 +244,10 @@ def _call_ufunc(ufunc: np.ufunc, operands: tuple[Traced, ...]) -> Traced:
     return operate(ufunc, *symbols)
 
 
+def _list_as_array(value: Traced) -> Traced:
+    return value._as_rows() if isinstance(value, RowList) else value
+
+
 def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
     """Return a twin that calls `on_symbols`, or the real function if all arguments are constant."""
 
@@ -252,6 +255,9 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
     def call(*arguments: Traced, **options: Traced) -> Traced:
         may_write = "out" in options or "overwrite_input" in options
         if may_write or not is_constant([*arguments, *options.values()]):
+            if getattr(original, "__module__", None) != "builtins":  # the others make it an array
+                arguments = tuple(map(_list_as_array, arguments))
+                options = {name: _list_as_array(value) for name, value in options.items()}
             return on_symbols(*arguments, **options)
         return as_constant(original(*real_value(arguments), **real_value(options)))
 
@@ -262,6 +268,8 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
         if isinstance(original, np.ufunc) and name == "outer":
             return _real_on_constants(original.outer, distances.outer_of(original))
         twin = twin_of(getattr(original, name))
+        if twin is None and original is str:  # as in `.map(str.lower)`
+            return ForRowFunctions(getattr(str, name), f"str.{name}")
         if twin is None:
             refuse(f"uses `{original.__name__}.{name}`, which is not compiled")
         return twin

@@ -14,6 +14,7 @@ from fastboot._compiler.labelled import Labelled
 from fastboot._compiler.namespace import Sealer
 from fastboot._compiler.numbers import node_of
 from fastboot._compiler.reasons import named
+from fastboot._compiler.row_functions import RowSealer
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Traced, refuse
 from fastboot._compiler.tables import Table
@@ -33,7 +34,7 @@ class Compiler:
 
     def __init__(self, data: Data, scheme: Scheme, reorders: bool) -> None:
         self._data = data
-        self._trace = Trace(data, scheme, reorders)
+        self._trace = Trace(data, scheme, reorders, RowSealer)
         self._seal = Sealer()
         self._arguments: list[Drawn] = []  # a symbol for each variable, made on first use
 

@@ -26,6 +26,8 @@ from fastboot._typing import Indices, Mask
 
 _HALF_AND_LONG_DOUBLE = "eg"  # their `dtype.char`
 _NEW_INDEX = object()
+# Reordered rows are laid out in their order up to here. Past it, calling NumPy is as quick.
+_MAX_ORDERED_ROWS = 10_000
 
 
 def library_of(container: Container) -> str:
@@ -71,12 +73,6 @@ class Drawn(Symbol):
         """Return whether a value is the number of these rows, as `len` gives it."""
         return isinstance(value, Number) and signature(value._node) == signature(
             self._count()._node
-        )
-
-    def _require_count(self, n_rows: int) -> None:
-        """Note the hazard that the rows do not fit a constant array that has `n_rows`."""
-        current_trace().add_hazard(
-            self._count()._node != n_rows, "a resample's rows do not fit an array of a fixed length"
         )
 
     def _row_numbers(self) -> Indices:
@@ -183,10 +179,18 @@ class BareRows(Drawn):
         return current_trace().cached(make, self, Column)
 
     def _as_varying(self, by: "BareRows | None" = None, ascending: bool = True) -> VaryingArray:
-        """Return the drawn values as an array: in no order, or sorted `by` values of these rows."""
+        """Return the drawn values as an array, perhaps sorted `by` values of these rows.
+
+        Otherwise they are in no order, unless it `_has_known_order`.
+        """
         if by is not None and by is not self and self._differs_within_ties(by).any():
             refuse("depends on the order of rows whose sort keys are tied")
         return self._laid_out(by, ascending)
+
+    def _has_known_order(self) -> bool:
+        """Return whether these are all the rows, and are laid out in the order drawn."""
+        is_short = self._n_rows <= _MAX_ORDERED_ROWS
+        return current_trace().only_reorders and self._where is None and is_short
 
     def _laid_out(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
         """As `_as_varying`, but with the rows whose keys are tied in any order."""
@@ -214,7 +218,7 @@ class BareRows(Drawn):
             is_ordered=by is not None,
             library=self._library,
         )
-        if trace.only_reorders and by is None and self._where is None:  # here the order is known
+        if by is None and self._has_known_order():
             node = trace.cached(
                 lambda: in_drawn_order(self._sample, column.values), column, "order"
             )

@@ -13,14 +13,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastboot._compiler import allowed
+from fastboot._compiler import allowed, row_lists
 from fastboot._compiler.bytecode import (
     find_forbidden_action,
     line_of_use,
     without_exception_handlers,
 )
+from fastboot._compiler.comprehensions import HOOK, with_comprehension_hook
 from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.reasons import RefusedAtLine, UserGlobals
+from fastboot._compiler.stateless import ForRowFunctions, is_stateless
 from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
 from fastboot._statistics.expression import NotCompiled
 
@@ -40,8 +42,8 @@ _PLAIN_LOOKUPS: tuple[object, ...] = (
 )
 
 
-def _read_only_type(container: type, *own_mutators: str) -> type:
-    """Make a subclass of `list` or `dict` that refuses every method that would change it."""
+def read_only_type(container: type, *own_mutators: str) -> type:
+    """Make a subclass of `list`, `dict` or `set` that refuses every method that would change it."""
 
     def refuse_change(self: object, *arguments: Traced, **options: Traced) -> NoReturn:
         refuse(f"changes a {container.__name__} from outside")
@@ -50,43 +52,54 @@ def _read_only_type(container: type, *own_mutators: str) -> type:
     return type(container.__name__, (container,), dict.fromkeys(mutators, refuse_change))
 
 
-_ReadOnlyList = _read_only_type(
+ReadOnlyList = read_only_type(
     list, "append", "extend", "insert", "remove", "reverse", "sort", "__iadd__", "__imul__"
 )
-_ReadOnlyDict = _read_only_type(dict, "update", "setdefault", "popitem", "__ior__")
+ReadOnlyDict = read_only_type(dict, "update", "setdefault", "popitem", "__ior__")
 
 
-class _SealedModule(Symbol):
+class _Namespace(Symbol):
+    """A real module or object. Its attributes are sealed values, and not the steps of a twin."""
+
+    _real: Reachable
+
+    def __getattr__(self, name: str) -> Traced:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._attribute(name)
+
+
+class SealedModule(_Namespace):
     """A module, whose attributes are sealed as they are read."""
 
     _description = "a module"
 
     def __init__(self, module: types.ModuleType, seal: "Sealer") -> None:
-        self._module = module
+        self._real = module
         self._seal = seal
 
     def _attribute(self, name: str) -> Traced:
-        return self._seal(getattr(self._module, name), f"{self._module.__name__}.{name}")
+        return self._seal(getattr(self._real, name), f"{self._real.__name__}.{name}")
 
 
-class _SealedObject(Symbol):
+class SealedObject(_Namespace):
     """An instance of the user's own class, whose attributes are read like a closure's variables."""
 
     _description = "an object"
 
     def __init__(self, instance: object, seal: "Sealer") -> None:
-        self._instance = instance
+        self._real = instance
         self._seal = seal
 
     def _attribute(self, name: str) -> Traced:
-        member = inspect.getattr_static(self._instance, name)
+        member = inspect.getattr_static(self._real, name)
         if isinstance(member, property):
             sealed_getter = self._seal(member.fget, name)
             return sealed_getter(self)
         is_descriptor = hasattr(type(member), "__get__")
         if is_descriptor and not isinstance(member, _PLAIN_DESCRIPTORS):
             return super()._attribute(name)
-        return self._seal(getattr(self._instance, name), name)
+        return self._seal(getattr(self._real, name), name)
 
     def __call__(self, *arguments: Traced, **options: Traced) -> Traced:
         return self._attribute("__call__")(*arguments, **options)
@@ -100,7 +113,10 @@ class _SealedGlobals(UserGlobals):
 
     def __init__(self, function: Reachable, seal: "Sealer") -> None:
         super().__init__(__builtins__={"__import__": seal.import_module})
-        self._function = function
+        self[HOOK] = seal.run_comprehension
+        # A function that was made during tracing has the names of the real one around it.
+        is_traced = isinstance(function.__globals__, _SealedGlobals)
+        self._function: Reachable = function.__globals__._function if is_traced else function
         self._seal = seal
 
     def __missing__(self, name: str) -> Traced:
@@ -115,7 +131,7 @@ def _is_defined_by_user(function_or_class: object) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES or module == "__main__"
 
 
-def _is_plain_namedtuple_class(value: object) -> bool:
+def is_plain_namedtuple_class(value: object) -> bool:
     """Return whether a value is a class that `namedtuple` made, with no methods added."""
     if not (isinstance(value, type) and value.__bases__ == (tuple,) and hasattr(value, "_fields")):
         return False
@@ -148,30 +164,47 @@ class Sealer:
         if value_type is tuple:
             return tuple(self(item, name) for item in value)
         if value_type is list:
-            return _ReadOnlyList(self(item, name) for item in value)
+            return ReadOnlyList(self(item, name) for item in value)
         if value_type is dict:
-            return _ReadOnlyDict({self(key, name): self(item, name) for key, item in value.items()})
+            return ReadOnlyDict({self(key, name): self(item, name) for key, item in value.items()})
         if isinstance(value, types.ModuleType):
-            return _SealedModule(value, self)
+            return SealedModule(value, self)
         if value_type is functools.partial:
             function, arguments, options = self((value.func, value.args, value.keywords), name)
             return functools.partial(function, *arguments, **options)
-        twin = allowed.twin_of(value)
+        twin = self._library_value(value)
         if twin is not None:
             return twin
         if value_type is types.FunctionType and _is_defined_by_user(value):
             return self._copy_function(value)
         if value_type is types.MethodType and not isinstance(value.__self__, type):
             return functools.partial(self(value.__func__, name), self(value.__self__, name))
-        if _is_plain_namedtuple_class(value):
+        if is_plain_namedtuple_class(value):
             return value
         is_users_type = _is_defined_by_user(value_type) or value_type is types.SimpleNamespace
         is_users_instance = is_users_type and not isinstance(value, type)
         if is_users_instance and value_type.__getattribute__ in _PLAIN_LOOKUPS:
-            return _SealedObject(value, self)
-        is_series_or_frame = value_type.__name__ in ("Series", "DataFrame")
-        if is_series_or_frame or (value_type is np.ndarray and value.ndim > 0):
+            return SealedObject(value, self)
+        return self._other_value(value, name)
+
+    @staticmethod
+    def run_comprehension(comprehension: Function, items: Traced) -> Traced:
+        return row_lists.run_comprehension(comprehension, items)
+
+    def _code_to_run(self, code: types.CodeType) -> types.CodeType:
+        return with_comprehension_hook(code)
+
+    def _library_value(self, value: Reachable) -> Traced:
+        """Return what stands for a value on the allow-list, or None for any other."""
+        return allowed.twin_of(value)
+
+    def _other_value(self, value: Reachable, name: str) -> Traced:
+        """Return the symbol for a value that is neither the user's code nor on the allow-list."""
+        is_series_or_frame = type(value).__name__ in ("Series", "DataFrame")
+        if is_series_or_frame or (type(value) is np.ndarray and value.ndim > 0):
             return OutsideArray(value)
+        if type(value) in (set, frozenset) or is_stateless(value):
+            return ForRowFunctions(value, name)
         refuse(f"uses `{name}`, which is not compiled")
 
     def _copy_function(self, function: types.FunctionType) -> Function:
@@ -182,9 +215,8 @@ class Sealer:
             raise RefusedAtLine(f"it {forbidden.description}", forbidden.line, code.co_name)
         cells = tuple(types.CellType() for _ in code.co_freevars)
         # Without its handlers, it cannot catch a refusal. A resample that raises is a hazard.
-        copy = types.FunctionType(
-            without_exception_handlers(code), _SealedGlobals(function, self), closure=cells
-        )
+        sealed_code = without_exception_handlers(self._code_to_run(code))
+        copy = types.FunctionType(sealed_code, _SealedGlobals(function, self), closure=cells)
         self._sealed[id(function)] = function, copy  # before its closure, which may refer to it
 
         def seal_variable(value: Reachable, name: str) -> Traced:

@@ -143,6 +143,8 @@ class Pairs(Symbol):
         """Return the vector of the entries in a region of a square matrix, meant for this size."""
         rows = _common_rows([self._first, self._second])
         assert rows is not None
+        if not isinstance(size, Number) and not current_trace().only_reorders:
+            refuse("picks pairs for a fixed number of rows, unlike `np.triu_indices(len(x), 1)`")
         if not rows._has_count(size):
             current_trace().add_hazard(
                 rows._count()._node != node_of(size), "a resample's rows do not fit the positions"

@@ -62,7 +62,8 @@ class Rows(BareRows):
             return self.reshape(-1, 1)
         if adds_first_axis(key) and self._library == "numpy":
             return Pairs._along_second_axis(self)
-        if self._has_known_order() and _are_positions(key):
+        is_one_array = self._library == "numpy" and not vectorized
+        if is_one_array and self._has_known_order() and _are_positions(key):
             array = self._as_varying()
             return array[key] if isinstance(key, slice | int) else as_fixed(array)[key]
         key = outside_as_rows(key, [self])
@@ -79,12 +80,6 @@ class Rows(BareRows):
             return key._select(self)
 
         return quick_or_general(select_by_threshold, lambda: self._as_varying()._filter(key))
-
-    def _has_known_order(self) -> bool:
-        """Return whether these are all the rows of an array that resamples only reorder."""
-        trace = current_trace()
-        is_whole_array = self._where is None and self._library == "numpy"
-        return trace.only_reorders and is_whole_array and not trace.vectorized
 
     def _iloc(self, key: Traced) -> Traced:
         if not hasattr(key, "_pick_rows"):
@@ -181,6 +176,8 @@ class MaskedByOtherSample(DerivedRows):
         self._product = (rows * 1.0) * (mask * 1.0)
 
     def _as_varying(self) -> VaryingArray:
+        if not self._rows._has_known_order():
+            refuse(f"takes more than the size, sum or mean of {self._description}")
         return self._rows._as_varying()._filter(self._mask)
 
     def _count(self) -> Number:

@@ -114,6 +114,7 @@ class Table(Drawn):
 
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         """Return a frame with these columns added, or in place of those with the same names."""
+        columns = {name: _as_column(column) for name, column in columns.items()}
         if not all(isinstance(column, _COLUMN_TYPES) for column in columns.values()):
             return LazyTable(self, lambda name: columns[name] if name in columns else self[name])
         require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
@@ -125,6 +126,7 @@ class Table(Drawn):
     def __setitem__(self, name: str, values: Traced) -> None:
         if self._library != "pandas" or not isinstance(name, str):
             refuse("changes the table in place")
+        values = _as_column(values)
         if not isinstance(values, _COLUMN_TYPES):
             refuse(f"sets the column {name!r} in place to {describe(values)}")
         self._values = self._with_columns({name: values})._values
@@ -227,6 +229,11 @@ class Table(Drawn):
         """The twin of a frame's `to_numpy`. Only that of pandas takes a `dtype`."""
         options = {} if dtype is None else {"dtype": real_value(dtype)}
         return self._apply_row_wise(lambda frame: frame.to_numpy(**options), "to_numpy", dtype)
+
+
+def _as_column(value: Traced) -> Traced:
+    """Return a list with an item for each row as rows, and anything else unchanged."""
+    return value._as_rows() if hasattr(value, "_as_rows") else value
 
 
 def _is_row_wise_operation(

@@ -73,6 +73,7 @@ class Output(NamedTuple):
         return model._replace(node=where(condition, other.node, self.node))
 
 
+Seal = Callable[[Traced, str], Traced]  # seals a value, or refuses it under this name
 Run = Callable[[], Output]  # runs the sealed copy of the user's function once
 
 
@@ -84,10 +85,13 @@ class Trace:
     a real call. If the function then does something unknown, every replicate does.
 
     `only_reorders` says that resamples only reorder the rows, which may then be paired with an
-    array from outside.
+    array from outside. `new_row_sealer` makes a sealer for a function of one row.
     """
 
-    def __init__(self, data: Data, scheme: Scheme, only_reorders: bool) -> None:
+    def __init__(
+        self, data: Data, scheme: Scheme, only_reorders: bool, new_row_sealer: Callable[[], Seal]
+    ) -> None:
+        self.new_row_sealer = new_row_sealer
         self.data = data
         self.scheme = scheme
         self.only_reorders = only_reorders

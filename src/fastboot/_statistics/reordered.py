@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._statistics.expression import Argument, Scalar, is_whole
 from fastboot._statistics.keyed import Step
 from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction
 from fastboot._typing import Array, Floats, Indices
+
+_LONG_RESAMPLE = 4096  # rows
 
 
 class DrawnOrder(Reduction):
@@ -19,7 +22,8 @@ class DrawnOrder(Reduction):
         self.sample = sample
         self.n_rows = n_rows
         self.key = (DrawnOrder, sample)
-        self.size = n_rows
+        # No pass over the data is shared here, so long resamples are best taken a few at a time.
+        self.size = n_rows if n_rows < _LONG_RESAMPLE else n_rows * _core.TILE_REPLICATES
         self.cost = 3.0 * n_rows
 
     def observed(self, *inputs: Floats) -> Array:

@@ -6,7 +6,9 @@ out. It refuses the values that it does not support, and says why. Where the rea
 raise or act differently on some resamples, it notes a hazard.
 
 - `operands` converts arguments for all the others.
-- `reductions`, `correlations`, `arrays` and `fits` have mostly NumPy's functions.
-- `of_python`, `of_scipy`, `of_polars`, `of_pandas` and `pandas_groups` have those libraries'.
+- `reductions`, `correlations`, `arrays`, `designs`, `orders` and `fits` have mostly NumPy's.
+- `of_python`, `of_scipy`, `of_polars`, `of_pandas`, `pandas_groups` and `pandas_joins` have those
+  libraries', and `pca` has scikit-learn's principal components.
+- `distances` has the functions of pairs of rows, and `each_row` those that run on single rows.
 - `of_sklearn`, `confusion`, `curves` and `scores` have scikit-learn's metrics.
 """

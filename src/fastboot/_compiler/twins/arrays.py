@@ -177,7 +177,8 @@ def column_stack(tup: Traced) -> Traced:
         return join_arrays(np.column_stack, pieces)
     require_same_rows(drawn)
     like = drawn[0]
-    pieces = [_as_constant_columns(each, like) if is_constant(each) else each for each in pieces]
+    if any(map(is_constant, pieces)):  # even `np.ones(100)` would fail in a jackknife sample
+        refuse("stacks the rows with an array of a fixed length, unlike `np.ones(len(x))`")
     if all(isinstance(piece, Drawn) for piece in pieces):
         return drawn_like(np.column_stack([piece._values for piece in pieces]), like)
 
@@ -190,18 +191,6 @@ def column_stack(tup: Traced) -> Traced:
         if all(column._scalar_type is not np.float64 for column in columns):
             refuse("stacks columns of integers that depend on the resample")
     return table_of_columns(list(map(as_floats, columns)), like)
-
-
-def _as_constant_columns(constant: Traced, like: Drawn) -> Drawn:
-    """Return an array such as `np.ones(100)`, whose rows are all equal, as drawn rows.
-
-    It is a hazard that a resample has another number of rows than the array.
-    """
-    values = np.asarray(real_value(constant))
-    if values.ndim == 0 or len(values) == 0 or np.any(values != values[0]):
-        refuse(f"pairs the rows with {describe(constant)}, by position")
-    like._require_count(len(values))
-    return drawn_like(np.repeat(values[:1], like._n_rows, axis=0), like)
 
 
 def stack(arrays: Traced, axis: int = 0) -> Traced:

@@ -139,6 +139,16 @@ def confusion_matrix(
     return _ratio(matrix, matrix.sum() if axis is None else matrix.sum(axis, keepdims=True))
 
 
+def _binary_margins(is_actual: Traced, is_predicted: Traced, sample_weight: Traced) -> list[Traced]:
+    """Return the true positives, the actual positives and the predicted positives."""
+    if are_paired_anew(is_actual, is_predicted):
+        confusion = Confusion(is_actual, is_predicted, sample_weight, labels=[True])
+        return [margin[0] for margin in confusion.margins()]
+    row_weights = 1.0 if sample_weight is None else as_floats(sample_weight)
+    masks = is_actual & is_predicted, is_actual, is_predicted
+    return [(mask * row_weights).sum() for mask in masks]
+
+
 def _true_positive_ratio(
     *, correct_weight: float = 0, actual_weight: float = 0, predicted_weight: float = 0
 ) -> Function:
@@ -161,10 +171,7 @@ def _true_positive_ratio(
         if average == "binary":
             is_actual = as_rows(y_true) == pos_label
             is_predicted = as_rows(y_pred) == pos_label
-            row_weights = 1.0 if sample_weight is None else as_floats(sample_weight)
-            correct = ((is_actual & is_predicted) * row_weights).sum()
-            actual = (is_actual * row_weights).sum()
-            predicted = (is_predicted * row_weights).sum()
+            correct, actual, predicted = _binary_margins(is_actual, is_predicted, sample_weight)
         else:
             confusion = Confusion(y_true, y_pred, sample_weight, labels)
             correct, actual, predicted = confusion.margins()

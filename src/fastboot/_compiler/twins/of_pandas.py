@@ -218,16 +218,6 @@ def cut(x: Rows, bins: Traced, **options: Traced) -> Rows:
     return x._with_values(categories)
 
 
-def _map(rows: Rows, table: Traced) -> Rows:
-    """The twin of `Series.map`, for a constant dict or Series in which to look up each value."""
-    is_lookup_table = is_constant(table) and (
-        isinstance(table, dict) or hasattr(real_value(table), "index")
-    )
-    if not is_lookup_table:
-        refuse("maps the rows through a function")
-    return rows._with_values(rows._values.map(real_value(table)))
-
-
 FRAME_METHODS: dict[str, Function] = {
     **{name: _frame_reduction(name) for name in AGGREGATES},
     "corr": _pairwise_method("corr"),
@@ -241,7 +231,6 @@ FRAME_METHODS: dict[str, Function] = {
 SERIES_METHODS: dict[str, Function] = {
     "describe": _describe_series,
     "groupby": groupby,
-    "map": _map,
     "nunique": n_distinct,
     "value_counts": value_counts,
 }

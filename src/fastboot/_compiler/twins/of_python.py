@@ -24,12 +24,18 @@ from fastboot._compiler.numbers import (
 )
 from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.reasons import describe
+from fastboot._compiler.row_lists import RowList
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import reductions
-from fastboot._compiler.twins.operands import as_rows, guard_too_few_rows, has_varying_length
+from fastboot._compiler.twins.operands import (
+    as_rows,
+    guard_too_few_rows,
+    has_varying_length,
+    require_rows,
+)
 from fastboot._statistics.expression import Apply
 
 
@@ -68,6 +74,12 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
     """The twin of the built-in `sum`, which adds an array's values in their own dtype."""
     if not has_varying_length(values):
         return sum(values, start)
+    if isinstance(values, RowList):
+        rows, scalar_type = _numbers_in(values)
+        scalar_type = type(0 + scalar_type(1))
+        total = rows.sum()
+        guard_overflow(total._node, scalar_type)
+        return start + Number(total._node, scalar_type)
     if isinstance(values, Table | LazyTable | Pairs):
         refuse(f"loops over {describe(values)}")
     is_series = values._library != "numpy"  # which yields Python's numbers
@@ -79,6 +91,16 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
         scalar_type = type(0 + values._values.dtype.type(1))
         guard_overflow(total._node, scalar_type)
     return start + Number(total._node, scalar_type)
+
+
+def _numbers_in(values: RowList) -> tuple[Rows, type]:
+    """Return a list's numbers as rows, and their type; if that varies, the one that fails most."""
+    rows, types = require_rows(values._as_rows()), set(map(type, values._items))
+    if len(types) == 1:
+        return rows, types.pop()
+    if not types <= {bool, int, float, np.int64, np.float64}:
+        refuse("gives values of different types to a built-in function")
+    return rows, float if rows._values.dtype.kind == "f" else int
 
 
 def _require_plain_numbers(rows: Rows) -> None:
@@ -105,6 +127,10 @@ def _min_or_max(name: str, beats: Function) -> Function:
 
     def twin(*arguments: Traced) -> Traced:
         values = arguments[0] if len(arguments) == 1 else arguments
+        if isinstance(values, RowList):
+            rows, scalar_type = _numbers_in(values)
+            _require_plain_numbers(rows)
+            return Number(getattr(rows, name)()._node, scalar_type)
         if not isinstance(values, Rows):
             return functools.reduce(better_of, values)
         _require_plain_numbers(values)

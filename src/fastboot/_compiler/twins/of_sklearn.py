@@ -52,17 +52,25 @@ def _relative_errors(y_true: Traced, y_pred: Traced) -> Traced:
 def _is_correct(y_true: Traced, y_pred: Traced) -> Traced:
     if not isinstance(y_true, Rows) or not isinstance(y_pred, Rows):
         return as_rows(y_true) == as_rows(y_pred)
-    truth, prediction = as_rows(y_true), as_rows(y_pred)
-    if not are_paired_anew(truth, prediction):
-        return apply_row_wise(np.equal, truth, prediction)
-    # Only numbers can be compared across samples, so number the classes.
-    _, codes = np.unique([truth._values, prediction._values], return_inverse=True)
-    true_codes, predicted_codes = codes.reshape(2, *truth._values.shape)
-    return truth._with_values(true_codes) == prediction._with_values(predicted_codes)
+    return apply_row_wise(np.equal, as_rows(y_true), as_rows(y_pred))
 
 
 def _is_wrong(y_true: Traced, y_pred: Traced) -> Traced:
     return ~_is_correct(y_true, y_pred)
+
+
+def _proportion(are_correct: bool) -> Callable[..., Number]:
+    """Make the twin of the metric that is the proportion of correct predictions, or of wrong."""
+    by_row = _mean_of(_is_correct if are_correct else _is_wrong)
+
+    def twin(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
+        if not are_paired_anew(y_true, y_pred):
+            return by_row(y_true, y_pred, sample_weight=sample_weight)
+        correct, actual, _ = confusion.Confusion(y_true, y_pred, sample_weight).margins()
+        counted = correct if are_correct else actual - correct
+        return as_score(counted.sum() / actual.sum(), y_true)
+
+    return twin
 
 
 mean_squared_error = _mean_of(lambda y_true, y_pred: _residuals(y_true, y_pred) ** 2)
@@ -125,13 +133,13 @@ def log_loss(
         current_trace().require_no_lanes()
         both_classes = np.column_stack([1 - probabilities._values, probabilities._values])
         probabilities = drawn_like(both_classes, probabilities)
-    true_class_probability: Traced = sum(
-        in_class * as_floats(column)
-        for in_class, column in class_masks_and_scores(y_true, probabilities, labels)
-    )
+    classes = class_masks_and_scores(y_true, probabilities, labels)
     if probabilities._values.dtype != np.float64:
         refuse(f"computes in {probabilities._values.dtype}")
-    log_likelihoods = operate(np.log, true_class_probability.clip(_EPSILON, 1 - _EPSILON))
+    log_likelihoods: Traced = sum(
+        in_class * operate(np.log, column.clip(_EPSILON, 1 - _EPSILON))
+        for in_class, column in classes
+    )
     return as_score(-reductions.average(log_likelihoods, weights=sample_weight), y_true)
 
 
@@ -170,7 +178,7 @@ def calibration_curve(
 
 
 METRICS: dict[str, Function] = {
-    "accuracy_score": _mean_of(_is_correct),
+    "accuracy_score": _proportion(are_correct=True),
     "auc": curves.auc,
     "average_precision_score": curves.average_precision_score,
     "balanced_accuracy_score": confusion.balanced_accuracy_score,
@@ -180,7 +188,7 @@ METRICS: dict[str, Function] = {
     "explained_variance_score": explained_variance_score,
     "f1_score": confusion.f1_score,
     "fbeta_score": confusion.fbeta_score,
-    "hamming_loss": _mean_of(_is_wrong),
+    "hamming_loss": _proportion(are_correct=False),
     "jaccard_score": confusion.jaccard_score,
     "log_loss": log_loss,
     "matthews_corrcoef": confusion.matthews_corrcoef,
@@ -197,7 +205,7 @@ METRICS: dict[str, Function] = {
     "roc_auc_score": curves.roc_auc_score,
     "roc_curve": curves.roc_curve,
     "root_mean_squared_error": root_mean_squared_error,
-    "zero_one_loss": _mean_of(_is_wrong),
+    "zero_one_loss": _proportion(are_correct=False),
 }
 
 

@@ -10,6 +10,7 @@ from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe
+from fastboot._compiler.row_lists import RowList
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed
@@ -31,6 +32,8 @@ def as_rows(value: Traced) -> Traced:
     """
     if isinstance(value, Rows):
         return value if value._library == "numpy" else _series_as_array(value)
+    if isinstance(value, RowList):
+        return value._as_rows()
     if isinstance(value, Table):
         return value if value._library == "numpy" else value.to_numpy()
     if isinstance(value, DerivedRows | VaryingArray):

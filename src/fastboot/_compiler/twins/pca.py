@@ -8,16 +8,22 @@ import numpy as np
 
 from fastboot._compiler.array_functions import linalg_twin
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry, as_fixed, bounded
-from fastboot._compiler.numbers import Number
+from fastboot._compiler.numbers import Number, node_of
+from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.reasons import describe
+from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import correlations, reductions
 from fastboot._compiler.twins.operands import as_floats, as_rows
+from fastboot._statistics.column import Column
+from fastboot._statistics.covariance import covariance_matrix
+from fastboot._statistics.expression import Scalar
 from fastboot._typing import Floats
 
-_MAX_COLUMNS = 40  # each pair of them is a sum over the rows
+# Each product of two columns is a sum in the kernel if there are few, or some more of few rows.
+_FEW_COLUMNS, _MAX_SUMMED_COLUMNS, _FEW_ROWS = 5, 10, 10_000
 # Every eigenvalue carries the rounding error of the largest. One that is below this part of it has
 # too few digits left, and so has an eigenvector whose eigenvalue is as near as that to another.
 _LEAST_RATIO = 1e-7
@@ -30,11 +36,16 @@ def _is_before_1_5() -> bool:
     return bool(np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.5.0")
 
 
-def _signed_components(covariances: Floats) -> Floats:
-    """Return eigenvectors as rows, by falling eigenvalue, each with its largest entry positive."""
-    vectors = np.linalg.eigh(covariances)[1].swapaxes(-2, -1)[..., ::-1, :]
-    largest = np.take_along_axis(vectors, np.abs(vectors).argmax(-1, keepdims=True), axis=-1)
-    return vectors * np.sign(largest)
+def _decompose(covariances: Floats) -> Floats:
+    """Return a row for each component, by falling variance: that variance, and then its loadings.
+
+    As in scikit-learn, the loading of the greatest size is positive.
+    """
+    variances, vectors = np.linalg.eigh(covariances)
+    loadings = vectors.swapaxes(-2, -1)
+    largest = np.take_along_axis(loadings, np.abs(loadings).argmax(-1, keepdims=True), axis=-1)
+    rows = np.concatenate([variances[..., None], loadings * np.sign(largest)], axis=-1)
+    return rows[..., ::-1, :]
 
 
 def _columns_of(X: Traced) -> list[Traced]:
@@ -44,6 +55,36 @@ def _columns_of(X: Traced) -> list[Traced]:
     if isinstance(matrix, Table) and matrix._values.dtype == np.float32:
         refuse("computes in float32")
     return list(map(as_floats, matrix._columns()))
+
+
+def _as_scaled_column(values: Traced) -> tuple[Column, Node]:
+    """Return the column of the data, and the factor, that some values are but for a constant."""
+    if isinstance(values, Rows):
+        return values._column(), 1.0
+    products = [product for product in getattr(values, "_terms", ()) if product]
+    if not isinstance(values, Polynomial) or list(map(len, products)) != [1]:
+        refuse("takes the components of many columns that are more than centred and scaled")
+    return products[0][0], values._terms[products[0]]
+
+
+def covariance_and_means(columns: list[Traced]) -> tuple[FixedArray, FixedArray]:
+    """Return the covariance matrix, with `ddof=1`, and the means of columns of the same rows."""
+    trace = current_trace()
+    n_rows = trace.observed_value(node_of(columns[0]._count()))
+    # With more columns than rows, the library's decomposition of the data is the smaller job.
+    if not 2 <= len(columns) <= max(n_rows, _MAX_SUMMED_COLUMNS):
+        refuse("takes the components of one column, or of more columns than rows")
+    means = as_fixed(list(map(reductions.mean, columns)))
+    if len(columns) <= (_MAX_SUMMED_COLUMNS if n_rows <= _FEW_ROWS else _FEW_COLUMNS):
+        return correlations.cov(columns), means
+
+    data_columns, factors = zip(*map(_as_scaled_column, columns), strict=True)
+    node = covariance_matrix(trace.counts(data_columns[0].sample), data_columns)
+    covariance = FixedArray(node, (len(columns), len(columns)))
+    if all(isinstance(column, Rows) for column in columns):
+        return covariance, means
+    scales = as_fixed([Number(each) if isinstance(each, Scalar) else each for each in factors])
+    return covariance * (scales[:, None] * scales), means
 
 
 class PCA(Symbol):
@@ -70,10 +111,7 @@ class PCA(Symbol):
 
     def fit(self, X: Traced, y: Traced = None) -> Self:
         columns = _columns_of(X)
-        if not 2 <= len(columns) <= _MAX_COLUMNS:
-            refuse(f"takes the components of one column, or of over {_MAX_COLUMNS}")
-        means = as_fixed(list(map(reductions.mean, columns)))
-        return self._fit_covariance(correlations.cov(columns), means, X._count())
+        return self._fit_covariance(*covariance_and_means(columns), X._count())
 
     def _fit_covariance(self, covariance: FixedArray, means: FixedArray, n_rows: Number) -> Self:
         """Fit it to columns with this covariance matrix, whose divisor is `n_rows - 1`."""
@@ -95,26 +133,45 @@ class PCA(Symbol):
             )
 
         self._covariance, self._means, self._n_rows = covariance, means, n_rows
-        self._variances = linalg_twin(np.linalg.eigvalsh)(covariance)[::-1]
         # From a covariance matrix, the library subtracts the means only after it has squared.
-        scale = self._variances[0]._node + uses_covariance * (means @ means)._node
-        self._resolution = _LEAST_RATIO * scale
-        trace.add_hazard(
-            ~(self._variances[self._n_kept - 1]._node > self._resolution),
+        self._squared_offset = uses_covariance * (means @ means)._node
+        self._decomposition: FixedArray | None = None  # made only if the loadings are used
+        return self
+
+    def _all_variances(self) -> FixedArray:
+        """Return the variance of every component, kept or not, from the largest down."""
+        if self._decomposition is None:
+            variances = linalg_twin(np.linalg.eigvalsh)(self._covariance)[::-1]
+        else:
+            variances = self._decomposition[:, 0]
+        current_trace().add_hazard(
+            ~(variances[self._n_kept - 1]._node > self._resolution(variances)),
             "a resample has a component whose variance is lost in rounding error",
         )
-        return self
+        return variances
+
+    def _resolution(self, variances: FixedArray) -> Node:
+        return _LEAST_RATIO * (variances[0]._node + self._squared_offset)
+
+    def _variances(self) -> FixedArray:
+        return bounded(self._all_variances()[: self._n_kept], 0, np.inf)
+
+    def _variance_ratios(self) -> FixedArray:
+        return bounded(self._variances() / as_fixed(self._covariance).trace(), 0, 1)
 
     def _components(self) -> FixedArray:
         """Return the loadings, with a row for each component."""
         if _is_before_1_5():
             refuse("uses components, whose signs this version of scikit-learn takes from the rows")
         trace = current_trace()
-        gaps = (self._variances[:-1] - self._variances[1:])[: self._n_kept]
+        self._decomposition = decomposition = linalg_twin(_decompose)(self._covariance)
+        variances = self._all_variances()
+        gaps = (variances[:-1] - variances[1:])[: self._n_kept]
         trace.add_hazard(
-            any_entry(gaps._node < self._resolution, 1), "a resample's components tie in variance"
+            any_entry(gaps._node < self._resolution(variances), 1),
+            "a resample's components tie in variance",
         )
-        components = linalg_twin(_signed_components)(self._covariance)[: self._n_kept]
+        components = decomposition[: self._n_kept, 1:]
         margins = components.max(axis=1) + components.min(axis=1)
         trace.add_hazard(
             any_entry(margins._node < _SIGN_TOLERANCE, 1),
@@ -137,14 +194,13 @@ class PCA(Symbol):
     def _attribute(self, name: str) -> Traced:
         if self._covariance is None:
             refuse(f"uses `.{name}` of {self._description} that is not fitted")
-        variances = bounded(self._variances[: self._n_kept], 0, np.inf)
         attributes: dict[str, Function] = {
             "components_": self._components,
-            "explained_variance_": lambda: variances,
-            "explained_variance_ratio_": lambda: bounded(variances / self._variances.sum(), 0, 1),
+            "explained_variance_": self._variances,
+            "explained_variance_ratio_": self._variance_ratios,
             "mean_": lambda: self._means,
             "n_components_": lambda: self._n_kept,
-            "singular_values_": lambda: operate(np.sqrt, variances * (self._n_rows - 1)),
+            "singular_values_": lambda: operate(np.sqrt, self._variances() * (self._n_rows - 1)),
         }
         return attributes[name]() if name in attributes else super()._attribute(name)
 

@@ -67,9 +67,9 @@ def taking_outside_arrays(metric: Function) -> Function:
     return twin
 
 
-def are_paired_anew(a: Rows, b: Rows) -> bool:
+def are_paired_anew(a: Traced, b: Traced) -> bool:
     """Return whether two columns are whole samples, each of which is reordered by itself."""
-    are_whole = a._where is None and b._where is None
+    are_whole = all(isinstance(rows, Rows) and rows._where is None for rows in (a, b))
     return current_trace().only_reorders and are_whole and a._sample != b._sample
 
 
