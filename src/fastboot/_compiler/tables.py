@@ -117,6 +117,7 @@ class Table(Drawn):
 
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         """Return a frame with these columns added, or in place of those with the same names."""
+        columns = {name: _as_column(column) for name, column in columns.items()}
         if not all(isinstance(column, _COLUMN_TYPES) for column in columns.values()):
             return ExtendedFrame(self._copy(), {}, list(self._values.columns))._with_columns(
                 columns
@@ -242,6 +243,11 @@ class Table(Drawn):
         return self._apply_row_wise(lambda frame: frame.to_numpy(**options), "to_numpy", dtype)
 
 
+def _as_column(value: Traced) -> Traced:
+    """Return a list with an item for each row as rows, and anything else unchanged."""
+    return value._as_rows() if hasattr(value, "_as_rows") else value
+
+
 def _is_row_wise_operation(
     operands: Sequence[Traced], libraries: set[str], is_matmul: bool
 ) -> bool:
@@ -362,7 +368,8 @@ class ExtendedFrame(LazyTable):
 
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         table, varying = self._table, self._varying.copy()
-        for name, column in columns.items():
+        for name, given in columns.items():
+            column = _as_column(given)
             varying.pop(name, None)
             if isinstance(column, _COLUMN_TYPES):
                 table = table._with_columns({name: column})
