@@ -41,7 +41,7 @@ def defaults():
             theirs = f"{coverage_cases.study(case.scipy_limits, case.truth, 1000)[0]:.1f}"
         if case.options.keys() <= {"paired"} or "clusters of" in case.name:
             plain = coverage_cases.study(partial(case.limits, method="BCa"), case.truth, 1000)[1]
-            ratio = f"{width / plain:.2f}" if plain else ""
+            ratio = f"{width / plain:.2f}" if 0 < plain < np.inf else ""
         line(case.name, f"{ours:.1f}", theirs, ratio)
 
 

@@ -38,6 +38,7 @@ from fastboot._compiler.twins import (
     of_python,
     of_scipy,
     of_sklearn,
+    of_survival,
     orders,
     pandas_joins,
     pca,
@@ -47,6 +48,7 @@ from fastboot._compiler.twins.models import of_lifelines as lifelines_models
 from fastboot._compiler.twins.models import of_sklearn as sklearn_models
 from fastboot._compiler.twins.models import of_statsmodels
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
+from fastboot._statistics.censored import OfCensoredTimes
 
 LibraryObject = Any  # a function, class or other object, perhaps of an optional library
 
@@ -192,7 +194,7 @@ def twin_of(value: LibraryObject) -> Traced:
         return None
     if isinstance(function, type):  # a model
         return Twin(value, function, functools.partial(_member_twin, value))
-    if value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
+    if _makes_statistic(value) or name in _ALWAYS_TWINNED:
         return named(f"`{name}`", function)
     twin = _real_on_constants(value, function)
     if _loaded(module, name) is value:
@@ -227,12 +229,21 @@ def _polars_twin(value: LibraryObject) -> Traced:
     return None
 
 
+def _makes_statistic(value: LibraryObject) -> bool:
+    makers = (stat.quantile, stat.restricted_mean, stat.survival, stat.trimmed_mean)
+    return any(value is maker for maker in makers)
+
+
 def _listed_twin(value: LibraryObject) -> Function | None:
     """Return the function of symbols that stands for a library's function or type, or None."""
+    if isinstance(value, OfCensoredTimes):
+        return of_survival.survival_twin(value)
     if isinstance(value, Builtin):
         return of_scipy.builtin_twin(value)
-    if value is stat.quantile or value is stat.trimmed_mean:  # these make a statistic
-        return lambda level: of_scipy.builtin_twin(value(real_value(level)))
+    if _makes_statistic(value):
+        return lambda *arguments, **options: _listed_twin(
+            value(*real_value(arguments), **real_value(options))
+        )
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None

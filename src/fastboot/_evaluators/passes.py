@@ -359,10 +359,13 @@ class Reordering:
         self.observed = observed
         self.pairings: list[tuple[CrossSum, _Pairing]] = []
         self.across_samples: list[AcrossSamples] = []
+        self.orders: list[Reduction] = []
         self.draws = draws
         self.cost = _REPLICATE_COST
         for reduction in expression.reductions.values():
-            if reduction.is_cross_sum:
+            if reduction.is_order:
+                self.orders.append(reduction)
+            elif reduction.is_cross_sum:
                 self.pairings.append((reduction, _pairing_of(reduction, draws)))
                 self.cost += reduction.factors[0].size + _SHUFFLE_COST * draws[0].n_rows
             elif reduction.pairs_samples:
@@ -372,6 +375,8 @@ class Reordering:
     def __call__(self, start: int, stop: int) -> Reduced:
         """Return the value of each reduction in replicates [start, stop)."""
         reduced = self.observed.copy()
+        for order in self.orders:
+            (reduced[order.key],) = drawn_rows([self.draws[order.sample]], start, stop)
         for cross_sum, pairing in self.pairings:
             lanes = cross_sum.factors[0].shape[:-1]
             reduced[cross_sum.key] = _core.permuted_dot_products(*pairing, start, stop).reshape(

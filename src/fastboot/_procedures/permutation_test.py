@@ -66,7 +66,8 @@ def permutation_test(
         - ``"samples"``: the values within each pair are exchangeable, and are swapped at random.
           For a single sample, the null is symmetry about 0, and the signs are flipped at random.
         - ``"pairings"``: paired samples are independent of each other. Each is shuffled, which
-          pairs the values at random.
+          pairs the values at random. For `fastboot.stat.logrank` and `fastboot.stat.concordance`,
+          each time stays with its event.
     vectorized : bool, optional
         Whether `statistic` takes an ``axis`` argument. By default this is read from its signature.
     n_resamples : int or np.inf, optional
@@ -80,8 +81,8 @@ def permutation_test(
         How many resamples a vectorized callable receives at a time. It never changes the result.
     alternative : {"two-sided", "less", "greater"}, optional
         By default the test is two-sided, and its p-value is twice the smaller tail. For
-        `fastboot.stat.f_oneway`, of which only large values are evidence, the default is
-        ``"greater"``.
+        `fastboot.stat.f_oneway` and `fastboot.stat.logrank`, of which only large values are
+        evidence, the default is ``"greater"``.
     axis : int, default 0
         The axis of each sample along which its rows (observations) lie.
     rng : int or numpy.random.Generator, optional

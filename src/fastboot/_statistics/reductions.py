@@ -45,6 +45,7 @@ class Reduction(Scalar):
     counts_rows = False  # it is the sum of a mask
     is_size = False  # it is the sum of ones, which most draws know beforehand
     is_counts = False  # it reduces nothing, and its value is the counts themselves
+    is_order = False  # it reduces nothing, and its value is the rows in the order drawn
     pairs_samples = False  # it matches up the rows of two samples
     is_cross_sum = False  # it does so only to add up their products
     is_survival_curve = False  # it summarises a Kaplan-Meier curve

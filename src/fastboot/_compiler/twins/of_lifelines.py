@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 
 from fastboot._compiler.constants import real_value
+from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.labelled import labelled_series
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
 from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins import fitted_scores
 from fastboot._compiler.twins.of_survival import censored_columns
 from fastboot._compiler.twins.operands import guard_too_few_rows, require_rows
 from fastboot._data.arrays import is_real
@@ -191,6 +193,8 @@ def concordance_index(
     event_times: Traced, predicted_scores: Traced, event_observed: Traced = None
 ) -> Number:
     """The twin of `concordance_index`, in which a higher score should go with a later event."""
+    if isinstance(predicted_scores, FittedRows):
+        return fitted_scores.concordance(event_times, event_observed, -predicted_scores)
     outcome, event, risk = _complete_columns(event_times, event_observed, predicted_scores)
     risk = Column(risk.sample, -risk.values, risk.where)
     node = censored.concordance_of_any_order(outcome, event, risk)

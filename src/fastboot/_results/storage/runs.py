@@ -136,6 +136,8 @@ def _facts_to_record(facts: Facts) -> Plain:
         record["bias_reduced"] = {"se": reduced.se, "df": reduced.df}
     few = facts.few_active
     record["few_active"] = few and {"se": few.se, "df": few.df}
+    if facts.beta_product is not None:  # only a statistic of a survival curve has this key
+        record["beta_product"] = facts.beta_product
     counts = facts.event_limits
     record["event_limits"] = counts and {"limits": counts.limits, "is_ratio": counts.is_ratio}
     if missing:
@@ -175,6 +177,9 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         few_active = StudentInterval(part.array("se", shape), part.array("df", shape))
     if part := record.optional_part("bias_reduced"):
         reduced = StudentInterval(part.array("se", shape), part.array("df", shape))
+    beta_product = None
+    if "beta_product" in record.values:
+        beta_product = record.array("beta_product", (*by_side, len(EVENT_TAILS)))
     if part := record.optional_part("event_limits"):
         limits = part.array("limits", (*by_side, len(EVENT_TAILS)))
         event_limits = EventLimits(limits, part.array("is_ratio", shape))
@@ -188,6 +193,7 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         lacks_jackknife=record.optional_array("lacks_jackknife", shape),
         few_active=few_active,
         event_limits=event_limits,
+        beta_product=beta_product,
         cluster_inflation=record.optional_array("cluster_inflation", shape),
         bias_reduced=reduced,
         missing_events=missing,
