@@ -3,7 +3,7 @@
 Samplers and reducers pickle as their arguments, and so take them only by position.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from fastboot._typing import Array, Floats, Indices, Key
 
 TILE_REPLICATES: int  # replicates that pass over the data together
 MOST_FIXED_POINT_COLUMNS: int  # more columns than this are quicker in `Sums`
+PATTERN_COLUMNS: int  # in each block of `zero_blocks`
 OPERATIONS: dict[object, int]  # the code of each NumPy function that `run_fused` can apply
 SIMD_LEVEL: str  # the instruction set in use
 SIMD_LEVELS: tuple[str, ...]  # those that this processor runs, the fastest first
@@ -255,6 +256,26 @@ class AboveThreshold(Reducer):
         /,
     ) -> None: ...
 
+class CrossProducts(Reducer):
+    """The products that `solve` takes, from rows of k predictors and a response."""
+
+    def __init__(
+        self, rows: Floats, k: int, units: NDArray[np.int32], weights: Floats, n_units: int, /
+    ) -> None: ...
+
+class PickedResiduals(Reducer):
+    """The regressions of pairs of resampled residuals on an orthonormal basis."""
+
+    def __init__(
+        self,
+        basis: Floats,
+        residuals: Floats,
+        loadings: Floats,
+        levels: NDArray[np.int32] | None,
+        level_basis: Floats | None,
+        /,
+    ) -> None: ...
+
 class ScoreProducts(Reducer):
     """The middle of a sandwich estimate, as a k by k matrix."""
 
@@ -351,8 +372,62 @@ def discordant_pairs(counts: Array, rows: Array, ranks: Array) -> Floats:
 
 # Regression and validation.
 
-def solve(gram: Floats, right: Floats, least_pivot: float) -> Floats:
-    """Solve gram @ x = right for each replicate. A pivot not above `least_pivot` gives NaN."""
+def ordered_product(left: Array, right: Floats) -> Floats:
+    """Return `left @ right`, with each entry added up in the same order whatever the shapes."""
+
+def r_factors(
+    columns: Floats,
+    response: Floats,
+    edges: Indices,
+    rows: Indices | None = None,
+    scales: Floats | None = None,
+) -> Floats:
+    """Return the R factor of the columns and then the response, in each of some sets of rows."""
+
+def divide_by_r_factor(columns: Floats, r_factor: Floats, out: Floats) -> None:
+    """Solve `r_factor.T @ out = columns`."""
+
+def solve(
+    products: Floats, k: int, least_pivot: float, n_optional: int = 0, null_pivot: float = 0
+) -> Floats:
+    """Solve each replicate's normal equations. A pivot not above `least_pivot` gives NaN."""
+
+def fixed_effects(
+    levels: NDArray[np.int32],
+    edges: Indices,
+    weights: Floats,
+    sums: Floats,
+    tolerances: Floats,
+    most_steps: int,
+    check: Callable[[], None],
+) -> Floats:
+    """Return the effects that best fit some variables, given their weighted sums in each level."""
+
+def products_between_levels(
+    counts: Array,
+    units: NDArray[np.int32],
+    levels: NDArray[np.int32],
+    edges: Indices,
+    terms: Floats,
+    k: int,
+    tolerances: Floats,
+    most_steps: int,
+    check: Callable[[], None],
+    level_sums: Floats | None = None,
+) -> Floats:
+    """Return the part of each replicate's cross products that the fixed effects explain."""
+
+def zero_blocks(n_columns: int, n_units: int, n_values: int) -> Floats:
+    """Return zeros for `sums_by_pattern`, of shape (blocks, units rounded up, PATTERN_COLUMNS)."""
+
+def patterns_of_picks(sampler: Sampler, n_values: int, start: int, stop: int) -> Array:
+    """Return the patterns of the replicates [start, stop), for `sums_by_pattern`."""
+
+def sums_by_pattern(patterns: Array, values: Floats, blocks: Floats) -> Floats:
+    """Return each column's sum times the units' picked values: (replicates, columns rounded up)."""
+
+def dots_of_runs(sums: Floats, lefts: Indices, rights: Indices, length: int) -> Floats:
+    """Return dot products of runs within each line of `sums`, with the shape (products, lines)."""
 
 def shapley_r_squared(covariances: Floats, edges: Indices) -> Floats:
     """Return the Shapley value in R^2 of each group of predictors, for each replicate."""

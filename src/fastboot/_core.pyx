@@ -29,13 +29,20 @@ from fastboot._kernel.draws import (
 )
 from fastboot._kernel.fixed_point import MOST_FIXED_POINT_COLUMNS, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
-from fastboot._kernel.linear import ScoreProducts, shapley_r_squared, solve
+from fastboot._kernel.linear import ScoreProducts, shapley_r_squared
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
+from fastboot._kernel.matrices import (
+    CrossProducts, divide_by_r_factor, ordered_product, r_factors, solve,
+)
 from fastboot._kernel.multinomial import Categorical, Multinomial
 from fastboot._kernel.newton import Newton
 from fastboot._kernel.orders import (
     AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
 )
+from fastboot._kernel.picks import (
+    PATTERN_COLUMNS, PickedResiduals, dots_of_runs, patterns_of_picks, sums_by_pattern, zero_blocks,
+)
+from fastboot._kernel.projections import fixed_effects, products_between_levels
 from fastboot._kernel.ranks import (
     AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
     TrimmedMean, concordance_with_earlier,
@@ -60,8 +67,13 @@ __all__ = [
     "WeightsFromCounts", "WildWeights", "all_finite", "call_on_rows", "concordance_with_earlier",
     "counts", "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums",
     "leave_one_out_sums", "origins_to_subtract", "permuted_dot_products", "prefix_sums", "reduce",
-    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared", "solve",
+    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared",
     "sums_by_key", "tally_losses", "tally_squared_errors", "units", "zero_columns",
+]
+__all__ += [  # for least squares
+    "CrossProducts", "PATTERN_COLUMNS", "PickedResiduals", "divide_by_r_factor", "dots_of_runs",
+    "fixed_effects", "ordered_product", "patterns_of_picks", "products_between_levels", "r_factors",
+    "solve", "sums_by_pattern", "zero_blocks",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -294,7 +294,7 @@ def test_a_wide_wild_bootstrap_equals_the_narrow_one(monkeypatch):
         QUICK | {"scheme": fb.Wild(), "method": "studentized"},
     )
     dense = fb.regression(wide, RESPONSES["gaussian"], **options)
-    monkeypatch.setattr(fb.Wild, "forms_residuals", lambda *_: False)
+    monkeypatch.setattr("fastboot._regression.wild._FEW_COEFFICIENTS", 99)
     assert_allclose(
         dense.confidence_interval,
         fb.regression(wide, RESPONSES["gaussian"], **options).confidence_interval,

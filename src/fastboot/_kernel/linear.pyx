@@ -1,7 +1,7 @@
-"""Linear algebra for regression: normal equations, sandwich estimates, and Shapley's R^2.
+"""Linear algebra for regression: sandwich estimates, and Shapley's R^2.
 
-It is fast because one compiled loop solves the small problems of all the replicates, from their
-sums of cross products, with no call of a library for each.
+It is fast because one compiled loop solves the small problems of all the replicates, with no call
+of a library for each.
 
 A symmetric matrix comes *packed*, in an array of shape (k (k + 1) / 2, replicates) that holds its
 lower triangle row by row.
@@ -53,31 +53,6 @@ cdef inline void eliminate(
         slope = matrix[i * k + pivot] * inverse
         for j in range(pivot + 1, i + 1):
             out[i * k + j] = matrix[i * k + j] - slope * matrix[j * k + pivot]
-
-
-def solve(const double[:, :] gram, const double[:, :] right, double least_pivot):
-    """Solve gram @ x = right for each replicate, where `gram` is packed.
-
-    `right` and the result have the shape (k, replicates). A replicate's solution is NaN if any of
-    its pivots is not above `least_pivot`.
-    """
-    cdef Py_ssize_t k = right.shape[0], r, i, j
-    result = np.array(right, order="C")
-    cdef double[:, ::1] x = result, matrix = np.empty((k, k))
-    with nogil:
-        for r in range(right.shape[1]):
-            unpack(gram, r, k, &matrix[0, 0])
-            for j in range(k):  # forward elimination
-                if not matrix[j, j] > least_pivot:
-                    matrix[j, j] = NAN
-                eliminate(&matrix[0, 0], k, j, &matrix[0, 0])
-                x[j, r] /= matrix[j, j]
-                for i in range(j + 1, k):
-                    x[i, r] -= matrix[i, j] * x[j, r]
-            for j in reversed(range(k)):  # back substitution
-                for i in range(j + 1, k):
-                    x[j, r] -= matrix[i, j] * x[i, r] / matrix[j, j]
-    return result
 
 
 cdef class ScoreProducts(Reducer):

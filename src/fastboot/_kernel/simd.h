@@ -31,6 +31,9 @@ enum {
     FB_PLANE_ROWS = 2048, /* rows whose planes stay in the first-level cache; divides a block */
     FB_KEYED_ROWS = 1024, /* rows whose counts for a tile stay in the first-level cache */
     FB_TALL_TILE = 128,   /* replicates that share a table of subset sums */
+    FB_REFLECTED_ROWS = 64,  /* rows that are reflected into a triangular factor together */
+    FB_PATTERN_GROUPS = 8,   /* groups of rows whose tables stay in the first-level cache */
+    FB_PATTERN_COLUMNS = 32, /* columns in each of those tables */
     FB_TILE = 16          /* replicates in an ordinary tile */
 };
 
@@ -201,6 +204,41 @@ typedef struct {
     void (*glm_residuals)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
                           const double *coefficients, int is_poisson, ptrdiff_t n,
                           double *residuals, double *variances);
+
+    /* Products and factors of matrices (simd_products.h). A *width* is the length of a matrix's
+     * lines, and is a multiple of FB_VECTOR_DOUBLES. */
+
+    /* Adds the product of `left` (height, n) and `right` (n, width) to `out`. */
+    void (*add_matrix_product)(const double *left, ptrdiff_t left_stride, const double *right,
+                               ptrdiff_t right_stride, ptrdiff_t height, ptrdiff_t n,
+                               ptrdiff_t width, double *out, ptrdiff_t out_stride);
+    /* Adds weights[t] * left[rows[t]][a] * right[rows[t]][b] to out[a][b], for each t < n. With
+     * `only_lower`, the widths are equal, and entries above the diagonal may be left out. */
+    void (*add_cross_products)(const double *left, ptrdiff_t left_width, const double *right,
+                               ptrdiff_t right_width, int only_lower, const int32_t *rows,
+                               const double *weights, ptrdiff_t n, double *out);
+    /* Each line of `values` has two halves x and y, of this width. Adds the weighted sums of x * x,
+     * x * y and y * y over the listed rows to `out`, of shape (3, half). */
+    void (*add_products_of_halves)(const double *values, ptrdiff_t half, const int32_t *rows,
+                                   const double *weights, ptrdiff_t n, double *out);
+    /* Adds weights[t] times the line values[sources[t]] to the line out[targets[t]]. */
+    void (*add_rows)(const double *values, ptrdiff_t width, const int32_t *sources,
+                     const int32_t *targets, const double *weights, ptrdiff_t n, double *out);
+    /* Updates the R factor `triangle` (k, k) for the further rows in `strip`, which has the shape
+     * (k, FB_REFLECTED_ROWS) and is overwritten. It uses Householder's reflections. */
+    void (*reflect_into_triangle)(double *strip, ptrdiff_t k, double *triangle);
+    /* Solves FB_VECTOR_DOUBLES symmetric systems of k equations, whose entries are interleaved.
+     * They come as the lower triangle, line by line, and then the right-hand side, which becomes the
+     * solution. That is NaN if a pivot is not above `least_pivot`, except that each of the first
+     * `n_optional` unknowns is set to 0 if its pivot is within `null_pivot` of 0. */
+    void (*solve_systems)(double *systems, ptrdiff_t k, double least_pivot, ptrdiff_t n_optional,
+                          double null_pivot);
+    /* Adds up FB_PATTERN_GROUPS groups of rows, each row times one of a few `values`. It fills
+     * `tables` with the sums of each group under every choice, and patterns[r][group] is the line
+     * of `tables` that replicate r takes. `rows`, `tables` and `out` are FB_PATTERN_COLUMNS wide. */
+    void (*add_by_pattern)(const double *rows, ptrdiff_t group_size, const double *values,
+                           ptrdiff_t n_values, const uint8_t *patterns, ptrdiff_t n_replicates,
+                           double *tables, double *out);
 } fb_primitives;
 
 /* SplitMix64's increment: 2^64 over the golden ratio. */

@@ -18,6 +18,9 @@ cdef extern from "simd.h" nogil:
         FB_PLANE_STEP
         FB_PLANE_ROWS
         FB_KEYED_ROWS
+        FB_REFLECTED_ROWS
+        FB_PATTERN_GROUPS
+        FB_PATTERN_COLUMNS
         FB_MAX_LEVELS
 
     enum:  # the operations of `elementwise`
@@ -133,6 +136,32 @@ cdef extern from "simd.h" nogil:
         void (*glm_residuals)(
             const double* columns, Py_ssize_t stride, Py_ssize_t p, const double* coefficients,
             bint is_poisson, Py_ssize_t n, double* residuals, double* variances
+        ) noexcept nogil
+        void (*add_matrix_product)(
+            const double* left, Py_ssize_t left_stride, const double* right,
+            Py_ssize_t right_stride, Py_ssize_t height, Py_ssize_t n, Py_ssize_t width, double* out,
+            Py_ssize_t out_stride
+        ) noexcept nogil
+        void (*add_cross_products)(
+            const double* left, Py_ssize_t left_width, const double* right, Py_ssize_t right_width,
+            bint only_lower, const int32_t* rows, const double* weights, Py_ssize_t n, double* out
+        ) noexcept nogil
+        void (*add_products_of_halves)(
+            const double* values, Py_ssize_t half, const int32_t* rows, const double* weights,
+            Py_ssize_t n, double* out
+        ) noexcept nogil
+        void (*add_rows)(
+            const double* values, Py_ssize_t width, const int32_t* sources, const int32_t* targets,
+            const double* weights, Py_ssize_t n, double* out
+        ) noexcept nogil
+        void (*reflect_into_triangle)(double* strip, Py_ssize_t k, double* triangle) noexcept nogil
+        void (*solve_systems)(
+            double* systems, Py_ssize_t k, double least_pivot, Py_ssize_t n_optional,
+            double null_pivot
+        ) noexcept nogil
+        void (*add_by_pattern)(
+            const double* rows, Py_ssize_t group_size, const double* values, Py_ssize_t n_values,
+            const uint8_t* patterns, Py_ssize_t n_replicates, double* tables, double* out
         ) noexcept nogil
 
     void fb_prefetch(const void* address)

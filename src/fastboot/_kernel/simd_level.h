@@ -90,6 +90,7 @@ INLINE double_vec NAMED(load_doubles)(const double *address) {
 #include "simd_elementwise.h"
 #include "simd_scans.h"
 #include "simd_subsets.h"
+#include "simd_products.h"
 #ifdef X86
 #include "simd_planes.h"
 #endif
@@ -121,6 +122,13 @@ static const fb_primitives NAMED(primitives) = {
     .count_outside = NAMED(count_outside),
     .raise_maxima = NAMED(raise_maxima),
     .glm_residuals = NAMED(glm_residuals),
+    .add_matrix_product = NAMED(add_matrix_product),
+    .add_cross_products = NAMED(add_cross_products),
+    .add_products_of_halves = NAMED(add_products_of_halves),
+    .add_rows = NAMED(add_rows),
+    .reflect_into_triangle = NAMED(reflect_into_triangle),
+    .solve_systems = NAMED(solve_systems),
+    .add_by_pattern = NAMED(add_by_pattern),
 };
 
 /* From simd.h. */

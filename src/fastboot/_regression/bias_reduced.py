@@ -1,10 +1,22 @@
-"""Intervals for estimates that rest on a few rows or clusters (Bell and McCaffrey 2002)."""
+"""Intervals for estimates that rest on a few rows or clusters (Bell and McCaffrey 2002).
+
+Each unit's residuals are multiplied by (I - H) ** -1/2, where H is its block of the hat matrix.
+That comes to the same as correcting the rows' weights in an estimate.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
+import scipy
 
 from fastboot._inference.facts import StudentInterval
-from fastboot._regression.fit import QRFit
+from fastboot._parallel.task import stop_if_abandoned
+from fastboot._regression.absorbed import SparseMatrix
+from fastboot._regression.fit import QRFit, condensed, on_rows, ones_for_zeros, ordered_product
+from fastboot._regression.swept import SweptFit
 from fastboot._schemes.draw import Draw, stable_order
+from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats
 
@@ -12,6 +24,8 @@ _FEW_DF = 8  # an estimate with fewer degrees of freedom gets the interval
 _UNITS_PER_DF = 4  # so many effective units give an estimate at least one degree of freedom
 _MANY_UNITS = _UNITS_PER_DF * _FEW_DF
 _SLIGHT_LEVERAGE = 0.02  # a cluster with less needs no correction
+_CELLS_AT_ONCE = 1 << 17  # of the estimates' row weights
+_DENSE_CELLS_PER_ENTRY = 16  # a matrix that is any sparser is multiplied as a sparse one
 
 
 def bias_reduced_interval(fit: QRFit, loadings: Floats, draw: Draw) -> StudentInterval | None:
@@ -34,43 +48,142 @@ def bias_reduced_errors(fit: QRFit, loadings: Floats, draw: Draw, most_df: int) 
 
     Where those are surely above `most_df`, the effective number of units stands in for them.
     """
-    corrected_basis = _corrected_basis(fit, draw, draw.by_unit(fit.leverage))
+    rows = _SweptRows(fit, draw) if isinstance(fit, SweptFit) else _Rows(fit, draw)
     se, df = np.zeros((2, len(loadings)))
-    for i, loading in enumerate(loadings):
-        row_weights = np.einsum("i,ij->j", loading, corrected_basis)
-        unit_variances = draw.by_unit(row_weights**2)
-        se[i] = np.linalg.norm(draw.by_unit(row_weights * fit.residuals))
+    step = max(1, _CELLS_AT_ONCE // len(rows.residuals))
+    for first in range(0, len(loadings), step):
+        stop_if_abandoned()
+        outputs = slice(first, first + step)
+        weights = rows.corrected_weights(loadings[outputs])
+        variances = rows.draw.by_unit(weights**2)
+        scores = rows.draw.by_unit(weights * rows.residuals)
+        se[outputs] = np.sqrt(np.einsum("ij,ij->i", scores, scores))
         with np.errstate(all="ignore"):
-            df[i] = unit_variances.sum() ** 2 / (unit_variances**2).sum()
-        if not df[i] > _UNITS_PER_DF * most_df:
-            df[i] = _satterthwaite_df(unit_variances, draw.by_unit(fit.basis * row_weights))
+            df[outputs] = variances.sum(axis=1) ** 2 / np.einsum("ij,ij->i", variances, variances)
+        for i in np.flatnonzero(~(df[outputs] > _UNITS_PER_DF * most_df)):
+            df[first + i] = _satterthwaite_df(variances[i], *rows.projections(weights[i]))
     return StudentInterval(se, df)
 
 
-def _satterthwaite_df(variances: Floats, projections: Floats) -> float:
+def _satterthwaite_df(variances: Floats, explained: Floats, gram_squares: float) -> float:
     """The degrees of freedom of the sum of the units' squared scores: trace(C)² / trace(C²).
 
-    If the errors have a variance of 1, the scores have the covariance
-    `C = diag(variances) - projections.T @ projections`. `projections` has shape (p, units).
+    If the errors have a variance of 1, the scores have the covariance `C = diag(variances) - P'P`,
+    where P (p, units) projects each unit's row weights on the basis. `explained` is the diagonal of
+    P'P, and `gram_squares` the sum of the squares of all its entries.
     """
-    p, n_units = projections.shape
-    explained = (projections**2).sum(axis=0)
-    # Both products have the same sum of squares, so take the smaller.
-    gram = projections @ projections.T if p < n_units else projections.T @ projections
     with np.errstate(all="ignore"):
-        trace_of_square = (variances * (variances - 2 * explained)).sum() + (gram**2).sum()
+        trace_of_square = (variances * (variances - 2 * explained)).sum() + gram_squares
         return (variances - explained).sum() ** 2 / trace_of_square
 
 
-def _corrected_basis(fit: QRFit, draw: Draw, unit_leverage: Floats) -> Floats:
-    """The basis, with each unit's rows times (I - H) ** -1/2; H is its block of the hat matrix."""
-    clusters = draw.unit_of_row
+def _diagonal_and_squares(projections: Floats | SparseMatrix) -> tuple[Floats, float]:
+    """Those two summaries of P'P."""
+    p, n_units = projections.shape
+    # Both products have the same sum of squares, so take the smaller.
+    gram = projections @ projections.T if p < n_units else projections.T @ projections
+    return (projections**2).sum(axis=0), (gram**2).sum()
+
+
+class _Rows:
+    """The rows of a fit, with each cluster's condensed."""
+
+    def __init__(self, fit: QRFit, draw: Draw) -> None:
+        self.basis, self.residuals, self.draw = fit.by_unit(draw)
+        self.corrected_basis = _times_in_units(self.basis, self.draw, leverage_correction)
+
+    def corrected_weights(self, loadings: Floats) -> Floats:
+        """The corrected row weights of some k estimates, with the shape (k, rows)."""
+        return ordered_product(loadings, self.corrected_basis)
+
+    def projections(self, weights: Floats) -> tuple[Floats, float]:
+        """What `_satterthwaite_df` needs of P, for one estimate's corrected weights."""
+        return _diagonal_and_squares(self.draw.by_unit(self.basis * weights))
+
+
+class _SweptRows:
+    """The same for a `SweptFit`, without a line for each level.
+
+    A *cell* is the rows of one level in one unit. The hat matrix of the levels is a share of each
+    cell's mean, and is corrected for first. The slopes' is then corrected for in what is left. The
+    two steps are as unbiased as one symmetric step, and equal to it for single rows.
+    """
+
+    def __init__(self, fit: SweptFit, draw: Draw) -> None:
+        within, self.n_levels = fit.within, fit.n_dummies
+        assert within.factors is not None
+        self.draw, self.levels, self.cells = draw, fit.levels, None
+        columns, self.residuals = np.vstack([within.level_basis, within.basis]), fit.residuals
+        if draw.unit_of_row is not None:
+            cells, one_row = within.factors.cells(draw.unit_of_row)
+            by_cell = ClusterDraw(draw.sampler, draw.n_rows, None, unit_of_row=cells)
+            columns, self.residuals, self.cells = condensed(columns, self.residuals, by_cell)
+            original = one_row[self.cells.units_of_rows()]
+            self.levels = fit.levels[original]
+            self.draw = on_rows(draw, draw.unit_of_row[original])
+        self.level_basis, self.basis = columns[0], columns[1:]
+        self.level_factors = leverage_correction(self._by_cell(self.level_basis**2))
+        self.inflated = self._corrected_for_levels(self.basis)
+        self.excess = _times_in_units(self.inflated, self.draw, _excess_of_correction)
+
+    def _by_cell(self, terms: Floats) -> Floats:
+        """For each row, the total of the terms in its cell."""
+        if self.cells is None:
+            return terms
+        return self.cells.by_unit(terms).take(self.cells.units_of_rows(), axis=-1)
+
+    def _corrected_for_levels(self, values: Floats) -> Floats:
+        if self.cells is None:
+            return values * self.level_factors
+        shares = ones_for_zeros(self._by_cell(self.level_basis**2))
+        means = self._by_cell(values * self.level_basis) * (self.level_basis / shares)
+        return values + (self.level_factors - 1) * means
+
+    def corrected_weights(self, loadings: Floats) -> Floats:
+        on_levels, on_slopes = np.split(loadings, [self.n_levels], axis=1)
+        weights = on_levels.take(self.levels, axis=1) * self.level_basis
+        weights += ordered_product(on_slopes, self.basis)
+        if self.cells is None:
+            return weights * self._row_factors
+        units, corrected = self.draw.units_of_rows(), weights.copy()
+        for inflated, excess in zip(self.inflated, self.excess, strict=True):
+            corrected += excess * self.draw.by_unit(inflated * weights).take(units, axis=1)
+        return self._corrected_for_levels(corrected)
+
+    @cached_property
+    def _row_factors(self) -> Floats:
+        return leverage_correction(self.level_basis**2 + (self.basis**2).sum(axis=0))
+
+    def projections(self, weights: Floats) -> tuple[Floats, float]:
+        of_slopes, n_units = self.draw.by_unit(self.basis * weights), self.draw.n_units
+        terms, units = self.level_basis * weights, self.draw.units_of_rows()
+        if self.n_levels * n_units <= _DENSE_CELLS_PER_ENTRY * len(terms):
+            of_levels = np.bincount(self.levels * n_units + units, terms, self.n_levels * n_units)
+            return _diagonal_and_squares(np.vstack([of_levels.reshape(-1, n_units), of_slopes]))
+        sparse = scipy.sparse.csr_array((terms, (self.levels, units)), (self.n_levels, n_units))
+        level_diagonal, level_squares = _diagonal_and_squares(sparse)
+        slope_diagonal, slope_squares = _diagonal_and_squares(of_slopes)
+        mixed_squares = ((sparse @ of_slopes.T) ** 2).sum()
+        return level_diagonal + slope_diagonal, level_squares + 2 * mixed_squares + slope_squares
+
+
+def _excess_of_correction(leverage: Floats) -> Floats:
+    """f(h) such that 1 + h f(h) is the `leverage_correction` of h."""
+    return (leverage_correction(leverage) - 1) / ones_for_zeros(leverage)
+
+
+def _times_in_units(basis: Floats, draw: Draw, function: Callable[[Floats], Floats]) -> Floats:
+    """The basis, with each unit's rows times this function of its block of the hat matrix."""
+    leverage, clusters = np.einsum("ij,ij->j", basis, basis), draw.unit_of_row
     if clusters is None:
-        return fit.basis * leverage_correction(fit.leverage)
-    basis = fit.basis.copy()
-    rows_of_cluster = np.split(stable_order(clusters), np.cumsum(np.bincount(clusters)))
-    for cluster in np.flatnonzero(unit_leverage > _SLIGHT_LEVERAGE):
-        rows = rows_of_cluster[cluster]
-        u, s, vt = np.linalg.svd(basis[:, rows], full_matrices=False)
-        basis[:, rows] = u * (s * leverage_correction(s**2)) @ vt
-    return basis
+        return basis * function(leverage)
+    changed = basis * function(np.zeros(1))
+    order, ends = stable_order(clusters), np.cumsum(np.r_[0, np.bincount(clusters)])
+    for cluster in np.flatnonzero(draw.by_unit(leverage) > _SLIGHT_LEVERAGE):
+        rows = order[ends[cluster] : ends[cluster + 1]]
+        block = basis[:, rows]
+        is_wide = len(block) < len(rows)  # the smaller Gram matrix has the same eigenvalues
+        values, vectors = np.linalg.eigh(block @ block.T if is_wide else block.T @ block)
+        factor = vectors * function(values) @ vectors.T
+        changed[:, rows] = factor @ block if is_wide else block @ factor
+    return changed

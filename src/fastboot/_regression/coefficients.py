@@ -1,7 +1,7 @@
 """The evaluator of a regression's coefficients, or of any linear combinations of them."""
 
 import copy
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,27 +10,28 @@ from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._inference.facts import StudentInterval
 from fastboot._inference.methods import METHODS
+from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
 from fastboot._regression.bias_reduced import bias_reduced_interval
-from fastboot._regression.fit import ordered_product
+from fastboot._regression.fit import ones_for_zeros, ordered_product
 from fastboot._regression.fitter import fit_model
 from fastboot._regression.model import Model
-from fastboot._regression.perturbed import null_coefficients_task, perturbed_task
+from fastboot._regression.perturbed import null_coefficients_tasks, perturbed_tasks
 from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import Sandwich
+from fastboot._regression.swept import SweptFit
+from fastboot._regression.unidentified import unidentified_proportion
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.perturbation import LinearFit
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key, Mask, immutable
-from fastboot._warn import warn
+from fastboot._warn import silenced, warn
 
 MOST_INVERTED = 50  # inverting a test for each of more estimates would take too long by default
 _MOST_UNIDENTIFIED = 0.05  # the proportion of an estimate's variance that resamples may miss
-# These bound the memory, and so the number of estimates, that one pass takes.
-_PERTURBED_CELLS = 1 << 23
-_JACKKNIFE_CELLS = 1 << 19
+# These bound the memory, and so the number of estimates, that one pass of the jackknife takes.
+_JACKKNIFE_CELLS, _SWEPT_JACKKNIFE_CELLS = 1 << 19, 1 << 22
 
 
 @immutable
@@ -88,8 +89,9 @@ class Coefficients(Evaluator):
         return Coefficients(data, self.contrasts)
 
     def in_slices(self) -> Iterator[tuple[slice, "Coefficients"]]:
-        p, n = self.fitter.linearized.basis.shape
-        for outputs in self._slices(max(p, _JACKKNIFE_CELLS // n)):
+        length = self._outputs_per_jackknife()
+        for first in range(0, len(self.loadings), length):
+            outputs = slice(first, first + length)
             sliced = copy.copy(self)
             sliced.scaled_contrasts = self.scaled_contrasts[outputs]
             sliced.constants = self.constants[outputs]
@@ -97,9 +99,16 @@ class Coefficients(Evaluator):
             sliced.loadings = self.loadings[outputs]
             yield outputs, sliced
 
-    def _slices(self, length: int) -> list[slice]:
-        """Cut the outputs into slices of this length."""
-        return [slice(i, i + length) for i in range(0, len(self.loadings), length)]
+    def _outputs_per_jackknife(self) -> int:
+        """As many as make their jackknife values no larger than the fit's columns."""
+        fit = self.fitter.linearized
+        p, n = len(fit.coefficients), len(fit.residuals)
+        if isinstance(fit, SweptFit) and p * n > _SWEPT_JACKKNIFE_CELLS:
+            with silenced():
+                design = self.design(self.contrasts.model.scheme, FIXED_KEY, extreme=False)
+            if any(map(self._jackknife_shortcut, design.jackknife_draws or ())):
+                return max(p - fit.n_dummies, _SWEPT_JACKKNIFE_CELLS // n, 1)
+        return max(p, _JACKKNIFE_CELLS // n)
 
     def _linear_predictors(self, coefficients: Floats) -> Floats:
         """The contrasts of some fits' coefficients, (p, replicates), before any inverse link."""
@@ -118,6 +127,10 @@ class Coefficients(Evaluator):
             values[is_infinite, r] = np.copysign(np.inf, contrasts[is_infinite] @ separation.taken)
         for r, directions in refitted.undetermined.items():
             values[fitter.changes_along(contrasts, directions), r] = np.nan
+        if refitted.absent is not None:
+            lacking = np.flatnonzero(refitted.absent.any(axis=1))
+            n_absent = ordered_product(contrasts[:, lacking] != 0, 1.0 * refitted.absent[lacking])
+            values[n_absent > 0] = np.nan
         return fitter.inverse_link(values) if self.are_fitted_values else values
 
     @property
@@ -157,18 +170,26 @@ class Coefficients(Evaluator):
         self, sample: int, draw: Draw, grouping: Grouping | None = None
     ) -> tuple[Task, Deletions]:
         """Use the fitter's formula if it has one and single rows are left out; else refit."""
-        leaves_out_rows = draw.size is not None and not draw.strata
-        shifts_of = self.fitter.jackknife_shortcut() if leaves_out_rows else None
+        shifts_of, fit = self._jackknife_shortcut(draw), self.fitter.linearized
         if shifts_of is None:
             deletions = draw.deletions(grouping)
             return self.replicates([draw.leaving_out(deletions)]), deletions
+        estimate = self.estimate
 
         def without_each(rows: slice) -> Floats:
-            changes = self.se_scales[:, None] * ordered_product(self.loadings, shifts_of(rows))
-            return self.estimate[:, None] - changes
+            if isinstance(fit, SweptFit):  # the same formula, without a line for every level
+                changes = fit.row_weights(self.loadings, rows)
+                changes *= fit.residuals[rows] / (1 - fit.leverage[rows])
+            else:
+                changes = ordered_product(self.loadings, shifts_of(rows))
+            return estimate[:, None] - self.se_scales[:, None] * changes
 
-        task = Task(slice, without_each, self.loadings.size, self._longest_range())
-        return task, draw.deletions(None)
+        cost = len(self.loadings) * (3 + (len(fit.coefficients) - fit.n_dummies) / 30)
+        return Task(slice, without_each, cost, self._longest_range()), draw.deletions(None)
+
+    def _jackknife_shortcut(self, draw: Draw) -> Callable[[slice], Floats] | None:
+        leaves_out_rows = draw.size is not None and not draw.strata
+        return self.fitter.jackknife_shortcut() if leaves_out_rows else None
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         """Each replicate's standard error is that resample's own sandwich estimate."""
@@ -183,24 +204,14 @@ class Coefficients(Evaluator):
         return Studentized(task, self.se_scales * np.sqrt(sandwich.observed_variances()))
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:
-        p, n = self.fitter.linearized.basis.shape
-        estimate = self.estimate
-        length = max(1, _PERTURBED_CELLS // (p * source.units.n_units + n))
-        if source.scheme.forms_residuals(p):
-            length = max(length, _PERTURBED_CELLS // n)
-        for outputs in self._slices(length):
-            linear, se_scales = self._linear(self.loadings[outputs]), self.se_scales[outputs]
-            yield outputs, perturbed_task(source, linear, key, se_scales, estimate[outputs])
-
-    def null_coefficients(self, source: Perturbed, key: Key, se: Floats) -> Iterator[Task]:
-        for loading, one_se, se_scale in zip(self.loadings, se, self.se_scales, strict=True):
-            linear = self._linear(loading[None])
-            yield null_coefficients_task(source, linear, key, one_se / (se_scale or 1))
-
-    def _linear(self, loadings: Floats) -> LinearFit:
-        """What the residual and wild schemes need to know, for estimates with these loadings."""
         fit = self.fitter.linearized
-        return LinearFit(fit.basis, loadings, fit.leverage, fit.residuals)
+        return perturbed_tasks(source, fit, key, self.loadings, self.se_scales, self.estimate)
+
+    def null_coefficients(
+        self, source: Perturbed, key: Key, se: Floats
+    ) -> Iterator[tuple[slice, Task]]:
+        unit_se = se / ones_for_zeros(self.se_scales)
+        return null_coefficients_tasks(source, self.fitter.linearized, key, self.loadings, unit_se)
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
         """It needs estimates that are linear in the coefficients, and independent units."""
@@ -229,7 +240,7 @@ class Coefficients(Evaluator):
         clusters = draws[0].unit_of_row if draws else None
         omits_units = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)
         fit = self.fitter.linearized
-        proportion = fit.unidentified_proportion(self.loadings, clusters, omits_units)
+        proportion = unidentified_proportion(fit, self.loadings, clusters, omits_units)
         is_unidentified = proportion > _MOST_UNIDENTIFIED
         if not is_unidentified.any():
             return None

@@ -1,13 +1,19 @@
 """Weighted least squares by QR, whose orthonormal basis makes resamples easy to solve."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from fastboot import _core
 from fastboot._errors import UnsuitableData
-from fastboot._typing import Array, Floats, Indices, Mask
+from fastboot._regression.absorbed import Factors
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.groups import ClusterDraw
+from fastboot._typing import Array, Floats, Indices, Mask, having
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
@@ -16,9 +22,18 @@ _DEPENDENT = 1e-11
 _INVOLVED = 1e-6  # a column that supplies less of a dependent one's norm is not named with it
 _NEGLIGIBLE_ENTRY = 1e-9  # an entry of a singular vector below this is rounding error
 _NEGLIGIBLE_CHANGE = 1e-7  # a sum this far below its terms is rounding error
-_EXACT_LEVERAGE = 1 - 1e-8  # above this, the fit passes through the unit
 _PILOT_ROWS = 101  # at most so many, evenly spaced, give each column's centre and precision
-_MANY_COEFFICIENTS = 100  # a range then has so few replicates that a loop over them is the shorter
+_WELL_CONDITIONED = 30  # with no larger entry in the inverse of R, one pass gives a good basis
+_UNEXPLAINED_BY_FACTORS = 1e-9  # a smaller proportion of a column's norm is the projections' error
+_FEWEST_CELLS_TO_CONDENSE = 1 << 13
+
+
+class UnitRows(NamedTuple):
+    """Rows of some columns and a response, and the draw that resamples them."""
+
+    columns: Floats  # (p, rows)
+    response: Floats  # (rows,)
+    draw: Draw
 
 
 class QRFit:
@@ -40,7 +55,14 @@ class QRFit:
         Those of `response` on `columns`, and so scaled too. See `scaled_contrasts`.
     groups : (n,) or None
         Each row's level of an absorbed factor, whose means are taken out in place of the centres.
+    factors : Factors or None
+        That factor, and any others whose effects are taken out too.
+    n_dummies : int
+        So many of the first columns are dummies, of which a resample may do without some.
     """
+
+    n_dummies = 0
+    _condensed: tuple[Indices, UnitRows] | None = None  # with the clusters that it is for
 
     def __init__(
         self,
@@ -50,11 +72,17 @@ class QRFit:
         has_intercept: bool,
         weights: Floats | None = None,
         groups: Indices | None = None,
+        other_groups: Sequence[Indices] = (),
+        groups_name: str = "the absorbed groups",
     ) -> None:
-        """An intercept is the first column of `matrix`. The columns' `names` are for messages."""
+        """An intercept is the first column of `matrix`. The names are for messages.
+
+        Beside `groups`, further factors may be absorbed as `other_groups`.
+        """
         p, n = matrix.shape
         self.has_intercept, self.groups = has_intercept, groups
-        self.n_parameters = p if groups is None else p + int(groups.max()) + 1
+        self.factors = None if groups is None else Factors.of([groups, *other_groups])
+        self.n_parameters = p if self.factors is None else p + self.factors.n_effects()
         if n <= self.n_parameters:
             raise UnsuitableData(f"{self.n_parameters} coefficient(s) need more than {n} row(s).")
 
@@ -69,35 +97,84 @@ class QRFit:
         else:
             # These zeros keep their signs, on which the last bit of an SVD can depend.
             self.column_centres, self.response_centre = 0 * medians, 0.0
-        if groups is None:
-            columns, response = matrix - self.column_centres[:, None], y - self.response_centre
-        else:
-            columns = demeaned(matrix, groups, weights)
-            response = demeaned(y[None], groups, weights)[0]
         self.root_weights = np.ones(n) if weights is None else np.sqrt(weights)
+        errors = _rounding_errors(pilot, self.column_centres)
+        if groups is None:
+            columns = np.subtract(matrix, self.column_centres[:, None], order="C")
+            response = y - self.response_centre
+        else:
+            both = self.without_effects(np.vstack([matrix, y]), weights)
+            columns, response = both[:p], both[p]
+        if other_groups:
+            errors += _UNEXPLAINED_BY_FACTORS * demeaned(matrix, self._groups, weights).std(axis=1)
+            if np.isnan(both).any() and not (np.isnan(matrix).any() or np.isnan(y).any()):
+                raise UnsuitableData(
+                    "The absorbed effects do not converge: too few rows link the levels of one "
+                    "factor to those of another."
+                )
         if weights is not None:
-            columns, response = columns * self.root_weights, response * self.root_weights
-        self.column_scales = _power_of_two_above(np.abs(columns).max(axis=1))
+            columns *= self.root_weights
+            response *= self.root_weights
+        largest = np.maximum(columns.max(axis=1), -columns.min(axis=1))
+        self.column_scales = _power_of_two_above(largest)
         self.response_scale = float(_power_of_two_above(np.abs(response).max()))
         columns /= self.column_scales[:, None]
         response /= self.response_scale
         self.columns, self.response = columns, response
-        self._rounding_errors = _rounding_errors(pilot, self.column_centres) * (
-            self.root_weights.mean() / self.column_scales
-        )
+        self.rounding_errors = errors * (self.root_weights.mean() / self.column_scales)
 
         # Factorise it, and solve.
-        self.basis, self.r_factor = _gram_schmidt(columns)
+        self.r_factor, projection = _r_factor(columns, response)
         if dependent := self._dependent_columns(self.r_factor, n):
             raise UnsuitableData(
                 f"The design is singular: {', '.join(dict.fromkeys(names[j] for j in dependent))} "
                 f"{'are linearly dependent' if len(dependent) > 1 else 'is constant'}"
-                f"{'' if groups is None else ' within the absorbed groups'}. Drop one."
+                f"{'' if groups is None else f' within {groups_name}'}. Drop one."
             )
-        self.r_inverse: Floats = scipy.linalg.lapack.dtrtri(self.r_factor)[0]
-        projection = np.einsum("ij,j->i", self.basis, response)
+        self.basis = np.empty((p, n))
+        _core.divide_by_r_factor(columns, self.r_factor, self.basis)
+        self.r_inverse = _inverse_of_triangle(self.r_factor)
+        norms = np.linalg.norm(self.r_factor, axis=0)
+        if np.abs(self.r_inverse * norms[:, None]).max(initial=0) > _WELL_CONDITIONED:
+            # The basis is then not quite orthonormal, which factorising it again mends.
+            correction, projection = _r_factor(self.basis, response)
+            _core.divide_by_r_factor(self.basis, correction, self.basis)
+            self.r_factor = ordered_product(correction, self.r_factor)
+            self.r_inverse = _inverse_of_triangle(self.r_factor)
         self.coefficients: Floats = self.r_inverse @ projection
         self.residuals: Floats = response - np.einsum("ij,i->j", self.basis, projection)
+
+    @property
+    def _groups(self) -> Indices:
+        assert self.groups is not None
+        return self.groups
+
+    def without_effects(
+        self, columns: Floats, weights: Floats | None, rows: Indices | slice = slice(None)
+    ) -> Floats:
+        """The residuals of some columns on the absorbed factors, in these rows with these weights.
+
+        A column is NaN if its projections do not converge, and exactly 0 if the factors make it up.
+        """
+        within = demeaned(columns, self._groups[rows], weights)
+        if self.factors is None or len(self.factors.levels) == 1:
+            return within
+        residuals = self.factors.in_rows(rows).residuals(within, weights)
+        largest, largest_before = np.abs(residuals).max(axis=1), np.abs(within).max(axis=1)
+        residuals[largest <= _UNEXPLAINED_BY_FACTORS * largest_before] = 0
+        return residuals
+
+    def by_unit(self, draw: Draw) -> UnitRows:
+        """The basis and the residuals, `condensed` for this draw. The last answer is kept."""
+        clusters = draw.unit_of_row
+        if clusters is None or draw.row_weights is not None:
+            return UnitRows(self.basis, self.residuals, draw)
+        if self._condensed is None or not np.array_equal(clusters, self._condensed[0]):
+            self._condensed = clusters, condensed(self.basis, self.residuals, draw)
+        basis, residuals, earlier = self._condensed[1]
+        if basis is self.basis:
+            return UnitRows(basis, residuals, draw)
+        return UnitRows(basis, residuals, on_rows(draw, earlier.units_of_rows()))
 
     def _dependent_columns(self, r_factor: Floats, n_rows: float) -> list[int]:
         """The first linear dependence: the earlier columns involved, then the one they make up.
@@ -105,7 +182,7 @@ class QRFit:
         The list is empty if the columns are independent.
         """
         norms = np.linalg.norm(r_factor, axis=0)
-        rounding = self._rounding_errors * np.sqrt(n_rows)
+        rounding = self.rounding_errors * np.sqrt(n_rows)
         dependent = np.flatnonzero(np.abs(np.diag(r_factor)) <= _DEPENDENT * norms + rounding)
         if not len(dependent):
             return []
@@ -118,6 +195,25 @@ class QRFit:
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix, without what any absorbed `groups` add to it."""
         return np.einsum("ij,ij->j", self.basis, self.basis)
+
+    @cached_property
+    def full_leverage(self) -> Floats:
+        """The `leverage`, with what the absorbed `groups` add to it."""
+        return self.leverage if self.groups is None else self.leverage + self.level_basis**2
+
+    @cached_property
+    def level_basis(self) -> Floats:
+        """Each row's entry in the vector of length 1 that spans its level of the `groups`."""
+        totals = np.bincount(self._groups, self.root_weights**2)
+        return self.root_weights / np.sqrt(ones_for_zeros(totals))[self._groups]
+
+    def row_weights(self, loadings: Floats, rows: slice = slice(None)) -> Floats:
+        """`loadings @ basis`: the weight of each of these rows in some k estimates."""
+        return ordered_product(loadings, self.basis[:, rows])
+
+    def fitted_values(self, coefficients: Floats) -> Floats:
+        """`coefficients @ columns`, of shape (fits, n), if the fit has no weights."""
+        return ordered_product(coefficients, self.columns)
 
     def scaled_columns(self, matrix: Floats) -> Floats:
         """Centre and scale a design matrix of shape (p, rows) as the fit's was, without weights."""
@@ -134,24 +230,24 @@ class QRFit:
         scaled = centred * (self.response_scale / self.column_scales)
         return scaled, on_intercept * self.response_centre
 
-    def refit(self, counts: Floats) -> tuple[Floats, Floats]:
-        """Refit from the rows under these counts, which is slow but copes with a singular design.
+    def refit(self, counts: Floats, source: UnitRows | None = None) -> tuple[Floats, Floats]:
+        """Refit from the rows under these counts, which is slower but copes with a singular design.
 
         Returns the coefficients, and the directions in which they are undetermined, with shape
-        (p, any number).
+        (p, any number). The counts may be those of the `columns` and `response` once `condensed`,
+        which are then the `source`.
         """
-        rows, p = np.flatnonzero(counts), len(self.columns)
-        augmented = np.vstack([self.columns[:, rows], self.response[rows]])
-        if self.groups is not None:
-            root_weights = self.root_weights[rows]
-            unweighted = augmented / ones_for_zeros(root_weights)
-            augmented = demeaned(unweighted, self.groups[rows], counts[rows] * root_weights**2)
-            augmented *= root_weights
-        augmented *= np.sqrt(counts[rows], dtype=np.float64)
-        # Rows of zeros give the factor its full size, however few rows were drawn.
-        factor = np.asarray(np.linalg.qr(np.pad(augmented.T, ((0, p + 1), (0, 0))), mode="r"))
-        r_factor, projection = factor[:p, :p], factor[:p, p]
-        if self._dependent_columns(r_factor, counts.sum(dtype=np.float64)):
+        p, drawn = len(self.coefficients), np.flatnonzero(counts)
+        columns, response = source[:2] if source else (self.columns, self.response)
+        root_counts = np.sqrt(counts[drawn], dtype=np.float64)
+        if self.groups is None or source:
+            r_factor, projection = _r_factor(columns, response, drawn, root_counts)
+        else:
+            roots = self.root_weights[drawn]
+            both = np.vstack([columns[:, drawn], response[drawn]]) / ones_for_zeros(roots)
+            both = self.without_effects(both, counts[drawn] * roots**2, drawn)
+            r_factor, projection = _r_factor(both[:p], both[p], None, root_counts * roots)
+        if self._dependent_columns(r_factor, counts.mean(dtype=np.float64) * len(self.response)):
             return self._solve_singular(r_factor, projection)
         coefficients = scipy.linalg.solve_triangular(r_factor, projection, check_finite=False)
         return coefficients, np.empty((p, 0))
@@ -173,27 +269,36 @@ class QRFit:
         excess = np.linalg.lstsq(directions * penalty[:, None], solution * penalty)[0]
         return solution - directions @ excess, directions
 
-    def unidentified_proportion(
-        self, loadings: Floats, unit_of_row: Indices | None, omits_units: bool
-    ) -> Floats:
-        """The proportion of each estimate's variance from units that the fit passes through.
 
-        Such a unit has no residual to resample. If resamples also omit units, that shows its
-        error, unless the design is singular without it. `loadings` are as in `Coefficients`.
-        """
-        units = np.arange(len(self.leverage)) if unit_of_row is None else unit_of_row
-        proportion = np.zeros(len(loadings))
-        for unit in np.flatnonzero(np.bincount(units, self.leverage) > _EXACT_LEVERAGE):
-            unit_basis = self.basis[:, units == unit]
-            eigenvalues, eigenvectors = np.linalg.eigh(unit_basis @ unit_basis.T)
-            fitted_exactly = eigenvectors[:, eigenvalues > _EXACT_LEVERAGE]
-            if fitted_exactly.size and (not omits_units or self._is_singular_on(units != unit)):
-                proportion += ((loadings @ fitted_exactly) ** 2).sum(axis=1)
-        return proportion
+def condensed(columns: Floats, response: Floats, draw: Draw) -> UnitRows:
+    """Fewer rows that give each cluster the same cross products, if the draw is of clusters.
 
-    def _is_singular_on(self, rows: Mask) -> bool:
-        _, undetermined = self.refit(rows.astype(np.float64))
-        return undetermined.size > 0
+    A cluster with more rows than there are columns is replaced by the lines of its R factor.
+    """
+    k = len(columns) + 1
+    is_small = columns.size < _FEWEST_CELLS_TO_CONDENSE
+    if is_small or not isinstance(draw, ClusterDraw) or draw.row_weights is not None:
+        return UnitRows(columns, response, draw)
+    sizes, order = draw.cluster_sizes, draw.rows_by_cluster
+    is_large = sizes > k
+    if not is_large.any():
+        return UnitRows(columns, response, draw)
+    in_large = np.repeat(is_large, sizes)
+    edges = np.cumsum(np.r_[0, sizes[is_large]], dtype=np.intp)
+    lines = _core.r_factors(columns, response, edges, order[in_large]).reshape(-1, k).T
+    kept = order[~in_large]
+    clusters = np.r_[np.flatnonzero(is_large).repeat(k), draw.unit_of_row[kept]]
+    return UnitRows(
+        np.ascontiguousarray(np.hstack([lines[:-1], columns[:, kept]])),
+        np.r_[lines[-1], response[kept]],
+        on_rows(draw, clusters),
+    )
+
+
+def on_rows(draw: Draw, clusters: Indices) -> Draw:
+    """The same draw of clusters, for rows that belong to these."""
+    changed = replace(draw, unit_of_row=clusters, n_rows=len(clusters), size=None)
+    return having(changed, cluster_sizes=np.bincount(clusters, minlength=draw.n_units))
 
 
 def _power_of_two_above(values: Floats) -> Floats:
@@ -210,22 +315,20 @@ def _rounding_errors(pilot: Floats, centres: Floats) -> Floats:
     )
 
 
-def _gram_schmidt(columns: Floats) -> tuple[Floats, Floats]:
-    """The basis and the R factor, by Gram and Schmidt's process done twice over.
+def _r_factor(
+    columns: Floats, response: Floats, rows: Indices | None = None, scales: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """The R factor of the columns in these rows, and the response's projection on their basis."""
+    edges = np.array([0, len(response if rows is None else rows)], dtype=np.intp)
+    factor = _core.r_factors(columns, response, edges, rows, scales)[0, :-1]
+    factor *= np.copysign(1.0, factor.diagonal())[:, None]
+    return factor[:, :-1], factor[:, -1]
 
-    It is as accurate as LAPACK's QR, which would wake threads that then spin on the cores that the
-    kernel needs.
-    """
-    basis, r_factor = columns.copy(), np.zeros((len(columns), len(columns)))
-    for j, column in enumerate(basis):
-        if j > 0:
-            for _ in range(2):
-                projection = np.einsum("ij,j->i", basis[:j], column)
-                column -= np.einsum("ij,i->j", basis[:j], projection)
-                r_factor[:j, j] += projection
-        r_factor[j, j] = np.sqrt(np.einsum("i,i", column, column))
-        column /= r_factor[j, j] or 1
-    return basis, r_factor
+
+def _inverse_of_triangle(r_factor: Floats) -> Floats:
+    identity = np.eye(len(r_factor))
+    _core.divide_by_r_factor(identity, r_factor, identity)
+    return identity.T
 
 
 def ones_for_zeros(divisors: Array) -> Floats:
@@ -243,7 +346,7 @@ def demeaned(columns: Floats, groups: Indices, weights: Floats | None) -> Floats
     group_weights = ones_for_zeros(np.bincount(groups, weights))
     one_row_of_group = np.empty(groups.max() + 1, dtype=np.intp)
     one_row_of_group[groups] = np.arange(len(groups))
-    deviations = columns - columns[:, one_row_of_group[groups]]
+    deviations = np.subtract(columns, columns.take(one_row_of_group[groups], axis=1), order="C")
     deviations[np.abs(deviations) <= 8 * _EPSILON * np.abs(columns)] = 0
     for column in deviations:
         column -= (np.bincount(groups, weights * column) / group_weights)[groups]
@@ -255,11 +358,7 @@ def ordered_product(matrix: Floats, by_replicate: Floats) -> Floats:
 
     BLAS would round a replicate differently according to how many others are in its range.
     """
-    if len(by_replicate) > _MANY_COEFFICIENTS:
-        replicates = by_replicate.T.copy()
-        return np.column_stack([np.einsum("ij,j->i", matrix, vector) for vector in replicates])
-    terms = (column[:, None] * row for column, row in zip(matrix.T, by_replicate, strict=True))
-    return sum(terms, np.zeros(1))
+    return _core.ordered_product(matrix, by_replicate)
 
 
 def has_nonzero_product(contrasts: Floats, directions: Floats, magnitudes: Floats) -> Mask:

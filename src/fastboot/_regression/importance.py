@@ -47,7 +47,7 @@ def _scaled_variables(data: Data, model: Model) -> Data:
 
     They are centred and scaled, and checked to be far enough from collinear.
     """
-    fit = LeastSquaresFitter(model, data.unweighted()).linearized
+    fit = LeastSquaresFitter(model, data.unweighted(), may_sweep=False).linearized
     unexplained = np.abs(np.diag(fit.r_factor)) / np.linalg.norm(fit.r_factor, axis=0)
     if unexplained.min() < _LEAST_UNEXPLAINED:
         raise ValueError(

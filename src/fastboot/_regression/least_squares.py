@@ -1,6 +1,6 @@
 """The fitter of linear models, with any absorbed fixed effects."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -8,7 +8,7 @@ import scipy
 
 from fastboot._data.labels import is_nested_in, renumbered
 from fastboot._data.samples import Data, Sample
-from fastboot._parallel.task import Task
+from fastboot._parallel.task import Task, run_serially
 from fastboot._regression.fit import QRFit, demeaned, has_nonzero_product
 from fastboot._regression.model import Model, count_observations
 from fastboot._regression.predictors import MOST_LEVELS
@@ -18,12 +18,16 @@ from fastboot._regression.refits import (
     LeastSquaresRefits,
     Refitted,
 )
+from fastboot._regression.swept import LargeFactor, SweptFit, SweptRefits
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
 from fastboot._typing import Floats, Indices, Mask
 
 _MOST_LEVERAGE = 1 - 1e-6  # above this, the formula for a left-out row's prediction is inaccurate
 _DEPENDENT_DUMMY = 1e-9  # times the number of rows: a smaller pivot of the dummies' Gram matrix
+# Up to so many absorbed levels, dummies are quicker than projections: the first limit is for
+# resamples that must sweep out another factor anyway. The last limit is on their memory.
+_FEW_LEVELS, _SOME_LEVELS, _MOST_DUMMY_CELLS = 24, 200, 1 << 22
 
 
 class LeastSquaresFitter:
@@ -31,19 +35,25 @@ class LeastSquaresFitter:
 
     is_linear: ClassVar[bool] = True
 
-    def __init__(self, model: Model, data: Data) -> None:
-        self._family = model.family
-        matrix = model.design_matrix(data)
-        self._y = model.response(data) - model.offset(data)
-        names, has_intercept, groups = model.names, model.predictors.intercept, None
-        factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
-        if factors:
-            groups = _factor_to_demean(factors, model.scheme, data)
-            others = [factor for factor in factors if factor is not groups]
-            dummies = _independent_dummies(others, groups, len(self._y))
-            matrix = np.vstack([dummies, matrix[1:] if has_intercept else matrix])
-            names, has_intercept = ("the absorbed effects",) * len(dummies) + names, False
-        self.linearized = QRFit(matrix, self._y, names, has_intercept, model.weights(data), groups)
+    def __init__(self, model: Model, data: Data, may_sweep: bool = True) -> None:
+        """If it `may_sweep`, a large factor among the predictors gets no columns."""
+        self._family, predictors, weights = model.family, model.predictors, model.weights(data)
+        coded = predictors.coded(data.variables[0]).T
+        self._y = y = model.response(data) - model.offset(data)
+        absorbed = [renumbered(codes) for codes in model.extra(data, "absorb")]
+        factor = None
+        if may_sweep and not absorbed and not model.scheme.imposes_null:
+            factor = LargeFactor.find(predictors, coded, weights)
+        self.linearized: QRFit
+        if factor:
+            self.linearized = SweptFit(predictors, coded, factor, y, weights)
+        elif absorbed:
+            matrix = predictors.expanded(coded)[int(predictors.intercept) :]
+            projected, others = _divide_factors(absorbed, model.scheme, data)
+            self.linearized = _absorbing(matrix, y, model.names, weights, projected, others)
+        else:
+            matrix = predictors.expanded(coded)
+            self.linearized = QRFit(matrix, y, model.names, predictors.intercept, weights)
         self.coefficients = self.linearized.coefficients
 
     def inverse_link(self, linear_predictor: Floats) -> Floats:
@@ -64,11 +74,19 @@ class LeastSquaresFitter:
         return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
+        if isinstance(self.linearized, SweptFit):
+            return SweptRefits(self.linearized, draw).task(finish)
         return LeastSquaresRefits(self.linearized, draw).task(finish)
 
     def changes_along(self, contrasts: Floats, directions: Floats) -> Mask:
-        """Each entry of a direction is accurate, since `QRFit.refit` sets the tiny ones to 0."""
-        return has_nonzero_product(contrasts, directions, np.abs(directions))
+        """Each entry of a direction is accurate, since `QRFit.refit` sets the tiny ones to 0.
+
+        Only those of a swept factor's levels have an error in proportion to the largest.
+        """
+        magnitudes = np.abs(directions)
+        if isinstance(self.linearized, SweptFit):
+            magnitudes[: self.linearized.n_dummies] += magnitudes.max(axis=0)
+        return has_nonzero_product(contrasts, directions, magnitudes)
 
     def jackknife_shortcut(self) -> Callable[[slice], Floats] | None:
         """Leaving out a row takes away its score, divided by 1 less its leverage."""
@@ -88,15 +106,12 @@ class LeastSquaresFitter:
 
     def refitted_predictors(self, draw: Draw) -> Callable[[range], Iterable[Floats]]:
         fit, refitted_coefficients = self.linearized, self._refitted_coefficients(draw)
-
-        def predictors(span: range) -> Iterator[Floats]:
-            for coefficients in refitted_coefficients(span):
-                yield np.einsum("i,ij->j", coefficients, fit.columns) + fit.response_centre
-
-        return predictors
+        return lambda span: fit.fitted_values(refitted_coefficients(span)) + fit.response_centre
 
     def refitted_residuals(self, draw: Draw) -> FactoredResiduals | None:
         """The response is one more column, whose factor is minus its scale."""
+        if isinstance(self.linearized, SweptFit):
+            return None
         fit, refitted_coefficients = self.linearized, self._refitted_coefficients(draw)
 
         def factors(span: range) -> Floats:
@@ -110,23 +125,71 @@ class LeastSquaresFitter:
 
         They apply to the scaled columns, and give values in the response's own units.
         """
-        scale = self.linearized.response_scale
-        task = self.refits(draw, lambda refitted: refitted.coefficients * scale)
-        return lambda span: task(span.start, span.stop).T.copy()
+        fit = self.linearized
+
+        def finish(refitted: Refitted) -> Floats:
+            if isinstance(fit, SweptFit):
+                return fit.shortest_coefficients(refitted) * fit.response_scale
+            return refitted.coefficients * fit.response_scale
+
+        task = self.refits(draw, finish)
+        return lambda span: run_serially(task, span.start, span.stop).T.copy()
 
 
-def _factor_to_demean(factors: Sequence[Indices], scheme: Scheme, data: Data) -> Indices | None:
-    """The absorbed factor whose means are taken out, so that its levels need no columns.
+def _divide_factors(
+    absorbed: Sequence[Indices], scheme: Scheme, data: Data
+) -> tuple[list[Indices], list[Indices]]:
+    """Choose the absorbed factors to project out, the largest first, and those that get dummies."""
+    factors: list[Indices] = []
+    for factor in sorted(absorbed, key=np.max, reverse=True):
+        if not any(is_nested_in(finer, factor) for finer in factors):  # else it adds nothing
+            factors.append(factor)
 
-    It is the one with the most levels. Under a scheme that draws new residuals, those would have
-    new means, so the factor must be one whose levels each move as one with their cluster.
-    """
+    def are_few(others: Sequence[Indices], most_levels: int) -> bool:
+        n_levels = sum(int(factor.max()) + 1 for factor in others)
+        return n_levels <= most_levels and n_levels * data.sizes[0] <= _MOST_DUMMY_CELLS
+
+    # Levels that each move as one with their cluster keep their means in every resample.
     clusters = scheme.units(data, 0)
-    if scheme.imposes_null:
-        if clusters is None:
-            return None
-        factors = [factor for factor in factors if is_nested_in(factor, clusters)]
-    return max(factors, key=np.max, default=None)
+    for i, factor in enumerate(factors):
+        others = factors[:i] + factors[i + 1 :]
+        if (
+            clusters is not None
+            and is_nested_in(factor, clusters)
+            and are_few(others, _SOME_LEVELS)
+        ):
+            return [factor], others
+    if scheme.imposes_null and are_few(factors, _SOME_LEVELS):
+        return [], factors
+    # Projections give no leverage, by which the residuals of single rows must be corrected.
+    needs_leverage = scheme.imposes_null and clusters is None
+    if needs_leverage or are_few(factors[1:], _FEW_LEVELS):
+        return factors[:1], factors[1:]
+    return factors, []
+
+
+def _absorbing(
+    matrix: Floats,
+    y: Floats,
+    names: tuple[str, ...],
+    weights: Floats | None,
+    projected: Sequence[Indices],
+    with_dummies: Sequence[Indices],
+) -> QRFit:
+    """The fit that absorbs some factors by projections, and others by their dummies."""
+    groups = projected[0] if projected else None
+    dummies = _independent_dummies(with_dummies, groups, len(y))
+    fit = QRFit(
+        np.vstack([dummies, matrix]) if len(dummies) else matrix,
+        y,
+        ("the absorbed effects",) * len(dummies) + names,
+        has_intercept=False,
+        weights=weights,
+        groups=groups,
+        other_groups=projected[1:],
+    )
+    fit.n_dummies = len(dummies)
+    return fit
 
 
 def _independent_dummies(factors: Sequence[Indices], groups: Indices | None, n_rows: int) -> Floats:
@@ -134,9 +197,9 @@ def _independent_dummies(factors: Sequence[Indices], groups: Indices | None, n_r
     n_levels = sum(int(factor.max()) + 1 for factor in factors)
     if n_levels > MOST_LEVELS:
         raise ValueError(
-            f"`absorb` would need a column for each of {n_levels:,} levels, and the limit is "
-            f"{MOST_LEVELS:,}. One factor needs none, if it lies within the scheme's clusters or "
-            "the scheme draws rows."
+            f"The absorbed factors beside the largest have {n_levels:,} levels, and under "
+            f"`Residual`, or `Wild` without clusters, the limit is {MOST_LEVELS:,}. Resample rows "
+            "or clusters, or give `Wild` its `clusters`."
         )
     if not factors:
         return np.empty((0, n_rows))

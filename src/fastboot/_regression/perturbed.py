@@ -1,111 +1,172 @@
-"""Runs the residual and wild bootstraps, as sums of columns under each unit's random pick.
+"""The bootstraps that keep the predictors fixed, and add random errors to the fitted values.
 
-The schemes, in `_schemes/residuals.py`, say which values are picked and which columns are summed.
+The new coefficients and their variances are functions of a few sums over the units, so no replicate
+is refitted. The residual bootstrap is here, and the wild bootstrap in `wild.py`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._evaluators.base import Studentized
 from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
-from fastboot._regression.fit import ordered_product
-from fastboot._schemes.perturbation import LinearFit
+from fastboot._regression.fit import QRFit, ordered_product
+from fastboot._regression.picked_sums import unless_cancelled
+from fastboot._regression.wild import WildBootstrap
+from fastboot._schemes.residuals import Wild, leverage_correction
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key
 
 _SE_OF_EXACT_FIT = 1e-30  # stands in for a standard error of 0
-_POWERS_OF_T = np.array([[0], [1], [0], [1], [2]])  # in `null_coefficients_task`
-_LONGEST_DENSE_RANGE = 64  # replicates
-
-OfRange = Callable[[range], Floats]  # computes something for a range of replicates
+_POWERS_OF_T = np.array([[0], [1], [0], [1], [2]])  # in `null_coefficients_tasks`
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 8, 64  # estimates, in the residual bootstrap under a null value
 
 
-def perturbed_task(
-    source: Perturbed, fit: LinearFit, key: Key, se_scales: Floats, estimate: Floats
-) -> Studentized:
-    """A task for the replicates and their standard errors, with the observed standard errors.
+class _Bootstrap(Protocol):
+    """Estimates come as loadings (k, p) of length 1 on the fit's basis."""
 
-    `se_scales` and `estimate` are as in `Coefficients`, with an entry for each of the loadings.
+    def observed_se(self, loadings: Floats) -> Floats:
+        """The standard errors in the data."""
+
+    def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
+        """A task for each slice of the estimates, of shape (estimates, terms, replicates).
+
+        The terms are the estimate's change and its variance. Under a null value that is d below
+        the estimate, they are (a, b, c, e, f), for the change a + b d and the variance
+        c + e d + f d^2.
+        """
+
+
+def _bootstrap_of(source: Perturbed, fit: QRFit, key: Key) -> _Bootstrap:
+    if isinstance(source.scheme, Wild):
+        return WildBootstrap(fit, source.units, key, str(source.scheme.weights))
+    return ResidualBootstrap(fit, key)
+
+
+def perturbed_tasks(
+    source: Perturbed, fit: QRFit, key: Key, loadings: Floats, se_scales: Floats, estimate: Floats
+) -> Iterator[tuple[slice, Studentized]]:
+    """For each slice of the estimates, a task for their replicates and standard errors.
+
+    `loadings`, `se_scales` and `estimate` are as in `Coefficients`.
     """
-    perturbation = source.scheme.perturb(fit, source.units)
-    values, distribution, columns = (
-        perturbation.values,
-        perturbation.distribution,
-        perturbation.columns,
-    )
-    n_units = columns.shape[1]
-    sums = _sums_under_picks(key, values, distribution, columns)
-    for_variances: OfRange
-    if perturbation.needs_picks:
-        for_variances = partial(
-            _picked_values, _core.WildWeights(key, n_units, values, distribution)
+    bootstrap = _bootstrap_of(source, fit, key)
+    for outputs, task in bootstrap.tasks(loadings, under_null=False):
+        observed_se = bootstrap.observed_se(loadings[outputs]) * se_scales[outputs]
+        yield (
+            outputs,
+            Studentized(_in_units(task, se_scales[outputs], estimate[outputs]), observed_se),
         )
-    else:
-        for_variances = _sums_under_picks(key, values**2, distribution, perturbation.for_squares)
 
+
+def _in_units(task: Task, se_scales: Floats, estimate: Floats) -> Task:
     def finish(span: range) -> Floats:
-        shifts, variances = perturbation.finish(sums(span), for_variances(span))
-        replicates = ordered_product(fit.loadings, shifts) * se_scales[:, None] + estimate[:, None]
+        changes, variances = task(span.start, span.stop).swapaxes(0, 1)
+        replicates = changes * se_scales[:, None] + estimate[:, None]
         return np.stack([replicates, np.sqrt(variances) * se_scales[:, None]])
 
-    task = _task(finish, columns)
-    if perturbation.needs_picks:  # BLAS rounds alike only in ranges that are alike
-        length = max(1, min(_LONGEST_DENSE_RANGE, 8 * RANGE_CELLS // n_units))
-        task = task._replace(cost=3 * task.cost, longest=length, multiple=length)
-    return Studentized(task, perturbation.observed_se * se_scales)
+    return task._replace(prepare=range, finish=finish)
 
 
-def null_coefficients_task(source: Perturbed, fit: LinearFit, key: Key, se: float) -> Task:
-    """A task for each replicate's t statistic under every null value, for one estimate.
+def null_coefficients_tasks(
+    source: Perturbed, fit: QRFit, key: Key, loadings: Floats, se: Floats
+) -> Iterator[tuple[slice, Task]]:
+    """For each slice of the estimates, a task for their t statistics under every null value.
 
     It gives the coefficients of (a + b t) / sqrt(c + d t + e t^2), where the null value lies t
-    standard errors below the estimate. `se` is that standard error, for a loading of length 1.
+    standard errors below the estimate. `se` are those standard errors, for loadings of length 1.
     """
-    imposed = source.scheme.perturb_under_null(fit, source.units, fit.loadings[0] @ fit.basis)
-    jobs = [
-        _sums_under_picks(key, values, imposed.distribution, columns)
-        for values, columns in imposed.jobs
-    ]
-    powers_of_se = max(se, _SE_OF_EXACT_FIT) ** _POWERS_OF_T
-
-    def finish(span: range) -> Floats:
-        sums = [job(span) for job in jobs]
-        return np.concatenate(imposed.finish(*sums)) * powers_of_se
-
-    _, first_columns = imposed.jobs[0]
-    return _task(finish, first_columns)
+    powers_of_se = np.maximum(se, _SE_OF_EXACT_FIT)[:, None, None] ** _POWERS_OF_T
+    for outputs, task in _bootstrap_of(source, fit, key).tasks(loadings, under_null=True):
+        yield outputs, _times(task, powers_of_se[outputs])
 
 
-def _task(finish: OfRange, columns: Floats) -> Task:
-    """A task whose cost and memory are mostly those of summing these columns."""
-    n_columns, n_units = columns.shape
-    cost = 50 + n_units * (2 + 0.1 * n_columns) + 2 * n_columns
-    return Task(range, finish, cost, max(1, RANGE_CELLS // n_columns), tile_multiple(cost))
+def _times(task: Task, factors: Floats) -> Task:
+    return task._replace(prepare=range, finish=lambda span: task(span.start, span.stop) * factors)
 
 
-def _picked_values(picks: _core.Sampler, span: range) -> Floats:
-    """The value that each unit picks, with shape (replicates, units)."""
-    return _core.counts(picks, np.array(span))
+class ResidualBootstrap:
+    """Each row picks a residual. The standard errors are the classical ones."""
+
+    def __init__(self, fit: QRFit, key: Key) -> None:
+        self.fit, self.key, self.n_rows = fit, key, len(fit.residuals)
+        self.residual_df = self.n_rows - fit.n_parameters
+
+    def observed_se(self, loadings: Floats) -> Floats:
+        variance = np.sum(self.fit.residuals**2) / self.residual_df
+        return np.sqrt((loadings**2).sum(axis=1) * variance)
+
+    def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
+        if not under_null:
+            yield slice(None), self._of_fit(loadings)
+            return
+        length = int(np.clip(len(self.fit.coefficients), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+        for first in range(0, len(loadings), length):
+            outputs = slice(first, first + length)
+            yield outputs, self._under_null(loadings[outputs])
+
+    def _of_fit(self, loadings: Floats) -> Task:
+        fit, (p, n) = self.fit, self.fit.basis.shape
+        residuals = _corrected(fit.residuals, fit.full_leverage)
+        shifts_of, squares_of = self._sums(residuals, fit.basis), self._sums(residuals**2, 1)
+        regressed = None  # only the kernel can take the absorbed groups' means out
+        if fit.groups is not None:
+            regressed = self._regressed(residuals[None], residuals[None], loadings[:1])
+        variance_factors = (loadings**2).sum(axis=1, keepdims=True) / self.residual_df
+
+        def finish(span: range) -> Floats:
+            shifts, (total,) = shifts_of(span.start, span.stop), squares_of(span.start, span.stop)
+            if regressed is None:
+                unexplained = total - ordered_product(np.ones((1, p)), shifts**2)[0]
+            else:
+                unexplained = regressed(span.start, span.stop)[0, 2]
+            variances = variance_factors * unless_cancelled(unexplained, total)
+            return np.stack([ordered_product(loadings, shifts), variances], axis=1)
+
+        cost = 50 + n * (2 + 0.05 * p) + (regressed.cost if regressed else 0)
+        longest = max(1, RANGE_CELLS // max(p, len(loadings)))
+        return Task(range, finish, cost, longest, tile_multiple(cost))
+
+    def _sums(self, values: Floats, columns: Floats | int) -> Callable[[int, int], Floats]:
+        """A function of a range, for the sum of each column times the values that rows pick."""
+        padded = _core.zero_columns(len(np.atleast_2d(columns)), self.n_rows)
+        padded[:, : self.n_rows] = columns
+        sampler = _core.WildWeights(self.key, self.n_rows, values, None)
+        return partial(_core.reduce, sampler, [_core.Sums(padded, self.n_rows)], [0])
+
+    def _under_null(self, loadings: Floats) -> Task:
+        """The fit under a null value has the residuals `residuals + d * direction`."""
+        directions = self.fit.row_weights(loadings)
+        leverage = self.fit.full_leverage - directions**2
+        first, second = _corrected(self.fit.residuals, leverage), _corrected(directions, leverage)
+        factors = np.array([1, 1, *np.array([1, 2, 1]) / self.residual_df])
+        return _times(self._regressed(first, second, loadings), factors[:, None])
+
+    def _regressed(self, first: Floats, second: Floats, loadings: Floats) -> Task:
+        """A task for the outputs of `_core.PickedResiduals`, with shape (k, 5, replicates)."""
+        fit, (p, n), k = self.fit, self.fit.basis.shape, len(loadings)
+        basis, halves = _core.zero_columns(n, p), _core.zero_columns(2 * n, k)
+        basis[:, :p], halves[0::2, :k], halves[1::2, :k] = fit.basis.T, first.T, second.T
+        levels, level_basis = None, None
+        if fit.groups is not None:
+            levels, level_basis = fit.groups.astype(np.int32), fit.level_basis
+        reducer = _core.PickedResiduals(
+            basis, halves.reshape(n, -1), loadings.T.copy(), levels, level_basis
+        )
+        picks = _core.WildWeights(self.key, n, np.arange(n, dtype=np.float64), None)
+
+        def finish(span: range) -> Floats:
+            outputs = _core.reduce(picks, [reducer], [0], span.start, span.stop)
+            return outputs.reshape(5, k, -1).swapaxes(0, 1)
+
+        cost = 100 + n * (5 + basis.shape[1] * halves.shape[1] / 40)
+        return Task(range, finish, cost, max(1, RANGE_CELLS // (5 * k)), tile_multiple(cost))
 
 
-def _sums_under_picks(
-    key: Key, values: Floats, distribution: _core.DiscreteDistribution | None, columns: Floats
-) -> OfRange:
-    """A function for the sum of each column times the units' picks: (columns, replicates).
-
-    Each unit picks one of the `values`, with equal probabilities unless there is a `distribution`.
-    """
-    if values.min() == values.max():  # as the squares of random signs are
-        constant = values[0] * columns.sum(axis=1, keepdims=True)
-        return lambda span: np.repeat(constant, len(span), axis=1)
-    n_units = columns.shape[1]
-    padded = _core.zero_columns(*columns.shape)
-    padded[:, :n_units] = columns
-    sampler, reducer = (
-        _core.WildWeights(key, n_units, values, distribution),
-        _core.Sums(padded, n_units),
-    )
-    return lambda span: _core.reduce(sampler, [reducer], [0], span.start, span.stop)
+def _corrected(residuals: Floats, leverage: Floats) -> Floats:
+    """Residuals that are corrected for their leverage, and then centred."""
+    corrected = residuals * leverage_correction(leverage)
+    return corrected - corrected.mean(axis=-1, keepdims=True)

@@ -133,9 +133,12 @@ class Predictors:
 
     def design_matrix(self, table: Variable) -> Floats:
         """The table's design matrix, of shape (p, n)."""
-        ones = np.ones((1 if self.intercept else 0, table.n_rows))
-        blocks = map(Term.design_columns, self.terms, self.coded(table).T)
-        return np.concatenate([ones, *blocks])
+        return self.expanded(self.coded(table).T)
+
+    def expanded(self, coded: Floats) -> Floats:
+        """The design matrix of a table that is `coded`, and transposed to the shape (terms, n)."""
+        ones = np.ones((1 if self.intercept else 0, coded.shape[1]))
+        return np.concatenate([ones, *map(Term.design_columns, self.terms, coded)])
 
     def coded(self, table: Variable) -> Floats:
         """The table as numbers, of shape (n, terms), in which a factor is its levels' positions.

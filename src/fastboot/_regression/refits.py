@@ -8,20 +8,16 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.labels import is_nested_in
-from fastboot._evaluators.passes import Pass, Plan
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, tile_multiple
-from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
+from fastboot._regression.cross_products import BetweenLevels, products_under_counts
+from fastboot._regression.fit import QRFit, UnitRows, condensed, ordered_product
 from fastboot._schemes.draw import Draw
-from fastboot._statistics.expression import Reduced, each_row_once
-from fastboot._statistics.keyed import as_counts
-from fastboot._statistics.reductions import Sum
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Floats, Mask
 
 # In the orthonormal basis a pivot is near 1. Below this, a replicate is refitted from its rows.
 LEAST_PIVOT = 1e-5
-# With more coefficients, and past this many cells, products are not kept for every row.
-_FEW_COEFFICIENTS = 12
-_MOST_PRODUCT_CELLS = 1 << 23
+_NULL_PIVOT = 1e-6  # times the least pivot: a dummy with a smaller one has no rows of its own
+_SOLVED_TOGETHER = 8  # replicates, so that a shorter range takes as long
 
 
 class Separation(NamedTuple):
@@ -37,6 +33,7 @@ class Refitted(NamedTuple):
     coefficients: Floats  # (p, replicates), scaled as in `QRFit`
     undetermined: dict[int, Floats]  # the directions, (p, any number), that no drawn row fixes
     separated: dict[int, Separation]
+    absent: Mask | None = None  # (p, replicates): the coefficients on which no drawn row bears
 
 
 class FactoredResiduals(NamedTuple):
@@ -46,25 +43,19 @@ class FactoredResiduals(NamedTuple):
     columns: Floats  # (k, n)
 
 
-class _GroupTerms(NamedTuple):
-    """The arguments of `_core.sums_by_key`, for sums within the absorbed groups."""
-
-    keyed_rows: Array
-    terms: Floats  # for each of those rows: the basis, the residual and then the weight
-    n_groups: int
-
-
 def group_means_vary(fit: QRFit, draw: Draw) -> bool:
-    """Whether each resample has its own means of the absorbed groups."""
+    """Whether each resample has its own effects of the absorbed factors."""
+    if fit.factors is None:
+        return False
     units = draw.unit_of_row
-    return fit.groups is not None and (units is None or not is_nested_in(fit.groups, units))
+    return units is None or not all(is_nested_in(codes, units) for codes in fit.factors.levels)
 
 
 def gram_matrices(products: Floats, p: int) -> Floats:
     """Unpack the products of `LeastSquaresRefits.solve` to shape (replicates, p, p)."""
     gram = np.empty((products.shape[1], p, p))
     rows, columns = np.tril_indices(p)
-    gram[:, rows, columns] = gram[:, columns, rows] = products[:-p].T
+    gram[:, rows, columns] = gram[:, columns, rows] = products[: len(rows)].T
     return gram
 
 
@@ -75,26 +66,19 @@ class LeastSquaresRefits:
     the identity, so the normal equations are accurate.
     """
 
-    def __init__(self, fit: QRFit, draw: Draw) -> None:
+    def __init__(self, fit: QRFit, draw: Draw, sums_levels: bool = False) -> None:
+        """With `sums_levels`, `solve` can also give the sums within the absorbed levels."""
         self.fit, self.draw = fit, draw
-        p, n = fit.basis.shape
-        self._columns = [*fit.basis, fit.residuals]
-        # The lower triangle of the Gram matrix, and then the residuals with each of the basis.
-        self._pairs = [(a, b) for a in range(p + 1) for b in range(min(a + 1, p))]
-        self._kernel = None
-        self.cost = n * (20 + 0.1 * len(self._pairs)) + 2e4  # this and `longest` are as in `Task`
-        if p <= _FEW_COEFFICIENTS or n * len(self._pairs) <= _MOST_PRODUCT_CELLS:
-            sums = [Sum(0, self._columns[a], self._columns[b]) for a, b in self._pairs]
-            self._kernel = Pass([Plan(sums, draw)])
-            self.cost = self._kernel.cost + p**3
-        self.longest = max(1, RANGE_CELLS // len(self._pairs))
-        self._group_terms = None
-        if fit.groups is not None and group_means_vary(fit, draw):
-            keyed_rows, n_groups = _core.keyed_rows(fit.groups), int(fit.groups.max()) + 1
-            terms = np.column_stack([*self._columns, fit.root_weights]) * fit.root_weights[:, None]
-            self._group_terms = _GroupTerms(keyed_rows, terms[keyed_rows[:, 0]], n_groups)
-            self.cost += (p + 2) * (0.2 * n + p * n_groups)
-            self.longest = max(1, min(self.longest, 8 * RANGE_CELLS // max(n, (p + 2) * n_groups)))
+        p = len(fit.coefficients)
+        self._products, self.cost = products_under_counts(fit.by_unit(draw))
+        self.cost += 10 + p * p + p**3 / 100  # this and `longest` are as in `Task`
+        self.longest = max(_SOLVED_TOGETHER, RANGE_CELLS // (1 + p * (p + 3) // 2))
+        self._between, self.width = None, 0
+        if sums_levels or group_means_vary(fit, draw):
+            self._between = BetweenLevels(fit, draw)
+            self.width = self._between.width
+            self.cost += self._between.cost
+            self.longest = min(self.longest, self._between.longest)
 
     def task(self, finish: Callable[[Refitted], Floats]) -> Task:
         """A task that refits a range of replicates, and calls `finish` on the fits."""
@@ -104,48 +88,42 @@ class LeastSquaresRefits:
     def _refitted(self, start: int, stop: int) -> Refitted:
         return self.solve(start, stop)[0]
 
-    def solve(self, start: int, stop: int) -> tuple[Refitted, Floats]:
-        """The fits of a range, and their cross products, which have shape (pairs, replicates)."""
+    def solve(
+        self, start: int, stop: int, level_sums: Floats | None = None
+    ) -> tuple[Refitted, Floats]:
+        """The fits of a range, and their cross products, which have shape (pairs, replicates).
+
+        `level_sums` is as in `BetweenLevels.products`.
+        """
         fit, draw, p = self.fit, self.draw, len(self.fit.coefficients)
         products = self._products(start, stop)
-        if self._group_terms:
-            products -= self._products_between_groups(self._group_terms, start, stop)
+        if self._between:
+            products -= self._between.products(start, stop, level_sums)
         least_pivot = LEAST_PIVOT * (draw.size or draw.n_rows) / draw.n_rows
-        shifts = _core.solve(products[:-p], products[-p:], least_pivot)
+        shifts = _core.solve(products, p, least_pivot, fit.n_dummies, _NULL_PIVOT * least_pivot)
         coefficients = fit.coefficients[:, None] + ordered_product(fit.r_inverse, shifts)
-        # If the data has missing values, every replicate is NaN, and no refit would help.
-        is_nearly_singular = np.isnan(coefficients[0]) & np.isfinite(fit.coefficients).all()
         undetermined = {}
-        for r in np.flatnonzero(is_nearly_singular).tolist():
-            stop_if_abandoned()
-            counts = draw.row_counts(np.array([start + r]))[0]
-            coefficients[:, r], undetermined[r] = fit.refit(counts)
-        return Refitted(coefficients, undetermined, separated={}), products
+        for r in np.flatnonzero(np.isnan(shifts[:1])).tolist():
+            # No refit would help if the data has missing values, or projections did not converge.
+            if _core.all_finite(products[:, r]):
+                stop_if_abandoned()
+                coefficients[:, r], undetermined[r] = self._refit_from_rows(start + r)
+        absent = None
+        if fit.n_dummies:
+            dummies = np.arange(fit.n_dummies)
+            diagonal = products[dummies * (dummies + 3) // 2]
+            absent = np.pad(diagonal == 0, ((0, p - fit.n_dummies), (0, 0)))
+        return Refitted(coefficients, undetermined, {}, absent), products
 
-    def _products(self, start: int, stop: int) -> Floats:
-        """The sum of each pair's products under the counts, with shape (pairs, replicates)."""
-        if self._kernel:
-            reduced: Reduced = {}
-            self._kernel(start, stop, reduced, each_row_once)
-            return np.array(list(reduced.values()))
-        rows, positions = self._rows_and_positions
-        products = []
-        for number in range(start, stop):
-            counts = self.draw.row_counts(np.array([number]))[0]
-            is_drawn = counts > 0
-            weighted = rows[is_drawn] * np.sqrt(counts[is_drawn, None], dtype=float)
-            products.append((weighted.T @ weighted).take(positions))
-        return np.array(products).T
+    def _refit_from_rows(self, replicate: int) -> tuple[Floats, Floats]:
+        rows = self._condensed_columns
+        counts = (rows.draw if rows else self.draw).row_counts(np.array([replicate]))[0]
+        return self.fit.refit(counts, rows)
 
     @cached_property
-    def _rows_and_positions(self) -> tuple[Floats, Indices]:
-        """The columns with shape (n, p + 1), and each pair's position in their flat Gram matrix."""
-        return np.column_stack(self._columns), np.array(self._pairs) @ [len(self._columns), 1]
-
-    def _products_between_groups(self, terms: _GroupTerms, start: int, stop: int) -> Floats:
-        """The part of `_products` that is due to each resample's own means of the groups."""
-        counts = as_counts(self.draw.row_counts(np.arange(start, stop)))
-        *sums, group_weights = _core.sums_by_key(counts, *terms)
-        divisors = ones_for_zeros(group_weights)
-        means = [column_sums / divisors for column_sums in sums]
-        return np.array([np.einsum("rg,rg->r", sums[a], means[b]) for a, b in self._pairs])
+    def _condensed_columns(self) -> UnitRows | None:
+        """The fit's own columns keep the exact zeros that show which coefficients are open."""
+        if self._between:
+            return None
+        rows = condensed(self.fit.columns, self.fit.response, self.draw)
+        return None if rows.draw is self.draw else rows

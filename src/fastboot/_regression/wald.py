@@ -10,7 +10,7 @@ from fastboot._driver.run import Options
 from fastboot._driver.tallies import Outcome, compare
 from fastboot._parallel.task import RANGE_CELLS, Task, allocate
 from fastboot._regression.coefficients import Coefficients
-from fastboot._regression.fit import QRFit, demeaned
+from fastboot._regression.fit import QRFit, UnitRows, ones_for_zeros
 from fastboot._regression.refits import LeastSquaresRefits, gram_matrices, group_means_vary
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
@@ -62,8 +62,6 @@ def wald_test(estimates: Coefficients, null_values: Floats, options: Options) ->
         task = wald.under_wild_bootstrap(
             wild_weight_sampler(options.key, units.n_units, wild_weights)
         )
-    elif group_means_vary(fit, units):
-        raise ValueError("Here `joint_test` needs each absorbed level to lie in one cluster.")
     else:
         task = wald.under_resampling()
     null = options.execution.fill(allocate((), options.n_resamples), task)
@@ -114,10 +112,11 @@ class _WaldStatistic:
         self.fit, self.loadings, self.departures, self.units = fit, loadings, departures, units
         self.stratum_sizes = np.array(strata, dtype=np.intp)
         self.units_are_rows = units.unit_of_row is None
-        self.leverage = fit.leverage
-        if fit.groups is not None:
-            weights = fit.root_weights**2
-            self.leverage = fit.leverage + weights / np.bincount(fit.groups, weights)[fit.groups]
+        self.leverage, self.effects_vary = fit.full_leverage, group_means_vary(fit, units)
+        rows = (
+            UnitRows(fit.basis, fit.residuals, units) if self.effects_vary else fit.by_unit(units)
+        )
+        self.basis, self.residuals, self.by_row = rows  # the last is `units`, for these rows
         self.residual_factors: Floats | float
         if not self.units_are_rows:
             self.residual_factors = 1.0
@@ -127,23 +126,23 @@ class _WaldStatistic:
             correction = leverage_correction(self.leverage / frequencies)
             self.residual_factors = correction / np.sqrt(frequencies)
 
-        k, (p, n) = len(loadings), fit.basis.shape
+        k, (p, n) = len(loadings), self.basis.shape
         self.range_length = max(1, 2 * RANGE_CELLS // (k * n))
         self.cost = n * (4 + k * (3 + p)) + 1e4
 
     def _statistics(
-        self, departures: Floats, bread: Floats, residuals: Floats, counts: Floats | None = None
+        self, departures: Floats, influence: Floats, residuals: Floats, counts: Floats | None = None
     ) -> Floats:
         """The statistic of each replicate, or NaN if its covariance is singular.
 
         After a first axis for the replicates, `departures` has shape (k,), `residuals` (n,) and
-        `counts` (units,). `bread`, (k, p), is the loadings times the inverse Gram matrix.
+        `counts` (units,). `influence`, (k, n), is the weight of each row in each estimate.
         """
-        scores = (bread @ self.fit.basis) * (residuals * self.residual_factors)[:, None]
+        scores = influence * (residuals * self.residual_factors)[:, None]
         if len(self.stratum_sizes):
-            scores = _centred_in_strata(self.units.by_unit(scores), self.stratum_sizes)
+            scores = _centred_in_strata(self.by_row.by_unit(scores), self.stratum_sizes)
         elif not self.units_are_rows:
-            scores = self.units.by_unit(scores)
+            scores = self.by_row.by_unit(scores)
         if counts is None:
             counts = np.ones((1, 1))
         covariance = (scores * counts[:, None]) @ scores.swapaxes(1, 2)
@@ -155,8 +154,8 @@ class _WaldStatistic:
 
     def observed(self) -> Floats:
         """The statistic of the data as given."""
-        residuals = self.fit.residuals[None]
-        return self._statistics(self.departures[None], self.loadings[None], residuals).reshape(())
+        influence, residuals = self.loadings[None] @ self.basis, self.residuals[None]
+        return self._statistics(self.departures[None], influence, residuals).reshape(())
 
     def under_resampling(self) -> Task:
         """A task for each resample's statistic, with the data's estimates as its null values."""
@@ -166,33 +165,42 @@ class _WaldStatistic:
         def finish(span: range) -> Floats:
             refitted, products = refits.solve(span.start, span.stop)
             shifts = (fit.r_factor @ (refitted.coefficients - fit.coefficients[:, None])).T
-            gram = gram_matrices(products, len(fit.basis))
+            gram = np.nan_to_num(gram_matrices(products, len(self.basis)))
             bread = self.loadings @ np.linalg.pinv(gram, _NULL_IN_GRAM, hermitian=True)
+            influence, residuals = bread @ self.basis, self.residuals - shifts @ self.basis
+            if self.effects_vary:
+                for r, counts in enumerate(units.row_counts(np.array(span))):
+                    both = self._without_effects(np.vstack([influence[r], residuals[r]]), counts)
+                    influence[r], residuals[r] = both[:-1], both[-1]
             counts_of = units.row_counts if self.units_are_rows else units.unit_counts
-            residuals, counts = fit.residuals - shifts @ fit.basis, counts_of(np.array(span))
-            return self._statistics(shifts @ self.loadings.T, bread, residuals, counts)
+            changes = shifts @ self.loadings.T
+            return self._statistics(changes, influence, residuals, counts_of(np.array(span)))
 
         return Task(range, finish, self.cost + refits.cost, self.range_length, self.range_length)
 
     def under_wild_bootstrap(self, picks: _core.Sampler) -> Task:
         """A task for the statistic under the wild bootstrap of the fit in which the null holds."""
-        fit, unit_of_row = self.fit, self.units.units_of_rows()
+        basis, unit_of_row = self.basis, self.by_row.units_of_rows()
         shift_from_null = np.linalg.lstsq(self.loadings, self.departures)[0]
-        null_residuals = fit.residuals + shift_from_null @ fit.basis
+        null_residuals = self.residuals + shift_from_null @ basis
         if self.units_are_rows:
-            tested_basis = np.linalg.qr(self.loadings.T)[0].T @ fit.basis
+            tested_basis = np.linalg.qr(self.loadings.T)[0].T @ basis
             null_residuals *= leverage_correction(self.leverage - (tested_basis**2).sum(axis=0))
+        influence = self.loadings[None] @ basis
 
         def finish(span: range) -> Floats:
             errors = _core.counts(picks, np.array(span))[:, unit_of_row] * null_residuals
-            if fit.groups is not None and group_means_vary(fit, self.units):
-                roots = fit.root_weights
-                errors = demeaned(errors / roots, fit.groups, roots**2) * roots
-            shifts = errors @ fit.basis.T
-            residuals = errors - shifts @ fit.basis
-            return self._statistics(shifts @ self.loadings.T, self.loadings[None], residuals)
+            if self.effects_vary:
+                errors = self._without_effects(errors)
+            shifts = errors @ basis.T
+            return self._statistics(shifts @ self.loadings.T, influence, errors - shifts @ basis)
 
         return Task(range, finish, self.cost, self.range_length, self.range_length)
+
+    def _without_effects(self, columns: Floats, counts: Floats | float = 1.0) -> Floats:
+        """Take the absorbed effects, under these counts, out of columns that have the weights."""
+        roots = self.fit.root_weights
+        return self.fit.without_effects(columns / ones_for_zeros(roots), counts * roots**2) * roots
 
 
 def _centred_in_strata(scores: Floats, sizes: Indices) -> Floats:

@@ -117,38 +117,38 @@ class ClusterDraw(Draw):
         )
 
     @cached_property
-    def _cluster_sizes(self) -> Indices:
+    def cluster_sizes(self) -> Indices:
         return np.bincount(self.unit_of_row, minlength=sum(self.strata))
 
     @cached_property
-    def _rows_by_cluster(self) -> Indices:
+    def rows_by_cluster(self) -> Indices:
         """All the rows, sorted by their cluster."""
         return stable_order(self.unit_of_row)
 
     @property
     def n_units(self) -> int:
-        return len(self._cluster_sizes)
+        return len(self.cluster_sizes)
 
     @np.errstate(all="ignore")
     def by_unit(self, terms: Array) -> Array:
         if self.row_weights is not None:
             terms = terms * self.row_weights
-        sizes = self._cluster_sizes
+        sizes = self.cluster_sizes
         has_rows = sizes > 0  # a survey's domain may have no rows in some clusters
         starts = (np.cumsum(sizes) - sizes)[has_rows]
         sums = np.zeros((*terms.shape[:-1], self.n_units))
-        sorted_terms = terms.take(self._rows_by_cluster, axis=-1)
+        sorted_terms = terms.take(self.rows_by_cluster, axis=-1)
         sums[..., has_rows] = np.add.reduceat(sorted_terms, starts, axis=-1, dtype=np.float64)
         return sums
 
     def rows(self, units: Indices) -> list[Indices]:
         clusters = units[:, self.first_draw :][:, : self.n_clusters_drawn] - self.first_unit
         # Lay the rows of all the drawn clusters end to end, and then split them by replicate.
-        sizes = self._cluster_sizes[clusters].ravel()
+        sizes = self.cluster_sizes[clusters].ravel()
         ends_in_output = np.cumsum(sizes)
-        ends_in_sorted_rows = np.cumsum(self._cluster_sizes)[clusters.ravel()]
+        ends_in_sorted_rows = np.cumsum(self.cluster_sizes)[clusters.ravel()]
         offsets = np.repeat(ends_in_sorted_rows - ends_in_output, sizes)
-        rows = self._rows_by_cluster[offsets + np.arange(len(offsets))]
+        rows = self.rows_by_cluster[offsets + np.arange(len(offsets))]
         replicate_ends = ends_in_output.reshape(clusters.shape)[:, -1]
         return np.split(rows, replicate_ends[:-1])
 

@@ -9,7 +9,6 @@ import numpy as np
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import generator
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.perturbation import PerturbingScheme
 from fastboot._typing import Floats, Indices, Key
 
 _VALUES_PER_BATCH = 1 << 15  # about this many values are simulated at once
@@ -68,7 +67,7 @@ class Simulated(Source):
 class Perturbed(Source):
     """A model's predictors stay fixed, and the `scheme` makes new responses from its residuals."""
 
-    scheme: PerturbingScheme
+    scheme: object  # `Residual` or `Wild`
     units: Draw  # only says which rows share a random pick
     draws_rows = False
 

@@ -104,7 +104,7 @@ class _FirstStageDraw(ClusterDraw):
     def without_strata(self) -> Draw:
         corrections = np.repeat(self.corrections, self.strata)
         plain = replace(self, strata=(), positions=None, corrections=corrections)
-        return having(plain, _cluster_sizes=self._cluster_sizes)  # a domain may lack the last units
+        return having(plain, cluster_sizes=self.cluster_sizes)  # a domain may lack the last units
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         """The draw of the jackknife samples, whose counts are marked as real weights.

@@ -60,7 +60,7 @@ class NativeRegression(NativeLearner):
         self.fitter = fit_model(model, data)
         if np.isnan(self.fitter.coefficients).any():
             raise ValueError(MODEL_HAS_MISSING)
-        self.cost = 0.5 * self.fitter.linearized.basis.size + 5e3
+        self.cost = 0.5 * len(self.fitter.coefficients) * len(self.y) + 5e3
 
     def _from_linear_predictor(self, linear_predictor: Floats) -> Array:
         return self._from_values(self.fitter.inverse_link(linear_predictor))
@@ -68,7 +68,7 @@ class NativeRegression(NativeLearner):
     def criteria(self) -> Criteria:
         """The criteria for normal errors, whose variance counts as a parameter, as in R."""
         fit = self.fitter.linearized
-        p, n = fit.basis.shape
+        p, n = len(fit.coefficients), len(fit.residuals)
         with np.errstate(all="ignore"):
             variance = np.mean(fit.residuals**2)
             deviance = n * (np.log(2 * np.pi * variance) + 2 * np.log(fit.response_scale) + 1)

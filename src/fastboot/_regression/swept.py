@@ -1,0 +1,241 @@
+"""Least squares with a large factor among its predictors, whose levels get no columns.
+
+The factor is *swept out*: the other predictors are fitted within its levels, and its effects then
+follow from the levels' means.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastboot._parallel.task import RANGE_CELLS, Task
+from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
+from fastboot._regression.predictors import Predictors
+from fastboot._regression.refits import LeastSquaresRefits, Refitted
+from fastboot._schemes.draw import Draw
+from fastboot._typing import Floats, Indices
+
+_MOST_DUMMIES = 20  # a factor with no more is as quick to fit by its dummies
+_PILOT_ROWS = 64  # enough to show that most columns are no dummies
+_ROUNDING = 8 * np.finfo(np.float64).eps
+
+
+class LargeFactor(NamedTuple):
+    """A factor among the predictors. With an intercept, level 0 is the one that has no dummy."""
+
+    terms: range  # the predictors' terms that hold it: one factor, or a run of its dummies
+    codes: Indices  # each row's level
+
+    @classmethod
+    def find(
+        cls, predictors: Predictors, coded: Floats, weights: Floats | None
+    ) -> "LargeFactor | None":
+        """The factor with the most levels, if sweeping it out is worth while.
+
+        `coded` has the shape (terms, n). A run of dummies counts too, as a formula makes them.
+        """
+        if len(predictors.names) <= _MOST_DUMMIES:
+            return None
+        largest, most_dummies = None, _MOST_DUMMIES
+        for factor in [*_declared_factors(predictors, coded), *_runs_of_dummies(predictors, coded)]:
+            n_dummies = sum(len(predictors.terms[i].names) for i in factor.terms)
+            if n_dummies <= most_dummies or factor.codes.min() < 0:
+                continue
+            totals = np.bincount(factor.codes, weights, n_dummies + predictors.intercept)
+            if totals.all():  # else the design is singular, and the dummies will show where
+                largest, most_dummies = factor, n_dummies
+        return largest
+
+
+def _declared_factors(predictors: Predictors, coded: Floats) -> list[LargeFactor]:
+    """Without an intercept, a row that has no dummy gets the level -1, as does a missing one."""
+    factors = []
+    for i, term in enumerate(predictors.terms):
+        if term.levels is not None:
+            codes = np.nan_to_num(coded[i] - term.first + predictors.intercept, nan=-1)
+            factors.append(LargeFactor(range(i, i + 1), codes.astype(np.intp)))
+    return factors
+
+
+def _runs_of_dummies(predictors: Predictors, coded: Floats) -> list[LargeFactor]:
+    """The runs of columns of 0 and 1, in which no row has a second 1."""
+    runs: list[LargeFactor] = []
+    no_dummy = 0 if predictors.intercept else -1
+    pilot = coded[:, :_PILOT_ROWS]
+    for i in np.flatnonzero(((pilot == 0) | (pilot == 1)).all(axis=1)).tolist():
+        rows = np.flatnonzero(coded[i])
+        if predictors.terms[i].levels is not None or not np.all(coded[i, rows] == 1):
+            continue
+        if runs and runs[-1].terms.stop == i and np.all(runs[-1].codes[rows] == no_dummy):
+            terms, codes = runs.pop()
+        else:
+            if runs and len(runs[-1].terms) <= _MOST_DUMMIES:
+                runs.pop()
+            terms, codes = range(i, i), np.full(coded.shape[1], no_dummy)
+        codes[rows] = no_dummy + len(terms) + 1
+        runs.append(LargeFactor(range(terms.start, i + 1), codes))
+    return runs
+
+
+class SweptFit(QRFit):
+    """A `QRFit` whose first columns indicate the levels, and whose others are centred in those.
+
+    So its coefficients are the mean of the response in each level, and then the slopes, and
+    `scaled_contrasts` turns them into the user's. `basis` and `columns` are as large as the
+    dummies, and are built only if they are read.
+
+    Attributes
+    ----------
+    within : QRFit
+        The fit of the other predictors, with the factor absorbed.
+    """
+
+    def __init__(
+        self,
+        predictors: Predictors,
+        coded: Floats,
+        factor: LargeFactor,
+        y: Floats,
+        weights: Floats | None,
+    ) -> None:
+        terms, names, self.levels = predictors.terms, predictors.names, factor.codes
+        starts = np.cumsum([predictors.intercept, *(len(term.names) for term in terms)])
+        self._dummies = slice(starts[factor.terms.start], starts[factor.terms.stop])
+        self._slopes = np.r_[starts[0] : self._dummies.start, self._dummies.stop : len(names)]
+        self._has_reference = predictors.intercept
+        others = [i for i in range(len(terms)) if i not in factor.terms]
+        blocks = [terms[i].design_columns(coded[i]) for i in others]
+        matrix = np.concatenate([np.empty((0, len(y))), *blocks])
+        self.within = within = QRFit(
+            matrix,
+            y,
+            [names[j] for j in self._slopes],
+            has_intercept=False,
+            weights=weights,
+            groups=self.levels,
+            groups_name=f"the levels of {_name_of(predictors, factor)}",
+        )
+        self.has_intercept, self.groups, self.factors = False, None, None
+        self.n_parameters, self.n_dummies = within.n_parameters, int(self.levels.max()) + 1
+        self.root_weights, self.residuals = within.root_weights, within.residuals
+        self.response_scale, self.leverage = within.response_scale, within.full_leverage
+
+        # The levels' means are measured from the first row, so that an offset costs no digits.
+        totals = np.bincount(self.levels, self.root_weights**2)
+
+        def level_means(column: Floats) -> Floats:
+            return np.bincount(self.levels, (column - column[0]) * self.root_weights**2) / totals
+
+        self.response_centre, self._origin = float(y[0]), matrix[:, 0]
+        self.response = (y - y[0]) * self.root_weights / self.response_scale
+        self._column_means = np.array([level_means(x) for x in matrix]).reshape(-1, len(totals))
+        self.coefficients = np.r_[level_means(y) / self.response_scale, within.coefficients]
+        self.r_factor = _block_diagonal(totals**0.5, within.r_factor)
+        self.r_inverse = _block_diagonal(totals**-0.5, within.r_inverse)
+        self.column_scales = np.r_[np.ones(len(totals)), within.column_scales]
+        self.rounding_errors = np.r_[np.zeros(len(totals)), within.rounding_errors]
+
+    @cached_property
+    def basis(self) -> Floats:  # type: ignore[override]
+        return self._with_dummies(self.within.level_basis, self.within.basis)
+
+    @cached_property
+    def columns(self) -> Floats:  # type: ignore[override]
+        return self._with_dummies(self.root_weights, self.within.columns)
+
+    def _with_dummies(self, entries: Floats, others: Floats) -> Floats:
+        matrix = np.zeros((len(self.coefficients), len(entries)))
+        matrix[self.levels, np.arange(len(entries))] = entries
+        matrix[self.n_dummies :] = others
+        return matrix
+
+    def scaled_contrasts(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """A level's effect is its mean response, less the slopes times its mean predictors."""
+        on_levels = contrasts[:, self._dummies]
+        total = on_levels.sum(axis=1)
+        if self._has_reference:  # its effect is the intercept, from which the others are measured
+            on_reference, total = contrasts[:, 0] - total, contrasts[:, 0]
+            on_reference[np.abs(on_reference) <= _ROUNDING * np.abs(on_levels).sum(axis=1)] = 0
+            on_levels = np.column_stack([on_reference, on_levels])
+        on_slopes = contrasts[:, self._slopes] - total[:, None] * self._origin
+        on_slopes -= ordered_product(on_levels, self._column_means.T)
+        scaled = np.hstack([on_levels, on_slopes]) * (self.response_scale / self.column_scales)
+        return scaled, total * self.response_centre
+
+    def row_weights(self, loadings: Floats, rows: slice = slice(None)) -> Floats:
+        on_levels, on_slopes = np.split(loadings, [self.n_dummies], axis=1)
+        weights = on_levels.take(self.levels[rows], axis=1)
+        weights *= self.within.level_basis[rows]
+        weights += self.within.row_weights(on_slopes, rows)
+        return weights
+
+    def fitted_values(self, coefficients: Floats) -> Floats:
+        means, slopes = np.split(coefficients, [self.n_dummies], axis=1)
+        return self.within.fitted_values(slopes) + means.take(self.levels, axis=1)
+
+    def shortest_coefficients(self, refitted: Refitted) -> Floats:
+        """Fill in what some refits leave open, as `QRFit.refit` would with the dummies."""
+        assert refitted.absent is not None
+        coefficients = refitted.coefficients.copy()
+        is_open = refitted.absent.any(axis=0)
+        is_open[list(refitted.undetermined)] = True
+        for r in np.flatnonzero(is_open).tolist():
+            to_slopes, constants = self._penalised
+            absent = np.flatnonzero(refitted.absent[:, r])
+            directions = refitted.undetermined.get(r, np.empty((len(coefficients), 0)))
+            changes = np.hstack([to_slopes[:, absent], to_slopes @ directions])
+            excess = np.linalg.lstsq(changes, to_slopes @ coefficients[:, r] + constants)[0]
+            coefficients[absent, r] -= excess[: len(absent)]
+            coefficients[:, r] -= directions @ excess[len(absent) :]
+        return coefficients
+
+    @cached_property
+    def _penalised(self) -> tuple[Floats, Floats]:
+        """The `scaled_contrasts` of all the user's coefficients but the intercept."""
+        return self.scaled_contrasts(np.eye(len(self.coefficients))[int(self._has_reference) :])
+
+
+def _name_of(predictors: Predictors, factor: LargeFactor) -> str:
+    first, last = (predictors.terms[factor.terms[i]].name for i in (0, -1))
+    return first if len(factor.terms) == 1 else f"the dummies {first} to {last}"
+
+
+def _block_diagonal(diagonal: Floats, block: Floats) -> Floats:
+    matrix = np.diag(np.r_[diagonal, np.zeros(len(block))])
+    matrix[len(diagonal) :, len(diagonal) :] = block
+    return matrix
+
+
+class SweptRefits:
+    """Refits a `SweptFit` to any range of a draw's replicates."""
+
+    def __init__(self, fit: SweptFit, draw: Draw) -> None:
+        self.fit = fit
+        self.within = LeastSquaresRefits(fit.within, draw, sums_levels=True)
+
+    def task(self, finish: Callable[[Refitted], Floats]) -> Task:
+        """A task that refits a range of replicates, and calls `finish` on the fits."""
+        n_levels, task = self.fit.n_dummies, self.within.task(finish)
+        longest = max(1, min(task.longest, 8 * RANGE_CELLS // (n_levels * self.within.width)))
+        cost = task.cost + n_levels * (self.within.width + n_levels / 40)
+        return Task(self.solve, finish, cost, longest, min(task.multiple, longest))
+
+    def solve(self, start: int, stop: int) -> Refitted:
+        """A level's mean moves by the mean of its drawn rows' residuals from the new slopes."""
+        fit, within = self.fit, self.fit.within
+        q, n_levels = len(within.coefficients), fit.n_dummies
+        level_sums = np.empty((stop - start, n_levels, self.within.width))
+        slopes, undetermined, *_ = self.within.solve(start, stop, level_sums)[0]
+        shifts = ordered_product(within.r_factor, slopes - within.coefficients[:, None])
+        residual_sums, totals = level_sums[..., q].copy(), level_sums[..., q + 1]
+        for j in range(q):
+            residual_sums -= level_sums[..., j] * shifts[j, :, None]
+        divisors = ones_for_zeros(totals)
+        means = fit.coefficients[:n_levels] + residual_sums / divisors
+        for r, directions in undetermined.items():
+            of_means = level_sums[r, :, :q] @ within.r_factor @ directions / divisors[r, :, None]
+            undetermined[r] = np.vstack([-of_means, directions])
+        absent = np.pad(totals.T == 0, ((0, q), (0, 0)))
+        return Refitted(np.vstack([means.T, slopes]), undetermined, {}, absent)

@@ -1,0 +1,280 @@
+"""The wild bootstrap of least squares, with sandwich standard errors: HC2 for rows, else CR0.
+
+No replicate is refitted (Roodman, MacKinnon, Nielsen and Webb 2019). A replicate's errors are some
+residuals times their units' weights w. They move the fit by `shifts @ w`, and an estimate then has
+the units' scores
+
+    w * scores - slopes.T @ shifts @ w,
+
+whose second term is what the refit takes out of the errors. The variance is their sum of squares.
+
+Under a null value that is d below the estimate, the residuals are `first + d * second`. The
+estimate then changes by a + b d, and its variance is c + e d + f d^2.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
+from fastboot._regression.absorbed import SparseMatrix
+from fastboot._regression.fit import QRFit, UnitRows, ordered_product
+from fastboot._regression.picked_sums import PickedSums, Picks, unless_cancelled
+from fastboot._regression.refits import group_means_vary
+from fastboot._schemes.draw import Draw
+from fastboot._schemes.residuals import leverage_correction
+from fastboot._typing import Floats, Key
+
+_FEW_COEFFICIENTS = 12  # with more, forming each replicate's residuals is quicker than sums
+_FEW_UNITS = 1000  # with no more, absorbed effects are projected out once for each unit
+_STORED_CELLS = 1 << 22  # bounds the memory, and so the number of estimates, that one pass takes
+_LONGEST_DENSE_RANGE = 64  # replicates
+_CONVERGED = 1e-22  # as in `absorbed.py`, for one replicate's errors
+
+
+class _Errors:
+    """Residuals that the weights multiply."""
+
+    def __init__(self, wild: "WildBootstrap", residuals: Floats) -> None:
+        self.wild, self.residuals = wild, residuals
+
+    @cached_property
+    def shifts(self) -> Floats:
+        """Shape (p, units)."""
+        return self.wild.units.by_unit(self.wild.basis * self.residuals)
+
+    @cached_property
+    def level_sums(self) -> SparseMatrix:
+        """Shape (absorbed levels, units)."""
+        return self.wild.level_sums(self.residuals)
+
+
+class _Estimate(NamedTuple):
+    """What an estimate's replicates are made from. There are m sets of errors: one or two."""
+
+    errors: Sequence[_Errors]
+    changes: Floats  # (m, units): the estimate changes by `changes @ w`
+    scores: Floats  # (m, units)
+    influence: _Errors  # each row's weight in the scores, whose `shifts` are the slopes
+
+
+class WildBootstrap:
+    """Makes tasks for estimates with some loadings, in slices that fit in memory.
+
+    A task's values have the shape (estimates, terms, replicates). The terms are the change and its
+    variance, or under a null value (a, b, c, e, f).
+    """
+
+    def __init__(self, fit: QRFit, units: Draw, key: Key, weights: str) -> None:
+        self.fit, self.picks = fit, Picks.of_wild_weights(key, units.n_units, weights)
+        self.units_are_rows = units.unit_of_row is None
+        self.effects_vary = group_means_vary(fit, units)
+        rows = UnitRows(fit.basis, fit.residuals, units)
+        self.basis, self.residuals, self.units = rows if self.effects_vary else fit.by_unit(units)
+        self.correction = leverage_correction(fit.full_leverage) if self.units_are_rows else 1.0
+
+    def observed_se(self, loadings: Floats) -> Floats:
+        """The standard errors in the data."""
+        corrected = self.correction * self.residuals
+        scores = self.units.by_unit(ordered_product(loadings, self.basis) * corrected)
+        return np.linalg.norm(scores, axis=1)
+
+    def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
+        """A task for each slice of the estimates."""
+        (p, n), n_units = self.basis.shape, self.units.n_units
+        n_sets = 2 if under_null else 1
+        errors = _Errors(self, self.correction * self.residuals)
+        is_direct = self.effects_vary and n_units > _FEW_UNITS
+        forms_residuals = self.units_are_rows and p > _FEW_COEFFICIENTS
+        if forms_residuals and not (under_null or self.effects_vary):
+            for outputs in _slices(len(loadings), max(p, _STORED_CELLS // n)):
+                yield outputs, self._from_residuals(loadings[outputs], errors.residuals)
+            return
+        stores_scores = not is_direct and (self.effects_vary or n_units <= p)
+        n_columns = n_sets * (n_units if stores_scores else 2 * p)
+        make = self._direct if is_direct else self._stored if stores_scores else self._expanded
+        for outputs in _slices(len(loadings), _STORED_CELLS // (n_columns * n_units + n)):
+            estimates = [self._estimate(row, errors, under_null) for row in loadings[outputs]]
+            yield outputs, make(estimates)
+
+    def _estimate(self, loading: Floats, errors: _Errors, under_null: bool) -> _Estimate:
+        stop_if_abandoned()
+        # For a coefficient, this is the part of its predictor that the others do not explain.
+        direction = np.einsum("i,ij->j", loading, self.basis)
+        influence, sets = _Errors(self, direction * self.correction), [errors]
+        if under_null and self.units_are_rows:
+            correction = leverage_correction(self.fit.full_leverage - direction**2)
+            sets = [_Errors(self, part * correction) for part in (self.residuals, direction)]
+        elif under_null:
+            sets = [errors, influence]
+        residuals = np.array([errors.residuals for errors in sets])
+        changes = self.units.by_unit(direction * residuals)
+        scores = self.units.by_unit(influence.residuals * residuals)
+        return _Estimate(sets, changes, scores, influence)
+
+    def _expanded(self, estimates: Sequence[_Estimate]) -> Task:
+        """Multiply out the sum of squares, which leaves sums of 2 p columns for each set of errors:
+
+        sum(w^2 scores^2) + (shifts @ w) @ (slopes @ slopes.T @ shifts - 2 slopes * scores) @ w
+        """
+        p, n_sets = len(self.basis), len(estimates[0].errors)
+        distinct = dict.fromkeys(errors for estimate in estimates for errors in estimate.errors)
+        sums = PickedSums(self.picks, len(estimates) * n_sets * (1 + p) + len(distinct) * p)
+        first_shift = {errors: sums.add(errors.shifts) for errors in distinct}
+        lefts, rights = [], []
+        for estimate in estimates:
+            stop_if_abandoned()
+            slopes = estimate.influence.shifts
+            gram = ordered_product(slopes, slopes.T)
+            for errors, scores in zip(estimate.errors, estimate.scores, strict=True):
+                columns = ordered_product(gram, errors.shifts)
+                columns -= slopes * (2 * scores)
+                lefts.append(first_shift[errors])
+                rights.append(sums.add(columns))
+        return self._task_of_sums(estimates, sums, lefts, rights, p, adds_squares=True)
+
+    def _stored(self, estimates: Sequence[_Estimate]) -> Task:
+        """With few units, keep the matrix that turns the weights into the scores."""
+        n_units, n_sets = self.units.n_units, len(estimates[0].errors)
+        identity, step = np.eye(n_units), self._longest_range()
+        parts = [
+            list(self._scores(estimates, identity[:, first : first + step]))
+            for first in range(0, n_units, step)
+        ]
+        sums = PickedSums(self.picks, len(estimates) * n_sets * (1 + n_units))
+        firsts = [
+            sums.add(matrix)
+            for of_estimate in zip(*parts, strict=True)
+            for matrix in np.concatenate(of_estimate, axis=-1)
+        ]
+        return self._task_of_sums(estimates, sums, firsts, firsts, n_units, adds_squares=False)
+
+    def _task_of_sums(
+        self,
+        estimates: Sequence[_Estimate],
+        sums: PickedSums,
+        lefts: Sequence[int],
+        rights: Sequence[int],
+        length: int,
+        adds_squares: bool,
+    ) -> Task:
+        """A task whose variances are dot products of runs of `length` sums.
+
+        For each estimate and set of errors in turn, they start at `lefts` and `rights`.
+        """
+        k, m = len(estimates), len(estimates[0].errors)
+        first_change = sums.add(np.concatenate([estimate.changes for estimate in estimates]))
+        left, right = np.reshape(lefts, (k, m, 1)), np.reshape(rights, (k, 1, m))
+        left, right = (starts.ravel() for starts in np.broadcast_arrays(left, right))
+        scores = np.array([estimate.scores for estimate in estimates])
+        squares = self.picks.sums_under_squares(_powers_of_d(scores[:, :, None] * scores[:, None]))
+
+        def finish(span: range) -> Floats:
+            patterns = self.picks.patterns(span)
+            values, total_squares = sums.under(patterns), squares(patterns)
+            changes = values[:, first_change : first_change + k * m].T.reshape(k, m, -1)
+            dots = _core.dots_of_runs(values, left, right, length).reshape(k, m, m, -1)
+            variances = _powers_of_d(dots) + total_squares if adds_squares else _powers_of_d(dots)
+            if m == 1:
+                variances = unless_cancelled(variances, total_squares)
+            return np.concatenate([changes, variances], axis=1)
+
+        return sums.task(finish)
+
+    def _direct(self, estimates: Sequence[_Estimate]) -> Task:
+        """With absorbed effects and many units, project each replicate's errors anew."""
+        changes = np.concatenate([estimate.changes for estimate in estimates])
+        k, m = len(estimates), len(estimates[0].errors)
+
+        def finish(span: range) -> Floats:
+            weights = np.ascontiguousarray(self.picks.values_of(span).T)
+            starts = np.arange(m) * len(weights)
+            left, right = starts.repeat(m), np.tile(starts, m)
+            dots = [
+                _core.dots_of_runs(np.vstack(scores).T.copy(), left, right, len(weights))
+                for scores in self._scores(estimates, weights)
+            ]
+            variances = _powers_of_d(np.reshape(dots, (k, m, m, -1)))
+            values = np.concatenate(
+                [ordered_product(changes, weights).reshape(k, m, -1), variances], 1
+            )
+            return np.where(np.isnan(variances).any(axis=1, keepdims=True), np.nan, values)
+
+        length = self._longest_range()
+        cost = k * m * (5 * len(self.residuals) + self.units.n_units * (5 + len(self.basis) / 20))
+        return Task(range, finish, cost, length, min(length, _core.TILE_REPLICATES // 2))
+
+    def _longest_range(self) -> int:
+        """How many sets of weights `_scores` has the memory for."""
+        n_levels = self.fit.factors.n_levels if self.fit.factors else 0
+        return int(np.clip(4 * RANGE_CELLS // (self.units.n_units + n_levels), 8, 64))
+
+    def _scores(self, estimates: Sequence[_Estimate], weights: Floats) -> Iterator[Floats]:
+        """Each estimate's scores (m, units, replicates), under the weights (units, replicates)."""
+        refits: dict[_Errors, tuple[Floats, Floats | None]] = {}
+        for estimate in estimates:
+            stop_if_abandoned()
+            # Estimates may share a set of errors, which is then refitted only once.
+            refits = {e: refits.get(e) or self._refit(e, weights) for e in estimate.errors}
+            scores = estimate.scores[:, :, None] * weights
+            for of_set, (shift, effects) in zip(scores, refits.values(), strict=True):
+                of_set -= ordered_product(estimate.influence.shifts.T, shift)
+                if effects is not None:
+                    of_set -= estimate.influence.level_sums.T @ effects
+            yield scores
+
+    def _refit(self, errors: _Errors, weights: Floats) -> tuple[Floats, Floats | None]:
+        """The shift of the fit and the absorbed effects, for each replicate's errors."""
+        shift = ordered_product(errors.shifts, weights)
+        if not self.effects_vary:
+            return shift, None
+        squares = self.units.by_unit(errors.residuals**2)
+        tolerances = _CONVERGED * ordered_product(squares[None], weights**2)[0]
+        return shift, self._effects_of(errors.level_sums @ weights, tolerances)
+
+    @cached_property
+    def _effects_of(self) -> Callable[[Floats, Floats], Floats]:
+        assert self.fit.factors is not None
+        cells, one_row = self.fit.factors.cells()
+        merged = self.fit.factors.in_rows(one_row)
+        cell_weights = np.bincount(cells, self.fit.root_weights**2)
+        return lambda sums, tolerances: merged.effects(sums, cell_weights, tolerances)
+
+    def level_sums(self, values: Floats) -> SparseMatrix:
+        """The products of some values with each absorbed level's dummy, within each unit."""
+        assert self.fit.factors is not None
+        terms, units = values * self.fit.root_weights, self.units
+        return self.fit.factors.sums_by_unit(terms, units.units_of_rows(), units.n_units)
+
+    def _from_residuals(self, loadings: Floats, residuals: Floats) -> Task:
+        """For rows and many coefficients, it is quicker to form each replicate's residuals."""
+        basis, (p, n) = self.basis, self.basis.shape
+        squared_influence = (ordered_product(loadings, basis) * self.correction) ** 2
+        by_row = np.ascontiguousarray(basis.T)
+
+        def finish(span: range) -> Floats:
+            errors = self.picks.values_of(span) * residuals
+            shifts = ordered_product(errors, by_row)
+            errors -= ordered_product(shifts, basis)
+            errors *= errors
+            variances = ordered_product(errors, squared_influence.T).T
+            return np.stack([ordered_product(loadings, shifts.T), variances], axis=1)
+
+        length = int(np.clip(8 * RANGE_CELLS // n, 8, _LONGEST_DENSE_RANGE))
+        return Task(range, finish, n * (5 + (2 * p + len(loadings)) / 30), length, 8)
+
+
+def _slices(total: int, length: int) -> list[slice]:
+    length = max(length, 1)
+    return [slice(first, first + length) for first in range(0, total, length)]
+
+
+def _powers_of_d(products: Floats) -> Floats:
+    """Collect the products of m sets of errors (k, m, m, ...) by their power of d."""
+    if products.shape[1] == 1:
+        return products[:, 0]
+    mixed = products[:, 0, 1] + products[:, 1, 0]
+    return np.stack([products[:, 0, 0], mixed, products[:, 1, 1]], axis=1)
