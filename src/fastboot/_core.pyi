@@ -286,6 +286,7 @@ class ScoreProducts(Reducer):
         base_scores: Floats,
         score_slopes: Floats,
         stratum_edges: Indices,
+        unit_edges: Indices | None = None,
         /,
     ) -> None: ...
 

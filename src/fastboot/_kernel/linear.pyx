@@ -65,26 +65,32 @@ cdef class ScoreProducts(Reducer):
     If `units_are_rows`, a score is a residual times a predictor. `base_scores` is then just the
     residuals, of shape (1, units), and `score_slopes` is the predictors, of shape (k, units).
 
+    With `unit_edges`, those two arrays are of rows in the same way, and unit u has the total of the
+    scores of the rows [unit_edges[u], unit_edges[u + 1]). That needs less memory for small units.
+
     The scores are centred within strata, whose boundaries are `stratum_edges`. The counts must be
     bytes. The outputs are a full k by k matrix.
     """
 
     cdef const double[:, ::1] base_scores, score_slopes
-    cdef const Py_ssize_t[::1] stratum_edges
+    cdef const Py_ssize_t[::1] stratum_edges, unit_edges
     cdef Py_ssize_t k
     cdef bint units_are_rows
 
-    def __init__(self, k, units_are_rows, base_scores, score_slopes, stratum_edges):
+    def __init__(self, k, units_are_rows, base_scores, score_slopes, stratum_edges, unit_edges=None):
         self.k = k
         self.units_are_rows = units_are_rows
         self.base_scores = base_scores
         self.score_slopes = score_slopes
         self.stratum_edges = stratum_edges
-        self.n_units = base_scores.shape[1]
+        self.unit_edges = unit_edges
+        self.n_units = base_scores.shape[1] if unit_edges is None else len(unit_edges) - 1
         self.n_inputs = k
         self.n_outputs = k * k
         # The columns of `write_scores`, their cross products, and room for alignment.
         self.n_scratch = (k + 2) * STRIP + (k + 1) * (k + 1) + FB_VECTOR_DOUBLES
+        if unit_edges is not None:  # the residuals of a strip's rows
+            self.n_scratch += min(STRIP * np.diff(unit_edges).max(), base_scores.shape[1])
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t k = self.k, out_stride = tile.out_stride, r, stratum, first, end, n, a, b
@@ -100,7 +106,10 @@ cdef class ScoreProducts(Reducer):
                 first, end = self.stratum_edges[stratum], self.stratum_edges[stratum + 1]
                 while first < end:
                     n = min(<Py_ssize_t>STRIP, end - first)
-                    self.write_scores(tile, r, first, n, columns)
+                    if self.unit_edges is None:
+                        self.write_scores(tile, r, first, n, columns)
+                    else:
+                        self.write_totals(tile, r, first, n, columns, sums + (k + 1) * (k + 1))
                     add_cross_products(columns, k + 1, n, sums)
                     first += n
                 # Centre: sum(a * b) - sum(a) * sum(b) / count.
@@ -144,6 +153,33 @@ cdef class ScoreProducts(Reducer):
                 predictor = &self.score_slopes[j, first]
                 for i in range(n):
                     columns[j * STRIP + i] = shifted[i] * predictor[i]
+
+    cdef void write_totals(
+        self, const Tile* tile, Py_ssize_t r, Py_ssize_t first, Py_ssize_t n, double* columns,
+        double* residuals,
+    ) noexcept nogil:
+        """Do as `write_scores` does, for units that are several rows."""
+        cdef const Py_ssize_t* edges = &self.unit_edges[first]
+        cdef Py_ssize_t k = self.k, first_row = edges[0], n_rows = edges[n] - edges[0], u, i, j
+        cdef double* root_counts = columns + k * STRIP
+        cdef const uint8_t* counts = <uint8_t*>tile.counts + r * tile.stride + first
+        cdef const double* predictor
+        cdef double shift, total
+        for u in range(n):
+            root_counts[u] = SQUARE_ROOTS[counts[u]]
+        memcpy(residuals, &self.base_scores[0, 0] + first_row, n_rows * sizeof(double))
+        for j in range(k):
+            predictor = &self.score_slopes[j, 0] + first_row
+            shift = tile.inputs[j * tile.out_stride + r]
+            for i in range(n_rows):
+                residuals[i] -= shift * predictor[i]
+        for j in range(k):
+            predictor = &self.score_slopes[j, 0] + first_row
+            for u in range(n):
+                total = 0
+                for i in range(edges[u] - first_row, edges[u + 1] - first_row):
+                    total += residuals[i] * predictor[i]
+                columns[j * STRIP + u] = total * root_counts[u]
 
 
 cdef void add_cross_products(

@@ -25,7 +25,7 @@ PATTERN_COLUMNS = FB_PATTERN_COLUMNS
 
 cdef enum:
     MOST_PATTERNS = 16  # of a group, so that the tables stay in the first-level cache
-    STRIP = 96  # picked rows that stay in the first-level cache
+    STRIP = 160  # picked rows that stay in the first-level cache
 
 
 cdef Py_ssize_t group_size(Py_ssize_t n_values) except -1:
@@ -196,12 +196,12 @@ cdef class PickedResiduals(Reducer):
                     &self.basis[0, 0], width, pickers + starts[first], places + starts[first],
                     &self.ones[0], starts[end] - starts[first], strip,
                 )
-                simd.add_products_of_halves(
-                    &self.residuals[first, 0], both // 2, picked, counts, n_picked, squares
-                )
                 simd.add_cross_products(
                     strip, width, &self.residuals[first, 0], both, False, picked, &self.ones[0],
                     n_picked, coefficients,
+                )
+                simd.add_products_of_halves(
+                    &self.residuals[first, 0], both // 2, picked, counts, n_picked, squares
                 )
                 first = end
             if self.n_levels:

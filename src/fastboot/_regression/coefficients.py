@@ -125,13 +125,21 @@ class Coefficients(Evaluator):
         for r, separation in refitted.separated.items():
             is_infinite = fitter.changes_along(contrasts, separation.directions)
             values[is_infinite, r] = np.copysign(np.inf, contrasts[is_infinite] @ separation.taken)
+        if refitted.undetermined or refitted.absent is not None:
+            values[self.left_open_by(refitted)] = np.nan
+        return fitter.inverse_link(values) if self.are_fitted_values else values
+
+    def left_open_by(self, refitted: Refitted) -> Mask:
+        """Which estimates some fits do not determine, with shape (k, replicates)."""
+        contrasts = self.scaled_contrasts
+        is_open = np.zeros((len(contrasts), refitted.coefficients.shape[1]), dtype=bool)
         for r, directions in refitted.undetermined.items():
-            values[fitter.changes_along(contrasts, directions), r] = np.nan
+            is_open[:, r] = self.fitter.changes_along(contrasts, directions)
         if refitted.absent is not None:
             lacking = np.flatnonzero(refitted.absent.any(axis=1))
-            n_absent = ordered_product(contrasts[:, lacking] != 0, 1.0 * refitted.absent[lacking])
-            values[n_absent > 0] = np.nan
-        return fitter.inverse_link(values) if self.are_fitted_values else values
+            is_absent = refitted.absent[lacking].astype(np.float64)
+            is_open |= ordered_product(contrasts[:, lacking] != 0, is_absent) > 0
+        return is_open
 
     @property
     def estimate(self) -> Floats:

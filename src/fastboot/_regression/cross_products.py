@@ -33,11 +33,15 @@ def products_under_counts(rows: UnitRows) -> tuple[OfSpan, float]:
     n_pairs = p * (p + 3) // 2
     if not p:
         return lambda start, stop: np.empty((0, stop - start)), 0.0
-    n_cells = n_pairs * draw.n_units
-    has_room = n_cells <= max(_FEW_CELLS, _MOST_COPIES * (p + 1) * n)
-    if has_room and n_cells <= _MOST_STORED_BY_ROW * n:
+    if has_room_for(n_pairs, rows) and n_pairs * draw.n_units <= _MOST_STORED_BY_ROW * n:
         return _from_stored_products(rows)
     return _from_rows(rows), n * (1 + draw.sampler.cost + n_pairs / 50)
+
+
+def has_room_for(n_products: int, rows: UnitRows) -> bool:
+    """Whether so many products may be stored for each unit of these rows."""
+    n_cells = rows.columns.size + rows.response.size
+    return n_products * rows.draw.n_units <= max(_FEW_CELLS, _MOST_COPIES * n_cells)
 
 
 def _from_stored_products(rows: UnitRows) -> tuple[OfSpan, float]:

@@ -1,14 +1,13 @@
 """Each resample's own sandwich estimate of the variances of a least-squares fit."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from fastboot import _core
 from fastboot._parallel.task import RANGE_CELLS, stop_if_abandoned
+from fastboot._regression.cross_products import has_room_for
 from fastboot._regression.fit import QRFit, ordered_product
 from fastboot._regression.refits import LeastSquaresRefits, Refitted, gram_matrices
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import Draw, stable_order
 from fastboot._typing import Array, Floats
 
 _CANCELLED = 1e-9  # a variance this far below its terms is redone unit by unit
@@ -19,37 +18,41 @@ class Sandwich:
     """Refits resamples, and finds the variances of estimates with these `loadings`, (k, p).
 
     A unit's *score* is the sum over its rows of the basis times the residual. When a resample
-    shifts the fit, the scores become `at_fit` less `slopes` times that shift. If the units are
-    rows, the basis is a factor of both and is left out: `at_fit` is then just the residuals.
+    shifts the fit, the residuals lose the basis times that shift.
     """
 
     def __init__(self, fit: QRFit, draw: Draw, loadings: Floats) -> None:
         self.fit, self.draw, self.loadings = fit, draw, loadings
-        self.refits = LeastSquaresRefits(fit, draw)
-        self.units_are_rows = draw.unit_of_row is None
-        slopes: Iterable[Floats]
-        if self.units_are_rows:
-            at_fit, slopes = fit.residuals[None], fit.basis
-        else:
-            at_fit, slopes = fit.basis * fit.residuals, (fit.basis * column for column in fit.basis)
-        self.at_fit = np.ascontiguousarray(draw.by_unit(at_fit))  # (1 or p, units)
-        self.slopes = np.vstack([draw.by_unit(block) for block in slopes])  # (p or p * p, units)
-
+        self.refits, self.rows = LeastSquaresRefits(fit, draw), fit.by_unit(draw)
+        self.reducer, n_slopes = self._reducer()
         p = len(fit.basis)
-        stratum_edges = np.cumsum([0, *(draw.strata or [draw.n_units])], dtype=np.intp)
-        self.reducer = _core.ScoreProducts(
-            p, self.units_are_rows, self.at_fit, self.slopes, stratum_edges
-        )
         # These two are as in `Task`, for the refits and their variances together.
-        cost_of_variances = draw.n_units * (1 + len(self.slopes) / 2 + p * p / 20) + 2e3
-        self.cost = self.refits.cost + cost_of_variances
+        self.cost = self.refits.cost + n_slopes / 2 + draw.n_units * (1 + p * p / 20) + 2e3
         self.longest = min(self.refits.longest, max(1, RANGE_CELLS // (p * max(p, len(loadings)))))
+
+    def _reducer(self) -> tuple[_core.Reducer, int]:
+        """The kernel's sum of the scores' products, and the number of slopes that it reads."""
+        basis, residuals, draw = self.rows
+        p, clusters, unit_edges = len(basis), draw.unit_of_row, None
+        if clusters is None:
+            at_fit, slopes = draw.by_unit(residuals[None]), draw.by_unit(basis)
+        elif draw.row_weights is not None or has_room_for(p * p, self.rows):
+            at_fit = draw.by_unit(basis * residuals)
+            slopes = np.vstack([draw.by_unit(basis * column) for column in basis])
+        else:
+            order = stable_order(clusters)
+            at_fit, slopes = residuals[None, order], basis[:, order]
+            unit_edges = np.cumsum(np.r_[0, np.bincount(clusters, minlength=draw.n_units)])
+        at_fit, slopes = np.ascontiguousarray(at_fit), np.ascontiguousarray(slopes)
+        stratum_edges = np.cumsum([0, *(draw.strata or [draw.n_units])], dtype=np.intp)
+        are_rows = clusters is None
+        reducer = _core.ScoreProducts(p, are_rows, at_fit, slopes, stratum_edges, unit_edges)
+        return reducer, slopes.size
 
     def _scores(self, shift: Floats) -> Floats:
         """The units' scores, with shape (p, units), after this shift of the fit."""
-        slopes = self.slopes.reshape(len(self.at_fit), len(shift), -1)
-        shifted = self.at_fit - np.einsum("j,ajn->an", shift, slopes)
-        return shifted * self.slopes if self.units_are_rows else shifted
+        basis, residuals, draw = self.rows
+        return draw.by_unit(basis * (residuals - np.einsum("j,jn->n", shift, basis)))
 
     def observed_variances(self) -> Floats:
         """The sandwich estimates on the data as given."""
@@ -76,9 +79,8 @@ class Sandwich:
             needs_scores = np.ones(bread.shape[:2], dtype=bool)
         for r in np.flatnonzero(needs_scores.any(axis=1)):
             stop_if_abandoned()
-            scores, number = self._scores(shifts[:, r]), np.array([span[r]])
-            for i in np.flatnonzero(needs_scores[r]):
-                variances[r, i] = draw.variance_of_sum(bread[r, i, None] @ scores, number)[0]
+            effects = ordered_product(bread[r, needs_scores[r]], self._scores(shifts[:, r]))
+            variances[r, needs_scores[r]] = draw.variance_of_sum(effects, np.array([span[r]]))
         return refitted, variances.T
 
 
@@ -87,6 +89,9 @@ def _inverse_gram_matrices(refitted: Refitted, products: Floats) -> Floats:
     p, singular = len(refitted.coefficients), list(refitted.undetermined)
     gram = gram_matrices(products, p)
     gram[np.isnan(refitted.coefficients[0])] = np.eye(p)  # the data has missing values
+    if refitted.absent is not None:  # a level without rows has no score either
+        levels, replicates = np.nonzero(refitted.absent)
+        gram[replicates, levels, levels] = 1
     pseudo_inverses = np.linalg.pinv(gram[singular], _NULL_EIGENVALUE, hermitian=True)
     gram[singular] = np.eye(p)
     inverses: Array = np.linalg.inv(gram)

@@ -1,5 +1,6 @@
 """The Wald test of several contrasts at once, with its null distribution from resamples."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,16 @@ from fastboot._driver.tallies import Outcome, compare
 from fastboot._parallel.task import RANGE_CELLS, Task, allocate
 from fastboot._regression.coefficients import Coefficients
 from fastboot._regression.fit import QRFit, UnitRows, ones_for_zeros
-from fastboot._regression.refits import LeastSquaresRefits, gram_matrices, group_means_vary
+from fastboot._regression.refits import (
+    LeastSquaresRefits,
+    Refitted,
+    gram_matrices,
+    group_means_vary,
+)
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.residuals import leverage_correction, wild_weight_sampler
-from fastboot._typing import Floats, Indices, Key
+from fastboot._typing import Floats, Indices, Key, Mask
 from fastboot._warn import silenced
 
 # Absorbed groups of up to so many rows get one wild weight each, if there are so many such groups.
@@ -63,7 +69,7 @@ def wald_test(estimates: Coefficients, null_values: Floats, options: Options) ->
             wild_weight_sampler(options.key, units.n_units, wild_weights)
         )
     else:
-        task = wald.under_resampling()
+        task = wald.under_resampling(estimates.left_open_by)
     null = options.execution.fill(allocate((), options.n_resamples), task)
     defined = null[~np.isnan(null)] if np.isfinite(null).any() else null
     outcome = compare(observed, defined, [], "greater")
@@ -157,8 +163,11 @@ class _WaldStatistic:
         influence, residuals = self.loadings[None] @ self.basis, self.residuals[None]
         return self._statistics(self.departures[None], influence, residuals).reshape(())
 
-    def under_resampling(self) -> Task:
-        """A task for each resample's statistic, with the data's estimates as its null values."""
+    def under_resampling(self, left_open_by: Callable[[Refitted], Mask]) -> Task:
+        """A task for each resample's statistic, with the data's estimates as its null values.
+
+        It is NaN in a resample that leaves any of the estimates open.
+        """
         fit, units = self.fit, self.units
         refits = LeastSquaresRefits(fit, units)
 
@@ -174,6 +183,7 @@ class _WaldStatistic:
                     influence[r], residuals[r] = both[:-1], both[-1]
             counts_of = units.row_counts if self.units_are_rows else units.unit_counts
             changes = shifts @ self.loadings.T
+            changes[left_open_by(refitted).T] = np.nan
             return self._statistics(changes, influence, residuals, counts_of(np.array(span)))
 
         return Task(range, finish, self.cost + refits.cost, self.range_length, self.range_length)
