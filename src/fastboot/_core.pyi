@@ -376,6 +376,11 @@ def discordant_pairs(counts: Array, rows: Array, ranks: Array) -> Floats:
 def ordered_product(left: Array, right: Floats) -> Floats:
     """Return `left @ right`, with each entry added up in the same order whatever the shapes."""
 
+def totals_of_lines(
+    lines: Floats, codes: NDArray[np.int32], factors: Floats, n_codes: int
+) -> Floats:
+    """Return the total of the lines with each code, once they are multiplied by their factors."""
+
 def r_factors(
     columns: Floats,
     response: Floats,

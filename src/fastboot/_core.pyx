@@ -32,7 +32,7 @@ from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
 from fastboot._kernel.linear import ScoreProducts, shapley_r_squared
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
 from fastboot._kernel.matrices import (
-    CrossProducts, divide_by_r_factor, ordered_product, r_factors, solve,
+    CrossProducts, divide_by_r_factor, ordered_product, r_factors, solve, totals_of_lines,
 )
 from fastboot._kernel.multinomial import Categorical, Multinomial
 from fastboot._kernel.newton import Newton
@@ -73,7 +73,7 @@ __all__ = [
 __all__ += [  # for least squares
     "CrossProducts", "PATTERN_COLUMNS", "PickedResiduals", "divide_by_r_factor", "dots_of_runs",
     "fixed_effects", "ordered_product", "patterns_of_picks", "products_between_levels", "r_factors",
-    "solve", "sums_by_pattern", "zero_blocks",
+    "solve", "sums_by_pattern", "totals_of_lines", "zero_blocks",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -63,6 +63,26 @@ def ordered_product(left, const double[:, :] right):
     return result
 
 
+def totals_of_lines(
+    const double[:, ::1] lines, const int32_t[::1] codes, factors, Py_ssize_t n_codes
+):
+    """Return the total of the lines with each code, once they are multiplied by their `factors`.
+
+    The width of `lines` must be a whole number of vectors.
+    """
+    cdef const double[::1] weights = np.ascontiguousarray(factors, dtype=np.float64)
+    cdef const int32_t[::1] numbers = np.arange(lines.shape[0], dtype=np.int32)
+    result = np.zeros((n_codes, lines.shape[1]))
+    cdef double[:, ::1] out = result
+    if result.size and lines.shape[0]:
+        with nogil:
+            simd.add_rows(
+                &lines[0, 0], lines.shape[1], &numbers[0], &codes[0], &weights[0], lines.shape[0],
+                &out[0, 0],
+            )
+    return result
+
+
 def r_factors(
     const double[:, ::1] columns, const double[::1] response, const Py_ssize_t[::1] edges,
     const Py_ssize_t[::1] rows=None, const double[::1] scales=None,

@@ -136,45 +136,41 @@ def dots_of_runs(
 cdef class PickedResiduals(Reducer):
     """Regresses k pairs of resampled residuals on a basis, when every row picks one of the rows.
 
-    `basis` has the shape (rows, p rounded up). A line of `residuals` has two halves, each of k
-    rounded up, and `loadings` has the shape (p, k). Let x and y be the picks from column j of the
-    two halves. The outputs, of shape (5, k), are the products of loading j with the coefficients of
-    x and of y, and then x'x, x'y and y'y of what the basis leaves unexplained.
+    `basis` has the shape (rows, width). It may have a further vector for each level of a factor.
+    Row i then has the entry `level_basis[i]` in that of level `levels[i]`, and 0 in the others.
+    `loadings` has the shape (width + levels, k).
 
-    The basis may have a further vector for each level of a factor. Row i then has the entry
-    `level_basis[i]` in that of level `levels[i]`, and 0 in the others.
+    A line of `residuals` has two halves, each of k rounded up. Let x and y be the picks from column
+    j of the two halves. The outputs, of shape (5, k), are the products of loading j with the
+    coefficients of x and of y, and then x'x, x'y and y'y of what the basis leaves unexplained.
 
     It is fast because the rows that picked the same residual are first added up, and a third of the
     residuals are picked by none.
     """
 
     cdef const double[:, ::1] basis, residuals, loadings
-    cdef const int32_t[::1] levels, numbers
+    cdef const int32_t[::1] levels
     cdef const double[::1] level_basis, ones
-    cdef Py_ssize_t n_levels
 
     def __init__(self, basis, residuals, loadings, levels, level_basis):
         self.levels, self.level_basis = levels, level_basis
-        self.n_levels = 0 if levels is None else levels.max() + 1
-        self.numbers = np.arange(self.n_levels, dtype=np.int32)
         self.basis, self.residuals, self.loadings = basis, residuals, loadings
         self.n_units, width = basis.shape
         self.ones = np.ones(self.n_units)
         self.n_outputs = 5 * loadings.shape[1]
         # The arrays of `reduce`, in their order there. The last three hold int32.
         self.n_scratch = (
-            FB_VECTOR_DOUBLES + STRIP * width + (width + 4 + self.n_levels) * residuals.shape[1]
+            FB_VECTOR_DOUBLES + STRIP * width + (len(loadings) + 2) * residuals.shape[1]
             + 3 * (self.n_units // 2 + 2)
         )
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
-        cdef Py_ssize_t n = self.n_units, width = self.basis.shape[1], both = self.residuals.shape[1]
+        cdef Py_ssize_t n = self.n_units, width = self.basis.shape[1]
+        cdef Py_ssize_t both = self.residuals.shape[1]
         cdef double* strip = <double*>fb_aligned(tile.scratch)
         cdef double* coefficients = strip + STRIP * width
-        cdef double* squares = coefficients + width * both
-        cdef double* level_squares = squares + 2 * both
-        cdef double* level_sums = level_squares + 2 * both
-        cdef int32_t* starts = <int32_t*>(level_sums + self.n_levels * both)
+        cdef double* squares = coefficients + self.loadings.shape[0] * both
+        cdef int32_t* starts = <int32_t*>(squares + 2 * both)
         cdef int32_t* pickers = starts + n + 2
         cdef int32_t* places = pickers + n
         cdef int32_t picked[STRIP]
@@ -184,7 +180,7 @@ cdef class PickedResiduals(Reducer):
         for r in range(tile.n_replicates):
             picks = <double*>tile.counts + r * tile.stride
             sort_by_pick(picks, n, starts, pickers, places)
-            memset(coefficients, 0, (width + 4 + self.n_levels) * both * sizeof(double))
+            memset(coefficients, 0, (self.loadings.shape[0] + 2) * both * sizeof(double))
             first = 0
             while first < n:
                 end, n_picked = min(first + STRIP, n), 0
@@ -204,19 +200,13 @@ cdef class PickedResiduals(Reducer):
                     &self.residuals[first, 0], both // 2, picked, counts, n_picked, squares
                 )
                 first = end
-            if self.n_levels:
+            if self.levels is not None:
                 for i in range(n):
                     pickers[i] = <int32_t>picks[i]
                 simd.add_rows(
                     &self.residuals[0, 0], both, pickers, &self.levels[0], &self.level_basis[0], n,
-                    level_sums,
+                    coefficients + width * both,
                 )
-                simd.add_products_of_halves(
-                    level_sums, both // 2, &self.numbers[0], &self.ones[0], self.n_levels,
-                    level_squares,
-                )
-                for i in range(2 * both):
-                    squares[i] -= level_squares[i]
             self.write_outputs(coefficients, squares, out + r, tile.out_stride)
 
     cdef void write_outputs(

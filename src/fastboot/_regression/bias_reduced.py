@@ -13,10 +13,11 @@ import scipy
 from fastboot._inference.facts import StudentInterval
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._regression.absorbed import SparseMatrix
-from fastboot._regression.fit import QRFit, condensed, on_rows, ones_for_zeros, ordered_product
+from fastboot._regression.cross_products import UnitProducts
+from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
 from fastboot._regression.swept import SweptFit
+from fastboot._regression.swept_variances import CellRows
 from fastboot._schemes.draw import Draw, stable_order
-from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats
 
@@ -90,6 +91,7 @@ class _Rows:
 
     def __init__(self, fit: QRFit, draw: Draw) -> None:
         self.basis, self.residuals, self.draw = fit.by_unit(draw)
+        self.unit_products = UnitProducts(self.basis, self.draw)
         self.corrected_basis = _times_in_units(self.basis, self.draw, leverage_correction)
 
     def corrected_weights(self, loadings: Floats) -> Floats:
@@ -98,7 +100,7 @@ class _Rows:
 
     def projections(self, weights: Floats) -> tuple[Floats, float]:
         """What `_satterthwaite_df` needs of P, for one estimate's corrected weights."""
-        return _diagonal_and_squares(self.draw.by_unit(self.basis * weights))
+        return _diagonal_and_squares(self.unit_products(weights))
 
 
 class _SweptRows:
@@ -110,18 +112,9 @@ class _SweptRows:
     """
 
     def __init__(self, fit: SweptFit, draw: Draw) -> None:
-        within, self.n_levels = fit.within, fit.n_dummies
-        assert within.factors is not None
-        self.draw, self.levels, self.cells = draw, fit.levels, None
-        columns, self.residuals = np.vstack([within.level_basis, within.basis]), fit.residuals
-        if draw.unit_of_row is not None:
-            cells, one_row = within.factors.cells(draw.unit_of_row)
-            by_cell = ClusterDraw(draw.sampler, draw.n_rows, None, unit_of_row=cells)
-            columns, self.residuals, self.cells = condensed(columns, self.residuals, by_cell)
-            original = one_row[self.cells.units_of_rows()]
-            self.levels = fit.levels[original]
-            self.draw = on_rows(draw, draw.unit_of_row[original])
-        self.level_basis, self.basis = columns[0], columns[1:]
+        self.n_levels, rows = fit.n_dummies, CellRows.of(fit, draw)
+        self.levels, self.level_basis, self.basis, self.residuals, self.draw, self.cells = rows
+        self.unit_products = UnitProducts(self.basis, self.draw)
         self.level_factors = leverage_correction(self._by_cell(self.level_basis**2))
         self.inflated = self._corrected_for_levels(self.basis)
         self.excess = _times_in_units(self.inflated, self.draw, _excess_of_correction)
@@ -155,7 +148,7 @@ class _SweptRows:
         return leverage_correction(self.level_basis**2 + (self.basis**2).sum(axis=0))
 
     def projections(self, weights: Floats) -> tuple[Floats, float]:
-        of_slopes, n_units = self.draw.by_unit(self.basis * weights), self.draw.n_units
+        of_slopes, n_units = self.unit_products(weights), self.draw.n_units
         terms, units = self.level_basis * weights, self.draw.units_of_rows()
         if self.n_levels * n_units <= _DENSE_CELLS_PER_ENTRY * len(terms):
             of_levels = np.bincount(self.levels * n_units + units, terms, self.n_levels * n_units)

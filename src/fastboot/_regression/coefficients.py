@@ -20,6 +20,7 @@ from fastboot._regression.perturbed import null_coefficients_tasks, perturbed_ta
 from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import Sandwich
 from fastboot._regression.swept import SweptFit
+from fastboot._regression.swept_variances import SweptSandwich
 from fastboot._regression.unidentified import unidentified_proportion
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
@@ -201,14 +202,20 @@ class Coefficients(Evaluator):
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         """Each replicate's standard error is that resample's own sandwich estimate."""
-        sandwich = Sandwich(self.fitter.linearized, draws[0], self.loadings)
+        fit, (draw,) = self.fitter.linearized, draws
+        sandwich: Sandwich | SweptSandwich
+        if isinstance(fit, SweptFit) and draw.exchangeable and draw.row_weights is None:
+            sandwich = SweptSandwich(fit, draw, self.loadings)
+        else:
+            sandwich = Sandwich(fit, draw, self.loadings)
 
         def finish(span: range) -> Floats:
             refitted, variances = sandwich.refit(span)
             se = self.se_scales[:, None] * np.sqrt(variances)
             return np.stack([self._estimates(refitted), se])
 
-        task = Task(range, finish, sandwich.cost, sandwich.longest, tile_multiple(sandwich.cost))
+        multiple = min(tile_multiple(sandwich.cost), sandwich.longest)
+        task = Task(range, finish, sandwich.cost, sandwich.longest, multiple)
         return Studentized(task, self.se_scales * np.sqrt(sandwich.observed_variances()))
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:

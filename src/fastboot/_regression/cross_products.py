@@ -50,8 +50,9 @@ def _from_stored_products(rows: UnitRows) -> tuple[OfSpan, float]:
     columns = [*basis, rows.response]
     if draw.unit_of_row is not None:
         stored, first = _core.zero_columns(p * (p + 3) // 2, draw.n_units), 0
+        unit_products = UnitProducts(basis, draw)
         for a, column in enumerate(columns):
-            products = draw.by_unit(basis[: a + 1] * column)
+            products = unit_products(column)[: a + 1]
             stored[first : first + len(products), : draw.n_units] = products
             first += len(products)
         cost = 100 + draw.n_units * (draw.sampler.cost + len(stored) / 30)
@@ -90,6 +91,25 @@ def _rows_and_units(draw: Draw) -> tuple[Indices | slice, Array]:
         return slice(None), draw.unit_of_row.astype(np.int32)
     rows = slice(None) if draw.row_of_unit is None else draw.row_of_unit
     return rows, np.arange(draw.n_units, dtype=np.int32)
+
+
+class UnitProducts:
+    """A quicker `draw.by_unit(columns * values)`, for one set of columns and many of values."""
+
+    def __init__(self, columns: Floats, draw: Draw) -> None:
+        self.columns, self.draw = columns, draw
+        if draw.unit_of_row is not None:
+            self.lines = _core.zero_columns(*columns.T.shape)
+            self.lines[:, : len(columns)] = columns.T
+            self.units = draw.unit_of_row.astype(np.int32)
+
+    def __call__(self, values: Floats) -> Floats:
+        draw = self.draw
+        if draw.unit_of_row is None:
+            return draw.by_unit(self.columns * values)
+        factors = values if draw.row_weights is None else values * draw.row_weights
+        sums = _core.totals_of_lines(self.lines, self.units, factors, draw.n_units)
+        return sums.T[: len(self.columns)]
 
 
 class BetweenLevels:

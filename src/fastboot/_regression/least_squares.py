@@ -25,9 +25,11 @@ from fastboot._typing import Floats, Indices, Mask
 
 _MOST_LEVERAGE = 1 - 1e-6  # above this, the formula for a left-out row's prediction is inaccurate
 _DEPENDENT_DUMMY = 1e-9  # times the number of rows: a smaller pivot of the dummies' Gram matrix
-# Up to so many absorbed levels, dummies are quicker than projections: the first limit is for
-# resamples that must sweep out another factor anyway. The last limit is on their memory.
-_FEW_LEVELS, _SOME_LEVELS, _MOST_DUMMY_CELLS = 24, 200, 1 << 22
+# Up to so many levels, dummies are quicker than taking out means. The larger limit applies where no
+# resample needs any means of its own.
+_FEW_LEVELS, _SOME_LEVELS = 24, 200
+_MOST_DUMMY_CELLS = 1 << 22  # bounds their memory
+_TINY = 4  # a factor among the predictors that has no more dummies always keeps them
 
 
 class LeastSquaresFitter:
@@ -42,8 +44,10 @@ class LeastSquaresFitter:
         self._y = y = model.response(data) - model.offset(data)
         absorbed = [renumbered(codes) for codes in model.extra(data, "absorb")]
         factor = None
-        if may_sweep and not absorbed and not model.scheme.imposes_null:
-            factor = LargeFactor.find(predictors, coded, weights)
+        if may_sweep and not absorbed:
+            most_dummies = _SOME_LEVELS if model.scheme.imposes_null else _FEW_LEVELS
+            most_dummies = min(most_dummies, max(_MOST_DUMMY_CELLS // max(len(y), 1), _TINY))
+            factor = LargeFactor.find(predictors, coded, weights, most_dummies)
         self.linearized: QRFit
         if factor:
             self.linearized = SweptFit(predictors, coded, factor, y, weights)

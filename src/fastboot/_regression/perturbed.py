@@ -15,7 +15,9 @@ from fastboot._evaluators.base import Studentized
 from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
 from fastboot._regression.fit import QRFit, ordered_product
 from fastboot._regression.picked_sums import unless_cancelled
-from fastboot._regression.wild import WildBootstrap
+from fastboot._regression.swept import SweptFit
+from fastboot._regression.swept_variances import totals_by
+from fastboot._regression.wild import SweptWildBootstrap, WildBootstrap
 from fastboot._schemes.residuals import Wild, leverage_correction
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key
@@ -42,7 +44,8 @@ class _Bootstrap(Protocol):
 
 def _bootstrap_of(source: Perturbed, fit: QRFit, key: Key) -> _Bootstrap:
     if isinstance(source.scheme, Wild):
-        return WildBootstrap(fit, source.units, key, str(source.scheme.weights))
+        kind = SweptWildBootstrap if isinstance(fit, SweptFit) else WildBootstrap
+        return kind(fit, source.units, key, str(source.scheme.weights))
     return ResidualBootstrap(fit, key)
 
 
@@ -93,6 +96,7 @@ class ResidualBootstrap:
 
     def __init__(self, fit: QRFit, key: Key) -> None:
         self.fit, self.key, self.n_rows = fit, key, len(fit.residuals)
+        self.within = fit.within if isinstance(fit, SweptFit) else fit
         self.residual_df = self.n_rows - fit.n_parameters
 
     def observed_se(self, loadings: Floats) -> Floats:
@@ -103,32 +107,45 @@ class ResidualBootstrap:
         if not under_null:
             yield slice(None), self._of_fit(loadings)
             return
-        length = int(np.clip(len(self.fit.coefficients), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+        length = int(np.clip(len(self.within.basis), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
         for first in range(0, len(loadings), length):
             outputs = slice(first, first + length)
             yield outputs, self._under_null(loadings[outputs])
 
     def _of_fit(self, loadings: Floats) -> Task:
-        fit, (p, n) = self.fit, self.fit.basis.shape
-        residuals = _corrected(fit.residuals, fit.full_leverage)
-        shifts_of, squares_of = self._sums(residuals, fit.basis), self._sums(residuals**2, 1)
-        regressed = None  # only the kernel can take the absorbed groups' means out
-        if fit.groups is not None:
-            regressed = self._regressed(residuals[None], residuals[None], loadings[:1])
+        n, p = self.n_rows, len(self.within.basis)
+        residuals = _corrected(self.fit.residuals, self.fit.full_leverage)
+        shifts_of, squares_of = (
+            self._sums(residuals, self.within.basis),
+            self._sums(residuals**2, 1),
+        )
         variance_factors = (loadings**2).sum(axis=1, keepdims=True) / self.residual_df
+        groups, on_basis = self.within.groups, self._on_whole_basis(loadings, p)
+        picks = _core.WildWeights(self.key, n, residuals, None)
+        longest = max(1, RANGE_CELLS // max(on_basis.shape))
+        if groups is not None:
+            by_level = totals_by(groups, groups.max() + 1, self.within.level_basis)
+            longest = min(longest, max(1, 8 * RANGE_CELLS // n))
 
         def finish(span: range) -> Floats:
             shifts, (total,) = shifts_of(span.start, span.stop), squares_of(span.start, span.stop)
-            if regressed is None:
-                unexplained = total - ordered_product(np.ones((1, p)), shifts**2)[0]
-            else:
-                unexplained = regressed(span.start, span.stop)[0, 2]
+            if groups is not None:
+                shifts = np.vstack([shifts, by_level @ _core.counts(picks, np.array(span)).T])
+            unexplained = total - ordered_product(np.ones((1, len(shifts))), shifts**2)[0]
             variances = variance_factors * unless_cancelled(unexplained, total)
-            return np.stack([ordered_product(loadings, shifts), variances], axis=1)
+            return np.stack([ordered_product(on_basis, shifts), variances], axis=1)
 
-        cost = 50 + n * (2 + 0.05 * p) + (regressed.cost if regressed else 0)
-        longest = max(1, RANGE_CELLS // max(p, len(loadings)))
-        return Task(range, finish, cost, longest, tile_multiple(cost))
+        cost = 50 + n * (2 + 0.05 * p) + on_basis.size / 30
+        return Task(range, finish, cost, longest, min(longest, tile_multiple(cost)))
+
+    def _on_whole_basis(self, loadings: Floats, width: int) -> Floats:
+        """The loadings on the columns' basis, padded to this width, and then on any levels."""
+        p, groups = len(self.within.basis), self.within.groups
+        padded = np.zeros((len(loadings), width + (0 if groups is None else groups.max() + 1)))
+        padded[:, :p] = loadings[:, loadings.shape[1] - p :]
+        if isinstance(self.fit, SweptFit):
+            padded[:, width:] = loadings[:, : self.fit.n_dummies]
+        return padded
 
     def _sums(self, values: Floats, columns: Floats | int) -> Callable[[int, int], Floats]:
         """A function of a range, for the sum of each column times the values that rows pick."""
@@ -139,28 +156,24 @@ class ResidualBootstrap:
 
     def _under_null(self, loadings: Floats) -> Task:
         """The fit under a null value has the residuals `residuals + d * direction`."""
+        within, (p, n), k = self.within, self.within.basis.shape, len(loadings)
         directions = self.fit.row_weights(loadings)
         leverage = self.fit.full_leverage - directions**2
-        first, second = _corrected(self.fit.residuals, leverage), _corrected(directions, leverage)
-        factors = np.array([1, 1, *np.array([1, 2, 1]) / self.residual_df])
-        return _times(self._regressed(first, second, loadings), factors[:, None])
-
-    def _regressed(self, first: Floats, second: Floats, loadings: Floats) -> Task:
-        """A task for the outputs of `_core.PickedResiduals`, with shape (k, 5, replicates)."""
-        fit, (p, n), k = self.fit, self.fit.basis.shape, len(loadings)
-        basis, halves = _core.zero_columns(n, p), _core.zero_columns(2 * n, k)
-        basis[:, :p], halves[0::2, :k], halves[1::2, :k] = fit.basis.T, first.T, second.T
+        basis, halves = _core.zero_columns(n, max(p, 1)), _core.zero_columns(2 * n, k)
+        basis[:, :p] = within.basis.T
+        halves[0::2, :k] = _corrected(within.residuals, leverage).T
+        halves[1::2, :k] = _corrected(directions, leverage).T
         levels, level_basis = None, None
-        if fit.groups is not None:
-            levels, level_basis = fit.groups.astype(np.int32), fit.level_basis
-        reducer = _core.PickedResiduals(
-            basis, halves.reshape(n, -1), loadings.T.copy(), levels, level_basis
-        )
+        if within.groups is not None:
+            levels, level_basis = within.groups.astype(np.int32), within.level_basis
+        on_basis = self._on_whole_basis(loadings, basis.shape[1]).T.copy()
+        reducer = _core.PickedResiduals(basis, halves.reshape(n, -1), on_basis, levels, level_basis)
         picks = _core.WildWeights(self.key, n, np.arange(n, dtype=np.float64), None)
+        factors = np.array([1, 1, *np.array([1, 2, 1]) / self.residual_df])[:, None]
 
         def finish(span: range) -> Floats:
             outputs = _core.reduce(picks, [reducer], [0], span.start, span.stop)
-            return outputs.reshape(5, k, -1).swapaxes(0, 1)
+            return outputs.reshape(5, k, -1).swapaxes(0, 1) * factors
 
         cost = 100 + n * (5 + basis.shape[1] * halves.shape[1] / 40)
         return Task(range, finish, cost, max(1, RANGE_CELLS // (5 * k)), tile_multiple(cost))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._parallel.task import RANGE_CELLS, stop_if_abandoned
-from fastboot._regression.cross_products import has_room_for
+from fastboot._regression.cross_products import UnitProducts, has_room_for
 from fastboot._regression.fit import QRFit, ordered_product
 from fastboot._regression.refits import LeastSquaresRefits, Refitted, gram_matrices
 from fastboot._schemes.draw import Draw, stable_order
@@ -38,7 +38,7 @@ class Sandwich:
             at_fit, slopes = draw.by_unit(residuals[None]), draw.by_unit(basis)
         elif draw.row_weights is not None or has_room_for(p * p, self.rows):
             at_fit = draw.by_unit(basis * residuals)
-            slopes = np.vstack([draw.by_unit(basis * column) for column in basis])
+            slopes = np.vstack(list(map(UnitProducts(basis, draw), basis)))
         else:
             order = stable_order(clusters)
             at_fit, slopes = residuals[None, order], basis[:, order]
@@ -66,7 +66,7 @@ class Sandwich:
         fit, draw, p = self.fit, self.draw, len(self.fit.basis)
         refitted, products = self.refits.solve(span.start, span.stop)
         shifts = ordered_product(fit.r_factor, refitted.coefficients - fit.coefficients[:, None])
-        bread = self.loadings @ _inverse_gram_matrices(refitted, products)  # (replicates, k, p)
+        bread = self.loadings @ inverse_gram_matrices(refitted, products)  # (replicates, k, p)
 
         if draw.has_independent_units:
             sums = _core.reduce(draw.sampler, [self.reducer], [0], span.start, span.stop, shifts)
@@ -84,7 +84,7 @@ class Sandwich:
         return refitted, variances.T
 
 
-def _inverse_gram_matrices(refitted: Refitted, products: Floats) -> Floats:
+def inverse_gram_matrices(refitted: Refitted, products: Floats) -> Floats:
     """Invert each replicate's Gram matrix. A nearly singular one gets its pseudo-inverse."""
     p, singular = len(refitted.coefficients), list(refitted.undetermined)
     gram = gram_matrices(products, p)

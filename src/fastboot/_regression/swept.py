@@ -17,7 +17,6 @@ from fastboot._regression.refits import LeastSquaresRefits, Refitted
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Indices
 
-_MOST_DUMMIES = 20  # a factor with no more is as quick to fit by its dummies
 _PILOT_ROWS = 64  # enough to show that most columns are no dummies
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
@@ -30,16 +29,16 @@ class LargeFactor(NamedTuple):
 
     @classmethod
     def find(
-        cls, predictors: Predictors, coded: Floats, weights: Floats | None
+        cls, predictors: Predictors, coded: Floats, weights: Floats | None, most_dummies: int
     ) -> "LargeFactor | None":
-        """The factor with the most levels, if sweeping it out is worth while.
+        """The factor with the most levels, if it has over `most_dummies` and can be swept out.
 
         `coded` has the shape (terms, n). A run of dummies counts too, as a formula makes them.
         """
-        if len(predictors.names) <= _MOST_DUMMIES:
+        if len(predictors.names) <= most_dummies:
             return None
-        largest, most_dummies = None, _MOST_DUMMIES
-        for factor in [*_declared_factors(predictors, coded), *_runs_of_dummies(predictors, coded)]:
+        largest, runs = None, _runs_of_dummies(predictors, coded, most_dummies)
+        for factor in [*_declared_factors(predictors, coded), *runs]:
             n_dummies = sum(len(predictors.terms[i].names) for i in factor.terms)
             if n_dummies <= most_dummies or factor.codes.min() < 0:
                 continue
@@ -59,8 +58,8 @@ def _declared_factors(predictors: Predictors, coded: Floats) -> list[LargeFactor
     return factors
 
 
-def _runs_of_dummies(predictors: Predictors, coded: Floats) -> list[LargeFactor]:
-    """The runs of columns of 0 and 1, in which no row has a second 1."""
+def _runs_of_dummies(predictors: Predictors, coded: Floats, short: int) -> list[LargeFactor]:
+    """The runs of columns of 0 and 1, in which no row has a second 1. It may omit `short` ones."""
     runs: list[LargeFactor] = []
     no_dummy = 0 if predictors.intercept else -1
     pilot = coded[:, :_PILOT_ROWS]
@@ -71,7 +70,7 @@ def _runs_of_dummies(predictors: Predictors, coded: Floats) -> list[LargeFactor]
         if runs and runs[-1].terms.stop == i and np.all(runs[-1].codes[rows] == no_dummy):
             terms, codes = runs.pop()
         else:
-            if runs and len(runs[-1].terms) <= _MOST_DUMMIES:
+            if runs and len(runs[-1].terms) <= short:
                 runs.pop()
             terms, codes = range(i, i), np.full(coded.shape[1], no_dummy)
         codes[rows] = no_dummy + len(terms) + 1
@@ -223,19 +222,26 @@ class SweptRefits:
         return Task(self.solve, finish, cost, longest, min(task.multiple, longest))
 
     def solve(self, start: int, stop: int) -> Refitted:
-        """A level's mean moves by the mean of its drawn rows' residuals from the new slopes."""
+        return self.solve_in_parts(start, stop)[0]
+
+    def solve_in_parts(self, start: int, stop: int) -> tuple[Refitted, Refitted, Floats]:
+        """The fits of a range, and what `LeastSquaresRefits.solve` gave for their slopes.
+
+        A level's mean moves by the mean of its drawn rows' residuals from the new slopes.
+        """
         fit, within = self.fit, self.fit.within
         q, n_levels = len(within.coefficients), fit.n_dummies
         level_sums = np.empty((stop - start, n_levels, self.within.width))
-        slopes, undetermined, *_ = self.within.solve(start, stop, level_sums)[0]
+        of_slopes, products = self.within.solve(start, stop, level_sums)
+        slopes, undetermined = of_slopes.coefficients, {}
         shifts = ordered_product(within.r_factor, slopes - within.coefficients[:, None])
         residual_sums, totals = level_sums[..., q].copy(), level_sums[..., q + 1]
         for j in range(q):
             residual_sums -= level_sums[..., j] * shifts[j, :, None]
         divisors = ones_for_zeros(totals)
         means = fit.coefficients[:n_levels] + residual_sums / divisors
-        for r, directions in undetermined.items():
+        for r, directions in of_slopes.undetermined.items():
             of_means = level_sums[r, :, :q] @ within.r_factor @ directions / divisors[r, :, None]
             undetermined[r] = np.vstack([-of_means, directions])
         absent = np.pad(totals.T == 0, ((0, q), (0, 0)))
-        return Refitted(np.vstack([means.T, slopes]), undetermined, {}, absent)
+        return Refitted(np.vstack([means.T, slopes]), undetermined, {}, absent), of_slopes, products

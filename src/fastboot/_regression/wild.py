@@ -21,9 +21,12 @@ import numpy as np
 from fastboot import _core
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
 from fastboot._regression.absorbed import SparseMatrix
+from fastboot._regression.cross_products import UnitProducts
 from fastboot._regression.fit import QRFit, UnitRows, ordered_product
 from fastboot._regression.picked_sums import PickedSums, Picks, unless_cancelled
 from fastboot._regression.refits import group_means_vary
+from fastboot._regression.swept import SweptFit
+from fastboot._regression.swept_variances import CellRows, SweptScores
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats, Key
@@ -44,7 +47,7 @@ class _Errors:
     @cached_property
     def shifts(self) -> Floats:
         """Shape (p, units)."""
-        return self.wild.units.by_unit(self.wild.basis * self.residuals)
+        return self.wild.unit_products(self.residuals)
 
     @cached_property
     def level_sums(self) -> SparseMatrix:
@@ -68,19 +71,31 @@ class WildBootstrap:
     variance, or under a null value (a, b, c, e, f).
     """
 
-    def __init__(self, fit: QRFit, units: Draw, key: Key, weights: str) -> None:
+    def __init__(
+        self, fit: QRFit, units: Draw, key: Key, weights: str, keeps_rows: bool = False
+    ) -> None:
+        """With `keeps_rows`, absorbed effects are refitted even if they lie within the units."""
         self.fit, self.picks = fit, Picks.of_wild_weights(key, units.n_units, weights)
         self.units_are_rows = units.unit_of_row is None
-        self.effects_vary = group_means_vary(fit, units)
+        self.effects_vary = keeps_rows or group_means_vary(fit, units)
         rows = UnitRows(fit.basis, fit.residuals, units)
         self.basis, self.residuals, self.units = rows if self.effects_vary else fit.by_unit(units)
+        self.unit_products = UnitProducts(self.basis, self.units)
         self.correction = leverage_correction(fit.full_leverage) if self.units_are_rows else 1.0
 
     def observed_se(self, loadings: Floats) -> Floats:
         """The standard errors in the data."""
         corrected = self.correction * self.residuals
-        scores = self.units.by_unit(ordered_product(loadings, self.basis) * corrected)
-        return np.linalg.norm(scores, axis=1)
+        return np.array(
+            [
+                np.linalg.norm(self.units.by_unit(self._direction(row) * corrected))
+                for row in loadings
+            ]
+        )
+
+    def _direction(self, loading: Floats) -> Floats:
+        """For a coefficient, this is the part of its predictor that the others do not explain."""
+        return np.einsum("i,ij->j", loading, self.basis)
 
     def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
         """A task for each slice of the estimates."""
@@ -94,16 +109,16 @@ class WildBootstrap:
                 yield outputs, self._from_residuals(loadings[outputs], errors.residuals)
             return
         stores_scores = not is_direct and (self.effects_vary or n_units <= p)
-        n_columns = n_sets * (n_units if stores_scores else 2 * p)
+        n_columns = n_sets * (1 + (n_units if stores_scores else n_sets * p))
+        most_cells = max(_STORED_CELLS, _core.PATTERN_COLUMNS * n_units)
         make = self._direct if is_direct else self._stored if stores_scores else self._expanded
-        for outputs in _slices(len(loadings), _STORED_CELLS // (n_columns * n_units + n)):
+        for outputs in _slices(len(loadings), most_cells // (n_columns * n_units + n)):
             estimates = [self._estimate(row, errors, under_null) for row in loadings[outputs]]
             yield outputs, make(estimates)
 
     def _estimate(self, loading: Floats, errors: _Errors, under_null: bool) -> _Estimate:
         stop_if_abandoned()
-        # For a coefficient, this is the part of its predictor that the others do not explain.
-        direction = np.einsum("i,ij->j", loading, self.basis)
+        direction = self._direction(loading)
         influence, sets = _Errors(self, direction * self.correction), [errors]
         if under_null and self.units_are_rows:
             correction = leverage_correction(self.fit.full_leverage - direction**2)
@@ -265,6 +280,46 @@ class WildBootstrap:
 
         length = int(np.clip(8 * RANGE_CELLS // n, 8, _LONGEST_DENSE_RANGE))
         return Task(range, finish, n * (5 + (2 * p + len(loadings)) / 30), length, 8)
+
+
+class SweptWildBootstrap(WildBootstrap):
+    """The same for a `SweptFit`, whose levels are refitted as absorbed ones are."""
+
+    def __init__(self, fit: QRFit, units: Draw, key: Key, weights: str) -> None:
+        assert isinstance(fit, SweptFit)
+        super().__init__(fit.within, units, key, weights, keeps_rows=True)
+        self.whole, self.rows = fit, CellRows.of(fit, units)
+
+    def _direction(self, loading: Floats) -> Floats:
+        return self.whole.row_weights(loading[None])[0]
+
+    def observed_se(self, loadings: Floats) -> Floats:
+        corrected = self.correction * self.rows.residuals
+        return np.sqrt(SweptScores(self.rows, loadings).variances(corrected[:, None])[:, 0])
+
+    def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
+        if under_null:
+            yield from super().tasks(loadings, under_null)
+            return
+        for outputs in _slices(len(loadings), 2 * len(self.whole.coefficients)):
+            yield outputs, self._from_sparse_scores(SweptScores(self.rows, loadings[outputs]))
+
+    def _from_sparse_scores(self, scores: SweptScores) -> Task:
+        correction = np.reshape(self.correction, (-1, 1))
+        residuals = self.rows.residuals[:, None] * correction
+
+        def finish(span: range) -> Floats:
+            errors = self.picks.values_of(span).T.take(scores.unit_of_row, axis=0)
+            errors *= residuals
+            of_levels, of_slopes = (
+                scores.level_sums(errors),
+                ordered_product(self.rows.basis, errors),
+            )
+            changes = scores.on_levels @ of_levels + ordered_product(scores.on_slopes, of_slopes)
+            variances = scores.variances(scores.less_fit(errors, of_levels, of_slopes) * correction)
+            return np.stack([changes, variances], axis=1)
+
+        return Task(range, finish, scores.cost, scores.longest)
 
 
 def _slices(total: int, length: int) -> list[slice]:
