@@ -31,8 +31,11 @@ from fastboot._kernel.draws import (
 from fastboot._kernel.effects import ConditionalLogistic, PoissonEffects
 from fastboot._kernel.fixed_point import MOST_FIXED_POINT_COLUMNS, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
-from fastboot._kernel.linear import ScoreProducts, shapley_r_squared, solve
+from fastboot._kernel.linear import ScoreProducts, shapley_r_squared
 from fastboot._kernel.losses import tally_losses, tally_squared_errors
+from fastboot._kernel.matrices import (
+    CrossProducts, divide_by_r_factor, ordered_product, r_factors, solve, totals_of_lines,
+)
 from fastboot._kernel.multinomial import Categorical, Multinomial
 from fastboot._kernel.newton import (
     FIT_HAS_FAILED, FIT_IS_FLAT, FIT_IS_REGULAR, GeneralizedLinear, Newton,
@@ -40,7 +43,11 @@ from fastboot._kernel.newton import (
 from fastboot._kernel.orders import (
     AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
 )
+from fastboot._kernel.picks import (
+    PATTERN_COLUMNS, PickedResiduals, dots_of_runs, patterns_of_picks, sums_by_pattern, zero_blocks,
+)
 from fastboot._kernel.predictions import auc_of_scores, linear_predictors, sums_of_drawn
+from fastboot._kernel.projections import fixed_effects, products_between_levels
 from fastboot._kernel.ranks import (
     AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
     TrimmedMean, concordance_with_earlier,
@@ -53,23 +60,31 @@ from fastboot._kernel.sequences import (
     discordant_pairs, kept, keyed_rows, prefix_sums, repeat_by_counts, running_totals, sums_by_key,
 )
 from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
+from fastboot._kernel.survival import (
+    HALF_ROUNDING, Concordance, ExtraRow, KaplanMeier, LogRank, MedianCrossing, RestrictedMean,
+    RiskSets, SurvivalAt, concordance_of_scores,
+)
 
 
 __all__ = [
     "AboveThreshold", "AllMultisets", "AllPermutations", "AllRelabellings", "AreaUnderCurve",
-    "Blocks", "Categorical", "ConditionalLogistic", "Dirichlet", "DiscreteDistribution",
-    "EachUnitOnce", "EqualWeights", "FIT_HAS_FAILED", "FIT_IS_FLAT", "FIT_IS_REGULAR",
-    "FixedPointSum", "GeneralizedLinear", "GivenWeights", "KolmogorovDistance",
-    "LargeCountMultinomial", "LeaveOut", "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested",
-    "Newton", "OPERATIONS", "PartialLikelihood", "PoissonEffects", "QuantileNeighbours",
-    "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS", "Sampler",
-    "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts",
-    "WildWeights", "all_finite", "auc_of_scores", "call_on_rows", "concordance_with_earlier",
-    "counts", "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums",
-    "leave_one_out_sums", "linear_predictors", "origins_to_subtract", "permuted_dot_products",
-    "prefix_sums", "reduce", "remainders", "repeat_by_counts", "run_fused", "running_totals",
-    "shapley_r_squared", "solve", "sums_by_key", "sums_of_drawn", "tally_losses",
-    "tally_squared_errors", "units", "zero_columns",
+    "Blocks", "Categorical", "Concordance", "ConditionalLogistic", "CrossProducts", "Dirichlet",
+    "DiscreteDistribution", "EachUnitOnce", "EqualWeights", "ExtraRow", "FIT_HAS_FAILED",
+    "FIT_IS_FLAT", "FIT_IS_REGULAR", "FixedPointSum", "GeneralizedLinear", "GivenWeights",
+    "HALF_ROUNDING", "KaplanMeier", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
+    "LogRank", "MOST_FIXED_POINT_COLUMNS", "MedianCrossing", "Multinomial", "Nested", "Newton",
+    "OPERATIONS", "PATTERN_COLUMNS", "PartialLikelihood", "PickedResiduals", "PoissonEffects",
+    "QuantileNeighbours", "RankCorrelation", "Reducer", "Relabelling", "RestrictedMean", "RiskSets",
+    "SIMD_LEVEL", "SIMD_LEVELS", "Sampler", "ScoreProducts", "SignFlips", "Sums", "SurvivalAt",
+    "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts", "WildWeights", "all_finite",
+    "auc_of_scores", "call_on_rows", "concordance_of_scores", "concordance_with_earlier", "counts",
+    "discordant_pairs", "divide_by_r_factor", "dots_of_runs", "first_words", "fixed_effects",
+    "kept", "keyed_rows", "lane_sums", "leave_one_out_sums", "linear_predictors", "ordered_product",
+    "origins_to_subtract", "patterns_of_picks", "permuted_dot_products", "prefix_sums",
+    "products_between_levels", "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused",
+    "running_totals", "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern",
+    "sums_of_drawn", "tally_losses", "tally_squared_errors", "totals_of_lines", "units",
+    "zero_blocks", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

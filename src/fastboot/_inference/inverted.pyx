@@ -25,16 +25,15 @@ cdef Py_ssize_t count_as_extreme(
 
     An undefined t* counts too. Signed squares are compared, to avoid a root and a division.
     """
-    cdef Py_ssize_t i, count = 0
-    cdef double numerator, squared_denominator
+    cdef Py_ssize_t i
+    cdef double numerator, squared_denominator, count = 0  # a double lets the loop be vectorised
     cdef double bound = side * t * fabs(t) - TIE_TOLERANCE * (1 + t * t)
     for i in range(coefficients.shape[1]):
         numerator = coefficients[0, i] + coefficients[1, i] * t
-        squared_denominator = fmax(
-            coefficients[2, i] + (coefficients[3, i] + coefficients[4, i] * t) * t, 0
-        )
-        count += not (side * numerator * fabs(numerator) < bound * squared_denominator)
-    return count
+        squared_denominator = coefficients[2, i] + (coefficients[3, i] + coefficients[4, i] * t) * t
+        squared_denominator = squared_denominator if squared_denominator > 0 else 0
+        count += 0.0 if side * numerator * fabs(numerator) < bound * squared_denominator else 1.0
+    return <Py_ssize_t>count
 
 
 def tail_counts(const double[:, ::1] coefficients, double t):

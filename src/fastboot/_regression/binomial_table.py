@@ -8,6 +8,7 @@ error, and the interval contains Student's t interval from that.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import scipy
@@ -18,7 +19,7 @@ from fastboot._inference.facts import StudentInterval
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import Task
 from fastboot._regression.bias_reduced import bias_reduced_errors
-from fastboot._regression.coefficients import Coefficients, Contrasts
+from fastboot._regression.coefficients import Coefficients, Contrasts, StoredReplicates
 from fastboot._regression.families import BINOMIAL
 from fastboot._regression.fit import ordered_product
 from fastboot._regression.model import Model
@@ -143,6 +144,12 @@ class BinomialTable(Coefficients):
         )
         n_cells = np.array([cell_of_row.max() + 1])
         self._cells = ClusterDraw.of(cell_of_row[rows], FIXED_KEY, 0, n_cells)
+
+    def of_contrasts(self, contrasts: Contrasts, stored: StoredReplicates | None) -> Self:
+        """Each coefficient's replicates were spread out by its own factor, so they do not serve."""
+        other = super().of_contrasts(contrasts, None)
+        vars(other).pop("_among_cells", None)
+        return other
 
     def _errors_among_cells(self, loadings: Floats) -> StudentInterval:
         """The cells' HC2 standard errors, as multiples of the binomial ones; 0 if there is none."""

@@ -1,7 +1,7 @@
 """Bootstraps a regression: its coefficients at once, and whatever is asked of it later."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,12 @@ from fastboot._regression.binomial_table import (
     resamples_trials,
     table_cells,
 )
-from fastboot._regression.coefficients import MOST_INVERTED, Coefficients, Contrasts
+from fastboot._regression.coefficients import (
+    MOST_INVERTED,
+    Coefficients,
+    Contrasts,
+    StoredReplicates,
+)
 from fastboot._regression.families import COX, Family
 from fastboot._regression.fitter import FITTERS
 from fastboot._regression.formulas.formula import Formula
@@ -98,7 +103,8 @@ def _resample(estimates: Coefficients, options: Options) -> Run:
 class FittedModel:
     """All that a later question needs, as plain arrays that no change to the user's data can reach.
 
-    Each question fits the model again, and draws the same resamples as the coefficients had.
+    The first question fits the model again. Each combines the `stored` replicates where it can, and
+    otherwise draws the same resamples as the coefficients had.
     """
 
     table: Floats  # (rows in use, terms), with factors as codes
@@ -114,6 +120,9 @@ class FittedModel:
     formula: Formula | None
     offset_name: Hashable  # the column that held the offset, or None
     n_groups_dropped: int = 0  # absorbed groups that carry no information
+    stored: StoredReplicates | None = None
+    # The fit, by whether its method needs the rows behind a table of frequencies.
+    _fits: dict[str | None, Coefficients] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -149,6 +158,16 @@ class FittedModel:
             n_groups_dropped=n_groups_dropped,
         )
 
+    def with_replicates(self, run: Run) -> "FittedModel":
+        """Keep the run's replicates at hand, if they are those of all the coefficients."""
+        replicates = run.replicates
+        if run.labels.names(replicates.estimate.shape) != list(self.model.names):
+            return self
+        if replicates.values.shape != (len(self.model.names), self.options.n_resamples):
+            return self
+        stored = StoredReplicates(replicates.estimate, replicates.values, self.options.key)
+        return replace(self, stored=stored)
+
     @property
     def model(self) -> Model:
         roles = tuple(role for role, _ in self.extras)
@@ -167,10 +186,14 @@ class FittedModel:
         options: Options,
         offsets: Floats | float = 0.0,
     ) -> Coefficients:
-        """Fit the model again, for the `Contrasts` with this matrix, keys and offsets."""
+        """The evaluator of the `Contrasts` with this matrix, keys and offsets."""
         model = replace(self.model, predictors=self.predictors.for_coded_table())
+        if options.needs_rows not in self._fits:
+            any_contrast = Contrasts(model, np.eye(1, len(model.names)), model.names[:1])
+            self._fits[options.needs_rows] = _bind(any_contrast, self._data(), options, self.frequencies)
+        stored = self.stored if options.n_resamples else None
         contrasts = Contrasts(model, matrix, keys, offsets)
-        return _bind(contrasts, self._data(), options, self.frequencies)
+        return self._fits[options.needs_rows].of_contrasts(contrasts, stored)
 
     def bootstrap_contrasts(self, matrix: Floats, names: Sequence[str], method: str | None) -> Run:
         """Bootstrap `matrix @ coefficients`, which has a name for each row."""

@@ -7,7 +7,6 @@ The values of a row that is not drawn mean nothing, and may be NaN.
 import numpy as np
 
 from fastboot import _core
-from fastboot._kernel.survival import concordance_of_scores
 from fastboot._statistics.keyed import as_counts
 from fastboot._typing import Array, Floats, Indices, Mask
 
@@ -63,4 +62,4 @@ def auc(scores: Floats, counts: Array, is_positive: Mask) -> Floats:
 
 
 def concordance(risks: Floats, counts: Array, time: Array, event: Array) -> Floats:
-    return concordance_of_scores(*aligned(counts, risks), time, event)
+    return _core.concordance_of_scores(*aligned(counts, risks), time, event)
