@@ -203,6 +203,7 @@ def as_number(text):
         (lambda d: np.mean([i * x for i, x in enumerate(d.x)]), "loops over the rows"),
         (lambda d: np.mean([len(w) for g in d.gold for w in g.split()]), "several items"),
         (lambda d: np.mean([abs(x) for x in d.x] * 2), "a list with an item for each row"),
+        (lambda d: d.reset_index(drop=True).apply(lambda r: r.name * r.x, axis=1).sum(), "drawn"),
         (lambda d: d.gold.map(as_number).mean(), "raised ValueError"),
     ],
 )

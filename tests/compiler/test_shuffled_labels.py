@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from comparing import each, permutation_engine
 from scipy.special import expit, softmax
+from scipy.stats import rankdata
 from sklearn import metrics
 from support import normal
 
@@ -37,6 +38,7 @@ AS_LIST, AS_SERIES = SCORES.tolist(), pd.Series(SCORES, index=np.arange(30)[::-1
     lambda y: metrics.r2_score(y, SCORES),
     lambda y: metrics.mean_absolute_error(y, SCORES),
     lambda y: np.mean(y == GUESSES),
+    lambda y: rankdata(y) @ Z,
     lambda y: np.median(Z[y == 1]) - np.median(Z[y == 0]),
     lambda y: y[np.argsort(-Z)[:8]].mean(),
     lambda y: y[:10].mean() - y[10:].mean(),

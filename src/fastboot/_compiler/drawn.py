@@ -125,7 +125,7 @@ def require_same_rows(symbols: Sequence[Drawn]) -> None:
             refuse("combines different sets of rows")
     indexes = [symbol._values.index for symbol in symbols if symbol._library == "pandas"]
     for index in indexes[1:]:
-        if not index.equals(indexes[0]) or _is_new(index) != _is_new(indexes[0]):
+        if not index.equals(indexes[0]) or is_new_index(index) != is_new_index(indexes[0]):
             refuse("aligns pandas objects by their indexes")
 
 
@@ -138,7 +138,8 @@ def with_new_index(values: Container) -> Container:
     return values.set_axis(sys.modules["pandas"].RangeIndex(len(values), name=_NEW_INDEX))
 
 
-def _is_new(index: Container) -> bool:
+def is_new_index(index: Container) -> bool:
+    """Return whether an index holds positions in a resample, and not labels of the rows."""
     return index.name is _NEW_INDEX
 
 

@@ -3,7 +3,7 @@
 import sys
 
 from fastboot._compiler.constants import is_constant, real_value
-from fastboot._compiler.drawn import Drawn, is_nullable
+from fastboot._compiler.drawn import Drawn, is_new_index, is_nullable
 from fastboot._compiler.row_lists import (
     FrameRow,
     Item,
@@ -14,7 +14,7 @@ from fastboot._compiler.row_lists import (
     zipped,
 )
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Function, Traced, refuse
+from fastboot._compiler.symbolic import Container, Function, Traced, refuse
 from fastboot._compiler.tables import Table
 
 
@@ -55,9 +55,16 @@ def _apply_to_series(rows: Rows, func: Traced, *, args: Traced = (), **options: 
     return _map_series(rows, sealed_for_rows(func, *args, **options))
 
 
+def _labelled_rows(table: Table) -> Container:
+    """Return the real frame of the selected rows, whose labels a function of a row may read."""
+    if is_new_index(table._values.index):
+        refuse("takes the rows of a frame whose index numbers them in the order drawn")
+    return selected(table)
+
+
 def _frame_rows(table: Table) -> list[FrameRow]:
     """Return the selected rows of a frame, with their cells in the one dtype that pandas gives."""
-    frame = selected(table)
+    frame = _labelled_rows(table)
     cells = frame.to_numpy()
     if not frame.columns.is_unique:
         refuse("takes the rows of a frame that has one column name twice")
@@ -86,7 +93,8 @@ def _iterrows(table: Table) -> RowList:
 
 
 def _itertuples(table: Table, index: bool = True, name: str | None = "Pandas") -> RowList:
-    return RowList(list(selected(table).itertuples(index, name)), table)
+    frame = _labelled_rows(table) if index else selected(table)
+    return RowList(list(frame.itertuples(index, name)), table)
 
 
 def _to_dict(table: Table, orient: str = "dict") -> RowList:

@@ -305,9 +305,7 @@ def kendalltau(x: Traced, y: Traced, *, alternative: str = "") -> ResultTuple:
 
 def _evaluate_look_up(table: Floats, positions: Floats) -> Floats:
     """Return `table[positions]` within each replicate. Both have the replicates on axis 1."""
-    by_replicate = table.T
-    indices = np.broadcast_to(positions.T, (len(by_replicate), len(positions))).astype(np.intp)
-    return np.take_along_axis(by_replicate, indices, axis=1).T
+    return np.take_along_axis(table.T, positions.T.astype(np.intp), axis=1).T
 
 
 def rankdata(a: Traced, method: str = "average") -> VaryingArray:
