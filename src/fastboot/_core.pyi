@@ -585,3 +585,12 @@ class LogRank(RiskSets):
 def concordance_of_scores(
     counts: ArrayLike, scores: ArrayLike, times: ArrayLike, events: ArrayLike
 ) -> Floats: ...
+
+# Sums over pairs of rows.
+
+def quadratic_forms(
+    first: Floats, matrix: Floats, second: Floats, is_lower_triangular: bool
+) -> Floats: ...
+def permuted_matrix_products(
+    permuted: Floats, fixed: Floats, orders: Indices, is_lower_triangular: bool
+) -> Floats: ...

@@ -43,6 +43,7 @@ from fastboot._kernel.newton import (
 from fastboot._kernel.orders import (
     AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
 )
+from fastboot._kernel.pairs import permuted_matrix_products, quadratic_forms
 from fastboot._kernel.picks import (
     PATTERN_COLUMNS, PickedResiduals, dots_of_runs, patterns_of_picks, sums_by_pattern, zero_blocks,
 )
@@ -80,11 +81,11 @@ __all__ = [
     "auc_of_scores", "call_on_rows", "concordance_of_scores", "concordance_with_earlier", "counts",
     "discordant_pairs", "divide_by_r_factor", "dots_of_runs", "first_words", "fixed_effects",
     "kept", "keyed_rows", "lane_sums", "leave_one_out_sums", "linear_predictors", "ordered_product",
-    "origins_to_subtract", "patterns_of_picks", "permuted_dot_products", "prefix_sums",
-    "products_between_levels", "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused",
-    "running_totals", "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern",
-    "sums_of_drawn", "tally_losses", "tally_squared_errors", "totals_of_lines", "units",
-    "zero_blocks", "zero_columns",
+    "origins_to_subtract", "patterns_of_picks", "permuted_dot_products", "permuted_matrix_products",
+    "prefix_sums", "products_between_levels", "quadratic_forms", "r_factors", "reduce",
+    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared", "solve",
+    "sums_by_key", "sums_by_pattern", "sums_of_drawn", "tally_losses", "tally_squared_errors",
+    "totals_of_lines", "units", "zero_blocks", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

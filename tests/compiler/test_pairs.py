@@ -9,7 +9,7 @@ from support import normal, quietly
 
 import fastboot as fb
 from fastboot import _core
-from fastboot._kernel.pairs import permuted_matrix_products, quadratic_forms
+from fastboot._core import permuted_matrix_products, quadratic_forms
 
 N = 27
 X, Y = normal(2, N).round(1)
