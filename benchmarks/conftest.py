@@ -23,7 +23,7 @@ def environment():
 
 
 def shortest(timing):
-    return timing.extra_info.get("seconds", timing.stats.min)
+    return timing.extra_info.get("seconds", timing.stats.min) * timing.extra_info.get("multiple", 1)
 
 
 def readable(seconds):

@@ -19,6 +19,7 @@ class Race:
     # Each makes its data, and returns the call to time.
     ours: Callable
     theirs: Callable
+    their_multiple: float = 1  # a slow peer does only a part of the job, whose time is scaled up
 
 
 def lognormal(*shape):
@@ -68,6 +69,7 @@ def as_tests(races):
         call, once = warmed(race, side)
         benchmark.group = race.job
         benchmark.extra_info.update(side=side, peer=race.peer, target=race.target)
+        benchmark.extra_info["multiple"] = race.their_multiple if side == "theirs" else 1
         if once > 10:  # too long to repeat
             benchmark.extra_info["seconds"], call = once, int
         benchmark.pedantic(call, rounds=min(2000, max(1, int(1 / once))))

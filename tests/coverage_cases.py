@@ -35,7 +35,7 @@ class Case:
     def limits(self, rng, n_resamples=1999, **more):
         interval = self.result(rng, n_resamples, **more).confidence_interval
         if self.statistic is None:
-            return np.array(interval)[:, int("absorb" not in self.options)]
+            return np.array(interval)[:, int(not self.options.keys() & {"absorb", "event"})]
         return interval
 
     @property
@@ -224,6 +224,33 @@ def followed_up(n, longest=3):
     return make
 
 
+def proportional_hazards(n, frailty=0):
+    """Two arms and a covariate, with about a quarter censored. Each pair may share a frailty."""
+
+    def make(rng):
+        X = np.column_stack([np.arange(n) % 2, rng.normal(size=n)])
+        log_hazards = X @ [0.7, 0.3] + frailty * rng.normal(size=n // 2).repeat(2)
+        lives, last_seen = rng.exponential(np.exp(-log_hazards)), rng.exponential(2, n)
+        return X, np.minimum(lives, last_seen), lives < last_seen
+
+    return make
+
+
+cox = {"family": "cox", "event": lambda samples: samples[2]}
+
+
+def grouped_response(family):
+    def make(rng):
+        effects = rng.normal(size=60).repeat(4)
+        x = rng.normal(size=240) + effects / 2
+        predictor = x / 2 + effects
+        return x, rng.poisson(np.exp(predictor)) if family == "poisson" else rng.logistic(
+            size=240
+        ) < predictor
+
+    return make
+
+
 def two_risks(rng):
     """Half have three times the hazard. Such a pair is concordant 3 times in 4, and others tie."""
     risk = rng.integers(2, size=50)
@@ -377,6 +404,13 @@ CASES = [
          {"family": "binomial"}),
     Case("logistic slope of 1, n = 50", binary_response(50, 1), None, 1, 92.5,
          {"family": "binomial"}),
+    Case("Cox coefficient of 0.7, n = 60", proportional_hazards(60), None, 0.7, 92.5, cox),
+    Case("the same, in 60 matched pairs", proportional_hazards(120, frailty=1), None, 0.7, 92.5,
+         cox | {"absorb": np.arange(120) // 2}),
+    Case("conditional logistic slope, 60 groups of 4", grouped_response("binomial"), None, 0.5,
+         92.5, {"family": "binomial", "absorb": np.arange(240) // 4}),
+    Case("Poisson slope, 60 absorbed groups of 4", grouped_response("poisson"), None, 0.5, 92.5,
+         {"family": "poisson", "absorb": np.arange(240) // 4}),
     Case("Poisson slope, overdispersed, n = 100", counted_response, None, 0.5, 92.5,
          {"family": "poisson"}),
     Case("40 absorbed firms of 3 rows", short_panel, None, 1, 92.5, absorbed),

@@ -9,15 +9,25 @@ import statistics
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import stats
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.utils import concordance_index
+from scipy import optimize, stats
 from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 SCOPE = {"np": np, "pd": pd, "pl": pl, "stats": stats, "M": metrics, "math": math}
 SCOPE |= {"statistics": statistics, "LinearRegression": LinearRegression}
 SCOPE |= {"itertools": itertools, "cdist": cdist, "pdist": pdist, "PCA": PCA}
+SCOPE |= {"sm": sm, "smf": smf, "optimize": optimize}
+for _each in (CoxPHFitter, KaplanMeierFitter, concordance_index, make_pipeline, StandardScaler):
+    SCOPE[_each.__name__] = _each
+SCOPE |= {_each.__name__: _each for _each in (LogisticRegression, PoissonRegressor, Ridge)}
 
 # Each <name> is replaced by one of its choices. The first of each ends the nesting.
 # x and y are numbers, k is a class of 0 to 3, t is 0 or 1, p a probability and w a weight.
@@ -315,6 +325,77 @@ POLARS = {
         "d['g'].n_unique()",
     ],
 }
+
+
+# Fits, to a frame with t and died of 0 or 1, a count c, a positive time, and a factor g.
+FITS = {
+    "top": ["<coefficient>", "<summary>", "<summary>", "<coefficient> * <summary>"],
+    "rows": ["d", "d", "d[d.w > 0.6]"],
+    "terms": ["x", "x + y", "x * t", "x + C(g)", "x + I(y ** 2)", "x + np.log(w)"],
+    "columns": ["['x']", "['x', 'y']", "['x', 'w', 't']"],
+    "weights": ["d.w", "1 / <probability>.clip(0.1, 0.9)"],
+    "family": [
+        "'died ~ <terms>', d, family=sm.families.Binomial()",
+        "'c ~ <terms>', d, family=sm.families.Poisson(), offset=np.log(d.w)",
+        "'time ~ <terms>', d, family=sm.families.Gamma(sm.families.links.Log())",
+    ],
+    "result": [
+        "smf.ols('time ~ <terms>', <rows>).fit()",
+        "smf.wls('c ~ <terms>', d, weights=<weights>).fit()",
+        "smf.logit('died ~ <terms>', <rows>).fit(disp=0)",
+        "smf.glm(<family>, var_weights=<weights>).fit()",
+    ],
+    "scaled": ["make_pipeline(StandardScaler(), <estimator>)"],
+    "estimator": ["Ridge(5)", "LogisticRegression(C=3, tol=1e-9)", "PoissonRegressor(tol=1e-9)"],
+    "ties": ["'efron'", "'breslow'"],
+    "coefficient": [
+        "<result>.params['x']",
+        "<result>.params['x']",
+        "<scaled>.fit(d[<columns>], d.died)[-1].coef_.ravel()[0]",
+        "sm.PHReg(d.time, d[<columns>], d.died, ties=<ties>).fit().params[0]",
+        "smf.phreg('time ~ x + t', d, status='died', strata='g', ties=<ties>).fit().params[0]",
+        "CoxPHFitter().fit(<rows>[['time', 'died', *<columns>]], 'time', 'died').params_['x']",
+        "optimize.curve_fit(lambda w, a, b: a * w**b, d.w, d.time, (1, 0))[0][1]",
+        "KaplanMeierFitter().fit(d.time, d.died).predict(1.0)",
+    ],
+    "probability": ["smf.logit('t ~ y', d).fit(disp=0).predict(d)"],
+    "fitted": [
+        "<probability>",
+        "<result>.predict(d.assign(t=1))",
+        "(<fitted> * d.w - d.y.mean())",
+        "np.log(<fitted>)",
+        "(<fitted> / <fitted>.mean())",
+    ],
+    "summary": [
+        "<fitted>.mean()",
+        "<fitted>[d.t == 1].std()",
+        "np.median(<fitted>)",
+        "np.average(d.y, weights=<weights>)",
+        "np.where(d.t == 1, <fitted>, d.y).sum()",
+        "d.y[<probability> > 0.45].mean()",
+        "M.roc_auc_score(d.died, <probability>)",
+        "concordance_index(d.time, <probability>, d.died)",
+    ],
+}
+
+
+def random_fit(seed, n=50):
+    """A function's source, the function and its frame, which may be awkward for a fit."""
+    rng = np.random.default_rng(seed)
+    x, y, noise = rng.normal(size=(3, n))
+    frame = pd.DataFrame({"x": x, "y": y, "w": 0.5 + rng.random(n), "c": rng.poisson(2, n)})
+    frame["t"], frame["g"] = 1 * (y < 3 * rng.normal(size=n)), rng.choice(list("abc"), n)
+    frame["time"] = np.ceil(10 * rng.exponential(np.exp(x / 3))) / 10
+    flaw = rng.integers(5)
+    frame["died"] = 1 * (x + noise * (0.4 if flaw == 0 else 2) > 0)  # resamples may separate
+    if flaw == 1:
+        frame["x"] = 1e4 * x + 1e5
+    if flaw == 2:
+        frame = frame.assign(x=x.round(), y=y.round(), time=np.ceil(frame.time))
+    if flaw == 3:
+        frame.loc[:1, ["g", "died"]] = [["rare", 0], ["rare", 1]]
+    source = f"lambda d: {sentence(rng, FITS)}"
+    return source, function_from(source), frame
 
 
 def sentence(rng, grammar, name="top", depth=0):

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from grammar import ARRAYS, columns, function_from, random_case, sentence
+from grammar import ARRAYS, columns, function_from, random_case, random_fit, sentence
+from scipy import stats
 from support import OneAtATime, quietly
 
 import fastboot as fb
@@ -116,6 +117,35 @@ def compared_when_shuffled(seed):
 
 def test_a_few_with_shuffled_columns():
     assert np.mean(list(map(compared_when_shuffled, range(60)))) > 0.2
+
+
+def compared_fit(seed):
+    """Replicates agree to a hundredth of a standard error, or both ways raise."""
+    source, function, frame = random_fit(seed)
+    scheme = [None, None, fb.Stratified("t"), fb.Cluster(np.arange(50) // 2)][seed % 4]
+    options = {"scheme": scheme, "method": "percentile", "n_resamples": 8, "rng": 0}
+    with quietly():
+        try:
+            called = fb.bootstrap(frame, OneAtATime(function), **options)
+        except Exception as error:
+            with pytest.raises(type(error)):
+                fb.bootstrap(frame, function, **options)
+            return False
+        result = fb.bootstrap(frame, function, **options)
+        ours, theirs = (np.append(r.statistic, r.bootstrap_distribution) for r in (result, called))
+        se = np.nan_to_num(stats.median_abs_deviation(theirs, scale="normal", nan_policy="omit"))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=0.01 * se + 1e-9, err_msg=source)
+    return result.engine == "native"
+
+
+def test_a_few_fits():
+    assert np.mean(list(map(compared_fit, range(16)))) > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 1000, 100))
+def test_a_thousand_fits(first):
+    assert np.mean(list(map(compared_fit, range(first, first + 100)))) > 0.5
 
 
 # The seeds give the data and the scheme.

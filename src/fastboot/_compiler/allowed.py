@@ -43,6 +43,7 @@ from fastboot._compiler.twins import (
     pandas_joins,
     pca,
     reductions,
+    table_methods,
 )
 from fastboot._compiler.twins.models import of_lifelines as lifelines_models
 from fastboot._compiler.twins.models import of_sklearn as sklearn_models
@@ -155,8 +156,10 @@ METHODS["polars"] |= {
     "to_numpy": basic_twins.to_numpy,
     **of_polars.SERIES_METHODS,
 }
+FRAME_METHODS["numpy"] |= table_methods.MATRIX_METHODS
+FRAME_METHODS["pandas"] |= table_methods.PANDAS_METHODS
 FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS | pandas_joins.FRAME_METHODS
-FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
+FRAME_METHODS["polars"] |= table_methods.POLARS_METHODS | of_polars.FRAME_METHODS
 for _library in METHODS:
     METHODS[_library] |= each_row.METHODS[_library]
     FRAME_METHODS[_library] |= each_row.FRAME_METHODS[_library]

@@ -12,7 +12,14 @@ import numpy as np
 
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
 from fastboot._compiler.drawn import BareRows, Drawn, require_same_rows
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, elementwise_node, node_of, sum_type
+from fastboot._compiler.numbers import (
+    NUMBER_TYPES,
+    Number,
+    elementwise_node,
+    example_number,
+    node_of,
+    sum_type,
+)
 from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
@@ -140,12 +147,11 @@ class FittedRows(DerivedRows):
         return min(arrays, key=lambda array: array._library == "numpy"), aligned
 
     @classmethod
-    def _choose(cls, operands: Sequence[Traced], scalar_type: type) -> "FittedRows":
+    def _choose(cls, operands: Sequence[Traced]) -> "FittedRows":
         """Return `np.where` of a condition and two choices, all of them arrays or numbers."""
         model, (condition, *choices) = cls._align(operands)
-        return model._with_node(
-            where(Apply(np.not_equal, node_of(condition), 0), *map(node_of, choices)), scalar_type
-        )
+        node = where(Apply(np.not_equal, node_of(condition), 0), *map(node_of, choices))
+        return model._with_node(node, np.result_type(*map(example_number, choices)).type)
 
     def __getitem__(self, key: Traced) -> Traced:
         if isinstance(key, BareRows) and self._selection is None:

@@ -9,7 +9,6 @@ import numpy as np
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import Drawn, require_same_rows
-from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.pairs import Pairs, adds_first_axis, look_up_columns
@@ -29,13 +28,13 @@ from fastboot._compiler.symbolic import (
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 
-# For each library, the twins of its frames' methods; filled in below and by the allow-list.
+# For each library, the twins of its frames' methods; filled in by the allow-list.
 FRAME_METHODS: dict[str, dict[str, Function]] = {"numpy": {}, "pandas": {}, "polars": {}}
 # The twins among `METHODS["numpy"]` that can take a matrix.
 _MATRIX_METHODS = {"mean", "sum", "var", "std", "min", "max", "dot", "argmax", "argmin"}
 _MATRIX_METHODS |= {"ravel", "reshape"}
 _ALL_ROWS = slice(None)
-_COLUMN_TYPES = (Rows, str, *NUMBER_TYPES)  # what can be a new column of a real frame
+COLUMN_TYPES = (Rows, str, *NUMBER_TYPES)  # what can be a new column of a real frame
 
 
 def drawn_like(values: Container, like: Drawn) -> Drawn:
@@ -117,11 +116,9 @@ class Table(Drawn):
 
     def _with_columns(self, columns: dict[str, Traced]) -> Traced:
         """Return a frame with these columns added, or in place of those with the same names."""
-        columns = {name: _as_column(column) for name, column in columns.items()}
-        if not all(isinstance(column, _COLUMN_TYPES) for column in columns.values()):
-            return ExtendedFrame(self._copy(), {}, list(self._values.columns))._with_columns(
-                columns
-            )
+        columns = {name: as_column(column) for name, column in columns.items()}
+        if not all(isinstance(column, COLUMN_TYPES) for column in columns.values()):
+            return FRAME_METHODS[self._library]["_extended"](self)._with_columns(columns)
         require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
         real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
         if self._library == "polars":
@@ -129,10 +126,10 @@ class Table(Drawn):
         return drawn_like(self._values.assign(**real_columns), self)
 
     def __setitem__(self, name: Traced, values: Traced) -> None:
-        if self._owns_values and type(name) is tuple and _selects_all(name[0]):
-            self._set_matrix_column(*name[1:], values)
+        if self._owns_values and type(name) is tuple and len(name) == 2 and selects_all(name[0]):
+            self._set_matrix_column(name[-1], values)
         elif self._library == "pandas" and isinstance(name, str):
-            _become(self, self._with_columns({name: values}))
+            become(self, self._with_columns({name: values}))
         else:
             refuse("changes the table in place")
 
@@ -183,13 +180,13 @@ class Table(Drawn):
         if self._library == "numpy":
             if adds_first_axis(key):
                 return Pairs._along_second_axis(self)
-            if _selects_all(rows) and rows is not Ellipsis and adds_first_axis(tuple(columns)):
+            if selects_all(rows) and rows is not Ellipsis and adds_first_axis(tuple(columns)):
                 return Pairs._along_first_axis(self)
-            if _selects_all(rows) and len(columns) == 1 and isinstance(columns[0], Rows):
+            if selects_all(rows) and len(columns) == 1 and isinstance(columns[0], Rows):
                 return look_up_columns(self, columns[0])
         if indexer == "loc" and hasattr(rows, "_pick_rows"):
             refuse("looks up positions in the index of a resample")
-        table = self if _selects_all(rows) else self._filter_rows(rows)
+        table = self if selects_all(rows) else self._filter_rows(rows)
         if not columns:
             return table
         if isinstance(table, LazyTable):
@@ -243,7 +240,7 @@ class Table(Drawn):
         return self._apply_row_wise(lambda frame: frame.to_numpy(**options), "to_numpy", dtype)
 
 
-def _as_column(value: Traced) -> Traced:
+def as_column(value: Traced) -> Traced:
     """Return a list with an item for each row as rows, and anything else unchanged."""
     return value._as_rows() if hasattr(value, "_as_rows") else value
 
@@ -267,7 +264,7 @@ def _is_row_wise_operation(
     return not sums_over_rows and len(libraries) == 1 and "polars" not in libraries
 
 
-def _selects_all(key: Traced) -> bool:
+def selects_all(key: Traced) -> bool:
     """Return whether an index is `...` or `:`."""
     return key is Ellipsis or (isinstance(key, slice) and key == _ALL_ROWS)
 
@@ -318,14 +315,14 @@ class LazyTable(Symbol):
         else:
             rows, columns = _ALL_ROWS, [key]
         is_allowed = (
-            (_selects_all(rows) or isinstance(rows, Symbol))
+            (selects_all(rows) or isinstance(rows, Symbol))
             and all(isinstance(column, str | int) for column in columns)
             and not (self._library == "numpy" and type(key) is int)  # that would be a row
         )
         if not is_allowed:
             refuse("picks from the table by position")
         table = self
-        if not _selects_all(rows):
+        if not selects_all(rows):
             table = LazyTable(self._table, lambda column: self._column_at(column)[rows])
         return table._column_at(*columns) if columns else table
 
@@ -350,83 +347,7 @@ class LazyTable(Symbol):
         return super()._attribute(name)
 
 
-class ExtendedFrame(LazyTable):
-    """A frame of drawn rows with further `columns` that follow the resample, such as predictions.
-
-    `names` has all its columns, in order.
-    """
-
-    _description = "a frame with a column that follows the resample"
-
-    def __init__(self, table: Table, columns: dict[str, Traced], names: list[Traced]) -> None:
-        super().__init__(table, lambda name: columns[name] if name in columns else table[name])
-        self._varying = columns
-        self._names = names
-
-    def _count(self) -> Number:
-        return self._table._count()
-
-    def _with_columns(self, columns: dict[str, Traced]) -> Traced:
-        table, varying = self._table, self._varying.copy()
-        for name, given in columns.items():
-            column = _as_column(given)
-            varying.pop(name, None)
-            if isinstance(column, _COLUMN_TYPES):
-                table = table._with_columns({name: column})
-            else:
-                varying[name] = _as_column_of(table, column, name)
-        return ExtendedFrame(table, varying, list(dict.fromkeys([*self._names, *columns])))
-
-    def __setitem__(self, name: Traced, values: Traced) -> None:
-        if self._library != "pandas" or not isinstance(name, str):
-            refuse("changes the table in place")
-        _become(self, self._with_columns({name: values}))
-
-    def __getitem__(self, key: Traced) -> Traced:
-        if type(key) is tuple and len(key) == 2 and isinstance(key[0], Rows | slice):  # of `.loc`
-            return (self if _selects_all(key[0]) else self[key[0]])[key[1]]
-        if isinstance(key, Rows):
-            varying = {name: column[key] for name, column in self._varying.items()}
-            return ExtendedFrame(self._table[key], varying, self._names)
-        if not isinstance(key, list):
-            return super().__getitem__(key)
-        table = self._table[[name for name in key if name not in self._varying]]
-        varying = {name: self._varying[name] for name in key if name in self._varying}
-        return ExtendedFrame(table, varying, list(key)) if varying else table
-
-    def _as_matrix(self) -> LazyTable:
-        columns = [self[name].to_numpy() * 1.0 for name in self._names]
-        return table_of_columns(columns, self._table)
-
-    def _attribute(self, name: str) -> Traced:
-        if self._library != "pandas":
-            return super()._attribute(name)
-        attributes: dict[str, Callable[[], Traced]] = {
-            "assign": lambda: functools.partial(_assign, self),
-            "columns": lambda: list(self._names),
-            "copy": lambda: lambda: self._with_columns({}),
-            "shape": lambda: DrawnShape(self._count(), (len(self._names),)),
-            "to_numpy": lambda: self._as_matrix,
-            "values": self._as_matrix,
-        }
-        return attributes[name]() if name in attributes else super()._attribute(name)
-
-
-def _as_column_of(frame: Table, values: Traced, name: str) -> Traced:
-    """Return values that follow the resample as the Series that they become in a frame."""
-    if frame._library == "pandas" and isinstance(values, FittedRows | Number):
-        fitted = FittedRows._of(values, frame)
-        require_same_rows([frame, fitted._rows])
-        if fitted._selection is None:
-            return FittedRows(fitted._node, frame, fitted._scalar_type)
-    elif getattr(values, "_library", None) == frame._library or frame._library == "polars":
-        return values
-    elif isinstance(values, DerivedRows | VaryingArray):
-        return values._as_varying()._with_node(values._as_varying()._node, library="pandas")
-    refuse(f"sets the column {name!r} to {describe(values)}")
-
-
-def _become(frame: Symbol, changed: Symbol) -> None:
+def become(frame: Symbol, changed: Symbol) -> None:
     """Change a frame's symbol in place, so that every name for it sees a new column."""
     frame.__class__, frame.__dict__ = type(changed), vars(changed).copy()
 
@@ -514,68 +435,3 @@ class Transposed(Symbol):
 
     def __len__(self) -> int:
         return len(self._columns)
-
-
-# The twins of tables' methods. Their parameters have the libraries' names, since users pass them.
-
-
-def _copy_matrix(table: Table) -> Table:
-    copy = table._copy()
-    copy._owns_values = True
-    return copy
-
-
-def _astype(table: Table, dtype: Traced) -> Table:
-    return table._apply_row_wise(lambda matrix: matrix.astype(real_value(dtype)), "astype", dtype)
-
-
-def _astype_frame(table: Table, dtype: Traced) -> Table:
-    """The twin of `DataFrame.astype`, for numeric types. Categories would follow the resample."""
-    dtypes = dtype.values() if isinstance(dtype, dict) else [dtype]
-    if not all(np.dtype(real_value(each)).kind in "biuf" for each in dtypes):
-        refuse("casts a frame to something other than numbers")
-    return _astype(table, dtype)
-
-
-def _assign(table: Table, **columns: Traced) -> Traced:
-    """The twin of `DataFrame.assign`, in which a column may be a function of the frame so far."""
-    for name, column in columns.items():
-        is_function = callable(column) and not isinstance(column, Symbol)
-        table = table._with_columns({name: column(table) if is_function else column})
-    return table
-
-
-def _drop(table: Table, *, columns: Traced) -> Table:
-    return table._apply_row_wise(
-        lambda frame: frame.drop(columns=real_value(columns)), "drop", columns
-    )
-
-
-def _dropna(table: Table, *, subset: Traced = None) -> Table:
-    names: Traced
-    if subset is None:
-        names = slice(None)
-    elif isinstance(subset, str):
-        names = [subset]
-    else:
-        names = real_value(subset)
-    is_complete = table._apply_row_wise(
-        lambda frame: frame.loc[:, names].notna().all(axis=1), "dropna", names
-    )
-    return table[is_complete]
-
-
-FRAME_METHODS["numpy"] |= {"astype": _astype, "copy": _copy_matrix}
-FRAME_METHODS["pandas"] |= {
-    "assign": _assign,
-    "astype": _astype_frame,
-    "copy": Table._copy,
-    "drop": _drop,
-    "dropna": _dropna,
-    "nlargest": lambda table, n, columns: table._sorted_by(columns, ascending=False).head(n),
-    "nsmallest": lambda table, n, columns: table._sorted_by(columns, ascending=True).head(n),
-    "sort_values": lambda table, by, *, ascending=True: table._sorted_by(by, ascending),
-}
-FRAME_METHODS["polars"] |= {
-    "sort": lambda table, by, *, descending=False: table._sorted_by(by, not descending)
-}

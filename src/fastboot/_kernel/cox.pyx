@@ -55,7 +55,7 @@ cdef class PartialLikelihood(Newton):
 
     cdef void differentiate(self, Work* work) noexcept nogil:
         # `extra` holds a strip of vectors whose outer products are to be subtracted from the
-        # information, with their weights; then the running sums of the predictors; and then the hazards.
+        # information, with their weights; then the predictors' running sums; then the hazards.
         cdef Py_ssize_t p = self.p, n_times = self.times.shape[0], t, i, n_vectors = 0
         cdef double* sums = work.extra + (p + 1) * STRIP
         cdef double* hazards = sums + p
@@ -93,7 +93,7 @@ cdef class PartialLikelihood(Newton):
         if n_vectors:
             self.subtract_vectors(work, n_vectors)
 
-        # Forward in time, turn each risk into the number of events that the row is expected to have.
+        # Forward in time, turn each row's risk into its expected number of events.
         i = self.n_padded
         for t in reversed(range(n_times)):
             memset(risks + times[t].end, 0, (i - times[t].end) * sizeof(double))  # never at risk

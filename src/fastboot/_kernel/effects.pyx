@@ -153,7 +153,7 @@ cdef class ConditionalLogistic(Newton):
         self.n_extra = self.p + (n_cases.max() + 1) * self.state_size
 
     def scores(self):
-        """Return each group's score for the data as given, of shape (p, groups), at a shift of 0."""
+        """Return each group's score for the data as given, at a shift of 0: (p, groups)."""
         cdef Work work
         cdef Py_ssize_t g
         memory = self.differentiated(  # no-cython-lint; it owns the memory
@@ -177,7 +177,7 @@ cdef class ConditionalLogistic(Newton):
                 self.add_group(work, g)
 
     cdef void add_group(self, Work* work, Py_ssize_t g) noexcept nogil:
-        """Add a group's derivatives, by Gail, Lubin and Rubinstein's (1981) recursion over its rows.
+        """Add a group's derivatives, by the recursion of Gail, Lubin and Rubinstein (1981).
 
         Each subset of k rows has the product of their odds as its weight. State k has the ratio of
         the total weight of those subsets to that for k - 1, which cannot overflow as the totals

@@ -205,7 +205,7 @@ class Coefficients(Evaluator):
         is_used = self.contrasts.matrix.any(axis=0)
         matrix, centre = self.contrasts.matrix[:, is_used], stored.estimate[is_used, None]
         estimate = self._linear_predictors(self.fitter.coefficients[:, None])
-        needs_refit = ~np.isfinite(stored.values[is_used]).all(axis=0)
+        needs_refit = np.count_nonzero(~np.isfinite(stored.values[is_used]), axis=0) > 0
         refits = self._refits(draw) if needs_refit.any() else None
 
         def combine(span: range) -> Floats:

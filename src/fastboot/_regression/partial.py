@@ -137,7 +137,8 @@ def _conditional_likelihood(
         raise ValueError(f"{fit} it needs a row for each observation, with a response of 0 or 1.")
     if not is_nested_in(groups, np.unique(weights, return_inverse=True)[1]):
         raise ValueError(f"{fit} the rows of a group must have one weight.")
-    units = model.scheme.crossed_clusters(data) or [model.scheme.units(data, 0)]
+    units: list[Indices | None]
+    units = [*model.scheme.crossed_clusters(data)] or [model.scheme.units(data, 0)]
     if not all(each is not None and is_nested_in(groups, each) for each in units):
         raise ValueError(
             f"{fit} the groups must be resampled whole. Leave `scheme` out, or give one whose "

@@ -43,7 +43,7 @@ def any_drawn(condition: Array, counts: Array) -> Mask:
     """Return whether the condition holds for any drawn row."""
     if not condition.any():
         return np.zeros(1, dtype=bool)
-    return counts_where(counts, condition).any(axis=1)
+    return np.count_nonzero(counts_where(counts, condition), axis=1) > 0
 
 
 def at_rows(values: Floats, rows: Floats) -> Floats:

@@ -278,7 +278,7 @@ def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
         return apply_row_wise(np.where, *operands)
     if any(isinstance(symbol, FittedRows) for symbol in symbols):
         with contextlib.suppress(NotCompiled):  # then the general way follows
-            return FittedRows._choose(operands, _type_of_choice(*operands[1:]))
+            return FittedRows._choose(operands)
 
     model = None  # for a result of varying length
     if any(map(has_varying_length, operands)):

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
+from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import is_narrow_integer
@@ -14,7 +15,7 @@ from fastboot._compiler.reasons import describe
 from fastboot._compiler.row_lists import RowList
 from fastboot._compiler.rows import Rows, apply_row_wise
 from fastboot._compiler.symbolic import Traced, operate, refuse
-from fastboot._compiler.tables import ExtendedFrame, LazyTable, Table, Transposed
+from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments

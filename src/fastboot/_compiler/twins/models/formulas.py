@@ -12,11 +12,12 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from fastboot._compiler.drawn import Drawn, require_same_rows
+from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Traced, refuse
-from fastboot._compiler.tables import ExtendedFrame, Table
+from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.models.matrices import ModelMatrix, fitted_column
 

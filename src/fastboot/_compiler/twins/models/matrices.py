@@ -7,12 +7,13 @@ import numpy as np
 
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import BareRows, Drawn, require_same_rows
+from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.fitted_rows import FittedRows, as_array_rows
 from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Node, Traced, operate, refuse
-from fastboot._compiler.tables import ExtendedFrame, LazyTable, Table
+from fastboot._compiler.tables import LazyTable, Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.arrays import as_array, is_real
 from fastboot._fits.maximum import Design
@@ -44,6 +45,7 @@ class ModelMatrix:
         current_trace().require_no_batch()
         if isinstance(X, Table | Rows):
             return cls(X._copy() if isinstance(X, Table) else X, np.atleast_2d(real_numbers(X).T))
+        rows: Drawn
         if isinstance(X, ExtendedFrame):
             columns, rows = [X[name] for name in X._names], X._table
         elif isinstance(X, LazyTable) and X._library == "numpy":

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastboot._compiler.constants import Constant, Twin, is_constant, real_value
+from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.labelled import labelled_series
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
-from fastboot._compiler.tables import ExtendedFrame, Table, drawn_like
+from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.arrays import column_stack
 from fastboot._compiler.twins.models import likelihood
@@ -368,10 +369,11 @@ def add_constant(data: Traced, prepend: bool = True, has_constant: str = "skip")
     return column_stack([ones, data] if prepend else [data, ones])
 
 
-FUNCTIONS: dict[str, dict[str, Function]] = {
-    "statsmodels.discrete.discrete_model": {"Logit": Logit, "Poisson": Poisson},
-    "statsmodels.duration.hazard_regression": {"PHReg": PHReg},
-    "statsmodels.genmod.generalized_linear_model": {"GLM": GLM},
-    "statsmodels.regression.linear_model": {"OLS": OLS, "WLS": WLS},
-    "statsmodels.tools.tools": {"add_constant": add_constant},
+_MODELS: dict[str, list[Function]] = {
+    "statsmodels.discrete.discrete_model": [Logit, Poisson],
+    "statsmodels.duration.hazard_regression": [PHReg],
+    "statsmodels.genmod.generalized_linear_model": [GLM],
+    "statsmodels.regression.linear_model": [OLS, WLS],
+    "statsmodels.tools.tools": [add_constant],
 }
+FUNCTIONS = {module: {twin.__name__: twin for twin in twins} for module, twins in _MODELS.items()}
