@@ -21,6 +21,7 @@ FRAME = pd.DataFrame({"x": X, "y": Y, "f": np.array(list("abc"))[ROW % 3], "c": 
 
 mean = partial(fb.bootstrap, X, np.mean, **K)
 fit = partial(fb.regression, X, Y, **K)
+curve = partial(fit, model=lambda x, a, b: a + np.sinh(b * x), start=(0, 1))
 validated = partial(fb.prediction_error, fb.LeastSquares(), X, Y, **K)
 SAMPLES = {
     "bootstrap": mean,
@@ -52,6 +53,8 @@ SAMPLES = {
     "absorbed": partial(fit, absorb=ROW % 3, weights=1 + ROW % 2),
     "frame_regression": partial(fb.regression, FRAME, "y", scheme=fb.Cluster("c"), **K),
     "formula": partial(fb.regression, "I(y > 0) ~ center(x) + f", FRAME, family="binomial", **K),
+    "curve": curve,
+    "wild_curve": partial(curve, scheme=fb.Wild()),
     "permutation": partial(fb.permutation_test, (X, Y), fb.stat.mean_difference, **K),
     "max_t": partial(
         fb.permutation_test, (np.c_[X, Y], np.c_[Y, X]), fb.stat.welch_t, adjust="max-t", **K

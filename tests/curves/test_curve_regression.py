@@ -269,6 +269,13 @@ def test_columns_of_a_frame_by_name_with_missing_rows():
     assert_same(result.predict(frame[:3]), expected.predict(TIME[:3]))
 
 
+@pytest.mark.parametrize("model", [decay, lambda x, *b: decay(x[:, 0], *b)])
+def test_a_matrix_of_one_column(model):
+    result = fitted(model, TIME[:, None])
+    assert "does not broadcast" not in str(result)
+    assert_same(result, fitted(), 0)
+
+
 def test_names_follow_the_signature():
     assert fitted(lambda t, *b: decay(t, *b)).names == ("b[0]", "b[1]", "b[2]")
     assert fitted(lambda t, a, k, floor=2: decay(t, a, k, floor), start=(5, 1)).names == ("a", "k")

@@ -90,14 +90,16 @@ class Curve:
         column_names: tuple[str, ...],
         parameters: Floats,
     ) -> "Curve":
-        """Find a layout in which the function gives a value for each row, starting with this one.
+        """Find a layout in which the function gives a value for each row, preferring this one.
 
-        If there is none, the error is that of the first.
+        If there is none, the error is that of this one.
         """
         curve = cls(function, table, layout, column_names)
         layouts: list[Layout] = [layout, "one row"]
         if layout != "vector" and table.shape[0] != table.shape[1]:
             layouts.insert(1, "columns first" if layout == "rows first" else "rows first")
+        if layout != "vector" and table.shape[1] == 1:  # only a vector can broadcast
+            layouts.insert(0, "vector")
         for candidate in (replace(curve, layout=each) for each in layouts):
             if attempt(candidate.values, parameters) is not UNKNOWN:
                 return candidate

@@ -102,7 +102,8 @@ class Parametrised:
         if isinstance(result, _RowValues):
             if result.mask is not None:
                 refuse("fits rows that its parameters or a statistic select")
-            result, self.result_rows = result.node, result.row_set
+            self.result_rows = result.row_set
+            result = result.node
         self._result = Expression(result)
         self.has_hazards, self._hazards = bool(hazards), None
         if hazards:
@@ -189,7 +190,7 @@ class Parametrised:
         for other in of_rows[1:]:
             if other.row_set is not first.row_set or signature(other.mask) != signature(first.mask):
                 refuse("combines different sets of rows")
-        arguments = []
+        arguments: list[Node] = []
         for argument in node.arguments:
             rewritten = self._rewrite(argument)
             if isinstance(rewritten, _RowValues):
@@ -247,7 +248,7 @@ def _total(values: Floats, weights: Floats) -> Floats:
 
 
 def _any_true(conditions: Floats, weights: Floats) -> Array:
-    return np.logical_and(conditions, weights.T).any(axis=1)
+    return np.count_nonzero(np.logical_and(conditions, weights.T), axis=1) > 0
 
 
 # The reductions of written-out rows, each with the one that takes weights.

@@ -30,7 +30,7 @@ def _soft_l1(squares: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _huber(squares: Floats) -> tuple[Floats, Floats, Floats]:
     root = np.sqrt(np.maximum(squares, 1))
-    return np.minimum(squares, 1) + 2 * (root - 1), 1 / root, 1.0 * (squares <= 1)
+    return np.minimum(squares, 1) + 2 * (root - 1), 1 / root, np.where(squares <= 1, 1.0, 0.0)
 
 
 def _cauchy(squares: Floats) -> tuple[Floats, Floats, Floats]:

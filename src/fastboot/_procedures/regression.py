@@ -163,9 +163,7 @@ def regression(
     in_use, n_groups_dropped = without_uninformative_groups(linear, in_use)
 
     run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, linear, options, frequencies)
-    about = _describe(
-        linear, [] if has_formula else label_columns
-    )  # a formula lists its predictors
+    about = _describe(linear, [] if has_formula else label_columns)  # a formula lists its terms
     if resamples_trials(linear, frequencies) and table_cells(linear, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
     if n_groups_dropped:

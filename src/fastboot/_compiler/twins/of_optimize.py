@@ -26,6 +26,7 @@ from fastboot._compiler.symbolic import (
 )
 from fastboot._compiler.tables import Table, Transposed
 from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins.arrays import column_stack
 from fastboot._compiler.twins.of_scipy import ResultTuple
 from fastboot._compiler.twins.operands import as_floats, has_varying_length
 from fastboot._compiler.varying_arrays import as_varying
@@ -146,7 +147,7 @@ def _default_start(f: Function, bounds: Traced) -> Floats:
 def _as_xdata(xdata: Traced) -> Traced:
     """The library makes an array of floats from an array or a sequence, and leaves all else."""
     if isinstance(xdata, list | tuple | Transposed):
-        return Transposed([as_floats(column) for column in xdata])
+        return column_stack([as_floats(column) for column in xdata]).T
     is_array = isinstance(xdata, Rows | Table) and xdata._library == "numpy"
     return as_floats(xdata) if is_array else xdata
 

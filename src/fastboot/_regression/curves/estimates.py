@@ -36,14 +36,18 @@ _OUTPUT_COST = 50.0  # rough nanoseconds
 
 @dataclass
 class Fits:
-    """A curve's fits to the data and to its resamples. Its first bootstrap fills in the `arrays`.
+    """A curve's fits to the data and its resamples, in a `frame`. Its first bootstrap makes them.
 
-    Each array has a name, and holds points or covariance matrices in the `frame`.
+    Only under `Residual` and `Wild` does each fit have a covariance matrix.
     """
 
     frame: Frame
     reason: str  # how the curve was called, for the note on the engine
-    arrays: dict[str, Floats] = field(default_factory=dict)
+    resamples: Floats | None = None  # (p, replicates)
+    covariances: Floats | None = None  # (p, p, replicates)
+    observed_covariance: Floats | None = None  # (p, p)
+    # Choosing a block length takes a jackknife too, so each is kept under a checksum of its rows.
+    jackknives: dict[int, Floats] = field(default_factory=dict)
 
 
 class CurveEstimates(Evaluator):
@@ -65,7 +69,7 @@ class CurveEstimates(Evaluator):
     ) -> None:
         self.tangent, self.outputs, self.fits, self.refits = tangent, outputs, fits, refits
         self.reason, self.options = fits.reason, options
-        # The derivatives are left out, since their rounding error would decide what counts as a tie.
+        # Only the response, since the derivatives' rounding error would decide what is a tie.
         (sample,) = tangent.data.samples
         self.data = tangent.data.of([replace(sample, variables=sample.variables[1:2])])
         if options.n_resamples is None:
@@ -129,42 +133,47 @@ class CurveEstimates(Evaluator):
         longest = max(1, RANGE_CELLS // (k * p))
         return Task(slice, finish, _OUTPUT_COST * k, longest, thread_safe=False)
 
-    def _under_counts(self, name: str, draw: Draw, n_fits: int, execution: Execution) -> Task:
-        """A task for the outputs under a draw, whose fits are made now unless they are known."""
-        arrays = self.fits.arrays
-        if name not in arrays:
-            assert self.refits is not None
-            task = self.refits.under_counts(self.tangent.relative_draw(draw))
-            arrays[name] = execution.fill(allocate(self.fits.frame.centre.shape, n_fits), task)
-        return self._task(lambda span: self._values(arrays[name][:, span]))
+    def _refit(self, draw: Draw, n_fits: int, execution: Execution) -> Floats:
+        assert self.refits is not None
+        task = self.refits.under_counts(self.tangent.relative_draw(draw))
+        return execution.fill(allocate(self.fits.frame.centre.shape, n_fits), task)
+
+    def _outputs_of(self, points: Floats) -> Task:
+        return self._task(lambda span: self._values(points[:, span]))
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        return self._under_counts("resamples", draws[0], self._n_replicates, self.options.execution)
+        if self.fits.resamples is None:
+            self.fits.resamples = self._refit(draws[0], self._n_replicates, self.options.execution)
+        return self._outputs_of(self.fits.resamples)
 
     def jackknife(
         self, sample: int, draw: Draw, grouping: Grouping | None = None
     ) -> tuple[Task, Deletions]:
-        deletions = draw.deletions(grouping)
+        deletions, known = draw.deletions(grouping), self.fits.jackknives
         without, n_fits = draw.leaving_out(deletions), deletions.n_values
-        # Choosing a block length takes a jackknife too. The rows that they omit tell them apart.
         is_kept = without.row_counts(np.array([0, n_fits - 1])) > 0
-        name = f"jackknife {n_fits} {zlib.crc32(is_kept.tobytes())}"
-        execution = replace(self.options.execution, progress=False)
-        return self._under_counts(name, without, n_fits, execution), deletions
+        checksum = zlib.crc32(is_kept.tobytes(), n_fits)
+        if checksum not in known:
+            execution = replace(self.options.execution, progress=False)
+            known[checksum] = self._refit(without, n_fits, execution)
+        return self._outputs_of(known[checksum]), deletions
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:
-        arrays, p = self.fits.arrays, len(self.fits.frame.centre)
-        if "new responses" not in arrays:
+        fits, p = self.fits, len(self.fits.frame.centre)
+        if fits.resamples is None:
             assert self.refits is not None
-            task, arrays["covariance"] = self.refits.under_new_responses(source, key)
-            fits = allocate((1 + p, p), self._n_replicates)
-            arrays["new responses"] = self.options.execution.fill(fits, task)
+            task, fits.observed_covariance = self.refits.under_new_responses(source, key)
+            both = self.options.execution.fill(allocate((1 + p, p), self._n_replicates), task)
+            fits.resamples, fits.covariances = both[0], both[1:]
+        points, covariances, observed = fits.resamples, fits.covariances, fits.observed_covariance
+        assert covariances is not None
+        assert observed is not None
 
         def finish(span: slice) -> Floats:
-            fits = arrays["new responses"][..., span]
-            return np.stack([self._values(fits[0]), self._standard_errors(fits[0], fits[1:])])
+            standard_errors = self._standard_errors(points[:, span], covariances[..., span])
+            return np.stack([self._values(points[:, span]), standard_errors])
 
-        observed_se = self._standard_errors(np.zeros((p, 1)), arrays["covariance"][..., None])
+        observed_se = self._standard_errors(np.zeros((p, 1)), observed[..., None])
         yield slice(None), Studentized(self._task(finish), observed_se[:, 0])
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:

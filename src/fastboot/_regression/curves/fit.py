@@ -61,8 +61,8 @@ def fit_curve(curve: Curve, start: Floats, model: Model, data: Data) -> Frame:
                     "`start` nearer the data, or a `model` with fewer parameters."
                 ) from None
     raise ValueError(
-        f"The fit from `start` does not converge; it got as far as {_written_out(names, parameters)}"
-        ". Try a `start` nearer the data. If a parameter runs away, or to the edge of the values "
+        f"The fit from `start` does not converge; it reached {_written_out(names, parameters)}. "
+        "Try a `start` nearer the data. If a parameter runs away, or to the edge of the values "
         "that `model` allows, the data may have no best fit."
     )
 

@@ -58,15 +58,15 @@ def _given_rows(data: Data) -> Indices:
     return np.arange(sample.n_rows) if sample.rows is None else sample.rows
 
 
-def importable_name(function: CurveFunction) -> tuple[str, str] | None:
+def importable_name(function: CurveFunction) -> str | None:
     """The module and name under which a function can be found again, if there are any."""
-    name = str(getattr(function, "__module__", "")), str(getattr(function, "__name__", ""))
+    name = f"{getattr(function, '__module__', '')}.{getattr(function, '__name__', '')}"
     return name if _look_up(name) is function else None
 
 
-def _look_up(name: tuple[str, str]) -> CurveFunction | None:
+def _look_up(name: str) -> CurveFunction | None:
     """Nothing is imported, so that opening a result runs no code."""
-    module, attribute = name
+    module, _, attribute = name.rpartition(".")
     return vars(sys.modules[module]).get(attribute) if module in sys.modules else None
 
 
@@ -79,7 +79,7 @@ class FittedCurve:
     table: Floats  # (rows in use, columns)
     fitted_values: Floats  # by which the function is recognised
     function: CurveFunction | None  # None in a stored result
-    function_name: tuple[str, str] | None  # see `importable_name`
+    function_name: str | None  # see `importable_name`
 
     def bootstrap_contrasts(
         self, tangent: FittedModel, matrix: Floats, names: Sequence[str], method: str | None

@@ -27,7 +27,7 @@ def fit_to_record(fitted: FittedModel) -> Plain:
         "family": fitted.family.name,
         "offset_name": fitted.offset_name,
         "n_groups_dropped": fitted.n_groups_dropped,
-        "predictors": _predictors_to_record(fitted.predictors),
+        "predictors": predictors_to_record(fitted.predictors),
         "formula": None if formula is None else formula_to_record(formula),
         "scheme": scheme_to_record(options.scheme),
         "methods": options.methods,
@@ -73,7 +73,7 @@ def fit_from_record(record: Record) -> FittedModel:
     )
 
 
-def _predictors_to_record(predictors: Predictors) -> Plain:
+def predictors_to_record(predictors: Predictors) -> Plain:
     terms = [
         {"column": term.column, "name": term.name, "levels": term.levels, "first": term.first}
         for term in predictors.terms

@@ -162,6 +162,7 @@ def _regression(old: Record) -> Plain:
             "extras": [{"role": role, "values": v} for role, v in fitted.values.get("extras", ())],
             "n_rows_given": fitted["n_given"],
             "rows_in_use": fitted.values.get("rows"),
+            "n_groups_dropped": 0,
             "predictors": predictors(fitted.part("predictors")),
             "formula": None,
             "scheme": _scheme(options),
