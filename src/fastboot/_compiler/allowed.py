@@ -1,9 +1,11 @@
 """The allow-list: every library function that a compiled statistic may use, and its twin."""
 
 import functools
+import inspect
 import itertools
 import operator
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,9 @@ from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.labelled import LABELLED_METHODS
 from fastboot._compiler.outside import as_constant
 from fastboot._compiler.reasons import RaisedByUser, named
+from fastboot._compiler.row_lists import RowList
 from fastboot._compiler.rows import ACCESSORS, Rows
+from fastboot._compiler.stateless import ForRowFunctions
 from fastboot._compiler.symbolic import METHODS, Function, Traced, operate, refuse
 from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.twins import (
@@ -25,6 +29,7 @@ from fastboot._compiler.twins import (
     correlations,
     designs,
     distances,
+    each_row,
     fits,
     of_lifelines,
     of_optimize,
@@ -33,12 +38,17 @@ from fastboot._compiler.twins import (
     of_python,
     of_scipy,
     of_sklearn,
+    of_survival,
     orders,
     pandas_joins,
     pca,
     reductions,
 )
+from fastboot._compiler.twins.models import of_lifelines as lifelines_models
+from fastboot._compiler.twins.models import of_sklearn as sklearn_models
+from fastboot._compiler.twins.models import of_statsmodels
 from fastboot._statistics.builtin import NUMPY_FORMULAS, Builtin
+from fastboot._statistics.censored import OfCensoredTimes
 
 LibraryObject = Any  # a function, class or other object, perhaps of an optional library
 
@@ -81,19 +91,13 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     **of_optimize.FUNCTIONS,
     **of_scipy.FUNCTIONS,
     **of_sklearn.FUNCTIONS,
+    **of_statsmodels.FUNCTIONS,
     **pca.FUNCTIONS,
+    **lifelines_models.FUNCTIONS,
+    **sklearn_models.FUNCTIONS,
 }
 # These only arrange what they are given, and so need no twin.
-_SAFE_AS_THEY_ARE: tuple[object, ...] = (
-    dict,
-    enumerate,
-    list,
-    range,
-    reversed,
-    tuple,
-    zip,
-    functools.partial,
-)
+_SAFE_AS_THEY_ARE: tuple[object, ...] = (dict, enumerate, range, reversed, tuple, functools.partial)
 _ITERTOOLS = ["accumulate", "chain", "combinations", "combinations_with_replacement", "compress"]
 _ITERTOOLS += ["count", "cycle", "islice", "pairwise", "permutations", "product", "repeat"]
 _ITERTOOLS += ["starmap", "zip_longest"]
@@ -153,6 +157,9 @@ METHODS["polars"] |= {
 }
 FRAME_METHODS["pandas"] |= of_pandas.FRAME_METHODS | pandas_joins.FRAME_METHODS
 FRAME_METHODS["polars"] |= of_polars.FRAME_METHODS
+for _library in METHODS:
+    METHODS[_library] |= each_row.METHODS[_library]
+    FRAME_METHODS[_library] |= each_row.FRAME_METHODS[_library]
 LABELLED_METHODS |= orders.LABELLED_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
@@ -167,6 +174,8 @@ def twin_of(value: LibraryObject) -> Traced:
         return cached
     if any(value is safe for safe in _SAFE_AS_THEY_ARE):
         return value
+    if type(value) is type and value in each_row.BUILTINS:
+        return Twin(value, each_row.BUILTINS[value])
     if isinstance(value, type) and issubclass(value, Exception):
         return RaisedByUser
     if value is np.r_:
@@ -175,17 +184,30 @@ def twin_of(value: LibraryObject) -> Traced:
         return arrays.Joiner("c_", arrays.column_stack)
     if module.startswith("polars."):
         return _polars_twin(value)
+    if module in ("statsmodels.genmod.families.family", "statsmodels.genmod.families.links"):
+        return of_statsmodels.setting_twin(value)
+    if isinstance(value, types.MethodType) and isinstance(value.__self__, type):
+        return _class_method_twin(value.__self__, name)  # such as `smf.ols`
 
     function = _listed_twin(value)
     if function is None:
         return None
-    is_model = isinstance(function, type)
-    if is_model or value is stat.quantile or value is stat.trimmed_mean or name in _ALWAYS_TWINNED:
+    if isinstance(function, type):  # a model
+        return Twin(value, function, functools.partial(_member_twin, value))
+    if _makes_statistic(value) or name in _ALWAYS_TWINNED:
         return named(f"`{name}`", function)
     twin = _real_on_constants(value, function)
     if _loaded(module, name) is value:
         _twin_cache[module, name] = twin
     return twin
+
+
+def _class_method_twin(model: type, name: str) -> Function | None:
+    """Return the twin of a class method of a model on the allow-list, or else None."""
+    twin = _listed_twin(model)
+    if not isinstance(inspect.getattr_static(twin, name, None), classmethod):
+        return None
+    return named(f"`{model.__name__}.{name}`", getattr(twin, name))
 
 
 def _loaded(module: str, name: str) -> LibraryObject:
@@ -207,12 +229,21 @@ def _polars_twin(value: LibraryObject) -> Traced:
     return None
 
 
+def _makes_statistic(value: LibraryObject) -> bool:
+    makers = (stat.quantile, stat.restricted_mean, stat.survival, stat.trimmed_mean)
+    return any(value is maker for maker in makers)
+
+
 def _listed_twin(value: LibraryObject) -> Function | None:
     """Return the function of symbols that stands for a library's function or type, or None."""
+    if isinstance(value, OfCensoredTimes):
+        return of_survival.survival_twin(value)
     if isinstance(value, Builtin):
         return of_scipy.builtin_twin(value)
-    if value is stat.quantile or value is stat.trimmed_mean:  # these make a statistic
-        return lambda level: of_scipy.builtin_twin(value(real_value(level)))
+    if _makes_statistic(value):
+        return lambda *arguments, **options: _listed_twin(
+            value(*real_value(arguments), **real_value(options))
+        )
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None
@@ -245,6 +276,19 @@ def _call_ufunc(ufunc: np.ufunc, operands: tuple[Traced, ...]) -> Traced:
     return operate(ufunc, *symbols)
 
 
+def _member_twin(original: LibraryObject, name: str) -> Traced:
+    twin = twin_of(getattr(original, name))
+    if twin is None and original is str:  # as in `.map(str.lower)`
+        return ForRowFunctions(getattr(str, name), f"str.{name}")
+    if twin is None:
+        refuse(f"uses `{original.__name__}.{name}`, which is not compiled")
+    return twin
+
+
+def _list_as_array(value: Traced) -> Traced:
+    return value._as_rows() if isinstance(value, RowList) else value
+
+
 def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
     """Return a twin that calls `on_symbols`, or the real function if all arguments are constant."""
 
@@ -252,6 +296,9 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
     def call(*arguments: Traced, **options: Traced) -> Traced:
         may_write = "out" in options or "overwrite_input" in options
         if may_write or not is_constant([*arguments, *options.values()]):
+            if getattr(original, "__module__", None) != "builtins":  # the others make it an array
+                arguments = tuple(map(_list_as_array, arguments))
+                options = {name: _list_as_array(value) for name, value in options.items()}
             return on_symbols(*arguments, **options)
         return as_constant(original(*real_value(arguments), **real_value(options)))
 
@@ -261,9 +308,6 @@ def _real_on_constants(original: LibraryObject, on_symbols: Function) -> Twin:
             return arrays.accumulation(original)
         if isinstance(original, np.ufunc) and name == "outer":
             return _real_on_constants(original.outer, distances.outer_of(original))
-        twin = twin_of(getattr(original, name))
-        if twin is None:
-            refuse(f"uses `{original.__name__}.{name}`, which is not compiled")
-        return twin
+        return _member_twin(original, name)
 
     return Twin(original, call, member_twin)
