@@ -5,7 +5,7 @@ import plain_survival as plain
 import pytest
 from numpy.testing import assert_allclose
 
-from fastboot._kernel.survival import concordance_of_scores
+from fastboot._core import concordance_of_scores
 
 COUNTS = {
     "bytes": lambda rng, shape: rng.poisson(1, shape).astype(np.uint8),

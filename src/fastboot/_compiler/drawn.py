@@ -139,6 +139,7 @@ def with_new_index(values: Container) -> Container:
 
 
 def is_new_index(index: Container) -> bool:
+    """Return whether an index holds positions in a resample, and not labels of the rows."""
     return index.name is _NEW_INDEX
 
 

@@ -111,8 +111,8 @@ class Sampling:
             return None
         coefficients = allocate((n_outputs, N_COEFFICIENTS), self._count)
         tasks = self.evaluator.null_coefficients(source, self.stack.key, self._observed_se)
-        for of_output, task in zip(coefficients, tasks, strict=True):
-            self.execution.fill(of_output, task)
+        for outputs, task in tasks:
+            self.execution.fill(coefficients[outputs], task)
         return coefficients.reshape(n_outputs, -1)
 
     def _check_is_same_stream(self, earlier: Earlier) -> None:

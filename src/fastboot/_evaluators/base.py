@@ -218,10 +218,12 @@ class Evaluator:
         """For a model: its replicates under new responses, a few outputs at a time."""
         raise ValueError(source.refusal)
 
-    def null_coefficients(self, source: Perturbed, key: Key, se: Floats) -> Iterable[Task]:
-        """For a model: a task for each output, which gives t* as a function of the null value.
+    def null_coefficients(
+        self, source: Perturbed, key: Key, se: Floats
+    ) -> Iterable[tuple[slice, Task]]:
+        """For a model: tasks that give t* as a function of the null value, a few outputs at a time.
 
-        Its values are the coefficients of that function, which `inverted.pyx` defines.
+        Their values are the coefficients of that function, which `inverted.pyx` defines.
         """
         raise ValueError(source.refusal)
 

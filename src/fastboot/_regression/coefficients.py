@@ -1,8 +1,9 @@
 """The evaluator of a regression's coefficients, or of any linear combinations of them."""
 
 import copy
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,27 +11,30 @@ from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._inference.facts import StudentInterval
 from fastboot._inference.methods import METHODS
-from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
+from fastboot._keys import FIXED_KEY
+from fastboot._parallel.task import RANGE_CELLS, Task, run_serially, tile_multiple
 from fastboot._regression.bias_reduced import bias_reduced_interval
-from fastboot._regression.fit import ordered_product
+from fastboot._regression.fit import ones_for_zeros, ordered_product
 from fastboot._regression.fitter import fit_model
 from fastboot._regression.model import Model
-from fastboot._regression.perturbed import null_coefficients_task, perturbed_task
+from fastboot._regression.perturbed import null_coefficients_tasks, perturbed_tasks
 from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import Sandwich
+from fastboot._regression.swept import SweptFit
+from fastboot._regression.swept_variances import SweptSandwich
+from fastboot._regression.unidentified import unidentified_proportion
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.perturbation import LinearFit
 from fastboot._schemes.scheme import Design, Scheme
-from fastboot._schemes.sources import Perturbed
+from fastboot._schemes.sources import Perturbed, Source
 from fastboot._typing import Floats, Key, Mask, immutable
-from fastboot._warn import warn
+from fastboot._warn import silenced, warn
 
 MOST_INVERTED = 50  # inverting a test for each of more estimates would take too long by default
 _MOST_UNIDENTIFIED = 0.05  # the proportion of an estimate's variance that resamples may miss
-# These bound the memory, and so the number of estimates, that one pass takes.
-_PERTURBED_CELLS = 1 << 23
-_JACKKNIFE_CELLS = 1 << 19
+_FEW_TO_REFIT = 0.2  # of a range; with more, it is quicker to refit it all
+# These bound the memory, and so the number of estimates, that one pass of the jackknife takes.
+_JACKKNIFE_CELLS, _SWEPT_JACKKNIFE_CELLS = 1 << 19, 1 << 22
 
 
 @immutable
@@ -50,6 +54,14 @@ class Contrasts:
         return Coefficients(data, self)
 
 
+class StoredReplicates(NamedTuple):
+    """The replicates of all the coefficients that are shown, as a result keeps them."""
+
+    estimate: Floats  # (p,)
+    values: Floats  # (p, replicates)
+    key: Key
+
+
 class Coefficients(Evaluator):
     """Some k contrasts of a model's coefficients, on some data.
 
@@ -67,12 +79,24 @@ class Coefficients(Evaluator):
 
     response_variable = 1
     declared_form = "no poles"
+    _stored: StoredReplicates | None = None
+    _stored_draw: Draw | None = None  # the draw of which those are the replicates
 
     def __init__(self, data: Data, contrasts: Contrasts) -> None:
-        self.data, self.contrasts, self.names = data, contrasts, contrasts.keys or ()
-        self.are_fitted_values = not self.names
-        self.fitter = fit_model(contrasts.model, data)
+        self.data, self.fitter = data, fit_model(contrasts.model, data)
         self.allows_trials = self.fitter.is_linear  # other fits refuse a level without events
+        self._set_contrasts(contrasts)
+
+    def of_contrasts(self, contrasts: Contrasts, stored: StoredReplicates | None) -> Self:
+        """Other contrasts of this same fit, whose replicates may follow from `stored` ones."""
+        other = copy.copy(self)
+        other._set_contrasts(contrasts)
+        other._stored = stored
+        return other
+
+    def _set_contrasts(self, contrasts: Contrasts) -> None:
+        self.contrasts, self.names = contrasts, contrasts.keys or ()
+        self.are_fitted_values = not self.names
         if self.are_fitted_values and not self.fitter.is_linear:
             self.declared_bounds = contrasts.model.family.response_range
         fit = self.fitter.linearized
@@ -88,8 +112,9 @@ class Coefficients(Evaluator):
         return Coefficients(data, self.contrasts)
 
     def in_slices(self) -> Iterator[tuple[slice, "Coefficients"]]:
-        p, n = self.fitter.linearized.basis.shape
-        for outputs in self._slices(max(p, _JACKKNIFE_CELLS // n)):
+        length = self._outputs_per_jackknife()
+        for first in range(0, len(self.loadings), length):
+            outputs = slice(first, first + length)
             sliced = copy.copy(self)
             sliced.scaled_contrasts = self.scaled_contrasts[outputs]
             sliced.constants = self.constants[outputs]
@@ -97,9 +122,16 @@ class Coefficients(Evaluator):
             sliced.loadings = self.loadings[outputs]
             yield outputs, sliced
 
-    def _slices(self, length: int) -> list[slice]:
-        """Cut the outputs into slices of this length."""
-        return [slice(i, i + length) for i in range(0, len(self.loadings), length)]
+    def _outputs_per_jackknife(self) -> int:
+        """As many as make their jackknife values no larger than the fit's columns."""
+        fit = self.fitter.linearized
+        p, n = len(fit.coefficients), len(fit.residuals)
+        if isinstance(fit, SweptFit) and p * n > _SWEPT_JACKKNIFE_CELLS:
+            with silenced():
+                design = self.design(self.contrasts.model.scheme, FIXED_KEY, extreme=False)
+            if any(map(self._jackknife_shortcut, design.jackknife_draws or ())):
+                return max(p - fit.n_dummies, _SWEPT_JACKKNIFE_CELLS // n, 1)
+        return max(p, _JACKKNIFE_CELLS // n)
 
     def _linear_predictors(self, coefficients: Floats) -> Floats:
         """The contrasts of some fits' coefficients, (p, replicates), before any inverse link."""
@@ -116,9 +148,21 @@ class Coefficients(Evaluator):
         for r, separation in refitted.separated.items():
             is_infinite = fitter.changes_along(contrasts, separation.directions)
             values[is_infinite, r] = np.copysign(np.inf, contrasts[is_infinite] @ separation.taken)
-        for r, directions in refitted.undetermined.items():
-            values[fitter.changes_along(contrasts, directions), r] = np.nan
+        if refitted.undetermined or refitted.absent is not None:
+            values[self.left_open_by(refitted)] = np.nan
         return fitter.inverse_link(values) if self.are_fitted_values else values
+
+    def left_open_by(self, refitted: Refitted) -> Mask:
+        """Which estimates some fits do not determine, with shape (k, replicates)."""
+        contrasts = self.scaled_contrasts
+        is_open = np.zeros((len(contrasts), refitted.coefficients.shape[1]), dtype=bool)
+        for r, directions in refitted.undetermined.items():
+            is_open[:, r] = self.fitter.changes_along(contrasts, directions)
+        if refitted.absent is not None:
+            lacking = np.flatnonzero(refitted.absent.any(axis=1))
+            is_absent = refitted.absent[lacking].astype(np.float64)
+            is_open |= ordered_product(contrasts[:, lacking] != 0, is_absent) > 0
+        return is_open
 
     @property
     def estimate(self) -> Floats:
@@ -138,6 +182,8 @@ class Coefficients(Evaluator):
         """Apply a scheme to the data, and keep only the methods that the fitter allows."""
         self.fitter.check_scheme(scheme)
         design = super().design(scheme, key, extreme)
+        if self._stored and self._stored.key == key and type(design.source) is Source:
+            self._stored_draw = design.draws[0]
         methods = design.conventions.methods
         is_slow_to_invert = self.are_fitted_values or len(self.names) > MOST_INVERTED
         if is_slow_to_invert and METHODS[methods[0]].needs_null:
@@ -146,8 +192,37 @@ class Coefficients(Evaluator):
         return design._replace(conventions=replace(design.conventions, methods=methods))
 
     def replicates(self, draws: Sequence[Draw]) -> Task:
-        task = self.fitter.refits(self.relative_draw(draws[0]), self._estimates)
+        if self._stored and draws[0] is self._stored_draw:
+            return self._from_stored(self._stored, draws[0])
+        return self._refits(draws[0])
+
+    def _refits(self, draw: Draw) -> Task:
+        task = self.fitter.refits(self.relative_draw(draw), self._estimates)
         return task._replace(longest=min(task.longest, self._longest_range()))
+
+    def _from_stored(self, stored: StoredReplicates, draw: Draw) -> Task:
+        """Combine the stored replicates. A sum of infinite or undefined ones takes a refit."""
+        is_used = self.contrasts.matrix.any(axis=0)
+        matrix, centre = self.contrasts.matrix[:, is_used], stored.estimate[is_used, None]
+        estimate = self._linear_predictors(self.fitter.coefficients[:, None])
+        needs_refit = ~np.isfinite(stored.values[is_used]).all(axis=0)
+        refits = self._refits(draw) if needs_refit.any() else None
+
+        def combine(span: range) -> Floats:
+            part = slice(span.start, span.stop)
+            irregular = np.flatnonzero(needs_refit[part]).tolist()
+            if refits and len(irregular) > _FEW_TO_REFIT * len(span):
+                refitted = run_serially(refits, span.start, span.stop)[:, irregular]
+            elif refits and irregular:
+                refitted = np.hstack([refits(span[r], span[r] + 1) for r in irregular])
+            values = estimate + ordered_product(matrix, stored.values[is_used, part] - centre)
+            values = self.fitter.inverse_link(values) if self.are_fitted_values else values
+            if irregular:
+                values[:, irregular] = refitted
+            return values
+
+        cost = matrix.size / 10 + (refits.cost * needs_refit.mean() if refits else 0)
+        return Task(range, combine, cost + 5 * len(matrix), self._longest_range())
 
     def _longest_range(self) -> int:
         """How many replicates of all the estimates fit in a range's memory."""
@@ -157,50 +232,54 @@ class Coefficients(Evaluator):
         self, sample: int, draw: Draw, grouping: Grouping | None = None
     ) -> tuple[Task, Deletions]:
         """Use the fitter's formula if it has one and single rows are left out; else refit."""
-        leaves_out_rows = draw.size is not None and not draw.strata
-        shifts_of = self.fitter.jackknife_shortcut() if leaves_out_rows else None
+        shifts_of, fit = self._jackknife_shortcut(draw), self.fitter.linearized
         if shifts_of is None:
             deletions = draw.deletions(grouping)
-            return self.replicates([draw.leaving_out(deletions)]), deletions
+            return self._refits(draw.leaving_out(deletions)), deletions
+        estimate = self.estimate
 
         def without_each(rows: slice) -> Floats:
-            changes = self.se_scales[:, None] * ordered_product(self.loadings, shifts_of(rows))
-            return self.estimate[:, None] - changes
+            if isinstance(fit, SweptFit):  # the same formula, without a line for every level
+                changes = fit.row_weights(self.loadings, rows)
+                changes *= fit.residuals[rows] / (1 - fit.leverage[rows])
+            else:
+                changes = ordered_product(self.loadings, shifts_of(rows))
+            return estimate[:, None] - self.se_scales[:, None] * changes
 
-        task = Task(slice, without_each, self.loadings.size, self._longest_range())
-        return task, draw.deletions(None)
+        cost = len(self.loadings) * (3 + (len(fit.coefficients) - fit.n_dummies) / 30)
+        return Task(slice, without_each, cost, self._longest_range()), draw.deletions(None)
+
+    def _jackknife_shortcut(self, draw: Draw) -> Callable[[slice], Floats] | None:
+        leaves_out_rows = draw.size is not None and not draw.strata
+        return self.fitter.jackknife_shortcut() if leaves_out_rows else None
 
     def studentized(self, draws: Sequence[Draw], key: Key) -> Studentized:
         """Each replicate's standard error is that resample's own sandwich estimate."""
-        sandwich = Sandwich(self.fitter.linearized, draws[0], self.loadings)
+        fit, (draw,) = self.fitter.linearized, draws
+        sandwich: Sandwich | SweptSandwich
+        if isinstance(fit, SweptFit) and draw.exchangeable and draw.row_weights is None:
+            sandwich = SweptSandwich(fit, draw, self.loadings)
+        else:
+            sandwich = Sandwich(fit, draw, self.loadings)
 
         def finish(span: range) -> Floats:
             refitted, variances = sandwich.refit(span)
             se = self.se_scales[:, None] * np.sqrt(variances)
             return np.stack([self._estimates(refitted), se])
 
-        task = Task(range, finish, sandwich.cost, sandwich.longest, tile_multiple(sandwich.cost))
+        multiple = min(tile_multiple(sandwich.cost), sandwich.longest)
+        task = Task(range, finish, sandwich.cost, sandwich.longest, multiple)
         return Studentized(task, self.se_scales * np.sqrt(sandwich.observed_variances()))
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:
-        p, n = self.fitter.linearized.basis.shape
-        estimate = self.estimate
-        length = max(1, _PERTURBED_CELLS // (p * source.units.n_units + n))
-        if source.scheme.forms_residuals(p):
-            length = max(length, _PERTURBED_CELLS // n)
-        for outputs in self._slices(length):
-            linear, se_scales = self._linear(self.loadings[outputs]), self.se_scales[outputs]
-            yield outputs, perturbed_task(source, linear, key, se_scales, estimate[outputs])
-
-    def null_coefficients(self, source: Perturbed, key: Key, se: Floats) -> Iterator[Task]:
-        for loading, one_se, se_scale in zip(self.loadings, se, self.se_scales, strict=True):
-            linear = self._linear(loading[None])
-            yield null_coefficients_task(source, linear, key, one_se / (se_scale or 1))
-
-    def _linear(self, loadings: Floats) -> LinearFit:
-        """What the residual and wild schemes need to know, for estimates with these loadings."""
         fit = self.fitter.linearized
-        return LinearFit(fit.basis, loadings, fit.leverage, fit.residuals)
+        return perturbed_tasks(source, fit, key, self.loadings, self.se_scales, self.estimate)
+
+    def null_coefficients(
+        self, source: Perturbed, key: Key, se: Floats
+    ) -> Iterator[tuple[slice, Task]]:
+        unit_se = se / ones_for_zeros(self.se_scales)
+        return null_coefficients_tasks(source, self.fitter.linearized, key, self.loadings, unit_se)
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
         """It needs estimates that are linear in the coefficients, and independent units."""
@@ -229,7 +308,7 @@ class Coefficients(Evaluator):
         clusters = draws[0].unit_of_row if draws else None
         omits_units = design.source.draws_rows and (scheme.has_domains or not scheme.weighted)
         fit = self.fitter.linearized
-        proportion = fit.unidentified_proportion(self.loadings, clusters, omits_units)
+        proportion = unidentified_proportion(fit, self.loadings, clusters, omits_units)
         is_unidentified = proportion > _MOST_UNIDENTIFIED
         if not is_unidentified.any():
             return None

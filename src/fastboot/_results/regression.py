@@ -69,7 +69,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         vars(self).update(
             classical_standard_error=frozen(classical_se),
             _imposed_pvalue=imposed_pvalue,
-            _fitted=fitted,
+            _fitted=fitted.with_replicates(run),
         )
 
     def _to_record(self) -> Plain:
@@ -86,7 +86,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         vars(result).update(
             classical_standard_error=frozen(record.array("classical_standard_error", shape)),
             _imposed_pvalue=record.optional_array("imposed_pvalue", shape),
-            _fitted=fit_from_record(record.part("fit")),
+            _fitted=fit_from_record(record.part("fit")).with_replicates(result._run),
         )
         return result
 

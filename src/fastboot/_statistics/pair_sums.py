@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
-from fastboot._kernel.pairs import permuted_matrix_products, quadratic_forms
+from fastboot._core import permuted_matrix_products, quadratic_forms
 from fastboot._statistics.expression import Scalar, is_whole
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats, Indices

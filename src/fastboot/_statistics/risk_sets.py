@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastboot import _core
-from fastboot._kernel import survival as kernel
-from fastboot._kernel.survival import ExtraRow
+from fastboot._core import ExtraRow
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import RoundingError
 from fastboot._statistics.left_out_curves import LeftOutCurves
@@ -41,7 +40,7 @@ class KaplanMeier(Ranked):
         units: Indices,
         *values: Floats,
         extra_row: ExtraRow = ExtraRow.NO_EXTRA_ROW,
-    ) -> kernel.KaplanMeier:
+    ) -> _core.KaplanMeier:
         times, events = values[:2]
         weights = values[2] if len(values) > 2 else np.ones(len(times))
         return self.reducer_type(
@@ -64,7 +63,7 @@ class KaplanMeier(Ranked):
 class SurvivalAt(KaplanMeier):
     """The probability of surviving past each of some `times`."""
 
-    reducer_type = kernel.SurvivalAt
+    reducer_type = _core.SurvivalAt
 
     def __init__(self, *columns: Column, times: Floats) -> None:
         super().__init__(*columns)
@@ -83,7 +82,7 @@ class SurvivalAt(KaplanMeier):
 class RestrictedMean(KaplanMeier):
     """The area under the curve up to a `limit`, which is kept as `parameter`."""
 
-    reducer_type = kernel.RestrictedMean
+    reducer_type = _core.RestrictedMean
 
     def __init__(self, *columns: Column, limit: float) -> None:
         super().__init__(*columns, parameter=limit)
@@ -104,7 +103,7 @@ class MedianCrossing(KaplanMeier):
 
     REACHES, PASSES, SURVIVAL = range(3)
 
-    reducer_type = kernel.MedianCrossing
+    reducer_type = _core.MedianCrossing
     n_outputs = 3
     is_median = True
 
@@ -112,8 +111,8 @@ class MedianCrossing(KaplanMeier):
         return None
 
     def summarise(self, curves: LeftOutCurves) -> Floats:
-        reaches = curves.first_step_below(0.5 + kernel.HALF_ROUNDING)
-        passes = curves.first_step_below(0.5 - kernel.HALF_ROUNDING)
+        reaches = curves.first_step_below(0.5 + _core.HALF_ROUNDING)
+        passes = curves.first_step_below(0.5 - _core.HALF_ROUNDING)
         return np.array([curves.steps[reaches], curves.steps[passes], curves.at_step(reaches)])
 
     def times_read(self, outputs: Floats) -> Floats:
@@ -125,10 +124,10 @@ class Concordance(Ranked):
 
     row_cost = 4.0
 
-    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> kernel.Concordance:
+    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Concordance:
         times, events, risks = values
         _, ranks = np.unique(risks, return_inverse=True)
-        return kernel.Concordance(n_units, units, times, events == 1, ranks)
+        return _core.Concordance(n_units, units, times, events == 1, ranks)
 
     def lane_leave_one_out(self, *values: Floats) -> Floats:
         times, events, risks = values
@@ -175,10 +174,10 @@ class LogRank(Ranked):
         # Each row adds to its group's covariances, and then their matrix is factorised.
         self.row_cost = 3.0 + n_groups / 2 + n_groups**3 / 6 / columns[0].values.shape[-1]
 
-    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> kernel.LogRank:
+    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.LogRank:
         times, events, labels = values
         _, groups = np.unique(labels, return_inverse=True)
-        return kernel.LogRank(n_units, units, times, events == 1, groups)
+        return _core.LogRank(n_units, units, times, events == 1, groups)
 
 
 class AcrossSamples(Reduction):

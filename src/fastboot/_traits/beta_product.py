@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastboot._core import ExtraRow
 from fastboot._data.samples import Data, Sample
 from fastboot._evaluators.base import Traced
 from fastboot._inference.facts import EVENT_RANKS, N_EVENT_VARIATES
-from fastboot._kernel.survival import ExtraRow
 from fastboot._keys import FIXED_KEY, generator
 from fastboot._parallel.task import RANGE_CELLS
 from fastboot._schemes.draw import Draw

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastboot._core import concordance_of_scores
 from fastboot._fits.likelihoods import GeneralizedLinear
 from fastboot._fits.maximum import Maximum, NoMaximum
-from fastboot._kernel.survival import concordance_of_scores
 from fastboot._traits.losses import LossFunction, ResponseMethod
 from fastboot._typing import Array, Floats
 

@@ -16,9 +16,9 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import fitted_scores
 from fastboot._compiler.twins.of_survival import censored_columns
 from fastboot._compiler.twins.operands import guard_too_few_rows, require_rows
+from fastboot._core import LogRank
 from fastboot._data.arrays import is_real
 from fastboot._errors import UnsuitableData
-from fastboot._kernel.survival import LogRank
 from fastboot._statistics import censored
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Guarded, Scalar, is_whole
