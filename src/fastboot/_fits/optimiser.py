@@ -178,8 +178,8 @@ def _after_trial(state: _Iterates, step: Floats, trial: Expansion, is_slow: bool
 
 def _solve(matrices: Floats, right: Floats, least_pivot: float) -> Floats:
     """Solve each symmetric system. Its solution is NaN if a pivot is not above `least_pivot`."""
-    lower_triangles = np.concatenate([row[: i + 1] for i, row in enumerate(matrices)])
-    return _core.solve(lower_triangles, right, least_pivot)
+    lower_triangles = [row[: i + 1] for i, row in enumerate(matrices)]
+    return _core.solve(np.concatenate([*lower_triangles, right]), len(right), least_pivot)
 
 
 def sum_in_order(terms: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Linear, logistic and Poisson regression, with bootstrap intervals and p-values."""
+"""Regression of every kind, with bootstrap intervals and p-values."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -61,7 +61,7 @@ def regression(
     workers: Workers = None,
     progress: bool | None = None,
 ) -> RegressionResult:
-    """Fit a linear, logistic, Poisson or Cox model, and bootstrap its coefficients.
+    """Fit a linear, logistic, Poisson, Cox or non-linear model, and bootstrap its coefficients.
 
     Parameters
     ----------

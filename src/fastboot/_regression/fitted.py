@@ -190,7 +190,9 @@ class FittedModel:
         model = replace(self.model, predictors=self.predictors.for_coded_table())
         if options.needs_rows not in self._fits:
             any_contrast = Contrasts(model, np.eye(1, len(model.names)), model.names[:1])
-            self._fits[options.needs_rows] = _bind(any_contrast, self._data(), options, self.frequencies)
+            self._fits[options.needs_rows] = _bind(
+                any_contrast, self._data(), options, self.frequencies
+            )
         stored = self.stored if options.n_resamples else None
         contrasts = Contrasts(model, matrix, keys, offsets)
         return self._fits[options.needs_rows].of_contrasts(contrasts, stored)
