@@ -239,6 +239,18 @@ def proportional_hazards(n, frailty=0):
 cox = {"family": "cox", "event": lambda samples: samples[2]}
 
 
+def dose_response(dose, top, ec50, slope, bottom):
+    return bottom + (top - bottom) / (1 + (ec50 / dose) ** slope)
+
+
+def assay(rng):
+    dose = np.logspace(-2, 2, 8).repeat(3)
+    return dose, dose_response(dose, 100, 1.7, 1.2, 5) + rng.normal(0, 5, 24)
+
+
+curve = {"model": lambda samples: dose_response, "start": (100, 1, 1, 0)}
+
+
 def grouped_response(family):
     def make(rng):
         effects = rng.normal(size=60).repeat(4)
@@ -404,6 +416,9 @@ CASES = [
          {"family": "binomial"}),
     Case("logistic slope of 1, n = 50", binary_response(50, 1), None, 1, 92.5,
          {"family": "binomial"}),
+    Case("EC50 from 24 points", assay, None, 1.7, 92.5, curve),
+    Case("the same EC50, residuals", assay, None, 1.7, 92.5, curve | {"scheme": fb.Residual()}),
+    Case("the same EC50, wild", assay, None, 1.7, 92.5, curve | {"scheme": fb.Wild()}),
     Case("Cox coefficient of 0.7, n = 60", proportional_hazards(60), None, 0.7, 92.5, cox),
     Case("the same, in 60 matched pairs", proportional_hazards(120, frailty=1), None, 0.7, 92.5,
          cox | {"absorb": np.arange(120) // 2}),

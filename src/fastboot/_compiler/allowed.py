@@ -29,6 +29,7 @@ from fastboot._compiler.twins import (
     correlations,
     designs,
     distances,
+    distributions,
     each_row,
     fits,
     of_lifelines,
@@ -191,6 +192,8 @@ def twin_of(value: LibraryObject) -> Traced:
         return of_statsmodels.setting_twin(value)
     if isinstance(value, types.MethodType) and isinstance(value.__self__, type):
         return _class_method_twin(value.__self__, name)  # such as `smf.ols`
+    if module.startswith("scipy.stats.") and not name:  # an instance, such as `norm`
+        return distributions.twin_of(value)
 
     function = _listed_twin(value)
     if function is None:

@@ -38,6 +38,7 @@ _JUMP_OFFSETS |= {np.floor_divide: 0.0, np.remainder: 0.0, np.rint: 0.5}
 _CONTINUOUS = {*PARTIALS, np.sin, np.cos, np.arctan, np.hypot, np.cbrt, np.fmin, np.fmax}
 _CONTINUOUS |= {np.tan, np.arcsin, np.arccos, np.arctan2, np.sinh, np.cosh, np.arcsinh, np.exp2}
 _CONTINUOUS |= {np.degrees, np.radians, special.erf, special.xlogy, special.entr, special.gammaln}
+_CONTINUOUS |= {np.logaddexp, special.log_expit, special.log_ndtr}
 _CONTINUOUS |= {special.expit, special.logit, special.ndtr, special.ndtri}
 
 _MAY_OVERFLOW = {np.add, np.subtract, np.multiply, np.power, np.square, np.negative, np.absolute}

@@ -127,7 +127,7 @@ class Compiled(Evaluator):
         called = None if self._called is None else self._called.drawing_from(source)
         return Compiled(self.express, source, called, self._layout)
 
-    def with_real_function(self, called: Called, layout: Layout | None) -> "Compiled":
+    def with_real_function(self, called: Called | None, layout: Layout | None) -> "Compiled":
         """Attach the evaluator of the user's function, and arrange the outputs by its labels.
 
         Without a layout, this evaluator itself is changed and returned.

@@ -1,5 +1,6 @@
 """Checks a compiled function against the real one before it is trusted."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NoReturn
@@ -14,12 +15,15 @@ from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
 from fastboot._inference.ties import all_near
 from fastboot._keys import FIXED_KEY
+from fastboot._parallel.task import run_serially
 from fastboot._schemes.draw import Draw, with_replacement
 from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._typing import Array, Floats
+from fastboot._warn import silenced
 
 _N_RESAMPLES = 2
+_N_RESAMPLES_FROM_START = 48  # for a fit that the library makes from the user's start
 _FEWEST_UNITS_TO_JACKKNIFE = 3
 _ESTIMATE_RTOL = 1e-10  # within this, the estimate alone confirms a form that has passed before
 _VALUE_RTOL = 1e-9  # relative to an output's largest value in the trials
@@ -53,6 +57,8 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
 
     if compiled.expression.has_iterative_fit:  # how far a library stops short depends on the data
         _compare_on_resamples(compiled, called, scheme)
+        if any(getattr(node, "depends_on_start", False) for node in compiled.expression.nodes):
+            _compare_from_start(compiled, called, scheme)
         return compiled.showing(real_estimate)
     fingerprint = _fingerprint(compiled, called)
     if fingerprint in _passed and all_near(real_estimate, compiled.estimate, _ESTIMATE_RTOL):
@@ -142,6 +148,41 @@ def _compare_fits(actual: Floats, expected: Floats, compiled: Compiled, draws: l
             "its fit stops over a hundredth of a standard error from the optimum: "
             + _describe_difference(actual, expected)
         )
+
+
+def _compare_from_start(compiled: Compiled, called: Called, scheme: Scheme) -> None:
+    """Raise `NotCompiled` if the library, from its start, ends elsewhere in any of many resamples.
+
+    It may reach another optimum in only a few, such as one with the opposite sign. These resamples
+    have half the rows, and so lie farther from the data than most do.
+    """
+    draws = _trial_draws(compiled, scheme)
+    if not (compiled.pairs_samples or compiled.expression.by_cluster):
+        draws = [
+            replace(with_replacement(FIXED_KEY, sample, n, (n + 1) // 2), shortcuts=False)
+            for sample, n in enumerate(compiled.data.sizes)
+        ]
+    real = replace(called, ignores_copies=not compiled.expression.by_cluster).replicates(draws)
+    # Without the real function, the replicates that would be given to it are NaN.
+    alone = copy.copy(compiled).with_real_function(None, None)
+    actual = run_serially(alone.replicates(draws), 0, _N_RESAMPLES_FROM_START)
+    tolerance = _FIT_TOLERANCE * alone.standard_error(draws)[..., None]
+    for number in range(_N_RESAMPLES_FROM_START):
+        values = actual[..., number, None]
+        if np.isnan(values).all():
+            continue
+        try:
+            with silenced(), np.errstate(all="ignore"):
+                expected = real(number, number + 1)
+        except ShapeChanged:
+            continue
+        except Exception as error:
+            _raise_not_compiled(error)
+        if not _are_close(values, expected, fit_tolerance=tolerance):
+            raise NotCompiled(
+                "from its start, its fit does not always end at the optimum nearest the data's: "
+                + _describe_difference(values, expected)
+            )
 
 
 def _describe_difference(actual: Floats, expected: Floats) -> str:
