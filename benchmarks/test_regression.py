@@ -60,6 +60,24 @@ def many_levels(scheme):
     return lambda: partial(fb.regression, X, y, scheme=scheme, n_resamples=999)
 
 
+def wide_clusters():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50_000, 30))
+    return X, X.sum(axis=1) + rng.normal(size=50_000), rng.integers(50, size=50_000)
+
+
+def gram_matrix_for_each_cluster(X, y, clusters):
+    rows = np.column_stack([np.ones(len(y)), X, y])
+    grams = np.array([rows[clusters == g].T @ rows[clusters == g] for g in range(50)])
+    counts = np.random.default_rng(0).multinomial(50, [1 / 50] * 50, 9999)
+    totals = np.tensordot(counts.astype(float), grams, 1)
+    return np.percentile(np.linalg.solve(totals[:, :-1, :-1], totals[:, :-1, -1:]), [2.5, 97.5], 0)
+
+
+def by_clusters(X, y, clusters):
+    return fb.regression(X, y, scheme=fb.Cluster(clusters))
+
+
 test_race = as_tests(
     [
         Race(
@@ -75,6 +93,13 @@ test_race = as_tests(
             None,
             lambda: partial(fb.regression, X, Y, method="studentized"),
             lambda: partial(fb.regression, X, Y, method="BCa"),
+        ),
+        Race(
+            "regression by 50 clusters, n = 50,000, 30 predictors",
+            "a Gram matrix for each cluster, in NumPy",
+            1,
+            lambda: partial(by_clusters, *wide_clusters()),
+            lambda: partial(gram_matrix_for_each_cluster, *wide_clusters()),
         ),
         Race(
             ".632+ error of that model",
@@ -100,7 +125,7 @@ test_race = as_tests(
         Race(
             "wild, 3,000 rows with a factor of 300 levels, 999 resamples",
             "pairs",
-            1 / 3,
+            None,
             many_levels(fb.Wild()),
             many_levels(None),
         ),

@@ -423,6 +423,9 @@ def products_between_levels(
 ) -> Floats:
     """Return the part of each replicate's cross products that the fixed effects explain."""
 
+def products_of_level_sums(sums: Floats, k: int) -> Floats:
+    """Return what `products_between_levels` does for one factor, given its `level_sums`."""
+
 def zero_blocks(n_columns: int, n_units: int, n_values: int) -> Floats:
     """Return zeros for `sums_by_pattern`, of shape (blocks, units rounded up, PATTERN_COLUMNS)."""
 

@@ -42,7 +42,9 @@ from fastboot._kernel.orders import (
 from fastboot._kernel.picks import (
     PATTERN_COLUMNS, PickedResiduals, dots_of_runs, patterns_of_picks, sums_by_pattern, zero_blocks,
 )
-from fastboot._kernel.projections import fixed_effects, products_between_levels
+from fastboot._kernel.projections import (
+    fixed_effects, products_between_levels, products_of_level_sums,
+)
 from fastboot._kernel.ranks import (
     AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
     TrimmedMean, concordance_with_earlier,
@@ -59,21 +61,19 @@ from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 
 __all__ = [
     "AboveThreshold", "AllMultisets", "AllPermutations", "AllRelabellings", "AreaUnderCurve",
-    "Blocks", "Categorical", "Dirichlet", "DiscreteDistribution", "EachUnitOnce", "EqualWeights",
-    "FixedPointSum", "GivenWeights", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
-    "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested", "Newton", "OPERATIONS",
-    "QuantileNeighbours", "RankCorrelation", "Reducer", "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS",
-    "Sampler", "ScoreProducts", "SignFlips", "Sums", "TILE_REPLICATES", "TrimmedMean",
-    "WeightsFromCounts", "WildWeights", "all_finite", "call_on_rows", "concordance_with_earlier",
-    "counts", "discordant_pairs", "first_words", "kept", "keyed_rows", "lane_sums",
-    "leave_one_out_sums", "origins_to_subtract", "permuted_dot_products", "prefix_sums", "reduce",
-    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared",
-    "sums_by_key", "tally_losses", "tally_squared_errors", "units", "zero_columns",
-]
-__all__ += [  # for least squares
-    "CrossProducts", "PATTERN_COLUMNS", "PickedResiduals", "divide_by_r_factor", "dots_of_runs",
-    "fixed_effects", "ordered_product", "patterns_of_picks", "products_between_levels", "r_factors",
-    "solve", "sums_by_pattern", "totals_of_lines", "zero_blocks",
+    "Blocks", "Categorical", "CrossProducts", "Dirichlet", "DiscreteDistribution", "EachUnitOnce",
+    "EqualWeights", "FixedPointSum", "GivenWeights", "KolmogorovDistance", "LargeCountMultinomial",
+    "LeaveOut", "MOST_FIXED_POINT_COLUMNS", "Multinomial", "Nested", "Newton", "OPERATIONS",
+    "PATTERN_COLUMNS", "PickedResiduals", "QuantileNeighbours", "RankCorrelation", "Reducer",
+    "Relabelling", "SIMD_LEVEL", "SIMD_LEVELS", "Sampler", "ScoreProducts", "SignFlips", "Sums",
+    "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts", "WildWeights", "all_finite",
+    "call_on_rows", "concordance_with_earlier", "counts", "discordant_pairs", "divide_by_r_factor",
+    "dots_of_runs", "first_words", "fixed_effects", "kept", "keyed_rows", "lane_sums",
+    "leave_one_out_sums", "ordered_product", "origins_to_subtract", "patterns_of_picks",
+    "permuted_dot_products", "prefix_sums", "products_between_levels", "products_of_level_sums",
+    "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused", "running_totals",
+    "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern", "tally_losses",
+    "tally_squared_errors", "totals_of_lines", "units", "zero_blocks", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

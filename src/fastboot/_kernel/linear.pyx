@@ -77,7 +77,9 @@ cdef class ScoreProducts(Reducer):
     cdef Py_ssize_t k
     cdef bint units_are_rows
 
-    def __init__(self, k, units_are_rows, base_scores, score_slopes, stratum_edges, unit_edges=None):
+    def __init__(
+        self, k, units_are_rows, base_scores, score_slopes, stratum_edges, unit_edges=None
+    ):
         self.k = k
         self.units_are_rows = units_are_rows
         self.base_scores = base_scores

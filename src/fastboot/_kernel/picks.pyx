@@ -122,7 +122,7 @@ def dots_of_runs(
             for i in range(lefts.shape[0]):
                 x, y = &sums[r, lefts[i]], &sums[r, rights[i]]
                 s0 = s1 = s2 = s3 = 0
-                for j in range(length >> 2):
+                for _ in range(length >> 2):
                     s0, s1 = s0 + x[0] * y[0], s1 + x[1] * y[1]
                     s2, s3 = s2 + x[2] * y[2], s3 + x[3] * y[3]
                     x += 4

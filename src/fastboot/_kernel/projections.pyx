@@ -59,7 +59,7 @@ cdef class Solver:
 
     cdef void set_total(self, Py_ssize_t level, double total) noexcept nogil:
         self.totals[level] = total
-        self.inverse_totals[level] = 1 / total if total > 0 else 0
+        self.inverse_totals[level] = inverse_or_zero(total)
 
     cdef void add_across(
         self, const double* values, Py_ssize_t source, Py_ssize_t target, double* out
@@ -83,7 +83,7 @@ cdef class Solver:
                 effects[j] = ((sums[j] if sums else 0) - effects[j]) * inverse
 
     cdef void sum_fitted_values(self, const double* effects, double* out) noexcept nogil:
-        """Sum the fitted values of these effects, within the levels of all factors but the first."""
+        """Sum the fitted values of these effects, in the levels of all factors but the first."""
         cdef Py_ssize_t width = self.width, source, target, level, j
         cdef double total
         for level in range(self.edges[1], self.n_levels):
@@ -204,38 +204,40 @@ def products_between_levels(
     """Return the part of each replicate's cross products that the fixed effects explain.
 
     The result is laid out as `matrices.solve` takes it, and is NaN for a replicate that does not
-    converge. Row i has the count `counts[r, units[i]]`. Its `terms` are k predictors and the
-    response, each times the row's weight, and then that weight. Each replicate's sums of the terms
-    are also written to `level_sums`, of shape (replicates, levels, width), if that is given.
+    converge. Row i has the count `counts[r, units[i]]`, and a replicate's counts must be adjacent
+    in memory. The `terms` of a row are k predictors and the response, each times the row's weight,
+    and then that weight. Each replicate's sums of the terms are also written to `level_sums`, of
+    shape (replicates, levels, width), if that is given.
     """
-    cdef Py_ssize_t n_rows = terms.shape[0], width = terms.shape[1], r, i, n, factor, level
+    cdef Py_ssize_t n_rows = terms.shape[0], width = terms.shape[1], r, i, n = 0, factor, level
     cdef Solver solver = Solver(edges, n_rows, width, most_steps, check)
     cdef Py_ssize_t n_first = solver.edges[1], n_levels = solver.n_levels
     result = np.empty((k * (k + 3) // 2, counts.shape[0]))
     cdef double[:, ::1] out = result
     cdef double[:, ::1] sums = zero_columns(n_levels, width), gram = zero_columns(width, width)
     cdef double[:, ::1] effects = solver.effects
-    cdef int32_t[::1] drawn = np.empty(n_rows, dtype=np.int32)
+    cdef int32_t[::1] drawn = np.arange(n_rows, dtype=np.int32)
     cdef const int32_t[::1] numbers = np.arange(n_levels, dtype=np.int32)
     cdef const double[::1] ones = np.ones(n_levels)
     cdef double* weights = &solver.weights[0]
     cdef int32_t* drawn_levels
-    cdef count_t count
     with nogil:
         for r in range(counts.shape[0]):
-            n = 0
-            for i in range(n_rows):
-                # To avoid a branch, list every row, and let the next overwrite one not drawn.
-                count = counts[r, units[i]]
-                drawn[n], weights[n] = i, count
-                n += count != 0
-            solver.n_rows = n
             memset(&sums[0, 0], 0, n_levels * width * sizeof(double))
-            for factor in range(solver.n_factors):
-                drawn_levels = &solver.levels[factor, 0]
-                for i in range(n):
-                    drawn_levels[i] = levels[factor, drawn[i]]
-                simd.add_rows(&terms[0, 0], width, &drawn[0], drawn_levels, weights, n, &sums[0, 0])
+            if solver.n_factors == 1:  # for one pass, it does not pay to list the drawn rows
+                write_counts(&counts[r, 0], &units[0], n_rows, weights)
+                simd.add_rows(
+                    &terms[0, 0], width, &drawn[0], &levels[0, 0], weights, n_rows, &sums[0, 0]
+                )
+            else:
+                n = solver.n_rows = list_drawn(&counts[r, 0], &units[0], n_rows, &drawn[0], weights)
+                for factor in range(solver.n_factors):
+                    drawn_levels = &solver.levels[factor, 0]
+                    for i in range(n):
+                        drawn_levels[i] = levels[factor, drawn[i]]
+                    simd.add_rows(
+                        &terms[0, 0], width, &drawn[0], drawn_levels, weights, n, &sums[0, 0]
+                    )
             if level_sums is not None:
                 memcpy(&level_sums[r, 0, 0], &sums[0, 0], n_levels * width * sizeof(double))
             for level in range(n_levels):
@@ -251,16 +253,64 @@ def products_between_levels(
                 # With the second term, the error is only the square of that in the effects.
                 add_products(effects, solver.swept_sums, numbers, ones, n_first, n_levels, gram)
                 add_products(solver.residuals, effects, numbers, ones, n_first, n_levels, gram)
-            pack_products(&gram[0, 0], width, k, &out[0, r], out.shape[1])
+            if k > 0:
+                pack_products(&gram[0, 0], width, k, &out[0, r], out.shape[1])
             solver.allow_stop(n_rows * width)
     return result
+
+
+def products_of_level_sums(const double[:, :, ::1] sums, Py_ssize_t k):
+    """Return what `products_between_levels` does for one factor, given its `level_sums`."""
+    cdef Py_ssize_t n_levels = sums.shape[1], width = sums.shape[2], r, level
+    result = np.empty((k * (k + 3) // 2, sums.shape[0]))
+    cdef double[:, ::1] out = result, gram = zero_columns(width, width)
+    cdef const int32_t[::1] numbers = np.arange(n_levels, dtype=np.int32)
+    cdef double[::1] inverse_totals = np.empty(n_levels)
+    with nogil:
+        for r in range(sums.shape[0]):
+            for level in range(n_levels):
+                inverse_totals[level] = inverse_or_zero(sums[r, level, k + 1])
+            memset(&gram[0, 0], 0, width * width * sizeof(double))
+            simd.add_cross_products(
+                &sums[r, 0, 0], width, &sums[r, 0, 0], width, True, &numbers[0],
+                &inverse_totals[0], n_levels, &gram[0, 0],
+            )
+            if k > 0:
+                pack_products(&gram[0, 0], width, k, &out[0, r], out.shape[1])
+    return result
+
+
+cdef inline double inverse_or_zero(double total) noexcept nogil:
+    return 1 / total if total > 0 else 0
+
+
+cdef void write_counts(
+    const count_t* counts, const int32_t* units, Py_ssize_t n_rows, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        out[i] = counts[units[i]]
+
+
+cdef Py_ssize_t list_drawn(
+    const count_t* counts, const int32_t* units, Py_ssize_t n_rows, int32_t* drawn, double* out
+) noexcept nogil:
+    """Write the numbers of the drawn rows and their counts, and return how many there are."""
+    cdef Py_ssize_t n = 0, i
+    cdef count_t count
+    for i in range(n_rows):
+        # To avoid a branch, list every row, and let the next overwrite one not drawn.
+        count = counts[units[i]]
+        drawn[n], out[n] = i, count
+        n += count != 0
+    return n
 
 
 cdef void add_products(
     const double[:, ::1] left, const double[:, ::1] right, const int32_t[::1] numbers,
     const double[::1] weights, Py_ssize_t first, Py_ssize_t end, double[:, ::1] gram,
 ) noexcept nogil:
-    """Add the weighted cross products of the levels [first, end) to the lower triangle of `gram`."""
+    """Add the weighted cross products of the levels [first, end) to `gram`'s lower triangle."""
     cdef Py_ssize_t width = gram.shape[0]
     while first < end:
         simd.add_cross_products(

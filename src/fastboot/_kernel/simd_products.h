@@ -110,7 +110,7 @@ INLINE void NAMED(add_rows_of_width)(const double *values, const ptrdiff_t width
         double *target = out + targets[t] * width;
         const double weight = weights[t];
         for (ptrdiff_t j = 0; j < width; j += FB_VECTOR_DOUBLES) {
-            if (width > FB_VECTOR_DOUBLES) fb_prefetch(later + j);
+            if (width > 2 * FB_VECTOR_DOUBLES) fb_prefetch(later + j);
             UNROLLED for (int reg = 0; reg < N_REGISTERS; reg++)
                 NAMED(add_to)(target + j + reg * WIDTH,
                               weight * NAMED(load_doubles)(source + j + reg * WIDTH));
@@ -121,8 +121,10 @@ INLINE void NAMED(add_rows_of_width)(const double *values, const ptrdiff_t width
 TARGET static void NAMED(add_rows)(const double *values, ptrdiff_t width, const int32_t *sources,
                                    const int32_t *targets, const double *weights, ptrdiff_t n,
                                    double *out) {
-    if (width == FB_VECTOR_DOUBLES) /* the usual width gets a loop of its own */
+    if (width == FB_VECTOR_DOUBLES) /* the usual widths get loops of their own */
         NAMED(add_rows_of_width)(values, FB_VECTOR_DOUBLES, sources, targets, weights, n, out);
+    else if (width == 2 * FB_VECTOR_DOUBLES)
+        NAMED(add_rows_of_width)(values, 2 * FB_VECTOR_DOUBLES, sources, targets, weights, n, out);
     else
         NAMED(add_rows_of_width)(values, width, sources, targets, weights, n, out);
 }

@@ -1,7 +1,7 @@
 """Factors whose fixed effects are projected out of a fit, so that their levels need no columns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -11,7 +11,7 @@ from fastboot._data.labels import renumbered
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._typing import Array, Floats, Indices
 
-SparseMatrix = Array  # one of SciPy's, which has no types
+SparseMatrix = Any  # one of SciPy's, which has no types
 
 # Projections have converged when the levels' means explain this proportion of a sum of squares.
 CONVERGED = 1e-25
@@ -64,7 +64,7 @@ class Factors(NamedTuple):
         shape = self.n_levels, n_units
         return scipy.sparse.csr_array((np.tile(terms, n_factors), places), shape=shape)
 
-    def effects(self, sums: Floats, weights: Floats, tolerances: Floats) -> Floats:
+    def effects(self, sums: Floats, weights: Array, tolerances: Floats) -> Floats:
         """The effects that best fit some variables, given their weighted sums (levels, variables).
 
         Projections stop when the levels' means explain no more of a variable's sum of squares than

@@ -24,6 +24,7 @@ _MOST_COPIES, _FEW_CELLS = 4, 1 << 22
 _MOST_STORED_BY_ROW = 120  # more products than this are quicker to form than to read
 # The error of a product is about this proportion of the sums of squares, once projections stop.
 _CONVERGED = 1e-15
+_FEW_LEVEL_SUMS = 1 << 12
 _USUAL_STEPS = 10  # of the projections; only for the cost
 
 
@@ -141,14 +142,30 @@ class BetweenLevels:
         self.cost = n_passes * self.terms.size / 8 + self.factors.n_levels * self.width**2 / 30
         self.longest = max(_core.TILE_REPLICATES, 8 * RANGE_CELLS // draw.n_units)
 
+        # The sums of a few levels stay in cache for a whole tile of replicates, which is quicker.
+        self.keyed_rows, n_sums = None, self.factors.n_levels * self.width
+        is_plain = n_factors == 1 and cells is None and not draw.sampler.counts_are_doubles
+        if is_plain and n_sums <= min(_FEW_LEVEL_SUMS, 2 * len(self.units)):
+            self.keyed_rows = _core.keyed_rows(self.factors.levels[0].astype(np.intp))
+            self.terms = self.terms[self.keyed_rows[:, 0], : len(columns)]
+            self.longest = min(self.longest, max(_core.TILE_REPLICATES, RANGE_CELLS // n_sums))
+
     def products(self, start: int, stop: int, level_sums: Floats | None = None) -> Floats:
         """They are NaN for a replicate whose projections do not converge.
 
         `level_sums`, of shape (replicates, levels, `width`), gets each level's weighted sums of the
         basis and the residuals, and then its total weight.
         """
+        counts, n_levels = self.draw.unit_counts(np.arange(start, stop)), self.factors.n_levels
+        if self.keyed_rows is not None:
+            sums = (
+                np.empty((len(counts), n_levels, self.width)) if level_sums is None else level_sums
+            )
+            by_key = _core.sums_by_key(counts, self.keyed_rows, self.terms, n_levels)
+            sums[..., : len(by_key)], sums[..., len(by_key) :] = by_key.transpose(1, 2, 0), 0
+            return _core.products_of_level_sums(sums, self.p)
         return _core.products_between_levels(
-            self.draw.unit_counts(np.arange(start, stop)),
+            counts,
             self.units,
             self.factors.levels,
             self.factors.edges,

@@ -61,7 +61,7 @@ class _Shares(Evaluator):
         return _Shares(data, self.edges, self.normalize)
 
     @cached_property
-    def estimate(self) -> Floats:  # type: ignore[override]
+    def estimate(self) -> Floats:
         return self.replicates([as_given(self.data.samples[0])])(0, 1)[:, 0]
 
     def replicates(self, draws: Sequence[Draw]) -> Task:

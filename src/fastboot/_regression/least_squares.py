@@ -44,9 +44,9 @@ class LeastSquaresFitter:
         self._y = y = model.response(data) - model.offset(data)
         absorbed = [renumbered(codes) for codes in model.extra(data, "absorb")]
         factor = None
-        if may_sweep and not absorbed:
+        if may_sweep and not absorbed and len(y) > len(model.names):
             most_dummies = _SOME_LEVELS if model.scheme.imposes_null else _FEW_LEVELS
-            most_dummies = min(most_dummies, max(_MOST_DUMMY_CELLS // max(len(y), 1), _TINY))
+            most_dummies = min(most_dummies, max(_MOST_DUMMY_CELLS // len(y), _TINY))
             factor = LargeFactor.find(predictors, coded, weights, most_dummies)
         self.linearized: QRFit
         if factor:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
-from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
+from fastboot._parallel.task import RANGE_CELLS, Task
 from fastboot._schemes.residuals import weight_distribution
 from fastboot._typing import Array, Floats, Key
 
 _ROUNDING_ERROR = 1e-12  # a difference of sums of squares that is relatively smaller counts as 0
 _REPLICATES_PER_TABLE = 256  # repay the kernel's tables, and their sums still stay in cache
-_MOST_PICKS = 1 << 27  # in a range
+_LONGEST_NANOSECONDS = 1.5e8  # of a range, so that Ctrl-C is soon noticed
 
 
 class Picks(NamedTuple):
@@ -78,10 +78,10 @@ class PickedSums:
 
     def task(self, finish: Callable[[range], Floats]) -> Task:
         """A task whose cost and memory are mostly those of these sums."""
-        cost = 50 + self.n_units * (1 + self.n_added / 150) + self.n_added
-        length = min(_REPLICATES_PER_TABLE, max(1, _MOST_PICKS // self.n_units))
-        longest = max(length, RANGE_CELLS // (self.n_added + self.n_units // 32))
-        return Task(range, finish, cost, longest, min(length, 16 * tile_multiple(cost)))
+        cost = 50 + self.n_units * (2 + self.n_added / 150) + self.n_added
+        multiple = int(np.clip(_LONGEST_NANOSECONDS / cost, 1, _REPLICATES_PER_TABLE))
+        longest = max(multiple, RANGE_CELLS // (self.n_added + self.n_units // 32))
+        return Task(range, finish, cost, longest, multiple)
 
 
 def unless_cancelled(difference: Floats, total: Floats) -> Floats:

@@ -15,7 +15,7 @@ from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
 from fastboot._regression.predictors import Predictors
 from fastboot._regression.refits import LeastSquaresRefits, Refitted
 from fastboot._schemes.draw import Draw
-from fastboot._typing import Floats, Indices
+from fastboot._typing import Array, Floats, Indices
 
 _PILOT_ROWS = 64  # enough to show that most columns are no dummies
 _ROUNDING = 8 * np.finfo(np.float64).eps
@@ -178,7 +178,7 @@ class SweptFit(QRFit):
         """Fill in what some refits leave open, as `QRFit.refit` would with the dummies."""
         assert refitted.absent is not None
         coefficients = refitted.coefficients.copy()
-        is_open = refitted.absent.any(axis=0)
+        is_open = np.asarray(refitted.absent.any(axis=0))
         is_open[list(refitted.undetermined)] = True
         for r in np.flatnonzero(is_open).tolist():
             to_slopes, constants = self._penalised
@@ -201,7 +201,7 @@ def _name_of(predictors: Predictors, factor: LargeFactor) -> str:
     return first if len(factor.terms) == 1 else f"the dummies {first} to {last}"
 
 
-def _block_diagonal(diagonal: Floats, block: Floats) -> Floats:
+def _block_diagonal(diagonal: Array, block: Floats) -> Floats:
     matrix = np.diag(np.r_[diagonal, np.zeros(len(block))])
     matrix[len(diagonal) :, len(diagonal) :] = block
     return matrix

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._keys import FIXED_KEY
 from fastboot._regression.fit import QRFit
 from fastboot._regression.refits import LeastSquaresRefits, gram_matrices, group_means_vary
@@ -53,11 +54,11 @@ def _exactly_fitted(
         unit_of_line = rows.units_of_rows()
         suspects = [
             unit
-            for unit in np.flatnonzero(leverage > 1 - _EXACT_FIT)
-            if _may_have_eigenvalue_one(basis[:, unit_of_line == unit])
+            for unit in np.flatnonzero(leverage > 1 - _EXACT_FIT).tolist()
+            if _has_eigenvalue_one(basis[:, unit_of_line == unit])
         ]
     else:
-        suspects = np.flatnonzero(leverage > least).tolist()
+        suspects = np.flatnonzero(leverage > _least_exact_leverage(fit, draw)).tolist()
     if not suspects:
         return
 
@@ -65,15 +66,33 @@ def _exactly_fitted(
     groups = np.array(suspects, dtype=np.intp), np.arange(len(suspects) + 1)
     without_each = draw.leaving_out(Deletions(draw.n_units, len(suspects), groups=groups))
     refits = LeastSquaresRefits(fit, without_each, sums_levels=fit is not whole)
-    for suspect in range(len(suspects)):
-        sums = np.empty((1, whole.n_dummies, refits.width)) if fit is not whole else None
-        refitted, products = refits.solve(suspect, suspect + 1, sums)
-        undetermined = refitted.undetermined.get(0)
-        if undetermined is None or (omits_units and not undetermined.size):
-            continue
-        eigenvalues, eigenvectors = np.linalg.eigh(gram_matrices(products, len(fit.basis))[0])
-        shifts = eigenvectors[:, eigenvalues < _EXACT_FIT]
-        yield shifts if sums is None else _with_levels(whole, sums[0], shifts)
+    step = min(refits.longest, _core.TILE_REPLICATES)
+    for start in range(0, len(suspects), step):
+        stop = min(start + step, len(suspects))
+        sums = None if fit is whole else np.empty((stop - start, whole.n_dummies, refits.width))
+        refitted, products = refits.solve(start, stop, sums)
+        for r, undetermined in refitted.undetermined.items():
+            if undetermined.size or not omits_units:
+                (gram,) = gram_matrices(products[:, r, None], len(fit.basis))
+                eigenvalues, eigenvectors = np.linalg.eigh(gram)
+                shifts = eigenvectors[:, eigenvalues < _EXACT_FIT]
+                yield shifts if sums is None else _with_levels(whole, sums[r], shifts)
+
+
+def _least_exact_leverage(fit: QRFit, draw: Draw) -> Floats | float:
+    """The least leverage, beside the absorbed effects', of a unit that the fit passes through.
+
+    One factor holds no more than the largest share of a level that the unit has only in part.
+    """
+    assert fit.factors is not None
+    if len(fit.factors.levels) > 1:
+        return _LEAST_WITHIN_LEVERAGE
+    shares, largest = fit.level_basis**2, np.zeros(draw.n_units)
+    if draw.unit_of_row is not None:
+        cells, _ = fit.factors.cells(draw.unit_of_row)
+        shares = np.bincount(cells, shares).astype(np.float64)[cells]
+    np.maximum.at(largest, draw.units_of_rows(), np.where(shares < 1 - _EXACT_FIT, shares, 0))
+    return 1 - largest - _EXACT_FIT
 
 
 def _draw_of_units(unit_of_row: Indices | None, n_rows: int) -> Draw:
@@ -82,11 +101,12 @@ def _draw_of_units(unit_of_row: Indices | None, n_rows: int) -> Draw:
     return ClusterDraw.of(unit_of_row, FIXED_KEY, 0, np.array([unit_of_row.max() + 1]))
 
 
-def _may_have_eigenvalue_one(unit_basis: Floats) -> bool:
-    """The eigenvalues of a unit's Gram matrix lie in [0, 1], so their squares would add up to 1."""
+def _has_eigenvalue_one(unit_basis: Floats) -> bool:
+    """Whether a unit's block of the hat matrix has."""
     p, n = unit_basis.shape
     gram = unit_basis @ unit_basis.T if p < n else unit_basis.T @ unit_basis
-    return bool((gram**2).sum() > 1 - 2 * _EXACT_FIT)
+    may_have = np.linalg.norm(gram) > 1 - _EXACT_FIT  # a quick bound on the largest
+    return bool(may_have and np.linalg.eigvalsh(gram)[-1] > 1 - _EXACT_FIT)
 
 
 def _with_levels(fit: QRFit, level_sums: Floats, shifts: Floats) -> Floats:

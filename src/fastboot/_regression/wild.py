@@ -14,6 +14,7 @@ estimate then changes by a + b d, and its variance is c + e d + f d^2.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +30,12 @@ from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import CellRows, SweptScores
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import leverage_correction
-from fastboot._typing import Floats, Key
+from fastboot._typing import Floats, Indices, Key
 
 _FEW_COEFFICIENTS = 12  # with more, forming each replicate's residuals is quicker than sums
 _FEW_UNITS = 1000  # with no more, absorbed effects are projected out once for each unit
 _STORED_CELLS = 1 << 22  # bounds the memory, and so the number of estimates, that one pass takes
+_DIRECTIONS_AT_ONCE = 32
 _LONGEST_DENSE_RANGE = 64  # replicates
 _CONVERGED = 1e-22  # as in `absorbed.py`, for one replicate's errors
 
@@ -86,16 +88,19 @@ class WildBootstrap:
     def observed_se(self, loadings: Floats) -> Floats:
         """The standard errors in the data."""
         corrected = self.correction * self.residuals
-        return np.array(
-            [
-                np.linalg.norm(self.units.by_unit(self._direction(row) * corrected))
-                for row in loadings
-            ]
-        )
+        scores = (self.units.by_unit(weights * corrected) for weights in self._directions(loadings))
+        return np.array([np.linalg.norm(of_estimate) for of_estimate in scores])
 
-    def _direction(self, loading: Floats) -> Floats:
-        """For a coefficient, this is the part of its predictor that the others do not explain."""
-        return np.einsum("i,ij->j", loading, self.basis)
+    def _directions(self, loadings: Floats) -> Iterator[Floats]:
+        """Each estimate's weights of the rows.
+
+        For a coefficient, they are the part of its predictor that the others do not explain.
+        """
+        for outputs in _slices(len(loadings), min(len(self.basis), _DIRECTIONS_AT_ONCE)):
+            yield from self._row_weights(loadings[outputs])
+
+    def _row_weights(self, loadings: Floats) -> Floats:
+        return ordered_product(loadings, self.basis)
 
     def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
         """A task for each slice of the estimates."""
@@ -112,13 +117,13 @@ class WildBootstrap:
         n_columns = n_sets * (1 + (n_units if stores_scores else n_sets * p))
         most_cells = max(_STORED_CELLS, _core.PATTERN_COLUMNS * n_units)
         make = self._direct if is_direct else self._stored if stores_scores else self._expanded
+        directions = self._directions(loadings)
         for outputs in _slices(len(loadings), most_cells // (n_columns * n_units + n)):
-            estimates = [self._estimate(row, errors, under_null) for row in loadings[outputs]]
-            yield outputs, make(estimates)
+            of_slice = islice(directions, len(loadings[outputs]))
+            yield outputs, make([self._estimate(row, errors, under_null) for row in of_slice])
 
-    def _estimate(self, loading: Floats, errors: _Errors, under_null: bool) -> _Estimate:
+    def _estimate(self, direction: Floats, errors: _Errors, under_null: bool) -> _Estimate:
         stop_if_abandoned()
-        direction = self._direction(loading)
         influence, sets = _Errors(self, direction * self.correction), [errors]
         if under_null and self.units_are_rows:
             correction = leverage_correction(self.fit.full_leverage - direction**2)
@@ -182,8 +187,7 @@ class WildBootstrap:
         """
         k, m = len(estimates), len(estimates[0].errors)
         first_change = sums.add(np.concatenate([estimate.changes for estimate in estimates]))
-        left, right = np.reshape(lefts, (k, m, 1)), np.reshape(rights, (k, 1, m))
-        left, right = (starts.ravel() for starts in np.broadcast_arrays(left, right))
+        left, right = _all_pairs(np.reshape(lefts, (k, m)), np.reshape(rights, (k, m)))
         scores = np.array([estimate.scores for estimate in estimates])
         squares = self.picks.sums_under_squares(_powers_of_d(scores[:, :, None] * scores[:, None]))
 
@@ -202,14 +206,14 @@ class WildBootstrap:
     def _direct(self, estimates: Sequence[_Estimate]) -> Task:
         """With absorbed effects and many units, project each replicate's errors anew."""
         changes = np.concatenate([estimate.changes for estimate in estimates])
-        k, m = len(estimates), len(estimates[0].errors)
+        k, m, n_units = len(estimates), len(estimates[0].errors), self.units.n_units
+        starts = n_units * np.arange(m)[None]
+        left, right = _all_pairs(starts, starts)
 
         def finish(span: range) -> Floats:
             weights = np.ascontiguousarray(self.picks.values_of(span).T)
-            starts = np.arange(m) * len(weights)
-            left, right = starts.repeat(m), np.tile(starts, m)
             dots = [
-                _core.dots_of_runs(np.vstack(scores).T.copy(), left, right, len(weights))
+                _core.dots_of_runs(scores.reshape(m * n_units, -1).T.copy(), left, right, n_units)
                 for scores in self._scores(estimates, weights)
             ]
             variances = _powers_of_d(np.reshape(dots, (k, m, m, -1)))
@@ -290,8 +294,8 @@ class SweptWildBootstrap(WildBootstrap):
         super().__init__(fit.within, units, key, weights, keeps_rows=True)
         self.whole, self.rows = fit, CellRows.of(fit, units)
 
-    def _direction(self, loading: Floats) -> Floats:
-        return self.whole.row_weights(loading[None])[0]
+    def _row_weights(self, loadings: Floats) -> Floats:
+        return self.whole.row_weights(loadings)
 
     def observed_se(self, loadings: Floats) -> Floats:
         corrected = self.correction * self.rows.residuals
@@ -325,6 +329,12 @@ class SweptWildBootstrap(WildBootstrap):
 def _slices(total: int, length: int) -> list[slice]:
     length = max(length, 1)
     return [slice(first, first + length) for first in range(0, total, length)]
+
+
+def _all_pairs(lefts: Indices, rights: Indices) -> tuple[Indices, Indices]:
+    """For each of k estimates, pair each of its m `lefts` with each of its m `rights`."""
+    m = lefts.shape[1]
+    return lefts.repeat(m), np.tile(rights, m).ravel()
 
 
 def _powers_of_d(products: Floats) -> Floats:
