@@ -148,6 +148,21 @@ def test_each_resample_has_its_own_sandwich(name, clusters, as_if_large):
         assert_allclose(se[is_defined], expected[is_defined], 1e-6, 1e-7)
 
 
+def test_studentized_blocks_treat_each_coefficient_alike():
+    options = {"scheme": fb.MovingBlock(6), "method": "studentized", "n_resamples": B, "rng": 0}
+    with quietly():
+        given, swapped = (replicates_of(fb.regression(x, Y, **options)) for x in (X, X[:, ::-1]))
+    assert_allclose(given.standard_errors[[0, 2, 1]], swapped.standard_errors)
+
+
+def test_replicate_weights_refit_absorbed_effects(as_if_large):
+    columns = np.random.default_rng(1).uniform(0.5, 1.5, (N, B)) * WEIGHTS[:, None]
+    result = regress("two absorbed", scheme=fb.Survey(WEIGHTS, replicates=columns, scale=0.1))
+    slopes = np.array([influence(MODELS["two absorbed"][1], w)[-2:] @ Y for w in columns.T])
+    variances = 0.1 * ((slopes - result.statistic) ** 2).sum(axis=0)
+    assert_allclose(result.standard_error, np.sqrt(variances))
+
+
 def t_under_null(found, output, t):
     a, b, c, d, e = found.null_coefficients[output].reshape(5, -1)
     return (a + b * t) / np.sqrt(c + d * t + e * t**2)
@@ -241,6 +256,16 @@ def test_a_swept_factor_gives_the_default_interval_of_its_dummies(monkeypatch):
     swept = answers()
     monkeypatch.setattr("fastboot._regression.least_squares._FEW_LEVELS", 99)
     assert_allclose(swept, answers(), 1e-7)
+
+
+def test_resamples_without_a_far_outlier_keep_their_digits():
+    table = WITH_FACTOR.assign(b=np.r_[1e20, X[1:, 1]])
+    with quietly():
+        fit = fb.regression(table, Y, method="percentile", n_resamples=B, rng=0)
+    counts = row_counts(None)
+    lacking = np.flatnonzero(counts[:, 0] == 0)
+    expected = [influence(MODELS["factor"][1], counts[r]) @ Y for r in lacking]
+    assert_allclose(fit.bootstrap_distribution.T[lacking], expected, 1e-7)
 
 
 def test_the_jackknife_of_a_swept_factor_may_go_in_slices(monkeypatch):
@@ -358,6 +383,11 @@ def test_data_that_does_not_converge_is_refused(monkeypatch, as_if_large):
     monkeypatch.setattr(Factors, "most_steps", 2)
     with pytest.raises(ValueError, match="absorbed effects do not converge"):
         regress("two absorbed")
+
+
+def test_huge_effects_leave_the_slopes_as_they_are(as_if_large):
+    fit = fb.regression(X, Y + 1e10 * SECOND, absorb=[LEVEL, SECOND], n_resamples=999, rng=0)
+    assert_allclose(fit.statistic, regress("two absorbed").statistic, atol=1e-5)
 
 
 def test_a_predictor_that_the_factors_make_up_is_named(as_if_large):

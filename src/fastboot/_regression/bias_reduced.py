@@ -35,13 +35,26 @@ def bias_reduced_interval(fit: QRFit, loadings: Floats, draw: Draw) -> StudentIn
     Both are 0 for the other estimates, and the result is None if no estimate has few. The standard
     errors are for `loadings` of length 1.
     """
-    if not draw.by_unit(fit.leverage).max() > 1 / _MANY_UNITS:  # no unit has much of any variance
+    may_be_few = _largest_shares(fit, loadings, draw) > 1 / _MANY_UNITS
+    if not may_be_few.any():
         return None
-    se, df = bias_reduced_errors(fit, loadings, draw, _FEW_DF)
+    se, df = np.full((2, len(loadings)), np.inf)
+    se[may_be_few], df[may_be_few] = bias_reduced_errors(fit, loadings[may_be_few], draw, _FEW_DF)
     is_few = df < _FEW_DF
     if not is_few.any():
         return None
     return StudentInterval(np.where(is_few, se, 0), np.where(is_few, df, 0))
+
+
+def _largest_shares(fit: QRFit, loadings: Floats, draw: Draw) -> Floats:
+    """For each estimate, an upper bound on the share of its variance that any one unit has."""
+    if not isinstance(fit, SweptFit):
+        return np.full(len(loadings), draw.by_unit(fit.leverage).max())
+    of_levels = np.zeros(fit.n_dummies)
+    np.maximum.at(of_levels, fit.levels, fit.within.cell_shares(draw))
+    on_levels, on_slopes = np.split(loadings**2, [fit.n_dummies], axis=1)
+    of_slopes = on_slopes.sum(axis=1) * draw.by_unit(fit.within.leverage).max()
+    return (np.sqrt(on_levels @ of_levels) + np.sqrt(of_slopes)) ** 2
 
 
 def bias_reduced_errors(fit: QRFit, loadings: Floats, draw: Draw, most_df: int) -> StudentInterval:

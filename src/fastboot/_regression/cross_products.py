@@ -21,7 +21,8 @@ OfSpan = Callable[[int, int], Floats]  # takes the start and stop of a range
 
 # Each unit's products are stored if they take at most so many copies of the rows, or so many cells.
 _MOST_COPIES, _FEW_CELLS = 4, 1 << 22
-_MOST_STORED_BY_ROW = 120  # more products than this are quicker to form than to read
+# More products than this are quicker to form than to read, unless a unit has so many rows.
+_MOST_STORED_BY_ROW, _FEWEST_ROWS_PER_UNIT = 120, 3
 # The error of a product is about this proportion of the sums of squares, once projections stop.
 _CONVERGED = 1e-15
 _FEW_LEVEL_SUMS = 1 << 12
@@ -34,7 +35,8 @@ def products_under_counts(rows: UnitRows) -> tuple[OfSpan, float]:
     n_pairs = p * (p + 3) // 2
     if not p:
         return lambda start, stop: np.empty((0, stop - start)), 0.0
-    if has_room_for(n_pairs, rows) and n_pairs * draw.n_units <= _MOST_STORED_BY_ROW * n:
+    is_quicker = n_pairs <= _MOST_STORED_BY_ROW or n >= _FEWEST_ROWS_PER_UNIT * draw.n_units
+    if is_quicker and has_room_for(n_pairs, rows):
         return _from_stored_products(rows)
     return _from_rows(rows), n * (1 + draw.sampler.cost + n_pairs / 50)
 

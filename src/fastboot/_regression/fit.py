@@ -24,7 +24,8 @@ _NEGLIGIBLE_ENTRY = 1e-9  # an entry of a singular vector below this is rounding
 _NEGLIGIBLE_CHANGE = 1e-7  # a sum this far below its terms is rounding error
 _PILOT_ROWS = 101  # at most so many, evenly spaced, give each column's centre and precision
 _WELL_CONDITIONED = 30  # with no larger entry in the inverse of R, one pass gives a good basis
-_UNEXPLAINED_BY_FACTORS = 1e-9  # a smaller proportion of a column's norm is the projections' error
+_PROJECTION_ERROR = 1e-9  # at most this proportion of a column may be effects that projections left
+_SUM_OF_EFFECTS = 64 * _EPSILON  # the rounding error of a column that absorbed factors make up
 _FEWEST_CELLS_TO_CONDENSE = 1 << 13
 
 
@@ -106,7 +107,8 @@ class QRFit:
             both = self.without_effects(np.vstack([matrix, y]), weights)
             columns, response = both[:p], both[p]
         if other_groups:
-            errors += _UNEXPLAINED_BY_FACTORS * demeaned(matrix, self._groups, weights).std(axis=1)
+            errors += _PROJECTION_ERROR * np.abs(columns).mean(axis=1)
+            errors += _SUM_OF_EFFECTS * np.abs(matrix).mean(axis=1)
             if np.isnan(both).any() and not (np.isnan(matrix).any() or np.isnan(y).any()):
                 raise UnsuitableData(
                     "The absorbed effects do not converge: too few rows link the levels of one "
@@ -160,8 +162,8 @@ class QRFit:
         if self.factors is None or len(self.factors.levels) == 1:
             return within
         residuals = self.factors.in_rows(rows).residuals(within, weights)
-        largest, largest_before = np.abs(residuals).max(axis=1), np.abs(within).max(axis=1)
-        residuals[largest <= _UNEXPLAINED_BY_FACTORS * largest_before] = 0
+        largest, largest_before = np.abs(residuals).max(axis=1), np.abs(columns).max(axis=1)
+        residuals[largest <= _SUM_OF_EFFECTS * largest_before] = 0
         return residuals
 
     def by_unit(self, draw: Draw) -> UnitRows:
@@ -206,6 +208,14 @@ class QRFit:
         """Each row's entry in the vector of length 1 that spans its level of the `groups`."""
         totals = np.bincount(self._groups, self.root_weights**2)
         return self.root_weights / np.sqrt(ones_for_zeros(totals))[self._groups]
+
+    def cell_shares(self, draw: Draw) -> Floats:
+        """For each row, the share of its level of the `groups` that lies in the row's unit."""
+        shares = self.level_basis**2
+        if draw.unit_of_row is None:
+            return shares
+        cells, _ = Factors.of([self._groups]).cells(draw.unit_of_row)
+        return np.bincount(cells, shares).astype(np.float64)[cells]
 
     def row_weights(self, loadings: Floats, rows: slice = slice(None)) -> Floats:
         """`loadings @ basis`: the weight of each of these rows in some k estimates."""

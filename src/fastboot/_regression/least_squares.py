@@ -8,6 +8,7 @@ import scipy
 
 from fastboot._data.labels import is_nested_in, renumbered
 from fastboot._data.samples import Data, Sample
+from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import Task, run_serially
 from fastboot._regression.fit import QRFit, demeaned, has_nonzero_product
 from fastboot._regression.model import Model, count_observations
@@ -20,7 +21,7 @@ from fastboot._regression.refits import (
 )
 from fastboot._regression.swept import LargeFactor, SweptFit, SweptRefits
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
+from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Floats, Indices, Mask
 
 _MOST_LEVERAGE = 1 - 1e-6  # above this, the formula for a left-out row's prediction is inaccurate
@@ -75,7 +76,7 @@ class LeastSquaresFitter:
         """A resample's sandwich estimate does not allow for its own means of absorbed groups."""
         if self.linearized.groups is None or scheme.imposes_null:
             return methods
-        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
+        return tuple(method for method in methods if not METHODS[method].needs_se)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
         if isinstance(self.linearized, SweptFit):

@@ -85,6 +85,7 @@ def null_coefficients_tasks(
     powers_of_se = np.maximum(se, _SE_OF_EXACT_FIT)[:, None, None] ** _POWERS_OF_T
     for outputs, task in _bootstrap_of(source, fit, key).tasks(loadings, under_null=True):
         yield outputs, _times(task, powers_of_se[outputs])
+        del task  # its columns may be large, and need not outlive it
 
 
 def _times(task: Task, factors: Floats) -> Task:

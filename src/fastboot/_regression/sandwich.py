@@ -80,7 +80,8 @@ class Sandwich:
         for r in np.flatnonzero(needs_scores.any(axis=1)):
             stop_if_abandoned()
             effects = ordered_product(bread[r, needs_scores[r]], self._scores(shifts[:, r]))
-            variances[r, needs_scores[r]] = draw.variance_of_sum(effects, np.array([span[r]]))
+            numbers = np.full(len(effects), span[r])
+            variances[r, needs_scores[r]] = draw.variance_of_sum(effects, numbers)
         return refitted, variances.T
 
 

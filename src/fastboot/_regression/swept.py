@@ -17,7 +17,8 @@ from fastboot._regression.refits import LeastSquaresRefits, Refitted
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Indices
 
-_PILOT_ROWS = 64  # enough to show that most columns are no dummies
+_PILOT_ROWS = 64  # enough for a rough median, or to show that most columns are no dummies
+_FAR = 1e8  # times the usual distance from the median
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
@@ -45,7 +46,22 @@ class LargeFactor(NamedTuple):
             totals = np.bincount(factor.codes, weights, n_dummies + predictors.intercept)
             if totals.all():  # else the design is singular, and the dummies will show where
                 largest, most_dummies = factor, n_dummies
-        return largest
+        return None if largest is None or any(map(_has_far_outlier, coded)) else largest
+
+
+def _has_far_outlier(column: Floats) -> bool:
+    """Whether one value would round the others of its level away, once their mean is taken out.
+
+    Resamples that lack it need those digits, which dummies keep.
+    """
+    distances = np.abs(column - _rough_median(column))
+    others = distances[distances > 0]
+    return bool(len(others) and others.max() > _FAR * _rough_median(others))
+
+
+def _rough_median(values: Floats) -> float:
+    pilot = np.sort(values[:: len(values) // _PILOT_ROWS + 1])
+    return float(pilot[(len(pilot) - 1) // 2])
 
 
 def _declared_factors(predictors: Predictors, coded: Floats) -> list[LargeFactor]:
@@ -121,16 +137,19 @@ class SweptFit(QRFit):
         self.root_weights, self.residuals = within.root_weights, within.residuals
         self.response_scale, self.leverage = within.response_scale, within.full_leverage
 
-        # The levels' means are measured from the first row, so that an offset costs no digits.
+        # The levels' means are measured from a centre, so that a large offset costs no digits.
         totals = np.bincount(self.levels, self.root_weights**2)
 
         def level_means(column: Floats) -> Floats:
-            return np.bincount(self.levels, (column - column[0]) * self.root_weights**2) / totals
+            return np.bincount(self.levels, column * self.root_weights**2) / totals
 
-        self.response_centre, self._origin = float(y[0]), matrix[:, 0]
-        self.response = (y - y[0]) * self.root_weights / self.response_scale
-        self._column_means = np.array([level_means(x) for x in matrix]).reshape(-1, len(totals))
-        self.coefficients = np.r_[level_means(y) / self.response_scale, within.coefficients]
+        self.response_centre = _rough_median(y)
+        self._centres = np.array([_rough_median(column) for column in matrix])
+        centred = (y - self.response_centre) / self.response_scale
+        self.response = centred * self.root_weights
+        means = [level_means(column) for column in matrix - self._centres[:, None]]
+        self._column_means = np.reshape(means, (-1, len(totals)))
+        self.coefficients = np.r_[level_means(centred), within.coefficients]
         self.r_factor = _block_diagonal(totals**0.5, within.r_factor)
         self.r_inverse = _block_diagonal(totals**-0.5, within.r_inverse)
         self.column_scales = np.r_[np.ones(len(totals)), within.column_scales]
@@ -158,7 +177,7 @@ class SweptFit(QRFit):
             on_reference, total = contrasts[:, 0] - total, contrasts[:, 0]
             on_reference[np.abs(on_reference) <= _ROUNDING * np.abs(on_levels).sum(axis=1)] = 0
             on_levels = np.column_stack([on_reference, on_levels])
-        on_slopes = contrasts[:, self._slopes] - total[:, None] * self._origin
+        on_slopes = contrasts[:, self._slopes] - total[:, None] * self._centres
         on_slopes -= ordered_product(on_levels, self._column_means.T)
         scaled = np.hstack([on_levels, on_slopes]) * (self.response_scale / self.column_scales)
         return scaled, total * self.response_centre

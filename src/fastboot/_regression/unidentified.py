@@ -87,10 +87,7 @@ def _least_exact_leverage(fit: QRFit, draw: Draw) -> Floats | float:
     assert fit.factors is not None
     if len(fit.factors.levels) > 1:
         return _LEAST_WITHIN_LEVERAGE
-    shares, largest = fit.level_basis**2, np.zeros(draw.n_units)
-    if draw.unit_of_row is not None:
-        cells, _ = fit.factors.cells(draw.unit_of_row)
-        shares = np.bincount(cells, shares).astype(np.float64)[cells]
+    shares, largest = fit.cell_shares(draw), np.zeros(draw.n_units)
     np.maximum.at(largest, draw.units_of_rows(), np.where(shares < 1 - _EXACT_FIT, shares, 0))
     return 1 - largest - _EXACT_FIT
 
