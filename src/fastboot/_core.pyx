@@ -48,7 +48,9 @@ from fastboot._kernel.picks import (
     PATTERN_COLUMNS, PickedResiduals, dots_of_runs, patterns_of_picks, sums_by_pattern, zero_blocks,
 )
 from fastboot._kernel.predictions import auc_of_scores, linear_predictors, sums_of_drawn
-from fastboot._kernel.projections import fixed_effects, products_between_levels
+from fastboot._kernel.projections import (
+    fixed_effects, products_between_levels, products_of_level_sums,
+)
 from fastboot._kernel.ranks import (
     AboveThreshold, AreaUnderCurve, KolmogorovDistance, QuantileNeighbours, RankCorrelation,
     TrimmedMean, concordance_with_earlier,
@@ -82,10 +84,10 @@ __all__ = [
     "discordant_pairs", "divide_by_r_factor", "dots_of_runs", "first_words", "fixed_effects",
     "kept", "keyed_rows", "lane_sums", "leave_one_out_sums", "linear_predictors", "ordered_product",
     "origins_to_subtract", "patterns_of_picks", "permuted_dot_products", "permuted_matrix_products",
-    "prefix_sums", "products_between_levels", "quadratic_forms", "r_factors", "reduce",
-    "remainders", "repeat_by_counts", "run_fused", "running_totals", "shapley_r_squared", "solve",
-    "sums_by_key", "sums_by_pattern", "sums_of_drawn", "tally_losses", "tally_squared_errors",
-    "totals_of_lines", "units", "zero_blocks", "zero_columns",
+    "prefix_sums", "products_between_levels", "products_of_level_sums", "quadratic_forms",
+    "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused", "running_totals",
+    "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern", "sums_of_drawn", "tally_losses",
+    "tally_squared_errors", "totals_of_lines", "units", "zero_blocks", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

@@ -8,6 +8,7 @@ import scipy
 
 from fastboot._data.labels import is_nested_in, renumbered
 from fastboot._data.samples import Data, Sample
+from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import Task, run_serially
 from fastboot._regression.fit import QRFit, demeaned, has_nonzero_product
 from fastboot._regression.model import Model, count_observations
@@ -20,7 +21,7 @@ from fastboot._regression.refits import (
 )
 from fastboot._regression.swept import LargeFactor, SweptFit, SweptRefits
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
+from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Floats, Indices, Mask
 
 _MOST_LEVERAGE = 1 - 1e-6  # above this, the formula for a left-out row's prediction is inaccurate
@@ -44,9 +45,9 @@ class LeastSquaresFitter:
         self._y = y = model.response(data) - model.offset(data)
         absorbed = [renumbered(codes) for codes in model.extra(data, "absorb")]
         factor = None
-        if may_sweep and not absorbed:
+        if may_sweep and not absorbed and len(y) > len(model.names):
             most_dummies = _SOME_LEVELS if model.scheme.imposes_null else _FEW_LEVELS
-            most_dummies = min(most_dummies, max(_MOST_DUMMY_CELLS // max(len(y), 1), _TINY))
+            most_dummies = min(most_dummies, max(_MOST_DUMMY_CELLS // len(y), _TINY))
             factor = LargeFactor.find(predictors, coded, weights, most_dummies)
         self.linearized: QRFit
         if factor:
@@ -75,7 +76,7 @@ class LeastSquaresFitter:
         """A resample's sandwich estimate does not allow for its own means of absorbed groups."""
         if self.linearized.groups is None or scheme.imposes_null:
             return methods
-        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
+        return tuple(method for method in methods if not METHODS[method].needs_se)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
         if isinstance(self.linearized, SweptFit):
