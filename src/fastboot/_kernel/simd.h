@@ -228,14 +228,14 @@ typedef struct {
      * (k, FB_REFLECTED_ROWS) and is overwritten. It uses Householder's reflections. */
     void (*reflect_into_triangle)(double *strip, ptrdiff_t k, double *triangle);
     /* Solves FB_VECTOR_DOUBLES symmetric systems of k equations, whose entries are interleaved.
-     * They come as the lower triangle, line by line, and then the right-hand side, which becomes the
-     * solution. That is NaN if a pivot is not above `least_pivot`, except that each of the first
-     * `n_optional` unknowns is set to 0 if its pivot is within `null_pivot` of 0. */
+     * They come as the lower triangle, line by line, and then the right-hand side, which becomes
+     * the solution. That is NaN if a pivot is not above `least_pivot`, except that each of the
+     * first `n_optional` unknowns is set to 0 if its pivot is within `null_pivot` of 0. */
     void (*solve_systems)(double *systems, ptrdiff_t k, double least_pivot, ptrdiff_t n_optional,
                           double null_pivot);
     /* Adds up FB_PATTERN_GROUPS groups of rows, each row times one of a few `values`. It fills
      * `tables` with the sums of each group under every choice, and patterns[r][group] is the line
-     * of `tables` that replicate r takes. `rows`, `tables` and `out` are FB_PATTERN_COLUMNS wide. */
+     * of `tables` that replicate r takes. All three matrices are FB_PATTERN_COLUMNS wide. */
     void (*add_by_pattern)(const double *rows, ptrdiff_t group_size, const double *values,
                            ptrdiff_t n_values, const uint8_t *patterns, ptrdiff_t n_replicates,
                            double *tables, double *out);

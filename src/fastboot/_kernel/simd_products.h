@@ -187,7 +187,8 @@ INLINE void NAMED(update_block)(double *systems, ptrdiff_t k, ptrdiff_t i, ptrdi
 /* Cholesky's method, four columns at a time. The diagonal of the factor is stored inverted. */
 TARGET static void NAMED(solve_systems)(double *all_systems, ptrdiff_t k, double least_pivot,
                                         ptrdiff_t n_optional, double null_pivot) {
-    for (double *systems = all_systems; systems < all_systems + FB_VECTOR_DOUBLES; systems += WIDTH) {
+    for (int reg = 0; reg < N_REGISTERS; reg++) {
+        double *systems = all_systems + reg * WIDTH;
         for (ptrdiff_t j = 0; j < k; j++) {
             const ptrdiff_t first = j - j % 4;
             if (j == first && j > 0)
@@ -207,7 +208,8 @@ TARGET static void NAMED(solve_systems)(double *all_systems, ptrdiff_t k, double
             }
         }
         for (ptrdiff_t j = k - 1; j >= 0; j--) { /* back substitution */
-            const double_vec x = NAMED(load_doubles)(ENTRY(k, j)) * NAMED(load_doubles)(ENTRY(j, j));
+            const double_vec x =
+                NAMED(load_doubles)(ENTRY(k, j)) * NAMED(load_doubles)(ENTRY(j, j));
             NAMED(store_doubles)(ENTRY(k, j), x);
             for (ptrdiff_t t = 0; t < j; t++)
                 NAMED(add_to)(ENTRY(k, t), -x * NAMED(load_doubles)(ENTRY(j, t)));

@@ -18,7 +18,7 @@ from fastboot._regression.picked_sums import unless_cancelled
 from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import totals_by
 from fastboot._regression.wild import SweptWildBootstrap, WildBootstrap
-from fastboot._schemes.residuals import Wild, leverage_correction
+from fastboot._schemes.residuals import leverage_correction
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Key
 
@@ -43,9 +43,9 @@ class _Bootstrap(Protocol):
 
 
 def _bootstrap_of(source: Perturbed, fit: QRFit, key: Key) -> _Bootstrap:
-    if isinstance(source.scheme, Wild):
+    if source.wild_weights:
         kind = SweptWildBootstrap if isinstance(fit, SweptFit) else WildBootstrap
-        return kind(fit, source.units, key, str(source.scheme.weights))
+        return kind(fit, source.units, key, source.wild_weights)
     return ResidualBootstrap(fit, key)
 
 

@@ -109,7 +109,8 @@ class Wild(Scheme):
         units = scheme_of_units.design(data, key, extreme).draws[0]
         scheme = replace(self, weights=(self.weights or _default_weights(units.n_units)).lower())
         conventions = Conventions(scheme, _WILD_METHODS)
-        return Design(conventions, [units], jackknife_draws=None, source=Perturbed(scheme, units))
+        source = Perturbed(scheme, units, scheme.weights)
+        return Design(conventions, [units], jackknife_draws=None, source=source)
 
     def units(self, data: Data, sample: int) -> Indices | None:
         return None if self.clusters is None else Cluster(self.clusters).units(data, sample)

@@ -69,6 +69,7 @@ class Perturbed(Source):
 
     scheme: object  # `Residual` or `Wild`
     units: Draw  # only says which rows share a random pick
+    wild_weights: str | None = None  # their name; None if the rows pick residuals instead
     draws_rows = False
 
     @property
