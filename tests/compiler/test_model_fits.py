@@ -47,9 +47,8 @@ def engine_of(function, data=DATA, n_resamples=4, **options):
     with quietly():
         ours = fb.bootstrap(data, function, n_resamples=max(n_resamples, 40), **options)
         theirs = fb.bootstrap(data, OneAtATime(function), n_resamples=n_resamples, **options)
-    assert ours._labels.names(np.shape(ours.statistic)) == theirs._labels.names(
-        np.shape(theirs.statistic)
-    )
+    shape = np.shape(theirs.statistic)
+    assert ours._labels.axes(shape) == theirs._labels.axes(shape)
     replicates = ours.bootstrap_distribution
     spread = np.subtract(*np.nanpercentile(replicates, [84, 16], axis=-1, keepdims=True)) / 2
     actual = np.concatenate(

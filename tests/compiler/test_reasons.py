@@ -43,8 +43,8 @@ def reason(function, data=FRAME):
         (lambda d: len({d.x.mean()}), "as a key of a dict or set"),
         (lambda d: LinearRegression(positive=True).fit(d[["x"]], d.y).coef_, "`positive`"),
         (
-            lambda d: LinearRegression().fit(d[["x"]], d.y, sample_weight=d.g).coef_,
-            "it passes `sample_weight` to `.fit`",
+            lambda d: LinearRegression().fit(d[["x"]], d.y).score(d[["x"]], d.y, sample_weight=d.g),
+            "it passes `sample_weight` to `.score`",
         ),
     ],
 )

@@ -382,3 +382,15 @@ def test_each_fold_is_scored_by_the_fit_to_the_others():
 def test_a_model_and_a_loss_that_do_not_match_are_refused(model, options, message):
     with pytest.raises(ValueError, match=message):
         fb.prediction_error(model, "time ~ arm", trial(), **options)
+
+
+def test_replicate_weights_give_a_logistic_fit_their_standard_error():
+    data = trial(100)
+    replicates = data.w.to_numpy()[:, None] * np.random.default_rng(1).exponential(size=(100, 20))
+    scheme = fb.Survey("w", replicates=replicates, scale=1 / 20)
+    fit = fb.regression("died ~ age", data, family="binomial", scheme=scheme)["age"]
+    design, family = sm.add_constant(data.age), sm.families.Binomial()
+    slopes = [
+        sm.GLM(data.died, design, family, var_weights=w).fit().params["age"] for w in replicates.T
+    ]
+    assert fit.standard_error == pytest.approx(np.sqrt(np.mean((slopes - fit.statistic) ** 2)))

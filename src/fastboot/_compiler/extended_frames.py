@@ -92,6 +92,9 @@ class ExtendedFrame(LazyTable):
         return attributes[name]() if name in attributes else super()._attribute(name)
 
 
+Table._as_extended = ExtendedFrame._of
+
+
 def _as_column_of(frame: Table, values: Traced, name: str) -> Traced:
     """Return values that follow the resample as the Series that they become in a frame."""
     if frame._library == "pandas" and isinstance(values, FittedRows | Number):

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -51,6 +52,8 @@ class Table(Drawn):
     _description = "the table"
     _priority = 6
     _is_mutable = True
+    # Gives a frame that can take a column that follows the resample; set by `extended_frames.py`.
+    _as_extended: ClassVar[Callable[["Table"], Traced]]
     _owns_values = False  # it is a copy of a matrix, and no other array can be a view of it
 
     def _copy(self) -> "Table":
@@ -118,7 +121,7 @@ class Table(Drawn):
         """Return a frame with these columns added, or in place of those with the same names."""
         columns = {name: as_column(column) for name, column in columns.items()}
         if not all(isinstance(column, COLUMN_TYPES) for column in columns.values()):
-            return FRAME_METHODS[self._library]["_extended"](self)._with_columns(columns)
+            return Table._as_extended(self)._with_columns(columns)
         require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
         real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
         if self._library == "polars":

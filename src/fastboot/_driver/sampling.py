@@ -113,6 +113,7 @@ class Sampling:
         tasks = self.evaluator.null_coefficients(source, self.stack.key, self._observed_se)
         for outputs, task in tasks:
             self.execution.fill(coefficients[outputs], task)
+            del task  # frees its memory before the next one is made
         return coefficients.reshape(n_outputs, -1)
 
     def _check_is_same_stream(self, earlier: Earlier) -> None:

@@ -33,7 +33,7 @@ cdef enum:
     MAX_STEPS = 100
 
 # A fit has converged when the next step is expected to move no linear predictor by this much.
-cdef double CONVERGED = 1e-9
+cdef double CONVERGED = 1e-10
 cdef double FLAT = 1e-12  # a smaller curvature counts as none, if the counts have a mean of 1
 # A step along which the curvature is below so many times that is only on its way to infinity.
 cdef double FLAT_STEP = 30

@@ -8,6 +8,7 @@ import numpy as np
 from fastboot._data.samples import Data, Sample
 from fastboot._fits.likelihoods import GeneralizedLinear
 from fastboot._fits.maximum import Design, Maximum, NoMaximum
+from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import Task
 from fastboot._regression.families import BINOMIAL
 from fastboot._regression.fit import QRFit, has_nonzero_product, ordered_product
@@ -15,7 +16,7 @@ from fastboot._regression.model import MODEL_HAS_MISSING, Model, count_observati
 from fastboot._regression.newton_refits import Climb, EqualRows
 from fastboot._regression.refits import FactoredResiduals, Refitted
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Scheme
+from fastboot._schemes.scheme import Scheme
 from fastboot._typing import Array, Floats, Mask
 
 _LEAST_VARIANCE = 1e-30  # keeps the working response finite
@@ -49,7 +50,7 @@ class LikelihoodFitter:
             raise ValueError(f"{scheme!r} is for least squares; resample rows or clusters instead.")
 
     def allowed_methods(self, scheme: Scheme, methods: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(method for method in methods if method in METHODS_WITHOUT_SE)
+        return tuple(method for method in methods if not METHODS[method].needs_se)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
         return self._climb.task(draw, finish)

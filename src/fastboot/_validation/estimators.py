@@ -34,18 +34,27 @@ class NativeModel:
     """A model that the kernel refits."""
 
     columns: Sequence[Hashable] | None = None
-    intercept: bool = True
     family: ClassVar[str]
 
     def __post_init__(self) -> None:
-        _checks.flag("intercept", self.intercept)
         if self.columns is not None:
             is_single = isinstance(self.columns, str | int)
             columns = (self.columns,) if is_single else tuple(self.columns)
             object.__setattr__(self, "columns", columns)
 
 
-class LeastSquares(NativeModel):
+@dataclass(frozen=True, kw_only=True)
+class WithIntercept(NativeModel):
+    """Such a model that may have an intercept."""
+
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _checks.flag("intercept", self.intercept)
+
+
+class LeastSquares(WithIntercept):
     """A linear model for `prediction_error` and `compare_models`, refitted in the kernel.
 
     Parameters
@@ -64,7 +73,7 @@ class LeastSquares(NativeModel):
     family = "gaussian"
 
 
-class Logistic(NativeModel):
+class Logistic(WithIntercept):
     """A logistic regression of two classes, without a penalty, refitted in the kernel.
 
     Parameters

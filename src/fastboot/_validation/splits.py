@@ -32,6 +32,7 @@ from fastboot._validation.estimators import (
     LeastSquares,
     ModelLike,
     NativeModel,
+    WithIntercept,
     check_models,
     columns_used,
 )
@@ -174,6 +175,8 @@ def _adapt_to_formula(model: ModelLike, encoded: Encoded) -> ModelLike:
         columns = []
         for name in model.columns:
             columns += encoded.terms.get(name, [name]) if isinstance(name, str) else [name]
+    if not isinstance(model, WithIntercept):
+        return replace(model, columns=columns)
     return replace(model, columns=columns, intercept=model.intercept and encoded.intercept)
 
 

@@ -25,6 +25,7 @@ from fastboot._validation.estimators import (
     Cox,
     ModelLike,
     NativeModel,
+    WithIntercept,
     classifies,
     default_loss,
     tunes_itself,
@@ -181,7 +182,7 @@ def _learner_for(model: ModelLike, needs: Predictions, splits: Splits) -> Learne
     table = data.variables[0]
     if not isinstance(model, NativeModel):
         return CalledLearner(data, needs, model, splits.key)
-    if isinstance(model, Cox):
+    if not isinstance(model, WithIntercept):
         predictors = Predictors.of(table, intercept=True, columns=model.columns)
         if not predictors.terms:
             raise ValueError("The model has no predictor beside the baseline hazard.")

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastboot._compiler.constants import real_value
-from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.symbolic import (
     Function,
     Symbol,
@@ -60,9 +59,7 @@ def _dropna(table: Table, *, subset: Traced = None) -> Table:
 
 
 MATRIX_METHODS: dict[str, Function] = {"astype": _astype, "copy": _copy_matrix}
-# A traced function cannot read "_extended", by which a table gains a column of another kind.
 PANDAS_METHODS: dict[str, Function] = {
-    "_extended": ExtendedFrame._of,
     "assign": _assign,
     "astype": _astype_frame,
     "copy": Table._copy,
@@ -73,6 +70,5 @@ PANDAS_METHODS: dict[str, Function] = {
     "sort_values": lambda table, by, *, ascending=True: table._sorted_by(by, ascending),
 }
 POLARS_METHODS: dict[str, Function] = {
-    "_extended": ExtendedFrame._of,
     "sort": lambda table, by, *, descending=False: table._sorted_by(by, not descending),
 }

@@ -13,7 +13,7 @@ from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.labelled import labelled_series
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
+from fastboot._compiler.symbolic import Container, Symbol, Traced, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.arrays import column_stack
@@ -369,7 +369,7 @@ def add_constant(data: Traced, prepend: bool = True, has_constant: str = "skip")
     return column_stack([ones, data] if prepend else [data, ones])
 
 
-_MODELS: dict[str, list[Function]] = {
+_MODELS: dict[str, list[Any]] = {
     "statsmodels.discrete.discrete_model": [Logit, Poisson],
     "statsmodels.duration.hazard_regression": [PHReg],
     "statsmodels.genmod.generalized_linear_model": [GLM],
