@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastboot import _core
 from fastboot._errors import UnsuitableData
 from fastboot._statistics import ranks
 from fastboot._statistics.column import Column
@@ -21,7 +20,7 @@ from fastboot._statistics.moments import (
     if_drawn,
     mean,
 )
-from fastboot._typing import Floats, Indices
+from fastboot._typing import Floats
 
 # Gives a quantile from the order statistics just below and above it, and from its position among
 # the sorted values, which is (n - 1) q.
@@ -240,27 +239,6 @@ def pearson(x: Column, y: Column) -> Scalar:
     x, y = x.rescaled(), y.rescaled()
     r = central_moment(x, y) / (standard_deviation(x) * standard_deviation(y))
     return np.minimum(np.maximum(r, -1.0), 1.0)
-
-
-def shapley_r_squared(*columns: Column, edges: Indices, normalize: bool) -> Scalar:
-    """Split R^2 among groups of predictors, by their Shapley values.
-
-    Group i is `columns[edges[i]:edges[i + 1]]`, and the last column is the response. With
-    `normalize`, the values add up to 1 instead of R^2.
-    """
-
-    def shapley_values(*covariances: Floats) -> Floats:
-        explained = _core.shapley_r_squared(stacked(*covariances), edges)
-        return explained / sum(explained) if normalize else explained
-
-    scaled = [x.rescaled() for x in columns]
-    lower_triangle: list[Scalar] = []
-    for i, x in enumerate(scaled):
-        lower_triangle.extend(central_moment(x, y) for y in scaled[: i + 1])
-    node = Apply(shapley_values, *lower_triangle)
-    # The kernel visits every subset of the groups.
-    node.cost = 2.0 ** len(edges) * (10 + (len(columns) - len(edges)) ** 2)
-    return within(node, 0, 1)
 
 
 def spearman(x: Column, y: Column) -> Scalar:
