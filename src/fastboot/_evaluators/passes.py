@@ -13,11 +13,9 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._evaluators.shortcuts import OrderStatistics, find_shortcut
-from fastboot._parallel.task import RANGE_CELLS
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
 from fastboot._statistics.reductions import FIXED_SAMPLE, CrossSum, Reduction, as_kernel_input
-from fastboot._statistics.risk_sets import AcrossSamples
 from fastboot._typing import Array, Floats, Indices
 
 # A sum is found by subtraction only if it is sure to be this proportion of the total, or for a sum
@@ -358,19 +356,15 @@ class Reordering:
     def __init__(self, expression: Expression, observed: Reduced, draws: Sequence[Draw]) -> None:
         self.observed = observed
         self.pairings: list[tuple[CrossSum, _Pairing]] = []
-        self.across_samples: list[AcrossSamples] = []
         self.orders: list[Reduction] = []
         self.draws = draws
         self.cost = _REPLICATE_COST
         for reduction in expression.reductions.values():
             if reduction.is_order:
                 self.orders.append(reduction)
-            elif reduction.is_cross_sum:
+            elif reduction.pairs_samples:
                 self.pairings.append((reduction, _pairing_of(reduction, draws)))
                 self.cost += reduction.factors[0].size + _SHUFFLE_COST * draws[0].n_rows
-            elif reduction.pairs_samples:
-                self.across_samples.append(reduction)
-                self.cost += (reduction.row_cost + _SHUFFLE_COST) * draws[0].n_rows
 
     def __call__(self, start: int, stop: int) -> Reduced:
         """Return the value of each reduction in replicates [start, stop)."""
@@ -382,28 +376,7 @@ class Reordering:
             reduced[cross_sum.key] = _core.permuted_dot_products(*pairing, start, stop).reshape(
                 *lanes, -1
             )
-        for reduction in self.across_samples:
-            step = max(1, RANGE_CELLS // self.draws[0].n_rows)
-            pieces = [
-                reduction.under_pairings(self._partners(reduction, first, min(first + step, stop)))
-                for first in range(start, stop, step)
-            ]
-            reduced[reduction.key] = np.concatenate(pieces, axis=-1)
         return reduced
-
-    def _partners(self, reduction: AcrossSamples, start: int, stop: int) -> Indices:
-        """For each replicate and each row of its first sample, the row of the second beside it."""
-        rows_by_sample = drawn_rows(self.draws, start, stop)
-        in_place = np.broadcast_to(np.arange(self.draws[0].n_rows), rows_by_sample[0].shape)
-        first, second = (
-            in_place if sample == FIXED_SAMPLE else rows_by_sample[sample]
-            for sample in reduction.samples
-        )
-        if first.strides[0] == 0:  # it is broadcast, since that sample keeps its order
-            return second
-        partners = np.empty(second.shape, np.intp)
-        np.put_along_axis(partners, first, second, axis=1)
-        return partners
 
 
 def _pairing_of(cross_sum: CrossSum, draws: Sequence[Draw]) -> _Pairing:

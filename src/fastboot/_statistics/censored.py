@@ -193,4 +193,4 @@ def _as_statistic(reduction: risk_sets.Concordance | risk_sets.LogRank) -> Scala
         return single_output(reduction)
     if any(np.isnan(column.values).any() for column in reduction.columns):
         raise NotCompiled("it shuffles missing values")
-    return risk_sets.AcrossSamples(reduction)
+    return risk_sets.across_samples(reduction)

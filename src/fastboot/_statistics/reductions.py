@@ -19,7 +19,7 @@ from fastboot._statistics.expression import (
 from fastboot._typing import Array, Floats, Indices
 
 # Numbers that stand in for a sample's.
-BOTH_SAMPLES = -1  # a sum over two samples belongs to neither of them
+_BOTH_SAMPLES = -1  # a sum over two samples belongs to neither of them
 FIXED_SAMPLE = -2  # an array from outside the data, which stays put while the samples are reordered
 
 
@@ -47,7 +47,6 @@ class Reduction(Scalar):
     is_counts = False  # it reduces nothing, and its value is the counts themselves
     is_order = False  # it reduces nothing, and its value is the rows in the order drawn
     pairs_samples = False  # it matches up the rows of two samples
-    is_cross_sum = False  # it does so only to add up their products
     is_survival_curve = False  # it summarises a Kaplan-Meier curve
     level: float | None = None  # if it is the order statistics around a quantile, that one's level
     allows_shortcuts = True  # its draw may be replaced by a quicker one with the same distribution
@@ -159,11 +158,10 @@ class CrossSum(Sum):
 
     is_sum = False  # its terms change with the pairing, so they cannot be added under counts
     pairs_samples = True
-    is_cross_sum = True
 
     def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
         """`x` is a column of the first of the two `samples`, and `y` of the second."""
-        self.sample = BOTH_SAMPLES  # it belongs to no one sample
+        self.sample = _BOTH_SAMPLES  # it belongs to no one sample
         self.samples = samples
         self.factors = (x, y)
         self.key = (CrossSum, samples, id(x), id(y))

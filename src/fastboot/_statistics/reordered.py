@@ -44,6 +44,8 @@ def in_drawn_order(sample: int, values: Floats) -> Scalar:
 
 
 def _match_positions(order: Indices, other_order: Indices) -> Indices:
+    if len(other_order) > 1 and other_order.strides[0] == 0:  # that sample keeps its order
+        return order
     order, other_order = np.broadcast_arrays(order, other_order)
     partners = np.empty(order.shape, np.intp)
     np.put_along_axis(partners, other_order, order, axis=1)

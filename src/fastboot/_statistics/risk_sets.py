@@ -10,10 +10,11 @@ import numpy as np
 from fastboot import _core
 from fastboot._core import ExtraRow
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import RoundingError
+from fastboot._statistics.expression import RoundingError, Scalar
+from fastboot._statistics.keyed import Step
 from fastboot._statistics.left_out_curves import LeftOutCurves
 from fastboot._statistics.ranks import Ranked
-from fastboot._statistics.reductions import BOTH_SAMPLES, Reduction
+from fastboot._statistics.reordered import partners
 from fastboot._typing import Floats, Indices
 
 
@@ -180,31 +181,20 @@ class LogRank(Ranked):
         return _core.LogRank(n_units, units, times, events == 1, groups)
 
 
-class AcrossSamples(Reduction):
-    """Harrell's C or the log-rank, when the risks or groups are reordered apart from the times.
+def across_samples(paired: Concordance | LogRank) -> Scalar:
+    """Compute Harrell's C or the log-rank, when the third column is reordered apart from the times.
 
     `paired` is the same reduction as if its columns were of one sample. No value may be missing.
     """
+    time, _, third = paired.columns
+    n_rows = time.values.shape[-1]
+    reducers: list[Any] = paired.reducers(n_rows, None)
 
-    pairs_samples = True
+    def under_pairings(partner_rows: Indices) -> Floats:
+        by_lane = [reducer.under_pairings(partner_rows) for reducer in reducers]
+        return np.reshape(by_lane, (*paired.lanes, -1))
 
-    def __init__(self, paired: Concordance | LogRank) -> None:
-        time, _, third = paired.columns
-        self.paired = paired
-        self.sample = BOTH_SAMPLES
-        self.samples = (time.sample, third.sample)
-        self.key = (AcrossSamples, paired.key)
-        # Each replicate then has a pass of its own over the rows, which takes longer.
-        self.row_cost = 4 * paired.row_cost * np.prod(paired.lanes)
-        self._reducers: list[Any] = paired.reducers(time.values.shape[-1], None)
-
-    def observed(self, *inputs: Floats) -> Floats:
-        return self.paired.observed()[0]
-
-    def rounding(self) -> RoundingError:
-        return abs(self) + 1.0
-
-    def under_pairings(self, partners: Indices) -> Floats:
-        """Its value when time i goes with the risk or group of row `partners[r, i]`, for each r."""
-        by_lane = [reducer.under_pairings(partners) for reducer in self._reducers]
-        return np.reshape(by_lane, (*self.paired.lanes, -1))
+    step = Step("mix", 1, under_pairings, partners(third.sample, time.sample, n_rows))
+    step.cost = 4 * paired.row_cost * n_rows  # each replicate has its own pass over the rows
+    step.magnitude = 1.0
+    return step
