@@ -1,6 +1,7 @@
 """Sums over pairs of rows: by broadcasting, from distances, and from a matrix from outside."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from comparing import bootstrap_engine, each, permutation_engine
 from scipy import stats
@@ -96,13 +97,20 @@ def mean_off_diagonal(i):
     lambda i: D[i[:, None], i].sum() / (len(i) * (len(i) - 1)),
     lambda i: FLOWS[np.ix_(i[EVENT[i] == 1], i[EVENT[i] == 0])].mean(),
     lambda i: squareform(D[np.ix_(i, i)]).std(),
-    lambda i: D[np.ix_(i, i)][i[:, None] != i].mean(),
 )
 @pytest.mark.parametrize(
     "scheme", [None, fb.Cluster(ROWS // 2), fb.Subsample(5, rate=0.5)], ids=["rows", "pairs", "few"]
 )
 def test_a_matrix_from_outside(function, scheme):
     assert bootstrap_engine(function, ROWS, scheme=scheme, method="basic") == "native."
+
+
+def test_row_numbers_are_compared_unless_they_may_label_clusters():
+    def of_distinct_rows(i):
+        return D[np.ix_(i, i)][i[:, None] != i].mean()
+
+    assert bootstrap_engine(of_distinct_rows, ROWS) == "native."
+    assert "may be labels" in bootstrap_engine(of_distinct_rows, ROWS, scheme=fb.Cluster(ROWS // 2))
 
 
 @each(
@@ -171,3 +179,30 @@ def test_the_kernel_equals_numpy_in_any_batch(n, rng):
         expected = [(terms[np.ix_(order, order)] * used).sum() for order in orders]
         products = permuted_matrix_products(terms, used, orders, is_lower)
         np.testing.assert_allclose(products, expected, atol=1e-11)
+
+
+def of_other_units(d):
+    x, unit = d.x.values, d.unit.values
+    return abs(x[:, None] - x)[unit[:, None] != unit].mean()
+
+
+def of_later_units(d):
+    x, unit = d.x.values, d.unit.values
+    return abs(x[:, None] - x)[np.subtract.outer(unit, unit) > 0].mean()
+
+
+def of_other_units_in_a_triangle(d):
+    x, unit, (i, j) = d.x.values, d.unit.values, np.triu_indices(len(d), 1)
+    return abs(x[i] - x[j])[unit[i] != unit[j]].mean()
+
+
+def by_hamming_distance(d):
+    return (cdist(d[["unit"]].values, d[["unit"]].values, "hamming") * d.x.values).mean()
+
+
+@each(of_other_units, of_later_units, of_other_units_in_a_triangle, by_hamming_distance)
+def test_labels_that_each_copy_gets_anew_are_not_compared_once(function):
+    ids, clusters = (pd.DataFrame({"x": X, "unit": unit}) for unit in (ROWS, ROWS // 3))
+    assert "may be labels" in bootstrap_engine(function, ids)
+    assert "may be labels" in bootstrap_engine(function, clusters, scheme=fb.Cluster("unit"))
+    assert bootstrap_engine(function, clusters) == "native."

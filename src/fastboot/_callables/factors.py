@@ -179,13 +179,13 @@ def possible_label_columns(data: Data, units: UnitsOfRows) -> NamedColumns:
         variable = data.variables[i]
         is_frame = isinstance(variable, FrameVariable)
         has_clusters = units[data.sample_of(i)] is not None
-        if (is_frame or has_clusters) and _may_hold_labels(column, has_clusters):
+        if (is_frame or has_clusters) and may_hold_labels(column, has_clusters):
             name = repr(variable.names()[j]) if is_frame else f"column {j} of argument {i}"
             columns[i, j] = name, column
     return columns
 
 
-def _may_hold_labels(column: Values, has_clusters: bool) -> bool:
+def may_hold_labels(column: Values, has_clusters: bool) -> bool:
     """Whether a column has a single value for each row, and is not plainly a measurement.
 
     Fractional numbers can only be the labels of clusters, and some rows then share one.

@@ -10,9 +10,11 @@ From the bottom up:
 - `reasons` words why a function is refused.
 - `symbolic`, `constants` and `tracing` have the base class of symbols and the state of an attempt.
 - `numbers`, `varying_arrays`, `fixed_arrays` and `labelled` have the symbols for statistics.
-- `pair_positions`, `pair_totals` and `pairs` have those for pairs of rows, and their sums.
+- `pair_labels`, `pair_positions`, `pair_totals` and `pairs` have those for pairs of rows.
 - `rows`, `tables`, `row_lists` and `outside` have those for the data.
 - `derived`, `cuts`, `polynomials` and `pooled` have those for rows mixed with statistics.
+- `fitted_rows` and `extended_frames` have those for a fit's predictions.
+- `parametrised` and `optimised` minimise a traced function in each resample.
 - `twins`, `basic_twins` and `allowed` have the library functions that may be used.
 - `bytecode`, `comprehensions` and `namespace` make the sealed copy, and `compile` runs it.
 - `stateless` and `row_functions` seal a function of one row, which runs on real values.

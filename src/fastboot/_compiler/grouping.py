@@ -20,7 +20,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse, require_options_among
 from fastboot._compiler.tracing import current_trace
 from fastboot._data.coding import as_labels, coded
-from fastboot._data.labels import count_runs, is_nested_in
+from fastboot._data.labels import count_runs
 from fastboot._statistics.builtin import NUMPY_FORMULAS
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Grouped, Scalar, where
@@ -76,19 +76,12 @@ class Groups:
         return cls(rows, coding.ranks(), len(labels)), labels
 
     def lie_within_units(self) -> bool:
-        """Return whether each group lies within one cluster, or is a single row of a frame.
-
-        If so, a real call sees each copy of a unit that is drawn twice as a group of its own.
-        """
+        """Return whether each group lies within one cluster, or is a single row of a frame."""
         trace = current_trace()
-        is_grouped = self.codes >= 0
+        grouped = np.flatnonzero(self.codes >= 0)
         if trace.scheme.is_time_series:  # only the user's own groups come here, and not ties
-            trace.groups = max(trace.groups, _grouped_in_time(self.codes[is_grouped]))
-        clusters = trace.scheme.units(trace.data, self.rows._sample)
-        if clusters is None:
-            is_frame = trace.data.lanes is None
-            return is_frame and np.bincount(self.codes[is_grouped], minlength=1).max() <= 1
-        return not is_grouped.any() or is_nested_in(self.codes[is_grouped], clusters[is_grouped])
+            trace.groups = max(trace.groups, _grouped_in_time(self.codes[grouped]))
+        return trace.lie_within_units(self.rows._sample, grouped, self.codes[grouped])
 
     def require_spanning_units(self) -> "Groups":
         """Refuse groups that lie within units. Return the others, in which copies stay together."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.parametrised import Parametrised
-from fastboot._compiler.symbolic import Node, refuse
-from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.symbolic import refuse
+from fastboot._compiler.tracing import current_trace, observed
 from fastboot._fits.frames import NoMinimum, count_pilots, frame_near, pilot_weights
 from fastboot._fits.merged import MergedResponses, SumsByKind
 from fastboot._fits.objectives import AnyObjective, LeastSquares, Loss
@@ -116,11 +116,6 @@ class Problem:
             for counts in (as_given, pilots)
         )
         return frame_near(parameters, on_data, on_pilots)
-
-
-def observed(node: Node) -> Array:
-    """The value of a node or a constant on the data, as one replicate."""
-    return Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
 
 
 def _value_under(node: Scalar, counts: Sequence[Floats]) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
+from fastboot._compiler.pair_labels import require_no_unit_labels
 from fastboot._compiler.symbolic import Function, Symbol, Traced, as_ufunc, refuse
 from fastboot._typing import Mask
 
@@ -71,7 +72,11 @@ class PairPositions(Symbol):
         """Return `rows[i]`, where `i, j = np.triu_indices(len(rows), 1)`."""
         if self._axis is None:
             refuse("picks the rows by position")
-        spread = rows[None, :] if self._axis else rows[None, :].T
+        along_rows = rows[None, :]
+        # Once they are spread over the pairs, a later step could not tell that these are labels.
+        labels = [(rows, along_rows._values)]
+        require_no_unit_labels(labels, labels)
+        spread = along_rows if self._axis else along_rows.T
         return spread._in_region(self._region, self._size)
 
 

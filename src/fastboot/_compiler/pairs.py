@@ -14,6 +14,7 @@ import numpy as np
 from fastboot._compiler.constants import Constant, real_value
 from fastboot._compiler.drawn import BareRows, Drawn, require_same_rows
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, guard_overflow, node_of, sum_type
+from fastboot._compiler.pair_labels import require_no_unit_labels
 from fastboot._compiler.pair_positions import WHOLE, Region, as_positions
 from fastboot._compiler.pair_totals import count_pairs, total_of_pairs, total_of_products
 from fastboot._compiler.reasons import describe
@@ -113,6 +114,11 @@ class Pairs(Symbol):
             return PairProducts(*arrays)
         first = _common_rows([array._first for array in arrays])
         second = _common_rows([array._second for array in arrays])
+        if isinstance(as_ufunc(function), np.ufunc):  # a look-up keeps its labels in a call too
+            require_no_unit_labels(
+                [(a._first, a._values) for a in arrays if a._second is None],
+                [(a._second, a._values) for a in arrays if a._first is None],
+            )
         model = arrays[0]
         for other in arrays[1:]:
             if other._region != model._region or not np.array_equal(other._kept, model._kept):  # type: ignore[arg-type]

@@ -15,6 +15,7 @@ import numpy as np
 from fastboot._callables.outputs import Path
 from fastboot._compiler.reasons import RaisedByUser, describe_failure, with_location
 from fastboot._compiler.symbolic import Node, Traced, refuse
+from fastboot._data.labels import is_nested_in
 from fastboot._data.samples import Data
 from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import (
@@ -29,6 +30,7 @@ from fastboot._statistics.expression import (
 )
 from fastboot._statistics.keyed import Counts
 from fastboot._statistics.reductions import FIXED_SAMPLE
+from fastboot._typing import Array, Indices
 
 T = TypeVar("T")
 
@@ -126,6 +128,17 @@ class Trace:
         # An outside array stands beside samples that all have its length.
         return Counts(sample, self.data.sizes[0 if sample == FIXED_SAMPLE else sample])
 
+    def lie_within_units(self, sample: int, rows: Indices, codes: Indices) -> bool:
+        """Return whether each label of these rows lies within one cluster, or one row of a frame.
+
+        If so, a real call sees each copy of a unit that is drawn twice under labels of its own.
+        """
+        clusters = self.scheme.units(self.data, sample)
+        if clusters is None:
+            is_frame = self.data.lanes is None
+            return is_frame and np.bincount(codes, minlength=1).max() <= 1
+        return len(rows) == 0 or is_nested_in(codes, clusters[rows])
+
     def check_axis(self, axis: Traced, keepdims: bool = False) -> bool | None:
         """Refuse a reduction that does not run along the rows, or return its `keeps_axis`.
 
@@ -143,10 +156,7 @@ class Trace:
 
     def observed_value(self, node: Node) -> float:
         """Return a node's value on the data as given, which must be the same in every lane."""
-        if isinstance(node, Scalar):
-            values = np.ravel(Expression(node).evaluate({}, each_row_once))
-        else:
-            values = np.ravel(node)
+        values = np.ravel(observed(node))
         if np.count_nonzero(values != values[0]):
             refuse("takes a branch or a length that differs between the columns of the data")
         return values[0]
@@ -290,6 +300,11 @@ class Trace:
             else:
                 self.add_hazard(turns_off, "a resample takes one of too many branches to compile")
         return result
+
+
+def observed(node: Node) -> Array:
+    """Return the value of a node or a constant on the data as given, as one replicate."""
+    return Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
 
 
 def _hashable_key(value: object, keep_alive: list[object]) -> Hashable:

@@ -9,6 +9,7 @@ from fastboot._compiler.drawn import Drawn
 from fastboot._compiler.fixed_arrays import as_fixed, rearrange
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.outside import as_constant
+from fastboot._compiler.pair_labels import require_no_unit_labels
 from fastboot._compiler.pair_positions import DIAGONAL, UPPER_TRIANGLE, PairPositions, triangle
 from fastboot._compiler.pairs import Pairs, require_room, selected_values
 from fastboot._compiler.reasons import describe
@@ -34,6 +35,8 @@ def cdist(XA: Traced, XB: Traced, metric: Traced = "euclidean", *, p: Traced = N
     first, second = _require_points(XA, metric), _require_points(XB, metric)
     a, b = selected_values(first), selected_values(second)
     require_room(len(a), len(b))
+    if metric == "hamming":  # it only asks whether values are equal, as one does of labels
+        require_no_unit_labels([(first, a)], [(second, b)])
     options = {} if p is None else {"p": real_value(p)}
     distances = sys.modules["scipy.spatial.distance"].cdist(a, b, metric, **options)
     return Pairs(distances, first, second)

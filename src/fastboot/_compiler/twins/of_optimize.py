@@ -12,7 +12,7 @@ import scipy
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import Number, node_of
-from fastboot._compiler.optimised import Bounds, Minimum, Problem, Residuals, minimum, observed
+from fastboot._compiler.optimised import Bounds, Minimum, Problem, Residuals, minimum
 from fastboot._compiler.parametrised import Parametrised
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
@@ -25,7 +25,7 @@ from fastboot._compiler.symbolic import (
     require_options_among,
 )
 from fastboot._compiler.tables import Table, Transposed
-from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.tracing import current_trace, observed
 from fastboot._compiler.twins.arrays import column_stack
 from fastboot._compiler.twins.of_scipy import ResultTuple
 from fastboot._compiler.twins.operands import as_floats, has_varying_length

@@ -14,10 +14,9 @@ from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Node, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table
-from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.tracing import current_trace, observed
 from fastboot._data.arrays import as_array, is_real
 from fastboot._fits.maximum import Design
-from fastboot._statistics.expression import Expression, Scalar, each_row_once
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats
 
@@ -139,8 +138,7 @@ def fitted_column(column: Traced, rows: Drawn) -> FittedRows:
 
 def observed_values(node: Node) -> Floats:
     """Return the value on the data as given of a node that has one axis of its own."""
-    values = Expression(node).evaluate({}, each_row_once) if isinstance(node, Scalar) else node
-    return np.array(values[:, 0], dtype=np.float64)
+    return np.array(observed(node)[:, 0], dtype=np.float64)
 
 
 def inverse_link(link: str, predictor: Traced) -> Traced:
