@@ -327,7 +327,21 @@ def test_a_resample_that_separates_or_lacks_a_level_gets_the_real_function(funct
         ),
         (lambda d: LogisticRegression().fit(d[XZ], d.ward).coef_, "3 classes"),
         (lambda d: LogisticRegression(solver="liblinear").fit(d[XZ], d.t).coef_, "'liblinear'"),
-        (lambda d: LogisticRegression(max_iter=1).fit(d[XZ], d.t).coef_, "from the optimum"),
+        (lambda d: LogisticRegression(max_iter=9).fit(d[XZ], d.t).coef_, "stops its fit early"),
+        (lambda d: PoissonRegressor(tol=1e-3).fit(d[XZ], d.t).coef_, "stops its fit early"),
+        (lambda d: smf.logit("sick ~ x", d).fit(disp=0, maxiter=4).params, "stops its fit early"),
+        (
+            lambda d: CoxPHFitter(penalizer=0.1).fit(d, "time", formula="t + ward").params_,
+            "both a `penalizer` and a factor",
+        ),
+        (
+            lambda d: smf.ols("y ~ m > 2.6", d).fit().predict(d.assign(m=propensity(d))).mean(),
+            "transforms 'm' in a formula",
+        ),
+        (
+            lambda d: LinearRegression().fit(np.c_[d.x, d.x + 3e-6 * d.z], d.y, d.w).coef_,
+            "ill-conditioned design with weights",
+        ),
         (
             lambda d: LogisticRegression().fit(d[["x", "income"]] * 1e3, d.t).coef_,
             "from the optimum",
@@ -336,6 +350,65 @@ def test_a_resample_that_separates_or_lacks_a_level_gets_the_real_function(funct
 )
 def test_what_a_twin_cannot_match_is_called(function, reason):
     assert reason in engine_of(function, n_resamples=2)
+
+
+@pytest.mark.parametrize("metric", [metrics.brier_score_loss, metrics.log_loss])
+def test_a_prediction_that_is_no_probability_gets_the_real_function(metric):
+    def score(d):
+        try:
+            return metric(d.sick, sm.OLS(d.sick, design(d, "x")).fit().predict())
+        except ValueError:
+            return -1.0
+
+    data = DATA.assign(x=DATA.x.clip(-1.3, 1.5))
+    assert engine_of(score, data, n_resamples=40) == "native."
+    with quietly():
+        assert -1 in fb.bootstrap(data, score, n_resamples=40, rng=0).bootstrap_distribution
+
+
+@each(
+    lambda d, few: LinearRegression().fit(d[XZ], d.y).predict(few),
+    lambda d, few: Ridge().fit(d[XZ], d.y).predict(few),
+    lambda d, few: StandardScaler().fit(d[XZ]).transform(few)[:, 0],
+    lambda d, few: PCA(1).fit(d[XZ]).transform(few)[:, 0],
+)
+def test_a_resample_with_no_rows_to_predict_gets_the_real_function(function):
+    def total(d):
+        try:
+            return function(d, d[XZ][d.x == lowest]).sum()
+        except ValueError:
+            return -99.0
+
+    lowest = DATA.x.min()
+    assert engine_of(total, n_resamples=8) == "native."
+
+
+def changed_after_a_selection(d):
+    top = d[d.x > d.x.median()]
+    d["y"] = 0.0
+    return top.y.mean()
+
+
+def changed_after_a_selection_by_a_fit(d):
+    d["ps"] = propensity(d)
+    top = d[d.ps > 0.5]
+    d["y"] = 0.0
+    return top.y.mean()
+
+
+def changed_in_a_new_frame(d):
+    other = d.loc[:]
+    other["y"] = 0.0
+    return d.y.mean()
+
+
+@each(changed_after_a_selection, changed_after_a_selection_by_a_fit, changed_in_a_new_frame)
+def test_a_change_in_place_reaches_only_its_own_frame(function):
+    assert engine_of(function) == "native."
+
+
+def test_standardised_columns_take_arithmetic():
+    assert engine_of(lambda d: (StandardScaler().fit_transform(d[XZ]) ** 3).mean(0)) == "native."
 
 
 def test_a_polars_frame_is_fitted_as_an_array():

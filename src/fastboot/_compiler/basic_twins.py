@@ -98,8 +98,11 @@ def asarray(a: Traced, dtype: Traced = None) -> Traced:
         return as_rows(a).astype(dtype)
     if dtype is not None and np.dtype(real_value(dtype)) != np.float64:
         refuse(f"casts {describe(a)} to {np.dtype(real_value(dtype))}")
+    # The real one may or may not be a copy, so neither may then be changed in place.
     if isinstance(a, FixedArray):
-        a._is_shared = True  # the real one may or may not be a copy
+        a._is_shared = True
+    elif isinstance(a, Table):
+        a._owns_values = False
     return as_rows(a) if dtype is None else as_rows(a) * np.float64(1)
 
 

@@ -144,12 +144,13 @@ class Table(Drawn):
         self._values[:, position] = getattr(values, "_values", values)
 
     def _filter_rows(self, mask: Traced) -> Traced:
+        table = self._copy()  # the function may change this one before a column is asked for
         if hasattr(mask, "_pick_rows"):  # as np.argsort gives
             if not mask._picks_several_rows:
                 refuse("picks from the table by position")
-            return LazyTable(self, lambda key: mask._pick_rows(self._column_at(key)))
+            return LazyTable(table, lambda key: mask._pick_rows(table._column_at(key)))
         if isinstance(mask, DerivedRows | VaryingArray):  # the mask depends on the resample
-            return LazyTable(self, lambda key: self._column_at(key)[mask])
+            return LazyTable(table, lambda key: table._column_at(key)[mask])
         return super()._filter_rows(mask)
 
     def _sorted_by(self, by: Traced, ascending: bool) -> "LazyTable":
@@ -190,8 +191,8 @@ class Table(Drawn):
         if indexer == "loc" and hasattr(rows, "_pick_rows"):
             refuse("looks up positions in the index of a resample")
         table = self if selects_all(rows) else self._filter_rows(rows)
-        if not columns:
-            return table
+        if not columns:  # NumPy gives a view of all the rows, and pandas a new frame
+            return self._copy() if table is self and self._library == "pandas" else table
         if isinstance(table, LazyTable):
             if indexer == "iloc":
                 refuse("picks columns by position")
@@ -288,6 +289,8 @@ class LazyTable(Symbol):
 
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> "LazyTable":
+        # The function may change a table before a column of the result is asked for.
+        operands = [each._copy() if isinstance(each, Table) else each for each in operands]
         first = next(operand for operand in operands if isinstance(operand, Table | LazyTable))
         table = first._table if isinstance(first, LazyTable) else first
         n_columns = table._values.shape[1]
@@ -299,7 +302,7 @@ class LazyTable(Symbol):
                 function, *(_operand_for_column(operand, j, n_columns) for operand in operands)
             )
 
-        return cls(table, column_at)
+        return LazyTable(table, column_at)
 
     def _columns(self) -> list[Traced]:
         """Return all the columns of a matrix."""
@@ -324,9 +327,9 @@ class LazyTable(Symbol):
         )
         if not is_allowed:
             refuse("picks from the table by position")
-        table = self
+        table, column_at = self, self._column_at  # setting a column replaces `_column_at`
         if not selects_all(rows):
-            table = LazyTable(self._table, lambda column: self._column_at(column)[rows])
+            table = LazyTable(self._table, lambda column: column_at(column)[rows])
         return table._column_at(*columns) if columns else table
 
     def _head(self, n: Traced = 5) -> "LazyTable":

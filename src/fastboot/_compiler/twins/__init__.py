@@ -11,4 +11,7 @@ raise or act differently on some resamples, it notes a hazard.
   libraries', and `pca` has scikit-learn's principal components.
 - `distances` has the functions of pairs of rows, and `each_row` those that run on single rows.
 - `of_sklearn`, `confusion`, `curves` and `scores` have scikit-learn's metrics.
+- `models` has the regressions, and `fitted_scores` the rank statistics of their predictions.
+- `of_optimize` and `distributions` have SciPy's optimisers and distributions.
+- `of_survival` and `of_lifelines` have the statistics of censored times.
 """

@@ -17,6 +17,7 @@ from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
 from fastboot._compiler.twins.operands import as_floats, as_rows, difference, require_rows
 from fastboot._compiler.twins.scores import are_paired_anew, as_score, taking_outside_arrays
+from fastboot._statistics.bounds import bounds_of
 
 _EPSILON = np.finfo(np.float64).eps
 # A variance that is a smaller fraction of the mean square has lost too many digits.
@@ -117,6 +118,17 @@ def explained_variance_score(y_true: Traced, y_pred: Traced) -> Number:
     return as_score(1 - _residuals(y_true, y_pred).var() / variance, y_true)
 
 
+def _guard_probabilities(values: Traced) -> None:
+    """Note the hazard that a prediction is outside [0, 1], for which the library raises."""
+    if isinstance(values, Rows):  # it has checked those in its call on the data
+        return
+    fitted = FittedRows._of(values)
+    low, high = bounds_of(fitted._node)
+    if low < 0 or high > 1:
+        is_outside = fitted._any_true((fitted._node < 0) | (fitted._node > 1))
+        current_trace().add_hazard(is_outside, "a resample's probabilities are not from 0 to 1")
+
+
 def log_loss(
     y_true: Traced,
     y_proba: Traced = None,
@@ -139,6 +151,8 @@ def log_loss(
     classes = class_masks_and_scores(y_true, probabilities, labels)
     if isinstance(probabilities, Table) and probabilities._values.dtype != np.float64:
         refuse(f"computes in {probabilities._values.dtype}")
+    for _, column in classes:
+        _guard_probabilities(column)
     log_likelihoods: Traced = sum(
         in_class * operate(np.log, column.clip(_EPSILON, 1 - _EPSILON))
         for in_class, column in classes
@@ -154,6 +168,7 @@ def brier_score_loss(
         refuse("gives no `pos_label` for labels other than 0 and 1")
     is_positive = positive_mask(y_true, pos_label)
     probabilities = y_proba if isinstance(y_proba, FittedRows) else require_rows(y_proba)
+    _guard_probabilities(probabilities)
     return mean_squared_error(is_positive, probabilities, sample_weight=sample_weight)
 
 

@@ -131,6 +131,13 @@ def paired_columns(*values: Traced) -> list[Column]:
     return columns
 
 
+def guard_empty_table(X: Traced) -> None:
+    """Note the hazard that a mask leaves a table no rows, for which scikit-learn raises."""
+    table = X._table if isinstance(X, LazyTable) else X
+    if isinstance(table, Table) and table._where is not None:
+        current_trace().add_hazard(table._count()._node == 0, "a resample leaves a table no rows")
+
+
 def guard_too_few_rows(column: Column, min_rows: int, function_name: str) -> None:
     """Note the hazard that a resample has fewer than `min_rows` of a column's rows."""
     if column.where is not None or min_rows > 1:

@@ -16,7 +16,7 @@ from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate,
 from fastboot._compiler.tables import LazyTable, Table, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import correlations, reductions
-from fastboot._compiler.twins.operands import as_floats, as_rows
+from fastboot._compiler.twins.operands import as_floats, as_rows, guard_empty_table
 from fastboot._statistics.column import Column
 from fastboot._statistics.covariance import covariance_matrix
 from fastboot._statistics.expression import Scalar
@@ -182,6 +182,7 @@ class PCA(Symbol):
     def transform(self, X: Traced) -> LazyTable:
         """Return each row's scores on the components."""
         components, columns = self.components_, _columns_of(X)
+        guard_empty_table(X)
         if self._whitens:
             components = components / operate(np.sqrt, self.explained_variance_)[:, None]
         deviations = [column - mean for column, mean in zip(columns, self._means, strict=True)]

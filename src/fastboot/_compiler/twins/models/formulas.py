@@ -2,7 +2,7 @@
 
 That is right for every resample if each term treats a row by itself. So a formula may hold only
 columns, constants, arithmetic, NumPy's ufuncs and the library's ways to name a factor. A resample
-that lacks a level then has a singular design, which is a hazard.
+that lacks a level then has a singular design, which is a hazard unless the fit is penalised.
 """
 
 import ast
@@ -31,6 +31,8 @@ _PLAIN_SYNTAX = (
     ast.Constant,
     ast.keyword,
 )
+# These join the terms of a formula. Any other operator is Python's, and computes a term.
+_FORMULA_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.UAdd, ast.USub)
 _MIXES_ROWS = (ast.MatMult, ast.In, ast.NotIn, ast.Is, ast.IsNot)
 
 # Makes a real frame's design matrix, as a frame that keeps the index of each row that it has.
@@ -41,7 +43,7 @@ class Variables(NamedTuple):
     """The columns that one side of a formula reads."""
 
     names: list[str]
-    in_calls: set[str]  # those that are passed to a function, and so may not enter linearly
+    transformed: set[str]  # those in a call or a comparison, say, which may not enter linearly
 
     @classmethod
     def of(cls, side: str, columns: Collection[Hashable]) -> "Variables":
@@ -51,10 +53,10 @@ class Variables(NamedTuple):
         except SyntaxError:
             refuse(f"has the formula {side.strip()!r}, whose syntax is not compiled")
         variables = cls([], set())
-        variables._read(tree.body, columns, is_in_call=False)
+        variables._read(tree.body, columns, is_transformed=False)
         return variables
 
-    def _read(self, node: ast.AST, columns: Collection[Hashable], is_in_call: bool) -> None:
+    def _read(self, node: ast.AST, columns: Collection[Hashable], is_transformed: bool) -> None:
         def refuse_term() -> NoReturn:
             refuse(f"has `{ast.unparse(node)}` in a formula, which is not compiled")
 
@@ -67,21 +69,23 @@ class Variables(NamedTuple):
             if not (function in _ROW_WISE_CALLS or is_ufunc) or (module or name) in columns:
                 refuse_term()
             if function == "Q":  # it quotes a column's name
-                self._read(ast.Name(ast.literal_eval(node.args[0])), columns, is_in_call)
-            is_in_call = True
+                self._read(ast.Name(ast.literal_eval(node.args[0])), columns, is_transformed)
+            is_transformed = True
         elif isinstance(node, ast.Name):
             if node.id in columns:
                 self.names.extend({node.id} - set(self.names))
-                self.in_calls.update([node.id] if is_in_call else [])
+                self.transformed.update([node.id] if is_transformed else [])
             elif node.id not in _ROW_WISE_CALLS:
                 refuse_term()
         elif not isinstance(node, _PLAIN_SYNTAX) or any(
             isinstance(c, _MIXES_ROWS) for c in children
         ):
             refuse_term()
+        elif isinstance(node, ast.Compare | ast.BinOp | ast.UnaryOp):
+            is_transformed |= not isinstance(getattr(node, "op", None), _FORMULA_OPERATORS)
         for child in children:
             if isinstance(child, ast.expr | ast.keyword):
-                self._read(child, columns, is_in_call)
+                self._read(child, columns, is_transformed)
 
 
 class FormulaFrame:
@@ -100,7 +104,7 @@ class FormulaFrame:
             column = data[name]
             if isinstance(column, Rows):
                 require_same_rows([self.rows, column])
-            elif name in variables.in_calls:
+            elif name in variables.transformed:
                 refuse(f"transforms {name!r} in a formula, although it follows the resample")
             else:
                 self.varying[name] = fitted_column(column, self.rows)

@@ -25,7 +25,11 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def least_squares(
-    matrix: ModelMatrix, y: Traced, rank_cutoff: float = 0.0, is_centred: bool = False
+    matrix: ModelMatrix,
+    y: Traced,
+    rank_cutoff: float = 0.0,
+    is_centred: bool = False,
+    weights: Traced = None,
 ) -> FixedArray:
     """Return the least-squares coefficients of `y` on the matrix.
 
@@ -54,10 +58,10 @@ def least_squares(
     cutoff = max(rank_cutoff, rounding_cutoff(n))
     if condition_number * cutoff >= 1:
         refuse(f"fits a design with a singular value below {cutoff:.2g} of the largest, the cutoff")
-    if p > _MOST_FOR_SUMS:
+    if p > _MOST_FOR_SUMS or weights is not None:  # Newton's step has no hazard for the cutoff
         if condition_number * cutoff > _FAR_FROM_CUTOFF:
-            refuse(f"fits over {_MOST_FOR_SUMS} coefficients to an ill-conditioned design")
-        return likelihood.glm("gaussian", matrix, matrix.values_of(y))
+            refuse(f"fits an ill-conditioned design with weights or over {_MOST_FOR_SUMS} columns")
+        return likelihood.glm("gaussian", matrix, matrix.values_of(y), weights)
 
     r_inverse = np.linalg.inv(r_factor)
     observed_coefficients = np.linalg.lstsq(design[:, rows].T, response[rows])[0]

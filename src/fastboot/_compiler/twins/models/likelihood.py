@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,21 @@ _VALID_RESPONSES: dict[str, Callable[[Floats], Array]] = {
     "poisson": lambda y: (y >= 0) & (y < np.inf),
     "gamma": lambda y: (y > 0) & (y < np.inf),
 }
+
+
+class StoppingRule(NamedTuple):
+    """When a library stops its search by default."""
+
+    max_iterations: int
+    tolerance: float
+
+    def require_no_earlier(self, max_iterations: float, tolerance: float) -> None:
+        """Refuse a search that is cut short. It may miss the optimum in only a few resamples."""
+        if max_iterations < self.max_iterations or tolerance > self.tolerance:
+            refuse(
+                f"stops its fit early, with under {self.max_iterations} iterations or a `tol` "
+                f"above {self.tolerance:g}"
+            )
 
 
 def glm(

@@ -56,6 +56,10 @@ class CoxPHFitter(Symbol):
             real = FormulaFrame(df, self._variables).real
             design = sys.modules["formulaic"].Formula(formula).get_model_matrix(real)
             self._model_spec = design.model_spec
+            kinds = [kind.value for kind, _ in self._model_spec.encoder_state.values()]
+            # Without its reference level, a resample would have other contrasts, and yet a maximum.
+            if self._penalizer and "categorical" in kinds:
+                refuse("has both a `penalizer` and a factor in its formula")
             self._names = [name for name in design.columns if name != "Intercept"]
 
         matrix = self._matrix = self._matrix_of(df)
@@ -105,8 +109,8 @@ class CoxPHFitter(Symbol):
         if name == "concordance_index_" and not self._strata:
             if not is_new_index(self._matrix.rows._values.index):
                 refuse(
-                    "reads `.concordance_index_`, which lifelines gets WRONG if rows repeat their "
-                    "index, as resampled ones do: fit it to `df.reset_index(drop=True)`"
+                    "reads `.concordance_index_`, which is compiled only for a fit to "
+                    "`df.reset_index(drop=True)`, since lifelines misaligns a repeated index"
                 )
             risks = self._matrix.linear_predictor(self._coefficients)
             return fitted_scores.concordance(self._time, self._event, risks)

@@ -20,10 +20,17 @@ from fastboot._compiler.twins import arrays, of_sklearn
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.least_squares import least_squares, r_squared
 from fastboot._compiler.twins.models.matrices import ModelMatrix, inverse_link
-from fastboot._compiler.twins.operands import as_floats, as_rows, has_varying_length, require_rows
+from fastboot._compiler.twins.operands import (
+    as_floats,
+    as_rows,
+    guard_empty_table,
+    has_varying_length,
+    require_rows,
+)
 
 # A column whose standard deviation is a smaller part of its mean may be taken for a constant.
 _NEARLY_CONSTANT = 1e-10
+_DEFAULT_STOPPING = likelihood.StoppingRule(max_iterations=100, tolerance=1e-4)
 _EXACT_LOGISTIC_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky")
 _EXACT_RIDGE_SOLVERS = ("auto", "cholesky", "svd")
 
@@ -69,6 +76,7 @@ class StandardScaler(Symbol):
     def transform(self, X: Traced) -> Traced:
         if not has_varying_length(X):
             return (_fixed_rows(X) - self._centres) / self._scales
+        guard_empty_table(X)
         return Standardized(_require_table(X), self._centres, self._scales)
 
     def fit_transform(self, X: Traced, y: Traced = None) -> Traced:
@@ -125,6 +133,7 @@ class _LinearModel(Symbol):
         slopes, intercept = self._slopes, self._intercept
         if not has_varying_length(X):
             return _fixed_rows(X) @ slopes + intercept
+        guard_empty_table(X)
         if isinstance(X, Standardized):
             slopes = slopes / X._scales
             X, intercept = X._table, intercept - slopes @ X._centres
@@ -152,14 +161,13 @@ class LinearRegression(_LinearModel):
     def _solve(
         self, matrix: ModelMatrix, y: Traced, weights: Traced, penalised: Traced
     ) -> FixedArray:
-        if weights is not None:
-            return likelihood.glm("gaussian", matrix, matrix.values_of(y), weights)
         self._matrix = matrix
-        self._coefficients = least_squares(matrix, y, _rank_cutoff(), self._has_intercept)
+        self._coefficients = least_squares(matrix, y, _rank_cutoff(), self._has_intercept, weights)
         return self._coefficients
 
     def predict(self, X: Traced) -> Traced:
         if isinstance(X, Table):  # as a polynomial, whose mean needs no pass over the rows
+            guard_empty_table(X)
             return as_rows(X) @ self._slopes + self._intercept
         return self._linear_predictor(X)
 
@@ -220,6 +228,7 @@ class PoissonRegressor(_LinearModel):
         max_iter: int = 100,
         tol: float = 1e-4,
     ) -> None:
+        _DEFAULT_STOPPING.require_no_earlier(max_iter, tol)
         self._alpha = _require_number("alpha", alpha)
         self._has_intercept = fit_intercept
 
@@ -254,6 +263,7 @@ class LogisticRegression(_LinearModel):
             refuse("has a lasso penalty, which is not compiled")
         if solver not in _EXACT_LOGISTIC_SOLVERS:
             refuse(f"uses the solver {solver!r}, which is not compiled")
+        _DEFAULT_STOPPING.require_no_earlier(max_iter, tol)
         self._alpha = 0.0 if penalty is None else 1 / _require_number("C", C)
         self._has_intercept = fit_intercept
         self._class_weight = real_value(class_weight)

@@ -36,6 +36,7 @@ _FAMILIES = {
 # The check against the real function finds out if that way stops short.
 _HARMLESS_OPTIONS = {"disp", "full_output", "warn_convergence", "cov_type", "use_t", "scale"}
 _HARMLESS_OPTIONS |= {"method", "maxiter", "tol", "start_params", "skip_hessian"}
+_DEFAULT_STOPPING = likelihood.StoppingRule(max_iterations=35, tolerance=1e-8)  # that of `Logit`
 
 
 class Setting(Constant):
@@ -69,21 +70,21 @@ class _Formula:
             Variables.of(side, column_names(data)) for side in (left, right)
         )
         both = list(dict.fromkeys(response.names + self._variables.names))
-        frame = FormulaFrame(data, Variables(both, {*response.names, *self._variables.in_calls}))
+        frame = FormulaFrame(data, Variables(both, {*response.names, *self._variables.transformed}))
         self._model = _real_ols().from_formula(formula, frame.real, hasconst=False)
         design = self._model.data.orig_exog
-        self._columns = [name for name in design if not (drops_intercept and name == "Intercept")]
-        self.matrix = frame.matrix(design[self._columns], self.encode, drops_rows=True)
+        self.names = [name for name in design if not (drops_intercept and name == "Intercept")]
+        self.matrix = frame.matrix(design[self.names], self.encode, drops_rows=True)
         y = np.full(frame.rows._n_rows, np.nan)
         y[design.index] = self._model.endog
-        self.response, self.names = self.matrix.column(y), self._columns
+        self.response = self.matrix.column(y)
 
     def encode(self, new_rows: Container) -> Container:
         """Return the design of real new rows. They are the predictions of unit coefficients."""
         names = self._model.exog_names
         results = sys.modules["statsmodels.base.model"].Results(self._model, np.eye(len(names)))
         design = sys.modules["pandas"].DataFrame(results.predict(new_rows))
-        return design.set_axis(names, axis=1)[self._columns]
+        return design.set_axis(names, axis=1)[self.names]
 
     def matrix_of(self, data: Traced) -> ModelMatrix:
         frame = FormulaFrame(data, self._variables)
@@ -133,6 +134,7 @@ class _Model(Symbol):
         for name, value in options.items():
             if name not in _HARMLESS_OPTIONS or not is_constant(value):
                 refuse(f"passes `{name}`, which is not compiled")
+        _DEFAULT_STOPPING.require_no_earlier(options.get("maxiter", np.inf), options.get("tol", 0))
         return _Results(self, self._coefficients())
 
 
