@@ -9,10 +9,7 @@ from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape, Rows
-from fastboot._compiler.symbolic import (
-    Traced,
-    refuse,
-)
+from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tables import (
     COLUMN_TYPES,
     FRAME_METHODS,

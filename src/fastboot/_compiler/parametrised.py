@@ -1,9 +1,10 @@
 """The function that an optimiser is given, as an expression that can be run at any parameters.
 
 It is traced as any other function is, with a symbol for each parameter. In that graph each
-resample is written out, row by row. Here it is rewritten, so that each kind of row appears once
-and its count is a weight. The parts that do not depend on the parameters are left to the outer
-expression, whose values arrive as *inputs*.
+resample is written out, row by row. Here it is rewritten, so that each *kind* of row appears once
+and its count is a weight. Rows are of one kind if they are equal in every column that is read. The
+parts that do not depend on the parameters are left to the outer expression, whose values arrive
+as *inputs*.
 """
 
 import copy

@@ -101,7 +101,7 @@ class Compiled(Evaluator):
             passes = Passes(self.expression, list(map(as_given, data.samples)))
             self._observed, self._observed_counts = passes(0, 1), passes.row_counts_from(0)
         self._estimate = self.expression.evaluate(self._observed, self._observed_counts)[..., 0]
-        self._real_estimate: Floats | None = None  # see `showing`
+        self._real_estimate: Floats | None = None  # see `with_real_estimate`
 
     @property
     def estimate(self) -> Floats:
@@ -137,7 +137,7 @@ class Compiled(Evaluator):
         self._called = called
         return self
 
-    def showing(self, real_estimate: Floats | None) -> "Compiled":
+    def with_real_estimate(self, real_estimate: Floats | None) -> "Compiled":
         """Make the real function's value the estimate, for a fit that stops short of its optimum.
 
         This evaluator itself is changed and returned.
@@ -146,7 +146,7 @@ class Compiled(Evaluator):
         return self
 
     def detached(self) -> "Compiled":
-        return self.on(self.data.copy()).showing(self._real_estimate)
+        return self.on(self.data.copy()).with_real_estimate(self._real_estimate)
 
     def as_called(self, reason: str) -> Evaluator:
         if self._called is None:

@@ -96,7 +96,7 @@ def _are_of_one_plain_column(quantiles: Sequence[QuantileNeighbours]) -> bool:
 
 
 def codes_of_distinct_rows(arrays: list[Array], n_rows: int, most_distinct: int) -> Indices | None:
-    """A code for each row, which equal rows share. None if more are distinct than the most."""
+    """A code for each row, which equal rows share. None if over `most_distinct` rows differ."""
     lanes = [lane for array in arrays for lane in array.reshape(-1, n_rows)]
     if any(_count_distinct(lane[::_FIRST_LOOK_STRIDE]) > most_distinct for lane in lanes):
         return None

@@ -59,7 +59,7 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
         _compare_on_resamples(compiled, called, scheme)
         if any(getattr(node, "depends_on_start", False) for node in compiled.expression.nodes):
             _compare_from_start(compiled, called, scheme)
-        return compiled.showing(real_estimate)
+        return compiled.with_real_estimate(real_estimate)
     fingerprint = _fingerprint(compiled, called)
     if fingerprint in _passed and all_near(real_estimate, compiled.estimate, _ESTIMATE_RTOL):
         return compiled

@@ -45,7 +45,7 @@ class _Standardised(NamedTuple):
         return _log(self.shifted) - _log(self.scale)
 
 
-class _Law(NamedTuple):
+class _Formulas(NamedTuple):
     """The formulas of a standard distribution, which take a `_Standardised` and then the shapes."""
 
     shapes: tuple[str, ...]  # their names; each must be positive
@@ -64,20 +64,24 @@ def _log_beta(z: _Standardised, a: Traced, b: Traced) -> Traced:
     return constant + (a - 1) * z.log + (b - 1) * _log1p(-z.value)
 
 
-_LAWS = {
-    "beta": _Law(("a", "b"), _log_beta, is_positive=True),
-    "expon": _Law((), lambda z: -z.value, lambda z: -z.value, is_positive=True),
-    "gamma": _Law(("a",), lambda z, a: (a - 1) * z.log - z.value - _gammaln(a), is_positive=True),
-    "gumbel_r": _Law((), lambda z: -z.value - _exp(-z.value)),
-    "lognorm": _Law(
+_DISTRIBUTIONS = {
+    "beta": _Formulas(("a", "b"), _log_beta, is_positive=True),
+    "expon": _Formulas((), lambda z: -z.value, lambda z: -z.value, is_positive=True),
+    "gamma": _Formulas(
+        ("a",), lambda z, a: (a - 1) * z.log - z.value - _gammaln(a), is_positive=True
+    ),
+    "gumbel_r": _Formulas((), lambda z: -z.value - _exp(-z.value)),
+    "lognorm": _Formulas(
         ("s",),
         lambda z, s: -((z.log / s) ** 2) / 2 - z.log - (_log(s) + _LOG_ROOT_2PI),
         lambda z, s: _log(_ndtr(-z.log / s)),
         is_positive=True,
     ),
-    "norm": _Law((), lambda z: -(z.value**2) / 2 - _LOG_ROOT_2PI, lambda z: _log(_ndtr(-z.value))),
-    "t": _Law(("df",), _log_t),
-    "weibull_min": _Law(
+    "norm": _Formulas(
+        (), lambda z: -(z.value**2) / 2 - _LOG_ROOT_2PI, lambda z: _log(_ndtr(-z.value))
+    ),
+    "t": _Formulas(("df",), _log_t),
+    "weibull_min": _Formulas(
         ("c",),
         lambda z, c: _log(c) + (c - 1) * z.log - _exp(c * z.log),
         lambda z, c: -_exp(c * z.log),
@@ -103,15 +107,15 @@ class Distribution(Symbol):
     _description = "a distribution"
 
     def __init__(self, real: Any) -> None:
-        self._real, self._law = real, _LAWS[real.name]
-        self._names = (*self._law.shapes, "loc", "scale")
+        self._real, self._formulas = real, _DISTRIBUTIONS[real.name]
+        self._names = (*self._formulas.shapes, "loc", "scale")
 
     def _evaluate(self, name: str, x: Traced, /, *arguments: Traced, **options: Traced) -> Traced:
         """The method of this name: "logpdf" or "logsf"."""
         if is_constant([x, arguments, options]):
             method = getattr(self._real, name)
             return as_constant(method(real_value(x), *real_value(arguments), **real_value(options)))
-        formula = getattr(self._law, name)
+        formula = getattr(self._formulas, name)
         if formula is None:
             refuse(f"uses the tail of `{self._real.name}`, which is not compiled")
         current_trace().require_no_batch()
@@ -120,7 +124,7 @@ class Distribution(Symbol):
         *shapes, loc, scale = (as_floats((given | options)[each]) for each in self._names)
         z = _Standardised(as_floats(x) - loc, scale)
         value = formula(z, *shapes) - (_log(scale) if name == "logpdf" else 0.0)
-        must_be_positive = [*shapes, scale, *([z.shifted] if self._law.is_positive else [])]
+        must_be_positive = [*shapes, scale, *([z.shifted] if self._formulas.is_positive else [])]
         for each in (value, *map(_log, must_be_positive)):
             _guard_finite(each)
         return value
@@ -161,6 +165,6 @@ class Distribution(Symbol):
 def twin_of(value: object) -> Distribution | None:
     """The twin of one of these distributions, or None for anything else."""
     stats = sys.modules.get("scipy.stats")
-    if stats is None or not any(getattr(stats, name) is value for name in _LAWS):
+    if stats is None or not any(getattr(stats, name) is value for name in _DISTRIBUTIONS):
         return None
     return Distribution(value)

@@ -3,12 +3,7 @@
 import numpy as np
 
 from fastboot._compiler.constants import real_value
-from fastboot._compiler.symbolic import (
-    Function,
-    Symbol,
-    Traced,
-    refuse,
-)
+from fastboot._compiler.symbolic import Function, Symbol, Traced, refuse
 from fastboot._compiler.tables import Table
 
 

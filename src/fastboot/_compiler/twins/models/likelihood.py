@@ -140,14 +140,14 @@ def _maximum_likelihood(
         matrix.fixed[:, rows],
         np.zeros(len(rows)) if offset is None else offset[rows],
     )
-    factors = None
+    varying_weights = None
     if weights is None or isinstance(weights, NUMBER_TYPES):
         row_weights = np.full(len(rows), 1.0 if weights is None else weights, dtype=np.float64)
     elif isinstance(weights, Rows):
         row_weights = matrix.values_of(weights)[rows]
     else:
-        factors = fitted_column(weights, matrix.rows)._node
-        row_weights = observed_values(factors)[rows]
+        varying_weights = fitted_column(weights, matrix.rows)._node
+        row_weights = observed_values(varying_weights)[rows]
     if not all(np.isfinite(values).all() for values in (predictors, offset, row_weights)):
         refuse("fits values that are missing or infinite")
     if not (len(rows) and row_weights.min() >= 0 and row_weights.any()):
@@ -169,13 +169,18 @@ def _maximum_likelihood(
             if error.is_singular
             else "fits a likelihood that has no maximum, as when the data separates"
         )
-    refits = _Refits(maximum, likelihood, None if len(rows) == n else rows, factors is not None)
-    node = Step("mix", p, refits.coefficients, trace.counts(matrix.rows._sample), factors, ridges)
+    refits = _Refits(
+        maximum, likelihood, None if len(rows) == n else rows, varying_weights is not None
+    )
+    node = Step(
+        "mix", p, refits.coefficients, trace.counts(matrix.rows._sample), varying_weights, ridges
+    )
     node.cost = len(rows) * (5 + p + 0.03 * p * p) + p**3
     node.magnitude = _COEFFICIENT_ERROR * np.hypot.reduce(maximum.per_shift, axis=1)[:, None]
     coefficients = FixedArray(node, (p,))
     trace.add_hazard(
-        Apply(np.isnan, coefficients[0]._node), "a resample separates, or lacks a level"
+        Apply(np.isnan, coefficients[0]._node),
+        "a resample's fit separates, is singular or does not converge",
     )
     return coefficients
 
@@ -184,12 +189,12 @@ class _Refits:
     """Maximises a likelihood of some `rows`, or of all, under each replicate's counts."""
 
     def __init__(
-        self, maximum: Maximum, likelihood: Any, rows: Indices | None, has_factors: bool
+        self, maximum: Maximum, likelihood: Any, rows: Indices | None, has_varying_weights: bool
     ) -> None:
         self._maximum, self._rows = maximum, rows
         self._change = Design(maximum.per_shift.T, maximum.coefficients)
         self._newton = maximum.newton
-        if has_factors:  # they are the whole weights
+        if has_varying_weights:  # each replicate then brings its own
             likelihood = replace(likelihood, weights=np.ones(len(likelihood.weights)))
             self._newton = maximum.about_maximum(likelihood)
         # A scheme's weights make no tied copies of a row, as the counts of a resample do.
@@ -199,16 +204,16 @@ class _Refits:
                 replace(likelihood, counts_are_copies=False)
             )
 
-    def coefficients(self, counts: Array, factors: Floats | None, ridges: Floats | None) -> Floats:
+    def coefficients(self, counts: Array, weights: Floats | None, ridges: Floats | None) -> Floats:
         """Return the shape (p, replicates), with NaN for a fit that is not regular."""
         counts = as_counts(counts)
-        if factors is not None:
-            counts, factors = by_replicate.aligned(counts, factors)
+        if weights is not None:
+            counts, weights = by_replicate.aligned(counts, weights)
         if self._rows is not None:
             counts = counts[:, self._rows]
-            factors = None if factors is None else factors[:, self._rows]
+            weights = None if weights is None else weights[:, self._rows]
         penalties = () if ridges is None else self._maximum.penalties(ridges, len(counts))
         newton = self._newton if counts.dtype == np.uint8 else self._under_weights
-        shifts, endings = newton.maximize(counts, factors, *penalties)
+        shifts, endings = newton.maximize(counts, weights, *penalties)
         shifts[:, endings != _core.FIT_IS_REGULAR] = np.nan
         return self._change.linear_predictors(shifts).T
