@@ -8,7 +8,9 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from comparing import each
 from lifelines import CoxPHFitter
+from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import curve_fit
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.decomposition import PCA
@@ -264,6 +266,23 @@ def adjusted_for_the_propensity(d):
     return np.linalg.lstsq(np.column_stack([np.ones(len(d)), ps, d.t]), d.y - ps)[0]
 
 
+def optimism(d):
+    model = scaled(LogisticRegression(**TIGHT)).fit(d[XZ], d.sick)
+    areas = [metrics.roc_auc_score(e.sick, model.predict_proba(e[XZ])[:, 1]) for e in (d, DATA)]
+    return areas[0] - areas[1]
+
+
+def strengths(d):
+    X = np.zeros((len(d), 10))
+    X[np.arange(len(d)), d.site] = 1
+    X[np.arange(len(d)), (d.site + 1 + d.visits % 5) % 10] = -1
+    return sm.Logit(d.sick.values, X[:, 1:]).fit(disp=0).params
+
+
+def cox_fit(d):
+    return CoxPHFitter().fit(d[COX], "time", "died")
+
+
 @each(
     weights_in_a_new_column,
     doubly_robust,
@@ -275,6 +294,12 @@ def adjusted_for_the_propensity(d):
     natural_indirect_effect,
     lambda d: dict(enumerate(two_stage_least_squares(d))),
     adjusted_for_the_propensity,
+    optimism,
+    strengths,
+    lambda d: concordance_index(DATA.time, -cox_fit(d).predict_partial_hazard(DATA), DATA.died),
+    lambda d: cox_fit(d).concordance_index_,
+    lambda d: (cox_fit(d).predict_partial_hazard(d) * d.w).mean(),
+    lambda d: smf.logit("sick ~ t + gappy", d).fit(disp=0).predict(d.assign(t=1)).mean(),
     lambda d: propensity(d)[d.t == 1].quantile([0.1, 0.5]),
     lambda d: (propensity(d) > 0.5).astype(float).std(),
 )
@@ -312,7 +337,12 @@ def test_a_resample_that_separates_or_lacks_a_level_gets_the_real_function(funct
         (lambda d: smf.ols("y ~ I(x - x.mean())", d).fit().params, "`x.mean()` in a formula"),
         (lambda d: smf.ols("y ~ np.cumsum(x)", d).fit().params, "`np.cumsum(x)` in a formula"),
         (lambda d: smf.ols("y ~ x", d).fit().bse, "`.bse`"),
-        (lambda d: CoxPHFitter().fit(d[COX], "time").concordance_index_, "reset_index"),
+        (
+            lambda d: (
+                smf.glm("b ~ x", d.assign(b=d.t == 1), family=sm.families.Binomial()).fit().params
+            ),
+            "not numbers",
+        ),
         (
             lambda d: (
                 smf.glm("t ~ x", d, family=sm.families.Binomial(sm.families.links.Probit()))
@@ -413,7 +443,7 @@ def test_standardised_columns_take_arithmetic():
 
 def test_a_polars_frame_is_fitted_as_an_array():
     data = pl.DataFrame(DATA[["x", "z", "y"]].to_dict("list"))
-    assert engine_of(lambda d: Ridge(9).fit(d[XZ], d["y"]).coef_, data) == "native."
+    assert engine_of(lambda d: Ridge(9).fit(d.select("x", "z"), d["y"]).coef_, data) == "native."
 
 
 @pytest.mark.parametrize(
@@ -450,3 +480,15 @@ def test_no_replicate_depends_on_the_threads_or_the_ranges():
             for n, workers in ((17, 1), (2000, 2))
         )
     assert_array_equal(many.bootstrap_distribution[:17], few.bootstrap_distribution)
+
+
+def test_a_bound_within_reach_is_refused_under_weights():
+    """Its replicates at the bound would be undefined, and the others all on one side."""
+
+    def slope(d, least):
+        return curve_fit(lambda x, b: b * x, d.x, d.y, [2.0], bounds=(least, np.inf))[0][0]
+
+    estimate, options = slope(DATA, -np.inf), {"scheme": fb.Bayesian(), "n_resamples": 99, "rng": 0}
+    assert fb.bootstrap(DATA, lambda d: slope(d, estimate - 3), **options).n_undefined == 0
+    with pytest.raises((TypeError, ValueError), match="may take to one of its bounds"):
+        fb.bootstrap(DATA, lambda d: slope(d, estimate - 0.1), **options)

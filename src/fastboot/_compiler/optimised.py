@@ -26,6 +26,7 @@ from fastboot._warn import silenced
 # A library may well stop elsewhere if a fit is slower than this, or its objective flatter.
 _LIMITS = Limits(most_iterations=25, least_pivot=1e-3)
 _NEAR_BOUND = 0.1  # standard errors; a library's steps shrink as they approach a bound
+_OUT_OF_REACH = 4.0  # standard errors, from a bound that next to no resample comes near
 _TYPICAL_EVALUATIONS = 4  # for each parameter
 _STEP_COST = 2.0  # rough nanoseconds for one step of the function in one row
 _MANY_KINDS = 4096
@@ -147,8 +148,8 @@ class _Minimiser:
             is_regular &= ~problem.function.meets_hazard(parameters, *arguments)
         return np.where(is_regular, parameters, np.nan)
 
-    def is_inside(self, parameters: Floats) -> Array:
-        margins = _NEAR_BOUND * np.linalg.norm(self.frame.axes, axis=1)
+    def is_inside(self, parameters: Floats, n_standard_errors: float = _NEAR_BOUND) -> Array:
+        margins = n_standard_errors * np.linalg.norm(self.frame.axes, axis=1)
         lower, upper = self.bounds.lower + margins, self.bounds.upper - margins
         return np.all((parameters > lower[:, None]) & (parameters < upper[:, None]), axis=0)
 
@@ -214,4 +215,12 @@ def _fit_to_data(
         refuse("makes a fit that stops at no single, smooth optimum on the data")
     if not minimiser.is_inside(minimiser.frame.centre[:, None]).all():
         refuse(_AT_BOUND)
+    # The library takes no weights, and to leave out the replicates at a bound would bias the rest.
+    trace = current_trace()
+    is_weighted = trace.scheme.weighted or trace.data.is_weighted
+    if (
+        is_weighted
+        and not minimiser.is_inside(minimiser.frame.centre[:, None], _OUT_OF_REACH).all()
+    ):
+        refuse("makes a fit that resamples may take to one of its bounds")
     return minimiser

@@ -54,7 +54,7 @@ class Table(Drawn):
     _is_mutable = True
     # Gives a frame that can take a column that follows the resample; set by `extended_frames.py`.
     _as_extended: ClassVar[Callable[["Table"], Traced]]
-    _owns_values = False  # it is a copy of a matrix, and no other array can be a view of it
+    _owns_values = False  # it is a new matrix, and no other array can be a view of it
 
     def _copy(self) -> "Table":
         return Table(self._values, self._sample, self._where, self._n_rows)
@@ -129,19 +129,24 @@ class Table(Drawn):
         return drawn_like(self._values.assign(**real_columns), self)
 
     def __setitem__(self, name: Traced, values: Traced) -> None:
-        if self._owns_values and type(name) is tuple and len(name) == 2 and selects_all(name[0]):
-            self._set_matrix_column(name[-1], values)
+        if self._owns_values and type(name) is tuple and len(name) == 2:
+            self._set_entries(name[0], name[1], values)
         elif self._library == "pandas" and isinstance(name, str):
             become(self, self._with_columns({name: values}))
         else:
             refuse("changes the table in place")
 
-    def _set_matrix_column(self, position: Traced, values: Traced) -> None:
-        if type(position) is not int or not isinstance(values, (Rows, *NUMBER_TYPES)):
+    def _set_entries(self, rows: Traced, columns: Traced, values: Traced) -> None:
+        """Set one entry in each row of a matrix: `X[:, 2]`, or `X[np.arange(len(X)), labels]`."""
+        is_one_column = selects_all(rows) and type(columns) is int
+        has_labels = isinstance(columns, Rows) and columns._values.dtype.kind in "iu"
+        is_one_each = is_one_column or (has_labels and self._is_own_row_numbers(rows))
+        if not is_one_each or not isinstance(values, (Rows, *NUMBER_TYPES)):
             refuse("changes the table in place")
-        require_same_rows([self, values] if isinstance(values, Rows) else [self])
+        require_same_rows([self, *(each for each in (columns, values) if isinstance(each, Rows))])
+        real_columns, real_values = (getattr(each, "_values", each) for each in (columns, values))
         self._values = self._values.copy()
-        self._values[:, position] = getattr(values, "_values", values)
+        self._values[np.arange(self._n_rows), real_columns] = real_values
 
     def _filter_rows(self, mask: Traced) -> Traced:
         table = self._copy()  # the function may change this one before a column is asked for

@@ -96,10 +96,23 @@ def _fingerprint(compiled: Compiled, called: Called) -> _Fingerprint:
 
 
 def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) -> None:
-    """Raise `NotCompiled` unless both agree on the data, two resamples and a jackknife sample."""
+    """Raise `NotCompiled` unless both agree on the data, two resamples and a jackknife sample.
+
+    It takes trials to learn whether a call needs new labels for the copies of a row, as lifelines
+    does for its index. They are made only if the two differ without those.
+    """
+    if not compiled.expression.by_cluster:
+        try:
+            return _compare(compiled, replace(called, ignores_copies=True), scheme)
+        except NotCompiled:
+            if compiled.data.lanes is not None:  # plain arrays have no labels
+                raise
+    return _compare(compiled, called, scheme)
+
+
+def _compare(compiled: Compiled, real: Called, scheme: Scheme) -> None:
     draws = _trial_draws(compiled, scheme)
     with_jackknife = not compiled.pairs_samples and draws[0].n_units >= _FEWEST_UNITS_TO_JACKKNIFE
-    real = replace(called, ignores_copies=not compiled.expression.by_cluster)
 
     # A task holds its working memory, so each is dropped before the next is made.
     def on_resamples(evaluator: Evaluator) -> Floats:
@@ -109,7 +122,7 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
         task, _ = evaluator.jackknife(0, draws[0])
         return task(0, 1)
 
-    compiled_values, real_values = [compiled.estimate[..., None]], [called.estimate[..., None]]
+    compiled_values, real_values = [compiled.estimate[..., None]], [real.estimate[..., None]]
     trials = [on_resamples, on_jackknife_sample] if with_jackknife else [on_resamples]
     for trial in trials:
         try:

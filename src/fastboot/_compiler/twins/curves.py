@@ -116,6 +116,8 @@ def roc_auc_score(
     multi_class: str = "raise",
 ) -> Traced:
     """The twin of `roc_auc_score`, for two classes or for a column of scores for each class."""
+    if sample_weight is None and fitted_scores.are_of_outside_rows(y_true, y_score):
+        return fitted_scores.outside_auc(y_true, y_score).item()
     if not isinstance(y_score, Table):
         labels = require_rows(y_true)
         is_positive = positive_mask(labels, pos_label=np.unique(labels._values)[-1])

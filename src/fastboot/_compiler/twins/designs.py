@@ -28,7 +28,10 @@ def full(shape: Traced, fill_value: Traced, dtype: Traced = None) -> Drawn:
     if np.ndim(real_value(fill_value)) > 0:
         refuse("fills an array with several values")
     real_shape = (rows._n_rows, *real_value(later_axes))
-    return drawn_like(np.full(real_shape, real_value(fill_value), real_value(dtype)), rows)
+    array = drawn_like(np.full(real_shape, real_value(fill_value), real_value(dtype)), rows)
+    if isinstance(array, Table):
+        array._owns_values = True
+    return array
 
 
 def full_like(a: Traced, fill_value: Traced, dtype: Traced = None) -> Traced:

@@ -193,6 +193,8 @@ def concordance_index(
     event_times: Traced, predicted_scores: Traced, event_observed: Traced = None
 ) -> Number:
     """The twin of `concordance_index`, in which a higher score should go with a later event."""
+    if fitted_scores.are_of_outside_rows(event_times, predicted_scores):
+        return fitted_scores.outside_concordance(event_times, event_observed, -predicted_scores)
     if isinstance(predicted_scores, FittedRows):
         return fitted_scores.concordance(event_times, event_observed, -predicted_scores)
     outcome, event, risk = _complete_columns(event_times, event_observed, predicted_scores)

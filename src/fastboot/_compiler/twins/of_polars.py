@@ -260,7 +260,14 @@ class _GroupBy(Symbol):
         return self.agg(length())
 
 
-def _select(table: Table, *expressions: Traced, **named: Traced) -> Selected:
+def _select(table: Table, *expressions: Traced, **named: Traced) -> Traced:
+    names = (
+        expressions[0]
+        if len(expressions) == 1 and isinstance(expressions[0], list)
+        else expressions
+    )
+    if names and not named and all(isinstance(name, str) for name in names):
+        return table[list(names)]
     return Selected(_evaluate_columns(table, expressions, named))
 
 

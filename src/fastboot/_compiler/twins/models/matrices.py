@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import BareRows, Drawn, require_same_rows
 from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.fitted_rows import FittedRows, as_array_rows
-from fastboot._compiler.fixed_arrays import FixedArray
+from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Node, Traced, operate, refuse
@@ -103,6 +104,16 @@ class ModelMatrix:
         for j, column in self.varying.items():
             predictor = predictor + column * coefficients[j]
         return predictor
+
+
+def predict_fixed_rows(rows: Traced, coefficients: FixedArray) -> FixedArray:
+    """Return the linear predictor of rows that are no resample, such as a grid or a test set."""
+    if not is_constant(rows):
+        return as_fixed(rows).reshape(-1, len(coefficients)) @ coefficients
+    matrix = np.asarray(real_value(rows), dtype=np.float64).reshape(-1, len(coefficients))
+    node = Step("mix", len(matrix), _linear_predictors, coefficients._node, Design(matrix.T))
+    node.magnitude = _PREDICTOR_ERROR
+    return FixedArray(node, (len(matrix),))
 
 
 def _linear_predictors(coefficients: Floats, design: Design) -> Floats:

@@ -1,22 +1,19 @@
 """The twin of lifelines' `CoxPHFitter`."""
 
 import sys
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from fastboot._compiler.drawn import is_new_index, with_new_index
-from fastboot._compiler.fitted_rows import FittedRows
+from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.labelled import labelled_series
 from fastboot._compiler.numbers import NUMBER_TYPES
 from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, operate, refuse
-from fastboot._compiler.tables import drawn_like
 from fastboot._compiler.twins import fitted_scores
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.formulas import FormulaFrame, Variables, column_names
-from fastboot._compiler.twins.models.matrices import ModelMatrix
+from fastboot._compiler.twins.models.matrices import ModelMatrix, predict_fixed_rows
 
 
 class CoxPHFitter(Symbol):
@@ -89,15 +86,17 @@ class CoxPHFitter(Symbol):
     def _encode(self, real: Container) -> Container:
         return self._model_spec.get_model_matrix(real)[self._names]
 
-    def predict_log_partial_hazard(self, X: Traced) -> FittedRows:
-        """The library measures it from the mean of the fitted rows, and renumbers the index."""
+    def predict_log_partial_hazard(self, X: Traced) -> Traced:
+        """The library measures it from the mean of the fitted rows."""
         means = as_fixed([column.mean() for column in self._matrix.columns()])
-        matrix = self._matrix_of(X)
-        rows = drawn_like(with_new_index(matrix.rows._values), matrix.rows)
-        predictor = replace(matrix, rows=rows).linear_predictor(self._coefficients)
-        return predictor - means @ self._coefficients
+        if is_constant(X):
+            real = real_value(X)
+            design = real[self._names] if self._variables is None else self._encode(real)
+            predictor = predict_fixed_rows(design, self._coefficients)
+            return labelled_series(predictor - means @ self._coefficients, real.index)
+        return self._matrix_of(X).linear_predictor(self._coefficients) - means @ self._coefficients
 
-    def predict_partial_hazard(self, X: Traced) -> FittedRows:
+    def predict_partial_hazard(self, X: Traced) -> Traced:
         return operate(np.exp, self.predict_log_partial_hazard(X))
 
     def _attribute(self, name: str) -> Traced:
@@ -107,11 +106,6 @@ class CoxPHFitter(Symbol):
                 return labelled_series(self._coefficients, index, "coef")
             return labelled_series(operate(np.exp, self._coefficients), index, "exp(coef)")
         if name == "concordance_index_" and not self._strata:
-            if not is_new_index(self._matrix.rows._values.index):
-                refuse(
-                    "reads `.concordance_index_`, which is compiled only for a fit to "
-                    "`df.reset_index(drop=True)`, since lifelines misaligns a repeated index"
-                )
             risks = self._matrix.linear_predictor(self._coefficients)
             return fitted_scores.concordance(self._time, self._event, risks)
         return super()._attribute(name)

@@ -19,7 +19,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, of_sklearn
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.least_squares import least_squares, r_squared
-from fastboot._compiler.twins.models.matrices import ModelMatrix, inverse_link
+from fastboot._compiler.twins.models.matrices import ModelMatrix, inverse_link, predict_fixed_rows
 from fastboot._compiler.twins.operands import (
     as_floats,
     as_rows,
@@ -132,7 +132,7 @@ class _LinearModel(Symbol):
     def _linear_predictor(self, X: Traced) -> Traced:
         slopes, intercept = self._slopes, self._intercept
         if not has_varying_length(X):
-            return _fixed_rows(X) @ slopes + intercept
+            return predict_fixed_rows(X, slopes) + intercept
         guard_empty_table(X)
         if isinstance(X, Standardized):
             slopes = slopes / X._scales

@@ -9,7 +9,7 @@ import numpy as np
 from fastboot._compiler.constants import Constant, Twin, is_constant, real_value
 from fastboot._compiler.extended_frames import ExtendedFrame
 from fastboot._compiler.fitted_rows import FittedRows
-from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
+from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.labelled import labelled_series
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
@@ -20,7 +20,7 @@ from fastboot._compiler.twins.arrays import column_stack
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.formulas import FormulaFrame, Variables, column_names
 from fastboot._compiler.twins.models.least_squares import least_squares, r_squared
-from fastboot._compiler.twins.models.matrices import ModelMatrix, inverse_link
+from fastboot._compiler.twins.models.matrices import ModelMatrix, inverse_link, predict_fixed_rows
 from fastboot._compiler.twins.operands import as_rows, has_varying_length
 from fastboot._typing import Floats
 
@@ -71,6 +71,11 @@ class _Formula:
         )
         both = list(dict.fromkeys(response.names + self._variables.names))
         frame = FormulaFrame(data, Variables(both, {*response.names, *self._variables.transformed}))
+        if any(
+            frame.real[name].dtype.kind not in "iuf"
+            for name in set(response.names) - response.transformed
+        ):
+            refuse("has a formula whose response is not numbers; convert it, as in `.astype(int)`")
         self._model = _real_ols().from_formula(formula, frame.real, hasconst=False)
         design = self._model.data.orig_exog
         self.names = [name for name in design if not (drops_intercept and name == "Intercept")]
@@ -314,8 +319,7 @@ class _Results(Symbol):
             exog = np.asarray(design, dtype=np.float64)
         elif formula:
             refuse(f"predicts {describe(exog)} through a formula")
-        rows = as_fixed(exog).reshape(-1, len(self._coefficients))
-        means = inverse_link(link, rows @ self._coefficients)
+        means = inverse_link(link, predict_fixed_rows(exog, self._coefficients))
         return means if index is None else labelled_series(means, index)
 
     def _attribute(self, name: str) -> Traced:
