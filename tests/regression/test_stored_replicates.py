@@ -11,6 +11,7 @@ from support import quietly
 
 import fastboot as fb
 from fastboot._regression.coefficients import Coefficients
+from fastboot._regression.glm import LikelihoodFitter
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": 1e4 + RNG.normal(size=60), "g": ["a"] * 28 + ["b"] * 28 + ["c"] * 4})
@@ -39,3 +40,16 @@ def test_regular_replicates_are_not_refitted(monkeypatch):
     monkeypatch.delattr(Coefficients, "_refits")
     doubled = fit.contrast({"x": 2}).bootstrap_distribution
     assert_allclose(doubled, 2 * fit["x"].bootstrap_distribution)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_predictions_from_few_kinds_of_row_have_the_jackknife_of_refits(family, monkeypatch):
+    x, y = np.repeat([0, 1, 2, 0, 1, 2], [19, 17, 12, 2, 3, 7]), np.repeat([0, 1], [48, 12])
+
+    def limits():
+        with quietly():
+            return fb.regression(x, y, family=family, rng=0).predict([0, 2]).confidence_interval
+
+    by_kind = limits()
+    monkeypatch.setattr(LikelihoodFitter, "jackknife_shortcut", lambda fitter: None)
+    assert_allclose(by_kind, limits(), rtol=1e-6)

@@ -137,6 +137,10 @@ class Coefficients(Evaluator):
         """The contrasts of some fits' coefficients, (p, replicates), before any inverse link."""
         return ordered_product(self.scaled_contrasts, coefficients) + self.constants[:, None]
 
+    def _on_reported_scale(self, values: Floats) -> Floats:
+        """Fitted values are on the scale of the response, and other contrasts stay linear."""
+        return self.fitter.inverse_link(values) if self.are_fitted_values else values
+
     def _estimates(self, refitted: Refitted) -> Floats:
         """The estimates of some fits, with shape (k, replicates).
 
@@ -150,7 +154,7 @@ class Coefficients(Evaluator):
             values[is_infinite, r] = np.copysign(np.inf, contrasts[is_infinite] @ separation.taken)
         if refitted.undetermined or refitted.absent is not None:
             values[self.left_open_by(refitted)] = np.nan
-        return fitter.inverse_link(values) if self.are_fitted_values else values
+        return self._on_reported_scale(values)
 
     def left_open_by(self, refitted: Refitted) -> Mask:
         """Which estimates some fits do not determine, with shape (k, replicates)."""
@@ -216,7 +220,7 @@ class Coefficients(Evaluator):
             elif refits and irregular:
                 refitted = np.hstack([refits(span[r], span[r] + 1) for r in irregular])
             values = estimate + ordered_product(matrix, stored.values[is_used, part] - centre)
-            values = self.fitter.inverse_link(values) if self.are_fitted_values else values
+            values = self._on_reported_scale(values)
             if irregular:
                 values[:, irregular] = refitted
             return values
@@ -236,7 +240,7 @@ class Coefficients(Evaluator):
         if shifts_of is None:
             deletions = draw.deletions(grouping)
             return self._refits(draw.leaving_out(deletions)), deletions
-        estimate = self.estimate
+        as_given = self._linear_predictors(self.fitter.coefficients[:, None])
 
         def without_each(rows: slice) -> Floats:
             if isinstance(fit, SweptFit):  # the same formula, without a line for every level
@@ -244,7 +248,7 @@ class Coefficients(Evaluator):
                 changes *= fit.residuals[rows] / (1 - fit.leverage[rows])
             else:
                 changes = ordered_product(self.loadings, shifts_of(rows))
-            return estimate[:, None] - self.se_scales[:, None] * changes
+            return self._on_reported_scale(as_given - self.se_scales[:, None] * changes)
 
         cost = len(self.loadings) * (3 + (len(fit.coefficients) - fit.n_dummies) / 30)
         return Task(slice, without_each, cost, self._longest_range()), draw.deletions(None)
