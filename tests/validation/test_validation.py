@@ -417,3 +417,18 @@ def test_what_a_clone_shares_with_the_users_model_is_not_seeded():
     pca = PCA(2).fit(X)
     fb.prediction_error(make_pipeline(FrozenEstimator(pca), Ridge()), X, Y, n_resamples=2, rng=1)
     assert pca.random_state is None
+
+
+def test_a_fit_of_few_kinds_of_row_is_scored_on_the_rows_that_its_own_resample_left_out():
+    rng = np.random.default_rng(0)
+    groups, y = pd.Categorical(rng.integers(40, size=12_000)), rng.random(12_000) < 0.5
+    options = {"loss": "log", "method": "out-of-bag", "n_resamples": 5, "rng": 1}
+    X = pd.DataFrame({"group": groups})
+    expected = []
+    for rows in fb.indices(len(y), 5, rng=1):
+        rates = pd.Series(y[rows]).groupby(groups.codes[rows]).mean().to_numpy()[groups.codes]
+        is_held_out = np.bincount(rows, minlength=len(y)) == 0
+        expected.append(np.where(is_held_out, -np.log(np.where(y, rates, 1 - rates)), np.nan))
+    by_row = pd.DataFrame(expected).mean()
+    actual = fb.prediction_error(fb.Logistic(), X, y, **options).error
+    assert actual == pytest.approx(by_row.mean(), rel=1e-8)

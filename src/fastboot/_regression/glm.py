@@ -1,6 +1,7 @@
 """The fitter of generalised linear models, by Newton's method from the fit to all the data."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import ClassVar, NoReturn
 
 import numpy as np
@@ -80,7 +81,9 @@ class LikelihoodFitter:
 
     def refitted_predictors(self, draw: Draw) -> Callable[[range], Iterable[Floats]]:
         """A fit that separates predicts from where its steps stopped: all but 0 and 1."""
-        counts_of, design = self._climb.counts_under(draw), self._design_of_shifts()
+        # The caller scores each fit by the draw's own counts, so no shortcut may draw others.
+        counts_of = self._climb.counts_under(replace(draw, shortcuts=False))
+        design = self._design_of_shifts()
 
         def predictors(span: range) -> Iterable[Floats]:
             shifts, _ = self._climb.newton.maximize(counts_of(np.array(span)))
