@@ -454,6 +454,7 @@ class Newton:
         factors: Floats | None = None,
         penalty_slopes: Floats | None = None,
         penalties: Floats | None = None,
+        check: Callable[[], None] | None = None,
     ) -> tuple[Floats, Array]: ...
     def derivatives(self, counts: Array, shift: Floats) -> tuple[Floats, Floats]: ...
 
@@ -497,6 +498,7 @@ class PoissonEffects(Newton):
         response: Floats,
         weights: Floats,
         levels: Indices,
+        most_sweeps: int,
         /,
     ) -> None: ...
     def scores(self) -> Floats: ...

@@ -10,10 +10,12 @@ import statsmodels.api as sm
 from lifelines import CoxPHFitter
 from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 from support import design_case, libraries, quietly, table
 
 import fastboot as fb
+from fastboot._fits.cox import PartialLikelihood
+from fastboot._fits.likelihoods import PoissonEffects
 
 PERCENTILE = {"method": "percentile", "n_resamples": 6, "rng": 3}
 
@@ -394,3 +396,62 @@ def test_replicate_weights_give_a_logistic_fit_their_standard_error():
         sm.GLM(data.died, design, family, var_weights=w).fit().params["age"] for w in replicates.T
     ]
     assert fit.standard_error == pytest.approx(np.sqrt(np.mean((slopes - fit.statistic) ** 2)))
+
+
+def separated_by_linear_program(y, levels):
+    """The zeros whose linear predictor can fall while no count's changes, and no zero's rises."""
+    dummies = np.hstack([np.eye(codes.max() + 1)[codes] for codes in levels])
+    is_zero, (n, k) = y == 0, dummies.shape
+    slack = np.eye(n)[:, is_zero]  # how far each zero falls, up to 1
+    solution = optimize.linprog(
+        np.r_[np.zeros(k), -np.ones(is_zero.sum())],
+        A_ub=np.hstack([dummies, slack])[is_zero],
+        b_ub=y[is_zero],
+        A_eq=np.hstack([dummies, slack])[~is_zero],
+        b_eq=0 * y[~is_zero],
+        bounds=[(None, None)] * k + [(0, 1)] * is_zero.sum(),
+    )
+    return slack @ solution.x[k:] > 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_poisson_fit_drops_the_zeros_that_two_factors_separate(seed):
+    rng = np.random.default_rng(seed)
+    x, levels = rng.normal(size=150), rng.integers([[45], [25]], size=(2, 150))
+    y = rng.poisson(np.exp(x / 3))
+    fit = fb.regression(x, y, family="poisson", absorb=list(levels), **PERCENTILE)
+
+    def slope(rows):
+        rows = rows[~separated_by_linear_program(y[rows], levels[:, rows])]
+        dummies = np.hstack([pd.get_dummies(codes, dtype=float) for codes in levels[:, rows]])
+        design = np.c_[x[rows], linalg.orth(dummies)]
+        with quietly():
+            return sm.GLM(y[rows], design, sm.families.Poisson()).fit(tol=1e-12).params[0]
+
+    kept = np.flatnonzero(np.isin(x, fit._fitted.table))
+    draws = fb.indices(len(kept), 6, rng=3, scheme=fb.Cluster(levels[0, kept]))
+    expected = [slope(np.arange(150)), *(slope(kept[rows]) for rows in draws)]
+    assert_allclose(np.append(fit.statistic, fit.bootstrap_distribution), expected, atol=1e-6)
+
+
+def test_a_separated_zero_is_dropped_even_if_no_group_is():
+    firm, year = [0, 0, 0, 1, 1, 1, 0], [0, 0, 0, 1, 1, 1, 1]  # only the last row links the two
+    x, y = [1, 2, 4, 1, 3, 4, 2], [1, 3, 4, 2, 2, 6, 0]
+    with quietly():
+        fit = fb.regression(x, y, family="poisson", absorb=[firm, year], **PERCENTILE)
+        without = fb.regression(x[:6], y[:6], family="poisson", absorb=firm[:6], **PERCENTILE)
+    assert_allclose(fit.statistic, without.statistic)
+    assert "0 absorbed group(s) and 1 row(s)" in str(fit)
+
+
+def test_a_long_fit_can_be_stopped_from_another_thread():
+    def stop():
+        raise KeyboardInterrupt
+
+    ones, x = np.ones(3), np.array([[0.0, 1, 2]])
+    ties = PartialLikelihood(ones, ones, ones, np.zeros(3, int), 1e7 * ones, counts_are_copies=True)
+    levels = np.array([[0, 1, 0], [0, 1, 1]])  # they separate the zero, so no sweep converges
+    sweeps = PoissonEffects(np.array([1.0, 1, 0]), ones, levels, most_sweeps=10**7)
+    for likelihood in ties, sweeps:
+        with pytest.raises(KeyboardInterrupt):
+            likelihood.newton(x, 0 * ones).maximize(ones[None], check=stop)

@@ -81,6 +81,7 @@ class PoissonEffects:
     y: Floats
     weights: Floats
     levels: Indices
+    most_sweeps: int = 10_000  # over the factors, in each of Newton's steps
 
     @property
     def typical_variance(self) -> float:
@@ -94,7 +95,9 @@ class PoissonEffects:
         return np.zeros(len(offset))
 
     def newton(self, predictors: Floats, offset: Floats) -> _core.PoissonEffects:
-        return _core.PoissonEffects(predictors, offset, self.y, self.weights, self.levels)
+        return _core.PoissonEffects(
+            predictors, offset, self.y, self.weights, self.levels, self.most_sweeps
+        )
 
     def scores(self, predictors: Floats, linear_predictor: Floats) -> Floats:
         """Each row's weighted score, of shape (p, rows)."""

@@ -10,7 +10,7 @@ import numpy as np
 from libc.math cimport NAN
 from libc.string cimport memset
 
-from fastboot._kernel.newton cimport STRIP, Newton, Work
+from fastboot._kernel.newton cimport STRIP, Newton, Work, allow_stop
 from fastboot._kernel.simd cimport FB_POISSON, fb_round_up_to_vector
 
 
@@ -53,7 +53,7 @@ cdef class PartialLikelihood(Newton):
         self.copies, self.counts_are_copies = copies[order], counts_are_copies
         self.n_extra = (self.p + 1) * STRIP + self.p + 2 * len(times)
 
-    cdef void differentiate(self, Work* work) noexcept nogil:
+    cdef int differentiate(self, Work* work) except -1 nogil:
         # `extra` holds a strip of vectors whose outer products are to be subtracted from the
         # information, with their weights; then the predictors' running sums; then the hazards.
         cdef Py_ssize_t p = self.p, n_times = self.times.shape[0], t, i, n_vectors = 0
@@ -85,6 +85,7 @@ cdef class PartialLikelihood(Newton):
             if not 1 / LARGEST_RISK < total_risk < LARGEST_RISK:
                 work.gradient[0] = NAN
             tie = tied_events(survivors_risk / total_risk, events_weight, n_events)
+            allow_stop(work, 20 * n_events + p * p)  # with frequencies, a tie may be of millions
             hazards[2 * t] = tie.hazard / total_risk
             hazards[2 * t + 1] = tie.own_hazard / total_risk
             survivors_risk += events_risk

@@ -11,12 +11,9 @@ from libc.math cimport NAN, exp, fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from fastboot._kernel.newton cimport Newton, Work
+from fastboot._kernel.newton cimport Newton, Work, allow_stop
 from fastboot._kernel.simd cimport FB_MULTIPLY, FB_POISSON, simd
 
-
-cdef enum:
-    MAX_SWEEPS = 10000  # over all the factors in turn
 
 cdef double TOTALS_AGREE = 1e-11  # relative to each level's observed total
 # The weighted sum of squares that a sweep takes from a predictor, whose own is about 1. What is
@@ -25,14 +22,19 @@ cdef double MEANS_ARE_ZERO = 1e-18
 
 
 cdef class PoissonEffects(Newton):
-    """`levels` has the shape (factors, rows), and numbers the levels of each factor from 0."""
+    """`levels` has the shape (factors, rows), and numbers the levels of each factor from 0.
+
+    A *sweep* adjusts for each factor in turn. A fit fails if `most_sweeps` do not converge.
+    """
 
     cdef const int32_t[:, ::1] levels
     cdef Py_ssize_t n_levels  # of all the factors together
     cdef const Py_ssize_t[::1] first_levels  # of each factor, and then `n_levels`
+    cdef Py_ssize_t most_sweeps
 
-    def __init__(self, predictors, offset, response, weights, levels):
+    def __init__(self, predictors, offset, response, weights, levels, most_sweeps):
         super().__init__(predictors, offset, response, weights)
+        self.most_sweeps = most_sweeps
         first_levels = np.append(0, np.cumsum(levels.max(axis=1) + 1))
         self.levels = (levels + first_levels[: len(levels), None]).astype(np.int32, order="C")
         self.first_levels, self.n_levels = first_levels.astype(np.intp), first_levels[len(levels)]
@@ -47,7 +49,7 @@ cdef class PoissonEffects(Newton):
         deviations = np.asarray(<double[:self.p, :self.stride]>work.extra)[:, : self.n_rows]
         return deviations * np.asarray(<double[:self.n_rows]>work.residuals)
 
-    cdef void differentiate(self, Work* work) noexcept nogil:
+    cdef int differentiate(self, Work* work) except -1 nogil:
         # `extra` holds the predictors' deviations from the levels' means; each row's weight times
         # the exponential of its effects; and two totals for each level. Each step of Newton's
         # starts its sweeps from what the step before left there.
@@ -65,13 +67,13 @@ cdef class PoissonEffects(Newton):
         simd.elementwise(FB_MULTIPLY, work.weights, y, work.residuals, n)
         for j in range(self.levels.shape[0]):
             self.add_by_level(j, work.residuals, observed)
-        has_converged = self.match_totals(work.variances, effects, observed, totals)
+        has_converged = self.match_totals(work, effects, observed, totals)
         for i in range(n):
             work.residuals[i] -= work.variances[i]
         if work.wants_information:
             for j in range(self.p):
                 has_converged &= self.subtract_means(
-                    deviations + j * self.stride, work.variances, observed, totals
+                    work, deviations + j * self.stride, observed, totals
                 )
         self.add_derivatives(work, deviations, 0, self.n_padded)
         if not has_converged:
@@ -88,13 +90,14 @@ cdef class PoissonEffects(Newton):
             totals[levels[i]] += terms[i]
 
     cdef bint match_totals(
-        self, double* means, double* effects, const double* observed, double* ratios
-    ) noexcept nogil:
+        self, Work* work, double* effects, const double* observed, double* ratios
+    ) except -1 nogil:
         """Scale the means by iterative proportional fitting, and return whether that converges."""
         cdef Py_ssize_t n_factors = self.levels.shape[0], factor, i, _sweep
         cdef const int32_t* levels
+        cdef double* means = work.variances
         cdef bint totals_agree
-        for _sweep in range(MAX_SWEEPS):
+        for _sweep in range(self.most_sweeps):
             totals_agree = True
             for factor in range(n_factors):
                 levels = &self.levels[factor, 0]
@@ -105,18 +108,20 @@ cdef class PoissonEffects(Newton):
                 for i in range(self.n_rows):
                     means[i] *= ratios[levels[i]]
                     effects[i] *= ratios[levels[i]]
+            allow_stop(work, 20 * n_factors * self.n_rows)
             if totals_agree or n_factors == 1:
                 return True
         return False
 
     cdef bint subtract_means(
-        self, double* predictor, const double* weights, const double* level_weights, double* means
-    ) noexcept nogil:
+        self, Work* work, double* predictor, const double* level_weights, double* means
+    ) except -1 nogil:
         """Take out each factor's weighted means in turn, and return whether that converges."""
         cdef Py_ssize_t n_factors = self.levels.shape[0], factor, i, first, end, _sweep
         cdef const int32_t* levels
+        cdef const double* weights = work.variances
         cdef double removed
-        for _sweep in range(MAX_SWEEPS):
+        for _sweep in range(self.most_sweeps):
             removed = 0
             for factor in range(n_factors):
                 levels = &self.levels[factor, 0]
@@ -129,6 +134,7 @@ cdef class PoissonEffects(Newton):
                     removed += level_weights[i] * means[i] * means[i]
                 for i in range(self.n_rows):
                     predictor[i] -= means[levels[i]]
+            allow_stop(work, 20 * n_factors * self.n_rows)
             if not removed > MEANS_ARE_ZERO or n_factors == 1:
                 return True
         return False
@@ -166,7 +172,7 @@ cdef class ConditionalLogistic(Newton):
             self.add_group(&work, g)
         return np.asarray(scores).T
 
-    cdef void differentiate(self, Work* work) noexcept nogil:
+    cdef int differentiate(self, Work* work) except -1 nogil:
         cdef Py_ssize_t g
         simd.linear_predictor(
             &self.columns[0, 0], self.stride, self.p, work.shift, &self.columns[self.p, 0],
@@ -176,7 +182,7 @@ cdef class ConditionalLogistic(Newton):
             if work.weights[self.edges[g]]:
                 self.add_group(work, g)
 
-    cdef void add_group(self, Work* work, Py_ssize_t g) noexcept nogil:
+    cdef int add_group(self, Work* work, Py_ssize_t g) except -1 nogil:
         """Add a group's derivatives, by the recursion of Gail, Lubin and Rubinstein (1981).
 
         Each subset of k rows has the product of their odds as its weight. State k has the ratio of
@@ -212,6 +218,7 @@ cdef class ConditionalLogistic(Newton):
                             state[c] = p_out * state[c] + p_in * (
                                 before[c] + p_out * difference[j] * difference[c - 1 - p - j * p]
                             )
+            allow_stop(work, 5 * n_cases * size)
             if self.columns[p + 1, i]:
                 for j in range(p):
                     work.gradient[j] += weight * self.columns[j, i]

@@ -4,6 +4,9 @@
 # to all the data, and chooses predictors in which that fit's information is about the identity. A
 # subclass supplies the derivatives of its log-likelihood in the *shift*.
 
+from cpython.object cimport PyObject
+
+from fastboot._kernel.interrupts cimport allow_interrupt
 from fastboot._kernel.sampler cimport PickledAsArguments
 
 
@@ -24,6 +27,12 @@ cdef struct Work:  # one thread's memory; the rows are in the likelihood's own o
     double* extra  # `n_extra` values for the subclass, which start as 0
     bint wants_information  # otherwise only the gradient is needed
     bint is_first  # the first call for this replicate
+    double operations  # since Ctrl-C was last allowed
+    PyObject* check  # as in `allow_interrupt`
+
+
+cdef inline int allow_stop(Work* work, double more_operations) except -1 nogil:
+    return allow_interrupt(&work.operations, more_operations, work.check)
 
 
 cdef class Newton(PickledAsArguments):
@@ -38,15 +47,15 @@ cdef class Newton(PickledAsArguments):
 
     # Adds the derivatives at `work.shift` to `work.gradient` and perhaps `work.information`. A
     # gradient of NaN says that the shift is out of bounds.
-    cdef void differentiate(self, Work* work) noexcept nogil
+    cdef int differentiate(self, Work* work) except -1 nogil
 
     # `newton.pyx` says what these methods do.
     cdef void glm_residuals(
         self, Work* work, int family, const double* weights, Py_ssize_t first, Py_ssize_t n
     ) noexcept nogil
-    cdef void add_derivatives(
+    cdef int add_derivatives(
         self, Work* work, const double* predictors, Py_ssize_t first, Py_ssize_t n
-    ) noexcept nogil
+    ) except -1 nogil
     cdef void add_information(
         self, Work* work, const double* vectors, Py_ssize_t stride, const double* weights,
         Py_ssize_t n,
@@ -55,4 +64,4 @@ cdef class Newton(PickledAsArguments):
     cdef object differentiated(self, Work* work, counts, shift)
     cdef int climb(
         self, Work* work, double least_pivot, const double* penalty_slope, const double* penalty
-    ) noexcept nogil
+    ) except -1 nogil

@@ -8,6 +8,7 @@ pass through the vector primitives in strips that stay in cache. `newton.pxd` ha
 import numpy as np
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
@@ -69,13 +70,14 @@ cdef class Newton(PickledAsArguments):
 
     def maximize(
         self, const count_t[:, :] counts, const double[:, :] factors=None,
-        const double[:, ::1] penalty_slopes=None, const double[:, :, ::1] penalties=None,
+        const double[:, ::1] penalty_slopes=None, const double[:, :, ::1] penalties=None, check=None,
     ):
         """Return each replicate's best shift, of shape (p, replicates), and how its fit ended.
 
         `counts` has the shape (replicates, rows), as do any `factors` of the rows' weights. A
         penalty of `slope @ shift + shift @ penalty @ shift / 2` may be taken from each replicate's
-        log-likelihood. The shift of a fit that has failed is NaN.
+        log-likelihood. The shift of a fit that has failed is NaN. `check` is called now and then,
+        and may raise.
         """
         cdef Py_ssize_t n_replicates = counts.shape[0], r, j
         cdef bint is_penalised = penalties is not None
@@ -91,6 +93,7 @@ cdef class Newton(PickledAsArguments):
         cdef double mean_count
         cdef Work work
         memory = self.allocate(&work)  # no-cython-lint; it owns the memory
+        work.check = <PyObject*>check
         with nogil:
             for r in range(n_replicates):
                 mean_count = read_counts(self, &work, counts, factors, r)
@@ -126,6 +129,7 @@ cdef class Newton(PickledAsArguments):
         work.step = work.shift + p
         work.gradient = work.step + p
         work.information = work.gradient + p
+        work.operations, work.check = 0, NULL
         return memory
 
     cdef object differentiated(self, Work* work, counts, shift):
@@ -142,7 +146,7 @@ cdef class Newton(PickledAsArguments):
 
     cdef int climb(
         self, Work* work, double least_pivot, const double* penalty_slope, const double* penalty
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Take Newton's steps from a shift of 0, and return how the fit ends."""
         cdef Py_ssize_t p = self.p, j, iteration
         cdef double slow = min(SLOW_PER_PREDICTOR * p, SLOWEST)
@@ -189,7 +193,7 @@ cdef class Newton(PickledAsArguments):
             last_change = change
         return STEPS_EXHAUSTED
 
-    cdef void differentiate(self, Work* work) noexcept nogil:
+    cdef int differentiate(self, Work* work) except -1 nogil:
         work.gradient[0] = NAN  # every subclass has its own
 
     cdef void glm_residuals(
@@ -206,9 +210,9 @@ cdef class Newton(PickledAsArguments):
             work.variances + first,
         )
 
-    cdef void add_derivatives(
+    cdef int add_derivatives(
         self, Work* work, const double* predictors, Py_ssize_t first, Py_ssize_t n
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Add what the residuals and variances of n rows give to the derivatives."""
         cdef Py_ssize_t j, begin = first, length
         while begin < first + n:
@@ -225,6 +229,7 @@ cdef class Newton(PickledAsArguments):
                     work, predictors + begin, self.stride, work.variances + begin, length
                 )
             begin += length
+            allow_stop(work, length * (20 + self.p * (self.p if work.wants_information else 2)))
 
     cdef void add_information(
         self, Work* work, const double* vectors, Py_ssize_t stride, const double* weights,
@@ -254,7 +259,7 @@ cdef class GeneralizedLinear(Newton):
         super().__init__(predictors, offset, response, weights, None, unit)
         self.family = FAMILY_CODES[family]
 
-    cdef void differentiate(self, Work* work) noexcept nogil:
+    cdef int differentiate(self, Work* work) except -1 nogil:
         cdef Py_ssize_t first = 0, length
         while first < self.n_padded:
             length = min(<Py_ssize_t>STRIP, self.n_padded - first)

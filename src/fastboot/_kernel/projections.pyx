@@ -15,12 +15,12 @@ f are [edges[f], edges[f + 1]). Arrays of sums and of effects have a line for ea
 import numpy as np
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from fastboot._kernel.interrupts cimport is_time_to_check
+from fastboot._kernel.interrupts cimport allow_interrupt
 from fastboot._kernel.matrices cimport pack_products
 from fastboot._kernel.sampler cimport count_t
 from fastboot._kernel.simd cimport simd
@@ -166,11 +166,7 @@ cdef class Solver:
         return 0
 
     cdef int allow_stop(self, double more_work) except -1 nogil:
-        if is_time_to_check(&self.work, more_work):
-            with gil:
-                PyErr_CheckSignals()
-                self.check()
-        return 0
+        return allow_interrupt(&self.work, more_work, <PyObject*>self.check)
 
 
 def fixed_effects(

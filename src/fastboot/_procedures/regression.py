@@ -171,10 +171,10 @@ def regression(
     about = _describe(linear, [] if has_formula else label_columns)
     if resamples_trials(linear, frequencies) and table_cells(linear, in_use) is not None:
         about += ("The trials are resampled, with an allowance for overdispersion among the rows.",)
-    if n_groups_dropped:
+    if n_rows_dropped := n_complete - in_use.sizes[0]:
         about += (
-            f"Dropped: {n_groups_dropped:,} absorbed group(s) of {n_complete - in_use.sizes[0]:,} "
-            "row(s) in all, which carry no information.",
+            f"Dropped: {n_groups_dropped:,} absorbed group(s) and {n_rows_dropped:,} row(s) in "
+            "all, which carry no information.",
         )
     run = replace(run, labels=replace(run.labels, about=about, rows=rows_used(complete)))
 

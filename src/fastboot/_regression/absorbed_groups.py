@@ -6,6 +6,7 @@ import numpy as np
 
 from fastboot._data.labels import crossed_levels, renumbered
 from fastboot._data.samples import Data
+from fastboot._fits.separation import separated_zeros
 from fastboot._regression.families import BINOMIAL, COX, GAUSSIAN
 from fastboot._regression.model import Model
 from fastboot._typing import Floats, Indices, Mask
@@ -25,7 +26,7 @@ def factor_to_resample_whole(model: Model, data: Data) -> int | None:
 
 
 def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
-    """The data without the groups that say nothing about the slopes, and how many those are."""
+    """The data without the rows that say nothing about the slopes, and how many groups go."""
     factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
     y = model.response(data)
     if not factors or model.family == GAUSSIAN or np.isnan(y).any():
@@ -43,7 +44,7 @@ def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
     if not is_kept.any():
         raise ValueError(f"No group of `absorb` has {needs}, so there is nothing to fit.")
     n_dropped = sum(np.count_nonzero(np.bincount(groups, is_kept) == 0) for groups in factors)
-    return (data.subset([np.flatnonzero(is_kept)]) if n_dropped else data), int(n_dropped)
+    return (data if is_kept.all() else data.subset([np.flatnonzero(is_kept)])), int(n_dropped)
 
 
 def _has_risk_set(time: Floats, event: Floats, strata: Indices) -> Mask:
@@ -60,4 +61,5 @@ def _has_counts_to_share(y: Floats, factors: Sequence[Indices]) -> Mask:
         for groups in factors:
             has_counts = (np.bincount(groups, is_kept) > 1) & (np.bincount(groups, y * is_kept) > 0)
             is_kept &= has_counts[groups]
+        is_kept &= ~separated_zeros(y, np.array(factors), is_kept[None])[0]
     return is_kept

@@ -10,7 +10,7 @@ from fastboot._data.samples import Data, Sample
 from fastboot._fits.likelihoods import GeneralizedLinear
 from fastboot._fits.maximum import Design, Maximum, NoMaximum
 from fastboot._inference.methods import METHODS
-from fastboot._parallel.task import Task
+from fastboot._parallel.task import Task, stop_if_abandoned
 from fastboot._regression.families import BINOMIAL
 from fastboot._regression.fit import QRFit, has_nonzero_product, ordered_product
 from fastboot._regression.model import MODEL_HAS_MISSING, Model, count_observations
@@ -86,7 +86,8 @@ class LikelihoodFitter:
         design = self._design_of_shifts()
 
         def predictors(span: range) -> Iterable[Floats]:
-            shifts, _ = self._climb.newton.maximize(counts_of(np.array(span)))
+            counts = counts_of(np.array(span))
+            shifts, _ = self._climb.newton.maximize(counts, check=stop_if_abandoned)
             return (design.linear_predictors(shift[:, None])[0] for shift in shifts.T)
 
         return predictors

@@ -13,7 +13,7 @@ from fastboot._regression.fit import ordered_product
 from fastboot._regression.refits import Refitted, Separation
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.keyed import as_counts
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Array, Floats, Indices, Mask
 
 _ROWS_TO_MERGE = 4  # equal rows are merged if there are so many of each kind, on average
 _ROWS_PER_VARIATE = 100  # that can be drawn and added up in the time of one binomial variate
@@ -54,6 +54,16 @@ class EqualRows(NamedTuple):
         return add_up
 
 
+class CrossedEffects(NamedTuple):
+    """For a Poisson fit of several factors, which converges only without its separated zeros.
+
+    Finding those costs as much as a quick fit, so it is done only where such a fit has failed.
+    """
+
+    first_try: _core.Newton  # the same likelihood, which soon gives up
+    separated_zeros: Callable[[Mask], Mask]  # of the drawn rows
+
+
 class Climb(NamedTuple):
     """A likelihood about its maximum, where the scaled coefficients are `coefficients`.
 
@@ -67,11 +77,12 @@ class Climb(NamedTuple):
     per_shift: Floats
     equal_rows: EqualRows | None = None
     undetermined: Callable[[Array], Floats | None] | None = None
+    crossed: CrossedEffects | None = None
     row_cost: float = 0.0  # rough nanoseconds a row, beyond those of a GLM
 
     def refitted(self, counts: Array) -> Refitted:
         """The fits under counts of shape (replicates, rows). One that fails is NaN."""
-        shifts, endings = self.newton.maximize(counts)
+        counts, shifts, endings = self._maximized(counts)
         undetermined, separated = {}, {}
         for r in np.flatnonzero(endings == _core.FIT_IS_FLAT).tolist():
             stop_if_abandoned()
@@ -84,6 +95,19 @@ class Climb(NamedTuple):
                 separated[r] = Separation(directions, taken=directions @ (shifts[:, r] @ flat))
         changes = ordered_product(self.per_shift, shifts)
         return Refitted(self.coefficients[:, None] + changes, undetermined, separated)
+
+    def _maximized(self, counts: Array) -> tuple[Array, Floats, Array]:
+        """The counts of the rows that were fitted, and what `Newton.maximize` gives for them."""
+        if self.crossed is None:
+            return counts, *self.newton.maximize(counts, check=stop_if_abandoned)
+        shifts, endings = self.crossed.first_try.maximize(counts, check=stop_if_abandoned)
+        failed = np.flatnonzero(endings != _core.FIT_IS_REGULAR)
+        if len(failed):
+            counts = counts.copy()
+            counts[failed] *= ~self.crossed.separated_zeros(counts[failed] > 0)
+            second_try = self.newton.maximize(counts[failed], check=stop_if_abandoned)
+            shifts[:, failed], endings[failed] = second_try
+        return counts, shifts, endings
 
     def counts_under(self, draw: Draw) -> Callable[[Indices], Array]:
         """A function from replicates' numbers to the counts of the likelihood's rows."""

@@ -4,6 +4,9 @@ They are Cox's partial likelihood, the conditional logistic one, and the Poisson
 effects profiled out.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from fastboot._data.labels import crossed_levels, is_nested_in, renumbered
@@ -12,14 +15,16 @@ from fastboot._errors import UnsuitableData
 from fastboot._fits.cox import PartialLikelihood
 from fastboot._fits.likelihoods import ConditionalLogistic, PoissonEffects
 from fastboot._fits.maximum import Design, Maximum, NoMaximum
+from fastboot._fits.separation import separated_zeros
 from fastboot._regression.families import BINOMIAL, COX
 from fastboot._regression.fit import QRFit, ones_for_zeros
 from fastboot._regression.glm import LikelihoodFitter, names_along, refuse_separation
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
-from fastboot._regression.newton_refits import Climb
+from fastboot._regression.newton_refits import Climb, CrossedEffects
 from fastboot._typing import Floats, Indices
 
 _MOST_CASES = 100  # in a group of a conditional fit, or controls if those are fewer
+_FEW_SWEEPS = 100  # enough for factors whose levels many rows link
 _NEGLIGIBLE_VARIANCE = 1e-10  # of the scores in some direction, against the largest
 # Rough nanoseconds for a row in a replicate.
 _COX_COST, _SWEEP_COST, _RECURSION_COST = 15.0, 30.0, 10.0
@@ -66,8 +71,16 @@ class PartialFitter(LikelihoodFitter):
         fit = _with_same_influence(model, coefficients, per_shift, scores, likelihood.weights)
         scaling = fit.column_scales / fit.response_scale
         self.linearized, self.coefficients = fit, scaling * coefficients
+        crossed = None
+        if isinstance(likelihood, PoissonEffects) and len(likelihood.levels) > 1:
+            first_try = maximum.about_maximum(replace(likelihood, most_sweeps=_FEW_SWEEPS))
+            crossed = CrossedEffects(first_try, partial(separated_zeros, y, likelihood.levels))
         self._climb = Climb(
-            maximum.newton, self.coefficients, scaling[:, None] * per_shift, row_cost=row_cost
+            maximum.newton,
+            self.coefficients,
+            scaling[:, None] * per_shift,
+            crossed=crossed,
+            row_cost=row_cost,
         )
 
     def _design_of_shifts(self) -> Design:
@@ -103,7 +116,8 @@ def _likelihood_of(
     weights = np.ones(len(y)) if weights is None else weights
     factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
     if model.family == COX:
-        return _partial_likelihood(model, data, y, weights, factors), _COX_COST
+        cox = _partial_likelihood(model, data, y, weights, factors)
+        return cox, _COX_COST * max(1.0, np.mean(cox.copies * cox.event))
     if model.family == BINOMIAL:
         likelihood = _conditional_likelihood(model, data, y, weights, *factors)
         return likelihood, _RECURSION_COST * p * p * _fewer_of_two(y, *factors).max()
