@@ -53,7 +53,7 @@ class Fits:
 class CurveEstimates(Evaluator):
     """Some `outputs` of a curve's parameters. The `tangent` has the same ones, linearised.
 
-    Without `refits`, the `fits` must hold all that is asked for.
+    Without `refits`, the `fits` must hold all the resamples.
     """
 
     engine = "python"
@@ -154,9 +154,19 @@ class CurveEstimates(Evaluator):
         is_kept = without.row_counts(np.array([0, n_fits - 1])) > 0
         checksum = zlib.crc32(is_kept.tobytes(), n_fits)
         if checksum not in known:
+            if self.refits is None:
+                return self._linearised_jackknife(sample, draw, grouping)
             execution = replace(self.options.execution, progress=False)
             known[checksum] = self._refit(without, n_fits, execution)
         return self._outputs_of(known[checksum]), deletions
+
+    def _linearised_jackknife(
+        self, sample: int, draw: Draw, grouping: Grouping | None
+    ) -> tuple[Task, Deletions]:
+        """The tangent's jackknife, for a rule that an output needs and no parameter did."""
+        task, deletions = self.tangent.jackknife(sample, draw, grouping)
+        offsets = (self.estimate - self.tangent.estimate)[:, None]
+        return task._replace(finish=lambda prepared: task.finish(prepared) + offsets), deletions
 
     def perturbed(self, source: Perturbed, key: Key) -> Iterator[tuple[slice, Studentized]]:
         fits, p = self.fits, len(self.fits.frame.centre)
