@@ -455,3 +455,23 @@ def test_a_long_fit_can_be_stopped_from_another_thread():
     for likelihood in ties, sweeps:
         with pytest.raises(KeyboardInterrupt):
             likelihood.newton(x, 0 * ones).maximize(ones[None], check=stop)
+
+
+@pytest.mark.parametrize("name", ["frequencies", "scheme"])
+def test_a_row_of_weight_zero_does_not_link_two_factors(name):
+    firm, year = [0, 0, 0, 1, 1, 1, 0, 1], [0, 0, 0, 1, 1, 1, 1, 0]
+    x, y, weights = [1, 2, 4, 1, 3, 4, 2, 2], [1, 3, 4, 2, 2, 6, 0, 5], [1] * 7 + [0]
+    options = {name: weights if name == "frequencies" else fb.Survey(weights), **PERCENTILE}
+    with quietly():
+        fit = fb.regression(x, y, family="poisson", absorb=[firm, year], **options)
+        without = fb.regression(x[:6], y[:6], family="poisson", absorb=firm[:6], **PERCENTILE)
+    assert_allclose(fit.statistic, without.statistic)
+
+
+def test_small_strata_that_two_factors_make_are_resampled_whole():
+    data = trial(200, decimals=2).assign(pair=np.arange(200) // 2)
+    data = data.assign(ward=data.pair // 10, week=data.pair % 10, age=data.age.mask(data.w < 0.6))
+    crossed, single = (cox(data, absorb=by, nan_policy="omit") for by in (["ward", "week"], "pair"))
+    assert_allclose(crossed.bootstrap_distribution, single.bootstrap_distribution, atol=1e-8)
+    stored = pickle.loads(pickle.dumps(crossed)).contrast({"age": 1})
+    assert_allclose(stored.confidence_interval, single["age"].confidence_interval)

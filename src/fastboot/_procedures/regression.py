@@ -13,7 +13,7 @@ from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
 from fastboot._procedures.curve import curve_regression, refuse_for_curve
 from fastboot._regression.absorbed_groups import (
-    factor_to_resample_whole,
+    groups_to_resample_whole,
     without_uninformative_groups,
 )
 from fastboot._regression.binomial_table import resamples_trials, table_cells
@@ -160,10 +160,10 @@ def regression(
         baseline = "the absorbed effects" if factors else "the baseline hazard"
         raise ValueError(f"The model has no predictor beside {baseline}.")
     n_complete = in_use.sizes[0]
-    in_use, n_groups_dropped = without_uninformative_groups(linear, in_use)
-    whole = factor_to_resample_whole(linear, in_use)
+    in_use, n_groups_dropped = without_uninformative_groups(linear, in_use, frequencies)
+    whole = groups_to_resample_whole(linear, in_use, factors)
     if whole is not None and scheme is None and frequencies is None:
-        options = options._replace(scheme=Cluster(factors[whole]))
+        options = options._replace(scheme=Cluster(whole))
         linear = replace(linear, scheme=options.scheme)
 
     run, classical_se, imposed_pvalue = bootstrap_coefficients(in_use, linear, options, frequencies)

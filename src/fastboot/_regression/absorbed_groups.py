@@ -6,26 +6,37 @@ import numpy as np
 
 from fastboot._data.labels import crossed_levels, renumbered
 from fastboot._data.samples import Data
+from fastboot._data.weights import with_frequencies
 from fastboot._fits.separation import separated_zeros
 from fastboot._regression.families import BINOMIAL, COX, GAUSSIAN
 from fastboot._regression.model import Model
-from fastboot._typing import Floats, Indices, Mask
+from fastboot._typing import Floats, Indices, Mask, RowLabels
 
 # In a small group, a row's score is far from independent of the others'. In the pairs of a Cox
 # model, resampling rows would make an interval over twice as wide as it should be.
 _MANY_GROUPS, _SMALL_GROUP = 12, 20
 
 
-def factor_to_resample_whole(model: Model, data: Data) -> int | None:
-    """The position of the absorbed factor whose groups are the default units, if there is one."""
-    n_groups = [len(np.unique(codes)) for codes in model.extra(data, "absorb")]
-    if not n_groups or model.family == GAUSSIAN:
+def groups_to_resample_whole(
+    model: Model, data: Data, factors: Sequence[RowLabels]
+) -> RowLabels | None:
+    """The labels of the default clusters, if there are any. The `factors` are the user's own."""
+    if not factors or model.family == GAUSSIAN:
         return None
-    are_many_and_small = max(n_groups) >= max(_MANY_GROUPS, data.sizes[0] / _SMALL_GROUP)
-    return int(np.argmax(n_groups)) if are_many_and_small or model.family == BINOMIAL else None
+    (sample,), codes = data.samples, model.extra(data, "absorb")
+    if model.family == COX and len(factors) > 1:  # each combination of levels is a stratum
+        codes = [crossed_levels(codes, sample.n_rows)]
+        strata = np.zeros(sample.n_given, dtype=np.intp)
+        strata[slice(None) if sample.rows is None else sample.rows] = codes[0]
+        factors = [strata]
+    n_groups = [len(np.unique(each)) for each in codes]
+    are_many_and_small = max(n_groups) >= max(_MANY_GROUPS, sample.n_rows / _SMALL_GROUP)
+    return factors[np.argmax(n_groups)] if are_many_and_small or model.family == BINOMIAL else None
 
 
-def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
+def without_uninformative_groups(
+    model: Model, data: Data, frequencies: RowLabels | None
+) -> tuple[Data, int]:
     """The data without the rows that say nothing about the slopes, and how many groups go."""
     factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
     y = model.response(data)
@@ -40,7 +51,8 @@ def without_uninformative_groups(model: Model, data: Data) -> tuple[Data, int]:
         is_kept = (np.minimum(np.bincount(groups, y), np.bincount(groups, 1 - y)) > 0)[groups]
         needs = "both a case and a control"
     else:
-        is_kept, needs = _has_counts_to_share(y, factors), "two rows and a count above 0"
+        is_kept = _has_counts_to_share(y, factors, _has_weight(model, data, frequencies))
+        needs = "two rows and a count above 0"
     if not is_kept.any():
         raise ValueError(f"No group of `absorb` has {needs}, so there is nothing to fit.")
     n_dropped = sum(np.count_nonzero(np.bincount(groups, is_kept) == 0) for groups in factors)
@@ -53,9 +65,18 @@ def _has_risk_set(time: Floats, event: Floats, strata: Indices) -> Mask:
     return (np.bincount(strata, time >= first_event[strata]) > 1)[strata]
 
 
-def _has_counts_to_share(y: Floats, factors: Sequence[Indices]) -> Mask:
+def _has_weight(model: Model, data: Data, frequencies: RowLabels | None) -> Mask:
+    """The rows whose frequency or sampling weight is not 0."""
+    if frequencies is None:
+        (sample,) = model.scheme.with_weights(data).samples
+    else:
+        (sample,) = with_frequencies(data, frequencies).samples
+    return np.ones(sample.n_rows, dtype=bool) if sample.weights is None else sample.weights > 0
+
+
+def _has_counts_to_share(y: Floats, factors: Sequence[Indices], has_weight: Mask) -> Mask:
     """Dropping a level of one factor may leave a level of another with a single row."""
-    is_kept, n_kept = np.ones(len(y), dtype=bool), -1
+    is_kept, n_kept = has_weight.copy(), -1
     while n_kept != is_kept.sum():
         n_kept = is_kept.sum()
         for groups in factors:
