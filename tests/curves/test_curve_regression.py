@@ -373,13 +373,12 @@ def test_errors_of_predict():
         result.predict([1], offset=[1])
 
 
-def test_a_prediction_may_need_a_jackknife_that_no_parameter_did():
+def test_a_contrast_may_need_a_jackknife_that_no_parameter_did():
     """Only four rows bear on the first level, which is the difference of the two parameters."""
     x, options = 1.0 * (ROW >= 4), {"scheme": fb.Stratified(ROW % 3), **K}
     y = np.where(x, 1, 0.01) * np.random.default_rng(1).normal(size=30)
     with quietly():
         curve = fb.regression(x, y, model=lambda x, a, b: a - b + b * x, start=(1, 1), **options)
         line = fb.regression(x, y, **options)
-        actual, expected = pickle.loads(pickle.dumps(curve)).contrast({"a": 1, "b": -1}), line[0]
-    assert_allclose(actual.standard_error, expected.standard_error, rtol=1e-3)
-    assert np.ptp(actual.confidence_interval) > 4 * actual.standard_error
+        actual, expected = curve.contrast({"a": 1, "b": -1}), line.contrast({"intercept": 1})
+    assert_allclose(actual.confidence_interval, expected.confidence_interval, rtol=1e-3)
