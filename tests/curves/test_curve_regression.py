@@ -375,8 +375,9 @@ def test_errors_of_predict():
 
 def test_a_contrast_may_need_a_jackknife_that_no_parameter_did():
     """Only four rows bear on the first level, which is the difference of the two parameters."""
-    x, options = 1.0 * (ROW >= 4), {"scheme": fb.Stratified(ROW % 3), **K}
-    y = np.where(x, 1, 0.01) * np.random.default_rng(1).normal(size=30)
+    rows = np.arange(150)
+    x, options = 1.0 * (rows >= 4), {"scheme": fb.Stratified(rows % 3), **K}
+    y = np.where(x, 1, 0.01) * np.random.default_rng(1).normal(size=150)
     with quietly():
         curve = fb.regression(x, y, model=lambda x, a, b: a - b + b * x, start=(1, 1), **options)
         line = fb.regression(x, y, **options)

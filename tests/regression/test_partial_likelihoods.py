@@ -68,7 +68,7 @@ def test_cox_agrees_with_r():
         design_case("veteran_cox", "models.json"),
     )
     assert_allclose(fit.statistic, [truth[name] for name in fit.names], rtol=1e-7)
-    influence = fit._fitted._estimates(np.eye(3), fit.names, fit._fitted.options)
+    influence = fit._fitted.evaluator_of(np.eye(3), fit.names, fit._fitted.options)
     linearized = influence.fitter.linearized
     scores = influence.loadings @ (linearized.basis * linearized.residuals)
     robust_se = influence.se_scales * np.linalg.norm(scores, axis=1)

@@ -117,7 +117,7 @@ def alternative_for(given: str | None, statistic: Statistic) -> str:
     is_unsigned = {is_upper_tailed(member.function) for member in statistic.caller.members}
     if len(is_unsigned) > 1:
         raise ValueError(
-            "`fb.stat.f_oneway` has one tail, as has `fb.stat.logrank`, so give it a test of its "
-            "own."
+            "A statistic such as `fb.stat.f_oneway` or `fb.stat.logrank` has one tail, so give it "
+            "a test of its own."
         )
     return "greater" if is_unsigned.pop() else "two-sided"

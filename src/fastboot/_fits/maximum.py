@@ -3,9 +3,11 @@
 import numpy as np
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._errors import Unsuitable
+from fastboot._fits.group_means import demeaned
 from fastboot._fits.likelihoods import GeneralizedLinear, Likelihood
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Array, Floats
 
 # As proportions of the information that the predictors would have if nothing explained them:
 _SINGULAR = 1e-13  # the least that a direction may have at the outset
@@ -25,7 +27,11 @@ class NoMaximum(Unsuitable):
 
 
 class Design:
-    """Predictors of shape (p, rows) and an offset, laid out for the kernel."""
+    """Predictors of shape (p, rows) and an offset, laid out for the kernel.
+
+    That repays its copy if linear predictors are asked for many times, a few replicates at a time.
+    For a single product, `ordered_product` needs none.
+    """
 
     def __init__(self, predictors: Floats, offset: Floats | float = 0.0) -> None:
         p, self.n_rows = predictors.shape
@@ -64,9 +70,9 @@ class Maximum:
         """Fit the model, or raise `NoMaximum`."""
         self._likelihood, self._ridge = likelihood, ridge
         if likelihood.effects is not None:  # no digit is then lost to a large mean
-            predictors = less_group_means(predictors, likelihood.effects)
-            offset = less_group_means(offset[None], likelihood.effects)[0]
-        self._design, self._offset = Design(predictors), offset
+            predictors = demeaned(predictors, likelihood.effects)
+            offset = demeaned(offset[None], likelihood.effects)[0]
+        self._predictors, self._offset = predictors, offset
         p, n = predictors.shape
         once = np.ones((1, n), dtype=np.uint8)
 
@@ -93,12 +99,12 @@ class Maximum:
     def _move_to(self, coefficients: Floats) -> None:
         self.coefficients = coefficients
         self.linear_predictor = (
-            self._offset + self._design.linear_predictors(coefficients[:, None])[0]
+            self._offset + ordered_product(coefficients[None], self._predictors)[0]
         )
 
     def basis(self) -> Floats:
         """The predictors, of shape (p, rows), whose coefficients are the shift."""
-        return self._design.linear_predictors(self.per_shift)
+        return ordered_product(self.per_shift.T, self._predictors)
 
     def _information(self, newton: _core.Newton) -> tuple[Floats, Floats]:
         """The gradient at a shift of 0, and the information with the penalty's own."""
@@ -145,16 +151,3 @@ def flat_directions(newton: _core.Newton, counts: Array, shift: Floats) -> Float
     """The shifts, of shape (p, any number), along which a resample's likelihood is flat here."""
     curvatures, directions = np.linalg.eigh(np.nan_to_num(newton.derivatives(counts, shift)[1]))
     return directions[:, curvatures <= _FLAT * counts.mean()]
-
-
-def less_group_means(columns: Floats, groups: Indices) -> Floats:
-    """Each of the columns, of shape (any number, rows), less its plain mean in each group.
-
-    One row of each group is subtracted first, so a column that is constant within them becomes 0.
-    """
-    one_row_of_group = np.zeros(groups.max() + 1, dtype=np.intp)
-    one_row_of_group[groups] = np.arange(len(groups))
-    deviations, sizes = columns - columns[:, one_row_of_group[groups]], np.bincount(groups)
-    for column in deviations:
-        column -= np.bincount(groups, column)[groups] / sizes[groups]
-    return deviations

@@ -26,7 +26,7 @@ def separated_zeros(y: Floats, levels: Indices, is_drawn: Mask) -> Mask:
         for first, second in combinations(levels, 2):
             _drop_separated(y, first, second, is_kept)
         # Without the rows that one pair has dropped, another pair may separate more.
-        needs_round = len(levels) > 2 and np.count_nonzero(is_kept) < n_before
+        needs_round = len(levels) > 2 and bool(np.count_nonzero(is_kept) < n_before)
     return is_drawn & ~is_kept
 
 

@@ -30,7 +30,10 @@ cdef enum:
 
 
 def ordered_product(left, const double[:, :] right):
-    """Return `left @ right`, with each entry added up in the same order whatever the shapes."""
+    """Return `left @ right`, with each entry added up in the same order whatever the shapes.
+
+    BLAS would round a replicate differently according to how many others are in its range.
+    """
     cdef const double[:, ::1] factors = np.ascontiguousarray(left, dtype=np.float64)
     cdef Py_ssize_t height = factors.shape[0], depth = factors.shape[1], n = right.shape[1]
     if depth != right.shape[0]:

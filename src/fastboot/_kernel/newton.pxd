@@ -62,6 +62,6 @@ cdef class Newton(PickledAsArguments):
     ) noexcept nogil
     cdef object allocate(self, Work* work)
     cdef object differentiated(self, Work* work, counts, shift)
-    cdef int climb(
+    cdef int iterate(
         self, Work* work, double least_pivot, const double* penalty_slope, const double* penalty
     ) except -1 nogil

@@ -70,7 +70,8 @@ cdef class Newton(PickledAsArguments):
 
     def maximize(
         self, const count_t[:, :] counts, const double[:, :] factors=None,
-        const double[:, ::1] penalty_slopes=None, const double[:, :, ::1] penalties=None, check=None,
+        const double[:, ::1] penalty_slopes=None, const double[:, :, ::1] penalties=None,
+        check=None,
     ):
         """Return each replicate's best shift, of shape (p, replicates), and how its fit ended.
 
@@ -97,7 +98,7 @@ cdef class Newton(PickledAsArguments):
         with nogil:
             for r in range(n_replicates):
                 mean_count = read_counts(self, &work, counts, factors, r)
-                endings_out[r] = self.climb(
+                endings_out[r] = self.iterate(
                     &work, FLAT * mean_count,
                     &penalty_slopes[r, 0] if is_penalised else NULL,
                     &penalties[r, 0, 0] if is_penalised else NULL,
@@ -144,7 +145,7 @@ cdef class Newton(PickledAsArguments):
             self.differentiate(work)
         return memory
 
-    cdef int climb(
+    cdef int iterate(
         self, Work* work, double least_pivot, const double* penalty_slope, const double* penalty
     ) except -1 nogil:
         """Take Newton's steps from a shift of 0, and return how the fit ends."""

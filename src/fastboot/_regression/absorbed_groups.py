@@ -31,7 +31,8 @@ def groups_to_resample_whole(
         factors = [strata]
     n_groups = [len(np.unique(each)) for each in codes]
     are_many_and_small = max(n_groups) >= max(_MANY_GROUPS, sample.n_rows / _SMALL_GROUP)
-    return factors[np.argmax(n_groups)] if are_many_and_small or model.family == BINOMIAL else None
+    largest = factors[int(np.argmax(n_groups))]
+    return largest if are_many_and_small or model.family == BINOMIAL else None
 
 
 def without_uninformative_groups(

@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from fastboot._core import ordered_product
 from fastboot._inference.facts import StudentInterval
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._regression.absorbed import SparseMatrix
 from fastboot._regression.cross_products import UnitProducts
-from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
+from fastboot._regression.fit import QRFit, ones_for_zeros
 from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import CellRows
 from fastboot._schemes.draw import Draw, stable_order

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 import scipy
 
+from fastboot._core import ordered_product
 from fastboot._data.labels import numbers_by_row
 from fastboot._data.samples import Data, Variable
 from fastboot._inference.facts import StudentInterval
@@ -21,7 +22,6 @@ from fastboot._parallel.task import Task
 from fastboot._regression.bias_reduced import bias_reduced_errors
 from fastboot._regression.coefficients import Coefficients, Contrasts, StoredReplicates
 from fastboot._regression.families import BINOMIAL
-from fastboot._regression.fit import ordered_product
 from fastboot._regression.model import Model
 from fastboot._regression.refits import Refitted
 from fastboot._schemes.deletions import Deletions, Grouping

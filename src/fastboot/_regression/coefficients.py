@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastboot._core import ordered_product
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import Evaluator, Studentized
 from fastboot._inference.facts import StudentInterval
@@ -14,7 +15,7 @@ from fastboot._inference.methods import METHODS
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import RANGE_CELLS, Task, run_serially, tile_multiple
 from fastboot._regression.bias_reduced import bias_reduced_interval
-from fastboot._regression.fit import ones_for_zeros, ordered_product
+from fastboot._regression.fit import ones_for_zeros
 from fastboot._regression.fitter import fit_model
 from fastboot._regression.model import Model
 from fastboot._regression.perturbed import null_coefficients_tasks, perturbed_tasks

@@ -9,7 +9,9 @@ import numpy as np
 import scipy
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._errors import UnsuitableData
+from fastboot._fits.group_means import demeaned
 from fastboot._regression.absorbed import Factors
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
@@ -344,31 +346,6 @@ def _inverse_of_triangle(r_factor: Floats) -> Floats:
 def ones_for_zeros(divisors: Array) -> Floats:
     """Replace each 0 by 1, for a division whose numerator is 0 there too."""
     return np.where(divisors == 0, 1.0, divisors)
-
-
-def demeaned(columns: Floats, groups: Indices, weights: Floats | None) -> Floats:
-    """Each column less its weighted mean in each group, for `columns` of shape (any number, n).
-
-    A column that is constant within the groups becomes exactly 0, since one row of each group is
-    subtracted first.
-    """
-    weights = np.ones(len(groups)) if weights is None else weights
-    group_weights = ones_for_zeros(np.bincount(groups, weights))
-    one_row_of_group = np.empty(groups.max() + 1, dtype=np.intp)
-    one_row_of_group[groups] = np.arange(len(groups))
-    deviations = np.subtract(columns, columns.take(one_row_of_group[groups], axis=1), order="C")
-    deviations[np.abs(deviations) <= 8 * _EPSILON * np.abs(columns)] = 0
-    for column in deviations:
-        column -= (np.bincount(groups, weights * column) / group_weights)[groups]
-    return deviations
-
-
-def ordered_product(matrix: Floats, by_replicate: Floats) -> Floats:
-    """`matrix @ by_replicate`, of shapes (k, p) and (p, replicates), summed in a fixed order.
-
-    BLAS would round a replicate differently according to how many others are in its range.
-    """
-    return _core.ordered_product(matrix, by_replicate)
 
 
 def has_nonzero_product(contrasts: Floats, directions: Floats, magnitudes: Floats) -> Mask:

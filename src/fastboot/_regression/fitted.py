@@ -66,7 +66,9 @@ def bootstrap_coefficients(
     small_groups = SmallGroups.of(model, data, frequencies)
     if small_groups:
         small_groups.refuse_if_tiny()
-    estimates = _bind(Contrasts(model, np.eye(len(names)), names), data, options, frequencies)
+    estimates = bind_contrasts(
+        Contrasts(model, np.eye(len(names)), names), data, options, frequencies
+    )
     if small_groups and options.scheme.units(data, 0) is not None:
         small_groups.refuse_if_biased(estimates.estimate / estimates.classical_se)
     run = _resample(estimates, options)
@@ -76,7 +78,7 @@ def bootstrap_coefficients(
     return CoefficientsRun(run, estimates.classical_se, pvalue)
 
 
-def _bind(
+def bind_contrasts(
     contrasts: Contrasts, data: Data, options: Options, frequencies: RowLabels | None
 ) -> Coefficients:
     """Fit the model to the data, with the rows' frequencies or the scheme's weights."""
@@ -121,7 +123,7 @@ class FittedModel:
     offset_name: Hashable  # the column that held the offset, or None
     n_groups_dropped: int = 0  # absorbed groups that carry no information
     stored: StoredReplicates | None = None
-    # The fit, by whether its method needs the rows behind a table of frequencies.
+    # The fit, kept under `Options.needs_rows`, since some methods write out a table of frequencies.
     _fits: dict[str | None, Coefficients] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
@@ -179,7 +181,7 @@ class FittedModel:
         sample = Sample(tuple(Variable(array, 0) for array in arrays), n_given, self.rows)
         return Data((sample,), None, library=self.library)
 
-    def _estimates(
+    def evaluator_of(
         self,
         matrix: Floats,
         keys: tuple[Hashable, ...] | None,
@@ -190,7 +192,7 @@ class FittedModel:
         model = replace(self.model, predictors=self.predictors.for_coded_table())
         if options.needs_rows not in self._fits:
             any_contrast = Contrasts(model, np.eye(1, len(model.names)), model.names[:1])
-            self._fits[options.needs_rows] = _bind(
+            self._fits[options.needs_rows] = bind_contrasts(
                 any_contrast, self._data(), options, self.frequencies
             )
         stored = self.stored if options.n_resamples else None
@@ -200,12 +202,12 @@ class FittedModel:
     def bootstrap_contrasts(self, matrix: Floats, names: Sequence[str], method: str | None) -> Run:
         """Bootstrap `matrix @ coefficients`, which has a name for each row."""
         options = self.options._replace(methods=(method,))
-        return _resample(self._estimates(matrix, tuple(names), options), options)
+        return _resample(self.evaluator_of(matrix, tuple(names), options), options)
 
     def bootstrap_means(self, new_rows: Floats, offsets: Floats, method: str | None) -> Run:
         """Bootstrap the mean response at each of the `new_rows`."""
         options = self.options._replace(methods=(method,))
-        return _resample(self._estimates(new_rows, None, options, offsets), options)
+        return _resample(self.evaluator_of(new_rows, None, options, offsets), options)
 
     def bootstrap_observations(
         self,
@@ -220,7 +222,7 @@ class FittedModel:
         if getattr(self.options.scheme, "replicates", None) is not None:
             raise ValueError("`observation=True` needs resamples, and not replicate weights.")
         options = self.options._replace(methods=("percentile",))
-        estimates = self._estimates(new_rows, None, options, offsets)
+        estimates = self.evaluator_of(new_rows, None, options, offsets)
         run = resample_means(estimates, options)
         means = run.replicates.rescaled(recentre=False)[0]
         if means.resamples_per_subset or means.probabilities is not None:
@@ -239,7 +241,7 @@ class FittedModel:
 
     def joint_test(self, matrix: Floats, null_values: Floats) -> Outcome:
         """Test that `matrix @ coefficients` equals the null values, by Wald's statistic."""
-        estimates = self._estimates(matrix, tuple(range(len(matrix))), self.options)
+        estimates = self.evaluator_of(matrix, tuple(range(len(matrix))), self.options)
         return wald_test(estimates, null_values, self.options)
 
     def new_rows(self, X: PredictorsLike, offset: RowLabels | None) -> tuple[Floats, Floats]:

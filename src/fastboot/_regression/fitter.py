@@ -27,9 +27,9 @@ class Fitter(Protocol):
     # made by adding a residual.
     is_linear: ClassVar[bool]
 
-    # The weighted least squares that has this fit's coefficients, information and scores. A row's
-    # score is its entries of the `basis` times its residual. The sandwich estimates, the Wald test
-    # and the residual and wild bootstraps all work on this.
+    # The weighted least squares that has this fit's coefficients, and in which each row has the
+    # same influence on them. A row's score is its entries of the `basis` times its residual. The
+    # sandwich estimates, the Wald test and the residual and wild bootstraps all work on this.
     linearized: QRFit
 
     # Of shape (p,), in the scaled units of `linearized`.

@@ -6,15 +6,16 @@ from typing import ClassVar, NoReturn
 
 import numpy as np
 
+from fastboot._core import ordered_product
 from fastboot._data.samples import Data, Sample
 from fastboot._fits.likelihoods import GeneralizedLinear
 from fastboot._fits.maximum import Design, Maximum, NoMaximum
 from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import Task, stop_if_abandoned
 from fastboot._regression.families import BINOMIAL
-from fastboot._regression.fit import QRFit, has_nonzero_product, ordered_product
+from fastboot._regression.fit import QRFit, has_nonzero_product
 from fastboot._regression.model import MODEL_HAS_MISSING, Model, count_observations
-from fastboot._regression.newton_refits import Climb, EqualRows
+from fastboot._regression.newton_refits import EqualRows, NewtonRefits
 from fastboot._regression.refits import FactoredResiduals, Refitted
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Scheme
@@ -32,7 +33,7 @@ class LikelihoodFitter:
     linearized: QRFit
     coefficients: Floats
     _model: Model
-    _climb: Climb
+    _refits: NewtonRefits
     _linear_predictor: Floats
 
     def inverse_link(self, linear_predictor: Floats) -> Floats:
@@ -43,7 +44,7 @@ class LikelihoodFitter:
         mean_weight = 1.0
         if sample.weights is not None:
             mean_weight = sample.weights.sum() / count_observations(sample)
-        on_shifts = loadings @ self.linearized.r_factor @ self._climb.per_shift
+        on_shifts = loadings @ self.linearized.r_factor @ self._refits.per_shift
         return se_scales * np.hypot.reduce(np.abs(on_shifts), axis=1) * np.sqrt(mean_weight)
 
     def check_scheme(self, scheme: Scheme) -> None:
@@ -54,7 +55,7 @@ class LikelihoodFitter:
         return tuple(method for method in methods if not METHODS[method].needs_se)
 
     def refits(self, draw: Draw, finish: Callable[[Refitted], Floats]) -> Task:
-        return self._climb.task(draw, finish)
+        return self._refits.task(draw, finish)
 
     def changes_along(self, contrasts: Floats, directions: Floats) -> Mask:
         """Any entry of a direction may have an error in proportion to the largest."""
@@ -63,10 +64,10 @@ class LikelihoodFitter:
 
     def jackknife_shortcut(self) -> Callable[[slice], Floats] | None:
         """Equal rows have the same effect, so one refit serves each kind."""
-        equal_rows = self._climb.equal_rows
+        equal_rows = self._refits.equal_rows
         if equal_rows is None or len(equal_rows.row_of_kind) > _MOST_KINDS_TO_JACKKNIFE:
             return None
-        refitted = self._climb.refitted(1 - np.diag(1 / equal_rows.multiplicities))
+        refitted = self._refits.refitted(1 - np.diag(1 / equal_rows.multiplicities))
         if refitted.undetermined:
             return None
         changes = self.coefficients[:, None] - refitted.coefficients
@@ -82,18 +83,18 @@ class LikelihoodFitter:
     def refitted_predictors(self, draw: Draw) -> Callable[[range], Iterable[Floats]]:
         """A fit that separates predicts from where its steps stopped: all but 0 and 1."""
         # The caller scores each fit by the draw's own counts, so no shortcut may draw others.
-        counts_of = self._climb.counts_under(replace(draw, shortcuts=False))
+        counts_of = self._refits.counts_under(replace(draw, shortcuts=False))
         design = self._design_of_shifts()
 
         def predictors(span: range) -> Iterable[Floats]:
             counts = counts_of(np.array(span))
-            shifts, _ = self._climb.newton.maximize(counts, check=stop_if_abandoned)
+            shifts, _ = self._refits.newton.maximize(counts, check=stop_if_abandoned)
             return (design.linear_predictors(shift[:, None])[0] for shift in shifts.T)
 
         return predictors
 
     def _design_of_shifts(self) -> Design:
-        """The design whose coefficients are the shifts of the `Climb`."""
+        """The design whose coefficients are the shifts of the `NewtonRefits`."""
         raise NotImplementedError
 
     def refitted_residuals(self, draw: Draw) -> FactoredResiduals | None:
@@ -119,7 +120,7 @@ class GLMFitter(LikelihoodFitter):
         multiplicities = 1 if equal_rows is None else equal_rows.multiplicities
         self._model, self._y = model, y[rows]
         likelihood = GeneralizedLinear(family.name, self._y, weights[rows] * multiplicities)
-        basis = Design(rough.scaled_columns(matrix[:, rows])).linear_predictors(rough.r_inverse)
+        basis = ordered_product(rough.r_inverse.T, rough.scaled_columns(matrix[:, rows]))
         try:
             self._maximum = Maximum(likelihood, basis, offset[rows])
         except NoMaximum as error:
@@ -134,7 +135,7 @@ class GLMFitter(LikelihoodFitter):
         # The two least-squares fits have the same centres, and differ in their scales.
         rescaling = fit.column_scales / rough.column_scales / fit.response_scale
         per_shift = rescaling[:, None] * rough.r_inverse @ self._maximum.per_shift
-        self._climb = Climb(
+        self._refits = NewtonRefits(
             self._maximum.newton, self.coefficients, per_shift, equal_rows, self._slopes_if_constant
         )
 

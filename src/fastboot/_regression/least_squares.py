@@ -8,9 +8,10 @@ import scipy
 
 from fastboot._data.labels import is_nested_in, renumbered
 from fastboot._data.samples import Data, Sample
+from fastboot._fits.group_means import demeaned
 from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import Task, run_serially
-from fastboot._regression.fit import QRFit, demeaned, has_nonzero_product
+from fastboot._regression.fit import QRFit, has_nonzero_product
 from fastboot._regression.model import Model, count_observations
 from fastboot._regression.predictors import MOST_LEVELS
 from fastboot._regression.refits import (
@@ -210,7 +211,7 @@ def _independent_dummies(factors: Sequence[Indices], groups: Indices | None, n_r
         return np.empty((0, n_rows))
     indicators = [factor == np.arange(factor.max() + 1)[:, None] for factor in factors]
     dummies = np.vstack(indicators, dtype=float)
-    within = dummies if groups is None else demeaned(dummies, groups, None)
+    within = dummies if groups is None else demeaned(dummies, groups)
     r_factor, order = scipy.linalg.qr(within @ within.T, mode="r", pivoting=True)
     is_independent = np.abs(np.diag(r_factor)) > _DEPENDENT_DUMMY * n_rows
     return dummies[np.sort(order[is_independent])]

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._evaluators.shortcuts import SHORTCUT_ROWS, codes_of_distinct_rows
 from fastboot._fits.maximum import flat_directions
+from fastboot._fits.merged import SumsByKind
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
-from fastboot._regression.fit import ordered_product
 from fastboot._regression.refits import Refitted, Separation
 from fastboot._schemes.draw import Draw
-from fastboot._statistics.keyed import as_counts
 from fastboot._typing import Array, Floats, Indices, Mask
 
 _ROWS_TO_MERGE = 4  # equal rows are merged if there are so many of each kind, on average
@@ -45,13 +45,8 @@ class EqualRows(NamedTuple):
         if draw.shortcuts and is_worth_it and isinstance(sampler, _core.Multinomial):
             of_kinds = Draw(sampler.over(self.multiplicities), n_kinds, draw.size)
             return lambda numbers: of_kinds.row_counts(numbers) / self.multiplicities
-        pairs, ones = _core.keyed_rows(self.kind_of_row), np.ones((draw.n_rows, 1))
-
-        def add_up(numbers: Indices) -> Floats:
-            (totals,) = _core.sums_by_key(as_counts(draw.row_counts(numbers)), pairs, ones, n_kinds)
-            return totals / self.multiplicities
-
-        return add_up
+        totals = SumsByKind(self.kind_of_row, n_kinds, np.ones(draw.n_rows))
+        return lambda numbers: totals(draw.row_counts(numbers))[0] / self.multiplicities
 
 
 class CrossedEffects(NamedTuple):
@@ -64,8 +59,8 @@ class CrossedEffects(NamedTuple):
     separated_zeros: Callable[[Mask], Mask]  # of the drawn rows
 
 
-class Climb(NamedTuple):
-    """A likelihood about its maximum, where the scaled coefficients are `coefficients`.
+class NewtonRefits(NamedTuple):
+    """Refits a likelihood from its maximum, where the scaled coefficients are `coefficients`.
 
     They change by `per_shift @ shift`. With `equal_rows`, the likelihood has a row for each kind.
     `undetermined` takes a resample's counts, and may give directions that its information does not

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from fastboot._core import ordered_product
 from fastboot._data.labels import crossed_levels, is_nested_in, renumbered
 from fastboot._data.samples import Data
 from fastboot._errors import UnsuitableData
@@ -20,7 +21,7 @@ from fastboot._regression.families import BINOMIAL, COX
 from fastboot._regression.fit import QRFit, ones_for_zeros
 from fastboot._regression.glm import LikelihoodFitter, names_along, refuse_separation
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
-from fastboot._regression.newton_refits import Climb, CrossedEffects
+from fastboot._regression.newton_refits import CrossedEffects, NewtonRefits
 from fastboot._typing import Floats, Indices
 
 _MOST_CASES = 100  # in a group of a conditional fit, or controls if those are fewer
@@ -52,9 +53,7 @@ class PartialFitter(LikelihoodFitter):
         rough = QRFit(centred, y, model.names, False, likelihood.weights, groups)
         on_basis = rough.r_inverse / rough.column_scales[:, None]
         try:
-            maximum = Maximum(
-                likelihood, Design(centred).linear_predictors(on_basis), model.offset(data)
-            )
+            maximum = Maximum(likelihood, ordered_product(on_basis.T, centred), model.offset(data))
         except NoMaximum as error:
             directions = rough.r_inverse @ error.directions
             if not error.is_singular:
@@ -75,7 +74,7 @@ class PartialFitter(LikelihoodFitter):
         if isinstance(likelihood, PoissonEffects) and len(likelihood.levels) > 1:
             first_try = maximum.about_maximum(replace(likelihood, most_sweeps=_FEW_SWEEPS))
             crossed = CrossedEffects(first_try, partial(separated_zeros, y, likelihood.levels))
-        self._climb = Climb(
+        self._refits = NewtonRefits(
             maximum.newton,
             self.coefficients,
             scaling[:, None] * per_shift,
@@ -103,7 +102,7 @@ def _with_same_influence(
             f"The data has too few events or groups for {len(coefficients)} coefficient(s)."
         )
     to_design = np.linalg.solve(covariance, np.linalg.inv(per_shift))
-    design = Design(per_observation).linear_predictors(to_design)
+    design = ordered_product(to_design.T, per_observation)
     response = 1 + np.einsum("i,ij->j", coefficients, design)
     return QRFit(design, response, model.names, False, weights)
 
@@ -117,7 +116,7 @@ def _likelihood_of(
     factors = [renumbered(codes) for codes in model.extra(data, "absorb")]
     if model.family == COX:
         cox = _partial_likelihood(model, data, y, weights, factors)
-        return cox, _COX_COST * max(1.0, np.mean(cox.copies * cox.event))
+        return cox, _COX_COST * max(1.0, float(np.mean(cox.copies * cox.event)))
     if model.family == BINOMIAL:
         likelihood = _conditional_likelihood(model, data, y, weights, *factors)
         return likelihood, _RECURSION_COST * p * p * _fewer_of_two(y, *factors).max()

@@ -11,9 +11,10 @@ from typing import Protocol
 import numpy as np
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._evaluators.base import Studentized
 from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
-from fastboot._regression.fit import QRFit, ordered_product
+from fastboot._regression.fit import QRFit
 from fastboot._regression.picked_sums import unless_cancelled
 from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import totals_by

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._data.labels import is_nested_in
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned, tile_multiple
 from fastboot._regression.cross_products import BetweenLevels, products_under_counts
-from fastboot._regression.fit import QRFit, UnitRows, condensed, ordered_product
+from fastboot._regression.fit import QRFit, UnitRows, condensed
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Floats, Mask
 

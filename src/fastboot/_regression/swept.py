@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastboot._core import ordered_product
 from fastboot._parallel.task import RANGE_CELLS, Task
-from fastboot._regression.fit import QRFit, ones_for_zeros, ordered_product
+from fastboot._regression.fit import QRFit, ones_for_zeros
 from fastboot._regression.predictors import Predictors
 from fastboot._regression.refits import LeastSquaresRefits, Refitted
 from fastboot._schemes.draw import Draw

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from fastboot._core import ordered_product
 from fastboot._parallel.task import RANGE_CELLS
 from fastboot._regression.absorbed import SparseMatrix
-from fastboot._regression.fit import condensed, on_rows, ones_for_zeros, ordered_product
+from fastboot._regression.fit import condensed, on_rows, ones_for_zeros
 from fastboot._regression.refits import Refitted
 from fastboot._regression.sandwich import inverse_gram_matrices
 from fastboot._regression.swept import SweptFit, SweptRefits

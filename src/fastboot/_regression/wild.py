@@ -20,10 +20,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
 from fastboot._regression.absorbed import SparseMatrix
 from fastboot._regression.cross_products import UnitProducts
-from fastboot._regression.fit import QRFit, UnitRows, ordered_product
+from fastboot._regression.fit import QRFit, UnitRows
 from fastboot._regression.picked_sums import PickedSums, Picks, unless_cancelled
 from fastboot._regression.refits import group_means_vary
 from fastboot._regression.swept import SweptFit

@@ -14,7 +14,7 @@ from fastboot._regression.curves.fitted import FittedCurve
 from fastboot._regression.fitted import FittedModel
 from fastboot._regression.tables import PredictorsLike
 from fastboot._results.bootstrap import BootstrapResult
-from fastboot._results.regression import RegressionResult, _with_index
+from fastboot._results.regression import RegressionResult, with_row_index
 from fastboot._results.storage.curves import curve_from_record, curve_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._typing import Floats, RowLabels
@@ -95,4 +95,4 @@ class CurveResult(RegressionResult, kind="curve"):
         run = self._curve.bootstrap_predictions(
             self._fitted, self._curve.curve_at(X, model), self._requested_method, of_observations
         )
-        return self._result_of(replace(run, labels=_with_index(run.labels, index_of(X))))
+        return self._result_of(replace(run, labels=with_row_index(run.labels, index_of(X))))

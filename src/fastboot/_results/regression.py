@@ -259,7 +259,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
             run = fitted.bootstrap_observations(new_rows, offsets, self._requested_method)
         else:
             run = fitted.bootstrap_means(new_rows, offsets, self._requested_method)
-        return self._result_of(replace(run, labels=_with_index(run.labels, index_of(X))))
+        return self._result_of(replace(run, labels=with_row_index(run.labels, index_of(X))))
 
     def _table(self) -> Table:
         table = super()._table()
@@ -274,7 +274,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         return replace(table, title=table.title.replace("Bootstrap", "Regression"), columns=columns)
 
 
-def _with_index(labels: Labels, index: PandasIndex) -> Labels:
+def with_row_index(labels: Labels, index: PandasIndex) -> Labels:
     """Name predictions by their rows' pandas index, unless that only numbers them."""
     if index is None or (index.dtype.kind == "i" and index.tolist() == list(range(len(index)))):
         return labels

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from fastboot._callables.curve import Curve, CurveFunction, curves_agree
+from fastboot._core import ordered_product
 from fastboot._data.samples import Data
 from fastboot._driver.run import Options, Run
 from fastboot._fits.optimiser import Frame
@@ -16,8 +17,7 @@ from fastboot._regression.curves.estimates import CurveEstimates, Fits
 from fastboot._regression.curves.fit import derivatives
 from fastboot._regression.curves.reading import CurvePredictors
 from fastboot._regression.curves.refits import CurveRefits
-from fastboot._regression.fit import ordered_product
-from fastboot._regression.fitted import FittedModel, _bind
+from fastboot._regression.fitted import FittedModel, bind_contrasts
 from fastboot._regression.model import Model
 from fastboot._regression.tables import PredictorsLike
 from fastboot._typing import Floats, Indices, RowLabels
@@ -36,7 +36,7 @@ def bootstrap_parameters(
 ) -> tuple[Run, Fits, Floats]:
     """Refit the curve to each resample. Also returns the fits, and the classical errors."""
     model, data = tangent
-    linear = _bind(
+    linear = bind_contrasts(
         Contrasts(model, np.eye(len(model.names)), model.names), data, options, frequencies
     )
     # A table of frequencies may have been written out, or lost its empty rows.
@@ -86,7 +86,7 @@ class FittedCurve:
     ) -> Run:
         """Bootstrap `matrix @ parameters`, which has a name for each row."""
         options = tangent.options._replace(methods=(method,))
-        linear = tangent._estimates(matrix, tuple(names), options)
+        linear = tangent.evaluator_of(matrix, tuple(names), options)
         outputs = partial(_weighted_sums, matrix)
         return CurveEstimates(linear, outputs, self.fits, options).run(tuple(names))
 
@@ -107,7 +107,7 @@ class FittedCurve:
             offsets = np.zeros(len(gradients))
             return tangent.bootstrap_observations(gradients, offsets, method, resample_means)
         options = tangent.options._replace(methods=(method,))
-        return resample_means(tangent._estimates(gradients, None, options), options)
+        return resample_means(tangent.evaluator_of(gradients, None, options), options)
 
     def curve_at(self, X: PredictorsLike, function: CurveFunction | None) -> Curve:
         """The fitted function at new rows. The user may give it again, as `function`."""

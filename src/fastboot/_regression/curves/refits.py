@@ -1,7 +1,6 @@
 """Fits a curve to resamples of the rows, or to new responses."""
 
 from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from fastboot._fits.optimiser import CENTRAL_STEP, Frame, Limits, minimise
 from fastboot._parallel.task import RANGE_CELLS, Task
 from fastboot._regression.fit import ones_for_zeros
 from fastboot._schemes.draw import Draw
-from fastboot._schemes.residuals import Wild, leverage_correction, wild_weight_sampler
-from fastboot._schemes.scheme import Scheme
+from fastboot._schemes.residuals import leverage_correction, wild_weight_sampler
 from fastboot._schemes.sources import Perturbed
 from fastboot._typing import Floats, Indices, Key
 from fastboot._warn import silenced
@@ -108,7 +106,7 @@ class CurveRefits:
         """
         jacobians, influence = self._jacobians_and_influence(points)
         residuals = (responses - self._fitted(points)) * np.sqrt(self.weights)
-        if cast(Scheme, source.scheme).pools_residuals:
+        if source.wild_weights is None:
             variances = (residuals**2).sum(axis=1) / (len(self.y) - len(points))
             effects = influence * np.sqrt(variances)[:, None, None]
         else:
@@ -131,14 +129,12 @@ def _error_sampler(
     source: Perturbed, key: Key, residuals: Floats, leverage: Floats
 ) -> Callable[[Indices], Floats]:
     """A function of the replicates' numbers, for their new errors of shape (replicates, rows)."""
-    scheme, units = cast(Scheme, source.scheme), source.units
+    units = source.units
     if units.unit_of_row is None:
         residuals = residuals * leverage_correction(leverage)
-    if scheme.pools_residuals:
+    if source.wild_weights is None:
         picks = _core.WildWeights(key, len(residuals), residuals - residuals.mean(), None)
         return lambda numbers: _core.counts(picks, numbers)
-    signs, unit_of_row = (
-        wild_weight_sampler(key, units.n_units, cast(Wild, scheme).weights),
-        units.units_of_rows(),
-    )
+    signs = wild_weight_sampler(key, units.n_units, source.wild_weights)
+    unit_of_row = units.units_of_rows()
     return lambda numbers: _core.counts(signs, numbers).take(unit_of_row, axis=1) * residuals
