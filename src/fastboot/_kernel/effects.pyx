@@ -15,6 +15,9 @@ from fastboot._kernel.newton cimport Newton, Work, allow_stop
 from fastboot._kernel.simd cimport FB_MULTIPLY, FB_POISSON, simd
 
 
+cdef enum:
+    MOST_FAILURES = 3  # of the sweeps, in one fit; halving the step again would seldom help
+
 cdef double TOTALS_AGREE = 1e-11  # relative to each level's observed total
 # The weighted sum of squares that a sweep takes from a predictor, whose own is about 1. What is
 # then left of a predictor that the effects make up must be below the curvature that counts as flat.
@@ -38,7 +41,7 @@ cdef class PoissonEffects(Newton):
         first_levels = np.append(0, np.cumsum(levels.max(axis=1) + 1))
         self.levels = (levels + first_levels[: len(levels), None]).astype(np.int32, order="C")
         self.first_levels, self.n_levels = first_levels.astype(np.intp), first_levels[len(levels)]
-        self.n_extra = self.p * self.stride + self.n_padded + 2 * self.n_levels
+        self.n_extra = self.p * self.stride + self.n_padded + 2 * self.n_levels + 1
 
     def scores(self):
         """Return each row's score for the data as given, of shape (p, rows), at a shift of 0."""
@@ -51,18 +54,23 @@ cdef class PoissonEffects(Newton):
 
     cdef int differentiate(self, Work* work) except -1 nogil:
         # `extra` holds the predictors' deviations from the levels' means; each row's weight times
-        # the exponential of its effects; and two totals for each level. Each step of Newton's
-        # starts its sweeps from what the step before left there.
+        # the exponential of its effects; two totals for each level; and the number of failures.
+        # Each step of Newton's starts its sweeps from what the step before left there.
         cdef Py_ssize_t n = self.n_rows, i, j
         cdef double* deviations = work.extra
         cdef double* effects = deviations + self.p * self.stride
         cdef double* observed = effects + self.n_padded
         cdef double* totals = observed + self.n_levels
+        cdef double* n_failures = totals + self.n_levels
         cdef const double* y = &self.columns[self.p + 1, 0]
         cdef bint has_converged
         if work.is_first:
             memcpy(deviations, &self.columns[0, 0], self.p * self.stride * sizeof(double))
             memcpy(effects, work.weights, n * sizeof(double))
+            n_failures[0] = 0
+        if n_failures[0] == MOST_FAILURES:
+            work.gradient[0] = NAN
+            return 0
         self.glm_residuals(work, FB_POISSON, effects, 0, self.n_padded)
         simd.elementwise(FB_MULTIPLY, work.weights, y, work.residuals, n)
         for j in range(self.levels.shape[0]):
@@ -77,6 +85,7 @@ cdef class PoissonEffects(Newton):
                 )
         self.add_derivatives(work, deviations, 0, self.n_padded)
         if not has_converged:
+            n_failures[0] += 1
             work.gradient[0] = NAN
 
     cdef void add_by_level(
