@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._core import ordered_product
 from fastboot._evaluators.shortcuts import SHORTCUT_ROWS, codes_of_distinct_rows
 from fastboot._fits.maximum import flat_directions
+from fastboot._fits.merged import SumsByKind
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
-from fastboot._regression.fit import ordered_product
 from fastboot._regression.refits import Refitted, Separation
 from fastboot._schemes.draw import Draw
-from fastboot._statistics.keyed import as_counts
-from fastboot._typing import Array, Floats, Indices
+from fastboot._typing import Array, Floats, Indices, Mask
 
 _ROWS_TO_MERGE = 4  # equal rows are merged if there are so many of each kind, on average
 _ROWS_PER_VARIATE = 100  # that can be drawn and added up in the time of one binomial variate
@@ -45,17 +45,22 @@ class EqualRows(NamedTuple):
         if draw.shortcuts and is_worth_it and isinstance(sampler, _core.Multinomial):
             of_kinds = Draw(sampler.over(self.multiplicities), n_kinds, draw.size)
             return lambda numbers: of_kinds.row_counts(numbers) / self.multiplicities
-        pairs, ones = _core.keyed_rows(self.kind_of_row), np.ones((draw.n_rows, 1))
-
-        def add_up(numbers: Indices) -> Floats:
-            (totals,) = _core.sums_by_key(as_counts(draw.row_counts(numbers)), pairs, ones, n_kinds)
-            return totals / self.multiplicities
-
-        return add_up
+        totals = SumsByKind(self.kind_of_row, n_kinds, np.ones(draw.n_rows))
+        return lambda numbers: totals(draw.row_counts(numbers))[0] / self.multiplicities
 
 
-class Climb(NamedTuple):
-    """A likelihood about its maximum, where the scaled coefficients are `coefficients`.
+class CrossedEffects(NamedTuple):
+    """For a Poisson fit of several factors, which converges only without its separated zeros.
+
+    Finding those costs as much as a quick fit, so it is done only where such a fit has failed.
+    """
+
+    first_try: _core.Newton  # the same likelihood, which soon gives up
+    separated_zeros: Callable[[Mask], Mask]  # of the drawn rows
+
+
+class NewtonRefits(NamedTuple):
+    """Refits a likelihood from its maximum, where the scaled coefficients are `coefficients`.
 
     They change by `per_shift @ shift`. With `equal_rows`, the likelihood has a row for each kind.
     `undetermined` takes a resample's counts, and may give directions that its information does not
@@ -67,11 +72,12 @@ class Climb(NamedTuple):
     per_shift: Floats
     equal_rows: EqualRows | None = None
     undetermined: Callable[[Array], Floats | None] | None = None
+    crossed: CrossedEffects | None = None
     row_cost: float = 0.0  # rough nanoseconds a row, beyond those of a GLM
 
     def refitted(self, counts: Array) -> Refitted:
         """The fits under counts of shape (replicates, rows). One that fails is NaN."""
-        shifts, endings = self.newton.maximize(counts)
+        counts, shifts, endings = self._maximized(counts)
         undetermined, separated = {}, {}
         for r in np.flatnonzero(endings == _core.FIT_IS_FLAT).tolist():
             stop_if_abandoned()
@@ -84,6 +90,19 @@ class Climb(NamedTuple):
                 separated[r] = Separation(directions, taken=directions @ (shifts[:, r] @ flat))
         changes = ordered_product(self.per_shift, shifts)
         return Refitted(self.coefficients[:, None] + changes, undetermined, separated)
+
+    def _maximized(self, counts: Array) -> tuple[Array, Floats, Array]:
+        """The counts of the rows that were fitted, and what `Newton.maximize` gives for them."""
+        if self.crossed is None:
+            return counts, *self.newton.maximize(counts, check=stop_if_abandoned)
+        shifts, endings = self.crossed.first_try.maximize(counts, check=stop_if_abandoned)
+        failed = np.flatnonzero(endings != _core.FIT_IS_REGULAR)
+        if len(failed):
+            counts = counts.copy()
+            counts[failed] *= ~self.crossed.separated_zeros(counts[failed] > 0)
+            second_try = self.newton.maximize(counts[failed], check=stop_if_abandoned)
+            shifts[:, failed], endings[failed] = second_try
+        return counts, shifts, endings
 
     def counts_under(self, draw: Draw) -> Callable[[Indices], Array]:
         """A function from replicates' numbers to the counts of the likelihood's rows."""
