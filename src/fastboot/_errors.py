@@ -19,3 +19,7 @@ class ShapeChanged(UnsuitableOutput):
 
 class NotNumbers(Unsuitable, TypeError):
     """The user's function returned something other than real numbers."""
+
+
+class EventsApartFromTimes(ValueError):
+    """Resamples would part censored times from their events, whether compiled or called."""

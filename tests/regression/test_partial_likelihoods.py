@@ -475,3 +475,23 @@ def test_small_strata_that_two_factors_make_are_resampled_whole():
     assert_allclose(crossed.bootstrap_distribution, single.bootstrap_distribution, atol=1e-8)
     stored = pickle.loads(pickle.dumps(crossed)).contrast({"age": 1})
     assert_allclose(stored.confidence_interval, single["age"].confidence_interval)
+
+
+def test_a_small_logistic_fit_covers_and_still_has_power():
+    """Wald's test has a power of about 0.85 here. A limit moved out for a tail would leave 0.15."""
+    rng, limits = np.random.default_rng(0), []
+    for seed in range(200):
+        x = rng.normal(size=50)
+        y = rng.logistic(size=50) < x - 0.5
+        fit = fb.regression(x, y, family="binomial", n_resamples=999, rng=seed)
+        assert "Long side" not in str(fit)
+        limits.append(fit["x0"].confidence_interval)
+    low, high = np.transpose(limits)
+    assert np.mean((low < 1) & (high > 1)) > 0.925
+    assert np.mean(low > 0) > 0.4
+
+
+def test_strata_in_a_formula_points_to_absorb():
+    d = pd.DataFrame({"time": [1, 2, 3, 4], "dead": 1, "x": [0, 1, 1, 0], "site": [0, 0, 1, 1]})
+    with pytest.raises(ValueError, match="as `absorb`"):
+        fb.regression("time ~ x + strata(site)", d, family="cox", event="dead")

@@ -403,3 +403,16 @@ def test_the_log_rank_test_holds_its_level_and_has_power(rng):
 
     assert rejected(lives) == pytest.approx(0.05, abs=3 * np.sqrt(0.05 * 0.95 / 1000))
     assert rejected(lives / 8**arm) > 0.8
+
+
+def test_a_function_whose_times_would_part_from_their_events_is_refused():
+    rng = np.random.default_rng(0)
+    time, event, group = rng.exponential(size=40), rng.random(40) < 0.7, np.arange(40) % 2
+
+    def chi_squared(time, event, group):
+        return fb.stat.logrank(time, event, group)
+
+    with pytest.raises(ValueError, match="would part them"):
+        fb.permutation_test((time, event, group), chi_squared, permutation_type="pairings", rng=1)
+    with pytest.raises(ValueError, match="paired=True"):
+        fb.bootstrap((time, event, group), chi_squared, rng=1)

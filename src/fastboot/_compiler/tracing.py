@@ -17,6 +17,7 @@ from fastboot._compiler.reasons import RaisedByUser, describe_failure, with_loca
 from fastboot._compiler.symbolic import Node, Traced, refuse
 from fastboot._data.labels import is_nested_in
 from fastboot._data.samples import Data
+from fastboot._errors import EventsApartFromTimes
 from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.expression import (
     Apply,
@@ -247,6 +248,8 @@ class Trace:
         self._route = []
         try:
             return run()
+        except EventsApartFromTimes:
+            raise
         except Exception as error:
             reason = describe_failure(error)
             if not self._route:

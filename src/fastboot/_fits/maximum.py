@@ -26,7 +26,7 @@ class NoMaximum(Unsuitable):
         self.directions, self.is_singular = directions, is_singular
 
 
-class Design:
+class KernelMatrix:
     """Predictors of shape (p, rows) and an offset, laid out for the kernel.
 
     That repays its copy if linear predictors are asked for many times, a few replicates at a time.

@@ -28,9 +28,9 @@ from fastboot._inference.quantiles import student_quantiles
 from fastboot._inference.replicates import BootstrapDistribution, Replicates
 from fastboot._typing import Array, Floats, Indices, Mask
 
-# What is known of a statistic: it has no denominator that can vanish, it is a sum of squares, or
-# nothing is known.
-Form = Literal["no poles", "sum of squares", "any"]
+# What is known of a statistic: it has no denominator that can vanish; it has none, and is fitted to
+# outcomes that have no tail; it is a sum of squares; or nothing is known.
+Form = Literal["no poles", "no tails", "sum of squares", "any"]
 
 # Stored results hold these names.
 NOTES = {
@@ -123,7 +123,7 @@ def rules_for(
         rules.append(Rule("high leverage", partial(_contain, facts.bias_reduced, estimate)))
     if expansion and facts.jackknife_se is not None and facts.acceleration is not None:
         least, greatest = extent(facts.acceleration)
-        if max(-least, greatest) > _SKEWED:
+        if max(-least, greatest) > _SKEWED and form != "no tails":
             rules.append(Rule("long side", partial(_long_side, facts, estimate, distribution, se)))
     if is_biased is not None:
         allow = partial(_allow_for_bias, is_biased, expansion, replicates, distribution)

@@ -24,7 +24,7 @@ from fastboot._regression.sandwich import Sandwich
 from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import SweptSandwich
 from fastboot._regression.unidentified import unidentified_proportion
-from fastboot._schemes.deletions import Deletions, Grouping
+from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.scheme import Design, Scheme
 from fastboot._schemes.sources import Perturbed, Source
@@ -79,13 +79,13 @@ class Coefficients(Evaluator):
     """
 
     response_variable = 1
-    declared_form = "no poles"
     _stored: StoredReplicates | None = None
     _stored_draw: Draw | None = None  # the draw of which those are the replicates
 
     def __init__(self, data: Data, contrasts: Contrasts) -> None:
         self.data, self.fitter = data, fit_model(contrasts.model, data)
         self.allows_trials = self.fitter.is_linear  # other fits refuse a level without events
+        self.declared_form = "no poles" if contrasts.model.family.has_tails else "no tails"
         self._set_contrasts(contrasts)
 
     def of_contrasts(self, contrasts: Contrasts, stored: StoredReplicates | None) -> Self:
@@ -132,6 +132,8 @@ class Coefficients(Evaluator):
                 design = self.design(self.contrasts.model.scheme, FIXED_KEY, extreme=False)
             if any(map(self._jackknife_shortcut, design.jackknife_draws or ())):
                 return max(p - fit.n_dummies, _SWEPT_JACKKNIFE_CELLS // n, 1)
+        if not self.fitter.is_linear and not self.fitter.jackknife_shortcut():
+            n = min(n, JACKKNIFE_GROUPS)  # every slice repeats the refits, which leave out groups
         return max(p, _JACKKNIFE_CELLS // n)
 
     def _linear_predictors(self, coefficients: Floats) -> Floats:

@@ -18,6 +18,7 @@ class Family(NamedTuple):
     variance: Callable[[Floats], Floats]  # of the linear predictor, for a dispersion of 1
     response_range: tuple[float, float]
     valid_responses: str  # that range, in the words of an error message
+    has_tails: bool = True  # a response that is not in the data could be far beyond the others
 
 
 def _identity(values: Floats) -> Floats:
@@ -52,6 +53,7 @@ BINOMIAL = Family(
     variance=_binomial_variance,
     response_range=(0, 1),
     valid_responses="0 and 1, or proportions",
+    has_tails=False,
 )
 POISSON = Family(
     name="poisson",
@@ -69,5 +71,6 @@ COX = Family(
     variance=_poisson_mean,
     response_range=(0, np.inf),
     valid_responses="times that are not negative",
+    has_tails=False,  # the fit uses only their ranks
 )
 FAMILIES = {family.name: family for family in (GAUSSIAN, BINOMIAL, POISSON, COX)}

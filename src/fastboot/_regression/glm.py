@@ -9,7 +9,7 @@ import numpy as np
 from fastboot._core import ordered_product
 from fastboot._data.samples import Data, Sample
 from fastboot._fits.likelihoods import GeneralizedLinear
-from fastboot._fits.maximum import Design, Maximum, NoMaximum
+from fastboot._fits.maximum import KernelMatrix, Maximum, NoMaximum
 from fastboot._inference.methods import METHODS
 from fastboot._parallel.task import Task, stop_if_abandoned
 from fastboot._regression.families import BINOMIAL
@@ -93,7 +93,7 @@ class LikelihoodFitter:
 
         return predictors
 
-    def _design_of_shifts(self) -> Design:
+    def _design_of_shifts(self) -> KernelMatrix:
         """The design whose coefficients are the shifts of the `NewtonRefits`."""
         raise NotImplementedError
 
@@ -146,8 +146,8 @@ class GLMFitter(LikelihoodFitter):
         identity = np.eye(len(self.coefficients))
         return identity[:, 1:] if self.linearized.has_intercept else identity
 
-    def _design_of_shifts(self) -> Design:
-        return Design(self._maximum.basis()[:, self._kinds], self._linear_predictor)
+    def _design_of_shifts(self) -> KernelMatrix:
+        return KernelMatrix(self._maximum.basis()[:, self._kinds], self._linear_predictor)
 
 
 def _refuse_irregular(model: Model, matrix: Floats, y: Floats, directions: Floats) -> NoReturn:

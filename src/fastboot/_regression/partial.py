@@ -15,7 +15,7 @@ from fastboot._data.samples import Data
 from fastboot._errors import UnsuitableData
 from fastboot._fits.cox import PartialLikelihood
 from fastboot._fits.likelihoods import ConditionalLogistic, PoissonEffects
-from fastboot._fits.maximum import Design, Maximum, NoMaximum
+from fastboot._fits.maximum import KernelMatrix, Maximum, NoMaximum
 from fastboot._fits.separation import separated_zeros
 from fastboot._regression.families import BINOMIAL, COX
 from fastboot._regression.fit import QRFit, ones_for_zeros
@@ -82,8 +82,8 @@ class PartialFitter(LikelihoodFitter):
             row_cost=row_cost,
         )
 
-    def _design_of_shifts(self) -> Design:
-        return Design(self._maximum.basis(), self._linear_predictor)
+    def _design_of_shifts(self) -> KernelMatrix:
+        return KernelMatrix(self._maximum.basis(), self._linear_predictor)
 
 
 def _with_same_influence(
@@ -154,8 +154,8 @@ def _conditional_likelihood(
     units = [*model.scheme.crossed_clusters(data)] or [model.scheme.units(data, 0)]
     if not all(each is not None and is_nested_in(groups, each) for each in units):
         raise ValueError(
-            f"{fit} the groups must be resampled whole. Leave `scheme` out, or give one whose "
-            "clusters contain them."
+            f"{fit} the groups must be resampled whole. Leave out `scheme` and `frequencies`, or "
+            "give a scheme whose clusters contain them."
         )
     if (most := _fewer_of_two(y, groups).max()) > _MOST_CASES:
         raise ValueError(

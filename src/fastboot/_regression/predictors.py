@@ -35,7 +35,7 @@ def refuse_too_many_levels(
         advice = "" if is_declared else f" If it is meant as numbers, convert it: it holds {cells}."
         raise ValueError(
             f"The column {name} is a factor with {len(levels):,} levels in {n_rows:,} rows, and "
-            f"the limit is {most:,}.{advice} For fixed effects in least squares, use `absorb`."
+            f"the limit is {most:,}.{advice} For fixed effects, use `absorb`."
         )
 
 

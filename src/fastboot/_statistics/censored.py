@@ -10,7 +10,7 @@ import numpy as np
 
 from fastboot._data.arrays import describe_non_numbers, is_real
 from fastboot._data.coding import coded
-from fastboot._errors import UnsuitableData
+from fastboot._errors import EventsApartFromTimes, UnsuitableData
 from fastboot._statistics import risk_sets
 from fastboot._statistics.builtin import Builtin
 from fastboot._statistics.column import Column
@@ -118,10 +118,15 @@ def _check_curve(time: Column, event: Column, *weights: Column) -> None:
     require_one_sample(time, event, *weights)
 
 
-def require_one_sample(*columns: Column) -> None:
-    """Refuse to compile times and events that a permutation test reorders separately."""
-    if len({column.sample for column in columns}) > 1:
-        raise NotCompiled("it shuffles the times apart from their events")
+def require_one_sample(time: Column, event: Column, *weights: Column) -> None:
+    """Refuse times and events that are resampled or shuffled separately."""
+    if time.sample != event.sample:
+        raise EventsApartFromTimes(
+            "The times and the events are separate samples, so resampling would part them. Pass "
+            "them as two columns of one frame, or to a bootstrap with `paired=True`."
+        )
+    if any(column.sample != time.sample for column in weights):
+        raise NotCompiled("it shuffles the times apart from their weights")
 
 
 def survival(time: Column, event: Column, *weights: Column, times: Floats) -> Scalar:

@@ -140,6 +140,8 @@ class FactorEvaluator(NamedTuple):
                 value = stateful_eval(factor.expr, names, {}, state, None)
             except Exception as error:
                 problem = f"{type(error).__name__}: {error}"
+                if factor.expr.startswith("strata("):  # R's spelling, in a Cox model
+                    problem += ". Pass the strata as `absorb`."
                 raise ValueError(f"The term {factor.expr} fails. {problem}") from error
         elif factor.expr in names:
             value = names[factor.expr]

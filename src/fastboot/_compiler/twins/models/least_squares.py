@@ -14,7 +14,7 @@ from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.matrices import ModelMatrix, fitted_column, observed_values
-from fastboot._fits.maximum import Design
+from fastboot._fits.maximum import KernelMatrix
 from fastboot._typing import Floats
 
 # With more coefficients, a column for each of their products costs more than Newton's one step.
@@ -81,7 +81,7 @@ def _combinations(matrix: ModelMatrix, weights: Floats) -> list[Traced]:
     """Return the columns of `matrix @ weights`, where `weights` has the shape (p, any number)."""
     combinations = []
     for fixed, of_column in zip(
-        Design(matrix.fixed).linear_predictors(weights), weights.T, strict=True
+        KernelMatrix(matrix.fixed).linear_predictors(weights), weights.T, strict=True
     ):
         terms = [column * of_column[j] for j, column in matrix.varying.items() if of_column[j]]
         combinations.append(functools.reduce(operator.add, terms, matrix.column(fixed)))

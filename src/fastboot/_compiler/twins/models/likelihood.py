@@ -20,7 +20,7 @@ from fastboot._data.coding import coded
 from fastboot._data.labels import crossed_levels, is_nested_in, renumbered
 from fastboot._fits.cox import PartialLikelihood
 from fastboot._fits.likelihoods import GeneralizedLinear, Likelihood
-from fastboot._fits.maximum import Design, Maximum, NoMaximum
+from fastboot._fits.maximum import KernelMatrix, Maximum, NoMaximum
 from fastboot._statistics import by_replicate
 from fastboot._statistics.expression import Apply
 from fastboot._statistics.keyed import Step, as_counts
@@ -192,7 +192,7 @@ class _Refits:
         self, maximum: Maximum, likelihood: Any, rows: Indices | None, has_varying_weights: bool
     ) -> None:
         self._maximum, self._rows = maximum, rows
-        self._change = Design(maximum.per_shift.T, maximum.coefficients)
+        self._change = KernelMatrix(maximum.per_shift.T, maximum.coefficients)
         self._newton = maximum.newton
         if has_varying_weights:  # each replicate then brings its own
             likelihood = replace(likelihood, weights=np.ones(len(likelihood.weights)))

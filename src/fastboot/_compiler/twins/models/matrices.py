@@ -17,7 +17,7 @@ from fastboot._compiler.symbolic import Node, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table
 from fastboot._compiler.tracing import current_trace, observed
 from fastboot._data.arrays import as_array, is_real
-from fastboot._fits.maximum import Design
+from fastboot._fits.maximum import KernelMatrix
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Array, Floats
 
@@ -97,7 +97,7 @@ class ModelMatrix:
     ) -> FittedRows:
         if len(coefficients) != len(self.fixed):
             refuse(f"predicts from {len(self.fixed)} columns, for {len(coefficients)} coefficients")
-        design = Design(self.fixed, offset)
+        design = KernelMatrix(self.fixed, offset)
         node = Step("mix", self.rows._n_rows, _linear_predictors, coefficients._node, design)
         node.magnitude = _PREDICTOR_ERROR
         predictor = FittedRows(node, self.rows)
@@ -111,12 +111,12 @@ def predict_fixed_rows(rows: Traced, coefficients: FixedArray) -> FixedArray:
     if not is_constant(rows):
         return as_fixed(rows).reshape(-1, len(coefficients)) @ coefficients
     matrix = np.asarray(real_value(rows), dtype=np.float64).reshape(-1, len(coefficients))
-    node = Step("mix", len(matrix), _linear_predictors, coefficients._node, Design(matrix.T))
+    node = Step("mix", len(matrix), _linear_predictors, coefficients._node, KernelMatrix(matrix.T))
     node.magnitude = _PREDICTOR_ERROR
     return FixedArray(node, (len(matrix),))
 
 
-def _linear_predictors(coefficients: Floats, design: Design) -> Floats:
+def _linear_predictors(coefficients: Floats, design: KernelMatrix) -> Floats:
     return design.linear_predictors(coefficients).T
 
 
