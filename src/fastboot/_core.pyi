@@ -51,6 +51,9 @@ class Relabelling(Sampler):
     """Assigns `sizes[g, h]` rows of stratum h to group g, at random."""
 
     def __init__(self, key: Key, sizes: Array | list[list[int]], sample: int = ..., /) -> None: ...
+    def stratum_sizes(self) -> list[int]: ...
+    def over(self, multiplicities: Array, sizes: list[int]) -> Sampler:
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
 
 class AllRelabellings(Relabelling):
     """Enumerates the relabellings."""
@@ -86,7 +89,8 @@ class Multinomial(Sampler):
         """Whether it is small enough for `as_list`."""
     def as_list(self) -> Sampler:
         """Return a sampler that writes the same draws as a list of units."""
-    def over(self, multiplicities: Array) -> Sampler:
+    def stratum_sizes(self) -> list[int]: ...
+    def over(self, multiplicities: Array, sizes: list[int]) -> Sampler:
         """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
     def order_statistics(self, ranks: Array, start: int, stop: int) -> Indices:
         """Draw order statistics as sorted positions, of shape (ranks, replicates)."""
@@ -94,7 +98,16 @@ class Multinomial(Sampler):
 class Categorical(Sampler):
     """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows."""
 
-    def __init__(self, key: Key, sample: int, multiplicities: Array, draws: int, /) -> None: ...
+    def __init__(
+        self,
+        key: Key,
+        sample: int,
+        multiplicities: Array,
+        sizes: Sequence[int],
+        draws: Sequence[int],
+        draws_rows: bool,
+        /,
+    ) -> None: ...
 
 class WeightsFromCounts(Sampler):
     """Gives unit i the weight `bases[i] + slopes[i] * prod(inner_counts[sources[:, i]])`."""
@@ -138,9 +151,12 @@ class Blocks(Sampler):
         """Return the same kind of sampler with other random streams."""
 
 class Dirichlet(Sampler):
-    """The Bayesian bootstrap's weights, scaled to add up to the number of units."""
+    """The Bayesian bootstrap's weights, scaled to add up to the number of rows."""
 
-    def __init__(self, key: Key, sample: int, n_units: int, /) -> None: ...
+    def __init__(self, key: Key, sample: int, n_rows: int, /) -> None: ...
+    def stratum_sizes(self) -> list[int]: ...
+    def over(self, multiplicities: Array, sizes: list[int]) -> Sampler:
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
 
 class EqualWeights(Sampler):
     """Gives every unit the same weight, draws / n_units."""
@@ -599,3 +615,5 @@ def quadratic_forms(
 def permuted_matrix_products(
     permuted: Floats, fixed: Floats, orders: Indices, is_lower_triangular: bool
 ) -> Floats: ...
+def match_rows(columns: Floats, examples: Floats) -> Indices:
+    """Return, for each row, the number of the first example that equals it, or -1."""

@@ -29,6 +29,7 @@ from fastboot._kernel.draws import (
     Blocks, Dirichlet, DiscreteDistribution, EqualWeights, LargeCountMultinomial, WildWeights,
 )
 from fastboot._kernel.effects import ConditionalLogistic, PoissonEffects
+from fastboot._kernel.equal_rows import match_rows
 from fastboot._kernel.fixed_point import MOST_FIXED_POINT_COLUMNS, FixedPointSum
 from fastboot._kernel.fused import OPERATIONS, remainders, run_fused
 from fastboot._kernel.linear import ScoreProducts, shapley_r_squared
@@ -82,12 +83,13 @@ __all__ = [
     "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts", "WildWeights", "all_finite",
     "auc_of_scores", "call_on_rows", "concordance_of_scores", "concordance_with_earlier", "counts",
     "discordant_pairs", "divide_by_r_factor", "dots_of_runs", "first_words", "fixed_effects",
-    "kept", "keyed_rows", "lane_sums", "leave_one_out_sums", "linear_predictors", "ordered_product",
-    "origins_to_subtract", "patterns_of_picks", "permuted_dot_products", "permuted_matrix_products",
-    "prefix_sums", "products_between_levels", "products_of_level_sums", "quadratic_forms",
-    "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused", "running_totals",
-    "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern", "sums_of_drawn", "tally_losses",
-    "tally_squared_errors", "totals_of_lines", "units", "zero_blocks", "zero_columns",
+    "kept", "keyed_rows", "lane_sums", "leave_one_out_sums", "linear_predictors", "match_rows",
+    "ordered_product", "origins_to_subtract", "patterns_of_picks", "permuted_dot_products",
+    "permuted_matrix_products", "prefix_sums", "products_between_levels", "products_of_level_sums",
+    "quadratic_forms", "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused",
+    "running_totals", "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern",
+    "sums_of_drawn", "tally_losses", "tally_squared_errors", "totals_of_lines", "units",
+    "zero_blocks", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

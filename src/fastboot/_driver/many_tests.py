@@ -31,7 +31,7 @@ def adjusted(
     """Adjust the p-values of a first round of `count` resamples. Given the `test`, draw more."""
     pvalues, mc_errors = np.array(first.pvalue.value), np.array(first.pvalue.error)
     is_undecided = np.ones(pvalues.shape, dtype=bool)
-    while test and count < max(9999, _RESAMPLES_PER_TEST * pvalues.size):
+    while test and count + 1 < max(10_000, _RESAMPLES_PER_TEST * pvalues.size):
         is_undecided &= (mc_errors > 0) & (holm_or_fdr(pvalues, adjust) > _SETTLED)
         is_undecided &= pvalues * (count + 1) < 2 * _ENOUGH_PASSED
         if not is_undecided.any():

@@ -19,10 +19,9 @@ from fastboot._evaluators.base import Evaluator, Studentized, Traced
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, Reordering, unit_terms
-from fastboot._evaluators.shortcuts import SHORTCUT_ROWS
 from fastboot._parallel.task import Task, tile_multiple
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
-from fastboot._schemes.draw import Draw, as_given
+from fastboot._schemes.draw import SHORTCUT_ROWS, Draw, as_given
 from fastboot._statistics.expression import (
     Expression,
     Hazard,

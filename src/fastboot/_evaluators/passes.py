@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
-from fastboot._evaluators.shortcuts import OrderStatistics, find_shortcut
+from fastboot._evaluators.shortcuts import OrderStatistics, find_shortcuts
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
 from fastboot._statistics.reductions import FIXED_SAMPLE, CrossSum, Reduction, as_kernel_input
@@ -83,8 +83,9 @@ class Plan:
                 taken = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
                 reducers = taken.reducers(n_units, draw.unit_of_row)
                 self.non_sums.append((reduction, reducers))
-                slowdown = min(_MOST_SLOWDOWN, 1 + draw.n_rows / _ROWS_IN_CACHE)
-                self.cost += reduction.row_cost * len(reducers) * draw.n_rows * slowdown
+                n_read = draw.n_rows if draw.row_of_unit is None else n_units
+                slowdown = min(_MOST_SLOWDOWN, 1 + n_read / _ROWS_IN_CACHE)
+                self.cost += reduction.row_cost * len(reducers) * n_read * slowdown
 
         # The draw may know a quicker way to plain sums, with another sampler and other terms.
         self.offsets: Reduced = {}  # which are then added to the kernel's sums
@@ -280,8 +281,6 @@ class Passes:
         self.draws = list(draws)
         self.plans: list[Plan] = []
         self.steps: list[Pass | OrderStatistics] = []
-        # With a shortcut, a replicate has no resample whose rows could be given to a function.
-        self.has_shortcut = False
 
         self.count_nodes: list[Reduction] = []  # their values are the counts themselves
         allows_shortcut = len(expression.stages) == 1
@@ -291,6 +290,12 @@ class Passes:
                 if draws[reduction.sample] is not None:
                     self.count_nodes.append(reduction)
 
+        shortcuts = {}
+        if allows_shortcut:
+            shortcuts = find_shortcuts(expression.stages[0], draws, bool(differentiated))
+        # With a shortcut, a replicate has no resample whose rows could be given to a function.
+        self.has_shortcut = bool(shortcuts)
+
         for stage in expression.stages:
             plans_by_sampler: dict[_core.Sampler, list[Plan]] = {}
             for sample, draw in enumerate(draws):
@@ -299,8 +304,7 @@ class Passes:
                 ]
                 if draw is None or not reductions:
                     continue
-                shortcut = find_shortcut(reductions, draw) if allows_shortcut else None
-                self.has_shortcut |= shortcut is not None
+                shortcut = shortcuts.get(sample)
                 if isinstance(shortcut, OrderStatistics):
                     self.steps.append(shortcut)
                     continue

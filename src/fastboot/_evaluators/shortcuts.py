@@ -1,27 +1,22 @@
 """Two quicker ways to draw from the same bootstrap distribution, for large samples.
 
-The quantiles of one column need only a few order statistics, which can be drawn directly. Data with
-few distinct rows needs only a count for each of those.
+The quantiles of one column need only a few order statistics, which can be drawn directly. Rows that
+are alike need only one count for them all; see `_schemes/kinds.py`.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeGuard
 
 import numpy as np
 
 from fastboot import _core
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import SHORTCUT_ROWS, Draw
+from fastboot._schemes.kinds import over_common_kinds
 from fastboot._statistics.expression import Reduced, RowCounts
 from fastboot._statistics.ranks import QuantileNeighbours
 from fastboot._statistics.reductions import Reduction
-from fastboot._typing import Array, Indices
+from fastboot._typing import Array
 
-# Up to this size a compiled statistic always sees the same resamples as a called one.
-SHORTCUT_ROWS = 5000
-# One binomial variate, for the count of a distinct row, costs as much as drawing this many rows.
-_ROWS_PER_DISTINCT = 700
-_FIRST_LOOK_STRIDE = _ROWS_PER_DISTINCT // 4  # a look at rows this far apart rules out most data
 _ORDER_STATISTIC_COST = 15.0  # rough nanoseconds
 
 
@@ -54,32 +49,46 @@ class OrderStatistics:
             reduced[key] = values[indices]
 
 
-def find_shortcut(reductions: Sequence[Reduction], draw: Draw) -> Draw | OrderStatistics | None:
-    """A quicker way than this draw to the distribution of one sample's reductions, or None."""
-    if not draw.shortcuts or draw.n_rows <= SHORTCUT_ROWS:
-        return None
-    if not all(reduction.allows_shortcuts for reduction in reductions):
-        return None
-    sampler = draw.sampler
-    if not isinstance(sampler, _core.Multinomial):  # no other sampler has shortcuts
-        return None
+def find_shortcuts(
+    reductions: Sequence[Reduction], draws: Sequence[Draw | None], needs_effects: bool
+) -> dict[int, Draw | OrderStatistics]:
+    """A quicker way to the distribution of its reductions, for each sample that has one.
 
+    `needs_effects` says that the delta method will be used.
+    """
+    by_sampler: dict[_core.Sampler, dict[int, Draw]] = {}
+    for sample, draw in enumerate(draws):
+        is_allowed = draw and draw.shortcuts and not (needs_effects and draw.strata)
+        if draw and is_allowed and draw.n_rows > SHORTCUT_ROWS and draw.row_weights is None:
+            by_sampler.setdefault(draw.sampler, {})[sample] = draw
+    shortcuts: dict[int, Draw | OrderStatistics] = {}
+    for sharing in by_sampler.values():
+        theirs = [reduction for reduction in reductions if reduction.sample in sharing]
+        shortcuts |= zip(sharing, _shortcuts_of(theirs, list(sharing.values())), strict=False)
+    return shortcuts
+
+
+def _shortcuts_of(
+    reductions: Sequence[Reduction], draws: Sequence[Draw]
+) -> Sequence[Draw | OrderStatistics]:
+    """One for each of some draws that share a sampler, or else none."""
+    if not all(reduction.allows_shortcuts for reduction in reductions):
+        return []
+    sampler = draws[0].sampler
     quantiles = list(filter(_is_quantile, reductions))
     sizes = [reduction for reduction in reductions if reduction.is_size]
-    if len(quantiles) + len(sizes) == len(reductions) and _are_of_one_plain_column(quantiles):
-        return OrderStatistics(quantiles, sizes, sampler)
+    is_ordered = len(quantiles) + len(sizes) == len(reductions) and not draws[0].strata
+    if (
+        is_ordered
+        and isinstance(sampler, _core.Multinomial)
+        and _are_of_one_plain_column(quantiles)
+    ):
+        return [OrderStatistics(quantiles, sizes, sampler)]
 
     arrays_by_id: dict[int, Array] = {}
     for reduction in reductions:
-        arrays_by_id |= {id(array): array for array in reduction.arrays() if array is not None}
-    most_distinct = draw.n_rows // _ROWS_PER_DISTINCT
-    codes = codes_of_distinct_rows(list(arrays_by_id.values()), draw.n_rows, most_distinct)
-    if codes is None:
-        return None
-    multiplicities = np.bincount(codes)
-    row_of_code = np.empty(len(multiplicities), dtype=np.intp)
-    row_of_code[codes] = np.arange(draw.n_rows)  # any row with that code will do
-    return replace(draw, sampler=sampler.over(multiplicities), row_of_unit=row_of_code)
+        arrays_by_id |= {id(array): array for array in reduction.telling_arrays()}
+    return over_common_kinds(draws, list(arrays_by_id.values())) or []
 
 
 def _is_quantile(reduction: Reduction) -> TypeGuard[QuantileNeighbours]:
@@ -93,26 +102,3 @@ def _are_of_one_plain_column(quantiles: Sequence[QuantileNeighbours]) -> bool:
         return False
     (column,) = columns
     return column.values.ndim == 1 and column.where is None
-
-
-def codes_of_distinct_rows(arrays: list[Array], n_rows: int, most_distinct: int) -> Indices | None:
-    """A code for each row, which equal rows share. None if over `most_distinct` rows differ."""
-    lanes = [lane for array in arrays for lane in array.reshape(-1, n_rows)]
-    if any(_count_distinct(lane[::_FIRST_LOOK_STRIDE]) > most_distinct for lane in lanes):
-        return None
-    codes = np.zeros(n_rows, dtype=np.intp)
-    for lane in lanes:
-        values = np.unique(lane)
-        if len(values) > most_distinct:
-            return None
-        codes = codes * len(values) + np.searchsorted(values, lane)
-        codes_in_use = np.unique(codes)
-        if len(codes_in_use) > most_distinct:
-            return None
-        codes = np.searchsorted(codes_in_use, codes)
-    return codes
-
-
-def _count_distinct(values: Array) -> int:
-    ordered = np.sort(values)
-    return 1 + int(np.count_nonzero(ordered[1:] > ordered[:-1]))

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport random_standard_exponential
+from numpy.random.c_distributions cimport random_standard_exponential, random_standard_gamma
 
 from fastboot._kernel.sampler cimport (
     BLOCK, COUNTS, SPANS, Cursor, PickledAsArguments, Sampler, Span,
@@ -181,12 +181,26 @@ cdef class Blocks(Sampler):
 
 
 cdef class Dirichlet(Sampler):
-    """The Bayesian bootstrap's weights (Rubin, 1981), scaled to add up to the number of units."""
+    """The Bayesian bootstrap's weights (Rubin, 1981), scaled to add up to the number of rows.
 
-    def __init__(self, key, sample, n_units):
-        super().__init__(key, sample, [n_units], [n_units])
+    With `multiplicities`, unit i stands for that many equal rows, and gets their total weight.
+    """
+
+    cdef const int64_t[::1] multiplicities
+
+    def __init__(self, key, sample, n_rows, multiplicities=None):
+        n_units = n_rows if multiplicities is None else len(multiplicities)
+        super().__init__(key, sample, [n_units], [n_rows])
+        self.multiplicities = multiplicities
         self.counts_are_doubles = self.real = True
         self.cost = 4
+
+    def stratum_sizes(self):
+        return [self.n_units]
+
+    def over(self, multiplicities, sizes):
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
+        return Dirichlet(*self.arguments, multiplicities.astype(np.int64))
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
@@ -195,10 +209,14 @@ cdef class Dirichlet(Sampler):
         cdef double* weights = <double*>out
         cdef double total = 0, scale
         cdef Py_ssize_t unit
+        cdef bint has_kinds = self.multiplicities is not None
         for unit in range(end):
-            weights[unit] = random_standard_exponential(&generator)
+            if has_kinds and self.multiplicities[unit] > 1:
+                weights[unit] = random_standard_gamma(&generator, self.multiplicities[unit])
+            else:
+                weights[unit] = random_standard_exponential(&generator)
             total += weights[unit]
-        scale = end / total
+        scale = self.n_draws / total
         for unit in range(end):
             weights[unit] *= scale
 

@@ -21,7 +21,9 @@ from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
 
-from fastboot._kernel.sampler cimport BLOCK, SHARED_STREAM_SHIFT, UNIT_LIST, Cursor, Sampler, seek
+from fastboot._kernel.sampler cimport (
+    BLOCK, SHARED_STREAM_SHIFT, SLACK, UNIT_LIST, Cursor, Sampler, seek,
+)
 from fastboot._kernel.simd cimport (
     FB_N_THRESHOLDS, FB_VECTOR_BYTES, fb_byte_distribution, simd, unlikely,
 )
@@ -40,6 +42,7 @@ cdef enum:
     MIN_POISSON_UNITS = 256  # with fewer units, each draw is made separately
     SMALL_MEAN = 10  # from this mean up, NumPy has a quicker way to draw a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
+    MOST_ROWS_IN_SMALL_UNIT = 16  # which take less time to draw than one binomial variate
 
 cdef double SHORTFALL = 1.6  # standard deviations by which the Poisson total aims below the draws
 cdef double OVERWRITE_COST = 3  # the time of one overwrite, relative to that of one uniform draw
@@ -367,10 +370,18 @@ cdef class Multinomial(Sampler):
             cursor.draws_left -= n_draws
             unit += piece_size
 
-    def over(self, multiplicities):
-        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
+    def stratum_sizes(self):
+        return [self.segment_edges[i + 1] - self.segment_edges[i] for i in range(self.n_segments)]
+
+    def over(self, multiplicities, sizes):
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows.
+
+        `sizes` has the number of those units in each segment.
+        """
         key = (self.key.low, self.key.high)
-        return Categorical(key, self.key.sample, multiplicities, self.n_draws)
+        draws = [self.segment_draws[i] for i in range(self.n_segments)]
+        draws_rows = not self.counts_are_doubles
+        return Categorical(key, self.key.sample, multiplicities, sizes, draws, draws_rows)
 
     def order_statistics(self, const int64_t[::1] ranks, int64_t start, int64_t stop):
         """Draw some order statistics of each resample, as positions among the sorted units.
@@ -407,28 +418,83 @@ cdef class Categorical(Sampler):
     """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows.
 
     Each unit's count is binomial given the earlier ones, so the cost does not grow with the rows.
+    If `draws_rows`, the units of few rows are *small*: their rows are drawn as `Multinomial` draws
+    them, which is quicker. A row's count must then fit in a byte.
     """
 
     cdef const int64_t[::1] multiplicities
-    cdef int64_t n_rows
+    cdef const int64_t[::1] segment_rows  # how many rows each segment has
+    cdef const Py_ssize_t[::1] large_units, small_row_units
+    # Where each segment starts in those two, and then where the last ends.
+    cdef const Py_ssize_t[::1] large_edges, small_row_edges
+    cdef bint small_units_are_rows  # and in each segment, they are consecutive
 
-    def __init__(self, key, sample, multiplicities, draws):
-        super().__init__(key, sample, [len(multiplicities)], [draws])
-        self.multiplicities = np.asarray(multiplicities, dtype=np.int64)
-        self.n_rows = np.sum(multiplicities)
+    def __init__(self, key, sample, multiplicities, sizes, draws, draws_rows):
+        super().__init__(key, sample, sizes, draws)
+        multiplicities = np.ascontiguousarray(multiplicities, dtype=np.int64)
+        edges = np.cumsum([0, *sizes])
+        is_small = (multiplicities <= MOST_ROWS_IN_SMALL_UNIT) & bool(draws_rows)
+        large_units, small_units = np.flatnonzero(~is_small), np.flatnonzero(is_small)
+        small_row_units = np.repeat(small_units, multiplicities[small_units])
+        self.multiplicities = multiplicities
+        self.segment_rows = np.add.reduceat(multiplicities, edges[:len(sizes)])
+        self.large_units, self.small_row_units = large_units, small_row_units
+        self.large_edges = np.searchsorted(large_units, edges)
+        self.small_row_edges = np.searchsorted(small_row_units, edges)
+        starts_of_runs = np.flatnonzero(np.diff(small_row_units) != 1) + 1
+        are_consecutive = np.isin(starts_of_runs, self.small_row_edges).all()
+        self.small_units_are_rows = are_consecutive and np.all(multiplicities[small_units] == 1)
         self.counts_are_doubles = True
-        self.cost = 50
+        self.cost = (50.0 * len(large_units) + 0.5 * len(small_row_units)) / self.n_units
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
     ) noexcept nogil:
-        cdef int64_t count, draws_left = self.n_draws, rows_left = self.n_rows
-        cdef Py_ssize_t unit
-        for unit in range(end - 1):
-            count = draw_binomial(
-                &cursor.stream, draws_left, <double>self.multiplicities[unit] / rows_left
-            )
-            (<double*>out)[unit] = count
-            draws_left -= count
-            rows_left -= self.multiplicities[unit]
-        (<double*>out)[end - 1] = draws_left
+        cdef double* counts = <double*>out
+        cdef int64_t count, draws_left, rows_left
+        cdef Py_ssize_t segment, i, unit
+        if not self.small_units_are_rows:
+            memset(counts, 0, end * sizeof(double))
+        for segment in range(self.n_segments):
+            draws_left, rows_left = self.segment_draws[segment], self.segment_rows[segment]
+            for i in range(self.large_edges[segment], self.large_edges[segment + 1]):
+                unit = self.large_units[i]
+                count = draw_share(&cursor.stream, draws_left, self.multiplicities[unit], rows_left)
+                counts[unit] = count
+                draws_left -= count
+                rows_left -= self.multiplicities[unit]
+            self.draw_small_units(&cursor.stream, segment, draws_left, counts)
+
+    @cython.final
+    cdef void draw_small_units(
+        self, Stream* stream, Py_ssize_t segment, int64_t draws_left, double* counts
+    ) noexcept nogil:
+        """Share the draws that are left among a segment's small units, in blocks of rows."""
+        cdef uint8_t row_counts[BLOCK + SLACK]
+        cdef Py_ssize_t row = self.small_row_edges[segment], end = self.small_row_edges[segment + 1]
+        cdef Py_ssize_t n_rows, i
+        cdef const Py_ssize_t* units
+        cdef double* consecutive
+        cdef DrawPlan plan
+        while row < end:
+            n_rows, units = min(<Py_ssize_t>BLOCK, end - row), &self.small_row_units[row]
+            plan = plan_draws(n_rows, draw_share(stream, draws_left, n_rows, end - row))
+            draw_multinomial(stream, &plan, row_counts, 0)
+            if self.small_units_are_rows:
+                consecutive = counts + units[0]
+                for i in range(n_rows):
+                    consecutive[i] = row_counts[i]
+            else:
+                for i in range(n_rows):
+                    counts[units[i]] += row_counts[i]
+            draws_left -= plan.n_draws
+            row += n_rows
+
+
+cdef inline int64_t draw_share(
+    Stream* stream, int64_t n_draws, int64_t n_rows, int64_t n_all_rows
+) noexcept nogil:
+    """Draw how many of the draws from all the rows fall on `n_rows` of them."""
+    if n_rows == n_all_rows:
+        return n_draws
+    return draw_binomial(stream, n_draws, <double>n_rows / n_all_rows)

@@ -11,10 +11,14 @@ import numpy as np
 
 from libc.stdint cimport INT8_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport random_hypergeometric
 
-from fastboot._kernel.sampler cimport BITS, INDICATORS, Cursor, Sampler, EachUnitOnce, repeat_units
+from fastboot._kernel.sampler cimport (
+    BITS, INDICATORS, Cursor, EachUnitOnce, Sampler, padded_length, repeat_units,
+)
 from fastboot._kernel.simd cimport FB_STEP_BYTES, fb_byte_distribution, simd
-from fastboot._kernel.stream cimport BATCH, Stream, draw_integers
+from fastboot._kernel.stream cimport BATCH, Stream, as_bit_generator, draw_integers
 
 
 cdef enum:
@@ -60,6 +64,72 @@ cdef void move_units(
             n_to_move -= is_member
 
 
+cdef inline void deal_rows(
+    Stream* stream, Py_ssize_t n_rows, Py_ssize_t n_groups, const int64_t* sizes, uint8_t* out,
+    Py_ssize_t stride,
+) noexcept nogil:
+    """Deal rows into groups of these sizes. Group g's indicators start at `out + g * stride`."""
+    cdef Py_ssize_t group, largest = 0  # the largest group takes the rows that are left
+    cdef uint8_t saved[FB_STEP_BYTES]
+    cdef uint8_t* members
+    cdef int64_t n_lacking
+    cdef bint is_first_group = True
+    for group in range(1, n_groups):
+        if sizes[group] > sizes[largest]:
+            largest = group
+    cdef uint8_t* unassigned = out + largest * stride
+    for group in range(n_groups):
+        if group == largest:
+            continue
+        members, n_lacking = out + group * stride, sizes[group]
+        # Only the first group can start from random bytes, as all rows are then free.
+        if is_first_group and n_rows >= MIN_BERNOULLI_UNITS and 256 * n_lacking >= n_rows:
+            # The draw writes past the last row, so restore what is there.
+            memcpy(saved, members + n_rows, FB_STEP_BYTES)
+            n_lacking -= draw_bernoulli(stream, members, n_rows, 256 * n_lacking // n_rows)
+            memcpy(members + n_rows, saved, FB_STEP_BYTES)
+        else:
+            memset(members, 0, n_rows)
+        if is_first_group:
+            simd.complement(members, unassigned, n_rows)
+            is_first_group = False
+        # Add the members that are lacking, or return a surplus. At most one call acts.
+        move_units(stream, unassigned, members, n_rows, n_lacking)
+        move_units(stream, members, unassigned, n_rows, -n_lacking)
+    if is_first_group:  # there is only one group
+        memset(unassigned, 1, n_rows)
+
+
+cdef void deal_kind(
+    Stream* stream, int64_t n_rows, Py_ssize_t n_groups, int64_t* room, double* out,
+    Py_ssize_t stride,
+) noexcept nogil:
+    """Deal equal rows into groups that have this much `room`, and take them from it.
+
+    Group g's count is written to `out[g * stride]`.
+    """
+    cdef bitgen_t generator = as_bit_generator(stream)
+    cdef int64_t count, later_room = 0
+    cdef Py_ssize_t group
+    for group in range(n_groups):
+        later_room += room[group]
+    for group in range(n_groups):
+        later_room -= room[group]
+        if later_room == 0 or n_rows == 0 or room[group] == 0:  # nothing is left to chance
+            count = min(n_rows, room[group])
+        else:
+            count = random_hypergeometric(&generator, room[group], later_room, n_rows)
+        out[group * stride] = count
+        room[group] -= count
+        n_rows -= count
+
+
+cdef inline void copy_as_doubles(const uint8_t* counts, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = counts[i]
+
+
 cdef class Relabelling(Sampler):
     """Assigns the rows of each stratum to groups at random: `sizes[g, h]` of stratum h to group g.
 
@@ -67,54 +137,85 @@ cdef class Relabelling(Sampler):
     its row is in its group.
     """
 
-    cdef const int64_t[:, ::1] sizes
-    cdef const int64_t[::1] largest_group  # of each stratum; it takes the rows that are left
+    cdef const int64_t[:, ::1] sizes, sizes_by_stratum
     cdef Py_ssize_t n_rows
 
     def __init__(self, key, sizes, sample=0):
         sizes = np.ascontiguousarray(sizes, dtype=np.int64)
         stratum_sizes = sizes.sum(axis=0).tolist()
         super().__init__(key, sample, stratum_sizes * len(sizes), sizes.ravel().tolist())
-        self.sizes = sizes
-        self.largest_group = sizes.argmax(axis=0).astype(np.int64)
+        self.sizes, self.sizes_by_stratum = sizes, np.ascontiguousarray(sizes.T)
         self.n_rows = self.n_draws
         self.form = INDICATORS
+
+    def stratum_sizes(self):
+        return np.sum(self.sizes, axis=0).tolist()
+
+    def over(self, multiplicities, n_units_by_stratum):
+        """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
+        key, sizes = (self.key.low, self.key.high), np.asarray(self.sizes)
+        return RelabellingOfKinds(key, self.key.sample, sizes, multiplicities, n_units_by_stratum)
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
     ) noexcept nogil:
-        cdef Py_ssize_t stratum, group, n  # n is the size of the stratum
-        cdef uint8_t* stratum_start
-        cdef uint8_t* unassigned  # the indicators of the largest group
-        cdef uint8_t* members
-        cdef uint8_t saved[FB_STEP_BYTES]
-        cdef int64_t n_lacking
-        cdef bint is_first_group
-        for stratum in range(self.sizes.shape[1]):
-            stratum_start = <uint8_t*>out + self.segment_edges[stratum]
-            n = self.segment_edges[stratum + 1] - self.segment_edges[stratum]
-            unassigned = stratum_start + self.largest_group[stratum] * self.n_rows
-            is_first_group = True
-            for group in range(self.sizes.shape[0]):
-                members, n_lacking = stratum_start + group * self.n_rows, self.sizes[group, stratum]
-                if members == unassigned:
-                    continue
-                # Only the first group can start from random bytes, as all rows are then free.
-                if is_first_group and n >= MIN_BERNOULLI_UNITS and 256 * n_lacking >= n:
-                    # The draw writes past the end of the stratum, so restore what is there.
-                    memcpy(saved, members + n, FB_STEP_BYTES)
-                    n_lacking -= draw_bernoulli(&cursor.stream, members, n, 256 * n_lacking // n)
-                    memcpy(members + n, saved, FB_STEP_BYTES)
-                else:
-                    memset(members, 0, n)
-                if is_first_group:
-                    simd.complement(members, unassigned, n)
-                    is_first_group = False
-                # Add the members that are lacking, or return a surplus. At most one call acts.
-                move_units(&cursor.stream, unassigned, members, n, n_lacking)
-                move_units(&cursor.stream, members, unassigned, n, -n_lacking)
-            if is_first_group:  # there is only one group
-                memset(unassigned, 1, n)
+        cdef Py_ssize_t n_groups = self.sizes_by_stratum.shape[1], stratum, first
+        for stratum in range(self.sizes_by_stratum.shape[0]):
+            first = self.segment_edges[stratum]
+            deal_rows(
+                &cursor.stream, self.segment_edges[stratum + 1] - first, n_groups,
+                &self.sizes_by_stratum[stratum, 0], <uint8_t*>out + first, self.n_rows,
+            )
+
+
+cdef class RelabellingOfKinds(Sampler):
+    """A `Relabelling` in which unit i stands for `multiplicities[i]` equal rows.
+
+    Each stratum has its units of several rows first. Their counts are hypergeometric, and the
+    single rows then fill what room is left in each group.
+    """
+
+    cdef const int64_t[:, ::1] sizes_by_stratum
+    cdef const int64_t[::1] multiplicities
+    cdef Py_ssize_t indicator_bytes  # for each group, in the workspace
+
+    def __init__(self, key, sample, sizes, multiplicities, n_units_by_stratum):
+        n_groups = len(sizes)
+        super().__init__(key, sample, n_units_by_stratum * n_groups, sizes.ravel().tolist())
+        self.sizes_by_stratum = np.ascontiguousarray(sizes.T)
+        self.multiplicities = multiplicities.astype(np.int64)
+        self.counts_are_doubles = True
+        # The workspace holds the room in each group, and then the indicators of the single rows.
+        self.indicator_bytes = padded_length(max(n_units_by_stratum))
+        self.n_workspace = padded_length(n_groups * (1 + self.indicator_bytes // sizeof(double)))
+        self.cost = 0.5 + 100.0 * np.count_nonzero(multiplicities > 1) / len(multiplicities)
+
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef Py_ssize_t n_groups = self.sizes_by_stratum.shape[1], n_each = end // n_groups
+        cdef Py_ssize_t stratum, group, unit, stratum_end
+        cdef double* counts = <double*>out
+        cdef int64_t* room = <int64_t*>out + padded_length(end)
+        cdef uint8_t* indicators = <uint8_t*>(room + n_groups)
+        for stratum in range(self.sizes_by_stratum.shape[0]):
+            memcpy(room, &self.sizes_by_stratum[stratum, 0], n_groups * sizeof(int64_t))
+            unit, stratum_end = self.segment_edges[stratum], self.segment_edges[stratum + 1]
+            while unit < stratum_end and self.multiplicities[unit] > 1:
+                deal_kind(
+                    &cursor.stream, self.multiplicities[unit], n_groups, room, counts + unit, n_each
+                )
+                unit += 1
+            if unit == stratum_end:
+                continue
+            deal_rows(
+                &cursor.stream, stratum_end - unit, n_groups, room, indicators, self.indicator_bytes
+            )
+            for group in range(n_groups):
+                copy_as_doubles(
+                    indicators + group * self.indicator_bytes, stratum_end - unit,
+                    counts + group * n_each + unit,
+                )
 
 
 cdef class AllRelabellings(Relabelling):

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._core import ordered_product
-from fastboot._evaluators.shortcuts import SHORTCUT_ROWS, codes_of_distinct_rows
+from fastboot._data.labels import renumbered
 from fastboot._fits.maximum import flat_directions
 from fastboot._fits.merged import SumsByKind
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
 from fastboot._regression.refits import Refitted, Separation
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import SHORTCUT_ROWS, Draw
 from fastboot._typing import Array, Floats, Indices, Mask
 
 _ROWS_TO_MERGE = 4  # equal rows are merged if there are so many of each kind, on average
@@ -30,8 +30,10 @@ class EqualRows(NamedTuple):
     def of(cls, *columns: Floats) -> "EqualRows | None":
         """None if too few rows are equal in all of the columns, which have the rows last."""
         n_rows = columns[0].shape[-1]
-        kinds = codes_of_distinct_rows(list(columns), n_rows, n_rows // _ROWS_TO_MERGE)
-        if kinds is None:
+        most_kinds = n_rows // _ROWS_TO_MERGE
+        matrix = np.ascontiguousarray(np.vstack(columns, dtype=np.float64))
+        kinds = renumbered(_core.match_rows(matrix, matrix))
+        if kinds.max() >= most_kinds:
             return None
         multiplicities = np.bincount(kinds)
         row_of_kind = np.empty(len(multiplicities), dtype=np.intp)
@@ -42,8 +44,9 @@ class EqualRows(NamedTuple):
         """A function from replicates' numbers to the mean count of each kind's rows."""
         n_kinds, sampler = len(self.multiplicities), draw.sampler
         is_worth_it = draw.n_rows > max(SHORTCUT_ROWS, _ROWS_PER_VARIATE * n_kinds)
-        if draw.shortcuts and is_worth_it and isinstance(sampler, _core.Multinomial):
-            of_kinds = Draw(sampler.over(self.multiplicities), n_kinds, draw.size)
+        is_allowed = draw.shortcuts and not draw.strata
+        if is_allowed and is_worth_it and isinstance(sampler, _core.Multinomial):
+            of_kinds = Draw(sampler.over(self.multiplicities, [n_kinds]), n_kinds, draw.size)
             return lambda numbers: of_kinds.row_counts(numbers) / self.multiplicities
         totals = SumsByKind(self.kind_of_row, n_kinds, np.ones(draw.n_rows))
         return lambda numbers: totals(draw.row_counts(numbers))[0] / self.multiplicities

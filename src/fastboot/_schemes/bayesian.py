@@ -30,7 +30,7 @@ class Bayesian(Scheme):
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
         draws = [
-            Draw(_core.Dirichlet(key, sample, n_rows), n_rows, size=n_rows)
+            Draw(_core.Dirichlet(key, sample, n_rows), n_rows, size=n_rows, shortcuts=True)
             for sample, n_rows in enumerate(data.sizes)
         ]
         return Design(Conventions(self, methods=("percentile",)), draws, jackknife_draws=None)

@@ -11,6 +11,8 @@ from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._typing import Array, Floats, Indices, Key, having, immutable
 
+# Up to this size a compiled statistic always sees the same resamples as a called one.
+SHORTCUT_ROWS = 5000
 # In a stack, the lower bits of a replicate's number count the replicates of one data set.
 _REPLICATE_BITS = 48
 
@@ -48,8 +50,8 @@ class Draw:
     row_of_unit: Indices | None = None  # if the units are some rows, or the rows in another order
     unit_of_row: Indices | None = None  # if a unit is several rows
     strata: tuple[int, ...] = ()  # the number of units in each stratum; empty if unstratified
-    # The rows are drawn independently, so an evaluator may skip the counts and draw a reduction
-    # in any way that has the same distribution.
+    # The rows of a stratum are drawn at random and treated alike, so an evaluator may draw a
+    # reduction in any way that has the same distribution.
     shortcuts: bool = False
     gets_remaining_rows: bool = (
         False  # in a two-group permutation, it gets the rows that the other does not

@@ -8,11 +8,12 @@ import numpy as np
 from fastboot import _core
 from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions, Grouping
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import SHORTCUT_ROWS, Draw
 from fastboot._typing import Floats, Key, immutable
 
 # A jackknife that left out a smaller proportion of the observations would show only rounding error.
 _LEAST_PROPORTION_LEFT_OUT = 1e-7
+_FEW_ROWS = 256  # of a table; a binomial variate for each of so many takes little time
 
 
 @immutable
@@ -62,7 +63,8 @@ def table_draws(samples: Sequence[Sample], key: Key) -> tuple[list[Draw], list[D
     jackknife_draws: list[Draw] = []
     for i, frequencies in enumerate(tables):
         n_rows, n_observations = len(frequencies), round(frequencies.sum())
-        sampler = _core.Categorical(key, i, frequencies, n_observations)
+        draws_rows = n_observations > SHORTCUT_ROWS and n_rows > _FEW_ROWS
+        sampler = _core.Categorical(key, i, frequencies, [n_rows], [n_observations], draws_rows)
         draws.append(Draw(sampler, n_rows, size=n_observations))
         jackknife_draws.append(
             _TableJackknife(sampler, n_rows, size=None, step=step, frequencies=frequencies)

@@ -68,6 +68,7 @@ class Stratified(Scheme):
                     positions=positions,
                     row_of_unit=None if positions is None else stable_order(stratum_of_row),
                     strata=tuple(sizes) if len(sizes) > 1 else (),
+                    shortcuts=True,
                 )
             )
         has_strata = any(draw.strata for draw in draws)

@@ -95,6 +95,7 @@ def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangemen
                 first_draw=sum(data.sizes[:sample]),
                 positions=positions_keeping_strata(strata[sample]) if strata else None,
                 gets_remaining_rows=len(sizes) == 2 and sample == largest_sample,
+                shortcuts=key is not None,
             )
             for sample, size in enumerate(data.sizes)
         ]

@@ -69,8 +69,12 @@ class Reduction(Scalar):
         return self.terms()
 
     def arrays(self) -> list[Array | None]:
-        """List the arrays that it reads. Rows that agree in all of them are interchangeable."""
+        """List the arrays that it reads."""
         return []
+
+    def telling_arrays(self) -> list[Array]:
+        """List arrays such that rows which agree in all of them are interchangeable."""
+        return [array for array in self.arrays() if array is not None]
 
     def take(self, rows: Indices) -> Self:
         """Return the same reduction of only these rows, in this order."""

@@ -1,0 +1,107 @@
+"""Splits off the common kinds of row, such as the users who paid nothing.
+
+Rows that agree in all that a statistic reads need only their total count, which is one variate:
+binomial in the bootstrap, hypergeometric in a permutation, and gamma under Bayesian weights. The
+other rows are drawn one by one, as usual.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastboot import _core
+from fastboot._keys import FIXED_KEY, generator
+from fastboot._schemes.draw import Draw, stable_order
+from fastboot._typing import Array, Floats, Indices
+
+# The time of a kind's variate, and of a row that is in no kind, in rows of the ordinary draw.
+_KIND_COST, _SINGLE_ROW_COST = 300, 3
+_FEWEST_IN_KIND = _KIND_COST // _SINGLE_ROW_COST
+_ROWS_PER_EXAMPLE = 16  # the kinds are sought among one row in so many
+
+_SamplerOfKinds = _core.Multinomial | _core.Dirichlet | _core.Relabelling
+
+
+class Kinds(NamedTuple):
+    """The units of a quicker draw: in each stratum, its kinds and then its other rows."""
+
+    rows: Indices  # one of each unit
+    multiplicities: Indices
+    n_in_stratum: list[int]
+
+
+def over_common_kinds(draws: Sequence[Draw], arrays: Sequence[Array]) -> list[Draw] | None:
+    """Quicker draws for some that share a sampler, or None if too few rows are alike.
+
+    The `arrays`, of shape (..., rows), are all that is read under any of these draws.
+    """
+    sampler = draws[0].sampler
+    if not arrays or not isinstance(sampler, _SamplerOfKinds):
+        return None
+    kinds = _common_kinds(arrays, draws[0].row_of_unit, sampler.stratum_sizes())
+    if kinds is None:
+        return None
+    of_kinds = sampler.over(kinds.multiplicities, kinds.n_in_stratum)
+    return [
+        replace(
+            draw,
+            sampler=of_kinds,
+            row_of_unit=kinds.rows,
+            first_unit=draw.first_unit // draw.n_units * len(kinds.rows),
+            gets_remaining_rows=False,
+        )
+        for draw in draws
+    ]
+
+
+def _common_kinds(
+    arrays: Sequence[Array], order: Indices | None, stratum_sizes: list[int]
+) -> Kinds | None:
+    """`order` lists the rows stratum by stratum, unless they already lie so."""
+    n_rows, n_strata = sum(stratum_sizes), len(stratum_sizes)
+    stratum_ends = np.cumsum(stratum_sizes)
+
+    def columns_at(places: Indices | slice, strata: Indices | None) -> Floats:
+        rows = places if order is None else order[places]
+        columns = [_exact_in_floats(array.reshape(-1, n_rows)[:, rows]) for array in arrays]
+        of_strata = [] if strata is None else [strata[None]]
+        return np.ascontiguousarray(np.concatenate(columns + of_strata, dtype=np.float64))
+
+    # Evenly spaced rows could miss a kind that recurs with the same period.
+    places = np.arange(n_rows // _ROWS_PER_EXAMPLE) * _ROWS_PER_EXAMPLE
+    places += generator(FIXED_KEY, 0).integers(_ROWS_PER_EXAMPLE, size=len(places))
+    strata = np.searchsorted(stratum_ends, places, "right") if n_strata > 1 else None
+    examples = columns_at(places, strata)
+    n_alike = np.bincount(_core.match_rows(examples, examples))
+    is_repeated = n_alike > 1
+    if 2 * n_alike[is_repeated].sum() < len(places):
+        return None
+
+    strata = np.repeat(np.arange(n_strata), stratum_sizes) if n_strata > 1 else None
+    repeated = np.flatnonzero(is_repeated)
+    repeated = repeated[np.lexsort(examples[::-1, repeated])]  # as in a sorted table of counts
+    matches = _core.match_rows(columns_at(slice(None), strata), examples.take(repeated, axis=1))
+    sizes = np.bincount(matches + 1)[1:]
+    is_common = sizes >= _FEWEST_IN_KIND
+    n_single = n_rows - sizes[is_common].sum()
+    if _KIND_COST * is_common.sum() + _SINGLE_ROW_COST * n_single > n_rows:
+        return None
+
+    single = np.flatnonzero(~np.append(is_common, False)[matches])  # no match is -1, the last
+    units = np.concatenate([places[repeated[is_common]], single])
+    multiplicities = np.concatenate([sizes[is_common], np.ones(n_single, dtype=np.intp)])
+    stratum_of_unit = np.searchsorted(stratum_ends, units, "right")
+    by_stratum = stable_order(stratum_of_unit)
+    return Kinds(
+        rows=units[by_stratum] if order is None else order[units[by_stratum]],
+        multiplicities=multiplicities[by_stratum],
+        n_in_stratum=np.bincount(stratum_of_unit).tolist(),
+    )
+
+
+def _exact_in_floats(columns: Array) -> Array:
+    """Long integers get a second line for their lowest bits, which a float would round away."""
+    is_long = columns.dtype.kind in "iu" and columns.itemsize > 4
+    return np.concatenate([columns, columns % 2**32]) if is_long else columns
