@@ -189,3 +189,11 @@ def test_tied_medians_of_frames_do_not_warn():
     a, b = (pd.DataFrame({"y": np.r_[np.zeros(20), np.ones(k)]}) for k in (2, 3))
     found = fb.permutation_test((a, b), lambda a, b: a.y.median() - b.y.median(), n_resamples=30)
     assert found.pvalue == 1
+
+
+def test_many_tests_stop_at_a_hundred_resamples_for_each():
+    x, y = np.random.default_rng(0).normal(size=(2, 20, 100))
+    x[:, 0] += 3
+    assert "adjusted, 9,999 resamples" in str(
+        fb.permutation_test((x, y), fb.stat.welch_t, adjust="fdr", rng=1)
+    )

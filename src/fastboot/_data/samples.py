@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import partial
 from types import EllipsisType
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import narwhals as nw
 import numpy as np
@@ -177,6 +177,10 @@ class Data:
     # Only for a statistic that needs Series. For each variable, a function that turns its array,
     # or its frame of one column, back into a Series; or None if it was not given as one.
     as_series: tuple[Callable[[Container], NativeSeries] | None, ...] = ()
+    # Only for the rows that a permutation test draws from. "dealt": every sample holds all the
+    # pooled rows, and a replicate gives each to exactly one. "flipped": the rows are followed by
+    # their mirror images, and a replicate takes one of each pair.
+    rearrangement: Literal["dealt", "flipped"] | None = None
     variables: list[Variable] = field(init=False)  # those of all the samples, in turn
     sizes: tuple[int, ...] = field(init=False)  # the number of rows in use in each sample
     is_weighted: bool = field(init=False)
@@ -281,7 +285,7 @@ class Data:
         return [position for _, position in self.columns_read(places)]
 
     def of(self, samples: Sequence[Sample]) -> "Data":
-        """Return data with these samples, and every other field unchanged."""
+        """Return data with these samples, to be read in the same way."""
         return Data(
             tuple(samples), self.lanes, self.lane_names, self.library, self.reads, self.as_series
         )

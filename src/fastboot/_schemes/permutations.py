@@ -107,7 +107,7 @@ def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangemen
         _sum_of_log_factorials([sum(stratum)]) - _sum_of_log_factorials(stratum)
         for stratum in sizes_by_stratum
     )
-    return Arrangements(source, log_count, count, draws)
+    return Arrangements(replace(source, rearrangement="dealt"), log_count, count, draws)
 
 
 def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
@@ -138,7 +138,10 @@ def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
         return [_SignFlips(sampler, n_rows=2 * n_rows, size=n_rows)]
 
     return Arrangements(
-        source, log_count=n_rows * math.log(2), count=lambda: 2**n_rows, draws=draws
+        replace(source, rearrangement="flipped"),
+        log_count=n_rows * math.log(2),
+        count=lambda: 2**n_rows,
+        draws=draws,
     )
 
 

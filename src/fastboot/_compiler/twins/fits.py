@@ -14,8 +14,8 @@ from fastboot._compiler.twins import correlations, reductions
 from fastboot._compiler.twins.arrays import column_stack
 from fastboot._compiler.twins.models.least_squares import least_squares, rounding_cutoff
 from fastboot._compiler.twins.models.matrices import ModelMatrix
-from fastboot._compiler.twins.of_scipy import ResultTuple
 from fastboot._compiler.twins.operands import as_floats, as_rows, has_varying_length, paired_columns
+from fastboot._compiler.twins.scipy_results import ResultTuple
 from fastboot._statistics import formulas, moments
 
 

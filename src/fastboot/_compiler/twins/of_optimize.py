@@ -27,8 +27,8 @@ from fastboot._compiler.symbolic import (
 from fastboot._compiler.tables import Table, Transposed
 from fastboot._compiler.tracing import current_trace, observed
 from fastboot._compiler.twins.arrays import column_stack
-from fastboot._compiler.twins.of_scipy import ResultTuple
 from fastboot._compiler.twins.operands import as_floats, has_varying_length
+from fastboot._compiler.twins.scipy_results import ResultTuple
 from fastboot._compiler.varying_arrays import as_varying
 from fastboot._fits.objectives import LOSSES
 from fastboot._typing import Floats

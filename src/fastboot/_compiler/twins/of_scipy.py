@@ -5,24 +5,22 @@ and `method`, are accepted and ignored.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import entr
 
-from fastboot._compiler import varying_arrays
 from fastboot._compiler.constants import real_value
-from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.numbers import Number, as_python_int
 from fastboot._compiler.pair_positions import WHOLE
 from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
+from fastboot._compiler.symbolic import Function, Traced, operate, refuse
 from fastboot._compiler.tables import Table, table_of_columns
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins import arrays, correlations, reductions
+from fastboot._compiler.twins import arrays, correlations, rank_tests, reductions
 from fastboot._compiler.twins.operands import (
     as_floats,
     as_rows,
@@ -33,57 +31,16 @@ from fastboot._compiler.twins.operands import (
     paired_columns,
     require_rows,
 )
+from fastboot._compiler.twins.scipy_results import ResultTuple, as_number, result_of_test
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Builtin, scipy_trim_mean
-from fastboot._statistics.expression import Scalar, stacked
-from fastboot._statistics.keyed import Step, discordant_pairs
+from fastboot._statistics.expression import stacked
+from fastboot._statistics.keyed import Step
 from fastboot._typing import Floats
 
 _LEAST_RELATIVE_DEVIATION = 1e-10  # below this part of the mean, it may be rounding error
 _NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
-
-
-class _UncompiledField(Symbol):
-    """An item of a `ResultTuple` that refuses every use."""
-
-    def __init__(self, name: str) -> None:
-        self._description = f"the uncompiled `{name}` of a result"
-
-
-class ResultTuple(Symbol):
-    """A named tuple, of which only the first few items, `fields`, are compiled.
-
-    The `later_fields`, such as a p-value, can be unpacked but not used.
-    """
-
-    def __init__(self, later_fields: Sequence[str], **fields: Traced) -> None:
-        self._description = f"a result ({', '.join([*fields, *later_fields])})"
-        self._compiled_fields = fields
-        self._items = (*fields.values(), *map(_UncompiledField, later_fields))
-
-    def _attribute(self, name: str) -> Traced:
-        if name == "correlation":  # SciPy's other name for it
-            name = "statistic"
-        if name in self._compiled_fields:
-            return self._compiled_fields[name]
-        return super()._attribute(name)
-
-    def __getitem__(self, index: Traced) -> Traced:
-        return self._items[index]
-
-    def __iter__(self) -> Iterator[Traced]:
-        return iter(self._items)
-
-
-def _as_number(node: Scalar, axis: Traced) -> Number:
-    """Return the symbol for a statistic, provided that `axis` runs along the rows."""
-    return Number(node, keeps_axis=current_trace().check_axis(axis))
-
-
-def _test_result(statistic: Scalar, axis: Traced) -> ResultTuple:
-    """Return a test's (statistic, pvalue), of which only the statistic can be used."""
-    return ResultTuple(["pvalue"], statistic=_as_number(statistic, axis))
 
 
 def builtin_twin(statistic: Builtin) -> Function:
@@ -93,25 +50,25 @@ def builtin_twin(statistic: Builtin) -> Function:
         columns = paired_columns(*samples) if statistic.of_pairs else map(column_of, samples)
         node = statistic.formula(*columns)
         if node.function is stacked:  # it has several outputs
-            return as_fixed([_as_number(output, axis) for output in node.arguments])
-        return _as_number(node, axis)
+            return as_fixed([as_number(output, axis) for output in node.arguments])
+        return as_number(node, axis)
 
     return twin
 
 
 def pearsonr(x: Traced, y: Traced, *, alternative: str = "", axis: Traced = 0) -> ResultTuple:
     if isinstance(y, Pairs) or (has_varying_length(x) and not isinstance(x, Rows)):
-        return _test_result(correlations.correlation(x, y), axis)
+        return result_of_test(correlations.correlation(x, y), axis)
     columns = paired_columns(x, y)
     guard_too_few_rows(columns[0], 2, "pearsonr")
-    return _test_result(formulas.pearson(*columns), axis)
+    return result_of_test(formulas.pearson(*columns), axis)
 
 
 def spearmanr(a: Traced, b: Traced, *, alternative: str = "") -> ResultTuple:
     if isinstance(a, Pairs) or isinstance(b, Pairs):
         ranks = map(_ranks_of_pairs, correlations.vectors_of_pairs(a, b))
-        return _test_result(correlations.correlation(*ranks), axis=None)
-    return _test_result(formulas.spearman(*paired_columns(a, b)), axis=None)
+        return result_of_test(correlations.correlation(*ranks), axis=None)
+    return result_of_test(formulas.spearman(*paired_columns(a, b)), axis=None)
 
 
 def _ranks_of_pairs(vector: Pairs) -> Pairs:
@@ -136,13 +93,13 @@ def linregress(x: Traced, y: Traced) -> ResultTuple:
 
 
 def trim_mean(a: Traced, proportiontocut: float, axis: Traced = 0) -> Number:
-    return _as_number(scipy_trim_mean(column_of(a), proportiontocut=proportiontocut), axis)
+    return as_number(scipy_trim_mean(column_of(a), proportiontocut=proportiontocut), axis)
 
 
 def iqr(x: Traced, axis: Traced = None, rng: Traced = (25, 75)) -> Number:
     """The twin of `iqr`: the distance between the two percentiles in `rng`."""
     low, high = (formulas.percentile(column_of(x), q=q) for q in sorted(real_value(rng)))
-    return _as_number(high - low, axis)
+    return as_number(high - low, axis)
 
 
 def sem(a: Traced, axis: Traced = 0, ddof: int = 1) -> Number:
@@ -150,15 +107,15 @@ def sem(a: Traced, axis: Traced = 0, ddof: int = 1) -> Number:
     column = column_of(a)
     if ddof < 1:  # versions of SciPy differ on a single row
         guard_too_few_rows(column, 2, "sem")
-    return _as_number(np.sqrt(formulas.variance(column, ddof=ddof) / moments.count(column)), axis)
+    return as_number(np.sqrt(formulas.variance(column, ddof=ddof) / moments.count(column)), axis)
 
 
 def skew(a: Traced, axis: Traced = 0, bias: bool = True) -> Number:
-    return _as_number(formulas.skew(column_of(a), bias=bias), axis)
+    return as_number(formulas.skew(column_of(a), bias=bias), axis)
 
 
 def kurtosis(a: Traced, axis: Traced = 0, fisher: bool = True, bias: bool = True) -> Number:
-    return _as_number(formulas.kurtosis(column_of(a), fisher=fisher, bias=bias), axis)
+    return as_number(formulas.kurtosis(column_of(a), fisher=fisher, bias=bias), axis)
 
 
 def zscore(a: Traced, axis: Traced = 0, ddof: int = 0) -> Traced:
@@ -206,7 +163,7 @@ def ttest_ind(
     for column in columns:
         guard_too_few_rows(column, 2, "ttest_ind")
     formula = formulas.student_t if equal_var else formulas.welch_t
-    return _test_result(formula(*columns), axis)
+    return result_of_test(formula(*columns), axis)
 
 
 def ttest_1samp(
@@ -214,7 +171,7 @@ def ttest_1samp(
 ) -> ResultTuple:
     if isinstance(a, Table):
         return _test_by_column(functools.partial(ttest_1samp, popmean=popmean), [a], axis)
-    return _test_result(formulas.one_sample_t(column_of(as_floats(a) - popmean)), axis)
+    return result_of_test(formulas.one_sample_t(column_of(as_floats(a) - popmean)), axis)
 
 
 def ttest_rel(a: Traced, b: Traced, axis: Traced = 0, *, alternative: str = "") -> ResultTuple:
@@ -229,78 +186,7 @@ def f_oneway(*samples: Traced, axis: Traced = 0) -> ResultTuple:
     columns = list(map(column_of, samples))
     for column in columns:
         guard_too_few_rows(column, 1, "f_oneway")
-    return _test_result(formulas.f_oneway(*columns), axis)
-
-
-def _rows_to_rank(rows: Traced) -> Rows:
-    """Return rows as NumPy's, provided that none of their values is missing."""
-    if np.isnan(column_of(rows).values).any():
-        refuse("ranks missing values")
-    return as_rows(rows)
-
-
-def _counts_by_pooled_value(x: Traced, y: Traced, axis: Traced) -> list[VaryingArray]:
-    """Return how often each sample draws each value that either has, in increasing order."""
-    current_trace().check_axis(axis)
-    samples = [_rows_to_rank(x), _rows_to_rank(y)]
-    pooled_values = np.unique(np.concatenate([sample._values for sample in samples]))
-    counts = []
-    for sample in samples:
-        guard_too_few_rows(sample._column(), 1, "a test")
-        codes = np.searchsorted(pooled_values, sample._values)
-        groups = Groups(sample, codes, len(pooled_values), allows_batch=True)
-        counts.append(as_varying(groups.sums(1.0)[0]))
-    return counts
-
-
-def mannwhitneyu(
-    x: Traced, y: Traced, *, alternative: str = "", axis: Traced = 0, method: str = ""
-) -> ResultTuple:
-    """The twin of `mannwhitneyu`: the number of pairs with x above y, with ties as half."""
-    x_counts, y_counts = _counts_by_pooled_value(x, y, axis)
-    y_below = varying_arrays.accumulate(np.add, y_counts) - y_counts / 2
-    return _test_result((x_counts @ y_below)._node, axis)
-
-
-def ks_2samp(data1: Traced, data2: Traced, *, method: str = "", axis: Traced = 0) -> ResultTuple:
-    """The twin of `ks_2samp`: the largest distance between two empirical distribution functions."""
-
-    def ecdf(counts: VaryingArray) -> VaryingArray:
-        cumulative = varying_arrays.accumulate(np.add, counts)
-        n = varying_arrays.reduce("sum", counts, axis=-1, keepdims=current_trace().vectorized)
-        return cumulative / n
-
-    first_counts, second_counts = _counts_by_pooled_value(data1, data2, axis)
-    distances = abs(ecdf(first_counts) - ecdf(second_counts))
-    return _test_result(varying_arrays.reduce("max", distances, axis=-1)._node, axis)
-
-
-def kendalltau(x: Traced, y: Traced, *, alternative: str = "") -> ResultTuple:
-    """The twin of `kendalltau`, for its default variant, tau-b."""
-    x, y = _rows_to_rank(x), _rows_to_rank(y)
-    require_same_rows([x, y])
-    by_x, _ = Groups.by_value(x)
-    by_y, _ = Groups.by_value(y)
-    cells, cell_codes = np.unique(by_x.codes * by_y.n_groups + by_y.codes, return_inverse=True)
-    by_both = Groups(x, cell_codes, len(cells))
-
-    # With the rows sorted by x and then y, the discordant pairs are the inversions of y's ranks.
-    sorted_rows = np.lexsort([by_y.codes, by_x.codes])
-    sorted_rows = sorted_rows[by_x.codes[sorted_rows] >= 0]
-    _, y_ranks = np.unique(by_y.codes[sorted_rows], return_inverse=True)
-    n = x._count() * 1.0
-
-    def n_untied_pairs(groups: Groups) -> Number:
-        sizes = groups.sums(1.0)[0]
-        return (n * n - sizes @ sizes) / 2
-
-    differ_in_x = n_untied_pairs(by_x)
-    differ_in_y = n_untied_pairs(by_y)
-    differ_in_both = differ_in_x + differ_in_y - n_untied_pairs(by_both)
-    discordant = Number(discordant_pairs(by_x.row_counts, sorted_rows, y_ranks))
-    concordant_less_discordant = differ_in_both - 2 * discordant
-    tau = concordant_less_discordant / operate(np.sqrt, differ_in_x * differ_in_y)
-    return _test_result(tau._node, axis=None)
+    return result_of_test(formulas.f_oneway(*columns), axis)
 
 
 def _evaluate_look_up(table: Floats, positions: Floats) -> Floats:
@@ -310,7 +196,7 @@ def _evaluate_look_up(table: Floats, positions: Floats) -> Floats:
 
 def rankdata(a: Traced, method: str = "average") -> VaryingArray:
     """The twin of `rankdata`. It ranks the distinct values, and looks up each drawn row's rank."""
-    rows = _rows_to_rank(a)
+    rows = rank_tests.rows_to_rank(a)
     groups, _ = Groups.by_value(rows)
     sizes = as_varying(groups.sums(1.0)[0])
     # How far a tie's rank lies from the highest of its ranks toward the lowest.
@@ -334,7 +220,7 @@ def winsorize(a: Traced, limits: Traced) -> Traced:
     The real one returns a masked array. Later steps make it a hazard that a value would be masked.
     """
     low, high = real_value(limits) if isinstance(limits, list | tuple) else (limits, limits)
-    rows = _rows_to_rank(a)
+    rows = rank_tests.rows_to_rank(a)
     ordered = arrays.sort(rows)
     n = rows._count()
     if np.isinf(rows._column().values).any():  # a masked array hides an infinite mean
@@ -356,11 +242,12 @@ _STATS: dict[str, Function] = {
     "f_oneway": f_oneway,
     "gmean": gmean,
     "iqr": iqr,
-    "kendalltau": kendalltau,
-    "ks_2samp": ks_2samp,
+    "kendalltau": rank_tests.kendalltau,
+    "kruskal": rank_tests.kruskal,
+    "ks_2samp": rank_tests.ks_2samp,
     "kurtosis": kurtosis,
     "linregress": linregress,
-    "mannwhitneyu": mannwhitneyu,
+    "mannwhitneyu": rank_tests.mannwhitneyu,
     "median_abs_deviation": median_abs_deviation,
     "pearsonr": pearsonr,
     "rankdata": rankdata,
@@ -372,6 +259,7 @@ _STATS: dict[str, Function] = {
     "ttest_ind": ttest_ind,
     "ttest_rel": ttest_rel,
     "variation": variation,
+    "wilcoxon": rank_tests.wilcoxon,
     "zscore": zscore,
 }
 FUNCTIONS: dict[str, dict[str, Function]] = {
