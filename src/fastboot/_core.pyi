@@ -92,8 +92,10 @@ class Multinomial(Sampler):
     def stratum_sizes(self) -> list[int]: ...
     def over(self, multiplicities: Array, sizes: list[int]) -> Sampler:
         """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
-    def order_statistics(self, ranks: Array, start: int, stop: int) -> Indices:
-        """Draw order statistics as sorted positions, of shape (ranks, replicates)."""
+    def order_statistics(
+        self, group_sizes: Array, level_edges: Array, levels: Floats, start: int, stop: int
+    ) -> tuple[Floats, Indices]:
+        """Draw each group's count, and the sorted positions on either side of each quantile."""
 
 class Categorical(Sampler):
     """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows."""

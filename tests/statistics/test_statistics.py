@@ -161,7 +161,7 @@ def test_few_distinct_rows_against_numpy_on_the_same_counts(compiled, twin):
     with quietly():
         result = fb.bootstrap(rows.T, compiled, paired=True, n_resamples=20, rng=0)
     sampler = _core.Multinomial(result._run.key, 0, [len(rows)], [len(rows)])
-    counts = _core.counts(sampler.over(multiplicities), np.arange(20)).astype(int)
+    counts = _core.counts(sampler.over(multiplicities, [4]), np.arange(20)).astype(int)
     with quietly():
         expected = [twin(*np.repeat(kinds, each, axis=0).T, axis=0) for each in counts]
     np.testing.assert_allclose(result.bootstrap_distribution, expected, rtol=1e-10)

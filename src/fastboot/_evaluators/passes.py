@@ -292,7 +292,7 @@ class Passes:
 
         shortcuts = {}
         if allows_shortcut:
-            shortcuts = find_shortcuts(expression.stages[0], draws, bool(differentiated))
+            shortcuts = find_shortcuts(expression, draws, bool(differentiated))
         # With a shortcut, a replicate has no resample whose rows could be given to a function.
         self.has_shortcut = bool(shortcuts)
 

@@ -1,56 +1,105 @@
 """Two quicker ways to draw from the same bootstrap distribution, for large samples.
 
-The quantiles of one column need only a few order statistics, which can be drawn directly. Rows that
-are alike need only one count for them all; see `_schemes/kinds.py`.
+Quantiles of separate groups of rows need only a few order statistics, which can be drawn directly.
+Rows that are alike need only one count for them all; see `_schemes/kinds.py`.
 """
 
-from collections.abc import Sequence
-from typing import TypeGuard
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Self, TypeGuard
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._schemes.draw import SHORTCUT_ROWS, Draw
 from fastboot._schemes.kinds import over_common_kinds
-from fastboot._statistics.expression import Reduced, RowCounts
+from fastboot._statistics.column import Column
+from fastboot._statistics.expression import Expression, Reduced, RowCounts, raise_on_hazards
 from fastboot._statistics.ranks import QuantileNeighbours
 from fastboot._statistics.reductions import Reduction
-from fastboot._typing import Array
+from fastboot._typing import Array, Floats
 
-_ORDER_STATISTIC_COST = 15.0  # rough nanoseconds
+_QUANTILE_COST, _GROUP_COST = 30.0, 50.0  # rough nanoseconds
+# A hazard is mostly an empty group, and no resample lacks one of so many rows.
+_FEWEST_ROWS_WITH_HAZARDS = 40
 
 
 class OrderStatistics:
-    """Draws the order statistics of one column directly, in constant time for each replicate."""
+    """Draws quantiles' order statistics directly, in a time that does not grow with the rows.
+
+    Each column must have a *group* of rows to itself. Given how many are drawn from each group,
+    their order statistics are then independent.
+    """
 
     def __init__(
         self,
-        quantiles: Sequence[QuantileNeighbours],
-        sizes: Sequence[Reduction],
+        by_group: Sequence[list[QuantileNeighbours]],
+        groups_of_counts: dict[Hashable, int],
+        size_keys: Sequence[Hashable],
         sampler: _core.Multinomial,
     ) -> None:
-        self.sampler = sampler
-        self.sorted_values = np.sort(quantiles[0].columns[0].values)
-        self.size_keys = [size.key for size in sizes]
-        ranks_by_key = {quantile.key: quantile.ranks(sampler.n_draws) for quantile in quantiles}
-        self.ranks = np.unique(np.array(list(ranks_by_key.values()), dtype=np.int64))
-        # Where each quantile's two order statistics lie among those `ranks`.
-        self.indices_by_key = {
-            key: np.searchsorted(self.ranks, ranks) for key, ranks in ranks_by_key.items()
-        }
-        self.cost = _ORDER_STATISTIC_COST * len(self.ranks)
+        self.sampler, self.groups_of_counts, self.size_keys = sampler, groups_of_counts, size_keys
+        self.quantiles: list[tuple[QuantileNeighbours, Floats]] = []  # with the sorted values
+        group_sizes = []
+        for quantiles in by_group:
+            column = quantiles[0].columns[0]
+            values = np.sort(column.values if column.where is None else column.values[column.where])
+            group_sizes.append(len(values))
+            values = np.append(values, np.nan)  # for the position -1, of an empty group
+            self.quantiles += [(q, values) for q in sorted(quantiles, key=lambda q: q.level)]
+        self.group_sizes = np.array(group_sizes, dtype=np.int64)
+        self.level_edges = np.cumsum([0, *map(len, by_group)], dtype=np.int64)
+        self.levels = np.array([quantile.level for quantile, _ in self.quantiles], np.float64)
+        self.cost = _QUANTILE_COST * len(self.levels) + _GROUP_COST * (len(by_group) - 1)
+
+    @classmethod
+    def of(
+        cls, reductions: Sequence[Reduction], sampler: _core.Multinomial, fewest_rows: int
+    ) -> Self | None:
+        """None unless all are such quantiles, of at least `fewest_rows`, or numbers of rows."""
+        by_column: dict[Column, list[QuantileNeighbours]] = {}
+        size_keys, counts = [], []
+        for reduction in reductions:
+            if _is_quantile(reduction) and not reduction.lanes:
+                by_column.setdefault(reduction.columns[0], []).append(reduction)
+            elif reduction.is_size:
+                size_keys.append(reduction.key)
+            elif reduction.counts_rows:
+                counts.append(reduction)
+            else:
+                return None
+        groups = _groups_by_mask(list(by_column), fewest_rows)
+        groups_of_counts = {each.key: groups.get(each.terms().tobytes(), -1) for each in counts}
+        if not groups or -1 in groups_of_counts.values():
+            return None
+        return cls(list(by_column.values()), groups_of_counts, size_keys, sampler)
 
     def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
         """Add the reductions of replicates [start, stop) to `reduced`, as a `Pass` does."""
-        values = self.sorted_values[self.sampler.order_statistics(self.ranks, start, stop)]
+        n_drawn, positions = self.sampler.order_statistics(
+            self.group_sizes, self.level_edges, self.levels, start, stop
+        )
         for key in self.size_keys:
             reduced[key] = np.array([float(self.sampler.n_draws)])
-        for key, indices in self.indices_by_key.items():
-            reduced[key] = values[indices]
+        for key, group in self.groups_of_counts.items():
+            reduced[key] = n_drawn[group]
+        for (quantile, sorted_values), neighbours in zip(self.quantiles, positions, strict=True):
+            reduced[quantile.key] = sorted_values[neighbours]
+
+
+def _groups_by_mask(columns: Sequence[Column], fewest_rows: int) -> dict[bytes, int]:
+    """The number of each column, by the bytes of its mask. Empty unless they make such groups."""
+    masks = [column.restricted(np.ones(len(column.values), dtype=bool)) for column in columns]
+    sizes = list(map(np.count_nonzero, masks))
+    if not masks or min(sizes) < fewest_rows:
+        return {}
+    if np.count_nonzero(functools.reduce(np.logical_or, masks)) < sum(sizes):  # they overlap
+        return {}
+    return {mask.tobytes(): group for group, mask in enumerate(masks)}
 
 
 def find_shortcuts(
-    reductions: Sequence[Reduction], draws: Sequence[Draw | None], needs_effects: bool
+    expression: Expression, draws: Sequence[Draw | None], needs_effects: bool
 ) -> dict[int, Draw | OrderStatistics]:
     """A quicker way to the distribution of its reductions, for each sample that has one.
 
@@ -63,27 +112,25 @@ def find_shortcuts(
             by_sampler.setdefault(draw.sampler, {})[sample] = draw
     shortcuts: dict[int, Draw | OrderStatistics] = {}
     for sharing in by_sampler.values():
-        theirs = [reduction for reduction in reductions if reduction.sample in sharing]
-        shortcuts |= zip(sharing, _shortcuts_of(theirs, list(sharing.values())), strict=False)
+        theirs = [reduction for reduction in expression.stages[0] if reduction.sample in sharing]
+        has_hazards = expression.nodes[expression.last].function is raise_on_hazards
+        found = _shortcuts_of(theirs, list(sharing.values()), has_hazards)
+        shortcuts |= zip(sharing, found, strict=False)
     return shortcuts
 
 
 def _shortcuts_of(
-    reductions: Sequence[Reduction], draws: Sequence[Draw]
+    reductions: Sequence[Reduction], draws: Sequence[Draw], has_hazards: bool
 ) -> Sequence[Draw | OrderStatistics]:
     """One for each of some draws that share a sampler, or else none."""
     if not all(reduction.allows_shortcuts for reduction in reductions):
         return []
     sampler = draws[0].sampler
-    quantiles = list(filter(_is_quantile, reductions))
-    sizes = [reduction for reduction in reductions if reduction.is_size]
-    is_ordered = len(quantiles) + len(sizes) == len(reductions) and not draws[0].strata
-    if (
-        is_ordered
-        and isinstance(sampler, _core.Multinomial)
-        and _are_of_one_plain_column(quantiles)
-    ):
-        return [OrderStatistics(quantiles, sizes, sampler)]
+    if isinstance(sampler, _core.Multinomial) and not draws[0].strata:
+        fewest_rows = _FEWEST_ROWS_WITH_HAZARDS if has_hazards else 1
+        order_statistics = OrderStatistics.of(reductions, sampler, fewest_rows)
+        if order_statistics:
+            return [order_statistics]
 
     arrays_by_id: dict[int, Array] = {}
     for reduction in reductions:
@@ -93,12 +140,3 @@ def _shortcuts_of(
 
 def _is_quantile(reduction: Reduction) -> TypeGuard[QuantileNeighbours]:
     return reduction.level is not None
-
-
-def _are_of_one_plain_column(quantiles: Sequence[QuantileNeighbours]) -> bool:
-    """Whether they all are of the same column, which has one lane and leaves out no rows."""
-    columns = {quantile.columns[0] for quantile in quantiles}
-    if len(columns) != 1:
-        return False
-    (column,) = columns
-    return column.values.ndim == 1 and column.where is None

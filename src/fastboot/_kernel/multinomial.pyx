@@ -383,35 +383,66 @@ cdef class Multinomial(Sampler):
         draws_rows = not self.counts_are_doubles
         return Categorical(key, self.key.sample, multiplicities, sizes, draws, draws_rows)
 
-    def order_statistics(self, const int64_t[::1] ranks, int64_t start, int64_t stop):
-        """Draw some order statistics of each resample, as positions among the sorted units.
+    def order_statistics(
+        self, const int64_t[::1] group_sizes, const int64_t[::1] level_edges,
+        const double[::1] levels, int64_t start, int64_t stop,
+    ):
+        """Draw the order statistics on either side of some quantiles, in disjoint groups of units.
 
-        `ranks` are increasing and count from 0. The result has the shape (ranks, replicates).
-        Uniform order statistics are cumulative sums of gamma spacings, divided by their total, so a
-        replicate costs the same at any sample size.
+        Group g has the `levels` from `level_edges[g]` to `level_edges[g + 1]`, in increasing order.
+        Returns the draws from each group, of shape (groups, replicates), and the positions among
+        that group's sorted units, of shape (levels, 2, replicates). An empty group gives -1.
         """
-        cdef Py_ssize_t n_ranks = ranks.shape[0], j, position
-        cdef Py_ssize_t[:, ::1] out = np.empty((n_ranks, stop - start), dtype=np.intp)
-        cdef double[::1] cumulative = np.empty(n_ranks)
+        cdef Py_ssize_t n_groups = group_sizes.shape[0], group, first, end, j, position
+        cdef double[:, ::1] n_drawn = np.empty((n_groups, stop - start))
+        cdef Py_ssize_t[:, ::1] out = np.empty((2 * levels.shape[0], stop - start), dtype=np.intp)
+        cdef double[::1] uniforms = np.empty(2 * levels.shape[0])
         cdef Stream stream
-        cdef bitgen_t generator = as_bit_generator(&stream)
-        cdef int64_t replicate, previous_rank
-        cdef double total
+        cdef int64_t replicate, size, count, draws_left, units_left
         with nogil:
             # Consecutive replicates share a stream, so begin with the first that shares `start`'s.
             for replicate in range(start >> SHARED_STREAM_SHIFT << SHARED_STREAM_SHIFT, stop):
                 if replicate % (1 << SHARED_STREAM_SHIFT) == 0:
                     seed_stream(&stream, &self.key, FOR_ORDER_STATISTICS, replicate)
-                total, previous_rank = 0, -1
-                for j in range(n_ranks):
-                    total += random_standard_gamma(&generator, ranks[j] - previous_rank)
-                    cumulative[j], previous_rank = total, ranks[j]
-                total += random_standard_gamma(&generator, self.n_draws - previous_rank)
-                if replicate >= start:
-                    for j in range(n_ranks):
-                        position = <Py_ssize_t>(cumulative[j] / total * self.n_units)
-                        out[j, replicate - start] = min(position, self.n_units - 1)
-        return np.asarray(out)
+                draws_left, units_left = self.n_draws, self.n_units
+                for group in range(n_groups):
+                    first, end = level_edges[group], level_edges[group + 1]
+                    size = group_sizes[group]
+                    count = draw_share(&stream, draws_left, size, units_left)
+                    draws_left, units_left = draws_left - count, units_left - size
+                    if count:
+                        draw_neighbours(&stream, count, &levels[first], end - first, &uniforms[0])
+                    if replicate < start:
+                        continue
+                    n_drawn[group, replicate - start] = count
+                    for j in range(2 * (end - first)):
+                        position = min(<Py_ssize_t>(uniforms[j] * size), size - 1) if count else -1
+                        out[2 * first + j, replicate - start] = position
+        return np.asarray(n_drawn), np.asarray(out).reshape(levels.shape[0], 2, stop - start)
+
+
+cdef void draw_neighbours(
+    Stream* stream, int64_t n, const double* levels, Py_ssize_t n_levels, double* out
+) noexcept nogil:
+    """Write the two order statistics around each quantile of n uniform numbers.
+
+    They are cumulative sums of gamma spacings, divided by their total, so this costs the same for
+    any n. The `levels` increase, so no rank is more than one below the highest before it.
+    """
+    cdef bitgen_t generator = as_bit_generator(stream)
+    cdef int64_t rank, highest_rank = -1
+    cdef double total = 0, previous_total = 0
+    cdef Py_ssize_t j
+    for j in range(2 * n_levels):
+        rank = min(<int64_t>((n - 1) * levels[j // 2]) + j % 2, n - 1)
+        if rank > highest_rank:
+            previous_total = total
+            total += random_standard_gamma(&generator, rank - highest_rank)
+            highest_rank = rank
+        out[j] = total if rank == highest_rank else previous_total
+    total += random_standard_gamma(&generator, n - highest_rank)
+    for j in range(2 * n_levels):
+        out[j] /= total
 
 
 cdef class Categorical(Sampler):
