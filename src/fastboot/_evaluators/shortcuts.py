@@ -43,9 +43,10 @@ class OrderStatistics:
         group_sizes = []
         for quantiles in by_group:
             column = quantiles[0].columns[0]
-            values = np.sort(column.values if column.where is None else column.values[column.where])
-            group_sizes.append(len(values))
-            values = np.append(values, np.nan)  # for the position -1, of an empty group
+            included = column.values if column.where is None else column.values[column.where]
+            group_sizes.append(len(included))
+            values = np.append(included, np.nan)  # for the position -1, of an empty group
+            values[:-1].sort()
             self.quantiles += [(q, values) for q in sorted(quantiles, key=lambda q: q.level)]
         self.group_sizes = np.array(group_sizes, dtype=np.int64)
         self.level_edges = np.cumsum([0, *map(len, by_group)], dtype=np.int64)
@@ -69,7 +70,7 @@ class OrderStatistics:
             else:
                 return None
         groups = _groups_by_mask(list(by_column), fewest_rows)
-        groups_of_counts = {each.key: groups.get(each.terms().tobytes(), -1) for each in counts}
+        groups_of_counts = {each.key: groups.get(_as_key(each.terms()), -1) for each in counts}
         if not groups or -1 in groups_of_counts.values():
             return None
         return cls(list(by_column.values()), groups_of_counts, size_keys, sampler)
@@ -88,14 +89,14 @@ class OrderStatistics:
 
 
 def _groups_by_mask(columns: Sequence[Column], fewest_rows: int) -> dict[bytes, int]:
-    """The number of each column, by the bytes of its mask. Empty unless they make such groups."""
+    """The number of each column, by its mask. Empty unless they make such groups."""
     masks = [column.restricted(np.ones(len(column.values), dtype=bool)) for column in columns]
     sizes = list(map(np.count_nonzero, masks))
     if not masks or min(sizes) < fewest_rows:
         return {}
     if np.count_nonzero(functools.reduce(np.logical_or, masks)) < sum(sizes):  # they overlap
         return {}
-    return {mask.tobytes(): group for group, mask in enumerate(masks)}
+    return {_as_key(mask): group for group, mask in enumerate(masks)}
 
 
 def find_shortcuts(
@@ -140,3 +141,7 @@ def _shortcuts_of(
 
 def _is_quantile(reduction: Reduction) -> TypeGuard[QuantileNeighbours]:
     return reduction.level is not None
+
+
+def _as_key(mask: Array) -> bytes:
+    return np.packbits(mask).tobytes()

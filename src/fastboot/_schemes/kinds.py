@@ -5,6 +5,7 @@ binomial in the bootstrap, hypergeometric in a permutation, and gamma under Baye
 other rows are drawn one by one, as usual.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +21,9 @@ from fastboot._typing import Array, Floats, Indices
 _KIND_COST, _SINGLE_ROW_COST = 300, 3
 _FEWEST_IN_KIND = _KIND_COST // _SINGLE_ROW_COST
 _ROWS_PER_EXAMPLE = 16  # the kinds are sought among one row in so many
+# Where a first look takes its rows, as fractions of the way through the data. It takes the square
+# root of their number, among which common kinds would give some dozens of repeats.
+_FIRST_LOOK, _FEWEST_REPEATS = generator(FIXED_KEY, 1).random(4096), 5
 
 _SamplerOfKinds = _core.Multinomial | _core.Dirichlet | _core.Relabelling
 
@@ -61,7 +65,6 @@ def _common_kinds(
 ) -> Kinds | None:
     """`order` lists the rows stratum by stratum, unless they already lie so."""
     n_rows, n_strata = sum(stratum_sizes), len(stratum_sizes)
-    stratum_ends = np.cumsum(stratum_sizes)
 
     def columns_at(places: Indices | slice, strata: Indices | None) -> Floats:
         rows = places if order is None else order[places]
@@ -69,6 +72,13 @@ def _common_kinds(
         of_strata = [] if strata is None else [strata[None]]
         return np.ascontiguousarray(np.concatenate(columns + of_strata, dtype=np.float64))
 
+    places = (_FIRST_LOOK[: math.isqrt(n_rows)] * n_rows).astype(np.intp)
+    examples = columns_at(places, None)
+    first_alike = _core.match_rows(examples, examples)
+    if np.count_nonzero(first_alike != np.arange(len(places))) < _FEWEST_REPEATS:
+        return None
+
+    stratum_ends = np.cumsum(stratum_sizes)
     # Evenly spaced rows could miss a kind that recurs with the same period.
     places = np.arange(n_rows // _ROWS_PER_EXAMPLE) * _ROWS_PER_EXAMPLE
     places += generator(FIXED_KEY, 0).integers(_ROWS_PER_EXAMPLE, size=len(places))
