@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.metrics import roc_auc_score
+from support import quietly
 
 import fastboot as fb
 from fastboot import _core
@@ -87,8 +88,8 @@ def test_the_bayesian_weights_of_kinds_are_dirichlet():
 RNG, N = np.random.default_rng(0), 12_000
 PAID = (RNG.random(N) < 0.05) * RNG.lognormal(size=N)
 ARM = np.arange(N) % 2
-RARE = np.arange(N) < 12
-SCORES = np.round(RARE + RNG.normal(size=N), 2)
+RARE = np.arange(3 * N) < 40
+SCORES = np.round(RARE + RNG.normal(size=3 * N), 2)
 
 
 def bootstrapped(data, statistic, **options):
@@ -162,3 +163,36 @@ def test_a_long_table_of_frequencies_has_the_distribution_of_its_rows():
 def test_long_integers_that_round_to_one_float_are_different_kinds():
     (draw,) = kinds.over_common_kinds([with_replacement(KEY, 0, N)], [2**62 + ARM])
     assert_array_equal(ARM[draw.row_of_unit], [0, 1])
+
+
+def test_a_studentized_interval_is_right_where_the_variance_cancels():
+    before = 1000.0 * ARM
+    result = fb.bootstrap(
+        (before + PAID, before), fb.stat.mean_difference, paired=True, method="studentized", rng=1
+    )
+    assert_allclose(np.ptp(result.confidence_interval), 2 * 1.96 * stats.sem(PAID), rtol=0.05)
+
+
+@pytest.mark.parametrize("statistic", [np.mean, fb.stat.quantile(0.99)])
+@pytest.mark.parametrize("scheme", [None, fb.Bayesian(), fb.Stratified(ARM)], ids=str)
+def test_columns_with_omitted_rows_keep_their_joint_distribution(statistic, scheme):
+    columns = np.column_stack([PAID, PAID[::-1], 2 * PAID, np.append(PAID[1:], np.nan)])
+    options = {"nan_policy": "omit", "scheme": scheme, "n_resamples": 1000, "rng": 1}
+    result = fb.bootstrap((columns,), statistic, **options)
+    assert_allclose(np.corrcoef(result.bootstrap_distribution)[0, :3], [1, 0, 1], atol=0.15)
+
+
+def test_a_selection_that_resamples_may_lack_stays_compiled():
+    def student(x, g):
+        return stats.ttest_ind(x[g], x[~g]).statistic
+
+    is_chosen = np.arange(N) < 2
+    with quietly():
+        result = fb.bootstrap(
+            (PAID + is_chosen * np.arange(N), is_chosen),
+            student,
+            paired=True,
+            n_resamples=99,
+            rng=1,
+        )
+    assert result.engine == "native"

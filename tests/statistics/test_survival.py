@@ -416,3 +416,15 @@ def test_a_function_whose_times_would_part_from_their_events_is_refused():
         fb.permutation_test((time, event, group), chi_squared, permutation_type="pairings", rng=1)
     with pytest.raises(ValueError, match="paired=True"):
         fb.bootstrap((time, event, group), chi_squared, rng=1)
+
+
+def test_times_without_censoring_may_be_shuffled_alone():
+    time, score = np.random.default_rng(0).exponential(size=(2, 30))
+    result = fb.permutation_test(
+        (time, score),
+        lambda time, score: fb.stat.concordance(time, np.ones(30), score),
+        permutation_type="pairings",
+        n_resamples=99,
+        rng=1,
+    )
+    assert_allclose(result.statistic, plain.concordance(time, np.ones(30), score))

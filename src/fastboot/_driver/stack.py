@@ -18,7 +18,7 @@ from fastboot._schemes.scheme import ORDINARY, Design, Scheme
 from fastboot._statistics.expression import NotCompiled
 from fastboot._traits.invariance import needs_more_rows
 from fastboot._traits.traits import Traits
-from fastboot._typing import Array, Key
+from fastboot._typing import Array, Key, having
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -145,6 +145,8 @@ class Stacks(NamedTuple, Generic[T]):
             jackknife = traits.without_each_unit
             settled = scheme.with_estimated_settings(evaluator.data, jackknife, most_values)
         design = evaluator.design(settled, key, traits.is_extreme)
+        if first.lane:  # the columns' replicates are joint only if they draw the same rows
+            design = design._replace(draws=[having(draw, shortcuts=False) for draw in design.draws])
         fits_extreme = traits.is_extreme and design.conventions.fits_extremes
         if fits_extreme and traits.mixes_extremes_with_others:
             raise ValueError(

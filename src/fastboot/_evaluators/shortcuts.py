@@ -20,8 +20,7 @@ from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Array, Floats
 
 _QUANTILE_COST, _GROUP_COST = 30.0, 50.0  # rough nanoseconds
-# A hazard is mostly an empty group, and no resample lacks one of so many rows.
-_FEWEST_ROWS_WITH_HAZARDS = 40
+_FEWEST_ROWS_ALWAYS_DRAWN = 40  # a resample practically never lacks all of so many
 
 
 class OrderStatistics:
@@ -54,10 +53,8 @@ class OrderStatistics:
         self.cost = _QUANTILE_COST * len(self.levels) + _GROUP_COST * (len(by_group) - 1)
 
     @classmethod
-    def of(
-        cls, reductions: Sequence[Reduction], sampler: _core.Multinomial, fewest_rows: int
-    ) -> Self | None:
-        """None unless all are such quantiles, of at least `fewest_rows`, or numbers of rows."""
+    def of(cls, reductions: Sequence[Reduction], sampler: _core.Multinomial) -> Self | None:
+        """None unless the reductions are only such quantiles, and numbers of rows."""
         by_column: dict[Column, list[QuantileNeighbours]] = {}
         size_keys, counts = [], []
         for reduction in reductions:
@@ -69,7 +66,7 @@ class OrderStatistics:
                 counts.append(reduction)
             else:
                 return None
-        groups = _groups_by_mask(list(by_column), fewest_rows)
+        groups = _groups_by_mask(list(by_column))
         groups_of_counts = {each.key: groups.get(_as_key(each.terms()), -1) for each in counts}
         if not groups or -1 in groups_of_counts.values():
             return None
@@ -88,11 +85,11 @@ class OrderStatistics:
             reduced[quantile.key] = sorted_values[neighbours]
 
 
-def _groups_by_mask(columns: Sequence[Column], fewest_rows: int) -> dict[bytes, int]:
-    """The number of each column, by its mask. Empty unless they make such groups."""
+def _groups_by_mask(columns: Sequence[Column]) -> dict[bytes, int]:
+    """The number of each column, by its mask. Empty if any has no rows, or they overlap."""
     masks = [column.restricted(np.ones(len(column.values), dtype=bool)) for column in columns]
     sizes = list(map(np.count_nonzero, masks))
-    if not masks or min(sizes) < fewest_rows:
+    if not masks or min(sizes) == 0:
         return {}
     if np.count_nonzero(functools.reduce(np.logical_or, masks)) < sum(sizes):  # they overlap
         return {}
@@ -114,28 +111,33 @@ def find_shortcuts(
     shortcuts: dict[int, Draw | OrderStatistics] = {}
     for sharing in by_sampler.values():
         theirs = [reduction for reduction in expression.stages[0] if reduction.sample in sharing]
-        has_hazards = expression.nodes[expression.last].function is raise_on_hazards
-        found = _shortcuts_of(theirs, list(sharing.values()), has_hazards)
-        shortcuts |= zip(sharing, found, strict=False)
-    return shortcuts
+        shortcuts |= zip(sharing, _shortcuts_of(theirs, list(sharing.values())), strict=False)
+    return {} if shortcuts and _may_need_real_function(expression) else shortcuts
+
+
+def _may_need_real_function(expression: Expression) -> bool:
+    """Whether a resample may lack a small selection of rows, and so have to be written out."""
+    if expression.nodes[expression.last].function is not raise_on_hazards:
+        return False
+    sizes = [each.terms().sum(axis=-1) for each in expression.stages[0] if each.counts_rows]
+    return any(np.any((size > 0) & (size < _FEWEST_ROWS_ALWAYS_DRAWN)) for size in sizes)
 
 
 def _shortcuts_of(
-    reductions: Sequence[Reduction], draws: Sequence[Draw], has_hazards: bool
+    reductions: Sequence[Reduction], draws: Sequence[Draw]
 ) -> Sequence[Draw | OrderStatistics]:
     """One for each of some draws that share a sampler, or else none."""
     if not all(reduction.allows_shortcuts for reduction in reductions):
         return []
     sampler = draws[0].sampler
     if isinstance(sampler, _core.Multinomial) and not draws[0].strata:
-        fewest_rows = _FEWEST_ROWS_WITH_HAZARDS if has_hazards else 1
-        order_statistics = OrderStatistics.of(reductions, sampler, fewest_rows)
+        order_statistics = OrderStatistics.of(reductions, sampler)
         if order_statistics:
             return [order_statistics]
 
     arrays_by_id: dict[int, Array] = {}
     for reduction in reductions:
-        arrays_by_id |= {id(array): array for array in reduction.telling_arrays()}
+        arrays_by_id |= {id(array): array for array in reduction.arrays_that_tell_rows_apart()}
     return over_common_kinds(draws, list(arrays_by_id.values())) or []
 
 

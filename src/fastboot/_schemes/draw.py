@@ -186,7 +186,8 @@ class Draw:
         counts = np.ones(self.n_units) if replicates is None else self.unit_counts(replicates)
         sizes = np.array(self.strata or [self.n_units])
         first_units = np.cumsum(sizes) - sizes
-        means = np.add.reduceat(counts * effects, first_units, axis=-1) / sizes
+        n_drawn = np.add.reduceat(counts, first_units, axis=-1, dtype=np.float64)
+        means = np.add.reduceat(counts * effects, first_units, axis=-1) / n_drawn
         return (counts * (effects - np.repeat(means, sizes, axis=-1)) ** 2).sum(axis=-1)
 
     def nested(self, key: Key, sample: int, period: int) -> "Draw":

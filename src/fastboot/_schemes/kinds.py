@@ -21,8 +21,8 @@ from fastboot._typing import Array, Floats, Indices
 _KIND_COST, _SINGLE_ROW_COST = 300, 3
 _FEWEST_IN_KIND = _KIND_COST // _SINGLE_ROW_COST
 _ROWS_PER_EXAMPLE = 16  # the kinds are sought among one row in so many
-# Where a first look takes its rows, as fractions of the way through the data. It takes the square
-# root of their number, among which common kinds would give some dozens of repeats.
+# Where a first look takes its rows, as fractions of the way through the data. Of n rows it takes
+# the square root of n, among which common kinds would give some dozens of repeats.
 _FIRST_LOOK, _FEWEST_REPEATS = generator(FIXED_KEY, 1).random(4096), 5
 
 _SamplerOfKinds = _core.Multinomial | _core.Dirichlet | _core.Relabelling
@@ -112,6 +112,6 @@ def _common_kinds(
 
 
 def _exact_in_floats(columns: Array) -> Array:
-    """Long integers get a second line for their lowest bits, which a float would round away."""
+    """Long integers get an extra column for their lowest bits, which a float would round away."""
     is_long = columns.dtype.kind in "iu" and columns.itemsize > 4
     return np.concatenate([columns, columns % 2**32]) if is_long else columns

@@ -120,13 +120,13 @@ def _check_curve(time: Column, event: Column, *weights: Column) -> None:
 
 def require_one_sample(time: Column, event: Column, *weights: Column) -> None:
     """Refuse times and events that are resampled or shuffled separately."""
-    if time.sample != event.sample:
+    if time.sample != event.sample and np.any(event.values == 0) and np.any(event.values == 1):
         raise EventsApartFromTimes(
             "The times and the events are separate samples, so resampling would part them. Pass "
             "them as two columns of one frame, or to a bootstrap with `paired=True`."
         )
-    if any(column.sample != time.sample for column in weights):
-        raise NotCompiled("it shuffles the times apart from their weights")
+    if any(column.sample != time.sample for column in (event, *weights)):
+        raise NotCompiled("it shuffles the times apart from their events or weights")
 
 
 def survival(time: Column, event: Column, *weights: Column, times: Floats) -> Scalar:

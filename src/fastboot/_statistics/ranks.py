@@ -202,10 +202,10 @@ class TrimmedMean(Ranked):
 class AreaUnderCurve(Ranked):
     """The area under the ROC curve, from a column of labels (1 or 0) and a column of scores."""
 
-    def telling_arrays(self) -> list[Array]:
+    def arrays_that_tell_rows_apart(self) -> list[Array]:
         """Rows of the larger class are alike if no score of the smaller class lies between them."""
         if not self._is_one_complete_lane:
-            return super().telling_arrays()
+            return super().arrays_that_tell_rows_apart()
         labels, scores = (column.values for column in self.columns)
         rare_scores = np.unique(scores[labels == (labels.mean() < 0.5)])
         n_below = np.searchsorted(rare_scores, scores)

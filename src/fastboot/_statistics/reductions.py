@@ -72,7 +72,7 @@ class Reduction(Scalar):
         """List the arrays that it reads."""
         return []
 
-    def telling_arrays(self) -> list[Array]:
+    def arrays_that_tell_rows_apart(self) -> list[Array]:
         """List arrays such that rows which agree in all of them are interchangeable."""
         return [array for array in self.arrays() if array is not None]
 
