@@ -101,12 +101,13 @@ def find_shortcuts(
 ) -> dict[int, Draw | OrderStatistics]:
     """A quicker way to the distribution of its reductions, for each sample that has one.
 
-    `needs_effects` says that the delta method will be used.
+    `needs_effects` says that the delta method will be used, which needs each stratum's own rows.
     """
     by_sampler: dict[_core.Sampler, dict[int, Draw]] = {}
     for sample, draw in enumerate(draws):
-        is_allowed = draw and draw.shortcuts and not (needs_effects and draw.strata)
-        if draw and is_allowed and draw.n_rows > SHORTCUT_ROWS and draw.row_weights is None:
+        if draw is None or not draw.shortcuts or draw.n_rows <= SHORTCUT_ROWS:
+            continue
+        if draw.row_weights is None and not (needs_effects and draw.strata):
             by_sampler.setdefault(draw.sampler, {})[sample] = draw
     shortcuts: dict[int, Draw | OrderStatistics] = {}
     for sharing in by_sampler.values():

@@ -203,7 +203,7 @@ class AreaUnderCurve(Ranked):
     """The area under the ROC curve, from a column of labels (1 or 0) and a column of scores."""
 
     def arrays_that_tell_rows_apart(self) -> list[Array]:
-        """Rows of the larger class are alike if no score of the smaller class lies between them."""
+        """Rows with the same label are alike if no score with the rarer label separates them."""
         if not self._is_one_complete_lane:
             return super().arrays_that_tell_rows_apart()
         labels, scores = (column.values for column in self.columns)
