@@ -92,10 +92,6 @@ class Multinomial(Sampler):
     def stratum_sizes(self) -> list[int]: ...
     def over(self, multiplicities: Array, sizes: list[int]) -> Sampler:
         """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
-    def order_statistics(
-        self, group_sizes: Array, level_edges: Array, levels: Floats, start: int, stop: int
-    ) -> tuple[Floats, Indices]:
-        """Draw each group's count, and the sorted positions on either side of each quantile."""
 
 class Categorical(Sampler):
     """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows."""
@@ -129,6 +125,11 @@ class GivenWeights(Sampler):
 
     def __init__(self, weights: Floats, /) -> None: ...
 
+class GivenCounts(Sampler):
+    """Replicate b has the counts `table[b, units]`, which are bytes. The `units` increase."""
+
+    def __init__(self, table: Array, units: Indices, /) -> None: ...
+
 class DiscreteDistribution:
     """A distribution on 0, 1, 2, ..., with these cumulative probabilities."""
 
@@ -155,10 +156,21 @@ class Blocks(Sampler):
 class Dirichlet(Sampler):
     """The Bayesian bootstrap's weights, scaled to add up to the number of rows."""
 
-    def __init__(self, key: Key, sample: int, n_rows: int, /) -> None: ...
+    def __init__(self, key: Key, sample: int, n_rows: int, is_large: bool, /) -> None: ...
     def stratum_sizes(self) -> list[int]: ...
     def over(self, multiplicities: Array, sizes: list[int]) -> Sampler:
         """Return an equivalent sampler whose unit i stands for `multiplicities[i]` equal rows."""
+
+class FewUnits(Sampler):
+    """Draws a small part of the units, in a time that follows the draws."""
+
+    def __init__(
+        self, key: Key, sample: int, n_rows: int, n_draws: int, replaces: bool, /
+    ) -> None: ...
+    @property
+    def replaces(self) -> bool: ...
+    def as_list(self) -> Sampler:
+        """Return a sampler that writes the same draws as a list of units."""
 
 class EqualWeights(Sampler):
     """Gives every unit the same weight, draws / n_units."""
@@ -216,11 +228,32 @@ class Sums(Reducer):
 
     def __init__(self, columns: Floats, n_units: int, /) -> None: ...
 
+class CrossedSums(Reducer):
+    """The sum of each line of `terms`, whose columns are the cells of crossed clusters."""
+
+    def __init__(
+        self,
+        terms: Floats,
+        inner: Indices,
+        first_inner: int,
+        outer: Indices,
+        outer_units: Indices,
+        n_units: int,
+        /,
+    ) -> None: ...
+
 class QuantileNeighbours(Reducer):
     """The two order statistics between which a quantile lies."""
 
     def __init__(
-        self, n_units: int, units: Indices, values: Floats, fraction: float, /
+        self,
+        n_units: int,
+        units: Indices,
+        values: Floats,
+        fraction: float,
+        weights: Floats | None = ...,
+        are_fractional: bool = ...,
+        /,
     ) -> None: ...
 
 class TrimmedMean(Reducer):
@@ -318,6 +351,25 @@ def counts(sampler: Sampler, replicates: Array) -> Array:
 
 def units(sampler: Sampler, start: int, stop: int) -> Indices:
     """Return the drawn units in the order that a callable sees, of shape (replicates, draws)."""
+
+def order_statistics(
+    sampler: Sampler,
+    replaces: bool,
+    group_sizes: Array,
+    level_edges: Array,
+    levels: Floats,
+    start: int,
+    stop: int,
+) -> tuple[Floats, Indices]:
+    """Draw each group's count, and the sorted positions on either side of each quantile."""
+
+def sampler_of_tables(source: Sampler, row_totals: Array, column_totals: Array) -> Sampler:
+    """Return a sampler whose counts are the cells of a random table with these margins."""
+
+def autoregressive_series(
+    times: Array, residuals: Floats, coefficients: Floats, mean: float, burn_in: int
+) -> Floats:
+    """Return the series whose innovations are `residuals[times]`, of shape (series, rows)."""
 
 def permuted_dot_products(
     x: Floats, y: Floats, x_sampler: Sampler, y_sampler: Sampler | None, start: int, stop: int

@@ -24,9 +24,13 @@ from fastboot._kernel.simd cimport (
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
 from fastboot._kernel.cox import PartialLikelihood
-from fastboot._kernel.derived import AllMultisets, GivenWeights, LeaveOut, Nested, WeightsFromCounts
+from fastboot._kernel.crossed import CrossedSums
+from fastboot._kernel.derived import (
+    AllMultisets, GivenCounts, GivenWeights, LeaveOut, Nested, WeightsFromCounts,
+)
 from fastboot._kernel.draws import (
-    Blocks, Dirichlet, DiscreteDistribution, EqualWeights, LargeCountMultinomial, WildWeights,
+    Blocks, Dirichlet, DiscreteDistribution, EqualWeights, FewUnits, LargeCountMultinomial,
+    WildWeights,
 )
 from fastboot._kernel.effects import ConditionalLogistic, PoissonEffects
 from fastboot._kernel.equal_rows import match_rows
@@ -41,8 +45,10 @@ from fastboot._kernel.multinomial import Categorical, Multinomial
 from fastboot._kernel.newton import (
     FIT_HAS_FAILED, FIT_IS_FLAT, FIT_IS_REGULAR, GeneralizedLinear, Newton,
 )
+from fastboot._kernel.order_statistics import order_statistics
 from fastboot._kernel.orders import (
     AllPermutations, AllRelabellings, Relabelling, SignFlips, permuted_dot_products,
+    sampler_of_tables,
 )
 from fastboot._kernel.pairs import permuted_matrix_products, quadratic_forms
 from fastboot._kernel.picks import (
@@ -61,7 +67,8 @@ from fastboot._kernel.reducer import (
 )
 from fastboot._kernel.sampler import EachUnitOnce
 from fastboot._kernel.sequences import (
-    discordant_pairs, kept, keyed_rows, prefix_sums, repeat_by_counts, running_totals, sums_by_key,
+    autoregressive_series, discordant_pairs, kept, keyed_rows, prefix_sums, repeat_by_counts,
+    running_totals, sums_by_key,
 )
 from fastboot._kernel.simd import SIMD_LEVEL, SIMD_LEVELS
 from fastboot._kernel.survival import (
@@ -72,24 +79,25 @@ from fastboot._kernel.survival import (
 
 __all__ = [
     "AboveThreshold", "AllMultisets", "AllPermutations", "AllRelabellings", "AreaUnderCurve",
-    "Blocks", "Categorical", "Concordance", "ConditionalLogistic", "CrossProducts", "Dirichlet",
-    "DiscreteDistribution", "EachUnitOnce", "EqualWeights", "ExtraRow", "FIT_HAS_FAILED",
-    "FIT_IS_FLAT", "FIT_IS_REGULAR", "FixedPointSum", "GeneralizedLinear", "GivenWeights",
-    "HALF_ROUNDING", "KaplanMeier", "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut",
-    "LogRank", "MOST_FIXED_POINT_COLUMNS", "MedianCrossing", "Multinomial", "Nested", "Newton",
-    "OPERATIONS", "PATTERN_COLUMNS", "PartialLikelihood", "PickedResiduals", "PoissonEffects",
+    "Blocks", "Categorical", "Concordance", "ConditionalLogistic", "CrossProducts", "CrossedSums",
+    "Dirichlet", "DiscreteDistribution", "EachUnitOnce", "EqualWeights", "ExtraRow",
+    "FIT_HAS_FAILED", "FIT_IS_FLAT", "FIT_IS_REGULAR", "FewUnits", "FixedPointSum",
+    "GeneralizedLinear", "GivenCounts", "GivenWeights", "HALF_ROUNDING", "KaplanMeier",
+    "KolmogorovDistance", "LargeCountMultinomial", "LeaveOut", "LogRank",
+    "MOST_FIXED_POINT_COLUMNS", "MedianCrossing", "Multinomial", "Nested", "Newton", "OPERATIONS",
+    "PATTERN_COLUMNS", "PartialLikelihood", "PickedResiduals", "PoissonEffects",
     "QuantileNeighbours", "RankCorrelation", "Reducer", "Relabelling", "RestrictedMean", "RiskSets",
     "SIMD_LEVEL", "SIMD_LEVELS", "Sampler", "ScoreProducts", "SignFlips", "Sums", "SurvivalAt",
     "TILE_REPLICATES", "TrimmedMean", "WeightsFromCounts", "WildWeights", "all_finite",
-    "auc_of_scores", "call_on_rows", "concordance_of_scores", "concordance_with_earlier", "counts",
-    "discordant_pairs", "divide_by_r_factor", "dots_of_runs", "first_words", "fixed_effects",
-    "kept", "keyed_rows", "lane_sums", "leave_one_out_sums", "linear_predictors", "match_rows",
-    "ordered_product", "origins_to_subtract", "patterns_of_picks", "permuted_dot_products",
-    "permuted_matrix_products", "prefix_sums", "products_between_levels", "products_of_level_sums",
-    "quadratic_forms", "r_factors", "reduce", "remainders", "repeat_by_counts", "run_fused",
-    "running_totals", "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern",
-    "sums_of_drawn", "tally_losses", "tally_squared_errors", "totals_of_lines", "units",
-    "zero_blocks", "zero_columns",
+    "auc_of_scores", "autoregressive_series", "call_on_rows", "concordance_of_scores",
+    "concordance_with_earlier", "counts", "discordant_pairs", "divide_by_r_factor", "dots_of_runs",
+    "first_words", "fixed_effects", "kept", "keyed_rows", "lane_sums", "leave_one_out_sums",
+    "linear_predictors", "match_rows", "order_statistics", "ordered_product", "origins_to_subtract",
+    "patterns_of_picks", "permuted_dot_products", "permuted_matrix_products", "prefix_sums",
+    "products_between_levels", "products_of_level_sums", "quadratic_forms", "r_factors", "reduce",
+    "remainders", "repeat_by_counts", "run_fused", "running_totals", "sampler_of_tables",
+    "shapley_r_squared", "solve", "sums_by_key", "sums_by_pattern", "sums_of_drawn", "tally_losses",
+    "tally_squared_errors", "totals_of_lines", "units", "zero_blocks", "zero_columns",
 ]
 globals().update(Reducer=Reducer, Sampler=Sampler)  # a cimport alone hides them from Python
 

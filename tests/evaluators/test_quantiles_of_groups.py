@@ -19,9 +19,10 @@ FRAME = pd.DataFrame({"x": RNG.lognormal(size=N), "g": RNG.choice(3, N, p=[0.01,
 def test_tiny_groups_have_the_joint_distribution_of_sorted_resamples():
     sizes, edges, levels = np.array([2, 3]), np.array([0, 1, 4]), np.array([0.5, 0.3, 0.4, 1.0])
     sampler = _core.Multinomial((1, 2), 0, [6], [6])
-    n_drawn, positions = sampler.order_statistics(sizes, edges, levels, 0, 40_000)
+    n_drawn, positions = _core.order_statistics(sampler, True, sizes, edges, levels, 0, 40_000)
     assert_array_equal(
-        sampler.order_statistics(sizes, edges, levels, 21, 50)[1], positions[..., 21:50]
+        _core.order_statistics(sampler, True, sizes, edges, levels, 21, 50)[1],
+        positions[..., 21:50],
     )
 
     def outcome(rows):

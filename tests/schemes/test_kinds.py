@@ -78,7 +78,9 @@ def test_the_counts_of_relabelled_kinds_are_hypergeometric(sizes):
 
 
 def test_the_bayesian_weights_of_kinds_are_dirichlet():
-    weights = counts_of(_core.Dirichlet(KEY, 0, 135).over(np.array([100, 30, 1, 1, 1, 1, 1]), [7]))
+    weights = counts_of(
+        _core.Dirichlet(KEY, 0, 135, True).over(np.array([100, 30, 1, 1, 1, 1, 1]), [7])
+    )
     assert_allclose(weights.sum(axis=1), 135)
     for units, m in ([0], 100), ([2], 1), ([1, 6], 31):
         share = weights[:, units].sum(axis=1) / 135

@@ -11,8 +11,8 @@ import numpy as np
 
 from fastboot._callables.attempt import UNKNOWN, attempt, call_user
 from fastboot._data.arrays import is_real
+from fastboot._data.distinct import DistinctRows
 from fastboot._errors import NotNumbers, UnsuitableOutput
-from fastboot._fits.merged import distinct_rows
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._typing import Floats, Indices
 
@@ -194,7 +194,7 @@ class Curve:
 
     def merged(self, parameters: Floats) -> tuple["Curve", Indices]:
         """The curve at the distinct rows, if that gives the same values, and each row's place."""
-        first_rows, kinds = distinct_rows(self.table.T, len(self.table))
+        first_rows, kinds = DistinctRows.of(self.table.T, len(self.table))
         if len(first_rows) < len(kinds):
             distinct = self.at(self.table[first_rows])
 

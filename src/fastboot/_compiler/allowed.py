@@ -26,6 +26,7 @@ from fastboot._compiler.symbolic import METHODS, Function, Traced, operate, refu
 from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.twins import (
     arrays,
+    contingency,
     correlations,
     designs,
     distances,
@@ -92,6 +93,7 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     **of_lifelines.FUNCTIONS,
     **of_optimize.FUNCTIONS,
     **of_scipy.FUNCTIONS,
+    **contingency.FUNCTIONS,
     **of_sklearn.FUNCTIONS,
     **of_statsmodels.FUNCTIONS,
     **pca.FUNCTIONS,

@@ -29,12 +29,14 @@ from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scal
 class Compiler:
     """Compiles functions of one data set. The functions that it compiles share their columns.
 
-    `reorders` says that the resamples will only reorder the rows.
+    `reorders` says that the resamples will only reorder the rows. With `adds_lane_axis`, the
+    expression has one more lane axis than the data, for slices of it to fill.
     """
 
-    def __init__(self, data: Data, scheme: Scheme, reorders: bool) -> None:
+    def __init__(self, data: Data, scheme: Scheme, reorders: bool, adds_lane_axis: bool) -> None:
         self._data = data
         self._trace = Trace(data, scheme, reorders, RowSealer)
+        self._trace.n_trailing_axes += adds_lane_axis
         self._seal = Sealer()
         self._arguments: list[Drawn] = []  # a symbol for each variable, made on first use
 

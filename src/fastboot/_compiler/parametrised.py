@@ -18,7 +18,7 @@ import numpy as np
 from fastboot._compiler.fixed_arrays import FixedArray
 from fastboot._compiler.symbolic import Node, refuse
 from fastboot._compiler.tracing import Output, current_trace
-from fastboot._fits.merged import distinct_rows
+from fastboot._data.distinct import DistinctRows
 from fastboot._fits.objectives import row_sums
 from fastboot._statistics import lines
 from fastboot._statistics.expression import (
@@ -60,7 +60,7 @@ class RowSet:
 
     def merge(self) -> None:
         """Keep one row of each kind. `kinds` is -1 for the sample's rows outside the set."""
-        first_rows, kinds = distinct_rows(self.columns.values(), len(self.rows))
+        first_rows, kinds = DistinctRows.of(self.columns.values(), len(self.rows))
         self.columns = {key: values[None, first_rows] for key, values in self.columns.items()}
         self.n_kinds = len(first_rows)
         self.kinds = np.full(current_trace().data.sizes[self.sample], -1)

@@ -65,6 +65,7 @@ class VaryingArray(Symbol):
     _description = "values that depend on the whole resample"
     _priority = 8
     _arange_stop: Traced = None  # n, if it is np.arange(n)
+    _sorted_rows: Traced = None  # x, if it is np.sort(x) of some drawn rows
 
     def __init__(
         self,

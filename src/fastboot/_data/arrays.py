@@ -36,6 +36,9 @@ def _from_container(data: Container) -> Array:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         return np.ma.filled(data.astype(np.float64 if is_real(data) else object), np.nan)
     if not isinstance(data, np.ndarray | list | tuple):
+        native = data.to_native() if type(data) is nw.Series else data
+        if nw.dependencies.is_pandas_series(native) and isinstance(native.dtype, np.dtype):
+            return native.to_numpy()  # a plain Series needs no wrapping, which is slow
         if is_dask(data):
             raise TypeError(DATA_IS_LAZY)
         wrapper = wrapped(data)

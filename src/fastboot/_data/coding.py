@@ -6,6 +6,7 @@ zones and turn mixed types into text.
 
 import itertools
 import numbers
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -70,12 +71,13 @@ def as_labels(container: Container) -> Values:
 
 def coded(labels: Values) -> Coded:
     """Code one column of labels as integers."""
-    missing = is_missing(labels)
-    present = labels[np.flatnonzero(~missing)] if missing.any() else labels
-    present_codes, first_rows = codes_by_first_appearance(_numeric_stand_ins(present))
-    codes = np.full(len(missing), _MISSING_CODE, dtype=np.intp)
-    codes[~missing] = present_codes
-    return Coded(codes, present[first_rows], _declared_categories(labels))
+    codes, first_rows = codes_by_first_appearance(_numeric_stand_ins(labels))
+    distinct = labels[first_rows]
+    missing = is_missing(distinct)
+    if missing.any():
+        codes = np.where(missing, _MISSING_CODE, np.cumsum(~missing) - 1)[codes]
+        distinct = distinct[np.flatnonzero(~missing)]
+    return Coded(codes, distinct, _declared_categories(labels))
 
 
 def joined(columns: Sequence[Coded]) -> Coded:
@@ -118,6 +120,15 @@ def codes_by_first_appearance(labels: Array) -> tuple[Indices, Indices]:
     return np.argsort(order)[labels], first_rows[order[:n_distinct]]
 
 
+def sorted_codes(numbers: Indices) -> tuple[Indices, Indices]:
+    """As `np.unique` with `return_inverse`, for integers from 0. Small ones need no sort."""
+    if numbers.max() > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    occurs = np.zeros(numbers.max() + 1, dtype=bool)
+    occurs[numbers] = True
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[numbers]
+
+
 def canonical(label: Label) -> Label:
     """Return the label with None for any missing value in it, since NaN does not equal itself."""
     if type(label) is tuple:
@@ -149,16 +160,24 @@ def _sort_key(label: object) -> tuple[int, str, object]:
 
 
 def _numeric_stand_ins(labels: Values) -> Array:
-    """Return an array of numbers or times that are equal exactly where the labels are equal."""
+    """Return an array of numbers or times that are equal exactly where the labels are equal.
+
+    Missing labels may be equal to each other or not.
+    """
     if isinstance(labels, np.ndarray):
         if labels.dtype.kind in "biufmM":  # real numbers, durations and dates
             return labels
-    elif is_pandas(labels.to_native()) and hasattr(labels.to_native(), "cat"):
-        return labels.to_native().cat.codes.to_numpy()
-    elif labels.dtype not in (nw.Int128, nw.UInt128) and (
-        labels.dtype.is_integer() or labels.dtype.is_float() or labels.dtype == nw.Datetime
-    ):
+    elif is_pandas(labels.to_native()):
+        if labels.to_native().dtype != object:  # among objects, pandas cuts text at a null byte
+            return labels.to_native().factorize()[0] + 1
+    elif isinstance(labels.dtype, nw.String | nw.Categorical | nw.Enum):
+        text = labels.cast(nw.String)
+        distinct = text.unique().to_list()
+        return text.replace_strict(distinct, list(range(len(distinct)))).to_numpy()
+    elif labels.dtype.is_float() or labels.dtype == nw.Datetime:
         return labels.to_numpy()
+    elif labels.dtype.is_integer() and labels.dtype not in (nw.Int128, nw.UInt128):
+        return _codes_by_hashing(labels) if labels.null_count() else labels.to_numpy()
     return _codes_by_hashing(labels)
 
 
@@ -166,8 +185,8 @@ def _codes_by_hashing(labels: Values) -> Indices:
     """Code labels of any hashable type, one at a time."""
     starts = range(0, len(labels), _LABELS_PER_CHUNK)
     chunks = (_to_list(labels[start : start + _LABELS_PER_CHUNK]) for start in starts)
-    code_of: dict[Hashable, int] = {}
-    codes = (code_of.setdefault(label, len(code_of)) for chunk in chunks for label in chunk)
+    code_of: dict[Hashable, int] = defaultdict(itertools.count().__next__)
+    codes = map(code_of.__getitem__, itertools.chain.from_iterable(chunks))
     return np.fromiter(codes, dtype=np.intp, count=len(labels))
 
 

@@ -105,6 +105,11 @@ def renumbered(codes: Indices) -> Indices:
     return new_codes
 
 
+def stable_order(codes: Indices) -> Indices:
+    """A stable argsort of codes of 0 or more. They are narrowed, so that NumPy sorts by radix."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+
+
 def crossed_levels(factors: Sequence[Indices], n_rows: int) -> Indices:
     """A code from 0 for each combination of the factors' levels."""
     levels = np.zeros(n_rows, dtype=np.intp)
@@ -161,11 +166,13 @@ def groups(by: RowLabels, data: Data) -> Groups:
     n_rows = sum(data.sizes)
     group_of_row = np.zeros(n_rows, dtype=np.intp)
     for column in columns:
-        # Codes are less than `n_rows`, so each pair of codes gives a different number.
-        group_of_row, first_rows = codes_by_first_appearance(group_of_row * n_rows + column.codes)
+        pairs = group_of_row * len(column.distinct) + column.codes
+        group_of_row, first_rows = codes_by_first_appearance(pairs)
 
     shown_order = _group_order(columns, first_rows, use_categories=True)
-    sorted_order = _group_order(columns, first_rows, use_categories=False)
+    sorted_order = shown_order
+    if any(column.categories for column in columns):
+        sorted_order = _group_order(columns, first_rows, use_categories=False)
     rows_by_sample = [
         _rows_of_each_code(codes, n_codes=len(first_rows))
         for codes in _split_by_sample(group_of_row, data)
@@ -211,7 +218,7 @@ def _group_order(columns: Sequence[Coded], first_rows: Indices, use_categories: 
 def _rows_of_each_code(codes: Indices, n_codes: int) -> list[Indices]:
     """Return a list whose entry `i` holds the rows with code `i`, in their original order."""
     ends = np.cumsum(np.bincount(codes, minlength=n_codes))
-    return np.split(np.argsort(codes, kind="stable"), ends)
+    return np.split(stable_order(codes), ends)
 
 
 def _title(factor: RowLabels, position: int, n_factors: int) -> ColumnName:

@@ -10,6 +10,7 @@ from fastboot._warn import warn
 
 _MAX_OBSERVATIONS = 2**53  # beyond this, float64 cannot hold every whole number
 _PROPORTIONAL_RTOL = 1e-6
+_LARGE_TOTAL_WEIGHT = 100  # from here, subtracting `ddof` from the total hardly matters
 
 
 def checked_weights(name: str, values: RowLabels, data: Data) -> list[Floats]:
@@ -83,3 +84,8 @@ def _is_proportional(column: Array, weights: Floats) -> bool:
     if not factor > 0:
         return False
     return np.allclose(column, factor * weights, rtol=_PROPORTIONAL_RTOL, atol=0)
+
+
+def has_small_total(weights: Floats) -> bool:
+    """Whether they add up to so little that subtracting a `ddof` from their total would matter."""
+    return bool(0 < weights.sum() < min(len(weights) / 2, _LARGE_TOTAL_WEIGHT))

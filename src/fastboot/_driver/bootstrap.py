@@ -56,6 +56,8 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
 
     # Bind the statistic and the scheme to each part of the data.
     n_resamples = 0 if options.n_resamples is None else max(options.n_resamples, 1)
+    if earlier:
+        n_resamples += earlier.replicates.values.shape[-1]
     bound = Stacks.of(problem, options.scheme, options.key, n_resamples)
     conventions = _common_conventions(bound.stacks, options)
     methods = [method or conventions.methods[0] for method in options.methods]

@@ -111,7 +111,7 @@ def _in_other_groups(
     if other_groups is None:
         return []
     part = stack.parts[0]
-    if len(stack.parts) > 1:  # the last axis runs over the parts
+    if stack.has_axis_of_parts:
         lane, part = lane[:-1], stack.parts[lane[-1]]
     return other_groups.values_unlike(part.lane or lane, place, constant)
 
@@ -233,7 +233,9 @@ def _missing_events(
     if influence and influence.values:
         by_stratum = iter(influence.values)
         jackknives = [
-            np.concatenate([next(by_stratum) for _ in draw.strata or [0]], axis=-1)
+            np.concatenate([next(by_stratum) for _ in draw.strata], axis=-1)
+            if draw.strata
+            else next(by_stratum)
             for draw in draws
         ]
     return stack.traits.missing_events(trials, draws, jackknives, replicates)

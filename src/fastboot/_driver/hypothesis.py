@@ -1,5 +1,6 @@
 """The one hypothesis test, behind every procedure that gives p-values."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastboot._driver.nulls import Null
 from fastboot._driver.problem import Problem
 from fastboot._driver.report import OMIT_THEM, labels_of, warnings_of
 from fastboot._driver.stack import Stacks
-from fastboot._driver.tallies import EachEntry, Outcome, Tally
+from fastboot._driver.tallies import EachEntry, OnlyCounts, Outcome, Tally
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.pvalues import PValue
 from fastboot._keys import FIXED_KEY
@@ -34,14 +35,20 @@ class ResamplingTest:
     alternative: str
     execution: Execution
     max_t: bool = False
+    keeps_null: bool = True
+
+    def without_null(self) -> Test:
+        return replace(self, keeps_null=False)
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         null = self.null.bind(traits.evaluator, n_resamples, key)
         tally: Tally
         if self.max_t:
             tally = MaxT(null, self.alternative, self.execution, traits)
-        else:
+        elif self.keeps_null:
             tally = EachEntry(null, self.alternative)
+        else:
+            tally = OnlyCounts(null, self.alternative, self.execution)
         self.execution.run(null.task, 0, null.count, tally.add)
         return tally.outcome()
 

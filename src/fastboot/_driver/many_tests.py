@@ -4,8 +4,8 @@ The least p-value of 9,999 resamples is too large to stand out among thousands o
 that few replicates have passed are tested again with ten times as many (Besag and Clifford 1991).
 """
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -16,13 +16,18 @@ from fastboot._inference.pvalues import PValue
 from fastboot._traits.traits import Traits
 from fastboot._typing import Floats, Key, Mask
 
-# Tests one part of a problem, with up to so many resamples from the stream of a key.
-Test = Callable[[Traits, float, Key], Outcome]
-
 _ENOUGH_PASSED = 100  # replicates, which give a p-value to within a tenth
 _SETTLED = 1e-3  # an adjusted p-value below this needs no more digits
 _RESAMPLES_PER_TEST = 100  # past this many, the least p-value is significant by any adjustment
 _MOST_VALUES = 10**7  # held at once
+
+
+class Test(Protocol):
+    def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
+        """Test one part of a problem, with up to so many resamples from the stream of a key."""
+
+    def without_null(self) -> "Test | None":
+        """The same test, keeping no replicates; None if it needs them for its p-values."""
 
 
 def adjusted(
@@ -58,10 +63,14 @@ def _retest(stack: Stack, is_wanted: Mask, count: int, test: Test) -> Floats:
     lanes = evaluator.data.lanes
     if not is_wanted.any():
         return pvalues
+    lean_test = test.without_null()
+    test = lean_test or test
     if not lanes or is_wanted.shape[-1:] != lanes[-1:]:
         return np.stack(test(stack.traits, count, stack.key).pvalue, axis=-1)
     columns = np.flatnonzero(is_wanted.reshape(-1, lanes[-1]).any(axis=0))
     step = max(1, _MOST_VALUES // count // (is_wanted.size // lanes[-1]))
+    if lean_test:
+        step = len(columns)
     for block in np.split(columns, range(step, len(columns), step)):
         traits = stack.traits.of(evaluator.on(evaluator.data.select_lanes(block)))
         pvalues[..., block, :] = np.stack(test(traits, count, stack.key).pvalue, axis=-1)

@@ -1,21 +1,18 @@
 """Westfall and Young's step-down p-values, counted so that no entry's replicates are kept."""
 
 import math
-import threading
 
 import numpy as np
 
 from fastboot._driver.nulls import BoundNull
-from fastboot._driver.tallies import Outcome
+from fastboot._driver.tallies import Outcome, RunningTotal, rough_replicates
 from fastboot._inference import family, pvalues, ties
 from fastboot._inference.pvalues import PValue
-from fastboot._inference.tolerance import tie_tolerance
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate
 from fastboot._traits.traits import Traits
-from fastboot._typing import Array, Floats
+from fastboot._typing import Floats
 
-_ROUGH = 64  # replicates that give an entry's tolerance and rough scale
 _PILOT = 512  # replicates that tell whether the entries already share a scale
 
 
@@ -31,11 +28,9 @@ class MaxT:
         self.null, self.alternative = null, alternative
         self.estimate = null.estimate.reshape(-1)
         self.maxima = allocate((), null.count)  # each replicate's largest score
-        self.counts = _RunningTotal()
-        # The first arrangements of a listing are all much like the data, so these are random.
-        rough_task = null.random_task() if null.random_task else null.task
-        rough = execution.fill(allocate(null.estimate.shape, _ROUGH), rough_task)
-        self.tolerance = tie_tolerance(null.estimate, rough, null.tie_data).reshape(-1)
+        self.counts = RunningTotal()
+        rough, tolerance = rough_replicates(null, execution)
+        self.tolerance = tolerance.reshape(-1)
         rough = np.column_stack([self.estimate, rough.reshape(len(self.estimate), -1)])
         with np.errstate(all="ignore"):
             self.means, sds = _null_moments(null, execution, traits, rough, self.tolerance)
@@ -76,18 +71,6 @@ class MaxT:
         )
 
 
-class _RunningTotal:
-    """A sum of arrays that several threads add to."""
-
-    def __init__(self) -> None:
-        self.total: Array = np.zeros((), dtype=np.int8)
-        self._lock = threading.Lock()
-
-    def add(self, values: Array) -> None:
-        with self._lock:
-            self.total = self.total + values
-
-
 def _by_entry(values: Floats, n_replicates: int) -> Floats:
     return np.ascontiguousarray(values).reshape(-1, n_replicates)
 
@@ -104,7 +87,7 @@ def _null_moments(
     scales = np.abs(rough - origins[:, None]).sum(axis=1, where=is_finite) / is_finite.sum(axis=1)
 
     def of_first(n_replicates: int) -> tuple[Floats, Floats]:
-        sums = _RunningTotal()
+        sums = RunningTotal()
 
         def add(start: int, stop: int, values: Floats) -> None:
             sums.add(family.moment_sums(_by_entry(values, stop - start), origins, scales))

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fastboot._data.labels import label_codes
 from fastboot._driver.exact_sums import by_convolution
 from fastboot._driver.hypothesis import ResamplingTest
+from fastboot._driver.many_tests import Test
 from fastboot._driver.nulls import Permuted
 from fastboot._driver.tallies import Outcome
+from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.convolution import MOST_DECIMALS
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.execution import Execution
@@ -20,6 +23,7 @@ from fastboot._schemes.permutations import Arrangements
 from fastboot._traits.traits import Traits
 from fastboot._typing import Indices, Key, RowLabels, immutable
 from fastboot._warn import warn
+from fastboot.stat import mean_difference
 
 _MOST_LISTED = 10**7  # arrangements, if there is another way to their distribution
 
@@ -34,9 +38,16 @@ class PermutationTest:
     alternative: str
     execution: Execution
     max_t: bool
+    keeps_null: bool = True
+
+    def without_null(self) -> Test:
+        return replace(self, keeps_null=False)
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         data = traits.evaluator.data
+        deals_rows = self.kind == "independent" and self.clusters is None
+        if not self.keeps_null and deals_rows and traits.follows_mean_difference:
+            traits = Traits(Statistic.of(mean_difference).bind(data))  # a quicker equivalent
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
         if traits.of_censored_times:
             arrangements = of_last_variable(self.kind, data, strata, self.clusters is not None)
@@ -56,10 +67,16 @@ class PermutationTest:
                 f"without listing them, for arrays or Series with up to {MOST_DECIMALS} decimals "
                 "and few enough possible totals. Pass a smaller `n_resamples`."
             )
-        test = ResamplingTest(Permuted(arrangements), self.alternative, self.execution, self.max_t)
+        test = ResamplingTest(
+            Permuted(arrangements), self.alternative, self.execution, self.max_t, self.keeps_null
+        )
         outcome = test(traits, n_resamples, key)
         moves_rows = self.kind == "pairings" and data.lanes is None and len(data.variables) == 1
-        if moves_rows and np.allclose(outcome.null, outcome.null[..., :1], 1e-9, 0):
+        if (
+            moves_rows
+            and self.keeps_null
+            and np.allclose(outcome.null, outcome.null[..., :1], 1e-9, 0)
+        ):
             warn(
                 "Reordering a single sample moves whole rows, and this statistic does not depend "
                 "on their order. To test two columns for independence, pass them as two samples."

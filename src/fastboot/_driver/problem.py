@@ -28,6 +28,7 @@ class Part(NamedTuple):
     group: int | None = None  # its position among the groups of `by`
     stream: int = 0  # the number from which its random key is derived
     omits_inner_rows: bool = False  # it omits some rows that lie between rows that it keeps
+    is_sliced: bool = False  # its statistic and data are those of `Problem.sliced`
 
 
 class Problem(NamedTuple):
@@ -43,6 +44,8 @@ class Problem(NamedTuple):
     fewest_rows: int = 2  # that each sample of a part needs
     # Under `by`; or if the data is one group of a larger problem.
     other_groups: OtherGroups | None = None
+    # Under `by`: the statistic traced once for all the groups, with the data that it reads.
+    sliced: "Problem | None" = None
 
     @classmethod
     def of(
@@ -69,9 +72,11 @@ class Problem(NamedTuple):
     def data_of(self, parts: tuple[Part, ...]) -> Data:
         """The data of one part, or the stack of several parts of one shape.
 
-        A stack has one more lane axis, the last, which runs over the parts.
+        A stack has one more lane axis, the last, which runs over the parts. So has a sliced part.
         """
         data = self.data
+        if self.sliced and parts[0].is_sliced:
+            data = self.sliced.data if len(parts) == 1 else self.sliced.data.lane((0,))
         if len(parts) == 1:
             (part,) = parts
             if part.lane is not None:

@@ -46,6 +46,9 @@ class ShiftTest:
     alternative: str
     execution: Execution
 
+    def without_null(self) -> None:
+        return None
+
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         if self.scheme is not ORDINARY:
             return self._by_inversion(traits, n_resamples, key)

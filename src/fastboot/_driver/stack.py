@@ -11,7 +11,7 @@ from fastboot._callables.attempt import is_failure_of_statistic
 from fastboot._data.samples import TooFewRows
 from fastboot._driver.problem import Part, Problem
 from fastboot._evaluators.base import Evaluator
-from fastboot._evaluators.called import on_common_labels
+from fastboot._evaluators.called import have_same_labels, on_common_labels
 from fastboot._keys import FIXED_KEY, substream
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS
 from fastboot._schemes.scheme import ORDINARY, Design, Scheme
@@ -47,6 +47,10 @@ class Stack(NamedTuple):
     def evaluator(self) -> Evaluator:
         return self.traits.evaluator
 
+    @property
+    def has_axis_of_parts(self) -> bool:
+        return len(self.parts) > 1 or self.parts[0].is_sliced
+
     def with_evaluator(self, evaluator: Evaluator) -> "Stack":
         return self._replace(traits=self.traits.of(evaluator))
 
@@ -76,7 +80,11 @@ class Stacks(NamedTuple, Generic[T]):
         empty = cls(problem, scheme, key, [], [], {})
         if len(problem.parts) == 1:
             return empty._run([problem.parts], lambda _: None)
+        empty = empty._replace(scheme=scheme.for_domains(problem.data, key, n_resamples))
         bound = empty._run(_parts_by_stack(problem, scheme, n_resamples), lambda _: None)
+        if problem.sliced and not have_same_labels([stack.evaluator for stack in bound.stacks]):
+            parts = tuple(part._replace(is_sliced=False) for part in problem.parts)
+            return cls.of(problem._replace(parts=parts, sliced=None), scheme, key, n_resamples)
         evaluators = on_common_labels([stack.evaluator for stack in bound.stacks])
         return bound._replace(stacks=list(map(Stack.with_evaluator, bound.stacks, evaluators)))
 
@@ -88,7 +96,8 @@ class Stacks(NamedTuple, Generic[T]):
         """Do the `work` on each stack, after binding any that is still only a tuple of parts.
 
         This is the one place that tries again. If the statistic fails on a stack, its parts are
-        taken one by one. If a part's compiled statistic has to be given up, it is called instead.
+        taken one by one. If a sliced part fails, it is traced by itself. If a part's compiled
+        statistic has to be given up, it is called instead.
         """
         failures, last_error = self.failures.copy(), None
         queue: deque[tuple[Stack | Parts, str | None]] = deque([(item, None) for item in items])
@@ -105,6 +114,8 @@ class Stacks(NamedTuple, Generic[T]):
                     if not is_failure_of_statistic(error) and not isinstance(error, TooFewRows):
                         raise
                     queue.extendleft(((part,), None) for part in reversed(parts))
+                elif isinstance(error, NotCompiled) and parts[0].is_sliced:
+                    queue.appendleft(((parts[0]._replace(is_sliced=False),), None))
                 elif isinstance(error, NotCompiled) and not obstacle:
                     queue.appendleft((item, str(error)))
                 else:
@@ -124,7 +135,10 @@ class Stacks(NamedTuple, Generic[T]):
         first, sizes = item[0], problem.sizes_of(item[0])
         if min(sizes) < problem.fewest_rows:
             raise _too_few_rows(problem, first)
-        evaluator = statistic.bind(problem.data_of((first,)), obstacle)
+        if problem.sliced and first.is_sliced:
+            evaluator = problem.sliced.statistic.bind(problem.data_of(item))
+        else:
+            evaluator = statistic.bind(problem.data_of((first,)), obstacle)
         other_groups = problem.other_groups and problem.other_groups.in_lane(first.lane)
         traits = Traits(evaluator, statistic.is_extreme, other_groups)
         key = substream(self.key, 0 if scheme.has_domains else first.stream)
@@ -132,7 +146,9 @@ class Stacks(NamedTuple, Generic[T]):
             if not evaluator.stackable:
                 raise NotCompiled("it cannot run on several data sets at once")
             design = scheme.stacked(sizes, [substream(self.key, part.stream) for part in item])
-            return Stack(item, traits.of(evaluator.on(problem.data_of(item))), design, key)
+            if not first.is_sliced:
+                traits = traits.of(evaluator.on(problem.data_of(item)))
+            return Stack(item, traits, design, key)
         if scheme.is_time_series and first.omits_inner_rows and traits.may_depend_on_order():
             raise ValueError(
                 "The `statistic` depends on the order of the rows, and `nan_policy='omit'` would "
@@ -167,7 +183,7 @@ class Stacks(NamedTuple, Generic[T]):
         is_refusal = isinstance(error, ValueError) or is_failure_of_statistic(error)
         if min(problem.sizes_of(part)) > _TINY_GROUP or not is_refusal:
             raise error
-        if needs_more_rows(problem.statistic, problem.data_of((part,))):
+        if needs_more_rows(problem.statistic, problem.data_of((part._replace(is_sliced=False),))):
             return {part.group: GroupFailure(TooFewRows.note, is_error=False)}
         first_line = str(error).partition("\n")[0]
         note = f"{type(error).__name__}: {first_line:.100}"
@@ -191,7 +207,7 @@ class Stacks(NamedTuple, Generic[T]):
             # With a first axis for the parts. In a stack, either all of them have a lane or none.
             block = (
                 np.moveaxis(array, -1 - n_last_axes, 0)
-                if len(stack.parts) > 1
+                if stack.has_axis_of_parts
                 else np.asarray(array)[None]
             )
             lane_axes = () if stack.parts[0].lane is None else lanes
@@ -216,7 +232,7 @@ class Stacks(NamedTuple, Generic[T]):
     def piece_of(self, stack: Stack, whole: Array, n_last_axes: int = 0) -> Array:
         """One stack's piece of an array that `joined` made."""
         pieces = [whole[_index_of(part, n_last_axes)] for part in stack.parts]
-        return np.stack(pieces, axis=-1 - n_last_axes) if len(pieces) > 1 else pieces[0]
+        return np.stack(pieces, axis=-1 - n_last_axes) if stack.has_axis_of_parts else pieces[0]
 
     @property
     def shown(self) -> Stack:
@@ -230,12 +246,14 @@ class Stacks(NamedTuple, Generic[T]):
 def _parts_by_stack(problem: Problem, scheme: Scheme, n_resamples: int) -> list[Parts]:
     """Put small parts of equal sizes together, as many at a time as fit in the cache."""
     data = problem.data
-    can_stack = n_resamples and scheme.stackable and data.lanes is not None and not data.is_weighted
+    can_stack = n_resamples and scheme.stackable and not data.is_weighted
     alike: dict[Hashable, list[Part]] = {}
     for i, part in enumerate(problem.parts):
         sizes = problem.sizes_of(part)
-        is_stacked = can_stack and max(sizes) <= _MOST_STACKED_ROWS
-        alike.setdefault((sizes, part.lane is None) if is_stacked else i, []).append(part)
+        has_lanes = part.is_sliced or data.lanes is not None
+        is_stacked = can_stack and has_lanes and max(sizes) <= _MOST_STACKED_ROWS
+        kind = (sizes, part.lane is None, part.is_sliced)
+        alike.setdefault(kind if is_stacked else i, []).append(part)
     stacks = []
     for parts in alike.values():
         height = stack_height(sum(problem.sizes_of(parts[0])), n_resamples)

@@ -1,5 +1,6 @@
 """A tally counts the replicates that are as extreme as the estimate, and gives p-values."""
 
+import threading
 from typing import Protocol
 
 import numpy as np
@@ -8,8 +9,11 @@ from fastboot._driver.nulls import BoundNull
 from fastboot._inference import pvalues, ties
 from fastboot._inference.pvalues import PValue
 from fastboot._inference.tolerance import TieData, tie_tolerance
+from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate
 from fastboot._typing import Array, Floats, Mask, immutable
+
+_ROUGH = 64  # replicates that give an entry's tolerance and rough scale
 
 
 @immutable
@@ -60,6 +64,42 @@ class EachEntry:
         shared_lanes = [1] * (null.estimate.ndim + 1 - replicates.ndim)
         replicates = replicates.reshape(*replicates.shape[:-1], *shared_lanes, null.count)
         return compare(null.estimate, replicates, null.tie_data, self.alternative, null.exact)
+
+
+class OnlyCounts:
+    """A `Tally` that compares each entry with its own replicates, and keeps none of them."""
+
+    def __init__(self, null: BoundNull, alternative: str, execution: Execution) -> None:
+        self.null, self.alternative, self.counts = null, alternative, RunningTotal()
+        _, self.tolerance = rough_replicates(null, execution)
+
+    def add(self, start: int, stop: int, values: Floats) -> None:
+        self.counts.add(ties.tally(values, self.null.estimate, self.tolerance))
+
+    def outcome(self) -> Outcome:
+        null, counts = self.null, self.counts.total
+        pvalue = pvalues.from_tally(counts, null.estimate, null.count, self.alternative, null.exact)
+        return Outcome(null.estimate, np.empty(0), pvalue, counts[2], null.exact)
+
+
+class RunningTotal:
+    """A sum of arrays that several threads add to."""
+
+    def __init__(self) -> None:
+        self.total: Array = np.zeros((), dtype=np.int8)
+        self._lock = threading.Lock()
+
+    def add(self, values: Array) -> None:
+        with self._lock:
+            self.total = self.total + values
+
+
+def rough_replicates(null: BoundNull, execution: Execution) -> tuple[Floats, Floats]:
+    """A few replicates, and each entry's tolerance for ties, which follows from them."""
+    # The first arrangements of a listing are all much like the data, so these are random.
+    task = null.random_task() if null.random_task else null.task
+    rough = execution.fill(allocate(null.estimate.shape, _ROUGH), task)
+    return rough, tie_tolerance(null.estimate, rough, null.tie_data)
 
 
 def compare(

@@ -64,6 +64,7 @@ class Evaluator:
     has_quick_jackknife = True  # so the jackknife is run even if the method does not need it
     estimate_is_known = True  # if not, `estimate` comes from only some of the rows
     allows_trials = True  # it reads nothing but its `data`, so a trial on altered data is valid
+    has_users_columns = True  # its `data` is not derived from the user's, so a trial may change it
     groups = Grouped.POSSIBLY  # only an expression can say more
     response_variable: int | None = None  # of a model: the one variable whose values are outcomes
     declared_form: Form = "any"  # what is known of the statistic without an expression or a trial

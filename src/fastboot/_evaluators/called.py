@@ -162,6 +162,14 @@ class Called(Evaluator):
         has_fixed_sizes = all(draw.size is not None for draw in draws)
         return evaluator._task(partial(drawn_rows, draws), is_rectangular=has_fixed_sizes)
 
+    def on_rows(self, rows_of: Callable[[int], list[Indices]]) -> Task:
+        """A task that takes each sample's rows in a replicate from `rows_of(its number)`."""
+
+        def draw_range(start: int, stop: int) -> list[tuple[Indices, ...]]:
+            return list(zip(*map(rows_of, range(start, stop)), strict=True))
+
+        return self._task(draw_range, is_rectangular=False)
+
     def jackknife(
         self, sample: int, draw: Draw, grouping: Grouping | None = None
     ) -> tuple[Task, Deletions]:
@@ -410,15 +418,19 @@ def _are_same_units(first: UnitsOfRows | None, second: UnitsOfRows | None) -> bo
     return all(a is b for a, b in zip(first, second, strict=True))
 
 
+def have_same_labels(evaluators: Sequence[Evaluator]) -> bool:
+    path_lists = [layout.paths for evaluator in evaluators if (layout := evaluator.layout)]
+    return all(paths == path_lists[0] for paths in path_lists)
+
+
 def on_common_labels(evaluators: Sequence[Evaluator]) -> list[Evaluator]:
     """Give the evaluator of each group or column an output for every label that the others have.
 
     Unless they all have the same labels already, they are then called and not compiled.
     """
-    layouts = [evaluator.layout for evaluator in evaluators]
-    path_lists = [layout.paths for layout in layouts if layout]
-    if all(paths == path_lists[0] for paths in path_lists):
+    if have_same_labels(evaluators):
         return list(evaluators)
+    path_lists = [layout.paths for evaluator in evaluators if (layout := evaluator.layout)]
     evaluators = [
         evaluator.as_called("its groups have different labels") for evaluator in evaluators
     ]

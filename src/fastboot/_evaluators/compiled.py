@@ -4,24 +4,32 @@ The finish runs in NumPy, across a range of replicates. A replicate that meets a
 the real function instead.
 """
 
+import contextlib
+import copy
 import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._callables.outputs import Layout
+from fastboot._data.distinct import DistinctRows
 from fastboot._data.samples import Data
 from fastboot._evaluators import delta
 from fastboot._evaluators.base import Evaluator, Studentized, Traced
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.fused import Fused
-from fastboot._evaluators.passes import Passes, Reordering, unit_terms
-from fastboot._parallel.task import Task, tile_multiple
+from fastboot._evaluators.passes import Passes, unit_terms
+from fastboot._evaluators.reordering import Reordering
+from fastboot._evaluators.tables import Table, as_table
+from fastboot._keys import FIXED_KEY
+from fastboot._parallel.task import Task, run_serially, tile_multiple
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
 from fastboot._schemes.draw import SHORTCUT_ROWS, Draw, as_given
+from fastboot._schemes.frequencies import table_draws
 from fastboot._statistics.expression import (
     Expression,
     Hazard,
@@ -65,17 +73,19 @@ class Compiled(Evaluator):
         data: Data,
         called: Called | None = None,
         layout: Layout | None = None,
+        expression: Expression | None = None,
     ) -> None:
         """Build the expression, and evaluate it on the data. Raises `NotCompiled` if that fails.
 
         `express` gives the statistic's expression on any such data, with its outputs arranged by
         the `layout`. `called` is the real function's evaluator, for replicates that meet a hazard.
+        The `expression` may be given, if it is known already.
         """
         self.express = express
         self.data = data
         self._called = called
         self._layout = layout
-        self.expression = express(data, layout)
+        self.expression = expression or express(data, layout)
         self.reductions: list[Reduction] = list(self.expression.reductions.values())
 
         self.pairs_samples = False  # it matches up the rows of separate samples
@@ -120,7 +130,9 @@ class Compiled(Evaluator):
 
     def on(self, data: Data) -> "Compiled":
         called = None if self._called is None else self._called.on(data)
-        return Compiled(self.express, data, called, self._layout)
+        evaluator = Compiled(self.express, data, called, self._layout)
+        evaluator.has_users_columns = self.has_users_columns
+        return evaluator
 
     def drawing_from(self, source: Data) -> "Compiled":
         called = None if self._called is None else self._called.drawing_from(source)
@@ -132,7 +144,9 @@ class Compiled(Evaluator):
         Without a layout, this evaluator itself is changed and returned.
         """
         if layout:
-            return Compiled(self.express, self.data, called, layout)
+            arrange = self.expression.arrange
+            return Compiled(self.express, self.data, called, layout, arrange and arrange(layout))
+        self.expression.arrange = None  # which frees the trace
         self._called = called
         return self
 
@@ -158,7 +172,13 @@ class Compiled(Evaluator):
         if is_wide and lanes[-1] > 2 * _BLOCK_LANES and not is_stack:
             return self._replicates_in_blocks(draws, lanes[-1])
 
+        if all(map(_is_plain_bootstrap, draws)) and self._on_table:
+            on_table, table = self._on_table
+            return on_table.replicates(list(map(_over_kinds, draws, table.kinds)))
+
         def real_task(called: Called) -> Task:
+            if draws[0].only_reorders and reordering.tables:
+                return called.on_rows(reordering.tables.rows)
             return called.replicates(draws)
 
         if draws[0].only_reorders:
@@ -173,13 +193,38 @@ class Compiled(Evaluator):
             raise NotCompiled(_NEEDS_WHOLE_ROWS)
 
         passes = Passes(self.expression, draws)
-        can_call = self._called and not passes.has_shortcut and all(map(_can_list_rows, draws))
+        can_call = self._called and not passes.has_shortcut and all(map(self._can_list_rows, draws))
         finish = self._finish(
             passes.row_counts_from,
             real_task=real_task if can_call else None,
             fused=Fused.of(self.expression, passes.fixed_sizes(), lanes) if is_wide else None,
         )
         return self._task(passes, finish, passes.cost, is_stack)
+
+    @cached_property
+    def _on_table(self) -> "tuple[Compiled, Table] | None":
+        """The statistic on a table of the distinct rows, if it has no other shortcut."""
+        expression = self.expression
+        reads_counts = any(reduction.is_counts for reduction in self.reductions)
+        if not (reads_counts or len(expression.stages) > 1) or expression.has_iterative_fit:
+            return None
+        table = None if expression.lays_out_rows else as_table(self.data)
+        if table is None:
+            return None
+        called = self._called and self._called.drawing_from(table.data.unweighted())
+        try:
+            on_table = Compiled(self.express, table.data, called, self._layout)
+        except NotCompiled:
+            return None
+        if not np.allclose(on_table.estimate, self.estimate, rtol=1e-9, atol=0):
+            return None  # the function has told a kind's only row from one of many copies
+        return on_table, table
+
+    def _can_list_rows(self, draw: Draw) -> bool:
+        """Whether a resample can be written out: its counts are whole, and not too large."""
+        assert self._called is not None
+        n_rows = max(draw.n_rows, *self._called.observed.data.sizes)
+        return not draw.sampler.real and draw.sampler.n_draws <= _MOST_DRAWS_PER_ROW * n_rows
 
     def _replicates_in_blocks(self, draws: Sequence[Draw], n_lanes: int) -> Task:
         """A task that takes the last axis of lanes in blocks, so that each stays in cache.
@@ -261,7 +306,26 @@ class Compiled(Evaluator):
             drops_one_row or all(reduction.is_sum for reduction in reductions)
         ):
             return self._jackknife_by_formula(sample, draw, reductions)
+        if _is_plain_bootstrap(draw) and self._on_table:
+            with contextlib.suppress(NotCompiled):  # a hazard, which needs the real function
+                return self._jackknife_by_kind(sample, draw, *self._on_table)
         return self._jackknife_in_kernel(sample, draw, grouping)
+
+    def _jackknife_by_kind(
+        self, sample: int, draw: Draw, on_table: "Compiled", table: Table
+    ) -> tuple[Task, Deletions]:
+        """A jackknife that leaves out one row of each kind, and gives its value to all of them."""
+        _, table_jackknives = table_draws(table.data.samples, FIXED_KEY)
+        alone = copy.copy(on_table).with_real_function(None, None)
+        task, deletions = alone.jackknife(sample, table_jackknives[sample])
+        by_kind, kinds = run_serially(task, 0, deletions.n_values), table.kinds[sample].kind_of_row
+        look_up = Task(
+            prepare=lambda start, stop: kinds[start:stop],
+            finish=lambda kinds_in_range: by_kind.take(kinds_in_range, axis=-1),
+            cost=_QUICK_JACKKNIFE_COST * self.estimate.size,
+            longest=len(kinds),
+        )
+        return look_up, draw.deletions(None)
 
     def _jackknife_by_formula(
         self, sample: int, draw: Draw, reductions: Sequence[Reduction]
@@ -412,9 +476,17 @@ def _range_length(n_fitting: float) -> int:
     return max(1, min(tile, int(tile * n_fitting)))
 
 
-def _can_list_rows(draw: Draw) -> bool:
-    """Whether a resample can be written out as rows: its counts are whole, and not too large."""
-    return not draw.sampler.real and draw.sampler.n_draws <= _MOST_DRAWS_PER_ROW * draw.n_rows
+def _is_plain_bootstrap(draw: Draw) -> bool:
+    """Whether it is the ordinary bootstrap of a large sample, and may take a shortcut."""
+    is_large = draw.shortcuts and draw.n_rows > SHORTCUT_ROWS
+    return is_large and draw.has_mean_count_one and not draw.strata
+
+
+def _over_kinds(draw: Draw, kinds: DistinctRows) -> Draw:
+    """The same bootstrap, as a draw of the table's rows."""
+    assert isinstance(draw.sampler, _core.Multinomial)
+    n_kinds = len(kinds.first_rows)
+    return Draw(draw.sampler.over(kinds.multiplicities, [n_kinds]), n_kinds, draw.size)
 
 
 def _for_each_replicate(values: Floats, n_replicates: int) -> Floats:

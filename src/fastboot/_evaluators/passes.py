@@ -6,16 +6,15 @@ and `Passes` runs every pass of every stage. A cost is in rough nanoseconds for 
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 import numpy as np
 
 from fastboot import _core
 from fastboot._evaluators.shortcuts import OrderStatistics, find_shortcuts
-from fastboot._schemes.draw import Draw, drawn_rows
+from fastboot._schemes.draw import Draw
 from fastboot._statistics.expression import Expression, Reduced, RowCounts, each_row_once
-from fastboot._statistics.reductions import FIXED_SAMPLE, CrossSum, Reduction, as_kernel_input
+from fastboot._statistics.reductions import Reduction, as_kernel_input
 from fastboot._typing import Array, Floats, Indices
 
 # A sum is found by subtraction only if it is sure to be this proportion of the total, or for a sum
@@ -26,9 +25,9 @@ _LARGEST_EXACT_INTEGER = 2**53  # in a float
 _FEWEST_FIXED_POINT_UNITS = 256  # for sums in integers to be worth setting up
 
 _TERM_COST = 0.02  # of adding one term to a sum
+_TERM_OF_CELL_COST = 0.1  # the same, under crossed clusters
 _REPLICATE_COST = 20.0  # of starting a replicate
 _MOST_EXTRA_COST = 100  # of drawing the first units, which are slower than the rest
-_SHUFFLE_COST = 2.0  # for each row
 # Other reducers miss the cache, and cost once more for each so many rows, up to a limit.
 _ROWS_IN_CACHE, _MOST_SLOWDOWN = 50_000, 10
 
@@ -58,8 +57,10 @@ class Plan:
     def __init__(
         self, reductions: Sequence[Reduction], draw: Draw, differentiated: Collection[Hashable] = ()
     ) -> None:
-        if draw.row_weights is not None and not all(reduction.is_sum for reduction in reductions):
-            draw = draw.by_row()  # only a sum can hold the weights in its terms
+        if draw.row_weights is not None and not all(
+            reduction.is_sum or reduction.takes_row_weights for reduction in reductions
+        ):
+            draw = draw.by_row()
         self.reductions = reductions
         self.draw = draw
         self.sampler = draw.sampler
@@ -81,6 +82,8 @@ class Plan:
                 self.fixed_sizes[reduction.key] = np.array([draw.size], np.float64)
             elif not reduction.is_sum:
                 taken = reduction if draw.row_of_unit is None else reduction.take(draw.row_of_unit)
+                if draw.row_weights is not None:
+                    taken = taken.with_row_weights(draw.row_weights)
                 reducers = taken.reducers(n_units, draw.unit_of_row)
                 self.non_sums.append((reduction, reducers))
                 n_read = draw.n_rows if draw.row_of_unit is None else n_units
@@ -89,14 +92,18 @@ class Plan:
 
         # The draw may know a quicker way to plain sums, with another sampler and other terms.
         self.offsets: Reduced = {}  # which are then added to the kernel's sums
-        if not self.non_sums and not self.differentiated:
+        self._make_reducer: Callable[[Floats], _core.Reducer] | None = None
+        if self.terms and not self.non_sums and not self.differentiated:
             quicker = draw.quick_sums(list(self.terms.values()))
             if quicker is not None:
-                self.sampler = quicker.sampler
+                self.sampler, self._make_reducer = quicker.sampler, quicker.make_reducer
                 self.offsets = dict(zip(self.terms, quicker.bases, strict=False))
                 self.terms = dict(zip(self.terms, quicker.columns, strict=True))
         self.n_summed_units = self._move_terms_to_matrix()
-        self.cost += _TERM_COST * len(self.matrix) * min(n_units, self.sampler.n_units)
+        if self._make_reducer:
+            self.cost += _TERM_OF_CELL_COST * self.matrix.size
+        else:
+            self.cost += _TERM_COST * len(self.matrix) * min(n_units, self.sampler.n_units)
 
     def _move_terms_to_matrix(self) -> int:
         """Copy the terms into one `matrix`, and keep views of it. Returns how many units to sum."""
@@ -132,6 +139,8 @@ class Plan:
 
         A few long rows are summed in fixed point, if that is as accurate.
         """
+        if self._make_reducer:
+            return [self._make_reducer(matrix)]
         n_units = self.n_summed_units
         is_long = n_units >= _FEWEST_FIXED_POINT_UNITS
         if (
@@ -340,58 +349,3 @@ class Passes:
             return draw.row_counts(draw.replicate_numbers(start, cells))
 
         return row_counts
-
-
-class _Pairing(NamedTuple):
-    """For `_core.permuted_dot_products`: two arrays of shape (lanes, rows), and their orders."""
-
-    x: Floats
-    y: Floats
-    x_sampler: _core.Sampler
-    y_sampler: _core.Sampler | None  # None for an array from outside the data, which stays fixed
-
-
-class Reordering:
-    """Computes the reductions of samples whose rows are only reordered.
-
-    Only the reductions that match up two samples change. All the others stay as `observed`.
-    """
-
-    def __init__(self, expression: Expression, observed: Reduced, draws: Sequence[Draw]) -> None:
-        self.observed = observed
-        self.pairings: list[tuple[CrossSum, _Pairing]] = []
-        self.orders: list[Reduction] = []
-        self.draws = draws
-        self.cost = _REPLICATE_COST
-        for reduction in expression.reductions.values():
-            if reduction.is_order:
-                self.orders.append(reduction)
-            elif reduction.pairs_samples:
-                self.pairings.append((reduction, _pairing_of(reduction, draws)))
-                self.cost += reduction.factors[0].size + _SHUFFLE_COST * draws[0].n_rows
-
-    def __call__(self, start: int, stop: int) -> Reduced:
-        """Return the value of each reduction in replicates [start, stop)."""
-        reduced = self.observed.copy()
-        for order in self.orders:
-            (reduced[order.key],) = drawn_rows([self.draws[order.sample]], start, stop)
-        for cross_sum, pairing in self.pairings:
-            lanes = cross_sum.factors[0].shape[:-1]
-            reduced[cross_sum.key] = _core.permuted_dot_products(*pairing, start, stop).reshape(
-                *lanes, -1
-            )
-        return reduced
-
-
-def _pairing_of(cross_sum: CrossSum, draws: Sequence[Draw]) -> _Pairing:
-    """Arrange the two factors of a sum of products for the kernel."""
-    (x_sample, y_sample), (x, y) = cross_sum.samples, cross_sum.factors
-    if x_sample < y_sample:  # `FIXED_SAMPLE` is negative, so an outside array comes second
-        x_sample, y_sample, x, y = y_sample, x_sample, y, x
-    x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
-    if y_sample != FIXED_SAMPLE:
-        return _Pairing(x, y, draws[x_sample].sampler, draws[y_sample].sampler)
-    positions = draws[0].positions
-    if positions is not None:  # put it in the order in which the draws are made
-        y = y.take(np.argsort(positions), axis=1)
-    return _Pairing(x, y, draws[x_sample].sampler, None)

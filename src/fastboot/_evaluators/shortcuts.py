@@ -35,9 +35,10 @@ class OrderStatistics:
         by_group: Sequence[list[QuantileNeighbours]],
         groups_of_counts: dict[Hashable, int],
         size_keys: Sequence[Hashable],
-        sampler: _core.Multinomial,
+        draw: Draw,
     ) -> None:
-        self.sampler, self.groups_of_counts, self.size_keys = sampler, groups_of_counts, size_keys
+        self.sampler, self.replaces = draw.sampler, draw.repeats
+        self.groups_of_counts, self.size_keys = groups_of_counts, size_keys
         self.quantiles: list[tuple[QuantileNeighbours, Floats]] = []  # with the sorted values
         group_sizes = []
         for quantiles in by_group:
@@ -53,7 +54,7 @@ class OrderStatistics:
         self.cost = _QUANTILE_COST * len(self.levels) + _GROUP_COST * (len(by_group) - 1)
 
     @classmethod
-    def of(cls, reductions: Sequence[Reduction], sampler: _core.Multinomial) -> Self | None:
+    def of(cls, reductions: Sequence[Reduction], draw: Draw) -> Self | None:
         """None unless the reductions are only such quantiles, and numbers of rows."""
         by_column: dict[Column, list[QuantileNeighbours]] = {}
         size_keys, counts = [], []
@@ -70,12 +71,18 @@ class OrderStatistics:
         groups_of_counts = {each.key: groups.get(_as_key(each.terms()), -1) for each in counts}
         if not groups or -1 in groups_of_counts.values():
             return None
-        return cls(list(by_column.values()), groups_of_counts, size_keys, sampler)
+        return cls(list(by_column.values()), groups_of_counts, size_keys, draw)
 
     def __call__(self, start: int, stop: int, reduced: Reduced, row_counts: RowCounts) -> None:
         """Add the reductions of replicates [start, stop) to `reduced`, as a `Pass` does."""
-        n_drawn, positions = self.sampler.order_statistics(
-            self.group_sizes, self.level_edges, self.levels, start, stop
+        n_drawn, positions = _core.order_statistics(
+            self.sampler,
+            self.replaces,
+            self.group_sizes,
+            self.level_edges,
+            self.levels,
+            start,
+            stop,
         )
         for key in self.size_keys:
             reduced[key] = np.array([float(self.sampler.n_draws)])
@@ -130,9 +137,8 @@ def _shortcuts_of(
     """One for each of some draws that share a sampler, or else none."""
     if not all(reduction.allows_shortcuts for reduction in reductions):
         return []
-    sampler = draws[0].sampler
-    if isinstance(sampler, _core.Multinomial) and not draws[0].strata:
-        order_statistics = OrderStatistics.of(reductions, sampler)
+    if isinstance(draws[0].sampler, _core.Multinomial | _core.FewUnits) and not draws[0].strata:
+        order_statistics = OrderStatistics.of(reductions, draws[0])
         if order_statistics:
             return [order_statistics]
 

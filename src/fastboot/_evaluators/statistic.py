@@ -25,18 +25,19 @@ from fastboot._data.arrays import is_real
 from fastboot._data.containers import as_frame, wrapped
 from fastboot._data.reading import read_data, samples_in
 from fastboot._data.samples import Data
+from fastboot._data.weights import has_small_total
 from fastboot._evaluators.base import Evaluator
 from fastboot._evaluators.called import Called
 from fastboot._evaluators.compiled import Compiled
+from fastboot._evaluators.sliced import Sliced, arrays_read
 from fastboot._evaluators.tabulated import NeedsRows
-from fastboot._evaluators.verify import verified
+from fastboot._evaluators.verify import check_estimate, verified
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics.builtin import Builtin, is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
 from fastboot._statistics.expression import Apply, Expression, NotCompiled, Scalar, stacked
 from fastboot._typing import Indices, Samples, StatisticLike
 
-_LARGE_TOTAL_WEIGHT = 100  # from here, subtracting `ddof` from the total hardly matters
 _HUGE_FACTOR = 2.0**40  # on weights; it makes `ddof` negligible, and causes no rounding
 
 
@@ -267,6 +268,31 @@ class Statistic(NamedTuple):
         called = Called(Observed(caller, data), data)
         return verified(Compiled(self.express, data), called, self.scheme)
 
+    def sliced(self, data: Data, example: Data) -> Sliced:
+        """Trace the functions on all of the `data`, for groups such as the `example`.
+
+        Raises `NotCompiled` if each group must be traced by itself. That is known from the example
+        before a function sees all of the data, which may be more than it was meant for.
+        """
+        if self.caller.weighted or all(member.builtin for member in self.caller.members):
+            raise NotCompiled("there is nothing to trace")
+        try:
+            arrays_read(self.express(example), example.sizes)
+            of_example = self.bind(example)
+            expression = self.express(data, of_example.layout, adds_lane_axis=True)
+        except (ValueError, TypeError) as error:  # binding each group will raise it, with its name
+            raise NotCompiled(str(error)) from None
+        if not (of_example.traced and np.isfinite(of_example.estimate).all()):
+            raise NotCompiled("the example confirms nothing")
+        arrays = arrays_read(expression, data.sizes)
+        sliced = Sliced(
+            expression, arrays, of_example.layout, self.name, self.keys, self.is_extreme
+        )
+        rows = data.unweighted()  # a library checks its input only in a real call
+        compiled = Compiled(sliced.express, sliced.data_like(rows, None))
+        check_estimate(compiled.estimate, Called(Observed(self.caller, rows), rows))
+        return sliced
+
     @property
     def _has_curve_among_others(self) -> bool:
         """Whether it is a dict of built-in statistics, with a curve that is longer than another.
@@ -313,10 +339,13 @@ class Statistic(NamedTuple):
                     "that does not group by those labels."
                 )
 
-    def express(self, data: Data, layout: Layout | None = None) -> Expression:
+    def express(
+        self, data: Data, layout: Layout | None = None, adds_lane_axis: bool = False
+    ) -> Expression:
         """Build the statistic's expression on this data, or raise `NotCompiled`.
 
         Outputs that have labels are arranged by the `layout`, or without one, along a single axis.
+        `adds_lane_axis` is as in `Compiler`.
         """
         members = self.caller.members
         builtins = {i: member.builtin for i, member in enumerate(members) if member.builtin}
@@ -327,7 +356,7 @@ class Statistic(NamedTuple):
                 nodes[i] = builtin.formula(*columns)
         try:
             if len(nodes) < len(members) or self._has_curve_among_others:
-                return self._traced(data, nodes, layout)
+                return self._traced(data, nodes, layout, adds_lane_axis)
             if len(nodes) > 1 and len(set(map(_output_shape, nodes.values()))) > 1:
                 raise NotCompiled("its entries have different shapes")
             expression = Expression(Apply(stacked, *nodes.values()) if self.keys else nodes[0])
@@ -338,19 +367,26 @@ class Statistic(NamedTuple):
             raise NotCompiled("its steps are nested too deeply to trace") from None
 
     def _traced(
-        self, data: Data, builtin_nodes: dict[int, Scalar], layout: Layout | None
+        self,
+        data: Data,
+        builtin_nodes: dict[int, Scalar],
+        layout: Layout | None,
+        adds_lane_axis: bool,
     ) -> Expression:
         """Build the expression with the compiler, which traces each member that is not built in."""
         from fastboot._compiler.compile import Compiler  # slow to import
 
-        compiler = Compiler(data, self.scheme, self.reorders)
+        compiler = Compiler(data, self.scheme, self.reorders, adds_lane_axis)
         outputs = []
         for i, member in enumerate(self.caller.members):
             if i in builtin_nodes:
                 outputs.append(compiler.given(builtin_nodes[i], _output_shape(builtin_nodes[i])))
             else:
                 outputs.append(compiler(member))
-        return compiler.expression(self.keys, outputs, layout)
+        expression = compiler.expression(self.keys, outputs, layout)
+        if expression.paths is not None and layout is None:
+            expression.arrange = partial(compiler.expression, self.keys, outputs)
+        return expression
 
 
 def _refuse_ddof_with_small_weights(compiled: Compiled) -> None:
@@ -360,7 +396,7 @@ def _refuse_ddof_with_small_weights(compiled: Compiled) -> None:
     are scaled up, at a value other than its estimate. A total does not settle, and a mean stays.
     """
     data, weights = compiled.data, compiled.data.samples[0].weights
-    if weights is None or not 0 < weights.sum() < min(len(weights) / 2, _LARGE_TOTAL_WEIGHT):
+    if weights is None or not has_small_total(weights):
         return
     scaled_up = compiled.on(data.weighted([weights * _HUGE_FACTOR])).estimate
     scaled_further = compiled.on(data.weighted([weights * (2 * _HUGE_FACTOR)])).estimate

@@ -23,6 +23,7 @@ from fastboot._typing import Array, Floats
 from fastboot._warn import silenced
 
 _N_RESAMPLES = 2
+_MANY_ROWS = 100_000  # one resample of so many is check enough, and a call may be slow
 _N_RESAMPLES_FROM_START = 48  # for a fit that the library makes from the user's start
 _FEWEST_UNITS_TO_JACKKNIFE = 3
 _ESTIMATE_RTOL = 1e-10  # within this, the estimate alone confirms a form that has passed before
@@ -45,11 +46,7 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
     form that is new is compared on resamples too. The evaluator that is returned has `called` for
     its hazards.
     """
-    try:
-        with np.errstate(all="ignore"):
-            real_estimate = called.estimate
-    except Exception as error:
-        _raise_not_compiled(error)
+    real_estimate = _estimate_of(called)
     has_labels = compiled.expression.paths is not None
     if has_labels != (called.layout is not None) and not called.observed.caller.keys:
         raise NotCompiled("its compiled form has other labels")
@@ -70,6 +67,22 @@ def verified(compiled: Compiled, called: Called, scheme: Scheme) -> Compiled:
     if not compiled.expression.by_cluster:
         _passed.add(fingerprint)
     return compiled
+
+
+def check_estimate(compiled: Floats, real: Evaluator) -> None:
+    """Raise `NotCompiled` unless the real function gives this value, in a single lane."""
+    with silenced():
+        expected = _estimate_of(real)[..., None]
+    if compiled.shape != expected.shape or not _are_close(compiled, expected):
+        raise NotCompiled("its compiled form gave another value")
+
+
+def _estimate_of(real: Evaluator) -> Floats:
+    try:
+        with np.errstate(all="ignore"):
+            return real.estimate
+    except Exception as error:
+        _raise_not_compiled(error)
 
 
 def _raise_not_compiled(error: Exception) -> NoReturn:
@@ -113,10 +126,11 @@ def _compare_on_resamples(compiled: Compiled, called: Called, scheme: Scheme) ->
 def _compare(compiled: Compiled, real: Called, scheme: Scheme) -> None:
     draws = _trial_draws(compiled, scheme)
     with_jackknife = not compiled.pairs_samples and draws[0].n_units >= _FEWEST_UNITS_TO_JACKKNIFE
+    is_large = min(compiled.data.sizes) > _MANY_ROWS
 
     # A task holds its working memory, so each is dropped before the next is made.
     def on_resamples(evaluator: Evaluator) -> Floats:
-        return evaluator.replicates(draws)(0, _N_RESAMPLES)
+        return evaluator.replicates(draws)(0, 1 if is_large else _N_RESAMPLES)
 
     def on_jackknife_sample(evaluator: Evaluator) -> Floats:
         task, _ = evaluator.jackknife(0, draws[0])

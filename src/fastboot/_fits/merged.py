@@ -1,21 +1,9 @@
 """Rows with equal predictors, such as the wells at one dose, need only one value of a curve."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from fastboot import _core
 from fastboot._typing import Array, Floats, Indices
-
-
-def distinct_rows(columns: Iterable[Array], n_rows: int) -> tuple[Indices, Indices]:
-    """The first row of each kind, where a kind agrees in all the columns, and each row's kind."""
-    first_rows, kinds = np.zeros(1, dtype=np.intp), np.zeros(n_rows, dtype=np.intp)
-    for column in columns:
-        values, codes = np.unique(column, return_inverse=True)
-        combined = kinds * len(values) + codes
-        _, first_rows, kinds = np.unique(combined, return_index=True, return_inverse=True)
-    return first_rows, kinds
 
 
 class SumsByKind:

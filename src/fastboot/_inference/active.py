@@ -7,6 +7,7 @@ import numpy as np
 from fastboot._inference.contain import extent
 from fastboot._inference.facts import EventLimits, StudentInterval
 from fastboot._inference.replicates import Replicates
+from fastboot._inference.ties import tally
 from fastboot._typing import Floats, Mask
 
 MOST_ACTIVE = 10  # with more, resamples reach far enough
@@ -27,6 +28,35 @@ def few_active_units(
     `is_grouped` says that a value leaves out several units. A single active group then shows a
     single active unit only if the statistic is undefined without it.
     """
+    is_candidate = np.ones(estimate.shape, dtype=bool)
+    if not multiplicities:  # a quick count spares most entries the arithmetic below
+        n_moved = sum(tally(values, estimate, 2 * tolerance).sum(axis=0) for values in jackknives)
+        is_candidate = np.asarray(n_moved <= MOST_ACTIVE)
+    if not is_candidate.any():
+        return None
+    interval = _of_entries(
+        [values[is_candidate] for values in jackknives],
+        multiplicities,
+        estimate[is_candidate],
+        tolerance[is_candidate],
+        is_exempt[is_candidate],
+        is_grouped,
+    )
+    if interval is None:
+        return None
+    se, df = np.full(estimate.shape, np.nan), np.full(estimate.shape, np.nan)
+    se[is_candidate], df[is_candidate] = interval
+    return StudentInterval(se, df)
+
+
+def _of_entries(
+    jackknives: Sequence[Floats],
+    multiplicities: Sequence[Floats] | None,
+    estimate: Floats,
+    tolerance: Floats,
+    is_exempt: Mask,
+    is_grouped: bool,
+) -> StudentInterval | None:
     n_active, n_samples, variance, n_units = *np.zeros((3, *estimate.shape)), 0.0
     for i, values in enumerate(jackknives):
         shifts = values - estimate[..., None]

@@ -231,3 +231,28 @@ cdef class GivenWeights(Sampler):
     ) noexcept nogil:
         cdef Py_ssize_t line = cursor.replicate % self.weights.shape[0]
         memcpy(out, &self.weights[line, begin], (end - begin) * sizeof(double))
+
+
+cdef class GivenCounts(Sampler):
+    """Replicate b has the counts `table[b, units]`, which another sampler has drawn before."""
+
+    cdef const uint8_t[:, ::1] table
+    cdef const Py_ssize_t[::1] units
+
+    def __init__(self, table, units):
+        super().__init__((0, 0), 0, [len(units)], [len(units)])
+        self.table, self.units = table, units
+        self.stream_shift = 0
+        self.cost = 0.5
+
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef const uint8_t* line = &self.table[cursor.replicate % self.table.shape[0], 0]
+        cdef const Py_ssize_t* units = &self.units[0]
+        cdef Py_ssize_t i
+        if units[end - 1] == end - 1:  # they increase, so these are the first units
+            memcpy(out, line, end)
+            return
+        for i in range(end):
+            (<uint8_t*>out)[i] = line[units[i]]

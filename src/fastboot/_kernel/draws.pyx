@@ -1,4 +1,4 @@
-"""Samplers of blocks for time series, and samplers whose counts do not fit in a byte.
+"""Samplers of blocks for time series, of subsamples, and of counts that do not fit in a byte.
 
 They are fast because they draw their random numbers in batches, look most discrete outcomes up in a
 table, and handle a block by its two ends instead of row by row.
@@ -13,9 +13,10 @@ from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_standard_exponential, random_standard_gamma
 
 from fastboot._kernel.sampler cimport (
-    BLOCK, COUNTS, SPANS, Cursor, PickledAsArguments, Sampler, Span,
+    BLOCK, COUNTS, SPANS, UNIT_LIST, Cursor, PickledAsArguments, Sampler, Span, bytes_per_count,
+    padded_length,
 )
-from fastboot._kernel.simd cimport simd
+from fastboot._kernel.simd cimport FB_STEP_BYTES, simd
 from fastboot._kernel.stream cimport (
     BATCH, FOR_COUNTS, Stream, as_bit_generator, draw_integers, next_uniform, seed_stream,
 )
@@ -24,6 +25,7 @@ from fastboot._kernel.stream cimport (
 cdef enum:
     N_CELLS = 4096  # equal pieces of the interval from 0 to 1, of which 12 random bits choose one
     UNSETTLED = 65535  # marks a cell that holds several outcomes, or one too large for the table
+    WEIGHTS_BLOCK = 2048  # doubles that stay in the first-level cache; one strip of `Sums`
 
 
 cdef class DiscreteDistribution(PickledAsArguments):
@@ -183,17 +185,24 @@ cdef class Blocks(Sampler):
 cdef class Dirichlet(Sampler):
     """The Bayesian bootstrap's weights (Rubin, 1981), scaled to add up to the number of rows.
 
-    With `multiplicities`, unit i stands for that many equal rows, and gets their total weight.
+    If `is_large`, the exponential variates come from vector logarithms. Rows are then taken in
+    blocks that stay in cache, and each block's share of the weight is a beta variate. With
+    `multiplicities`, unit i stands for that many equal rows, and gets their total weight.
     """
 
+    cdef bint is_large
     cdef const int64_t[::1] multiplicities
+    cdef const Py_ssize_t[::1] kinds  # the units that stand for more than one row
 
-    def __init__(self, key, sample, n_rows, multiplicities=None):
+    def __init__(self, key, sample, n_rows, is_large, multiplicities=None):
         n_units = n_rows if multiplicities is None else len(multiplicities)
         super().__init__(key, sample, [n_units], [n_rows])
-        self.multiplicities = multiplicities
+        self.is_large, self.multiplicities = is_large, multiplicities
+        self.kinds = np.flatnonzero([] if multiplicities is None else multiplicities > 1)
+        if is_large and multiplicities is None:
+            self.block_size = WEIGHTS_BLOCK
         self.counts_are_doubles = self.real = True
-        self.cost = 4
+        self.cost = 1 if is_large else 4
 
     def stratum_sizes(self):
         return [self.n_units]
@@ -207,18 +216,94 @@ cdef class Dirichlet(Sampler):
     ) noexcept nogil:
         cdef bitgen_t generator = as_bit_generator(&cursor.stream)
         cdef double* weights = <double*>out
-        cdef double total = 0, scale
-        cdef Py_ssize_t unit
-        cdef bint has_kinds = self.multiplicities is not None
-        for unit in range(end):
-            if has_kinds and self.multiplicities[unit] > 1:
-                weights[unit] = random_standard_gamma(&generator, self.multiplicities[unit])
-            else:
+        cdef double total = 0, of_block, scale, weight
+        cdef Py_ssize_t n = end - begin, i, unit
+        if self.is_large:
+            simd.words(&cursor.stream.slots, <uint64_t*>out, n)
+            total = simd.to_exponentials(weights, n)
+            memset(weights + n, 0, FB_STEP_BYTES)  # spare words, which may read as NaN
+        else:
+            for unit in range(n):
                 weights[unit] = random_standard_exponential(&generator)
-            total += weights[unit]
-        scale = self.n_draws / total
-        for unit in range(end):
+                total += weights[unit]
+        for i in range(self.kinds.shape[0]):  # the first row of a kind has its variate already
+            unit = self.kinds[i]
+            weight = random_standard_gamma(&generator, self.multiplicities[unit] - 1)
+            weights[unit] += weight
+            total += weight
+
+        if begin == 0:
+            cursor.weight_left = self.n_draws
+        of_block = cursor.weight_left
+        if end < self.n_units:  # this block's total is itself the first gamma variate of the beta
+            of_block *= total / (total + random_standard_gamma(&generator, self.n_units - end))
+        cursor.weight_left -= of_block
+        scale = of_block / total
+        for unit in range(n):
             weights[unit] *= scale
+
+
+cdef class FewUnits(Sampler):
+    """Draws a small part of the units, with replacement if it `replaces`, for `Subsample`.
+
+    The time follows the draws, and not the units. A buffer's workspace lists the units that were
+    last drawn into it, so only those need clearing. With `as_list`, the buffer is that list, and
+    its workspace has a bit for each unit.
+    """
+
+    cdef readonly bint replaces
+    cdef Py_ssize_t n_rows
+
+    def __init__(self, key, sample, n_rows, n_draws, replaces, as_unit_list=False):
+        super().__init__(key, sample, [n_rows], [n_draws])
+        self.replaces, self.n_rows = replaces, n_rows
+        if as_unit_list:
+            self.form, self.counts_are_doubles = UNIT_LIST, True  # which makes room for the list
+            self.n_units = self.block_size = n_draws
+            self.n_workspace = padded_length(n_rows // 64 + 1)
+        else:
+            self.n_workspace = padded_length(n_draws * sizeof(uint32_t))
+        self.cost = 4.0 * n_draws / self.n_units
+
+    def as_list(self):
+        """Return a sampler that writes the same draws as a list of units."""
+        return FewUnits(*self.arguments, True)
+
+    cdef void fill(
+        self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
+    ) noexcept nogil:
+        cdef bint is_list = self.form == UNIT_LIST
+        cdef uint8_t* workspace = <uint8_t*>out + padded_length(end) * bytes_per_count(self)
+        cdef uint32_t* drawn = <uint32_t*>(out if is_list else workspace)
+        cdef uint8_t* marks = workspace if is_list else <uint8_t*>out  # bits, or else counts
+        cdef Py_ssize_t n_drawn = 0, n_draws = self.n_draws, batch, i
+        cdef int shift = 3 if is_list else 0  # from a unit to its byte
+        cdef bint replaces = self.replaces
+        cdef const uint32_t* units
+        cdef uint8_t bit
+        for i in range(n_draws):
+            marks[drawn[i] >> shift] = 0
+        while n_drawn < n_draws:
+            batch = min(<Py_ssize_t>BATCH, n_draws - n_drawn)
+            units = draw_integers(&cursor.stream, self.n_rows, batch, 0)
+            for i in range(batch):
+                drawn[n_drawn] = units[i]
+                if replaces:
+                    marks[units[i] >> shift] += 1
+                    n_drawn += 1
+                else:  # the next unit overwrites one that was drawn before
+                    bit = 1 << (units[i] & 7 if is_list else 0)
+                    n_drawn += (marks[units[i] >> shift] & bit) == 0
+                    marks[units[i] >> shift] |= bit
+
+    cdef void list_units(
+        self, int64_t replicate, void* counts, int32_t* scratch, Py_ssize_t* out
+    ) noexcept nogil:
+        """List the units in the order drawn, which is random already."""
+        cdef const uint32_t* drawn = <uint32_t*>(<uint8_t*>counts + padded_length(self.n_units))
+        cdef Py_ssize_t i
+        for i in range(self.n_draws):
+            out[i] = drawn[i]
 
 
 cdef class EqualWeights(Sampler):

@@ -12,24 +12,24 @@ They are fast because exact multinomial counts cost about one random byte for ea
    *overwritten* by draws from the remainder.
 """
 
+import math
+
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, exp, ldexp, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, ldexp, log, log1p, sqrt
 from libc.stdint cimport INT8_MAX, UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport random_poisson, random_standard_gamma
+from numpy.random.c_distributions cimport random_poisson
 
-from fastboot._kernel.sampler cimport (
-    BLOCK, SHARED_STREAM_SHIFT, SLACK, UNIT_LIST, Cursor, Sampler, seek,
-)
+from fastboot._kernel.sampler cimport BLOCK, SLACK, UNIT_LIST, Cursor, Sampler, seek
 from fastboot._kernel.simd cimport (
     FB_N_THRESHOLDS, FB_VECTOR_BYTES, fb_byte_distribution, simd, unlikely,
 )
 from fastboot._kernel.stream cimport (
-    BATCH, COPY_STEP, FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_binomial, draw_integers,
-    next_uniform, seed_stream,
+    BATCH, COPY_STEP, Stream, as_bit_generator, draw_binomial, draw_integers, draw_share,
+    next_uniform,
 )
 
 
@@ -43,6 +43,8 @@ cdef enum:
     SMALL_MEAN = 10  # from this mean up, NumPy has a quicker way to draw a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
     MOST_ROWS_IN_SMALL_UNIT = 16  # which take less time to draw than one binomial variate
+    FEW_VARIATES = 32  # binomial ones in a replicate, which take little time by any method
+    N_STIRLING_ERRORS = 64  # that are tabulated; beyond them, three terms of a series are exact
 
 cdef double SHORTFALL = 1.6  # standard deviations by which the Poisson total aims below the draws
 cdef double OVERWRITE_COST = 3  # the time of one overwrite, relative to that of one uniform draw
@@ -270,6 +272,7 @@ cdef class Multinomial(Sampler):
 
     cdef Py_ssize_t n_extra  # integers worth drawing early, since the next replicate can use them
     cdef readonly bint tiny  # so small that looping over segments would cost as much as the draws
+    cdef bint has_only_small_segments  # in one block, whose draws are all made separately
     cdef DrawPlan first_plan  # for the first segment, which is often the only one
     cdef const int64_t[::1] totals
 
@@ -291,6 +294,13 @@ cdef class Multinomial(Sampler):
             self.n_segments == 1
             and self.n_units <= FB_VECTOR_BYTES
             and self.n_draws <= BATCH
+            and not self.counts_are_doubles
+            and totals is None
+        )
+        self.has_only_small_segments = (
+            max(sizes) < MIN_POISSON_UNITS
+            and max(draws) <= BATCH
+            and self.n_units <= BLOCK
             and not self.counts_are_doubles
             and totals is None
         )
@@ -316,6 +326,22 @@ cdef class Multinomial(Sampler):
         while i < self.n_draws:  # a copy of a fixed size compiles to moves, with no call
             memcpy(<uint32_t*>out + i, units + i, COPY_STEP * sizeof(uint32_t))
             i += COPY_STEP
+
+    @cython.final
+    cdef inline void fill_small_segments(self, Stream* stream, uint8_t* out) noexcept nogil:
+        """Make the draws that the loop in `fill` would, with less overhead for each segment."""
+        cdef const int64_t* edges = self.segment_edges
+        cdef const int64_t* draws = self.segment_draws
+        cdef const uint32_t* units
+        cdef uint8_t* counts
+        cdef Py_ssize_t n_extra = self.n_extra, segment, n_draws, i
+        memset(out, 0, self.n_units)
+        for segment in range(self.n_segments):
+            n_draws, counts = draws[segment], out + edges[segment]
+            if n_draws:
+                units = draw_integers(stream, edges[segment + 1] - edges[segment], n_draws, n_extra)
+                for i in range(n_draws):
+                    counts[units[i]] += 1
 
     cdef void fill_tile(
         self, Cursor* cursor, int64_t first_replicate, Py_ssize_t n_replicates, char* buffers,
@@ -344,6 +370,9 @@ cdef class Multinomial(Sampler):
         cdef DrawPlan plan = self.first_plan
         if self.tiny:
             self.fill_tiny(&cursor.stream, out)
+            return
+        if self.has_only_small_segments and self.n_segments > 1:
+            self.fill_small_segments(&cursor.stream, <uint8_t*>out)
             return
         if begin == 0:
             cursor.segment = -1
@@ -383,74 +412,13 @@ cdef class Multinomial(Sampler):
         draws_rows = not self.counts_are_doubles
         return Categorical(key, self.key.sample, multiplicities, sizes, draws, draws_rows)
 
-    def order_statistics(
-        self, const int64_t[::1] group_sizes, const int64_t[::1] level_edges,
-        const double[::1] levels, int64_t start, int64_t stop,
-    ):
-        """Draw the order statistics on either side of some quantiles, in disjoint groups of units.
-
-        Group g has the `levels` from `level_edges[g]` to `level_edges[g + 1]`, in increasing order.
-        Returns the draws from each group, of shape (groups, replicates), and the positions among
-        that group's sorted units, of shape (levels, 2, replicates). An empty group gives -1.
-        """
-        cdef Py_ssize_t n_groups = group_sizes.shape[0], group, first, end, j, position
-        cdef double[:, ::1] n_drawn = np.empty((n_groups, stop - start))
-        cdef Py_ssize_t[:, ::1] out = np.empty((2 * levels.shape[0], stop - start), dtype=np.intp)
-        cdef double[::1] uniforms = np.empty(2 * levels.shape[0])
-        cdef Stream stream
-        cdef int64_t replicate, size, count, draws_left, units_left
-        with nogil:
-            # Consecutive replicates share a stream, so begin with the first that shares `start`'s.
-            for replicate in range(start >> SHARED_STREAM_SHIFT << SHARED_STREAM_SHIFT, stop):
-                if replicate % (1 << SHARED_STREAM_SHIFT) == 0:
-                    seed_stream(&stream, &self.key, FOR_ORDER_STATISTICS, replicate)
-                draws_left, units_left = self.n_draws, self.n_units
-                for group in range(n_groups):
-                    first, end = level_edges[group], level_edges[group + 1]
-                    size = group_sizes[group]
-                    count = draw_share(&stream, draws_left, size, units_left)
-                    draws_left, units_left = draws_left - count, units_left - size
-                    if count:
-                        draw_neighbours(&stream, count, &levels[first], end - first, &uniforms[0])
-                    if replicate < start:
-                        continue
-                    n_drawn[group, replicate - start] = count
-                    for j in range(2 * (end - first)):
-                        position = min(<Py_ssize_t>(uniforms[j] * size), size - 1) if count else -1
-                        out[2 * first + j, replicate - start] = position
-        return np.asarray(n_drawn), np.asarray(out).reshape(levels.shape[0], 2, stop - start)
-
-
-cdef void draw_neighbours(
-    Stream* stream, int64_t n, const double* levels, Py_ssize_t n_levels, double* out
-) noexcept nogil:
-    """Write the two order statistics around each quantile of n uniform numbers.
-
-    They are cumulative sums of gamma spacings, divided by their total, so this costs the same for
-    any n. The `levels` increase, so no rank is more than one below the highest before it.
-    """
-    cdef bitgen_t generator = as_bit_generator(stream)
-    cdef int64_t rank, highest_rank = -1
-    cdef double total = 0, previous_total = 0
-    cdef Py_ssize_t j
-    for j in range(2 * n_levels):
-        rank = min(<int64_t>((n - 1) * levels[j // 2]) + j % 2, n - 1)
-        if rank > highest_rank:
-            previous_total = total
-            total += random_standard_gamma(&generator, rank - highest_rank)
-            highest_rank = rank
-        out[j] = total if rank == highest_rank else previous_total
-    total += random_standard_gamma(&generator, n - highest_rank)
-    for j in range(2 * n_levels):
-        out[j] /= total
-
 
 cdef class Categorical(Sampler):
     """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows.
 
     Each unit's count is binomial given the earlier ones, so the cost does not grow with the rows.
     If `draws_rows`, the units of few rows are *small*: their rows are drawn as `Multinomial` draws
-    them, which is quicker. A row's count must then fit in a byte.
+    them, and many large ones by a quicker method. A row's count must then fit in a byte.
     """
 
     cdef const int64_t[::1] multiplicities
@@ -458,6 +426,7 @@ cdef class Categorical(Sampler):
     cdef const Py_ssize_t[::1] large_units, small_row_units
     # Where each segment starts in those two, and then where the last ends.
     cdef const Py_ssize_t[::1] large_edges, small_row_edges
+    cdef bint has_many_large_units
     cdef bint small_units_are_rows  # and in each segment, they are consecutive
 
     def __init__(self, key, sample, multiplicities, sizes, draws, draws_rows):
@@ -468,6 +437,7 @@ cdef class Categorical(Sampler):
         large_units, small_units = np.flatnonzero(~is_small), np.flatnonzero(is_small)
         small_row_units = np.repeat(small_units, multiplicities[small_units])
         self.multiplicities = multiplicities
+        self.has_many_large_units = draws_rows and len(large_units) > FEW_VARIATES
         self.segment_rows = np.add.reduceat(multiplicities, edges[:len(sizes)])
         self.large_units, self.small_row_units = large_units, small_row_units
         self.large_edges = np.searchsorted(large_units, edges)
@@ -476,13 +446,13 @@ cdef class Categorical(Sampler):
         are_consecutive = np.isin(starts_of_runs, self.small_row_edges).all()
         self.small_units_are_rows = are_consecutive and np.all(multiplicities[small_units] == 1)
         self.counts_are_doubles = True
-        self.cost = (50.0 * len(large_units) + 0.5 * len(small_row_units)) / self.n_units
+        self.cost = (30.0 * len(large_units) + 0.5 * len(small_row_units)) / self.n_units
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
     ) noexcept nogil:
         cdef double* counts = <double*>out
-        cdef int64_t count, draws_left, rows_left
+        cdef int64_t count, n_rows, draws_left, rows_left
         cdef Py_ssize_t segment, i, unit
         if not self.small_units_are_rows:
             memset(counts, 0, end * sizeof(double))
@@ -490,10 +460,14 @@ cdef class Categorical(Sampler):
             draws_left, rows_left = self.segment_draws[segment], self.segment_rows[segment]
             for i in range(self.large_edges[segment], self.large_edges[segment + 1]):
                 unit = self.large_units[i]
-                count = draw_share(&cursor.stream, draws_left, self.multiplicities[unit], rows_left)
+                n_rows = self.multiplicities[unit]
+                if self.has_many_large_units:
+                    count = draw_quick_share(&cursor.stream, draws_left, n_rows, rows_left)
+                else:
+                    count = draw_share(&cursor.stream, draws_left, n_rows, rows_left)
                 counts[unit] = count
                 draws_left -= count
-                rows_left -= self.multiplicities[unit]
+                rows_left -= n_rows
             self.draw_small_units(&cursor.stream, segment, draws_left, counts)
 
     @cython.final
@@ -522,10 +496,54 @@ cdef class Categorical(Sampler):
             row += n_rows
 
 
-cdef inline int64_t draw_share(
-    Stream* stream, int64_t n_draws, int64_t n_rows, int64_t n_all_rows
+cdef int64_t draw_quick_share(
+    Stream* stream, int64_t n, int64_t n_rows, int64_t n_all_rows
 ) noexcept nogil:
-    """Draw how many of the draws from all the rows fall on `n_rows` of them."""
-    if n_rows == n_all_rows:
-        return n_draws
-    return draw_binomial(stream, n_draws, <double>n_rows / n_all_rows)
+    """As `draw_share`, by transformed rejection with a squeeze (Hormann 1993, algorithm BTRS).
+
+    Where the probability changes at each draw, that takes half the time of NumPy's method.
+    """
+    cdef double p = <double>n_rows / n_all_rows
+    if p > 0.5 or n * p < SMALL_MEAN:
+        return draw_share(stream, n, n_rows, n_all_rows)
+    cdef double sd = sqrt(n * p * (1 - p)), b = 1.15 + 2.53 * sd
+    cdef double a = -0.0873 + 0.0248 * b + 0.01 * p, centre = n * p + 0.5
+    cdef double u, v, from_edge, position
+    while True:
+        u, v = next_uniform(stream) - 0.5, next_uniform(stream)
+        from_edge = 0.5 - fabs(u)
+        position = (2 * a / from_edge + b) * u + centre
+        if not 0 <= position < n + 1:
+            continue
+        if from_edge >= 0.07 and v * b <= 0.92 * b - 4.2:
+            return <int64_t>position
+        v *= (2.83 + 5.1 / b) * sd / (a / (from_edge * from_edge) + b)
+        if log(v) <= log_ratio_to_mode(<int64_t>position, n, p):
+            return <int64_t>position
+
+
+cdef inline double log_ratio_to_mode(double k, double n, double p) noexcept nogil:
+    """Return the log of the binomial probability of k, over that of the mode."""
+    cdef double mode = <int64_t>((n + 1) * p), odds = p / (1 - p)
+    return (
+        (mode + 0.5) * log((mode + 1) / (odds * (n - mode + 1)))
+        + (n + 1) * log1p((k - mode) / (n - k + 1))
+        + (k + 0.5) * log(odds * (n - k + 1) / (k + 1))
+        + stirling_error(mode) + stirling_error(n - mode)
+        - stirling_error(k) - stirling_error(n - k)
+    )
+
+
+cdef double STIRLING_ERRORS[N_STIRLING_ERRORS]
+STIRLING_ERRORS[:] = [
+    math.lgamma(k + 1) - (k + 0.5) * log(k + 1) + k + 1 - log(2 * math.pi) / 2
+    for k in range(N_STIRLING_ERRORS)
+]
+
+
+cdef inline double stirling_error(double k) noexcept nogil:
+    """Return log(k!), less (k + 1/2) log(k + 1) - (k + 1) + log(2 pi) / 2."""
+    if k < N_STIRLING_ERRORS:
+        return STIRLING_ERRORS[<int>k]
+    cdef double x = 1 / (k + 1)
+    return x * (1.0 / 12 - x * x * (1.0 / 360 - x * x / 1260))

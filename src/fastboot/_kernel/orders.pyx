@@ -218,6 +218,16 @@ cdef class RelabellingOfKinds(Sampler):
                 )
 
 
+def sampler_of_tables(Sampler source, row_totals, column_totals):
+    """Return a sampler of the tables that pairing two variables at random gives (Patefield 1981).
+
+    Its units are the cells, row by row. The `column_totals` must be in decreasing order. It takes
+    the key of the sampler `source`.
+    """
+    key, sizes = (source.key.low, source.key.high), row_totals.astype(np.int64)[:, None]
+    return RelabellingOfKinds(key, source.key.sample, sizes, column_totals, [len(column_totals)])
+
+
 cdef class AllRelabellings(Relabelling):
     """Enumerates the relabellings: replicate b is number b. There must be fewer than 2**33."""
 

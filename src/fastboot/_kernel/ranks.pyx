@@ -10,21 +10,24 @@ the row at *position* j. The *size* of a resample is the total of its counts.
 import numpy as np
 
 from libc.math cimport INFINITY, NAN, fabs, floor, isfinite, sqrt
-from libc.stdint cimport INT16_MAX, int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT16_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from fastboot._kernel.reducer cimport Reducer, Tile, sum_under_counts
 from fastboot._kernel.sampler cimport count_t
-from fastboot._kernel.simd cimport TILE
+from fastboot._kernel.simd cimport TILE, fb_prefetch
 
 from fastboot._kernel.reducer import zero_columns
 
 ctypedef fused total_t:  # a sum of counts; whole counts add up faster as integers
+    uint32_t
     int64_t
     double
 
 
 cdef enum:
     FEW_ROWS = 64  # passing over so few costs less than mispredicting where a walk ends
+    ROWS_IN_CACHE = 50_000  # with more, a lookup in random order is prefetched
+    PREFETCH_AHEAD = 32  # rows
 
 cdef double WEIGHT_ROUNDING = 1e-11  # of a sum of weights, as a proportion of their total
 cdef double BYTE_AS_DOUBLE[256]
@@ -51,16 +54,28 @@ cdef struct SortedRow:
     double count_before  # the total count of the rows at lower positions
 
 
+cdef inline double count_at(
+    Py_ssize_t position, const count_t* counts, const int32_t* units, const double* weights
+) noexcept nogil:
+    """Return a row's count: its unit's, times its weight unless `weights` is NULL."""
+    return counts[units[position]] * weights[position] if weights else counts[units[position]]
+
+
 cdef inline void walk_to_rank(
-    SortedRow* row, double rank, const count_t* counts, const int32_t* units, Py_ssize_t last
+    SortedRow* row, double rank, const count_t* counts, const int32_t* units,
+    const double* weights, Py_ssize_t last,
 ) noexcept nogil:
     """Move `row` to the one that holds the resample's order statistic of this rank, from 0."""
+    cdef double count
     # Fractional weights add up with rounding error, so the walk must stop at positions 0 and last.
     while row.count_before > rank and row.position > 0:
         row.position -= 1
-        row.count_before -= counts[units[row.position]]
-    while row.count_before + counts[units[row.position]] <= rank and row.position < last:
-        row.count_before += counts[units[row.position]]
+        row.count_before -= count_at(row.position, counts, units, weights)
+    while row.position < last:
+        count = count_at(row.position, counts, units, weights)
+        if row.count_before + count > rank:
+            break
+        row.count_before += count
         row.position += 1
 
 
@@ -78,17 +93,22 @@ cdef class OrderStatistics(Reducer):
 
     An *anchor* is the position of one of the data's quantiles, at these `fractions`. Vector sums
     give the count before each anchor. The resample's quantile is near, so only a few rows need to
-    be walked from there.
+    be walked from there. If there are `weights`, they multiply the counts of the sorted rows.
     """
 
     cdef const int32_t[::1] units
-    cdef const double[::1] values
+    cdef const double[::1] values, weights
     cdef const Py_ssize_t[::1] anchors  # an extra, last anchor is the end, and so gives the size
     cdef const double[:, ::1] rows_before  # at [a, u], how many of unit u's rows precede anchor a
 
-    def __init__(self, n_units, units, values, fractions):
+    def __init__(self, n_units, units, values, fractions, weights=None):
         last = max(len(units) - 1, 0)
         anchors = [int(fraction * last) for fraction in fractions] + [len(units)]
+        if weights is not None and len(units):
+            cumulative = np.cumsum(weights)
+            positions = np.searchsorted(cumulative, np.multiply(fractions, cumulative[last]))
+            anchors[:len(fractions)] = np.minimum(positions, last)
+        self.weights = weights
         self.units = padded_int32(units)
         self.values = values
         self.anchors = np.array(anchors, dtype=np.intp)
@@ -96,7 +116,7 @@ cdef class OrderStatistics(Reducer):
         cdef Py_ssize_t anchor, j
         for anchor in range(rows_before.shape[0]):
             for j in range(self.anchors[anchor]):
-                rows_before[anchor, self.units[j]] += 1
+                rows_before[anchor, self.units[j]] += 1 if weights is None else self.weights[j]
         self.rows_before = rows_before
         self.n_units = n_units
         self.n_scratch = len(anchors) * TILE  # the counts before them, of shape (anchors, TILE)
@@ -129,10 +149,16 @@ cdef class OrderStatistics(Reducer):
     ) noexcept nogil:
         """Move `row` to replicate r's order statistic of this rank."""
         cdef Py_ssize_t last = self.values.shape[0] - 1
+        cdef const int32_t* units = &self.units[0]
+        cdef const double* weights = NULL
+        if self.weights is not None:
+            weights = &self.weights[0]
         if tile.counts_are_doubles:
-            walk_to_rank(row, rank, <double*>tile.counts + r * tile.stride, &self.units[0], last)
-        else:
-            walk_to_rank(row, rank, <uint8_t*>tile.counts + r * tile.stride, &self.units[0], last)
+            walk_to_rank(row, rank, <double*>tile.counts + r * tile.stride, units, weights, last)
+        elif weights:
+            walk_to_rank(row, rank, <uint8_t*>tile.counts + r * tile.stride, units, weights, last)
+        else:  # the commonest case gets a loop of its own
+            walk_to_rank(row, rank, <uint8_t*>tile.counts + r * tile.stride, units, NULL, last)
 
 
 cdef class QuantileNeighbours(OrderStatistics):
@@ -144,16 +170,17 @@ cdef class QuantileNeighbours(OrderStatistics):
     """
 
     cdef double fraction
+    cdef bint has_fractional_weights  # of the rows, whatever the sampler's counts are
 
-    def __init__(self, n_units, units, values, fraction):
-        super().__init__(n_units, units, values, [fraction])
-        self.fraction = fraction
+    def __init__(self, n_units, units, values, fraction, weights=None, are_fractional=False):
+        super().__init__(n_units, units, values, [fraction], weights)
+        self.fraction, self.has_fractional_weights = fraction, are_fractional
         self.n_outputs = 2
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         """Write the outputs. With few rows and byte counts, use cumulative counts, not a walk."""
         cdef Py_ssize_t n = self.values.shape[0], r, j
-        if tile.counts_are_doubles or not 0 < n <= FEW_ROWS:
+        if tile.counts_are_doubles or self.weights is not None or not 0 < n <= FEW_ROWS:
             OrderStatistics.reduce(self, tile, out)
             return
         cdef int16_t cumulative[TILE][FEW_ROWS]
@@ -181,7 +208,8 @@ cdef class QuantileNeighbours(OrderStatistics):
     ) noexcept nogil:
         cdef SortedRow row = self.anchor_row(tile, r, 0)
         cdef double lower, upper, slack = size * WEIGHT_ROUNDING  # the first two are ranks
-        if tile.real:
+        cdef bint is_real = tile.real or self.has_fractional_weights
+        if is_real:
             lower = min(max(size * self.fraction - slack, slack), size - slack)
             upper = min(size * self.fraction + slack, size - slack)
         else:
@@ -191,7 +219,7 @@ cdef class QuantileNeighbours(OrderStatistics):
         out[0] = self.values[row.position]
         self.walk(tile, r, &row, upper)
         out[tile.out_stride] = self.values[row.position]
-        if tile.real and out[0] != out[tile.out_stride]:
+        if is_real and out[0] != out[tile.out_stride]:
             out[0] = out[tile.out_stride] = out[0] / 2 + out[tile.out_stride] / 2
 
 
@@ -343,7 +371,7 @@ cdef class RankCorrelation(Reducer):
                 out[r] = spearman(self, <double*>tile.counts + r * tile.stride, tile.scratch)
             else:
                 out[r] = spearman(
-                    self, <uint8_t*>tile.counts + r * tile.stride, <int64_t*>tile.scratch
+                    self, <uint8_t*>tile.counts + r * tile.stride, <uint32_t*>tile.scratch
                 )
 
 
@@ -352,15 +380,18 @@ cdef double spearman(
 ) noexcept nogil:
     """Return one resample's rank correlation. `before_x` is scratch for both cumulative counts."""
     cdef total_t* before_y = before_x + reducer.by_x.shape[0]
-    cdef total_t size = accumulate_counts(counts, reducer.by_x, before_x)
+    cdef double size = accumulate_counts(counts, reducer.by_x, before_x)
+    cdef Py_ssize_t n = reducer.ties.shape[0]
     cdef double sum_xx = 0, sum_xy = 0, sum_yy = 0, x, y, count
     cdef Py_ssize_t j
     accumulate_counts(counts, reducer.by_y, before_y)
-    for j in range(reducer.ties.shape[0]):
-        count = as_double(counts[reducer.by_x[j]])
+    for j in range(n):
+        if n > ROWS_IN_CACHE and j + PREFETCH_AHEAD < n:
+            fb_prefetch(before_y + reducer.ties[j + PREFETCH_AHEAD, 2])
+        count = counts[reducer.by_x[j]] if total_t is double else before_x[j + 1] - before_x[j]
         # Each is twice the row's midrank, less twice the mean rank.
-        x = before_x[reducer.ties[j, 0]] + before_x[reducer.ties[j, 1]] - size
-        y = before_y[reducer.ties[j, 2]] + before_y[reducer.ties[j, 3]] - size
+        x = <double>before_x[reducer.ties[j, 0]] + before_x[reducer.ties[j, 1]] - size
+        y = <double>before_y[reducer.ties[j, 2]] + before_y[reducer.ties[j, 3]] - size
         sum_xx += count * x * x
         sum_xy += count * x * y
         sum_yy += count * y * y

@@ -26,6 +26,7 @@ cdef struct Cursor:  # a thread's position in one replicate
     int64_t replicate  # -1 before the first
     Py_ssize_t segment  # the current one, for a sampler that works block by block
     int64_t draws_left  # the draws of that segment that are still to be made
+    double weight_left  # the same, for a sampler of fractional weights
 
 
 cdef enum Form:  # what a sampler writes in a buffer; only `Sums` can read the last three

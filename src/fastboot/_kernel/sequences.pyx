@@ -18,6 +18,7 @@ from fastboot._kernel.simd cimport (
 
 cdef enum:
     KEY_BATCH = 32  # keys whose totals stay in cache while they are copied out
+    SERIES_AT_ONCE = 4
 
 
 def keyed_rows(keys):
@@ -174,4 +175,41 @@ def discordant_pairs(
                     tree[node] += count
                     node += node & -node  # adds the lowest set bit
             out[r] = total
+    return result
+
+
+def autoregressive_series(
+    const int32_t[:, ::1] times, const double[::1] residuals, const double[::1] coefficients,
+    double mean, Py_ssize_t burn_in,
+):
+    """Return the series that start from 0 and have the innovations `residuals[times]`.
+
+    Each has the `mean` added, and lacks its first `burn_in` values. Several series advance
+    together, since each value must wait for the one before it.
+    """
+    cdef Py_ssize_t n_series = times.shape[0], length = times.shape[1]
+    cdef Py_ssize_t order = coefficients.shape[0], first = 0, width, t, lag, s
+    result = np.empty((n_series, length - burn_in))
+    cdef double[:, ::1] out = result
+    cdef double[:, ::1] series = np.zeros((order + length, SERIES_AT_ONCE))  # led by `order` zeros
+    cdef double values[SERIES_AT_ONCE]
+    memset(values, 0, sizeof(values))
+    with nogil:
+        while first < n_series:
+            width = min(<Py_ssize_t>SERIES_AT_ONCE, n_series - first)
+            for t in range(length):
+                for s in range(width):
+                    series[order + t, s] = residuals[times[first + s, t]]
+            for t in range(order, order + length):
+                for s in range(SERIES_AT_ONCE):
+                    values[s] = series[t, s]
+                for lag in range(order, 0, -1):
+                    for s in range(SERIES_AT_ONCE):
+                        values[s] += coefficients[lag - 1] * series[t - lag, s]
+                for s in range(SERIES_AT_ONCE):
+                    series[t, s] = values[s]
+            for t in range(length - burn_in):
+                for s in range(width):
+                    out[first + s, t] = mean + series[order + burn_in + t, s]
+            first += width
     return result

@@ -211,6 +211,8 @@ typedef struct {
      * derivative. Under a canonical link those are the weighted residual and variance. */
     void (*glm_residuals)(int family, const double *y, const double *weights, ptrdiff_t n,
                           double *residuals, double *variances);
+    /* Turns n random words, in place, into standard exponential variates, and returns their sum. */
+    double (*to_exponentials)(double *values, ptrdiff_t n);
 
     /* Products and factors of matrices (simd_products.h). A *width* is the length of a matrix's
      * lines, and is a multiple of FB_VECTOR_DOUBLES. */

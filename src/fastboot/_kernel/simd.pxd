@@ -148,6 +148,7 @@ cdef extern from "simd.h" nogil:
             int family, const double* y, const double* weights, Py_ssize_t n, double* residuals,
             double* variances
         ) noexcept nogil
+        double (*to_exponentials)(double* values, Py_ssize_t n) noexcept nogil
         void (*add_matrix_product)(
             const double* left, Py_ssize_t left_stride, const double* right,
             Py_ssize_t right_stride, Py_ssize_t height, Py_ssize_t n, Py_ssize_t width, double* out,

@@ -87,6 +87,44 @@ INLINE double NAMED(exponential)(double x) {
     return series * two_to_the_k;
 }
 
+INLINE double NAMED(from_bits)(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Returns log(x), for a positive normal x. It is k ln(2) + log(m), where m lies within a factor of
+ * sqrt(2) of 1, and log(m) comes from the series of 2 atanh(s), with s = (m - 1) / (m + 1). */
+INLINE double NAMED(logarithm)(double x) {
+    const uint64_t one = 0x3ff0000000000000, root_of_half = 0x3fe6a09e667f3bcd;
+    const uint64_t mantissa = 0x000fffffffffffff, two_to_the_52 = 0x4330000000000000;
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits += one - root_of_half; /* carries into the exponent if the mantissa is sqrt(2) or more */
+    const double k = NAMED(from_bits)(two_to_the_52 | bits >> 52) - (0x1p52 + 1023);
+    const double m = NAMED(from_bits)((bits & mantissa) + root_of_half), s = (m - 1) / (m + 1);
+    double series = 2. / 19;
+    UNROLLED_FULLY for (int power = 17; power > 0; power -= 2)
+        series = series * (s * s) + 2. / power;
+    return k * 0.6931471805599453 + s * series;
+}
+
+TARGET static double NAMED(to_exponentials)(double *values, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint64_t word;
+        memcpy(&word, values + i, sizeof word);
+        /* 52 random bits make a number from 1 up to 2, which is then moved inside (0, 1). */
+        const double uniform = NAMED(from_bits)(0x3ff0000000000000 | word >> 12) - (1 - 0x1p-53);
+        values[i] = -NAMED(logarithm)(uniform);
+    }
+    double_vec sums = {0};
+    ptrdiff_t i = 0;
+    for (; i + WIDTH <= n; i += WIDTH) sums += NAMED(load_doubles)(values + i);
+    double total = ADD_ACROSS(sums);
+    for (; i < n; i++) total += values[i];
+    return total;
+}
+
 TARGET static void NAMED(linear_predictor)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
                                            const double *coefficients, const double *offset,
                                            ptrdiff_t n, double *out) {

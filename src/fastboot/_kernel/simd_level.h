@@ -123,6 +123,7 @@ static const fb_primitives NAMED(primitives) = {
     .raise_maxima = NAMED(raise_maxima),
     .linear_predictor = NAMED(linear_predictor),
     .glm_residuals = NAMED(glm_residuals),
+    .to_exponentials = NAMED(to_exponentials),
     .add_matrix_product = NAMED(add_matrix_product),
     .add_cross_products = NAMED(add_cross_products),
     .add_products_of_halves = NAMED(add_products_of_halves),

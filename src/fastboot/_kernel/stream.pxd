@@ -103,6 +103,15 @@ cdef inline int64_t draw_binomial(Stream* stream, int64_t n, double p) noexcept 
     return random_binomial(&generator, p, n, &cache)
 
 
+cdef inline int64_t draw_share(
+    Stream* stream, int64_t n_draws, int64_t n_rows, int64_t n_all_rows
+) noexcept nogil:
+    """Draw how many of the draws from all the rows fall on `n_rows` of them."""
+    if n_rows == n_all_rows:
+        return n_draws
+    return draw_binomial(stream, n_draws, <double>n_rows / n_all_rows)
+
+
 cdef inline uint32_t integer_from_product(
     Stream* stream, uint64_t product, uint32_t bound
 ) noexcept nogil:

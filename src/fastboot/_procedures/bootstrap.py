@@ -12,6 +12,7 @@ from fastboot._driver.bootstrap import resample
 from fastboot._driver.labels import Labels
 from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.run import Options, Run
+from fastboot._driver.traced_once import traced_once
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator_state_hash
@@ -190,6 +191,8 @@ def bootstrap(
         )
         problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
         budget.n_groups = len(problem.groups.keys) if problem.groups else 1
+        if problem.groups and not has_frequencies:
+            problem = traced_once(problem, user_statistic)
         run = resample(problem, options, earlier)
 
     if resumed_by:

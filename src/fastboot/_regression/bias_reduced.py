@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from fastboot._core import ordered_product
+from fastboot._data.labels import stable_order
 from fastboot._inference.facts import StudentInterval
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._regression.absorbed import SparseMatrix
@@ -18,7 +19,7 @@ from fastboot._regression.cross_products import UnitProducts
 from fastboot._regression.fit import QRFit, ones_for_zeros
 from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import CellRows
-from fastboot._schemes.draw import Draw, stable_order
+from fastboot._schemes.draw import Draw
 from fastboot._schemes.residuals import leverage_correction
 from fastboot._typing import Floats
 

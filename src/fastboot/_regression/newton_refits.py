@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._core import ordered_product
-from fastboot._data.labels import renumbered
+from fastboot._data.distinct import DistinctRows
 from fastboot._fits.maximum import flat_directions
 from fastboot._fits.merged import SumsByKind
 from fastboot._parallel.task import RANGE_CELLS, Task, stop_if_abandoned
@@ -30,15 +30,10 @@ class EqualRows(NamedTuple):
     def of(cls, *columns: Floats) -> "EqualRows | None":
         """None if too few rows are equal in all of the columns, which have the rows last."""
         n_rows = columns[0].shape[-1]
-        most_kinds = n_rows // _ROWS_TO_MERGE
-        matrix = np.ascontiguousarray(np.vstack(columns, dtype=np.float64))
-        kinds = renumbered(_core.match_rows(matrix, matrix))
-        if kinds.max() >= most_kinds:
+        kinds = DistinctRows.of(columns, n_rows)
+        if len(kinds.first_rows) > n_rows // _ROWS_TO_MERGE:
             return None
-        multiplicities = np.bincount(kinds)
-        row_of_kind = np.empty(len(multiplicities), dtype=np.intp)
-        row_of_kind[kinds] = np.arange(n_rows)
-        return cls(kinds, row_of_kind, multiplicities)
+        return cls(kinds.kind_of_row, kinds.first_rows, kinds.multiplicities)
 
     def mean_counts(self, draw: Draw) -> Callable[[Indices], Floats]:
         """A function from replicates' numbers to the mean count of each kind's rows."""

@@ -4,11 +4,12 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._core import ordered_product
+from fastboot._data.labels import stable_order
 from fastboot._parallel.task import RANGE_CELLS, stop_if_abandoned
 from fastboot._regression.cross_products import UnitProducts, has_room_for
 from fastboot._regression.fit import QRFit
 from fastboot._regression.refits import LeastSquaresRefits, Refitted, gram_matrices
-from fastboot._schemes.draw import Draw, stable_order
+from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats
 
 _CANCELLED = 1e-9  # a variance this far below its terms is redone unit by unit

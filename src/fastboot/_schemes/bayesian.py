@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastboot import _core
 from fastboot._data.samples import Data
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import SHORTCUT_ROWS, Draw
 from fastboot._schemes.scheme import Conventions, Design, Scheme
 from fastboot._typing import Key
 
@@ -29,8 +29,8 @@ class Bayesian(Scheme):
 
     def design(self, data: Data, key: Key, extreme: bool) -> Design:
         self.refuse_extreme(extreme)
-        draws = [
-            Draw(_core.Dirichlet(key, sample, n_rows), n_rows, size=n_rows, shortcuts=True)
-            for sample, n_rows in enumerate(data.sizes)
-        ]
+        draws = []
+        for sample, n_rows in enumerate(data.sizes):
+            sampler = _core.Dirichlet(key, sample, n_rows, n_rows > SHORTCUT_ROWS)
+            draws.append(Draw(sampler, n_rows, size=n_rows, shortcuts=True))
         return Design(Conventions(self, methods=("percentile",)), draws, jackknife_draws=None)

@@ -1,12 +1,13 @@
 """The `Draw`: what a scheme says about one sample, for an evaluator to carry out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.labels import stable_order
 from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._typing import Array, Floats, Indices, Key, having, immutable
@@ -30,6 +31,8 @@ class QuickSums(NamedTuple):
     sampler: _core.Sampler
     columns: list[Array]
     bases: list[Floats]  # empty if they are all 0
+    # If the columns are not those of the sampler's units: makes the reducer for a matrix of them.
+    make_reducer: Callable[[Floats], _core.Reducer] | None = None
 
 
 @immutable
@@ -83,6 +86,8 @@ class Draw:
     @property
     def repeats(self) -> bool:
         """Whether a row can be drawn more than once."""
+        if isinstance(self.sampler, _core.FewUnits):
+            return self.sampler.replaces
         return not isinstance(
             self.sampler, _core.EachUnitOnce | _core.Relabelling | _core.SignFlips
         )
@@ -136,9 +141,12 @@ class Draw:
     def quick_sums(self, terms: list[Array]) -> QuickSums | None:
         """A quicker way to the sums of these terms (..., units); None if none is as accurate.
 
-        For one column of a tiny sample, adding up the drawn units is quicker than counting them.
+        For one column of a tiny sample, or a small part of a large one, adding up the drawn units
+        is quicker than counting them.
         """
         sampler = self.sampler
+        if isinstance(sampler, _core.FewUnits):
+            return QuickSums(sampler.as_list(), terms, bases=[])
         if type(sampler) is _core.Multinomial and sampler.tiny:
             is_one_column = len(terms) == 1 and terms[0].ndim == 1
             if is_one_column and self.has_mean_count_one and not self.stack:
@@ -284,11 +292,6 @@ def positions_keeping_strata(stratum_of_row: Indices) -> Indices | None:
     positions = np.empty(len(stratum_of_row), dtype=np.intp)
     positions[stable_order(stratum_of_row)] = np.arange(len(stratum_of_row))
     return positions
-
-
-def stable_order(codes: Indices) -> Indices:
-    """A stable argsort of codes of 0 or more. They are narrowed, so that NumPy sorts by radix."""
-    return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
 
 
 def with_replacement(key: Key, sample: int, n_rows: int, size: int | None = None) -> Draw:

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.labels import stable_order
 from fastboot._keys import generator
-from fastboot._schemes.draw import Draw, stable_order
+from fastboot._schemes.draw import Draw
 from fastboot._typing import Indices, Key
 
 

@@ -2,23 +2,26 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.coding import codes_by_first_appearance, sorted_codes
 from fastboot._data.labels import (
     column_names,
+    crossed_levels,
     is_list_of_arrays,
     is_list_of_factors,
     is_nested_in,
     label_codes,
     renumbered,
+    stable_order,
 )
 from fastboot._data.samples import Data, TooFewClusters
-from fastboot._schemes.draw import Draw, positions_keeping_strata, stable_order
+from fastboot._schemes.draw import Draw, QuickSums, positions_keeping_strata
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Clustering, Conventions, Design, Scheme
-from fastboot._typing import Array, Indices, Key, RowLabels, immutable
+from fastboot._typing import Array, Floats, Indices, Key, RowLabels, immutable
 from fastboot._warn import warn
 
 _ADVICE_ON_SEVERAL_KINDS = (
@@ -117,7 +120,7 @@ class ClusterDraw(Draw):
             strata=tuple(sizes) if len(sizes) > 1 else (),
         )
 
-    @cached_property
+    @property  # not cached, since a survey's many domains would each keep one
     def cluster_sizes(self) -> Indices:
         return np.bincount(self.unit_of_row, minlength=sum(self.strata))
 
@@ -126,7 +129,7 @@ class ClusterDraw(Draw):
         """All the rows, sorted by their cluster."""
         return stable_order(self.unit_of_row)
 
-    @property
+    @cached_property
     def n_units(self) -> int:
         return len(self.cluster_sizes)
 
@@ -145,9 +148,10 @@ class ClusterDraw(Draw):
     def rows(self, units: Indices) -> list[Indices]:
         clusters = units[:, self.first_draw :][:, : self.n_clusters_drawn] - self.first_unit
         # Lay the rows of all the drawn clusters end to end, and then split them by replicate.
-        sizes = self.cluster_sizes[clusters].ravel()
+        cluster_sizes = self.cluster_sizes
+        sizes = cluster_sizes[clusters].ravel()
         ends_in_output = np.cumsum(sizes)
-        ends_in_sorted_rows = np.cumsum(self.cluster_sizes)[clusters.ravel()]
+        ends_in_sorted_rows = np.cumsum(cluster_sizes)[clusters.ravel()]
         offsets = np.repeat(ends_in_sorted_rows - ends_in_output, sizes)
         rows = self.rows_by_cluster[offsets + np.arange(len(offsets))]
         replicate_ends = ends_in_output.reshape(clusters.shape)[:, -1]
@@ -163,6 +167,31 @@ class _CrossedClusters(Draw):
 
     # Shape (kinds, rows). The clusters are numbered throughout, one kind after another.
     clusters_of_row: Indices = field(kw_only=True)
+    cluster_sampler: _core.Sampler = field(kw_only=True)  # gives the counts of the clusters
+
+    def quick_sums(self, terms: list[Array]) -> QuickSums | None:
+        """Total the terms by cell, so that no row's count has to be written."""
+        n_clusters = np.ptp(self.clusters_of_row, axis=1) + 1
+        kind = int(n_clusters.argmin())
+        first_inner = int(self.clusters_of_row[kind].min())
+        inner = self.clusters_of_row[kind] - first_inner
+        others = np.delete(self.clusters_of_row, kind, axis=0)
+        outer, first_rows = codes_by_first_appearance(crossed_levels(list(others), self.n_rows))
+        cells, cell_of_row = sorted_codes(outer * n_clusters[kind] + inner)
+        outer_of_cell, inner_of_cell = np.divmod(cells, n_clusters[kind])
+
+        def make_reducer(matrix: Floats) -> _core.Reducer:
+            return _core.CrossedSums(
+                matrix[:, : len(cells)],
+                inner_of_cell,
+                first_inner,
+                outer_of_cell,
+                others[:, first_rows].T,
+                self.cluster_sampler.n_units,
+            )
+
+        totals = [np.apply_along_axis(partial(np.bincount, cell_of_row), -1, t) for t in terms]
+        return QuickSums(self.cluster_sampler, totals, [], make_reducer)
 
     def rows(self, units: Indices) -> list[Indices]:
         rows = []
@@ -300,7 +329,13 @@ class Cluster(Scheme):
         clusters_of_row = np.array(codes_by_kind) + first_clusters[:, None]
         cluster_sampler = _core.Multinomial(key, 0, n_clusters, n_clusters)
         sampler = _core.WeightsFromCounts(cluster_sampler, clusters_of_row, 0, 1)
-        draw = _CrossedClusters(sampler, data.sizes[0], size=None, clusters_of_row=clusters_of_row)
+        draw = _CrossedClusters(
+            sampler,
+            data.sizes[0],
+            size=None,
+            clusters_of_row=clusters_of_row,
+            cluster_sampler=cluster_sampler,
+        )
         # The kind with the fewest clusters says how well the variance is known.
         fewest = int(np.argmin(n_clusters))
         jackknife_draws = ClusterDraw.of(

@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.distinct import as_lines_of_floats
+from fastboot._data.labels import stable_order
 from fastboot._keys import FIXED_KEY, generator
-from fastboot._schemes.draw import Draw, stable_order
+from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Indices
 
 # The time of a kind's variate, and of a row that is in no kind, in rows of the ordinary draw.
@@ -68,9 +70,8 @@ def _common_kinds(
 
     def columns_at(places: Indices | slice, strata: Indices | None) -> Floats:
         rows = places if order is None else order[places]
-        columns = [_exact_in_floats(array.reshape(-1, n_rows)[:, rows]) for array in arrays]
-        of_strata = [] if strata is None else [strata[None]]
-        return np.ascontiguousarray(np.concatenate(columns + of_strata, dtype=np.float64))
+        of_strata = [] if strata is None else [strata]
+        return as_lines_of_floats([array[..., rows] for array in arrays] + of_strata)
 
     places = (_FIRST_LOOK[: math.isqrt(n_rows)] * n_rows).astype(np.intp)
     examples = columns_at(places, None)
@@ -109,9 +110,3 @@ def _common_kinds(
         multiplicities=multiplicities[by_stratum],
         n_in_stratum=np.bincount(stratum_of_unit).tolist(),
     )
-
-
-def _exact_in_floats(columns: Array) -> Array:
-    """Long integers get an extra column for their lowest bits, which a float would round away."""
-    is_long = columns.dtype.kind in "iu" and columns.itemsize > 4
-    return np.concatenate([columns, columns % 2**32]) if is_long else columns

@@ -166,8 +166,9 @@ def _pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
 
     def draws(key: Key | None) -> list[Draw]:
         positions = positions_keeping_strata(stratum_of_row)
+        is_free = key is not None and len(sizes) == 1  # any row may be paired with any other
         return [
-            Draw(sampler_of(sample, key), n_rows, size=n_rows, positions=positions)
+            Draw(sampler_of(sample, key), n_rows, n_rows, positions=positions, shortcuts=is_free)
             for sample in range(n_samples)
         ]
 

@@ -141,6 +141,10 @@ class Scheme:
         """The scheme with the settings that depend on the statistic, such as a block length."""
         return self
 
+    def for_domains(self, data: Data, key: Key, n_replicates: int) -> "Scheme":
+        """A scheme for the parts of this data, which may share its design and first replicates."""
+        return self
+
     def continuing(self, earlier: "Scheme") -> "Scheme":
         """The scheme with which to continue a run: it keeps the settings that the run estimated."""
         return self

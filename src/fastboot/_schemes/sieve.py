@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboot import _checks
+from fastboot import _checks, _core
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.block_length import block_length_for_coverage
@@ -162,15 +162,15 @@ def _simulate(
 
     All lanes take the residuals of the same times, which keeps their correlation at each time.
     """
-    from scipy.signal import lfilter
-
     lane_fits = fits[sample]
     n_data_sets, n_rows = shape
     n_residuals = min(len(fit.residuals) for fit in lane_fits)
     burn_in = max(fit.burn_in for fit in lane_fits)
     # Times count from the end, since a fit of order p has no residuals for its first p rows.
-    times = -1 - rng.integers(n_residuals, size=(n_data_sets, burn_in + n_rows))
+    times = rng.integers(n_residuals, size=(n_data_sets, burn_in + n_rows), dtype=np.int32)
     return [
-        fit.mean + lfilter([1], fit.polynomial, fit.residuals[times])[:, burn_in:]
+        _core.autoregressive_series(
+            times, fit.residuals[::-1].copy(), -fit.polynomial[1:], fit.mean, burn_in
+        )
         for fit in lane_fits
     ]

@@ -8,11 +8,12 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.samples import Data, TooFewRows
-from fastboot._schemes.draw import Draw, with_replacement
+from fastboot._schemes.draw import SHORTCUT_ROWS, Draw, with_replacement
 from fastboot._schemes.scheme import Conventions, Design, Scheme
 from fastboot._typing import Key
 
 _DEFAULT_RATE = 0.5  # the standard error of a mean or a quantile shrinks like n ** -0.5
+_ROWS_PER_DRAW = 16  # with more, listing the drawn rows is quicker than a count for every row
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,13 +66,22 @@ class Subsample(Scheme):
                 "1 at the edge of a density that stops abruptly, such as the uniform's."
             )
         sizes = self._resample_sizes(data.sizes)
-        make_draw = with_replacement if self.replace else _without_replacement
-        draws = [make_draw(key, i, n_rows, sizes[i]) for i, n_rows in enumerate(data.sizes)]
+        draws = [self._draw(key, i, n_rows, sizes[i]) for i, n_rows in enumerate(data.sizes)]
         m, n, rate = sum(sizes), sum(data.sizes), self.rate or _DEFAULT_RATE
         # Without replacement, a subsample shares rows with the data, and so strays less from it.
         scale = (m / (n if self.replace else n - m)) ** rate
         conventions = Conventions(replace(self, size=m, rate=rate), methods=("basic",))
         return Design(conventions, draws, jackknife_draws=None, scale=scale)
+
+    def _draw(self, key: Key, sample: int, n_rows: int, size: int) -> Draw:
+        if n_rows > max(SHORTCUT_ROWS, _ROWS_PER_DRAW * size):
+            sampler = _core.FewUnits(key, sample, n_rows, size, self.replace)
+            return Draw(sampler, n_rows, size, shortcuts=True)
+        if self.replace:
+            return with_replacement(key, sample, n_rows, size)
+        # The subsample is the first of two groups among which the rows are dealt.
+        sizes = np.array([[size], [n_rows - size]])
+        return Draw(_core.Relabelling(key, sizes, sample), n_rows, size)
 
     def _resample_sizes(self, sample_sizes: tuple[int, ...]) -> list[int]:
         """How many rows to draw from each sample: the same proportion of all of them."""
@@ -85,9 +95,3 @@ class Subsample(Scheme):
                     "least 2 and no more than it can spare; change `size`."
                 )
         return sizes
-
-
-def _without_replacement(key: Key, sample: int, n_rows: int, size: int) -> Draw:
-    """The draw of `size` distinct rows: the first of two groups among which the rows are dealt."""
-    sampler = _core.Relabelling(key, np.array([[size], [n_rows - size]]), sample)
-    return Draw(sampler, n_rows, size)

@@ -26,7 +26,7 @@ from fastboot._schemes.replicate_weights import (
     replicate_draw,
 )
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Conventions, Design, Scheme
-from fastboot._schemes.survey_stages import Stage, estimable, survey_draws
+from fastboot._schemes.survey_stages import Stage, SurveyDraws, estimable
 from fastboot._typing import Floats, Frame, Indices, Key, Mask, RowLabels
 
 # A number, a column's name, any container of values, or None. `np.ndim` tells them apart.
@@ -174,10 +174,12 @@ class Survey(Scheme):
         if self.replicates is not None:
             draw, source = replicate_draw(self._replicate_columns, self.scale, weighted_data)
             return Design(Conventions(self, ("t",), is_unbiased=True), [draw], None, source)
-        first, second = self._stages(data.as_given())
-        draw, jackknife_draw = survey_draws(first, second, weighted_data.samples[0], key)
-        conventions = Conventions(self, METHODS_WITHOUT_SE, is_unbiased=True)
-        return Design(conventions, [draw], [jackknife_draw])
+        return self.for_domains(data, key, 0).design(weighted_data, key, extreme)
+
+    def for_domains(self, data: Data, key: Key, n_replicates: int) -> Scheme:
+        if self.replicates is not None:
+            return self
+        return _Domains(self, SurveyDraws.of(*self._stages(data.as_given()), key, n_replicates))
 
     def _first_stage(self, all_rows: Data) -> Stage:
         strata = np.zeros(all_rows.sizes[0], dtype=np.intp)
@@ -208,6 +210,21 @@ class Survey(Scheme):
             is_whole = _is_taken_whole(first, second, weights)
             second = second._replace(populations=np.where(is_whole, second.sizes, np.inf))
         return estimable(first, second)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Domains(Scheme):
+    """A survey whose design has been read, once for all the groups of `by`."""
+
+    survey: Survey
+    draws: SurveyDraws
+    weighted = has_domains = True
+
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        self.survey.refuse_extreme(extreme)
+        draw, jackknife_draw = self.draws.of_sample(data.samples[0])
+        conventions = Conventions(self.survey, METHODS_WITHOUT_SE, is_unbiased=True)
+        return Design(conventions, [draw], [jackknife_draw])
 
 
 def _is_taken_whole(first: Stage, second: Stage, weights: Floats) -> Mask:

@@ -17,11 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.coding import sorted_codes
 from fastboot._data.samples import Sample
 from fastboot._schemes.deletions import Deletions, Grouping
-from fastboot._schemes.draw import Draw
+from fastboot._schemes.draw import Draw, QuickSums
 from fastboot._schemes.groups import ClusterDraw
-from fastboot._typing import Floats, Indices, Key, having, immutable
+from fastboot._typing import Array, Floats, Indices, Key, immutable
+
+_MOST_SHARED_COUNTS = 1 << 25  # bytes, of the counts that are kept for all the domains
 
 
 class Stage(NamedTuple):
@@ -35,10 +38,9 @@ class Stage(NamedTuple):
     @classmethod
     def of(cls, group_of_row: Indices, labels: Indices, populations: Floats | float) -> "Stage":
         """The `labels` may repeat from group to group. `populations` has a value for each row."""
-        _, first_rows, unit_of_row = np.unique(
-            group_of_row * (labels.max() + 1) + labels, return_index=True, return_inverse=True
-        )
-        sizes = np.bincount(group_of_row[first_rows])
+        n_labels = labels.max() + 1
+        units, unit_of_row = sorted_codes(group_of_row * n_labels + labels)
+        sizes = np.bincount(units // n_labels)
         by_group = np.empty(len(sizes))
         by_group[group_of_row] = populations
         if np.any(by_group[group_of_row] != populations):
@@ -89,11 +91,45 @@ def estimable(first: Stage, second: Stage) -> tuple[Stage, Stage]:
     )
 
 
+class _Factors(NamedTuple):
+    """The factor for each unit's weight: its intercept, plus its slope times its count."""
+
+    counts: _core.Sampler
+    intercepts: Floats
+    slopes: Floats
+    table: Array | None = None  # the counts (replicates, units), if they have been drawn already
+
+    @classmethod
+    def of(cls, key: Key, sizes: Indices, n_drawn: Indices, variances: Floats) -> "_Factors":
+        """The arguments are each group's n, m and v."""
+        spreads = np.sqrt(variances * (n_drawn / np.maximum(sizes - 1, 1)))
+        slopes = spreads * sizes / np.maximum(n_drawn, 1)
+        counts = _core.Multinomial(key, 0, sizes.tolist(), n_drawn.tolist())
+        return cls(counts, (1 - spreads).repeat(sizes), slopes.repeat(sizes))
+
+    def sampler(self) -> _core.Sampler:
+        all_units = np.arange(self.counts.n_units)[None]
+        return _core.WeightsFromCounts(self.counts, all_units, self.intercepts, self.slopes, True)
+
+
 @immutable
 class _FirstStageDraw(ClusterDraw):
     """A draw whose sampler gives the factor for the weights of each primary sampling unit."""
 
     corrections: Floats = field(kw_only=True)  # each stratum's finite population correction
+    factors: _Factors | None = field(default=None, kw_only=True)  # if they make its `sampler`
+
+    def quick_sums(self, terms: list[Array]) -> QuickSums | None:
+        """A factor is linear in its unit's count, and so is a sum. No factor need be written."""
+        if self.factors is None:
+            return None
+        sampler, intercepts, slopes, table = self.factors
+        bases = [_core.lane_sums(of_units * intercepts) for of_units in terms]
+        units: Indices | slice = slice(None)
+        if table is not None:
+            units = np.flatnonzero(self.cluster_sizes)
+            sampler = _core.GivenCounts(table, units)
+        return QuickSums(sampler, [t[..., units] * slopes[units] for t in terms], bases)
 
     def deletions(self, grouping: Grouping | None) -> Deletions:
         """Scale each jackknife value by the finite population correction of its stratum."""
@@ -103,8 +139,11 @@ class _FirstStageDraw(ClusterDraw):
 
     def without_strata(self) -> Draw:
         corrections = np.repeat(self.corrections, self.strata)
-        plain = replace(self, strata=(), positions=None, corrections=corrections)
-        return having(plain, cluster_sizes=self.cluster_sizes)  # a domain may lack the last units
+        return replace(self, strata=(), positions=None, corrections=corrections)
+
+    @property
+    def cluster_sizes(self) -> Indices:
+        return np.bincount(self.unit_of_row, minlength=self.sampler.n_units)  # a domain lacks some
 
     def leaving_out(self, deletions: Deletions) -> Draw:
         """The draw of the jackknife samples, whose counts are marked as real weights.
@@ -113,63 +152,69 @@ class _FirstStageDraw(ClusterDraw):
         """
         all_units = np.arange(self.n_units)[None]
         sampler = _core.WeightsFromCounts(deletions.sampler(), all_units, 0, 1, True)
-        return replace(self, sampler=sampler)
+        return replace(self, sampler=sampler, factors=None)
 
 
-def survey_draws(first: Stage, second: Stage | None, sample: Sample, key: Key) -> tuple[Draw, Draw]:
-    """The draw of the resamples, and that of the jackknife, which leaves out first-stage units.
+class SurveyDraws(NamedTuple):
+    """The draws of all the rows that were given. The jackknife leaves out first-stage units."""
 
-    The stages describe every row that was given, of which the `sample` may use only some.
-    """
-    f = first.fractions
-    if n_single := np.count_nonzero((first.sizes < 2) & (f < 1)):
-        raise ValueError(
-            f"{n_single:,} of the `strata` have a single unit, which shows no variation. Merge "
-            "each with a similar one, or give a `population` of 1 if it was sure to be taken."
+    of_resamples: ClusterDraw
+    of_jackknife: _FirstStageDraw
+
+    @classmethod
+    def of(cls, first: Stage, second: Stage | None, key: Key, n_shared: int) -> "SurveyDraws":
+        """If several domains will take the first `n_shared` replicates, those are drawn once."""
+        f, n_rows = first.fractions, len(first.unit_of_row)
+        if n_single := np.count_nonzero((first.sizes < 2) & (f < 1)):
+            raise ValueError(
+                f"{n_single:,} of the `strata` have a single unit, which shows no variation. Merge "
+                "each with a similar one, or give a `population` of 1 if it was sure to be taken."
+            )
+        # The first stage's jackknife holds both variances, so it is corrected only by the overall
+        # sampling fraction. That errs on the wide side.
+        mean_g = np.ones(len(f))
+        if second is not None:
+            mean_g = np.bincount(first.group_of_unit, second.fractions) / first.sizes
+        is_one_stage = not np.any(f * (1 - mean_g))
+        factors = _Factors.of(key, first.sizes, first.sizes - 1, 1 - f)
+        if is_one_stage and 0 < n_shared * factors.counts.n_units <= _MOST_SHARED_COUNTS:
+            table = _core.counts(factors.counts, np.arange(n_shared))
+            factors = factors._replace(table=np.ascontiguousarray(table))
+        of_first_stage = _FirstStageDraw(
+            factors.sampler(),
+            n_rows,
+            size=None,
+            unit_of_row=first.unit_of_row,
+            strata=tuple(first.sizes.tolist()),
+            corrections=np.sqrt(1 - f * mean_g),
+            factors=factors,
         )
-    rows = slice(None) if sample.rows is None else sample.rows
-    # The first stage's jackknife holds both variances, so it is corrected only by the overall
-    # sampling fraction. That errs on the wide side.
-    mean_g = (
-        1.0 if second is None else np.bincount(first.group_of_unit, second.fractions) / first.sizes
-    )
-    of_first_stage = _FirstStageDraw(
-        _rescaling_sampler(key, first.sizes, first.sizes - 1, 1 - f),
-        sample.n_rows,
-        size=None,
-        unit_of_row=first.unit_of_row[rows],
-        strata=tuple(first.sizes.tolist()),
-        row_weights=sample.weights,
-        corrections=np.sqrt(1 - f * mean_g),
-    )
-    if second is None or not np.any(f * (1 - mean_g)):
-        return of_first_stage, of_first_stage
+        if second is None or is_one_stage:
+            return cls(of_first_stage, of_first_stage)
 
-    within = (f / (2 - f))[first.group_of_unit] * (1 - second.fractions)
-    sizes = np.r_[first.sizes, second.sizes]
-    factors = _rescaling_sampler(key, sizes, 3 * sizes // 4, np.r_[1 - f, within])
-    cluster_of_unit = second.group_of_unit
-    own_factors = len(second.sizes) + np.arange(len(cluster_of_unit))
-    of_both_stages = ClusterDraw(
-        _core.WeightsFromCounts(factors, np.array([cluster_of_unit, own_factors]), 0, 1, True),
-        sample.n_rows,
-        size=None,
-        unit_of_row=second.unit_of_row[rows],
-        strata=tuple(second.sizes.tolist()),
-        row_weights=sample.weights,
-    )
-    return of_both_stages, of_first_stage
+        within = (f / (2 - f))[first.group_of_unit] * (1 - second.fractions)
+        sizes = np.r_[first.sizes, second.sizes]
+        of_each_stage = _Factors.of(key, sizes, 3 * sizes // 4, np.r_[1 - f, within]).sampler()
+        cluster_of_unit = second.group_of_unit
+        own_factors = len(second.sizes) + np.arange(len(cluster_of_unit))
+        sources = np.array([cluster_of_unit, own_factors])
+        of_both_stages = ClusterDraw(
+            _core.WeightsFromCounts(of_each_stage, sources, 0, 1, True),
+            n_rows,
+            size=None,
+            unit_of_row=second.unit_of_row,
+            strata=tuple(second.sizes.tolist()),
+        )
+        return cls(of_both_stages, of_first_stage)
 
+    def of_sample(self, sample: Sample) -> tuple[Draw, Draw]:
+        """The two draws for a sample that may use only some of the rows, as a domain does."""
+        rows = slice(None) if sample.rows is None else sample.rows
 
-def _rescaling_sampler(
-    key: Key, sizes: Indices, n_drawn: Indices, variances: Floats
-) -> _core.Sampler:
-    """The sampler of the factor for each unit's weight, given each group's n, m and v."""
-    counts = _core.Multinomial(key, 0, sizes.tolist(), n_drawn.tolist())
-    spreads = np.sqrt(variances * (n_drawn / np.maximum(sizes - 1, 1)))
-    intercepts = 1 - spreads
-    slopes = spreads * sizes / np.maximum(n_drawn, 1)
-    all_units = np.arange(counts.n_units)[None]
-    return _core.WeightsFromCounts(
-        counts, all_units, intercepts.repeat(sizes), slopes.repeat(sizes), True
-    )
+        def restricted(draw: ClusterDraw) -> Draw:
+            units = draw.unit_of_row[rows]
+            return replace(draw, n_rows=len(units), unit_of_row=units, row_weights=sample.weights)
+
+        of_jackknife = restricted(self.of_jackknife)
+        is_same = self.of_resamples is self.of_jackknife
+        return of_jackknife if is_same else restricted(self.of_resamples), of_jackknife

@@ -43,6 +43,7 @@ class Column:
     values : floats of shape (*lanes, rows)
     where : the rows that take part in reductions, or None for all
     summable : the rows that take part and are finite, or None if that is every row
+    possible_values : the only two values that it can have, if those are known
     serial : orders the factors of a product, in a way that does not depend on memory addresses
     """
 
@@ -54,6 +55,7 @@ class Column:
         self.values: Floats = np.ascontiguousarray(values, dtype=np.float64)
         self.where = where
         self.is_boolean = values.dtype == bool
+        self.possible_values: tuple[float, float] | None = (0, 1) if self.is_boolean else None
         self._integers = values if values.dtype.kind in "iu" else None
         self.summable: Mask | None = None
         if where is not None or not _core.all_finite(self.values):
@@ -72,6 +74,11 @@ class Column:
     def restricted(self, rows: Mask) -> Mask:
         """Return the mask `rows`, without the rows that take no part in reductions."""
         return rows if self.where is None else rows & self.where
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether all the rows that take part are finite."""
+        return self.summable is None or not self.restricted(~self.summable).any()
 
     def without_nan(self) -> "Column":
         """Return a column whose reductions skip the missing values."""

@@ -4,10 +4,11 @@ Every value is an array of shape (*lanes, replicates), or broadcasts to it. A *c
 such an array: one replicate in one lane.
 """
 
+import copy
 import enum
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -62,6 +63,18 @@ def _reflected_operator(ufunc: np.ufunc) -> Callable[[Argument, Argument], Argum
 Bounds = tuple[float, float]
 
 
+class SomeRows(Protocol):
+    """Gives the part of an array, column or node that has some rows. See `slices.py`."""
+
+    sizes: Sequence[int]
+
+    def array(self, sample: int, whole: Array) -> Array: ...
+
+    def column(self, whole: Any) -> Any: ...
+
+    def node(self, whole: Argument) -> Argument: ...
+
+
 class Scalar(NDArrayOperatorsMixin):
     """A node of the graph: a number for each resample. Arithmetic and ufuncs on it make new nodes.
 
@@ -78,6 +91,9 @@ class Scalar(NDArrayOperatorsMixin):
     is_exact = False  # it adds only whole numbers, so it has no rounding error
     lays_out_rows = False  # it repeats each row by its count, so the counts must be whole
     bounds: Bounds | None = None  # the least and greatest possible value, if its formula says
+    # If it is a two-sample t that ranks the relabellings as the difference of means does: its
+    # columns, and whether that holds only for samples of equal size.
+    follows_mean_difference: tuple[Any, Any, bool] | None = None
     cached_signature: Hashable = None  # set by `signature`
 
     # The commonest operators, without the detour through NumPy's dispatch.
@@ -104,6 +120,10 @@ class Scalar(NDArrayOperatorsMixin):
         """Bound how far its value may be from NumPy's, in units of epsilon; None if it is exact."""
         return None
 
+    def sliced(self, rows: SomeRows) -> "Scalar":
+        """Return the same node for only some of the rows, or raise `NotCompiled`."""
+        raise NotCompiled("it cannot be sliced")
+
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
     ) -> "Scalar":
@@ -127,6 +147,11 @@ class Apply(Scalar):
 
     def merge_key(self, inputs: list[Hashable]) -> Hashable:
         return self.function, *inputs
+
+    def sliced(self, rows: SomeRows) -> Scalar:
+        node = copy.copy(self)
+        node.arguments, node.cached_signature = tuple(map(rows.node, self.arguments)), None
+        return node
 
 
 class Guarded(Scalar):
@@ -153,6 +178,13 @@ class Guarded(Scalar):
 
     def merge_key(self, inputs: list[Hashable]) -> Hashable:
         return self.from_rows, *inputs
+
+    def sliced(self, rows: SomeRows) -> Scalar:
+        quick, is_accurate = map(rows.node, self.arguments)
+        included, *columns = (rows.array(self.sample, a) for a in (self.included, *self.columns))
+        node = Guarded(quick, is_accurate, self.from_rows, self.sample, included, columns)
+        node.bounds = self.bounds
+        return node
 
     @property
     def is_variance(self) -> bool:
@@ -272,6 +304,8 @@ class Expression:
 
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
     labels: tuple[Hashable, ...] | None = None  # those that a built-in statistic gives its vector
+    # Until its outputs have a layout: gives the expression with that, without tracing again.
+    arrange: "Callable[[Any], Expression] | None" = None
     by_cluster = False  # it is right only for resamples of whole clusters
     groups = Grouped.NOT_AT_ALL
     of_censored_times = False  # it is built in, and its first two variables are times and events

@@ -90,7 +90,7 @@ def _linear(lower: Floats, upper: Floats, position: Floats) -> Floats:
     if np.size(position) == 1:  # as when every resample has the same size
         fraction = position.item() % 1
         return lower + width * fraction if fraction < 0.5 else upper - width * (1 - fraction)
-    fractions = position % 1
+    fractions = position - np.floor(position)
     return np.where(fractions < 0.5, lower + width * fractions, upper - width * (1 - fractions))
 
 
@@ -118,7 +118,7 @@ def middle(lower: Floats, upper: Floats, position: Floats) -> Floats:
     """The `QuantileRule` of `np.median`, which averages two values instead of interpolating."""
     if position.size == 1:
         return (lower + upper) / 2 if position.item() % 1 > 0 else lower
-    return np.where(position % 1 > 0, (lower + upper) / 2, lower)
+    return np.where(position > np.floor(position), (lower + upper) / 2, lower)
 
 
 # By the `method` of `np.quantile`, which has all but "nearest, halves up".
@@ -200,13 +200,17 @@ def student_t(x: Column, y: Column) -> Scalar:
     m, n = count(x), count(y)
     sum_of_squares = m * variance(x) + n * variance(y)
     squared_se = sum_of_squares * ((1 / m + 1 / n) / (m + n - 2))
-    return difference_of_finite_means(x, y) / np.sqrt(squared_se)
+    t = difference_of_finite_means(x, y) / np.sqrt(squared_se)
+    t.follows_mean_difference = x, y, False
+    return t
 
 
 def welch_t(x: Column, y: Column) -> Scalar:
     """Compute the two-sample t with separate variances."""
     squared_se = variance(x) * (1 / (count(x) - 1)) + variance(y) * (1 / (count(y) - 1))
-    return difference_of_finite_means(x, y) / np.sqrt(squared_se)
+    t = difference_of_finite_means(x, y) / np.sqrt(squared_se)
+    t.follows_mean_difference = x, y, True  # it is then Student's
+    return t
 
 
 def one_sample_t(x: Column) -> Scalar:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import RoundingError, Scalar, each_row_once, is_whole
+from fastboot._statistics.expression import RoundingError, Scalar, SomeRows, each_row_once, is_whole
 from fastboot._statistics.reductions import Reduction, as_kernel_input
 from fastboot._typing import Array, Floats, Indices
 
@@ -24,6 +24,7 @@ class Ranked(Reduction):
     """
 
     n_outputs = 1
+    can_be_sliced = False  # it needs nothing but its columns and `parameter`
 
     def __init__(self, *columns: Column, parameter: float = 0.0) -> None:
         self.sample = columns[0].sample
@@ -55,6 +56,13 @@ class Ranked(Reduction):
         taken._cached_reducers = {}
         return taken
 
+    def sliced(self, rows: SomeRows) -> Scalar:
+        if not self.can_be_sliced:
+            return super().sliced(rows)
+        node = type(self)(*map(rows.column, self.columns), parameter=self.parameter)
+        node.bounds = self.bounds
+        return node
+
     def rows_by_lane(self) -> list[tuple[Indices, list[Floats]]]:
         """List, for each lane, the rows that take part and each column's values in those rows."""
         n_rows = self.columns[0].values.shape[-1]
@@ -77,7 +85,8 @@ class Ranked(Reduction):
 
         Small ones are cached, for the estimate, the replicates and the jackknife to share.
         """
-        if unit_of_row is not None or n_units * math.prod(self.lanes) > _MAX_CACHED_UNITS:
+        is_plain = unit_of_row is None and self.row_weights is None
+        if not is_plain or n_units * math.prod(self.lanes) > _MAX_CACHED_UNITS:
             return self._make_reducers(n_units, unit_of_row)
         if n_units not in self._cached_reducers:
             self._cached_reducers[n_units] = self._make_reducers(n_units, None)
@@ -125,6 +134,8 @@ class QuantileNeighbours(Ranked):
 
     n_outputs = 2
     row_cost = 0.1
+    takes_row_weights = True
+    can_be_sliced = True
 
     @property
     def level(self) -> float:  # type: ignore[override]
@@ -149,10 +160,22 @@ class QuantileNeighbours(Ranked):
         lower = math.floor((size - 1) * self.parameter)
         return [lower, min(lower + 1, size - 1)]
 
-    def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
-        (x,) = values
-        order = x.argsort()
-        return _core.QuantileNeighbours(n_units, units[order], x[order], self.parameter)
+    def _make_reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
+        weights, reducers = self.row_weights, []
+        are_fractional = weights is not None and not is_whole(weights)
+        for rows, (x,) in self.rows_by_lane():
+            order = x.argsort()
+            rows = order if self._is_one_complete_lane else rows[order]
+            reducer: _core.Reducer = _core.QuantileNeighbours(
+                n_units,
+                rows if unit_of_row is None else unit_of_row[rows],
+                x[order],
+                self.parameter,
+                None if weights is None else weights[rows],
+                are_fractional,
+            )
+            reducers.append(reducer)
+        return reducers
 
     def observed(self, *inputs: Floats) -> Floats:
         # Sorting values is several times quicker than the argsort that a reducer needs.
@@ -178,6 +201,8 @@ class QuantileNeighbours(Ranked):
 class TrimmedMean(Ranked):
     """The mean after cutting the proportion `parameter` from each end."""
 
+    can_be_sliced = True
+
     def rounding(self) -> RoundingError:
         return abs(self) + np.abs(self.columns[0].finite).max()
 
@@ -201,6 +226,8 @@ class TrimmedMean(Ranked):
 
 class AreaUnderCurve(Ranked):
     """The area under the ROC curve, from a column of labels (1 or 0) and a column of scores."""
+
+    can_be_sliced = True
 
     def arrays_that_tell_rows_apart(self) -> list[Array]:
         """Rows with the same label are alike if no score with the rarer label separates them."""
@@ -239,14 +266,15 @@ class RankCorrelation(Ranked):
     """Spearman's correlation of two columns."""
 
     row_cost = 3.0
+    can_be_sliced = True
 
     def lane_reducer(self, n_units: int, units: Indices, *values: Floats) -> _core.Reducer:
-        x, y = map(_Ranking, values)
+        x, y = map(Ranking, values)
         ties = np.column_stack([x.n_below, x.n_at_or_below, y.n_below, y.n_at_or_below])[x.order]
         return _core.RankCorrelation(n_units, units[x.order], units[y.order], ties)
 
     def lane_leave_one_out(self, *values: Floats) -> Floats:
-        x, y = map(_Ranking, values)
+        x, y = map(Ranking, values)
         # A column is concordant with itself in every pair of rows that is not tied.
         sum_xx = _leave_one_out_products(x, x, x.n_different())
         sum_yy = _leave_one_out_products(y, y, y.n_different())
@@ -322,7 +350,7 @@ class AboveThreshold(Ranked):
 
 def midranks(x: Column) -> Column:
     """Return each row's midrank less the mean rank, or NaN where its value is missing."""
-    centred_ranks = np.apply_along_axis(lambda lane: _Ranking(lane).scores / 2, -1, x.values)
+    centred_ranks = np.apply_along_axis(lambda lane: Ranking(lane).scores / 2, -1, x.values)
     return Column(x.sample, np.where(np.isnan(x.values), np.nan, centred_ranks))
 
 
@@ -333,11 +361,13 @@ def _count_below(ordered: Floats, values: Floats) -> tuple[Indices, Indices]:
 
 def _placements(values: Floats, others: Floats) -> Floats:
     """Count, for each value, how many of `others` are below it. A tie counts as half."""
-    n_below, n_at_or_below = _count_below(np.sort(others), values)
-    return (n_below + n_at_or_below) / 2
+    distinct, sizes = np.unique(others, return_counts=True)
+    nearest = np.searchsorted(distinct, values)  # the least that is not below the value
+    is_tied = np.append(distinct, np.nan)[nearest] == values
+    return np.append(0, np.cumsum(sizes))[nearest] + is_tied * np.append(sizes, 0)[nearest] / 2
 
 
-class _Ranking:
+class Ranking:
     """The order of one lane's values x, and for each row how many are below or at its value."""
 
     def __init__(self, values: Floats) -> None:
@@ -361,7 +391,7 @@ class _Ranking:
         return cumulative[-1] - cumulative[self.n_at_or_below] - cumulative[self.n_below]
 
 
-def _concordance(x: _Ranking, y: _Ranking) -> Indices:
+def _concordance(x: Ranking, y: Ranking) -> Indices:
     """Return, for each row i, the sum over rows j of sign(x[i] - x[j]) * sign(y[i] - y[j])."""
     ascending, descending = x.order, x.order[::-1]
     result = np.empty(len(ascending), dtype=np.intp)
@@ -372,7 +402,7 @@ def _concordance(x: _Ranking, y: _Ranking) -> Indices:
     return result
 
 
-def _leave_one_out_products(x: _Ranking, y: _Ranking, concordance: Indices) -> Floats:
+def _leave_one_out_products(x: Ranking, y: Ranking, concordance: Indices) -> Floats:
     """Sum the products of the two `scores` without each row in turn, ranking the others afresh.
 
     Leaving out row k lowers the score of row i by sign(x[i] - x[k]). Multiplying that out gives two

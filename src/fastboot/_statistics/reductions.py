@@ -1,5 +1,6 @@
 """Reductions: the nodes of an expression that read the counts. This has the base class and sums."""
 
+import copy
 from collections.abc import Hashable
 from functools import cached_property, reduce
 from typing import Self
@@ -14,12 +15,13 @@ from fastboot._statistics.expression import (
     RoundingError,
     RowCounts,
     Scalar,
+    SomeRows,
     is_whole,
 )
 from fastboot._typing import Array, Floats, Indices
 
 # Numbers that stand in for a sample's.
-_BOTH_SAMPLES = -1  # a sum over two samples belongs to neither of them
+BOTH_SAMPLES = -1  # a sum over two samples belongs to neither of them
 FIXED_SAMPLE = -2  # an array from outside the data, which stays put while the samples are reordered
 
 
@@ -47,10 +49,13 @@ class Reduction(Scalar):
     is_counts = False  # it reduces nothing, and its value is the counts themselves
     is_order = False  # it reduces nothing, and its value is the rows in the order drawn
     pairs_samples = False  # it matches up the rows of two samples
+    is_cross_table = False  # it counts the rows by the keys of two samples that are paired anew
     is_survival_curve = False  # it summarises a Kaplan-Meier curve
     level: float | None = None  # if it is the order statistics around a quantile, that one's level
     allows_shortcuts = True  # its draw may be replaced by a quicker one with the same distribution
     has_quick_jackknife = True  # it is a sum, or has `leave_one_out`
+    takes_row_weights = False  # its reducers can multiply each row's count by `row_weights`
+    row_weights: Floats | None = None
     row_cost = 1.0  # rough nanoseconds for each row in its reducers, while the rows fit in cache
 
     def merge_key(self, inputs: list[Hashable]) -> Hashable:
@@ -79,6 +84,11 @@ class Reduction(Scalar):
     def take(self, rows: Indices) -> Self:
         """Return the same reduction of only these rows, in this order."""
         raise NotImplementedError
+
+    def with_row_weights(self, weights: Floats) -> Self:
+        weighted = copy.copy(self)
+        weighted.row_weights = np.ascontiguousarray(weights, dtype=np.float64)
+        return weighted
 
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         """Return a kernel reducer for each lane. `unit_of_row` is None if rows are the units."""
@@ -126,6 +136,9 @@ class Size(Reduction):
     def observed(self, *inputs: Floats) -> Floats:
         return np.array([float(self.n_rows)])
 
+    def sliced(self, rows: SomeRows) -> Scalar:
+        return Size(self.sample, rows.sizes[self.sample])
+
 
 class Sum(Reduction):
     """The sum over the drawn rows of a product of finite arrays, each of shape (*lanes, rows)."""
@@ -149,6 +162,14 @@ class Sum(Reduction):
     def arrays(self) -> list[Array | None]:
         return list(self.factors)
 
+    def sliced(self, rows: SomeRows) -> Scalar:
+        if self.pairs_samples:
+            return super().sliced(rows)
+        factors = [rows.array(self.sample, factor) for factor in self.factors]
+        node = Sum(self.sample, *factors, column=self.column and rows.column(self.column))
+        node.bounds = self.bounds
+        return node
+
     def rounding(self) -> RoundingError:
         terms = self.terms()
         if is_whole(terms):
@@ -165,7 +186,7 @@ class CrossSum(Sum):
 
     def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
         """`x` is a column of the first of the two `samples`, and `y` of the second."""
-        self.sample = _BOTH_SAMPLES  # it belongs to no one sample
+        self.sample = BOTH_SAMPLES  # it belongs to no one sample
         self.samples = samples
         self.factors = (x, y)
         self.key = (CrossSum, samples, id(x), id(y))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastboot import _core
-from fastboot._statistics.expression import Argument, Scalar, is_whole
+from fastboot._statistics.expression import Argument, RoundingError, Scalar, is_whole
 from fastboot._statistics.keyed import Step
-from fastboot._statistics.reductions import FIXED_SAMPLE, Reduction
+from fastboot._statistics.reductions import BOTH_SAMPLES, FIXED_SAMPLE, Reduction
 from fastboot._typing import Array, Floats, Indices
 
 _LONG_RESAMPLE = 4096  # rows
@@ -60,33 +60,42 @@ def partners(sample: int, other_sample: int, n_rows: int) -> Scalar:
     return Step("pick", n_rows, _match_positions, *orders)
 
 
-def _add_by_cell(
-    partner_rows: Indices, first_cells: Indices, keys: Indices, weights: Floats | None, n_cells: int
-) -> Floats:
-    n_replicates = len(partner_rows)
-    cells = first_cells.take(partner_rows)
-    cells += keys
-    cells += n_cells * np.arange(n_replicates)[:, None]
-    all_weights = None if weights is None else np.tile(weights, n_replicates)
-    totals = np.bincount(cells.ravel(), all_weights, n_replicates * n_cells)
-    return totals.astype(np.float64, copy=False).reshape(n_replicates, n_cells).T
+class CrossTable(Reduction):
+    """The number of rows with each pair of keys, when two samples are paired anew.
 
-
-def cross_tabulation(
-    partner_rows: Scalar,
-    partner_keys: Indices,
-    keys: Indices,
-    shape: tuple[int, int],
-    weights: Floats | None,
-) -> Scalar:
-    """Count the rows, or add up their `weights`, by their partner's key and then by their own.
-
-    `shape` has the numbers of those two kinds of key. The node has shape (cells, replicates).
+    Its value has the shape (cells, replicates), where the second sample's key varies fastest. With
+    `weights`, which belong to the second sample's rows, it adds up those instead.
     """
-    n_cells = shape[0] * shape[1]
-    rule = "pick" if weights is None or is_whole(weights) else "mix"
-    size = max(n_cells, len(keys))
-    first_cells = partner_keys.astype(np.intp) * shape[1]
-    step = Step(rule, size, _add_by_cell, partner_rows, first_cells, keys, weights, n_cells)
-    step.cost = 6.0 * size
-    return step
+
+    is_cross_table = pairs_samples = True
+    has_quick_jackknife = False
+
+    def __init__(
+        self,
+        samples: tuple[int, int],
+        keys: tuple[Indices, Indices],
+        shape: tuple[int, int],
+        weights: Floats | None,
+    ) -> None:
+        self.sample, self.samples = BOTH_SAMPLES, samples
+        self.keys, self.shape, self.weights = keys, shape, weights
+        self.key = (CrossTable, samples, *(array.tobytes() for array in keys), id(weights))
+        self.size = shape[0] * shape[1]
+
+    def rounding(self) -> RoundingError:
+        return None if self.weights is None or is_whole(self.weights) else abs(self)
+
+    def observed(self, *inputs: Floats) -> Floats:
+        in_order = np.arange(len(self.keys[0]))[None]
+        return self.under(in_order, in_order)
+
+    def under(self, first_order: Indices, second_order: Indices) -> Floats:
+        """Its values, given each sample's rows in the order drawn: (replicates, rows)."""
+        first_order, second_order = np.broadcast_arrays(first_order, second_order)
+        n_replicates, n_cells = len(first_order), int(self.size)
+        cells = (self.keys[0] * self.shape[1]).take(first_order)
+        cells += self.keys[1].take(second_order)
+        cells += n_cells * np.arange(n_replicates)[:, None]
+        weights = None if self.weights is None else self.weights.take(second_order).ravel()
+        totals = np.bincount(cells.ravel(), weights, n_replicates * n_cells)
+        return totals.astype(np.float64, copy=False).reshape(n_replicates, n_cells).T

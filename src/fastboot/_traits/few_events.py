@@ -327,19 +327,19 @@ def of_constant_sums(
 ) -> list[MissingEvents]:
     """For each sum whose terms are all alike, how far the statistic moves if they all change.
 
-    The column must be of booleans, or have two values of which a mask leaves one. No trial could
-    find that for a label that never occurs, or a column that the function looks up by row number.
+    The column's two values must be known, as a boolean's are, or a mask must leave one of two. No
+    trial could find that for a label that never occurs, or a column that is looked up by row.
     """
     estimate, events = evaluator.estimate, []
     for total in traced.expression.reductions.values():
         column = total.column
-        if column is None or not (column.is_boolean or column.summable is not None):
+        if column is None or not (column.possible_values or column.summable is not None):
             continue
         if not _is_ever_constant(column):
             continue
         is_included = np.broadcast_to(column.restricted(np.array(True)), column.values.shape)
         values = column.values
-        low, high = (0, 1) if column.is_boolean else two_values(values)
+        low, high = column.possible_values or two_values(values)
         is_all_low = ((values == low) | ~is_included).all(axis=-1)
         is_all_high = ((values == high) | ~is_included).all(axis=-1)
         change = np.nan_to_num((high - low) * (1.0 * is_all_low - is_all_high)[..., None])[..., 0]

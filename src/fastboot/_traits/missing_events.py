@@ -21,6 +21,7 @@ from fastboot._inference.facts import MissingEvents
 from fastboot._inference.replicates import Replicates
 from fastboot._schemes.draw import Draw
 from fastboot._traits.altered import Trials
+from fastboot._traits.constant_columns import is_constant_within
 from fastboot._traits.typical_values import (
     Lane,
     codes_if_hashable,
@@ -297,12 +298,8 @@ def _constant_rows(codes: Indices, level_codes: list[Indices]) -> Iterator[tuple
     if codes.max() == 0:
         yield -1, np.flatnonzero(codes == 0)
     for number, levels in enumerate(level_codes):
-        rows = np.flatnonzero((codes >= 0) & (levels >= 0))
-        level_of_row, a_code = levels[rows], np.zeros(levels.max() + 1, dtype=np.intp)
-        a_code[level_of_row] = codes[rows]
-        n_different = np.bincount(level_of_row, codes[rows] != a_code[level_of_row])
-        for level in np.flatnonzero((n_different == 0) & (np.bincount(level_of_row) > 1)):
-            yield number, rows[level_of_row == level]
+        for level in np.flatnonzero(is_constant_within(codes, levels)):
+            yield number, np.flatnonzero((levels == level) & (codes >= 0))
 
 
 def _cell_of(

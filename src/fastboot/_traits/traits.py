@@ -178,7 +178,9 @@ class Traits:
         replicates: Replicates,
     ) -> MissingEvents | None:
         """The events that the data lacks. `jackknife` may have each sample's values."""
-        candidates = missing_events.missing_events(trials, draws, jackknife, replicates)
+        candidates = []
+        if self.evaluator.has_users_columns:
+            candidates += missing_events.missing_events(trials, draws, jackknife, replicates)
         if self._traced and self.may_count_events:
             candidates += few_events.of_constant_sums(self.evaluator, self._traced, draws)
         return missing_events.widest(candidates)
@@ -249,6 +251,22 @@ class Traits:
     def is_never_negative(self) -> Mask:
         """The outputs that are not negative on the data, nor on a few resamples."""
         return means.is_never_negative(self.evaluator)
+
+    @property
+    def follows_mean_difference(self) -> bool:
+        """Whether it ranks the relabellings of two samples as their difference of means does."""
+        data = self.evaluator.data
+        if len(self._outputs) != 1 or data.lanes is None or len(data.variables) != 2:
+            return False
+        relation = self._outputs[0].node.follows_mean_difference
+        if relation is None or self.evaluator.estimate.shape != data.lanes:
+            return False
+        *columns, needs_equal_sizes = relation
+        are_the_samples = all(
+            x.sample == i and x.summable is None and np.array_equal(x.values, values)
+            for i, (x, values) in enumerate(zip(columns, data.arrays(), strict=True))
+        )
+        return are_the_samples and not (needs_equal_sizes and len(set(data.sizes)) > 1)
 
     def as_sums(
         self, source: Evaluator, draws: Sequence[Draw], strata: Sequence[Indices] | None

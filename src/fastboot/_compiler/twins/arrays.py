@@ -16,6 +16,7 @@ from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
     as_fixed,
+    gather,
     guard_array_overflow,
     rearrange,
     with_type,
@@ -48,6 +49,7 @@ from fastboot._compiler.twins.operands import (
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
 from fastboot._statistics.expression import Apply, NotCompiled, where
+from fastboot._typing import Array
 
 _MAX_BINS = 1 << 22  # of `bincount`
 _MAX_LOG_PRODUCT = 700  # float64 overflows a little above exp(709)
@@ -78,7 +80,11 @@ def sort(a: Traced, axis: Traced = -1, kind: Traced = None) -> Traced:
         return along_axis(np.sort, a, axis)
     _require_axis_of_rows(axis)
     a = as_rows(a)
-    return a._as_varying(by=a) if isinstance(a, Rows) else varying_arrays.sort(as_varying(a))
+    if not isinstance(a, Rows):
+        return varying_arrays.sort(as_varying(a))
+    ordered = a._as_varying(by=a)
+    ordered._sorted_rows = a
+    return ordered
 
 
 def accumulation(ufunc: np.ufunc, function: Traced = None) -> Function:
@@ -425,6 +431,10 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
     if is_constant(a) and isinstance(v, Rows):
         rows = as_rows(v)
         return rows._with_values(np.searchsorted(real_value(a), rows._values, side))
+    if isinstance(a, VaryingArray) and a._sorted_rows is not None and is_constant(v):
+        targets = np.asarray(real_value(v))
+        if targets.ndim > 0 and targets.size > 0:
+            return _count_before_targets(a._sorted_rows, targets, side)
     if not _is_number(v):
         return as_fixed([searchsorted(a, target, side) for target in as_fixed(v)])
     array = as_varying(as_rows(a))
@@ -434,6 +444,15 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
     current_trace().add_hazard(n_descents._node > 0, "a resample is out of order")
     guard_nan_in_search(array, v)
     return varying_arrays.reduce("sum", array < v if side == "left" else array <= v)
+
+
+def _count_before_targets(rows: Rows, targets: Array, side: str) -> Traced:
+    """Count the drawn rows between neighbouring targets, in one pass, and accumulate those."""
+    ordered, positions = np.unique(targets, return_inverse=True)
+    other_side: Traced = {"left": "right", "right": "left"}[side]
+    gaps = np.searchsorted(ordered, rows._values, other_side)  # the first target that counts it
+    counts = Groups(rows, gaps, len(ordered) + 1).sizes()
+    return gather(along_axis(np.cumsum, counts), positions.reshape(targets.shape) + 1)
 
 
 def interp(x: Traced, xp: Traced, fp: Traced) -> Traced:

@@ -1,12 +1,12 @@
 """Twins of NumPy's and pandas' covariances and correlations, and the least-squares line."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from fastboot._compiler.constants import is_constant
 from fastboot._compiler.drawn import require_same_rows
-from fastboot._compiler.fixed_arrays import as_fixed
+from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather
 from fastboot._compiler.numbers import Number, node_of
 from fastboot._compiler.pairs import Pairs, broadcast_as_pairs
 from fastboot._compiler.pooled import Pooled
@@ -18,8 +18,14 @@ from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns
 from fastboot._compiler.twins.reductions import mean
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.column import Column
+from fastboot._statistics.covariance import (
+    packed_correlations,
+    packed_covariances,
+    packed_positions,
+)
 from fastboot._statistics.expression import Apply, Scalar
 
+_MOST_SUMMED_COLUMNS = 6  # up to here, each product of two columns is a sum of its own
 _MIN_RELATIVE_VARIANCE = 1e-20  # as a fraction of the squared mean; less may be rounding error
 
 
@@ -82,6 +88,38 @@ def _matrix_or_number(variables: list[Traced], entry: Callable[[Traced, Traced],
     return Number(entry(variables[0], variables[0]))
 
 
+def columns_for_gram(variables: Sequence[Traced]) -> list[Column] | None:
+    """Return the columns of so many variables that one reduction for them all is quicker.
+
+    None if they are few, or are not finite columns of the same rows.
+    """
+    trace = current_trace()
+    if len(variables) <= _MOST_SUMMED_COLUMNS or trace.n_trailing_axes > 1 or trace.vectorized:
+        return None
+    if not all(
+        isinstance(each, Rows) and each._sample == variables[0]._sample for each in variables
+    ):
+        return None
+    require_same_rows(variables)
+    columns = [variable._column() for variable in variables]
+    return columns if all(column.is_finite for column in columns) else None
+
+
+def unpacked(node: Scalar, n_columns: int) -> FixedArray:
+    """Return the symmetric matrix whose lower triangle is the node's value, line by line."""
+    packed = FixedArray(node, (n_columns * (n_columns + 1) // 2,))
+    return gather(packed, packed_positions(n_columns) + 1)
+
+
+def covariance_matrix(columns: Sequence[Column], ddof: Traced) -> FixedArray:
+    n = moments.count(columns[0])
+    return unpacked(packed_covariances(columns) * (n / np.maximum(n - ddof, 0)), len(columns))
+
+
+def correlation_matrix(columns: Sequence[Column]) -> FixedArray:
+    return unpacked(packed_correlations(columns), len(columns))
+
+
 def correlation(a: Traced, b: Traced) -> Scalar:
     """Return the node for Pearson's correlation of two variables."""
     if is_constant(a) and is_constant(b):  # an outside array with itself, on the diagonal
@@ -104,7 +142,9 @@ def correlation(a: Traced, b: Traced) -> Scalar:
 
 def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True) -> Traced:
     """The twin of `np.corrcoef`."""
-    return _matrix_or_number(_list_variables(x, y, rowvar), correlation)
+    variables = _list_variables(x, y, rowvar)
+    columns = columns_for_gram(variables)
+    return correlation_matrix(columns) if columns else _matrix_or_number(variables, correlation)
 
 
 def cov(
@@ -114,6 +154,8 @@ def cov(
     variables = _list_variables(m, y, rowvar)
     if ddof is None:
         ddof = 0 if bias else 1
+    if columns := columns_for_gram(variables):
+        return covariance_matrix(columns, ddof)
 
     def entry(a: Traced, b: Traced) -> Scalar:
         covariance, n = _covariance_and_count(a, b)

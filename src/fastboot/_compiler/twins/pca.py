@@ -18,7 +18,6 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import correlations, reductions
 from fastboot._compiler.twins.operands import as_floats, as_rows, guard_empty_table
 from fastboot._statistics.column import Column
-from fastboot._statistics.covariance import covariance_matrix
 from fastboot._statistics.expression import Scalar
 from fastboot._typing import Floats
 
@@ -79,8 +78,10 @@ def covariance_and_means(columns: list[Traced]) -> tuple[FixedArray, FixedArray]
         return correlations.cov(columns), means
 
     data_columns, factors = zip(*map(_as_scaled_column, columns), strict=True)
-    node = covariance_matrix(trace.counts(data_columns[0].sample), data_columns)
-    covariance = FixedArray(node, (len(columns), len(columns)))
+    trace.require_no_lanes()
+    if not all(column.is_finite for column in data_columns):
+        refuse("takes the covariances of values that are missing or infinite")
+    covariance = correlations.covariance_matrix(data_columns, ddof=1)
     if all(isinstance(column, Rows) for column in columns):
         return covariance, means
     scales = as_fixed([Number(each) if isinstance(each, Scalar) else each for each in factors])

@@ -30,6 +30,7 @@ from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
 from fastboot._statistics.expression import Apply, Scalar
 from fastboot._statistics.keyed import discordant_pairs
+from fastboot._statistics.ranks import Ranking
 from fastboot._statistics.reductions import Sum
 from fastboot._typing import Array, Floats, Indices
 
@@ -73,11 +74,10 @@ def _share_out_one_pool(samples: Sequence[Rows]) -> bool:
 
 
 def _fixed_ranks(values: Array, rows: Indices) -> tuple[Floats, Floats]:
-    """Return the midranks among these rows, with 0 for the others, and the sizes of their ties."""
-    _, codes, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)
-    ranks = np.zeros(len(values))
-    ranks[rows] = (np.cumsum(sizes) - (sizes - 1) / 2)[codes]
-    return ranks, sizes.astype(np.float64)
+    """Return the midranks among these rows, with 0 for the others, and each one's number tied."""
+    ranking, ranks = Ranking(values[rows]), np.zeros(len(values))
+    ranks[rows] = (ranking.n_below + ranking.n_at_or_below + 1) / 2
+    return ranks, (ranking.n_at_or_below - ranking.n_below).astype(np.float64)
 
 
 def _varying_ranks(sizes: VaryingArray) -> VaryingArray:
@@ -89,7 +89,7 @@ def _rank_sums(samples: Sequence[Rows]) -> tuple[list[Scalar], Scalar | float]:
     """Return each sample's sum of the pooled midranks, and the sum of the cubed sizes of ties."""
     if _share_out_one_pool(samples):
         ranks, tie_sizes = _fixed_ranks(samples[0]._values, samples[0]._row_numbers())
-        return [Sum(sample._sample, ranks) for sample in samples], (tie_sizes**3).sum()
+        return [Sum(sample._sample, ranks) for sample in samples], (tie_sizes**2).sum()
     counts = _counts_by_pooled_value(samples)
     sizes = functools.reduce(operator.add, counts)
     midranks = _varying_ranks(sizes)

@@ -15,7 +15,7 @@ from fastboot._compiler.tables import drawn_like
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import as_rows
 from fastboot._statistics.reductions import FIXED_SAMPLE
-from fastboot._statistics.reordered import cross_tabulation, partners
+from fastboot._statistics.reordered import CrossTable
 from fastboot._typing import Floats
 
 
@@ -81,8 +81,8 @@ def cross_totals(first: Groups, second: Groups, sample_weight: Traced) -> FixedA
     if sample_weight is not None and sample_weight._sample == first.rows._sample:
         return cross_totals(second, first, sample_weight).T
     weights = None if sample_weight is None else np.asarray(positive_weights(second, sample_weight))
-    partner_rows = partners(first.rows._sample, second.rows._sample, first.rows._n_rows)
+    samples = first.rows._sample, second.rows._sample
     shape = first.n_groups, second.n_groups
-    node = cross_tabulation(partner_rows, first.codes, second.codes, shape, weights)
+    node = CrossTable(samples, (first.codes, second.codes), shape, weights)
     scalar_type = np.int64 if weights is None else np.float64
     return FixedArray(node, (shape[0] * shape[1],), scalar_type).reshape(shape)
