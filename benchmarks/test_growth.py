@@ -55,6 +55,50 @@ JOBS = [
         "rng.random((2, 20, n))",
         "fb.permutation_test((x, y), fb.stat.welch_t, adjust='max-t')",
     ),
+    (
+        "own ratio by groups of 40",
+        "groups",
+        1000,
+        "rng.lognormal(size=(2, 40 * n))",
+        "fb.bootstrap((x, y), lambda a, b: a.sum() / b.sum(), paired=True, n_resamples=999, "
+        "by=rng.integers(n, size=40 * n))",
+    ),
+    (
+        "survey means, 100 rows a domain",
+        "domains",
+        100,
+        "rng.lognormal(size=(2, 100 * n))",
+        "fb.bootstrap(x, np.mean, by=np.arange(100 * n) // 100, n_resamples=999, "
+        "scheme=fb.Survey(y, clusters=np.arange(100 * n) % 60))",
+    ),
+    (
+        "correlations of 20 columns",
+        "rows",
+        10**4,
+        "rng.lognormal(size=(1, n, 20))",
+        "fb.bootstrap(x, lambda x: np.corrcoef(x.T), whole_rows=True, n_resamples=999)",
+    ),
+    (
+        "medians of 100 rows",
+        "columns",
+        1000,
+        "rng.lognormal(size=(1, 100, n))",
+        "fb.bootstrap((x,), np.median, n_resamples=999)",
+    ),
+    (
+        "fdr",
+        "columns",
+        1000,
+        "rng.normal(size=(2, 20, n))",
+        "fb.permutation_test((x + (np.arange(n) < 10), y), fb.stat.welch_t, adjust='fdr')",
+    ),
+    (
+        "crossed clusters",
+        "rows",
+        10**4,
+        ONE,
+        "fb.bootstrap(x, np.mean, scheme=fb.Cluster([np.arange(n) // 20, np.arange(n) % 53]))",
+    ),
     ("stationary", "rows", 10**4, ONE, "fb.bootstrap(x, np.mean, scheme=fb.Stationary(10))"),
     (
         "clusters of 20",

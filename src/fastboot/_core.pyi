@@ -330,7 +330,7 @@ class ScoreProducts(Reducer):
     ) -> None: ...
 
 class KolmogorovDistance(Reducer):
-    """The Kolmogorov-Smirnov distance between the data and a resample of the same size."""
+    """The Kolmogorov-Smirnov distance between the data and a resample."""
 
     def __init__(self, n_units: int, units: Indices, is_last_of_ties: Array, /) -> None: ...
 
@@ -369,7 +369,7 @@ def sampler_of_tables(source: Sampler, row_totals: Array, column_totals: Array) 
 def autoregressive_series(
     times: Array, residuals: Floats, coefficients: Floats, mean: float, burn_in: int
 ) -> Floats:
-    """Return the series whose innovations are `residuals[times]`, of shape (series, rows)."""
+    """Return the series whose innovations are `residuals[-1 - times]`: (series, rows)."""
 
 def permuted_dot_products(
     x: Floats, y: Floats, x_sampler: Sampler, y_sampler: Sampler | None, start: int, stop: int

@@ -197,3 +197,16 @@ def test_many_tests_stop_at_a_hundred_resamples_for_each():
     assert "adjusted, 9,999 resamples" in str(
         fb.permutation_test((x, y), fb.stat.welch_t, adjust="fdr", rng=1)
     )
+
+
+@pytest.mark.parametrize("statistic", [fb.stat.student_t, fb.stat.welch_t])
+@pytest.mark.parametrize("sizes", [(14, 14), (11, 17)])
+def test_later_rounds_give_the_pvalues_of_a_whole_run(statistic, sizes, rng):
+    """They keep no replicates, and may count a difference of means in place of t."""
+    x, y = (rng.normal(size=(n, 250)) for n in sizes)
+    x[:, :5] = 1.5 + 2 * x[:, :5]
+    in_rounds = fb.permutation_test((x, y), statistic, adjust="fdr", rng=0).unadjusted_pvalue
+    whole = fb.permutation_test((x[:, :5], y[:, :5]), statistic, n_resamples=99_999, rng=0).pvalue
+    is_retested = in_rounds[:5] < 0.01
+    assert is_retested.any()
+    np.testing.assert_array_equal(in_rounds[:5][is_retested], whole[is_retested])

@@ -1,6 +1,7 @@
 /* Prints, for each level that this processor runs, a digest of the results of its primitives.
  * The digests must all be equal. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "simd.h"
 
@@ -104,6 +105,21 @@ static void digest_elementwise(const fb_primitives *simd) {
     memset(weights[3], 0, sizeof weights[3]);
 }
 
+/* Levels round these differently, so each is compared with the C library's logarithm instead. */
+static void check_exponentials(const fb_primitives *simd) {
+    static double variates[N];
+    words[0] = 0, words[1] = UINT64_MAX; /* the least and the greatest uniform number */
+    memcpy(variates, words, sizeof variates);
+    const double total = simd->to_exponentials(variates, N);
+    double expected_total = 0;
+    for (int i = 0; i < N; i++) {
+        const double expected = -log(((words[i] >> 12) + 0.5) * 0x1p-52);
+        if (fabs(variates[i] - expected) > 1e-15 * expected) exit(1);
+        expected_total += expected;
+    }
+    if (fabs(total - expected_total) > 1e-13 * total) exit(1);
+}
+
 /* The length varies with the seed, and two of the values are not finite. */
 static void digest_scans(const fb_primitives *simd, uint64_t seed) {
     const ptrdiff_t n = N - seed % 9;
@@ -132,6 +148,7 @@ int main(void) {
             accumulate_sums(simd);
             digest_elementwise(simd);
             digest_scans(simd, seed);
+            check_exponentials(simd);
             add_to_digest(weights, sizeof weights);
             add_to_digest(sums, sizeof sums);
         }

@@ -14,6 +14,8 @@ from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import Node, Symbol, Traced, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Apply, Scalar, stacked
+from fastboot._statistics.keyed import Step
+from fastboot._typing import Floats
 
 Shape = tuple[int, ...]
 
@@ -94,6 +96,10 @@ def _stack(items: list[Traced]) -> BareArray:
     nodes = list(map(node_of, items))
     n_trailing_axes = current_trace().n_trailing_axes
     if n_trailing_axes > 1:  # a sample's size has no lane axes, so make sure that one node has
-        nodes[0] = nodes[0] + np.zeros((1,) * n_trailing_axes)
+        nodes[0] = Step("move", 0, _with_at_least, nodes[0], n_trailing_axes)
     shape = (len(items), *item_shape)
     return BareArray(Apply(stacked, *nodes), shape, scalar_type, common_keeps_axis(items))
+
+
+def _with_at_least(values: Floats, n_axes: int) -> Floats:
+    return np.array(values, copy=None, ndmin=n_axes)

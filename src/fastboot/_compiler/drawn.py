@@ -195,6 +195,12 @@ class BareRows(Drawn):
 
     def _laid_out(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
         """As `_as_varying`, but with the rows whose keys are tied in any order."""
+        array = current_trace().cached(
+            lambda: self._lay_out(by, ascending), self, by, ascending, VaryingArray
+        )
+        return array._with_node(array._node)  # the same node, so that equal steps are merged
+
+    def _lay_out(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
         column = self._column()
         trace = current_trace()
         counts = trace.counts(self._sample)

@@ -302,6 +302,7 @@ class LazyTable(Symbol):
         if table._library != "numpy" or as_ufunc(function) is np.matmul:
             refuse(f"applies {function.__name__} to {cls._description}")
 
+        @functools.cache
         def column_at(j: int) -> Traced:
             return operate(
                 function, *(_operand_for_column(operand, j, n_columns) for operand in operands)
@@ -390,7 +391,8 @@ def table_of_columns(columns: Sequence[Traced], like: Drawn) -> LazyTable:
 def _operand_for_column(operand: Traced, j: int, n_columns: int) -> Traced:
     """Return what column `j` of a matrix meets when an operand is broadcast against the matrix."""
     if isinstance(operand, Table | LazyTable):
-        if len(operand._columns()) != n_columns:
+        table = operand._table if isinstance(operand, LazyTable) else operand
+        if table._values.shape[1] != n_columns:
             refuse("broadcasts a table against something other than a value for each column")
         return operand._column_at(j)
     if isinstance(operand, (Number, *NUMBER_TYPES)):
@@ -405,6 +407,8 @@ class Transposed(Symbol):
 
     _description = "the transposed table"
     _priority = 7
+    # Gives `X.T @ X` in one reduction, or None for other factors; set by `twins/correlations.py`.
+    _gram: ClassVar[Callable[[list[Traced], list[Traced]], Traced]]
 
     def __init__(self, matrix: Table | LazyTable) -> None:
         self._matrix = matrix
@@ -419,9 +423,11 @@ class Transposed(Symbol):
             return super()._operate(function, operands)
         if not isinstance(right, Table | LazyTable):
             return as_fixed([column @ right for column in left._columns])
-        products = []
-        for column in left._columns:
-            products.append([column @ right_column for right_column in right._columns()])
+        right_columns = right._columns()
+        gram = cls._gram(left._columns, right_columns)
+        if gram is not None:
+            return gram
+        products = [[column @ other for other in right_columns] for column in left._columns]
         return as_fixed(products)
 
     def _attribute(self, name: str) -> Traced:

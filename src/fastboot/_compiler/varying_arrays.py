@@ -67,6 +67,11 @@ class VaryingArray(Symbol):
     _arange_stop: Traced = None  # n, if it is np.arange(n)
     _sorted_rows: Traced = None  # x, if it is np.sort(x) of some drawn rows
 
+    @property
+    def _is_sorted(self) -> bool:
+        is_from_sort = getattr(self._node, "function", None) is lines.in_order
+        return is_from_sort or self._sorted_rows is not None
+
     def __init__(
         self,
         node: Node,

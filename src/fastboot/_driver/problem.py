@@ -82,7 +82,7 @@ class Problem(NamedTuple):
             if part.lane is not None:
                 data = data.lane(part.lane)
             return data if part.rows is None else data.subset(part.rows)
-        all_rows = [np.arange(n_rows) for n_rows in data.sizes]
+        all_rows = [] if all(part.rows for part in parts) else list(map(np.arange, data.sizes))
         rows_by_sample = zip(*[part.rows or all_rows for part in parts], strict=True)
         # An index (parts, 1) for each lane axis, which broadcasts against the rows (parts, rows).
         lanes = np.array([part.lane or () for part in parts], dtype=np.intp).T[..., None]

@@ -321,7 +321,7 @@ class Compiled(Evaluator):
         by_kind, kinds = run_serially(task, 0, deletions.n_values), table.kinds[sample].kind_of_row
         look_up = Task(
             prepare=lambda start, stop: kinds[start:stop],
-            finish=lambda kinds_in_range: by_kind.take(kinds_in_range, axis=-1),
+            finish=lambda kinds_in_range: by_kind[..., kinds_in_range],
             cost=_QUICK_JACKKNIFE_COST * self.estimate.size,
             longest=len(kinds),
         )

@@ -18,7 +18,9 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, exp, fabs, ldexp, log, log1p, sqrt
-from libc.stdint cimport INT8_MAX, UINT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport (
+    INT8_MAX, UINT64_MAX, int8_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson
@@ -42,7 +44,7 @@ cdef enum:
     MIN_POISSON_UNITS = 256  # with fewer units, each draw is made separately
     SMALL_MEAN = 10  # from this mean up, NumPy has a quicker way to draw a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
-    MOST_ROWS_IN_SMALL_UNIT = 16  # which take less time to draw than one binomial variate
+    MOST_ROWS_IN_SMALL_UNIT = 64  # which take less time to draw than one binomial variate
     FEW_VARIATES = 32  # binomial ones in a replicate, which take little time by any method
     N_STIRLING_ERRORS = 64  # that are tabulated; beyond them, three terms of a series are exact
 
@@ -272,7 +274,7 @@ cdef class Multinomial(Sampler):
 
     cdef Py_ssize_t n_extra  # integers worth drawing early, since the next replicate can use them
     cdef readonly bint tiny  # so small that looping over segments would cost as much as the draws
-    cdef bint has_only_small_segments  # in one block, whose draws are all made separately
+    cdef bint has_only_small_segments  # several, whose draws are all made separately
     cdef DrawPlan first_plan  # for the first segment, which is often the only one
     cdef const int64_t[::1] totals
 
@@ -298,9 +300,9 @@ cdef class Multinomial(Sampler):
             and totals is None
         )
         self.has_only_small_segments = (
-            max(sizes) < MIN_POISSON_UNITS
+            self.n_segments > 1
+            and max(sizes) < MIN_POISSON_UNITS
             and max(draws) <= BATCH
-            and self.n_units <= BLOCK
             and not self.counts_are_doubles
             and totals is None
         )
@@ -328,20 +330,28 @@ cdef class Multinomial(Sampler):
             i += COPY_STEP
 
     @cython.final
-    cdef inline void fill_small_segments(self, Stream* stream, uint8_t* out) noexcept nogil:
-        """Make the draws that the loop in `fill` would, with less overhead for each segment."""
+    cdef inline Py_ssize_t fill_small_segments(
+        self, Cursor* cursor, Py_ssize_t end, uint8_t* counts
+    ) noexcept nogil:
+        """Draw the next segments that lie wholly before `end`, and return the unit after them.
+
+        The draws are those that the loop in `fill` would make, with less overhead for each segment.
+        `counts` starts at the first of them.
+        """
         cdef const int64_t* edges = self.segment_edges
-        cdef const int64_t* draws = self.segment_draws
         cdef const uint32_t* units
-        cdef uint8_t* counts
-        cdef Py_ssize_t n_extra = self.n_extra, segment, n_draws, i
-        memset(out, 0, self.n_units)
-        for segment in range(self.n_segments):
-            n_draws, counts = draws[segment], out + edges[segment]
+        cdef Py_ssize_t segment = cursor.segment + 1, n_extra = self.n_extra, size, n_draws, i
+        memset(counts, 0, end - edges[segment])
+        while segment < self.n_segments and edges[segment + 1] <= end:
+            size, n_draws = edges[segment + 1] - edges[segment], self.segment_draws[segment]
             if n_draws:
-                units = draw_integers(stream, edges[segment + 1] - edges[segment], n_draws, n_extra)
+                units = draw_integers(&cursor.stream, size, n_draws, n_extra)
                 for i in range(n_draws):
                     counts[units[i]] += 1
+            counts += size
+            segment += 1
+        cursor.segment = segment - 1
+        return edges[segment]
 
     cdef void fill_tile(
         self, Cursor* cursor, int64_t first_replicate, Py_ssize_t n_replicates, char* buffers,
@@ -371,13 +381,14 @@ cdef class Multinomial(Sampler):
         if self.tiny:
             self.fill_tiny(&cursor.stream, out)
             return
-        if self.has_only_small_segments and self.n_segments > 1:
-            self.fill_small_segments(&cursor.stream, <uint8_t*>out)
-            return
         if begin == 0:
             cursor.segment = -1
         while unit < end:
             if unit == self.segment_edges[cursor.segment + 1]:
+                if self.has_only_small_segments:
+                    unit = self.fill_small_segments(cursor, end, <uint8_t*>out + unit - begin)
+                    if unit == end:
+                        return
                 cursor.segment += 1
                 cursor.draws_left = (
                     self.segment_draws[cursor.segment] if self.totals is None
@@ -423,9 +434,9 @@ cdef class Categorical(Sampler):
 
     cdef const int64_t[::1] multiplicities
     cdef const int64_t[::1] segment_rows  # how many rows each segment has
-    cdef const Py_ssize_t[::1] large_units, small_row_units
+    cdef const Py_ssize_t[::1] large_units, small_units
     # Where each segment starts in those two, and then where the last ends.
-    cdef const Py_ssize_t[::1] large_edges, small_row_edges
+    cdef const Py_ssize_t[::1] large_edges, small_edges
     cdef bint has_many_large_units
     cdef bint small_units_are_rows  # and in each segment, they are consecutive
 
@@ -435,18 +446,18 @@ cdef class Categorical(Sampler):
         edges = np.cumsum([0, *sizes])
         is_small = (multiplicities <= MOST_ROWS_IN_SMALL_UNIT) & bool(draws_rows)
         large_units, small_units = np.flatnonzero(~is_small), np.flatnonzero(is_small)
-        small_row_units = np.repeat(small_units, multiplicities[small_units])
         self.multiplicities = multiplicities
         self.has_many_large_units = draws_rows and len(large_units) > FEW_VARIATES
         self.segment_rows = np.add.reduceat(multiplicities, edges[:len(sizes)])
-        self.large_units, self.small_row_units = large_units, small_row_units
+        self.large_units, self.small_units = large_units, small_units
         self.large_edges = np.searchsorted(large_units, edges)
-        self.small_row_edges = np.searchsorted(small_row_units, edges)
-        starts_of_runs = np.flatnonzero(np.diff(small_row_units) != 1) + 1
-        are_consecutive = np.isin(starts_of_runs, self.small_row_edges).all()
+        self.small_edges = np.searchsorted(small_units, edges)
+        starts_of_runs = np.flatnonzero(np.diff(small_units) != 1) + 1
+        are_consecutive = np.isin(starts_of_runs, self.small_edges).all()
         self.small_units_are_rows = are_consecutive and np.all(multiplicities[small_units] == 1)
         self.counts_are_doubles = True
-        self.cost = (30.0 * len(large_units) + 0.5 * len(small_row_units)) / self.n_units
+        n_small_rows = multiplicities[small_units].sum()
+        self.cost = (30.0 * len(large_units) + 0.5 * n_small_rows) / self.n_units
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
@@ -468,32 +479,44 @@ cdef class Categorical(Sampler):
                 counts[unit] = count
                 draws_left -= count
                 rows_left -= n_rows
-            self.draw_small_units(&cursor.stream, segment, draws_left, counts)
+            self.draw_small_units(&cursor.stream, segment, draws_left, rows_left, counts)
 
     @cython.final
     cdef void draw_small_units(
-        self, Stream* stream, Py_ssize_t segment, int64_t draws_left, double* counts
+        self, Stream* stream, Py_ssize_t segment, int64_t draws_left, int64_t rows_left,
+        double* counts,
     ) noexcept nogil:
         """Share the draws that are left among a segment's small units, in blocks of rows."""
         cdef uint8_t row_counts[BLOCK + SLACK]
-        cdef Py_ssize_t row = self.small_row_edges[segment], end = self.small_row_edges[segment + 1]
-        cdef Py_ssize_t n_rows, i
-        cdef const Py_ssize_t* units
+        cdef Py_ssize_t position = self.small_edges[segment], n_rows, row, unit, length
+        cdef int64_t n_taken = 0  # of the current unit's rows, by earlier blocks
+        cdef uint16_t count_before[BLOCK + 1]  # these wrap around, but a unit's own count fits
+        cdef uint16_t total
         cdef double* consecutive
         cdef DrawPlan plan
-        while row < end:
-            n_rows, units = min(<Py_ssize_t>BLOCK, end - row), &self.small_row_units[row]
-            plan = plan_draws(n_rows, draw_share(stream, draws_left, n_rows, end - row))
+        while rows_left:
+            n_rows = min(<int64_t>BLOCK, rows_left)
+            plan = plan_draws(n_rows, draw_share(stream, draws_left, n_rows, rows_left))
             draw_multinomial(stream, &plan, row_counts, 0)
+            draws_left, rows_left = draws_left - plan.n_draws, rows_left - n_rows
             if self.small_units_are_rows:
-                consecutive = counts + units[0]
-                for i in range(n_rows):
-                    consecutive[i] = row_counts[i]
-            else:
-                for i in range(n_rows):
-                    counts[units[i]] += row_counts[i]
-            draws_left -= plan.n_draws
-            row += n_rows
+                consecutive = counts + self.small_units[position]
+                for row in range(n_rows):
+                    consecutive[row] = row_counts[row]
+                position += n_rows
+                continue
+            total = 0
+            for row in range(n_rows):  # with running totals, no loop has a unit's own length
+                count_before[row] = total
+                total += row_counts[row]
+            count_before[n_rows], row = total, 0
+            while row < n_rows:
+                unit = self.small_units[position]
+                length = min(self.multiplicities[unit] - n_taken, n_rows - row)
+                counts[unit] += <uint16_t>(count_before[row + length] - count_before[row])
+                row, n_taken = row + length, n_taken + length
+                if n_taken == self.multiplicities[unit]:
+                    position, n_taken = position + 1, 0
 
 
 cdef int64_t draw_quick_share(

@@ -16,7 +16,7 @@ from fastboot._kernel.interrupts cimport allow_interrupt
 from fastboot._kernel.reducer cimport Reducer, Tile
 from fastboot._kernel.sampler cimport Cursor, Sampler, fill_replicate, padded_length
 from fastboot._kernel.simd cimport (
-    FB_PATTERN_COLUMNS, FB_PATTERN_GROUPS, FB_VECTOR_DOUBLES, fb_aligned, simd,
+    FB_PATTERN_COLUMNS, FB_PATTERN_GROUPS, FB_VECTOR_DOUBLES, fb_aligned, fb_prefetch, simd,
 )
 
 from fastboot._kernel.reducer import zero_columns
@@ -144,8 +144,8 @@ cdef class PickedResiduals(Reducer):
     j of the two halves. The outputs, of shape (5, k), are the products of loading j with the
     coefficients of x and of y, and then x'x, x'y and y'y of what the basis leaves unexplained.
 
-    It is fast because the rows that picked the same residual are first added up, and a third of the
-    residuals are picked by none.
+    With a wide basis it is fast because the rows that picked the same residual are first added up,
+    and a third of the residuals are picked by none. With a narrow one, sorting would cost more.
     """
 
     cdef const double[:, ::1] basis, residuals, loadings
@@ -158,10 +158,10 @@ cdef class PickedResiduals(Reducer):
         self.n_units, width = basis.shape
         self.ones = np.ones(self.n_units)
         self.n_outputs = 5 * loadings.shape[1]
-        # The arrays of `reduce`, in their order there. The last three hold int32.
+        # The arrays of `reduce`, in their order there. The rest is for the two methods below it.
         self.n_scratch = (
             FB_VECTOR_DOUBLES + STRIP * width + (len(loadings) + 2) * residuals.shape[1]
-            + 3 * (self.n_units // 2 + 2)
+            + max(3 * (self.n_units // 2 + 2), STRIP * residuals.shape[1])
         )
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
@@ -170,36 +170,17 @@ cdef class PickedResiduals(Reducer):
         cdef double* strip = <double*>fb_aligned(tile.scratch)
         cdef double* coefficients = strip + STRIP * width
         cdef double* squares = coefficients + self.loadings.shape[0] * both
-        cdef int32_t* starts = <int32_t*>(squares + 2 * both)
-        cdef int32_t* pickers = starts + n + 2
-        cdef int32_t* places = pickers + n
-        cdef int32_t picked[STRIP]
-        cdef double counts[STRIP]
+        cdef double* workspace = squares + 2 * both
+        cdef int32_t* pickers = <int32_t*>workspace
         cdef const double* picks
-        cdef Py_ssize_t r, first, end, n_picked, i
+        cdef Py_ssize_t r, i
         for r in range(tile.n_replicates):
             picks = <double*>tile.counts + r * tile.stride
-            sort_by_pick(picks, n, starts, pickers, places)
             memset(coefficients, 0, (self.loadings.shape[0] + 2) * both * sizeof(double))
-            first = 0
-            while first < n:
-                end, n_picked = min(first + STRIP, n), 0
-                for i in range(first, end):
-                    picked[n_picked], counts[n_picked] = i - first, starts[i + 1] - starts[i]
-                    n_picked += starts[i + 1] > starts[i]
-                memset(strip, 0, (end - first) * width * sizeof(double))
-                simd.add_rows(
-                    &self.basis[0, 0], width, pickers + starts[first], places + starts[first],
-                    &self.ones[0], starts[end] - starts[first], strip,
-                )
-                simd.add_cross_products(
-                    strip, width, &self.residuals[first, 0], both, False, picked, &self.ones[0],
-                    n_picked, coefficients,
-                )
-                simd.add_products_of_halves(
-                    &self.residuals[first, 0], both // 2, picked, counts, n_picked, squares
-                )
-                first = end
+            if width == FB_VECTOR_DOUBLES:
+                self.add_by_row(picks, workspace, coefficients, squares)
+            else:
+                self.add_by_pick(picks, strip, <int32_t*>workspace, coefficients, squares)
             if self.levels is not None:
                 for i in range(n):
                     pickers[i] = <int32_t>picks[i]
@@ -208,6 +189,63 @@ cdef class PickedResiduals(Reducer):
                     coefficients + width * both,
                 )
             self.write_outputs(coefficients, squares, out + r, tile.out_stride)
+
+    cdef void add_by_row(
+        self, const double* picks, double* picked, double* coefficients, double* squares
+    ) noexcept nogil:
+        """Add the products of each strip of the basis and a copy of the residuals it picks."""
+        cdef Py_ssize_t n = self.n_units, both = self.residuals.shape[1], first = 0, length, i
+        cdef int32_t in_order[STRIP]
+        cdef int32_t sources[STRIP]
+        for i in range(STRIP):
+            in_order[i] = i
+        while first < n:
+            length = min(<Py_ssize_t>STRIP, n - first)
+            for i in range(length):
+                sources[i] = <int32_t>picks[first + i]
+                fb_prefetch(&self.residuals[sources[i], 0])
+                fb_prefetch(&self.residuals[sources[i], both - 1])
+            memset(picked, 0, length * both * sizeof(double))
+            simd.add_rows(
+                &self.residuals[0, 0], both, sources, in_order, &self.ones[0], length, picked
+            )
+            simd.add_cross_products(
+                &self.basis[first, 0], self.basis.shape[1], picked, both, False, in_order,
+                &self.ones[0], length, coefficients,
+            )
+            simd.add_products_of_halves(picked, both // 2, in_order, &self.ones[0], length, squares)
+            first += length
+
+    cdef void add_by_pick(
+        self, const double* picks, double* strip, int32_t* starts, double* coefficients,
+        double* squares,
+    ) noexcept nogil:
+        """Add the same products, from the total of the basis's rows that picked each residual."""
+        cdef Py_ssize_t n = self.n_units, width = self.basis.shape[1]
+        cdef Py_ssize_t both = self.residuals.shape[1], first = 0, end, n_picked, i
+        cdef int32_t* pickers = starts + n + 2
+        cdef int32_t* places = pickers + n
+        cdef int32_t picked[STRIP]
+        cdef double counts[STRIP]
+        sort_by_pick(picks, n, starts, pickers, places)
+        while first < n:
+            end, n_picked = min(first + STRIP, n), 0
+            for i in range(first, end):
+                picked[n_picked], counts[n_picked] = i - first, starts[i + 1] - starts[i]
+                n_picked += starts[i + 1] > starts[i]
+            memset(strip, 0, (end - first) * width * sizeof(double))
+            simd.add_rows(
+                &self.basis[0, 0], width, pickers + starts[first], places + starts[first],
+                &self.ones[0], starts[end] - starts[first], strip,
+            )
+            simd.add_cross_products(
+                strip, width, &self.residuals[first, 0], both, False, picked, &self.ones[0],
+                n_picked, coefficients,
+            )
+            simd.add_products_of_halves(
+                &self.residuals[first, 0], both // 2, picked, counts, n_picked, squares
+            )
+            first = end
 
     cdef void write_outputs(
         self, const double* coefficients, const double* squares, double* out, Py_ssize_t stride

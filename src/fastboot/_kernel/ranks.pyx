@@ -399,36 +399,42 @@ cdef double spearman(
 
 
 cdef class KolmogorovDistance(Reducer):
-    """The Kolmogorov-Smirnov distance between the data and a resample of the same size.
+    """The Kolmogorov-Smirnov distance between the data and a resample, whose counts are whole.
 
     `units` are in order of value, and `is_last_of_ties` is 1 where the next value differs.
     """
 
     cdef const int32_t[::1] units, is_last_of_ties
+    cdef const double[:, ::1] rows_in_unit
 
     def __init__(self, n_units, units, is_last_of_ties):
         self.units, self.is_last_of_ties = padded_int32(units), padded_int32(is_last_of_ties)
-        self.n_units = n_units
+        rows_in_unit = zero_columns(1, n_units)
+        rows_in_unit[0, :n_units] = np.bincount(units, minlength=n_units)
+        self.rows_in_unit, self.n_units = rows_in_unit, n_units
         self.n_outputs = 1
 
     cdef void reduce(self, const Tile* tile, double* out) noexcept nogil:
         cdef Py_ssize_t r
+        sum_under_counts(tile, self.rows_in_unit, out, tile.out_stride)  # the sizes, for now
         for r in range(tile.n_replicates):
             if tile.counts_are_doubles:
-                out[r] = ks_distance(self, <double*>tile.counts + r * tile.stride)
+                out[r] = ks_distance(self, <double*>tile.counts + r * tile.stride, <int64_t>out[r])
             else:
-                out[r] = ks_distance(self, <uint8_t*>tile.counts + r * tile.stride)
+                out[r] = ks_distance(self, <uint8_t*>tile.counts + r * tile.stride, <int64_t>out[r])
 
 
-cdef double ks_distance(KolmogorovDistance reducer, const count_t* counts) noexcept nogil:
+cdef double ks_distance(
+    KolmogorovDistance reducer, const count_t* counts, int64_t size
+) noexcept nogil:
     """Return the largest distance between one resample's distribution function and the data's."""
-    cdef Py_ssize_t n = reducer.units.shape[0] - 1, j, surplus = 0, highest = 0, lowest = 0
+    cdef int64_t n = reducer.units.shape[0] - 1, j, surplus = 0, highest = 0, lowest = 0
     for j in range(n):
-        surplus += <Py_ssize_t>counts[reducer.units[j]] - 1  # the resample's count less the data's
+        surplus += <int64_t>counts[reducer.units[j]] * n - size  # the distance, times n and size
         # Only the end of a run of ties counts. Multiplying by the flag spares a branch.
         highest = max(highest, surplus * reducer.is_last_of_ties[j])
         lowest = min(lowest, surplus * reducer.is_last_of_ties[j])
-    return <double>max(highest, -lowest) / n
+    return <double>max(highest, -lowest) / (<double>n * size)
 
 
 cdef class AboveThreshold(Reducer):

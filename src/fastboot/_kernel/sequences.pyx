@@ -18,7 +18,7 @@ from fastboot._kernel.simd cimport (
 
 cdef enum:
     KEY_BATCH = 32  # keys whose totals stay in cache while they are copied out
-    SERIES_AT_ONCE = 4
+    MOST_TILED_TOTALS = 1 << 15  # in a replicate; a tile of more would not stay in cache
 
 
 def keyed_rows(keys):
@@ -45,6 +45,8 @@ def sums_by_key(
     cdef const fb_keyed_row* rows = <fb_keyed_row*>&pairs[0, 0]
     cdef Py_ssize_t n_replicates = counts.shape[0], n_columns = terms.shape[1]
     cdef Py_ssize_t tile, first, height, batch, i, c, r, key, index
+    if n_keys * n_columns > MOST_TILED_TOTALS:
+        return sums_by_many_keys(counts, pairs, terms, n_keys)
     result = np.empty((n_columns, n_replicates, n_keys))
     cdef double[:, :, ::1] out = result
     cdef Py_ssize_t n_totals = TILE * n_columns * (n_keys + 1)
@@ -71,6 +73,22 @@ def sums_by_key(
                         for key in range(batch * KEY_BATCH, min((batch + 1) * KEY_BATCH, n_keys)):
                             out[c, first + r, key] = totals[TILE * (n_columns * key + c) + r]
     return result
+
+
+cdef sums_by_many_keys(
+    const count_t[:, :] counts, const int32_t[:, ::1] pairs, const double[:, ::1] terms,
+    Py_ssize_t n_keys,
+):
+    """As `sums_by_key`, for one replicate and column at a time."""
+    result = np.zeros((terms.shape[1], counts.shape[0], n_keys + 1))
+    cdef double[:, :, ::1] out = result
+    cdef Py_ssize_t r, c, i
+    with nogil:
+        for r in range(counts.shape[0]):
+            for c in range(terms.shape[1]):
+                for i in range(pairs.shape[0]):
+                    out[c, r, pairs[i, 1]] += counts[r, pairs[i, 0]] * terms[i, c]
+    return result[..., :n_keys]
 
 
 def running_totals(const double[:, :] values):
@@ -182,34 +200,27 @@ def autoregressive_series(
     const int32_t[:, ::1] times, const double[::1] residuals, const double[::1] coefficients,
     double mean, Py_ssize_t burn_in,
 ):
-    """Return the series that start from 0 and have the innovations `residuals[times]`.
+    """Return the series that start from 0, and have the innovations `residuals[-1 - times]`.
 
-    Each has the `mean` added, and lacks its first `burn_in` values. Several series advance
-    together, since each value must wait for the one before it.
+    Each has the `mean` added, and lacks its first `burn_in` values.
     """
-    cdef Py_ssize_t n_series = times.shape[0], length = times.shape[1]
-    cdef Py_ssize_t order = coefficients.shape[0], first = 0, width, t, lag, s
-    result = np.empty((n_series, length - burn_in))
+    cdef Py_ssize_t length = times.shape[1], order = coefficients.shape[0], s, t, lag
+    result = np.empty((times.shape[0], length - burn_in))
     cdef double[:, ::1] out = result
-    cdef double[:, ::1] series = np.zeros((order + length, SERIES_AT_ONCE))  # led by `order` zeros
-    cdef double values[SERIES_AT_ONCE]
-    memset(values, 0, sizeof(values))
+    cdef double[::1] memory = np.zeros(order + length)
+    cdef double* series = &memory[order]  # led by zeros
+    cdef const double* last_residual = &residuals[residuals.shape[0] - 1]
+    cdef double value, previous, first_coefficient = coefficients[0] if order else 0
     with nogil:
-        while first < n_series:
-            width = min(<Py_ssize_t>SERIES_AT_ONCE, n_series - first)
+        for s in range(times.shape[0]):
+            for t in range(length):  # by itself, so that the lookups overlap
+                series[t] = last_residual[-times[s, t]]
+            previous = 0
             for t in range(length):
-                for s in range(width):
-                    series[order + t, s] = residuals[times[first + s, t]]
-            for t in range(order, order + length):
-                for s in range(SERIES_AT_ONCE):
-                    values[s] = series[t, s]
-                for lag in range(order, 0, -1):
-                    for s in range(SERIES_AT_ONCE):
-                        values[s] += coefficients[lag - 1] * series[t - lag, s]
-                for s in range(SERIES_AT_ONCE):
-                    series[t, s] = values[s]
+                value = series[t]
+                for lag in range(order, 1, -1):  # the latest value comes last, as it is ready last
+                    value += coefficients[lag - 1] * series[t - lag]
+                previous = series[t] = value + first_coefficient * previous
             for t in range(length - burn_in):
-                for s in range(width):
-                    out[first + s, t] = mean + series[order + burn_in + t, s]
-            first += width
+                out[s, t] = mean + series[burn_in + t]
     return result

@@ -1,7 +1,7 @@
 """Which units each sample of a jackknife leaves out."""
 
 import math
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -132,7 +132,8 @@ class Deletions(NamedTuple):
             mean_shifts /= np.add.reduceat(is_finite, first_values, axis=-1, dtype=np.intp)
             shifts -= np.repeat(mean_shifts, counts, axis=-1)
             shifts *= np.repeat(counts / np.maximum(counts - 1, 1), counts)
-            return np.split(estimate[..., None] + shifts, first_values[1:], axis=-1)
+            values, edges = estimate[..., None] + shifts, [*first_values.tolist(), None]
+        return [values[..., first:end] for first, end in pairwise(edges)]
 
 
 def _random_groups(

@@ -169,8 +169,6 @@ def _simulate(
     # Times count from the end, since a fit of order p has no residuals for its first p rows.
     times = rng.integers(n_residuals, size=(n_data_sets, burn_in + n_rows), dtype=np.int32)
     return [
-        _core.autoregressive_series(
-            times, fit.residuals[::-1].copy(), -fit.polynomial[1:], fit.mean, burn_in
-        )
+        _core.autoregressive_series(times, fit.residuals, -fit.polynomial[1:], fit.mean, burn_in)
         for fit in lane_fits
     ]

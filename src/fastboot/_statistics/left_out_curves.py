@@ -17,12 +17,11 @@ class LeftOutCurves:
 
     def __init__(self, times: Floats, is_event: Mask) -> None:
         self.steps = np.unique(np.concatenate([[0.0, np.inf], times[is_event]]))
-        self.own_step = np.where(
-            is_event,
-            np.searchsorted(self.steps, times),
-            np.searchsorted(self.steps, times, "right"),
-        )
-        at_risk = len(times) - np.searchsorted(np.sort(times), self.steps)
+        order = np.argsort(times)  # a search for sorted values stays in cache
+        self.own_step = np.empty(len(times), dtype=np.intp)
+        self.own_step[order] = np.searchsorted(self.steps, times[order], "right")
+        self.own_step -= is_event  # an event is at its own step, and any other time before it
+        at_risk = len(times) - np.searchsorted(times[order], self.steps)
         events = np.bincount(self.own_step[is_event], minlength=len(self.steps))
         self.whole = np.cumprod(_surviving(events, at_risk))
         self.reduced = np.cumprod(_surviving(events, at_risk - 1))

@@ -13,7 +13,7 @@ from fastboot._statistics.expression import RoundingError, Scalar, SomeRows, eac
 from fastboot._statistics.reductions import Reduction, as_kernel_input
 from fastboot._typing import Array, Floats, Indices
 
-_MAX_CACHED_UNITS = 1024  # reducers are cached if the units times the lanes are at most this
+_MAX_CACHED_UNITS = 1024  # several lanes' reducers are cached if they have no more units in all
 
 
 class Ranked(Reduction):
@@ -83,10 +83,10 @@ class Ranked(Reduction):
     def reducers(self, n_units: int, unit_of_row: Indices | None) -> list[_core.Reducer]:
         """Return a reducer for each lane.
 
-        Small ones are cached, for the estimate, the replicates and the jackknife to share.
+        Those of one lane or few rows are cached, for the estimate and the replicates to share.
         """
         is_plain = unit_of_row is None and self.row_weights is None
-        if not is_plain or n_units * math.prod(self.lanes) > _MAX_CACHED_UNITS:
+        if not is_plain or (self.lanes and n_units * math.prod(self.lanes) > _MAX_CACHED_UNITS):
             return self._make_reducers(n_units, unit_of_row)
         if n_units not in self._cached_reducers:
             self._cached_reducers[n_units] = self._make_reducers(n_units, None)
@@ -284,10 +284,7 @@ class RankCorrelation(Ranked):
 
 
 class KolmogorovDistance(Ranked):
-    """The largest distance between the data's distribution function and a resample's.
-
-    The resample must have the size of the data.
-    """
+    """The largest distance between the data's distribution function and a resample's."""
 
     allows_shortcuts = False
     has_quick_jackknife = False
@@ -373,8 +370,11 @@ class Ranking:
     def __init__(self, values: Floats) -> None:
         self.order = np.argsort(values)
         self.n_below, self.n_at_or_below = np.empty((2, len(values)), dtype=np.intp)
-        ordered = values[self.order]
-        self.n_below[self.order], self.n_at_or_below[self.order] = _count_below(ordered, ordered)
+        ordered, is_edge = values[self.order], np.ones(len(values) + 1, dtype=bool)
+        is_edge[1:-1] = ordered[1:] != ordered[:-1]
+        edges = np.flatnonzero(is_edge)
+        self.n_below[self.order] = edges[:-1].repeat(np.diff(edges))  # where its ties start
+        self.n_at_or_below[self.order] = edges[1:].repeat(np.diff(edges))
 
     @cached_property
     def scores(self) -> Floats:

@@ -1,6 +1,7 @@
 """Twins of NumPy's functions of whole arrays: sorting, joining, counting and reshaping."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
+    any_entry,
     as_fixed,
     gather,
     guard_array_overflow,
@@ -35,8 +37,9 @@ from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe, named
+from fastboot._compiler.rounding import error_bound
 from fastboot._compiler.rows import Rows, apply_row_wise
-from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
+from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed, drawn_like, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import (
@@ -48,7 +51,7 @@ from fastboot._compiler.twins.operands import (
 )
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import moments
-from fastboot._statistics.expression import Apply, NotCompiled, where
+from fastboot._statistics.expression import Apply, NotCompiled, Scalar, where
 from fastboot._typing import Array
 
 _MAX_BINS = 1 << 22  # of `bincount`
@@ -435,15 +438,44 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
         targets = np.asarray(real_value(v))
         if targets.ndim > 0 and targets.size > 0:
             return _count_before_targets(a._sorted_rows, targets, side)
-    if not _is_number(v):
-        return as_fixed([searchsorted(a, target, side) for target in as_fixed(v)])
+    targets = v if _is_number(v) else as_fixed(v)
+    if len(getattr(targets, "_shape", ())) > 1:
+        return as_fixed([searchsorted(a, line, side) for line in targets])
     array = as_varying(as_rows(a))
     if not array._is_ordered:
         refuse("depends on the order of the rows")
-    n_descents = varying_arrays.reduce("sum", array[1:] < array[:-1])
-    current_trace().add_hazard(n_descents._node > 0, "a resample is out of order")
+    if not array._is_sorted:  # the copies of a row are equal, whatever their rounding error
+        later, earlier = array[1:], array[:-1]
+        has_descent = later._any_true(Apply(np.less, later._node, earlier._node))
+        current_trace().add_hazard(has_descent, "a resample is out of order")
+    if not _is_number(v):
+        guard_nan_in_search(array)
+        return _search_in_each_replicate(array, targets, side)
     guard_nan_in_search(array, v)
     return varying_arrays.reduce("sum", array < v if side == "left" else array <= v)
+
+
+def _search_in_each_replicate(array: VaryingArray, targets: FixedArray, side: str) -> Traced:
+    """Search for many targets by NumPy's bisection, which beats a pass over the array for each."""
+
+    def positions(node: Node) -> Traced:
+        search = functools.partial(np.searchsorted, side=side)
+        moved = FixedArray(node, targets._shape)
+        return call_for_each_replicate(search, targets._shape, array, moved, scalar_type=np.int64)
+
+    error: Node = error_bound(targets._node) if isinstance(targets._node, Scalar) else None
+    of_values = error_bound(array._node)
+    if of_values is not None:
+        largest = varying_arrays.reduce(
+            "max", array._with_node(0 * array._node + of_values, np.float64)
+        )
+        error = largest._node if error is None else error + largest._node
+    if error is None:
+        return positions(targets._node)
+    below, above = positions(targets._node - error), positions(targets._node + error)
+    is_unsure = any_entry((below._node != above._node) | np.isnan(error), 1)
+    current_trace().add_hazard(is_unsure, "rounding error decides a resample's search")
+    return below
 
 
 def _count_before_targets(rows: Rows, targets: Array, side: str) -> Traced:

@@ -1,6 +1,7 @@
 """Twins of NumPy's and pandas' covariances and correlations, and the least-squares line."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from fastboot._compiler.drawn import require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather
 from fastboot._compiler.numbers import Number, node_of
 from fastboot._compiler.pairs import Pairs, broadcast_as_pairs
+from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.rows import Rows
-from fastboot._compiler.symbolic import Traced, refuse
+from fastboot._compiler.symbolic import Node, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns, require_rows
@@ -23,7 +25,7 @@ from fastboot._statistics.covariance import (
     packed_covariances,
     packed_positions,
 )
-from fastboot._statistics.expression import Apply, Scalar
+from fastboot._statistics.expression import Apply, Scalar, signature
 
 _MOST_SUMMED_COLUMNS = 6  # up to here, each product of two columns is a sum of its own
 _MIN_RELATIVE_VARIANCE = 1e-20  # as a fraction of the squared mean; less may be rounding error
@@ -88,36 +90,81 @@ def _matrix_or_number(variables: list[Traced], entry: Callable[[Traced, Traced],
     return Number(entry(variables[0], variables[0]))
 
 
-def columns_for_gram(variables: Sequence[Traced]) -> list[Column] | None:
-    """Return the columns of so many variables that one reduction for them all is quicker.
+class ScaledColumns(NamedTuple):
+    """Many variables of the same rows, whose covariances all come from one reduction.
 
-    None if they are few, or are not finite columns of the same rows.
+    But for a constant, each is a finite column times a factor, which may be a statistic.
     """
-    trace = current_trace()
-    if len(variables) <= _MOST_SUMMED_COLUMNS or trace.n_trailing_axes > 1 or trace.vectorized:
+
+    columns: list[Column]
+    factors: list[Node] | None  # None if they are all 1
+
+    @classmethod
+    def of(cls, variables: Sequence[Traced]) -> "ScaledColumns | None":
+        """None if they are not such variables, or so few that a sum for each pair is as quick."""
+        trace = current_trace()
+        if len(variables) <= _MOST_SUMMED_COLUMNS or trace.n_trailing_axes > 1 or trace.vectorized:
+            return None
+        columns, factors, sources = [], [], []
+        for variable in variables:
+            if isinstance(variable, Rows):
+                column, factor = variable._column(), 1.0
+                sources.append(variable)
+            else:
+                terms = variable._terms if isinstance(variable, Polynomial) else {}
+                products = [product for product in terms if product]
+                if list(map(len, products)) != [1]:
+                    return None
+                column, factor = products[0][0], terms[products[0]]
+                sources += variable._sources
+            columns.append(column)
+            factors.append(factor)
+        if not all(x.is_finite and x.sample == columns[0].sample for x in columns):
+            return None
+        require_same_rows(sources)
+        is_scaled = any(isinstance(factor, Scalar) or factor != 1 for factor in factors)
+        return cls(columns, factors if is_scaled else None)
+
+    def covariances(self, ddof: Traced) -> FixedArray:
+        packed, n = packed_covariances(self.columns), moments.count(self.columns[0])
+        matrix = self._unpacked(packed * (n / np.maximum(n - ddof, 0)))
+        if self.factors is None:
+            return matrix
+        scales = as_fixed([Number(f) if isinstance(f, Scalar) else f for f in self.factors])
+        return matrix * (scales[:, None] * scales)
+
+    def correlations(self) -> FixedArray:
+        if self.factors is None:
+            return self._unpacked(packed_correlations(self.columns))
+        covariances = self.covariances(ddof=0)
+        sds = operate(np.sqrt, covariances.diagonal())
+        ratios = covariances / (sds[:, None] * sds)
+        return operate(np.minimum, operate(np.maximum, ratios, -1.0), 1.0)
+
+    def _unpacked(self, packed: Scalar) -> FixedArray:
+        n_columns = len(self.columns)
+        lower_triangle = FixedArray(packed, (n_columns * (n_columns + 1) // 2,))
+        return gather(lower_triangle, packed_positions(n_columns) + 1)
+
+
+def _gram(left: list[Traced], right: list[Traced]) -> Traced:
+    """Return the sums of products of some floats with themselves, or None for other variables."""
+    are_floats = all(not isinstance(x, Rows) or x._values.dtype == np.float64 for x in left)
+    first = ScaledColumns.of(left) if are_floats and len(left) == len(right) else None
+    second = first and ScaledColumns.of(right)
+    if not (first and second) or first.columns != second.columns:
         return None
-    if not all(
-        isinstance(each, Rows) and each._sample == variables[0]._sample for each in variables
-    ):
-        return None
-    require_same_rows(variables)
-    columns = [variable._column() for variable in variables]
-    return columns if all(column.is_finite for column in columns) else None
+    if first.factors or second.factors:
+        factors = [list(map(signature, each.factors or ())) for each in (first, second)]
+        if factors[0] != factors[1]:
+            return None
+    left_means, right_means = (as_fixed(list(map(mean, side))) for side in (left, right))
+    n = left[0]._count()
+    current_trace().add_hazard(n._node == 0, "a resample leaves a matrix no rows")
+    return (first.covariances(ddof=0) + left_means[:, None] * right_means) * n
 
 
-def unpacked(node: Scalar, n_columns: int) -> FixedArray:
-    """Return the symmetric matrix whose lower triangle is the node's value, line by line."""
-    packed = FixedArray(node, (n_columns * (n_columns + 1) // 2,))
-    return gather(packed, packed_positions(n_columns) + 1)
-
-
-def covariance_matrix(columns: Sequence[Column], ddof: Traced) -> FixedArray:
-    n = moments.count(columns[0])
-    return unpacked(packed_covariances(columns) * (n / np.maximum(n - ddof, 0)), len(columns))
-
-
-def correlation_matrix(columns: Sequence[Column]) -> FixedArray:
-    return unpacked(packed_correlations(columns), len(columns))
+Transposed._gram = _gram
 
 
 def correlation(a: Traced, b: Traced) -> Scalar:
@@ -143,8 +190,8 @@ def correlation(a: Traced, b: Traced) -> Scalar:
 def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True) -> Traced:
     """The twin of `np.corrcoef`."""
     variables = _list_variables(x, y, rowvar)
-    columns = columns_for_gram(variables)
-    return correlation_matrix(columns) if columns else _matrix_or_number(variables, correlation)
+    columns = ScaledColumns.of(variables)
+    return columns.correlations() if columns else _matrix_or_number(variables, correlation)
 
 
 def cov(
@@ -154,8 +201,8 @@ def cov(
     variables = _list_variables(m, y, rowvar)
     if ddof is None:
         ddof = 0 if bias else 1
-    if columns := columns_for_gram(variables):
-        return covariance_matrix(columns, ddof)
+    if columns := ScaledColumns.of(variables):
+        return columns.covariances(ddof)
 
     def entry(a: Traced, b: Traced) -> Scalar:
         covariance, n = _covariance_and_count(a, b)

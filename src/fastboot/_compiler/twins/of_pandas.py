@@ -15,12 +15,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Container, Function, Symbol, Traced, refuse
 from fastboot._compiler.tables import Table, drawn_like
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.correlations import (
-    columns_for_gram,
-    correlation_matrix,
-    covariance_matrix,
-    symmetric_matrix,
-)
+from fastboot._compiler.twins.correlations import ScaledColumns, symmetric_matrix
 from fastboot._compiler.twins.pandas_groups import (
     column_names,
     crosstab,
@@ -94,13 +89,13 @@ def _pairwise_method(name: str) -> Callable[..., Labelled]:
         names = column_names(table, numeric_only)
         columns = list(map(table._column_named, names))
         is_plain = arguments in ((), ("pearson",)) and options in ({}, {"method": "pearson"})
-        finite = columns_for_gram(columns) if is_plain else None
+        finite = ScaledColumns.of(columns) if is_plain else None
         if finite is None:
             matrix = symmetric_matrix(
                 columns, lambda a, b: getattr(a, name)(b, *arguments, **options)
             )
         else:
-            matrix = correlation_matrix(finite) if name == "corr" else covariance_matrix(finite, 1)
+            matrix = finite.correlations() if name == "corr" else finite.covariances(ddof=1)
         return Labelled(matrix, sys.modules["pandas"].DataFrame(0, index=names, columns=names))
 
     return twin

@@ -9,20 +9,15 @@ import numpy as np
 from fastboot._compiler.array_functions import linalg_twin
 from fastboot._compiler.fixed_arrays import FixedArray, any_entry, as_fixed, bounded
 from fastboot._compiler.numbers import Number, node_of
-from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.reasons import describe
-from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import correlations, reductions
 from fastboot._compiler.twins.operands import as_floats, as_rows, guard_empty_table
-from fastboot._statistics.column import Column
-from fastboot._statistics.expression import Scalar
 from fastboot._typing import Floats
 
-# Each product of two columns is a sum in the kernel if there are few, or some more of few rows.
-_FEW_COLUMNS, _MAX_SUMMED_COLUMNS, _FEW_ROWS = 5, 10, 10_000
+_MAX_SUMMED_COLUMNS = 10  # for which each product of two columns may be a sum of its own
 # Every eigenvalue carries the rounding error of the largest. One that is below this part of it has
 # too few digits left, and so has an eigenvector whose eigenvalue is as near as that to another.
 _LEAST_RATIO = 1e-7
@@ -56,16 +51,6 @@ def _columns_of(X: Traced) -> list[Traced]:
     return list(map(as_floats, matrix._columns()))
 
 
-def _as_scaled_column(values: Traced) -> tuple[Column, Node]:
-    """Return the column of the data, and the factor, that some values are but for a constant."""
-    if isinstance(values, Rows):
-        return values._column(), 1.0
-    products = [product for product in getattr(values, "_terms", ()) if product]
-    if not isinstance(values, Polynomial) or list(map(len, products)) != [1]:
-        refuse("takes the components of many columns that are more than centred and scaled")
-    return products[0][0], values._terms[products[0]]
-
-
 def covariance_and_means(columns: list[Traced]) -> tuple[FixedArray, FixedArray]:
     """Return the covariance matrix, with `ddof=1`, and the means of columns of the same rows."""
     trace = current_trace()
@@ -74,18 +59,9 @@ def covariance_and_means(columns: list[Traced]) -> tuple[FixedArray, FixedArray]
     if not 2 <= len(columns) <= max(n_rows, _MAX_SUMMED_COLUMNS):
         refuse("takes the components of one column, or of more columns than rows")
     means = as_fixed(list(map(reductions.mean, columns)))
-    if len(columns) <= (_MAX_SUMMED_COLUMNS if n_rows <= _FEW_ROWS else _FEW_COLUMNS):
-        return correlations.cov(columns), means
-
-    data_columns, factors = zip(*map(_as_scaled_column, columns), strict=True)
-    trace.require_no_lanes()
-    if not all(column.is_finite for column in data_columns):
-        refuse("takes the covariances of values that are missing or infinite")
-    covariance = correlations.covariance_matrix(data_columns, ddof=1)
-    if all(isinstance(column, Rows) for column in columns):
-        return covariance, means
-    scales = as_fixed([Number(each) if isinstance(each, Scalar) else each for each in factors])
-    return covariance * (scales[:, None] * scales), means
+    if len(columns) > _MAX_SUMMED_COLUMNS and correlations.ScaledColumns.of(columns) is None:
+        refuse("takes the components of many columns that are missing, or not just rescaled")
+    return correlations.cov(columns), means
 
 
 class PCA(Symbol):

@@ -27,7 +27,7 @@ from fastboot._compiler.twins.operands import (
 )
 from fastboot._compiler.twins.scipy_results import ResultTuple, result_of_test
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
-from fastboot._statistics import moments
+from fastboot._statistics import formulas, moments
 from fastboot._statistics.expression import Apply, Scalar
 from fastboot._statistics.keyed import discordant_pairs
 from fastboot._statistics.ranks import Ranking
@@ -44,10 +44,10 @@ def rows_to_rank(rows: Traced) -> Rows:
 
 def _counts_by_pooled_value(samples: Sequence[Rows]) -> list[VaryingArray]:
     """Return how often each sample draws each value that any has, in increasing order."""
-    pooled_values = np.unique(np.concatenate([sample._values for sample in samples]))
-    counts = []
-    for sample in samples:
-        codes = np.searchsorted(pooled_values, sample._values)
+    all_values = np.concatenate([sample._values for sample in samples])
+    pooled_values, all_codes = np.unique(all_values, return_inverse=True)
+    ends, counts = np.cumsum([sample._n_rows for sample in samples]), []
+    for sample, codes in zip(samples, np.split(all_codes, ends[:-1]), strict=True):
         groups = Groups(sample, codes, len(pooled_values), allows_batch=True)
         counts.append(as_varying(groups.sums(1.0)[0]))
     return counts
@@ -179,7 +179,12 @@ def ks_2samp(data1: Traced, data2: Traced, *, method: str = "", axis: Traced = 0
         n = varying_arrays.reduce("sum", counts, axis=-1, keepdims=current_trace().vectorized)
         return cumulative / n
 
-    first_counts, second_counts = _counts_by_pooled_value(_samples_to_rank([data1, data2], axis))
+    samples = _samples_to_rank([data1, data2], axis)
+    if _share_out_one_pool(samples):  # the second has the rows that the first lacks
+        first, second = (sample._column() for sample in samples)
+        from_pool = formulas.kolmogorov_distance(first.ordinal)
+        return result_of_test(from_pool * (1 + moments.count(first) / moments.count(second)), axis)
+    first_counts, second_counts = _counts_by_pooled_value(samples)
     distances = abs(ecdf(first_counts) - ecdf(second_counts))
     return result_of_test(varying_arrays.reduce("max", distances, axis=-1)._node, axis)
 
