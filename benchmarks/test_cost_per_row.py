@@ -193,6 +193,26 @@ JOBS = {
     "`prediction_error`": only(
         lambda d, b: partial(fb.prediction_error, fb.LeastSquares(), *line(d), n_resamples=b, **ONE)
     ),
+    "`compare_models`, two": only(
+        lambda d, b: partial(
+            fb.compare_models,
+            {"line": fb.LeastSquares(), "again": fb.LeastSquares()},
+            *line(d),
+            n_resamples=b,
+            **ONE,
+        )
+    ),
+    "`coverage`": only(
+        lambda d, b: partial(
+            fb.coverage,
+            stats.expon(),
+            np.mean,
+            n=len(d),
+            n_simulations=4,
+            n_resamples=b // 4,
+            **ONE,
+        )
+    ),
     "`counts`": only(lambda d, b: lambda: sum(1 for _ in fb.counts(len(d), b, rng=0))),
     "`indices`": only(lambda d, b: lambda: sum(1 for _ in fb.indices(len(d), b, rng=0))),
     "`jackknife`, as one resample": mean(fb.jackknife),

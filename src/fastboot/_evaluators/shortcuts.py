@@ -89,7 +89,7 @@ class OrderStatistics:
         for key, group in self.groups_of_counts.items():
             reduced[key] = n_drawn[group]
         for (quantile, sorted_values), neighbours in zip(self.quantiles, positions, strict=True):
-            reduced[quantile.key] = sorted_values[neighbours]
+            reduced[quantile.key] = sorted_values.take(neighbours)
 
 
 def _groups_by_mask(columns: Sequence[Column]) -> dict[bytes, int]:

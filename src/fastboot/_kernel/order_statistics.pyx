@@ -67,9 +67,11 @@ def order_statistics(
 cdef inline int64_t draw_group_count(
     Stream* stream, bint replaces, int64_t n_draws, int64_t n_rows, int64_t n_all_rows
 ) noexcept nogil:
-    cdef bitgen_t generator = as_bit_generator(stream)
-    if replaces or n_draws == 0 or n_rows == n_all_rows:
+    if n_draws == 0 or n_rows == n_all_rows:
+        return n_draws
+    if replaces:
         return draw_quick_share(stream, n_draws, n_rows, n_all_rows)
+    cdef bitgen_t generator = as_bit_generator(stream)
     return random_hypergeometric(&generator, n_rows, n_all_rows - n_rows, n_draws)
 
 
@@ -78,10 +80,10 @@ cdef inline int64_t rank_of_neighbour(int64_t n, const double* levels, Py_ssize_
 
     The `levels` increase, so no rank is more than one below the highest before it.
     """
-    return min(<int64_t>((n - 1) * levels[j // 2]) + j % 2, n - 1)
+    return min(<int64_t>((n - 1) * levels[j >> 1]) + (j & 1), n - 1)
 
 
-cdef void draw_neighbours(
+cdef inline void draw_neighbours(
     Stream* stream, int64_t n, const double* levels, Py_ssize_t n_levels, double* out
 ) noexcept nogil:
     """Write the two order statistics around each quantile of n uniform numbers."""
