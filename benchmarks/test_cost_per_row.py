@@ -207,8 +207,9 @@ JOBS = {
             fb.coverage,
             stats.expon(),
             np.mean,
+            1,
             n=len(d),
-            n_simulations=4,
+            n_datasets=4,
             n_resamples=b // 4,
             **ONE,
         )
