@@ -82,6 +82,39 @@ def test_products_of_columns(function, agrees, rng):
     agrees(fb.bootstrap, rng.lognormal(size=(50, 8)), function, whole_rows=True)
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_sum_of_zero_products_is_exactly_zero(seed, scaled):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(size=(60, 8)) * (rng.random((60, 8)) < 0.25)
+
+    def roots(X):
+        Z = X / X.std(0) if scaled else X
+        return np.sqrt(Z.T @ Z)
+
+    options = {"n_resamples": 40, "rng": 0}
+    result = fb.bootstrap(X, roots, whole_rows=True, method="percentile", **options)
+    expected = [roots(X[rows]) for rows in fb.indices(60, **options)]
+    np.testing.assert_allclose(np.moveaxis(result.bootstrap_distribution, -1, 0), expected)
+    assert scaled or result.engine == "native"
+
+
+def test_a_studentized_matrix_has_the_delta_method_at_any_width(rng):
+    X = rng.normal(size=(60, 8))
+    options = {"whole_rows": True, "method": "studentized", "n_resamples": 200, "rng": 0}
+    wide, narrow = (fb.bootstrap(x, lambda X: np.cov(X.T), **options) for x in (X, X[:, :2]))
+    np.testing.assert_allclose(wide.confidence_interval.low[:2, :2], narrow.confidence_interval.low)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x.std(ddof=len(x) // 4), lambda x: np.cov(x, x * x, ddof=len(x) // 4)],
+)
+def test_a_ddof_that_is_a_statistic(function, rng):
+    x = rng.normal(size=20)
+    np.testing.assert_allclose(fb.bootstrap(x, function, n_resamples=20).statistic, function(x))
+
+
 @pytest.mark.parametrize(
     "scheme", [None, fb.Cluster(np.arange(60) // 3), fb.Stratified(np.arange(60) % 3)], ids=str
 )
@@ -181,6 +214,11 @@ def test_kolmogorov_and_smirnovs_distance_under_permutations(sizes, agrees, rng)
     agrees(fb.permutation_test, (x, y), positive, clusters=clusters)
 
 
+def bound_to_pairs(function, *arrays):
+    statistic = Statistic.of(function)
+    return statistic.bind(statistic.read(arrays, paired=True, axis=0))
+
+
 def test_kendalls_tau_of_many_ratings(rng):
     """A table of the distinct rows gives the same bootstrap distribution and jackknife."""
     x = rng.integers(4, size=6000)
@@ -190,7 +228,9 @@ def test_kendalls_tau_of_many_ratings(rng):
         return stats.kendalltau(x, y).statistic
 
     result = fb.bootstrap((x, y), tau, paired=True, n_resamples=4000, rng=0)
+    assert bound_to_pairs(tau, x, y)._on_table
     plain = [tau(x[rows], y[rows]) for rows in rng.integers(6000, size=(400, 6000))]
+    assert result.standard_error == pytest.approx(np.std(plain), rel=4 / np.sqrt(2 * 400))
     assert stats.ks_2samp(result.bootstrap_distribution, plain).pvalue > 1e-6
     values = fb.jackknife((x, y), tau, paired=True).values
     np.testing.assert_allclose(values[:20], [tau(*np.delete([x, y], i, 1)) for i in range(20)])

@@ -182,3 +182,18 @@ def test_a_column_of_lists_does_not_stop_a_constant_permutation_test():
 def test_a_matrix_without_samples_is_named():
     with pytest.raises(ValueError, match="at least one sample"):
         fb.bootstrap(np.empty((0, 3)), np.mean)
+
+
+@pytest.mark.parametrize("dtype", [pl.Time, pl.Duration("ns")])
+def test_times_a_nanosecond_apart_are_different_labels(dtype):
+    codes = np.arange(24) % 3
+    by_time = fb.bootstrap(X, np.mean, scheme=fb.Stratified(pl.Series(codes).cast(dtype)), **K)
+    by_code = fb.bootstrap(X, np.mean, scheme=fb.Stratified(codes), **K)
+    np.testing.assert_array_equal(by_time.bootstrap_distribution, by_code.bootstrap_distribution)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_missing_strings_of_numpy(missing):
+    labels = np.array(["a", "b", missing] * 8, dtype=np.dtypes.StringDType(na_object=missing))
+    with pytest.raises(ValueError, match="8 missing label"):
+        fb.bootstrap(X, np.mean, by=labels)

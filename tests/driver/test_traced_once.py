@@ -168,3 +168,19 @@ def test_continuing_gives_the_longer_run(scheme):
     more = fb.bootstrap(d, lambda d: d.x.mean(), n_resamples=50, bootstrap_result=first, **options)
     whole = fb.bootstrap(d, lambda d: d.x.mean(), n_resamples=80, **options)
     np.testing.assert_array_equal(more.bootstrap_distribution, whole.bootstrap_distribution)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda d: d.bought[d.clicked == 1].sum(),
+        lambda d: d.bought[d.clicked == 1].sum() / len(d),
+        lambda d: d.x[d.clicked == 1].count(),
+        lambda d: np.where(d.x > 2, 3.0, 0.0).mean(),
+    ],
+)
+def test_a_group_in_which_a_mask_selects_nothing(function, monkeypatch, rng):
+    g = np.arange(9).repeat(40)
+    d = pd.DataFrame({"g": g, "bought": rng.integers(2, size=360), "x": rng.random(360) * (1 + g)})
+    d["clicked"] = rng.integers(2, size=360) * (g > 0)
+    both_ways(monkeypatch, d, function)

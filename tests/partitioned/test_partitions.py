@@ -179,3 +179,14 @@ def test_paired_series_of_one_parquet_frame(tmp_path, rng):
     assert fb.bootstrap(d, lambda d: d.a.mean(), n_resamples=20).statistic == pytest.approx(
         frame.a.mean()
     )
+
+
+@pytest.mark.parametrize("n_columns", [3, 8])
+@pytest.mark.parametrize(
+    "function", [lambda d: d.corr(), lambda d: d.to_numpy().T @ d.to_numpy(), lambda d: d.mean()]
+)
+def test_matrices_of_a_partitioned_frame(n_columns, function, rng):
+    frame = pd.DataFrame(rng.normal(size=(N, n_columns))).add_prefix("x")
+    with quietly():
+        result = fb.bootstrap(dd.from_pandas(frame, 3), function, n_resamples=20, whole_rows=True)
+    np.testing.assert_allclose(result.statistic, function(frame))

@@ -145,7 +145,9 @@ class CopySeparator:
                 by_column = factor.codes_of_copies(rows, copy_numbers)
                 by_column = [np.where(codes < 0, codes, codes + first_code) for codes in by_column]
                 arguments = factor.relabel(arguments, by_column)
-                first_code = max(first_code, *(int(codes.max()) + 1 for codes in by_column))
+                first_code = max(
+                    first_code, *(int(codes.max(initial=-1)) + 1 for codes in by_column)
+                )
         return arguments
 
 

@@ -30,13 +30,17 @@ class Compiler:
     """Compiles functions of one data set. The functions that it compiles share their columns.
 
     `reorders` says that the resamples will only reorder the rows. With `adds_lane_axis`, the
-    expression has one more lane axis than the data, for slices of it to fill.
+    expression has one more lane axis than the data, for slices of it to fill. `needs_sums` is as
+    in `Statistic`.
     """
 
-    def __init__(self, data: Data, scheme: Scheme, reorders: bool, adds_lane_axis: bool) -> None:
+    def __init__(
+        self, data: Data, scheme: Scheme, reorders: bool, adds_lane_axis: bool, needs_sums: bool
+    ) -> None:
         self._data = data
         self._trace = Trace(data, scheme, reorders, RowSealer)
         self._trace.n_trailing_axes += adds_lane_axis
+        self._trace.needs_sums = needs_sums
         self._seal = Sealer()
         self._arguments: list[Drawn] = []  # a symbol for each variable, made on first use
 

@@ -98,6 +98,7 @@ class Trace:
         self.data = data
         self.scheme = scheme
         self.only_reorders = only_reorders
+        self.needs_sums = False  # a matrix of products must be a sum for each entry
         self.vectorized = False  # the function takes a batch of resamples and an `axis`
         self.n_trailing_axes = len(data.lanes or ()) + 1  # of every node: lanes, then replicates
         self.mask_cells = 0  # the rows of all the masks that were reduced so far

@@ -112,8 +112,8 @@ def is_missing(values: Array | nw.Series[Any]) -> Mask:
         if values.dtype.is_float():  # some libraries do not count NaN as null
             return is_null | is_missing(as_array(values))
         return is_null
-    if values.dtype == object:
-        return np.vectorize(is_missing_value, otypes=[bool])(values)
+    if values.dtype == object or hasattr(values.dtype, "na_object"):
+        return np.vectorize(is_missing_value, otypes=[bool])(values.astype(object, copy=False))
     if values.dtype.kind in "fcmM":  # floats, complex numbers, durations and dates
         return np.isnan(values)
     return np.zeros(values.shape, dtype=bool)

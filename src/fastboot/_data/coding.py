@@ -174,8 +174,10 @@ def _numeric_stand_ins(labels: Values) -> Array:
         text = labels.cast(nw.String)
         distinct = text.unique().to_list()
         return text.replace_strict(distinct, list(range(len(distinct)))).to_numpy()
-    elif labels.dtype.is_float() or labels.dtype == nw.Datetime:
+    elif labels.dtype.is_float() or labels.dtype in (nw.Datetime, nw.Duration):
         return labels.to_numpy()
+    elif labels.dtype == nw.Time:  # Python's times have no nanoseconds
+        return _codes_by_hashing(labels.cast(nw.Int64))
     elif labels.dtype.is_integer() and labels.dtype not in (nw.Int128, nw.UInt128):
         return _codes_by_hashing(labels) if labels.null_count() else labels.to_numpy()
     return _codes_by_hashing(labels)

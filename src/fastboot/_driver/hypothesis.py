@@ -35,17 +35,17 @@ class ResamplingTest:
     alternative: str
     execution: Execution
     max_t: bool = False
-    keeps_null: bool = True
+    keeps_replicates: bool = True
 
-    def without_null(self) -> Test:
-        return replace(self, keeps_null=False)
+    def without_replicates(self) -> Test:
+        return replace(self, keeps_replicates=False)
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         null = self.null.bind(traits.evaluator, n_resamples, key)
         tally: Tally
         if self.max_t:
             tally = MaxT(null, self.alternative, self.execution, traits)
-        elif self.keeps_null:
+        elif self.keeps_replicates:
             tally = EachEntry(null, self.alternative)
         else:
             tally = OnlyCounts(null, self.alternative, self.execution)

@@ -26,7 +26,7 @@ class Test(Protocol):
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         """Test one part of a problem, with up to so many resamples from the stream of a key."""
 
-    def without_null(self) -> "Test | None":
+    def without_replicates(self) -> "Test | None":
         """The same test, keeping no replicates; None if it needs them for its p-values."""
 
 
@@ -63,7 +63,7 @@ def _retest(stack: Stack, is_wanted: Mask, count: int, test: Test) -> Floats:
     lanes = evaluator.data.lanes
     if not is_wanted.any():
         return pvalues
-    lean_test = test.without_null()
+    lean_test = test.without_replicates()
     test = lean_test or test
     if not lanes or is_wanted.shape[-1:] != lanes[-1:]:
         return np.stack(test(stack.traits, count, stack.key).pvalue, axis=-1)

@@ -38,15 +38,15 @@ class PermutationTest:
     alternative: str
     execution: Execution
     max_t: bool
-    keeps_null: bool = True
+    keeps_replicates: bool = True
 
-    def without_null(self) -> Test:
-        return replace(self, keeps_null=False)
+    def without_replicates(self) -> Test:
+        return replace(self, keeps_replicates=False)
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         data = traits.evaluator.data
         deals_rows = self.kind == "independent" and self.clusters is None
-        if not self.keeps_null and deals_rows and traits.follows_mean_difference:
+        if not self.keeps_replicates and deals_rows and traits.follows_mean_difference:
             traits = Traits(Statistic.of(mean_difference).bind(data))  # a quicker equivalent
         strata = None if self.strata is None else label_codes("strata", self.strata, data)
         if traits.of_censored_times:
@@ -68,13 +68,17 @@ class PermutationTest:
                 "and few enough possible totals. Pass a smaller `n_resamples`."
             )
         test = ResamplingTest(
-            Permuted(arrangements), self.alternative, self.execution, self.max_t, self.keeps_null
+            Permuted(arrangements),
+            self.alternative,
+            self.execution,
+            self.max_t,
+            self.keeps_replicates,
         )
         outcome = test(traits, n_resamples, key)
         moves_rows = self.kind == "pairings" and data.lanes is None and len(data.variables) == 1
         if (
             moves_rows
-            and self.keeps_null
+            and self.keeps_replicates
             and np.allclose(outcome.null, outcome.null[..., :1], 1e-9, 0)
         ):
             warn(

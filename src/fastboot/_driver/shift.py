@@ -46,7 +46,7 @@ class ShiftTest:
     alternative: str
     execution: Execution
 
-    def without_null(self) -> None:
+    def without_replicates(self) -> None:
         return None
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:

@@ -19,7 +19,9 @@ def traced_once(problem: Problem, statistic: Statistic) -> Problem:
     scheme, data = statistic.scheme, problem.data
     if data.lanes or scheme.is_time_series or scheme.makes_new_values:
         return problem
-    numbers = [i for i, part in enumerate(problem.parts) if _gains(problem, part, statistic)]
+    numbers = [
+        i for i, part in enumerate(problem.parts) if _is_worth_slicing(problem, part, statistic)
+    ]
     if len(numbers) < _FEWEST_GROUPS:
         return problem
 
@@ -42,10 +44,11 @@ def traced_once(problem: Problem, statistic: Statistic) -> Problem:
 
     reductions = sliced.expression.reductions.values()
     uses_only_quantiles = all(r.is_size or r.level is not None for r in reductions)
-    if uses_only_quantiles or declare_single_outcome(sliced.expression, group_of_row):
+    if uses_only_quantiles:
         needs_trials = np.zeros(len(numbers), dtype=bool)
     else:
-        needs_trials = has_constant_column(whole, group_of_row, len(numbers))
+        outcome = declare_single_outcome(sliced.expression, whole, group_of_row)
+        needs_trials = has_constant_column(whole, group_of_row, len(numbers), outcome)
     parts = list(problem.parts)
     for i in np.compress(~needs_trials, numbers).tolist():
         parts[i] = parts[i]._replace(is_sliced=True)
@@ -53,7 +56,7 @@ def traced_once(problem: Problem, statistic: Statistic) -> Problem:
     return problem._replace(parts=tuple(parts), sliced=slices)
 
 
-def _gains(problem: Problem, part: Part, statistic: Statistic) -> bool:
+def _is_worth_slicing(problem: Problem, part: Part, statistic: Statistic) -> bool:
     """A large group's own trace costs little beside its resamples, and may find a shortcut."""
     sizes = problem.sizes_of(part)
     is_small = max(sizes) <= SHORTCUT_ROWS or statistic.scheme.has_domains

@@ -24,7 +24,7 @@ from fastboot._evaluators.called import Called
 from fastboot._evaluators.fused import Fused
 from fastboot._evaluators.passes import Passes, unit_terms
 from fastboot._evaluators.reordering import Reordering
-from fastboot._evaluators.tables import Table, as_table
+from fastboot._evaluators.tables import FrequencyTable, as_table
 from fastboot._keys import FIXED_KEY
 from fastboot._parallel.task import Task, run_serially, tile_multiple
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
@@ -202,7 +202,7 @@ class Compiled(Evaluator):
         return self._task(passes, finish, passes.cost, is_stack)
 
     @cached_property
-    def _on_table(self) -> "tuple[Compiled, Table] | None":
+    def _on_table(self) -> "tuple[Compiled, FrequencyTable] | None":
         """The statistic on a table of the distinct rows, if it has no other shortcut."""
         expression = self.expression
         reads_counts = any(reduction.is_counts for reduction in self.reductions)
@@ -217,7 +217,7 @@ class Compiled(Evaluator):
         except NotCompiled:
             return None
         if not np.allclose(on_table.estimate, self.estimate, rtol=1e-9, atol=0):
-            return None  # the function has told a kind's only row from one of many copies
+            return None  # the function treats a frequency differently from repeated rows
         return on_table, table
 
     def _can_list_rows(self, draw: Draw) -> bool:
@@ -312,7 +312,7 @@ class Compiled(Evaluator):
         return self._jackknife_in_kernel(sample, draw, grouping)
 
     def _jackknife_by_kind(
-        self, sample: int, draw: Draw, on_table: "Compiled", table: Table
+        self, sample: int, draw: Draw, on_table: "Compiled", table: FrequencyTable
     ) -> tuple[Task, Deletions]:
         """A jackknife that leaves out one row of each kind, and gives its value to all of them."""
         _, table_jackknives = table_draws(table.data.samples, FIXED_KEY)

@@ -71,7 +71,7 @@ class Sliced:
         evaluator = Compiled(self.express, data, layout=self.layout)
         evaluator.has_users_columns = False
         if not np.isfinite(evaluator.estimate).all():
-            raise NotCompiled("the function itself must say what it makes of this group")
+            raise NotCompiled("the estimate is not finite in this group")
         expression, observed, _ = evaluator.traced
         expression.evaluate(observed, _refuse_second_pass)
         return evaluator

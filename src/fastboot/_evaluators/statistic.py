@@ -55,6 +55,8 @@ class Statistic(NamedTuple):
     # The argument that would keep pairs together, for an error message. None if none is needed.
     how_to_pair: str | None
     obstacle: str | None  # if given, it is never compiled, and this is the reason
+    # Partitions and the delta method take only sums, and not one reduction for a whole matrix.
+    needs_sums: bool = False
 
     @classmethod
     def of(
@@ -376,7 +378,7 @@ class Statistic(NamedTuple):
         """Build the expression with the compiler, which traces each member that is not built in."""
         from fastboot._compiler.compile import Compiler  # slow to import
 
-        compiler = Compiler(data, self.scheme, self.reorders, adds_lane_axis)
+        compiler = Compiler(data, self.scheme, self.reorders, adds_lane_axis, self.needs_sums)
         outputs = []
         for i, member in enumerate(self.caller.members):
             if i in builtin_nodes:

@@ -20,12 +20,12 @@ _MOST_KINDS = 2000  # the jackknife takes their square
 _MOST_ROWS = 10**7  # beyond this, a table's jackknife leaves out several at a time
 
 
-class Table(NamedTuple):
+class FrequencyTable(NamedTuple):
     data: Data  # each distinct row once, with its frequency
     kinds: list[DistinctRows]  # of each sample
 
 
-def as_table(data: Data) -> Table | None:
+def as_table(data: Data) -> FrequencyTable | None:
     """None unless every sample is large, and has few distinct rows."""
     if data.is_weighted or data.lanes:
         return None
@@ -40,14 +40,14 @@ def as_table(data: Data) -> Table | None:
         most_kinds = min(n_rows // _ROWS_PER_KIND, _MOST_KINDS)
         first_look = np.linspace(0, n_rows - 1, 2 * most_kinds).astype(np.intp)
         for rows in (first_look, None):
-            found = _distinct_rows([c if rows is None else gathered(c, rows) for c in columns])
-            if found is None or len(found.first_rows) > most_kinds:
+            distinct = _distinct_rows([c if rows is None else gathered(c, rows) for c in columns])
+            if distinct is None or len(distinct.first_rows) > most_kinds:
                 return None
-        assert found is not None
-        kinds.append(found)
-    table = data.subset([found.first_rows for found in kinds])
-    frequencies = [found.multiplicities.astype(np.float64) for found in kinds]
-    return Table(table.weighted(frequencies, are_frequencies=True), kinds)
+        assert distinct is not None
+        kinds.append(distinct)
+    table = data.subset([distinct.first_rows for distinct in kinds])
+    frequencies = [distinct.multiplicities.astype(np.float64) for distinct in kinds]
+    return FrequencyTable(table.weighted(frequencies, are_frequencies=True), kinds)
 
 
 def _distinct_rows(columns: list[Values]) -> DistinctRows | None:

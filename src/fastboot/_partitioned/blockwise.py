@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _core
+from fastboot._callables.outputs import Layout
 from fastboot._data.samples import Data, Sample, pooled
 from fastboot._evaluators.statistic import Statistic
 from fastboot._keys import generator
@@ -134,6 +135,7 @@ class Worker:
     key: Key
     # These are filled in by the first two passes.
     pilot: Data | None = None
+    layout: Layout | None = None
     block_sizes: Sequence[Sequence[int]] = ()  # by sample, then by block
     checksums: Sequence[Sequence[Floats]] = ()  # by sample, then by block
 
@@ -247,7 +249,9 @@ class Worker:
             samples[sample] = with_rows_appended(self.pilot, sample, [block])
         n_rows_for_constants = self.pilot.sizes if constants_from_pilot else None
         with using_reference_rows(n_rows_for_constants), np.errstate(all="ignore"):
-            return reductions_of(self.statistic.express(self.pilot.of(samples)), sample)
+            return reductions_of(
+                self.statistic.express(self.pilot.of(samples), self.layout), sample
+            )
 
     def _block_values(self, sample: int, block: Data) -> _BlockValues | None:
         """Return what the reductions read of a block's rows.

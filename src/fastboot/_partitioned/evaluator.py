@@ -89,7 +89,7 @@ class Partitioned(Evaluator):
         """Make the first pass, and bind the statistic to the pilot."""
         self.name, self.keys, self.is_extreme = statistic.name, statistic.keys, statistic.is_extreme
         self._partitions = partitions
-        self._statistic = statistic
+        self._statistic = statistic = statistic._replace(needs_sums=True)
         self._execution = execution
         nan_policy = _checks.nan_policy(nan_policy)
         self._worker = Worker(statistic, omits_missing=nan_policy == "omit", key=key)
@@ -252,7 +252,9 @@ class Partitioned(Evaluator):
         to the pilot and the pass is repeated.
         """
         for _ in range(_MAX_PILOT_ATTEMPTS):
-            self._worker = replace(self._worker, pilot=self.data, block_sizes=self._block_sizes)
+            self._worker = replace(
+                self._worker, pilot=self.data, layout=self.layout, block_sizes=self._block_sizes
+            )
             job_lists = [
                 self._jobs(sample, min(n_rows, JACKKNIFE_GROUPS))
                 for sample, n_rows in enumerate(self.sizes)
@@ -261,7 +263,7 @@ class Partitioned(Evaluator):
             if not any(totals.novel_rows for totals in by_sample):
                 checksums = [totals.checksums for totals in by_sample]
                 self._worker = replace(self._worker, checksums=checksums)
-                return _SecondPass(self._statistic.express(self.data), by_sample)
+                return _SecondPass(self._statistic.express(self.data, self.layout), by_sample)
             enlarged = [
                 with_rows_appended(self.data, sample, totals.novel_rows)
                 for sample, totals in enumerate(by_sample)

@@ -152,6 +152,8 @@ def bootstrap(
     user_statistic = Statistic.of(
         statistic, vectorized, batch, whole_rows, options.scheme, has_frequencies
     )
+    if method == "studentized":
+        user_statistic = user_statistic._replace(needs_sums=True)
     if method is None and scheme is None:
         user_statistic.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")
     resumed_by = generator_state_hash(rng, random_state)

@@ -151,6 +151,20 @@ def packed_covariances(columns: Sequence[Column]) -> Scalar:
     return _GuardedMatrix(quick, is_accurate, _two_pass_covariances, sample, included, values)
 
 
+def packed_sums_of_products(columns: Sequence[Column]) -> Scalar:
+    """Make the node for the plain sums of products, in which a sum of zeros is exactly 0."""
+    sample, where = columns[0].sample, columns[0].where
+    included = np.ones(len(columns[0].values), dtype=bool) if where is None else where
+    sums = Gram(sample, np.column_stack([included, *(column.finite for column in columns)]))
+    sums.has_quick_jackknife = False  # nothing here would recompute a sum that has cancelled
+    positions = packed_positions(len(columns) + 1)[1:, 1:][np.tril_indices(len(columns))]
+    return Step("pick", len(positions), _at_positions, sums, positions)
+
+
+def _at_positions(sums: Floats, positions: Indices) -> Floats:
+    return sums.take(positions, axis=0)
+
+
 def _to_correlations(covariances: Floats, first: Indices, second: Indices) -> Floats:
     inverse_sds = 1 / np.sqrt(covariances[first == second])
     correlations = inverse_sds.take(first, axis=0)

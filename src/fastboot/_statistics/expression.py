@@ -313,6 +313,8 @@ class Expression:
 
     def __init__(self, result: Scalar) -> None:
         self.nodes, self.inputs, self.constants, self.last = graph.topological_order(result, Scalar)
+        if any(getattr(constant, "__array_ufunc__", True) is None for constant in self.constants):
+            raise NotCompiled("it passes a statistic as an option, such as `ddof`")
         self.cost, self.size, self.lays_out_rows, reductions = graph.summarise(self.nodes)
         # These hold `Reduction`s, a class that is defined in a module that imports this one.
         self.reductions: dict[Hashable, Any] = {}

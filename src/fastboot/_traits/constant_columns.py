@@ -15,31 +15,40 @@ from fastboot._data.samples import Data
 from fastboot._statistics.expression import Expression
 from fastboot._traits.two_values import two_values
 from fastboot._traits.typical_values import codes_if_hashable
-from fastboot._typing import Indices, Mask
+from fastboot._typing import Floats, Indices, Mask
 
 _MOST_TIED_COLUMNS = 6  # of a sample; with more, nearly every group has such a level
 
 
-def has_constant_column(data: Data, group_of_row: Sequence[Indices], n_groups: int) -> Mask:
-    """Whether each group has a constant among the columns that are read.
+def has_constant_column(
+    data: Data, group_of_row: Sequence[Indices], n_groups: int, outcome: Floats | None
+) -> Mask:
+    """Whether each group has a constant among the columns that are read, other than the `outcome`.
 
     `group_of_row` has an array for each sample.
     """
     columns = data.columns()
-    tied = data.columns_read([place for place, column in columns.items() if _has_ties(column)])
-    is_marked = np.zeros(n_groups, dtype=bool)
+    tied = data.columns_read(
+        [place for place, x in columns.items() if _has_ties(x) and not _equals(x, outcome)]
+    )
+    has_constant = np.zeros(n_groups, dtype=bool)
     for sample, groups in enumerate(group_of_row):
         places = [place for place in tied if data.sample_of(place[0]) == sample]
         if len(places) > _MOST_TIED_COLUMNS:
-            return ~is_marked
+            return ~has_constant
         coded = [codes_if_hashable(columns[place]) for place in places]
         usable = [codes for codes in coded if codes is not None]
         for codes in usable:
-            is_marked |= is_constant_within(codes, groups)
+            has_constant |= is_constant_within(codes, groups)
         for codes, levels in itertools.permutations(usable, 2):
             cells = renumbered(levels * n_groups + groups + n_groups)  # a missing level is -1
-            is_marked[groups[is_constant_within(codes, cells)[cells]]] = True
-    return is_marked
+            has_constant[groups[is_constant_within(codes, cells)[cells]]] = True
+    return has_constant
+
+
+def _equals(column: Values, outcome: Floats | None) -> bool:
+    numbers = None if outcome is None else numbers_in(column)
+    return numbers is not None and outcome is not None and np.array_equal(numbers, outcome, True)
 
 
 def _has_ties(column: Values) -> bool:
@@ -65,24 +74,29 @@ def is_constant_within(codes: Indices, levels: Indices) -> Mask:
     return is_constant
 
 
-def declare_single_outcome(expression: Expression, group_of_row: Sequence[Indices]) -> bool:
-    """If it sums only one outcome, which has two values, tell its columns those, and return true.
+def declare_single_outcome(
+    expression: Expression, data: Data, group_of_row: Sequence[Indices]
+) -> Floats | None:
+    """If it sums only one outcome, which has two values, tell its columns those, and return it.
 
     The expression then shows the effect of an event that a group lacks, with no trial.
     """
     sums = [r for r in expression.reductions.values() if not (r.is_size or r.counts_rows)]
     columns = [total.column for total in sums]
     if len(group_of_row) > 1 or not columns or any(column is None for column in columns):
-        return False
+        return None
     values = columns[0].values
     if not all(np.array_equal(column.values, values, equal_nan=True) for column in columns[1:]):
-        return False
+        return None
     low, high = (end.item() for end in two_values(values))
     if not low < high:
-        return False
-    codes = np.where(np.isnan(values), -1, values == high)
-    if (low, high) != (0, 1) and is_constant_within(codes, group_of_row[0]).all():
-        return False  # it describes the groups, as a store's area does, and is no outcome
+        return None
+    if (low, high) != (0, 1):
+        if not any(_equals(column, values) for column in data.columns().values()):
+            return None  # the function made these values, and a group by itself would not know them
+        codes = np.where(np.isnan(values), -1, values == high)
+        if is_constant_within(codes, group_of_row[0]).all():
+            return None  # it describes the groups, as a store's area does, and is no outcome
     for column in columns:
         column.possible_values = (low, high)
-    return True
+    return values

@@ -24,6 +24,7 @@ from fastboot._statistics.covariance import (
     packed_correlations,
     packed_covariances,
     packed_positions,
+    packed_sums_of_products,
 )
 from fastboot._statistics.expression import Apply, Scalar, signature
 
@@ -93,7 +94,7 @@ def _matrix_or_number(variables: list[Traced], entry: Callable[[Traced, Traced],
 class ScaledColumns(NamedTuple):
     """Many variables of the same rows, whose covariances all come from one reduction.
 
-    But for a constant, each is a finite column times a factor, which may be a statistic.
+    Each variable is `a * column + b`, where the column is finite, and a and b may be statistics.
     """
 
     columns: list[Column]
@@ -103,7 +104,9 @@ class ScaledColumns(NamedTuple):
     def of(cls, variables: Sequence[Traced]) -> "ScaledColumns | None":
         """None if they are not such variables, or so few that a sum for each pair is as quick."""
         trace = current_trace()
-        if len(variables) <= _MOST_SUMMED_COLUMNS or trace.n_trailing_axes > 1 or trace.vectorized:
+        if len(variables) <= _MOST_SUMMED_COLUMNS or trace.needs_sums:
+            return None
+        if trace.n_trailing_axes > 1 or trace.vectorized:
             return None
         columns, factors, sources = [], [], []
         for variable in variables:
@@ -133,6 +136,10 @@ class ScaledColumns(NamedTuple):
         scales = as_fixed([Number(f) if isinstance(f, Scalar) else f for f in self.factors])
         return matrix * (scales[:, None] * scales)
 
+    def sums_of_products(self) -> FixedArray:
+        """For variables that are the columns themselves."""
+        return self._unpacked(packed_sums_of_products(self.columns))
+
     def correlations(self) -> FixedArray:
         if self.factors is None:
             return self._unpacked(packed_correlations(self.columns))
@@ -158,10 +165,14 @@ def _gram(left: list[Traced], right: list[Traced]) -> Traced:
         factors = [list(map(signature, each.factors or ())) for each in (first, second)]
         if factors[0] != factors[1]:
             return None
-    left_means, right_means = (as_fixed(list(map(mean, side))) for side in (left, right))
+    if all(isinstance(x, Rows) for x in (*left, *right)):
+        return first.sums_of_products()
+    # With a constant term, a sum that is 0 would come out as rounding error.
+    if not all(isinstance(x, Polynomial) and () not in x._terms for x in (*left, *right)):
+        return None
     n = left[0]._count()
     current_trace().add_hazard(n._node == 0, "a resample leaves a matrix no rows")
-    return (first.covariances(ddof=0) + left_means[:, None] * right_means) * n
+    return first.covariances(ddof=0) * n
 
 
 Transposed._gram = _gram

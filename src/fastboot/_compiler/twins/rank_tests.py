@@ -74,7 +74,7 @@ def _share_out_one_pool(samples: Sequence[Rows]) -> bool:
 
 
 def _fixed_ranks(values: Array, rows: Indices) -> tuple[Floats, Floats]:
-    """Return the midranks among these rows, with 0 for the others, and each one's number tied."""
+    """Return the midranks among these rows, 0 for the others, and the size of each tie group."""
     ranking, ranks = Ranking(values[rows]), np.zeros(len(values))
     ranks[rows] = (ranking.n_below + ranking.n_at_or_below + 1) / 2
     return ranks, (ranking.n_at_or_below - ranking.n_below).astype(np.float64)
