@@ -23,6 +23,15 @@ mean = partial(fb.bootstrap, X, np.mean, **K)
 fit = partial(fb.regression, X, Y, **K)
 curve = partial(fit, model=lambda x, a, b: a + np.sinh(b * x), start=(0, 1))
 validated = partial(fb.prediction_error, fb.LeastSquares(), X, Y, **K)
+counts_by_group = partial(fb.bootstrap, (X > 0) & (ROW % 3 > 0), np.mean, by=FRAME.f, **K)
+
+
+def fails_without_first(x):
+    if X[0] not in x:
+        raise ArithmeticError("it lacks the first row")
+    return x.mean()
+
+
 SAMPLES = {
     "bootstrap": mean,
     "called": partial(fb.bootstrap, X, OneAtATime(np.std), method="percentile", **K),
@@ -61,6 +70,21 @@ SAMPLES = {
     ),
     "convolved": partial(
         fb.permutation_test, (X.round(), Y.round()), fb.stat.mean_difference, n_resamples=np.inf
+    ),
+    "applied": lambda: fit().apply(np.exp),
+    "applied_to_groups": lambda: counts_by_group().apply(lambda s: [s["b"] - s["a"], s["c"] ** 3]),
+    "pairwise": lambda: counts_by_group().pairwise(),
+    "ranks": lambda: counts_by_group().ranks(),
+    "errors": partial(fb.bootstrap, X, OneAtATime(fails_without_first), errors="undefined", **K),
+    "freedman_lane": partial(fit, scheme=fb.Permutation(ROW % 3)),
+    "responses": partial(fb.regression, "x + y ~ f", FRAME, scheme=fb.Permutation(), **K),
+    "cluster_mass": partial(
+        fb.permutation_test,
+        (np.c_[X, X + Y, Y] + 1, np.c_[Y, X, X]),
+        fb.stat.welch_t,
+        adjust="cluster",
+        threshold=2,
+        **K,
     ),
     "fdr": partial(fb.bootstrap_test, (np.c_[X, Y],), np.mean, adjust="fdr", **K),
     "jackknife": partial(fb.jackknife, X, np.var, scheme=fb.Cluster(ROW // 3)),

@@ -29,7 +29,7 @@ FLOORS = [
     {"_evaluators"},
     {"_traits", "_partitioned"},
     {"_driver"},
-    {"_regression"},
+    {"_derived", "_regression"},
     {"_validation"},
     {"_results"},
     {"_procedures"},
@@ -88,6 +88,7 @@ def test_only_traits_callables_and_the_compilers_check_run_trials():
     assert "_traits.altered" in trying
     others = {module for module in trying if package_of(module) not in ("_traits", "_callables")}
     assert others == {
+        "_derived.function",  # it tries a function of a result's entries, and not the statistic
         "_evaluators.base",  # it defines `estimate_on`
         "_evaluators.called",  # simulated data sets are resamples, not trials
         "_evaluators.simulated",

@@ -15,11 +15,13 @@ from fastboot._procedures.regression import regression
 from fastboot._procedures.relative_importance import relative_importance
 from fastboot._procedures.resamples import counts, indices
 from fastboot._results.band import DistributionBand
-from fastboot._results.bootstrap import BootstrapResult, ConfidenceInterval
+from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.coverage import CoverageResult
 from fastboot._results.hypothesis import HypothesisTestResult
+from fastboot._results.interval import ConfidenceInterval
 from fastboot._results.jackknife import JackknifeResult
 from fastboot._results.regression import RegressionResult
+from fastboot._results.responses import MultipleResponseResult
 from fastboot._results.storage.format_0 import provide_old_names as _provide_old_names
 from fastboot._results.storage.stored import restore
 from fastboot._results.validation import ModelComparison, PredictionErrorResult, PredictionErrors
@@ -28,7 +30,7 @@ from fastboot._schemes.blocks import CircularBlock, MovingBlock, Stationary
 from fastboot._schemes.groups import Cluster, Stratified
 from fastboot._schemes.little import BagOfLittleBootstraps
 from fastboot._schemes.parametric import Parametric
-from fastboot._schemes.residuals import Residual, Wild
+from fastboot._schemes.residuals import Permutation, Residual, Wild
 from fastboot._schemes.sieve import Sieve
 from fastboot._schemes.subsample import Subsample
 from fastboot._schemes.survey import Survey
@@ -56,7 +58,9 @@ __all__ = [
     "Metric",
     "ModelComparison",
     "MovingBlock",
+    "MultipleResponseResult",
     "Parametric",
+    "Permutation",
     "PredictionErrorResult",
     "PredictionErrors",
     "RegressionResult",

@@ -204,3 +204,34 @@ def test_constant_data_is_no_evidence(rng):
 def test_rare_amounts_warn():
     with pytest.warns(RuntimeWarning, match="floor"):
         fb.bootstrap_test([0] * 997 + [1, 2, 5], np.mean, value=0.5)
+
+
+def test_a_fitted_null_gives_lilliefors_test():
+    def distance(x):
+        return stats.ks_1samp(stats.zscore(x, ddof=1), stats.norm.cdf).statistic
+
+    x, options = (
+        np.random.default_rng(0).normal(size=30) ** 2,
+        {"alternative": "greater", "n_resamples": 999, "rng": 0},
+    )
+    result = fb.bootstrap_test(x, distance, null=fb.Parametric(stats.norm), **options)
+    # Lilliefors' critical value at 5% for 30 rows, as corrected by Dallal and Wilkinson (1986).
+    assert np.quantile(result.null_distribution, 0.95) == pytest.approx(0.159, abs=0.008)
+    assert result.pvalue < 0.05
+
+
+def test_a_simulated_null_gives_the_likelihood_ratios_own_distribution(rng):
+    def one_mean(x, y, rng):
+        pooled = np.r_[x, y]
+        return np.split(rng.normal(pooled.mean(), pooled.std(), len(pooled)), [len(x)])
+
+    def likelihood_ratio(x, y):
+        within = len(x) * x.var() + len(y) * y.var()
+        return 12 * np.log(12 * np.concatenate([x, y]).var() / within)
+
+    data, null = (rng.normal(size=5), rng.normal(size=7)), fb.Parametric(one_mean)
+    result = fb.bootstrap_test(data, likelihood_ratio, null=null, n_resamples=2000, rng=0)
+    f = 10 * np.expm1(result.null_distribution / 12)
+    assert stats.ks_1samp(f, stats.f(1, 10).cdf).pvalue > 1e-6
+    with pytest.raises(ValueError, match="no `scheme` or `value`"):
+        fb.bootstrap_test(data, likelihood_ratio, null=null, value=1)

@@ -11,7 +11,9 @@ from typing import Final, ParamSpec, TypeVar
 import numpy as np
 
 from fastboot._errors import Unsuitable
+from fastboot._parallel.failures import Failures
 from fastboot._statistics.expression import NotCompiled
+from fastboot._typing import Floats
 from fastboot._warn import silenced
 
 P = ParamSpec("P")
@@ -54,3 +56,34 @@ def attempt(trial: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -
             if is_failure_of_statistic(error):
                 return UNKNOWN
             raise
+
+
+def unless_it_fails(
+    failures: Failures | None, function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs
+) -> T | None:
+    """Run code that calls the user's function on a resample. None if its error may pass."""
+    try:
+        return function(*arguments, **options)
+    except Exception as error:
+        if failures is None or _FROM_USER not in vars(error):
+            raise
+        failures.handle(error)
+        return None
+
+
+def batch_unless_it_fails(
+    failures: Failures | None, compute: Callable[[slice], Floats], size: int, shape: tuple[int, ...]
+) -> Floats:
+    """Compute a batch of replicates, each of this shape, with NaN for those whose errors may pass.
+
+    `compute` takes a slice of the batch. If the whole fails, its replicates are taken one by one.
+    """
+    values = unless_it_fails(failures, compute, slice(0, size))
+    if values is not None:
+        return values
+    values = np.full((*shape, size), np.nan)
+    for i in range(size if size > 1 else 0):
+        single = unless_it_fails(failures, compute, slice(i, i + 1))
+        if single is not None:
+            values[..., i : i + 1] = single
+    return values

@@ -16,6 +16,7 @@ from fastboot._callables.budget import CallBudget
 from fastboot._callables.low_level import as_low_level
 from fastboot._callables.outputs import Entries, OutputReader
 from fastboot._data.samples import Data
+from fastboot._parallel.failures import Failures
 from fastboot._statistics.builtin import BY_NAME, Builtin, recognise
 from fastboot._typing import Array
 
@@ -75,6 +76,7 @@ class Caller(NamedTuple):
     keys: tuple[Hashable, ...] | None  # of the members, if the statistic is a dict
     budget: CallBudget
     weighted: bool = False  # the arguments end with an array of weights for each sample
+    failures: Failures | None = None
 
     @property
     def vectorized(self) -> bool:

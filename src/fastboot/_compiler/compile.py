@@ -16,6 +16,7 @@ from fastboot._compiler.numbers import node_of
 from fastboot._compiler.reasons import named
 from fastboot._compiler.row_functions import RowSealer
 from fastboot._compiler.rows import Rows
+from fastboot._compiler.shuffled_frame import ShuffledFrame
 from fastboot._compiler.symbolic import Container, Traced, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import Output, Trace
@@ -42,7 +43,7 @@ class Compiler:
         self._trace.n_trailing_axes += adds_lane_axis
         self._trace.needs_sums = needs_sums
         self._seal = Sealer()
-        self._arguments: list[Drawn] = []  # a symbol for each variable, made on first use
+        self._arguments: list[Traced] = []  # a symbol for each variable, made on first use
 
     def __call__(self, member: Member) -> Output:
         """Trace one function. Unless it is wholly understood, raise NotCompiled with the reason."""
@@ -58,6 +59,8 @@ class Compiler:
                     for index, sample in enumerate(self._data.samples)
                     for variable in sample.variables
                 ]
+                if self._data.shuffled_columns:
+                    self._arguments = [ShuffledFrame(*self._arguments)]
             # A function may add columns to its frame, so each run gets its own.
             arguments = [
                 symbol._copy() if isinstance(symbol, Table) else symbol

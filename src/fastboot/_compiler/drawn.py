@@ -123,6 +123,18 @@ def require_same_rows(symbols: Sequence[Drawn]) -> None:
         same_mask = first._where is other._where or np.array_equal(first._where, other._where)  # type: ignore[arg-type]
         if other._sample != first._sample or not same_mask:
             refuse("combines different sets of rows")
+    _require_same_index(symbols)
+
+
+def are_complete_columns_of_shuffled_frame(symbols: Sequence["BareRows"]) -> bool:
+    """Whether they pair by position, although they come from both sides of a frame's shuffle."""
+    if not current_trace().data.shuffled_columns:
+        return False
+    _require_same_index(symbols)
+    return all(x._where is None and not np.isnan(x._column().values).any() for x in symbols)
+
+
+def _require_same_index(symbols: Sequence[Drawn]) -> None:
     indexes = [symbol._values.index for symbol in symbols if symbol._library == "pandas"]
     for index in indexes[1:]:
         if not index.equals(indexes[0]) or is_new_index(index) != is_new_index(indexes[0]):

@@ -12,7 +12,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
-from fastboot._compiler.drawn import BareRows, outside_as_rows, require_same_rows
+from fastboot._compiler.drawn import (
+    BareRows,
+    are_complete_columns_of_shuffled_frame,
+    outside_as_rows,
+    require_same_rows,
+)
 from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.numbers import NUMBER_TYPES, Number, node_of
 from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, refuse
@@ -201,8 +206,9 @@ def _require_pairable(sources: Sequence[BareRows]) -> None:
     samples = {source._sample for source in sources}
     for sample in samples:
         require_same_rows([source for source in sources if source._sample == sample])
-    if len(samples) > 1 and any(
-        source._where is not None or source._library != "numpy" for source in sources
+    are_whole_arrays = all(x._where is None and x._library == "numpy" for x in sources)
+    if len(samples) > 1 and not (
+        are_whole_arrays or are_complete_columns_of_shuffled_frame(sources)
     ):
         refuse("combines different sets of rows")
 

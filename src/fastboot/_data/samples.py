@@ -181,6 +181,9 @@ class Data:
     # pooled rows, and a replicate gives each to exactly one. "flipped": the rows are followed by
     # their mirror images, and a replicate takes one of each pair.
     rearrangement: Literal["dealt", "flipped"] | None = None
+    # The same, if these columns of a frame are shuffled. A second sample then holds their values,
+    # and the statistic receives the one frame with those in place of its own.
+    shuffled_columns: tuple[int, ...] = ()
     variables: list[Variable] = field(init=False)  # those of all the samples, in turn
     sizes: tuple[int, ...] = field(init=False)  # the number of rows in use in each sample
     is_weighted: bool = field(init=False)
@@ -213,6 +216,10 @@ class Data:
         for sample, sample_rows in zip(self.samples, rows_by_sample, strict=True):
             for variable in sample.variables:
                 arguments.append(variable.take(sample_rows))
+        if self.shuffled_columns:
+            frame, moved = arguments
+            columns = wrapped_frame(moved).iter_columns()
+            return [with_columns(frame, 0, dict(zip(self.shuffled_columns, columns, strict=True)))]
         return arguments
 
     def columns(self) -> dict[Place, Values]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from fastboot._driver.apart import entries_apart
 from fastboot._driver.continuation import Earlier
 from fastboot._driver.facts import facts_for_bca, facts_for_default
 from fastboot._driver.jackknife import is_rough
@@ -102,6 +103,8 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
         n_foreign=earlier.n_foreign if earlier else 0,
         warnings=tuple(warnings),
         pending=_pending_facts(done, options.execution, other_groups) if is_pending else None,
+        has_independent_groups=problem.groups is not None and not options.scheme.has_domains,
+        apart=None if done.is_whole else entries_apart(done, replicates, options.scheme),
     )
 
 

@@ -32,6 +32,8 @@ class Earlier:
         replicates, groups = run.replicates.having(facts=NO_FACTS), problem.groups
         if replicates.resamples_per_subset:
             raise ValueError(cls.NO_MORE_SUBSETS)
+        if run.is_derived:
+            raise ValueError("`bootstrap_result` must come from `bootstrap` itself.")
         if groups is None:
             return cls(replicates, n_foreign)
         if replicates.estimate.shape[:1] != (len(groups.keys),):

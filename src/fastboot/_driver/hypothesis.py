@@ -1,15 +1,18 @@
 """The one hypothesis test, behind every procedure that gives p-values."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastboot import _checks
+from fastboot._driver.cluster_mass import ClusterMass
+from fastboot._driver.joint import NO_ADJUSTMENT, Adjustment
 from fastboot._driver.labels import Labels
-from fastboot._driver.many_tests import Test, adjusted
+from fastboot._driver.many_tests import Test, adjusted, with_holm_or_fdr
 from fastboot._driver.max_t import MaxT
-from fastboot._driver.nulls import Null
+from fastboot._driver.nulls import BoundNull, Null
 from fastboot._driver.problem import Problem
 from fastboot._driver.report import OMIT_THEM, labels_of, warnings_of
 from fastboot._driver.stack import Stacks
@@ -24,7 +27,9 @@ from fastboot._traits.traits import Traits
 from fastboot._typing import Key, immutable
 from fastboot._warn import warn
 
+DEFAULT_RESAMPLES = 9999
 _MANY_TESTS = 200  # more than these start with a short round of resamples
+_MOST_KEPT = 1 << 24  # replicates of all the entries
 
 
 @immutable
@@ -34,7 +39,7 @@ class ResamplingTest:
     null: Null
     alternative: str
     execution: Execution
-    max_t: bool = False
+    adjustment: Adjustment = NO_ADJUSTMENT  # it makes only one that is joint
     keeps_replicates: bool = True
 
     def without_replicates(self) -> Test:
@@ -42,15 +47,46 @@ class ResamplingTest:
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
         null = self.null.bind(traits.evaluator, n_resamples, key)
-        tally: Tally
-        if self.max_t:
-            tally = MaxT(null, self.alternative, self.execution, traits)
-        elif self.keeps_replicates:
-            tally = EachEntry(null, self.alternative)
-        else:
-            tally = OnlyCounts(null, self.alternative, self.execution)
-        self.execution.run(null.task, 0, null.count, tally.add)
-        return tally.outcome()
+        return _tallied(
+            null,
+            self.alternative,
+            self.execution,
+            self.adjustment,
+            self.keeps_replicates,
+            traits.may_have_units,
+        )
+
+
+def _tallied(
+    null: BoundNull,
+    alternative: str,
+    execution: Execution,
+    adjustment: Adjustment,
+    keeps_replicates: bool,
+    may_have_units: Callable[[], bool],
+) -> Outcome:
+    tally: Tally
+    if adjustment.clusters:
+        tally = ClusterMass(null, alternative, execution, adjustment.clusters)
+    elif adjustment.is_joint:
+        tally = MaxT(null, alternative, execution, may_have_units)
+    elif keeps_replicates:
+        tally = EachEntry(null, alternative)
+    else:
+        tally = OnlyCounts(null, alternative, execution)
+    execution.run(null.task, 0, null.count, tally.add)
+    return tally.outcome()
+
+
+def outcome_of_null(
+    null: BoundNull, alternative: str, execution: Execution, adjustment: Adjustment
+) -> Outcome:
+    """Test a model's t or F statistics. Their replicates are kept only if they are not too many."""
+    keeps_replicates = null.estimate.size * null.count <= _MOST_KEPT
+    outcome = _tallied(null, alternative, execution, adjustment, keeps_replicates, lambda: False)
+    if adjustment.name and not adjustment.is_joint:
+        return with_holm_or_fdr(outcome, outcome.pvalue, adjustment.name)
+    return outcome
 
 
 class HypothesisReport(NamedTuple):
@@ -79,7 +115,7 @@ def hypothesis_test(
     """
     bound = Stacks.of(problem, scheme, key)
     is_many = adjust and sum(stack.evaluator.estimate.size for stack in bound.stacks) > _MANY_TESTS
-    count = n_resamples or (999 if is_many else 9999)
+    count = n_resamples or (999 if is_many else DEFAULT_RESAMPLES)
     done = bound.map(lambda stack: test(stack.traits, count, stack.key))
     outcome = done.values[0] if done.is_whole else _joined(done)
     if adjust:

@@ -36,6 +36,7 @@ class Labels:
     in_seconds: bool = False  # the statistic returns durations
     about: tuple[str, ...] = ()  # sentences that describe the model
     index_names: tuple[Label, ...] = ()  # those of a pandas index, if the `outputs` are its labels
+    first_error: str | None = None  # that the user's function raised on a resample
 
     @property
     def usable(self) -> Mask | EllipsisType:
@@ -84,6 +85,8 @@ class Labels:
         remarks = list(self.about)
         if self.in_seconds:
             remarks.append("Durations are in seconds.")
+        if self.first_error:
+            remarks.append(f"The first error on a resample was {self.first_error}")
         if self.rows is not None:
             remarks.append(_describe_row_counts(self.rows.sum(axis=0) if self.by else self.rows))
         return remarks
@@ -97,7 +100,7 @@ class Labels:
         if match is None:
             if isinstance(key, tuple) and len(key) > 1:
                 return self._pick_in_turn(key, shape)
-            known = self._all_labels(shape)
+            known = self.all_labels(shape)
             raise KeyError(f"The result has no entry {key!r}; its labels are {known!r:.300}.")
         index, labels = match
         if self.rows is not None:
@@ -114,8 +117,8 @@ class Labels:
         inner_index, labels = labels.pick(_unwrap_single(keys[1:]), flat_positions.shape)
         return np.unravel_index(flat_positions[inner_index], shape), labels
 
-    def _all_labels(self, shape: tuple[int, ...]) -> list[Label]:
-        """The labels of the groups and of every other axis, for an error message."""
+    def all_labels(self, shape: tuple[int, ...]) -> list[Label]:
+        """The labels of the groups and of every other axis."""
         labels = [_unwrap_single(group) for group in self.groups]
         for axis in self.axes(shape[1:] if self.by else shape):
             labels += axis or ()

@@ -48,13 +48,14 @@ def adjusted(
         ]
         retested = done.joined(parts, n_last_axes=1)
         pvalues[is_undecided], mc_errors[is_undecided] = retested[is_undecided].T
-    joint = holm_or_fdr(pvalues, adjust)
-    return replace(
-        first,
-        pvalue=PValue(joint, mc_errors * joint / pvalues),
-        unadjusted=pvalues,
-        most_resamples=int(count) if test else None,
-    )
+    outcome = with_holm_or_fdr(first, PValue(pvalues, mc_errors), adjust)
+    return replace(outcome, most_resamples=int(count) if test else None)
+
+
+def with_holm_or_fdr(outcome: Outcome, unadjusted: PValue, adjust: str) -> Outcome:
+    joint = holm_or_fdr(unadjusted.value, adjust)
+    pvalue = PValue(joint, unadjusted.error * joint / unadjusted.value)
+    return replace(outcome, pvalue=pvalue, unadjusted=unadjusted.value)
 
 
 def _retest(stack: Stack, is_wanted: Mask, count: int, test: Test) -> Floats:

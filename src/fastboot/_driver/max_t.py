@@ -1,6 +1,7 @@
 """Westfall and Young's step-down p-values, counted so that no entry's replicates are kept."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from fastboot._inference import family, pvalues, ties
 from fastboot._inference.pvalues import PValue
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate
-from fastboot._traits.traits import Traits
 from fastboot._typing import Floats
 
 _PILOT = 512  # replicates that tell whether the entries already share a scale
@@ -23,7 +23,11 @@ class MaxT:
     """
 
     def __init__(
-        self, null: BoundNull, alternative: str, execution: Execution, traits: Traits
+        self,
+        null: BoundNull,
+        alternative: str,
+        execution: Execution,
+        may_have_units: Callable[[], bool],
     ) -> None:
         self.null, self.alternative = null, alternative
         self.estimate = null.estimate.reshape(-1)
@@ -33,7 +37,7 @@ class MaxT:
         self.tolerance = tolerance.reshape(-1)
         rough = np.column_stack([self.estimate, rough.reshape(len(self.estimate), -1)])
         with np.errstate(all="ignore"):
-            self.means, sds = _null_moments(null, execution, traits, rough, self.tolerance)
+            self.means, sds = _null_moments(null, execution, may_have_units, rough, self.tolerance)
             self.slopes = (-1 if alternative == "less" else 1) / sds
             scores = (self.estimate - self.means) * self.slopes
             if alternative == "two-sided":
@@ -76,7 +80,11 @@ def _by_entry(values: Floats, n_replicates: int) -> Floats:
 
 
 def _null_moments(
-    null: BoundNull, execution: Execution, traits: Traits, rough: Floats, tolerance: Floats
+    null: BoundNull,
+    execution: Execution,
+    may_have_units: Callable[[], bool],
+    rough: Floats,
+    tolerance: Floats,
 ) -> tuple[Floats, Floats]:
     """Each entry's null mean and standard deviation; NaN if it is undefined or constant.
 
@@ -100,7 +108,7 @@ def _null_moments(
         means *= np.abs(means) > (1e-3 if null.exact else 0) * sds
         return means, np.where(sds > tolerance, sds, np.nan)
 
-    if null.exact or null.count <= _PILOT or traits.may_have_units():
+    if null.exact or null.count <= _PILOT or may_have_units():
         return of_first(null.count)
     return _common_moments(*of_first(_PILOT)) or of_first(null.count)
 

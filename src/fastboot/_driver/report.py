@@ -26,6 +26,7 @@ def labels_of(done: Stacks[Any], n_axes: int) -> Labels:
         further=tuple(further),
         rows=_row_counts(done, n_axes),
         in_seconds=shown.in_seconds,
+        first_error=shown.failures.first if shown.failures else None,
     )
     if groups is None:
         return labels

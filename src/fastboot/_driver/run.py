@@ -1,6 +1,7 @@
 """What a bootstrap is asked for, and what it drew."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ from fastboot._inference.default import Form
 from fastboot._inference.facts import Facts
 from fastboot._inference.intervals import Intervals, SortCache
 from fastboot._inference.methods import METHODS
+from fastboot._inference.monotone import MonotoneIntervals, MonotoneMaps
 from fastboot._inference.replicates import Replicates
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.scheme import Conventions, Scheme, as_scheme
-from fastboot._typing import Key, RandomStateLike, Seed, Workers, immutable
+from fastboot._typing import Array, Key, RandomStateLike, Seed, Workers, immutable
 
 
 class Options(NamedTuple):
@@ -74,6 +76,24 @@ class PendingFacts:
         return self.known[for_expanded]
 
 
+class Apart(NamedTuple):
+    """Entries in different blocks have no joint distribution, and so cannot be combined."""
+
+    blocks: Array  # the block of each entry
+    reason: str
+
+    def refuse_if(self, are_combined: bool | np.bool_) -> None:
+        if are_combined:
+            raise ValueError(f"These entries cannot be combined or compared, since {self.reason}")
+
+
+class Monotone(NamedTuple):
+    """For a function of a result: the outputs whose limits are the images of one entry's."""
+
+    source: "Run"  # of that entry, for each output
+    maps: MonotoneMaps
+
+
 @immutable
 class Run:
     """What a bootstrap drew, in the result's shape, apart from how it is summarised."""
@@ -93,9 +113,59 @@ class Run:
     resumed_by: tuple[Key, ...] = ()  # marks of the generators that go on with its stream
     warnings: tuple[str, ...] = ()  # for whoever shows it to the user
     pending: PendingFacts | None = None
+    has_independent_groups: bool = False  # those of `by` each have their own resamples and units
+    apart: Apart | None = None
+    is_derived: bool = False  # it is a function of another run's entries
+    monotone: Monotone | None = None
+
+    @property
+    def shown_method(self) -> str:
+        """The method behind the limits. If all are mapped from another run's, it is that one's."""
+        if self.monotone and self.monotone.maps.directions.all():
+            return self.monotone.source.shown_method
+        return self.method
+
+    def without_pending(self) -> "Run":
+        """The run with the facts that are known by now, which will call no function for more."""
+        facts = self.replicates.facts
+        if self.pending and facts.expansion is None:
+            facts = self.pending.known.get(True) or self.pending.known.get(False) or facts
+        return replace(self, replicates=self.replicates.having(facts=facts), pending=None)
+
+    def mapped(self, change: Callable[[Array], Array], labels: Labels) -> "Run":
+        """Pick or rearrange the entries, by a change to the first axes of every array."""
+        pending, apart, monotone = self.pending, self.apart, self.monotone
+
+        def changed(replicates: Replicates) -> Replicates:
+            return replicates.mapped(lambda array, _: change(np.asarray(array)))
+
+        def changed_facts(for_expanded: bool) -> Facts:
+            assert pending is not None
+            return changed(self.replicates.having(facts=pending.get(for_expanded))).facts
+
+        if monotone:
+            maps = MonotoneMaps(*map(change, monotone.maps))
+            monotone = Monotone(monotone.source.mapped(change, Labels(None)), maps)
+        return replace(
+            self,
+            replicates=changed(self.replicates),
+            labels=labels,
+            pending=pending and PendingFacts(changed_facts),
+            apart=apart and Apart(change(apart.blocks), apart.reason),
+            monotone=monotone,
+        )
 
     def intervals(self, method: str | None, cache: SortCache | None = None) -> Intervals:
         """The intervals of a method. None stands for the run's own, as it was asked for."""
+        if self.monotone is None:
+            return self._own_intervals(method, cache)
+        source, maps = self.monotone
+        own = self._own_intervals(None if maps.directions.all() else method, cache)
+        of_entries, _ = source.replicates.rescaled(recentre=False)
+        replicates = of_entries.values, self.replicates.values
+        return MonotoneIntervals(own, source.intervals(method), maps, replicates)
+
+    def _own_intervals(self, method: str | None, cache: SortCache | None) -> Intervals:
         replicates, name = self.replicates, method or self.method
         self.conventions.check(name)
         needs, facts = METHODS[name], replicates.facts
@@ -110,9 +180,10 @@ class Run:
             or (needs.needs_se and replicates.standard_errors is None)
             or (needs.needs_null and replicates.null_coefficients is None)
         ):
+            first = " Do that for the result that this one comes from." if self.is_derived else ""
             raise ValueError(
                 f"This result lacks what `method={name!r}` needs. Call `bootstrap` again with "
-                f"`method={name!r}, bootstrap_result=result, n_resamples=0`."
+                f"`method={name!r}, bootstrap_result=result, n_resamples=0`.{first}"
             )
         is_default = self.is_default and not method
         return Intervals(

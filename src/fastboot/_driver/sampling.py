@@ -18,7 +18,7 @@ from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import allocate, run_serially
 from fastboot._schemes import enumeration
 from fastboot._schemes.deletions import Grouping
-from fastboot._schemes.replicate_weights import ReplicateWeights
+from fastboot._schemes.replicate_weights import ReplicateWeights, standard_error_from
 from fastboot._schemes.scheme import ordinary_draws
 from fastboot._schemes.sources import Perturbed, Simulated
 from fastboot._typing import Floats
@@ -173,17 +173,14 @@ def with_replicate_weights(
     with np.errstate(all="ignore"):
         deviations = np.abs(replicates.values - replicates.estimate[..., None])
         known = np.where(np.isnan(deviations), 0, deviations)
-        se = np.hypot.reduce(known * np.sqrt(weights.scales), axis=-1)
         # A jackknife's replicate leaves a domain as it is, unless it drops one of its clusters.
         negligible = np.maximum(_ROUNDED_WEIGHTS * known.max(axis=-1), replicates.tolerance)
         n_active = np.count_nonzero(~(deviations <= negligible[..., None]), axis=-1)
     is_one_unit = (n_active == 1) & np.isnan(deviations).any(axis=-1)
     design_df = _df_of_active_rows(stack, weights, replicates, execution)
     df = np.where(is_one_unit, 0, np.minimum(design_df, np.maximum(n_active - 1, 1)))
-    is_undefined = np.isnan(replicates.estimate) | np.isnan(deviations).all(axis=-1)
-    return replicates.having(
-        observed_se=np.where(is_undefined, np.nan, se), df=np.asarray(df, float)
-    )
+    se = standard_error_from(replicates.values, replicates.estimate, weights.scales)
+    return replicates.having(observed_se=se, df=np.asarray(df, float))
 
 
 def _df_of_active_rows(

@@ -50,7 +50,7 @@ class ShiftTest:
         return None
 
     def __call__(self, traits: Traits, n_resamples: float, key: Key) -> Outcome:
-        if self.scheme is not ORDINARY:
+        if self.scheme is not ORDINARY or traits.evaluator.data.is_weighted:
             return self._by_inversion(traits, n_resamples, key)
         builtin = traits.as_builtin_of_means(self.function)
         if builtin:

@@ -1,7 +1,7 @@
 """A tally counts the replicates that are as extreme as the estimate, and gives p-values."""
 
 import threading
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,6 +14,14 @@ from fastboot._parallel.task import allocate
 from fastboot._typing import Array, Floats, Mask, immutable
 
 _ROUGH = 64  # replicates that give an entry's tolerance and rough scale
+
+
+class Clusters(NamedTuple):
+    """The clusters that a cluster-mass test found in the data."""
+
+    numbers: Array  # of each entry's cluster; -1 for none
+    masses: Floats
+    threshold: float
 
 
 @immutable
@@ -29,6 +37,7 @@ class Outcome:
     has_maxima: bool = False  # `null` holds only each replicate's largest score
     probabilities: Floats | None = None  # of each value in `null`, if those are not equally likely
     most_resamples: int | None = None  # that any entry had, if some had more than `null` holds
+    clusters: Clusters | None = None
 
     def where(self, chosen: Mask, other: "Outcome") -> "Outcome":
         """This outcome for the `chosen` entries, and the `other` for the rest."""
@@ -79,7 +88,14 @@ class OnlyCounts:
     def outcome(self) -> Outcome:
         null, counts = self.null, self.counts.total
         pvalue = pvalues.from_tally(counts, null.estimate, null.count, self.alternative, null.exact)
-        return Outcome(null.estimate, np.empty(0), pvalue, counts[2], null.exact)
+        return Outcome(
+            null.estimate,
+            np.empty((*null.estimate.shape, 0)),
+            pvalue,
+            counts[2],
+            null.exact,
+            most_resamples=null.count,
+        )
 
 
 class RunningTotal:
@@ -96,9 +112,7 @@ class RunningTotal:
 
 def rough_replicates(null: BoundNull, execution: Execution) -> tuple[Floats, Floats]:
     """A few replicates, and each entry's tolerance for ties, which follows from them."""
-    # The first arrangements of a listing are all much like the data, so these are random.
-    task = null.random_task() if null.random_task else null.task
-    rough = execution.fill(allocate(null.estimate.shape, _ROUGH), task)
+    rough = execution.fill(allocate(null.estimate.shape, _ROUGH), null.random())
     return rough, tie_tolerance(null.estimate, rough, null.tie_data)
 
 

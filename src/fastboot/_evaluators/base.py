@@ -15,6 +15,7 @@ from fastboot._data.samples import Data
 from fastboot._inference.default import Form
 from fastboot._inference.facts import StudentInterval
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import Task, run_serially
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw
@@ -104,6 +105,11 @@ class Evaluator:
     def called(self) -> "Evaluator | None":
         """An evaluator that calls the user's function on the same data, if there can be one."""
         return None
+
+    @property
+    def failures(self) -> Failures | None:
+        """What becomes of the errors of the user's function, if the procedure gives a choice."""
+        return self.called.failures if self.called else None
 
     @property
     def spare_calls(self) -> float:

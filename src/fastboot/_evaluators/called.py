@@ -11,7 +11,7 @@ import numpy as np
 
 from fastboot._callables.absent import decide_for_every_lane, zero_if_absent, zero_in_other_group
 from fastboot._callables.aliases import Argument, Returned, UserFunction
-from fastboot._callables.attempt import call_user
+from fastboot._callables.attempt import batch_unless_it_fails, call_user, unless_it_fails
 from fastboot._callables.caller import Caller, in_every_lane
 from fastboot._callables.copies import find_separator
 from fastboot._callables.factors import CopySeparator, UnitsOfRows
@@ -27,6 +27,7 @@ from fastboot._data.arrays import as_array
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._errors import ShapeChanged
 from fastboot._evaluators.base import Evaluator, RandomVariates
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import RANGE_CELLS, Task, with_this_threads_settings
 from fastboot._schemes.deletions import Deletions, Grouping
 from fastboot._schemes.draw import Draw, as_given, drawn_rows
@@ -103,6 +104,14 @@ class Called(Evaluator):
     @property
     def called(self) -> "Called":
         return self
+
+    @property
+    def failures(self) -> Failures | None:
+        return self._caller.failures
+
+    @property
+    def _lets_errors_pass(self) -> bool:
+        return self.failures is not None and self.failures.are_undefined
 
     @cached_property
     def _spent(self) -> _CallCount:
@@ -217,7 +226,8 @@ class Called(Evaluator):
         def finish(arrays: list[Array]) -> Floats:
             values = []
             for first in range(0, len(arrays[0]), called_at_once):
-                values.append(evaluate([array[first : first + called_at_once] for array in arrays]))
+                batch = [array[first : first + called_at_once] for array in arrays]
+                values.append(self._on_batch(evaluate, batch, shape))
             return np.concatenate(values, axis=-1)
 
         # A range is exactly one batch: what `rvs` is asked for must not depend on the threads.
@@ -277,7 +287,8 @@ class Called(Evaluator):
             shape = shape[:n_output_axes] + (data.lanes or ())
         n_cells = sum(variable.n_cells for variable in data.variables)
         is_batched = is_rectangular and caller.vectorized and data.lanes is not None
-        if is_rectangular and not is_batched and self._maps_arrays_to_a_number():
+        is_plain = is_rectangular and not is_batched and not self._lets_errors_pass
+        if is_plain and self._maps_arrays_to_a_number():
             return self._task_for_a_number(draw_range, n_cells)
         batch = (self.batch or max(1, _BATCH_CELLS // n_cells)) if is_batched else 1
         # A function that stands in for its compiled form is seldom called, and can wait for a need.
@@ -299,9 +310,11 @@ class Called(Evaluator):
 
         def finish(calls: list[_PreparedCall]) -> Floats:
             if is_batched:
-                batches = [self._call_batch(arguments, shape) for _, arguments in calls]
+                call = partial(self._call_batch, shape=shape)
+                batches = [self._on_batch(call, arguments, shape) for _, arguments in calls]
                 return self._on_common_labels(np.concatenate(batches, axis=-1))
-            values = [self._call(drawn, arguments) for drawn, arguments in calls]
+            returned = [unless_it_fails(self.failures, self._call, *call) for call in calls]
+            values = [value if value is not None else np.full(shape, np.nan) for value in returned]
             other_shapes = {value.shape for value in values} - {shape}
             if other_shapes:
                 values = [_broadcast_lone_nan(value, shape, other_shapes) for value in values]
@@ -315,6 +328,19 @@ class Called(Evaluator):
             multiple=batch,
             thread_safe=self.engine == "native",
         )
+
+    def _on_batch(
+        self, call: Callable[[list[Array]], Floats], arrays: list[Array], shape: tuple[int, ...]
+    ) -> Floats:
+        """Make a call on arrays of shape (..., batch, rows). `shape` is that of one replicate."""
+
+        def on_part(part: slice) -> Floats:
+            if not self._lets_errors_pass:
+                return call(arrays)
+            # The function may change its arguments before it fails, and they are needed again.
+            return call([array[..., part, :].copy() for array in arrays])
+
+        return batch_unless_it_fails(self.failures, on_part, arrays[0].shape[-2], shape)
 
     def _may_lack_labels(self) -> bool:
         """Whether it returns labels, from calls that each have the rows of one resample."""
@@ -351,7 +377,10 @@ class Called(Evaluator):
             return values
 
         def finish(arrays: list[Array]) -> Floats:
-            values = on_resample(call_user, call_on_each, arrays)
+            values = unless_it_fails(
+                self.failures, lambda: on_resample(call_user, call_on_each, arrays)
+            )
+            assert values is not None  # no error passes on this route, but it gets its note
             return np.array([x if isinstance(x, float) else as_number(x) for x in values])
 
         return Task(

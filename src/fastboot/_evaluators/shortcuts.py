@@ -112,7 +112,7 @@ def find_shortcuts(
     """
     by_sampler: dict[_core.Sampler, dict[int, Draw]] = {}
     for sample, draw in enumerate(draws):
-        if draw is None or not draw.shortcuts or draw.n_rows <= SHORTCUT_ROWS:
+        if draw is None or not draw.shortcuts or draw.n_rows <= SHORTCUT_ROWS * draw.n_copies:
             continue
         if draw.row_weights is None and not (needs_effects and draw.strata):
             by_sampler.setdefault(draw.sampler, {})[sample] = draw

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastboot._callables.attempt import batch_unless_it_fails
 from fastboot._data.samples import Data
 from fastboot._evaluators.base import INNER_RESAMPLES, Evaluator
 from fastboot._parallel.task import Task
@@ -48,8 +49,17 @@ def simulated(evaluator: Evaluator, simulation: Simulated, inner: Sequence[Draw]
             return bound.estimate
         return np.stack([bound.estimate, bound.standard_error(inner)])
 
+    def evaluate_unless_it_fails(data: Data) -> Floats:
+        shape = evaluator.estimate.shape if inner is None else (2, *evaluator.estimate.shape)
+        size = 1 if is_one_data_set(data) else (data.lanes or ())[-1]
+
+        def on_part(part: slice) -> Floats:
+            return evaluate(data if part == slice(0, size) else data.select_lanes(part))
+
+        return batch_unless_it_fails(evaluator.failures, on_part, size, shape)
+
     def finish(pieces: list[Data]) -> Floats:
-        return np.concatenate(list(map(evaluate, pieces)), axis=-1)
+        return np.concatenate(list(map(evaluate_unless_it_fails, pieces)), axis=-1)
 
     cost = _CELL_COST * sum(variable.n_cells for variable in evaluator.data.variables)
     if inner is not None:

@@ -32,6 +32,7 @@ from fastboot._evaluators.compiled import Compiled
 from fastboot._evaluators.sliced import Sliced, arrays_read
 from fastboot._evaluators.tabulated import NeedsRows
 from fastboot._evaluators.verify import check_estimate, verified
+from fastboot._parallel.failures import Failures
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._statistics.builtin import Builtin, is_extreme, is_of_pairs
 from fastboot._statistics.column import Column
@@ -72,6 +73,7 @@ class Statistic(NamedTuple):
         reorders: bool = False,
         how_to_pair: str | None = "`paired=True`",
         obstacle: str | None = None,
+        failures: Failures | None = None,
     ) -> "Statistic":
         """Check the user's arguments, and make a statistic of them.
 
@@ -96,7 +98,7 @@ class Statistic(NamedTuple):
                     "parameter."
                 )
         return cls(
-            caller=Caller(members, keys, CallBudget(), is_weighted),
+            caller=Caller(members, keys, CallBudget(), is_weighted, failures),
             name="statistic" if keys else members[0].name,
             is_extreme=any(is_extreme(member.function) for member in members),
             batch=_checks.optional_count("batch", batch),

@@ -53,6 +53,8 @@ NOTES = {
     "that was not seen (Clopper-Pearson)",
     "sparse survival curve": "few events precede a time or few rows are still at risk, so the "
     "interval contains the beta product limits, which allow for events that were not seen",
+    "limits of the entries": "the entries' own intervals reach farther than their replicates, so "
+    "those limits are carried through the function",
     "quantile beyond the data": "the statistic rests on the most extreme rows, and its true value "
     "may lie past them all, so no limit can be found on that side",
     "near zero": "the true sum of squares may be 0, which no resample shows",
@@ -108,8 +110,9 @@ def rules_for(
         is_biased = None if is_biased is None else is_biased & is_no_count[..., 0]
         is_open = None if is_open is None else is_open & is_no_count
 
-    if facts.beta_product is not None and is_open is not None:  # they bound an infinite median too
-        is_open = is_open & np.isnan(facts.beta_product[..., 0, :1])
+    for tabulated in facts.beta_product, facts.entry_limits:  # they bound an infinite estimate too
+        if tabulated is not None and is_open is not None:
+            is_open = is_open & np.isnan(tabulated[..., 0, :1])
 
     # These only widen the interval, so their order does not matter.
     if expansion and has_few_units(expansion):
@@ -169,7 +172,9 @@ def _rules_for_missing_events(replicates: Replicates) -> list[Rule]:
     if facts.missing_events is not None:
         rules.append(Rule("no events", partial(_no_events, facts.missing_events, estimate)))
     if facts.beta_product is not None:
-        rules.append(Rule("sparse survival curve", partial(_sparse_curve, facts.beta_product)))
+        rules.append(Rule("sparse survival curve", partial(_contain_tabulated, facts.beta_product)))
+    if facts.entry_limits is not None:
+        rules.append(Rule("limits of the entries", partial(_contain_tabulated, facts.entry_limits)))
     return rules
 
 
@@ -267,7 +272,7 @@ def _allow_for_bias(
     return np.where(is_biased[..., None], widened, limits)
 
 
-def _interpolated(tabulated: Floats, tails: Floats) -> Floats:
+def interpolated(tabulated: Floats, tails: Floats) -> Floats:
     """The limits at any tails, from those at `EVENT_TAILS`: linear in the normal quantile."""
     z = student_quantiles(_smaller_tail(tails), np.inf)
     outer = np.searchsorted(_EVENT_Z[1:-1], z)
@@ -287,7 +292,7 @@ def _few_events(
     Resamples of a ratio of small counts are erratic, so there these limits replace the formula's,
     except on a side that allows for a missing event. They also replace any that is not finite.
     """
-    of_count = _interpolated(counts.limits, tails)
+    of_count = interpolated(counts.limits, tails)
     is_farther = _outwards(tails) * (of_count - limits) > 0
     is_erratic = counts.is_ratio[..., None] == 1
     if missing is not None:
@@ -296,10 +301,10 @@ def _few_events(
     return np.where(is_replaced, of_count, limits)
 
 
-def _sparse_curve(beta_product: Floats, limits: Floats, tails: Floats) -> Floats:
-    """Contain the beta product limits. They also replace a limit that is undefined."""
+def _contain_tabulated(tabulated: Floats, limits: Floats, tails: Floats) -> Floats:
+    """Contain the limits that a table gives. They also replace a limit that is undefined."""
     outwards = _outwards(tails)
-    return outwards * np.fmax(outwards * limits, outwards * _interpolated(beta_product, tails))
+    return outwards * np.fmax(outwards * limits, outwards * interpolated(tabulated, tails))
 
 
 def _no_events(missing: MissingEvents, estimate: Floats, limits: Floats, tails: Floats) -> Floats:

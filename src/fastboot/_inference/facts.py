@@ -81,6 +81,8 @@ class Facts(NamedTuple):
     event_limits: EventLimits | None = None
     # For a Kaplan-Meier curve with few events or few at risk: as `EventLimits.limits`.
     beta_product: Floats | None = None
+    # For a function of a result's entries: their own limits, carried through it. Laid out alike.
+    entry_limits: Floats | None = None
     missing_events: MissingEvents | None = None
     # By side: the probability that the true value lies beyond all of the data.
     beyond_data: Floats | None = None

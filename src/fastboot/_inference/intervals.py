@@ -118,6 +118,11 @@ class Intervals:
             None if is_biased is None else unless_empty(is_biased),
         )
 
+    @property
+    def for_joint_limits(self) -> "Intervals":
+        """Those whose replicates show how the entries vary together."""
+        return self
+
     def _rules(self, is_central: bool) -> list[Rule]:
         if not self.has_rules:
             return []

@@ -22,6 +22,7 @@ class MaxTCorrection:
     """
 
     def __init__(self, intervals: Intervals, alternative: str) -> None:
+        intervals = intervals.for_joint_limits
         replicates, distribution = intervals.replicates, intervals.distribution
         limits, _ = intervals.limits(np.array([0.025, 0.975]))
         members = np.flatnonzero(limits[..., 0] < limits[..., 1])

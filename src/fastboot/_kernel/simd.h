@@ -34,6 +34,7 @@ enum {
     FB_REFLECTED_ROWS = 64,  /* rows that are reflected into a triangular factor together */
     FB_PATTERN_GROUPS = 8,   /* groups of rows whose tables stay in the first-level cache */
     FB_PATTERN_COLUMNS = 32, /* columns in each of those tables */
+    FB_MOST_PERMUTED = 64,   /* replicates in one call of `t_of_fits` */
     FB_TILE = 16          /* replicates in an ordinary tile */
 };
 
@@ -202,6 +203,11 @@ typedef struct {
      * score. Returns how many of them are then at least `threshold`. */
     int64_t (*raise_maxima)(const double *values, ptrdiff_t n, double centre, double slope,
                             double mirror, double threshold, double *maxima);
+    /* Writes n t statistics. On basis vector j, replicate r has the fit fits[j * n + r] +
+     * departure * direction[j * n + r]. The total sum of squares is squares + departure^2. */
+    void (*t_of_fits)(const double *fits, const double *direction, const double *loadings,
+                      ptrdiff_t p, ptrdiff_t n, double departure, double squares, double df,
+                      double *out);
     /* Writes offset + coefficients @ columns for n rows, a multiple of FB_VECTOR_DOUBLES. */
     void (*linear_predictor)(const double *columns, ptrdiff_t stride, ptrdiff_t p,
                              const double *coefficients, const double *offset, ptrdiff_t n,

@@ -14,6 +14,7 @@ cdef extern from "simd.h" nogil:
         FB_DOT_REPLICATES
         TILE "FB_TILE"
         FB_TALL_TILE
+        FB_MOST_PERMUTED
         FB_MAX_PLANES
         FB_PLANE_STEP
         FB_PLANE_ROWS
@@ -135,6 +136,10 @@ cdef extern from "simd.h" nogil:
         ) noexcept nogil
         void (*count_outside)(
             const double* values, Py_ssize_t n, double low, double high, int64_t* counts
+        ) noexcept nogil
+        void (*t_of_fits)(
+            const double* fits, const double* direction, const double* loadings, Py_ssize_t p,
+            Py_ssize_t n, double departure, double squares, double df, double* out
         ) noexcept nogil
         int64_t (*raise_maxima)(
             const double* values, Py_ssize_t n, double centre, double slope, double mirror,

@@ -63,6 +63,22 @@ TARGET static int64_t NAMED(raise_maxima)(const double *values, ptrdiff_t n, dou
     return n_reached;
 }
 
+TARGET static void NAMED(t_of_fits)(const double *fits, const double *direction,
+                                    const double *loadings, ptrdiff_t p, ptrdiff_t n,
+                                    double departure, double squares, double df,
+                                    double *__restrict out) {
+    double estimates[FB_MOST_PERMUTED] = {0}, explained[FB_MOST_PERMUTED] = {0};
+    for (ptrdiff_t j = 0; j < p; j++)
+        for (ptrdiff_t r = 0; r < n; r++) {
+            double fit = fits[j * n + r] + departure * direction[j * n + r];
+            estimates[r] += loadings[j] * fit;
+            explained[r] += fit * fit;
+        }
+    double total = squares + departure * departure, root_df = sqrt(df);
+    for (ptrdiff_t r = 0; r < n; r++)
+        out[r] = root_df * estimates[r] / sqrt(total - explained[r]);
+}
+
 /* Returns exp(x), with x clipped to [-700, 600]. It is 2^k e^r, where k is an integer and
  * |r| <= ln(2) / 2, and e^r comes from its Taylor series to degree 13. A call of the C library's
  * exp would keep a loop from being vectorised. */

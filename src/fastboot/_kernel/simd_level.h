@@ -121,6 +121,7 @@ static const fb_primitives NAMED(primitives) = {
     .elementwise = NAMED(elementwise),
     .count_outside = NAMED(count_outside),
     .raise_maxima = NAMED(raise_maxima),
+    .t_of_fits = NAMED(t_of_fits),
     .linear_predictor = NAMED(linear_predictor),
     .glm_residuals = NAMED(glm_residuals),
     .to_exponentials = NAMED(to_exponentials),

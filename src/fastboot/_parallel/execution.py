@@ -15,6 +15,7 @@ import numpy as np
 
 from fastboot import _checks
 from fastboot._parallel import processes, remote
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import MIN_RANGE_NANOSECONDS, Consumer, Task, spans, stop_if_abandoned
 from fastboot._parallel.threads import run_preparing_ahead, run_together
 from fastboot._typing import Floats, Submitter, Workers
@@ -61,6 +62,7 @@ class Execution:
     workers: int | None = None  # None leaves the number to fastboot
     executor: Submitter | None = None
     progress: bool | None = None  # whether to show a progress bar; None does so for long runs
+    failures: Failures | None = None  # it learns of the first error in another process
 
     @classmethod
     def of(cls, workers: Workers, progress: bool | None) -> "Execution":
@@ -77,6 +79,9 @@ class Execution:
         if workers == -1:  # as in SciPy and scikit-learn, this asks for every core
             return cls(workers=default_threads(), progress=progress)
         return cls(workers=_checks.optional_count("workers", workers), progress=progress)
+
+    def reporting_to(self, failures: Failures) -> "Execution":
+        return replace(self, failures=failures) if failures.are_undefined else self
 
     def without_executor(self) -> "Execution":
         """Return the same settings without the user's executor."""
@@ -111,9 +116,9 @@ class Execution:
                 progress.advance(stop - start)
 
             if self.executor is not None:
-                remote.run(self.executor, task, start, stop, deliver)
+                remote.run(self.executor, task, start, stop, deliver, self.failures)
             elif payload := self._payload_for_processes(task, n_replicates):
-                processes.run(payload, task, start, stop, deliver, n_processes=self.workers or 1)
+                processes.run(payload, task, start, stop, deliver, self.workers or 1, self.failures)
             else:
                 self._run_on_threads(task, start, stop, deliver)
 
@@ -126,7 +131,7 @@ class Execution:
         is_long = n_replicates * task.cost > _MIN_NANOSECONDS_FOR_PROCESSES
         if has_several_workers and is_long and not task.thread_safe:
             with contextlib.suppress(Exception):  # objects refuse to be pickled in many ways
-                return remote.pickled_function(task)
+                return remote.pickled_function(task, self.failures)
         return None
 
     def _run_on_threads(self, task: Task, start: int, stop: int, deliver: Consumer) -> None:

@@ -12,6 +12,7 @@ import cloudpickle
 import numpy as np
 
 from fastboot._parallel import remote
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import Consumer, Span, Task
 from fastboot._typing import Array, Floats
 from fastboot._warn import current_filters, silenced
@@ -22,11 +23,17 @@ _N_CHECKED = 2  # replicates that are computed both ways; a batch is never split
 
 
 def run(
-    payload: bytes, task: Task, start: int, stop: int, deliver: Consumer, n_processes: int
+    payload: bytes,
+    task: Task,
+    start: int,
+    stop: int,
+    deliver: Consumer,
+    n_processes: int,
+    failures: Failures | None,
 ) -> None:
     """Compute replicates [start, stop) on other processes, and `deliver` each range's values.
 
-    `payload` is `remote.pickled_function(task)`.
+    `payload` is `remote.pickled_function(task, failures)`.
 
     A worker imports the user's modules afresh, and so may not see what has been set in them since.
     So a short first range is also computed in this process. If the two differ, or if a worker
@@ -76,7 +83,8 @@ def run(
         with silenced():  # joblib warns wherever it cannot start processes
             outputs = Parallel(n_processes, batch_size=1, return_as="generator_unordered")(jobs())
         is_checked, arrived = False, []  # nothing is delivered until the check has passed
-        for span, values, caught in outputs:
+        for span, computed, caught in outputs:
+            values = computed.values_after_reporting(failures)
             if span == checked_span:
                 is_checked = agrees_with_this_process(span, values)
                 if not is_checked:
@@ -115,7 +123,7 @@ def _compute_in_worker(
     numpy_errors: Mapping[str, Any],
     span: Span,
     arguments: bytes,
-) -> tuple[Span, Floats | None, list[_CaughtWarning]]:
+) -> tuple[Span, remote.Computed | None, list[_CaughtWarning]]:
     """Compute one range under the calling process's warning filters and `np.geterr` settings.
 
     Returns the range, its values, and the warnings that the calling process is to issue.

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import Consumer, Span, Task, run_serially
 from fastboot._typing import Floats, Submitter
 
@@ -32,6 +33,19 @@ _PENDING_PER_WORKER = 2  # one range to work on, and one waiting
 class _LoadedRun(NamedTuple):
     run_id: str
     function: Callable[..., Floats]
+    failures: Failures | None  # the worker's copy of the one that the function reports to
+
+
+class Computed(NamedTuple):
+    """What a worker sends back for one range."""
+
+    values: Floats
+    first_error: str | None
+
+    def values_after_reporting(self, failures: Failures | None) -> Floats:
+        if failures:
+            failures.record(self.first_error)
+        return self.values
 
 
 # In a worker, the latest run's unpickled payload, so that its data need arrive only once.
@@ -40,15 +54,16 @@ _latest_run: _LoadedRun | None = None
 
 def compute_in_worker(
     run_id: str, payload: bytes | memoryview | None, arguments: bytes
-) -> Floats | None:
+) -> Computed | None:
     """Compute one range. Returns None if this worker lacks the payload, and must be sent it."""
     global _latest_run
     loaded = _latest_run  # read once, since another thread may replace it
     if loaded is None or loaded.run_id != run_id:
         if payload is None:
             return None
-        loaded = _latest_run = _LoadedRun(run_id, cloudpickle.loads(payload))
-    return loaded.function(*cloudpickle.loads(arguments))
+        loaded = _latest_run = _LoadedRun(run_id, *cloudpickle.loads(payload))
+    values = loaded.function(*cloudpickle.loads(arguments))
+    return Computed(values, loaded.failures.first if loaded.failures else None)
 
 
 def worker_function(task: Task) -> Callable[..., Floats]:
@@ -60,9 +75,9 @@ def worker_function(task: Task) -> Callable[..., Floats]:
     return task.finish if task.in_order else partial(run_serially, task)
 
 
-def pickled_function(task: Task) -> bytes:
+def pickled_function(task: Task, failures: Failures | None) -> bytes:
     """Return the payload of a task."""
-    return cloudpickle.dumps(worker_function(task))
+    return cloudpickle.dumps((worker_function(task), failures))
 
 
 def pickled_arguments(task: Task, span: Span) -> bytes:
@@ -70,11 +85,18 @@ def pickled_arguments(task: Task, span: Span) -> bytes:
     return cloudpickle.dumps([task.prepare(*span)] if task.in_order else span)
 
 
-def run(executor: Submitter, task: Task, start: int, stop: int, deliver: Consumer) -> None:
+def run(
+    executor: Submitter,
+    task: Task,
+    start: int,
+    stop: int,
+    deliver: Consumer,
+    failures: Failures | None,
+) -> None:
     """Compute replicates [start, stop) on the executor, and `deliver` each range's values."""
     global _latest_run
     run_id = f"fastboot-{uuid.uuid4().hex}"
-    payload: object = pickled_function(task)
+    payload: object = pickled_function(task, failures)
     if _is_dask_client(executor):
         n_workers = _count_dask_threads(executor)
         payload = _stored_on_cluster(executor, payload, key=run_id)
@@ -86,8 +108,8 @@ def run(executor: Submitter, task: Task, start: int, stop: int, deliver: Consume
         n_payloads_to_send = n_workers  # after that, only when a worker asks for it
 
     unsent = spans(task, start, stop, n_workers)
-    finished: SimpleQueue[Future[Floats | None]] = SimpleQueue()
-    pending: dict[Future[Floats | None], tuple[Span, bytes]] = {}
+    finished: SimpleQueue[Future[Computed | None]] = SimpleQueue()
+    pending: dict[Future[Computed | None], tuple[Span, bytes]] = {}
 
     def send(span: Span, arguments: bytes, with_payload: bool) -> None:
         future = submit(payload if with_payload else None, arguments)
@@ -103,10 +125,11 @@ def run(executor: Submitter, task: Task, start: int, stop: int, deliver: Consume
                 return
             future = finished.get()
             span, arguments = pending.pop(future)
-            values = future.result()
-            if values is None:
+            computed = future.result()
+            if computed is None:
                 send(span, arguments, with_payload=True)
             else:
+                values = computed.values_after_reporting(failures)
                 deliver(*span, np.array(values))  # a copy, since Dask's buffers may be misaligned
     finally:
         for future in pending:

@@ -16,6 +16,7 @@ from fastboot._driver.traced_once import traced_once
 from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.replicates import Replicates
 from fastboot._keys import generator_state_hash
+from fastboot._parallel.failures import Failures
 from fastboot._partitioned.evaluator import Partitioned
 from fastboot._partitioned.partitions import NeedsMemory, Partitions
 from fastboot._results.bootstrap import BootstrapResult
@@ -50,6 +51,7 @@ def bootstrap(
     by: RowLabels | None = None,
     frequencies: RowLabels | None = None,
     nan_policy: str = "propagate",
+    errors: str = "raise",
     workers: Workers = None,
     progress: bool | None = None,
 ) -> BootstrapResult:
@@ -119,6 +121,10 @@ def bootstrap(
         What to do about missing values: pass them on to `statistic`, leave them out, or raise an
         error. ``"omit"`` drops a whole row or pair if it has a missing value in a column that
         `statistic` reads.
+    errors : {"raise", "undefined"}, default "raise"
+        What to do if `statistic` raises an error on a resample: end the run, or count that
+        replicate in ``n_undefined`` and go on. The result then shows the first error. An error on
+        the data as given always ends the run.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
         How many threads or processes to use, or where to run. By default a compiled statistic uses
         every core, and any other is called only from the calling thread. If you give a number, a
@@ -148,9 +154,12 @@ def bootstrap(
     options = Options.of(
         scheme, method, n_resamples, rng, random_state, workers, progress, fewest_resamples
     )
+    failures = Failures(errors)
+    if failures.are_undefined:
+        options = options._replace(execution=options.execution.reporting_to(failures))
     has_frequencies = frequencies is not None
     user_statistic = Statistic.of(
-        statistic, vectorized, batch, whole_rows, options.scheme, has_frequencies
+        statistic, vectorized, batch, whole_rows, options.scheme, has_frequencies, failures=failures
     )
     if method == "studentized":
         user_statistic = user_statistic._replace(needs_sums=True)

@@ -2,12 +2,14 @@
 
 import math
 import numbers
+from dataclasses import replace
 
 from fastboot import _checks
-from fastboot._data.labels import grouping_column_names
+from fastboot._data.labels import column_names, grouping_column_names
 from fastboot._driver.bootstrap import resample
 from fastboot._driver.hypothesis import ResamplingTest, alternative_for, hypothesis_test
-from fastboot._driver.nulls import SOURCES, Pooled
+from fastboot._driver.joint import Adjustment
+from fastboot._driver.nulls import SOURCES, Fitted, Pooled
 from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.run import Options
 from fastboot._driver.shift import ShiftTest
@@ -16,8 +18,10 @@ from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import FIXED_KEY, draw_key
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._results.bootstrap import BootstrapResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
+from fastboot._schemes.parametric import Parametric
 from fastboot._schemes.scheme import Scheme, as_scheme
 from fastboot._typing import Key, RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
 from fastboot.stat import mean_difference, student_t, welch_t
@@ -30,7 +34,7 @@ def bootstrap_test(
     data: Samples,
     statistic: StatisticLike,
     *,
-    null: str = "shift",
+    null: str | Parametric = "shift",
     value: float = 0,
     alternative: str | None = None,
     n_resamples: float | None = None,
@@ -43,8 +47,10 @@ def bootstrap_test(
     whole_rows: bool | None = None,
     scheme: Scheme | None = None,
     by: RowLabels | None = None,
+    frequencies: RowLabels | None = None,
     adjust: str | None = None,
     nan_policy: str = "propagate",
+    errors: str = "raise",
     workers: Workers = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
@@ -56,7 +62,7 @@ def bootstrap_test(
         A sample is an array, a list of numbers, a Series or a DataFrame.
     statistic : callable, or dict of callables
         A function with one argument for each sample; see `bootstrap`.
-    null : {"shift", "pooled", "first", "second"}, default "shift"
+    null : {"shift", "pooled", "first", "second"} or Parametric, default "shift"
         The null hypothesis, and how the data is made to obey it.
 
         ``"shift"`` tests that the statistic equals `value`, and assumes nothing else. A mean or a
@@ -67,6 +73,10 @@ def bootstrap_test(
         The other three test that the samples come from one distribution. ``"pooled"`` draws every
         sample from the pooled rows (algorithm 16.1), ``"first"`` from the rows of the first sample,
         and ``"second"`` from those of the second.
+
+        A `Parametric` tests that the data comes from that model, which is fitted to it and then
+        simulated. Let `statistic` fit the model again, as a likelihood ratio or a goodness-of-fit
+        statistic does, and pass ``alternative="greater"`` if only large values are evidence.
     value : float, default 0
         The statistic's value under the null hypothesis, for ``null="shift"``. If `statistic` is a t
         statistic, give the difference of means under the null, and not a value of t.
@@ -97,11 +107,15 @@ def bootstrap_test(
         and the p-value then always comes from inverting the default interval.
     by : column name, array of labels, or a list of them, optional
         Test each group of rows separately. The groups are the first axis of the result.
+    frequencies : array, list of arrays, or column name, optional
+        How many observations each row stands for; see `bootstrap`.
     adjust : {"max-t", "holm", "fdr"}, optional
         Adjust the p-values for testing all of the statistic's entries. ``"fdr"`` controls the false
         discovery rate, and the others the probability of any false rejection.
     nan_policy : {"propagate", "omit", "raise"}, default "propagate"
         What to do about missing values; see `bootstrap`.
+    errors : {"raise", "undefined"}, default "raise"
+        What to do if `statistic` raises an error on a resample; see `bootstrap`.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
         How many threads or processes to use, or where to run; see `bootstrap`.
     progress : bool, optional
@@ -120,7 +134,12 @@ def bootstrap_test(
     >>> round(float(result.pvalue), 1)
     0.1
     """
-    null = _checks.choice("null", null, ("shift", *SOURCES))
+    model = as_scheme(null) if getattr(null, "simulates_a_model", False) else None
+    null = "parametric" if model else _checks.choice("null", null, ("shift", *SOURCES))
+    if model and (scheme is not None or value != 0):
+        raise ValueError(
+            "A `Parametric` is the whole null hypothesis, so pass no `scheme` or `value`."
+        )
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"`value` must be one finite number, not {value!r}.")
     n_resamples = _checks.optional_count("n_resamples", n_resamples)
@@ -129,11 +148,20 @@ def bootstrap_test(
     has_scheme, scheme = scheme is not None, as_scheme(scheme)
     if has_scheme and _is_t_statistic(statistic):
         statistic = mean_difference  # the scheme gives its standard error; `value` is in its units
-    user_statistic = Statistic.of(statistic, vectorized, batch, whole_rows, scheme)
+    failures, has_frequencies = Failures(errors), frequencies is not None
+    user_statistic = Statistic.of(
+        statistic,
+        vectorized,
+        batch,
+        whole_rows,
+        model or scheme,
+        has_frequencies,
+        failures=failures,
+    )
     if value != 0 and user_statistic.keys:
         _refuse_t_in_dict(user_statistic)
     alternative = alternative_for(alternative, user_statistic)
-    execution = Execution.of(workers, progress)
+    execution = Execution.of(workers, progress).reporting_to(failures)
     budget = user_statistic.caller.budget
     budget.allow(n_resamples or _FEWEST_DEFAULT_RESAMPLES)
 
@@ -141,14 +169,33 @@ def bootstrap_test(
         data,
         paired=paired,
         axis=axis,
-        label_columns=[*scheme.columns, *grouping_column_names(by, data)],
-        exchanged=null != "shift",
+        label_columns=[
+            *scheme.columns,
+            *column_names(frequencies),
+            *grouping_column_names(by, data),
+        ],
+        exchanged=null in SOURCES,
         nan_policy=nan_policy,
     )
-    weighted_statistic, weighted_samples = apply_weights(user_statistic, samples, scheme, None)
+    weighted_statistic, weighted_samples = apply_weights(
+        user_statistic, samples, model or scheme, frequencies
+    )
     problem = Problem.of(weighted_statistic, weighted_samples, nan_policy, by)
     budget.n_groups = len(problem.groups.keys) if problem.groups else 1
 
+    if model:
+        is_max_t = adjust == "max-t"
+        if is_max_t and (len(problem.parts) > 1 or by is not None):
+            raise ValueError(
+                "For the groups of `by`, or columns that omit different rows, use `adjust='holm'`."
+            )
+        fitted_test = ResamplingTest(Fitted(model), alternative, execution, Adjustment(adjust))
+        report = hypothesis_test(
+            problem, fitted_test, n_resamples, key, adjust=None if is_max_t else adjust
+        )
+        about = (*report.labels.about, f"Null hypothesis: {model!r}.")
+        report = report._replace(labels=replace(report.labels, about=about))
+        return HypothesisTestResult.of("Bootstrap test (parametric)", alternative, report)
     if null != "shift":
         _check_can_pool(null, len(samples.samples), has_scheme, value, adjust)
         pooled_test = ResamplingTest(Pooled(null), alternative, execution)

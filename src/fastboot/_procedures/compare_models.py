@@ -8,10 +8,11 @@ from fastboot._driver.labels import Labels
 from fastboot._driver.problem import rows_used
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._regression.reading import ResponseLike
 from fastboot._regression.tables import PredictorsLike
 from fastboot._results.base import frozen
-from fastboot._results.bootstrap import as_interval
+from fastboot._results.interval import as_interval
 from fastboot._results.validation import ModelComparison
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
@@ -35,6 +36,7 @@ def compare_models(
     scheme: Scheme | None = None,
     confidence_level: float = 0.95,
     nan_policy: str = "propagate",
+    errors: str = "raise",
     rng: Seed = None,
     random_state: RandomStateLike = None,
     workers: Workers = None,
@@ -53,7 +55,9 @@ def compare_models(
         One loss or score, as in `prediction_error`. By a score, such as ``"roc_auc"`` or
         ``"neg_log_loss"``, the best model has the highest value, and no difference is positive.
     confidence_level : float, default 0.95
-    X, y, event, n_resamples, folds, scheme, nan_policy, rng, random_state, workers, progress
+    X, y, event, n_resamples, folds, scheme
+        As in `prediction_error`.
+    nan_policy, errors, rng, random_state, workers, progress
         As in `prediction_error`.
 
     Returns
@@ -87,6 +91,7 @@ def compare_models(
         nan_policy=nan_policy,
         key=draw_key(rng, random_state),
         execution=Execution.of(workers, progress),
+        failures=Failures(errors),
     )
     validations = [Validation(model, loss, splits) for model in splits.models]
     method = choose_method(method, validations)
@@ -111,5 +116,12 @@ def compare_models(
         bic=frozen([model.bic for model in criteria]),
         r_squared=frozen([model.r_squared for model in criteria]),
         _errors=comparison.errors,
-        _labels=Labels("", names, library=data.library, rows=rows_used(data), about=(direction,)),
+        _labels=Labels(
+            "",
+            names,
+            library=data.library,
+            rows=rows_used(data),
+            about=(direction,),
+            first_error=splits.failures.first,
+        ),
     )

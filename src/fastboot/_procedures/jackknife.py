@@ -14,7 +14,7 @@ from fastboot._evaluators.statistic import Statistic
 from fastboot._inference.jackknife import JackknifeSummary
 from fastboot._parallel.execution import Execution
 from fastboot._results.base import frozen
-from fastboot._results.bootstrap import as_interval
+from fastboot._results.interval import as_interval
 from fastboot._results.jackknife import JackknifeResult
 from fastboot._schemes.scheme import Scheme, as_scheme
 from fastboot._typing import Floats, RowLabels, Samples, StatisticLike, Workers

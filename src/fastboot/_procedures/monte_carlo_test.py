@@ -7,13 +7,16 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from fastboot import _checks
+from fastboot._data.labels import column_names
 from fastboot._driver.hypothesis import ResamplingTest, alternative_for, hypothesis_test
 from fastboot._driver.nulls import FromDistribution
-from fastboot._driver.problem import Problem
+from fastboot._driver.problem import Problem, apply_weights
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._results.hypothesis import HypothesisTestResult
-from fastboot._typing import Samples, Workers
+from fastboot._schemes.scheme import ORDINARY
+from fastboot._typing import RowLabels, Samples, Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,6 +45,8 @@ def monte_carlo_test(
     batch: int | None = None,
     alternative: str | None = None,
     axis: int = 0,
+    frequencies: RowLabels | None = None,
+    errors: str = "raise",
     workers: Workers = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
@@ -71,6 +76,10 @@ def monte_carlo_test(
         ``"greater"``.
     axis : int, default 0
         The axis of each sample along which its rows (observations) lie.
+    frequencies : array, list of arrays, or column name, optional
+        How many observations each row stands for; see `bootstrap`.
+    errors : {"raise", "undefined"}, default "raise"
+        What to do if `statistic` raises an error on a resample; see `bootstrap`.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
         How many threads or processes to use, or where to run; see `bootstrap`.
     progress : bool, optional
@@ -89,7 +98,8 @@ def monte_carlo_test(
     0.0001
     """
     n_resamples = _checks.integer("n_resamples", n_resamples, least=1)
-    execution = Execution.of(workers, progress)
+    failures = Failures(errors)
+    execution = Execution.of(workers, progress).reporting_to(failures)
     samplers = rvs if isinstance(rvs, Sequence) else [rvs]
     given_samples: Any = data if isinstance(rvs, Sequence) else [data]  # it is checked next
     if not all(map(callable, samplers)):
@@ -104,12 +114,18 @@ def monte_carlo_test(
         batch_first=True,
         how_to_pair=None,
         obstacle="`rvs` draws the data in Python",
+        failures=failures,
     )
 
     # A single number is a sample of one row.
     listed = [[sample] if _is_scalar(sample) else sample for sample in given_samples]
-    samples = user_statistic.read(listed, paired=False, axis=axis)
-    problem = Problem(user_statistic, samples, fewest_rows=1)
+    samples = user_statistic.read(
+        listed, paired=False, axis=axis, label_columns=column_names(frequencies)
+    )
+    weighted = apply_weights(
+        user_statistic, samples, ORDINARY, frequencies, obstacle="`rvs` draws them"
+    )
+    problem = Problem(*weighted, fewest_rows=1)
 
     alternative = alternative_for(alternative, user_statistic)
     test = ResamplingTest(FromDistribution(samplers), alternative, execution)

@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
 from fastboot import _checks
 from fastboot._data.coding import coded
 from fastboot._data.columns import Values
-from fastboot._data.labels import column_names, grouping_column_names
+from fastboot._data.labels import column_names, copy_labels, grouping_column_names
 from fastboot._data.samples import Data, Variable
-from fastboot._driver.hypothesis import alternative_for, hypothesis_test
+from fastboot._driver.cluster_mass import Adjacency
+from fastboot._driver.hypothesis import DEFAULT_RESAMPLES, alternative_for, hypothesis_test
+from fastboot._driver.joint import Adjustment
 from fastboot._driver.permutation import PermutationTest
-from fastboot._driver.problem import Problem
+from fastboot._driver.problem import Problem, apply_weights
+from fastboot._driver.shift_interval import ShiftInterval, why_no_shift
 from fastboot._driver.tallies import Outcome
 from fastboot._evaluators.statistic import Statistic
-from fastboot._inference.joint import ADJUSTMENTS
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._results.hypothesis import HypothesisTestResult
-from fastboot._schemes import permutations
+from fastboot._schemes import permutations, shuffled_column
+from fastboot._schemes.scheme import ORDINARY
 from fastboot._typing import RandomStateLike, RowLabels, Samples, Seed, StatisticLike, Workers
 from fastboot._warn import warn
 
@@ -39,12 +44,17 @@ def permutation_test(
     axis: int = 0,
     rng: Seed = None,
     random_state: RandomStateLike = None,
+    permute: Hashable | list[Hashable] = None,
     strata: RowLabels | None = None,
     clusters: RowLabels | None = None,
     by: RowLabels | None = None,
+    frequencies: RowLabels | None = None,
     adjust: str | None = None,
+    threshold: float | None = None,
+    adjacency: Adjacency | None = None,
     whole_rows: bool | None = None,
     nan_policy: str = "propagate",
+    errors: str = "raise",
     workers: Workers = None,
     progress: bool | None = None,
 ) -> HypothesisTestResult:
@@ -89,6 +99,9 @@ def permutation_test(
         A seed or generator that makes the result repeatable; see `bootstrap`.
     random_state : int or numpy.random.RandomState, optional
         SciPy's older alternative to `rng`; see `bootstrap`.
+    permute : column name, or a list of them, optional
+        For one long frame: shuffle this column, such as the arm of a trial, and leave the others in
+        place. `statistic` receives the whole frame. Several columns move together.
     strata : array, list of arrays, or column name, optional
         Rearrange only among rows with the same label. Give an array of labels for each sample, one
         array for the rows of all samples in order, or the name of a column.
@@ -97,14 +110,25 @@ def permutation_test(
         row is one visit. The labels are given as for `strata`.
     by : column name, array of labels, or a list of them, optional
         Test each group of rows separately. The groups are the first axis of the result.
-    adjust : {"max-t", "holm", "fdr"}, optional
+    frequencies : array, list of arrays, or column name, optional
+        How many observations each row stands for; see `bootstrap`.
+    adjust : {"max-t", "holm", "fdr", "cluster"}, optional
         Adjust the p-values for testing all of the statistic's entries. ``"fdr"`` controls the false
-        discovery rate, and the others the probability of any false rejection.
+        discovery rate, and the others the probability of any false rejection. ``"cluster"`` is the
+        cluster-mass test, for entries along time or space: each gets its cluster's p-value.
+    threshold : float, optional
+        For ``adjust="cluster"``. Neighbouring entries form a cluster if they are all above this, or
+        all below its negative.
+    adjacency : sparse matrix or array, optional
+        For ``adjust="cluster"``: a square matrix that is not 0 where two entries are neighbours. It
+        covers all the entries, or the last axes. By default they are neighbours along each axis.
     whole_rows : bool, optional
         Whether `statistic` receives a 2-d array or frame whole, or one column at a time; see
         `bootstrap`.
     nan_policy : {"propagate", "omit", "raise"}, default "propagate"
         What to do about missing values; see `bootstrap`.
+    errors : {"raise", "undefined"}, default "raise"
+        What to do if `statistic` raises an error on a resample; see `bootstrap`.
     workers : int, concurrent.futures.Executor or distributed.Client, optional
         How many threads or processes to use, or where to run; see `bootstrap`.
     progress : bool, optional
@@ -124,10 +148,14 @@ def permutation_test(
     0.0625
     """
     kind = _checks.choice("permutation_type", permutation_type, permutations.TYPES)
-    adjust = None if adjust is None else _checks.choice("adjust", adjust, ADJUSTMENTS)
+    permuted = [] if permute is None else permute if isinstance(permute, list) else [permute]
+    if permute is not None:
+        _check_permute(permuted, kind, whole_rows)
+        whole_rows = True
     if n_resamples != math.inf:
         n_resamples = _checks.optional_count("n_resamples", n_resamples)
-    execution = Execution.of(workers, progress)
+    failures = Failures(errors)
+    execution = Execution.of(workers, progress).reporting_to(failures)
     key = draw_key(rng, random_state)
     if not hasattr(data, "__len__") and not getattr(data, "shape", ()):
         raise TypeError(f"`data` must be a sequence of samples, not {type(data).__name__}.")
@@ -139,42 +167,125 @@ def permutation_test(
         batch_first=True,
         how_to_pair=_HOW_TO_PAIR,
         reorders=kind == "pairings",
+        failures=failures,
     )
     alternative = alternative_for(alternative, user_statistic)
+    adjustment = Adjustment.of(adjust, threshold, adjacency, alternative)
+    adjustment = adjustment.with_unordered_axes(1 if user_statistic.keys else 0)
 
     samples = user_statistic.read(
         data,
         paired=kind != "independent",
         axis=axis,
-        label_columns=[*column_names(strata, clusters), *grouping_column_names(by, data)],
-        exchanged=kind != "pairings",
+        label_columns=[
+            *column_names(strata, clusters, frequencies),
+            *grouping_column_names(by, data),
+        ],
+        exchanged=kind != "pairings" and not permuted,
         nan_policy=nan_policy,
     )
-    if kind == "independent" and len(samples.samples) < 2:
+    test = PermutationTest(kind, strata, clusters, alternative, execution, adjustment)
+    if permuted:
+        user_statistic, test = _for_long_frame(user_statistic, test, permuted, samples)
+    elif kind == "independent" and len(samples.samples) < 2:
         raise ValueError(
             "`data` must hold at least two samples to compare. To test one against 0 by flipping "
-            "signs, pass `permutation_type='samples'`."
+            "signs, pass `permutation_type='samples'`. To shuffle a frame's column, pass `permute`."
         )
-    problem = Problem.of(user_statistic, samples, nan_policy, by)
-    is_max_t = adjust == "max-t"
-    if is_max_t and (len(problem.parts) > 1 or by is not None):
+    unbound, weighted = apply_weights(
+        user_statistic,
+        samples,
+        ORDINARY,
+        frequencies,
+        obstacle=_why_observations_are_needed(test, samples, n_resamples),
+    )
+    no_shift = why_no_shift(test, samples, adjust)
+    # An interval is computed later, when the user may have changed the data.
+    problem = Problem.of(unbound, weighted if no_shift else weighted.copy(), nan_policy, by)
+    if adjustment.is_joint and (len(problem.parts) > 1 or by is not None):
         raise ValueError(
-            "`adjust='max-t'` rearranges all entries together, so they cannot omit different "
+            f"`adjust={adjust!r}` rearranges all entries together, so they cannot omit different "
             "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
         )
 
-    # The test itself makes the max-t adjustment, and the driver makes any other afterwards.
-    test = PermutationTest(kind, strata, clusters, alternative, execution, max_t=is_max_t)
-    report = hypothesis_test(problem, test, n_resamples, key, adjust=None if is_max_t else adjust)
-    takes_whole_rows = samples.lanes is None
-    if kind == "independent" and takes_whole_rows:
+    # The test itself makes a joint adjustment, and the driver makes any other afterwards.
+    afterwards = None if adjustment.is_joint else adjust
+    report = hypothesis_test(problem, test, n_resamples, key, adjust=afterwards)
+    if kind == "independent" and samples.lanes is None and not permuted:
         _warn_if_column_names_sample(samples, report.outcome)
-    return HypothesisTestResult.of("Permutation test", alternative, report)
+    if permuted:
+        _warn_if_column_is_unused(report.outcome)
+    interval: ShiftInterval | str
+    if no_shift:
+        interval = no_shift
+    else:
+        if strata is not None or clusters is not None:
+            test = replace(test, strata=copy_labels(strata), clusters=copy_labels(clusters))
+        count, estimate = n_resamples or DEFAULT_RESAMPLES, report.outcome.estimate
+        interval = ShiftInterval(problem, test, statistic, count, key, estimate)
+    report = report._replace(adjustment=adjust)
+    return HypothesisTestResult.of("Permutation test", alternative, report, interval)
+
+
+def _check_permute(names: list[Hashable], kind: str, whole_rows: bool | None) -> None:
+    if not names or len(column_names(*names)) < len(names):
+        raise TypeError("`permute` must be the name of a column of `data`, or a list of names.")
+    if kind != "independent" or whole_rows is False:
+        raise ValueError(
+            "`permute` shuffles a column of a whole frame, and takes no `permutation_type` or "
+            "`whole_rows`. To shuffle it within pairs, pass their labels as `strata`."
+        )
+
+
+def _for_long_frame(
+    statistic: Statistic, test: PermutationTest, names: list[Hashable], data: Data
+) -> tuple[Statistic, PermutationTest]:
+    """Choose how the column is shuffled, which depends on how many values it has."""
+    positions = shuffled_column.positions_of(names, data)
+    if any(member.builtin for member in statistic.caller.members):
+        raise TypeError(
+            "With `permute`, the `statistic` is a function of the whole frame, such as "
+            "`lambda d: d.y[d.arm == 'b'].mean() - d.y[d.arm == 'a'].mean()`."
+        )
+    copies_frame = shuffled_column.has_few_levels(shuffled_column.levels_of(data, positions))
+    if not copies_frame:
+        statistic = statistic._replace(reorders=True)
+        if test.clusters is not None:
+            statistic = statistic._replace(obstacle="the clusters have too many values to shuffle")
+    return statistic, replace(test, permuted_columns=tuple(positions), copies_frame=copies_frame)
+
+
+def _why_observations_are_needed(
+    test: PermutationTest, data: Data, n_resamples: float | None
+) -> str | None:
+    """Why a table of frequencies cannot be rearranged as it is; None if it can."""
+    if n_resamples == math.inf:
+        return "the test is to be exact"
+    if test.clusters is not None:
+        return "they lie in `clusters`"
+    is_shuffled = test.kind == "pairings" or (test.permuted_columns and not test.copies_frame)
+    if is_shuffled or (test.kind == "samples" and len(data.variables) > 2):
+        return "each gets a new partner"
+    return None
+
+
+def _warn_if_column_is_unused(outcome: Outcome) -> None:
+    if _never_changes(outcome) and np.isfinite(outcome.estimate).all():
+        warn(
+            "No rearrangement changes the statistic. It may not read the column in `permute`, or "
+            "that column may be constant within each of the `strata`."
+        )
+
+
+def _never_changes(outcome: Outcome) -> bool:
+    if outcome.has_maxima:
+        return False
+    return bool(np.allclose(outcome.null, outcome.estimate[..., None], rtol=1e-12, atol=0))
 
 
 def _warn_if_column_names_sample(data: Data, outcome: Outcome) -> None:
     """Warn if no rearrangement changes the statistic, and a column just names each sample."""
-    if not np.allclose(outcome.null, outcome.estimate[..., None], rtol=1e-12, atol=0):
+    if not _never_changes(outcome):
         return
     first, second = map(_distinct_values_by_column, data.variables[:2])
     has_such_column = any(

@@ -9,6 +9,7 @@ from fastboot._driver.labels import Labels
 from fastboot._driver.problem import rows_used
 from fastboot._keys import draw_key
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._regression.reading import ResponseLike
 from fastboot._regression.tables import PredictorsLike
 from fastboot._results.validation import PredictionErrorResult, PredictionErrors
@@ -35,6 +36,7 @@ def prediction_error(
     folds: int | RowLabels = 10,
     scheme: Scheme | None = None,
     nan_policy: str = "propagate",
+    errors: str = "raise",
     rng: Seed = None,
     random_state: RandomStateLike = None,
     workers: Workers = None,
@@ -71,6 +73,9 @@ def prediction_error(
         Keep clusters whole, or strata in proportion, in resamples and in folds.
     nan_policy : {"propagate", "omit", "raise"}
         By default, missing predictors go to an estimator, and any other missing value is an error.
+    errors : {"raise", "undefined"}, default "raise"
+        What to do if an estimator or a loss raises an error on a resample or fold: end the run, or
+        leave that fit out and show the first error. An error on all the data always ends the run.
     rng, random_state, workers, progress
         As in `bootstrap`. An estimator is refitted in parallel only if you pass `workers`.
 
@@ -98,6 +103,7 @@ def prediction_error(
         nan_policy=nan_policy,
         key=draw_key(rng, random_state),
         execution=Execution.of(workers, progress),
+        failures=Failures(errors),
     )
     (model,) = splits.models
     validations = [Validation(model, given, splits) for given in _listed(loss)]
@@ -144,5 +150,11 @@ def _result(validation: Validation, method: str, loss_name: str) -> PredictionEr
             name: (sign * float(estimate.error), float(estimate.monte_carlo_error))
             for name, estimate in estimates.items()
         },
-        _labels=Labels("", tuple(estimates), library=data.library, rows=rows_used(data)),
+        _labels=Labels(
+            "",
+            tuple(estimates),
+            library=data.library,
+            rows=rows_used(data),
+            first_error=validation.splits.failures.first,
+        ),
     )

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
 from fastboot._data.labels import column_names, is_list_of_factors, numbers_by_row
-from fastboot._driver.labels import as_text
+from fastboot._driver.labels import Labels, as_text
 from fastboot._driver.problem import complete_rows, rows_used
 from fastboot._driver.run import Options
 from fastboot._procedures.curve import curve_regression, refuse_for_curve
@@ -28,8 +29,10 @@ from fastboot._regression.reading import (
     with_events,
     with_extras,
 )
+from fastboot._regression.responses import ManyResponses
 from fastboot._regression.tables import PredictorsLike
 from fastboot._results.regression import RegressionResult
+from fastboot._results.responses import MultipleResponseResult
 from fastboot._schemes.groups import Cluster
 from fastboot._schemes.scheme import Scheme
 from fastboot._typing import RandomStateLike, RowLabels, Seed, Workers
@@ -60,7 +63,7 @@ def regression(
     random_state: RandomStateLike = None,
     workers: Workers = None,
     progress: bool | None = None,
-) -> RegressionResult:
+) -> RegressionResult | Any:  # so that a type checker lets the usual result's methods pass
     """Fit a linear, logistic, Poisson, Cox or non-linear model, and bootstrap its coefficients.
 
     Parameters
@@ -70,6 +73,8 @@ def regression(
         coefficient for each level after the first, in a Categorical's order or else sorted.
         A formula, such as ``"y ~ x * C(g)"``, needs the extra ``formula``.
     y : array, Series or column name
+        Under `Permutation`, it may be a matrix or a frame with a column for each of many responses,
+        or a list of their names.
     data : DataFrame or dict, optional
         The data of a formula. It may also come second, in the place of `y`.
     intercept : bool, default True
@@ -97,17 +102,19 @@ def regression(
         For a `model`, the parameters at which the fit starts.
     scheme : optional
         By default rows are resampled (pairs), which assumes only that they are independent. Any
-        scheme for rows may be given, such as `Cluster`. `Residual` and `Wild` keep `X` fixed.
+        scheme for rows may be given, such as `Cluster`. `Residual`, `Wild` and `Permutation` keep
+        `X` fixed.
     method : str, optional
-        As in `bootstrap`. The default for `Residual` is ``"studentized"``. That for `Wild` is
-        ``"inverted"``: the null values that its test does not reject. For a `model`, both are
-        ``"studentized"``.
+        As in `bootstrap`. The default for `Residual` is ``"studentized"``. That for `Wild` and
+        `Permutation` is ``"inverted"``: the null values that the test does not reject. For a
+        `model`, it is always ``"studentized"`` under those.
     frequencies, n_resamples, confidence_level, nan_policy, rng, random_state, workers, progress
         As in `bootstrap`.
 
     Returns
     -------
     RegressionResult
+        Or for a matrix of responses, a `MultipleResponseResult`.
 
     Examples
     --------
@@ -122,6 +129,8 @@ def regression(
     family = _checks.choice("family", family, FAMILIES)
     if model is not None or start is not None:
         refuse_for_curve(intercept, family, data=data, event=event, offset=offset, absorb=absorb)
+        if options.scheme.permutes_residuals:
+            raise ValueError("`Permutation` is for linear models. For a `model`, use `Residual`.")
         return curve_regression(
             X, y, model, start, weights, frequencies, nan_policy, options, level
         )
@@ -132,8 +141,8 @@ def regression(
         raise ValueError(
             "A logistic fit can absorb only one factor. Give any other as a predictor."
         )
-    labels = event, weights, frequencies, offset, *factors
-    label_columns = [*options.scheme.columns, *column_names(*labels)]
+    by_row = event, weights, frequencies, offset, *factors
+    label_columns = [*options.scheme.columns, *column_names(*by_row)]
     has_y, has_data, has_formula = y is not None, data is not None, isinstance(X, str)
     if has_y == has_data or (has_data and not has_formula):
         raise TypeError("`regression` takes `X` and `y`, or a formula and its `data`.")
@@ -143,7 +152,13 @@ def regression(
     has_baseline = bool(factors) or family == COX.name
     if isinstance(X, str) and not intercept and not has_baseline:
         X = f"{X} - 1"
-    given = read_model_data(X, y if has_y else data, label_columns, allows_offset=True)
+    given = read_model_data(
+        X,
+        y if has_y else data,
+        label_columns,
+        allows_offset=True,
+        allows_matrix=options.scheme.permutes_residuals,
+    )
     complete = complete_rows(
         given.data if event is None else with_events(given.data, event), nan_policy
     )
@@ -159,6 +174,24 @@ def regression(
     if not linear.names:
         baseline = "the absorbed effects" if factors else "the baseline hazard"
         raise ValueError(f"The model has no predictor beside {baseline}.")
+    if in_use.variables[1].values.ndim > 1:
+        if family != GAUSSIAN.name or factors or frequencies is not None or method is not None:
+            raise ValueError(
+                "A matrix of responses is fitted by least squares, and takes no `family`, "
+                "`absorb`, `frequencies` or `method`."
+            )
+        fits = ManyResponses.of(linear, in_use, options, given.response_names)
+        about = _describe(linear, [] if has_formula else label_columns)
+        labels = Labels(
+            "coefficient",
+            linear.names,
+            given.response_names,
+            in_use.library,
+            rows=rows_used(complete),
+            about=about,
+        )
+        entries = np.arange(fits.coefficients.size).reshape(fits.coefficients.shape)
+        return MultipleResponseResult(fits, entries, labels, given.formula)
     n_complete = in_use.sizes[0]
     in_use, n_groups_dropped = without_uninformative_groups(linear, in_use, frequencies)
     whole = groups_to_resample_whole(linear, in_use, factors)

@@ -12,6 +12,8 @@ from fastboot._data.containers import as_frame, check_indexes, index_of
 from fastboot._data.labels import column_names
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._driver.bootstrap import resample
+from fastboot._driver.hypothesis import outcome_of_null
+from fastboot._driver.joint import NO_ADJUSTMENT
 from fastboot._driver.problem import Problem, apply_weights
 from fastboot._driver.run import Options, Run
 from fastboot._driver.tallies import Outcome
@@ -36,6 +38,7 @@ from fastboot._regression.families import COX, Family
 from fastboot._regression.fitter import FITTERS
 from fastboot._regression.formulas.formula import Formula
 from fastboot._regression.formulas.frames import frame_of
+from fastboot._regression.freedman_lane import FreedmanLane
 from fastboot._regression.incidental import SmallGroups
 from fastboot._regression.model import Model
 from fastboot._regression.new_responses import new_responses
@@ -99,6 +102,17 @@ def bind_contrasts(
 def _resample(estimates: Coefficients, options: Options) -> Run:
     ready = Rebindable(estimates, estimates.contrasts.name, estimates.contrasts.keys)
     return resample(Problem(ready, estimates.data), options)
+
+
+def _permutation_test(estimates: Coefficients, null_values: Floats, options: Options) -> Outcome:
+    assert options.n_resamples is not None  # the coefficients have had these permutations
+    fit = estimates.fitter.linearized
+    (shuffle,) = estimates.design(options.scheme, options.key, extreme=False).draws
+    departures = (estimates.estimate - null_values) / estimates.se_scales
+    null = FreedmanLane.of(fit, shuffle, options.key).f_statistics(
+        estimates.loadings, fit.residuals[None], departures[:, None], options.n_resamples
+    )
+    return outcome_of_null(null.reshaped(()), "greater", options.execution, NO_ADJUSTMENT)
 
 
 @dataclass(frozen=True)
@@ -240,8 +254,10 @@ class FittedModel:
         )
 
     def joint_test(self, matrix: Floats, null_values: Floats) -> Outcome:
-        """Test that `matrix @ coefficients` equals the null values, by Wald's statistic."""
+        """Test that `matrix @ coefficients` equals the null values, by Wald's statistic or F."""
         estimates = self.evaluator_of(matrix, tuple(range(len(matrix))), self.options)
+        if self.options.scheme.permutes_residuals:
+            return _permutation_test(estimates, null_values, self.options)
         return wald_test(estimates, null_values, self.options)
 
     def new_rows(self, X: PredictorsLike, offset: RowLabels | None) -> tuple[Floats, Floats]:

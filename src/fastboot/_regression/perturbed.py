@@ -1,7 +1,8 @@
 """The bootstraps that keep the predictors fixed, and add random errors to the fitted values.
 
 The new coefficients and their variances are functions of a few sums over the units, so no replicate
-is refitted. The residual bootstrap is here, and the wild bootstrap in `wild.py`.
+is refitted. The residual bootstrap is here, the wild bootstrap in `wild.py`, and permutations in
+`freedman_lane.py`.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from fastboot._core import ordered_product
 from fastboot._evaluators.base import Studentized
 from fastboot._parallel.task import RANGE_CELLS, Task, tile_multiple
 from fastboot._regression.fit import QRFit
+from fastboot._regression.freedman_lane import PermutedResiduals
 from fastboot._regression.picked_sums import unless_cancelled
 from fastboot._regression.swept import SweptFit
 from fastboot._regression.swept_variances import totals_by
@@ -47,6 +49,8 @@ def _bootstrap_of(source: Perturbed, fit: QRFit, key: Key) -> _Bootstrap:
     if source.wild_weights:
         kind = SweptWildBootstrap if isinstance(fit, SweptFit) else WildBootstrap
         return kind(fit, source.units, key, source.wild_weights)
+    if source.units.only_reorders:
+        return PermutedResiduals(fit, source.units, key)
     return ResidualBootstrap(fit, key)
 
 

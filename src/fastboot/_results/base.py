@@ -82,6 +82,10 @@ class Labelled(Tabular):
         """Make a result of only the entries at `index`, which then have these `labels`."""
         raise NotImplementedError
 
+    @property
+    def first_error(self) -> str | None:
+        return self._labels.first_error
+
     def __getitem__(self, label: Hashable) -> Self:
         """Pick one entry, as a result of its own.
 

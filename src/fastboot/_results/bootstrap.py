@@ -1,25 +1,31 @@
 """The result of a bootstrap."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastboot import _checks
+from fastboot._derived.covariance import covariance_of
+from fastboot._derived.pairs import pairwise, ranked
+from fastboot._derived.runs import applied
 from fastboot._driver.hypothesis import HypothesisReport
-from fastboot._driver.labels import Axis, Index, Labels, as_text
-from fastboot._driver.run import PendingFacts, Run
+from fastboot._driver.labels import Index, Labels
+from fastboot._driver.run import Run
 from fastboot._driver.tallies import Outcome
-from fastboot._inference.facts import Facts
 from fastboot._inference.intervals import IntervalSummary, tail_of
 from fastboot._inference.joint import ADJUSTMENTS, MaxTCorrection, holm_or_fdr
 from fastboot._inference.methods import METHODS
 from fastboot._inference.pvalues import PValue, from_intervals
+from fastboot._inference.ranks import RankEvidence
+from fastboot._inference.replicates import Replicates
 from fastboot._results import plots
 from fastboot._results.base import FloatOrArray, IntOrArray, Labelled, frozen
+from fastboot._results.bootstrap_plots import plot_bands, plot_distribution
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
+from fastboot._results.interval import ConfidenceInterval, as_interval
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.storage.runs import (
     interval_from_record,
@@ -27,10 +33,10 @@ from fastboot._results.storage.runs import (
     run_from_record,
     run_to_record,
 )
-from fastboot._results.table import Table, engine_note, scheme_note, significant_digits
+from fastboot._results.table import DataFrame, Table, engine_note, scheme_note
 from fastboot._results.trouble import rule_notes, summary_with_warnings
 from fastboot._schemes.scheme import ORDINARY, Scheme
-from fastboot._typing import Array, Floats
+from fastboot._typing import Array, Floats, having
 from fastboot._warn import warn
 
 if TYPE_CHECKING:
@@ -38,37 +44,6 @@ if TYPE_CHECKING:
 
 # If every resample was listed, this stands in for their number in a p-value's floor and its error.
 _N_RESAMPLES_IF_EXACT = 10**12
-
-
-class ConfidenceInterval(NamedTuple):
-    """The lower and upper limits of an interval, as a named tuple.
-
-    Attributes
-    ----------
-    low, high : float or ndarray
-        Each has the shape of the statistic.
-
-    Examples
-    --------
-    >>> import numpy as np, fastboot as fb
-    >>> low, high = fb.bootstrap([4, 5, 6, 7], np.sum, method="BCa", rng=1).confidence_interval
-    >>> float(high - low)
-    8.0
-    """
-
-    low: FloatOrArray
-    high: FloatOrArray
-
-
-def confidence_interval_from_record(record: Record, shape: tuple[int, ...]) -> ConfidenceInterval:
-    """Read the limits that a record holds under the keys "low" and "high"."""
-    low, high = record.array("low", shape), record.array("high", shape)
-    return ConfidenceInterval(frozen(low), frozen(high))
-
-
-def as_interval(limits: Floats) -> ConfidenceInterval:
-    """Split an array of shape (..., 2) into its lower and upper limits, which are read-only."""
-    return ConfidenceInterval(frozen(limits[..., 0]), frozen(limits[..., 1]))
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -83,6 +58,9 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         Its ``low`` and ``high`` limits.
     standard_error : float or ndarray
         The standard deviation of the replicates.
+    covariance : ndarray
+        The covariance matrix of the entries, in the order of the table's rows. Its diagonal is the
+        square of `standard_error`.
     bias : float or ndarray
         The mean of the replicates minus `statistic`.
     bootstrap_distribution : ndarray
@@ -94,6 +72,8 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         The standard deviation of each limit from one seed to the next.
     n_undefined : int or ndarray
         The number of replicates that are undefined, and so are left out of the interval.
+    first_error : str or None
+        With ``errors="undefined"``, the first error that the statistic raised on a resample.
     method, alternative : str
         The method of `confidence_interval`, and whether it is two-sided.
     confidence_level : float
@@ -185,25 +165,13 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         return result
 
     def _picked(self, index: Index, labels: Labels) -> Self:
-        def pick(values: Array, n_last_axes: int = 0) -> Array:
+        def pick(values: Array) -> Array:
             return np.array(np.asarray(values)[index])
 
-        run, pending = self._run, self._run.pending
-
-        def pick_pending(for_expanded: bool) -> Facts:
-            assert pending is not None
-            return run.replicates.having(facts=pending.get(for_expanded)).mapped(pick).facts
-
-        entry_run = replace(
-            run,
-            replicates=run.replicates.mapped(pick),
-            labels=labels,
-            pending=None if pending is None else PendingFacts(pick_pending),
-        )
         entry = object.__new__(type(self))  # a subclass's `__init__` takes other arguments
         BootstrapResult.__init__(
             entry,
-            run=entry_run,
+            run=self._run.mapped(pick, labels),
             method=self.method,
             confidence_level=self.confidence_level,
             alternative=self.alternative,
@@ -246,18 +214,71 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         >>> float(result.interval(method="percentile", confidence_level=0.8).low)
         19.0
         """
-        if confidence_level is None:
-            confidence_level = self.confidence_level
-        level = _checks.confidence(confidence_level)
+        other = self._with_interval(method, confidence_level, alternative, simultaneous)
+        return other.confidence_interval
+
+    def to_frame(
+        self,
+        *,
+        method: str | None = None,
+        confidence_level: float | None = None,
+        alternative: str | None = None,
+        simultaneous: bool = False,
+    ) -> DataFrame:
+        """Return the table as a DataFrame, with this result's interval or another.
+
+        Parameters
+        ----------
+        method, confidence_level, alternative, simultaneous
+            As in `interval`.
+
+        Returns
+        -------
+        DataFrame
+            From the same library as the data, if that was a frame or a Series. Otherwise it is a
+            pandas frame, so pandas must be installed.
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> result = fb.bootstrap(np.arange(20), {"mean": np.mean, "sd": np.std}, rng=1)
+        >>> result.to_frame(simultaneous=True)["name"].tolist()
+        ['mean', 'sd']
+        """
+        if (method, confidence_level, alternative, simultaneous) == (None, None, None, False):
+            return self._table().to_frame()
+        other = self._with_interval(method, confidence_level, alternative, simultaneous)
+        return other._table().to_frame()
+
+    def _with_interval(
+        self, method: str | None, level: float | None, alternative: str | None, simultaneous: bool
+    ) -> Self:
+        """Check the user's options, and return this result with the interval that they ask for."""
+        level = _checks.confidence(self.confidence_level if level is None else level)
         alternative = self._checked_alternative(alternative)
-        if method:
-            method = _checks.choice("method", method, METHODS)
+        method = _checks.choice("method", method, METHODS) if method else None
+        is_joint = _checks.flag("simultaneous", simultaneous)
+        summary = self._summary_for(method, level, alternative, is_joint)
+        return having(
+            self,
+            _summary=summary,
+            method=method or self.method,
+            confidence_level=level,
+            alternative=alternative,
+            confidence_interval=as_interval(summary.limits),
+            standard_error=frozen(summary.standard_error),
+            bias=frozen(summary.bias),
+        )
+
+    def _summary_for(
+        self, method: str | None, level: float, alternative: str, simultaneous: bool
+    ) -> IntervalSummary:
         intervals = self._run.intervals(method)
-        if _checks.flag("simultaneous", simultaneous):
+        if simultaneous:
             tail = MaxTCorrection(intervals, alternative).tail(level)
         else:
             tail = tail_of(level, alternative)
-        return as_interval(summary_with_warnings(intervals, tail, alternative).limits)
+        return summary_with_warnings(intervals, tail, alternative)
 
     def _checked_alternative(self, given: str | None) -> str:
         """Check the user's `alternative`, which by default is this result's."""
@@ -298,12 +319,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         adjust = _checks.choice("adjust", adjust, ADJUSTMENTS) if adjust else None
         null_value = _checks.finite_numbers("value", value, np.shape(self.statistic))
 
-        intervals = run.intervals(None)
-        unadjusted = adjusted = from_intervals(intervals, null_value, alternative)
-        if adjust == "max-t":
-            adjusted = MaxTCorrection(intervals, alternative).adjusted(unadjusted)
-        elif adjust:
-            adjusted = holm_or_fdr(unadjusted, adjust)
+        unadjusted, adjusted = self._pvalues(null_value, alternative, max_t=adjust == "max-t")
 
         # No p-value is smaller than this number of resamples can show.
         is_exact = not run.replicates.are_random
@@ -311,12 +327,14 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         n_tails = 2 if alternative == "two-sided" else 1
         least_pvalue = min(n_tails / (n_resamples + 1), 1)
         unadjusted = np.clip(unadjusted, least_pvalue, 1)
+        if adjust in ("holm", "fdr"):
+            adjusted = holm_or_fdr(unadjusted, adjust)
         adjusted = np.clip(adjusted, least_pvalue, 1)
         with np.errstate(all="ignore"):
             unadjusted_mc_error = np.sqrt(unadjusted * (n_tails - unadjusted) / n_resamples)
             mc_error = unadjusted_mc_error * adjusted / unadjusted
             shift = null_value - run.replicates.estimate
-            null_distribution = intervals.replicates.values + shift[..., None]
+            null_distribution = self._shown_replicates.values + shift[..., None]
 
         outcome = Outcome(
             estimate=self.statistic,
@@ -329,6 +347,110 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         report = HypothesisReport(outcome, labels, run.engine, run.reason, adjust)
         title = f"Test by the {self._method_title} interval"
         return HypothesisTestResult.of(title, alternative, report)
+
+    def _pvalues(self, null_value: Floats, alternative: str, max_t: bool) -> tuple[Floats, Floats]:
+        """Each entry's own p-value, and the same again, with the max-t adjustment if asked."""
+        intervals = self._run.intervals(None)
+        pvalues = from_intervals(intervals, null_value, alternative)
+        if not max_t:
+            return pvalues, pvalues
+        return pvalues, MaxTCorrection(intervals, alternative).adjusted(pvalues)
+
+    @property
+    def _shown_replicates(self) -> Replicates:
+        """The replicates as the interval reads them: rescaled or recentred, if the scheme is."""
+        run = self._run
+        return run.replicates.rescaled(run.method in run.conventions.recentred)[0]
+
+    def apply(self, function: Callable[[Any], Any]) -> "BootstrapResult":
+        """Estimate a function of the entries, such as a ratio of two, from the same replicates.
+
+        A monotone function of one entry, such as ``np.exp``, maps that entry's limits.
+
+        Parameters
+        ----------
+        function : callable
+            It receives the entries. They index as the result does, as in ``s["b"] / s["a"]``, and
+            otherwise act as a NumPy array. It may return a number, an array or a dict.
+
+        Returns
+        -------
+        BootstrapResult
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> arm = ["a"] * 5 + ["b"] * 5
+        >>> means = fb.bootstrap([4, 5, 5, 5, 6, 9, 10, 10, 10, 11], np.mean, by=arm, rng=1)
+        >>> float(means.apply(lambda s: s["b"] / s["a"]).statistic)
+        2.0
+        """
+        run = applied(self._run_for_questions, function, self._summary.limits)
+        return BootstrapResult(run, run.shown_method, self.confidence_level, self.alternative)
+
+    def pairwise(self, reference: Hashable = None, *, axis: int | None = None) -> "BootstrapResult":
+        """Estimate the differences between the entries, from the same replicates.
+
+        For limits that hold for all the pairs at once, call ``.to_frame(simultaneous=True)`` on the
+        result, and for p-values ``.test(adjust="max-t")``.
+
+        Parameters
+        ----------
+        reference : label, optional
+            Subtract this entry, such as a control, from each of the others. By default every entry
+            is subtracted from each that comes after it.
+        axis : int, optional
+            Of a statistic with several axes, the one to compare along. By default it is the first,
+            which under ``by`` holds the groups; or else the one that has the `reference`.
+
+        Returns
+        -------
+        BootstrapResult
+            Its entries have labels such as ``"b - a"``.
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> means = fb.bootstrap(np.arange(30), np.mean, by=list("abc") * 10, rng=1)
+        >>> float(means.pairwise()["c - a"].statistic)
+        2.0
+        """
+        run = pairwise(self._run_for_questions, reference, axis)
+        return ContrastResult(run, run.method, self.confidence_level, self.alternative)
+
+    def ranks(self, *, axis: int | None = None) -> "BootstrapResult":
+        """Rank the entries, with limits that hold for all of the true ranks at once.
+
+        The largest has rank 1; if the smallest is best, first ``.apply(np.negative)``. The entries
+        whose lower limit is 1 are a confidence set for the best.
+
+        Parameters
+        ----------
+        axis : int, optional
+            As in `pairwise`.
+
+        Returns
+        -------
+        BootstrapResult
+
+        Examples
+        --------
+        >>> import numpy as np, fastboot as fb
+        >>> scores = np.random.default_rng(0).normal(size=(200, 3)) + [0, 0, 1]
+        >>> low, high = fb.bootstrap((scores,), np.mean, rng=1).ranks().confidence_interval
+        >>> low.tolist(), high.tolist()
+        ([2.0, 2.0, 1.0], [3.0, 3.0, 1.0])
+        """
+        run, evidence = ranked(self._run_for_questions, axis)
+        return RankResult(run, evidence, self.confidence_level, self.alternative)
+
+    @property
+    def _run_for_questions(self) -> Run:
+        return self._run
+
+    @property
+    def covariance(self) -> Floats:
+        return frozen(covariance_of(self._run, self.standard_error))
 
     @property
     def _method_title(self) -> str:
@@ -412,96 +534,87 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         -------
         matplotlib.axes.Axes
         """
-        table, interval = self._table(), self.confidence_interval
+        table, limits = self._table(), self._summary.limits
         if _checks.flag("simultaneous", simultaneous) and np.size(self.statistic) > 1:
             table = replace(table, title=f"{table.title}, simultaneous")
-            interval = self.interval(simultaneous=True)
+            limits = self._with_interval(None, None, None, simultaneous=True)._summary.limits
         marked = self._null_value if null_value is None else null_value
         null_values = None
         if marked is not None:
             null_values = _checks.finite_numbers("null_value", marked, np.shape(self.statistic))
 
         if x is not None:
-            return self._plot_curves(ax, x, table.title, interval, null_values)
+            return plot_bands(ax, x, table, limits, null_values)
         ax = ax or plots.new_axes()
         if np.size(self.statistic) > 1:
-            low, high = interval
+            low, high = as_interval(limits)
             plots.draw_forest_in_panels(ax, table, self.statistic, low, high, null_values)
         else:
-            self._plot_distribution(ax, table, null_values, must_show_null=null_value is not None)
-        return ax
-
-    def _plot_curves(
-        self,
-        ax: "Axes | None",
-        x: ArrayLike,
-        title: str,
-        interval: ConfidenceInterval,
-        null_values: Floats | None,
-    ) -> "Axes":
-        """Draw the statistic against `x`, along the last of its axes that has the same length."""
-        shape, (low, high) = np.shape(self.statistic), interval
-        matching_axes = [axis for axis, length in enumerate(shape) if np.shape(x) == (length,)]
-        if not matching_axes:
-            raise ValueError(
-                f"`x` needs a value for each point of the curve, but has shape {np.shape(x)} "
-                f"where the statistic has {shape}."
+            plot_distribution(
+                ax,
+                table,
+                self._shown_replicates,
+                null_values,
+                must_show_null=null_value is not None,
             )
-        curve_axis, points = matching_axes[-1], np.asarray(x)
-        order = np.argsort(points, kind="stable")
-
-        def as_curves(values: Floats) -> Floats:
-            """Reshape to (curves, points), with the points in increasing order."""
-            return np.moveaxis(values, curve_axis, -1).reshape(-1, len(order))[:, order]
-
-        names = _curve_names(self._labels, shape, curve_axis)
-        ax = ax or plots.new_axes()
-        curves = as_curves(self.statistic), as_curves(low), as_curves(high)
-        null_curves = None if null_values is None else as_curves(null_values)
-        plots.draw_curves(ax, points[order], names, *curves, null_curves)
-        plots.label_axes(ax, title, str(getattr(x, "name", None) or ""), "estimate")
         return ax
-
-    def _plot_distribution(
-        self, ax: "Axes", table: Table, null_values: Floats | None, must_show_null: bool
-    ) -> None:
-        """Draw the replicates of a single statistic, with those outside the interval marked.
-
-        A distant null value would squeeze them into one bar, so it is marked only on request.
-        """
-        is_recentred = self.method in self._run.conventions.recentred
-        replicates, _ = self._run.replicates.rescaled(is_recentred)
-        values, tolerance = replicates.values.ravel(), replicates.tolerance.ravel()
-        weights = None if replicates.probabilities is None else replicates.probabilities.ravel()
-        low, high = np.ravel(self.confidence_interval)
-        estimate = np.ravel(self.statistic)[0]
-        digits = significant_digits(estimate, np.ravel(self.standard_error)[0])
-        if np.isnan(low + high) and not np.isinf(low):
-            label = "the interval is undefined"
-        else:
-            label = f"outside [{low:.{digits}g}, {high:.{digits}g}]"
-        is_outside = (values < low - tolerance) | (values > high + tolerance)
-        plots.draw_distribution(ax, values, weights, is_outside, label)
-        if null_values is not None:
-            left, right = ax.get_xlim()
-            if must_show_null or left <= null_values.item() <= right:
-                plots.draw_null_line(ax, null_values.item())
-        plots.draw_line_and_legend(ax, estimate, f"estimate {estimate:.{digits}g}")
-        for limit in (low, high):
-            if np.isfinite(limit):
-                ax.axvline(limit, color=plots.ACCENT, linewidth=1, linestyle="--")
-        plots.label_axes(ax, table.title, table.row_names()[0], "proportion of resamples")
 
 
 class ContrastResult(BootstrapResult, kind="contrast"):
-    """A `BootstrapResult` for contrasts of a regression's coefficients, whose null value is 0."""
+    """A `BootstrapResult` for differences or other contrasts, whose null value is 0."""
 
     _null_value = 0.0
 
 
-def _curve_names(labels: Labels, shape: tuple[int, ...], curve_axis: int) -> list[str]:
-    """Name each curve by its labels, or else its positions, on the statistic's other axes."""
-    axes: list[Axis] = [labels.groups, *labels.axes(shape[1:])] if labels.by else labels.axes(shape)
-    other_axes = [axis or range(length) for axis, length in zip(axes, shape, strict=True)]
-    del other_axes[curve_axis]
-    return [as_text(combination) for combination in product(*other_axes)]
+class RankResult(BootstrapResult, kind="ranks"):
+    """A `BootstrapResult` for ranks, whose limits and p-values hold for all the entries at once."""
+
+    if TYPE_CHECKING:
+        _evidence: RankEvidence
+
+    def __init__(self, run: Run, evidence: RankEvidence, level: float, alternative: str) -> None:
+        vars(self).update(_run=run, _evidence=evidence)
+        summary = self._summary_for(None, level, alternative, simultaneous=True)
+        super().__init__(run, run.method, level, alternative, summary)
+
+    def _to_record(self) -> Plain:
+        return super()._to_record() | {"above": self._evidence.above, "below": self._evidence.below}
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        result = super()._from_record(record)
+        above = record.array("above", (*np.shape(result.statistic), None))
+        vars(result).update(_evidence=RankEvidence(above, record.array("below", above.shape)))
+        return result
+
+    def _picked(self, index: Index, labels: Labels) -> Self:
+        entry = super()._picked(index, labels)
+        vars(entry).update(_evidence=RankEvidence(*(each[index] for each in self._evidence)))
+        return entry
+
+    def _summary_for(
+        self, method: str | None, level: float, alternative: str, simultaneous: bool
+    ) -> IntervalSummary:
+        if method:
+            raise ValueError("Rank limits come from tests of all the pairs, and take no `method`.")
+        summary = self._run.intervals(None).summary(tail_of(level, alternative), alternative)
+        limits = self._evidence.limits(level, alternative)
+        return summary._replace(limits=limits, monte_carlo_errors=np.nan * limits)
+
+    def _pvalues(self, null_value: Floats, alternative: str, max_t: bool) -> tuple[Floats, Floats]:
+        pvalues = self._evidence.pvalues(null_value, alternative)
+        return pvalues, pvalues
+
+    @property
+    def _run_for_questions(self) -> Run:
+        raise TypeError("Ranks take no further question. Put it to the result that they come from.")
+
+    @property
+    def _method_title(self) -> str:
+        return "simultaneous rank"
+
+    def _table(self) -> Table:
+        table = super()._table()
+        columns = {name: table.columns[name] for name in ("statistic", "low", "high")}
+        about = "The largest has rank 1. The limits hold for all of the entries at once."
+        return replace(table, columns=columns, notes=[about, *table.notes])

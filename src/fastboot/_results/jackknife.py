@@ -8,7 +8,7 @@ import numpy as np
 from fastboot._driver.labels import Index, Labels
 from fastboot._results import plots
 from fastboot._results.base import FloatOrArray, Labelled, frozen, picked
-from fastboot._results.bootstrap import ConfidenceInterval, confidence_interval_from_record
+from fastboot._results.interval import ConfidenceInterval, confidence_interval_from_record
 from fastboot._results.storage.labels import labels_from_record, labels_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.storage.schemes import scheme_from_record, scheme_to_record

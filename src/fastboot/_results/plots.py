@@ -22,6 +22,7 @@ _MOST_BINS = 60  # roughly
 _ROUNDING = 1e-9  # values that differ by this fraction of their range are drawn as one
 _PANEL_RATIO = 10  # statistics whose sizes differ by this factor are taken to be in other units
 _MOST_STATISTICS_IN_PANELS = 40
+_MOST_NAMED_CURVES = 10
 
 # Sizes of figures, in inches.
 _WIDTH, _HEIGHT = 6.4, 3.6
@@ -342,3 +343,32 @@ def draw_curves(
         legend = ax.legend(lines, names, edgecolor="white")
         for text in legend.get_texts():
             text.set_parse_math(False)
+
+
+def draw_marked_curves(
+    ax: "Axes",
+    x: Array,
+    names: Sequence[str],
+    curves: Floats,
+    is_marked: Mask,
+    label: str,
+    thresholds: Sequence[float],
+) -> None:
+    """Draw curves of shape (curves, points), with the marked points shaded down to 0.
+
+    The legend explains those by `label`, and names the curves if they are few.
+    """
+    handles, texts = [], []
+    for name, curve, marks in zip(names, curves, is_marked, strict=True):
+        (line,) = ax.plot(x, curve, color=INK if len(curves) == 1 else None, linewidth=1.2)
+        ax.fill_between(x, 0, curve, where=marks.tolist(), color=ACCENT, alpha=0.35, linewidth=0)
+        ax.plot(x[marks], curve[marks], ".", color=ACCENT, markersize=3)
+        if 1 < len(curves) <= _MOST_NAMED_CURVES:
+            handles.append(line)
+            texts.append(name)
+    for threshold in thresholds:
+        ax.axhline(threshold, color="grey", linewidth=0.8, linestyle="--")
+    handles += ax.plot([], [], color=ACCENT, alpha=0.35, linewidth=8)  # only for the legend
+    legend = ax.legend(handles, [*texts, label], edgecolor="white", fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)

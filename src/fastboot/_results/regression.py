@@ -1,6 +1,5 @@
 """The result of a regression."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
@@ -16,6 +15,13 @@ from fastboot._driver.run import Run
 from fastboot._inference import pvalues
 from fastboot._regression.fitted import FittedModel
 from fastboot._regression.tables import PredictorsLike
+from fastboot._regression.terms import (
+    Contrast,
+    ToTest,
+    contrast_matrix,
+    levels_held,
+    matrix_to_test,
+)
 from fastboot._results.base import frozen, picked
 from fastboot._results.bootstrap import BootstrapResult, ContrastResult
 from fastboot._results.hypothesis import HypothesisTestResult, under_null
@@ -23,8 +29,6 @@ from fastboot._results.storage.fits import fit_from_record, fit_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table
 from fastboot._typing import Floats, Indices, RowLabels
-
-Contrast = Mapping[str, float]  # a weight for some of the coefficients, by name
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -128,20 +132,6 @@ class RegressionResult(BootstrapResult, kind="regression"):
     def n_groups_dropped(self) -> int:
         return self._fitted.n_groups_dropped
 
-    def _contrast_matrix(self, contrasts: Sequence[str | Contrast]) -> Floats:
-        """A row of weights on all the coefficients for each contrast. A name has a weight of 1."""
-        names = self._fitted.model.names
-        matrix = np.zeros((len(contrasts), len(names)))
-        for row, contrast in zip(matrix, contrasts, strict=True):
-            weights = contrast if isinstance(contrast, Mapping) else {contrast: 1}
-            for name, weight in weights.items():
-                if name not in names:
-                    raise KeyError(f"The fit has no coefficient {name!r}; it has {names!r:.300}.")
-                row[names.index(name)] = weight
-        if not len(matrix) or not np.isfinite(matrix).all() or not matrix.any(axis=1).all():
-            raise ValueError("A contrast needs finite weights, at least one of which is not 0.")
-        return matrix
-
     @property
     def _requested_method(self) -> str | None:
         """The method that the user named, or None for the default."""
@@ -179,7 +169,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
         contrasts = [weights] if isinstance(weights, Mapping) else list(weights)
         if not all(isinstance(contrast, Mapping) for contrast in contrasts):
             raise TypeError("A contrast is a dict of names and weights, as `{'a': 1, 'b': -1}` is.")
-        fitted, matrix = self._fitted, self._contrast_matrix(contrasts)
+        fitted, matrix = self._fitted, contrast_matrix(contrasts, self._fitted.model.names)
         names = [_contrast_name(row, fitted.model.names) for row in matrix]
         result = self._result_of(self._bootstrap_contrasts(matrix, names), ContrastResult)
         return result[names[0]] if isinstance(weights, Mapping) else result
@@ -187,13 +177,15 @@ class RegressionResult(BootstrapResult, kind="regression"):
     def _bootstrap_contrasts(self, matrix: Floats, names: Sequence[str]) -> Run:
         return self._fitted.bootstrap_contrasts(matrix, names, self._requested_method)
 
-    def joint_test(
-        self, names: str | Contrast | Iterable[str | Contrast], value: ArrayLike = 0
-    ) -> HypothesisTestResult:
+    def joint_test(self, names: ToTest, value: ArrayLike = 0) -> HypothesisTestResult:
         """Test that several coefficients all equal a value, by a robust Wald statistic.
 
         Its null distribution comes from a wild bootstrap, of the scheme's rows or clusters, in
         which the null holds. Other designs, such as surveys and series, use their own resamples.
+        Under `Permutation` the statistic is the classical F, and the residuals are permuted.
+
+        A main effect that is part of an interaction is tested at one level of the other factor.
+        The result says which.
 
         Parameters
         ----------
@@ -213,12 +205,13 @@ class RegressionResult(BootstrapResult, kind="regression"):
         >>> bool(result.joint_test(["intercept", "x0"], [1, 2]).pvalue > 0.5)
         True
         """
-        requested = [names] if isinstance(names, str | Mapping) else names
-        matrix = self._contrast_matrix(_expand_terms(requested, self._fitted.model.names))
+        all_names, scheme = self._fitted.model.names, self._run.conventions.scheme
+        matrix = matrix_to_test(names, all_names)
         null_values = _checks.finite_numbers("value", value, (len(matrix),))
         outcome = self._fitted.joint_test(matrix, null_values)
-        labels = Labels("Wald", library=self._labels.library)
-        labels = under_null(labels, value, self._run.conventions.scheme)
+        name = "F" if scheme.permutes_residuals else "Wald"
+        about = levels_held(matrix, all_names, self._fitted.formula)
+        labels = under_null(Labels(name, library=self._labels.library, about=about), value, scheme)
         title = f"Joint test of {len(matrix)} coefficient(s)"
         return HypothesisTestResult.of(
             title, "greater", HypothesisReport(outcome, labels, self.engine, self._run.reason)
@@ -279,28 +272,6 @@ def with_row_index(labels: Labels, index: PandasIndex) -> Labels:
     if index is None or (index.dtype.kind == "i" and index.tolist() == list(range(len(index)))):
         return labels
     return replace(labels, outputs=tuple(index), index_names=tuple(index.names), library="pandas")
-
-
-def _expand_terms(
-    requested: Iterable[str | Contrast], coefficients: Sequence[str]
-) -> list[str | Contrast]:
-    """Replace the name of a factor, or of a formula's term, by those of its coefficients."""
-    expanded: list[str | Contrast] = []
-    for item in requested:
-        term = _term_of(str(item))
-        of_term = [name for name in coefficients if _term_of(name) == term]
-        names_one_coefficient = item in coefficients or "[" in str(item)
-        if of_term and not names_one_coefficient:
-            expanded += of_term
-        else:
-            expanded.append(item)
-    return expanded
-
-
-def _term_of(name: str) -> str:
-    """The term that a coefficient belongs to: "C(g)[T.b]: x" gives "g:x"."""
-    without_levels_or_spaces = re.sub(r"\[.*?\](?=:|$)|\s", "", name)
-    return re.sub(r"\bC\((\w+)\)", r"\1", without_levels_or_spaces)
 
 
 def _contrast_name(weights: Floats, names: Sequence[str]) -> str:

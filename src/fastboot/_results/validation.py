@@ -9,7 +9,7 @@ import numpy as np
 from fastboot._driver.labels import Labels
 from fastboot._results import plots
 from fastboot._results.base import Tabular, frozen
-from fastboot._results.bootstrap import ConfidenceInterval, confidence_interval_from_record
+from fastboot._results.interval import ConfidenceInterval, confidence_interval_from_record
 from fastboot._results.storage.labels import labels_from_record, labels_to_record
 from fastboot._results.storage.record import Plain, Record
 from fastboot._results.table import Table, engine_note

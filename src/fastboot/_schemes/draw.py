@@ -59,6 +59,7 @@ class Draw:
     gets_remaining_rows: bool = (
         False  # in a two-group permutation, it gets the rows that the other does not
     )
+    n_copies: int = 1  # the rows are so many copies of the data, and it draws each from one
     stack: Sequence[_core.Sampler] = ()  # in a stack, the sampler of each data set
     row_weights: Floats | None = None  # a row's count is its unit's count times its weight
     # In a table of frequencies, how many of a row's observations a jackknife sample leaves out.

@@ -53,20 +53,33 @@ def table_draws(samples: Sequence[Sample], key: Key) -> tuple[list[Draw], list[D
 
     The samples' weights are the frequencies.
     """
-    tables = []
-    for sample in samples:
-        assert sample.weights is not None
-        tables.append(sample.weights)
+    tables = frequencies_of(samples)
     fewest_observations = min(frequencies.sum() for frequencies in tables)
     step = max(1.0, float(np.floor(_LEAST_PROPORTION_LEFT_OUT * fewest_observations)))
     draws: list[Draw] = []
     jackknife_draws: list[Draw] = []
     for i, frequencies in enumerate(tables):
-        n_rows, n_observations = len(frequencies), round(frequencies.sum())
-        draws_rows = n_observations > SHORTCUT_ROWS and n_rows > _FEW_ROWS
-        sampler = _core.Categorical(key, i, frequencies, [n_rows], [n_observations], draws_rows)
-        draws.append(Draw(sampler, n_rows, size=n_observations))
+        draws.append(_from_table(frequencies, round(frequencies.sum()), key, i))
+        sampler, n_rows = draws[-1].sampler, len(frequencies)
         jackknife_draws.append(
             _TableJackknife(sampler, n_rows, size=None, step=step, frequencies=frequencies)
         )
     return draws, jackknife_draws
+
+
+def draws_from_pooled_tables(samples: Sequence[Sample], chosen: slice, key: Key) -> list[Draw]:
+    """For each sample, a draw of its own size from the pool of the `chosen` samples."""
+    tables = frequencies_of(samples)
+    pooled = np.concatenate(tables[chosen])
+    return [_from_table(pooled, round(table.sum()), key, i) for i, table in enumerate(tables)]
+
+
+def frequencies_of(samples: Sequence[Sample]) -> list[Floats]:
+    return [sample.weights for sample in samples if sample.weights is not None]
+
+
+def _from_table(frequencies: Floats, size: int, key: Key, sample: int) -> Draw:
+    n_rows = len(frequencies)
+    draws_rows = SHORTCUT_ROWS < size <= frequencies.sum() and n_rows > _FEW_ROWS
+    sampler = _core.Categorical(key, sample, frequencies, [n_rows], [size], draws_rows)
+    return Draw(sampler, n_rows, size=size)

@@ -19,7 +19,7 @@ from fastboot._data.labels import (
     stable_order,
 )
 from fastboot._data.samples import Data, TooFewClusters
-from fastboot._schemes.draw import Draw, QuickSums, positions_keeping_strata
+from fastboot._schemes.draw import Draw, DrawnRows, QuickSums, positions_keeping_strata
 from fastboot._schemes.scheme import METHODS_WITHOUT_SE, Clustering, Conventions, Design, Scheme
 from fastboot._typing import Array, Floats, Indices, Key, RowLabels, immutable
 from fastboot._warn import warn
@@ -145,7 +145,7 @@ class ClusterDraw(Draw):
         sums[..., has_rows] = np.add.reduceat(sorted_terms, starts, axis=-1, dtype=np.float64)
         return sums
 
-    def rows(self, units: Indices) -> list[Indices]:
+    def rows(self, units: Indices) -> DrawnRows:
         clusters = units[:, self.first_draw :][:, : self.n_clusters_drawn] - self.first_unit
         # Lay the rows of all the drawn clusters end to end, and then split them by replicate.
         cluster_sizes = self.cluster_sizes
@@ -193,7 +193,7 @@ class _CrossedClusters(Draw):
         totals = [np.apply_along_axis(partial(np.bincount, cell_of_row), -1, t) for t in terms]
         return QuickSums(self.cluster_sampler, totals, [], make_reducer)
 
-    def rows(self, units: Indices) -> list[Indices]:
+    def rows(self, units: Indices) -> DrawnRows:
         rows = []
         for drawn in units:
             cluster_counts = np.bincount(drawn, minlength=len(drawn))  # one draw for each cluster

@@ -46,15 +46,19 @@ def over_common_kinds(draws: Sequence[Draw], arrays: Sequence[Array]) -> list[Dr
     sampler = draws[0].sampler
     if not arrays or not isinstance(sampler, _SamplerOfKinds):
         return None
+    n_copies = draws[0].n_copies
+    if n_copies > 1:  # two rows are alike only if they are so in every copy
+        arrays = [array.reshape(*array.shape[:-1], n_copies, -1) for array in arrays]
     kinds = _common_kinds(arrays, draws[0].row_of_unit, sampler.stratum_sizes())
     if kinds is None:
         return None
     of_kinds = sampler.over(kinds.multiplicities, kinds.n_in_stratum)
+    first_rows = np.arange(n_copies)[:, None] * (draws[0].n_rows // n_copies)
     return [
         replace(
             draw,
             sampler=of_kinds,
-            row_of_unit=kinds.rows,
+            row_of_unit=(first_rows + kinds.rows).ravel(),
             first_unit=draw.first_unit // draw.n_units * len(kinds.rows),
             gets_remaining_rows=False,
         )

@@ -10,13 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from fastboot import _core
-from fastboot._data.labels import is_nested_in
+from fastboot._data.labels import is_nested_in, stable_order
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import FIXED_KEY
 from fastboot._schemes.draw import Draw, QuickSums, positions_keeping_strata
+from fastboot._schemes.frequencies import frequencies_of
 from fastboot._schemes.groups import ClusterDraw
-from fastboot._typing import Array, Indices, Key, immutable
+from fastboot._typing import Array, Floats, Indices, Key, immutable
 
+_MOST_OBSERVATIONS = 10**9  # of a table; NumPy's hypergeometric variates are accurate up to here
 _COUNTABLE = math.log(1e18)  # the log of the most arrangements that are counted exactly
 # For these numbers of rows, sign flips look up sums of eight rows in a table. With more, too few
 # replicates would share a table.
@@ -70,22 +72,77 @@ class _SignFlips(Draw):
         return QuickSums(self.sampler.first_half(), differences, bases)
 
 
+@immutable
+class Dealing:
+    """The ways to deal some units among groups of fixed sizes, within strata.
+
+    The sampler takes the units in their `order`, or as they lie if that is None. In a table, a unit
+    stands for `multiplicities` of observations, which are dealt one by one.
+    """
+
+    sizes: list[list[int]]  # of each group, in each stratum
+    order: Indices | None = None
+    multiplicities: Indices | None = None  # in that order
+    n_units_by_stratum: list[int] | None = None
+
+    @classmethod
+    def of(cls, groups: Indices, strata: Indices | None, frequencies: Floats | None) -> "Dealing":
+        """From the group and the stratum that each unit has in the data."""
+        strata = (
+            np.zeros_like(groups) if strata is None else np.unique(strata, return_inverse=True)[1]
+        )
+        n_groups, n_strata = groups.max() + 1, strata.max() + 1
+        table = np.bincount(groups * n_strata + strata, frequencies, n_groups * n_strata)
+        sizes = table.astype(np.int64).reshape(n_groups, n_strata).tolist()
+        if frequencies is None:
+            return cls(sizes, stable_order(strata) if n_strata > 1 else None)
+        if frequencies.sum() >= _MOST_OBSERVATIONS:
+            raise ValueError(
+                f"In a permutation test, `frequencies` must add up to under {_MOST_OBSERVATIONS:,}."
+            )
+        order = np.lexsort([frequencies == 1, strata])  # the sampler takes single rows last
+        return cls(sizes, order, frequencies[order].astype(np.intp), np.bincount(strata).tolist())
+
+    def sampler(self, key: Key | None) -> _core.Sampler:
+        if key is None:
+            return _core.AllRelabellings(self.sizes)
+        sampler = _core.Relabelling(key, self.sizes)
+        if self.multiplicities is None or self.n_units_by_stratum is None:
+            return sampler
+        return sampler.over(self.multiplicities, self.n_units_by_stratum)
+
+    def log_count(self) -> float:
+        if self.multiplicities is not None:
+            return math.inf  # those of a table are never listed
+        return sum(
+            _sum_of_log_factorials([sum(stratum)]) - _sum_of_log_factorials(stratum)
+            for stratum in zip(*self.sizes, strict=True)
+        )
+
+    def count(self) -> int:
+        return math.prod(map(_multinomial_coefficient, zip(*self.sizes, strict=True)))
+
+
 def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
     """The arrangements that deal the pooled rows among the samples, within strata."""
     source = data.of([Sample((pool,)) for pool in data.pools()])
-    n_rows = sum(data.sizes)
-    sizes = [[n] for n in data.sizes]  # the rows of each sample, in each stratum
-    if strata:
-        stratum_of_row = np.concatenate(strata)
-        n_strata = stratum_of_row.max() + 1
-        table = np.array([np.bincount(codes, minlength=n_strata) for codes in strata])
-        sizes = table[:, table.any(axis=0)].tolist()
-        source = source.subset([np.argsort(stratum_of_row, kind="stable")] * len(strata))
-    sizes_by_stratum = list(zip(*sizes, strict=True))
+    n_rows, n_samples = sum(data.sizes), len(data.sizes)
+    dealing = Dealing([[n] for n in data.sizes])
+    if strata or data.is_weighted:
+        dealing = Dealing.of(
+            np.arange(n_samples).repeat(data.sizes),
+            np.concatenate(strata) if strata else None,
+            np.concatenate(frequencies_of(data.samples)) if data.is_weighted else None,
+        )
+    if dealing.order is not None:
+        source = source.subset([dealing.order] * n_samples)
     largest_sample = data.sizes.index(max(data.sizes))
 
     def draws(key: Key | None) -> list[Draw]:
-        sampler = _core.AllRelabellings(sizes) if key is None else _core.Relabelling(key, sizes)
+        sampler = dealing.sampler(key)
+        if data.is_weighted:
+            sizes = enumerate(map(sum, dealing.sizes))
+            return [Draw(sampler, n_rows, size, first_unit=i * n_rows) for i, size in sizes]
         return [
             Draw(
                 sampler,
@@ -94,20 +151,15 @@ def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangemen
                 first_unit=sample * n_rows,
                 first_draw=sum(data.sizes[:sample]),
                 positions=positions_keeping_strata(strata[sample]) if strata else None,
-                gets_remaining_rows=len(sizes) == 2 and sample == largest_sample,
+                gets_remaining_rows=n_samples == 2 and sample == largest_sample,
                 shortcuts=key is not None,
             )
             for sample, size in enumerate(data.sizes)
         ]
 
-    def count() -> int:
-        return math.prod(_multinomial_coefficient(stratum) for stratum in sizes_by_stratum)
-
-    log_count = sum(
-        _sum_of_log_factorials([sum(stratum)]) - _sum_of_log_factorials(stratum)
-        for stratum in sizes_by_stratum
-    )
-    return Arrangements(replace(source, rearrangement="dealt"), log_count, count, draws)
+    if not data.is_weighted:
+        source = replace(source, rearrangement="dealt")
+    return Arrangements(source, dealing.log_count(), dealing.count, draws)
 
 
 def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
@@ -131,6 +183,8 @@ def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
         source = data.of([Sample((x_then_y, y_then_x))])
     else:
         source = data.of([Sample((_followed_by_negatives(variables[0]),))])
+    if data.is_weighted:
+        return _flips_of_table(source, frequencies_of(data.samples)[0])
 
     def draws(key: Key | None) -> list[Draw]:
         in_turn = key is None
@@ -143,6 +197,19 @@ def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:
         count=lambda: 2**n_rows,
         draws=draws,
     )
+
+
+def _flips_of_table(source: Data, frequencies: Floats) -> Arrangements:
+    """Each row's observations are shared at random between the row and its mirror image."""
+    n_rows, counts = len(frequencies), frequencies.astype(np.int64).tolist()
+    rows_in_pairs = np.arange(2 * n_rows).reshape(2, -1).T.ravel()
+
+    def draws(key: Key | None) -> list[Draw]:
+        assert key is not None
+        sampler = _core.Multinomial(key, 0, [2] * n_rows, counts)
+        return [Draw(sampler, 2 * n_rows, size=sum(counts), row_of_unit=rows_in_pairs)]
+
+    return Arrangements(source, log_count=math.inf, count=lambda: 2 ** sum(counts), draws=draws)
 
 
 def _pairings(data: Data, strata: Sequence[Indices] | None) -> Arrangements:

@@ -62,6 +62,19 @@ def checked_scales(scale: Any, n_replicates: int) -> Floats:
     return np.full(n_replicates, scales)
 
 
+def scales_of(survey: Any, n_replicates: int) -> Floats:
+    """As `ReplicateWeights.scales`, from the scheme that a result keeps."""
+    return checked_scales(survey.scale, n_replicates)
+
+
+@np.errstate(all="ignore")
+def standard_error_from(replicates: Floats, estimate: Floats, scales: Floats) -> Floats:
+    """An undefined replicate adds nothing, unless all of them are undefined."""
+    deviations = np.abs(replicates - estimate[..., None])
+    se = np.hypot.reduce(np.where(np.isnan(deviations), 0, deviations) * np.sqrt(scales), axis=-1)
+    return np.where(np.isnan(deviations).all(axis=-1), np.nan, se)
+
+
 def replicate_draw(
     columns: list[RowLabels], scale: Any, data: Data
 ) -> tuple[Draw, ReplicateWeights]:

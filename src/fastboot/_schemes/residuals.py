@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboot import _core
+from fastboot._data.labels import label_codes, renumbered, stable_order
 from fastboot._data.samples import Data
 from fastboot._inference.methods import METHODS
-from fastboot._schemes.draw import with_replacement
+from fastboot._schemes.draw import Draw, positions_keeping_strata, with_replacement
 from fastboot._schemes.groups import Cluster
 from fastboot._schemes.scheme import ORDINARY, Conventions, Design, Scheme, with_default
 from fastboot._schemes.sources import Perturbed
@@ -114,6 +115,55 @@ class Wild(Scheme):
 
     def units(self, data: Data, sample: int) -> Indices | None:
         return None if self.clusters is None else Cluster(self.clusters).units(data, sample)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Permutation(Scheme):
+    """In `regression`, test coefficients by permuting the residuals of the model without them.
+
+    This is Freedman and Lane's (1983) test, of the classical t or F. It assumes that the errors are
+    exchangeable; if their variance is not constant, use `Wild`. An interval holds the values that
+    the test does not reject. The response may be a matrix.
+
+    Parameters
+    ----------
+    strata : array or column name, optional
+        Permute only among rows with the same label, such as a block or a site.
+
+    Examples
+    --------
+    >>> import fastboot as fb
+    >>> x, y = [1, 2, 3, 4, 5, 6, 7, 8], [1.2, 1.9, 3.3, 3.8, 5.4, 5.9, 7.1, 7.7]
+    >>> bool(fb.regression(x, y, scheme=fb.Permutation(), rng=1).pvalue[1] < 0.001)
+    True
+    """
+
+    strata: RowLabels | None = None
+    imposes_null = pools_residuals = permutes_residuals = True
+    label_fields = ("strata",)
+
+    def design(self, data: Data, key: Key, extreme: bool) -> Design:
+        strata = np.zeros(data.sizes[0], dtype=np.intp)
+        if self.strata is not None:
+            strata = renumbered(label_codes("strata", self.strata, data)[0])
+        if strata.max() + 1 == len(strata):
+            raise ValueError("Each of the `strata` has a single row, so nothing can be permuted.")
+        shuffle = shuffle_within(strata, key)
+        conventions = Conventions(self, _WILD_METHODS)
+        return Design(conventions, [shuffle], jackknife_draws=None, source=Perturbed(self, shuffle))
+
+
+def shuffle_within(strata: Indices, key: Key) -> Draw:
+    """The draw that gives each row another of its own stratum, and takes every row once."""
+    sizes, positions = np.bincount(strata).tolist(), positions_keeping_strata(strata)
+    return Draw(
+        _core.EachUnitOnce(sizes, key),
+        len(strata),
+        size=len(strata),
+        positions=positions,
+        row_of_unit=None if positions is None else stable_order(strata),
+        strata=tuple(sizes),
+    )
 
 
 def wild_weight_sampler(key: Key, n_units: int, weights: str | None) -> _core.Sampler:

@@ -98,6 +98,7 @@ class Scheme:
     # In regression, it tests a coefficient by resampling from the fit without that coefficient.
     imposes_null: ClassVar[bool] = False
     pools_residuals: ClassVar[bool] = False  # in regression, any row may receive any residual
+    permutes_residuals: ClassVar[bool] = False  # and each residual goes to exactly one row
     takes_frequencies: ClassVar[bool] = False  # its `design` allows for the rows' frequencies
     # The groups of `by` are domains of one survey, and so share its resamples.
     has_domains: ClassVar[bool] = False

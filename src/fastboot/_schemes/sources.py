@@ -67,9 +67,9 @@ class Simulated(Source):
 class Perturbed(Source):
     """A model's predictors stay fixed, and the `scheme` makes new responses from its residuals."""
 
-    scheme: object  # `Residual` or `Wild`
+    scheme: object  # `Residual`, `Wild` or `Permutation`
     units: Draw  # only says which rows share a random pick
-    wild_weights: str | None = None  # their name; None if the rows pick residuals instead
+    wild_weights: str | None = None  # their name; None if the rows pick or permute residuals
     draws_rows = False
 
     @property

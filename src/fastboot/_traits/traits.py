@@ -34,6 +34,7 @@ from fastboot._traits import (
     means,
     missing_events,
     outputs,
+    shifts,
     sums,
 )
 from fastboot._traits.altered import Trials
@@ -267,6 +268,10 @@ class Traits:
             for i, (x, values) in enumerate(zip(columns, data.arrays(), strict=True))
         )
         return are_the_samples and not (needs_equal_sizes and len(set(data.sizes)) > 1)
+
+    def directions_of_shift(self, centres: Floats, ranges: Floats) -> Floats:
+        """Whether each entry rises or falls with the first sample; see `shifts.directions`."""
+        return shifts.directions(self.evaluator, centres, ranges)
 
     def as_sums(
         self, source: Evaluator, draws: Sequence[Draw], strata: Sequence[Indices] | None

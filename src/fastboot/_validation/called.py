@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fastboot._callables.attempt import call_user, unless_it_fails
 from fastboot._data.arrays import as_array
 from fastboot._data.coding import coded
 from fastboot._data.containers import as_frame
 from fastboot._data.samples import Data
 from fastboot._keys import generator
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import stop_if_abandoned, with_this_threads_settings
 from fastboot._schemes.draw import Draw
 from fastboot._traits.losses import ResponseMethod
@@ -25,9 +27,12 @@ class CalledLearner(Learner):
 
     engine = "python"
 
-    def __init__(self, data: Data, needs: Predictions, model: SklearnObject, key: Key) -> None:
+    def __init__(
+        self, data: Data, needs: Predictions, model: SklearnObject, key: Key, failures: Failures
+    ) -> None:
         super().__init__(data, needs)
         self.model, self.key, self.classifies = model, key, classifies(model)
+        self.failures = failures
         settings = model.get_params()
         # A precomputed kernel or distance has a column for each row as given.
         self.column_of_row = None
@@ -66,7 +71,9 @@ class CalledLearner(Learner):
         needs_every_class = self.needs == "decision_function"  # an absent one has no margin
         if needs_every_class and len(np.unique(self.response[rows])) < len(self.classes):
             return None
-        return self._fit_and_predict_as_configured(rows, rng)
+        return unless_it_fails(
+            self.failures, call_user, self._fit_and_predict_as_configured, rows, rng
+        )
 
     def _fit(self, rows: Indices, rng: np.random.Generator) -> SklearnObject:
         """A clone of the model, fitted to these rows."""

@@ -1,13 +1,15 @@
 """What validation asks of a model: to be refitted under counts, and to have its losses tallied."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastboot import _core
+from fastboot._callables.attempt import call_user, unless_it_fails
 from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
+from fastboot._parallel.failures import Failures
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._schemes.draw import Draw
 from fastboot._traits.losses import ResponseMethod
@@ -76,24 +78,28 @@ class Learner:
         """A function that refits the model to any range of the draw's replicates."""
         raise NotImplementedError
 
-    def scorer(self, draw: Draw, loss: Loss) -> Scorer:
+    def scorer(self, draw: Draw, loss: Loss, failures: Failures) -> Scorer:
         """A function that refits the model to a range of replicates, and tallies the losses."""
-        refit, y, loss_of = self.refitter(draw), self.y, loss.function
+        refit, y = self.refitter(draw), self.y
+
+        def loss_of(outcomes: Array, predicted: Array) -> Any:
+            return call_user(loss.function, outcomes, predicted)
+
+        def score_fit(counts: Array, predicted: Array, by_row: Floats) -> tuple[float, float]:
+            if by_row.size:
+                losses = np.ascontiguousarray(loss_of(y, predicted), dtype=np.float64)
+                return _core.tally_losses(losses, counts, by_row)
+            is_held_out, drawn = counts == 0, np.repeat(np.arange(len(y)), counts)
+            held_out = np.nan
+            if is_held_out.any():
+                held_out = loss_of(y[is_held_out], predicted[is_held_out])
+            return held_out, loss_of(y, predicted) - loss_of(y[drawn], predicted[drawn])
 
         def score(span: range, by_row: Floats, by_fit: Floats) -> None:
             for i, (counts, predicted) in enumerate(refit(span)):
-                if predicted is None:
-                    continue
-                if by_row.size:
-                    losses = np.ascontiguousarray(loss_of(y, predicted), dtype=np.float64)
-                    by_fit[:, i] = _core.tally_losses(losses, counts, by_row)
-                else:
-                    is_held_out, drawn = counts == 0, np.repeat(np.arange(len(y)), counts)
-                    if is_held_out.any():
-                        by_fit[0, i] = loss_of(y[is_held_out], predicted[is_held_out])
-                    else:
-                        by_fit[0, i] = np.nan
-                    by_fit[1, i] = loss_of(y, predicted) - loss_of(y[drawn], predicted[drawn])
+                if predicted is not None:
+                    losses = unless_it_fails(failures, score_fit, counts, predicted, by_row)
+                    by_fit[:, i] = np.nan if losses is None else losses
 
         return score
 

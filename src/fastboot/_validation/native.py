@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboot import _core
 from fastboot._data.samples import Data, Variable
+from fastboot._parallel.failures import Failures
 from fastboot._regression.fitter import Fitter, fit_model
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
 from fastboot._schemes.draw import Draw
@@ -75,11 +76,11 @@ class NativeRegression(NativeLearner):
             r_squared = 1 - variance / fit.response.var()
             return _information_criteria(deviance, p + 1, n)._replace(r_squared=r_squared)
 
-    def scorer(self, draw: Draw, loss: Loss) -> Scorer:
+    def scorer(self, draw: Draw, loss: Loss, failures: Failures) -> Scorer:
         """Where it can, the kernel tallies squared errors without storing the predictions."""
         residuals = self.fitter.refitted_residuals(draw) if loss is LOSSES["squared"] else None
         if residuals is None:
-            return super().scorer(draw, loss)
+            return super().scorer(draw, loss, failures)
 
         def score(span: range, by_row: Floats, by_fit: Floats) -> None:
             for piece, counts in counts_in_pieces(draw, span):

@@ -12,6 +12,7 @@ from fastboot._data.labels import column_names, label_codes
 from fastboot._data.samples import Data
 from fastboot._driver.problem import complete_rows
 from fastboot._parallel.execution import Execution
+from fastboot._parallel.failures import Failures
 from fastboot._regression.formulas.formula import Encoded, Formula
 from fastboot._regression.formulas.frames import PandasObject
 from fastboot._regression.reading import (
@@ -59,6 +60,7 @@ class Splits:
     n_resamples: int
     key: Key
     execution: Execution
+    failures: Failures
 
     @classmethod
     def read(
@@ -74,6 +76,7 @@ class Splits:
         nan_policy: str,
         key: Key,
         execution: Execution,
+        failures: Failures,
     ) -> "Splits":
         """Check the user's arguments, and read the data."""
         scheme = as_scheme(scheme)
@@ -87,7 +90,7 @@ class Splits:
             raise TypeError("`y` is needed, unless the models are formulas.")
         else:
             keep_text = not any(isinstance(model, NativeModel) for model in models)
-            data, response_name, _, encoded = read_model_data(X, y, label_columns, keep_text)
+            data, response_name, _, encoded, _ = read_model_data(X, y, label_columns, keep_text)
             if encoded:
                 X = encoded.predictors
                 models = [_adapt_to_formula(model, encoded) for model in models]
@@ -102,7 +105,8 @@ class Splits:
             folds=folds,
             n_resamples=_checks.integer("n_resamples", n_resamples, least=1),
             key=key,
-            execution=execution,
+            execution=execution.reporting_to(failures),
+            failures=failures,
         )
 
     @cached_property

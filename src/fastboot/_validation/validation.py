@@ -112,7 +112,7 @@ class Validation:
         batch_length = _batch_length(training_sets, len(learner.y))
         n_tallied = len(learner.y) if self.is_by_row else 0  # rows
         batch_size = 2 * n_tallied + 2 * batch_length
-        score = learner.scorer(training_sets.draw, self.loss)
+        score = learner.scorer(training_sets.draw, self.loss, self.splits.failures)
 
         def finish(numbers: range) -> Floats:
             batches = np.zeros((len(numbers), batch_size))
@@ -138,7 +138,7 @@ class Validation:
         if self.n_undefined:
             warn(
                 f"{self.n_undefined:,} of {n_fits:,} fits for {method!r} are undefined (a single "
-                "class, no convergence, or a loss that is NaN), and are left out."
+                "class, no convergence, an error, or a loss that is NaN), and are left out."
             )
         n_unscored = np.count_nonzero(losses.row_counts.sum(axis=0) == 0)
         if n_unscored and n_fits >= _FITS_TO_HOLD_OUT_ALL:
@@ -181,7 +181,7 @@ def _learner_for(model: ModelLike, needs: Predictions, splits: Splits) -> Learne
     data = splits.data
     table = data.variables[0]
     if not isinstance(model, NativeModel):
-        return CalledLearner(data, needs, model, splits.key)
+        return CalledLearner(data, needs, model, splits.key, splits.failures)
     if not isinstance(model, WithIntercept):
         predictors = Predictors.of(table, intercept=True, columns=model.columns)
         if not predictors.terms:

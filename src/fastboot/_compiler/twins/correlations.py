@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot._compiler.constants import is_constant
-from fastboot._compiler.drawn import require_same_rows
+from fastboot._compiler.drawn import are_complete_columns_of_shuffled_frame, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather
 from fastboot._compiler.numbers import Number, node_of
 from fastboot._compiler.pairs import Pairs, broadcast_as_pairs
@@ -238,7 +238,8 @@ def fit_line(x: Traced, y: Traced) -> tuple[Number, Number]:
 def series_correlation(a: Traced, b: Traced, method: str = "pearson") -> Number:
     """The twin of pandas' `Series.corr`, which uses only the complete pairs."""
     x, y = paired_columns(require_rows(a), require_rows(b))
-    require_same_rows([a, b])
+    if not are_complete_columns_of_shuffled_frame([a, b]):
+        require_same_rows([a, b])
     is_complete = x.restricted(~np.isnan(x.values) & ~np.isnan(y.values))
     if not is_complete.all():
         x = Column(x.sample, x.values, is_complete)

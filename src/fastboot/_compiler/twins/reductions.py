@@ -44,6 +44,7 @@ from fastboot._typing import Mask
 # NumPy's functions that, when given a Series, call its own method.
 _DELEGATED_TO_SERIES = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
 _MAX_MASK_CELLS = 1 << 20  # rows times masks; beyond these, masks are kept at a bit a row
+_FEW_MASKS = 4  # so many get a column each, however many rows there are
 _MAX_EXACT_INTEGER = 2**53  # in float64
 
 
@@ -137,7 +138,8 @@ def _reduce_with_packed_mask(name: str, a: Rows, mask: Mask, skip_nan: bool) -> 
     trace = current_trace()
     trace.mask_cells += a._n_rows
     has_lanes = trace.n_trailing_axes > 1
-    if trace.mask_cells < _MAX_MASK_CELLS or has_lanes or name not in ("mean", "sum"):
+    is_few = trace.mask_cells <= max(_MAX_MASK_CELLS, _FEW_MASKS * a._n_rows)
+    if is_few or has_lanes or name not in ("mean", "sum"):
         return None
     if a._values.dtype != np.float64 and name == "sum":
         return None

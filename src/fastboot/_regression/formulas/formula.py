@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastboot._data.arrays import as_array, is_real
 from fastboot._data.containers import is_pandas, names_of
 from fastboot._regression.formulas.factors import FactorEvaluator, FactorValues, NotOfTheseRows
 from fastboot._regression.formulas.frames import PandasObject, copy_to_pandas, frame_of
@@ -32,7 +33,7 @@ class Encoded(NamedTuple):
     """A formula's columns for every row of some data. A row with a missing value is NaN."""
 
     predictors: PandasObject  # a frame, without the intercept
-    response: PandasObject  # a Series
+    response: PandasObject  # a Series, or a frame of several
     offset: Floats | None  # the sum of the terms in `offset(...)`
     intercept: bool
     terms: dict[str, list[str]]  # the names of each term's columns
@@ -89,13 +90,21 @@ class Formula:
         }
         return cls(text, copy_to_pandas(frame, used), constants)
 
-    def encode(self, allows_offset: bool = False) -> Encoded:
+    def encode(self, allows_offset: bool = False, allows_matrix: bool = False) -> Encoded:
         """Evaluate the formula on the data that it keeps."""
         terms, values, rows, predictors = self._evaluate()
         if terms.offsets and not allows_offset:
             raise ValueError(f"{self.text!r} has an offset, which only `regression` takes.")
         response = self._matrix(terms.response, values, rows).columns
-        if response.shape[1] != 1:
+        is_matrix = allows_matrix and response.shape[1] > 1
+        of_response = [values[factor.expr] for factor in factors_of(terms.response)]
+        if is_matrix and not any(
+            x.is_declared_categorical or not is_real(as_array(x.values)) for x in of_response
+        ):
+            responses = response
+        elif response.shape[1] == 1:
+            responses = response.iloc[:, 0]
+        else:
             raise ValueError(
                 f"The response of {self.text!r} must be one column of numbers, "
                 "as `I(answer == 'yes')` is."
@@ -107,7 +116,7 @@ class Formula:
         has_intercept = names_by_term.pop("1", None) is not None
         return Encoded(
             predictors=_without_intercept(predictors),
-            response=response.iloc[:, 0],
+            response=responses,
             offset=_sum_of_offsets(terms, values),
             intercept=has_intercept,
             terms=names_by_term,

@@ -15,8 +15,8 @@ from fastboot._results.storage.schemes import scheme_from_record, scheme_to_reco
 
 
 def fit_to_record(fitted: FittedModel) -> Plain:
-    options, formula = fitted.options, fitted.formula
-    return {
+    formula = fitted.formula
+    return options_to_record(fitted.options) | {
         "table": fitted.table,
         "response": fitted.y,
         "extras": [{"role": role, "values": values} for role, values in fitted.extras],
@@ -29,6 +29,11 @@ def fit_to_record(fitted: FittedModel) -> Plain:
         "n_groups_dropped": fitted.n_groups_dropped,
         "predictors": predictors_to_record(fitted.predictors),
         "formula": None if formula is None else formula_to_record(formula),
+    }
+
+
+def options_to_record(options: Options) -> Plain:
+    return {
         "scheme": scheme_to_record(options.scheme),
         "methods": options.methods,
         "n_resamples": options.n_resamples,
@@ -38,12 +43,8 @@ def fit_to_record(fitted: FittedModel) -> Plain:
     }
 
 
-def fit_from_record(record: Record) -> FittedModel:
-    predictors = predictors_from_record(record.part("predictors"))
-    table = record.array("table", (None, len(predictors.terms)))
-    one_per_row = (len(table),)
-    formula = record.optional_part("formula")
-    options = Options(
+def options_from_record(record: Record) -> Options:
+    return Options(
         scheme=scheme_from_record(record.optional_part("scheme")),
         methods=record.get("methods", tuple),
         n_resamples=record.optional("n_resamples", int),
@@ -52,6 +53,13 @@ def fit_from_record(record: Record) -> FittedModel:
             workers=record.optional("workers", int), progress=record.optional("progress", bool)
         ),
     )
+
+
+def fit_from_record(record: Record) -> FittedModel:
+    predictors = predictors_from_record(record.part("predictors"))
+    table = record.array("table", (None, len(predictors.terms)))
+    one_per_row = (len(table),)
+    formula = record.optional_part("formula")
     extras = [
         (extra.choice("role", get_args(Role)), extra.array("values", one_per_row))
         for extra in record.parts("extras")
@@ -68,7 +76,7 @@ def fit_from_record(record: Record) -> FittedModel:
         offset_name=record["offset_name"],
         predictors=predictors,
         formula=None if formula is None else formula_from_record(formula),
-        options=options,
+        options=options_from_record(record),
         n_groups_dropped=record.get("n_groups_dropped", int),
     )
 

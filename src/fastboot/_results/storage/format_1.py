@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboot._data.arrays import is_missing
+from fastboot._driver.apart import LISTED_SEPARATELY, OMIT_DIFFERENT_ROWS
 from fastboot._regression.formulas.frames import PlainColumn
 from fastboot._results.storage.record import DamagedRecord, Plain, Record
 from fastboot._schemes.scheme import Scheme
@@ -41,6 +42,7 @@ def _labels(old: Record) -> Plain:
         "row_counts": optional("rows"),
         "in_seconds": optional("in_seconds", False),
         "index_names": (),
+        "first_error": None,
     }
 
 
@@ -73,6 +75,8 @@ def _bootstrap(old: Record) -> Plain:
 
 def _run(old: Record) -> Plain:
     replicates, rules = old.part("replicates"), old.part("rules")
+    scheme, labels = _scheme(rules), _labels(old.part("labels"))
+    is_survey = scheme is not None and scheme.get("name") == "Survey"
     return (
         _copied(old, "method", "key", "engine", is_default=False, resumed_by=(), n_foreign=0)
         | _copied(replicates, "estimate", scale=None, probabilities=None)
@@ -86,7 +90,7 @@ def _run(old: Record) -> Plain:
             "resamples_per_subset": replicates.values.get("period"),
             "facts": _facts(old),
             "has_bias_rule": False,
-            "scheme": _scheme(rules),
+            "scheme": scheme,
             "valid_methods": rules["methods"],
             "recentred_methods": rules["recentred"],
             "has_strata": rules.values.get("has_strata", False),
@@ -94,9 +98,26 @@ def _run(old: Record) -> Plain:
             "form": _FORMS[rules.choice("form", _FORMS) if "form" in rules.values else "any"],
             "why_not_compiled": old.values.get("reason"),
             "warnings": old.values.get("warnings", ()),
-            "labels": _labels(old.part("labels")),
+            "labels": labels,
+            "has_independent_groups": bool(labels["by"]) and not is_survey,
+            "apart": None if is_survey else _apart(replicates, labels),
+            "is_derived": False,
+            "monotone": None,
         }
     )
+
+
+def _apart(replicates: Record, labels: Plain) -> Plain | None:
+    """This format does not say which entries share their resamples, but its labels show it."""
+    estimate, counts = replicates.array("estimate"), np.asarray(labels["row_counts"])
+    has_counts_by_column = counts.ndim > 2 + bool(labels["by"]) and counts.shape[-3] > 1
+    reason = None
+    if has_counts_by_column and counts[..., 1, :].any():
+        reason = OMIT_DIFFERENT_ROWS
+    elif labels["by"] and replicates.values.get("probabilities") is not None:
+        reason = LISTED_SEPARATELY
+    blocks = np.arange(estimate.size, dtype=float).reshape(estimate.shape)
+    return {"blocks": blocks, "reason": reason} if reason else None
 
 
 def _facts(run: Record) -> Plain:
@@ -191,6 +212,7 @@ def _test(old: Record) -> Plain:
         | {
             "probabilities": old.values.get("probabilities"),
             "title": old["_kind"],
+            "clusters": None,
             "has_maxima": old["_adjusted"],
             "adjustment": old.values.get("_adjustment"),
             "most_resamples": old.values.get("_most_resamples"),

@@ -21,6 +21,7 @@ def labels_to_record(labels: Labels) -> Plain:
         "in_seconds": labels.in_seconds,
         "about": labels.about,
         "index_names": labels.index_names,
+        "first_error": labels.first_error,
     }
 
 
@@ -40,6 +41,7 @@ def labels_from_record(record: Record, shape: tuple[int, ...] | None = None) -> 
         in_seconds=record.get("in_seconds", bool),
         about=record.texts("about"),
         index_names=record.get("index_names", tuple),
+        first_error=record.optional("first_error", str),
     )
     if shape is not None and not _fits(labels, shape):
         raise DamagedRecord(f"its labels do not fit a statistic of shape {shape}")

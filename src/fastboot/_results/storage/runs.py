@@ -2,7 +2,7 @@
 
 from typing import cast, get_args
 
-from fastboot._driver.run import Run
+from fastboot._driver.run import Apart, Monotone, Run
 from fastboot._inference.default import NOTES, Form
 from fastboot._inference.facts import (
     EVENT_TAILS,
@@ -16,6 +16,7 @@ from fastboot._inference.facts import (
 from fastboot._inference.intervals import IntervalSummary
 from fastboot._inference.inverted import N_COEFFICIENTS
 from fastboot._inference.methods import METHODS
+from fastboot._inference.monotone import MonotoneMaps
 from fastboot._inference.replicates import Replicates
 from fastboot._results.storage.labels import labels_from_record, labels_to_record
 from fastboot._results.storage.record import DamagedRecord, Plain, Record
@@ -26,11 +27,8 @@ from fastboot._typing import Key
 
 def run_to_record(run: Run) -> Plain:
     """Facts that are still pending are left out, since the user's function may not pickle."""
-    replicates, conventions = run.replicates, run.conventions
-    facts = replicates.facts
-    if run.pending and facts.expansion is None:
-        known = run.pending.known
-        facts = known.get(True) or known.get(False) or facts
+    replicates, conventions = run.without_pending().replicates, run.conventions
+    apart, monotone = run.apart, run.monotone
     return {
         "estimate": replicates.estimate,
         "replicates": replicates.values,
@@ -42,7 +40,7 @@ def run_to_record(run: Run) -> Plain:
         "probabilities": replicates.probabilities,
         "null_coefficients": replicates.null_coefficients,
         "resamples_per_subset": replicates.resamples_per_subset,
-        "facts": _facts_to_record(facts),
+        "facts": _facts_to_record(replicates.facts),
         "scheme": scheme_to_record(conventions.scheme),
         "valid_methods": conventions.methods,
         "recentred_methods": conventions.recentred,
@@ -59,6 +57,16 @@ def run_to_record(run: Run) -> Plain:
         "why_not_compiled": run.reason,
         "warnings": run.warnings,
         "labels": labels_to_record(run.labels),
+        "has_independent_groups": run.has_independent_groups,
+        "apart": apart and {"blocks": apart.blocks, "reason": apart.reason},
+        "is_derived": run.is_derived,
+        "monotone": monotone
+        and {
+            "source": run_to_record(monotone.source),
+            "directions": monotone.maps.directions,
+            "points": monotone.maps.points,
+            "images": monotone.maps.images,
+        },
     }
 
 
@@ -90,6 +98,15 @@ def run_from_record(record: Record) -> Run:
         has_strata=record.get("has_strata", bool),
         is_unbiased=record.get("variance_is_unbiased", bool),
     )
+    apart = monotone = None
+    if part := record.optional_part("apart"):
+        apart = Apart(part.array("blocks", shape), part.get("reason", str))
+    if part := record.optional_part("monotone"):
+        source, points = run_from_record(part.part("source")), part.array("points", (*shape, None))
+        if source.replicates.values.shape != values.shape:
+            raise DamagedRecord("its replicates do not match those that they come from")
+        images = part.array("images", points.shape)
+        monotone = Monotone(source, MonotoneMaps(part.array("directions", shape), points, images))
     return Run(
         replicates=replicates,
         conventions=conventions,
@@ -104,6 +121,10 @@ def run_from_record(record: Record) -> Run:
         reason=record.optional("why_not_compiled", str),
         warnings=record.texts("warnings"),
         labels=labels_from_record(record.part("labels"), shape),
+        has_independent_groups=record.get("has_independent_groups", bool),
+        apart=apart,
+        is_derived=record.get("is_derived", bool),
+        monotone=monotone,
     )
 
 
@@ -138,6 +159,8 @@ def _facts_to_record(facts: Facts) -> Plain:
     record["few_active"] = few and {"se": few.se, "df": few.df}
     if facts.beta_product is not None:  # only a statistic of a survival curve has this key
         record["beta_product"] = facts.beta_product
+    if facts.entry_limits is not None:  # only a function of another result has this key
+        record["entry_limits"] = facts.entry_limits
     counts = facts.event_limits
     record["event_limits"] = counts and {"limits": counts.limits, "is_ratio": counts.is_ratio}
     if missing:
@@ -177,9 +200,11 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         few_active = StudentInterval(part.array("se", shape), part.array("df", shape))
     if part := record.optional_part("bias_reduced"):
         reduced = StudentInterval(part.array("se", shape), part.array("df", shape))
-    beta_product = None
+    beta_product = entry_limits = None
     if "beta_product" in record.values:
         beta_product = record.array("beta_product", (*by_side, len(EVENT_TAILS)))
+    if "entry_limits" in record.values:
+        entry_limits = record.array("entry_limits", (*by_side, len(EVENT_TAILS)))
     if part := record.optional_part("event_limits"):
         limits = part.array("limits", (*by_side, len(EVENT_TAILS)))
         event_limits = EventLimits(limits, part.array("is_ratio", shape))
@@ -194,6 +219,7 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         few_active=few_active,
         event_limits=event_limits,
         beta_product=beta_product,
+        entry_limits=entry_limits,
         cluster_inflation=record.optional_array("cluster_inflation", shape),
         bias_reduced=reduced,
         missing_events=missing,

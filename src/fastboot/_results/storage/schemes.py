@@ -10,7 +10,7 @@ from fastboot._schemes.blocks import CircularBlock, MovingBlock, Stationary
 from fastboot._schemes.groups import Cluster, Stratified
 from fastboot._schemes.little import BagOfLittleBootstraps
 from fastboot._schemes.parametric import UNSTORED, Parametric
-from fastboot._schemes.residuals import Residual, Wild
+from fastboot._schemes.residuals import Permutation, Residual, Wild
 from fastboot._schemes.scheme import ORDINARY, Scheme
 from fastboot._schemes.sieve import Sieve
 from fastboot._schemes.subsample import Subsample
@@ -23,6 +23,7 @@ SCHEMES: dict[str, type[Scheme]] = {
     "Cluster": Cluster,
     "MovingBlock": MovingBlock,
     "Parametric": Parametric,
+    "Permutation": Permutation,
     "Residual": Residual,
     "Sieve": Sieve,
     "Stationary": Stationary,
