@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from scipy import signal, stats
+import pandas as pd
+from scipy import ndimage, signal, stats
 
 import fastboot as fb
 
@@ -505,7 +506,118 @@ def gap(x, y, axis=-1):
 
 
 shifted, unequal = partial(tested, fb.bootstrap_test), drawn(stats.norm(0, 3), 8, normal, 30)
+
+
 # A name, fastboot's p-value, and SciPy's if it has that test.
+def freedman_lane(n, errors, joint=False, coefficient=1):
+    """Tests x, which has a correlation of 0.8 with a covariate that explains most of y."""
+
+    def pvalue(rng):
+        z, noise, other = rng.normal(size=(3, n))
+        X = np.column_stack([0.8 * z + 0.6 * noise, other, z])
+        y = 5 * z + errors.rvs(size=n, random_state=rng)
+        fit = fb.regression(X, y, scheme=fb.Permutation(), n_resamples=999, rng=rng)
+        return fit.joint_test(["x0", "x1"]).pvalue if joint else fit.pvalue[coefficient]
+
+    return pvalue
+
+
+def in_sites(column):
+    """The first predictor shares the sites' effects. The second describes whole sites."""
+
+    def pvalue(rng):
+        site = np.arange(60) % 15
+        x, y = rng.normal(size=(2, 60)) + 2 * rng.normal(size=15)[site]
+        predictor = [x, rng.normal(size=15)[site]][column]
+        options = {"scheme": fb.Permutation(site), "n_resamples": 999, "rng": rng}
+        return fb.regression(predictor, y, **options).pvalue[1]
+
+    return pvalue
+
+
+def many_responses(rng):
+    z, noise = rng.normal(size=(2, 30))
+    y = 5 * z[:, None] + rng.normal(size=(30, 1)) + rng.normal(size=(30, 50))
+    fit = fb.regression(
+        np.c_[0.8 * z + 0.6 * noise, z], y, scheme=fb.Permutation(), n_resamples=999, rng=rng
+    )
+    return fit["x0"].test(adjust="max-t").pvalue.min()
+
+
+def cluster_mass(rng):
+    def t(x, axis):
+        return x.mean(axis) / x.std(axis, ddof=1) * np.sqrt(x.shape[axis])
+
+    noise = ndimage.gaussian_filter1d(rng.normal(size=(20, 200)), 5, axis=1)
+    options = {"adjust": "cluster", "threshold": 2, "n_resamples": 999, "rng": rng}
+    return fb.permutation_test((noise,), t, permutation_type="samples", **options).pvalue.min()
+
+
+def long_frame(rng):
+    school = np.arange(24).repeat(rng.integers(2, 9, 24))
+    y = rng.normal(size=24)[school] + school % 2 + rng.exponential(size=len(school))
+    frame = pd.DataFrame({"y": y, "school": school, "site": school % 2, "arm": school % 4 < 2})
+    return fb.permutation_test(
+        frame,
+        lambda d: d.y[d.arm].mean() - d.y[~d.arm].mean(),
+        permute="arm",
+        strata="site",
+        clusters="school",
+        n_resamples=999,
+        rng=rng,
+    ).pvalue
+
+
+def two_tables(rng):
+    values = np.sqrt(np.arange(10))
+    counts = [rng.multinomial(n, np.full(10, 0.1)) for n in (20_000, 50_000)]
+    options = {"frequencies": counts, "n_resamples": 999, "rng": rng}
+    return fb.permutation_test((values, values), difference, **options).pvalue
+
+
+def true_shift(statistic):
+    """0 if the 95% interval misses the shift, and otherwise 1."""
+
+    def covers(rng):
+        samples = rng.exponential(size=10) + 1, rng.exponential(size=25)
+        low, high = fb.permutation_test(samples, statistic, n_resamples=999, rng=rng).interval()
+        return float(low <= 1 <= high)
+
+    return covers
+
+
+def fitted_normal(rng):
+    def kurtosis(x, axis):
+        return stats.kurtosis(x, axis=axis)
+
+    options = {"alternative": "greater", "n_resamples": 999, "rng": rng}
+    x = rng.normal(3, 2, size=20)
+    return fb.bootstrap_test(x, kurtosis, null=fb.Parametric(stats.norm), **options).pvalue
+
+
+def fitted_poisson(rng):
+    options = {"alternative": "greater", "n_resamples": 999, "rng": rng}
+    null, x = fb.Parametric(stats.poisson), rng.poisson(4, size=30)
+    return fb.bootstrap_test(x, lambda x: x.var() / x.mean(), null=null, **options).pvalue
+
+
+# These hold their level closely, and a slow test checks that.
+NEAR_EXACT = [
+    ("permutation: a long frame, 24 clusters in 2 strata", long_frame),
+    ("permutation: two tables of 70,000 observations", two_tables),
+    ("the 95% shift interval misses: means, 10 against 25", true_shift(difference)),
+    ("cluster mass: smooth noise, 20 subjects by 200 points", cluster_mass),
+    ("Freedman-Lane: a strong, correlated covariate, n = 20", freedman_lane(20, normal)),
+    ("Freedman-Lane: the same, lognormal errors", freedman_lane(20, lognormal)),
+    ("Freedman-Lane: the same, two coefficients", freedman_lane(20, lognormal, joint=True)),
+    ("Freedman-Lane: the intercept, normal errors", freedman_lane(20, normal, coefficient=0)),
+    ("Freedman-Lane: within 15 sites that confound", in_sites(0)),
+    ("Freedman-Lane: a predictor of those whole sites", in_sites(1)),
+    ("Freedman-Lane: max-t of 50 responses, n = 30", many_responses),
+    ("fitted null: kurtosis of a normal, n = 20", fitted_normal),
+    ("fitted null: dispersion of a Poisson, n = 30", fitted_poisson),
+]
+
 NULLS = [
     ("permutation: one lognormal, 8 against 30", *in_both(drawn(lognormal, 8, lognormal, 30), gap)),
     (
@@ -555,4 +667,5 @@ NULLS = [
     ("joint: two coefficients, unequal errors, n = 40", two_coefficients(), None),
     ("joint: the same, 20 absorbed pairs", two_coefficients(absorb=np.arange(40) // 2), None),
     ("joint: two logistic slopes, n = 100", two_logistic_slopes, None),
+    *[(name, pvalue, None) for name, pvalue in NEAR_EXACT],
 ]

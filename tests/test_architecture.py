@@ -92,6 +92,7 @@ def test_only_traits_callables_and_the_compilers_check_run_trials():
         "_evaluators.base",  # it defines `estimate_on`
         "_evaluators.called",  # simulated data sets are resamples, not trials
         "_evaluators.simulated",
+        "_schemes.shuffled_column",  # it makes the rows that permutations draw, and calls nothing
         "_evaluators.statistic",  # it reweights an expression, and calls nothing
     }
 

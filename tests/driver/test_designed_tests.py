@@ -114,7 +114,7 @@ def test_convolution_equals_enumeration(seed, kind, alternative, n):
         statistic = mean_difference
     listed = fb.permutation_test(data, statistic, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(permutation, "_MOST_LISTED", 0)
+        patch.setattr(permutation, "MOST_LISTED", 0)
         summed = fb.permutation_test(data, statistic, **options)
     assert summed.probabilities is not None
     assert_allclose(summed.pvalue, listed.pvalue)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from coverage_cases import NEAR_EXACT, rejection_rate
 from scipy import stats
 
 import fastboot as fb
@@ -76,3 +77,11 @@ def test_level_and_power(name, n_datasets, rng):
     assert stats.binom.ppf(1e-4, n_datasets, least) <= rejected
     assert rejected <= stats.binom.isf(1e-4, n_datasets, most)
     assert np.mean([pvalue(rng, 1) <= 0.05 for _ in range(100)]) > 0.4
+
+
+@pytest.mark.parametrize("n_datasets", [100, pytest.param(4000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("name", "pvalue"), NEAR_EXACT, ids=[name for name, _ in NEAR_EXACT])
+def test_designed_tests_hold_their_level(name, pvalue, n_datasets):
+    rejected = rejection_rate(pvalue, n_datasets) * n_datasets / 100
+    assert stats.binom.ppf(1e-4, n_datasets, 0.05) <= rejected
+    assert rejected <= stats.binom.isf(1e-4, n_datasets, 0.05)

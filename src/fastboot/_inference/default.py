@@ -134,7 +134,7 @@ def rules_for(
 
     rules += _rules_for_missing_events(replicates)
     if facts.event_limits is not None:
-        follow = partial(_few_events, facts.event_limits, facts.missing_events)
+        follow = partial(_few_events, facts.event_limits, facts.missing_events, irregular.is_point)
         rules.append(Rule("few events", follow))
     if form == "sum of squares":
         rules.append(Rule("near zero", partial(_allow_zero, estimate, distribution)))
@@ -285,7 +285,11 @@ def interpolated(tabulated: Floats, tails: Floats) -> Floats:
 
 
 def _few_events(
-    counts: EventLimits, missing: MissingEvents | None, limits: Floats, tails: Floats
+    counts: EventLimits,
+    missing: MissingEvents | None,
+    is_point: Mask | None,
+    limits: Floats,
+    tails: Floats,
 ) -> Floats:
     """Contain the limits for a small count.
 
@@ -296,7 +300,10 @@ def _few_events(
     is_farther = _outwards(tails) * (of_count - limits) > 0
     is_erratic = counts.is_ratio[..., None] == 1
     if missing is not None:
-        is_erratic = is_erratic & ~(_by_side(missing.span, tails) > 0)
+        lacks_event = _by_side(missing.span, tails) > 0
+        if is_point is not None:  # the limit for no events is then exact, and the table is not
+            is_farther &= is_erratic | ~(lacks_event & is_point[..., None])
+        is_erratic = is_erratic & ~lacks_event
     is_replaced = (is_farther | is_erratic | ~np.isfinite(limits)) & ~np.isnan(of_count)
     return np.where(is_replaced, of_count, limits)
 

@@ -26,7 +26,6 @@ from fastboot._schemes.residuals import wild_weight_sampler
 from fastboot._typing import Floats, Indices, Key, Mask, immutable
 
 _NEGLIGIBLE = 1e-7  # of a vector of length 1
-_MOSTLY = 0.9  # of an estimate's variance
 _ROUNDING = 1e-12
 _BLOCK_CELLS = 1 << 16  # in the fits of a block of responses
 _DEPENDENT = 1e-10  # a smaller singular value of some contrasts, each of length 1
@@ -63,14 +62,13 @@ class FreedmanLane:
         return np.array(weighted) / np.sqrt(np.bincount(self.strata, self.root_weights**2))
 
     def needs_signs(self, loadings: Floats) -> Mask:
-        """The estimates that no permutation moves freely: the intercept, and the strata's effects.
+        """The estimates that no permutation moves: the intercept, and effects of whole strata.
 
         Their residuals get random signs as well, which assumes that the errors are symmetric.
         """
-        directions = loadings @ self.basis
-        on_constant = directions @ self.root_weights / np.linalg.norm(self.root_weights)
-        between_strata = np.sum(self._sums_by_stratum(directions) ** 2, axis=1)
-        return (np.abs(on_constant) > _NEGLIGIBLE) | (between_strata > _MOSTLY)
+        on_basis, cosines, _ = np.linalg.svd(self._sums_by_stratum(self.basis), full_matrices=False)
+        constant_within_strata = on_basis[:, cosines > 1 - _ROUNDING]
+        return np.linalg.norm(loadings @ constant_within_strata, axis=1) > _NEGLIGIBLE
 
     def _units_of_signs(self) -> Indices:
         """A stratum whose effect is not in the model may share an error, and so gets one sign."""

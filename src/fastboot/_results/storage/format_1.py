@@ -132,7 +132,7 @@ def _facts(run: Record) -> Plain:
     expansion = old.optional_array("expansion", (*shape, 3))
     safeguards = old.optional_array("safeguards", (*shape, 10))
     facts = dict.fromkeys(["jackknife", "expansion", "cluster_inflation", "bias_reduced"])
-    facts |= dict.fromkeys(["missing_events", "beyond_data", "bounds"])
+    facts |= dict.fromkeys(["missing_events", "beyond_data", "bounds", "entry_limits"])
     facts |= dict.fromkeys(["jackknife_se", "lacks_jackknife", "few_active", "event_limits"])
     facts["acceleration"] = old["acceleration"]
     if expansion is not None:

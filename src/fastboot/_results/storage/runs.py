@@ -159,8 +159,7 @@ def _facts_to_record(facts: Facts) -> Plain:
     record["few_active"] = few and {"se": few.se, "df": few.df}
     if facts.beta_product is not None:  # only a statistic of a survival curve has this key
         record["beta_product"] = facts.beta_product
-    if facts.entry_limits is not None:  # only a function of another result has this key
-        record["entry_limits"] = facts.entry_limits
+    record["entry_limits"] = facts.entry_limits
     counts = facts.event_limits
     record["event_limits"] = counts and {"limits": counts.limits, "is_ratio": counts.is_ratio}
     if missing:
@@ -200,11 +199,9 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         few_active = StudentInterval(part.array("se", shape), part.array("df", shape))
     if part := record.optional_part("bias_reduced"):
         reduced = StudentInterval(part.array("se", shape), part.array("df", shape))
-    beta_product = entry_limits = None
+    beta_product = None
     if "beta_product" in record.values:
         beta_product = record.array("beta_product", (*by_side, len(EVENT_TAILS)))
-    if "entry_limits" in record.values:
-        entry_limits = record.array("entry_limits", (*by_side, len(EVENT_TAILS)))
     if part := record.optional_part("event_limits"):
         limits = part.array("limits", (*by_side, len(EVENT_TAILS)))
         event_limits = EventLimits(limits, part.array("is_ratio", shape))
@@ -219,7 +216,7 @@ def _facts_from_record(record: Record, shape: tuple[int, ...]) -> Facts:
         few_active=few_active,
         event_limits=event_limits,
         beta_product=beta_product,
-        entry_limits=entry_limits,
+        entry_limits=record.optional_array("entry_limits", (*by_side, len(EVENT_TAILS))),
         cluster_inflation=record.optional_array("cluster_inflation", shape),
         bias_reduced=reduced,
         missing_events=missing,
