@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 
-.PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures reference
+.PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures docs
 
 quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
@@ -33,8 +33,8 @@ simulations: $(VENV)/built
 pictures: $(VENV)/with-benchmark
 	$(BIN)/python docs/pictures/draw.py
 
-reference: $(VENV)/with-docs
-	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory build/reference fastboot
+docs: $(VENV)/with-docs
+	$(BIN)/sphinx-build --fail-on-warning --keep-going --quiet docs build/docs
 
 installs:
 	PYTHON=$(PYTHON) tests/installs.sh

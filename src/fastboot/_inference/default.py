@@ -77,7 +77,7 @@ _SKEWED = 0.03  # an acceleration
 _LEAST_ABC_DF = 5  # one outlier gives 2, which would put the limit 70 standard errors away
 _COARSE = 0.25  # the proportion of replicates that equal the estimate
 _EVENT_Z = student_quantiles(EVENT_TAILS, np.inf)
-_TABLE_ERROR = 0.005  # of interpolating between those, as a proportion of a limit's distance
+_TABLE_ERROR = 0.005  # the relative error of interpolating between those
 _CHORD = 8  # of `EVENT_TAILS`: farther limits lie on the line through this one and the first
 
 
@@ -135,7 +135,7 @@ def rules_for(
 
     rules += _rules_for_missing_events(replicates)
     if facts.event_limits is not None:
-        follow = partial(_few_events, facts.event_limits, facts.missing_events, estimate)
+        follow = partial(_few_events, facts.event_limits, facts.missing_events, irregular.is_point)
         rules.append(Rule("few events", follow))
     if form == "sum of squares":
         rules.append(Rule("near zero", partial(_allow_zero, estimate, distribution)))
@@ -288,7 +288,7 @@ def interpolated(tabulated: Floats, tails: Floats) -> Floats:
 def _few_events(
     counts: EventLimits,
     missing: MissingEvents | None,
-    estimate: Floats,
+    is_point: Mask | None,
     limits: Floats,
     tails: Floats,
 ) -> Floats:
@@ -302,9 +302,9 @@ def _few_events(
     is_erratic = counts.is_ratio[..., None] == 1
     if missing is not None:
         lacks_event = _by_side(missing.span, tails) > 0
-        # The limit for no events is exact, so it stands if the table differs only by its own error.
-        is_alike = np.abs(of_count - limits) < _TABLE_ERROR * np.abs(limits - estimate)
-        is_farther &= ~(lacks_event & is_alike)
+        if is_point is not None:  # with no events at all, the table only approximates this limit
+            is_alike = np.abs(of_count - limits) < _TABLE_ERROR * np.abs(limits)
+            is_farther &= ~(lacks_event & is_point[..., None] & is_alike)
         is_erratic = is_erratic & ~lacks_event
     is_replaced = (is_farther | is_erratic | ~np.isfinite(limits)) & ~np.isnan(of_count)
     return np.where(is_replaced, of_count, limits)
