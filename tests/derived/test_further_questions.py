@@ -183,7 +183,7 @@ def test_a_group_without_events_keeps_its_clopper_pearson_limit():
     rates = counts((0, 10), (30, 400))
     for difference in rates.pairwise()["b - a"], rates.apply(lambda s: s["b"] - s["a"]):
         assert difference.confidence_interval.low == pytest.approx(0.075 - 0.3085, abs=0.02)
-        assert "Limits of the entries" in str(difference)
+        assert "Few events" in str(difference)
     with quietly():
         low, high = (
             counts((0, 5000), (25, 5000)).apply(lambda s: s["b"] / s["a"]).confidence_interval
@@ -304,7 +304,7 @@ def test_refusals_name_their_cause():
         (lambda: result.apply("exp"), TypeError, "must be a callable"),
         (lambda: result.apply(lambda s: s[s > 4.2]), ValueError, "same entries"),
         (lambda: result.ranks().test(), ValueError, "must be a rank, from 1 to 3"),
-        (lambda: result.ranks().apply(np.exp), TypeError, "no further question"),
+        (lambda: result.ranks().apply(np.exp), TypeError, "not on ranks"),
         (lambda: by_arm(bootstrap_result=result.apply(np.exp)), ValueError, "`bootstrap` itself"),
     ]:
         with pytest.raises(error, match=message):
@@ -355,3 +355,42 @@ def test_holm_adjusts_the_least_pvalue_like_any_other():
     test = by_arm(n_resamples=999).test(adjust="holm")
     np.testing.assert_allclose(test.unadjusted_pvalue, 2 / 1000)
     np.testing.assert_allclose(test.pvalue, 3 * 2 / 1000)
+
+
+@pytest.mark.parametrize("dtype", [bool, float])
+@pytest.mark.parametrize("combine", [np.subtract, np.divide, np.multiply])
+@pytest.mark.parametrize(("events", "n"), [((1, 0), 300), ((30, 3), 5000), ((0, 8), 40)])
+def test_few_events_match_their_direct_bootstrap(events, n, combine, dtype):
+    a, b = (np.arange(n) < count for count in events)
+    means = fb.bootstrap(np.r_[a, b].astype(dtype), np.mean, by=np.repeat([0, 1], n), rng=0)
+    with quietly():
+        derived = means.apply(lambda s: combine(s[0], s[1]))
+        direct = fb.bootstrap((a, b), lambda a, b: combine(a.mean(), b.mean()), rng=0)
+        by_level = [
+            [np.array(result.interval(confidence_level=level)) for result in (derived, direct)]
+            for level in (0.95, 0.99)
+        ]
+    for actual, expected in by_level:
+        size = np.abs(expected[np.isfinite(expected)]).max()
+        # They are two approximations to one exact interval, not two draws of the same one.
+        np.testing.assert_allclose(
+            actual, expected, atol=0.25 * max(size, 0.05 * np.isinf(expected).any())
+        )
+
+
+def test_two_groups_without_events_may_still_differ():
+    means = fb.bootstrap(np.zeros(80, bool), np.mean, by=np.repeat([0, 1], 40), rng=0)
+    most = 1 - 0.025 ** (1 / 40)
+    for difference in means.apply(lambda s: s[1] - s[0]), means.pairwise():
+        np.testing.assert_allclose(limits(difference).ravel(), [-most, most], rtol=0.2)
+    low, high = means.apply(lambda s: s[0] * s[1]).confidence_interval
+    assert low == 0
+    assert 0 < high < most**2
+
+
+@pytest.mark.parametrize("n_disagreements", [1, 4, 5, 7])
+def test_models_that_rarely_disagree_have_the_direct_lower_limit(n_disagreements):
+    is_right = np.arange(200)[:, None] < [140, 140 + n_disagreements]
+    low, _ = fb.bootstrap((is_right * 1.0,), np.mean, rng=0).pairwise().confidence_interval
+    direct = fb.bootstrap(tuple(is_right.T[::-1]), fb.stat.mean_difference, paired=True, rng=0)
+    assert low[0] == pytest.approx(direct.confidence_interval.low, abs=0.1 / 200)

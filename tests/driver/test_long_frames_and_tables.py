@@ -214,3 +214,25 @@ def test_refusals_name_their_cause():
             fb.permutation_test(data, statistic, **options)
     with pytest.warns(RuntimeWarning, match="may not read the column"):
         fb.permutation_test(d, lift, permute="arm", **K)
+
+
+def test_a_missing_label_is_not_shuffled_as_a_group():
+    frame = pd.DataFrame({"y": np.arange(12.0), "arm": ["a", "b", None] * 4})
+
+    def difference(d):
+        return d.y[d.arm == "b"].mean() - d.y[d.arm == "a"].mean()
+
+    with pytest.raises(ValueError, match="`permute` has missing values"):
+        fb.permutation_test(frame, difference, permute="arm")
+    omitted = fb.permutation_test(frame, difference, permute="arm", nan_policy="omit")
+    assert omitted.pvalue == fb.permutation_test(frame.dropna(), difference, permute="arm").pvalue
+
+
+@pytest.mark.parametrize("adjust", ["Holm", "FDR", "Max-T"])
+def test_an_adjustment_may_have_capitals(adjust):
+    samples = np.random.default_rng(0).normal(size=(2, 9, 5)) + np.array([1, 0])[:, None, None]
+    given, lower = (
+        fb.permutation_test(tuple(samples), fb.stat.welch_t, adjust=name, n_resamples=999, rng=0)
+        for name in (adjust, adjust.lower())
+    )
+    np.testing.assert_array_equal(given.pvalue, lower.pvalue)

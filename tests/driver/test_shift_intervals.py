@@ -127,7 +127,7 @@ def test_refusals_give_the_reason():
         (test((X, Y), lambda x, y: x.var() - y.var()), "one direction"),
         (test((X, Y), lambda x, y: abs(x.mean() - y.mean())), "one direction"),
         (test((X, Y), fb.stat.f_oneway), "one direction"),
-        (test((X + 50, Y + 50), lambda x, y: x.mean() / y.mean()), "as a ratio does"),
+        (test((X + 50, Y + 50), lambda x, y: x.mean() / y.mean()), "shifted alike"),
         (test((X, Y, X), fb.stat.f_oneway), "more than two"),
         (test((X, X**2), fb.stat.pearson, permutation_type="pairings"), "pairings"),
         (test((X > 1, Y > 1), difference), "only two values"),

@@ -46,6 +46,7 @@ def f_of(y, tested):
 
 
 @pytest.mark.parametrize("strata", [None, BLOCKS], ids=["free", "blocks"])
+@pytest.mark.filterwarnings("ignore:A predictor is not balanced")
 def test_replicates_are_plain_refits(strata):
     scheme, codes = fb.Permutation(strata), 0 * BLOCKS if strata is None else strata
     many = fb.regression(X, Y, scheme=scheme, **K)
@@ -159,7 +160,7 @@ def test_weights_and_absorbed_groups():
     table = pd.DataFrame({"x": x, "pair": pd.Categorical(pairs)})
     with_dummies = fb.regression(table, np.c_[y, x * y], scheme=fb.Permutation(pairs), **K)
     assert absorbed.pvalue[0] == with_dummies["x", 0].pvalue
-    with pytest.raises(ValueError, match="same labels must be given as its `strata`"):
+    with pytest.raises(ValueError, match="same labels as its `strata`"):
         fb.regression(x, y, absorb=pairs, scheme=fb.Permutation(), **K)
 
 
@@ -178,3 +179,39 @@ def test_refusals_name_their_cause():
             fb.regression(*arguments, **options)
     with pytest.raises(ValueError, match="needs a model"):
         fb.bootstrap(Y[:, 0], np.mean, scheme=scheme)
+
+
+def test_a_perfect_permutation_ties_with_a_perfect_fit():
+    x = np.repeat([0.0, 1], 3)  # 2 of the 20 arrangements fit perfectly
+    many = fb.regression(x, np.column_stack([x, 1 - x]), scheme=fb.Permutation(), rng=0)
+    with pytest.warns(RuntimeWarning, match="fits perfectly"):
+        one = fb.regression(x, x, scheme=fb.Permutation(), rng=0)
+    for pvalue in many.joint_test("x0").pvalue, many.pvalue[1], one.joint_test("x0").pvalue:
+        np.testing.assert_allclose(pvalue, 0.1, atol=0.015)
+
+
+def test_rounding_error_is_not_tested():
+    copies = np.column_stack([X[:, 1], 2 * X[:, 1] + 1000, Y[:, 0]])
+    fit = fb.regression(X, copies, scheme=fb.Permutation(), **K)
+    for test in fit["x0"].test(adjust="max-t"), fit.joint_test(["x0", "x2"]):
+        assert np.isnan(test.pvalue).tolist() == [True, True, False]
+    assert np.all(fit["x1"].pvalue[:2] == 2 / (B + 1))
+
+
+def test_the_intercept_covaries_with_the_slopes():
+    fit = fb.regression(X, Y[:, 0], scheme=fb.Permutation(), rng=0)
+    correlations = [
+        matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+        for matrix in (fit.covariance, np.linalg.inv(DESIGN.T @ DESIGN))
+    ]
+    np.testing.assert_allclose(*correlations, atol=0.04)
+
+
+def test_strata_that_are_not_in_the_model():
+    of_site = np.array([0.3, 1.0, -2.0])[BLOCKS]
+    with pytest.warns(RuntimeWarning, match="not balanced across the `strata`"):
+        fit = fb.regression(np.c_[of_site, X[:, 0]], Y[:, 0], scheme=fb.Permutation(BLOCKS), **K)
+    with pytest.raises(ValueError, match="Test the two kinds separately"):
+        fit.joint_test(["x0", "x1"])
+    balanced = np.arange(N) % 2
+    assert fb.regression(balanced, Y[:, 0], scheme=fb.Permutation(BLOCKS), **K).pvalue[1] > 0

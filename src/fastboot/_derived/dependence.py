@@ -1,9 +1,11 @@
 """Finds which entries each output of a function depends on, by moving some and holding the rest."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from fastboot._keys import FIXED_KEY, generator
 from fastboot._typing import Floats, Indices, Mask
 
 # Takes values of shape (entries, any number), and returns those of shape (outputs, that number).
@@ -19,11 +21,18 @@ class Dependence:
     def __init__(
         self, combine: Combine, estimate: Floats, replicates: Floats, limits: Floats
     ) -> None:
-        self._combine, self._estimate = combine, estimate[:, None]
+        estimate = estimate[:, None]
         extremes = np.fmin.reduce(replicates, axis=1), np.fmax.reduce(replicates, axis=1)
-        self._moved = np.column_stack([limits, *extremes, replicates[:, :_N_REPLICATES_TRIED]])
-        self._moved = np.where(np.isnan(self._moved), self._estimate, self._moved)
-        self._as_given = combine(np.repeat(self._estimate, self._moved.shape[1], axis=1))
+        moved = np.column_stack([limits, *extremes, replicates[:, :_N_REPLICATES_TRIED]])
+        moved = np.where(np.isnan(moved), estimate, moved)
+        # An estimate of 0 hides the other factor of a product, and equal moves cancel in a
+        # difference. So in two more trials each entry goes its own part of the way to a limit.
+        with np.errstate(invalid="ignore"):
+            reach = np.where(np.isfinite(limits - estimate), limits - estimate, 0)
+        reach *= generator(FIXED_KEY, 0).uniform(0.5, 1, reach.shape)
+        self._held = np.hstack([np.broadcast_to(estimate, moved.shape), estimate + reach / 3])
+        self._combine, self._moved = combine, np.hstack([moved, estimate + reach])
+        self._as_given = combine(self._held)
 
     def on_each(self, sets: Mask) -> Mask:
         """For sets of shape (entries, sets): whether each output depends on each, in that shape."""
@@ -32,7 +41,7 @@ class Dependence:
         as_given = self._as_given[:, None]
         for first in range(0, n_sets, step):
             is_moved = sets[:, first : first + step, None]
-            values = np.where(is_moved, self._moved[:, None], self._estimate[:, None])
+            values = np.where(is_moved, self._moved[:, None], self._held[:, None])
             outputs = self._combine(values.reshape(n_entries, -1))
             outputs = outputs.reshape(len(outputs), -1, n_moves)
             is_same = (outputs == as_given) | (np.isnan(outputs) & np.isnan(as_given))
@@ -41,6 +50,20 @@ class Dependence:
 
     def on_any(self, entries: Mask) -> Mask:
         return self.on_each(entries[:, None])[:, 0]
+
+    def codes_read(self, codes: Indices) -> Indices:
+        """The codes of the entries that any output depends on.
+
+        Blocks of codes are tried first, since most functions of many entries read only a few.
+        """
+        all_codes = np.arange(codes.max() + 1)
+        size = math.isqrt(len(all_codes))
+        blocks = all_codes // size
+        is_block_read = self.on_each(codes[:, None] // size == np.unique(blocks)).any(axis=0)
+        candidates = all_codes[is_block_read[blocks]]
+        if not len(candidates):
+            return candidates
+        return candidates[self.on_each(codes[:, None] == candidates).any(axis=0)]
 
     def only_source(self, codes: Indices) -> Indices:
         """For each output, the one code that all of its entries have, or else `SEVERAL`.

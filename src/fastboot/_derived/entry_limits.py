@@ -12,7 +12,7 @@ from fastboot._derived.dependence import Combine
 from fastboot._driver.run import Run
 from fastboot._inference.default import interpolated
 from fastboot._inference.distribution import Distribution
-from fastboot._inference.facts import EVENT_TAILS, N_EVENT_VARIATES
+from fastboot._inference.facts import EVENT_TAILS, N_EVENT_VARIATES, Facts
 from fastboot._inference.intervals import Intervals
 from fastboot._inference.methods import METHODS
 from fastboot._keys import FIXED_KEY, generator
@@ -23,6 +23,24 @@ _FEWEST_VARIATES = 4 * N_EVENT_VARIATES
 _BOTH_SIDES = np.concatenate([EVENT_TAILS, np.nextafter(1 - EVENT_TAILS, 1)])
 
 
+def has_few_events(run: Run) -> Mask:
+    """The entries whose limits follow Clopper and Pearson's for a small count, or for none."""
+    is_count = np.zeros(run.replicates.estimate.shape, dtype=bool)
+    if run.is_default or METHODS[run.method].needs_expansion:
+        is_count |= _is_count(run.replicates.facts)
+    if run.monotone:
+        is_mapped = run.monotone.maps.directions != 0
+        is_count = np.where(is_mapped, has_few_events(run.monotone.source), is_count)
+    return is_count
+
+
+def _is_count(facts: Facts) -> Mask | np.bool_:
+    is_count = np.False_ if facts.event_limits is None else facts.event_limits.applies
+    if facts.missing_events is None:
+        return is_count
+    return is_count | (facts.missing_events.span > 0).any(axis=-1)
+
+
 def has_limits_of_its_own(run: Run) -> Mask:
     """The entries whose interval rests on more than their replicates and jackknife values."""
     replicates, method = run.replicates, METHODS[run.method]
@@ -30,10 +48,7 @@ def has_limits_of_its_own(run: Run) -> Mask:
     if method.needs_se or method.needs_null:
         return ~is_special
     if run.is_default or method.needs_expansion:
-        if facts.event_limits is not None:
-            is_special |= facts.event_limits.applies
-        if facts.missing_events is not None:
-            is_special |= (facts.missing_events.span > 0).any(axis=-1)
+        is_special |= _is_count(facts)
         if facts.beyond_data is not None:
             is_special |= (facts.beyond_data > EVENT_TAILS[0]).any(axis=-1)
         for table in facts.beta_product, facts.entry_limits:
@@ -55,6 +70,10 @@ def carried_limits(
     rng = generator(FIXED_KEY, 0)
     variates = _joint_variates(run, intervals, rng)
     limits, _ = intervals.limits(_BOTH_SIDES)
+    counts = run.replicates.facts.event_limits
+    if counts is not None and run.monotone is None:  # resamples reach 0, which the truth cannot be
+        of_counts = counts.limits.reshape(limits.shape)
+        limits = np.where(np.isnan(of_counts), limits, of_counts)
     n = variates.shape[1]
     for entry in np.flatnonzero(is_special):
         shuffled = rng.permutation(n)  # this breaks ties at random

@@ -50,7 +50,9 @@ class EntryFunction:
     def _shape_and_labels(self, returned: Any, given: Labels) -> tuple[tuple[int, ...], Labels]:
         name = getattr(self._function, "__name__", "")
         name = name if name.isidentifier() else "statistic"
-        common = Labels(name, library=given.library, about=given.about)
+        common = Labels(
+            name, library=given.library, about=given.about, first_error=given.first_error
+        )
         if given.rows is not None and given.rows.ndim == 2:
             common = replace(common, rows=given.rows)
         if isinstance(returned, Entries) and returned.lookup:

@@ -6,14 +6,17 @@ import numpy as np
 
 from fastboot._derived.dependence import Combine, Dependence
 from fastboot._inference.active import few_active_units
-from fastboot._inference.facts import NO_FACTS, Expansion, Facts, JackknifeValues
+from fastboot._inference.facts import NO_FACTS, Expansion, Facts, JackknifeValues, MissingEvents
 from fastboot._inference.influence import influence
 from fastboot._inference.jackknife import values_to_keep
 from fastboot._inference.replicates import Replicates
-from fastboot._typing import Floats, Indices
+from fastboot._typing import Floats, Indices, Mask
 
 _VALUES_OF_ALL_GROUPS = 2000  # roughly, of the groups that a function reads
+_ROUNDING = 1e-12
+_N_REPLICATES_TRIED = 20
 _MOST_VALUES = 1 << 25  # in the jackknife of all the outputs
+_MOST_GROUPS_TIMES_OUTPUTS = 1 << 20
 
 
 class Jackknife(NamedTuple):
@@ -69,6 +72,38 @@ def of_shared_units(combine: Combine, kept: JackknifeValues, outputs: Replicates
     return jackknife.facts(outputs.estimate, outputs.tolerance, outputs.values.shape[-1])
 
 
+@np.errstate(all="ignore")
+def is_proportion(entries: Replicates) -> Mask:
+    """The entries of one sample whose values are all whole numbers of rows, over the total."""
+    kept = entries.facts.jackknife
+    if kept is None or kept.n_units.shape[-1] > 1:
+        return np.zeros(entries.estimate.shape, dtype=bool)
+    values = np.column_stack([entries.estimate, entries.values[:, :_N_REPLICATES_TRIED]])
+    counts = values * kept.n_units
+    is_whole = np.abs(counts - counts.round()) <= _ROUNDING * counts
+    return np.all(is_whole & (values >= 0) & (values <= 1), axis=-1)
+
+
+@np.errstate(all="ignore")
+def unseen_disagreements(kept: JackknifeValues, applies: Mask) -> MissingEvents | None:
+    """For functions of proportions of the same rows, such as a difference of two accuracies.
+
+    If most rows have the same influence and all the others push one way, no resample shows a row
+    that pushes the other way. This allows for such rows, of the same size, as McNemar's test does.
+    """
+    weights = np.ones(kept.values.shape) if kept.multiplicities is None else kept.multiplicities
+    typical = np.quantile(kept.values, 0.5, axis=-1, weights=weights, method="inverted_cdf")
+    deviations = kept.values - typical[:, None]
+    step = np.abs(deviations).max(axis=-1, keepdims=True)
+    # Leaving out a row that lowers the output raises it.
+    lowers, raises = deviations > step / 4, deviations < -step / 4
+    is_rare = np.average(lowers | raises, axis=-1, weights=weights) < 0.5
+    lacks = np.stack([~lowers.any(axis=-1), ~raises.any(axis=-1)], axis=-1)
+    lacks &= (applies & is_rare)[:, None] & (step > _ROUNDING * np.abs(typical[:, None]))
+    n_units = np.broadcast_to(kept.n_units.sum(axis=-1, keepdims=True), lacks.shape)
+    return MissingEvents(np.where(lacks, step * n_units, 0), n_units) if lacks.any() else None
+
+
 def within_groups(
     combine: Combine, kept: JackknifeValues, outputs: Replicates, groups: Indices, sources: Indices
 ) -> Facts:
@@ -107,8 +142,9 @@ def across_groups(
     That grows with the groups times the outputs, and is left out if it would be too large.
     """
     assert source.facts.jackknife is not None
-    is_member = groups[:, None] == np.arange(groups.max() + 1)
-    used = np.flatnonzero(dependence.on_each(is_member).any(axis=0))
+    if (groups.max() + 1) * len(outputs.estimate) > _MOST_GROUPS_TIMES_OUTPUTS:
+        return NO_FACTS
+    used = dependence.codes_read(groups)
     strata, units, counts = [], [], []
     for group in used:
         rows = np.flatnonzero(groups == group)

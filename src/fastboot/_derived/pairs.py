@@ -82,7 +82,9 @@ class _Compared(NamedTuple):
         rows = labels.rows if labels.rows is not None and labels.rows.ndim == 2 else None
         if labels.by and self.axis == 0:
             axes.insert(0, pairs)
-            about = labels.about if len(axes) > 1 else (*labels.about, f"Statistic: {labels.name}.")
+            about = labels.about
+            if len(axes) == 1 and labels.name != "statistic":
+                about = (*about, f"Statistic: {labels.name}.")
             labels = replace(labels, by=(), groups=(), notes=(), categories=(), about=about)
         else:
             axes[self.axis - bool(labels.by)] = pairs

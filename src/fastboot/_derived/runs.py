@@ -8,13 +8,13 @@ import numpy as np
 
 from fastboot._derived import influence
 from fastboot._derived.dependence import SEVERAL, Combine, Dependence
-from fastboot._derived.entry_limits import carried_limits, has_limits_of_its_own
+from fastboot._derived.entry_limits import carried_limits, has_few_events, has_limits_of_its_own
 from fastboot._derived.function import EntryFunction
 from fastboot._derived.monotone import tabulated_maps
 from fastboot._driver.labels import Labels
 from fastboot._driver.run import Apart, Monotone, Run
 from fastboot._inference import default, ties
-from fastboot._inference.facts import NO_FACTS, Facts
+from fastboot._inference.facts import NO_FACTS, EventLimits, Facts, StudentInterval
 from fastboot._inference.methods import METHODS
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.task import allocate
@@ -53,9 +53,9 @@ def applied(run: Run, function: Callable[[Any], Any], limits: Floats) -> Run:
         distinct, first_of_block = np.unique(apart.blocks, return_index=True)
         examples = first_of_block[np.searchsorted(distinct, blocks)]
     tolerance = ties.tolerance(combine.estimate, values, [])
-    outputs = _like(entries, combine.estimate, values, tolerance, examples)
+    outputs = _output_replicates(entries, combine.estimate, values, tolerance, examples)
     if entries.df is not None:
-        outputs = _with_survey_errors(flat, outputs, _least(entries.df, dependence))
+        outputs = _with_survey_errors(flat, outputs, _least_among_read(entries.df, dependence))
 
     kept, facts, keeps_groups = entries.facts.jackknife, NO_FACTS, False
     if groups is None:
@@ -108,7 +108,7 @@ def differences(run: Run, first: Indices, second: Indices, labels: Labels) -> Ru
 
     estimate = subtract(entries.estimate[:, None])[:, 0]
     tolerance = entries.tolerance[first] + entries.tolerance[second]
-    outputs = _like(entries, estimate, subtract(entries.values), tolerance, first)
+    outputs = _output_replicates(entries, estimate, subtract(entries.values), tolerance, first)
     if entries.df is not None:
         df = np.minimum(entries.df[first], entries.df[second])
         outputs = _with_survey_errors(flat, outputs, df)
@@ -144,7 +144,7 @@ def _are_in_turn(group_of_output: Indices, shape: tuple[int, ...]) -> bool:
     return bool(np.all((by_group == np.arange(shape[0])[:, None]) | (by_group == 0)))
 
 
-def _like(
+def _output_replicates(
     entries: Replicates, estimate: Floats, values: Floats, tolerance: Floats, examples: Indices
 ) -> Replicates:
     """The outputs' replicates. Each has the probabilities, if any, of its entry in `examples`."""
@@ -158,7 +158,7 @@ def _like(
     )
 
 
-def _least(values: Floats, dependence: Dependence) -> Floats:
+def _least_among_read(values: Floats, dependence: Dependence) -> Floats:
     """For each output, the least of the `values` of the entries that it reads."""
     distinct = np.unique(values[~np.isnan(values)])
     reads = dependence.on_each(values[:, None] == distinct)
@@ -192,12 +192,24 @@ def _derived(run: Run, outputs: Replicates, combine: Combine, reads: Callable[[M
     """
     method, is_default, facts = run.method, run.is_default, outputs.facts
     needs, is_special = METHODS[method], has_limits_of_its_own(run)
+    if facts.jackknife and not run.has_independent_groups:
+        is_proportion = influence.is_proportion(run.replicates) & ~is_special
+        if is_proportion.any():
+            of_proportions = reads(is_proportion) & ~reads(~is_proportion)
+            unseen = influence.unseen_disagreements(facts.jackknife, of_proportions)
+            facts = facts._replace(missing_events=unseen)
+            outputs = outputs.having(facts=facts)
     if needs.needs_se or needs.needs_null or (needs.needs_jackknife and facts.acceleration is None):
         method, is_default, is_special = "percentile", True, np.ones_like(is_special)
     if is_special.any() and (applies := reads(is_special)).any():
-        limits = carried_limits(run, run.intervals(None), is_special, combine, applies)
-        outputs = outputs.having(facts=facts._replace(entry_limits=limits))
-        is_default = True
+        has_few = has_few_events(run)
+        reads_few = reads(has_few) if has_few.any() else np.zeros_like(applies)
+        if reads_few.any():
+            facts = _with_event_limits(run, facts, combine, reads_few)
+        if (applies := applies & ~reads_few).any():
+            limits = carried_limits(run, run.intervals(None), is_special, combine, applies)
+            facts = facts._replace(entry_limits=limits)
+        outputs, is_default = outputs.having(facts=facts), True
     methods = [
         name
         for name in dict.fromkeys([method, *run.conventions.methods])
@@ -215,6 +227,21 @@ def _derived(run: Run, outputs: Replicates, combine: Combine, reads: Callable[[M
         monotone=None,
         is_derived=True,
     )
+
+
+def _with_event_limits(run: Run, facts: Facts, combine: Combine, applies: Mask) -> Facts:
+    """For outputs that read a small count, the carried limits replace the formula's.
+
+    Their resamples are erratic, and the t intervals of the other rules would rest on a row or two.
+    Since no rule then acts on the output, every entry brings its own limits.
+    """
+    every_entry = np.ones(run.replicates.estimate.shape, dtype=bool)
+    limits = carried_limits(run, run.intervals(None), every_entry, combine, applies)
+    few_active = facts.few_active
+    if few_active is not None:
+        few_active = StudentInterval(*(np.where(applies, np.nan, x) for x in few_active))
+    event_limits = EventLimits(limits, is_ratio=np.where(applies, 1.0, np.nan))
+    return facts._replace(event_limits=event_limits, few_active=few_active)
 
 
 def _in_shape(run: Run, shape: tuple[int, ...], labels: Labels) -> Run:

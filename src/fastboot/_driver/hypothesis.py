@@ -39,7 +39,7 @@ class ResamplingTest:
     null: Null
     alternative: str
     execution: Execution
-    adjustment: Adjustment = NO_ADJUSTMENT  # it makes only one that is joint
+    adjustment: Adjustment = NO_ADJUSTMENT  # only max-t and cluster mass are applied here
     keeps_replicates: bool = True
 
     def without_replicates(self) -> Test:

@@ -39,7 +39,7 @@ class PermutationTest:
     clusters: RowLabels | None
     alternative: str
     execution: Execution
-    adjustment: Adjustment  # it makes only one that is joint
+    adjustment: Adjustment  # only max-t and cluster mass are applied here
     permuted_columns: tuple[int, ...] = ()  # their positions in a long frame
     copies_frame: bool = False  # as in `shuffled_column.py`
     keeps_replicates: bool = True

@@ -60,7 +60,7 @@ class EventLimits(NamedTuple):
     """Clopper and Pearson's limits for a statistic of counts, of which some are small."""
 
     limits: Floats  # with axes for the sides, and for `EVENT_TAILS`
-    is_ratio: Floats  # 1 if a count is in a denominator
+    is_ratio: Floats  # 1 if a count is, or may be, in a denominator
 
     @property
     def applies(self) -> Mask:

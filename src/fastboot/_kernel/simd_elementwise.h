@@ -75,8 +75,16 @@ TARGET static void NAMED(t_of_fits)(const double *fits, const double *direction,
             explained[r] += fit * fit;
         }
     double total = squares + departure * departure, root_df = sqrt(df);
-    for (ptrdiff_t r = 0; r < n; r++)
-        out[r] = root_df * estimates[r] / sqrt(total - explained[r]);
+    /* A sum of squares below this is rounding error. A perfect fit then has an infinite t, or an
+     * undefined one if its estimate is 0 too. */
+    double negligible = 1e-12 * total;
+    for (ptrdiff_t r = 0; r < n; r++) {
+        double unexplained = total - explained[r], estimate = estimates[r];
+        double if_perfect = estimate * estimate > negligible ? estimate : 0;
+        estimate = unexplained > negligible ? estimate : if_perfect;
+        unexplained = unexplained > negligible ? unexplained : 0;
+        out[r] = root_df * estimate / sqrt(unexplained);
+    }
 }
 
 /* Returns exp(x), with x clipped to [-700, 600]. It is 2^k e^r, where k is an integer and

@@ -135,6 +135,10 @@ def bootstrap_test(
     0.1
     """
     model = as_scheme(null) if getattr(null, "simulates_a_model", False) else None
+    if model is None and not isinstance(null, str):
+        raise TypeError(
+            f"`null` must be a name, or a model such as `fb.Parametric(stats.norm)`, not {null!r:.80}."
+        )
     null = "parametric" if model else _checks.choice("null", null, ("shift", *SOURCES))
     if model and (scheme is not None or value != 0):
         raise ValueError(
@@ -193,7 +197,8 @@ def bootstrap_test(
         report = hypothesis_test(
             problem, fitted_test, n_resamples, key, adjust=None if is_max_t else adjust
         )
-        about = (*report.labels.about, f"Null hypothesis: {model!r}.")
+        separately = ", fitted to each sample separately" if len(samples.samples) > 1 else ""
+        about = (*report.labels.about, f"Null hypothesis: {model!r}{separately}.")
         report = report._replace(labels=replace(report.labels, about=about))
         return HypothesisTestResult.of("Bootstrap test (parametric)", alternative, report)
     if null != "shift":

@@ -199,17 +199,17 @@ def permutation_test(
         frequencies,
         obstacle=_why_observations_are_needed(test, samples, n_resamples),
     )
-    no_shift = why_no_shift(test, samples, adjust)
+    no_shift = why_no_shift(test, samples, adjustment.name)
     # An interval is computed later, when the user may have changed the data.
     problem = Problem.of(unbound, weighted if no_shift else weighted.copy(), nan_policy, by)
     if adjustment.is_joint and (len(problem.parts) > 1 or by is not None):
         raise ValueError(
-            f"`adjust={adjust!r}` rearranges all entries together, so they cannot omit different "
+            f"`adjust={adjustment.name!r}` rearranges all entries together, so they cannot omit different "
             "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
         )
 
     # The test itself makes a joint adjustment, and the driver makes any other afterwards.
-    afterwards = None if adjustment.is_joint else adjust
+    afterwards = None if adjustment.is_joint else adjustment.name
     report = hypothesis_test(problem, test, n_resamples, key, adjust=afterwards)
     if kind == "independent" and samples.lanes is None and not permuted:
         _warn_if_column_names_sample(samples, report.outcome)
@@ -223,7 +223,7 @@ def permutation_test(
             test = replace(test, strata=copy_labels(strata), clusters=copy_labels(clusters))
         count, estimate = n_resamples or DEFAULT_RESAMPLES, report.outcome.estimate
         interval = ShiftInterval(problem, test, statistic, count, key, estimate)
-    report = report._replace(adjustment=adjust)
+    report = report._replace(adjustment=adjustment.name)
     return HypothesisTestResult.of("Permutation test", alternative, report, interval)
 
 
@@ -265,7 +265,7 @@ def _why_observations_are_needed(
         return "they lie in `clusters`"
     is_shuffled = test.kind == "pairings" or (test.permuted_columns and not test.copies_frame)
     if is_shuffled or (test.kind == "samples" and len(data.variables) > 2):
-        return "each gets a new partner"
+        return "the observations are paired anew, one by one"
     return None
 
 

@@ -35,6 +35,7 @@ from fastboot._regression.coefficients import (
     StoredReplicates,
 )
 from fastboot._regression.families import COX, Family
+from fastboot._regression.fit import QRFit
 from fastboot._regression.fitter import FITTERS
 from fastboot._regression.formulas.formula import Formula
 from fastboot._regression.formulas.frames import frame_of
@@ -47,6 +48,11 @@ from fastboot._regression.tables import PredictorsLike, as_table
 from fastboot._regression.wald import wald_test
 from fastboot._schemes.scheme import Conventions, Scheme
 from fastboot._typing import Array, Floats, Indices, RowLabels
+from fastboot._warn import warn
+
+_ROUNDING = 1e-14
+
+_ROUNDING = 1e-14
 
 
 class CoefficientsRun(NamedTuple):
@@ -74,11 +80,18 @@ def bootstrap_coefficients(
     )
     if small_groups and options.scheme.units(data, 0) is not None:
         small_groups.refuse_if_biased(estimates.estimate / estimates.classical_se)
+    if estimates.fitter.is_linear and _is_only_rounding(estimates.fitter.linearized):
+        warn("The model fits perfectly, so its intervals and p-values show only rounding error.")
     run = _resample(estimates, options)
     pvalue = None
     if has_own_test:
         pvalue = from_intervals(run.intervals("inverted"), np.zeros(len(names)), "two-sided")
     return CoefficientsRun(run, estimates.classical_se, pvalue)
+
+
+def _is_only_rounding(fit: QRFit) -> bool:
+    """Whether the residuals are only the rounding errors of a response that varies."""
+    return bool(np.abs(fit.residuals).max() < _ROUNDING * np.abs(fit.response).max())
 
 
 def bind_contrasts(

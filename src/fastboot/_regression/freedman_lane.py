@@ -24,6 +24,7 @@ from fastboot._regression.null_t import MOST_REPLICATES, fill_t_statistics
 from fastboot._schemes.draw import Draw, drawn_rows
 from fastboot._schemes.residuals import wild_weight_sampler
 from fastboot._typing import Floats, Indices, Key, Mask, immutable
+from fastboot._warn import warn
 
 _NEGLIGIBLE = 1e-7  # of a vector of length 1
 _ROUNDING = 1e-12
@@ -48,8 +49,8 @@ class FreedmanLane:
         strata = np.repeat(np.arange(len(sizes)), sizes)[shuffle.units_of_rows()]
         if fit.groups is not None and not _keeps_means(fit, strata):
             raise ValueError(
-                "Under `Permutation`, so many absorbed groups must be one factor, without "
-                "`weights`, and the same labels must be given as its `strata`."
+                "With so many absorbed groups, `Permutation` needs a single absorbed factor, the "
+                "same labels as its `strata`, and no `weights`."
             )
         if fit.groups is not None:  # its strata are then in the model, although not in the basis
             strata = np.zeros_like(strata)
@@ -70,11 +71,25 @@ class FreedmanLane:
         constant_within_strata = on_basis[:, cosines > 1 - _ROUNDING]
         return np.linalg.norm(loadings @ constant_within_strata, axis=1) > _NEGLIGIBLE
 
+    def _has_strata_in_model(self) -> bool:
+        explained = np.sum(self._sums_by_stratum(self.basis) ** 2, axis=0)
+        return bool(not self.strata.any() or np.all(explained > 1 - _NEGLIGIBLE))
+
     def _units_of_signs(self) -> Indices:
         """A stratum whose effect is not in the model may share an error, and so gets one sign."""
-        explained = np.sum(self._sums_by_stratum(self.basis) ** 2, axis=0)
-        are_in_model = not self.strata.any() or np.all(explained > 1 - _NEGLIGIBLE)
-        return np.arange(len(self.strata)) if are_in_model else self.strata
+        return np.arange(len(self.strata)) if self._has_strata_in_model() else self.strata
+
+    def warn_if_strata_confound(self) -> None:
+        """Warn if a predictor varies both within the strata and between them, unadjusted."""
+        if self._has_strata_in_model():
+            return
+        cosines = np.linalg.svd(self._sums_by_stratum(self.basis), compute_uv=False)
+        if np.any((cosines > _NEGLIGIBLE) & (cosines < 1 - _NEGLIGIBLE)):
+            warn(
+                "A predictor is not balanced across the `strata`, so its estimate includes "
+                "differences between them that its test ignores. Put the strata in the model, or "
+                "use `Wild` with the same labels as its `clusters`."
+            )
 
     def permuted(self, loadings: Floats, with_signs: bool) -> "_Permuted":
         basis = self.basis
@@ -129,8 +144,8 @@ class FreedmanLane:
                         )
             return values
 
-        with np.errstate(all="ignore"):
-            observed = departures / np.sqrt(squares / df)
+        ratios = _ratio_of_squares(departures**2, squares, total=squares + departures**2)
+        observed = np.sign(departures) * np.sqrt(df * ratios)
         task = min((permuted.task(finish, residuals) for _, permuted in kinds), key=_longest)
         return BoundNull(observed, task, count, tie_data=[])
 
@@ -143,21 +158,27 @@ class FreedmanLane:
             raise ValueError(
                 "These coefficients cannot be tested together: they depend on one another."
             )
+        needs_signs = self.needs_signs(loadings)
+        if needs_signs.any() and not needs_signs.all() and not self._has_strata_in_model():
+            raise ValueError(
+                "Some of these coefficients compare whole `strata`, and others compare rows within "
+                "them. Test the two kinds separately, or use `Wild` with `clusters`."
+            )
         shifts = (left / singular_values).T @ departures  # on the orthonormal `tested`
-        permuted = self.permuted(tested, with_signs=bool(self.needs_signs(loadings).any()))
+        permuted = self.permuted(tested, with_signs=bool(needs_signs.any()))
         under_null = residuals + shifts.T @ permuted.directions
         squares, ratio = _sums_of_squares(under_null)[:, None], self.residual_df / len(loadings)
 
-        @np.errstate(all="ignore")
         def finish(span: range) -> Floats:
             values = np.empty((len(residuals), len(span)))
             for block, fits in _fits_by_block(permuted.bases(span.start, span.stop), under_null):
                 explained = _sums_of_squares(permuted.loadings @ fits)
-                values[block] = ratio * explained / (squares[block] - _sums_of_squares(fits))
+                unexplained = squares[block] - _sums_of_squares(fits)
+                values[block] = ratio * _ratio_of_squares(explained, unexplained, squares[block])
             return values
 
-        with np.errstate(all="ignore"):
-            observed = ratio * _sums_of_squares(shifts.T) / _sums_of_squares(residuals)
+        explained, unexplained = _sums_of_squares(shifts.T), _sums_of_squares(residuals)
+        observed = ratio * _ratio_of_squares(explained, unexplained, squares[:, 0])
         return BoundNull(observed, permuted.task(finish, residuals), count, tie_data=[])
 
 
@@ -202,13 +223,21 @@ def _fits_by_block(bases: Floats, residuals: Floats) -> Iterator[tuple[slice, Fl
         yield slice(first, first + step), _fits(bases, residuals[first : first + step])
 
 
+@np.errstate(all="ignore")
+def _ratio_of_squares(explained: Floats, unexplained: Floats, total: Floats) -> Floats:
+    """Infinite for a perfect fit, or NaN if nothing is explained either, as in the kernel's t."""
+    negligible = _ROUNDING * total
+    if_perfect = np.where(explained > negligible, np.inf, np.nan)
+    return np.where(unexplained > negligible, explained / unexplained, if_perfect)
+
+
 def _sums_of_squares(values: Floats) -> Floats:
     """Over the second axis."""
     return np.einsum("ij...,ij...->i...", values, values)
 
 
 class PermutedResiduals:
-    """A `_Bootstrap` of one response. Its replicates permute the full fit's residuals."""
+    """A `_Bootstrap` of one response. Its replicates permute and flip the full fit's residuals."""
 
     def __init__(self, fit: QRFit, shuffle: Draw, key: Key) -> None:
         self.design, self.residuals = FreedmanLane.of(fit, shuffle, key), fit.residuals[None]
@@ -218,7 +247,11 @@ class PermutedResiduals:
         return np.sqrt((loadings**2).sum(axis=1) * self.squares / self.design.residual_df)
 
     def tasks(self, loadings: Floats, under_null: bool) -> Iterator[tuple[slice, Task]]:
-        needs_signs = self.design.needs_signs(loadings)
+        if under_null:
+            needs_signs = self.design.needs_signs(loadings)
+        else:  # these replicates show how the estimates vary together, so all are drawn alike
+            self.design.warn_if_strata_confound()
+            needs_signs = np.ones(len(loadings), dtype=bool)
         edges = [0, *(np.flatnonzero(np.diff(needs_signs)) + 1), len(loadings)]
         for first, stop in itertools.pairwise(edges):
             permuted = self.design.permuted(loadings[first:stop], bool(needs_signs[first]))

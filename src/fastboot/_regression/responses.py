@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from fastboot._core import ordered_product
 from fastboot._data.samples import Data, Variable
 from fastboot._driver.nulls import BoundNull
 from fastboot._driver.run import Options
@@ -13,6 +14,8 @@ from fastboot._regression.freedman_lane import FreedmanLane
 from fastboot._regression.least_squares import LeastSquaresFitter
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
 from fastboot._typing import Floats, Indices, immutable
+
+_ROUNDING = 1e-14  # of a response's length
 
 
 @immutable
@@ -45,16 +48,24 @@ class ManyResponses:
         fit = LeastSquaresFitter(model, of_first, may_sweep=False).linearized
         shuffle = options.scheme.design(data, options.key, extreme=False).draws[0]
         design = FreedmanLane.of(fit, shuffle, options.key)
+        design.warn_if_strata_confound()
         contrasts, _ = fit.scaled_contrasts(np.eye(len(model.names)))
         on_basis = contrasts @ fit.r_inverse / fit.response_scale
 
         centres = y[:, :1] * fit.has_intercept
         scales = np.ldexp(1.0, np.frexp(np.abs(y - centres).max(axis=1))[1])
         scaled = (y - centres) * (fit.root_weights / scales[:, None])
-        shifts = scaled @ design.basis.T
-        coefficients = on_basis @ shifts.T * scales
+        shifts = ordered_product(scaled, design.basis.T)
+        coefficients = ordered_product(on_basis, shifts.T) * scales
         coefficients[0] += centres[:, 0]
-        residuals = np.ascontiguousarray(scaled - shifts @ design.basis)
+        residuals = np.ascontiguousarray(scaled - ordered_product(shifts, design.basis))
+
+        # Where a fit is perfect, rounding errors must not be tested as if they were data.
+        rounding = _ROUNDING * np.linalg.norm(y * (fit.root_weights / scales[:, None]), axis=1)
+        is_perfect = np.linalg.norm(residuals, axis=1) <= rounding
+        residuals[is_perfect] = 0
+        coefficient_errors = np.outer(np.linalg.norm(on_basis, axis=1), rounding * scales)
+        coefficients[is_perfect & (np.abs(coefficients) <= coefficient_errors)] = 0
         options = options._replace(
             scheme=options.scheme.with_coded_labels(data),
             execution=options.execution.without_executor(),
@@ -75,9 +86,9 @@ class ManyResponses:
 
         It has an F for each response if it `is_joint`, and otherwise a t for each contrast too.
         """
-        on_basis = matrix @ self.on_basis
+        on_basis = ordered_product(matrix, self.on_basis)
         lengths = np.linalg.norm(on_basis, axis=1, keepdims=True)
-        departures = matrix @ self.coefficients[:, responses] - values
+        departures = ordered_product(matrix, self.coefficients[:, responses]) - values
         departures /= lengths * self.scales[responses]
         statistics = self.design.f_statistics if is_joint else self.design.t_statistics
         assert self.options.n_resamples is not None

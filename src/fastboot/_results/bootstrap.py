@@ -607,7 +607,7 @@ class RankResult(BootstrapResult, kind="ranks"):
 
     @property
     def _run_for_questions(self) -> Run:
-        raise TypeError("Ranks take no further question. Put it to the result that they come from.")
+        raise TypeError("Call `apply`, `pairwise` or `ranks` on the original result, not on ranks.")
 
     @property
     def _method_title(self) -> str:

@@ -59,6 +59,7 @@ def _warn_of_points(summary: IntervalSummary, intervals: Intervals) -> None:
         with np.errstate(invalid="ignore"):
             distances = np.abs(summary.limits - intervals.distribution.minimum)
         is_moved = (distances > replicates.tolerance[..., None]) & np.isfinite(summary.limits)
+        is_moved |= np.asarray(summary.rules.get("few events", False))[..., None]
         is_point = is_point & ~is_moved.any(axis=-1) & np.isfinite(replicates.estimate)
         is_point = is_point & ~summary.rules.get("one active unit", np.False_)
     could_vary = replicates.values.shape[-1] > 1 or replicates.probabilities is not None

@@ -65,6 +65,12 @@ def of_columns(
     clusters: Indices | None,
 ) -> Arrangements:
     """The arrangements that shuffle these columns among the rows or clusters, within strata."""
+    columns = data.variables[0].columns()
+    if any((coded(columns[position]).codes < 0).any() for position in positions):
+        raise ValueError(
+            "The column in `permute` has missing values, which would be shuffled as one more "
+            "group. Pass `nan_policy='omit'` to leave those rows out, or give them a label."
+        )
     levels = levels_of(data, positions)
     first_rows = np.arange(len(levels))
     if clusters is not None:

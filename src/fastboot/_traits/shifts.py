@@ -55,6 +55,7 @@ def directions(evaluator: Evaluator, centres: Floats, ranges: Floats) -> Floats:
         if np.any(is_defined & ~(np.abs(together - values[-1]) <= tolerance)):
             raise ValueError(
                 "There is no interval, since the statistic changes when both samples are shifted "
-                "alike, as a ratio does. For a ratio, test the logarithms, or use `bootstrap`."
+                "alike. Test a difference, such as `x.mean() - y.mean()`. For a ratio, test the "
+                "logarithms, or use `bootstrap`."
             )
     return np.where(is_defined, signs, np.nan)

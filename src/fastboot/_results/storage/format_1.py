@@ -100,14 +100,14 @@ def _run(old: Record) -> Plain:
             "warnings": old.values.get("warnings", ()),
             "labels": labels,
             "has_independent_groups": bool(labels["by"]) and not is_survey,
-            "apart": None if is_survey else _apart(replicates, labels),
+            "apart": None if is_survey else _apart(replicates, labels, scheme),
             "is_derived": False,
             "monotone": None,
         }
     )
 
 
-def _apart(replicates: Record, labels: Plain) -> Plain | None:
+def _apart(replicates: Record, labels: Plain, scheme: Plain | None) -> Plain | None:
     """This format does not say which entries share their resamples, but its labels show it."""
     estimate, counts = replicates.array("estimate"), np.asarray(labels["row_counts"])
     has_counts_by_column = counts.ndim > 2 + bool(labels["by"]) and counts.shape[-3] > 1
@@ -116,6 +116,8 @@ def _apart(replicates: Record, labels: Plain) -> Plain | None:
         reason = OMIT_DIFFERENT_ROWS
     elif labels["by"] and replicates.values.get("probabilities") is not None:
         reason = LISTED_SEPARATELY
+    elif labels["by"] and scheme is not None and scheme.get("name") == "Cluster":
+        reason = "this stored result does not say whether its groups share clusters. Run it again."
     blocks = np.arange(estimate.size, dtype=float).reshape(estimate.shape)
     return {"blocks": blocks, "reason": reason} if reason else None
 
