@@ -17,7 +17,7 @@ from fastboot._traits.two_values import two_values
 from fastboot._traits.typical_values import codes_if_hashable
 from fastboot._typing import Floats, Indices, Mask
 
-_MOST_TIED_COLUMNS = 6  # of a sample; with more, nearly every group has such a level
+_MOST_TIED_COLUMNS = 6  # of a sample; with more, every group is taken to have a constant
 
 
 def has_constant_column(
@@ -35,7 +35,7 @@ def has_constant_column(
     for sample, groups in enumerate(group_of_row):
         places = [place for place in tied if data.sample_of(place[0]) == sample]
         if len(places) > _MOST_TIED_COLUMNS:
-            return ~has_constant
+            return np.ones(n_groups, dtype=bool)
         coded = [codes_if_hashable(columns[place]) for place in places]
         usable = [codes for codes in coded if codes is not None]
         for codes in usable:
