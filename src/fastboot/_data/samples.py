@@ -164,8 +164,7 @@ class Data:
     problem. If it is None, the statistic takes whole rows, and the variables keep their own shapes.
 
     `reads` finds out which columns the statistic reads, by calling it on altered data. So the
-    methods that use it may call the user's function: `read`, `numbers`, `gaps`, `missing` and
-    `pools`. No other method does.
+    methods that use it may call the user's function, and each of them says so.
     """
 
     samples: tuple[Sample, ...]
@@ -181,8 +180,8 @@ class Data:
     # pooled rows, and a replicate gives each to exactly one. "flipped": the rows are followed by
     # their mirror images, and a replicate takes one of each pair.
     rearrangement: Literal["dealt", "flipped"] | None = None
-    # The same, if these columns of a frame are shuffled. A second sample then holds their values,
-    # and the statistic receives the one frame with those in place of its own.
+    # Only for a permutation test that shuffles these columns of a frame. A second sample holds
+    # their values, and the statistic receives the one frame with those in place of its own.
     shuffled_columns: tuple[int, ...] = ()
     variables: list[Variable] = field(init=False)  # those of all the samples, in turn
     sizes: tuple[int, ...] = field(init=False)  # the number of rows in use in each sample
@@ -409,6 +408,9 @@ def pooled(
         for variable in (template, *variables)
     }
     if len(row_shapes) > 1 or frames or isinstance(template, FrameVariable):
-        raise ValueError("This test exchanges rows between samples, so `data` needs them alike.")
+        raise ValueError(
+            "This test exchanges rows between the samples in `data`, so they must all be frames, "
+            "or all be arrays whose rows have the same shape."
+        )
     arrays = [variable.values for variable in variables]
     return Variable(np.concatenate(arrays, axis=template.axis), template.axis)

@@ -20,7 +20,7 @@ _MANY_GROUPS, _SMALL_GROUP = 12, 20
 def groups_to_resample_whole(
     model: Model, data: Data, factors: Sequence[RowLabels]
 ) -> RowLabels | None:
-    """The labels of the default clusters, if there are any. The `factors` are the user's own."""
+    """The labels of the default clusters, or None. `factors` is `absorb` as the user gave it."""
     if not factors or model.family == GAUSSIAN:
         return None
     (sample,), codes = data.samples, model.extra(data, "absorb")
@@ -61,6 +61,7 @@ def without_uninformative_groups(
 
 
 def _has_risk_set(time: Floats, event: Floats, strata: Indices) -> Mask:
+    """The rows of the strata in which an event occurs while another row is at risk."""
     first_event = np.full(strata.max() + 1, np.inf)
     np.minimum.at(first_event, strata[event == 1], time[event == 1])
     return (np.bincount(strata, time >= first_event[strata]) > 1)[strata]
@@ -76,7 +77,10 @@ def _has_weight(model: Model, data: Data, frequencies: RowLabels | None) -> Mask
 
 
 def _has_counts_to_share(y: Floats, factors: Sequence[Indices], has_weight: Mask) -> Mask:
-    """Dropping a level of one factor may leave a level of another with a single row."""
+    """The rows that inform a Poisson fit: their levels have two rows, and a count above 0.
+
+    Dropping a level of one factor may leave a level of another with a single row, so it repeats.
+    """
     is_kept, n_kept = has_weight.copy(), -1
     while n_kept != is_kept.sum():
         n_kept = is_kept.sum()

@@ -94,7 +94,7 @@ def _satterthwaite_df(variances: Floats, explained: Floats, gram_squares: float)
 
 
 def _diagonal_and_squares(projections: Floats | SparseMatrix) -> tuple[Floats, float]:
-    """Those two summaries of P'P."""
+    """The diagonal of P'P, and the sum of the squares of all its entries."""
     p, n_units = projections.shape
     # Both products have the same sum of squares, so take the smaller.
     gram = projections @ projections.T if p < n_units else projections.T @ projections

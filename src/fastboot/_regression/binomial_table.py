@@ -63,7 +63,7 @@ def _are_whole_counts(proportions: Floats, trials: Floats) -> bool:
 
 
 def refuse_trials_as_frequencies(model: Model, data: Data, frequencies: RowLabels | None) -> None:
-    """So many rows that each have exactly that proportion would show almost no error."""
+    """Numbers of trials that are passed as `frequencies` would give far too short an interval."""
     if model.family != BINOMIAL or "weights" in model.extras or frequencies is None:
         return
     y, (counts,) = model.response(data), numbers_by_row("frequencies", frequencies, data)
@@ -125,7 +125,10 @@ def _binomial_se(estimates: Coefficients) -> Floats:
 
 
 class BinomialTable(Coefficients):
-    """Its `data` has a row for each cell's successes and one for its failures, with frequencies."""
+    """A binomial table whose trials are resampled.
+
+    Its `data` has a row for each cell's successes and one for its failures, with frequencies.
+    """
 
     def __init__(self, table: Data, contrasts: Contrasts, cell_of_row: Indices) -> None:
         model = contrasts.model
@@ -142,8 +145,7 @@ class BinomialTable(Coefficients):
         super().__init__(
             table.of([sample]).weighted([frequencies], are_frequencies=True), contrasts
         )
-        n_cells = np.array([cell_of_row.max() + 1])
-        self._cells = ClusterDraw.of(cell_of_row[rows], FIXED_KEY, 0, n_cells)
+        self._cells = ClusterDraw.of(cell_of_row[rows], FIXED_KEY, 0)
 
     def of_contrasts(self, contrasts: Contrasts, stored: StoredReplicates | None) -> Self:
         """Each coefficient's replicates were spread out by its own factor, so they do not serve."""

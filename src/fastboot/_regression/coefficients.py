@@ -33,7 +33,7 @@ from fastboot._warn import silenced, warn
 
 MOST_INVERTED = 50  # inverting a test for each of more estimates would take too long by default
 _MOST_UNIDENTIFIED = 0.05  # the proportion of an estimate's variance that resamples may miss
-_FEW_TO_REFIT = 0.2  # of a range; with more, it is quicker to refit it all
+_FEW_TO_REFIT = 0.2  # if a larger proportion of a range needs refits, it is all refitted
 # These bound the memory, and so the number of estimates, that one pass of the jackknife takes.
 _JACKKNIFE_CELLS, _SWEPT_JACKKNIFE_CELLS = 1 << 19, 1 << 22
 
@@ -124,7 +124,7 @@ class Coefficients(Evaluator):
             yield outputs, sliced
 
     def _outputs_per_jackknife(self) -> int:
-        """As many as make their jackknife values no larger than the fit's columns."""
+        """How many estimates to jackknife at once, so that their values take little memory."""
         fit = self.fitter.linearized
         p, n = len(fit.coefficients), len(fit.residuals)
         if isinstance(fit, SweptFit) and p * n > _SWEPT_JACKKNIFE_CELLS:
@@ -289,7 +289,7 @@ class Coefficients(Evaluator):
         return null_coefficients_tasks(source, self.fitter.linearized, key, self.loadings, unit_se)
 
     def bias_reduced_interval(self, design: Design) -> StudentInterval | None:
-        """It needs estimates that are linear in the coefficients, and independent units."""
+        """The HC2 or CR2 interval, for linear contrasts that rest on few independent units."""
         scheme = design.conventions.scheme
         if scheme.pools_residuals or scheme.is_time_series or not design.draws:
             return None
@@ -323,6 +323,6 @@ class Coefficients(Evaluator):
         names = [f"row[{i}]" if self.are_fitted_values else str(self.names[i]) for i in shown]
         warn(
             f"The fit passes through a single {'row' if clusters is None else 'cluster'}, so "
-            f"resampling cannot show the error of {', '.join(names)}, which is NaN."
+            f"resampling cannot show the error of {', '.join(names)}. It is reported as NaN."
         )
         return is_unidentified

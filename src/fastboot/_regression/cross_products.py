@@ -19,9 +19,9 @@ from fastboot._typing import Array, Floats, Indices
 
 OfSpan = Callable[[int, int], Floats]  # takes the start and stop of a range
 
-# Each unit's products are stored if they take at most so many copies of the rows, or so many cells.
+# Each unit's products are stored if they are no larger than a few copies of the rows, or are small.
 _MOST_COPIES, _FEW_CELLS = 4, 1 << 22
-# More products than this are quicker to form than to read, unless a unit has so many rows.
+# Many products are quicker to form anew than to read back, unless each unit has several rows.
 _MOST_STORED_BY_ROW, _FEWEST_ROWS_PER_UNIT = 120, 3
 # The error of a product is about this proportion of the sums of squares, once projections stop.
 _CONVERGED = 1e-15

@@ -61,7 +61,7 @@ class QRFit:
     factors : Factors or None
         That factor, and any others whose effects are taken out too.
     n_dummies : int
-        So many of the first columns are dummies, of which a resample may do without some.
+        The number of leading columns that are dummies, whose levels a resample may lack.
     """
 
     n_dummies = 0

@@ -40,7 +40,7 @@ class LikelihoodFitter:
         return self._model.family.mean(linear_predictor)
 
     def classical_se(self, se_scales: Floats, loadings: Floats, sample: Sample) -> Floats:
-        """They come from the information. A survey's weights count as if their mean were 1."""
+        """The errors from the Fisher information, with a survey's weights scaled to average 1."""
         mean_weight = 1.0
         if sample.weights is not None:
             mean_weight = sample.weights.sum() / count_observations(sample)
@@ -81,7 +81,7 @@ class LikelihoodFitter:
         return None
 
     def refitted_predictors(self, draw: Draw) -> Callable[[range], Iterable[Floats]]:
-        """A fit that separates predicts from where its steps stopped: all but 0 and 1."""
+        """A fit that separates predicts from its last step, with probabilities near 0 and 1."""
         # The caller scores each fit by the draw's own counts, so no shortcut may draw others.
         counts_of = self._refits.counts_under(replace(draw, shortcuts=False))
         design = self._design_of_shifts()
@@ -102,7 +102,7 @@ class LikelihoodFitter:
 
 
 class GLMFitter(LikelihoodFitter):
-    """Its `linearized` fit is the last step of iteratively reweighted least squares."""
+    """A logistic or Poisson fit. `linearized` is the last step of its reweighted least squares."""
 
     def __init__(self, model: Model, data: Data) -> None:
         family, names, has_intercept = model.family, model.names, model.predictors.intercept

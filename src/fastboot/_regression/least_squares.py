@@ -27,11 +27,11 @@ from fastboot._typing import Floats, Indices, Mask
 
 _MOST_LEVERAGE = 1 - 1e-6  # above this, the formula for a left-out row's prediction is inaccurate
 _DEPENDENT_DUMMY = 1e-9  # times the number of rows: a smaller pivot of the dummies' Gram matrix
-# Up to so many levels, dummies are quicker than taking out means. The larger limit applies where no
-# resample needs any means of its own.
+# Up to this many levels, dummies are quicker than subtracting the levels' means. The larger limit
+# applies where those means are the same in every resample.
 _FEW_LEVELS, _SOME_LEVELS = 24, 200
 _MOST_DUMMY_CELLS = 1 << 22  # bounds their memory
-_TINY = 4  # a factor among the predictors that has no more dummies always keeps them
+_TINY = 4  # a factor among the predictors with at most this many dummies is never swept out
 
 
 class LeastSquaresFitter:

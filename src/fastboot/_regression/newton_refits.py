@@ -15,8 +15,8 @@ from fastboot._regression.refits import Refitted, Separation
 from fastboot._schemes.draw import SHORTCUT_ROWS, Draw
 from fastboot._typing import Array, Floats, Indices, Mask
 
-_ROWS_TO_MERGE = 4  # equal rows are merged if there are so many of each kind, on average
-_ROWS_PER_VARIATE = 100  # that can be drawn and added up in the time of one binomial variate
+_ROWS_TO_MERGE = 4  # equal rows are merged if a kind has at least this many, on average
+_ROWS_PER_VARIATE = 100  # this many rows are drawn and added in the time of one binomial variate
 
 
 class EqualRows(NamedTuple):

@@ -32,7 +32,7 @@ _COX_COST, _SWEEP_COST, _RECURSION_COST = 15.0, 30.0, 10.0
 
 
 class PartialFitter(LikelihoodFitter):
-    """A row's score is no multiple of its predictors here.
+    """A `Fitter` in which a row's score is not a multiple of its predictors, as it is in a GLM.
 
     So the `linearized` fit is one of made-up rows, whose scores have the same influence on the
     coefficients as the real ones.
@@ -127,7 +127,7 @@ def _likelihood_of(
 def _partial_likelihood(
     model: Model, data: Data, time: Floats, weights: Floats, factors: list[Indices]
 ) -> PartialLikelihood:
-    """A row that is drawn twice is tied with its copy, unless that goes to a stratum of its own."""
+    """Cox's likelihood. A row that is drawn twice ties with its copy, if they share a stratum."""
     (sample,) = data.samples
     strata, clusters = crossed_levels(factors, len(time)), model.scheme.units(data, 0)
     copies_strata = bool(factors) and clusters is not None and is_nested_in(strata, clusters)
@@ -159,9 +159,9 @@ def _conditional_likelihood(
         )
     if (most := _fewer_of_two(y, groups).max()) > _MOST_CASES:
         raise ValueError(
-            f"{fit} its work grows with them. One group has {most:,.0f} cases and controls or "
-            f"more, and the limit is {_MOST_CASES}. For such large groups, give the factor as a "
-            "predictor."
+            f"{fit} its work grows with them. One group has at least {most:,.0f} cases and as "
+            f"many controls, and the limit is {_MOST_CASES}. For such large groups, give the "
+            "factor as a predictor."
         )
     return ConditionalLogistic(y, weights, groups)
 

@@ -84,7 +84,7 @@ def null_coefficients_tasks(
 ) -> Iterator[tuple[slice, Task]]:
     """For each slice of the estimates, a task for their t statistics under every null value.
 
-    It gives the coefficients of (a + b t) / sqrt(c + d t + e t^2), where the null value lies t
+    It gives the coefficients of (a + b t) / sqrt(c + e t + f t^2), where the null value lies t
     standard errors below the estimate. `se` are those standard errors, for loadings of length 1.
     """
     powers_of_se = np.maximum(se, _SE_OF_EXACT_FIT)[:, None, None] ** _POWERS_OF_T
@@ -121,10 +121,8 @@ class ResidualBootstrap:
     def _of_fit(self, loadings: Floats) -> Task:
         n, p = self.n_rows, len(self.within.basis)
         residuals = _corrected(self.fit.residuals, self.fit.full_leverage)
-        shifts_of, squares_of = (
-            self._sums(residuals, self.within.basis),
-            self._sums(residuals**2, 1),
-        )
+        shifts_of = self._sums(residuals, self.within.basis)
+        squares_of = self._sums(residuals**2, 1)
         variance_factors = (loadings**2).sum(axis=1, keepdims=True) / self.residual_df
         groups, on_basis = self.within.groups, self._on_whole_basis(loadings, p)
         picks = _core.WildWeights(self.key, n, residuals, None)

@@ -11,7 +11,7 @@ from fastboot._schemes.residuals import weight_distribution
 from fastboot._typing import Array, Floats, Key
 
 _ROUNDING_ERROR = 1e-12  # a difference of sums of squares that is relatively smaller counts as 0
-_REPLICATES_PER_TABLE = 256  # repay the kernel's tables, and their sums still stay in cache
+_REPLICATES_PER_TABLE = 256  # enough to repay the kernel's tables, and few enough to stay in cache
 _LONGEST_NANOSECONDS = 1.5e8  # of a range, so that Ctrl-C is soon noticed
 
 

@@ -123,7 +123,7 @@ class LeastSquaresRefits:
 
     @cached_property
     def _condensed_columns(self) -> UnitRows | None:
-        """The fit's own columns keep the exact zeros that show which coefficients are open."""
+        """The fit's own columns keep the exact zeros that show what is undetermined."""
         if self._between:
             return None
         rows = condensed(self.fit.columns, self.fit.response, self.draw)

@@ -46,7 +46,7 @@ class Sandwich:
             at_fit, slopes = residuals[None, order], basis[:, order]
             unit_edges = np.cumsum(np.r_[0, np.bincount(clusters, minlength=draw.n_units)])
         at_fit, slopes = np.ascontiguousarray(at_fit), np.ascontiguousarray(slopes)
-        stratum_edges = np.cumsum([0, *(draw.strata or [draw.n_units])], dtype=np.intp)
+        stratum_edges = np.cumsum([0, *draw.stratum_sizes], dtype=np.intp)
         are_rows = clusters is None
         reducer = _core.ScoreProducts(p, are_rows, at_fit, slopes, stratum_edges, unit_edges)
         return reducer, slopes.size

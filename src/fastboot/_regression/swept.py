@@ -76,7 +76,10 @@ def _declared_factors(predictors: Predictors, coded: Floats) -> list[LargeFactor
 
 
 def _runs_of_dummies(predictors: Predictors, coded: Floats, short: int) -> list[LargeFactor]:
-    """The runs of columns of 0 and 1, in which no row has a second 1. It may omit `short` ones."""
+    """The runs of adjacent columns of 0 and 1 in which no row has a second 1.
+
+    Runs of at most `short` columns may be omitted.
+    """
     runs: list[LargeFactor] = []
     no_dummy = 0 if predictors.intercept else -1
     pilot = coded[:, :_PILOT_ROWS]
@@ -195,7 +198,7 @@ class SweptFit(QRFit):
         return self.within.fitted_values(slopes) + means.take(self.levels, axis=1)
 
     def shortest_coefficients(self, refitted: Refitted) -> Floats:
-        """Fill in what some refits leave open, as `QRFit.refit` would with the dummies."""
+        """Give undetermined coefficients the least norm, as `QRFit.refit` does with dummies."""
         assert refitted.absent is not None
         coefficients = refitted.coefficients.copy()
         is_open = np.asarray(refitted.absent.any(axis=0))

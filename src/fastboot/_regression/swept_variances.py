@@ -129,7 +129,7 @@ class SweptScores:
 
 
 class SweptSandwich:
-    """Does as `Sandwich` does, for a draw of exchangeable units without weights."""
+    """The `Sandwich` of a swept fit, for a draw of exchangeable units without weights."""
 
     def __init__(self, fit: SweptFit, draw: Draw, loadings: Floats) -> None:
         self.fit, self.draw, self.refits = fit, draw, SweptRefits(fit, draw)

@@ -79,5 +79,5 @@ def columns_of_table(table: Variable) -> dict[Hashable, Values]:
             raise ValueError(f"`X` has two columns of one name, among {names!r:.200}.")
         return dict(zip(names, table.columns(), strict=True))
     if isinstance(table, _SparseTable):
-        raise TypeError("Least squares needs a dense `X`; pass `X.toarray()`.")
+        raise TypeError("This model needs a dense `X`; pass `X.toarray()`.")
     return dict(enumerate(np.atleast_2d(table.values.T)))

@@ -62,7 +62,7 @@ def _exactly_fitted(
     if not suspects:
         return
 
-    # Leave out each of those units, and see what the others leave open.
+    # Leave out each of those units, and see which directions the others do not determine.
     groups = np.array(suspects, dtype=np.intp), np.arange(len(suspects) + 1)
     without_each = draw.leaving_out(Deletions(draw.n_units, len(suspects), groups=groups))
     refits = LeastSquaresRefits(fit, without_each, sums_levels=fit is not whole)
@@ -95,11 +95,11 @@ def _least_exact_leverage(fit: QRFit, draw: Draw) -> Floats | float:
 def _draw_of_units(unit_of_row: Indices | None, n_rows: int) -> Draw:
     if unit_of_row is None:
         return with_replacement(FIXED_KEY, 0, n_rows)
-    return ClusterDraw.of(unit_of_row, FIXED_KEY, 0, np.array([unit_of_row.max() + 1]))
+    return ClusterDraw.of(unit_of_row, FIXED_KEY, 0)
 
 
 def _has_eigenvalue_one(unit_basis: Floats) -> bool:
-    """Whether a unit's block of the hat matrix has."""
+    """Whether a unit's block of the hat matrix has an eigenvalue of 1."""
     p, n = unit_basis.shape
     gram = unit_basis @ unit_basis.T if p < n else unit_basis.T @ unit_basis
     may_have = np.linalg.norm(gram) > 1 - _EXACT_FIT  # a quick bound on the largest
@@ -107,7 +107,7 @@ def _has_eigenvalue_one(unit_basis: Floats) -> bool:
 
 
 def _with_levels(fit: QRFit, level_sums: Floats, shifts: Floats) -> Floats:
-    """Extend shifts of a swept fit's slopes by those of its levels that keep the other units still.
+    """Add to shifts of a swept fit's slopes the shifts of its levels that move no other unit.
 
     `level_sums` are over those other units, as in `BetweenLevels.products`.
     """

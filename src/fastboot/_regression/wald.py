@@ -24,7 +24,7 @@ from fastboot._schemes.residuals import leverage_correction, wild_weight_sampler
 from fastboot._typing import Floats, Indices, Key, Mask
 from fastboot._warn import silenced
 
-# Absorbed groups of up to so many rows get one wild weight each, if there are so many such groups.
+# A small absorbed group gets one wild weight for all its rows, if there are many such groups.
 _SMALL_GROUP, _MANY_GROUPS = 5, 12
 # An eigenvalue below this proportion of the largest counts as 0.
 _NULL_IN_COVARIANCE, _NULL_IN_GRAM = 1e-12, 1e-10
@@ -89,7 +89,7 @@ def _keep_small_groups_whole(groups: Indices, rows: Draw, key: Key) -> Draw:
     if is_small.sum() < _MANY_GROUPS:
         return rows
     labels = renumbered(np.where(is_small[groups], groups, len(sizes) + np.arange(len(groups))))
-    return ClusterDraw.of(labels, key, 0, np.array([labels.max() + 1]))
+    return ClusterDraw.of(labels, key, 0)
 
 
 class _WaldStatistic:
@@ -166,7 +166,7 @@ class _WaldStatistic:
     def under_resampling(self, left_open_by: Callable[[Refitted], Mask]) -> Task:
         """A task for each resample's statistic, with the data's estimates as its null values.
 
-        It is NaN in a resample that leaves any of the estimates open.
+        It is NaN in a resample that does not determine all of the estimates.
         """
         fit, units = self.fit, self.units
         refits = LeastSquaresRefits(fit, units)

@@ -316,10 +316,8 @@ class SweptWildBootstrap(WildBootstrap):
         def finish(span: range) -> Floats:
             errors = self.picks.values_of(span).T.take(scores.unit_of_row, axis=0)
             errors *= residuals
-            of_levels, of_slopes = (
-                scores.level_sums(errors),
-                ordered_product(self.rows.basis, errors),
-            )
+            of_levels = scores.level_sums(errors)
+            of_slopes = ordered_product(self.rows.basis, errors)
             changes = scores.on_levels @ of_levels + ordered_product(scores.on_slopes, of_slopes)
             variances = scores.variances(scores.less_fit(errors, of_levels, of_slopes) * correction)
             return np.stack([changes, variances], axis=1)

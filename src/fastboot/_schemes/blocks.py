@@ -17,9 +17,9 @@ from fastboot._schemes.groups import ClusterDraw
 from fastboot._schemes.scheme import EVERY_METHOD, Conventions, Design, Jackknife, Scheme
 from fastboot._typing import Array, Floats, Indices, Key, immutable
 
-# Running totals save time if a block has this many rows for each column, counting at most so many
-# columns. They are accurate if there are many blocks, and no term is far above the median.
+# Running totals save time if a block has enough rows for each column that is summed.
 _ROWS_PER_COLUMN, _MOST_COLUMNS_COUNTED = 1.5, 8
+# They are accurate if there are many blocks, and no term is far above the median.
 _FEWEST_BLOCKS = 64
 _LARGEST_RATIO_TO_MEDIAN = 1e5
 _EXACT_INTEGERS = 2**53  # float64 holds every whole number below this

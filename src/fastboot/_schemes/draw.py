@@ -56,10 +56,9 @@ class Draw:
     # The rows of a stratum are drawn at random and treated alike, so an evaluator may draw a
     # reduction in any way that has the same distribution.
     shortcuts: bool = False
-    gets_remaining_rows: bool = (
-        False  # in a two-group permutation, it gets the rows that the other does not
-    )
-    n_copies: int = 1  # the rows are so many copies of the data, and it draws each from one
+    # In a permutation of two samples, this one gets the rows that the other does not.
+    gets_remaining_rows: bool = False
+    n_copies: int = 1  # the rows are this many copies of the data; each is drawn from one copy
     stack: Sequence[_core.Sampler] = ()  # in a stack, the sampler of each data set
     row_weights: Floats | None = None  # a row's count is its unit's count times its weight
     # In a table of frequencies, how many of a row's observations a jackknife sample leaves out.
@@ -70,6 +69,11 @@ class Draw:
     @property
     def n_units(self) -> int:
         return self.n_rows if self.row_of_unit is None else len(self.row_of_unit)
+
+    @property
+    def stratum_sizes(self) -> tuple[int, ...]:
+        """The number of units in each stratum. An unstratified sample is one stratum."""
+        return self.strata or (self.n_units,)
 
     @property
     def exchangeable(self) -> bool:
@@ -131,7 +135,7 @@ class Draw:
 
     def units_and_df(self) -> list[tuple[float, float]]:
         """For each stratum, its number of independent units and the degrees of freedom per unit."""
-        return [(n_units, 1.0) for n_units in self.strata or (self.n_units,)]
+        return [(n_units, 1.0) for n_units in self.stratum_sizes]
 
     def units_of_rows(self) -> Indices:
         """The unit that each row belongs to."""
@@ -193,7 +197,7 @@ class Draw:
         or in the data if `replicates` is None.
         """
         counts = np.ones(self.n_units) if replicates is None else self.unit_counts(replicates)
-        sizes = np.array(self.strata or [self.n_units])
+        sizes = np.array(self.stratum_sizes)
         first_units = np.cumsum(sizes) - sizes
         n_drawn = np.add.reduceat(counts, first_units, axis=-1, dtype=np.float64)
         means = np.add.reduceat(counts * effects, first_units, axis=-1) / n_drawn
@@ -204,13 +208,13 @@ class Draw:
 
         Its replicates [b * period, (b + 1) * period) are drawn from resample b.
         """
-        sizes = self.strata or [self.n_units]
+        sizes = self.stratum_sizes
         inner = _core.Multinomial(key, sample, sizes, sizes)
         return replace(self, sampler=_core.Nested(self.sampler, inner, period), shortcuts=False)
 
     def deletions(self, grouping: Grouping | None) -> Deletions:
         """The units that each jackknife sample leaves out. A `grouping` may make groups."""
-        return Deletions.of(self.strata or (self.n_units,), grouping, has_strata=bool(self.strata))
+        return Deletions.of(self.stratum_sizes, grouping, has_strata=bool(self.strata))
 
     def without_strata(self) -> "Draw":
         """The draw whose jackknife only leaves each unit out, and puts no other in its place."""

@@ -23,7 +23,7 @@ def enumerated(draws: Sequence[Draw]) -> tuple[list[Draw], int]:
     """Draws that run through every combination of the samples' resamples, and their number."""
     exhaustive_draws, n_resamples = [], 1
     for draw in draws:
-        sizes = draw.strata or [draw.n_units]
+        sizes = draw.stratum_sizes
         # This sample keeps each of its resamples while the earlier samples run through theirs.
         period = n_resamples
         for n in sizes:
@@ -39,7 +39,7 @@ def enumerated(draws: Sequence[Draw]) -> tuple[list[Draw], int]:
 
 def _too_many_resamples(draws: Sequence[Draw]) -> MemoryError:
     """The error for draws that cannot be enumerated, which says how many resamples they have."""
-    sizes = [n for draw in draws for n in draw.strata or [draw.n_units]]
+    sizes = [n for draw in draws for n in draw.stratum_sizes]
     log_count = sum(math.lgamma(2 * n) - math.lgamma(n + 1) - math.lgamma(n) for n in sizes)
     return MemoryError(
         f"`n_resamples=np.inf` is limited to {MOST_RESAMPLES:,} distinct resamples, "

@@ -15,13 +15,9 @@ from fastboot._schemes.draw import Draw
 from fastboot._typing import Indices, Key
 
 
-def _stratum_sizes(draw: Draw) -> Indices:
-    return np.array(draw.strata or [draw.n_units])
-
-
 def halves(draw: Draw, key: Key) -> Draw:
     """The draw whose replicates each keep a random half of the units of every stratum."""
-    sizes = _stratum_sizes(draw)
+    sizes = np.array(draw.stratum_sizes)
     n_kept = np.diff(np.cumsum(sizes) // 2, prepend=0)  # odd strata round down and up in turn
     sampler = _core.Relabelling(key, np.array([n_kept, sizes - n_kept]), 1)
     return replace(draw, sampler=sampler, size=None, shortcuts=False)
@@ -39,7 +35,7 @@ def leaving_out(draw: Draw, partitions: list[Indices]) -> Draw:
 def random_partitions(draw: Draw, key: Key, n_folds: int, repeats: int) -> list[Indices]:
     """Make `repeats` random partitions. Each deals every stratum evenly among the folds."""
     rng = generator(key)
-    sizes = _stratum_sizes(draw)
+    sizes = draw.stratum_sizes
     stratum_of_unit = np.repeat(np.arange(len(sizes)), sizes)
     partitions = np.empty((repeats, draw.n_units), dtype=np.intp)
     for partition in partitions:

@@ -13,7 +13,7 @@ from fastboot._typing import Floats, Key, immutable
 
 # A jackknife that left out a smaller proportion of the observations would show only rounding error.
 _LEAST_PROPORTION_LEFT_OUT = 1e-7
-_FEW_ROWS = 256  # of a table; a binomial variate for each of so many takes little time
+_FEW_ROWS = 256  # up to this many, a binomial variate for each row of a table takes little time
 
 
 @immutable

@@ -89,8 +89,9 @@ def _merge_single_row_strata(stratum_of_row: Indices) -> Indices:
     n_single = np.count_nonzero(sizes == 1)
     merged = np.argsort(sizes, kind="stable")[: max(2, n_single)]
     warn(
-        f"{n_single:,} strata have a single row, so {len(merged):,} of the "
-        "smallest are resampled as one. Merging similar strata gives a shorter interval."
+        f"A stratum with a single row cannot vary, and the data has {n_single:,} of those. So the "
+        f"{len(merged):,} smallest strata are resampled as one. Merging each with a similar "
+        "stratum would give a shorter interval."
     )
     return renumbered(np.where(np.isin(stratum_of_row, merged), merged[0], stratum_of_row))
 
@@ -105,13 +106,14 @@ class ClusterDraw(Draw):
 
     @classmethod
     def of(
-        cls, unit_of_row: Indices, key: Key, sample: int, stratum_sizes: Indices
+        cls, unit_of_row: Indices, key: Key, sample: int, stratum_sizes: Indices | None = None
     ) -> "ClusterDraw":
         """The bootstrap of clusters, which draws from each stratum as many as it has.
 
-        `stratum_sizes` counts clusters, which must be numbered stratum by stratum.
+        `stratum_sizes` counts clusters, which must be numbered stratum by stratum. By default there
+        is one stratum.
         """
-        sizes = stratum_sizes.tolist()
+        sizes = [int(unit_of_row.max()) + 1] if stratum_sizes is None else stratum_sizes.tolist()
         return cls(
             _core.Multinomial(key, sample, sizes, sizes),
             n_rows=len(unit_of_row),
@@ -170,7 +172,11 @@ class _CrossedClusters(Draw):
     cluster_sampler: _core.Sampler = field(kw_only=True)  # gives the counts of the clusters
 
     def quick_sums(self, terms: list[Array]) -> QuickSums | None:
-        """Total the terms by cell, so that no row's count has to be written."""
+        """Total the terms by cell, so that the counts of single rows are never needed.
+
+        A cell is a combination of clusters. The *inner* kind is the one with the fewest clusters,
+        and the combinations of the other kinds are the *outer* ones.
+        """
         n_clusters = np.ptp(self.clusters_of_row, axis=1) + 1
         kind = int(n_clusters.argmin())
         first_inner = int(self.clusters_of_row[kind].min())
@@ -212,13 +218,15 @@ class Cluster(Scheme):
     ----------
     labels : array, list of arrays, or column name
         As in `Stratified`. Clusters may differ in size. Each must lie in one sample and stratum.
-        A list of names, or for one sample of arrays, gives several kinds. If they are nested, the
-        outermost is resampled. If they are crossed, as firms and years are, each is.
+        For several kinds of cluster, pass a list of column names, or with a single sample a list
+        of arrays. Of nested kinds, such as schools and classes, only the outermost is resampled.
+        Crossed kinds, such as firms and years, are each resampled.
     strata : array, list of arrays, or column name, optional
         Draw the clusters within these.
     kinds : {"nested", "crossed"}, optional
-        How several kinds are related. By default that is read from the labels, in which wafers
-        that are numbered anew in each lot look crossed. If nested, list the outer kind first.
+        How several kinds are related. By default that is read from the labels. Classes that are
+        numbered from 1 in every school would then look crossed with the schools, so pass
+        ``"nested"``, and list the outer kind first.
 
     Examples
     --------
@@ -337,12 +345,9 @@ class Cluster(Scheme):
             cluster_sampler=cluster_sampler,
         )
         # The kind with the fewest clusters says how well the variance is known.
-        fewest = int(np.argmin(n_clusters))
-        jackknife_draws = ClusterDraw.of(
-            codes_by_kind[fewest], key, 0, np.array([n_clusters[fewest]])
-        )
+        jackknife_draw = ClusterDraw.of(codes_by_kind[np.argmin(n_clusters)], key, 0)
         conventions = Conventions(replace(self, kinds="crossed"), METHODS_WITHOUT_SE)
-        return Design(conventions, [draw], [jackknife_draws])
+        return Design(conventions, [draw], [jackknife_draw])
 
     def _design_of_one_kind(self, data: Data, codes_by_sample: list[Indices], key: Key) -> Design:
         """The design that resamples one kind of cluster, within each sample and stratum."""

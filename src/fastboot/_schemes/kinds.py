@@ -19,12 +19,12 @@ from fastboot._keys import FIXED_KEY, generator
 from fastboot._schemes.draw import Draw
 from fastboot._typing import Array, Floats, Indices
 
-# The time of a kind's variate, and of a row that is in no kind, in rows of the ordinary draw.
+# The time to draw a kind's count, and that of a row in no kind. A row of the ordinary draw takes 1.
 _KIND_COST, _SINGLE_ROW_COST = 300, 3
 _FEWEST_IN_KIND = _KIND_COST // _SINGLE_ROW_COST
 _ROWS_PER_EXAMPLE = 16  # the kinds are sought among one row in so many
-# Where a first look takes its rows, as fractions of the way through the data. Of n rows it takes
-# the square root of n, among which common kinds would give some dozens of repeats.
+# A quick first look at sqrt(n) rows rules out most data: common kinds would give dozens of repeats
+# among them. These are the rows' positions, as fractions of the way through the data.
 _FIRST_LOOK, _FEWEST_REPEATS = generator(FIXED_KEY, 1).random(4096), 5
 
 _SamplerOfKinds = _core.Multinomial | _core.Dirichlet | _core.Relabelling
@@ -33,13 +33,13 @@ _SamplerOfKinds = _core.Multinomial | _core.Dirichlet | _core.Relabelling
 class Kinds(NamedTuple):
     """The units of a quicker draw: in each stratum, its kinds and then its other rows."""
 
-    rows: Indices  # one of each unit
+    rows: Indices  # for each unit, one of its rows
     multiplicities: Indices
     n_in_stratum: list[int]
 
 
 def over_common_kinds(draws: Sequence[Draw], arrays: Sequence[Array]) -> list[Draw] | None:
-    """Quicker draws for some that share a sampler, or None if too few rows are alike.
+    """Quicker versions of draws that share a sampler, or None if too few rows are alike.
 
     The `arrays`, of shape (..., rows), are all that is read under any of these draws.
     """
@@ -69,7 +69,10 @@ def over_common_kinds(draws: Sequence[Draw], arrays: Sequence[Array]) -> list[Dr
 def _common_kinds(
     arrays: Sequence[Array], order: Indices | None, stratum_sizes: list[int]
 ) -> Kinds | None:
-    """`order` lists the rows stratum by stratum, unless they already lie so."""
+    """Find the kinds that are worth drawing whole, or return None if they would save no time.
+
+    `order` lists the rows stratum by stratum, and is None if they are in that order already.
+    """
     n_rows, n_strata = sum(stratum_sizes), len(stratum_sizes)
 
     def columns_at(places: Indices | slice, strata: Indices | None) -> Floats:

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data
 from fastboot._schemes.scheme import (
     METHODS_WITHOUT_SE,
@@ -19,7 +18,7 @@ from fastboot._schemes.scheme import (
     ordinary_draws,
     with_default,
 )
-from fastboot._schemes.sources import Simulated
+from fastboot._schemes.sources import Simulated, has_one_number_per_row
 from fastboot._schemes.user_model import Simulator, simulated_by, takes_rng
 from fastboot._typing import Array, Floats, Key
 from fastboot._warn import silenced
@@ -133,19 +132,18 @@ class Parametric(Scheme):
 
     def _design_of_distribution(self, data: Data, key: Key, extreme: bool) -> Design:
         """The design that simulates each lane of each sample from its own fitted distribution."""
-        arrays, lanes = data.arrays(), data.lanes
-        if lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
+        if not has_one_number_per_row(data):
             raise ValueError(
                 "`Parametric` draws single numbers, so it cannot keep pairs or the rows of a frame "
                 "together. Pass it a function that simulates them."
             )
         fits = []  # for each sample and lane
-        for array in arrays:
-            fits.append([self._fit(array[lane]) for lane in np.ndindex(lanes)])
+        for array in data.arrays():
+            fits.append([self._fit(array[lane]) for lane in np.ndindex(data.lanes or ())])
         scheme = self
         if len(fits) == 1 and len(fits[0]) == 1:  # the result's scheme can show a single fit
             scheme = replace(self, distribution=fits[0][0], fixed=None)
-        # Unless a scale is fitted as well as a location, there is nothing to expand for.
+        # The expansion allows for an estimated scale, so a fit of one parameter needs none.
         methods = with_default("expanded" if self._n_parameters_for_fit > 1 else "BCa")
         draws = ordinary_draws(data, key)
         return Design(
@@ -214,8 +212,8 @@ def _fit_continuous(family: ScipyObject, x: Floats, fixed: dict[str, float]) -> 
         log_products = [_log_product_of_spacings(fit, distinct) for fit in candidates]
     if not np.isfinite(log_products).any():
         raise ValueError(
-            f"SciPy's fit of {family.name} has run away from the data. Hold some parameters, as "
-            "with `fixed={'floc': 0}`, rescale the data, or choose another family."
+            f"SciPy's fit of {family.name} has diverged. Fix some parameters, as with "
+            "`fixed={'floc': 0}`, rescale the data, or choose another family."
         )
     return candidates[np.nanargmax(log_products)]
 

@@ -69,7 +69,7 @@ def scales_of(survey: Any, n_replicates: int) -> Floats:
 
 @np.errstate(all="ignore")
 def standard_error_from(replicates: Floats, estimate: Floats, scales: Floats) -> Floats:
-    """An undefined replicate adds nothing, unless all of them are undefined."""
+    """The standard error from the defined replicates, or NaN if there are none."""
     deviations = np.abs(replicates - estimate[..., None])
     se = np.hypot.reduce(np.where(np.isnan(deviations), 0, deviations) * np.sqrt(scales), axis=-1)
     return np.where(np.isnan(deviations).all(axis=-1), np.nan, se)
@@ -92,7 +92,7 @@ def replicate_draw(
 
 
 def refuse_if_only_factors(columns: list[RowLabels], data: Data, weights: Floats) -> None:
-    """Some surveys publish factors for the weights, which are near 1 whatever the weights are."""
+    """Refuse replicates that are not weights, but the multipliers that some surveys publish."""
     means = sum(numbers_by_row("replicates", column, data)[0] for column in columns) / len(columns)
     ratio = np.sum(means) / weights.sum()
     is_used = weights > 0

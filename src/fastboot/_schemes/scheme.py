@@ -88,9 +88,8 @@ class Scheme:
     """A small immutable value that says how data is resampled. A subclass writes `design`."""
 
     weighted: ClassVar[bool] = False  # its resamples are weights, which cannot be listed as rows
-    needs_only_sizes: ClassVar[bool] = (
-        False  # it has `design_for_sizes`, and so needs no rows in memory
-    )
+    # It has `design_for_sizes`, and so needs no rows in memory.
+    needs_only_sizes: ClassVar[bool] = False
     simulates_a_model: ClassVar[bool] = False  # its resamples come from a fitted distribution
     makes_new_values: ClassVar[bool] = False  # its resamples are not rows of the data
     stackable: ClassVar[bool] = False  # it has `stacked`
@@ -237,7 +236,7 @@ def as_scheme(value: object) -> Scheme:
         return ORDINARY
     if not isinstance(value, Scheme):
         raise TypeError(
-            f"`scheme` must be such as `fb.Cluster(labels)` or None, not {value!r:.80}."
+            f"`scheme` must be None or a scheme such as `fb.Cluster(labels)`, not {value!r:.80}."
         )
     return value
 

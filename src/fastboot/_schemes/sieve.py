@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot import _checks, _core
-from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, TooFewRows
 from fastboot._schemes.block_length import block_length_for_coverage
 from fastboot._schemes.blocks import disjoint_blocks
@@ -19,7 +18,7 @@ from fastboot._schemes.scheme import (
     Design,
     Scheme,
 )
-from fastboot._schemes.sources import Simulated
+from fastboot._schemes.sources import Simulated, has_one_number_per_row
 from fastboot._typing import Array, Floats, Key
 
 _ROWS_PER_LAG = 4  # a series needs at least this many rows for each lag of its autoregression
@@ -131,7 +130,7 @@ class Sieve(Scheme):
     def _check_series(self, data: Data) -> None:
         """Raise a ValueError unless every lane is a long enough series of continuous values."""
         arrays = data.arrays()
-        if data.lanes is None or len(arrays) > len(data.samples) or not all(map(is_real, arrays)):
+        if not has_one_number_per_row(data):
             raise ValueError(
                 "`Sieve` models each series of numbers by itself, so it cannot keep pairs or the "
                 "rows of a frame together. Use `fb.Stationary`."

@@ -1,4 +1,4 @@
-"""The four sources of a design's resamples: rows, simulations, residuals and small subsets."""
+"""Where a design's resamples come from: the rows, a simulation, residuals or small subsets."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastboot._data.arrays import is_real
 from fastboot._data.samples import Data, Sample, Variable
 from fastboot._keys import generator
 from fastboot._schemes.draw import Draw
@@ -61,6 +62,12 @@ class Simulated(Source):
             return [Data(tuple(samples), (*lanes, batch), as_series=data.as_series)]
 
         return cls(make, batch)
+
+
+def has_one_number_per_row(data: Data) -> bool:
+    """Whether each lane of each sample is a single column of numbers, as `by_lane` needs."""
+    is_paired = len(data.variables) > len(data.samples)
+    return data.lanes is not None and not is_paired and all(map(is_real, data.arrays()))
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,8 @@ class Subsample(Scheme):
             largest = n_rows if self.replace else n_rows - 1
             if not 2 <= size <= largest:
                 raise TooFewRows(
-                    f"`Subsample` would draw {sizes} of {list(sample_sizes)} rows, but needs at "
-                    "least 2 and no more than it can spare; change `size`."
+                    f"`Subsample` would draw {sizes} of {list(sample_sizes)} rows. It needs at "
+                    f"least 2 of each sample, and {'at most' if self.replace else 'fewer than'} "
+                    "all of them; change `size`."
                 )
         return sizes

@@ -58,8 +58,8 @@ class Survey(Scheme):
         of second-stage units in each row's cluster. Without that, a cluster's rows count as a small
         sample of it, unless the weights show that it was taken whole.
     replicates : list of column names, frame or matrix, optional
-        Published replicate weights, in place of the last three. They are the only resamples, and
-        give Student's t interval.
+        Published replicate weights, in place of `clusters`, `strata` and `population`. They are
+        the only resamples, and give Student's t interval.
     scale : float or array
         With `replicates`, the variance is ``sum(scale * (replicate - estimate) ** 2)``.
 
@@ -142,10 +142,8 @@ class Survey(Scheme):
     def units(self, data: Data, sample: int) -> Indices | None:
         if self.clusters is None:
             return None
-        unit_of_row, rows_in_use = (
-            self._first_stage(data.as_given()).unit_of_row,
-            data.samples[0].rows,
-        )
+        unit_of_row = self._first_stage(data.as_given()).unit_of_row
+        rows_in_use = data.samples[0].rows
         return unit_of_row if rows_in_use is None else unit_of_row[rows_in_use]
 
     def with_coded_labels(self, data: Data) -> Self:
@@ -188,7 +186,7 @@ class Survey(Scheme):
         return self._stage(0, strata, all_rows)
 
     def _stage(self, number: int, group_of_row: Indices, all_rows: Data) -> Stage:
-        """By default its units are the rows, and their population is infinite."""
+        """Read stage 0 or 1. By default its units are the rows, of an infinite population."""
         clusters, populations = self._by_stage("clusters"), self._by_stage("population")
         labels = np.arange(len(group_of_row))
         if number < len(clusters):

@@ -101,7 +101,7 @@ class _Factors(NamedTuple):
 
     @classmethod
     def of(cls, key: Key, sizes: Indices, n_drawn: Indices, variances: Floats) -> "_Factors":
-        """The arguments are each group's n, m and v."""
+        """The arrays are each group's n, m and v, as the module's docstring defines them."""
         spreads = np.sqrt(variances * (n_drawn / np.maximum(sizes - 1, 1)))
         slopes = spreads * sizes / np.maximum(n_drawn, 1)
         counts = _core.Multinomial(key, 0, sizes.tolist(), n_drawn.tolist())
@@ -120,7 +120,7 @@ class _FirstStageDraw(ClusterDraw):
     factors: _Factors | None = field(default=None, kw_only=True)  # if they make its `sampler`
 
     def quick_sums(self, terms: list[Array]) -> QuickSums | None:
-        """A factor is linear in its unit's count, and so is a sum. No factor need be written."""
+        """A factor is linear in its unit's count, so sums can be taken under the counts."""
         if self.factors is None:
             return None
         sampler, intercepts, slopes, table = self.factors

@@ -17,7 +17,7 @@ from fastboot._typing import Array, Floats
 Change = Callable[[Data], Data]
 
 _BATCH_CELLS = 1 << 13  # the trials of data that is no larger make one batch
-_MOST_TRIALS = 200  # without a function to call there is no budget, but each still takes time
+_MOST_TRIALS = 200  # a compiled statistic has no budget of calls, but its trials still take time
 
 
 class Trials:

@@ -45,11 +45,11 @@ class _Rows(NamedTuple):
 
 
 class _Support(NamedTuple):
-    """What the data has for each summary."""
+    """How much data each summary rests on."""
 
-    times: Floats  # up to which it rests on the curve
+    times: Floats  # the last time at which it reads the curve
     n_events: Floats  # up to that time
-    n_surviving: Floats  # who are known to outlive it
+    n_surviving: Floats  # the observations that are known to outlive that time
 
     @property
     def is_sparse(self) -> Mask:

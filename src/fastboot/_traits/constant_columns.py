@@ -77,9 +77,10 @@ def is_constant_within(codes: Indices, levels: Indices) -> Mask:
 def declare_single_outcome(
     expression: Expression, data: Data, group_of_row: Sequence[Indices]
 ) -> Floats | None:
-    """If it sums only one outcome, which has two values, tell its columns those, and return it.
+    """If the expression sums only one column, which has two values, return that outcome.
 
-    The expression then shows the effect of an event that a group lacks, with no trial.
+    This also records the two as its `possible_values`. The expression then shows the effect of an
+    event that a group lacks, with no trial.
     """
     sums = [r for r in expression.reductions.values() if not (r.is_size or r.counts_rows)]
     columns = [total.column for total in sums]

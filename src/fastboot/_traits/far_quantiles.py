@@ -96,7 +96,10 @@ class _MovedColumn:
         return [moved - self.trials.evaluator.estimate for moved in self.trials.estimates(changes)]
 
     def beyond_one_end(self, sign: int, of_deepest: Floats, of_one_more: Floats) -> Floats | None:
-        """The probabilities, given the effects of moving `deepest` rows and of moving one more."""
+        """The probability that each output lies past this end; None if none is a quantile there.
+
+        The arguments are the effects of moving the `deepest` outermost rows, and one row more.
+        """
         size = abs(of_deepest) - 1e-9 * abs(self.trials.evaluator.estimate)
 
         def is_same(effect: Floats) -> Mask:
@@ -105,8 +108,8 @@ class _MovedColumn:
         if not is_same(of_one_more).any():
             return None
         n_rows, move = self.values.shape[-1], self.outermost(sign, self.deepest)
-        # The mean of a small group stops too, if the next rows are not its own. But it moves when
-        # all rows do, and it matters to it which rows have which values.
+        # The mean of a small group also stops moving, if the next rows are not its own. Unlike a
+        # quantile, it moves further when all rows do, and it changes when the column is shuffled.
         is_quantile = is_same(self.effects([self.outermost(sign, n_rows)])[0])
         has_two_values = np.all((self.scaled == 0) | ~(self.scaled < 1))
         if (is_same(of_one_more) & ~is_quantile).any() and not has_two_values:

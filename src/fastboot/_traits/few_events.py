@@ -56,9 +56,9 @@ class _Kinds(NamedTuple):
 
 
 def may_count_events(traced: Traced) -> bool:
-    """Whether it sums a column of two values.
+    """Whether the statistic sums a column that has only two values.
 
-    A sample's only sum does not count if both values occur more than `FEW` times.
+    A sum is ignored if it is its sample's only one, and both values occur more than `FEW` times.
     """
     sums = [r for r in traced.expression.reductions.values() if not r.is_size]
     for total in sums:
@@ -79,7 +79,7 @@ def may_count_events(traced: Traced) -> bool:
 
 
 def limits(evaluator: Evaluator, outputs: list[Output]) -> EventLimits | None:
-    """For independent rows; None if no output has a small count."""
+    """The outputs' limits, for independent rows; None if no output has a small count."""
     data, estimate, traced = evaluator.data, evaluator.estimate, evaluator.traced
     assert traced is not None
     lanes = data.lanes or ()
@@ -206,7 +206,11 @@ def _tabulate(
 
 
 def _is_not_by_chance(column: Column, frequencies: Floats | None) -> Mask | bool:
-    """A few rows may have two values by chance. The whole column must then have only two."""
+    """Whether the two values that a sum takes can be read as an event and its absence.
+
+    A few rows may have two values by chance. So a tiny sample must hold only 0 and 1, and a sum of
+    a few rows of a larger one counts only if the whole column has two values.
+    """
 
     def count(is_included: Array) -> Floats:
         is_included = np.broadcast_to(is_included, column.values.shape)

@@ -99,7 +99,7 @@ def _probes(evaluator: Evaluator) -> Floats:
 
 
 def _varies(probes: Floats) -> Mask:
-    """On constant data, a sum or a deviation could pass for a mean."""
+    """Whether each output varies. On constant data, other statistics could pass for a mean."""
     return np.asarray((probes != probes[..., :1]).any(axis=-1))
 
 

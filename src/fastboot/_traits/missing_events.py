@@ -64,7 +64,7 @@ class _Cell(NamedTuple):
     lane: tuple[int, ...]
     sample: int
     place: Place  # of the column
-    levels: int  # numbers the column whose level it is; -1 for the whole sample
+    levels: int  # which column's level the cell is; -1 if it is the whole sample
     units: Indices
     n_units: float  # the effective number
     changed_rows: Indices  # those of one unit
@@ -84,14 +84,19 @@ class _Column(NamedTuple):
 def missing_events(
     trials: Trials, draws: Sequence[Draw], jackknife: list[Floats] | None, replicates: Replicates
 ) -> list[MissingEvents]:
-    """What the cells of each pair of columns add. `jackknife` has the values of each sample."""
+    """The events that each column lacks, added up over the levels of each other column.
+
+    `jackknife` has the values of each sample.
+    """
     evaluator = trials.evaluator
     data, estimate, tolerance = evaluator.data, evaluator.estimate, replicates.tolerance
     lanes = data.lanes or ()
     if estimate.shape[estimate.ndim - len(lanes) :] != lanes:
         return []
     searched_lanes, response = _lanes_to_search(data), evaluator.response_variable
-    if not searched_lanes or not (response is None or _has_ties(data.variables[response].values)):
+    if not searched_lanes or not (
+        response is None or _has_early_ties(data.variables[response].values)
+    ):
         return []
     # An output that no unit moves does not show which columns it reads.
     spreads = [np.ptp(values, axis=-1) for values in jackknife or [replicates.values]]
@@ -214,7 +219,7 @@ def _without_units(cells: list[_Cell], data: Data) -> Data:
 
 
 def _lanes_to_search(data: Data) -> list[tuple[int, ...]]:
-    """A sample of one variable has no levels, so it has a cell only if it is constant."""
+    """The lanes that may have a cell. A sample of one variable has one only if it is constant."""
     if data.lanes is None or len(data.variables) > len(data.samples):
         return list(np.ndindex(data.lanes or ()))
     has_cell = np.zeros(data.lanes, dtype=bool)
@@ -230,7 +235,7 @@ def _cells(trials: Trials, draws: Sequence[Draw], lane: Lane, reads_all: bool) -
     data = evaluator.data.lane(lane) if lane else evaluator.data
     response = evaluator.response_variable
     columns = {place: column for place, column in data.columns().items() if len(column.shape) == 1}
-    tied = [place for place, column in columns.items() if _has_ties(column)]
+    tied = [place for place, column in columns.items() if _has_early_ties(column)]
     if not any(response in (None, variable) for variable, _ in tied):
         return
     cells_among = partial(_cells_among, trials, draws, lane, data, columns, tied)
@@ -251,10 +256,8 @@ def _cells_among(
     read: list[Place],
 ) -> Iterator[_Cell]:
     """The cells of the lane's `data` that these columns make."""
-    response, in_other_groups = (
-        trials.evaluator.response_variable,
-        partial(trials.in_other_groups, lane),
-    )
+    response = trials.evaluator.response_variable
+    in_other_groups = partial(trials.in_other_groups, lane)
     for sample, draw in enumerate(draws):
         places = [place for place in read if data.sample_of(place[0]) == sample]
         coded_columns = {place: _coded(columns[place]) for place in places if place in tied}
@@ -281,7 +284,8 @@ def _cells_among(
                     yield _Cell(lane, sample, place, levels, *cell, value, source_row, choice)
 
 
-def _has_ties(column: Values) -> bool:
+def _has_early_ties(column: Values) -> bool:
+    """Whether a value repeats in the first rows. A column of labels is taken to have ties."""
     numbers = numbers_in(column[:_FIRST_ROWS])
     return numbers is None or len(np.unique(numbers)) < len(numbers)
 
@@ -292,7 +296,7 @@ def _coded(column: Values) -> _Column | None:
 
 
 def _constant_rows(codes: Indices, level_codes: list[Indices]) -> Iterator[tuple[int, Indices]]:
-    """The rows of each cell of a column, after the number of its levels, as in `_Cell`."""
+    """For each cell of a column, yield its `_Cell.levels` and its rows."""
     if codes.max() < 0:
         return
     if codes.max() == 0:

@@ -1,8 +1,8 @@
 """The one place to ask what a statistic is like.
 
 Each answer comes from what the statistic declares, then from its compiled expression, and only then
-from trials. The attributes are free. The methods may call the user's function, and say what they
-return if that fails.
+from trials. The attributes cost nothing. The methods may call the user's function, and say what
+they return if that fails.
 """
 
 import math
@@ -60,7 +60,7 @@ class Traits:
         self._reductions: list[Reduction] = []
         if self._traced:
             self._reductions += self._traced.expression.reductions.values()
-        # Of the quantiles that it is known to use.
+        # The levels of the quantiles that it is known to use.
         self.quantile_levels = {r.level for r in self._reductions if r.level is not None}
         # It is known to use a minimum or maximum.
         self.is_extreme = is_declared_extreme or not self.quantile_levels.isdisjoint((0, 1))

@@ -57,7 +57,7 @@ class OtherGroups:
 
 
 def codes_if_hashable(column: Values) -> Indices | None:
-    """A code for each row's value, or None if the values are such as lists."""
+    """A code for each row's value, or None if the values cannot be hashed, as lists cannot."""
     try:
         return coded(column).codes
     except TypeError:

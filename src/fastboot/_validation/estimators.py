@@ -45,7 +45,7 @@ class NativeModel:
 
 @dataclass(frozen=True, kw_only=True)
 class WithIntercept(NativeModel):
-    """Such a model that may have an intercept."""
+    """A native model that may have an intercept."""
 
     intercept: bool = True
 

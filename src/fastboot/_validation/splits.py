@@ -44,7 +44,7 @@ class TrainingSets(NamedTuple):
 
     draw: Draw
     n_fits: int
-    fits_per_repeat: int = 1  # so many in a row come from one random split, as k folds do
+    fits_per_repeat: int = 1  # the consecutive fits that come from one random split: k, for k folds
     is_random: bool = True  # if not, the estimate has no Monte Carlo error
 
 

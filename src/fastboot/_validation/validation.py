@@ -189,10 +189,8 @@ def _learner_for(model: ModelLike, needs: Predictions, splits: Splits) -> Learne
         return NativeCox(
             data, Model(predictors, COX, ("event",), splits.scheme, splits.response_name)
         )
-    predictors, family = (
-        Predictors.of(table, model.intercept, model.columns),
-        FAMILIES[model.family],
-    )
+    predictors = Predictors.of(table, model.intercept, model.columns)
+    family = FAMILIES[model.family]
     if classifies(model):
         named = Model(predictors, family, response_name=splits.response_name)
         return NativeClassifier(data, needs, named)

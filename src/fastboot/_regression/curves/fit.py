@@ -82,7 +82,7 @@ def _written_out(names: Sequence[str], parameters: Floats) -> str:
 
 
 def derivatives(function: Callable[[Floats], Floats], frame: Frame) -> Floats:
-    """Those of a function's k values in the p parameters, at the fit, with shape (k, p)."""
+    """The Jacobian of a function's k values in the p parameters, at the fit: shape (k, p)."""
     changes = np.concatenate(central_differences(function, frame, frame.centre[:, None]))
     scales = np.abs(frame.axes).max(axis=1)  # so that the parameters' units lose no digits
     along_axes = changes / (2 * CENTRAL_STEP)
