@@ -114,11 +114,14 @@ for call in {INTERRUPTED}:
     assert [call for call, delay in zip(INTERRUPTED, delays, strict=True) if delay > 0.5] == []
 
 
-@pytest.mark.parametrize("statistic", [np.mean, np.median, Plain(np.mean)])
-def test_memory_does_not_grow_with_rows_times_resamples(statistic, rng):
+@pytest.mark.parametrize(
+    ("statistic", "n_resamples"), [(np.mean, 500), (np.median, 500), (Plain(np.mean), 125)]
+)
+def test_memory_does_not_grow_with_rows_times_resamples(statistic, n_resamples, rng):
+    """All the counts would take a byte each, and all of a called function's values eight."""
     x = rng.normal(size=100_000)
     tracemalloc.start()
-    fb.bootstrap(x, statistic, n_resamples=500, workers=2, rng=0)
+    fb.bootstrap(x, statistic, n_resamples=n_resamples, workers=2, rng=0)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 50e6

@@ -71,7 +71,9 @@ TYPES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 60))]
+)
 def test_random_formulas_agree_with_formulaic(seed):
     rng = np.random.default_rng(seed)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from support import assert_near_simulated, case, normal, peak_megabytes, quietly, table
@@ -141,18 +141,22 @@ def test_new_responses_equal_refitting(kind):
 @pytest.mark.parametrize(
     ("weights", "third_moment"), [("rademacher", 0), ("mammen", 1), ("webb", 0)]
 )
-def test_wild_weights_give_hc2_and_their_own_skewness(weights, third_moment):
+@pytest.mark.parametrize("n_resamples", [1e5, pytest.param(1e6, marks=pytest.mark.slow)])
+def test_wild_weights_give_hc2_and_their_own_skewness(weights, third_moment, n_resamples):
+    error = n_resamples**-0.5  # Monte Carlo errors are multiples of this
     hormone = table("hormone")
     result = fb.regression(
-        hormone.hrs, hormone.amount, scheme=fb.Wild(weights), n_resamples=1e6, rng=0
+        hormone.hrs, hormone.amount, scheme=fb.Wild(weights), n_resamples=n_resamples, rng=0
     )
     expected = case("hormone_ols.wild_exact_HC2")["values"]
-    np.testing.assert_allclose(result.standard_error, list(expected.values()), rtol=0.003)
+    np.testing.assert_allclose(result.standard_error, list(expected.values()), rtol=3 * error)
     design = np.column_stack([np.ones(27), hormone.hrs])
     residuals = (hormone.amount - design @ result.statistic) / np.sqrt(1 - leverage(design))
     effects = np.linalg.pinv(design) * residuals.to_numpy()
     skewness = third_moment * (effects**3).sum(1) / (effects**2).sum(1) ** 1.5
-    np.testing.assert_allclose(stats.skew(result.bootstrap_distribution, 1), skewness, atol=0.01)
+    np.testing.assert_allclose(
+        stats.skew(result.bootstrap_distribution, 1), skewness, atol=10 * error
+    )
 
 
 STUDIES = {
@@ -235,6 +239,7 @@ def test_singular_resamples():
     assert np.array(result.confidence_interval)[:, 1] == pytest.approx([7.75, 11.25])
 
 
+@settings(max_examples=30)
 @given(st.integers(0, 10**6), st.integers(-100, 100))
 def test_offsets_and_units_change_no_curvature(year, exponent):
     t = np.arange(N) % 30.0

@@ -141,20 +141,21 @@ def test_overdispersed_rows_get_their_sandwich_error():
     assert (fit.standard_error > 3 * fit.classical_standard_error).all()
 
 
+@pytest.mark.parametrize("count", [40, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("spread", [0, 0.4])
-def test_a_table_holds_its_level(spread):
+def test_a_table_holds_its_level(spread, count):
     """No slope is true, however much the rows vary. The bound is three standard errors below 95."""
     held = []
-    for seed in range(200):
+    for seed in range(count):
         rng = np.random.default_rng(seed)
         n = rng.integers(50, 400, 6)
         share = rng.binomial(n, special.expit(spread * rng.normal(size=6))) / n
         fit = logistic(np.arange(6), share, weights=n, n_resamples=199, rng=seed)
         held.append([fit.pvalue[1] > 0.05, fit.joint_test("x0").pvalue > 0.05])
-    assert (np.mean(held, axis=0) > 0.904).all()
+    assert (np.mean(held, axis=0) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / count)).all()
 
 
-@pytest.mark.parametrize("scheme", [None, fb.Residual()])
+@pytest.mark.parametrize("scheme", [None, pytest.param(fb.Residual(), marks=pytest.mark.slow)])
 def test_a_new_response_is_held_after_ten_rows(scheme):
     held = []
     for seed in range(400):

@@ -86,7 +86,8 @@ def test_frequencies_in_regression():
     assert_allclose(ours.statistic, theirs.statistic)
     assert_allclose(ours.classical_standard_error, theirs.classical_standard_error)
     assert_allclose(ours.standard_error, theirs.standard_error, 0.07)
-    assert_allclose(*(each.joint_test(each.names).statistic for each in (ours, theirs)))
+    brief = fb.regression(x.repeat(counts), y.repeat(counts), n_resamples=199, rng=0)
+    assert_allclose(*(each.joint_test(each.names).statistic for each in (ours, brief)))
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,8 @@ def counts_of(sampler, n_replicates=B):
 def assert_follows(values, law):
     """A randomised probability transform makes a discrete law uniform."""
     spread = np.random.default_rng(0).random(len(values))
-    uniform = law.cdf(values - 1) + spread * law.pmf(values)
+    distinct, codes = np.unique(values, return_inverse=True)  # SciPy's hypergeometric cdf is slow
+    uniform = law.cdf(distinct - 1)[codes] + spread * law.pmf(distinct)[codes]
     assert stats.kstest(uniform, "uniform").pvalue > UNLIKELY
 
 

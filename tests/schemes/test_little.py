@@ -54,8 +54,9 @@ def test_a_callable_with_weights_sees_only_a_subset(rng):
         fb.bootstrap(x, Plain(np.mean), scheme=BAG)
 
 
-def test_widths_match_the_full_bootstrap_at_a_million_rows(rng):
-    x, noise = rng.normal(size=(2, 10**6))
+@pytest.mark.parametrize("n_rows", [10**5, pytest.param(10**6, marks=pytest.mark.slow)])
+def test_widths_match_the_full_bootstrap(n_rows, rng):
+    x, noise = rng.normal(size=(2, n_rows))
     y = x + noise * np.abs(x)
 
     def widths(**options):

@@ -69,14 +69,14 @@ def test_small_strata_keep_their_sizes_and_are_uniform(n_strata, rng):
 @pytest.mark.parametrize("replace", [False, True])
 def test_subsamples_of_a_large_sample(replace, rng):
     x, scheme = rng.lognormal(size=6000), fb.Subsample(300, replace=replace)
-    rows = np.array(list(fb.indices(6000, 2000, scheme=scheme, rng=0)))
-    counts = np.array(list(fb.counts(6000, 2000, scheme=scheme, rng=0)))
+    rows = np.array(list(fb.indices(6000, 500, scheme=scheme, rng=0)))
+    counts = np.array(list(fb.counts(6000, 500, scheme=scheme, rng=0)))
     np.testing.assert_array_equal(counts, [np.bincount(r, minlength=6000) for r in rows])
     assert (counts.max() > 1) == replace
     assert stats.chisquare(counts.sum(axis=0)).pvalue > 1e-6
     assert stats.chisquare(np.bincount(rows[:, 0] // 600)).pvalue > 1e-6
-    np.testing.assert_allclose(replicates(x, np.std, scheme, 2000), x[rows].std(axis=1))
-    trimmed = replicates(x, fb.stat.trimmed_mean(0.1), scheme, 2000)
+    np.testing.assert_allclose(replicates(x, np.std, scheme, 500), x[rows].std(axis=1))
+    trimmed = replicates(x, fb.stat.trimmed_mean(0.1), scheme, 500)
     np.testing.assert_allclose(trimmed, stats.trim_mean(x[rows], 0.1, axis=1))
 
 

@@ -31,6 +31,12 @@ FOLDS = np.arange(N) % 3
 LOGISTIC = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12)
 
 
+@pytest.fixture
+def few_pairings(monkeypatch):
+    """For tests that need no accurate no-information rate, which takes 200 calls of a loss."""
+    monkeypatch.setattr("fastboot._validation.losses._PAIRINGS", 10)
+
+
 def by_folds(model, y, loss):
     return fb.prediction_error(model, X, y, loss=loss, method="k-fold", folds=FOLDS)
 
@@ -47,8 +53,17 @@ def squared(y, p):
 # The scorers of samples need several labels for each row.
 NAMES = [name for name in metrics.get_scorer_names() if not name.endswith("_samples")]
 
+# By default, one or two for each kind of prediction and each sign.
+QUICK_NAMES = """
+    accuracy adjusted_rand_score average_precision f1_macro neg_brier_score neg_log_loss
+    neg_mean_poisson_deviance neg_mean_squared_error r2 roc_auc roc_auc_ovr top_k_accuracy
+"""
 
-@pytest.mark.parametrize("name", NAMES)
+
+@pytest.mark.parametrize(
+    "name",
+    [n if n in QUICK_NAMES.split() else pytest.param(n, marks=pytest.mark.slow) for n in NAMES],
+)
 def test_every_named_scorer(name):
     is_of_values = name.endswith(("error", "error_score", "deviance", "variance", "r2"))
     native, model, y = fb.Logistic(), LOGISTIC, BINARY
@@ -91,6 +106,7 @@ def test_a_scorer_picks_its_method_and_its_positive_class(model, y, scorer):
 
 
 @pytest.mark.parametrize("name", ["roc_auc", "neg_log_loss", "accuracy"])
+@pytest.mark.usefixtures("few_pairings")
 def test_the_bootstrap_of_a_scorer_against_a_plain_loop(name):
     score, model = metrics.get_scorer(name), KNeighborsClassifier(3)
     model = LOGISTIC if name == "neg_log_loss" else model
@@ -109,6 +125,7 @@ def test_the_bootstrap_of_a_scorer_against_a_plain_loop(name):
     assert result.error == pytest.approx((1 - weight) * apparent + weight * out_of_bag)
 
 
+@pytest.mark.usefixtures("few_pairings")
 def test_declarations_in_a_list_and_in_a_dict():
     negated = metrics.make_scorer(squared, response_method="predict_proba", greater_is_better=False)
     losses = {
@@ -273,6 +290,7 @@ def higher_is_better(loss, y, model=None):
         lambda y, p: metrics.f1_score(y, p, pos_label="yes"),
     ],
 )
+@pytest.mark.usefixtures("few_pairings")
 def test_a_score_is_not_taken_for_a_loss(score):
     """Only .632+ can tell, with a model that overfits."""
     run = partial(
@@ -334,6 +352,7 @@ MODELS = {"noise": fb.Logistic(columns=[1]), "signal": fb.Logistic(columns=[0])}
     [("auc", "1-auc"), (lambda y, p: y == p, "0/1")],
     ids=["of sets", "by row"],
 )
+@pytest.mark.usefixtures("few_pairings")
 def test_a_comparison_by_a_score_mirrors_that_by_its_loss(score, loss, method):
     scheme = fb.Stratified(BINARY)  # so that every fold has an AUC
     run = partial(fb.compare_models, MODELS, X, BINARY, method=method, scheme=scheme, rng=0)
@@ -349,6 +368,7 @@ def test_a_comparison_by_a_score_mirrors_that_by_its_loss(score, loss, method):
 
 
 @pytest.mark.parametrize("name", ["roc_auc", "accuracy"])
+@pytest.mark.usefixtures("few_pairings")
 def test_a_comparison_by_a_scorer_gives_each_model_its_own_method(name):
     models = {"margins": LinearSVC(), "chances": KNeighborsClassifier(1)}
     result = fb.compare_models(

@@ -126,14 +126,18 @@ def test_callable_losses():
     assert whole.error == pytest.approx(run(method="k-fold", folds=4).error)
 
 
-def test_632_plus_stays_in_range():
+@pytest.mark.parametrize("n_resamples", [250, pytest.param(1000, marks=pytest.mark.slow)])
+def test_632_plus_stays_in_range(n_resamples):
     x = np.arange(12)
     with quietly():
-        result = fb.prediction_error(KNeighborsClassifier(1), x, x % 2, n_resamples=1000, rng=0)
+        result = fb.prediction_error(
+            KNeighborsClassifier(1), x, x % 2, n_resamples=n_resamples, rng=0
+        )
     assert result.loss == "0/1"
     # Each tolerance is four standard errors.
-    assert result.errors["out-of-bag"] == pytest.approx(0.8897, abs=0.02)
-    assert result.error == pytest.approx(0.746290, abs=0.013)
+    factor = np.sqrt(1000 / n_resamples)
+    assert result.errors["out-of-bag"] == pytest.approx(0.8897, abs=0.02 * factor)
+    assert result.error == pytest.approx(0.746290, abs=0.013 * factor)
 
 
 class Memoriser(RegressorMixin, BaseEstimator):
@@ -347,7 +351,8 @@ def test_precomputed_kernels_and_distances(method):
         ("brier", lambda y, y_prob: ((y == "yes") - y_prob) ** 2),
     ],
 )
-def test_a_loss_of_scores_gets_scores(name, loss):
+def test_a_loss_of_scores_gets_scores(name, loss, monkeypatch):
+    monkeypatch.setattr("fastboot._validation.losses._PAIRINGS", 10)  # optimism does not use them
     run = partial(fb.prediction_error, LogisticRegression(), X, LABELS, n_resamples=4, rng=0)
     assert run(loss=loss, method="optimism").error == pytest.approx(
         run(loss=name, method="optimism").error

@@ -32,7 +32,7 @@ _COX_COST, _SWEEP_COST, _RECURSION_COST = 15.0, 30.0, 10.0
 
 
 class PartialFitter(LikelihoodFitter):
-    """A `Fitter` in which a row's score is not a multiple of its predictors, as it is in a GLM.
+    """A `Fitter` in which, unlike in a GLM, a row's score is not a multiple of its predictors.
 
     So the `linearized` fit is one of made-up rows, whose scores have the same influence on the
     coefficients as the real ones.
