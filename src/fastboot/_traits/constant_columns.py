@@ -17,7 +17,7 @@ from fastboot._traits.two_values import two_values
 from fastboot._traits.typical_values import codes_if_hashable
 from fastboot._typing import Floats, Indices, Mask
 
-_MOST_TIED_COLUMNS = 6  # of a sample; with more, nearly every group has such a level
+_MOST_TIED_COLUMNS = 6  # of a sample; with more, every group is taken to have a constant
 
 
 def has_constant_column(
@@ -35,7 +35,7 @@ def has_constant_column(
     for sample, groups in enumerate(group_of_row):
         places = [place for place in tied if data.sample_of(place[0]) == sample]
         if len(places) > _MOST_TIED_COLUMNS:
-            return ~has_constant
+            return np.ones(n_groups, dtype=bool)
         coded = [codes_if_hashable(columns[place]) for place in places]
         usable = [codes for codes in coded if codes is not None]
         for codes in usable:
@@ -77,9 +77,10 @@ def is_constant_within(codes: Indices, levels: Indices) -> Mask:
 def declare_single_outcome(
     expression: Expression, data: Data, group_of_row: Sequence[Indices]
 ) -> Floats | None:
-    """If it sums only one outcome, which has two values, tell its columns those, and return it.
+    """If the expression sums only one column, which has two values, return that outcome.
 
-    The expression then shows the effect of an event that a group lacks, with no trial.
+    This also records the two as its `possible_values`. The expression then shows the effect of an
+    event that a group lacks, with no trial.
     """
     sums = [r for r in expression.reductions.values() if not (r.is_size or r.counts_rows)]
     columns = [total.column for total in sums]
