@@ -27,7 +27,7 @@ lint: $(VENV)/with-lint
 benchmark: $(VENV)/with-benchmark
 	$(BIN)/python -m pytest benchmarks -q -W ignore --benchmark-quiet $(ARGS)
 
-simulations: $(VENV)/built
+simulations: $(VENV)/with-benchmark
 	$(BIN)/python benchmarks/simulations.py $(ARGS)
 
 pictures: $(VENV)/with-benchmark

@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import arch.bootstrap as arch
 import numpy as np
 from scipy import stats
 
@@ -15,6 +16,11 @@ import rule_cases
 from support import quietly
 
 METHODS = ("percentile", "basic", "normal", "BC", "BCa", "expanded", "studentized")
+ARCH_BLOCKS = {
+    fb.Stationary: (arch.StationaryBootstrap, "stationary"),
+    fb.MovingBlock: (arch.MovingBlockBootstrap, "circular"),
+    fb.CircularBlock: (arch.CircularBlockBootstrap, "circular"),
+}
 study = partial(fb.coverage, n_datasets=4000, n_resamples=1999, rng=0)
 
 
@@ -32,17 +38,50 @@ def percentages(shares):
     return [f"{100 * shares[method]:.1f}" for method in METHODS]
 
 
+def by_scipy(case, rng):
+    """Its default, the BCa interval. A regression has one predictor here."""
+    samples, statistic = case.make(rng), case.statistic or coverage_cases.slope
+    paired = case.statistic is None or "paired" in case.options
+    found = stats.bootstrap(samples, statistic, paired=paired, n_resamples=1999, rng=rng)
+    return found.confidence_interval
+
+
+def by_arch(case, rng):
+    """Its default, the basic interval, with the same kind of blocks and its own optimal length."""
+    (series,), (kind, column) = case.make(rng), ARCH_BLOCKS[type(case.options["scheme"])]
+    length = arch.optimal_block_length(series)[column].item()
+    blocks = kind(max(round(length), 1), series, seed=rng)
+    return blocks.conf_int(case.statistic, reps=1999).ravel()
+
+
+def peer_of(case):
+    """The name and limits of a tool that is meant for the case, if there is one."""
+    if case.options.keys() <= {"paired"}:
+        return "SciPy", by_scipy
+    if type(case.options.get("scheme")) in ARCH_BLOCKS:
+        return "arch", by_arch
+    return None
+
+
 def defaults():
-    header("case", "fastboot", "SciPy", "width / plain BCa's")
+    header("case", "fastboot", "peer", "its coverage", "no interval", "width / its width")
     for case in coverage_cases.CASES:
         ours, width = coverage_cases.study(case.limits, case.truth, 4000)
-        theirs = ratio = ""
-        if case.suits_scipy:
-            theirs = f"{coverage_cases.study(case.scipy_limits, case.truth, 1000)[0]:.1f}"
-        if case.options.keys() <= {"paired"} or "clusters of" in case.name:
-            plain = coverage_cases.study(partial(case.limits, method="BCa"), case.truth, 1000)[1]
-            ratio = f"{width / plain:.2f}" if 0 < plain < np.inf else ""
-        line(case.name, f"{ours:.1f}", theirs, ratio)
+        line(case.name, f"{ours:.1f}", *peer_cells(case, width))
+
+
+def peer_cells(case, our_width):
+    """A peer's NaN is not a miss: it is left out of the coverage, and counted by itself."""
+    if not (peer := peer_of(case)):
+        return "", "", "", ""
+    name, limits = peer
+    found = coverage_cases.limits_of_each(partial(limits, case), 1000)
+    is_defined = ~np.isnan(found).any(axis=0)
+    undefined = "" if is_defined.all() else f"{100 * np.mean(~is_defined):.1f}"
+    if not is_defined.any():
+        return name, "", undefined, ""
+    covered, width = coverage_cases.coverage_and_width(*found[:, is_defined], case.truth)
+    return name, f"{covered:.1f}", undefined, f"{our_width / width:.2f}"
 
 
 def rules():

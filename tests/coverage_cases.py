@@ -23,7 +23,6 @@ class Case:
     truth: float
     least: float | None = None  # per cent that the default must reach; None for a known bad case
     options: dict = field(default_factory=dict)
-    by_scipy: Callable | None = None  # the statistic as SciPy is given it, if that differs
 
     def result(self, rng, n_resamples=1999, **more):
         samples = self.make(rng)
@@ -44,38 +43,26 @@ class Case:
         """Further ones describe the design."""
         return 1 if any(map(callable, self.options.values())) else None
 
-    @property
-    def suits_scipy(self):
-        return self.options.keys() <= {"paired", "scheme"}
 
-    def scipy_limits(self, rng, n_resamples=999):
-        """SciPy has no schemes, so it resamples rows."""
-        samples, statistic = self.make(rng), self.by_scipy or self.statistic
-        paired = self.options.get("paired", False)
-        if self.statistic is None:
-            X, y = samples[:2]
-            samples, statistic, paired = (np.reshape(X, (len(y), -1))[:, 0], y), slope, True
-        found = stats.bootstrap(
-            samples[: self.n_samples if self.statistic else None],
-            statistic,
-            paired=paired,
-            n_resamples=n_resamples,
-            rng=rng,
-        )
-        return found.confidence_interval
+def limits_of_each(limits, n_datasets, first=0):
+    """The lower and upper limits of some seeded data sets."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        seeds = range(first, first + n_datasets)
+        return np.transpose([limits(np.random.default_rng(seed)) for seed in seeds])
+
+
+def coverage_and_width(low, high, truth):
+    """The per cent of intervals that hold the truth, and their median width. NaN holds nothing."""
+    slack = 1e-12 * abs(truth)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        holds = (low <= truth + slack) & (truth - slack <= high)
+        return 100 * np.mean(holds), np.nanmedian(high - low)
 
 
 def study(limits, truth, n_datasets, first=0):
-    """The per cent of intervals that hold the truth, and their median width. NaN holds nothing."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        low, high = np.transpose(
-            [limits(np.random.default_rng(i)) for i in range(first, first + n_datasets)]
-        )
-        slack = 1e-12 * abs(truth)
-        return 100 * np.mean((low <= truth + slack) & (truth - slack <= high)), np.nanmedian(
-            high - low
-        )
+    return coverage_and_width(*limits_of_each(limits, n_datasets, first), truth)
 
 
 def drawn(*laws_and_sizes):
@@ -331,11 +318,10 @@ CASES = [
     Case("lognormal mean, n = 50", drawn(lognormal, 50), np.mean, MEAN, 92),
     Case("lognormal mean, n = 15", drawn(lognormal, 15), np.mean, MEAN),
     Case("Pareto mean, tail index 1.5, n = 100", drawn(stats.pareto(1.5), 100), np.mean, 3),
-    Case("normal deviation, n = 20", drawn(normal, 20), np.std, 1, 93),
-    Case("exponential deviation, n = 20", drawn(exponential, 20), np.std, 1),
+    Case("normal standard deviation, n = 20", drawn(normal, 20), np.std, 1, 93),
+    Case("exponential standard deviation, n = 20", drawn(exponential, 20), np.std, 1),
     Case("exponential skewness, n = 50", drawn(exponential, 50), stats.skew, 2),
-    Case("correlation of 0.7, n = 15", pairs(15, 0.7), fb.stat.pearson, 0.7, 93.5, paired,
-         correlation),
+    Case("correlation of 0.7, n = 15", pairs(15, 0.7), fb.stat.pearson, 0.7, 93.5, paired),
     Case("AUC of 15 positives in 60", scored, fb.stat.auc, normal.cdf(1.5 / 2**0.5), 93, paired),
     Case("20% trimmed mean of Cauchy data, n = 30", drawn(stats.cauchy(), 30),
          partial(stats.trim_mean, proportiontocut=0.2), 0, 92.5),
@@ -362,16 +348,16 @@ CASES = [
     Case("mean, 6 strata of 2", in_strata(6), np.mean, 0, 93.5, by_stratum),
     Case("AR(1) mean, 0.5, n = 200", series(200, 0.5), np.mean, 0, 92.5, stationary),
     Case("AR(1) mean, 0.8, n = 500", series(500, 0.8), np.mean, 0, 92.5, stationary),
-    Case("the first, by moving blocks", series(200, 0.5), np.mean, 0, 92.5,
+    Case("AR(1) mean, 0.5, n = 200, moving blocks", series(200, 0.5), np.mean, 0, 92.5,
          {"scheme": fb.MovingBlock()}),
-    Case("the second, by circular blocks", series(500, 0.8), np.mean, 0, 92.5,
+    Case("AR(1) mean, 0.8, n = 500, circular blocks", series(500, 0.8), np.mean, 0, 92.5,
          {"scheme": fb.CircularBlock()}),
     Case("AR(1) mean, 0.95, n = 100", series(100, 0.95), np.mean, 0, None, stationary),
     Case("lag-1 autocorrelation of 0.8, n = 500", series(500, 0.8), lag_one, 0.8, 90, stationary),
     Case("volatility, n = 1,000", returns, np.std, np.exp(0.25), None, stationary),
     Case("slope, errors in proportion to x, n = 100", fanning_out(100), None, 1, 93.5),
     Case("a level of 3 rows in 60", rare_level(3), None, 0, 91),
-    Case("the same, wild", rare_level(3), None, 0, 91, {"scheme": fb.Wild()}),
+    Case("a level of 3 rows in 60, wild", rare_level(3), None, 0, 91, {"scheme": fb.Wild()}),
     Case("2 of 20 clusters treated, wild", treated(20, 2), None, 0, 93, wild_clusters),
     Case("2 of 20 clusters treated, pairs", treated(20, 2), None, 0, 93, by_cluster),
     Case("5 of 10 clusters treated, wild", treated(10, 5), None, 0, 93, wild_clusters),
@@ -407,7 +393,7 @@ CASES = [
          fb.stat.survival(2.5), exponential.sf(2.5), 92.5, paired),
     Case("median survival, n = 50", followed_up(50), fb.stat.median_survival, np.log(2), 92.5,
          paired),
-    Case("the same, often not reached", followed_up(50, 0.9), fb.stat.median_survival, np.log(2),
+    Case("median survival, often not reached, n = 50", followed_up(50, 0.9), fb.stat.median_survival, np.log(2),
          92.5, paired),
     Case("Harrell's C of 0.625, n = 50", two_risks, fb.stat.concordance, 0.625, 92.5, paired),
     Case("Poisson mean, a table of 500 counts",
@@ -508,7 +494,6 @@ def gap(x, y, axis=-1):
 shifted, unequal = partial(tested, fb.bootstrap_test), drawn(stats.norm(0, 3), 8, normal, 30)
 
 
-# A name, fastboot's p-value, and SciPy's if it has that test.
 def freedman_lane(n, errors, joint=False, coefficient=1):
     """Tests x, which has a correlation of 0.8 with a covariate that explains most of y."""
 
@@ -618,6 +603,7 @@ NEAR_EXACT = [
     ("fitted null: dispersion of a Poisson, n = 30", fitted_poisson),
 ]
 
+# A name, fastboot's p-value, and SciPy's if it has that test.
 NULLS = [
     ("permutation: one lognormal, 8 against 30", *in_both(drawn(lognormal, 8, lognormal, 30), gap)),
     (

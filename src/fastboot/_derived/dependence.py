@@ -59,8 +59,8 @@ class Dependence:
         all_codes = np.arange(codes.max() + 1)
         size = math.isqrt(len(all_codes))
         blocks = all_codes // size
-        is_block_read = self.on_each(codes[:, None] // size == np.unique(blocks)).any(axis=0)
-        candidates = all_codes[is_block_read[blocks]]
+        is_block_read = np.any(self.on_each(codes[:, None] // size == np.unique(blocks)), axis=0)
+        candidates = all_codes[np.isin(blocks, np.flatnonzero(is_block_read))]
         if not len(candidates):
             return candidates
         return candidates[self.on_each(codes[:, None] == candidates).any(axis=0)]

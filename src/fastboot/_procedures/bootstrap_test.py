@@ -137,7 +137,8 @@ def bootstrap_test(
     model = as_scheme(null) if getattr(null, "simulates_a_model", False) else None
     if model is None and not isinstance(null, str):
         raise TypeError(
-            f"`null` must be a name, or a model such as `fb.Parametric(stats.norm)`, not {null!r:.80}."
+            "`null` must be a name, or a model such as `fb.Parametric(stats.norm)`, not "
+            f"{null!r:.80}."
         )
     null = "parametric" if model else _checks.choice("null", null, ("shift", *SOURCES))
     if model and (scheme is not None or value != 0):

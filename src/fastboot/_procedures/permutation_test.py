@@ -204,8 +204,9 @@ def permutation_test(
     problem = Problem.of(unbound, weighted if no_shift else weighted.copy(), nan_policy, by)
     if adjustment.is_joint and (len(problem.parts) > 1 or by is not None):
         raise ValueError(
-            f"`adjust={adjustment.name!r}` rearranges all entries together, so they cannot omit different "
-            "rows, or be groups of `by`. Drop the incomplete rows, or pass `adjust='holm'`."
+            f"`adjust={adjustment.name!r}` rearranges all entries together, so they cannot omit "
+            "different rows, or be groups of `by`. Drop the incomplete rows, or pass "
+            "`adjust='holm'`."
         )
 
     # The test itself makes a joint adjustment, and the driver makes any other afterwards.
