@@ -111,6 +111,19 @@ def test_cythons_spelling_of_const():
     assert fb.bootstrap(X, first, method="percentile", n_resamples=20, rng=0).statistic == X[0]
 
 
+def test_a_low_level_callable_takes_read_only_samples():
+    kind = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.POINTER(ctypes.c_double), ctypes.c_ssize_t)
+    last = LowLevelCallable(kind(lambda x, n: x[n - 1]), signature="double (double *, intptr_t)")
+
+    def read_only_normals(size):
+        values = np.random.default_rng(0).normal(size=size)
+        values.flags.writeable = False
+        return values
+
+    result = fb.monte_carlo_test(X, read_only_normals, last, n_resamples=20, batch=20)
+    assert np.array_equal(result.null_distribution, read_only_normals((20, len(X)))[:, -1])
+
+
 def test_a_function_may_reuse_its_output():
     x, out = np.random.default_rng(0).normal(size=30), np.empty(())
     found = fb.bootstrap(x, lambda a: np.mean(a, out=out), n_resamples=199, rng=0)

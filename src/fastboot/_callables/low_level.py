@@ -45,6 +45,7 @@ class LowLevel:
             raise TypeError(f"This `statistic` takes {self.n_samples} sample(s) of real numbers.")
         lanes = np.moveaxis(samples[0], axis, -1).shape[:-1]
         arrays = [np.ascontiguousarray(np.moveaxis(x, axis, -1), np.float64) for x in samples]
+        arrays = [x if x.flags.writeable else x.copy() for x in arrays]  # it may write to them
         if any(array.shape[:-1] != lanes for array in arrays):
             raise ValueError("A LowLevelCallable `statistic` needs samples of matching shapes.")
         matrices = [array.reshape(-1, array.shape[-1]) for array in arrays]
