@@ -121,7 +121,7 @@ def extra_calls(case, n_resamples, procedure=fb.bootstrap, **options):
     return len(counted.calls) / case.n_groups - n_resamples
 
 
-@pytest.mark.parametrize("n_resamples", [20, 200, 1000])
+@pytest.mark.parametrize("n_resamples", [20, 200, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_learning_leaves_enough_for_the_interval(case, n_resamples):
     budget = n_resamples // 10 + 60
@@ -173,7 +173,9 @@ def test_altered_columns_stay_within_one_range():
     assert 2 * low - high <= min(seen) < max(seen) <= 2 * high - low
 
 
-@pytest.mark.parametrize("shift", range(4))
+@pytest.mark.parametrize(
+    "shift", [0, 1, *(pytest.param(shift, marks=pytest.mark.slow) for shift in (2, 3))]
+)
 @pytest.mark.parametrize(
     ("function", "fill"),
     [
