@@ -184,6 +184,7 @@ def reduce(
     cdef bint by_block = sampler.block_size < sampler.n_units
     cdef bint wants_tall_tile = sampler.form == INDICATORS
     cdef Reducer reducer
+    check_replicate(sampler, stop - 1)
     for j, reducer in enumerate(reducers):
         jobs[j] = Job(
             reducer=<PyObject*>reducer, first_unit=first_units[j], first_input=n_inputs,
@@ -247,6 +248,8 @@ def counts(Sampler sampler, const int64_t[::1] replicates):
     cdef double[::1] buffer = new_buffer(sampler) if sampler.n_workspace else None
     cdef Cursor cursor
     cursor.replicate = -1
+    for r in range(replicates.shape[0]):
+        check_replicate(sampler, replicates[r])
     with nogil:
         for r in range(replicates.shape[0]):
             if buffer is None:
@@ -266,6 +269,7 @@ def units(Sampler sampler, int64_t start, int64_t stop):
     cdef Cursor cursor
     cdef int64_t replicate
     cursor.replicate = -1
+    check_replicate(sampler, stop - 1)
     with nogil:
         for replicate in range(start, stop):
             fill_replicate(sampler, &cursor, replicate, <char*>&buffer[0])
@@ -289,6 +293,13 @@ def first_words(const uint64_t[:, ::1] streams, Py_ssize_t n_steps):
         seed_stream(&stream, &key, FOR_COUNTS, streams[i, 3])
         simd.words(&stream.slots, &out[i, 0], out.shape[1])
     return result
+
+
+cdef inline int check_replicate(Sampler sampler, int64_t replicate) except -1:
+    """Refuse a replicate for which the sampler would read past the end of its table."""
+    if replicate >= sampler.n_replicates:
+        raise IndexError(f"The sampler has only {sampler.n_replicates} replicates.")
+    return 0
 
 
 cdef new_buffer(Sampler sampler):

@@ -37,7 +37,7 @@ cdef struct TiedEvents:  # what the events at one time add, with risks as fracti
 cdef class PartialLikelihood(Newton):
     """The `response` is 1 for an event, and `times` has a row of `EventTime` for each time.
 
-    A row that is drawn stands for its entry of `copies` tied events, times its count if
+    An event in row i stands for `copies[i]` tied events, times the row's count if
     `counts_are_copies`. With `copies` of 0, ties are treated by Breslow's rule.
     """
 

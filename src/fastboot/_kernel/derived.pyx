@@ -74,6 +74,7 @@ cdef class LeaveOut(Sampler):
     def __init__(self, n_units, members, ends, stand_ins):
         super().__init__((0, 0), 0, [n_units], [n_units])
         self.members, self.ends, self.stand_ins = members, ends, stand_ins
+        self.n_replicates = len(ends) - 1
         # A stand-in's count is 1 plus the size of the group, which may not fit in a byte.
         self.counts_are_doubles = stand_ins is not None and np.diff(ends).max() > 254
         self.stream_shift = 0
@@ -170,7 +171,7 @@ cdef class WeightsFromCounts(Sampler):
     def __init__(self, Sampler inner, sources, bases, slopes, real=False):
         n_units = sources.shape[1]
         super().__init__((0, 0), 0, [n_units], [inner.n_draws])
-        self.inner = inner
+        self.inner, self.n_replicates = inner, inner.n_replicates
         self.sources = np.ascontiguousarray(sources, dtype=np.intp)
         self.bases = np.zeros(n_units) + bases  # either may be given as a single number
         self.slopes = np.zeros(n_units) + slopes
@@ -215,7 +216,10 @@ cdef void write_weights(
 
 
 cdef class GivenWeights(Sampler):
-    """Replicate b has line b of `weights`, of shape (replicates, units). Later ones start again."""
+    """Replicate b has line b of `weights`, of shape (replicates, units).
+
+    Past the last line it starts again from the first.
+    """
 
     cdef const double[:, ::1] weights
 
@@ -234,7 +238,10 @@ cdef class GivenWeights(Sampler):
 
 
 cdef class GivenCounts(Sampler):
-    """Replicate b has the counts `table[b, units]`, which another sampler has drawn before."""
+    """Replicate b has the counts `table[b, units]`, which another sampler has drawn before.
+
+    The `units` must increase.
+    """
 
     cdef const uint8_t[:, ::1] table
     cdef const Py_ssize_t[::1] units
@@ -242,13 +249,14 @@ cdef class GivenCounts(Sampler):
     def __init__(self, table, units):
         super().__init__((0, 0), 0, [len(units)], [len(units)])
         self.table, self.units = table, units
+        self.n_replicates = len(table)
         self.stream_shift = 0
         self.cost = 0.5
 
     cdef void fill(
         self, Cursor* cursor, Py_ssize_t begin, Py_ssize_t end, void* out
     ) noexcept nogil:
-        cdef const uint8_t* line = &self.table[cursor.replicate % self.table.shape[0], 0]
+        cdef const uint8_t* line = &self.table[cursor.replicate, 0]
         cdef const Py_ssize_t* units = &self.units[0]
         cdef Py_ssize_t i
         if units[end - 1] == end - 1:  # they increase, so these are the first units

@@ -247,8 +247,8 @@ cdef class FewUnits(Sampler):
     """Draws a small part of the units, with replacement if it `replaces`, for `Subsample`.
 
     The time follows the draws, and not the units. A buffer's workspace lists the units that were
-    last drawn into it, so only those need clearing. With `as_list`, the buffer is that list, and
-    its workspace has a bit for each unit.
+    last drawn into it, so only those need clearing. With `as_unit_list`, the buffer is that list,
+    and its workspace has a bit for each unit.
     """
 
     cdef readonly bint replaces

@@ -16,11 +16,11 @@ from fastboot._kernel.simd cimport FB_MULTIPLY, FB_POISSON, simd
 
 
 cdef enum:
-    MOST_FAILURES = 3  # of the sweeps, in one fit; halving the step again would seldom help
+    MOST_FAILURES = 3  # times that the sweeps may not converge in a fit, before it is given up
 
 cdef double TOTALS_AGREE = 1e-11  # relative to each level's observed total
-# The weighted sum of squares that a sweep takes from a predictor, whose own is about 1. What is
-# then left of a predictor that the effects make up must be below the curvature that counts as flat.
+# Sweeps stop once one removes no more than this from a predictor's weighted sum of squares, which
+# is about 1. A predictor that is collinear with the effects is then left with less than `FLAT`.
 cdef double MEANS_ARE_ZERO = 1e-18
 
 

@@ -261,14 +261,14 @@ def shapley_r_squared(const double[:, :] covariances, const Py_ssize_t[::1] edge
     )
     result = np.empty((n_groups, covariances.shape[1]))
     cdef double[:, ::1] out = result
-    cdef double unused_name
+    cdef double member_total  # not needed for the empty subset
     with nogil:
         for r in range(covariances.shape[1]):
             unpack(covariances, r, k, &matrices[0])
             for i in range(k):
                 least_pivots[i] = COLLINEAR * matrices[i * k + i]
             gains[:] = 0
-            visit_subsets(&shapley, &matrices[0], 0, 0, &unused_name)
+            visit_subsets(&shapley, &matrices[0], 0, 0, &member_total)
             for i in range(n_groups):  # as a proportion of the response's variance
                 out[i, r] = (gains[i] + gains[n_groups]) / matrices[k * k - 1]
     return result

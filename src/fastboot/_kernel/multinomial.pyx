@@ -12,12 +12,10 @@ They are fast because exact multinomial counts cost about one random byte for ea
    *overwritten* by draws from the remainder.
 """
 
-import math
-
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, exp, fabs, ldexp, log, log1p, sqrt
+from libc.math cimport INFINITY, exp, ldexp, log, sqrt
 from libc.stdint cimport (
     INT8_MAX, UINT64_MAX, int8_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -25,6 +23,7 @@ from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_poisson
 
+from fastboot._kernel.binomial cimport draw_quick_share
 from fastboot._kernel.sampler cimport BLOCK, SLACK, UNIT_LIST, Cursor, Sampler, seek
 from fastboot._kernel.simd cimport (
     FB_N_THRESHOLDS, FB_VECTOR_BYTES, fb_byte_distribution, simd, unlikely,
@@ -44,9 +43,8 @@ cdef enum:
     MIN_POISSON_UNITS = 256  # with fewer units, each draw is made separately
     SMALL_MEAN = 10  # from this mean up, NumPy has a quicker way to draw a Poisson number
     LARGEST_BYTE_MEAN = 32  # a count of this mean passes 255 with probability below 1e-130
-    MOST_ROWS_IN_SMALL_UNIT = 64  # which take less time to draw than one binomial variate
-    FEW_VARIATES = 32  # binomial ones in a replicate, which take little time by any method
-    N_STIRLING_ERRORS = 64  # that are tabulated; beyond them, three terms of a series are exact
+    MOST_ROWS_IN_SMALL_UNIT = 64  # so many rows are quicker to draw than one binomial variate
+    FEW_VARIATES = 32  # so few binomial variates in a replicate take little time by any method
 
 cdef double SHORTFALL = 1.6  # standard deviations by which the Poisson total aims below the draws
 cdef double OVERWRITE_COST = 3  # the time of one overwrite, relative to that of one uniform draw
@@ -281,6 +279,8 @@ cdef class Multinomial(Sampler):
     def __init__(self, key, sample, sizes, draws, totals=None, as_unit_list=False):
         super().__init__(key, sample, sizes, draws)
         self.totals = totals
+        if totals is not None:
+            self.n_replicates = len(totals)
         for i in range(self.n_segments):
             if self.segment_draws[i] > max(255, LARGEST_BYTE_MEAN * <int64_t>sizes[i]):
                 self.counts_are_doubles = True  # a count might not fit in a byte
@@ -372,8 +372,8 @@ cdef class Multinomial(Sampler):
     ) noexcept nogil:
         """Write the counts of a block, one *piece* at a time.
 
-        A piece is the overlap of the block with a segment, or a single unit if the counts are wide.
-        The number of the segment's remaining draws that fall in it is binomial.
+        A piece is the overlap of the block with a segment, or a single unit if the counts are
+        doubles. The number of the segment's remaining draws that fall in it is binomial.
         """
         cdef Py_ssize_t unit = begin, segment_end, piece_size
         cdef int64_t n_draws
@@ -428,8 +428,10 @@ cdef class Categorical(Sampler):
     """Draws rows with replacement, where unit i stands for `multiplicities[i]` equal rows.
 
     Each unit's count is binomial given the earlier ones, so the cost does not grow with the rows.
-    If `draws_rows`, the units of few rows are *small*: their rows are drawn as `Multinomial` draws
-    them, and many large ones by a quicker method. A row's count must then fit in a byte.
+
+    `draws_rows` allows two shortcuts, for which a row's count must fit in a byte. A unit of few
+    rows is then *small*, and its rows are drawn as `Multinomial` draws them. And if many units
+    are large, their counts come from `draw_quick_share`.
     """
 
     cdef const int64_t[::1] multiplicities
@@ -517,56 +519,3 @@ cdef class Categorical(Sampler):
                 row, n_taken = row + length, n_taken + length
                 if n_taken == self.multiplicities[unit]:
                     position, n_taken = position + 1, 0
-
-
-cdef int64_t draw_quick_share(
-    Stream* stream, int64_t n, int64_t n_rows, int64_t n_all_rows
-) noexcept nogil:
-    """As `draw_share`, by transformed rejection with a squeeze (Hormann 1993, algorithm BTRS).
-
-    Where the probability changes at each draw, that takes half the time of NumPy's method.
-    """
-    cdef double p = <double>n_rows / n_all_rows
-    if p > 0.5 or n * p < SMALL_MEAN:
-        return draw_share(stream, n, n_rows, n_all_rows)
-    cdef double sd = sqrt(n * p * (1 - p)), b = 1.15 + 2.53 * sd
-    cdef double a = -0.0873 + 0.0248 * b + 0.01 * p, centre = n * p + 0.5
-    cdef double u, v, from_edge, position
-    while True:
-        u, v = next_uniform(stream) - 0.5, next_uniform(stream)
-        from_edge = 0.5 - fabs(u)
-        position = (2 * a / from_edge + b) * u + centre
-        if not 0 <= position < n + 1:
-            continue
-        if from_edge >= 0.07 and v * b <= 0.92 * b - 4.2:
-            return <int64_t>position
-        v *= (2.83 + 5.1 / b) * sd / (a / (from_edge * from_edge) + b)
-        if log(v) <= log_ratio_to_mode(<int64_t>position, n, p):
-            return <int64_t>position
-
-
-cdef inline double log_ratio_to_mode(double k, double n, double p) noexcept nogil:
-    """Return the log of the binomial probability of k, over that of the mode."""
-    cdef double mode = <int64_t>((n + 1) * p), odds = p / (1 - p)
-    return (
-        (mode + 0.5) * log((mode + 1) / (odds * (n - mode + 1)))
-        + (n + 1) * log1p((k - mode) / (n - k + 1))
-        + (k + 0.5) * log(odds * (n - k + 1) / (k + 1))
-        + stirling_error(mode) + stirling_error(n - mode)
-        - stirling_error(k) - stirling_error(n - k)
-    )
-
-
-cdef double STIRLING_ERRORS[N_STIRLING_ERRORS]
-STIRLING_ERRORS[:] = [
-    math.lgamma(k + 1) - (k + 0.5) * log(k + 1) + k + 1 - log(2 * math.pi) / 2
-    for k in range(N_STIRLING_ERRORS)
-]
-
-
-cdef inline double stirling_error(double k) noexcept nogil:
-    """Return log(k!), less (k + 1/2) log(k + 1) - (k + 1) + log(2 pi) / 2."""
-    if k < N_STIRLING_ERRORS:
-        return STIRLING_ERRORS[<int>k]
-    cdef double x = 1 / (k + 1)
-    return x * (1.0 / 12 - x * x * (1.0 / 360 - x * x / 1260))

@@ -36,10 +36,10 @@ cdef enum:
 # A fit has converged when the next step is expected to move no linear predictor by this much.
 cdef double CONVERGED = 1e-10
 cdef double FLAT = 1e-12  # a smaller curvature counts as none, if the counts have a mean of 1
-# A step along which the curvature is below so many times that is only on its way to infinity.
+# If the curvature along a step is below this multiple of FLAT, the fit is on its way to infinity.
 cdef double FLAT_STEP = 30
-# The information costs about p / 2 gradients. So it is made again if a step is more than this
-# fraction of the one before, for each predictor up to a limit.
+# The information costs about p / 2 gradients, so it is computed again only if a step is more than
+# some fraction of the one before. That fraction is SLOW_PER_PREDICTOR * p, and at most SLOWEST.
 cdef double SLOW_PER_PREDICTOR = 0.005
 cdef double SLOWEST = 0.25
 

@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_hypergeometric, random_standard_gamma
 
-from fastboot._kernel.multinomial cimport draw_quick_share
+from fastboot._kernel.binomial cimport draw_quick_share
 from fastboot._kernel.sampler cimport SHARED_STREAM_SHIFT, Sampler
 from fastboot._kernel.stream cimport (
     FOR_ORDER_STATISTICS, Stream, as_bit_generator, draw_binomial, seed_stream,

@@ -450,7 +450,7 @@ cdef class AboveThreshold(Reducer):
     cdef const double[::1] keys, values
     cdef const double[:, ::1] from_anchor  # each unit's number of rows from there on, and their sum
     cdef Py_ssize_t anchor
-    cdef bint inclusive  # whether a key that equals the threshold is beyond it
+    cdef bint inclusive  # whether a key that equals the threshold is above it
 
     def __init__(self, n_units, units, keys, values, anchor, inclusive):
         from_anchor = zero_columns(2, n_units)
@@ -479,42 +479,42 @@ cdef class AboveThreshold(Reducer):
 cdef void move_to_threshold(
     AboveThreshold reducer, const count_t* counts, double threshold, double* out, Py_ssize_t stride
 ) noexcept nogil:
-    """Turn one replicate's count and sum from the anchor on into those beyond the threshold.
+    """Turn one replicate's count and sum from the anchor on into those above the threshold.
 
     They are `out[0]` and `out[stride]`. The distance to the nearest key goes to `out[2 * stride]`.
     """
-    cdef Py_ssize_t n = reducer.keys.shape[0], first_beyond = 0, n_candidates = n + 1, j
+    cdef Py_ssize_t n = reducer.keys.shape[0], first_above = 0, n_candidates = n + 1, j
     cdef double count = 0, total = 0, distance = INFINITY, key
 
-    # A binary search for the first row beyond the threshold. It multiplies by the comparison, so
-    # that there is no branch to mispredict. No row is beyond a threshold of NaN.
+    # A binary search for the first row above the threshold. It multiplies by the comparison, so
+    # that there is no branch to mispredict. No row is above a threshold of NaN.
     while n_candidates > 1:
-        key = reducer.keys[first_beyond + (n_candidates >> 1) - 1]
-        first_beyond += (n_candidates >> 1) * (
+        key = reducer.keys[first_above + (n_candidates >> 1) - 1]
+        first_above += (n_candidates >> 1) * (
             1 - (key >= threshold if reducer.inclusive else key > threshold)
         )
         n_candidates -= n_candidates >> 1
 
     # Add or subtract the rows between that one and the anchor.
-    for j in range(min(first_beyond, reducer.anchor), max(first_beyond, reducer.anchor)):
+    for j in range(min(first_above, reducer.anchor), max(first_above, reducer.anchor)):
         count += counts[reducer.units[j]]
         total += counts[reducer.units[j]] * reducer.values[j]
-    if first_beyond <= reducer.anchor:
+    if first_above <= reducer.anchor:
         out[0], out[stride] = out[0] + count, out[stride] + total
     elif 2 * count < out[0] and 2 * fabs(total) <= fabs(out[stride]):
         out[0], out[stride] = out[0] - count, out[stride] - total
     else:  # subtracting so much would leave mostly rounding error, so sum afresh
         out[0] = out[stride] = 0
-        for j in range(first_beyond, n):
+        for j in range(first_above, n):
             out[0] += counts[reducer.units[j]]
             out[stride] += counts[reducer.units[j]] * reducer.values[j]
 
     # Find the nearest drawn key above, and then below.
-    for j in range(first_beyond, n):
+    for j in range(first_above, n):
         if counts[reducer.units[j]]:
             distance = reducer.keys[j] - threshold
             break
-    for j in reversed(range(first_beyond)):
+    for j in reversed(range(first_above)):
         if counts[reducer.units[j]]:
             distance = min(distance, threshold - reducer.keys[j])
             break

@@ -125,7 +125,7 @@ cdef void sum_over_unit_lists(
     for c in range(columns.shape[0]):
         column = &columns[c, 0]
         for r in range(tile.n_replicates):
-            units = <uint32_t*>(<double*>tile.counts + r * tile.stride)  # the sampler is wide
+            units = <uint32_t*>(<double*>tile.counts + r * tile.stride)  # `stride` is in doubles
             s0 = s1 = s2 = s3 = 0
             for i in range(0, n_draws - 3, 4):
                 s0, s1 = s0 + column[units[i]], s1 + column[units[i + 1]]

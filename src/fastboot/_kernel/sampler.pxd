@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from fastboot._kernel.simd cimport FB_STEP_BYTES, FB_VECTOR_BYTES, unlikely
 from fastboot._kernel.stream cimport FOR_COUNTS, Key, Stream, seed_stream
 
-ctypedef fused count_t:  # counts are bytes, or doubles if the sampler is `counts_are_doubles`
+ctypedef fused count_t:  # counts are bytes, or doubles if the sampler has `counts_are_doubles`
     uint8_t
     double
 
@@ -54,6 +54,7 @@ cdef class Sampler(PickledAsArguments):
     cdef int64_t* segment_draws  # the number of draws from each segment
     cdef readonly Py_ssize_t n_units
     cdef readonly Py_ssize_t n_draws  # the total over all segments
+    cdef int64_t n_replicates  # how many it can draw, which is limited only if it reads a table
     cdef readonly bint counts_are_doubles  # whether counts are stored as doubles, not bytes
     cdef readonly bint real  # whether they may be fractional weights
     cdef Form form

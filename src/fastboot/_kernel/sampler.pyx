@@ -6,6 +6,7 @@ without waiting for another. `sampler.pxd` documents the fields.
 
 import numpy as np
 
+from libc.stdint cimport INT64_MAX
 from libc.string cimport memset
 
 from fastboot._kernel.stream cimport FOR_ORDER, shuffle_in_t, shuffle_into, shuffle_out_t
@@ -59,6 +60,7 @@ cdef class Sampler(PickledAsArguments):
         self.key.low, self.key.high = key
         self.key.sample = sample
         self.n_units = self.block_size = self.segment_edges[n_segments]
+        self.n_replicates = INT64_MAX
         self.cost = 0.1
         self.stream_shift = SHARED_STREAM_SHIFT if self.n_units < SHARE_STREAMS_BELOW else 0
 

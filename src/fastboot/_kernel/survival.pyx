@@ -571,9 +571,9 @@ cdef double chi_squared(
 ) noexcept nogil:
     """Return replicate r's quadratic form, by eliminating one group after another.
 
-    Only the links at [g, h] for g < h are used.
     The groups' excesses add up to 0, so each one's variance is the sum of its links. No step then
-    subtracts, and a group that is absent has a variance of exactly 0.
+    subtracts, and a group that is absent has a variance of exactly 0. Only the links at [g, h] for
+    g < h are used.
     """
     cdef Py_ssize_t g, h, k, degrees_of_freedom = 0
     cdef double total = 0, variance, share
