@@ -2,13 +2,15 @@
 
 import math
 
+# These are all numbers of calls.
 _FIXED_CALLS = 60
-_FOR_TRIALS, _FOR_LAST_TRIALS = 40, 12  # all of them; and those of the default interval
-_FEWEST_VALUES = 20  # so many jackknife groups cover as well as 100, to within two points
+_FOR_ALL_TRIALS = 40
+_FOR_INTERVAL_TRIALS = 12  # those that the default interval makes
+_FEWEST_GROUPS = 20  # of a jackknife; their coverage is within two points of that of 100 groups
 _UNCOUNTED = 5  # the estimate itself, and the check of a compiled form or of the workers
-# A trial that can be done without leaves this many: 20 jackknife groups, and the interval's trials.
+# An optional trial is skipped unless it leaves this many for the jackknife and the interval.
 KEPT_FOR_INTERVAL = 44
-LEAST_FOR_INTERVAL = _FEWEST_VALUES + _FOR_LAST_TRIALS  # left even by a trial that matters more
+LEAST_FOR_INTERVAL = _FEWEST_GROUPS + _FOR_INTERVAL_TRIALS  # the same, for a more important trial
 
 
 class CallBudget:
@@ -50,7 +52,8 @@ class CallBudget:
     def for_jackknife(self, spare: float) -> float:
         """The most jackknife values. As a rule they depend on `n_resamples` alone."""
         limit = (self._shared or self).limit
-        return min(limit - _FOR_TRIALS, max(spare - _FOR_LAST_TRIALS, min(spare, _FEWEST_VALUES)))
+        affordable = max(spare - _FOR_INTERVAL_TRIALS, min(spare, _FEWEST_GROUPS))
+        return min(limit - _FOR_ALL_TRIALS, affordable)
 
     @property
     def spare(self) -> float:

@@ -108,7 +108,7 @@ def separator_of_every_factor(caller: Caller, data: Data) -> CopySeparator:
 
 def _possibly_used(trial: Trial, factors: list[Factor]) -> list[Factor]:
     """The factors that the statistic may use, found by dropping them all, and then by halves."""
-    if not factors or not _matter(trial, factors):
+    if not factors or not _dropping_matters(trial, factors):
         return []
     return _used_among(trial, factors)
 
@@ -122,7 +122,7 @@ def _used_among(trial: Trial, factors: list[Factor]) -> list[Factor]:
     return used + _possibly_used(trial, second) if used else _used_among(trial, second)
 
 
-def _matter(trial: Trial, factors: list[Factor]) -> bool:
+def _dropping_matters(trial: Trial, factors: list[Factor]) -> bool:
     """Whether dropping these factors from the frames changes the statistic, or cannot be done."""
     data = trial.data
     positions: dict[int, list[int]] = {}  # by variable

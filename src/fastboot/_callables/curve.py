@@ -90,9 +90,9 @@ class Curve:
         column_names: tuple[str, ...],
         parameters: Floats,
     ) -> "Curve":
-        """Find a layout in which the function gives a value for each row, preferring this one.
+        """Find a layout in which the function gives a value for each row, preferring `layout`.
 
-        If there is none, the error is that of this one.
+        If there is none, this raises the error that the given `layout` causes.
         """
         curve = cls(function, table, layout, column_names)
         layouts: list[Layout] = [layout, "one row"]
@@ -151,7 +151,7 @@ class Curve:
         return values.astype(np.float64, copy=False).ravel()
 
     def values_or_nan(self, parameters: Floats) -> Floats:
-        """Where NumPy gives NaN or infinity, Python's own functions raise. That means the same."""
+        """As `values`, but NaN if the function raises, as `math.log` does where NumPy gives NaN."""
         stop_if_abandoned()
         try:
             return self.values(parameters)

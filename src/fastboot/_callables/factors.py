@@ -171,6 +171,15 @@ def index_levels(data: Data) -> NamedColumns:
     return levels
 
 
+def column_name(data: Data, place: Place) -> str:
+    """How a message refers to a column: by its name in a frame, or else by its position."""
+    i, j = place
+    variable = data.variables[i]
+    if isinstance(variable, FrameVariable):
+        return repr(variable.names()[j])
+    return f"column {j} of argument {i}"
+
+
 def possible_label_columns(data: Data, units: UnitsOfRows) -> NamedColumns:
     """The columns that could hold labels.
 
@@ -178,12 +187,10 @@ def possible_label_columns(data: Data, units: UnitsOfRows) -> NamedColumns:
     """
     columns: NamedColumns = {}
     for (i, j), column in data.columns().items():
-        variable = data.variables[i]
-        is_frame = isinstance(variable, FrameVariable)
+        is_frame = isinstance(data.variables[i], FrameVariable)
         has_clusters = units[data.sample_of(i)] is not None
         if (is_frame or has_clusters) and may_hold_labels(column, has_clusters):
-            name = repr(variable.names()[j]) if is_frame else f"column {j} of argument {i}"
-            columns[i, j] = name, column
+            columns[i, j] = column_name(data, (i, j)), column
     return columns
 
 

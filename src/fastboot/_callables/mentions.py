@@ -29,7 +29,7 @@ _GROUP_SPLITTERS = {
 
 
 def metrics_used(function: object) -> set[str]:
-    """The names of the metrics of scikit-learn or `fb.stat` that a function is, or mentions."""
+    """The names of the metrics that a function is or mentions: scikit-learn's, or `fb.stat.auc`."""
     names = set()
     for reached in _reachable_from(function):
         if isinstance(reached, Builtin):

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastboot._callables.caller import Caller, Trial, agree
-from fastboot._callables.factors import index_levels, pandas_indexes, with_index_level
+from fastboot._callables.factors import column_name, index_levels, pandas_indexes, with_index_level
 from fastboot._callables.outputs import Entries
 from fastboot._data.arrays import as_array
 from fastboot._data.columns import Values, with_columns
 from fastboot._data.containers import is_pandas
 from fastboot._data.labels import count_runs
-from fastboot._data.samples import Data, FrameVariable, Place
+from fastboot._data.samples import Data, Place
 from fastboot._statistics.expression import Grouped
 from fastboot._typing import Array, Indices
 
 _FEWEST_PERIODS = 3
-_MOST_TRIED_ALONE = 4  # columns
+_MOST_TRIED_ALONE = 4  # columns of times that are shifted one at a time
 # With fewer periods, each is drawn so often that only its total is distorted, and not its mean.
 _MANY_PERIODS = 20
 # A shift by a multiple of these keeps the day of the week and of the year, and small remainders.
@@ -78,11 +78,9 @@ def refuse_merged_periods(caller: Caller, data: Data, groups: Grouped) -> None:
 
 def _time_columns(trial: Trial) -> Iterator[_TimeColumn]:
     data = trial.data
-    columns: dict[Place, tuple[str, Values]] = {}
-    for (i, j), column in data.columns().items():
-        is_frame = isinstance(data.variables[i], FrameVariable)
-        name = repr(data.variables[i].names()[j]) if is_frame else f"column {j} of argument {i}"
-        columns[i, j] = name, column
+    columns = {
+        place: (column_name(data, place), column) for place, column in data.columns().items()
+    }
     if pandas_indexes(data) and _reads_index(trial):
         columns |= index_levels(data)
     for place, (name, column) in columns.items():
@@ -160,7 +158,10 @@ def _together_and_alone(time_columns: list[_TimeColumn]) -> list[list[_TimeColum
 def _merged_in_totals(
     trial: Trial, time_columns: list[_TimeColumn], groups: Grouped
 ) -> list[_TimeColumn]:
-    """The columns whose times must be later in a repeat of the series, to keep its statistic."""
+    """The columns in which the statistic merges repeated periods, as a mean of daily totals does.
+
+    The series is repeated. That changes such a statistic, unless the repeat is given later times.
+    """
     original, (n_rows,) = trial.on_data, trial.data.sizes
     assert original is not None
     is_repeat, rows = np.divmod(np.arange(2 * n_rows), n_rows)

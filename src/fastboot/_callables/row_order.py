@@ -86,7 +86,7 @@ def _reorderings(data: Data, n_values: int) -> Iterator[list[Indices]]:
             if columns:
                 orders += [rng.permutation(n_rows) for _ in range(_N_CANDIDATES)]
                 orders.append(np.argsort(-columns[0], kind="stable"))  # its labels, in reverse
-            left = [[codes for codes in columns if _keeps_order(codes, order)] for order in orders]
+            left = [[codes for codes in columns if _starts_alike(codes, order)] for order in orders]
             best = int(np.argmin(list(map(len, left))))
             unchanged[sample] = left[best]
             rows.append(orders[best])
@@ -110,6 +110,6 @@ def _codes_of_few_labels(data: Data, n_values: int) -> list[list[Indices]]:
     return codes_by_sample
 
 
-def _keeps_order(codes: Indices, rows: Indices) -> bool:
+def _starts_alike(codes: Indices, rows: Indices) -> bool:
     """Whether the same label comes first when the rows are in this order."""
     return bool(codes[rows[0]] == codes[0])

@@ -96,10 +96,8 @@ class PartialLikelihood:
         at_risk, tied = by_time(terms)[:, ::-1].cumsum(axis=1)[:, ::-1], by_time(terms * is_event)
 
         # Efron's rule takes d tied events in d steps. At step k, the part k / d of each is gone.
-        (event_weights,), (copies,) = (
-            by_time(weights * is_event),
-            by_time(self.copies[rows] * is_event),
-        )
+        (event_weights,) = by_time(weights * is_event)
+        (copies,) = by_time(self.copies[rows] * is_event)
         n_steps = np.maximum(copies.round(), event_weights > 0).astype(np.intp)
         time_of_step = np.repeat(np.arange(len(n_steps)), n_steps)
         step_in_time = np.arange(len(time_of_step)) - (n_steps.cumsum() - n_steps)[time_of_step]
@@ -108,7 +106,7 @@ class PartialLikelihood:
         means = totals / totals[0]  # 1, and then the mean of each predictor in the risk set
         hazards = means * (event_weights[time_of_step] / n_steps[time_of_step] / totals[0])
 
-        # A row's score compares it with those means: at its event, and as often as it was expected.
+        # A score is the row's deviation from those means, at its event less at its expected events.
         cumulative = by_time(hazards, time_of_step).cumsum(axis=1)[:, time_of_row]
         cumulative -= is_event * by_time(hazards * part_gone, time_of_step)[:, time_of_row]
         own_means = by_time(means[1:] / n_steps[time_of_step], time_of_step)[:, time_of_row]

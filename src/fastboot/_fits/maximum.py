@@ -10,8 +10,8 @@ from fastboot._fits.likelihoods import GeneralizedLinear, Likelihood
 from fastboot._typing import Array, Floats
 
 # As proportions of the information that the predictors would have if nothing explained them:
-_SINGULAR = 1e-13  # the least that a direction may have at the outset
-_FLAT = 1e-7  # the most that one has along which the kernel found no maximum
+_SINGULAR = 1e-13  # a direction with no more than this at the start is singular
+_FLAT = 1e-7  # one with no more than this where a fit ends is flat
 
 
 class NoMaximum(Unsuitable):

@@ -1,4 +1,7 @@
-"""Rows with equal predictors, such as the wells at one dose, need only one value of a curve."""
+"""Merges rows of one *kind*: those with equal predictors, such as the wells at one dose.
+
+A curve then needs to be evaluated only once for each kind.
+"""
 
 import numpy as np
 

@@ -15,7 +15,7 @@ from fastboot import _core
 from fastboot._parallel.task import stop_if_abandoned
 from fastboot._typing import Floats, Indices
 
-# These lengths are in standard errors, as are all in a `Frame`.
+# These lengths are in standard errors, as all lengths in a `Frame` are.
 CENTRAL_STEP = 1e-2  # of a central difference; it is long, since a solver's output may be noisy
 TOLERANCE = 1e-3  # a fit has converged once its next step is shorter; that step is still taken
 _FIRST_REACH = 4.0  # no step is longer than this, plus the distance from the centre
@@ -153,7 +153,8 @@ def _after_trial(state: _Iterates, step: Floats, trial: Expansion, is_slow: bool
     is_tiny = length < CENTRAL_STEP
     is_taken = is_finite & ((gain > 0) | is_tiny)
     is_good = is_finite & ((gain > _GOOD_GAIN) | is_tiny)
-    halving = np.maximum(_DAMPING_FACTOR * state.damping, bend / length**2)  # or more than that
+    # A damping equal to the curvature along the step would about halve that step.
+    raised = np.maximum(_DAMPING_FACTOR * state.damping, bend / length**2)
     relaxed = np.where(is_good, state.damping / _DAMPING_FACTOR**2, state.damping)
 
     is_short = is_finite & (length < _SHORT_STEP)
@@ -172,7 +173,7 @@ def _after_trial(state: _Iterates, step: Floats, trial: Expansion, is_slow: bool
         value=np.where(is_taken, trial.value, state.value),
         gradient=np.where(is_taken, trial.gradient, state.gradient),
         curvature=curvature,
-        damping=np.where(is_taken, relaxed, halving),
+        damping=np.where(is_taken, relaxed, raised),
     )
 
 

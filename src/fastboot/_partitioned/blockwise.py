@@ -44,7 +44,7 @@ def reductions_of(expression: Expression, sample: int) -> list[Reduction]:
 
 def values_by_lane(reduction: Reduction) -> Array:
     """Return a sum's terms or a quantile's values, with shape (lanes, rows)."""
-    values = reduction.lines()
+    values = reduction.row_values()
     return values.reshape(-1, values.shape[-1])
 
 

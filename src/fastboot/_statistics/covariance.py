@@ -139,10 +139,13 @@ class _GuardedMatrix(Guarded):
         return 16 * abs(self) + largest**2
 
 
+def _included_rows(column: Column) -> Mask:
+    return np.ones(len(column.values), dtype=bool) if column.where is None else column.where
+
+
 def packed_covariances(columns: Sequence[Column]) -> Scalar:
     """Make the node for the covariances, with divisor n, of finite columns of the same rows."""
-    sample, where = columns[0].sample, columns[0].where
-    included = np.ones(len(columns[0].values), dtype=bool) if where is None else where
+    sample, included = columns[0].sample, _included_rows(columns[0])
     sums = Gram(sample, np.column_stack([included, *(column.centred for column in columns)]))
     positions, (first, second) = packed_positions(len(columns) + 1), np.tril_indices(len(columns))
     quick = Step("mix", len(first), _moments_from_sums, sums, positions, first, second)
@@ -153,8 +156,7 @@ def packed_covariances(columns: Sequence[Column]) -> Scalar:
 
 def packed_sums_of_products(columns: Sequence[Column]) -> Scalar:
     """Make the node for the plain sums of products, in which a sum of zeros is exactly 0."""
-    sample, where = columns[0].sample, columns[0].where
-    included = np.ones(len(columns[0].values), dtype=bool) if where is None else where
+    sample, included = columns[0].sample, _included_rows(columns[0])
     sums = Gram(sample, np.column_stack([included, *(column.finite for column in columns)]))
     sums.has_quick_jackknife = False  # nothing here would recompute a sum that has cancelled
     positions = packed_positions(len(columns) + 1)[1:, 1:][np.tril_indices(len(columns))]

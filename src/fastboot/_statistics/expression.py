@@ -304,12 +304,12 @@ class Expression:
 
     paths: list[Any] | None = None  # the labels of its outputs, if they have any
     labels: tuple[Hashable, ...] | None = None  # those that a built-in statistic gives its vector
-    # Until its outputs have a layout: gives the expression with that, without tracing again.
+    # If its outputs have no layout yet, this takes one and returns the expression arranged by it.
     arrange: "Callable[[Any], Expression] | None" = None
     by_cluster = False  # it is right only for resamples of whole clusters
     groups = Grouped.NOT_AT_ALL
     of_censored_times = False  # it is built in, and its first two variables are times and events
-    has_iterative_fit = False  # whose library stops short of the optimum, by its own tolerance
+    has_iterative_fit = False  # it has a fit that the real library solves only to a tolerance
 
     def __init__(self, result: Scalar) -> None:
         self.nodes, self.inputs, self.constants, self.last = graph.topological_order(result, Scalar)

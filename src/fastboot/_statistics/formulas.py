@@ -233,9 +233,11 @@ def f_oneway(*groups: Column) -> Scalar:
     # Means are measured from that of the first group, so that a common offset costs no accuracy.
     means = [difference_of_finite_means(x, groups[0]) for x in groups]
     grand_mean = _pairwise_sum([n * m for n, m in zip(sizes, means, strict=True)]) / n_rows
-    between = _pairwise_sum([n * (m - grand_mean) ** 2 for n, m in zip(sizes, means, strict=True)])
-    within = _pairwise_sum([n * variance(x) for n, x in zip(sizes, groups, strict=True)])
-    return between / within * ((n_rows - len(groups)) / (len(groups) - 1))
+    ss_between = _pairwise_sum(
+        [n * (m - grand_mean) ** 2 for n, m in zip(sizes, means, strict=True)]
+    )
+    ss_within = _pairwise_sum([n * variance(x) for n, x in zip(sizes, groups, strict=True)])
+    return ss_between / ss_within * ((n_rows - len(groups)) / (len(groups) - 1))
 
 
 def pearson(x: Column, y: Column) -> Scalar:

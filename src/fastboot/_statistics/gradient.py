@@ -82,7 +82,7 @@ def differentiable_nodes(expression: Expression) -> set[int] | None:
 def gradient(expression: Expression, smooth: set[int], values: list[Value]) -> Gradient:
     """Differentiate the result with respect to each sum, in forward mode.
 
-    `smooth` comes from `differentiable_nodes`, and `values` from `Expression.trace`.
+    `smooth` comes from `differentiable_nodes`, and `values` from `Expression.node_values`.
     """
     gradients: dict[int, Gradient] = {}
     for position in sorted(smooth):

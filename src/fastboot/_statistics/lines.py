@@ -1,8 +1,8 @@
-"""The functions of the steps on sequences whose length may differ from one replicate to another.
+"""Functions of sequences whose length may differ from one replicate to another.
 
-The compiler calls such a sequence a `Line`. It is held as `values`, of shape (longest, replicates),
-and `lengths`. Entries past a replicate's length are padding, and mean nothing. Any argument that is
-the same in all replicates may have a last axis of 1, or be a plain number.
+They compute the compiler's `VaryingArray`. A sequence is held as `values`, of shape (longest,
+replicates), and `lengths`. Entries past a replicate's length are padding, and mean nothing. Any
+argument that is the same in all replicates may have a last axis of 1, or be a plain number.
 """
 
 import contextlib

@@ -144,7 +144,7 @@ class QuantileNeighbours(Ranked):
     def rounding(self) -> None:
         return None
 
-    def lines(self) -> Array:
+    def row_values(self) -> Array:
         (x,) = self.columns
         return x.values if x.where is None else np.where(x.where, x.values, np.nan)
 

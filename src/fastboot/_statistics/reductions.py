@@ -69,7 +69,7 @@ class Reduction(Scalar):
         """Return what each row adds to a sum, with shape (*lanes, rows)."""
         raise NotImplementedError
 
-    def lines(self) -> Array:
+    def row_values(self) -> Array:
         """Return what a partition needs to compute it: a sum's terms, or a quantile's values."""
         return self.terms()
 
@@ -186,7 +186,7 @@ class CrossSum(Sum):
 
     def __init__(self, samples: tuple[int, int], x: Floats, y: Floats) -> None:
         """`x` is a column of the first of the two `samples`, and `y` of the second."""
-        self.sample = BOTH_SAMPLES  # it belongs to no one sample
+        self.sample = BOTH_SAMPLES
         self.samples = samples
         self.factors = (x, y)
         self.key = (CrossSum, samples, id(x), id(y))

@@ -57,7 +57,7 @@ class KaplanMeier(Ranked):
         raise NotImplementedError
 
     def times_read(self, outputs: Floats) -> Floats:
-        """For each of one lane's `outputs`, the time up to which it rests on the curve."""
+        """For each of one lane's `outputs`, the latest time at which it reads the curve."""
         raise NotImplementedError
 
 
