@@ -78,10 +78,6 @@ def slope(x, y, axis=-1):
     return (centred(x, axis) * y).sum(axis) / (centred(x, axis) ** 2).sum(axis)
 
 
-def correlation(x, y, axis=-1):
-    return slope(x, y, axis) * x.std(axis) / y.std(axis)
-
-
 def lag_one(x, axis=-1):
     x = centred(x, -1)
     return (x[..., 1:] * x[..., :-1]).sum(-1) / (x * x).sum(-1)

@@ -12,7 +12,7 @@ from fastboot._derived.entry_limits import carried_limits, has_few_events, has_l
 from fastboot._derived.function import EntryFunction
 from fastboot._derived.monotone import tabulated_maps
 from fastboot._driver.labels import Labels
-from fastboot._driver.run import Apart, Monotone, Run
+from fastboot._driver.run import Monotone, Run, SeparateResamples
 from fastboot._inference import default, ties
 from fastboot._inference.facts import NO_FACTS, EventLimits, Facts, StudentInterval
 from fastboot._inference.methods import METHODS
@@ -86,7 +86,7 @@ def applied(run: Run, function: Callable[[Any], Any], limits: Floats) -> Run:
         derived,
         form="any",
         monotone=monotone,
-        apart=apart and Apart(apart.blocks[examples], apart.reason),
+        apart=apart and SeparateResamples(apart.blocks[examples], apart.reason),
         has_independent_groups=keeps_groups,
     )
     return _in_shape(derived, combine.shape, combine.labels)
@@ -132,7 +132,7 @@ def differences(run: Run, first: Indices, second: Indices, labels: Labels) -> Ru
     derived = replace(
         derived,
         form="no poles" if run.form == "sum of squares" else run.form,
-        apart=apart and Apart(apart.blocks[first], apart.reason),
+        apart=apart and SeparateResamples(apart.blocks[first], apart.reason),
         has_independent_groups=keeps_groups,
     )
     return _in_shape(derived, shape, labels)

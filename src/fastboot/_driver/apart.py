@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboot._data.labels import is_nested_in
 from fastboot._driver.problem import Problem
-from fastboot._driver.run import Apart
+from fastboot._driver.run import SeparateResamples
 from fastboot._driver.stack import Stacks
 from fastboot._inference.replicates import Replicates
 from fastboot._schemes.scheme import Scheme
@@ -26,7 +26,9 @@ LISTED_SEPARATELY = (
 )
 
 
-def entries_apart(done: Stacks[Any], replicates: Replicates, scheme: Scheme) -> Apart | None:
+def entries_apart(
+    done: Stacks[Any], replicates: Replicates, scheme: Scheme
+) -> SeparateResamples | None:
     """None if every entry may be combined with every other."""
     problem, shape = done.problem, replicates.estimate.shape
     blocks, reason = np.zeros(shape), None
@@ -41,7 +43,7 @@ def entries_apart(done: Stacks[Any], replicates: Replicates, scheme: Scheme) -> 
         lanes = problem.data.lanes or ()
         blocks = blocks * math.prod(lanes) + np.arange(math.prod(lanes)).reshape(lanes)
         reason = OMIT_DIFFERENT_ROWS
-    return Apart(blocks, reason) if reason else None
+    return SeparateResamples(blocks, reason) if reason else None
 
 
 def _groups_share_clusters(problem: Problem, scheme: Scheme) -> bool:

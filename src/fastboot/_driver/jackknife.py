@@ -34,7 +34,7 @@ class Influence(NamedTuple):
 def grouping_within_budget(stack: Stack) -> Grouping | None:
     """How the default interval's jackknife groups the units; None if even groups are too many."""
     draws, most = stack.design.jackknife_draws or (), stack.evaluator.most_jackknife_values
-    sizes = np.array([size for draw in draws for size in draw.strata or [draw.n_units]])
+    sizes = np.array([size for draw in draws for size in draw.stratum_sizes])
     if most >= _n_usual(stack):
         return Grouping(stack.key)
     grouping = Grouping.within(int(most), sizes, stack.key)
@@ -51,7 +51,7 @@ def is_rough(stack: Stack, facts: Facts) -> bool:
 def _n_usual(stack: Stack) -> int:
     """The number of jackknife values that there are without a budget."""
     draws, usual = stack.design.jackknife_draws or (), Grouping(stack.key)
-    return sum(usual.n_values(np.array(draw.strata or [draw.n_units])) for draw in draws)
+    return sum(usual.n_values(np.array(draw.stratum_sizes)) for draw in draws)
 
 
 def influence_of(

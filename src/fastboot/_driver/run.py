@@ -76,7 +76,7 @@ class PendingFacts:
         return self.known[for_expanded]
 
 
-class Apart(NamedTuple):
+class SeparateResamples(NamedTuple):
     """Entries in different blocks have no joint distribution, and so cannot be combined."""
 
     blocks: Array  # the block of each entry
@@ -114,7 +114,7 @@ class Run:
     warnings: tuple[str, ...] = ()  # for whoever shows it to the user
     pending: PendingFacts | None = None
     has_independent_groups: bool = False  # those of `by` each have their own resamples and units
-    apart: Apart | None = None
+    apart: SeparateResamples | None = None
     is_derived: bool = False  # it is a function of another run's entries
     monotone: Monotone | None = None
 
@@ -151,7 +151,7 @@ class Run:
             replicates=changed(self.replicates),
             labels=labels,
             pending=pending and PendingFacts(changed_facts),
-            apart=apart and Apart(change(apart.blocks), apart.reason),
+            apart=apart and SeparateResamples(change(apart.blocks), apart.reason),
             monotone=monotone,
         )
 

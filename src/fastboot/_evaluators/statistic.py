@@ -131,6 +131,7 @@ class Statistic(NamedTuple):
         says that rows will move between the samples.
         """
         paired, axis = _checks.flag("paired", paired), _checks.integer("axis", axis)
+        nan_policy = nan_policy and _checks.nan_policy(nan_policy)
         samples = samples_in(data, matrix_is_rows=bool(self.whole_rows))
 
         def read(whole: bool) -> Data:

@@ -36,9 +36,8 @@ def is_within_limits(strata: Sequence[Indices], sizes: Sequence[int] | None) -> 
         return total <= _MOST_TABLE_ENTRIES and total * len(strata[0]) <= _MOST_OPERATIONS
     n_operations, total_width = 0.0, 0.0
     for scores, size in zip(strata, sizes, strict=True):
-        width = 1.0 + np.sort(scores)[::-1][:size].sum(
-            dtype=float
-        )  # the sums from 0 to the greatest
+        greatest_sum = np.sort(scores)[::-1][:size].sum(dtype=float)
+        width = 1 + greatest_sum  # the sums start at 0
         n_entries = (size + 1) * width
         if n_entries > _MOST_TABLE_ENTRIES:
             return False

@@ -161,7 +161,7 @@ def bootstrap(
     user_statistic = Statistic.of(
         statistic, vectorized, batch, whole_rows, options.scheme, has_frequencies, failures=failures
     )
-    if method == "studentized":
+    if "studentized" in options.methods:
         user_statistic = user_statistic._replace(needs_sums=True)
     if method is None and scheme is None:
         user_statistic.refuse_extreme("Pass `scheme=fb.Subsample(rate=...)`.")

@@ -200,7 +200,7 @@ def bootstrap_test(
         )
         separately = ", fitted to each sample separately" if len(samples.samples) > 1 else ""
         about = (*report.labels.about, f"Null hypothesis: {model!r}{separately}.")
-        report = report._replace(labels=replace(report.labels, about=about))
+        report = report._replace(labels=replace(report.labels, about=about), adjustment=adjust)
         return HypothesisTestResult.of("Bootstrap test (parametric)", alternative, report)
     if null != "shift":
         _check_can_pool(null, len(samples.samples), has_scheme, value, adjust)

@@ -1,1 +1,1 @@
-"""Results show and re-summarise; they never resample."""
+"""The results that users see: their tables, plots, further questions and stored forms."""

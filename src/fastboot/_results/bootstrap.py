@@ -548,7 +548,7 @@ class BootstrapResult(Labelled, kind="bootstrap"):
         ax = ax or plots.new_axes()
         if np.size(self.statistic) > 1:
             low, high = as_interval(limits)
-            plots.draw_forest_in_panels(ax, table, self.statistic, low, high, null_values)
+            self._plot_forest(ax, table, low, high, null_values)
         else:
             plot_distribution(
                 ax,
@@ -558,6 +558,11 @@ class BootstrapResult(Labelled, kind="bootstrap"):
                 must_show_null=null_value is not None,
             )
         return ax
+
+    def _plot_forest(
+        self, ax: "Axes", table: Table, low: Floats, high: Floats, null_values: Floats | None
+    ) -> None:
+        plots.draw_forest_in_panels(ax, table, self.statistic, low, high, null_values)
 
 
 class ContrastResult(BootstrapResult, kind="contrast"):
@@ -612,6 +617,13 @@ class RankResult(BootstrapResult, kind="ranks"):
     @property
     def _method_title(self) -> str:
         return "simultaneous rank"
+
+    def _plot_forest(
+        self, ax: "Axes", table: Table, low: Floats, high: Floats, null_values: Floats | None
+    ) -> None:
+        plots.draw_forest(ax, table.row_names(), self.statistic, low, high, null_values)
+        plots.label_axes(ax, table.title, "rank")
+        ax.locator_params(axis="x", integer=True)
 
     def _table(self) -> Table:
         table = super()._table()

@@ -73,7 +73,7 @@ class _SignFlips(Draw):
 
 
 @immutable
-class Dealing:
+class GroupAssignments:
     """The ways to deal some units among groups of fixed sizes, within strata.
 
     The sampler takes the units in their `order`, or as they lie if that is None. In a table, a unit
@@ -86,7 +86,9 @@ class Dealing:
     n_units_by_stratum: list[int] | None = None
 
     @classmethod
-    def of(cls, groups: Indices, strata: Indices | None, frequencies: Floats | None) -> "Dealing":
+    def of(
+        cls, groups: Indices, strata: Indices | None, frequencies: Floats | None
+    ) -> "GroupAssignments":
         """From the group and the stratum that each unit has in the data."""
         strata = (
             np.zeros_like(groups) if strata is None else np.unique(strata, return_inverse=True)[1]
@@ -127,21 +129,21 @@ def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangemen
     """The arrangements that deal the pooled rows among the samples, within strata."""
     source = data.of([Sample((pool,)) for pool in data.pools()])
     n_rows, n_samples = sum(data.sizes), len(data.sizes)
-    dealing = Dealing([[n] for n in data.sizes])
+    assignments = GroupAssignments([[n] for n in data.sizes])
     if strata or data.is_weighted:
-        dealing = Dealing.of(
+        assignments = GroupAssignments.of(
             np.arange(n_samples).repeat(data.sizes),
             np.concatenate(strata) if strata else None,
             np.concatenate(frequencies_of(data.samples)) if data.is_weighted else None,
         )
-    if dealing.order is not None:
-        source = source.subset([dealing.order] * n_samples)
+    if assignments.order is not None:
+        source = source.subset([assignments.order] * n_samples)
     largest_sample = data.sizes.index(max(data.sizes))
 
     def draws(key: Key | None) -> list[Draw]:
-        sampler = dealing.sampler(key)
+        sampler = assignments.sampler(key)
         if data.is_weighted:
-            sizes = enumerate(map(sum, dealing.sizes))
+            sizes = enumerate(map(sum, assignments.sizes))
             return [Draw(sampler, n_rows, size, first_unit=i * n_rows) for i, size in sizes]
         return [
             Draw(
@@ -159,7 +161,7 @@ def _between_samples(data: Data, strata: Sequence[Indices] | None) -> Arrangemen
 
     if not data.is_weighted:
         source = replace(source, rearrangement="dealt")
-    return Arrangements(source, dealing.log_count(), dealing.count, draws)
+    return Arrangements(source, assignments.log_count(), assignments.count, draws)
 
 
 def _within_rows(data: Data, strata: Sequence[Indices] | None) -> Arrangements:

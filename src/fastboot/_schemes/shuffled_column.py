@@ -18,7 +18,7 @@ from fastboot._data.labels import is_nested_in, renumbered, stable_order
 from fastboot._data.samples import Data, FrameVariable, Sample
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.groups import ClusterDraw
-from fastboot._schemes.permutations import TYPES, Arrangements, Dealing
+from fastboot._schemes.permutations import TYPES, Arrangements, GroupAssignments
 from fastboot._typing import Indices, Key, immutable
 
 # The frame is copied for up to so many levels; or for the larger number, up to so many rows in all.
@@ -126,8 +126,8 @@ def _from_copies(
     clusters: Indices | None,
 ) -> Arrangements:
     n_rows, examples = len(levels), np.unique(levels, return_index=True)[1]
-    dealing = Dealing.of(levels[first_rows], strata, data.samples[0].weights)
-    unit_order = np.arange(len(first_rows)) if dealing.order is None else dealing.order
+    assignments = GroupAssignments.of(levels[first_rows], strata, data.samples[0].weights)
+    unit_order = np.arange(len(first_rows)) if assignments.order is None else assignments.order
     place_of_unit = np.argsort(unit_order)
     rows = unit_order if clusters is None else np.arange(n_rows)
     source, columns = data.unweighted().subset([np.tile(rows, len(examples))]), data.columns()
@@ -136,7 +136,7 @@ def _from_copies(
         source = source.with_column((0, position), values)
 
     def draws(key: Key | None) -> list[Draw]:
-        sampler, n_copied = dealing.sampler(key), source.sizes[0]
+        sampler, n_copied = assignments.sampler(key), source.sizes[0]
         if clusters is None:
             draw = _RowsOfCopies(
                 sampler,
@@ -150,7 +150,7 @@ def _from_copies(
         units = place_of_unit[clusters] + len(first_rows) * np.arange(len(examples))[:, None]
         return [_ClustersOfCopies(sampler, n_copied, size=n_rows, unit_of_row=units.ravel())]
 
-    return Arrangements(source, dealing.log_count(), dealing.count, draws)
+    return Arrangements(source, assignments.log_count(), assignments.count, draws)
 
 
 @immutable

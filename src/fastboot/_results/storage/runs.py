@@ -2,7 +2,7 @@
 
 from typing import cast, get_args
 
-from fastboot._driver.run import Apart, Monotone, Run
+from fastboot._driver.run import Monotone, Run, SeparateResamples
 from fastboot._inference.default import NOTES, Form
 from fastboot._inference.facts import (
     EVENT_TAILS,
@@ -100,7 +100,7 @@ def run_from_record(record: Record) -> Run:
     )
     apart = monotone = None
     if part := record.optional_part("apart"):
-        apart = Apart(part.array("blocks", shape), part.get("reason", str))
+        apart = SeparateResamples(part.array("blocks", shape), part.get("reason", str))
     if part := record.optional_part("monotone"):
         source, points = run_from_record(part.part("source")), part.array("points", (*shape, None))
         if source.replicates.values.shape != values.shape:
