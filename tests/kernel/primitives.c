@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "simd.h"
+#include "simd_dispatch.h"
 
 enum {
     N = 1003,              /* not a whole number of vectors */

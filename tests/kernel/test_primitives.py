@@ -2,8 +2,10 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 from support import ROOT
 
 from fastboot import _core
@@ -22,6 +24,20 @@ def digests(folder, compiler, *runner):
     subprocess.run([compiler, *options, source, "-o", program, "-lm"], check=True)
     output = subprocess.check_output([*runner, program], text=True)
     return dict(line.split() for line in output.splitlines())
+
+
+def test_the_build_has_every_level_that_the_processor_runs():
+    """It fails for a build by MSVC, which is correct but slow, and must not become a wheel."""
+    levels = ["baseline", "plain"]
+    if cpu_features["AVX2"] and cpu_features["FMA3"]:
+        levels.insert(0, "avx2")
+    # macOS reports that it saves the AVX-512 registers only once a thread has used them.
+    if sys.platform == "darwin":
+        assert list(_core.SIMD_LEVELS) in (levels, ["avx512", *levels])
+        return
+    if all(cpu_features[f"AVX512{part}"] for part in ["F", "DQ", "BW", "VL"]):
+        levels.insert(0, "avx512")
+    assert list(_core.SIMD_LEVELS) == levels
 
 
 @pytest.mark.processes

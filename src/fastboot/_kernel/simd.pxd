@@ -22,7 +22,6 @@ cdef extern from "simd.h" nogil:
         FB_REFLECTED_ROWS
         FB_PATTERN_GROUPS
         FB_PATTERN_COLUMNS
-        FB_MAX_LEVELS
 
     enum:  # the operations of `elementwise`
         FB_ADD
@@ -186,7 +185,6 @@ cdef extern from "simd.h" nogil:
     Py_ssize_t fb_round_up_to_vector(Py_ssize_t n)
     bint unlikely(bint condition)  # Cython's own macro; it keeps rare code out of a loop's way
     uint64_t fb_mix(uint64_t z)
-    int fb_supported(const fb_primitives** levels)
 
 
 cdef const fb_primitives* simd  # chosen once, at import

@@ -6,6 +6,14 @@ level that the processor runs, unless the environment variable FASTBOOT_SIMD nam
 
 import os
 
+
+cdef extern from "simd_dispatch.h":
+    enum:
+        FB_MAX_LEVELS
+
+    int fb_supported(const fb_primitives** levels)
+
+
 cdef const fb_primitives* levels[FB_MAX_LEVELS]
 SIMD_LEVELS = tuple(levels[i].name.decode() for i in range(fb_supported(levels)))
 SIMD_LEVEL = os.environ.get("FASTBOOT_SIMD", "").lower() or SIMD_LEVELS[0]

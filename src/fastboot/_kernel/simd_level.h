@@ -1,7 +1,7 @@
 /* Builds the primitives for one level: its vector types, its functions, and their table.
  *
- * simd.h includes this once for each level, so that one source is compiled to each instruction
- * set's widest registers. It ends by undefining the macros that differ between levels.
+ * simd_dispatch.h includes this once for each level, so that one source is compiled to each
+ * instruction set's widest registers. It ends by undefining the macros that differ between levels.
  */
 
 /* NAMED(f) is f with the level's name appended, such as f_avx2. The inner macros make the
@@ -23,7 +23,7 @@
 #define byte_vec NAMED(byte_vec)
 #define generator_registers NAMED(generator_registers)
 
-#ifdef __GNUC__
+#ifdef FB_GNU_C
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #ifdef __clang__ /* given a number, Clang unrolls by that before it knows the loop's length */
@@ -134,7 +134,7 @@ static const fb_primitives NAMED(primitives) = {
     .add_by_pattern = NAMED(add_by_pattern),
 };
 
-/* From simd.h. */
+/* From simd_dispatch.h. */
 #undef LEVEL
 #undef TARGET
 #undef WIDTH
