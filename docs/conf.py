@@ -10,15 +10,15 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 # Headings get the anchors that GitHub gives them, so one link works in both places. A link to a
 # page or a heading that does not exist is a warning.
 myst_heading_anchors = 4
+smartquotes = False  # an option such as "two-sided" must keep its straight quotes
 
 # In a docstring, `name` is a link if the reference has that name, and otherwise plain code.
 default_role = "py:obj"
-add_module_names = False
 autodoc_typehints = "none"  # the docstrings give the types in words; ArrayLike expands to 5 lines
 autosummary_generate = False
 napoleon_google_docstring = False
 napoleon_use_param = False
-napoleon_use_rtype = False
+napoleon_attr_annotations = False
 napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"
 
@@ -26,6 +26,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = f"fastboot {release}"
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
+html_js_files = ["copy.js"]
 html_show_copyright = False
 html_show_sourcelink = False
 html_sidebars = {"index": [], "start": []}
