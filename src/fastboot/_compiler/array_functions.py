@@ -16,7 +16,7 @@ from fastboot._compiler.fixed_arrays import (
     gather,
     number_or_array,
 )
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, node_of
+from fastboot._compiler.numbers import is_number, node_of
 from fastboot._compiler.symbolic import Function, Traced, operate, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
@@ -133,8 +133,7 @@ def call_for_each_replicate(
     It must always return this `shape`.
     """
     arguments: list[Traced] = [
-        operand if isinstance(operand, (Number, *NUMBER_TYPES)) else as_varying(operand)
-        for operand in operands
+        operand if is_number(operand) else as_varying(operand) for operand in operands
     ]
     arrays = [argument for argument in arguments if isinstance(argument, VaryingArray)]
     current_trace().require_no_batch()

@@ -9,7 +9,13 @@ import math
 import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, common_keeps_axis, node_of
+from fastboot._compiler.numbers import (
+    NUMBER_TYPES,
+    Number,
+    common_keeps_axis,
+    node_of,
+    scalar_type_of,
+)
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.symbolic import Node, Symbol, Traced, refuse
 from fastboot._compiler.tracing import current_trace
@@ -91,8 +97,7 @@ def _stack(items: list[Traced]) -> BareArray:
     item_shape, *other_shapes = {getattr(item, "_shape", ()) for item in items}
     if other_shapes:
         refuse("stacks statistics of different shapes")
-    item_types = [getattr(item, "_scalar_type", type(item)) for item in items]
-    scalar_type = np.result_type(*item_types).type
+    scalar_type = np.result_type(*map(scalar_type_of, items)).type
     nodes = list(map(node_of, items))
     n_trailing_axes = current_trace().n_trailing_axes
     if n_trailing_axes > 1:  # a sample's size has no lane axes, so make sure that one node has

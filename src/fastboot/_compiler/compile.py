@@ -156,7 +156,7 @@ def _as_symbol(output: Output) -> Traced:
 
 def _flatten(pieces: list[Traced], paths: list[Path] | None) -> Output:
     """Return the entries of these numbers and arrays in turn, as one output with one axis."""
-    flat = join_arrays(lambda arrays: np.concatenate(arrays, axis=None), pieces)
+    flat = join_arrays(np.concatenate, pieces, axis=None)
     return Output(flat._node, flat._shape, paths)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastboot import _core
 from fastboot._compiler.derived import DerivedRows, operate_on_varying
 from fastboot._compiler.drawn import BareRows
-from fastboot._compiler.numbers import Number, guard_overflow, node_of, sum_type
+from fastboot._compiler.numbers import Number, guard_overflow, node_of, scalar_type_of, sum_type
 from fastboot._compiler.rounding import error_bound
 from fastboot._compiler.symbolic import Function, Node, Traced, as_ufunc, operate, refuse
 from fastboot._compiler.tracing import current_trace
@@ -162,6 +162,13 @@ class Thresholded(DerivedRows):
         return Number(total, scalar_type, keeps_axis)
 
 
+def clip_elementwise(values: Traced, low: Traced, high: Traced) -> Traced:
+    """Return `np.clip(values, low, high)` as a maximum and then a minimum. A bound may be None."""
+    if low is not None:
+        values = operate(np.maximum, values, low)
+    return values if high is None else operate(np.minimum, values, high)
+
+
 class Clipped(DerivedRows):
     """Rows that are clipped to two bounds, each a statistic, a plain number or None."""
 
@@ -184,12 +191,7 @@ class Clipped(DerivedRows):
             )
 
     def _as_varying(self) -> VaryingArray:
-        array = self._rows._as_varying()
-        if self._low is not None:
-            array = operate(np.maximum, array, self._low)
-        if self._high is not None:
-            array = operate(np.minimum, array, self._high)
-        return array
+        return clip_elementwise(self._rows._as_varying(), self._low, self._high)
 
     def _count(self) -> Number:
         return self._rows._count()
@@ -197,8 +199,7 @@ class Clipped(DerivedRows):
     def _reduce(self, name: str, keeps_axis: bool | None, **options: Traced) -> Number:
         # Without a float among the bounds, the real sum might be an integer.
         has_float_bound = any(
-            issubclass(getattr(bound, "_scalar_type", type(bound)), float)
-            for bound in (self._low, self._high)
+            issubclass(scalar_type_of(bound), float) for bound in (self._low, self._high)
         )
         has_quick_form = name == "mean" or (name == "sum" and has_float_bound)
         if options or not has_quick_form:

@@ -70,6 +70,6 @@ def quick_or_general(quick: Callable[[], Traced], general: Callable[[], Traced])
     try:
         return quick()
     except NotCompiled:
-        if current_trace().n_trailing_axes > 1:
+        if current_trace().has_lanes:
             raise
     return general()

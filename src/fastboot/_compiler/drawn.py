@@ -22,7 +22,7 @@ from fastboot._statistics.column import Column
 from fastboot._statistics.expression import signature
 from fastboot._statistics.reductions import FIXED_SAMPLE
 from fastboot._statistics.reordered import in_drawn_order
-from fastboot._typing import Indices, Mask
+from fastboot._typing import Array, Indices, Mask
 
 _HALF_AND_LONG_DOUBLE = "eg"  # their `dtype.char`
 _NEW_INDEX = object()
@@ -41,6 +41,11 @@ def library_of(container: Container) -> str:
 def is_nullable(series: Container) -> bool:
     """Return whether a pandas Series has a dtype whose missing value is `pd.NA`, and not NaN."""
     return getattr(series.dtype, "na_value", None) is sys.modules["pandas"].NA
+
+
+def is_column_attribute(frame: Container, name: str) -> bool:
+    """Return whether `frame.name` looks up a label. pandas' own attributes take precedence."""
+    return name in frame and not hasattr(type(frame), name)
 
 
 class Drawn(Symbol):
@@ -78,6 +83,14 @@ class Drawn(Symbol):
     def _row_numbers(self) -> Indices:
         """Return the numbers of the rows inside the mask."""
         return np.arange(self._n_rows) if self._where is None else np.flatnonzero(self._where)
+
+    def _mask(self) -> Mask:
+        """Return the mask as an array, which is all true if `where` is None."""
+        return np.ones(self._n_rows, bool) if self._where is None else self._where
+
+    def _inside_mask(self, values: Array) -> Array:
+        """Return, from an array with a value for each row of the data, those inside the mask."""
+        return values if self._where is None else values[self._where]
 
     def _stand_ins(self) -> Indices:
         """Return each row's number, or for a row outside the mask, that of the first inside it.
@@ -282,7 +295,7 @@ def outside_as_rows(value: Traced, others: Sequence[Traced]) -> Traced:
     if not isinstance(value, Constant):
         return value
     trace = current_trace()
-    if not trace.only_reorders or trace.n_trailing_axes > 1:
+    if not trace.only_reorders or trace.has_lanes:
         return value
     rows = next(other for other in others if isinstance(other, BareRows))
     has_same_length = np.shape(value._value) == (rows._n_rows,)

@@ -102,5 +102,5 @@ def _as_column_of(frame: Table, values: Traced, name: str) -> Traced:
     elif getattr(values, "_library", None) == frame._library or frame._library == "polars":
         return values
     elif isinstance(values, DerivedRows | VaryingArray):
-        return values._as_varying()._with_node(values._as_varying()._node, library="pandas")
+        return values._as_varying()._in_library("pandas")
     refuse(f"sets the column {name!r} to {describe(values)}")

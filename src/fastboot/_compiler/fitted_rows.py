@@ -13,14 +13,14 @@ import numpy as np
 from fastboot._compiler.derived import DerivedRows, operate_on_varying, quick_or_general
 from fastboot._compiler.drawn import BareRows, Drawn, require_same_rows
 from fastboot._compiler.numbers import (
-    NUMBER_TYPES,
     Number,
     elementwise_node,
     example_number,
+    is_number,
     node_of,
     sum_type,
 )
-from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, operate, refuse
+from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import by_replicate
@@ -136,10 +136,7 @@ class FittedRows(DerivedRows):
     @classmethod
     def _align(cls, operands: Sequence[Traced]) -> tuple["FittedRows", list[Traced]]:
         """Return a model for an elementwise result, and the operands as numbers or in this form."""
-        aligned = [
-            operand if isinstance(operand, (Number, *NUMBER_TYPES)) else cls._of(operand)
-            for operand in operands
-        ]
+        aligned = [operand if is_number(operand) else cls._of(operand) for operand in operands]
         arrays = [operand for operand in aligned if isinstance(operand, FittedRows)]
         require_same_rows([array._rows for array in arrays])
         if len({signature(array._selection) for array in arrays}) > 1:
@@ -214,10 +211,6 @@ class FittedRows(DerivedRows):
                 "between": lambda left, right: (self >= left) & (self <= right),
             }[name]
         return super()._attribute(name)
-
-    def _clipped(self, low: Traced, high: Traced) -> Traced:
-        raised = self if low is None else operate(np.maximum, self, low)
-        return raised if high is None else operate(np.minimum, raised, high)
 
 
 def as_array_rows(rows: Drawn) -> Drawn:

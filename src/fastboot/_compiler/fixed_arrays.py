@@ -116,7 +116,7 @@ class FixedArray(BareArray):
         if name in ("shape", "ndim", "size"):
             self._node  # noqa: B018 - reading it notes the hazard of a lacking entry
             return getattr(np.empty(self._shape, dtype=bool), name)
-        if name in ("argmax", "argmin", "argsort"):
+        if name in ("argmax", "argmin", "argsort", "astype"):
             return functools.partial(METHODS["numpy"][name], self)
         if name == "T":
             return rearrange(np.transpose, self)
@@ -125,7 +125,6 @@ class FixedArray(BareArray):
         if name in _METHODS_ALONG_AXIS:
             return functools.partial(along_axis, getattr(np, name), self)
         methods = {
-            "astype": self._astype,
             "copy": lambda: FixedArray(self._node, self._shape, self._scalar_type),
             "dot": functools.partial(matmul, self),
             "tolist": self._tolist,
@@ -135,11 +134,6 @@ class FixedArray(BareArray):
 
     def _call_rearranging_method(self, name: str, /, *arguments: Traced) -> Traced:
         return rearrange(lambda positions: getattr(positions, name)(*real_value(arguments)), self)
-
-    def _astype(self, dtype: Traced) -> "FixedArray":
-        if np.dtype(real_value(dtype)) != float:
-            refuse(f"casts statistics to {np.dtype(real_value(dtype))}")
-        return self * 1.0
 
     def _tolist(self) -> list[Traced]:
         if len(self._shape) > 1:

@@ -14,6 +14,7 @@ from typing import NoReturn
 import numpy as np
 
 from fastboot._compiler.constants import by_keyword, is_constant, real_value
+from fastboot._compiler.drawn import is_column_attribute
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
@@ -40,7 +41,7 @@ from fastboot._compiler.symbolic import (
 )
 from fastboot._compiler.tracing import current_trace
 from fastboot._statistics.expression import Apply, Scalar, signature, where
-from fastboot._typing import Array
+from fastboot._typing import Array, Indices
 
 # pandas' methods that only select or move values, which are really called on the template.
 _REARRANGING_METHODS = {"sort_index", "rename", "drop", "transpose", "to_frame", "stack", "xs"}
@@ -135,7 +136,7 @@ class Labelled(Symbol):
         not depend on the resample. Unless it `allows_absent`, an absent label in it is a hazard.
         """
         template = change(self._template)
-        positions = np.nan_to_num(np.asarray(template, dtype=np.float64)).astype(np.intp)
+        positions = positions_in(template)
         fill = np.nan if fill_value is None else float(fill_value)
         values = gather(self._values, positions, fill)
         entry_types = None
@@ -307,9 +308,14 @@ class Labelled(Symbol):
             return getattr(self._require_all_labels(), name)
         if name in LABELLED_METHODS:
             return functools.partial(LABELLED_METHODS[name], self)
-        if name in self._template and not hasattr(type(self._template), name):
+        if is_column_attribute(self._template, name):
             return self[name]
         return super()._attribute(name)
+
+
+def positions_in(template: Container) -> Indices:
+    """Return a template's positions for `gather`, with 0 where pandas has made a new entry."""
+    return np.nan_to_num(np.asarray(template, dtype=np.float64)).astype(np.intp)
 
 
 def _guard_na(values: Traced, absent: Scalar | None = None) -> Traced:

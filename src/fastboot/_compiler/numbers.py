@@ -42,7 +42,7 @@ _CONTINUOUS |= {np.logaddexp, special.log_expit, special.log_ndtr}
 _CONTINUOUS |= {special.expit, special.logit, special.ndtr, special.ndtri}
 
 _MAY_OVERFLOW = {np.add, np.subtract, np.multiply, np.power, np.square, np.negative, np.absolute}
-_MAX_EXACT_INTEGER = 2**53  # nodes hold integers as float64
+MAX_EXACT_INTEGER = 2**53  # nodes hold integers as float64
 _MAX_POSITIONS = 16  # among which a statistic may pick from a list
 _HALFWAY_TOLERANCE = 1e-9  # `round` may go either way this near to a half
 _ROUNDING_DECIDES = "rounding error decides a comparison in a resample"
@@ -137,6 +137,16 @@ def _in_place_method(function: Function) -> Callable[[Number, Traced], Traced]:
 
 for _name in ("add", "sub", "mul", "truediv", "pow"):
     setattr(Number, f"__i{_name}__", _in_place_method(getattr(operator, _name)))
+
+
+def is_number(value: object) -> bool:
+    """Return whether a value is a single statistic or a plain number."""
+    return isinstance(value, (Number, *NUMBER_TYPES))
+
+
+def scalar_type_of(value: Traced) -> type:
+    """Return the real type of a statistic, of an array's entries, or of a plain number."""
+    return getattr(value, "_scalar_type", type(value))
 
 
 def node_of(value: Traced) -> Node:
@@ -243,8 +253,8 @@ def guard_overflow(node: Scalar, scalar_type: type, any_entry: AnyEntry = _only_
     if not issubclass(scalar_type, np.integer):
         return
     limits = np.iinfo(scalar_type)
-    low = max(limits.min, -_MAX_EXACT_INTEGER)
-    high = min(limits.max, _MAX_EXACT_INTEGER)
+    low = max(limits.min, -MAX_EXACT_INTEGER)
+    high = min(limits.max, MAX_EXACT_INTEGER)
     current_trace().add_hazard(
         any_entry((node < low) | (node > high)), f"a resample leaves the range of {limits.dtype}"
     )
@@ -294,10 +304,7 @@ def choose_number(
     Its real type depends on the choice, so it gets the one that can fail in more ways. Any further
     operands count only toward its `keeps_axis`.
     """
-    types = {
-        choice._scalar_type if isinstance(choice, Number) else type(choice)
-        for choice in (if_true, if_false)
-    }
+    types = {scalar_type_of(if_true), scalar_type_of(if_false)}
     if len(types) == 1:
         scalar_type = types.pop()
     elif not types <= {int, float, np.int64, np.float64}:

@@ -213,14 +213,10 @@ def _fit_to_data(
         if np.isclose(parameters, bounds).any():
             refuse(_AT_BOUND)
         refuse("makes a fit that stops at no single, smooth optimum on the data")
-    if not minimiser.is_inside(minimiser.frame.centre[:, None]).all():
+    estimate = minimiser.frame.centre[:, None]
+    if not minimiser.is_inside(estimate).all():
         refuse(_AT_BOUND)
     # The library takes no weights, and to leave out the replicates at a bound would bias the rest.
-    trace = current_trace()
-    is_weighted = trace.scheme.weighted or trace.data.is_weighted
-    if (
-        is_weighted
-        and not minimiser.is_inside(minimiser.frame.centre[:, None], _OUT_OF_REACH).all()
-    ):
+    if current_trace().is_weighted and not minimiser.is_inside(estimate, _OUT_OF_REACH).all():
         refuse("makes a fit that resamples may take to one of its bounds")
     return minimiser

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fastboot._compiler.constants import Constant, real_value
-from fastboot._compiler.drawn import library_of, outside_as_rows
+from fastboot._compiler.drawn import is_column_attribute, library_of, outside_as_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
 from fastboot._compiler.numbers import NUMBER_TYPES, Number
 from fastboot._compiler.pair_positions import PairPositions
@@ -115,12 +115,7 @@ class OutsideArray(Constant):
                 )
 
             return method
-        is_column = (
-            is_pandas
-            and value.ndim == 2
-            and name in value.columns
-            and not hasattr(type(value), name)
-        )
+        is_column = is_pandas and value.ndim == 2 and is_column_attribute(value, name)
         if is_column or name in ("values", "shape", "size", "T"):
             return current_trace().cached(lambda: as_constant(getattr(value, name)), self, name)
         return super()._attribute(name)

@@ -19,7 +19,7 @@ from fastboot._compiler.drawn import (
     require_same_rows,
 )
 from fastboot._compiler.fitted_rows import FittedRows
-from fastboot._compiler.numbers import NUMBER_TYPES, Number, node_of
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, is_number, node_of
 from fastboot._compiler.symbolic import METHODS, Function, Node, Traced, as_ufunc, refuse
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
@@ -255,7 +255,7 @@ def _apply_to_terms(ufunc: np.ufunc, operands: Sequence[Traced]) -> Terms:
         return _multiply(left, {(): -1.0})
     if ufunc is np.multiply:
         return _multiply(left, _terms_of(right))
-    if ufunc is np.divide and isinstance(right, (Number, *NUMBER_TYPES)):
+    if ufunc is np.divide and is_number(right):
         if isinstance(right, Number):
             current_trace().add_hazard(right._node == 0, "a resample divides its rows by zero")
         return _multiply(left, {(): 1 / node_of(right)})

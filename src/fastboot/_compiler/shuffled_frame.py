@@ -1,5 +1,6 @@
 """The symbol for a frame in which a permutation test shuffles some columns against the others."""
 
+from fastboot._compiler.drawn import is_column_attribute
 from fastboot._compiler.symbolic import Symbol, Traced, refuse
 from fastboot._compiler.tables import Table
 
@@ -19,7 +20,6 @@ class ShuffledFrame(Symbol):
         return table[name]
 
     def _attribute(self, name: str) -> Traced:
-        values = self._frame._values
-        if self._frame._library == "pandas" and name in values and not hasattr(type(values), name):
+        if self._frame._library == "pandas" and is_column_attribute(self._frame._values, name):
             return self[name]
         return super()._attribute(name)

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
-from fastboot._compiler.drawn import Drawn, require_same_rows
+from fastboot._compiler.drawn import Drawn, is_column_attribute, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
-from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, is_number
 from fastboot._compiler.pairs import Pairs, adds_first_axis, look_up_columns
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape, Rows
@@ -239,7 +239,7 @@ class Table(Drawn):
                 return operate(operator.eq, self._count(), 0)
             if name in ("loc", "iloc"):
                 return Indexer(lambda key: self._index(key, name))
-            if name in self._values and not hasattr(type(self._values), name):
+            if is_column_attribute(self._values, name):
                 return self[name]
         return super()._attribute(name)
 
@@ -395,7 +395,7 @@ def _operand_for_column(operand: Traced, j: int, n_columns: int) -> Traced:
         if table._values.shape[1] != n_columns:
             refuse("broadcasts a table against something other than a value for each column")
         return operand._column_at(j)
-    if isinstance(operand, (Number, *NUMBER_TYPES)):
+    if is_number(operand):
         return operand
     if as_fixed(operand)._shape != (n_columns,):
         refuse("broadcasts a table against something other than a value for each column")

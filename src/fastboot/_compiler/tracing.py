@@ -116,8 +116,18 @@ class Trace:
         self._follows_data = False  # unplanned branches go as on the data, instead of to False
         self._n_routes = 0
 
+    @property
+    def has_lanes(self) -> bool:
+        """Whether several problems, such as the columns of an array, share the resamples."""
+        return self.n_trailing_axes > 1
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows have weights, from the scheme or from the data."""
+        return self.scheme.weighted or self.data.is_weighted
+
     def require_no_lanes(self) -> None:
-        if self.n_trailing_axes > 1:
+        if self.has_lanes:
             raise NotCompiled("it sorts, groups or selects the rows of several columns apart")
 
     def require_no_batch(self) -> None:

@@ -16,11 +16,12 @@ from fastboot._compiler.bare_arrays import BareArray, as_bare_array
 from fastboot._compiler.constants import is_constant
 from fastboot._compiler.numbers import (
     MASKS_A_VALUE,
-    NUMBER_TYPES,
     Number,
     elementwise_node,
     guard_masking,
+    is_number,
     node_of,
+    scalar_type_of,
 )
 from fastboot._compiler.symbolic import (
     METHODS,
@@ -110,6 +111,10 @@ class VaryingArray(Symbol):
             "library": self._library,
         }
         return VaryingArray(node, **(arguments | changes))
+
+    def _in_library(self, library: str) -> "VaryingArray":
+        """Return the same values as an array of NumPy's, or a Series of pandas' or polars'."""
+        return self._with_node(self._node, library=library)
 
     def _as_varying(self) -> "VaryingArray":
         return self
@@ -225,7 +230,7 @@ class VaryingArray(Symbol):
         if name in ("size", "shape", "ndim") and not current_trace().vectorized:
             return {"size": self._count(), "shape": (self._count(),), "ndim": 1}[name]
         if self._library != "numpy" and name in ("values", "to_numpy", "to_list", "tolist"):
-            array = self._with_node(self._node, library="numpy")
+            array = self._in_library("numpy")
             if name == "values":
                 return array
             return lambda: array
@@ -245,7 +250,7 @@ def _position_from_front(index: Traced, length: Node) -> Scalar:
 
 def _is_integer(value: Traced) -> bool:
     """Return whether a statistic or a plain number has an integer type."""
-    return issubclass(getattr(value, "_scalar_type", type(value)), int | np.integer)
+    return issubclass(scalar_type_of(value), int | np.integer)
 
 
 def as_varying(value: Traced) -> VaryingArray:
@@ -272,8 +277,7 @@ def align(operands: Sequence[Traced]) -> tuple[VaryingArray, list[Traced]]:
     Return an array to model the result on, and the operands as numbers and arrays of its length.
     """
     aligned: list[Traced] = [
-        operand if isinstance(operand, (Number, *NUMBER_TYPES)) else as_varying(operand)
-        for operand in operands
+        operand if is_number(operand) else as_varying(operand) for operand in operands
     ]
     if any(isinstance(operand, Number) and operand._keeps_axis is False for operand in aligned):
         refuse("mixes the rows with a statistic that lacks `keepdims`")

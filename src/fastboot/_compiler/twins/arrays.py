@@ -9,7 +9,7 @@ import numpy as np
 from fastboot._compiler import varying_arrays
 from fastboot._compiler.array_functions import call_for_each_replicate, join_arrays
 from fastboot._compiler.constants import is_constant, real_value
-from fastboot._compiler.cuts import Clipped
+from fastboot._compiler.cuts import Clipped, clip_elementwise
 from fastboot._compiler.derived import quick_or_general
 from fastboot._compiler.drawn import Drawn, require_same_rows
 from fastboot._compiler.fitted_rows import FittedRows
@@ -25,11 +25,11 @@ from fastboot._compiler.fixed_arrays import (
 )
 from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import (
-    NUMBER_TYPES,
     Number,
     choose_number,
     condition_of,
     example_number,
+    is_number,
     node_of,
 )
 from fastboot._compiler.outside import OutsideArray
@@ -56,11 +56,6 @@ from fastboot._typing import Array
 
 _MAX_BINS = 1 << 22  # of `bincount`
 _MAX_LOG_PRODUCT = 700  # float64 overflows a little above exp(709)
-
-
-def _is_number(value: object) -> bool:
-    """Return whether a value is a single statistic or a plain number."""
-    return isinstance(value, (Number, *NUMBER_TYPES))
 
 
 def _rows_or_constant(value: Traced) -> Traced:
@@ -172,7 +167,7 @@ def append(arr: Traced, values: Traced, axis: Traced = None) -> Traced:
     """The twin of `np.append`."""
     if axis is not None:
         return concatenate([arr, values], axis)
-    return concatenate([arr, [values] if _is_number(values) else values])
+    return concatenate([arr, [values] if is_number(values) else values])
 
 
 def column_stack(tup: Traced) -> Traced:
@@ -219,7 +214,7 @@ class Joiner(Symbol):
         self._join = named(self._description, join)
 
     def __getitem__(self, pieces: Traced) -> Traced:
-        return self._join([[piece] if _is_number(piece) else piece for piece in pieces])
+        return self._join([[piece] if is_number(piece) else piece for piece in pieces])
 
 
 def _rearranging(function: Function) -> Function:
@@ -274,7 +269,7 @@ def _type_of_choice(x: Traced, y: Traced) -> type:
 def choose_where(condition: Traced, x: Traced, y: Traced) -> Traced:
     """The twin of `np.where`: `x` where the condition holds, and `y` elsewhere."""
     operands = [
-        operand if _is_number(operand) or isinstance(operand, str) else as_rows(operand)
+        operand if is_number(operand) or isinstance(operand, str) else as_rows(operand)
         for operand in (condition, x, y)
     ]
     symbols = [operand for operand in operands if isinstance(operand, Symbol)]
@@ -315,11 +310,10 @@ def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
     def general() -> Traced:
         return apply_bound(np.minimum, apply_bound(np.maximum, a, low), high)
 
-    if isinstance(a, FittedRows) and all(
-        bound is None or _is_number(bound) for bound in (low, high)
-    ):
-        return a._clipped(low, high)
-    if isinstance(a, Rows) and all(bound is None or _is_number(bound) for bound in (low, high)):
+    are_single_bounds = all(bound is None or is_number(bound) for bound in (low, high))
+    if isinstance(a, FittedRows) and are_single_bounds:
+        return clip_elementwise(a, low, high)
+    if isinstance(a, Rows) and are_single_bounds:
         if a._library == "numpy":
             return quick_or_general(lambda: Clipped(a, low, high), general)
         return Clipped(a, low, high)
@@ -346,8 +340,7 @@ def bincount(x: Traced, weights: Traced = None, minlength: int = 0) -> FixedArra
     codes = require_rows(x)._values
     if codes.dtype.kind not in "biu" or not 0 <= codes.min() <= codes.max() < _MAX_BINS:
         refuse(f"counts values that are not whole numbers from 0 up to {_MAX_BINS:,}")
-    selected_codes = codes if x._where is None else codes[x._where]
-    n_bins = max(int(selected_codes.max(initial=0)) + 1, minlength)
+    n_bins = max(int(x._inside_mask(codes).max(initial=0)) + 1, minlength)
     bins = Groups(x, codes.astype(np.intp), n_bins).require_spanning_units()
     totals = _bin_totals(bins, weights)
     is_shorter = bins.sizes()[-1]._node == 0 if n_bins > minlength else None
@@ -438,7 +431,7 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
         targets = np.asarray(real_value(v))
         if targets.ndim > 0 and targets.size > 0:
             return _count_before_targets(a._sorted_rows, targets, side)
-    targets = v if _is_number(v) else as_fixed(v)
+    targets = v if is_number(v) else as_fixed(v)
     if len(getattr(targets, "_shape", ())) > 1:
         return as_fixed([searchsorted(a, line, side) for line in targets])
     array = as_varying(as_rows(a))
@@ -448,7 +441,7 @@ def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
         later, earlier = array[1:], array[:-1]
         has_descent = later._any_true(Apply(np.less, later._node, earlier._node))
         current_trace().add_hazard(has_descent, "a resample is out of order")
-    if not _is_number(v):
+    if not is_number(v):
         guard_nan_in_search(array)
         return _search_in_each_replicate(array, targets, side)
     guard_nan_in_search(array, v)

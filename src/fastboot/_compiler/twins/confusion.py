@@ -53,7 +53,7 @@ class Confusion:
         if not is_paired_anew:
             require_same_rows([truth, prediction])
         current_trace().require_no_lanes()
-        is_selected = np.ones(truth._n_rows, dtype=bool) if truth._where is None else truth._where
+        is_selected = truth._mask()
         all_labels = np.concatenate([truth._values[is_selected], prediction._values[is_selected]])
         data_classes, codes = np.unique(all_labels, return_inverse=True)
         true_codes, predicted_codes = codes.reshape(2, -1)

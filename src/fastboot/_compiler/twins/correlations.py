@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot._compiler.constants import is_constant
+from fastboot._compiler.cuts import clip_elementwise
 from fastboot._compiler.drawn import are_complete_columns_of_shuffled_frame, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed, gather
 from fastboot._compiler.numbers import Number, node_of
@@ -106,7 +107,7 @@ class ScaledColumns(NamedTuple):
         trace = current_trace()
         if len(variables) <= _MOST_SUMMED_COLUMNS or trace.needs_sums:
             return None
-        if trace.n_trailing_axes > 1 or trace.vectorized:
+        if trace.has_lanes or trace.vectorized:
             return None
         columns, factors, sources = [], [], []
         for variable in variables:
@@ -146,7 +147,7 @@ class ScaledColumns(NamedTuple):
         covariances = self.covariances(ddof=0)
         sds = operate(np.sqrt, covariances.diagonal())
         ratios = covariances / (sds[:, None] * sds)
-        return operate(np.minimum, operate(np.maximum, ratios, -1.0), 1.0)
+        return clip_elementwise(ratios, -1.0, 1.0)
 
     def _unpacked(self, packed: Scalar) -> FixedArray:
         n_columns = len(self.columns)

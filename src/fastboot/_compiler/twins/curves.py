@@ -1,7 +1,6 @@
 """Twins of scikit-learn's metrics of ranked scores, from cumulative totals by threshold."""
 
 import itertools
-import sys
 
 import numpy as np
 
@@ -16,7 +15,13 @@ from fastboot._compiler.symbolic import Traced, operate, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import arrays, fitted_scores
-from fastboot._compiler.twins.operands import as_floats, as_rows, paired_columns, require_rows
+from fastboot._compiler.twins.operands import (
+    as_floats,
+    as_rows,
+    is_older_than,
+    paired_columns,
+    require_rows,
+)
 from fastboot._compiler.twins.scores import (
     are_paired_anew,
     as_score,
@@ -98,7 +103,7 @@ def class_masks_and_scores(
     """
     truth = require_rows(y_true)
     score_columns = as_rows(y_score)._columns()
-    selected = truth._values if truth._where is None else truth._values[truth._where]
+    selected = truth._inside_mask(truth._values)
     classes = np.unique(selected if labels is None else real_value(labels)).tolist()
     masks = [truth == label for label in classes]
     if labels is None:
@@ -122,7 +127,7 @@ def roc_auc_score(
         labels = require_rows(y_true)
         is_positive = positive_mask(labels, pos_label=np.unique(labels._values)[-1])
         area = _binary_auc(is_positive, y_score, sample_weight)
-        if np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.6.0":  # those raise
+        if is_older_than("sklearn", "1.6.0"):  # these raise where later versions give NaN
             current_trace().add_hazard(np.isnan(area._node), "a resample has one class")
         return as_score(area, labels)
 

@@ -152,7 +152,7 @@ class Distribution(Symbol):
         def minus_log_likelihood(parameters: FixedArray) -> Node:
             return node_of(-reductions.total(self.logpdf(rows, *with_fixed(parameters))))
 
-        observed = rows._values if rows._where is None else rows._values[rows._where]
+        observed = rows._inside_mask(rows._values)
         fit = minimum(
             Problem(Parametrised(minus_log_likelihood, len(free))),
             Bounds.none(len(free)),

@@ -106,7 +106,7 @@ def _fit_rows(
     def values_of(column: Rows | None, default: float) -> Floats:
         values = np.full(n_rows, default)
         if column is not None:
-            is_inside = np.ones(n_rows, bool) if column._where is None else column._where
+            is_inside = column._mask()
             if column._sample != rows.sample or not np.array_equal(is_inside, rows.kinds >= 0):
                 refuse("combines different sets of rows")
             values[is_inside] = column._column().values[is_inside]

@@ -31,11 +31,15 @@ from fastboot._compiler.twins.operands import (
     paired_columns,
     require_rows,
 )
-from fastboot._compiler.twins.scipy_results import ResultTuple, as_number, result_of_test
+from fastboot._compiler.twins.scipy_results import (
+    ResultTuple,
+    as_number,
+    as_number_or_array,
+    result_of_test,
+)
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Builtin, scipy_trim_mean
-from fastboot._statistics.expression import stacked
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Floats
 
@@ -48,10 +52,7 @@ def builtin_twin(statistic: Builtin) -> Function:
 
     def twin(*samples: Traced, axis: Traced = 0) -> Traced:
         columns = paired_columns(*samples) if statistic.of_pairs else map(column_of, samples)
-        node = statistic.formula(*columns)
-        if node.function is stacked:  # it has several outputs
-            return as_fixed([as_number(output, axis) for output in node.arguments])
-        return as_number(node, axis)
+        return as_number_or_array(statistic.formula(*columns), axis)
 
     return twin
 

@@ -183,7 +183,7 @@ def calibration_curve(
     probabilities = require_rows(y_prob)
     inner_edges = np.linspace(0.0, 1.0, n_bins + 1)[1:-1]
     bins = np.searchsorted(inner_edges, probabilities._values)
-    filled_bins = np.unique(bins if is_positive._where is None else bins[is_positive._where])
+    filled_bins = np.unique(is_positive._inside_mask(bins))
     groups = Groups(is_positive, np.searchsorted(filled_bins, bins), len(filled_bins))
     sizes, positives, probability_sums = groups.sums(
         1, is_positive._values, groups.finite_values(probabilities)

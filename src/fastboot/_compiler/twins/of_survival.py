@@ -3,16 +3,14 @@
 import numpy as np
 
 from fastboot._compiler.drawn import outside_as_rows
-from fastboot._compiler.fixed_arrays import as_fixed
-from fastboot._compiler.numbers import Number
 from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Traced
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import paired_columns, require_rows
+from fastboot._compiler.twins.scipy_results import as_number_or_array
 from fastboot._data.arrays import as_array
 from fastboot._statistics.censored import OfCensoredTimes, group_numbers
 from fastboot._statistics.column import Column
-from fastboot._statistics.expression import stacked
 
 
 def censored_columns(*values: Traced, has_groups: bool = False) -> list[Column]:
@@ -40,9 +38,6 @@ def survival_twin(statistic: OfCensoredTimes) -> Function:
     def twin(*samples: Traced, axis: Traced = 0) -> Traced:
         statistic.check_arguments(len(samples))
         node = statistic.formula(*censored_columns(*samples, has_groups=statistic.takes_groups))
-        keeps_axis = current_trace().check_axis(axis)
-        if node.function is stacked:  # it has several outputs
-            return as_fixed([Number(output, keeps_axis=keeps_axis) for output in node.arguments])
-        return Number(node, keeps_axis=keeps_axis)
+        return as_number_or_array(node, axis)
 
     return twin

@@ -1,4 +1,6 @@
-"""Conversions and checks of the arguments that twins receive."""
+"""Conversions and checks of the arguments that twins receive, and of their libraries."""
+
+import sys
 
 import numpy as np
 
@@ -20,6 +22,11 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
+
+
+def is_older_than(library: str, version: str) -> bool:
+    """Return whether a library, which the user has imported, is older than this version."""
+    return bool(np.lib.NumpyVersion(sys.modules[library].__version__) < version)
 
 
 def has_varying_length(value: object) -> bool:
@@ -53,7 +60,7 @@ def as_rows(value: Traced) -> Traced:
                 list(map(as_rows, value._sources)),
                 lambda: as_rows(value._as_varying()),
             )
-        return value._as_varying()._with_node(value._as_varying()._node, library="numpy")
+        return value._as_varying()._in_library("numpy")
     if isinstance(value, Transposed | Pairs) or (
         isinstance(value, LazyTable) and value._library == "numpy"
     ):

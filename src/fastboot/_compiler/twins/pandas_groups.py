@@ -17,7 +17,7 @@ from fastboot._compiler.fixed_arrays import (
     with_type,
 )
 from fastboot._compiler.grouping import AGGREGATES, Groups
-from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series
+from fastboot._compiler.labelled import Labelled, labelled_frame, labelled_series, positions_in
 from fastboot._compiler.numbers import is_narrow_integer, sum_type
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import Rows
@@ -70,7 +70,7 @@ class Grouped(Symbol):
     def _group_real_keys(self) -> tuple[Groups, Container]:
         """Have pandas group the data. Return the groups, and a real Series with their labels."""
         source = self._source
-        is_selected = np.ones(source._n_rows, bool) if source._where is None else source._where
+        is_selected = source._mask()
         keys = [key[is_selected].reset_index(drop=True) for key in self._keys]
         real_groups = keys[0].groupby(keys if len(keys) > 1 else keys[0], observed=True)
         sizes = real_groups.size()
@@ -237,7 +237,7 @@ def _overflows(sums: Node, integer_type: type) -> Node:
 def _guard_narrowing(all_sums_fit: Scalar, integer_type: type) -> None:
     """Note the hazard that a resample's sums fit in a type for which the data's are too large."""
     trace = current_trace()
-    if not (trace.scheme.weighted or trace.data.is_weighted):  # pandas never sees weighted rows
+    if not trace.is_weighted:  # pandas never sees weighted rows
         trace.add_hazard(all_sums_fit, f"a resample's sums of groups stay {integer_type.__name__}")
 
 
@@ -306,7 +306,7 @@ def _unstack(cells: Labelled, fill: float) -> Labelled:
     whole row or column is absent, which is a hazard.
     """
     template = cells._template.unstack()
-    positions = np.nan_to_num(template.to_numpy(float)).astype(np.intp)
+    positions = positions_in(template)
     is_drawn = FixedArray(Apply(np.subtract, 1.0, cells._absent), cells._values._shape)
     is_drawn = gather(is_drawn, positions)
     for axis in (0, 1):

@@ -10,7 +10,7 @@ from fastboot._compiler.constants import real_value
 from fastboot._compiler.drawn import Drawn, is_nullable, require_same_rows, with_new_index
 from fastboot._compiler.fixed_arrays import any_entry, gather
 from fastboot._compiler.grouping import Groups
-from fastboot._compiler.labelled import Labelled
+from fastboot._compiler.labelled import Labelled, positions_in
 from fastboot._compiler.numbers import is_narrow_integer
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe
@@ -81,8 +81,8 @@ def _concat_statistics(pieces: Sequence[Labelled], options: dict[str, Traced]) -
         templates.append(piece._template + n_earlier)
         n_earlier += piece._template.size
     template = sys.modules["pandas"].concat(templates, **options)
-    positions = np.nan_to_num(template.to_numpy(np.float64)).astype(np.intp)
-    entries = join_arrays(lambda numbered: np.concatenate(numbered, axis=None), arrays)
+    positions = positions_in(template)
+    entries = join_arrays(np.concatenate, arrays, axis=None)
     order_varies = any(piece._order_varies for piece in pieces)
     return Labelled(gather(entries, positions, np.nan), template, order_varies=order_varies)
 

@@ -1,7 +1,6 @@
 """The twin of scikit-learn's `PCA`, from the eigenvectors of each resample's covariance matrix."""
 
 import operator
-import sys
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate,
 from fastboot._compiler.tables import LazyTable, Table, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import correlations, reductions
-from fastboot._compiler.twins.operands import as_floats, as_rows, guard_empty_table
+from fastboot._compiler.twins.operands import as_floats, as_rows, guard_empty_table, is_older_than
 from fastboot._typing import Floats
 
 _MAX_SUMMED_COLUMNS = 10  # for which each product of two columns may be a sum of its own
@@ -27,7 +26,7 @@ _EXACT_SOLVERS = ("auto", "full", "covariance_eigh")
 
 def _is_before_1_5() -> bool:
     """Return whether scikit-learn lacks the solver "covariance_eigh", and has its old sign rule."""
-    return bool(np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.5.0")
+    return is_older_than("sklearn", "1.5.0")
 
 
 def _decompose(covariances: Floats) -> Floats:

@@ -74,10 +74,10 @@ def _share_out_one_pool(samples: Sequence[Rows]) -> bool:
 
 
 def _fixed_ranks(values: Array, rows: Indices) -> tuple[Floats, Floats]:
-    """Return the midranks among these rows, 0 for the others, and the size of each tie group."""
+    """Return the midranks among these rows, 0 for the others, and the size of each row's tie."""
     ranking, ranks = Ranking(values[rows]), np.zeros(len(values))
-    ranks[rows] = (ranking.n_below + ranking.n_at_or_below + 1) / 2
-    return ranks, (ranking.n_at_or_below - ranking.n_below).astype(np.float64)
+    ranks[rows] = (ranking.scores + len(rows) + 1) / 2  # a score is twice the centred midrank
+    return ranks, (len(rows) - ranking.n_different()).astype(np.float64)
 
 
 def _varying_ranks(sizes: VaryingArray) -> VaryingArray:

@@ -15,7 +15,7 @@ from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import along_axis, as_fixed
 from fastboot._compiler.grouping import Groups
 from fastboot._compiler.labelled import Labelled, labelled_series
-from fastboot._compiler.numbers import Number, guard_overflow, sum_type
+from fastboot._compiler.numbers import MAX_EXACT_INTEGER, Number, guard_overflow, sum_type
 from fastboot._compiler.pairs import PairProducts, Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.rows import Rows
@@ -34,6 +34,7 @@ from fastboot._compiler.twins.operands import (
     as_rows,
     guard_too_few_rows,
     has_varying_length,
+    is_older_than,
 )
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics.builtin import NUMPY_FORMULAS
@@ -45,7 +46,6 @@ from fastboot._typing import Mask
 _DELEGATED_TO_SERIES = ("mean", "sum", "var", "std", "min", "max", "amin", "amax")
 _MAX_MASK_CELLS = 1 << 20  # rows times masks; beyond these, masks are kept at a bit a row
 _FEW_MASKS = 4  # so many get a column each, however many rows there are
-_MAX_EXACT_INTEGER = 2**53  # in float64
 
 
 def _without_nan(column: Column) -> Column:
@@ -78,7 +78,7 @@ def _reduce(
     scalar_type = _result_type(name, a, options)
     node = NUMPY_FORMULAS[name](column, **options)
     if scalar_type is not np.float64 and (
-        name == "sum" or np.abs(column.finite).max() > _MAX_EXACT_INTEGER
+        name == "sum" or np.abs(column.finite).max() > MAX_EXACT_INTEGER
     ):
         guard_overflow(node, scalar_type)
     return Number(node, scalar_type, keeps_axis, mean_of=column if name == "mean" else None)
@@ -104,8 +104,6 @@ def _reduce_derived(
     """Reduce values that depend on the resample, from their quick form if they have one."""
 
     def quick() -> Number:
-        if not isinstance(a, DerivedRows):
-            refuse("")  # no reason is needed, since the general way follows
         if isinstance(a, FittedRows):  # in which single rows may be NaN
             return a._reduce(name, keeps_axis, skip_nan, **options)
         result = a._reduce(name, keeps_axis, **options)
@@ -126,7 +124,7 @@ def _reduce_derived(
             )
         return varying_arrays.reduce(name, array, -1, bool(keeps_axis), **options)
 
-    return quick_or_general(quick, general)
+    return quick_or_general(quick, general) if isinstance(a, DerivedRows) else general()
 
 
 def _reduce_with_packed_mask(name: str, a: Rows, mask: Mask, skip_nan: bool) -> Number | None:
@@ -137,9 +135,8 @@ def _reduce_with_packed_mask(name: str, a: Rows, mask: Mask, skip_nan: bool) -> 
     """
     trace = current_trace()
     trace.mask_cells += a._n_rows
-    has_lanes = trace.n_trailing_axes > 1
     is_few = trace.mask_cells <= max(_MAX_MASK_CELLS, _FEW_MASKS * a._n_rows)
-    if is_few or has_lanes or name not in ("mean", "sum"):
+    if is_few or trace.has_lanes or name not in ("mean", "sum"):
         return None
     if a._values.dtype != np.float64 and name == "sum":
         return None
@@ -273,7 +270,7 @@ def series_reduction(library: str, name: str) -> Function:
             quantiles = [quantile(a, level, interpolation) * 1.0 for level in levels]
             return labelled_series(quantiles, levels)
         has_nulls = library == "polars" and isinstance(a, Rows) and a._values.null_count() > 0
-        if has_nulls and _is_polars_before("1.30.0"):
+        if has_nulls and is_older_than("polars", "1.30.0"):
             refuse("takes a quantile beside nulls, which this version of polars places otherwise")
         method = interpolation or {"pandas": "linear", "polars": "nearest"}[library]
         if library == "polars" and method == "nearest":
@@ -324,10 +321,6 @@ def polars_scalar_type(rows: Rows, reduction: str) -> type:
     expression = getattr(sys.modules["polars"].first(), reduction)()
     one_row = rows._values.drop_nulls().head(1).to_frame()
     return one_row.select(expression).to_numpy().dtype.type
-
-
-def _is_polars_before(version: str) -> bool:
-    return np.lib.NumpyVersion(sys.modules["polars"].__version__) < version
 
 
 mean = numpy_reduction("mean")

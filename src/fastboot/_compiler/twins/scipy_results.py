@@ -1,11 +1,12 @@
-"""The symbols for what the functions of scipy.stats return."""
+"""The symbols for what the functions of SciPy, and the built-in statistics, return."""
 
 from collections.abc import Iterator, Sequence
 
+from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.numbers import Number
 from fastboot._compiler.symbolic import Symbol, Traced
 from fastboot._compiler.tracing import current_trace
-from fastboot._statistics.expression import Scalar
+from fastboot._statistics.expression import Scalar, stacked
 
 
 class _UncompiledField(Symbol):
@@ -43,6 +44,13 @@ class ResultTuple(Symbol):
 def as_number(node: Scalar, axis: Traced) -> Number:
     """Return the symbol for a statistic, provided that `axis` runs along the rows."""
     return Number(node, keeps_axis=current_trace().check_axis(axis))
+
+
+def as_number_or_array(node: Scalar, axis: Traced) -> Traced:
+    """As `as_number`, for a built-in statistic, which may have several outputs."""
+    if node.function is stacked:
+        return as_fixed([as_number(output, axis) for output in node.arguments])
+    return as_number(node, axis)
 
 
 def result_of_test(statistic: Scalar, axis: Traced) -> ResultTuple:

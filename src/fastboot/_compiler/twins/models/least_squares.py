@@ -12,6 +12,7 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins.correlations import symmetric_matrix
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.matrices import ModelMatrix, fitted_column, observed_values
 from fastboot._fits.maximum import KernelMatrix
@@ -66,9 +67,7 @@ def least_squares(
     r_inverse = np.linalg.inv(r_factor)
     observed_coefficients = np.linalg.lstsq(design[:, rows].T, response[rows])[0]
     *basis, fitted = _combinations(matrix, np.column_stack([r_inverse, observed_coefficients]))
-    products = {(a, b): basis[a] @ basis[b] for a in range(p) for b in range(a + 1)}
-    # On the data, this is the identity.
-    gram = as_fixed([[products[max(a, b), min(a, b)] for b in range(p)] for a in range(p)])
+    gram = symmetric_matrix(basis, operator.matmul)  # on the data, this is the identity
     residuals = y - fitted
     # A resample multiplies the design's condition number by at most the root of that of `gram`.
     limit = min(MAX_CONDITION_NUMBER, (condition_number * cutoff) ** -2)

@@ -25,6 +25,7 @@ from fastboot._compiler.twins.operands import (
     as_rows,
     guard_empty_table,
     has_varying_length,
+    is_older_than,
     require_rows,
 )
 
@@ -181,7 +182,7 @@ class LinearRegression(_LinearModel):
 
 def _rank_cutoff() -> float:
     """Return the cutoff of `LinearRegression`, which from version 1.9 is its default `tol`."""
-    if np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.9.0":
+    if is_older_than("sklearn", "1.9.0"):
         return 0.0
     return float(sys.modules["sklearn.linear_model"].LinearRegression().tol)
 
