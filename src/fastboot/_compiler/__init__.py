@@ -7,15 +7,17 @@ which stops the attempt. The *real* function or value is the one that an ordinar
 
 From the bottom up:
 
-- `reasons` words why a function is refused.
+- `reasons` words why a function is refused, and `rounding` bounds the rounding error of a value.
 - `symbolic`, `constants` and `tracing` have the base class of symbols and the state of an attempt.
-- `numbers`, `varying_arrays`, `fixed_arrays` and `labelled` have the symbols for statistics.
-- `pair_labels`, `pair_positions`, `pair_totals` and `pairs` have those for pairs of rows.
-- `rows`, `tables`, `row_lists` and `outside` have those for the data.
-- `derived`, `cuts`, `polynomials` and `pooled` have those for rows mixed with statistics.
+- `numbers`, `bare_arrays`, `varying_arrays`, `fixed_arrays` and `labelled` have the symbols for
+  statistics, and `array_functions` applies NumPy's functions to arrays of them.
+- `pair_labels`, `pair_positions`, `pair_totals` and `pairs` have the symbols for pairs of rows.
+- `drawn`, `rows`, `tables`, `shuffled_frame`, `row_lists` and `outside` have those for the data,
+  and `grouping` divides the rows into groups.
+- `derived`, `cuts`, `polynomials` and `pooled` have the symbols for rows mixed with statistics.
 - `fitted_rows` and `extended_frames` have those for a fit's predictions.
 - `parametrised` and `optimised` minimise a traced function in each resample.
-- `twins`, `basic_twins` and `allowed` have the library functions that may be used.
+- `twins` has what stands in for the libraries' functions, and `allowed` lists those.
 - `bytecode`, `comprehensions` and `namespace` make the sealed copy, and `compile` runs it.
 - `stateless` and `row_functions` seal a function of one row, which runs on real values.
 """

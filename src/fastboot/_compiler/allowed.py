@@ -12,8 +12,6 @@ import numpy as np
 from scipy import special
 
 from fastboot import stat
-from fastboot._compiler import basic_twins
-from fastboot._compiler.basic_twins import row_wise_function, row_wise_method
 from fastboot._compiler.constants import Twin, is_constant, real_value
 from fastboot._compiler.fixed_arrays import as_fixed
 from fastboot._compiler.labelled import LABELLED_METHODS
@@ -26,13 +24,16 @@ from fastboot._compiler.symbolic import METHODS, Function, Traced, operate, refu
 from fastboot._compiler.tables import FRAME_METHODS
 from fastboot._compiler.twins import (
     arrays,
+    basic,
     contingency,
     correlations,
+    counting,
     designs,
     distances,
     distributions,
     each_row,
     fits,
+    labelled_methods,
     of_lifelines,
     of_optimize,
     of_pandas,
@@ -45,8 +46,10 @@ from fastboot._compiler.twins import (
     pandas_joins,
     pca,
     reductions,
+    searching,
     table_methods,
 )
+from fastboot._compiler.twins.basic import row_wise_function, row_wise_method
 from fastboot._compiler.twins.models import of_lifelines as lifelines_models
 from fastboot._compiler.twins.models import of_sklearn as sklearn_models
 from fastboot._compiler.twins.models import of_statsmodels
@@ -60,33 +63,35 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
     "numpy": {
         **{name: reductions.numpy_reduction(name) for name in NUMPY_FORMULAS},
         **arrays.FUNCTIONS,
+        **counting.FUNCTIONS,
         **designs.FUNCTIONS,
         **distances.NUMPY_FUNCTIONS,
         **orders.FUNCTIONS,
-        "all": basic_twins.all_or_any(np.all),
-        "any": basic_twins.all_or_any(np.any),
-        "array": basic_twins.asarray,
-        "asarray": basic_twins.asarray,
+        **searching.FUNCTIONS,
+        "all": basic.all_or_any(np.all),
+        "any": basic.all_or_any(np.any),
+        "array": basic.asarray,
+        "asarray": basic.asarray,
         "average": reductions.average,
-        "clip": basic_twins.clip,
+        "clip": basic.clip,
         "corrcoef": correlations.corrcoef,
-        "count_nonzero": basic_twins.count_nonzero,
+        "count_nonzero": basic.count_nonzero,
         "cov": correlations.cov,
         "dot": reductions.dot,
-        "errstate": basic_twins.errstate,
-        "float64": lambda value: basic_twins.asarray(value, np.float64),
-        "isin": basic_twins.isin,
+        "errstate": basic.errstate,
+        "float64": lambda value: basic.asarray(value, np.float64),
+        "isin": basic.isin,
         "isscalar": lambda value: np.isscalar(of_python.example_of(value)),
         "nan_to_num": row_wise_function(np.nan_to_num, max_arguments=0),
         "ndim": lambda value: value.ndim,
         "polyfit": fits.polyfit,
-        "ptp": basic_twins.peak_to_peak,
-        "round": basic_twins.round_values,
+        "ptp": basic.peak_to_peak,
+        "round": basic.round_values,
         "size": lambda value: value.size,
     },
     "pandas": of_pandas.FUNCTIONS | pandas_joins.FUNCTIONS,
     "polars": of_polars.FUNCTIONS,
-    "scipy.special": {"comb": basic_twins.elementwise_function(special.comb)},
+    "scipy.special": {"comb": basic.elementwise_function(special.comb)},
     **of_python.FUNCTIONS,
     **distances.FUNCTIONS,
     **fits.FUNCTIONS,
@@ -121,7 +126,7 @@ _POLARS_ROW_WISE += ["is_between", "is_in", "is_not_null", "is_null"]
 
 METHODS["numpy"] |= {
     **{name: FUNCTIONS["numpy"][name] for name in _NUMPY_METHODS},
-    "astype": basic_twins.astype,
+    "astype": basic.astype,
     "copy": row_wise_method("copy"),
     "flatten": arrays.ravel,
     "round": row_wise_method("round"),
@@ -134,8 +139,8 @@ METHODS["pandas"] |= {
     "abs": operator.abs,
     "all": FUNCTIONS["numpy"]["all"],
     "any": FUNCTIONS["numpy"]["any"],
-    "astype": basic_twins.astype,
-    "clip": basic_twins.clip,
+    "astype": basic.astype,
+    "clip": basic.clip,
     "corr": correlations.series_correlation,
     "count": lambda rows: rows.notna().sum(),
     "cov": correlations.series_covariance,
@@ -146,7 +151,7 @@ METHODS["pandas"] |= {
     "prod": arrays.prod,
     "sem": lambda rows: rows.std() / operate(np.sqrt, rows.count()),
     "sort_values": lambda rows, *, ascending=True: rows._as_varying(rows, ascending),
-    "to_numpy": basic_twins.to_numpy,
+    "to_numpy": basic.to_numpy,
 }
 METHODS["polars"] |= {
     **{name: row_wise_method(name) for name in _POLARS_ROW_WISE},
@@ -156,7 +161,7 @@ METHODS["polars"] |= {
     "drop_nulls": lambda rows: rows[rows.is_not_null()],
     "filter": Rows.__getitem__,
     "len": Rows._count,
-    "to_numpy": basic_twins.to_numpy,
+    "to_numpy": basic.to_numpy,
     **of_polars.SERIES_METHODS,
 }
 FRAME_METHODS["numpy"] |= table_methods.MATRIX_METHODS
@@ -166,7 +171,7 @@ FRAME_METHODS["polars"] |= table_methods.POLARS_METHODS | of_polars.FRAME_METHOD
 for _library in METHODS:
     METHODS[_library] |= each_row.METHODS[_library]
     FRAME_METHODS[_library] |= each_row.FRAME_METHODS[_library]
-LABELLED_METHODS |= orders.LABELLED_METHODS
+LABELLED_METHODS |= labelled_methods.LABELLED_METHODS | orders.LABELLED_METHODS
 ACCESSORS |= {kind: functools.partial(of_pandas.Accessor, kind=kind) for kind in ("str", "dt")}
 
 _twin_cache: dict[tuple[str, str], Twin] = {}  # of the libraries' functions, by module and name

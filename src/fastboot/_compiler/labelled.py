@@ -8,8 +8,7 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -50,8 +49,10 @@ _REARRANGING_METHODS |= {"squeeze"}
 _OPTIONS_OF_POSITION = {"ignore_index", "method"}  # with these, they go by position, not by label
 _REDUCTIONS = {"sum", "mean", "min", "max", "median", "var", "std", "prod"}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
-_TIE_TOLERANCE = 1e-9  # rounding error could decide the ranks of values that are relatively closer
-_ORDER_VARIES = "takes values by position, but `value_counts` or `sort=False` lets their order vary"
+ORDER_VARIES = "takes values by position, but `value_counts` or `sort=False` lets their order vary"
+
+# The twins of its other methods; filled in by the allow-list.
+LABELLED_METHODS: dict[str, Function] = {}
 
 
 class Labelled(Symbol):
@@ -102,7 +103,7 @@ class Labelled(Symbol):
 
     def _require_fixed_order(self) -> None:
         if self._order_varies:
-            refuse(_ORDER_VARIES)
+            refuse(ORDER_VARIES)
 
     def _by_position(self) -> FixedArray:
         """Return the values for use by position, which needs every label in a fixed order."""
@@ -418,84 +419,3 @@ def labelled_frame(columns: dict[Traced, Labelled]) -> Labelled:
         order_varies=any(column._order_varies for column in columns.values()),
         entry_types=_if_mixed(np.broadcast_to(dtypes, values._shape)),
     )
-
-
-# The twins of pandas' other methods. Their parameters have its names, since users pass them.
-
-
-def _rank(series: Labelled, *, ascending: bool = True) -> Labelled:
-    """The twin of `Series.rank`. Statistics that tie, or nearly, are a hazard."""
-    from scipy.stats import rankdata  # slow to import
-
-    if series._template.ndim != 1:
-        refuse("ranks a frame of statistics")
-    values = series._require_all_labels() * 1.0
-    ordered = along_axis(np.sort, values)
-    lower, upper = ordered[:-1]._node, ordered[1:]._node
-    are_apart = upper - lower > _TIE_TOLERANCE * abs(upper)
-    current_trace().add_hazard(any_entry(~are_apart, 1), "a resample's statistics tie")
-    return series._with_values(along_axis(rankdata, values if ascending else -values) * 1.0)
-
-
-def _fillna(labelled: Labelled, value: float) -> Labelled:
-    values = labelled._require_all_labels()
-    filled = where(np.isnan(values._node), float(value), values._node)
-    scalar_type = values._scalar_type if is_narrow_integer(values._scalar_type) else np.float64
-    return labelled._with_values(FixedArray(filled, values._shape, scalar_type))
-
-
-def _shifted(labelled: Labelled) -> Labelled:
-    """Return the values one label later, as `shift()` does. A missing value is a hazard."""
-    is_missing = np.isnan(labelled._by_position()._node)
-    current_trace().add_hazard(
-        any_entry(is_missing, labelled._template.ndim), "a statistic is missing"
-    )
-    return labelled._rearrange(lambda template: template.shift())
-
-
-def _diff(labelled: Labelled) -> Labelled:
-    """The twin of `diff`, which subtracts integers in their own type."""
-    if is_narrow_integer(labelled._values._scalar_type):
-        along_axis(np.diff, labelled._by_position(), axis=0)  # for the hazard that they wrap around
-    return labelled - _shifted(labelled)
-
-
-def _get(labelled: Labelled, key: Traced, default: Traced = None) -> Traced:
-    return labelled[key] if key in labelled._template else default
-
-
-def _items(labelled: Labelled) -> list[tuple[Hashable, Traced]]:
-    """The twin of `items`: the labels and values of a Series, or the columns of a frame."""
-    labelled._require_fixed_order()
-    return [(label, labelled[label]) for label in labelled._template.axes[-1]]
-
-
-class _ByKeyOnly(dict[Hashable, Traced]):
-    """A dict whose real order would follow the resample, and which so cannot be looped over."""
-
-    def _refuse_order(self) -> NoReturn:
-        refuse(_ORDER_VARIES)
-
-    __iter__ = __reversed__ = keys = values = items = popitem = copy = _refuse_order
-
-
-def _to_dict(series: Labelled) -> dict[Hashable, Traced]:
-    if series._template.ndim > 1:
-        refuse("turns a frame of statistics into nested dicts")
-    entries = {label: series[label] for label in series._template.index}
-    return _ByKeyOnly(entries) if series._order_varies else entries
-
-
-# The allow-list adds more.
-LABELLED_METHODS: dict[str, Function] = {
-    "abs": operator.abs,
-    "diff": _diff,
-    "fillna": _fillna,
-    "get": _get,
-    "items": _items,
-    "pct_change": lambda labelled: labelled / _shifted(labelled) - 1,
-    "rank": _rank,
-    "to_dict": _to_dict,
-    "to_numpy": Labelled._as_fixed,
-    "tolist": lambda labelled: labelled._as_fixed().tolist(),
-}

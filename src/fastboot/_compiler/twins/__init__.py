@@ -5,13 +5,15 @@ have the library's own names and positions, and are keyword-only past the first 
 out. It refuses the values that it does not support, and says why. Where the real function would
 raise or act differently on some resamples, it notes a hazard.
 
-- `operands` converts arguments for all the others.
-- `reductions`, `correlations`, `arrays`, `designs`, `orders` and `fits` have mostly NumPy's.
-- `of_python`, `of_scipy`, `of_polars`, `of_pandas`, `pandas_groups` and `pandas_joins` have those
-  libraries', and `pca` has scikit-learn's principal components.
+- `operands` converts arguments for all the others, and `scipy_results` has the result types.
+- `basic`, `reductions`, `correlations`, `arrays`, `counting`, `searching`, `orders`, `designs` and
+  `fits` have mostly NumPy's functions.
+- `of_python` and `of_polars` have those of Python and polars.
+- `of_pandas`, `pandas_groups`, `pandas_joins`, `table_methods` and `labelled_methods` have pandas'.
+- `of_scipy`, `rank_tests`, `contingency`, `distributions` and `of_optimize` have SciPy's.
 - `distances` has the functions of pairs of rows, and `each_row` those that run on single rows.
-- `of_sklearn`, `confusion`, `curves` and `scores` have scikit-learn's metrics.
+- `of_sklearn`, `confusion`, `curves` and `scores` have scikit-learn's metrics, and `pca` its
+  principal components.
 - `models` has the regressions, and `fitted_scores` the rank statistics of their predictions.
-- `of_optimize` and `distributions` have SciPy's optimisers and distributions.
 - `of_survival` and `of_lifelines` have the statistics of censored times.
 """

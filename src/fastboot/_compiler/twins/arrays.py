@@ -1,13 +1,12 @@
-"""Twins of NumPy's functions of whole arrays: sorting, joining, counting and reshaping."""
+"""Twins of NumPy's functions of whole arrays: sorting, joining, reshaping and choosing."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from fastboot._compiler import varying_arrays
-from fastboot._compiler.array_functions import call_for_each_replicate, join_arrays
+from fastboot._compiler.array_functions import join_arrays
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.cuts import Clipped, clip_elementwise
 from fastboot._compiler.derived import quick_or_general
@@ -16,14 +15,10 @@ from fastboot._compiler.fitted_rows import FittedRows
 from fastboot._compiler.fixed_arrays import (
     FixedArray,
     along_axis,
-    any_entry,
     as_fixed,
-    gather,
-    guard_array_overflow,
     rearrange,
     with_type,
 )
-from fastboot._compiler.grouping import Groups, n_distinct
 from fastboot._compiler.numbers import (
     Number,
     choose_number,
@@ -32,35 +27,24 @@ from fastboot._compiler.numbers import (
     is_number,
     node_of,
 )
-from fastboot._compiler.outside import OutsideArray
 from fastboot._compiler.pairs import Pairs
 from fastboot._compiler.polynomials import Polynomial
 from fastboot._compiler.pooled import Pooled
 from fastboot._compiler.reasons import describe, named
-from fastboot._compiler.rounding import error_bound
 from fastboot._compiler.rows import Rows, apply_row_wise
-from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate, refuse
+from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import LazyTable, Table, Transposed, drawn_like, table_of_columns
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import (
     as_floats,
     as_rows,
-    column_of,
     has_varying_length,
-    require_rows,
+    rows_or_constant,
 )
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
-from fastboot._statistics import moments
-from fastboot._statistics.expression import Apply, NotCompiled, Scalar, where
-from fastboot._typing import Array
+from fastboot._statistics.expression import NotCompiled, where
 
-_MAX_BINS = 1 << 22  # of `bincount`
 _MAX_LOG_PRODUCT = 700  # float64 overflows a little above exp(709)
-
-
-def _rows_or_constant(value: Traced) -> Traced:
-    """Return a constant unchanged, and anything else as `np.asarray` would."""
-    return value if is_constant(value) else as_rows(value)
 
 
 def _require_axis_of_rows(axis: Traced) -> None:
@@ -150,7 +134,7 @@ def linspace(start: Traced, stop: Traced, num: Traced) -> Traced:
 
 def concatenate(arrays: Traced, axis: Traced = 0) -> Traced:
     """The twin of `np.concatenate`. Tables may only be joined side by side."""
-    pieces = list(map(_rows_or_constant, arrays))
+    pieces = list(map(rows_or_constant, arrays))
     if any(isinstance(piece, Table | LazyTable) for piece in pieces):
         if axis not in (1, -1):
             refuse("joins the rows of tables")
@@ -172,7 +156,7 @@ def append(arr: Traced, values: Traced, axis: Traced = None) -> Traced:
 
 def column_stack(tup: Traced) -> Traced:
     """The twin of `np.column_stack`, for columns of the same rows or for fixed arrays."""
-    pieces = list(map(_rows_or_constant, tup))
+    pieces = list(map(rows_or_constant, tup))
     varying = list(filter(has_varying_length, pieces))
     if not varying:
         return join_arrays(np.column_stack, pieces)
@@ -322,181 +306,10 @@ def clip(a: Traced, low: Traced = None, high: Traced = None) -> Traced:
     return general()
 
 
-# Counting.
-
-
-def _bin_totals(bins: Groups, weights: Traced) -> FixedArray:
-    """Return the number of drawn rows in each bin, or the sum of their `weights`."""
-    if weights is None:
-        return bins.sizes()
-    return bins.sums(bins.finite_values(as_rows(weights)))[0]
-
-
-def bincount(x: Traced, weights: Traced = None, minlength: int = 0) -> FixedArray:
-    """The twin of `np.bincount`, with the bins that the data as given needs.
-
-    Past `minlength`, the real result ends at the last bin that is drawn, and so may be shorter.
-    """
-    codes = require_rows(x)._values
-    if codes.dtype.kind not in "biu" or not 0 <= codes.min() <= codes.max() < _MAX_BINS:
-        refuse(f"counts values that are not whole numbers from 0 up to {_MAX_BINS:,}")
-    n_bins = max(int(x._inside_mask(codes).max(initial=0)) + 1, minlength)
-    bins = Groups(x, codes.astype(np.intp), n_bins).require_spanning_units()
-    totals = _bin_totals(bins, weights)
-    is_shorter = bins.sizes()[-1]._node == 0 if n_bins > minlength else None
-    return FixedArray(totals._node, totals._shape, totals._scalar_type, lacks_entry=is_shorter)
-
-
-def histogram(
-    a: Traced,
-    bins: Traced = 10,
-    range: Traced = None,
-    density: bool = False,
-    weights: Traced = None,
-) -> tuple[FixedArray, OutsideArray]:
-    """The twin of `np.histogram`, for bins whose edges are the same in every resample."""
-    if range is None and np.ndim(real_value(bins)) == 0:
-        refuse("counts in bins that follow the resample")
-    values = column_of(a).values
-    edges = np.histogram_bin_edges([], real_value(bins), real_value(range))
-    n_bins = len(edges) - 1
-    codes = np.searchsorted(edges, values, "right") - 1
-    codes[values == edges[-1]] -= 1  # the last bin includes its right edge
-    totals = _bin_totals(Groups(a, np.where(codes < n_bins, codes, -1), n_bins), weights)
-    if weights is not None:  # unlike `bincount`, it adds them up in their own type
-        totals = with_type(totals, as_rows(weights)._value_type())
-        guard_array_overflow(totals)
-    if density:
-        totals = totals / np.diff(edges) / totals.sum()
-    return totals, OutsideArray(edges)
-
-
-def digitize(x: Traced, bins: Traced, right: bool = False) -> Rows:
-    """The twin of `np.digitize`, for rows and constant bins."""
-    rows = require_rows(x)
-    return rows._with_values(np.digitize(rows._values, real_value(bins), right))
-
-
-class Distinct(Symbol):
-    """The distinct values that `np.unique` gives, which may only be counted."""
-
-    _description = "the distinct values"
-
-    def __init__(self, rows: Rows) -> None:
-        current_trace().require_no_batch()
-        values = require_rows(rows)._values
-        if np.any(values != values):
-            refuse("lists distinct values, of which some are missing")
-        if values.dtype.kind not in "biuf" or len(classes := np.unique(values)) > 2:
-            self._length = n_distinct(rows)
-        else:  # one or two numbers need no grouping
-            column = column_of(rows)
-            is_drawn = [moments.if_drawn(column, values == label, 1.0, 0.0) for label in classes]
-            self._length = Number(sum(is_drawn, 0 * moments.count(column)), int)
-
-    def _count(self) -> Number:
-        return self._length
-
-    def _attribute(self, name: str) -> Traced:
-        return self._length if name == "size" else super()._attribute(name)
-
-
-def unique(ar: Traced, *, return_counts: bool = False) -> Distinct | tuple[Distinct, VaryingArray]:
-    """The twin of `np.unique`, for rows without missing values."""
-    distinct = Distinct(ar)
-    if not return_counts:
-        return distinct
-    groups, _ = Groups.by_value(ar)
-    sizes = as_varying(groups.require_spanning_units().sizes())
-    return distinct, sizes[sizes > 0]
-
-
-# Searching.
-
-
-def guard_nan_in_search(array: VaryingArray, *targets: Traced) -> None:
-    """Note the hazard that a search meets NaN, which NumPy takes for the largest value."""
-    conditions = [array._any_true(np.isnan(array._node))]
-    conditions += [Apply(np.isnan, node_of(target)) for target in targets]
-    for has_nan in conditions:
-        current_trace().add_hazard(has_nan, "a resample searches among undefined values")
-
-
-def searchsorted(a: Traced, v: Traced, side: Traced = "left") -> Traced:
-    """The twin of `np.searchsorted`, which counts the values of `a` that come before `v`."""
-    if is_constant(a) and isinstance(v, Rows):
-        rows = as_rows(v)
-        return rows._with_values(np.searchsorted(real_value(a), rows._values, side))
-    if isinstance(a, VaryingArray) and a._sorted_rows is not None and is_constant(v):
-        targets = np.asarray(real_value(v))
-        if targets.ndim > 0 and targets.size > 0:
-            return _count_before_targets(a._sorted_rows, targets, side)
-    targets = v if is_number(v) else as_fixed(v)
-    if len(getattr(targets, "_shape", ())) > 1:
-        return as_fixed([searchsorted(a, line, side) for line in targets])
-    array = as_varying(as_rows(a))
-    if not array._is_ordered:
-        refuse("depends on the order of the rows")
-    if not array._is_sorted:  # the copies of a row are equal, whatever their rounding error
-        later, earlier = array[1:], array[:-1]
-        has_descent = later._any_true(Apply(np.less, later._node, earlier._node))
-        current_trace().add_hazard(has_descent, "a resample is out of order")
-    if not is_number(v):
-        guard_nan_in_search(array)
-        return _search_in_each_replicate(array, targets, side)
-    guard_nan_in_search(array, v)
-    return varying_arrays.reduce("sum", array < v if side == "left" else array <= v)
-
-
-def _search_in_each_replicate(array: VaryingArray, targets: FixedArray, side: str) -> Traced:
-    """Search for many targets by NumPy's bisection, which beats a pass over the array for each."""
-
-    def positions(node: Node) -> Traced:
-        search = functools.partial(np.searchsorted, side=side)
-        moved = FixedArray(node, targets._shape)
-        return call_for_each_replicate(search, targets._shape, array, moved, scalar_type=np.int64)
-
-    error: Node = error_bound(targets._node) if isinstance(targets._node, Scalar) else None
-    of_values = error_bound(array._node)
-    if of_values is not None:
-        largest = varying_arrays.reduce(
-            "max", array._with_node(0 * array._node + of_values, np.float64)
-        )
-        error = largest._node if error is None else error + largest._node
-    if error is None:
-        return positions(targets._node)
-    below, above = positions(targets._node - error), positions(targets._node + error)
-    is_unsure = any_entry((below._node != above._node) | np.isnan(error), 1)
-    current_trace().add_hazard(is_unsure, "rounding error decides a resample's search")
-    return below
-
-
-def _count_before_targets(rows: Rows, targets: Array, side: str) -> Traced:
-    """Count the drawn rows between neighbouring targets, in one pass, and accumulate those."""
-    ordered, positions = np.unique(targets, return_inverse=True)
-    other_side: Traced = {"left": "right", "right": "left"}[side]
-    gaps = np.searchsorted(ordered, rows._values, other_side)  # the first target that counts it
-    counts = Groups(rows, gaps, len(ordered) + 1).sizes()
-    return gather(along_axis(np.cumsum, counts), positions.reshape(targets.shape) + 1)
-
-
-def interp(x: Traced, xp: Traced, fp: Traced) -> Traced:
-    """The twin of `np.interp`. If the curve follows the resample, each replicate calls NumPy."""
-    if isinstance(x, Rows) and is_constant([xp, fp]):
-        rows = as_rows(x)
-        return rows._with_values(np.interp(rows._values, real_value(xp), real_value(fp)))
-    points = as_fixed(x)
-    shape = getattr(points, "_shape", ())
-    return call_for_each_replicate(
-        np.interp, shape, points, _rows_or_constant(xp), _rows_or_constant(fp)
-    )
-
-
 FUNCTIONS: dict[str, Function] = {
     "append": append,
     "arange": arange,
     "atleast_1d": ravel,
-    "bincount": bincount,
     "column_stack": column_stack,
     "concatenate": concatenate,
     "cumprod": accumulation(np.multiply, np.cumprod),
@@ -504,21 +317,16 @@ FUNCTIONS: dict[str, Function] = {
     "diag": _rearranging(np.diag),
     "diagonal": _rearranging(np.diagonal),
     "diff": diff,
-    "digitize": digitize,
     "flip": _rearranging(np.flip),
-    "histogram": histogram,
     "hstack": lambda arrays: concatenate(arrays, -1),
-    "interp": interp,
     "linspace": linspace,
     "prod": prod,
     "ravel": lambda a: a.ravel() if isinstance(a, Pairs) else ravel(a),
     "reshape": reshape,
-    "searchsorted": searchsorted,
     "sort": sort,
     "squeeze": ravel,
     "stack": stack,
     "transpose": _rearranging(np.transpose),
     "trapezoid": trapezoid,
-    "unique": unique,
     "where": choose_where,
 }

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from fastboot._compiler.constants import is_constant
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.extended_frames import ExtendedFrame
@@ -66,6 +67,11 @@ def as_rows(value: Traced) -> Traced:
     ):
         return value
     return as_fixed(value)
+
+
+def rows_or_constant(value: Traced) -> Traced:
+    """Return a constant unchanged, and anything else as `np.asarray` would."""
+    return value if is_constant(value) else as_rows(value)
 
 
 def _series_as_array(series: Rows) -> Rows:

@@ -15,8 +15,8 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Function, Node, Symbol, Traced, operate, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
-from fastboot._compiler.twins.arrays import guard_nan_in_search
 from fastboot._compiler.twins.operands import as_rows, has_varying_length, require_rows
+from fastboot._compiler.twins.searching import guard_nan_in_search
 from fastboot._compiler.varying_arrays import as_varying, sort
 from fastboot._typing import Floats, Indices, Mask
 

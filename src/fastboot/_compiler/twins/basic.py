@@ -1,7 +1,4 @@
-"""The short twins that the allow-list needs beside those in `twins`, mostly of row-wise functions.
-
-A twin's parameters have the library's own names, since a user may pass them by keyword.
-"""
+"""Twins of row-wise functions and methods, and of conversions such as `np.asarray`."""
 
 import contextlib
 import functools
