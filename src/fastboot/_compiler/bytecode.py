@@ -74,7 +74,7 @@ def _loads_singleton(instruction: dis.Instruction | None) -> bool:
 def line_of_use(code: types.CodeType, variable: str) -> int:
     """Return the first line on which a function names a variable, or else the function's own."""
     instructions = dis.get_instructions(code)
-    return _first_line([each for each in instructions if each.argval == variable], code)
+    return _first_line([use for use in instructions if use.argval == variable], code)
 
 
 def _first_line(instructions: list[dis.Instruction], code: types.CodeType) -> int:

@@ -56,7 +56,7 @@ def _inner_codes(code: types.CodeType) -> list[types.CodeType]:
 
 
 def _has_comprehension(code: types.CodeType) -> bool:
-    appends = any(each.opname == "LIST_APPEND" for each in dis.get_instructions(code))
+    appends = any(step.opname == "LIST_APPEND" for step in dis.get_instructions(code))
     return (
         appends or code.co_name == "<genexpr>" or any(map(_has_comprehension, _inner_codes(code)))
     )
@@ -80,7 +80,7 @@ def _read_module(source: str) -> tuple[dict[int, list[_Definition]], list[str]]:
     definitions: dict[int, list[_Definition]] = {}
     for node in ast.walk(module):
         if isinstance(node, _Definition):
-            first_line = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
+            first_line = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
             definitions.setdefault(first_line, []).append(node)
     imported = []
     for statement in module.body:

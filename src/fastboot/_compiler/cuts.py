@@ -59,7 +59,7 @@ def _totals_on_side(keys: Column, values: Column, threshold: Node, side: Side) -
     def make() -> AboveThreshold:
         if side.above:
             return AboveThreshold(keys, values, threshold, side.inclusive)
-        # `AboveThreshold` only looks above, so turn the keys over.
+        # `AboveThreshold` only looks above, so negate the keys and the threshold.
         negated_keys = Column(keys.sample, -keys.values, keys.where)
         return AboveThreshold(negated_keys, values, -threshold, side.inclusive)
 
@@ -209,7 +209,7 @@ class Clipped(DerivedRows):
         return Number(total / n if name == "mean" else total, keeps_axis=keeps_axis)
 
     def _total(self, n: Scalar) -> Scalar:
-        """Return the sum of the `n` clipped values: those within bounds, plus the bounds' own."""
+        """Return the sum of the `n` clipped values: each outside the bounds counts as its bound."""
         x = self._summands
         # Adding 0 * n makes a node of a plain number.
         low: Node = None if self._low is None else node_of(self._low) + 0 * n

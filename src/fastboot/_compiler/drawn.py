@@ -26,7 +26,7 @@ from fastboot._typing import Array, Indices, Mask
 
 _HALF_AND_LONG_DOUBLE = "eg"  # their `dtype.char`
 _NEW_INDEX = object()
-# Reordered rows are laid out in their order up to here. Past it, calling NumPy is as quick.
+# Up to this many permuted rows are written out in order. With more, calling NumPy is as quick.
 _MAX_ORDERED_ROWS = 10_000
 
 
@@ -205,27 +205,27 @@ class BareRows(Drawn):
         return current_trace().cached(make, self, Column)
 
     def _as_varying(self, by: "BareRows | None" = None, ascending: bool = True) -> VaryingArray:
-        """Return the drawn values as an array, perhaps sorted `by` values of these rows.
+        """Return the drawn values as an array, sorted `by` another column of these rows if given.
 
-        Otherwise they are in no order, unless it `_has_known_order`.
+        Without `by`, their order is unspecified unless `_has_known_order()` holds.
         """
         if by is not None and by is not self and self._differs_within_ties(by).any():
             refuse("depends on the order of rows whose sort keys are tied")
-        return self._laid_out(by, ascending)
+        return self._with_ties_in_any_order(by, ascending)
 
     def _has_known_order(self) -> bool:
         """Return whether these are all the rows, and are laid out in the order drawn."""
         is_short = self._n_rows <= _MAX_ORDERED_ROWS
         return current_trace().only_reorders and self._where is None and is_short
 
-    def _laid_out(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
+    def _with_ties_in_any_order(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
         """As `_as_varying`, but with the rows whose keys are tied in any order."""
         array = current_trace().cached(
-            lambda: self._lay_out(by, ascending), self, by, ascending, VaryingArray
+            lambda: self._make_varying(by, ascending), self, by, ascending, VaryingArray
         )
         return array._with_node(array._node)  # the same node, so that equal steps are merged
 
-    def _lay_out(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
+    def _make_varying(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
         column = self._column()
         trace = current_trace()
         counts = trace.counts(self._sample)
@@ -278,11 +278,13 @@ class BareRows(Drawn):
         no known order, and it is a hazard that it takes only some rows of a tie.
         """
         if by is self or not (is_ambiguous := self._differs_within_ties(by)).any():
-            return self._laid_out(by, ascending)._by_position(key)
+            return self._with_ties_in_any_order(by, ascending)._by_position(key)
         tied_keys = np.where(is_ambiguous, by._column().ordinal.values, np.nan)
-        ties = BareRows(tied_keys, self._sample, self._where, self._n_rows)._laid_out(by, ascending)
+        ties = BareRows(tied_keys, self._sample, self._where, self._n_rows)._with_ties_in_any_order(
+            by, ascending
+        )
         ties._guard_cuts_between_equals(key, "a resample's tied rows are only partly picked")
-        picked = self._laid_out(by, ascending)._by_position(key)
+        picked = self._with_ties_in_any_order(by, ascending)._by_position(key)
         return picked._with_node(picked._node, is_ordered=False) if type(key) is slice else picked
 
 

@@ -42,7 +42,7 @@ _MIN_CLUSTERS_IF_SUBSET = 30
 
 
 def _grouped_in_time(codes: Indices) -> Grouped:
-    """Groups are periods if there are over two, and each is one stretch of neighbouring rows."""
+    """Return whether the groups look like periods: over two, each a run of consecutive rows."""
     n_groups = len(np.unique(codes))
     are_periods = n_groups > 2 and count_runs(codes) == n_groups
     return Grouped.BY_PERIODS if are_periods else Grouped.POSSIBLY
@@ -84,7 +84,10 @@ class Groups:
         return trace.lie_within_units(self.rows._sample, grouped, self.codes[grouped])
 
     def require_spanning_units(self) -> "Groups":
-        """Refuse groups that lie within units. Return the others, in which copies stay together."""
+        """Refuse groups that each lie within one unit, and otherwise return them.
+
+        A real call would see each copy of such a unit as a new group, which these sums would merge.
+        """
         if self.lie_within_units():
             refuse("groups or counts by labels that each belong to one row or cluster")
         return self
@@ -147,11 +150,8 @@ class Groups:
             n, total = self._counts_and_sums(is_used, terms)
             if name == "mean":
                 means = total / n
-                return (
-                    bounded(means, 0, 1)
-                    if str(rows._values.dtype).lower().startswith("bool")
-                    else means
-                )
+                are_proportions = str(rows._values.dtype).lower().startswith("bool")
+                return bounded(means, 0, 1) if are_proportions else means
             is_float = "float" in str(rows._values.dtype).lower()
             total = with_type(total, np.float64 if is_float else np.int64)
             guard_array_overflow(total)

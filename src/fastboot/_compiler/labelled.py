@@ -197,7 +197,7 @@ class Labelled(Symbol):
         ufunc = as_ufunc(function)
         if ufunc is np.matmul:
             refuse("multiplies labelled matrices")
-        if ufunc is not np.divide and any(each._entry_types is not None for each in labelled):
+        if ufunc is not np.divide and any(operand._entry_types is not None for operand in labelled):
             refuse("computes with a whole frame whose columns have narrow integers and other types")
         if ufunc not in _ARITHMETIC.values():  # arithmetic passes NA on, as it does NaN
             for operand in labelled:

@@ -26,7 +26,7 @@ from fastboot._warn import silenced
 # A library may well stop elsewhere if a fit is slower than this, or its objective flatter.
 _LIMITS = Limits(most_iterations=25, least_pivot=1e-3)
 _NEAR_BOUND = 0.1  # standard errors; a library's steps shrink as they approach a bound
-_OUT_OF_REACH = 4.0  # standard errors, from a bound that next to no resample comes near
+_OUT_OF_REACH = 4.0  # standard errors; almost no resample reaches a bound that is further away
 _TYPICAL_EVALUATIONS = 4  # for each parameter
 _STEP_COST = 2.0  # rough nanoseconds for one step of the function in one row
 _MANY_KINDS = 4096
@@ -104,7 +104,7 @@ class Problem:
         return function
 
     def frame(self, parameters: Floats) -> Frame:
-        """The frame at the minimum that is near these parameters, under the data's own weights."""
+        """The optimiser's coordinates about the data's minimum, which is near these parameters."""
         data = current_trace().data
         as_given, pilots = [], []
         for number, sample in enumerate(data.samples):
@@ -120,7 +120,10 @@ class Problem:
 
 
 def _value_under(node: Scalar, counts: Sequence[Floats]) -> Array:
-    """A node's rough value under each sample's counts: only sums follow them, as a frame needs."""
+    """A node's approximate value under each sample's counts, which is enough to scale a `Frame`.
+
+    Only sums follow the counts. Other reductions keep the values that they have on the data.
+    """
     expression, reduced = Expression(node), Reduced()
     expression.evaluate(reduced, each_row_once)
     for key, reduction in expression.reductions.items():
@@ -133,7 +136,7 @@ def _value_under(node: Scalar, counts: Sequence[Floats]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Minimiser:
-    """The function of the step. It gives the parameters, or NaN for the real function to find."""
+    """Finds each replicate's parameters. NaN leaves a replicate to a call of the real function."""
 
     problem: Problem
     frame: Frame
@@ -181,7 +184,8 @@ def minimum(
     def make_steps() -> tuple[Step, Step]:
         minimiser = _fit_to_data(problem, bounds, run_library)
         n_kinds = problem.function.n_kinds
-        # Short rows need long ranges, to hide the overhead of an iteration. Long ones need memory.
+        # `size` limits the replicates fitted at once. With few kinds of row, many replicates hide
+        # the overhead of an iteration; with many kinds, they would take too much memory.
         size = n_kinds * (2 if n_kinds < _MANY_KINDS else 32) + p * p
         parameters = _Fit("mix", size, minimiser, *problem.arguments)
         n_evaluations = _TYPICAL_EVALUATIONS * (p + 1)

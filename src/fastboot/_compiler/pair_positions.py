@@ -27,6 +27,7 @@ class Region(NamedTuple):
 WHOLE = Region()
 DIAGONAL = Region(above=False, below=False)
 UPPER_TRIANGLE = Region(diagonal=False, below=False)
+_SIDES = (np.less, np.equal, np.greater)  # how the two indices compare in each part of a `Region`
 
 
 def triangle(is_upper: bool, k: Traced) -> Region:
@@ -100,6 +101,3 @@ def as_positions(key: Traced) -> PairPositions:
             if np.array_equal(entries, np.nonzero(region.mask(size))):
                 return PairPositions(region, size)
     refuse("picks from a matrix of pairs of rows by position")
-
-
-_SIDES = (np.less, np.equal, np.greater)  # how the two indices compare in each part of a `Region`

@@ -53,9 +53,9 @@ def total_of_pairs(terms: Floats, first: Drawn, second: Drawn, region: Region) -
     whole = sum_over_pairs(terms, *margins)
     if region == WHOLE:
         return whole
-    own_terms = np.zeros(first._n_rows)
-    own_terms[first._row_numbers()] = np.diagonal(terms)
-    diagonal = moments.total(Column(first._sample, own_terms)) if own_terms.any() else 0.0
+    diagonal_terms = np.zeros(first._n_rows)
+    diagonal_terms[first._row_numbers()] = np.diagonal(terms)
+    diagonal = moments.total(Column(first._sample, diagonal_terms)) if diagonal_terms.any() else 0.0
     return _in_region(whole, diagonal, region)
 
 

@@ -99,7 +99,7 @@ class Pairs(Symbol):
             refuse("reduces an array that is not a matrix of pairs of rows")
         return self._first, self._second
 
-    def _own_rows(self) -> Drawn:
+    def _rows_on_both_axes(self) -> Drawn:
         """Return the rows of a matrix that pairs them with themselves."""
         require_same_rows(self._margins())
         return self._margins()[0]
@@ -110,7 +110,11 @@ class Pairs(Symbol):
             return METHODS["numpy"]["dot"](*operands)
         operands = broadcast_as_pairs(operands)
         arrays = [operand for operand in operands if isinstance(operand, Pairs)]
-        if as_ufunc(function) is np.multiply and len(arrays) == 2 and are_paired_anew(*arrays):
+        if (
+            as_ufunc(function) is np.multiply
+            and len(arrays) == 2
+            and _are_of_permuted_samples(*arrays)
+        ):
             return PairProducts(*arrays)
         first = _common_rows([array._first for array in arrays])
         second = _common_rows([array._second for array in arrays])
@@ -275,7 +279,9 @@ def _common_rows(margins: Sequence[Drawn | None]) -> Drawn | None:
 def broadcast_as_pairs(operands: Sequence[Traced]) -> list[Traced]:
     """Return operands as `Pairs` and plain constants, with the axes that they broadcast to."""
     model = next((operand for operand in operands if isinstance(operand, Pairs)), None)
-    n_axes = max(2, *(each._values.ndim if isinstance(each, Pairs) else 0 for each in operands))
+    n_axes = max(
+        2, *(operand._values.ndim if isinstance(operand, Pairs) else 0 for operand in operands)
+    )
     is_vector = model is not None and model._region is not None
 
     def convert(operand: Traced) -> Traced:
@@ -342,7 +348,7 @@ def outside_as_pairs(outside: Traced, like: Pairs | None = None) -> Pairs:
     return Pairs(values, rows, rows, region)
 
 
-def are_paired_anew(a: Pairs, b: Pairs) -> bool:
+def _are_of_permuted_samples(a: Pairs, b: Pairs) -> bool:
     """Return whether two arrays hold all the pairs of two samples that are only reordered."""
     margins = [a._first, a._second, b._first, b._second]
     samples = [rows._sample for rows in margins if rows is not None and rows._where is None]
@@ -356,9 +362,9 @@ def are_paired_anew(a: Pairs, b: Pairs) -> bool:
 
 
 class PairProducts(Symbol):
-    """The products of two arrays that `are_paired_anew`. Only their sum and mean are compiled.
+    """The products of two permuted samples' values for pairs of rows, as in a Mantel test.
 
-    The mean is over the pairs that are `counted`, by default all.
+    Only their sum and mean are compiled. The mean is over the `counted` pairs, by default all.
     """
 
     _description = "products over the pairs of rows of two samples"
@@ -377,7 +383,11 @@ class PairProducts(Symbol):
         if dtype.kind in "iu" and dtype.itemsize < 8:
             refuse(f"multiplies values of dtype {dtype}")
         total = total_of_products(
-            a._terms(), a._own_rows(), b._terms(), b._own_rows(), a._region or WHOLE
+            a._terms(),
+            a._rows_on_both_axes(),
+            b._terms(),
+            b._rows_on_both_axes(),
+            a._region or WHOLE,
         )
         return _sum_or_mean(name, total, self._counted, dtype)
 
@@ -390,6 +400,6 @@ class PairProducts(Symbol):
 def masked_outside(outside: Traced, mask: Pairs) -> PairProducts:
     """Return `outside[mask]`, as in `D[g[:, None] == g]` when the labels `g` are shuffled."""
     matrix = outside_as_pairs(outside)
-    if mask._values.dtype != bool or not are_paired_anew(mask, matrix):
+    if mask._values.dtype != bool or not _are_of_permuted_samples(mask, matrix):
         refuse("indexes an array from outside by more than a mask of all the pairs")
     return PairProducts(mask, matrix, counted=mask[mask])

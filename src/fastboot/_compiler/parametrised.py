@@ -169,7 +169,7 @@ class Parametrised:
             return _RowValues(row_set.column(values), row_set)
 
         rewritten = [self._rewrite(argument) for argument in node.arguments]
-        of_rows = [each for each in rewritten if isinstance(each, _RowValues)]
+        of_rows = [form for form in rewritten if isinstance(form, _RowValues)]
         if of_rows and (isinstance(node.function, np.ufunc) or node.function is np.where):
             return self._row_by_row(node, of_rows)
         if of_rows and node.function is lines.kept:
@@ -184,7 +184,7 @@ class Parametrised:
 
     @staticmethod
     def _reads_parameters(node: Scalar) -> bool:
-        return any(isinstance(each, _Given) for each in Expression(node).nodes)
+        return any(isinstance(part, _Given) for part in Expression(node).nodes)
 
     def _row_by_row(self, node: Scalar, of_rows: list[_RowValues]) -> _RowValues:
         first = of_rows[0]

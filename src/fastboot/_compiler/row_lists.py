@@ -63,11 +63,11 @@ class RowList(Symbol):
         if distinct.keys() <= _FLOATS | _ABSORBED_BY_FLOATS and distinct.keys() & _FLOATS:
             needed = [_FLOATS]
         else:
-            needed = [{each} for each in distinct]
+            needed = [{item_type} for item_type in distinct]
         rows = self._rows
         for kinds in needed:
             has_type = np.zeros(rows._n_rows, bool)
-            has_type[rows._row_numbers()] = [each in kinds for each in types]
+            has_type[rows._row_numbers()] = [item_type in kinds for item_type in types]
             current_trace().add_hazard(
                 moments.count_of(rows._sample, rows._n_rows, has_type) == 0,
                 "a resample lacks one of the types that a function of a row returns",
@@ -130,8 +130,8 @@ def zipped(iterables: Sequence[Traced]) -> RowList | None:
     lists = [row_list for row_list in map(as_row_list, iterables) if row_list is not None]
     if not lists or len(lists) < len(iterables):
         return None
-    require_same_rows([each._rows for each in lists])
-    return RowList(list(zip(*(each._items for each in lists), strict=True)), lists[0]._rows)
+    require_same_rows([row_list._rows for row_list in lists])
+    return RowList(list(zip(*(row_list._items for row_list in lists), strict=True)), lists[0]._rows)
 
 
 def run_comprehension(comprehension: Function, iterable: Traced) -> Traced:

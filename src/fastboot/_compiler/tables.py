@@ -122,8 +122,12 @@ class Table(Drawn):
         columns = {name: as_column(column) for name, column in columns.items()}
         if not all(isinstance(column, COLUMN_TYPES) for column in columns.values()):
             return Table._as_extended(self)._with_columns(columns)
-        require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
-        real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
+        require_same_rows(
+            [self, *(column for column in columns.values() if isinstance(column, Rows))]
+        )
+        real_columns = {
+            name: getattr(column, "_values", column) for name, column in columns.items()
+        }
         if self._library == "polars":
             return drawn_like(self._values.with_columns(**real_columns), self)
         return drawn_like(self._values.assign(**real_columns), self)
@@ -143,8 +147,8 @@ class Table(Drawn):
         is_one_each = is_one_column or (has_labels and self._is_own_row_numbers(rows))
         if not is_one_each or not isinstance(values, (Rows, *NUMBER_TYPES)):
             refuse("changes the table in place")
-        require_same_rows([self, *(each for each in (columns, values) if isinstance(each, Rows))])
-        real_columns, real_values = (getattr(each, "_values", each) for each in (columns, values))
+        require_same_rows([self, *(part for part in (columns, values) if isinstance(part, Rows))])
+        real_columns, real_values = (getattr(part, "_values", part) for part in (columns, values))
         self._values = self._values.copy()
         self._values[np.arange(self._n_rows), real_columns] = real_values
 
@@ -295,7 +299,9 @@ class LazyTable(Symbol):
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> "LazyTable":
         # The function may change a table before a column of the result is asked for.
-        operands = [each._copy() if isinstance(each, Table) else each for each in operands]
+        operands = [
+            operand._copy() if isinstance(operand, Table) else operand for operand in operands
+        ]
         first = next(operand for operand in operands if isinstance(operand, Table | LazyTable))
         table = first._table if isinstance(first, LazyTable) else first
         n_columns = table._values.shape[1]

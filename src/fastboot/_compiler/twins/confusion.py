@@ -14,7 +14,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.arrays import choose_where
 from fastboot._compiler.twins.operands import as_floats, as_rows, require_rows
 from fastboot._compiler.twins.scores import (
-    are_paired_anew,
+    are_permuted_separately,
     as_score,
     cross_totals,
     positive_weights,
@@ -40,17 +40,17 @@ def _require_room(n_classes: int) -> None:
 class Confusion:
     """A confusion matrix, kept as only those cells that occur in the data.
 
-    `classes` are the `labels`, or else all the classes in the data. For each cell, `actual` and
-    `predicted` have the positions of its classes in that list (-1 if not in it), and `cell_totals`
-    has the number or total weight of its drawn rows.
+    `classes` are the `labels`, or else all the classes in the data. `actual_of_cell` and
+    `predicted_of_cell` have the positions of each cell's classes in that list (-1 if not in it),
+    and `cell_totals` has the number or total weight of its drawn rows.
     """
 
     def __init__(
         self, y_true: Traced, y_pred: Traced, sample_weight: Traced = None, labels: Traced = None
     ) -> None:
         truth, prediction = require_rows(y_true), require_rows(y_pred)
-        is_paired_anew = are_paired_anew(truth, prediction)
-        if not is_paired_anew:
+        are_permuted = are_permuted_separately(truth, prediction)
+        if not are_permuted:
             require_same_rows([truth, prediction])
         current_trace().require_no_lanes()
         is_selected = truth._mask()
@@ -59,7 +59,7 @@ class Confusion:
         true_codes, predicted_codes = codes.reshape(2, -1)
 
         n_classes = len(data_classes)
-        if is_paired_anew:  # any cell may occur
+        if are_permuted:  # any cell may occur
             _require_room(n_classes)
             cells = np.arange(n_classes**2)
             by_truth = Groups(truth, true_codes, n_classes)
@@ -141,7 +141,7 @@ def confusion_matrix(
 
 def _binary_margins(is_actual: Traced, is_predicted: Traced, sample_weight: Traced) -> list[Traced]:
     """Return the true positives, the actual positives and the predicted positives."""
-    if are_paired_anew(is_actual, is_predicted):
+    if are_permuted_separately(is_actual, is_predicted):
         confusion = Confusion(is_actual, is_predicted, sample_weight, labels=[True])
         return [margin[0] for margin in confusion.margins()]
     row_weights = 1.0 if sample_weight is None else as_floats(sample_weight)

@@ -10,11 +10,11 @@ from fastboot._compiler.symbolic import Function, Symbol, Traced, operate, refus
 from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.operands import require_rows
 from fastboot._compiler.twins.scipy_results import ResultTuple
-from fastboot._compiler.twins.scores import are_paired_anew, cross_totals
+from fastboot._compiler.twins.scores import are_permuted_separately, cross_totals
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Floats
 
-_MOST_CELLS = 1 << 16
+_MAX_CELLS = 1 << 16
 _LIKELIHOOD_RATIO = ("log-likelihood", 0)
 
 
@@ -24,12 +24,12 @@ class _Levels(Symbol):
 
 def crosstab(x: Traced, y: Traced, /) -> ResultTuple:
     """The twin of `contingency.crosstab`, for the counts of two variables."""
-    x, y = (require_rows(outside_as_rows(each, [x, y])) for each in (x, y))
+    x, y = (require_rows(outside_as_rows(variable, [x, y])) for variable in (x, y))
     first, second = (_levels_of(rows) for rows in (x, y))
     shape = first.n_groups, second.n_groups
-    if shape[0] * shape[1] > _MOST_CELLS:
-        refuse(f"makes a table of over {_MOST_CELLS:,} cells")
-    if are_paired_anew(x, y):  # which keeps every level
+    if shape[0] * shape[1] > _MAX_CELLS:
+        refuse(f"makes a table of over {_MAX_CELLS:,} cells")
+    if are_permuted_separately(x, y):  # a permutation loses no level
         return ResultTuple([], elements=_Levels(), count=cross_totals(first, second, None))
     require_same_rows([x, y])
     cells = Groups(x, first.codes * shape[1] + second.codes, shape[0] * shape[1])

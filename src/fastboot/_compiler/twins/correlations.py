@@ -29,7 +29,7 @@ from fastboot._statistics.covariance import (
 )
 from fastboot._statistics.expression import Apply, Scalar, signature
 
-_MOST_SUMMED_COLUMNS = 6  # up to here, each product of two columns is a sum of its own
+_MAX_SUMMED_COLUMNS = 6  # up to here, each product of two columns is a sum of its own
 _MIN_RELATIVE_VARIANCE = 1e-20  # as a fraction of the squared mean; less may be rounding error
 
 
@@ -105,7 +105,7 @@ class ScaledColumns(NamedTuple):
     def of(cls, variables: Sequence[Traced]) -> "ScaledColumns | None":
         """None if they are not such variables, or so few that a sum for each pair is as quick."""
         trace = current_trace()
-        if len(variables) <= _MOST_SUMMED_COLUMNS or trace.needs_sums:
+        if len(variables) <= _MAX_SUMMED_COLUMNS or trace.needs_sums:
             return None
         if trace.has_lanes or trace.vectorized:
             return None
@@ -163,7 +163,7 @@ def _gram(left: list[Traced], right: list[Traced]) -> Traced:
     if not (first and second) or first.columns != second.columns:
         return None
     if first.factors or second.factors:
-        factors = [list(map(signature, each.factors or ())) for each in (first, second)]
+        factors = [list(map(signature, side.factors or ())) for side in (first, second)]
         if factors[0] != factors[1]:
             return None
     if all(isinstance(x, Rows) for x in (*left, *right)):

@@ -23,7 +23,7 @@ from fastboot._compiler.twins.operands import (
     require_rows,
 )
 from fastboot._compiler.twins.scores import (
-    are_paired_anew,
+    are_permuted_separately,
     as_score,
     cross_totals,
     positive_weights,
@@ -59,7 +59,7 @@ def _totals_by_threshold(
     """
     scores = _score_rows(y_score)
     negated = -scores._column().ordinal.values  # so that the highest score sorts first
-    if are_paired_anew(is_positive, scores):  # any score may then be that of a positive row
+    if are_permuted_separately(is_positive, scores):  # any score may then be that of a positive row
         distinct, codes = np.unique(negated, return_inverse=True)
         by_score = Groups(scores, codes, len(distinct))
         by_score.finite_values(scores)  # for its checks

@@ -52,7 +52,7 @@ def squareform(X: Traced, *, checks: bool = True) -> Pairs:
     """The twin of `squareform`, which turns an upper triangle into a matrix, or the reverse."""
     if not isinstance(X, Pairs) or X._region not in (None, UPPER_TRIANGLE) or X._kept is not None:
         refuse(f"reshapes {describe(X)}, where only distances between rows are compiled")
-    rows = X._own_rows()
+    rows = X._rows_on_both_axes()
     # The real matrix has zeros on its diagonal, but not for a row and its copy unless this holds.
     is_distance = np.array_equal(X._values, X._values.T) and not np.diagonal(X._values).any()
     if not is_distance and (X._region is not None or checks):

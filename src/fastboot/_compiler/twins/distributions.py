@@ -51,7 +51,7 @@ class _Formulas(NamedTuple):
     shapes: tuple[str, ...]  # their names; each must be positive
     logpdf: Callable[..., Traced]
     logsf: Callable[..., Traced] | None = None
-    is_positive: bool = False  # its values are
+    is_positive: bool = False  # the distribution has only positive values
 
 
 def _log_t(z: _Standardised, df: Traced) -> Traced:
@@ -121,12 +121,12 @@ class Distribution(Symbol):
         current_trace().require_no_batch()
         require_options_among(options, self._names[len(arguments) :])
         given = {"loc": 0.0, "scale": 1.0} | dict(zip(self._names, arguments, strict=False))
-        *shapes, loc, scale = (as_floats((given | options)[each]) for each in self._names)
+        *shapes, loc, scale = (as_floats((given | options)[key]) for key in self._names)
         z = _Standardised(as_floats(x) - loc, scale)
         value = formula(z, *shapes) - (_log(scale) if name == "logpdf" else 0.0)
         must_be_positive = [*shapes, scale, *([z.shifted] if self._formulas.is_positive else [])]
-        for each in (value, *map(_log, must_be_positive)):
-            _guard_finite(each)
+        for term in (value, *map(_log, must_be_positive)):
+            _guard_finite(term)
         return value
 
     def logpdf(self, x: Traced, *arguments: Traced, **options: Traced) -> Traced:

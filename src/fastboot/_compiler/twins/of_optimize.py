@@ -33,7 +33,7 @@ from fastboot._compiler.varying_arrays import as_varying
 from fastboot._fits.objectives import LOSSES
 from fastboot._typing import Floats
 
-_MOST_PARAMETERS = 20
+_MAX_PARAMETERS = 20
 _NO_BOUNDS = (-np.inf, np.inf)
 _SEARCH_OPTIONS = ("method", "ftol", "xtol", "gtol", "x_scale", "max_nfev", "maxfev")
 _METHODS_WITH_BOUNDS = (None, "nelder-mead", "l-bfgs-b", "tnc", "slsqp", "powell", "trust-constr")
@@ -63,8 +63,8 @@ def _starting_values(start: Traced) -> Floats:
     current_trace().require_no_batch()
     current_trace().require_no_lanes()
     values = np.ravel(observed(node_of(as_fixed(start)))).astype(np.float64)
-    if len(values) > _MOST_PARAMETERS:
-        refuse(f"fits over {_MOST_PARAMETERS} parameters")
+    if len(values) > _MAX_PARAMETERS:
+        refuse(f"fits over {_MAX_PARAMETERS} parameters")
     return values
 
 

@@ -94,7 +94,7 @@ def _sum(values: Traced, start: Traced = 0) -> Traced:
 
 
 def _numbers_in(values: RowList) -> tuple[Rows, type]:
-    """Return a list's numbers as rows, and their type; if that varies, the one that fails most."""
+    """Return a list's numbers as rows, and their type, which is Python's if they differ."""
     rows, types = require_rows(values._as_rows()), set(map(type, values._items))
     if len(types) == 1:
         return rows, types.pop()

@@ -43,7 +43,7 @@ from fastboot._statistics.builtin import Builtin, scipy_trim_mean
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Floats
 
-_LEAST_RELATIVE_DEVIATION = 1e-10  # below this part of the mean, it may be rounding error
+_MIN_RELATIVE_DEVIATION = 1e-10  # below this part of the mean, it may be rounding error
 _NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
 
 
@@ -80,7 +80,7 @@ def _ranks_of_pairs(vector: Pairs) -> Pairs:
     region = vector._region or WHOLE
     if region.above != region.below and not np.array_equal(values, values.T):
         refuse("ranks a triangle of a matrix that is not exactly symmetric")
-    ordered = np.sort(values[region.mask(len(vector._own_rows()._row_numbers()))])
+    ordered = np.sort(values[region.mask(len(vector._rows_on_both_axes()._row_numbers()))])
     n_below, n_up_to = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
     return vector._with_values((n_below + n_up_to + 1) / 2)
 
@@ -130,7 +130,7 @@ def zscore(a: Traced, axis: Traced = 0, ddof: int = 0) -> Traced:
     current_trace().require_no_batch()
     x = as_floats(require_rows(a))
     mean, deviation = x.mean(axis), x.std(axis, ddof=ddof)
-    is_constant = ~(deviation._node > _LEAST_RELATIVE_DEVIATION * abs(mean._node))
+    is_constant = ~(deviation._node > _MIN_RELATIVE_DEVIATION * abs(mean._node))
     current_trace().add_hazard(is_constant, "a resample is constant")
     return (x - mean) / deviation
 

@@ -16,7 +16,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins import confusion, curves, reductions
 from fastboot._compiler.twins.curves import class_masks_and_scores, positive_mask
 from fastboot._compiler.twins.operands import as_floats, as_rows, difference, require_rows
-from fastboot._compiler.twins.scores import are_paired_anew, as_score, taking_outside_arrays
+from fastboot._compiler.twins.scores import are_permuted_separately, as_score, taking_outside_arrays
 from fastboot._statistics.bounds import bounds_of
 
 _EPSILON = np.finfo(np.float64).eps
@@ -66,7 +66,7 @@ def _proportion(are_correct: bool) -> Callable[..., Number]:
     by_row = _mean_of(_is_correct if are_correct else _is_wrong)
 
     def twin(y_true: Traced, y_pred: Traced, *, sample_weight: Traced = None) -> Number:
-        if not are_paired_anew(y_true, y_pred):
+        if not are_permuted_separately(y_true, y_pred):
             return by_row(y_true, y_pred, sample_weight=sample_weight)
         correct, actual, _ = confusion.Confusion(y_true, y_pred, sample_weight).margins()
         counted = correct if are_correct else actual - correct
@@ -238,17 +238,14 @@ def _within(metric: Function, low: float, high: float) -> Function:
 
 # The ranges that the default interval keeps to. A mean of booleans, such as accuracy, has its own.
 _RANGES = {
-    (0, 1): "average_precision_score balanced_accuracy_score f1_score fbeta_score "
-    "jaccard_score precision_score recall_score roc_auc_score",
-    (-1, 1): "cohen_kappa_score matthews_corrcoef",
-    (
-        0,
-        np.inf,
-    ): "brier_score_loss log_loss mean_absolute_error mean_absolute_percentage_error "
-    "mean_squared_error median_absolute_error root_mean_squared_error",
-    (-np.inf, 1): "explained_variance_score r2_score",
+    "average_precision_score balanced_accuracy_score f1_score fbeta_score": (0, 1),
+    "jaccard_score precision_score recall_score roc_auc_score": (0, 1),
+    "cohen_kappa_score matthews_corrcoef": (-1, 1),
+    "brier_score_loss log_loss mean_absolute_error mean_absolute_percentage_error": (0, np.inf),
+    "mean_squared_error median_absolute_error root_mean_squared_error": (0, np.inf),
+    "explained_variance_score r2_score": (-np.inf, 1),
 }
-for _range, _names in _RANGES.items():
+for _names, _range in _RANGES.items():
     METRICS |= {name: _within(METRICS[name], *_range) for name in _names.split()}
 
 FUNCTIONS: dict[str, dict[str, Function]] = {

@@ -114,7 +114,7 @@ def _is_float_already(value: Traced) -> bool:
 def difference(a: Traced, b: Traced) -> Traced:
     """Return `a - b` as floats, for a library that subtracts narrow integers in their own type."""
     a, b = as_rows(a), as_rows(b)
-    if all(isinstance(each, Rows) and is_narrow_integer(each._value_type()) for each in (a, b)):
+    if all(isinstance(rows, Rows) and is_narrow_integer(rows._value_type()) for rows in (a, b)):
         return as_floats(a - b)
     return as_floats(a) - as_floats(b)
 
@@ -134,7 +134,7 @@ def column_of(value: Traced) -> Column:
 def paired_columns(*values: Traced) -> list[Column]:
     """Return the columns of variables whose values are paired by position.
 
-    They must belong to the same rows, or be whole samples, which a permutation may pair anew.
+    They must belong to the same rows, or be whole samples, whose pairing a test may permute.
     """
     variables = [outside_as_rows(value, values) for value in values]
     columns = list(map(column_of, variables))

@@ -47,7 +47,7 @@ def column_names(table: Table, numeric_only: bool) -> list[Hashable]:
     return list(frame.columns)
 
 
-class Grouped(Symbol):
+class GroupBy(Symbol):
     """What pandas' `groupby` returns.
 
     `source` is a table or one column, and `keys` are real Series with a label for each of its rows.
@@ -64,7 +64,7 @@ class Grouped(Symbol):
         self._is_sorted = is_sorted
         self._may_list_absent = may_list_absent
         self._groups, self._template = current_trace().cached(
-            self._group_real_keys, Grouped, keys, source._sample, source._where
+            self._group_real_keys, GroupBy, keys, source._sample, source._where
         )
 
     def _group_real_keys(self) -> tuple[Groups, Container]:
@@ -196,8 +196,8 @@ class Grouped(Symbol):
         """The twin of `apply`, for a function that returns one number for each group."""
         return labelled_series([function(group) for _, group in self], self._template.index)
 
-    def __getitem__(self, key: Traced) -> "Grouped":
-        return Grouped(self._source[key], self._keys, self._is_sorted, self._may_list_absent)
+    def __getitem__(self, key: Traced) -> "GroupBy":
+        return GroupBy(self._source[key], self._keys, self._is_sorted, self._may_list_absent)
 
     def __iter__(self) -> Iterator[tuple[Hashable, Drawn]]:
         """Yield each group's label and rows. It is a hazard that a resample lacks a group."""
@@ -275,7 +275,7 @@ def groupby(
     observed: bool | None = None,
     sort: bool = True,
     dropna: bool = True,
-) -> Grouped:
+) -> GroupBy:
     """The twin of `groupby`, for a frame or a Series."""
     given_keys = by if isinstance(by, list) else [by]
     key_rows = [_look_up_key(source, key) for key in given_keys]
@@ -286,7 +286,7 @@ def groupby(
     categoricals = [] if observed else [key for key in keys if hasattr(key, "cat")]
     if observed is False and any(key.nunique() < len(key.cat.categories) for key in categoricals):
         refuse("lists a category that the data lacks")
-    return Grouped(source, keys, is_sorted=sort, may_list_absent=bool(categoricals))
+    return GroupBy(source, keys, is_sorted=sort, may_list_absent=bool(categoricals))
 
 
 def value_counts(rows: Rows, normalize: bool = False, sort: bool = True) -> Labelled:
@@ -318,7 +318,7 @@ def _unstack(cells: Labelled, fill: float) -> Labelled:
 def crosstab(index: Traced, columns: Traced, *, normalize: bool | str = False) -> Labelled:
     """The twin of `pd.crosstab`, for the counts or proportions of two columns of labels."""
     keys = [_real_key(index, index, "row_0"), _real_key(columns, index, "col_0")]
-    grouped = Grouped(index, keys, is_sorted=True, may_list_absent=False)
+    grouped = GroupBy(index, keys, is_sorted=True, may_list_absent=False)
     sizes = grouped._groups.require_spanning_units().sizes()
     table = _unstack(grouped._with_labels(sizes, "size"), fill=0.0)
     axis = {False: None, True: None, "all": None, "index": 1, "columns": 0}[normalize]

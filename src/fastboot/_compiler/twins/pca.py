@@ -17,9 +17,9 @@ from fastboot._compiler.twins.operands import as_floats, as_rows, guard_empty_ta
 from fastboot._typing import Floats
 
 _MAX_SUMMED_COLUMNS = 10  # for which each product of two columns may be a sum of its own
-# Every eigenvalue carries the rounding error of the largest. One that is below this part of it has
-# too few digits left, and so has an eigenvector whose eigenvalue is as near as that to another.
-_LEAST_RATIO = 1e-7
+# Every eigenvalue carries the rounding error of the largest. Below this fraction of the largest, an
+# eigenvalue has too few correct digits, and a gap between two leaves their eigenvectors unreliable.
+_MIN_EIGENVALUE_RATIO = 1e-7
 _SIGN_TOLERANCE = 1e-7  # between the sizes of a component's largest and smallest loadings
 _EXACT_SOLVERS = ("auto", "full", "covariance_eigh")
 
@@ -127,7 +127,7 @@ class PCA(Symbol):
         return variances
 
     def _resolution(self, variances: FixedArray) -> Node:
-        return _LEAST_RATIO * (variances[0]._node + self._squared_offset)
+        return _MIN_EIGENVALUE_RATIO * (variances[0]._node + self._squared_offset)
 
     def _variances(self) -> FixedArray:
         return bounded(self._all_variances()[: self._n_kept], 0, np.inf)

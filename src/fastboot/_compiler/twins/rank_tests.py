@@ -62,8 +62,8 @@ def _samples_to_rank(samples: Sequence[Traced], axis: Traced) -> list[Rows]:
     return checked
 
 
-def _share_out_one_pool(samples: Sequence[Rows]) -> bool:
-    """Whether every replicate deals the same values among them, so that their ranks are fixed."""
+def _have_fixed_pooled_ranks(samples: Sequence[Rows]) -> bool:
+    """Whether every replicate only divides the same pooled values among these samples."""
     data, first = current_trace().data, samples[0]
     return (
         data.rearrangement == "dealt"
@@ -87,13 +87,13 @@ def _varying_ranks(sizes: VaryingArray) -> VaryingArray:
 
 def _rank_sums(samples: Sequence[Rows]) -> tuple[list[Scalar], Scalar | float]:
     """Return each sample's sum of the pooled midranks, and the sum of the cubed sizes of ties."""
-    if _share_out_one_pool(samples):
+    if _have_fixed_pooled_ranks(samples):
         ranks, tie_sizes = _fixed_ranks(samples[0]._values, samples[0]._row_numbers())
         return [Sum(sample._sample, ranks) for sample in samples], (tie_sizes**2).sum()
     counts = _counts_by_pooled_value(samples)
     sizes = functools.reduce(operator.add, counts)
     midranks = _varying_ranks(sizes)
-    return [(each @ midranks)._node for each in counts], (sizes * sizes @ sizes)._node
+    return [(of_sample @ midranks)._node for of_sample in counts], (sizes * sizes @ sizes)._node
 
 
 def mannwhitneyu(
@@ -116,7 +116,7 @@ def kruskal(*groups: Traced, axis: Traced = 0) -> ResultTuple:
         (total - size * (n + 1) / 2) ** 2 / size
         for total, size in zip(rank_sums, sizes, strict=True)
     ]
-    twelve_total_squares = n**3 - cubed_ties  # of all the ranks about their mean
+    twelve_total_squares = n**3 - cubed_ties  # 12 times the ranks' sum of squares about their mean
     current_trace().add_hazard(twelve_total_squares <= 0, "all the values of a resample are equal")
     between = functools.reduce(operator.add, squares)
     return result_of_test(12 * (n - 1) * between / twelve_total_squares, axis)
@@ -133,8 +133,8 @@ def wilcoxon(
     axis: Traced = 0,
 ) -> ResultTuple:
     """The twin of `wilcoxon`: the positive differences' rank sum, or if two-sided, the lesser."""
-    given = [require_rows(each) for each in (x, y) if each is not None]
-    if any(each._values.dtype.itemsize < np.dtype(np.float64).itemsize for each in given):
+    given = [require_rows(rows) for rows in (x, y) if rows is not None]
+    if any(rows._values.dtype.itemsize < np.dtype(np.float64).itemsize for rows in given):
         refuse("ranks differences of a narrow type, in which SciPy may find other ties")
     (differences,) = _samples_to_rank([as_floats(x) if y is None else difference(x, y)], axis)
     values, rows = differences._values, differences._row_numbers()
@@ -150,7 +150,10 @@ def wilcoxon(
 
 
 def _signed_rank_sums(differences: Rows, ranked: Indices, share_of_zero: float) -> list[Scalar]:
-    """Return the sums of the magnitudes' midranks, among the `ranked` rows, above 0 and below."""
+    """Return the rank sums of the positive differences and of the negative ones.
+
+    The absolute values of the `ranked` rows are ranked. A zero gives `share_of_zero` to each sum.
+    """
     values = differences._values
     shares = [np.heaviside(values, share_of_zero), np.heaviside(-values, share_of_zero)]
     magnitudes = np.full(len(values), -1.0)  # which marks a row that is not ranked
@@ -159,7 +162,7 @@ def _signed_rank_sums(differences: Rows, ranked: Indices, share_of_zero: float) 
     n_pairs = len(values) // 2
     if is_flipped and np.array_equal(magnitudes[:n_pairs], magnitudes[n_pairs:]):
         ranks = np.tile(_fixed_ranks(magnitudes[:n_pairs], ranked[ranked < n_pairs])[0], 2)
-        # One sum gives both, and is quickest if mirror images only change its sign.
+        # The rank sums add up to a constant, so only their difference is summed under the flips.
         total = (ranks * (shares[0] + shares[1])).sum() / 2
         excess = Sum(differences._sample, ranks * np.sign(values))
         return [(total + excess) / 2, (total - excess) / 2]
@@ -180,7 +183,7 @@ def ks_2samp(data1: Traced, data2: Traced, *, method: str = "", axis: Traced = 0
         return cumulative / n
 
     samples = _samples_to_rank([data1, data2], axis)
-    if _share_out_one_pool(samples):  # the second has the rows that the first lacks
+    if _have_fixed_pooled_ranks(samples):  # the second has the rows that the first lacks
         first, second = (sample._column() for sample in samples)
         from_pool = formulas.kolmogorov_distance(first.ordinal)
         return result_of_test(from_pool * (1 + moments.count(first) / moments.count(second)), axis)

@@ -49,7 +49,9 @@ def taking_outside_arrays(metric: Function) -> Function:
 
     @functools.wraps(metric)
     def twin(*arguments: Traced, **options: Traced) -> Traced:
-        rows = [as_rows(each) for each in (*arguments, *options.values()) if isinstance(each, Rows)]
+        rows = [
+            as_rows(value) for value in (*arguments, *options.values()) if isinstance(value, Rows)
+        ]
         if not current_trace().only_reorders or not rows or rows[0]._where is not None:
             return metric(*arguments, **options)
 
@@ -67,14 +69,14 @@ def taking_outside_arrays(metric: Function) -> Function:
     return twin
 
 
-def are_paired_anew(a: Traced, b: Traced) -> bool:
-    """Return whether two columns are whole samples, each of which is reordered by itself."""
+def are_permuted_separately(a: Traced, b: Traced) -> bool:
+    """Return whether two columns are whole samples, which a test permutes independently."""
     are_whole = all(isinstance(rows, Rows) and rows._where is None for rows in (a, b))
     return current_trace().only_reorders and are_whole and a._sample != b._sample
 
 
 def cross_totals(first: Groups, second: Groups, sample_weight: Traced) -> FixedArray:
-    """Return the rows, or their total weight, in each pair of groups that are paired anew.
+    """Cross-tabulate the groups of two samples that `are_permuted_separately`, perhaps weighted.
 
     The result has a row for each group of `first`. The weights may belong to either sample.
     """

@@ -20,7 +20,7 @@ def _astype(table: Table, dtype: Traced) -> Table:
 def _astype_frame(table: Table, dtype: Traced) -> Table:
     """The twin of `DataFrame.astype`, for numeric types. Categories would follow the resample."""
     dtypes = dtype.values() if isinstance(dtype, dict) else [dtype]
-    if not all(np.dtype(real_value(each)).kind in "biuf" for each in dtypes):
+    if not all(np.dtype(real_value(target)).kind in "biuf" for target in dtypes):
         refuse("casts a frame to something other than numbers")
     return _astype(table, dtype)
 

@@ -73,8 +73,10 @@ class Variables(NamedTuple):
             is_transformed = True
         elif isinstance(node, ast.Name):
             if node.id in columns:
-                self.names.extend({node.id} - set(self.names))
-                self.transformed.update([node.id] if is_transformed else [])
+                if node.id not in self.names:
+                    self.names.append(node.id)
+                if is_transformed:
+                    self.transformed.add(node.id)
             elif node.id not in _ROW_WISE_CALLS:
                 refuse_term()
         elif not isinstance(node, _PLAIN_SYNTAX) or any(

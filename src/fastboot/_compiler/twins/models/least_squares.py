@@ -19,7 +19,7 @@ from fastboot._fits.maximum import KernelMatrix
 from fastboot._typing import Floats
 
 # With more coefficients, a column for each of their products costs more than Newton's one step.
-_MOST_FOR_SUMS = 12
+_MAX_FOR_SUMS = 12
 _MAX_DESIGN_CONDITION = 1e9  # a library would then drop a direction, or lose too many digits
 _FAR_FROM_CUTOFF = 1e-3  # a resample of such a design reaches a library's cutoff only if singular
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -59,9 +59,9 @@ def least_squares(
     cutoff = max(rank_cutoff, rounding_cutoff(n))
     if condition_number * cutoff >= 1:
         refuse(f"fits a design with a singular value below {cutoff:.2g} of the largest, the cutoff")
-    if p > _MOST_FOR_SUMS or weights is not None:  # Newton's step has no hazard for the cutoff
+    if p > _MAX_FOR_SUMS or weights is not None:  # Newton's step has no hazard for the cutoff
         if condition_number * cutoff > _FAR_FROM_CUTOFF:
-            refuse(f"fits an ill-conditioned design with weights or over {_MOST_FOR_SUMS} columns")
+            refuse(f"fits an ill-conditioned design with weights or over {_MAX_FOR_SUMS} columns")
         return likelihood.glm("gaussian", matrix, matrix.values_of(y), weights)
 
     r_inverse = np.linalg.inv(r_factor)

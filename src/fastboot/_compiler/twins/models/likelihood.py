@@ -136,10 +136,8 @@ def _maximum_likelihood(
         refuse("fits another fit's predictions as a predictor, other than by least squares")
     trace, rows = current_trace(), matrix.rows._row_numbers()
     p, n = matrix.fixed.shape
-    predictors, offset = (
-        matrix.fixed[:, rows],
-        np.zeros(len(rows)) if offset is None else offset[rows],
-    )
+    predictors = matrix.fixed[:, rows]
+    offset = np.zeros(len(rows)) if offset is None else offset[rows]
     varying_weights = None
     if weights is None or isinstance(weights, NUMBER_TYPES):
         row_weights = np.full(len(rows), 1.0 if weights is None else weights, dtype=np.float64)

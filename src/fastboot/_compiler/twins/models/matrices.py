@@ -66,7 +66,7 @@ class ModelMatrix:
     def with_intercept(self) -> "ModelMatrix":
         """Put a column of ones first."""
         fixed = np.vstack([np.ones(self.rows._n_rows), self.fixed])
-        return ModelMatrix(self.rows, fixed, {j + 1: each for j, each in self.varying.items()})
+        return ModelMatrix(self.rows, fixed, {j + 1: column for j, column in self.varying.items()})
 
     def as_array(self) -> "ModelMatrix":
         """The same, but with predictions that make an array, and not a Series."""

@@ -106,7 +106,7 @@ class _LinearModel(Symbol):
     def _solve(
         self, matrix: ModelMatrix, y: Traced, weights: Traced, penalised: Traced
     ) -> FixedArray:
-        """Return the coefficients. `penalised` has each one's weight in the sum of squares."""
+        """Return the coefficients. `penalised` has the weight of each in the ridge penalty."""
         raise NotImplementedError
 
     def fit(self, X: Traced, y: Traced, sample_weight: Traced = None) -> Self:
@@ -310,9 +310,8 @@ class LogisticRegression(_LinearModel):
 
     def score(self, X: Traced, y: Traced) -> Number:
         labels, is_second = require_rows(y), self._linear_predictor(X) > 0
-        is_right = (is_second & (labels == self._classes[1])) | (
-            ~is_second & (labels == self._classes[0])
-        )
+        first, second = self._classes
+        is_right = (is_second & (labels == second)) | (~is_second & (labels == first))
         return is_right.mean().item()
 
     def _attribute(self, name: str) -> Traced:

@@ -37,6 +37,7 @@ _FAMILIES = {
 _HARMLESS_OPTIONS = {"disp", "full_output", "warn_convergence", "cov_type", "use_t", "scale"}
 _HARMLESS_OPTIONS |= {"method", "maxiter", "tol", "start_params", "skip_hessian"}
 _DEFAULT_STOPPING = likelihood.StoppingRule(max_iterations=35, tolerance=1e-8)  # that of `Logit`
+_NAMED_COLUMNS = ("status", "strata", "offset")  # which PHReg's formula form takes by name
 
 
 class Setting(Constant):
@@ -143,9 +144,6 @@ class _Model(Symbol):
         return _Results(self, self._coefficients())
 
 
-_NAMED_COLUMNS = ("status", "strata", "offset")  # which PHReg's formula form takes by name
-
-
 def _of_kept_rows(value: Traced, data: Traced, matrix: ModelMatrix) -> Traced:
     """Return an option of a formula form without the rows that the formula drops."""
     kept, table = matrix.rows._where, data._table if isinstance(data, ExtendedFrame) else data
@@ -164,7 +162,7 @@ def _names_of_params(endog: Traced, exog: Traced, matrix: ModelMatrix) -> list[H
         refuse("leaves statsmodels to name predictors that follow the resample")
     rows = matrix.rows._row_numbers()
     real = [
-        each._values.iloc if each._library == "pandas" else each._values for each in (endog, exog)
+        data._values.iloc if data._library == "pandas" else data._values for data in (endog, exog)
     ]
     return list(_real_ols()(real[0][rows], real[1][rows], hasconst=False).exog_names)
 
@@ -233,7 +231,7 @@ class GLM(_Model):
             refuse(f"fits the {names[0]} family with the {names[1]} link, which is not compiled")
         self._family, self._link = _FAMILIES[names]
         self._set_offset(offset, exposure)
-        weights = [as_rows(each) for each in (freq_weights, var_weights) if each is not None]
+        weights = [as_rows(given) for given in (freq_weights, var_weights) if given is not None]
         self._weights = weights[0] * weights[1] if len(weights) == 2 else next(iter(weights), None)
 
     def _coefficients(self) -> FixedArray:
@@ -286,7 +284,7 @@ class _Results(Symbol):
     ) -> Traced:
         model = self._model
         if isinstance(model, PHReg) or which not in ("mean", "linear"):
-            refuse(f"predicts {'from a Cox model' if which == 'mean' else repr(which)}")
+            refuse("predicts from a Cox model" if which == "mean" else f"predicts {which!r}")
         if exog is None:
             if offset is not None or exposure is not None:
                 refuse("predicts the fitted rows under another offset")
