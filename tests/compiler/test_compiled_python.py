@@ -127,6 +127,11 @@ def test_the_reason_after_a_branch_is_the_true_one():
     assert "numpy.fft.rfft" in str(fb.bootstrap(X, after_a_branch, **K))
 
 
+def test_the_length_of_a_shape_is_the_number_of_axes():
+    result = assert_native_and_alike(X, lambda x: len(x.shape) * x.mean())
+    assert result.statistic == pytest.approx(X.mean())
+
+
 def test_memory_follows_the_rows_and_not_rows_times_keys():
     n = 100_000
     frame = pd.DataFrame({"x": normal(n), "g": np.arange(n) % 10_000})

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from comparing import bootstrap_engine, each
+from sklearn import metrics
 from support import OneAtATime, normal, quietly
 
 import fastboot as fb
@@ -66,6 +68,35 @@ def test_labels_that_only_a_mask_puts_within_a_cluster(one):
     assert_as_called(
         lambda d: d[d.id == one].groupby("h").x.mean().sum(), scheme=fb.Cluster(FRAME.id)
     )
+
+
+@each(
+    lambda x: (x <= np.linspace(x.min(), x.max(), len(x))[-1]).mean(),
+    lambda x: np.searchsorted(np.sort(x), np.linspace(x.min(), x.max(), 7), "right")[-1] / len(x),
+)
+def test_the_last_point_of_a_grid_is_exactly_its_stop(function):
+    with quietly():
+        result = fb.bootstrap(X, function, n_resamples=200, method="percentile", rng=1)
+    assert result.engine == "native"
+    assert np.all(result.bootstrap_distribution == 1)
+
+
+@each(
+    lambda x: np.linspace(x.min(), x.mean(), 5),
+    lambda x: np.searchsorted(np.sort(x), np.linspace(0, x.max(), 9)),
+    lambda x: np.linspace(0, 1, len(x)) @ np.sort(x),
+)
+def test_a_grid_between_statistics(function):
+    assert bootstrap_engine(function, X) == "native."
+
+
+def test_an_f_score_that_is_exactly_at_a_threshold_rounds_as_in_scikit_learn():
+    def passes(y, guess):
+        return 1.0 * (metrics.fbeta_score(y, guess, beta=2) >= 0.5)
+
+    y = np.arange(12) % 2
+    guess = np.where(np.arange(12) < 5, 1 - y, y)
+    assert bootstrap_engine(passes, (y, guess), n_resamples=100, paired=True) == "native."
 
 
 def test_an_empty_line_raises_as_in_numpy():

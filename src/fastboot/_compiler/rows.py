@@ -222,7 +222,7 @@ class DrawnShape(Symbol):
     _description = "a shape"
 
     def __init__(self, count: Number, later_axes: tuple[int, ...] | None) -> None:
-        self._count = count
+        self._length = count
         self._later_axes = later_axes
 
     @classmethod
@@ -234,7 +234,7 @@ class DrawnShape(Symbol):
     def __getitem__(self, axis: Traced) -> Traced:
         if self._later_axes is None and axis != -1:
             refuse("reads the shape of a batch")
-        lengths = (self._count, *(self._later_axes or ()))
+        lengths = (self._length, *(self._later_axes or ()))
         return lengths[axis]
 
     def __len__(self) -> int:

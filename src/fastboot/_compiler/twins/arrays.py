@@ -125,11 +125,23 @@ def arange(*bounds: Traced, dtype: Traced = None) -> VaryingArray:
 
 
 def linspace(start: Traced, stop: Traced, num: Traced) -> Traced:
-    """The twin of `np.linspace`, any of whose arguments may be a statistic."""
+    """The twin of `np.linspace`, any of whose arguments may be a statistic.
+
+    As in NumPy, the last point is `stop` itself, which the steps may miss by rounding error.
+    """
+    if not (is_number(start) and is_number(stop)):
+        refuse("makes a grid between ends that are not single numbers")
     if isinstance(num, Number):
         current_trace().add_hazard(num._node < 2, "a resample has too few values for a grid")
-        return start + arange(num) * ((stop - start) / (num - 1))
-    return start + np.linspace(0, 1, num) * (stop - start)
+        positions = arange(num)
+    else:
+        current_trace().require_no_batch()
+        if num < 2:
+            refuse("makes a grid of under two points")
+        positions = as_fixed(np.arange(num))
+    start, stop = start * np.float64(1), stop * np.float64(1)
+    points = start + positions * ((stop - start) / (num - 1))
+    return choose_where(positions == num - 1, stop, points)
 
 
 def concatenate(arrays: Traced, axis: Traced = 0) -> Traced:

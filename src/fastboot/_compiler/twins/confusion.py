@@ -150,12 +150,16 @@ def _binary_margins(is_actual: Traced, is_predicted: Traced, sample_weight: Trac
 
 
 def _true_positive_ratio(
-    *, correct_weight: float = 0, actual_weight: float = 0, predicted_weight: float = 0
+    *,
+    correct_weight: float = 0,
+    actual_weight: float = 0,
+    predicted_weight: float = 0,
+    factor: float = 1,
 ) -> Function:
     """Make the twin of a metric such as precision, recall, the F-score or the Jaccard index.
 
     For one class, each is its true positives divided by a weighted sum of three counts: those true
-    positives, its actual members and its predicted members.
+    positives, its actual members and its predicted members. `factor` multiplies the numerator.
     """
 
     def twin(
@@ -180,7 +184,7 @@ def _true_positive_ratio(
         denominator = (
             correct_weight * correct + actual_weight * actual + predicted_weight * predicted
         )
-        scores = _ratio(correct, denominator, zero_division)
+        scores = _ratio(correct if factor == 1 else factor * correct, denominator, zero_division)
         if average in ("binary", "micro"):
             return as_score(scores, y_true)
 
@@ -211,9 +215,8 @@ jaccard_score = _true_positive_ratio(correct_weight=-1, actual_weight=1, predict
 
 def fbeta_score(y_true: Traced, y_pred: Traced, *, beta: float, **options: Traced) -> Traced:
     """The twin of `fbeta_score`, a weighted harmonic mean of precision and recall."""
-    metric = _true_positive_ratio(
-        actual_weight=beta**2 / (1 + beta**2), predicted_weight=1 / (1 + beta**2)
-    )
+    # The weights are not scaled to sum to 1, since a score would then round unlike the library's.
+    metric = _true_positive_ratio(actual_weight=beta**2, predicted_weight=1, factor=1.0 + beta**2)
     return metric(y_true, y_pred, **options)
 
 
