@@ -37,6 +37,11 @@ def permutation_engine(function, data, n_resamples=20, **options):
     return _agreeing(ours, theirs, "null_distribution", 1e-9)
 
 
+def quick_and_slow(name, quick, slow):
+    """Parametrize a test by a size, of which the larger is left to the slow tests."""
+    return pytest.mark.parametrize(name, [quick, pytest.param(slow, marks=pytest.mark.slow)])
+
+
 def each(*functions):
     """Parametrize a test by functions, each named by its line."""
     lines = [f"line {function.__code__.co_firstlineno}" for function in functions]

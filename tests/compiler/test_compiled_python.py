@@ -6,6 +6,7 @@ from collections import namedtuple
 import numpy as np
 import pandas as pd
 import pytest
+from comparing import quick_and_slow
 from numpy.testing import assert_allclose
 from sklearn.metrics import f1_score, roc_auc_score
 from support import OneAtATime, normal, peak_megabytes, quietly
@@ -132,13 +133,14 @@ def test_the_length_of_a_shape_is_the_number_of_axes():
     assert result.statistic == pytest.approx(X.mean())
 
 
-def test_memory_follows_the_rows_and_not_rows_times_keys():
+@quick_and_slow("n_masks", 120, 500)
+def test_memory_follows_the_rows_and_not_rows_times_keys(n_masks):
     n = 100_000
     frame = pd.DataFrame({"x": normal(n), "g": np.arange(n) % 10_000})
-    masks = {k: (lambda d, k=k: d.x[d.g % 500 == k].mean()) for k in range(500)}
+    masks = {k: (lambda d, k=k: d.x[d.g % 500 == k].mean()) for k in range(n_masks)}
     for statistic in (lambda d: d.groupby("g").x.mean(), masks):
         with quietly():
             used = peak_megabytes(
                 lambda s=statistic: fb.bootstrap(frame, s, **K | {"n_resamples": 20})
             )
-        assert used < 60  # rows times keys would be 400 MB or more
+        assert used < 60  # rows times keys would be 96 MB or more

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from comparing import quick_and_slow
 from functions import DATA, ORDINARY, TREACHEROUS, X, Y, makers_with_state
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -49,15 +50,17 @@ def assert_invisible(function, data, n_resamples=200, twin=None):
     return result
 
 
+@quick_and_slow("n_resamples", 12, 40)
 @each_of(ORDINARY)
-def test_ordinary_functions_compile(function, data):
-    result = assert_invisible(function, data, n_resamples=40)
+def test_ordinary_functions_compile(function, data, n_resamples):
+    result = assert_invisible(function, data, n_resamples)
     assert result.engine == "native", result
 
 
+@quick_and_slow("n_resamples", 60, 200)
 @each_of(TREACHEROUS)
-def test_treacherous_functions_give_what_a_call_gives(function, data):
-    assert_invisible(function, data)
+def test_treacherous_functions_give_what_a_call_gives(function, data, n_resamples):
+    assert_invisible(function, data, n_resamples)
 
 
 @pytest.mark.parametrize("make", makers_with_state())
@@ -218,10 +221,11 @@ NUMBERS = st.recursive(
 )
 
 
-def test_random_functions_from_the_allow_list():
+@quick_and_slow("n_functions", 50, 150)
+def test_random_functions_from_the_allow_list(n_functions):
     engines = []
 
-    @settings(max_examples=150)
+    @settings(max_examples=n_functions)
     @given(NUMBERS, st.integers(0, 99), st.integers(5, 30))
     def check(source, seed, n):
         rng = np.random.default_rng(seed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from comparing import bootstrap_engine, each
+from comparing import bootstrap_engine, each, quick_and_slow
 from support import normal
 
 X, Y, Z = normal(3, 40)
@@ -78,8 +78,9 @@ def test_a_design_of_arrays(function):
     lambda d: pd.concat([d[["x", "y"]].mean(), pd.Series({"r": d.x.corr(d.y)})]),
     lambda d: pd.concat([d[["x", "y"]].mean(), d[["y", "k"]].std()], axis=1, keys=["a", "b"]),
 )
-def test_a_design_of_frames(function):
-    assert bootstrap_engine(function, FRAME, n_resamples=40) == "native."
+@quick_and_slow("n_resamples", 15, 40)
+def test_a_design_of_frames(function, n_resamples):
+    assert bootstrap_engine(function, FRAME, n_resamples) == "native."
 
 
 def test_the_rows_of_two_samples_are_joined():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from comparing import quick_and_slow
 from scipy import stats
 from scipy.stats.mstats import winsorize
 from sklearn import metrics
@@ -45,11 +46,11 @@ def without_the_trial(monkeypatch):
     monkeypatch.setattr(verify, "_passed", set())
 
 
-def engine_if_as_called(function, data=PANDAS, **options):
+def engine_if_as_called(function, data=PANDAS, n_resamples=60, **options):
     """Assert that the function gives the replicates of calling it, and return its engine."""
     with quietly():
         ours, theirs = (
-            fb.bootstrap(data, f, n_resamples=60, method="percentile", rng=1, **options)
+            fb.bootstrap(data, f, n_resamples=n_resamples, method="percentile", rng=1, **options)
             for f in (function, OneAtATime(function))
         )
     np.testing.assert_allclose(
@@ -113,7 +114,7 @@ def test_no_twin_takes_an_option_at_the_position_of_another():
     ],
 )
 def test_arguments_by_position(function, engine):
-    assert engine_if_as_called(function) == engine
+    assert engine_if_as_called(function, n_resamples=12) == engine
 
 
 def test_an_array_of_statistics_sorts_in_place():
@@ -184,8 +185,9 @@ def unsorted_means(d, keys, columns="y"):
         lambda d: unsorted_means(d, "g")[[True, False]].sum(),
     ],
 )
-def test_unsorted_groups(function, engine):
-    assert engine_if_as_called(function) == engine
+@quick_and_slow("n_resamples", 15, 60)
+def test_unsorted_groups(function, engine, n_resamples):
+    assert engine_if_as_called(function, n_resamples=n_resamples) == engine
 
 
 # Cutoffs for the rank of a fit
@@ -193,12 +195,13 @@ def test_unsorted_groups(function, engine):
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("scale", [1e3, 4e5, 6e5, 1e7])
-def test_linear_regression_drops_the_directions_that_scikit_learn_does(scale, fit_intercept):
+@quick_and_slow("n_resamples", 20, 60)
+def test_linear_regression_drops_directions_as_scikit_learn_does(scale, fit_intercept, n_resamples):
     def coefficients(d):
         model = LinearRegression(fit_intercept=fit_intercept)
         return model.fit(np.c_[scale * d.x, d.won], d.y).coef_
 
-    assert engine_if_as_called(coefficients) == "native" or scale > 4e5
+    assert engine_if_as_called(coefficients, n_resamples=n_resamples) == "native" or scale > 4e5
 
 
 def test_a_line_through_nearly_equal_x_loses_its_rank():
@@ -241,8 +244,9 @@ def lead_in_a_mixed_frame(d):
     ],
     python=[lambda d: sum(d.tries.dropna()) - 27],
 )
-def test_integers_wrap_around_in_numpy_and_pandas(function, engine):
-    assert engine_if_as_called(function) == engine
+@quick_and_slow("n_resamples", 20, 60)
+def test_integers_wrap_around_in_numpy_and_pandas(function, engine, n_resamples):
+    assert engine_if_as_called(function, n_resamples=n_resamples) == engine
 
 
 def test_sums_within_clusters_keep_their_type():

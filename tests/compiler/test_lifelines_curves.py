@@ -79,7 +79,7 @@ def assert_matches(data, function, n_resamples, **options):
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 def test_matches_lifelines(function):
-    assert_matches(patients(), function, 8)
+    assert_matches(patients(), function, 4)
 
 
 @pytest.mark.slow

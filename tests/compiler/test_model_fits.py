@@ -43,11 +43,14 @@ LOG_GAMMA = sm.families.Gamma(sm.families.links.Log())
 TIGHT = {"tol": 1e-8}  # scikit-learn's default can stop over a hundredth of an error short
 
 
-def engine_of(function, data=DATA, n_resamples=4, **options):
-    """Assert that both ways give the same replicates, and return what is said of the engine."""
+def engine_of(function, data=DATA, n_resamples=4, n_for_spread=40, **options):
+    """Assert that both ways give the same replicates, and return what is said of the engine.
+
+    The tolerance comes from the spread of at least `n_for_spread` replicates.
+    """
     options = {"method": "percentile", "rng": 0} | options
     with quietly():
-        ours = fb.bootstrap(data, function, n_resamples=max(n_resamples, 40), **options)
+        ours = fb.bootstrap(data, function, n_resamples=max(n_resamples, n_for_spread), **options)
         theirs = fb.bootstrap(data, OneAtATime(function), n_resamples=n_resamples, **options)
     shape = np.shape(theirs.statistic)
     assert ours._labels.axes(shape) == theirs._labels.axes(shape)
@@ -379,7 +382,7 @@ def test_a_resample_that_separates_or_lacks_a_level_gets_the_real_function(funct
     ],
 )
 def test_what_a_twin_cannot_match_is_called(function, reason):
-    assert reason in engine_of(function, n_resamples=2)
+    assert reason in engine_of(function, n_resamples=2, n_for_spread=2)
 
 
 @pytest.mark.parametrize("metric", [metrics.brier_score_loss, metrics.log_loss])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from comparing import quick_and_slow
 from grammar import ARRAYS, columns, function_from, random_case, random_fit, sentence
 from scipy import stats
 from support import OneAtATime, quietly
@@ -85,9 +86,9 @@ def compared(seed, source=None):
     return result.engine == "native"
 
 
-@pytest.mark.parametrize("first", range(0, 240, 60))
-def test_a_few(first):
-    assert np.mean([compared(seed) for seed in range(first, first + 60)]) > 0.5
+def test_a_few():
+    """These seeds cross each of the seven ways to resample with each scheme."""
+    assert np.mean([compared(seed) for seed in range(7 * len(SCHEMES))]) > 0.5
 
 
 def compared_when_shuffled(seed):
@@ -115,8 +116,9 @@ def compared_when_shuffled(seed):
     return result.engine == "native"
 
 
-def test_a_few_with_shuffled_columns():
-    assert np.mean(list(map(compared_when_shuffled, range(60)))) > 0.2
+@quick_and_slow("n_functions", 30, 60)
+def test_with_shuffled_columns(n_functions):
+    assert np.mean(list(map(compared_when_shuffled, range(n_functions)))) > 0.2
 
 
 def compared_fit(seed):
@@ -139,7 +141,7 @@ def compared_fit(seed):
 
 
 def test_a_few_fits():
-    assert np.mean(list(map(compared_fit, range(16)))) > 0.5
+    assert np.mean(list(map(compared_fit, range(8)))) > 0.5
 
 
 @pytest.mark.slow

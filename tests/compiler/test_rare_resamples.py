@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from comparing import bootstrap_engine, each
+from comparing import bootstrap_engine, each, quick_and_slow
 from sklearn import metrics
 from support import OneAtATime, normal, quietly
 
@@ -47,10 +47,10 @@ FUNCTIONS = [
 ]
 
 
-def assert_as_called(function, **options):
+def assert_as_called(function, n_resamples, **options):
     with quietly():
         ours, theirs = (
-            fb.bootstrap(FRAME, f, n_resamples=200, method="percentile", rng=1, **options)
+            fb.bootstrap(FRAME, f, n_resamples=n_resamples, method="percentile", rng=1, **options)
             for f in (function, OneAtATime(function))
         )
     np.testing.assert_allclose(
@@ -58,15 +58,19 @@ def assert_as_called(function, **options):
     )
 
 
+@quick_and_slow("n_resamples", 60, 200)
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_rare_resamples(function):
-    assert_as_called(function)
+def test_rare_resamples(function, n_resamples):
+    assert_as_called(function, n_resamples)
 
 
+@quick_and_slow("n_resamples", 30, 200)
 @pytest.mark.parametrize("one", range(4))
-def test_labels_that_only_a_mask_puts_within_a_cluster(one):
+def test_labels_that_only_a_mask_puts_within_a_cluster(one, n_resamples):
     assert_as_called(
-        lambda d: d[d.id == one].groupby("h").x.mean().sum(), scheme=fb.Cluster(FRAME.id)
+        lambda d: d[d.id == one].groupby("h").x.mean().sum(),
+        n_resamples,
+        scheme=fb.Cluster(FRAME.id),
     )
 
 

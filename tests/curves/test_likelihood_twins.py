@@ -81,9 +81,10 @@ FITS = {
 }
 
 
+@pytest.mark.parametrize("n_resamples", [8, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", FITS)
-def test_replicates_match_the_library(name):
-    assert_matches_library(FITS[name])
+def test_replicates_match_the_library(name, n_resamples):
+    assert_matches_library(FITS[name], n_resamples=n_resamples)
 
 
 def test_a_fit_at_the_edge_of_the_support_is_called():

@@ -134,9 +134,10 @@ FITS = {
 }
 
 
+@pytest.mark.parametrize("n_resamples", [8, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", FITS)
-def test_replicates_match_the_library(name):
-    assert_matches_library(FITS[name])
+def test_replicates_match_the_library(name, n_resamples):
+    assert_matches_library(FITS[name], n_resamples=n_resamples)
 
 
 @pytest.mark.parametrize(
@@ -258,6 +259,6 @@ def is_compiled_and_agrees(seed):
     return compiled.engine == "native"
 
 
-@pytest.mark.parametrize("n_cases", [18, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_cases", [8, pytest.param(400, marks=pytest.mark.slow)])
 def test_random_curves(n_cases):
     assert np.mean([is_compiled_and_agrees(seed) for seed in range(n_cases)]) > 0.8
