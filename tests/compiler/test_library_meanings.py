@@ -244,9 +244,8 @@ def lead_in_a_mixed_frame(d):
     ],
     python=[lambda d: sum(d.tries.dropna()) - 27],
 )
-@quick_and_slow("n_resamples", 20, 60)
-def test_integers_wrap_around_in_numpy_and_pandas(function, engine, n_resamples):
-    assert engine_if_as_called(function, n_resamples=n_resamples) == engine
+def test_integers_wrap_around_in_numpy_and_pandas(function, engine):
+    assert engine_if_as_called(function) == engine
 
 
 def test_sums_within_clusters_keep_their_type():
