@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from comparing import bootstrap_engine, each, quick_and_slow
+from sklearn import metrics
 from support import OneAtATime, normal, quietly
 
 import fastboot as fb
@@ -45,10 +47,10 @@ FUNCTIONS = [
 ]
 
 
-def assert_as_called(function, **options):
+def assert_as_called(function, n_resamples, **options):
     with quietly():
         ours, theirs = (
-            fb.bootstrap(FRAME, f, n_resamples=200, method="percentile", rng=1, **options)
+            fb.bootstrap(FRAME, f, n_resamples=n_resamples, method="percentile", rng=1, **options)
             for f in (function, OneAtATime(function))
         )
     np.testing.assert_allclose(
@@ -56,16 +58,49 @@ def assert_as_called(function, **options):
     )
 
 
+@quick_and_slow("n_resamples", 60, 200)
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_rare_resamples(function):
-    assert_as_called(function)
+def test_rare_resamples(function, n_resamples):
+    assert_as_called(function, n_resamples)
 
 
+@quick_and_slow("n_resamples", 30, 200)
 @pytest.mark.parametrize("one", range(4))
-def test_labels_that_only_a_mask_puts_within_a_cluster(one):
+def test_labels_that_only_a_mask_puts_within_a_cluster(one, n_resamples):
     assert_as_called(
-        lambda d: d[d.id == one].groupby("h").x.mean().sum(), scheme=fb.Cluster(FRAME.id)
+        lambda d: d[d.id == one].groupby("h").x.mean().sum(),
+        n_resamples,
+        scheme=fb.Cluster(FRAME.id),
     )
+
+
+@each(
+    lambda x: (x <= np.linspace(x.min(), x.max(), len(x))[-1]).mean(),
+    lambda x: np.searchsorted(np.sort(x), np.linspace(x.min(), x.max(), 7), "right")[-1] / len(x),
+)
+def test_the_last_point_of_a_grid_is_exactly_its_stop(function):
+    with quietly():
+        result = fb.bootstrap(X, function, n_resamples=200, method="percentile", rng=1)
+    assert result.engine == "native"
+    assert np.all(result.bootstrap_distribution == 1)
+
+
+@each(
+    lambda x: np.linspace(x.min(), x.mean(), 5),
+    lambda x: np.searchsorted(np.sort(x), np.linspace(0, x.max(), 9)),
+    lambda x: np.linspace(0, 1, len(x)) @ np.sort(x),
+)
+def test_a_grid_between_statistics(function):
+    assert bootstrap_engine(function, X) == "native."
+
+
+def test_an_f_score_that_is_exactly_at_a_threshold_rounds_as_in_scikit_learn():
+    def passes(y, guess):
+        return 1.0 * (metrics.fbeta_score(y, guess, beta=2) >= 0.5)
+
+    y = np.arange(12) % 2
+    guess = np.where(np.arange(12) < 5, 1 - y, y)
+    assert bootstrap_engine(passes, (y, guess), n_resamples=100, paired=True) == "native."
 
 
 def test_an_empty_line_raises_as_in_numpy():

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastboot._compiler.constants import is_constant, real_value
 from fastboot._compiler.derived import DerivedRows
-from fastboot._compiler.drawn import Drawn, require_same_rows
+from fastboot._compiler.drawn import Drawn, is_column_attribute, require_same_rows
 from fastboot._compiler.fixed_arrays import FixedArray, as_fixed
-from fastboot._compiler.numbers import NUMBER_TYPES, Number
+from fastboot._compiler.numbers import NUMBER_TYPES, Number, is_number
 from fastboot._compiler.pairs import Pairs, adds_first_axis, look_up_columns
 from fastboot._compiler.reasons import describe
 from fastboot._compiler.rows import DrawnShape, Rows
@@ -122,8 +122,12 @@ class Table(Drawn):
         columns = {name: as_column(column) for name, column in columns.items()}
         if not all(isinstance(column, COLUMN_TYPES) for column in columns.values()):
             return Table._as_extended(self)._with_columns(columns)
-        require_same_rows([self, *(each for each in columns.values() if isinstance(each, Rows))])
-        real_columns = {name: getattr(each, "_values", each) for name, each in columns.items()}
+        require_same_rows(
+            [self, *(column for column in columns.values() if isinstance(column, Rows))]
+        )
+        real_columns = {
+            name: getattr(column, "_values", column) for name, column in columns.items()
+        }
         if self._library == "polars":
             return drawn_like(self._values.with_columns(**real_columns), self)
         return drawn_like(self._values.assign(**real_columns), self)
@@ -143,8 +147,8 @@ class Table(Drawn):
         is_one_each = is_one_column or (has_labels and self._is_own_row_numbers(rows))
         if not is_one_each or not isinstance(values, (Rows, *NUMBER_TYPES)):
             refuse("changes the table in place")
-        require_same_rows([self, *(each for each in (columns, values) if isinstance(each, Rows))])
-        real_columns, real_values = (getattr(each, "_values", each) for each in (columns, values))
+        require_same_rows([self, *(part for part in (columns, values) if isinstance(part, Rows))])
+        real_columns, real_values = (getattr(part, "_values", part) for part in (columns, values))
         self._values = self._values.copy()
         self._values[np.arange(self._n_rows), real_columns] = real_values
 
@@ -239,7 +243,7 @@ class Table(Drawn):
                 return operate(operator.eq, self._count(), 0)
             if name in ("loc", "iloc"):
                 return Indexer(lambda key: self._index(key, name))
-            if name in self._values and not hasattr(type(self._values), name):
+            if is_column_attribute(self._values, name):
                 return self[name]
         return super()._attribute(name)
 
@@ -295,7 +299,9 @@ class LazyTable(Symbol):
     @classmethod
     def _operate(cls, function: Function, operands: Sequence[Traced]) -> "LazyTable":
         # The function may change a table before a column of the result is asked for.
-        operands = [each._copy() if isinstance(each, Table) else each for each in operands]
+        operands = [
+            operand._copy() if isinstance(operand, Table) else operand for operand in operands
+        ]
         first = next(operand for operand in operands if isinstance(operand, Table | LazyTable))
         table = first._table if isinstance(first, LazyTable) else first
         n_columns = table._values.shape[1]
@@ -395,7 +401,7 @@ def _operand_for_column(operand: Traced, j: int, n_columns: int) -> Traced:
         if table._values.shape[1] != n_columns:
             refuse("broadcasts a table against something other than a value for each column")
         return operand._column_at(j)
-    if isinstance(operand, (Number, *NUMBER_TYPES)):
+    if is_number(operand):
         return operand
     if as_fixed(operand)._shape != (n_columns,):
         refuse("broadcasts a table against something other than a value for each column")

@@ -14,7 +14,7 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.twins.arrays import choose_where
 from fastboot._compiler.twins.operands import as_floats, as_rows, require_rows
 from fastboot._compiler.twins.scores import (
-    are_paired_anew,
+    are_permuted_separately,
     as_score,
     cross_totals,
     positive_weights,
@@ -40,26 +40,26 @@ def _require_room(n_classes: int) -> None:
 class Confusion:
     """A confusion matrix, kept as only those cells that occur in the data.
 
-    `classes` are the `labels`, or else all the classes in the data. For each cell, `actual` and
-    `predicted` have the positions of its classes in that list (-1 if not in it), and `cell_totals`
-    has the number or total weight of its drawn rows.
+    `classes` are the `labels`, or else all the classes in the data. `actual_of_cell` and
+    `predicted_of_cell` have the positions of each cell's classes in that list (-1 if not in it),
+    and `cell_totals` has the number or total weight of its drawn rows.
     """
 
     def __init__(
         self, y_true: Traced, y_pred: Traced, sample_weight: Traced = None, labels: Traced = None
     ) -> None:
         truth, prediction = require_rows(y_true), require_rows(y_pred)
-        is_paired_anew = are_paired_anew(truth, prediction)
-        if not is_paired_anew:
+        are_permuted = are_permuted_separately(truth, prediction)
+        if not are_permuted:
             require_same_rows([truth, prediction])
         current_trace().require_no_lanes()
-        is_selected = np.ones(truth._n_rows, dtype=bool) if truth._where is None else truth._where
+        is_selected = truth._mask()
         all_labels = np.concatenate([truth._values[is_selected], prediction._values[is_selected]])
         data_classes, codes = np.unique(all_labels, return_inverse=True)
         true_codes, predicted_codes = codes.reshape(2, -1)
 
         n_classes = len(data_classes)
-        if is_paired_anew:  # any cell may occur
+        if are_permuted:  # any cell may occur
             _require_room(n_classes)
             cells = np.arange(n_classes**2)
             by_truth = Groups(truth, true_codes, n_classes)
@@ -141,7 +141,7 @@ def confusion_matrix(
 
 def _binary_margins(is_actual: Traced, is_predicted: Traced, sample_weight: Traced) -> list[Traced]:
     """Return the true positives, the actual positives and the predicted positives."""
-    if are_paired_anew(is_actual, is_predicted):
+    if are_permuted_separately(is_actual, is_predicted):
         confusion = Confusion(is_actual, is_predicted, sample_weight, labels=[True])
         return [margin[0] for margin in confusion.margins()]
     row_weights = 1.0 if sample_weight is None else as_floats(sample_weight)
@@ -150,12 +150,16 @@ def _binary_margins(is_actual: Traced, is_predicted: Traced, sample_weight: Trac
 
 
 def _true_positive_ratio(
-    *, correct_weight: float = 0, actual_weight: float = 0, predicted_weight: float = 0
+    *,
+    correct_weight: float = 0,
+    actual_weight: float = 0,
+    predicted_weight: float = 0,
+    factor: float = 1,
 ) -> Function:
     """Make the twin of a metric such as precision, recall, the F-score or the Jaccard index.
 
     For one class, each is its true positives divided by a weighted sum of three counts: those true
-    positives, its actual members and its predicted members.
+    positives, its actual members and its predicted members. `factor` multiplies the numerator.
     """
 
     def twin(
@@ -180,7 +184,7 @@ def _true_positive_ratio(
         denominator = (
             correct_weight * correct + actual_weight * actual + predicted_weight * predicted
         )
-        scores = _ratio(correct, denominator, zero_division)
+        scores = _ratio(correct if factor == 1 else factor * correct, denominator, zero_division)
         if average in ("binary", "micro"):
             return as_score(scores, y_true)
 
@@ -211,9 +215,8 @@ jaccard_score = _true_positive_ratio(correct_weight=-1, actual_weight=1, predict
 
 def fbeta_score(y_true: Traced, y_pred: Traced, *, beta: float, **options: Traced) -> Traced:
     """The twin of `fbeta_score`, a weighted harmonic mean of precision and recall."""
-    metric = _true_positive_ratio(
-        actual_weight=beta**2 / (1 + beta**2), predicted_weight=1 / (1 + beta**2)
-    )
+    # The weights are not scaled to sum to 1, since a score would then round unlike the library's.
+    metric = _true_positive_ratio(actual_weight=beta**2, predicted_weight=1, factor=1.0 + beta**2)
     return metric(y_true, y_pred, **options)
 
 

@@ -31,15 +31,19 @@ from fastboot._compiler.twins.operands import (
     paired_columns,
     require_rows,
 )
-from fastboot._compiler.twins.scipy_results import ResultTuple, as_number, result_of_test
+from fastboot._compiler.twins.scipy_results import (
+    ResultTuple,
+    as_number,
+    as_number_or_array,
+    result_of_test,
+)
 from fastboot._compiler.varying_arrays import VaryingArray, as_varying
 from fastboot._statistics import formulas, moments
 from fastboot._statistics.builtin import Builtin, scipy_trim_mean
-from fastboot._statistics.expression import stacked
 from fastboot._statistics.keyed import Step
 from fastboot._typing import Floats
 
-_LEAST_RELATIVE_DEVIATION = 1e-10  # below this part of the mean, it may be rounding error
+_MIN_RELATIVE_DEVIATION = 1e-10  # below this part of the mean, it may be rounding error
 _NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of the standard normal
 
 
@@ -48,10 +52,7 @@ def builtin_twin(statistic: Builtin) -> Function:
 
     def twin(*samples: Traced, axis: Traced = 0) -> Traced:
         columns = paired_columns(*samples) if statistic.of_pairs else map(column_of, samples)
-        node = statistic.formula(*columns)
-        if node.function is stacked:  # it has several outputs
-            return as_fixed([as_number(output, axis) for output in node.arguments])
-        return as_number(node, axis)
+        return as_number_or_array(statistic.formula(*columns), axis)
 
     return twin
 
@@ -79,7 +80,7 @@ def _ranks_of_pairs(vector: Pairs) -> Pairs:
     region = vector._region or WHOLE
     if region.above != region.below and not np.array_equal(values, values.T):
         refuse("ranks a triangle of a matrix that is not exactly symmetric")
-    ordered = np.sort(values[region.mask(len(vector._own_rows()._row_numbers()))])
+    ordered = np.sort(values[region.mask(len(vector._rows_on_both_axes()._row_numbers()))])
     n_below, n_up_to = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
     return vector._with_values((n_below + n_up_to + 1) / 2)
 
@@ -129,7 +130,7 @@ def zscore(a: Traced, axis: Traced = 0, ddof: int = 0) -> Traced:
     current_trace().require_no_batch()
     x = as_floats(require_rows(a))
     mean, deviation = x.mean(axis), x.std(axis, ddof=ddof)
-    is_constant = ~(deviation._node > _LEAST_RELATIVE_DEVIATION * abs(mean._node))
+    is_constant = ~(deviation._node > _MIN_RELATIVE_DEVIATION * abs(mean._node))
     current_trace().add_hazard(is_constant, "a resample is constant")
     return (x - mean) / deviation
 

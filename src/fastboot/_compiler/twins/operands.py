@@ -1,7 +1,10 @@
-"""Conversions and checks of the arguments that twins receive."""
+"""Conversions and checks of the arguments that twins receive, and of their libraries."""
+
+import sys
 
 import numpy as np
 
+from fastboot._compiler.constants import is_constant
 from fastboot._compiler.derived import DerivedRows
 from fastboot._compiler.drawn import outside_as_rows, require_same_rows
 from fastboot._compiler.extended_frames import ExtendedFrame
@@ -20,6 +23,11 @@ from fastboot._compiler.tracing import current_trace
 from fastboot._compiler.varying_arrays import VaryingArray
 from fastboot._statistics import moments
 from fastboot._statistics.column import Column
+
+
+def is_older_than(library: str, version: str) -> bool:
+    """Return whether a library, which the user has imported, is older than this version."""
+    return bool(np.lib.NumpyVersion(sys.modules[library].__version__) < version)
 
 
 def has_varying_length(value: object) -> bool:
@@ -53,12 +61,17 @@ def as_rows(value: Traced) -> Traced:
                 list(map(as_rows, value._sources)),
                 lambda: as_rows(value._as_varying()),
             )
-        return value._as_varying()._with_node(value._as_varying()._node, library="numpy")
+        return value._as_varying()._in_library("numpy")
     if isinstance(value, Transposed | Pairs) or (
         isinstance(value, LazyTable) and value._library == "numpy"
     ):
         return value
     return as_fixed(value)
+
+
+def rows_or_constant(value: Traced) -> Traced:
+    """Return a constant unchanged, and anything else as `np.asarray` would."""
+    return value if is_constant(value) else as_rows(value)
 
 
 def _series_as_array(series: Rows) -> Rows:
@@ -101,7 +114,7 @@ def _is_float_already(value: Traced) -> bool:
 def difference(a: Traced, b: Traced) -> Traced:
     """Return `a - b` as floats, for a library that subtracts narrow integers in their own type."""
     a, b = as_rows(a), as_rows(b)
-    if all(isinstance(each, Rows) and is_narrow_integer(each._value_type()) for each in (a, b)):
+    if all(isinstance(rows, Rows) and is_narrow_integer(rows._value_type()) for rows in (a, b)):
         return as_floats(a - b)
     return as_floats(a) - as_floats(b)
 
@@ -121,7 +134,7 @@ def column_of(value: Traced) -> Column:
 def paired_columns(*values: Traced) -> list[Column]:
     """Return the columns of variables whose values are paired by position.
 
-    They must belong to the same rows, or be whole samples, which a permutation may pair anew.
+    They must belong to the same rows, or be whole samples, whose pairing a test may permute.
     """
     variables = [outside_as_rows(value, values) for value in values]
     columns = list(map(column_of, variables))

@@ -12,13 +12,14 @@ from fastboot._compiler.rows import Rows
 from fastboot._compiler.symbolic import Traced, refuse
 from fastboot._compiler.tables import Table
 from fastboot._compiler.tracing import current_trace
+from fastboot._compiler.twins.correlations import symmetric_matrix
 from fastboot._compiler.twins.models import likelihood
 from fastboot._compiler.twins.models.matrices import ModelMatrix, fitted_column, observed_values
 from fastboot._fits.maximum import KernelMatrix
 from fastboot._typing import Floats
 
 # With more coefficients, a column for each of their products costs more than Newton's one step.
-_MOST_FOR_SUMS = 12
+_MAX_FOR_SUMS = 12
 _MAX_DESIGN_CONDITION = 1e9  # a library would then drop a direction, or lose too many digits
 _FAR_FROM_CUTOFF = 1e-3  # a resample of such a design reaches a library's cutoff only if singular
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -58,17 +59,15 @@ def least_squares(
     cutoff = max(rank_cutoff, rounding_cutoff(n))
     if condition_number * cutoff >= 1:
         refuse(f"fits a design with a singular value below {cutoff:.2g} of the largest, the cutoff")
-    if p > _MOST_FOR_SUMS or weights is not None:  # Newton's step has no hazard for the cutoff
+    if p > _MAX_FOR_SUMS or weights is not None:  # Newton's step has no hazard for the cutoff
         if condition_number * cutoff > _FAR_FROM_CUTOFF:
-            refuse(f"fits an ill-conditioned design with weights or over {_MOST_FOR_SUMS} columns")
+            refuse(f"fits an ill-conditioned design with weights or over {_MAX_FOR_SUMS} columns")
         return likelihood.glm("gaussian", matrix, matrix.values_of(y), weights)
 
     r_inverse = np.linalg.inv(r_factor)
     observed_coefficients = np.linalg.lstsq(design[:, rows].T, response[rows])[0]
     *basis, fitted = _combinations(matrix, np.column_stack([r_inverse, observed_coefficients]))
-    products = {(a, b): basis[a] @ basis[b] for a in range(p) for b in range(a + 1)}
-    # On the data, this is the identity.
-    gram = as_fixed([[products[max(a, b), min(a, b)] for b in range(p)] for a in range(p)])
+    gram = symmetric_matrix(basis, operator.matmul)  # on the data, this is the identity
     residuals = y - fitted
     # A resample multiplies the design's condition number by at most the root of that of `gram`.
     limit = min(MAX_CONDITION_NUMBER, (condition_number * cutoff) ** -2)

@@ -25,6 +25,7 @@ from fastboot._compiler.twins.operands import (
     as_rows,
     guard_empty_table,
     has_varying_length,
+    is_older_than,
     require_rows,
 )
 
@@ -105,7 +106,7 @@ class _LinearModel(Symbol):
     def _solve(
         self, matrix: ModelMatrix, y: Traced, weights: Traced, penalised: Traced
     ) -> FixedArray:
-        """Return the coefficients. `penalised` has each one's weight in the sum of squares."""
+        """Return the coefficients. `penalised` has the weight of each in the ridge penalty."""
         raise NotImplementedError
 
     def fit(self, X: Traced, y: Traced, sample_weight: Traced = None) -> Self:
@@ -181,7 +182,7 @@ class LinearRegression(_LinearModel):
 
 def _rank_cutoff() -> float:
     """Return the cutoff of `LinearRegression`, which from version 1.9 is its default `tol`."""
-    if np.lib.NumpyVersion(sys.modules["sklearn"].__version__) < "1.9.0":
+    if is_older_than("sklearn", "1.9.0"):
         return 0.0
     return float(sys.modules["sklearn.linear_model"].LinearRegression().tol)
 
@@ -309,9 +310,8 @@ class LogisticRegression(_LinearModel):
 
     def score(self, X: Traced, y: Traced) -> Number:
         labels, is_second = require_rows(y), self._linear_predictor(X) > 0
-        is_right = (is_second & (labels == self._classes[1])) | (
-            ~is_second & (labels == self._classes[0])
-        )
+        first, second = self._classes
+        is_right = (is_second & (labels == second)) | (~is_second & (labels == first))
         return is_right.mean().item()
 
     def _attribute(self, name: str) -> Traced:
