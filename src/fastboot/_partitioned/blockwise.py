@@ -160,7 +160,7 @@ class Worker:
             if values is None:
                 totals += Totals(novel_rows=[self._novel_rows(sample, block)])
                 continue
-            # GroupAssignments out the rows in turn, across blocks, keeps the groups' sizes within 1.
+            # Dealing out the rows in turn, across blocks, keeps the groups' sizes within 1.
             first_row = sum(self.block_sizes[sample][:block_number])
             group_of_row = (first_row + np.arange(block.sizes[0])) % n_groups
             generator(self.key, sample, block_number).shuffle(group_of_row)
