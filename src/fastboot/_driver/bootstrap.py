@@ -127,7 +127,7 @@ def _replicates(
     if isinstance(design.source, ReplicateWeights):
         if earlier:
             raise ValueError("A survey has only its own `replicates`, so no more can be added.")
-        return with_replicate_weights(stack, design.source, execution)
+        return with_replicate_weights(stack, design.source, execution, None in options.methods)
     if options.n_resamples is None:
         return every_resample(stack, execution, needs.standard_errors)
     if design.scale and stack.traits.grows_with_rows():

@@ -6,6 +6,7 @@ from types import EllipsisType
 
 import numpy as np
 
+from fastboot import _core
 from fastboot._driver.continuation import Earlier
 from fastboot._driver.stack import Stack
 from fastboot._evaluators.base import Studentized
@@ -164,7 +165,7 @@ def every_resample(stack: Stack, execution: Execution, studentize: bool) -> Repl
 
 
 def with_replicate_weights(
-    stack: Stack, weights: ReplicateWeights, execution: Execution
+    stack: Stack, weights: ReplicateWeights, execution: Execution, is_default: bool
 ) -> Replicates:
     """The replicates of a survey's own weights, with the standard error that they give."""
     sampling = Sampling(stack, execution, studentize=False)
@@ -179,8 +180,21 @@ def with_replicate_weights(
     is_one_unit = (n_active == 1) & np.isnan(deviations).any(axis=-1)
     design_df = _df_of_active_rows(stack, weights, replicates, execution)
     df = np.where(is_one_unit, 0, np.minimum(design_df, np.maximum(n_active - 1, 1)))
+    if is_default and weights.is_jackknife and stack.traits.quantile_levels:
+        replicates = replicates.having(values=_from_recombined(stack, weights, execution))
     se = standard_error_from(replicates.values, replicates.estimate, weights.scales)
     return replicates.having(observed_se=se, df=np.asarray(df, float))
+
+
+@np.errstate(all="ignore")
+def _from_recombined(stack: Stack, weights: ReplicateWeights, execution: Execution) -> Floats:
+    """Replicates that stand in for a jackknife's, for a statistic that uses a quantile."""
+    factors, multipliers = weights.recombined()
+    draw = replace(stack.design.draws[0], sampler=_core.GivenWeights(factors))
+    estimate = stack.evaluator.estimate
+    values = allocate(estimate.shape, len(factors))
+    execution.fill(values, stack.evaluator.replicates([draw]))
+    return estimate[..., None] + multipliers * (values - estimate[..., None])
 
 
 def _df_of_active_rows(

@@ -66,8 +66,9 @@ class Tabulated:
         if why_written_out and not is_small and sum(totals) > _MOST_WRITTEN_OUT:
             raise ValueError(
                 f"This needs the observations one by one, since {why_written_out}, and "
-                f"`frequencies` add up to more than {_MOST_WRITTEN_OUT:,}. A compiled statistic, "
-                "or one with a `weights` parameter, works on the table itself."
+                f"`frequencies` add up to more than {_MOST_WRITTEN_OUT:,}. The table itself is "
+                "enough for a compiled statistic, or one with a `weights` parameter, under the "
+                "default scheme and method."
             )
         rows = [np.arange(len(counts)).repeat(counts.astype(np.intp)) for counts in frequencies]
         return self.inner.bind(data.subset(rows).unweighted())

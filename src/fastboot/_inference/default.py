@@ -45,6 +45,8 @@ NOTES = {
     "contains Student's t interval",
     "high leverage": "the estimate rests on a few rows or clusters, so the interval contains Bell "
     "and McCaffrey's t interval",
+    "non-linear model": "the studentized interval can fall short on one side, so the interval also "
+    "contains the percentile interval",
     "long side": "resamples fall short in a skewed tail, so that limit is moved out",
     "bias": "the replicates are not centred on the estimate, so the interval allows for any "
     "bias from zero to twice the bootstrap's estimate",
@@ -94,12 +96,13 @@ def rules_for(
     irregular: Irregularities,
     form: Form,
     is_expanded: bool,
+    is_studentized: bool,
     is_central: bool,
 ) -> list[Rule]:
     """The rules that may move a limit, in order. For most data there are none.
 
-    `is_expanded` says that the formula is expanded BCa, and `is_central` that many replicates lie
-    beyond each of the limits that are wanted.
+    `is_expanded` and `is_studentized` say which formula gave the limits, and `is_central` that many
+    replicates lie beyond each of those that are wanted.
     """
     facts, estimate, se = replicates.facts, replicates.estimate[..., None], distribution.sd
     expansion = facts.expansion if is_expanded else None
@@ -129,6 +132,8 @@ def rules_for(
         least, greatest = extent(facts.acceleration)
         if max(-least, greatest) > _SKEWED and form != "no tails":
             rules.append(Rule("long side", partial(_long_side, facts, estimate, distribution, se)))
+    if is_studentized and form == "any":  # by default, only a curve's parameters are both
+        rules.append(Rule("non-linear model", partial(_contain_percentile, distribution)))
     if is_biased is not None:
         allow = partial(_allow_for_bias, is_biased, expansion, replicates, distribution)
         rules.append(Rule("bias", allow))
@@ -227,6 +232,13 @@ def _contain(interval: StudentInterval, estimate: Floats, limits: Floats, tails:
     return contain_t_interval(limits, tails, estimate, interval.se, np.maximum(interval.df, 1))
 
 
+def _contain_percentile(
+    distribution: BootstrapDistribution, limits: Floats, tails: Floats
+) -> Floats:
+    outwards = _outwards(tails)
+    return outwards * np.fmax(outwards * limits, outwards * distribution.quantile(tails))
+
+
 def _long_side(
     facts: Facts,
     estimate: Floats,
@@ -264,8 +276,7 @@ def _allow_for_bias(
     up_to_ties = distribution.proportion_below(just_above, 0 * tolerance)
     tied = 2 * (up_to_ties - distribution.proportion_below(replicates.estimate, tolerance))
     se = np.where(tied > _COARSE, np.nan, distribution.sd)
-    outwards = _outwards(tails)
-    widened = outwards * np.fmax(outwards * limits, outwards * distribution.quantile(tails))
+    widened = _contain_percentile(distribution, limits, tails)
     se_factor = expansion.se_factor if expansion else None
     df = expansion.df if expansion else np.full(is_biased.shape, np.inf)
     for centre in estimate, estimate - 2 * (distribution.mean - estimate):

@@ -136,6 +136,7 @@ class Intervals:
             self.irregular,
             self.form,
             self.method.needs_expansion,
+            self.method.needs_se,
             is_central,
         )
 

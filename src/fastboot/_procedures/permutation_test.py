@@ -225,7 +225,15 @@ def permutation_test(
         count, estimate = n_resamples or DEFAULT_RESAMPLES, report.outcome.estimate
         interval = ShiftInterval(problem, test, statistic, count, key, estimate)
     report = report._replace(adjustment=adjustment.name)
+    if kind == "pairings" and len(samples.variables) > 2 and not _of_censored_times(user_statistic):
+        about = f"Each of the {len(samples.variables)} samples is shuffled separately."
+        report = report._replace(labels=replace(report.labels, about=(*report.labels.about, about)))
     return HypothesisTestResult.of("Permutation test", alternative, report, interval)
+
+
+def _of_censored_times(statistic: Statistic) -> bool:
+    members = statistic.caller.members
+    return all(member.builtin and member.builtin.of_censored_times for member in members)
 
 
 def _check_permute(names: list[Hashable], kind: str, whole_rows: bool | None) -> None:

@@ -9,10 +9,13 @@ from fastboot import _core
 from fastboot._data.containers import as_frame
 from fastboot._data.labels import numbers_by_row
 from fastboot._data.samples import Data
+from fastboot._keys import FIXED_KEY, generator
 from fastboot._schemes.draw import Draw
 from fastboot._schemes.sources import Source
 from fastboot._typing import Floats, Mask, RowLabels
 
+# The scales add up to 1 for a bootstrap, 4 for Fay's usual method, and R - 1 for a jackknife.
+_LEAST_TOTAL_SCALE_OF_JACKKNIFE = 5
 _NULL_EIGENVALUE = 1e-10  # as a proportion of the largest; published weights are rounded
 
 
@@ -28,6 +31,27 @@ class ReplicateWeights(Source):
         factors = self.factors[:, rows]
         eigenvalues = np.linalg.eigvalsh(factors @ factors.T)
         return max(int(np.count_nonzero(eigenvalues > _NULL_EIGENVALUE * eigenvalues[-1])) - 1, 0)
+
+    @property
+    def is_jackknife(self) -> bool:
+        """Whether each replicate moves a statistic by only a small part of its standard error."""
+        return bool(self.scales.sum() > _LEAST_TOTAL_SCALE_OF_JACKKNIFE)
+
+    def recombined(self) -> tuple[Floats, Floats]:
+        """Other factors, which give a total the same variance but move the weights much farther.
+
+        A quantile is not smooth, so the small steps of a jackknife misjudge its variance. These are
+        orthogonal combinations of all those steps, as in Fay's (1989) generalized replication. Also
+        returns the multipliers that put their deviations on the scale of the published replicates.
+        """
+        steps = np.where(self.factors.any(axis=0), self.factors - 1, 0)
+        steps *= np.sqrt(self.scales)[:, None]
+        # In their published order, the steps may follow a trend that only a few combinations see.
+        transform = np.fft.fft(generator(FIXED_KEY, 0).permutation(steps), axis=0)
+        combined = transform.real - transform.imag  # Hartley's transform
+        damping = 1 / max(-combined.min(), 1)  # so that no weight becomes negative
+        factors = np.maximum(1 + damping * combined, 0) * self.factors.any(axis=0)
+        return factors, 1 / (damping * np.sqrt(len(self.scales) * self.scales))
 
 
 def as_columns(replicates: Any) -> list[RowLabels]:

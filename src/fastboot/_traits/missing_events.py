@@ -262,7 +262,10 @@ def _cells_among(
         places = [place for place in read if data.sample_of(place[0]) == sample]
         coded_columns = {place: _coded(columns[place]) for place in places if place in tied}
         usable = {place: column for place, column in coded_columns.items() if column}
-        searched = [place for place in usable if response in (None, place[0])][:_MOST_COLUMNS]
+        searched = [place for place in usable if response in (None, place[0])]
+        if len(searched) > _MOST_COLUMNS:  # those with the fewest values are the likeliest events
+            searched.sort(key=lambda place: usable[place].codes.max())
+            del searched[_MOST_COLUMNS:]
         level_codes = {
             place: column.codes
             for place, column in usable.items()
