@@ -10,7 +10,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 # Headings get the anchors that GitHub gives them, so one link works in both places. A link to a
 # page or a heading that does not exist is a warning.
 myst_heading_anchors = 4
-smartquotes = False  # an option such as "two-sided" must keep its straight quotes
+smartquotes_action = "De"  # dashes and ellipses only: "two-sided" must keep its straight quotes
 
 # In a docstring, `name` is a link if the reference has that name, and otherwise plain code.
 default_role = "py:obj"

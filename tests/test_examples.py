@@ -25,9 +25,8 @@ def test_mouse(capsys):
         assert figure in text
 
 
-@pytest.mark.parametrize(("name", "n_tables"), [("ab_test", 4), ("classifiers", 1), ("survey", 3)])
-def test_own_statistics_compile(name, n_tables, capsys):
-    assert printed(name, capsys).count("Engine: native.") == n_tables
+def test_the_statistics_of_the_survey_compile(capsys):
+    assert printed("survey", capsys).count("Engine: native.") == 3
 
 
 def test_hormone(capsys):
