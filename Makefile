@@ -32,6 +32,7 @@ simulations: $(VENV)/with-benchmark
 
 pictures: $(VENV)/with-benchmark
 	$(BIN)/python docs/pictures/draw.py
+	$(BIN)/python docs/tutorials/draw_pictures.py
 
 docs: $(VENV)/with-docs
 	$(BIN)/sphinx-build --fail-on-warning --keep-going --quiet docs build/docs

@@ -227,8 +227,8 @@ def dose_response(dose, top, ec50, slope, bottom):
     return bottom + (top - bottom) / (1 + (ec50 / dose) ** slope)
 
 
-def assay(rng):
-    dose = np.logspace(-2, 2, 8).repeat(3)
+def assay(rng, highest_dose=100):
+    dose = np.geomspace(0.01, highest_dose, 8).repeat(3)
     return dose, dose_response(dose, 100, 1.7, 1.2, 5) + rng.normal(0, 5, 24)
 
 
@@ -370,6 +370,8 @@ CASES = [
          np.mean, FINITE.mean(), 92.5, {"scheme": fb.Survey(np.ones(40), population=100)}),
     *[Case(f"two stages: {n} of 40 schools, {m} of 20 pupils", two_stages(n, m), np.mean,
            MARKS.mean(), 93, by_stages) for n, m in [(4, 2), (20, 10), (36, 4), (40, 18)]],
+    Case("median, 200 jackknife replicate weights", drawn(normal, 200), np.median, 0, 91,
+         {"scheme": fb.Survey(np.ones(200), replicates=(1 - np.eye(200)) / 0.995, scale=0.995)}),
     Case("5 seeds by 100 examples", crossed(5, 100, 1), np.mean, 0, 92.5, two_way),
     Case("20 firms by 20 years", crossed(20, 20, 1), np.mean, 0, 92.5, two_way),
     Case("the same, with no effects of either", crossed(20, 20, 0), np.mean, 0, 92.5, two_way),
@@ -402,6 +404,8 @@ CASES = [
     Case("EC50 from 24 points", assay, None, 1.7, 92.5, curve),
     Case("the same EC50, residuals", assay, None, 1.7, 92.5, curve | {"scheme": fb.Residual()}),
     Case("the same EC50, wild", assay, None, 1.7, 92.5, curve | {"scheme": fb.Wild()}),
+    Case("the same EC50, residuals, doses only up to 5", partial(assay, highest_dose=5), None, 1.7,
+         90, curve | {"scheme": fb.Residual()}),
     Case("Cox coefficient of 0.7, n = 60", proportional_hazards(60), None, 0.7, 92.5, cox),
     Case("the same, in 60 matched pairs", proportional_hazards(120, frailty=1), None, 0.7, 92.5,
          cox | {"absorb": np.arange(120) // 2}),

@@ -39,7 +39,7 @@ from fastboot._validation.metric import Metric
 
 _provide_old_names()
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BagOfLittleBootstraps",

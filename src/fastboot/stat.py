@@ -103,6 +103,8 @@ def _with_docstring(
 ) -> Builtin:
     """Document a statistic, whose value on the `arguments` is `example`."""
     name = statistic.name
+    if statistic.of_pairs or statistic.of_censored_times:
+        summary += "\n\nIn `bootstrap`, pass ``paired=True``."
     docstring = _DOCSTRING_TEMPLATE.format(
         summary=summary, parameters=parameters, name=name, arguments=arguments, example=example
     )

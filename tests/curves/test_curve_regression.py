@@ -383,3 +383,20 @@ def test_a_contrast_may_need_a_jackknife_that_no_parameter_did():
         line = fb.regression(x, y, **options)
         actual, expected = curve.contrast({"a": 1, "b": -1}), line.contrast({"intercept": 1})
     assert_allclose(actual.confidence_interval, expected.confidence_interval, rtol=1e-3)
+
+
+@pytest.mark.parametrize("scheme", [fb.Residual(), fb.Wild()], ids=str)
+def test_the_default_contains_the_studentized_and_the_percentile_interval(scheme):
+    dose = np.geomspace(0.01, 5, 8).repeat(3)  # short of the plateau
+    y = 100 * dose / (dose + 1.7) + np.random.default_rng(0).normal(0, 5, 24)
+    fit = fb.regression(
+        dose,
+        y,
+        model=lambda x, top, ec50: top * x / (x + ec50),
+        start=(90, 1),
+        scheme=scheme,
+        rng=0,
+    )
+    lows, highs = zip(*(fit.interval(method=m) for m in ("studentized", "percentile")), strict=True)
+    np.testing.assert_allclose(fit.confidence_interval, [np.min(lows, 0), np.max(highs, 0)])
+    assert "Non-linear model" in str(fit)

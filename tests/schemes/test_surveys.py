@@ -229,3 +229,17 @@ def test_declared_kinds_of_cluster_are_honoured():
     assert_allclose(replicates(fb.Cluster(numbered_throughout, kinds="nested")), replicates(nested))
     crossed = fb.Cluster(numbered_throughout, kinds="crossed")
     assert run(y, np.mean, scheme=crossed).scheme.kinds == "crossed"
+
+
+@pytest.mark.parametrize("n_clusters", [12, 120])
+def test_a_quantile_recombines_jackknife_weights_and_a_total_keeps_its_variance(n_clusters):
+    y, weights = normal(120), 1 + np.arange(120) % 3
+    is_kept = np.arange(120)[:, None] % n_clusters != np.arange(n_clusters)
+    scale = 1 - 1 / n_clusters
+    replicates = is_kept * weights[:, None] / scale
+    scheme = fb.Survey(weights, replicates=replicates, scale=scale)
+    statistics = {"total": np.sum, "median": np.median}
+    default, published = (fb.bootstrap(y, statistics, scheme=scheme, method=m) for m in (None, "t"))
+    assert_allclose(published["total"].bootstrap_distribution, y @ replicates)
+    assert_allclose(default["total"].standard_error, published["total"].standard_error)
+    assert default["median"].standard_error != published["median"].standard_error

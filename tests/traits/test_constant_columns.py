@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import OneAtATime
 
 import fastboot as fb
 
@@ -23,3 +24,16 @@ def test_a_group_without_events_beside_a_sample_of_many_tied_columns(rng):
     reach = [r.confidence_interval.high[0] - r.statistic[0] for r in (sales_first, sales_last)]
     assert 0.99 * 5 * proportion < reach[0] < 1.01 * 10 * proportion
     assert reach[0] == pytest.approx(reach[1], rel=1e-3)
+
+
+def test_an_outcome_is_found_behind_many_other_columns():
+    others = np.random.default_rng(0).integers(3, size=(410, 30))
+    frame = pd.DataFrame(others).add_prefix("c").assign(arm=np.arange(410) < 10)
+    frame["y"] = 1.0 * (np.arange(410) >= 380)
+
+    def difference(d):
+        y, arm = d.y.to_numpy(), d.arm.to_numpy()
+        return y[arm].mean() - y[~arm].mean() + 1e-9 * d.iloc[:, :30].to_numpy().mean()
+
+    result = fb.bootstrap(frame, OneAtATime(difference), n_resamples=999, rng=0)
+    assert result.confidence_interval.high == pytest.approx(1 - 0.025**0.1 - 30 / 400, abs=0.03)

@@ -55,8 +55,8 @@ NOTES = {
     "that was not seen (Clopper-Pearson)",
     "sparse survival curve": "few events precede a time or few rows are still at risk, so the "
     "interval contains the beta product limits, which allow for events that were not seen",
-    "limits of the entries": "the entries' own intervals reach farther than their replicates, so "
-    "those limits are carried through the function",
+    "limits of the entries": "the original intervals are wider than their replicates show, so "
+    "their limits are propagated through the function",
     "quantile beyond the data": "the statistic rests on the most extreme rows, and its true value "
     "may lie past them all, so no limit can be found on that side",
     "near zero": "the true sum of squares may be 0, which no resample shows",

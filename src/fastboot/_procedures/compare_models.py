@@ -42,7 +42,7 @@ def compare_models(
     workers: Workers = None,
     progress: bool | None = None,
 ) -> ModelComparison:
-    """Estimate the prediction errors of several models, in every way, on shared resamples.
+    """Estimate and compare the prediction errors of several models, on shared resamples.
 
     Parameters
     ----------
@@ -55,6 +55,7 @@ def compare_models(
         One loss or score, as in `prediction_error`. By a score, such as ``"roc_auc"`` or
         ``"neg_log_loss"``, the best model has the highest value, and no difference is positive.
     confidence_level : float, default 0.95
+        The level of the intervals for the differences.
     X, y, event, n_resamples, folds, scheme
         As in `prediction_error`.
     nan_policy, errors, rng, random_state, workers, progress

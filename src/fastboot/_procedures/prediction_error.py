@@ -52,9 +52,9 @@ def prediction_error(
     X, y, event
         As in `regression`. An estimator receives `X` as it was given.
     method : {".632+", ".632", "out-of-bag", "optimism", "k-fold", "leave-one-out", "split-half"}
-        The default, ``".632+"``, is steady, and holds up when the model overfits, where ``".632"``
-        and ``"optimism"`` are too low. The rest hold rows out, and so are a little too high. A
-        model that tunes itself, such as a grid search, gets ``"k-fold"``, and no bootstrap.
+        The default, ``".632+"``, has a low variance, and stays accurate when the model overfits,
+        where ``".632"`` and ``"optimism"`` are too low. The rest hold rows out, and so are a little
+        too high. A model that tunes itself, such as a grid search, gets ``"k-fold"``.
     loss : name, scorer, Metric or callable, or a list or dict of them, optional
         ``"squared"``, ``"absolute"``, ``"0/1"``, ``"brier"``, ``"log"`` or ``"1-auc"``; or a score,
         ``"auc"`` or the calibration ``"slope"``, which overfitting lowers.

@@ -73,11 +73,12 @@ def regression(
         coefficient for each level after the first, in a Categorical's order or else sorted.
         A formula, such as ``"y ~ x * C(g)"``, needs the extra ``formula``.
     y : array, Series or column name
-        Under `Permutation`, it may be a matrix or a frame with a column for each of many responses,
-        or a list of their names.
+        The response. Under `Permutation`, it may be a matrix or a frame with a column for each of
+        many responses, or a list of their names.
     data : DataFrame or dict, optional
         The data of a formula. It may also come second, in the place of `y`.
     intercept : bool, default True
+        Whether to fit a constant term.
     family : {"gaussian", "binomial", "poisson", "cox"}
         The links are the identity, logit and log. A binomial `y` is 0 and 1, or proportions with
         their numbers of trials as `weights`. By default those trials are then resampled, and the

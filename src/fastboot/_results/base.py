@@ -55,8 +55,6 @@ class Tabular(Stored):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result. This needs matplotlib, which the ``plot`` extra installs.
 
-        One statistic is shown with its distribution, and several as a forest plot.
-
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional

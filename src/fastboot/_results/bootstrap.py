@@ -365,7 +365,8 @@ class BootstrapResult(Labelled, kind="bootstrap"):
     def apply(self, function: Callable[[Any], Any]) -> "BootstrapResult":
         """Estimate a function of the entries, such as a ratio of two, from the same replicates.
 
-        A monotone function of one entry, such as ``np.exp``, maps that entry's limits.
+        For a monotone function of one entry, such as ``np.exp``, the limits are that function of
+        the entry's limits.
 
         Parameters
         ----------
@@ -454,6 +455,9 @@ class BootstrapResult(Labelled, kind="bootstrap"):
 
     @property
     def _method_title(self) -> str:
+        run = self._run
+        if run.is_derived and run.is_default and self.method == "percentile":
+            return "propagated"  # the limits come from those of the entries, whatever their method
         return METHODS[self.method].title or self.method
 
     @property

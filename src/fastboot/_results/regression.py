@@ -38,6 +38,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
     Attributes
     ----------
     names : tuple of str
+        The names of the coefficients.
     pvalue : ndarray
         The two-sided p-value for the null hypothesis that each coefficient is 0.
     classical_standard_error, classical_t : ndarray
@@ -193,6 +194,7 @@ class RegressionResult(BootstrapResult, kind="regression"):
             Names of coefficients, or contrasts as in `contrast`. The name of a factor, or of a
             term of a formula such as ``"C(g)"``, stands for all of its levels.
         value : float or array, default 0
+            Their values under the null hypothesis.
 
         Returns
         -------

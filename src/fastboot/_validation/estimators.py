@@ -62,6 +62,7 @@ class LeastSquares(WithIntercept):
     columns : sequence, optional
         The predictors: names in a frame, or positions in an array. By default all.
     intercept : bool, default True
+        Whether to fit a constant term.
 
     Examples
     --------
