@@ -211,14 +211,14 @@ class BareRows(Drawn):
         """
         if by is not None and by is not self and self._differs_within_ties(by).any():
             refuse("depends on the order of rows whose sort keys are tied")
-        return self._with_ties_in_any_order(by, ascending)
+        return self._as_varying_unchecked(by, ascending)
 
     def _has_known_order(self) -> bool:
         """Return whether these are all the rows, and are laid out in the order drawn."""
         is_short = self._n_rows <= _MAX_ORDERED_ROWS
         return current_trace().only_reorders and self._where is None and is_short
 
-    def _with_ties_in_any_order(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
+    def _as_varying_unchecked(self, by: "BareRows | None", ascending: bool) -> VaryingArray:
         """As `_as_varying`, but with the rows whose keys are tied in any order."""
         array = current_trace().cached(
             lambda: self._make_varying(by, ascending), self, by, ascending, VaryingArray
@@ -278,13 +278,12 @@ class BareRows(Drawn):
         no known order, and it is a hazard that it takes only some rows of a tie.
         """
         if by is self or not (is_ambiguous := self._differs_within_ties(by)).any():
-            return self._with_ties_in_any_order(by, ascending)._by_position(key)
+            return self._as_varying_unchecked(by, ascending)._by_position(key)
         tied_keys = np.where(is_ambiguous, by._column().ordinal.values, np.nan)
-        ties = BareRows(tied_keys, self._sample, self._where, self._n_rows)._with_ties_in_any_order(
-            by, ascending
-        )
+        tied_rows = BareRows(tied_keys, self._sample, self._where, self._n_rows)
+        ties = tied_rows._as_varying_unchecked(by, ascending)
         ties._guard_cuts_between_equals(key, "a resample's tied rows are only partly picked")
-        picked = self._with_ties_in_any_order(by, ascending)._by_position(key)
+        picked = self._as_varying_unchecked(by, ascending)._by_position(key)
         return picked._with_node(picked._node, is_ordered=False) if type(key) is slice else picked
 
 

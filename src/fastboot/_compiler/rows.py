@@ -81,7 +81,7 @@ class Rows(BareRows):
 
         def select_by_threshold() -> Thresholded:
             if not isinstance(key, Thresholded):
-                refuse("selects rows by more than one comparison with a statistic")
+                refuse("selects rows by a mask that is not one comparison with a statistic")
             require_same_rows([self, key._compared_rows])
             return key._select(self)
 
