@@ -20,8 +20,9 @@ SCHEMES = [
 SCHEMES += [fb.MovingBlock(3), fb.Stationary(2), fb.Subsample(16, rate=0.5)]
 HUGE = 1e13
 K = {"n_resamples": 12, "rng": 0}
-# The last is pandas', which cannot align a filtered resample with the whole one.
-ONLY_IF_CALLED = ("return one shape", "merge the copies", "an axis with duplicate labels")
+# pandas cannot align a filtered resample with the whole one.
+DUPLICATE_LABELS = "an axis with duplicate labels"
+ONLY_IF_CALLED = ("return one shape", "merge the copies", DUPLICATE_LABELS)
 # Only a compiled function is known to hold an extreme.
 ONLY_IF_COMPILED = "treats a minimum or maximum unlike"
 # An expression shows more exactly than a trial whether a function groups by time.
@@ -51,11 +52,21 @@ def assert_raises(error_type, seed, function, arguments):
     assert raised.errisinstance(error_type) or ONLY_IF_COMPILED in str(raised.value)
 
 
+def fails_on_repeated_rows(function, arguments):
+    """If so, no trial can show that the called function is a count or a sum."""
+    (frame,) = arguments["data"]
+    try:
+        function(frame.iloc[np.tile(np.arange(len(frame)), 2)])
+    except ValueError as error:
+        return DUPLICATE_LABELS in str(error)
+    return False
+
+
 def compared(seed, source=None):
     """Whether it was compiled."""
     source, function, arguments = random_case(seed, source)
+    of_first = function
     if seed % 7 == 1 and len(arguments["data"]) == 1:
-        of_first = function
 
         def function(a, b):
             return of_first(a)
@@ -70,12 +81,20 @@ def compared(seed, source=None):
         try:
             result, ours = outcome(seed, function, arguments)
         except ValueError as error:
+            if "cannot rescale it" in str(error) and fails_on_repeated_rows(of_first, arguments):
+                return False
             if ONLY_IF_COMPILED not in str(error) and EITHER_ALONE not in str(error):
                 raise
             return False
         # The data has one decimal, so a mean can be 0 but for rounding error. What is divided by
         # that is noise, even in the function itself, and only has to be as huge.
         is_noise = (np.abs(theirs) > HUGE) & (np.abs(ours) > HUGE) & np.isfinite(theirs)
+        if not np.isfinite(theirs).any():  # over an exact 0, such a mean gives NaN or infinity
+            is_noise = ~np.isfinite(ours) & (np.isnan(ours) != np.isnan(theirs))
+        # An absent group's count is 0, but is NaN if the trials could not show that it is a count.
+        is_absent = np.isnan(theirs) & (ours == 0)
+        if is_absent.any() and fails_on_repeated_rows(of_first, arguments):
+            theirs = np.where(is_absent, 0, theirs)
         ours, theirs = np.where(is_noise, 0, ours), np.where(is_noise, 0, theirs)
         scale = np.abs(theirs).max(where=np.isfinite(theirs), initial=1)
     for a, b in (result.statistic, called.statistic), (ours, theirs):
