@@ -1,3 +1,4 @@
+import gc
 import os
 from unittest import mock
 
@@ -8,6 +9,10 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no later collection of garbage walks through the libraries and tests
 
 
 @pytest.fixture

@@ -33,7 +33,12 @@ class Case:
         return fb.bootstrap(samples[: self.n_samples], self.statistic, **options)
 
     def limits(self, rng, n_resamples=1999, **more):
-        interval = self.result(rng, n_resamples, **more).confidence_interval
+        try:
+            interval = self.result(rng, n_resamples, **more).confidence_interval
+        except ValueError as error:
+            if "does not converge" not in str(error):
+                raise
+            return np.nan, np.nan  # a curve that cannot be fitted counts as a miss
         if self.statistic is None:
             return np.array(interval)[:, int(not self.options.keys() & {"absorb", "event"})]
         return interval
@@ -227,8 +232,18 @@ def dose_response(dose, top, ec50, slope, bottom):
     return bottom + (top - bottom) / (1 + (ec50 / dose) ** slope)
 
 
-def assay(rng, highest_dose=100):
-    dose = np.geomspace(0.01, highest_dose, 8).repeat(3)
+def from_zero(dose, top, ec50, slope):
+    return dose_response(dose, top, ec50, slope, 0)
+
+
+def short_assay(rng):
+    """Its doses stop short of the plateau."""
+    dose = np.geomspace(0.01, 5, 8).repeat(3)
+    return dose, from_zero(dose, 100, 1.7, 1.2) + rng.normal(0, 5, 24)
+
+
+def assay(rng):
+    dose = np.logspace(-2, 2, 8).repeat(3)
     return dose, dose_response(dose, 100, 1.7, 1.2, 5) + rng.normal(0, 5, 24)
 
 
@@ -404,8 +419,8 @@ CASES = [
     Case("EC50 from 24 points", assay, None, 1.7, 92.5, curve),
     Case("the same EC50, residuals", assay, None, 1.7, 92.5, curve | {"scheme": fb.Residual()}),
     Case("the same EC50, wild", assay, None, 1.7, 92.5, curve | {"scheme": fb.Wild()}),
-    Case("the same EC50, residuals, doses only up to 5", partial(assay, highest_dose=5), None, 1.7,
-         90, curve | {"scheme": fb.Residual()}),
+    Case("EC50, doses short of the plateau, residuals", short_assay, None, 1.7, 92.5,
+         {"model": lambda samples: from_zero, "start": (100, 1, 1), "scheme": fb.Residual()}),
     Case("Cox coefficient of 0.7, n = 60", proportional_hazards(60), None, 0.7, 92.5, cox),
     Case("the same, in 60 matched pairs", proportional_hazards(120, frailty=1), None, 0.7, 92.5,
          cox | {"absorb": np.arange(120) // 2}),

@@ -15,8 +15,8 @@ from fastboot._schemes.scheme import Scheme
 from fastboot._statistics.reductions import Reduction
 
 PACKAGE = ROOT / "src" / "fastboot"
-# From the bottom up. Names on one floor may not know each other.
-FLOORS = [
+# From the bottom up. Names in one layer may not know each other.
+LAYERS = [
     {"_kernel"},
     {"_core", "_errors", "_typing", "_warn"},
     {"_checks", "_keys"},
@@ -35,7 +35,7 @@ FLOORS = [
     {"_procedures"},
     {"__init__"},
 ]
-FLOOR_OF = {name: height for height, names in enumerate(FLOORS) for name in names}
+LAYER_OF = {name: height for height, names in enumerate(LAYERS) for name in names}
 # Each module's source, under a name such as "_driver.stack".
 SOURCES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path.read_text()
@@ -70,7 +70,7 @@ def test_imports_run_downward():
         for module, source in SOURCES.items()
         for other in imports_of(source)
         if package_of(other) != package_of(module)
-        and FLOOR_OF[package_of(other)] >= FLOOR_OF[package_of(module)]
+        and LAYER_OF[package_of(other)] >= LAYER_OF[package_of(module)]
     ]
     assert upward == []
 

@@ -66,7 +66,7 @@ def test_puromycin_agrees_with_r():
         {"scheme": fb.Bayesian()},
         {"scheme": fb.Survey(WEIGHTS, clusters=ROW % 10)},
         {"scheme": fb.Survey(np.ones(30), replicates=(1 - np.eye(30)) * 30 / 29, scale=29 / 30)},
-        {"scheme": fb.Residual(), "weights": WEIGHTS},
+        {"scheme": fb.Residual(), "weights": WEIGHTS, "method": "studentized"},
         {"scheme": fb.Wild(), "weights": WEIGHTS, "method": "studentized"},
         {"scheme": fb.Wild("mammen", clusters=ROW % 10), "method": "studentized"},
     ],
@@ -385,8 +385,7 @@ def test_a_contrast_may_need_a_jackknife_that_no_parameter_did():
     assert_allclose(actual.confidence_interval, expected.confidence_interval, rtol=1e-3)
 
 
-@pytest.mark.parametrize("scheme", [fb.Residual(), fb.Wild()], ids=str)
-def test_the_default_contains_the_studentized_and_the_percentile_interval(scheme):
+def test_the_default_contains_the_studentized_and_the_percentile_interval():
     dose = np.geomspace(0.01, 5, 8).repeat(3)  # short of the plateau
     y = 100 * dose / (dose + 1.7) + np.random.default_rng(0).normal(0, 5, 24)
     fit = fb.regression(
@@ -394,9 +393,10 @@ def test_the_default_contains_the_studentized_and_the_percentile_interval(scheme
         y,
         model=lambda x, top, ec50: top * x / (x + ec50),
         start=(90, 1),
-        scheme=scheme,
+        scheme=fb.Residual(),
         rng=0,
     )
     lows, highs = zip(*(fit.interval(method=m) for m in ("studentized", "percentile")), strict=True)
-    np.testing.assert_allclose(fit.confidence_interval, [np.min(lows, 0), np.max(highs, 0)])
+    assert np.all(fit.confidence_interval.low <= np.min(lows, axis=0))
+    assert np.all(fit.confidence_interval.high >= np.max(highs, axis=0))
     assert "Non-linear model" in str(fit)

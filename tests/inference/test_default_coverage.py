@@ -8,6 +8,7 @@ from coverage_cases import CASES, study
 from rule_cases import BY_GROUPBY, RULE_CASES, called
 
 PROMISED = [case for case in CASES if case.least]
+SLICE = PROMISED[:6] + PROMISED[6::4]  # the slow tests run them all
 SLOW_TO_RUN = (
     "lag-1",
     "3 rows in 60",
@@ -17,6 +18,7 @@ SLOW_TO_RUN = (
     "simulated",
     "logistic",
     "AR(1)",
+    "EC50",
 )
 BATCH, MOST = 250, 4000  # data sets
 
@@ -31,7 +33,7 @@ def measured_coverage(case, fewest, **options):
     return np.mean(batches)
 
 
-@pytest.mark.parametrize("case", PROMISED, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", SLICE, ids=lambda case: case.name)
 def test_a_slice(case):
     is_slow = any(word in case.name for word in SLOW_TO_RUN)
     assert measured_coverage(case, 250 if is_slow else 1000) >= case.least

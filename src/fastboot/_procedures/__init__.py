@@ -1,1 +1,1 @@
-"""The public functions: each checks its input once and composes the floors below."""
+"""The public functions: each checks its input once and then calls the layers below."""
