@@ -1,10 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+PYTHONS ?= 3.12 3.13 3.14 3.14t oldest
 BIN := $(VENV)/bin
 COMPILED := setup.py $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 
 .PHONY: quickstart test test-processes test-slow lint benchmark simulations installs sanitize battery pictures docs
+.PHONY: test-aarch64 test-windows test-pythons
 
 quickstart: $(VENV)/built
 	$(BIN)/python examples/quickstart.py
@@ -51,6 +53,17 @@ sanitize:
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
 		$(VENV)-sanitized/bin/python -m pytest tests -m 'not slow' --capture=sys -k 'not ctrl_c and not killed' $(ARGS)
+
+# docs/platforms.md says what these three need. The scripts read ARGS from the environment.
+test-aarch64:
+	platforms/aarch64.sh
+
+test-windows:
+	platforms/windows.sh
+
+test-pythons:
+	@failed=; for name in $(PYTHONS); do platforms/python.sh $$name || failed="$$failed $$name"; done; \
+		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 battery: $(VENV)/built
 	$(BIN)/python tests/battery.py $(ARGS)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import signal, stats
 
@@ -67,8 +66,13 @@ class OneAtATime(Plain):
         return self.function(*samples)
 
 
+def polars_frame(*args, **kwargs):
+    """Polars cannot be installed on free-threaded Python, where the other tests still run."""
+    return pytest.importorskip("polars").DataFrame(*args, **kwargs)
+
+
 engines = pytest.mark.parametrize("engine", [lambda f: f, OneAtATime], ids=["native", "python"])
-libraries = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
+libraries = pytest.mark.parametrize("make", [pd.DataFrame, polars_frame], ids=["pandas", "polars"])
 both_engines = pytest.mark.parametrize("engine", [lambda f: f, Plain], ids=["native", "python"])
 
 
