@@ -51,7 +51,9 @@ def estimate_errors(
 
     clipped = np.minimum(held_out, no_information)
     # The relative overfitting rate: 0 for none, and 1 if the model has no information.
-    overfit = np.where(clipped > apparent, (clipped - apparent) / (no_information - apparent), 0)
+    # The two errors of a constant model are equal, and their rounding must not decide it.
+    overfits = clipped - apparent > 1e-9 * np.abs(apparent)
+    overfit = np.where(overfits, (clipped - apparent) / (no_information - apparent), 0)
     error_632 = 0.368 * apparent + 0.632 * held_out
     for_overfit = (clipped - apparent) * 0.368 * 0.632 * overfit / (1 - 0.368 * overfit)
     # Any other method's error is just the held-out one, which then has a weight of 1.
