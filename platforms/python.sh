@@ -20,7 +20,8 @@ oldest)
     conda_python "$folder/python" linux-64 "python=$(declared "table['project']['requires-python'][2:]")"
     "$host/uv" pip compile --quiet "${options[@]}" --resolution lowest-direct --all-extras \
         --no-deps "$root/pyproject.toml" "$folder/build.txt" > "$folder/oldest.txt"
-    options+=(--constraints "$folder/oldest.txt")
+    # The other packages are of the same period, since the newest may not work with these.
+    options+=(--constraints "$folder/oldest.txt" --exclude-newer 2025-08-01)
     ;;
 *t)
     conda_python "$folder/python" linux-64 "python=${name%t}" python-freethreading
