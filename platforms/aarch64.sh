@@ -22,7 +22,6 @@ chmod +x "$python"
 
 copy_clone "$cache/aarch64/clone"
 cd "$cache/aarch64/clone"
-"$host/python" platforms/cross_build.py "$packages" .so aarch64-linux-gnu-gcc \
+cross_install "$packages" .so aarch64-linux-gnu-gcc \
     -fPIC -fwrapv "-I$prefix/include/python$version" -lm
-echo "$PWD/src" > "$packages/fastboot.pth"
 run_tests "$python"

@@ -42,8 +42,16 @@ install_packages() {
 # copy_clone FOLDER: updates a copy of the clone. What was built there stays, and the files keep
 # their dates, so only what has changed is built again.
 copy_clone() {
-    rsync --archive --delete --mkpath --exclude={'/.*',/build,/dist,__pycache__,'*.so','*.pyd'} \
-        "$root/" "$1"
+    rsync --archive --delete --mkpath --exclude={'/.*',/build,/dist,__pycache__} \
+        --exclude='*.'{so,pyd,egg-info} "$root/" "$1"
+}
+
+# cross_install SITE_PACKAGES SUFFIX COMPILER OPTION...: in a copy of the clone, builds the package
+# for another platform, and puts it on that Python's path.
+cross_install() {
+    "$host/python" platforms/cross_build.py "$@"
+    "$host/python" setup.py --quiet egg_info
+    realpath --relative-to "$1" src > "$1/fastboot.pth"
 }
 
 # run_tests PYTHON...: in a copy of the clone, says what it runs on, and runs the quick tests. If

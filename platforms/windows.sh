@@ -22,9 +22,8 @@ copy_clone "$cache/windows/clone"
 cd "$cache/windows/clone"
 gcc_libraries=$(dirname "$(x86_64-w64-mingw32-gcc -print-libgcc-file-name)")
 # NumPy's static library asks for Microsoft's C libraries by name; MinGW's take their place.
-"$host/python" platforms/cross_build.py "$packages" .pyd clang --target=x86_64-w64-mingw32 \
+cross_install "$packages" .pyd clang --target=x86_64-w64-mingw32 \
     -fuse-ld=lld -D_UCRT "-I$prefix/include" "-L$gcc_libraries" "-L$prefix/libs" \
     "-lpython${version/./}" -lucrt -Wl,-Xlink=-nodefaultlib platforms/fltused.c
-echo "Z:$PWD/src" > "$packages/fastboot.pth"
 # Python under Wine cannot always use the terminal's or a file's handles, but it can use pipes.
 : | run_tests wine "$prefix/python.exe" 2>&1 | cat
