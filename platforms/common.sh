@@ -22,7 +22,7 @@ needs micromamba rsync
 host=$cache/host/bin
 if [[ ! -x $host/uv ]]; then
     "${PYTHON:-python3}" -m venv "$cache/host"
-    "$host/python" -m pip install --quiet uv setuptools cython numpy
+    "$host/python" -m pip install --quiet --upgrade uv setuptools cython numpy
 fi
 
 # conda_python PREFIX PLATFORM PACKAGE...: installs a Python from conda-forge, if it is not there.

@@ -105,7 +105,7 @@ in_blocks = partial(run, scheme=fb.Stationary(10))
             lambda d: d[d.phase == "post"].groupby("day").y.sum().mean(),
         ),
         (
-            (np.datetime64("2000-01") + SALES.day.to_numpy(), SALES.y.to_numpy()),
+            (np.datetime64("2000-01") + SALES.day.to_numpy().astype("m8[M]"), SALES.y.to_numpy()),
             lambda month, y: per_user(month, y, sum),
         ),
         *[

@@ -261,7 +261,7 @@ def _labels_like(example: Values, codes: Indices) -> Values:
     if numbers_in(example) is not None:
         return np.where(is_missing, np.nan, codes) if is_float or is_missing.any() else codes
     if is_time:
-        days = np.where(is_missing, np.datetime64("NaT"), codes.astype("M8[D]"))
+        days = np.where(is_missing, np.datetime64("NaT", "D"), codes.astype("M8[D]"))
         return days.astype("M8[us]")
 
     # Zeros in front make the text sort as the codes do. The code -1 picks the None at the end.
