@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from race import Race, as_tests, at_best_batch, lognormal, seconds
 from scipy import stats
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Lasso
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 import fastboot as fb
@@ -97,8 +97,8 @@ GROUPS = Race(
 )
 
 
-def ridge_coefficients(X, y):
-    return Ridge().fit(X, y).coef_
+def lasso_coefficients(X, y):
+    return Lasso(0.01).fit(X, y).coef_
 
 
 def fitted(in_a_loop):
@@ -108,14 +108,16 @@ def fitted(in_a_loop):
 
     def loop():
         resamples = (rng.integers(2000, size=2000) for _ in range(1000))
-        return np.percentile([ridge_coefficients(X[i], y[i]) for i in resamples], [2.5, 97.5], 0)
+        return np.percentile([lasso_coefficients(X[i], y[i]) for i in resamples], [2.5, 97.5], 0)
 
     options = {"paired": True, "n_resamples": 1000, "rng": 0}
-    return loop if in_a_loop else partial(fb.bootstrap, (X, y), ridge_coefficients, **options)
+    ours = partial(fb.bootstrap, (X, y), lasso_coefficients, **options)
+    assert ours(n_resamples=99).engine == "python"
+    return loop if in_a_loop else ours
 
 
 FIT = Race(
-    "uncompiled ridge fit, 1,000 resamples",
+    "uncompiled lasso fit, 1,000 resamples",
     "a plain loop",
     1 / 1.2,
     *(partial(fitted, e) for e in (0, 1)),
