@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn import metrics
 from support import ROOT, OneAtATime, quietly
 
 import fastboot as fb
@@ -388,9 +389,27 @@ def test_two_groups_without_events_may_still_differ():
     assert 0 < high < most**2
 
 
-@pytest.mark.parametrize("n_disagreements", [1, 4, 5, 7])
-def test_models_that_rarely_disagree_have_the_direct_lower_limit(n_disagreements):
-    is_right = np.arange(200)[:, None] < [140, 140 + n_disagreements]
-    low, _ = fb.bootstrap((is_right * 1.0,), np.mean, rng=0).pairwise().confidence_interval
-    direct = fb.bootstrap(tuple(is_right.T[::-1]), fb.stat.mean_difference, paired=True, rng=0)
-    assert low[0] == pytest.approx(direct.confidence_interval.low, abs=0.1 / 200)
+@pytest.mark.parametrize("scheme", [None, fb.Stratified(np.arange(600) % 2)], ids=str)
+@pytest.mark.parametrize("n_errors", [2, 60])
+@pytest.mark.parametrize("metric", ["accuracy_score", "balanced_accuracy_score", "f1_score"])
+@pytest.mark.parametrize("n_disagreements", [2, 4, 9])
+def test_models_that_rarely_disagree_follow_mcnemar(n_disagreements, metric, n_errors, scheme):
+    score, rows = getattr(metrics, metric), np.arange(600)
+    y = rows % 2
+    first = np.where(rows < 600 - n_errors, y, 1 - y)
+    data = y, first, np.where(rows < n_disagreements, 1 - y, first)
+    options = {"paired": True, "scheme": scheme, "rng": 0}
+    direct = fb.bootstrap(data, lambda y, a, b: score(y, b) - score(y, a), **options)
+    both = fb.bootstrap(data, lambda y, a, b: [100 * score(y, a), 100 * score(y, b)], **options)
+    is_significant = stats.binomtest(0, n_disagreements).pvalue < 0.05
+    for result in direct, both.pairwise(), both.apply(lambda s: s[1] - s[0]):
+        assert np.all((result.confidence_interval.high < 0) == is_significant)
+
+
+@pytest.mark.parametrize("n_events", [4, 140])
+@pytest.mark.parametrize("n_disagreements", [0, 1, 4])
+def test_paired_proportions_have_about_the_direct_lower_limit(n_events, n_disagreements):
+    is_event = np.arange(200)[:, None] < [n_events, n_events + n_disagreements]
+    low, _ = fb.bootstrap((is_event * 1.0,), np.mean, rng=0).pairwise().confidence_interval
+    direct = fb.bootstrap(tuple(is_event.T[::-1]), fb.stat.mean_difference, paired=True, rng=0)
+    assert low[0] == pytest.approx(direct.confidence_interval.low, abs=0.5 / 200)

@@ -198,6 +198,17 @@ def test_rounding_error_is_not_tested():
     assert np.all(fit["x1"].pvalue[:2] == 2 / (B + 1))
 
 
+def test_small_differences_about_a_large_mean_are_not_taken_for_rounding():
+    fit = fb.regression(X, np.c_[1.7e9 + 1e-5 * Y[:, 1], Y[:, 1]], scheme=fb.Permutation(), **K)
+    np.testing.assert_allclose(1e5 * fit.statistic[1:, 0], fit.statistic[1:, 1], atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:Every replicate")
+def test_a_perfect_fit_is_seen_behind_a_large_mean():
+    with pytest.warns(RuntimeWarning, match="fits perfectly"):
+        fb.regression(X, 0.1 * X[:, 0] + 1000, **K)
+
+
 def test_the_intercept_covaries_with_the_slopes():
     fit = fb.regression(X, Y[:, 0], scheme=fb.Permutation(), rng=0)
     correlations = [

@@ -242,4 +242,13 @@ def test_a_quantile_recombines_jackknife_weights_and_a_total_keeps_its_variance(
     default, published = (fb.bootstrap(y, statistics, scheme=scheme, method=m) for m in (None, "t"))
     assert_allclose(published["total"].bootstrap_distribution, y @ replicates)
     assert_allclose(default["total"].standard_error, published["total"].standard_error)
-    assert default["median"].standard_error != published["median"].standard_error
+    assert "recombined" in str(default)
+    assert "recombined" not in str(published)
+
+
+def test_a_median_has_its_standard_error_under_jackknife_weights():
+    scheme = fb.Survey(np.ones(200), replicates=(1 - np.eye(200)) / 0.995, scale=0.995)
+    errors = [fb.bootstrap(x, np.median, scheme=scheme).standard_error for x in normal(60, 200)]
+    ratios = np.array(errors) / np.sqrt(np.pi / 2 / 200)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.12)
+    assert np.std(ratios) < 0.4  # as published, the weights give an exponential distribution

@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboot._derived.dependence import Combine, Dependence
+from fastboot._inference import disagreements
 from fastboot._inference.active import few_active_units
 from fastboot._inference.facts import NO_FACTS, Expansion, Facts, JackknifeValues, MissingEvents
 from fastboot._inference.influence import influence
 from fastboot._inference.jackknife import values_to_keep
 from fastboot._inference.replicates import Replicates
+from fastboot._keys import FIXED_KEY, generator
 from fastboot._typing import Floats, Indices, Mask
 
 _VALUES_OF_ALL_GROUPS = 2000  # roughly, of the groups that a function reads
-_ROUNDING = 1e-12
-_N_REPLICATES_TRIED = 20
+_N_SHUFFLED = 1000  # replicates
 _MOST_VALUES = 1 << 25  # in the jackknife of all the outputs
 _MOST_GROUPS_TIMES_OUTPUTS = 1 << 20
 
@@ -72,36 +73,31 @@ def of_shared_units(combine: Combine, kept: JackknifeValues, outputs: Replicates
     return jackknife.facts(outputs.estimate, outputs.tolerance, outputs.values.shape[-1])
 
 
-@np.errstate(all="ignore")
-def is_proportion(entries: Replicates) -> Mask:
-    """The entries of one sample whose values are all whole numbers of rows, over the total."""
-    kept = entries.facts.jackknife
-    if kept is None or kept.n_units.shape[-1] > 1:
-        return np.zeros(entries.estimate.shape, dtype=bool)
-    values = np.column_stack([entries.estimate, entries.values[:, :_N_REPLICATES_TRIED]])
-    counts = values * kept.n_units
-    is_whole = np.abs(counts - counts.round()) <= _ROUNDING * counts
-    return np.all(is_whole & (values >= 0) & (values <= 1), axis=-1)
+def unseen_disagreements(
+    combine: Combine, entries: Replicates, outputs: Replicates, applies: Mask
+) -> MissingEvents | None:
+    """For outputs whose replicates stop at a value only because the entries move together.
 
-
-@np.errstate(all="ignore")
-def unseen_disagreements(kept: JackknifeValues, applies: Mask) -> MissingEvents | None:
-    """For functions of proportions of the same rows, such as a difference of two accuracies.
-
-    If most rows have the same influence and all the others push one way, no resample shows a row
-    that pushes the other way. This allows for such rows, of the same size, as McNemar's test does.
+    That is so if the function passes that value once each entry is shuffled by itself.
     """
-    weights = np.ones(kept.values.shape) if kept.multiplicities is None else kept.multiplicities
-    typical = np.quantile(kept.values, 0.5, axis=-1, weights=weights, method="inverted_cdf")
-    deviations = kept.values - typical[:, None]
-    step = np.abs(deviations).max(axis=-1, keepdims=True)
-    # Leaving out a row that lowers the output raises it.
-    lowers, raises = deviations > step / 4, deviations < -step / 4
-    is_rare = np.average(lowers | raises, axis=-1, weights=weights) < 0.5
-    lacks = np.stack([~lowers.any(axis=-1), ~raises.any(axis=-1)], axis=-1)
-    lacks &= (applies & is_rare)[:, None] & (step > _ROUNDING * np.abs(typical[:, None]))
-    n_units = np.broadcast_to(kept.n_units.sum(axis=-1, keepdims=True), lacks.shape)
-    return MissingEvents(np.where(lacks, step * n_units, 0), n_units) if lacks.any() else None
+    kept, of_outputs = entries.facts.jackknife, outputs.facts.jackknife
+    assert kept is not None
+    assert of_outputs is not None
+    ends = np.where(applies[:, None], disagreements.ends_of(outputs), np.nan)
+    if np.isnan(ends).all():
+        return None
+    rng = generator(FIXED_KEY, 0)
+    if_independent = combine(rng.permuted(entries.values[:, :_N_SHUFFLED], axis=1))
+    tolerance = outputs.tolerance[:, None]
+    passes_low = (if_independent < ends[:, :1] - tolerance).any(axis=1)
+    passes_high = (if_independent > ends[:, 1:] + tolerance).any(axis=1)
+    effects = disagreements.largest_effects(of_outputs.values, outputs.estimate)
+    if (never_disagree := ends[:, 1] - ends[:, 0] <= outputs.tolerance).any():
+        shuffled = combine(rng.permuted(kept.values, axis=1))
+        of_shuffled = disagreements.largest_effects(shuffled, outputs.estimate)
+        effects = np.where(never_disagree, of_shuffled, effects)
+    is_open = np.column_stack([passes_low, passes_high])
+    return disagreements.with_unseen_disagreements(None, is_open, effects, of_outputs)
 
 
 def within_groups(

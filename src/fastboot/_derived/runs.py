@@ -192,13 +192,12 @@ def _derived(run: Run, outputs: Replicates, combine: Combine, reads: Callable[[M
     """
     method, is_default, facts = run.method, run.is_default, outputs.facts
     needs, is_special = METHODS[method], has_limits_of_its_own(run)
-    if facts.jackknife and not run.has_independent_groups:
-        is_proportion = influence.is_proportion(run.replicates) & ~is_special
-        if is_proportion.any():
-            of_proportions = reads(is_proportion) & ~reads(~is_proportion)
-            unseen = influence.unseen_disagreements(facts.jackknife, of_proportions)
-            facts = facts._replace(missing_events=unseen)
-            outputs = outputs.having(facts=facts)
+    has_jackknives = run.replicates.facts.jackknife and facts.jackknife
+    if has_jackknives and not run.has_independent_groups and outputs.are_random:
+        unmapped = reads(np.ones_like(is_special))
+        unseen = influence.unseen_disagreements(combine, run.replicates, outputs, unmapped)
+        facts = facts._replace(missing_events=unseen)
+        outputs = outputs.having(facts=facts)
     if needs.needs_se or needs.needs_null or (needs.needs_jackknife and facts.acceleration is None):
         method, is_default, is_special = "percentile", True, np.ones_like(is_special)
     if is_special.any() and (applies := reads(is_special)).any():

@@ -12,7 +12,12 @@ from fastboot._driver.little import little_bootstraps
 from fastboot._driver.problem import Problem
 from fastboot._driver.report import labels_of, warnings_of
 from fastboot._driver.run import Options, PendingFacts, Run
-from fastboot._driver.sampling import Sampling, every_resample, with_replicate_weights
+from fastboot._driver.sampling import (
+    Sampling,
+    every_resample,
+    needs_recombined_weights,
+    with_replicate_weights,
+)
 from fastboot._driver.stack import Stack, Stacks
 from fastboot._inference.facts import Facts
 from fastboot._inference.methods import METHODS
@@ -23,6 +28,9 @@ from fastboot._schemes.scheme import Conventions
 from fastboot._schemes.sources import Subsets
 from fastboot._traits.typical_values import OtherGroups
 
+_RECOMBINED = (
+    "The jackknife weights are recombined, as a quantile needs; `method='t'` takes them as given."
+)
 _USES_AN_EXTREME = (
     "The statistic uses a minimum or maximum, which the data bounds on one side only. With its "
     "rate, `fb.Subsample` gives both limits."
@@ -89,13 +97,16 @@ def resample(problem: Problem, options: Options, earlier_run: Run | None = None)
     is_pending = first.design.jackknife_draws and (
         replicates.facts.expansion is None or has_rough_jackknife
     )
+    labels = labels_of(done, replicates.estimate.ndim)
+    if is_default and needs_recombined_weights(first):
+        labels = replace(labels, about=(*labels.about, _RECOMBINED))
     return Run(
         replicates=replicates,
         conventions=conventions,
         method=methods[options.methods.index(None) if is_default else 0],
         key=options.key,
         engine=shown.evaluator.engine,
-        labels=labels_of(done, replicates.estimate.ndim),
+        labels=labels,
         reason=shown.evaluator.reason,
         form=shown.traits.form,
         is_default=is_default,

@@ -13,10 +13,17 @@ from fastboot import _core
 from fastboot._data.samples import Place
 from fastboot._driver.jackknife import Influence, influence_of, multiplicities_of
 from fastboot._driver.stack import Stack
-from fastboot._inference import default
+from fastboot._inference import default, disagreements
 from fastboot._inference.active import MOST_ACTIVE, few_active_units, with_essential_units
 from fastboot._inference.contain import extent
-from fastboot._inference.facts import NO_FACTS, EventLimits, Facts, MissingEvents, StudentInterval
+from fastboot._inference.facts import (
+    NO_FACTS,
+    EventLimits,
+    Facts,
+    JackknifeValues,
+    MissingEvents,
+    StudentInterval,
+)
 from fastboot._inference.replicates import Replicates
 from fastboot._parallel.execution import Execution
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Grouping
@@ -78,6 +85,8 @@ def facts_for_default(
     jackknives = _by_sample(stack, influence, execution) if influence else None
     if may_lack_events:
         missing_events = _missing_events(stack, replicates, trials, influence)
+    if facts.jackknife and len(evaluator.sizes) == 1 and replicates.are_random:
+        missing_events = _with_disagreements(missing_events, stack, replicates, facts.jackknife)
     if has_curves:
         beta_product = traits.beta_product_limits(_units_of(stack))
     if _may_lie_beyond_data(stack, influence):
@@ -102,6 +111,19 @@ def facts_for_default(
         beyond_data=beyond_data,
         bounds=traits.bounds(),
     )
+
+
+def _with_disagreements(
+    missing: MissingEvents | None, stack: Stack, replicates: Replicates, jackknife: JackknifeValues
+) -> MissingEvents | None:
+    """For a difference of two statistics of the same rows, whose replicates stop at 0."""
+    is_difference = stack.traits.differences()
+    if is_difference is None:
+        return missing
+    stops_at_zero = np.abs(disagreements.ends_of(replicates)) <= replicates.tolerance[..., None]
+    effects = disagreements.largest_effects(jackknife.values, replicates.estimate)
+    is_open = stops_at_zero & is_difference[..., None]
+    return disagreements.with_unseen_disagreements(missing, is_open, effects, jackknife)
 
 
 def _in_other_groups(

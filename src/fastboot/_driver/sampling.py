@@ -180,10 +180,16 @@ def with_replicate_weights(
     is_one_unit = (n_active == 1) & np.isnan(deviations).any(axis=-1)
     design_df = _df_of_active_rows(stack, weights, replicates, execution)
     df = np.where(is_one_unit, 0, np.minimum(design_df, np.maximum(n_active - 1, 1)))
-    if is_default and weights.is_jackknife and stack.traits.quantile_levels:
+    if is_default and needs_recombined_weights(stack):
         replicates = replicates.having(values=_from_recombined(stack, weights, execution))
     se = standard_error_from(replicates.values, replicates.estimate, weights.scales)
     return replicates.having(observed_se=se, df=np.asarray(df, float))
+
+
+def needs_recombined_weights(stack: Stack) -> bool:
+    source = stack.design.source
+    is_jackknife = isinstance(source, ReplicateWeights) and source.is_jackknife
+    return is_jackknife and bool(stack.traits.quantile_levels)
 
 
 @np.errstate(all="ignore")

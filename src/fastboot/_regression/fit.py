@@ -28,6 +28,7 @@ _PILOT_ROWS = 101  # at most so many, evenly spaced, give each column's centre a
 _WELL_CONDITIONED = 30  # with no larger entry in the inverse of R, one pass gives a good basis
 _PROJECTION_ERROR = 1e-9  # at most this proportion of a column may be effects that projections left
 _SUM_OF_EFFECTS = 64 * _EPSILON  # the rounding error of a column that absorbed factors make up
+_ROUNDING_OF_FIT = 1e-14  # of a centred response's norm
 _FEWEST_CELLS_TO_CONDENSE = 1 << 13
 
 
@@ -355,3 +356,12 @@ def has_nonzero_product(contrasts: Floats, directions: Floats, magnitudes: Float
     """
     tolerance = _NEGLIGIBLE_CHANGE * np.abs(contrasts) @ magnitudes
     return np.any(np.abs(contrasts @ directions) > tolerance, axis=1)
+
+
+def rounding_error_of(responses: Floats, centres: Floats) -> Floats:
+    """The norm of the residuals that a perfect fit may leave, for each centred response.
+
+    The first term is the fit's own rounding error, and the second that of the stored values.
+    """
+    of_fit = _ROUNDING_OF_FIT * np.linalg.norm(responses, axis=-1)
+    return of_fit + _EPSILON * np.linalg.norm(responses + centres, axis=-1)

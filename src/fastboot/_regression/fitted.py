@@ -35,7 +35,7 @@ from fastboot._regression.coefficients import (
     StoredReplicates,
 )
 from fastboot._regression.families import COX, Family
-from fastboot._regression.fit import QRFit
+from fastboot._regression.fit import QRFit, rounding_error_of
 from fastboot._regression.fitter import FITTERS
 from fastboot._regression.formulas.formula import Formula
 from fastboot._regression.formulas.frames import frame_of
@@ -49,10 +49,6 @@ from fastboot._regression.wald import wald_test
 from fastboot._schemes.scheme import Conventions, Scheme
 from fastboot._typing import Array, Floats, Indices, RowLabels
 from fastboot._warn import warn
-
-_ROUNDING = 1e-14
-
-_ROUNDING = 1e-14
 
 
 class CoefficientsRun(NamedTuple):
@@ -91,7 +87,9 @@ def bootstrap_coefficients(
 
 def _is_only_rounding(fit: QRFit) -> bool:
     """Whether the residuals are only the rounding errors of a response that varies."""
-    return bool(np.abs(fit.residuals).max() < _ROUNDING * np.abs(fit.response).max())
+    centre = fit.response_centre * fit.root_weights / fit.response_scale
+    rounding = rounding_error_of(fit.response, centre)
+    return bool(fit.response.any() and np.linalg.norm(fit.residuals) <= rounding)
 
 
 def bind_contrasts(

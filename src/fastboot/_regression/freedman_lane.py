@@ -86,8 +86,8 @@ class FreedmanLane:
         cosines = np.linalg.svd(self._sums_by_stratum(self.basis), compute_uv=False)
         if np.any((cosines > _NEGLIGIBLE) & (cosines < 1 - _NEGLIGIBLE)):
             warn(
-                "A predictor is not balanced across the `strata`, so its estimate includes "
-                "differences between them that its test ignores. Put the strata in the model, or "
+                "A predictor is not balanced across the `strata`, so the estimates include "
+                "differences between them that the tests ignore. Put the strata in the model, or "
                 "use `Wild` with the same labels as its `clusters`."
             )
 

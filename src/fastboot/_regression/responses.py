@@ -10,12 +10,11 @@ from fastboot._core import ordered_product
 from fastboot._data.samples import Data, Variable
 from fastboot._driver.nulls import BoundNull
 from fastboot._driver.run import Options
+from fastboot._regression.fit import rounding_error_of
 from fastboot._regression.freedman_lane import FreedmanLane
 from fastboot._regression.least_squares import LeastSquaresFitter
 from fastboot._regression.model import MODEL_HAS_MISSING, Model
 from fastboot._typing import Floats, Indices, immutable
-
-_ROUNDING = 1e-14  # of a response's length
 
 
 @immutable
@@ -61,7 +60,7 @@ class ManyResponses:
         residuals = np.ascontiguousarray(scaled - ordered_product(shifts, design.basis))
 
         # Where a fit is perfect, rounding errors must not be tested as if they were data.
-        rounding = _ROUNDING * np.linalg.norm(y * (fit.root_weights / scales[:, None]), axis=1)
+        rounding = rounding_error_of(scaled, centres * (fit.root_weights / scales[:, None]))
         is_perfect = np.linalg.norm(residuals, axis=1) <= rounding
         residuals[is_perfect] = 0
         coefficient_errors = np.outer(np.linalg.norm(on_basis, axis=1), rounding * scales)

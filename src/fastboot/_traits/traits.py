@@ -23,6 +23,7 @@ from fastboot._schemes.deletions import Grouping
 from fastboot._schemes.draw import Draw
 from fastboot._statistics.bounds import may_be_bounded
 from fastboot._statistics.builtin import is_extreme, is_of_censored_times
+from fastboot._statistics.expression import Scalar
 from fastboot._statistics.gradient import differentiable_nodes
 from fastboot._statistics.reductions import Reduction
 from fastboot._traits import (
@@ -137,6 +138,18 @@ class Traits:
         if not (self._traced and may_be_bounded(self._traced.expression)):
             return None
         return outputs.bounds_by_entry(self._outputs, self.evaluator.estimate.shape)
+
+    def differences(self) -> Mask | None:
+        """The entries that are a difference of two smooth statistics, if there are any."""
+        if self.quantile_levels or self.is_extreme:  # a range cannot be negative
+            return None
+        is_difference = None
+        for node, entries in self._outputs:
+            if node.function is np.subtract and all(isinstance(x, Scalar) for x in node.arguments):
+                if is_difference is None:
+                    is_difference = np.zeros(self.evaluator.estimate.shape, dtype=bool)
+                is_difference[entries] = True
+        return is_difference
 
     @cached_property
     def may_count_events(self) -> bool:
