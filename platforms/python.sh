@@ -17,7 +17,8 @@ mkdir -p "$folder"
 declared "*table['build-system']['requires'], sep='\n'" > "$folder/build.txt"
 case $name in
 oldest)
-    conda_python "$folder/python" linux-64 "python=$(declared "table['project']['requires-python'][2:]")"
+    version=$(declared "table['project']['requires-python'].removeprefix('>=')")
+    conda_python "$folder/python" linux-64 "python=$version"
     "$host/uv" pip compile --quiet "${options[@]}" --resolution lowest-direct --all-extras \
         --no-deps "$root/pyproject.toml" "$folder/build.txt" > "$folder/oldest.txt"
     # The other packages are of the same period, since the newest may not work with these.

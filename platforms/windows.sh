@@ -16,7 +16,8 @@ install_packages --target "$packages" --python-version $version --python-platfor
 export WINEPREFIX=$cache/windows/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
 export WINEPATH=$prefix/Library/bin
 [[ -d $WINEPREFIX ]] || wine winecfg -v win10
-x86_64-w64-mingw32-gcc -shared "$root/platforms/bcryptprimitives.c" -o "$prefix/bcryptprimitives.dll"
+x86_64-w64-mingw32-gcc -shared "$root/platforms/bcryptprimitives.c" \
+    -o "$prefix/bcryptprimitives.dll"
 
 copy_clone "$cache/windows/clone"
 cd "$cache/windows/clone"

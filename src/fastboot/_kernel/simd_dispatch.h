@@ -14,7 +14,9 @@
  * registers (its bug 54412), and clang-cl before 19 hides the intrinsics of any instruction set
  * that is not enabled for the whole file. */
 #if defined(_WIN32) && !defined(__clang__)
+/* no AVX with GCC, or with MSVC */
 #elif defined(_MSC_VER) && __clang_major__ < 19
+/* no AVX with an old clang-cl */
 #elif defined(FB_GNU_C) && defined(__x86_64__)
 #define FB_X86
 #endif
@@ -114,7 +116,8 @@ static inline int fb_has_all(unsigned bits, unsigned wanted) { return (bits & wa
  * the operating system saves these `registers`, which are bits of XCR0, when it changes threads. */
 static inline int fb_runs(unsigned features, unsigned registers) {
     unsigned a, b, c, d;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !fb_has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return 0;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !fb_has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA))
+        return 0;
     __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
     if (!fb_has_all(a, registers)) return 0;
     return __get_cpuid_count(7, 0, &a, &b, &c, &d) && fb_has_all(b, features);
