@@ -38,11 +38,11 @@ FLOORS = [
 FLOOR_OF = {name: height for height, names in enumerate(FLOORS) for name in names}
 # Each module's source, under a name such as "_driver.stack".
 SOURCES = {
-    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path.read_text()
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path.read_text("utf-8")
     for path in [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]
 }
 TREES = {
-    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text())
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
     for path in PACKAGE.rglob("*.py")
 }
 
