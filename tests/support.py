@@ -14,6 +14,11 @@ import pandas as pd
 import pytest
 from scipy import signal, stats
 
+try:
+    from polars import DataFrame as PolarsFrame
+except ModuleNotFoundError:  # it has no wheel for free-threaded Python
+    PolarsFrame = pytest.param(None, marks=pytest.mark.skip(reason="needs polars"))
+
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"
 
@@ -66,13 +71,8 @@ class OneAtATime(Plain):
         return self.function(*samples)
 
 
-def polars_frame(*args, **kwargs):
-    """Polars cannot be installed on free-threaded Python, where the other tests still run."""
-    return pytest.importorskip("polars").DataFrame(*args, **kwargs)
-
-
 engines = pytest.mark.parametrize("engine", [lambda f: f, OneAtATime], ids=["native", "python"])
-libraries = pytest.mark.parametrize("make", [pd.DataFrame, polars_frame], ids=["pandas", "polars"])
+libraries = pytest.mark.parametrize("make", [pd.DataFrame, PolarsFrame], ids=["pandas", "polars"])
 both_engines = pytest.mark.parametrize("engine", [lambda f: f, Plain], ids=["native", "python"])
 
 
