@@ -39,10 +39,10 @@ install_packages() {
     "$host/uv" pip install --quiet "$@" --no-deps lifelines
 }
 
-# copy_clone FOLDER: updates a copy of the clone. What was built there stays, and the files keep
-# their dates, so only what has changed is built again.
+# copy_clone FOLDER: updates a copy of the clone. What was built there stays. A file gets a new date
+# if its contents have changed, so that it, and only it, is built again.
 copy_clone() {
-    rsync --archive --delete --mkpath --exclude={'/.*',/build,/dist,__pycache__} \
+    rsync --recursive --checksum --delete --mkpath --exclude={'/.*',/build,/dist,__pycache__} \
         --exclude='*.'{so,pyd,egg-info} "$root/" "$1"
 }
 

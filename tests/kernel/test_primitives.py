@@ -48,7 +48,9 @@ def test_every_level_agrees(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tools", [["clang"], ["aarch64-linux-gnu-gcc", "qemu-aarch64"]], ids=str)
+@pytest.mark.parametrize(
+    "tools", [["clang"], ["aarch64-linux-gnu-gcc", "qemu-aarch64-static"]], ids=str
+)
 def test_other_builds_agree(tools, tmp_path):
     digest_by_level = digests(tmp_path, *tools)
     assert {"baseline", "plain"} <= set(digest_by_level)
