@@ -176,6 +176,15 @@ def test_scikit_learn(function):
     assert engine_of(function) == "native."
 
 
+@pytest.mark.skipif("alpha" not in LogisticRegression().get_params(), reason="needs version 1.10")
+@pytest.mark.parametrize("alpha", [0, 10])
+def test_a_logistic_penalty_by_its_newer_name(alpha):
+    def coefficients(d):
+        return LogisticRegression(alpha=alpha, **TIGHT).fit(d[XZ], d.t).coef_
+
+    assert engine_of(coefficients) == "native."
+
+
 COX = ["time", "died", "t", "income"]
 
 

@@ -250,6 +250,7 @@ class LogisticRegression(_LinearModel):
         self,
         penalty: Traced = "l2",
         *,
+        alpha: Traced = 1.0,  # from scikit-learn 1.10, which allows only one of these two
         C: Traced = 1.0,
         l1_ratio: Traced = None,
         tol: float = 1e-4,
@@ -265,7 +266,8 @@ class LogisticRegression(_LinearModel):
         if solver not in _EXACT_LOGISTIC_SOLVERS:
             refuse(f"uses the solver {solver!r}, which is not compiled")
         _DEFAULT_STOPPING.require_no_earlier(max_iter, tol)
-        self._alpha = 0.0 if penalty is None else 1 / _require_number("C", C)
+        strength = _require_number("alpha", alpha) / _require_number("C", C)
+        self._alpha = 0.0 if penalty is None else strength
         self._has_intercept = fit_intercept
         self._class_weight = real_value(class_weight)
 
