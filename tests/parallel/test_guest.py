@@ -65,10 +65,11 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     assert run_python(script).stdout.strip() == "True"
 
 
+# Each must outlast the signal by far, however many cores the machine has.
 INTERRUPTED = [
     "fb.bootstrap(x, np.mean, n_resamples=10**6)",
-    "fb.bootstrap((x, x), fb.stat.spearman, paired=True)",
-    "fb.bootstrap(x, lambda x: np.sort(x)[7])",
+    "fb.bootstrap((x, x), fb.stat.spearman, paired=True, n_resamples=10**6)",
+    "fb.bootstrap(x, lambda x: np.sort(x)[7], n_resamples=10**6)",
     "fb.bootstrap(x[:9], lambda x: time.sleep(0.05) or x[0], workers=2)",
     "fb.bootstrap(x[:10**4], np.median, method='studentized', n_resamples=10**6)",
     "fb.bootstrap(x[:9], lambda x: time.sleep(0.05) or x[0], workers=2, method='studentized')",
@@ -76,16 +77,16 @@ INTERRUPTED = [
     "fb.bootstrap_test(x, np.mean, n_resamples=10**6)",
     "fb.monte_carlo_test(x, np.random.default_rng().random, np.mean)",
     "fb.jackknife(x, lambda x: x[0])",
-    "fb.bootstrap(x[:13], np.median, n_resamples=np.inf)",
-    "fb.bootstrap(x, np.median, scheme=fb.Cluster(np.arange(len(x)) % 40), n_resamples=10**7)",
+    "fb.bootstrap(x[:13], np.median, n_resamples=np.inf, workers=2)",
+    "fb.bootstrap(x, np.median, scheme=fb.Cluster(np.arange(len(x)) % 400), n_resamples=10**7)",
     "fb.bootstrap(x, np.mean, scheme=fb.Stationary(9), method='studentized')",
-    "fb.bootstrap(x, np.mean, scheme=fb.Bayesian())",
+    "fb.bootstrap(x, np.mean, scheme=fb.Bayesian(), n_resamples=10**6)",
     "fb.bootstrap(x, np.mean, scheme=fb.Parametric(stats.norm))",
     "fb.bootstrap(x, np.mean, scheme=fb.BagOfLittleBootstraps(10**5, 500))",
-    "fb.ecdf_band(x)",
+    "fb.ecdf_band(x, n_resamples=10**6)",
     "fb.regression(x, x**2, n_resamples=10**6)",
-    "fb.regression(x, x**2, scheme=fb.Wild())",
-    "fb.relative_importance(x[:1600].reshape(-1, 16), x[-100:])",
+    "fb.regression(x, x**2, scheme=fb.Wild(), n_resamples=10**6)",
+    "fb.relative_importance(x[:1600].reshape(-1, 16), x[-100:], n_resamples=10**5)",
     "fb.prediction_error(fb.LeastSquares(), x, x**2, n_resamples=10**5)",
     "fb.compare_models({1: fb.LeastSquares()}, x, x**2, n_resamples=10**4)",
     "fb.coverage(stats.norm(), np.mean, 0, n=10**5)",

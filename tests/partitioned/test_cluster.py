@@ -2,14 +2,14 @@
 
 import os
 import signal
-import threading
 import time
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 from scipy import stats
 from sklearn.linear_model import LinearRegression
 
@@ -94,27 +94,49 @@ def test_the_data_goes_to_each_worker_once(client, tmp_path):
     assert len(arrivals) == len(set(arrivals)) == 2
 
 
+@contextmanager
+def signal_in_mid_run(client, pid, number, marker):
+    """Send one signal when a worker starts its third task, however fast the machine is.
+
+    With no `pid`, that worker signals itself. The file `marker` exists once the signal is sent.
+    """
+
+    class Sender(WorkerPlugin):
+        n_started = 0
+
+        def transition(self, key, start, finish, **details):
+            self.n_started += finish == "executing"
+            if self.n_started >= 3:
+                with suppress(FileExistsError):
+                    marker.touch(exist_ok=False)
+                    os.kill(pid or os.getpid(), number)
+
+    client.wait_for_workers(2)
+    client.register_plugin(Sender(), name="sender")
+    yield
+    client.wait_for_workers(2)
+    client.unregister_worker_plugin("sender")
+
+
 @pytest.mark.parametrize(
     "data", [LONG, da.from_array(LONG, 20_000)], ids=["replicates", "partitions"]
 )
-def test_a_killed_worker_changes_nothing(data, client):
+def test_a_killed_worker_changes_nothing(data, client, tmp_path):
     run = partial(fb.bootstrap, data, np.mean, n_resamples=20_000, rng=0)
-    client.wait_for_workers(2)
-    victim = next(iter(client.run(os.getpid).values()))
-    killer = threading.Timer(0.5, os.kill, (victim, signal.SIGKILL))
-    killer.start()
-    result = run(workers=client)
-    assert killer.finished.is_set()
+    with signal_in_mid_run(client, None, signal.SIGKILL, tmp_path / "killed"):
+        result = run(workers=client)
+        assert (tmp_path / "killed").exists()
     assert np.array_equal(result.bootstrap_distribution, run().bootstrap_distribution)
 
 
 @pytest.mark.parametrize(
     "data", [LONG, da.from_array(LONG, 5000)], ids=["replicates", "partitions"]
 )
-def test_ctrl_c_cancels_the_outstanding_tasks(data, client):
-    client.wait_for_workers(2)
-    threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+def test_ctrl_c_cancels_the_outstanding_tasks(data, client, tmp_path):
+    with (
+        signal_in_mid_run(client, os.getpid(), signal.SIGINT, tmp_path / "interrupted"),
+        pytest.raises(KeyboardInterrupt),
+    ):
         fb.bootstrap(data, np.mean, n_resamples=500_000, workers=client)
     deadline = time.monotonic() + 5
     while any(client.processing().values()):
