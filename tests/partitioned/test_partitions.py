@@ -190,3 +190,42 @@ def test_matrices_of_a_partitioned_frame(n_columns, function, rng):
     with quietly():
         result = fb.bootstrap(dd.from_pandas(frame, 3), function, n_resamples=20, whole_rows=True)
     np.testing.assert_allclose(result.statistic, function(frame))
+
+
+ZEROS = np.zeros(N)
+# Each has no events in N rows, and the number that one event would add to the estimate.
+WITHOUT_EVENTS = {
+    "zeros": (np.mean, ZEROS, 1 / N),
+    "booleans": (np.mean, ZEROS > 1, 1 / N),
+    "only successes": (np.mean, ZEROS + 1, -1 / N),
+    "a count": (np.sum, ZEROS.astype(int), 1),
+    "per cent": (lambda x: (100 * x).mean(), ZEROS, 100 / N),
+    "a threshold": (lambda x: (x < 0).mean(), X, 1 / N),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_EVENTS)
+def test_no_events_get_the_exact_binomial_limit(name):
+    statistic, values, step = WITHOUT_EVENTS[name]
+    result = fb.bootstrap(lazy(values), statistic, n_resamples=99, rng=0)
+    most_events = N * stats.binomtest(0, N).proportion_ci().high
+    distances = np.subtract(result.confidence_interval, result.statistic)
+    np.testing.assert_allclose(distances, sorted([0, step * most_events]), rtol=0.01)
+
+
+def test_no_events_in_one_arm_or_one_column():
+    frame = dd.from_pandas(FRAME.assign(y=(Y > 2) & (FRAME.arm == "a")), npartitions=3)
+    in_arm = fb.bootstrap(frame, lambda d: d.y[d.arm == "b"].mean(), n_resamples=99, rng=0)
+    exact = stats.binomtest(0, N // 3).proportion_ci().high
+    assert in_arm.confidence_interval.high == pytest.approx(exact, rel=0.01)
+    columns = fb.bootstrap((lazy(np.c_[ZEROS, X]),), np.mean, n_resamples=99, rng=0)
+    exact = stats.binomtest(0, N).proportion_ci().high
+    assert columns.confidence_interval.high[0] == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("statistic", [np.mean, np.sum, lambda x: (x > 0).sum()])
+def test_events_that_the_pilot_lacks_are_not_taken_for_none(statistic):
+    rare = np.zeros(100_000)
+    rare[5:25] = 1  # between two of the pilot's evenly spaced rows
+    result = fb.bootstrap(da.from_array(rare, 30_000), statistic, n_resamples=99, rng=0)
+    assert "No events" not in str(result)

@@ -85,6 +85,10 @@ def facts_for_default(
     jackknives = _by_sample(stack, influence, execution) if influence else None
     if may_lack_events:
         missing_events = _missing_events(stack, replicates, trials, influence)
+    elif pilot := evaluator.pilot():
+        on_pilot = Trials(pilot, execution, trials.in_other_groups)
+        draws = ordinary_draws(pilot.data, stack.key)
+        missing_events = traits.of(pilot).missing_events(on_pilot, draws, None, replicates)
     if facts.jackknife and len(evaluator.sizes) == 1 and replicates.are_random:
         missing_events = _with_disagreements(missing_events, stack, replicates, facts.jackknife)
     if has_curves:

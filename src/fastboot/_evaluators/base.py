@@ -160,6 +160,15 @@ class Evaluator:
         # One call of a function costs less than tracing it again.
         return (self.called or self).on(data).estimate
 
+    def estimate_with(self, changes: Reduced) -> Floats:
+        """A compiled statistic's value if the reductions in `changes` had those values."""
+        assert self.traced is not None
+        return self.traced.estimate_with(changes)
+
+    def pilot(self) -> "Evaluator | None":
+        """If the data is not in memory, an evaluator that allows trials on some of its rows."""
+        return None
+
     def estimates_on_batch(self, arrays: Sequence[Array]) -> Floats:
         """The statistic's values on several data sets, with shape (*outputs, *lanes, data sets).
 

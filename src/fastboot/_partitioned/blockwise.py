@@ -19,7 +19,7 @@ from fastboot._parallel.task import Task, run_serially
 from fastboot._partitioned.partitions import Partition, Piece, blocks
 from fastboot._partitioned.quantiles import Bracketed, Sketch
 from fastboot._statistics.column import using_reference_rows
-from fastboot._statistics.expression import Expression
+from fastboot._statistics.expression import Expression, NotCompiled
 from fastboot._statistics.reductions import Reduction
 from fastboot._typing import Array, Floats, Indices, Key
 
@@ -215,6 +215,13 @@ class Worker:
                 chunks.append(concatenated([chunk]))  # which lets go of the block's whole frame
             first_row += n_rows
         return [list(map(concatenated, chunks_by_subset))]
+
+    def terms(self, sample: int, rows: Data) -> Floats:
+        """Return what some rows add to the sums of a sample, with shape (lanes, rows)."""
+        values = self._block_values(sample, rows)
+        if values is None:
+            raise NotCompiled("these rows change its compiled form")
+        return np.array(values.of_sums, dtype=np.float64).reshape(-1, rows.sizes[0])
 
     def _read_blocks(self, pieces: Partition) -> Iterator[tuple[Data, int]]:
         """Yield each block that has rows in use, with its number of missing values.

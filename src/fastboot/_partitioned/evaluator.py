@@ -34,6 +34,7 @@ from fastboot._partitioned.blockwise import (
 )
 from fastboot._partitioned.partitions import NeedsMemory, Partition, Partitions
 from fastboot._partitioned.passes import Job, run_pass
+from fastboot._partitioned.pilot import Pilot
 from fastboot._partitioned.quantiles import bracket_around, order_statistics
 from fastboot._schemes.deletions import JACKKNIFE_GROUPS, Deletions, Grouping
 from fastboot._schemes.draw import Draw
@@ -48,6 +49,7 @@ T = TypeVar("T")
 _DRAWS_PER_JOB = 1 << 34  # a few seconds of work, so that a cancelled run soon stops
 _MIN_REPLICATES_PER_JOB = 64
 _MAX_PILOT_ATTEMPTS = 4
+_SUM_RTOL = 1e-12  # above the rounding of a sum, and below one row's share of it
 # With these as a task's `cost` and `longest`, it runs as one range on the calling thread.
 _NEGLIGIBLE_COST = 1e-3
 _NO_LIMIT = 1 << 40
@@ -152,6 +154,18 @@ class Partitioned(Evaluator):
 
     def on(self, data: Data) -> Evaluator:
         return self._on_pilot.on(data)
+
+    def pilot(self) -> Evaluator | None:
+        if not self._has_only_sums:
+            return None
+        expression = self._second_pass.expression
+        assert self.traced is not None
+        return Pilot(
+            self._statistic.with_read_columns(self.data),
+            Traced(expression, self._observed, self.traced.row_counts),
+            self._sums_over,
+            self._varies_outside_pilot(),
+        )
 
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
         """Apply a scheme to the sizes of the samples, if it can work on partitions."""
@@ -289,6 +303,30 @@ class Partitioned(Evaluator):
                 reduced[reduction.key] = sums[start:stop].reshape(*lanes, -1)
                 start = stop
         reduced[Size, sample] = np.array(n_rows, dtype=np.float64, ndmin=1)
+        return reduced
+
+    def _terms(self, sample: int, data: Data) -> Floats:
+        """Return what each row of one sample of `data` adds to each lane of each sum."""
+        return self._worker.terms(sample, data.of([data.samples[sample]]))
+
+    def _sums_over(self, data: Data) -> Reduced:
+        """Return the sums and sizes of some rows that are in memory."""
+        reduced: Reduced = {}
+        for sample, n_rows in enumerate(data.sizes):
+            sums = self._terms(sample, data).sum(axis=1, keepdims=True)
+            reduced |= self._as_reduced(sample, sums, n_rows)
+        return reduced
+
+    def _varies_outside_pilot(self) -> Reduced:
+        """Return 1 for each sum whose terms are constant in the pilot alone, and otherwise 0."""
+        reduced: Reduced = {}
+        for sample, n_rows in enumerate(self.sizes):
+            terms = self._terms(sample, self.data)
+            is_constant = (terms == terms[:, :1]).all(axis=1)
+            absolute_sums = np.sum(self._second_pass.totals[sample].checksums, axis=0)
+            if_constant = n_rows * np.abs(terms[:, 0])
+            varies = ~np.isclose(absolute_sums, if_constant, rtol=_SUM_RTOL, atol=0)
+            reduced |= self._as_reduced(sample, 1.0 * (is_constant & varies)[:, None], n_rows=0)
         return reduced
 
     def _evaluate(self, reduced: Reduced) -> Floats:

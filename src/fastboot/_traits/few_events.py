@@ -352,7 +352,8 @@ def of_constant_sums(
         units = effective_units(draws[total.sample], evaluator.data, total.sample, is_included)
         # The effect of one unit's events, which is then scaled up to all of the units.
         one_unit = (change * units.total_weight / units.number)[..., None]
-        step = traced.estimate_with({total.key: traced.observed[total.key] + one_unit}) - estimate
+        changed_sum = traced.observed[total.key] + one_unit
+        step = evaluator.estimate_with({total.key: changed_sum}) - estimate
         span = np.nan_to_num(step * units.number, posinf=0, neginf=0)
         by_side = np.maximum(np.stack([-span, span], axis=-1), 0)
         events.append(
