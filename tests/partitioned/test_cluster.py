@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 import dask.array as da
@@ -14,6 +14,8 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression
 
 import fastboot as fb
+from fastboot._evaluators.compiled import Compiled
+from fastboot._partitioned.evaluator import Partitioned
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 60))
 LONG = np.random.default_rng(0).normal(size=400_000)
@@ -94,26 +96,42 @@ def test_the_data_goes_to_each_worker_once(client, tmp_path):
     assert len(arrivals) == len(set(arrivals)) == 2
 
 
-@contextmanager
-def signal_in_mid_run(client, pid, number, marker):
-    """Send one signal when a worker starts its third task, however fast the machine is.
+@pytest.fixture
+def signal_in_mid_run(client, tmp_path, monkeypatch):
+    """A function that has one signal sent when a worker starts its third task of replicates.
 
-    With no `pid`, that worker signals itself. The file `marker` exists once the signal is sent.
+    That does not depend on the machine's speed. With no `pid`, the worker signals itself. The
+    function returns the path of a file that exists once the signal has been sent.
     """
+    begun, sent = tmp_path / "begun", tmp_path / "sent"
 
-    class Sender(WorkerPlugin):
-        n_started = 0
+    def marking_the_start(method):
+        def marked(*arguments):
+            task = method(*arguments)
+            begun.touch()
+            return task
 
-        def transition(self, key, start, finish, **details):
-            self.n_started += finish == "executing"
-            if self.n_started >= 3:
-                with suppress(FileExistsError):
-                    marker.touch(exist_ok=False)
-                    os.kill(pid or os.getpid(), number)
+        return marked
+
+    for evaluator in Compiled, Partitioned:
+        monkeypatch.setattr(evaluator, "replicates", marking_the_start(evaluator.replicates))
+
+    def arrange(number, pid=None):
+        class Sender(WorkerPlugin):
+            n_started = 0
+
+            def transition(self, key, start, finish, **details):
+                self.n_started += finish == "executing" and begun.exists()
+                if self.n_started >= 3:
+                    with suppress(FileExistsError):
+                        sent.touch(exist_ok=False)
+                        os.kill(pid or os.getpid(), number)
+
+        client.register_plugin(Sender(), name="sender")
+        return sent
 
     client.wait_for_workers(2)
-    client.register_plugin(Sender(), name="sender")
-    yield
+    yield arrange
     client.wait_for_workers(2)
     client.unregister_worker_plugin("sender")
 
@@ -121,22 +139,20 @@ def signal_in_mid_run(client, pid, number, marker):
 @pytest.mark.parametrize(
     "data", [LONG, da.from_array(LONG, 20_000)], ids=["replicates", "partitions"]
 )
-def test_a_killed_worker_changes_nothing(data, client, tmp_path):
+def test_a_killed_worker_changes_nothing(data, client, signal_in_mid_run):
     run = partial(fb.bootstrap, data, np.mean, n_resamples=20_000, rng=0)
-    with signal_in_mid_run(client, None, signal.SIGKILL, tmp_path / "killed"):
-        result = run(workers=client)
-        assert (tmp_path / "killed").exists()
+    sent = signal_in_mid_run(signal.SIGKILL)
+    result = run(workers=client)
+    assert sent.exists()
     assert np.array_equal(result.bootstrap_distribution, run().bootstrap_distribution)
 
 
 @pytest.mark.parametrize(
     "data", [LONG, da.from_array(LONG, 5000)], ids=["replicates", "partitions"]
 )
-def test_ctrl_c_cancels_the_outstanding_tasks(data, client, tmp_path):
-    with (
-        signal_in_mid_run(client, os.getpid(), signal.SIGINT, tmp_path / "interrupted"),
-        pytest.raises(KeyboardInterrupt),
-    ):
+def test_ctrl_c_cancels_the_outstanding_tasks(data, client, signal_in_mid_run):
+    signal_in_mid_run(signal.SIGINT, os.getpid())
+    with pytest.raises(KeyboardInterrupt):
         fb.bootstrap(data, np.mean, n_resamples=500_000, workers=client)
     deadline = time.monotonic() + 5
     while any(client.processing().values()):

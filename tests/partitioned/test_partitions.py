@@ -193,7 +193,7 @@ def test_matrices_of_a_partitioned_frame(n_columns, function, rng):
 
 
 ZEROS = np.zeros(N)
-# Each has no events in N rows, and the number that one event would add to the estimate.
+# The statistic, data with no events, and the change in the estimate from one event.
 WITHOUT_EVENTS = {
     "zeros": (np.mean, ZEROS, 1 / N),
     "booleans": (np.mean, ZEROS > 1, 1 / N),
@@ -223,9 +223,62 @@ def test_no_events_in_one_arm_or_one_column():
     assert columns.confidence_interval.high[0] == pytest.approx(exact, rel=0.01)
 
 
-@pytest.mark.parametrize("statistic", [np.mean, np.sum, lambda x: (x > 0).sum()])
-def test_events_that_the_pilot_lacks_are_not_taken_for_none(statistic):
+def test_no_events_in_a_small_subgroup():
+    data = da.zeros(60_000, chunks=20_001), da.arange(60_000, chunks=20_001) < 120
+    result = fb.bootstrap(data, lambda y, group: y[group].mean(), paired=True, rng=0)
+    exact = stats.binomtest(0, 120).proportion_ci().high
+    assert result.confidence_interval.high == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("statistic", [np.sum, np.std, lambda x: (x > 0).sum()])
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1)], ids=["vector", "column"])
+def test_events_that_the_pilot_lacks_are_not_taken_for_none(statistic, shape):
     rare = np.zeros(100_000)
-    rare[5:25] = 1  # between two of the pilot's evenly spaced rows
-    result = fb.bootstrap(da.from_array(rare, 30_000), statistic, n_resamples=99, rng=0)
+    rare[5:12] = 1  # between two of the pilot's evenly spaced rows
+    data = da.from_array(rare.reshape(shape), 30_000)
+    result = fb.bootstrap((data,), statistic, n_resamples=999, rng=0)
     assert "No events" not in str(result)
+    assert result.confidence_interval.low > 0
+
+
+def test_a_level_that_lacks_events_only_in_the_pilot(rng):
+    frame = pd.DataFrame({"y": rng.random(60_000) < 0.01, "region": rng.integers(40, size=60_000)})
+    data = dd.from_pandas(frame, npartitions=3)
+    result = fb.bootstrap(data, lambda d: d.y[d.region < 20].sum(), n_resamples=999, rng=0)
+    assert "No events" not in str(result)
+
+
+@pytest.mark.parametrize(("first", "second"), [(0, 2), (0, 5), (25, 0), (30, 3)])
+def test_a_ratio_of_few_events_has_the_exact_conditional_limits(first, second):
+    samples = [da.arange(50_000, chunks=20_000) < count for count in (first, second)]
+    with quietly():
+        result = fb.bootstrap(samples, fb.stat.mean_ratio, n_resamples=999, rng=0)
+    share = np.array(stats.binomtest(first, first + second).proportion_ci())
+    with np.errstate(divide="ignore"):
+        np.testing.assert_allclose(result.confidence_interval, share / (1 - share), rtol=0.05)
+
+
+def test_few_events_in_the_arms_of_a_frame_equal_memory():
+    def statistic(d):
+        risk_ratio = d.y[d.arm == "a"].mean() / d.y[d.arm == "b"].mean()
+        return risk_ratio, d.x.mean(), (d.x < 0).sum() / d.x.sum()
+
+    frame = FRAME.assign(y=np.arange(N) % 701 == 0)
+    with quietly():
+        ours, theirs = (
+            np.array(fb.bootstrap(data, statistic, rng=0).confidence_interval)
+            for data in (dd.from_pandas(frame, npartitions=3), frame)
+        )
+    np.testing.assert_allclose(ours[:, 0], theirs[:, 0], rtol=1e-9)
+    np.testing.assert_allclose(ours[:, 1:], theirs[:, 1:], rtol=0.01)
+
+
+def test_a_function_of_whole_rows_of_an_array_must_say_so():
+    def statistic(x):
+        return x[x[:, 0] > 1, 1].mean()
+
+    data = (lazy(np.c_[X, Y]),)
+    with pytest.raises(ValueError, match="whole_rows=True"):
+        fb.bootstrap(data, statistic)
+    result = fb.bootstrap(data, statistic, whole_rows=True, n_resamples=99, rng=0)
+    assert result.statistic == pytest.approx(Y[X > 1].mean())

@@ -13,6 +13,7 @@ from fastboot import _core
 from fastboot._data.samples import Place
 from fastboot._driver.jackknife import Influence, influence_of, multiplicities_of
 from fastboot._driver.stack import Stack
+from fastboot._evaluators.base import EventTable
 from fastboot._inference import default, disagreements
 from fastboot._inference.active import MOST_ACTIVE, few_active_units, with_essential_units
 from fastboot._inference.contain import extent
@@ -34,6 +35,7 @@ from fastboot._traits.typical_values import Lane, OtherGroups
 from fastboot._typing import Array, Floats
 
 _LARGE_CLUSTER = 2  # times the mean size
+_SMALLEST_STEP = 0.3  # in standard errors: the effect of one event, when about ten have been seen
 _FEW_VALUES = 12  # the jackknife of a quantile near the end has fewer distinct values
 
 
@@ -82,13 +84,14 @@ def facts_for_default(
     event_limits = missing_events = beta_product = beyond_data = few_active = None
     if may_count and design.conventions.scheme is ORDINARY:
         event_limits = traits.event_limits()
+    elif table := evaluator.event_table():
+        event_limits = _event_limits_by_table(stack, table)
     jackknives = _by_sample(stack, influence, execution) if influence else None
     if may_lack_events:
         missing_events = _missing_events(stack, replicates, trials, influence)
     elif pilot := evaluator.pilot():
         on_pilot = Trials(pilot, execution, trials.in_other_groups)
-        draws = ordinary_draws(pilot.data, stack.key)
-        missing_events = traits.of(pilot).missing_events(on_pilot, draws, None, replicates)
+        missing_events = _missing_events_by_pilot(stack, replicates, on_pilot)
     if facts.jackknife and len(evaluator.sizes) == 1 and replicates.are_random:
         missing_events = _with_disagreements(missing_events, stack, replicates, facts.jackknife)
     if has_curves:
@@ -265,3 +268,34 @@ def _missing_events(
             for draw in draws
         ]
     return stack.traits.missing_events(trials, draws, jackknives, replicates)
+
+
+def _event_limits_by_table(stack: Stack, table: EventTable) -> EventLimits | None:
+    """The limits for few events in partitioned data, found from the counts of its kinds of row."""
+    on_table = stack.traits.of(table.evaluator).event_limits()
+    if on_table is None:
+        return None
+    return EventLimits(
+        np.where(table.is_exact[..., None, None], on_table.limits, np.nan),
+        np.where(table.is_exact, on_table.is_ratio, np.nan),
+    )
+
+
+@np.errstate(all="ignore")
+def _missing_events_by_pilot(
+    stack: Stack, replicates: Replicates, trials: Trials
+) -> MissingEvents | None:
+    """The events that partitioned data lacks, found by trials on its pilot sample."""
+    pilot = trials.evaluator
+    draws = ordinary_draws(pilot.data, stack.key)
+    events = stack.traits.of(pilot).missing_events(trials, draws, None, replicates)
+    if events is None:
+        return None
+    # A subgroup of the pilot may lack events by chance. One that the replicates would dwarf is
+    # taken for such a case, since allowing for it would hardly move the limit.
+    se = replicates.distribution(replicates.values).sd
+    is_dwarfed = events.span / events.n_units < _SMALLEST_STEP * se
+    span = np.where(is_dwarfed, 0, events.span)
+    # The search counted the pilot's units. The largest sample's ratio errs on the wide side.
+    scale = max(np.divide(stack.evaluator.sizes, pilot.sizes))
+    return MissingEvents(scale * span, scale * events.n_units) if span.any() else None

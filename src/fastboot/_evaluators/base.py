@@ -43,11 +43,18 @@ class Traced(NamedTuple):
 
     expression: Expression
     observed: Reduced
-    row_counts: RowCounts  # of the data as given
+    row_counts: RowCounts | None  # of the data as given; None if its rows are not in memory
 
     def estimate_with(self, changes: Reduced) -> Floats:
         """The estimate that would result if the reductions in `changes` had those values."""
         return self.expression.evaluate(self.observed | changes, self.row_counts)[..., 0]
+
+
+class EventTable(NamedTuple):
+    """A statistic on a table of frequencies, which has the binary columns of some larger data."""
+
+    evaluator: "Evaluator"
+    is_exact: Mask  # the entries that read only those columns, and so are the same as on the data
 
 
 class Evaluator:
@@ -167,6 +174,10 @@ class Evaluator:
 
     def pilot(self) -> "Evaluator | None":
         """If the data is not in memory, an evaluator that allows trials on some of its rows."""
+        return None
+
+    def event_table(self) -> EventTable | None:
+        """If the data is not in memory, the counts of its events."""
         return None
 
     def estimates_on_batch(self, arrays: Sequence[Array]) -> Floats:

@@ -178,15 +178,26 @@ class Statistic(NamedTuple):
         paired, axis = True, 0
         return self.with_read_columns(read_data(block, paired, axis, whole), by_name=True)
 
-    def refuse_if_by_column(self, pilot: Data) -> None:
-        """Refuse partitioned frames that `read_block` took whole, if `read` would take columns.
+    def refuse_if_read_otherwise(self, pilot: Data) -> None:
+        """Refuse partitioned data if `read_block` and `read` differ on whether to take whole rows.
 
-        `pilot` holds a few of their rows.
+        `pilot` holds a few of its rows.
         """
-        if pilot.lanes is None and self.whole_rows is None:
-            paired = len(pilot.samples) == 1
-            if self.read(pilot.arguments(), paired=paired, axis=0).lanes is not None:
-                raise ValueError(f"The `statistic` fails on a whole frame. {WHOLE_ROWS_ADVICE}")
+        if self.whole_rows is not None or pilot.lanes == ():
+            return
+        takes_whole_rows = pilot.lanes is None
+        if takes_whole_rows:
+            arguments = pilot.arguments()
+        else:
+            arguments = [np.moveaxis(values, -1, 0) for values in pilot.arrays()]
+        in_memory = self.read(tuple(arguments), paired=len(pilot.samples) == 1, axis=0)
+        if takes_whole_rows and in_memory.lanes is not None:
+            raise ValueError(f"The `statistic` fails on a whole frame. {WHOLE_ROWS_ADVICE}")
+        if not takes_whole_rows and in_memory.lanes is None:
+            raise ValueError(
+                "The `statistic` needs whole rows, but partitioned data is given to it one column "
+                "at a time unless you pass `whole_rows=True`."
+            )
 
     def with_read_columns(self, data: Data, exchanged: bool = False, by_name: bool = False) -> Data:
         """Return the data with a way to find which of its columns this statistic reads.

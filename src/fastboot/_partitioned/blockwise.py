@@ -16,6 +16,7 @@ from fastboot._data.samples import Data, Sample, pooled
 from fastboot._evaluators.statistic import Statistic
 from fastboot._keys import generator
 from fastboot._parallel.task import Task, run_serially
+from fastboot._partitioned.kinds import Kinds, kinds_of_row
 from fastboot._partitioned.partitions import Partition, Piece, blocks
 from fastboot._partitioned.quantiles import Bracketed, Sketch
 from fastboot._statistics.column import using_reference_rows
@@ -84,6 +85,13 @@ class Census:
         return sum(self.block_sizes)
 
 
+class Table(NamedTuple):
+    """The kinds of row in a block, with one row of each."""
+
+    kinds: Kinds
+    rows: Data
+
+
 @dataclass(frozen=True)
 class Totals:
     """What the second pass finds in some blocks of one sample. `+` combines sets of blocks.
@@ -99,6 +107,8 @@ class Totals:
     novel_rows: list[Data] = field(default_factory=list)
     # For each block, a summary by which a later pass can tell that it meets the same values.
     checksums: list[Floats] = field(default_factory=list)
+    # A table of each block that has few kinds of row.
+    tables: list[Table] = field(default_factory=list)
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(
@@ -106,6 +116,7 @@ class Totals:
             sketches=self.sketches + other.sketches,
             novel_rows=self.novel_rows + other.novel_rows,
             checksums=self.checksums + other.checksums,
+            tables=self.tables + other.tables,
         )
 
 
@@ -125,9 +136,9 @@ class _BlockValues(NamedTuple):
 class Worker:
     """The computations on one partition, with all that they need to know of the others.
 
-    Each public method is the function of one pass. It takes the pieces of a partition last, and
-    returns a value that can be added to those of other partitions. `first_block` is the number of
-    the partition's first block, among all the blocks of its sample.
+    Each method that takes the pieces of a partition is the function of one pass. It returns a value
+    that can be added to those of other partitions. `first_block` is the number of the partition's
+    first block, among all the blocks of its sample.
     """
 
     statistic: Statistic
@@ -165,10 +176,15 @@ class Worker:
             group_of_row = (first_row + np.arange(block.sizes[0])) % n_groups
             generator(self.key, sample, block_number).shuffle(group_of_row)
             group_sums = [np.bincount(group_of_row, terms, n_groups) for terms in values.of_sums]
+            tables = []
+            if kinds := kinds_of_row(values.of_sums, block.sizes[0]):
+                rows = concatenated([block.subset([kinds.first_rows])])
+                tables.append(Table(kinds, rows))
             totals += Totals(
                 group_sums=np.reshape(group_sums, (-1, n_groups)),
                 sketches=[list(map(Sketch.of, values.of_quantiles))],
                 checksums=[values.checksum()],
+                tables=tables,
             )
         return totals
 
@@ -220,7 +236,7 @@ class Worker:
         """Return what some rows add to the sums of a sample, with shape (lanes, rows)."""
         values = self._block_values(sample, rows)
         if values is None:
-            raise NotCompiled("these rows change its compiled form")
+            raise NotCompiled("these rows change the statistic's compiled form")
         return np.array(values.of_sums, dtype=np.float64).reshape(-1, rows.sizes[0])
 
     def _read_blocks(self, pieces: Partition) -> Iterator[tuple[Data, int]]:

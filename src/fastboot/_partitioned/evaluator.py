@@ -16,7 +16,8 @@ import numpy as np
 from fastboot import _checks
 from fastboot._callables.outputs import Layout
 from fastboot._data.samples import HAS_MISSING, Data, Sample, TooFewRows
-from fastboot._evaluators.base import Evaluator, Studentized, Traced
+from fastboot._evaluators.base import Evaluator, EventTable, Studentized, Traced
+from fastboot._evaluators.compiled import Compiled
 from fastboot._evaluators.statistic import Statistic
 from fastboot._parallel.execution import Execution
 from fastboot._parallel.task import Task
@@ -108,7 +109,7 @@ class Partitioned(Evaluator):
             raise TooFewRows(f"Each sample in `data` needs at least 2 rows, not {min(self.sizes)}.")
 
         self.data = _pilot(self._censuses)
-        statistic.refuse_if_by_column(self.data)
+        statistic.refuse_if_read_otherwise(self.data)
         with silenced():  # any warnings would be about the pilot alone
             self._on_pilot = statistic.bind(statistic.with_read_columns(self.data))
         self.engine, self.reason = self._on_pilot.engine, self._on_pilot.reason
@@ -158,14 +159,35 @@ class Partitioned(Evaluator):
     def pilot(self) -> Evaluator | None:
         if not self._has_only_sums:
             return None
-        expression = self._second_pass.expression
-        assert self.traced is not None
         return Pilot(
             self._statistic.with_read_columns(self.data),
-            Traced(expression, self._observed, self.traced.row_counts),
+            Traced(self._second_pass.expression, self._observed, row_counts=None),
             self._sums_over,
             self._varies_outside_pilot(),
         )
+
+    def event_table(self) -> EventTable | None:
+        if not self._has_only_sums:
+            return None
+        samples = []
+        binary_sums: Reduced = {}
+        for sample, totals in enumerate(self._second_pass.totals):
+            if len(totals.tables) < len(self._block_sizes[sample]):
+                return None
+            (rows,) = concatenated([table.rows for table in totals.tables]).samples
+            frequencies = np.concatenate([table.kinds.frequencies for table in totals.tables])
+            samples.append(replace(rows, weights=1.0 * frequencies, has_frequencies=True))
+            is_binary = np.all([table.kinds.is_binary for table in totals.tables], axis=0)
+            sums = np.where(is_binary, self._group_sums(sample).sum(axis=1), np.nan)
+            binary_sums |= self._as_reduced(sample, sums[:, None], self.sizes[sample])
+        is_exact = ~np.isnan(self._evaluate(binary_sums)[..., 0])
+        if not is_exact.any():
+            return None
+        try:
+            on_table = Compiled(self._statistic.express, self.data.of(samples), layout=self.layout)
+        except NotCompiled:
+            return None
+        return EventTable(on_table, is_exact)
 
     def design(self, scheme: Scheme, key: Key, extreme: bool) -> Design:
         """Apply a scheme to the sizes of the samples, if it can work on partitions."""
