@@ -2,7 +2,7 @@
  * kernel's own primitives and tiling, and nothing to make the counts multinomial. */
 #include <stdlib.h>
 
-#include "simd.h"
+#include "simd_dispatch.h"
 
 enum { TILE = FB_TILE, STRIP = 2048 };
 
