@@ -130,8 +130,11 @@ def signal_in_mid_run(client, tmp_path, monkeypatch):
         client.register_plugin(Sender(), name="sender")
         return sent
 
+    # A process that a shell started in the background ignores Ctrl-C.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     client.wait_for_workers(2)
     yield arrange
+    signal.signal(signal.SIGINT, handler)
     client.wait_for_workers(2)
     client.unregister_worker_plugin("sender")
 
