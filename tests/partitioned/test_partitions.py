@@ -13,6 +13,7 @@ from scipy import stats
 from support import LEAST_PVALUE, fit_pvalue, quietly
 
 import fastboot as fb
+from fastboot._partitioned.kinds import kinds_of_row
 
 N = 6000
 X = np.sort(np.random.default_rng(0).lognormal(size=N))
@@ -282,3 +283,20 @@ def test_a_function_of_whole_rows_of_an_array_must_say_so():
         fb.bootstrap(data, statistic)
     result = fb.bootstrap(data, statistic, whole_rows=True, n_resamples=99, rng=0)
     assert result.statistic == pytest.approx(Y[X > 1].mean())
+
+
+@pytest.mark.parametrize("n_binary", [1, 2, 3])
+def test_kinds_of_row_are_numpys_distinct_rows(n_binary, rng):
+    binary = rng.choice([0.0, -0.3, 0.7], size=(n_binary, 500), p=[0.8, 0.15, 0.05])
+    kinds = kinds_of_row([rng.normal(size=500), *binary], 500)
+    _, first_rows, frequencies = np.unique(binary, axis=1, return_index=True, return_counts=True)
+    order = np.argsort(first_rows)
+    assert kinds.is_binary.tolist() == [False] + [True] * n_binary
+    assert kinds.first_rows.tolist() == first_rows[order].tolist()
+    assert kinds.frequencies.tolist() == frequencies[order].tolist()
+
+
+def test_too_many_kinds_of_row_are_not_counted():
+    bits = np.arange(65) >> np.arange(7)[:, None] & 1
+    assert len(kinds_of_row(list(bits[:, :64]), 64).frequencies) == 64
+    assert kinds_of_row(list(bits), 65) is None

@@ -37,7 +37,7 @@ class Pilot(Evaluator):
     def traced(self) -> Traced:
         return self._traced
 
-    @property
+    @cached_property
     def estimate(self) -> Floats:
         return self._traced.estimate_with({})
 
